@@ -1,0 +1,33 @@
+//! What flows through a composition: [`Item`]s in [`Set`]s, under one memory [`Budget`].
+//!
+//! Also the few conventions that every other crate shares: how [sizes and durations](units) are
+//! written, how a [text file](text) is read, and what a [name](is_name) may be.
+
+#![forbid(unsafe_code)]
+
+mod budget;
+mod item;
+mod set;
+pub mod text;
+pub mod units;
+
+pub use budget::{Budget, Exhausted, Reservation};
+pub use bytes::Bytes;
+pub use item::Item;
+pub use set::Set;
+
+/// The longest name of a function, composition, app, set or variable, in bytes.
+pub const MAX_NAME: usize = 128;
+
+/// The rule that [`is_name`] applies, worded for error messages.
+pub const NAME_RULE: &str = "a name starts with a letter or `_`, goes on with letters, digits, \
+                             `_` and `-`, and has at most 128 characters";
+
+/// Whether `text` can name a function, composition, app, set or variable.
+///
+/// Such a name is safe in a path, a URL, a header and a command line as it stands.
+pub fn is_name(text: &str) -> bool {
+    text.len() <= MAX_NAME
+        && text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_' || b == b'-')
+}

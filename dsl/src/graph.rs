@@ -1,0 +1,169 @@
+//! A checked composition: all that the dispatcher needs to run it, and no syntax.
+//!
+//! Every index is in range, every variable is written exactly once, no step waits on itself, and
+//! each call passes as many arguments as its callee takes and keeps no more results than it gives.
+
+use dandelion_data::Set;
+
+/// A composition that has passed every check.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Graph {
+    /// The declared inputs, in order. They are the first variables of the first block.
+    pub inputs: Vec<Port>,
+    /// The declared outputs, in order.
+    pub outputs: Vec<Port>,
+    /// Every name that is called, once each.
+    pub callees: Vec<String>,
+    /// The composition's own statements first, then each loop body that is more than one call.
+    pub blocks: Vec<Block>,
+}
+
+/// A named input or output.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    /// Its name.
+    pub name: String,
+    /// How many items it may hold.
+    pub shape: Shape,
+}
+
+/// How many items a variable may hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// Exactly one.
+    Item,
+    /// Any number.
+    Set,
+}
+
+/// Steps and the variables between them. A block is called like a function.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Block {
+    /// Its variables. The first `parameters` are filled by the caller.
+    pub variables: Vec<Variable>,
+    /// How many arguments it takes.
+    pub parameters: usize,
+    /// The variables that it gives back, in order. One may be a parameter.
+    pub results: Vec<usize>,
+    /// Its steps, each after those that it waits for.
+    pub steps: Vec<Step>,
+}
+
+/// A set that is written once.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variable {
+    /// The name in the text; empty for the result of a nested call or a literal.
+    pub name: String,
+    /// Checked when it is written.
+    pub shape: Shape,
+    /// Its value, if it is a literal. No step writes it then.
+    pub constant: Option<Set>,
+}
+
+/// One call, or one call for each turn of a loop.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    /// What is called.
+    pub callee: Callee,
+    /// Empty for a plain call. Otherwise there is a call for each combination of the axes'
+    /// positions, the first axis varying slowest.
+    pub axes: Vec<Axis>,
+    /// One for each input of the callee.
+    pub arguments: Vec<Argument>,
+    /// Variables that must be written first, although they are not passed.
+    pub after: Vec<usize>,
+    /// Where each output of the callee goes. Outputs past the end are dropped too.
+    pub results: Vec<Option<usize>>,
+    /// Where the call stands in the text.
+    pub position: Position,
+}
+
+/// What a step calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callee {
+    /// An entry of [`Graph::callees`].
+    Named(usize),
+    /// An entry of [`Graph::blocks`], never the first.
+    Block(usize),
+    /// Gives back its arguments unchanged, as in `y = x`.
+    Identity,
+}
+
+/// What a call passes for one input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    /// The whole of a variable.
+    Whole(usize),
+    /// A loop variable: this turn's part of the n-th set that the step's axes go through,
+    /// counting through all axes in order.
+    Part(usize),
+}
+
+/// One dimension of a loop.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Axis {
+    /// Each item of a variable, in order.
+    Items(usize),
+    /// Each key or name, ascending, with the items of one or more variables that have it.
+    Groups {
+        /// What items are grouped by.
+        by: GroupBy,
+        /// The leftmost variable.
+        first: usize,
+        /// Further variables, joined from left to right.
+        joined: Vec<(Join, usize)>,
+    },
+}
+
+/// What makes items one group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GroupBy {
+    /// The same key.
+    Key,
+    /// The same name. Names ascend by their bytes.
+    Name,
+}
+
+/// Which groups a join keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Join {
+    /// Those on both sides.
+    Inner,
+    /// Those on the left.
+    Left,
+    /// Those on the right.
+    Right,
+    /// Those on either side.
+    Full,
+}
+
+/// A place in a composition's text. Both numbers start at 1; columns count characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// The line.
+    pub line: usize,
+    /// The column.
+    pub column: usize,
+}
+
+impl Axis {
+    /// The variables that this axis goes through, from left to right.
+    pub fn variables(&self) -> impl Iterator<Item = usize> {
+        let (first, joined) = match self {
+            Self::Items(variable) => (*variable, &[][..]),
+            Self::Groups { first, joined, .. } => (*first, &joined[..]),
+        };
+        std::iter::once(first).chain(joined.iter().map(|&(_, variable)| variable))
+    }
+}
+
+impl Step {
+    /// Every variable that must be written before this step starts, once for each mention.
+    pub fn reads(&self) -> impl Iterator<Item = usize> {
+        let whole = self.arguments.iter().filter_map(|argument| match argument {
+            Argument::Whole(variable) => Some(*variable),
+            Argument::Part(_) => None,
+        });
+        whole.chain(self.axes.iter().flat_map(Axis::variables)).chain(self.after.iter().copied())
+    }
+}

@@ -1,0 +1,64 @@
+//! What the dispatcher knows of an I/O function.
+
+use std::pin::Pin;
+
+use dandelion_data::{Budget, Exhausted, Set};
+
+/// A trusted function that may wait and have effects. It runs as a future, on no engine.
+pub trait IoFunction: Send + Sync {
+    /// The name that compositions call it by. Built-in ones start with `system_`.
+    fn name(&self) -> &str;
+
+    /// The names of its inputs, in order.
+    fn inputs(&self) -> &[&str];
+
+    /// The names of its outputs, in order.
+    fn outputs(&self) -> &[&str];
+
+    /// Makes one call, which gives a set for each output. Dropping the future abandons the call.
+    fn call(&self, call: IoCall) -> IoFuture<'_>;
+}
+
+/// The pending outputs of an [`IoFunction`].
+pub type IoFuture<'a> = Pin<Box<dyn Future<Output = Result<Vec<Set>, IoError>> + Send + 'a>>;
+
+/// One call of an [`IoFunction`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct IoCall {
+    /// A set for each input.
+    pub inputs: Vec<Set>,
+    /// To be charged for bytes as they arrive, until the call returns them.
+    pub budget: Budget,
+}
+
+impl IoCall {
+    /// A call with these inputs.
+    pub fn new(inputs: Vec<Set>, budget: Budget) -> Self {
+        Self { inputs, budget }
+    }
+}
+
+/// Why an I/O function failed. Each text names the cause and, where there is one, the fix.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum IoError {
+    /// The inputs make no sense to this function.
+    #[error("{0}")]
+    Invalid(String),
+    /// The destination is not on the allow-list.
+    #[error("{0}")]
+    NotAllowed(String),
+    /// The other side could not be reached, or refused.
+    #[error("{0}")]
+    Failed(String),
+    /// The other side took too long.
+    #[error("{0}")]
+    TimedOut(String),
+    /// The result is over a size limit.
+    #[error("{0}")]
+    TooLarge(String),
+    /// The worker has no room for the result.
+    #[error(transparent)]
+    Exhausted(#[from] Exhausted),
+}
