@@ -1,7 +1,43 @@
 //! The trusted functions through which a composition reaches the outside world.
+//!
+//! [`standard`] gives the built-in ones; an embedder adds its own by implementing [`IoFunction`].
+//!
+//! ```
+//! use dandelion_io_functions::{HttpOptions, standard};
+//!
+//! let mut options = HttpOptions::default();
+//! options.allow.push("*.example.com:443".parse()?);
+//! let functions = standard(options);
+//! assert!(functions.iter().any(|function| function.name() == "system_HTTPGet"));
+//! # Ok::<(), dandelion_io_functions::InvalidHost>(())
+//! ```
 
 #![forbid(unsafe_code)]
 
+mod allow;
+mod client;
+mod clock;
+mod fetch;
 mod function;
+mod options;
+mod random;
+mod request_text;
 
+use std::sync::Arc;
+
+pub use allow::{AllowedHost, InvalidHost};
 pub use function::{IoCall, IoError, IoFunction, IoFuture};
+pub use options::HttpOptions;
+
+/// `system_HTTPGet`, `system_HTTP`, `system_Time` and `system_Random`.
+///
+/// This starts nothing and needs no runtime. Calls must be polled inside a Tokio runtime.
+pub fn standard(options: HttpOptions) -> Vec<Arc<dyn IoFunction>> {
+    let client = Arc::new(client::Client::new(options));
+    vec![
+        Arc::new(fetch::Fetch::Get(client.clone())),
+        Arc::new(fetch::Fetch::Any(client)),
+        Arc::new(clock::Clock),
+        Arc::new(random::Random),
+    ]
+}

@@ -1,0 +1,133 @@
+//! Why an attempt failed, in plain words, and whether another could help.
+
+use std::error::Error;
+use std::{fmt, io, iter};
+
+use dandelion_data::Exhausted;
+use dandelion_data::units::Size;
+use hyper_util::client::legacy;
+
+use super::{MAX_HEAD, MAX_HEADERS};
+use crate::IoError;
+use crate::allow::Refusal;
+
+/// What a failure says about trying again.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Retry {
+    Never,
+    /// No byte of the request left, so any method may be tried again.
+    Unsent,
+    /// The connection broke before an answer, as when a server closes an idle one just as it is
+    /// reused. The server may have acted.
+    Dropped,
+    /// The server got the request, and may do better in a moment.
+    Later,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
+pub(super) struct Failure {
+    kind: Kind,
+    text: String,
+    pub(super) retry: Retry,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Text(fn(String) -> IoError),
+    Exhausted(Exhausted),
+}
+
+impl Failure {
+    fn new(kind: fn(String) -> IoError, text: impl Into<String>) -> Self {
+        Self { kind: Kind::Text(kind), text: text.into(), retry: Retry::Never }
+    }
+
+    pub(super) fn failed(text: impl Into<String>) -> Self {
+        Self::new(IoError::Failed, text)
+    }
+
+    pub(super) fn timed_out(text: String) -> Self {
+        Self::new(IoError::TimedOut, text)
+    }
+
+    pub(super) fn too_large(text: String) -> Self {
+        Self::new(IoError::TooLarge, text)
+    }
+
+    pub(super) fn head_too_large() -> Self {
+        let limit = Size::of(MAX_HEAD);
+        Self::too_large(format!(
+            "the head of the response is over {limit} or {MAX_HEADERS} headers"
+        ))
+    }
+
+    /// A body that broke off after `received` bytes.
+    pub(super) fn in_body(error: &hyper::Error, received: usize) -> Self {
+        let text = format!("the body broke off after {received} bytes: {}", root_cause(error));
+        Self::failed(text).retry(Retry::Later)
+    }
+
+    pub(super) fn retry(self, retry: Retry) -> Self {
+        Self { retry, ..self }
+    }
+
+    pub(super) fn noting(self, note: &str) -> Self {
+        Self { text: format!("{}; {note}", self.text), ..self }
+    }
+
+    pub(super) fn into_error(self, request: impl fmt::Display) -> IoError {
+        match self.kind {
+            Kind::Text(kind) => kind(format!("{request}: {}", self.text)),
+            Kind::Exhausted(exhausted) => exhausted.into(),
+        }
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::new(IoError::NotAllowed, refusal.to_string())
+    }
+}
+
+impl From<Exhausted> for Failure {
+    fn from(exhausted: Exhausted) -> Self {
+        Self { kind: Kind::Exhausted(exhausted), text: exhausted.to_string(), retry: Retry::Never }
+    }
+}
+
+impl From<legacy::Error> for Failure {
+    fn from(error: legacy::Error) -> Self {
+        if let Some(from_connector) = cause::<Self>(&error) {
+            return from_connector.clone();
+        }
+        let text = root_cause(&error);
+        match cause::<hyper::Error>(&error) {
+            _ if error.is_connect() => Self::failed(text).retry(Retry::Unsent),
+            Some(error) if error.is_parse_too_large() => Self::head_too_large(),
+            Some(error) if error.is_parse() => {
+                Self::failed(format!("the response is not valid HTTP: {text}"))
+            }
+            _ => Self::failed(format!("no response: {text}")).retry(Retry::Dropped),
+        }
+    }
+}
+
+fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
+}
+
+/// The first error of this type among `error` and its sources.
+pub(super) fn cause<'a, E: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a E> {
+    chain(error).find_map(|error| error.downcast_ref())
+}
+
+/// The outer errors only name the layers that a failure passed through.
+pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let closed = cause(error).is_some_and(hyper::Error::is_incomplete_message)
+        || cause::<io::Error>(error).is_some_and(|io| io.kind() == io::ErrorKind::UnexpectedEof);
+    if closed {
+        return "the server closed the connection".into();
+    }
+    chain(error).last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,197 @@
+//! An HTTP client for requests that untrusted code wrote, to servers that may misbehave.
+//!
+//! It knows nothing of items or of the request syntax. A client's connections were all checked
+//! against its own allow-list, so another list needs another client.
+
+mod connect;
+mod failure;
+mod meter;
+mod per_key;
+mod pool;
+mod request;
+mod resolve;
+mod response;
+mod slots;
+mod tls;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dandelion_data::units::{Size, Span};
+use http::header::{LOCATION, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
+use tokio::time::{sleep, timeout};
+
+use crate::allow::check_host;
+use crate::{HttpOptions, IoError};
+use failure::{Failure, Retry};
+pub(crate) use meter::Meter;
+use pool::Pool;
+pub(crate) use request::{Request, abridge};
+use response::Response;
+use slots::Slots;
+
+/// The largest head of a request or a response, in bytes.
+pub(crate) const MAX_HEAD: usize = 64 << 10;
+/// The most headers in a request or an HTTP/1 response.
+pub(crate) const MAX_HEADERS: usize = 256;
+const MAX_REDIRECTS: usize = 10;
+const MAX_ATTEMPTS: u32 = 3;
+/// The longest wait before the second attempt. It doubles for each one after.
+const BACK_OFF: Duration = Duration::from_millis(100);
+
+/// Which responses are results rather than failures.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Accept {
+    Success,
+    AnyStatus,
+}
+
+pub(crate) struct Client {
+    options: Arc<HttpOptions>,
+    slots: Slots,
+    pool: Pool,
+}
+
+enum Answer {
+    Final(Response),
+    Redirect(StatusCode, HeaderValue),
+}
+
+/// How far a request has come, for the message when it fails.
+struct Progress {
+    request: Request,
+    redirects: usize,
+    queued: bool,
+}
+
+impl Client {
+    pub(crate) fn new(options: HttpOptions) -> Self {
+        let options = Arc::new(options);
+        Self { slots: Slots::new(options.max_in_flight), pool: Pool::new(&options), options }
+    }
+
+    /// Refuses now what [`Self::fetch`] would refuse without touching the network.
+    pub(crate) fn vet(&self, request: Request) -> Result<Request, IoError> {
+        match self.check(&request) {
+            Ok(()) => Ok(request),
+            Err(failure) => Err(failure.into_error(&request)),
+        }
+    }
+
+    /// Makes a request, with retries and redirects. `meter` is left charged for the response.
+    pub(crate) async fn fetch(
+        &self,
+        request: Request,
+        accept: Accept,
+        meter: &Meter,
+    ) -> Result<Response, IoError> {
+        let mut progress = Progress { request, redirects: 0, queued: false };
+        let limit = self.options.timeout;
+        let failure = match timeout(limit, self.follow(&mut progress, accept, meter)).await {
+            Ok(Ok(response)) => return Ok(response),
+            Ok(Err(failure)) => failure,
+            Err(_) if progress.queued => Failure::timed_out(format!(
+                "still queued behind other requests after {} (--http-timeout)",
+                Span(limit)
+            )),
+            Err(_) => Failure::timed_out(format!(
+                "no complete response within {} (--http-timeout)",
+                Span(limit)
+            )),
+        };
+        let via = if progress.redirects > 0 { " (after a redirect)" } else { "" };
+        Err(failure.into_error(format_args!("{}{via}", progress.request)))
+    }
+
+    fn check(&self, request: &Request) -> Result<(), Failure> {
+        let (host, port) = request.destination();
+        check_host(&self.options.allow, host, *port)?;
+        if request.body_len() > self.options.max_request {
+            let limit = Size::of(self.options.max_request);
+            return Err(Failure::too_large(format!("the body of the request is over {limit}")));
+        }
+        Ok(())
+    }
+
+    async fn follow(
+        &self,
+        progress: &mut Progress,
+        accept: Accept,
+        meter: &Meter,
+    ) -> Result<Response, Failure> {
+        loop {
+            self.check(&progress.request)?;
+            progress.queued = true;
+            let _slot = self.slots.take(progress.request.destination()).await;
+            progress.queued = false;
+
+            let (status, location) = match self.persist(&progress.request, accept, meter).await? {
+                Answer::Final(response) => return Ok(response),
+                Answer::Redirect(status, location) => (status, location),
+            };
+            if progress.redirects == MAX_REDIRECTS {
+                return Err(Failure::failed(format!("more than {MAX_REDIRECTS} redirects")));
+            }
+            progress.request = (progress.request.redirected(status, &location))
+                .map_err(|why| Failure::failed(format!("cannot follow its redirect: {why}")))?;
+            progress.redirects += 1;
+        }
+    }
+
+    /// Attempts a request until it is answered, or another attempt is unsafe or pointless.
+    async fn persist(
+        &self,
+        request: &Request,
+        accept: Accept,
+        meter: &Meter,
+    ) -> Result<Answer, Failure> {
+        let mut attempts = 0;
+        loop {
+            // Where one idle connection was dead the others may be too, so retries avoid them.
+            let failure = match self.attempt(request, attempts == 0, accept, meter).await {
+                Ok(answer) => return Ok(answer),
+                Err(failure) => failure,
+            };
+            attempts += 1;
+            match failure.retry {
+                Retry::Never => return Err(failure),
+                Retry::Dropped | Retry::Later if !request.method().is_idempotent() => {
+                    return Err(failure.noting("not sent again, as it may have taken effect"));
+                }
+                _ if attempts == MAX_ATTEMPTS => {
+                    return Err(failure.noting(&format!("tried {attempts} times")));
+                }
+                Retry::Dropped if attempts == 1 => {}
+                Retry::Dropped | Retry::Later | Retry::Unsent => {
+                    let jitter = 0.5 + fastrand::f64() / 2.0;
+                    sleep((BACK_OFF * (1 << (attempts - 1))).mul_f64(jitter)).await;
+                }
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        request: &Request,
+        reuse: bool,
+        accept: Accept,
+        meter: &Meter,
+    ) -> Result<Answer, Failure> {
+        let (response, _lane) = self.pool.send(request, reuse).await?;
+        let (status, headers) = (response.status(), response.headers());
+        if let (301..=303 | 307 | 308, Some(location)) = (status.as_u16(), headers.get(LOCATION)) {
+            return Ok(Answer::Redirect(status, location.clone()));
+        }
+        if accept == Accept::Success && !status.is_success() {
+            // A server that names a time to come back does not mean within our short back-off.
+            let passing = matches!(status.as_u16(), 502..=504)
+                && headers.get(RETRY_AFTER).is_none_or(|wait| wait == "0");
+            let reason = status.canonical_reason().unwrap_or_default();
+            let text = format!("the server answered {} {reason}", status.as_u16());
+            let retry = if passing { Retry::Later } else { Retry::Never };
+            return Err(Failure::failed(text.trim_end()).retry(retry));
+        }
+        Response::read(response, &self.options, meter).await.map(Answer::Final)
+    }
+}

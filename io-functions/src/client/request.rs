@@ -1,0 +1,182 @@
+//! A request that is safe to send, and what a redirect makes of it.
+//!
+//! The client alone frames messages and manages connections. A header that could make a server
+//! see another host, a second request or a tunnel does not get past [`Request::new`].
+
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use dandelion_data::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, TRANSFER_ENCODING, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
+use http_body_util::Full;
+use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
+use url::{Host, Position, Url};
+
+const AGENT: &str = concat!("dandelion/", env!("CARGO_PKG_VERSION"));
+
+/// Dropped, as a proxy would (RFC 9110, 7.6.1; RFC 9112, 3.2.2): they are often written by habit.
+const CONNECTION_HEADERS: &[&str] = &[
+    "connection",
+    "expect",
+    "host",
+    "http2-settings",
+    "keep-alive",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "upgrade",
+];
+
+/// The host and port of a URL.
+pub(super) type Destination = (Host, u16);
+
+/// It prints as its method and URL, which holds no user-info.
+pub(crate) struct Request {
+    method: Method,
+    url: Url,
+    uri: Uri,
+    destination: Destination,
+    headers: HeaderMap,
+    body: Bytes,
+}
+
+impl Request {
+    /// Fails with the reason why this cannot be sent.
+    pub(crate) fn new(
+        method: Method,
+        url: Url,
+        mut headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Self, String> {
+        if method == Method::CONNECT {
+            return Err("CONNECT is not supported".into());
+        }
+        let ("http" | "https", Some(host), Some(port)) =
+            (url.scheme(), url.host(), url.port_or_known_default())
+        else {
+            return Err("the URL must start with http:// or https://".into());
+        };
+        let destination = (host.to_owned(), port);
+        if let Some(credentials) = basic_credentials(&url) {
+            headers.entry(AUTHORIZATION).or_insert(credentials);
+        }
+        let bare = [url.scheme(), "://", &url[Position::BeforeHost..Position::AfterQuery]].concat();
+        let uri = bare.parse().map_err(|error| format!("the URL cannot be sent: {error}"))?;
+
+        for &name in CONNECTION_HEADERS {
+            headers.remove(name);
+        }
+        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));
+        headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
+        let body = frame(&method, &mut headers, body)?;
+        Ok(Self { method, url, uri, destination, headers, body })
+    }
+
+    pub(crate) fn method(&self) -> &Method {
+        &self.method
+    }
+
+    pub(crate) fn has_body(&self) -> bool {
+        !self.body.is_empty()
+    }
+
+    pub(super) fn body_len(&self) -> usize {
+        self.body.len()
+    }
+
+    pub(super) fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
+    /// A copy for one attempt. The body is shared.
+    pub(super) fn message(&self) -> http::Request<Full<Bytes>> {
+        let mut message = http::Request::new(Full::new(self.body.clone()));
+        *message.method_mut() = self.method.clone();
+        *message.uri_mut() = self.uri.clone();
+        *message.headers_mut() = self.headers.clone();
+        message
+    }
+
+    /// The request that follows a redirect (RFC 9110, 15.4).
+    pub(super) fn redirected(
+        &self,
+        status: StatusCode,
+        location: &HeaderValue,
+    ) -> Result<Self, String> {
+        let location = percent_encode(location.as_bytes(), CONTROLS).to_string();
+        let url = self.url.join(&location).map_err(|error| format!("bad Location: {error}"))?;
+        let same_origin = url.origin() == self.url.origin();
+        let becomes_get = match status.as_u16() {
+            301 | 302 => self.method == Method::POST,
+            303 => self.method != Method::HEAD,
+            _ => false,
+        };
+        let headers = (self.headers.iter())
+            .filter(|(name, _)| same_origin || holds_no_secret(name))
+            .filter(|(name, _)| !(becomes_get && name.as_str().starts_with("content-")))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect();
+        if becomes_get {
+            Self::new(Method::GET, url, headers, Bytes::new())
+        } else {
+            Self::new(self.method.clone(), url, headers, self.body.clone())
+        }
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&abridge(&format!("{} {}", self.method, self.uri)))
+    }
+}
+
+/// As much of `text` as belongs in a message.
+pub(crate) fn abridge(text: &str) -> String {
+    match text.char_indices().nth(200) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
+/// Any header may carry a key (`x-api-key`), so only known ones go on to another origin.
+fn holds_no_secret(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    matches!(name, "accept" | "cache-control" | "range" | "user-agent")
+        || ["accept-", "content-", "if-"].iter().any(|family| name.starts_with(family))
+}
+
+fn basic_credentials(url: &Url) -> Option<HeaderValue> {
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let pair: Vec<u8> = percent_decode_str(&pair).collect();
+    format!("Basic {}", BASE64_STANDARD.encode(pair)).try_into().ok()
+}
+
+/// Makes `Content-Length` true, and gives the body that it describes.
+fn frame(method: &Method, headers: &mut HeaderMap, mut body: Bytes) -> Result<Bytes, String> {
+    if headers.contains_key(TRANSFER_ENCODING) {
+        return Err("leave Transfer-Encoding out and give the plain body".into());
+    }
+    for stated in headers.get_all(CONTENT_LENGTH) {
+        let stated = stated.to_str().ok().and_then(|digits| digits.parse().ok());
+        // White space past the stated length is an editor's final newline.
+        match stated.and_then(|length| body.split_at_checked(length)) {
+            Some((kept, rest)) if rest.trim_ascii().is_empty() => body.truncate(kept.len()),
+            _ => {
+                let length = body.len();
+                return Err(format!(
+                    "Content-Length is wrong: the body has {length} bytes; leave the header out"
+                ));
+            }
+        }
+    }
+    if body.is_empty() && !matches!(*method, Method::POST | Method::PUT | Method::PATCH) {
+        headers.remove(CONTENT_LENGTH);
+    } else {
+        headers.insert(CONTENT_LENGTH, body.len().into());
+    }
+    Ok(body)
+}

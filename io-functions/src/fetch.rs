@@ -1,0 +1,104 @@
+//! `system_HTTPGet` and `system_HTTP`: a set of request texts in, bodies and heads out.
+
+use std::sync::Arc;
+
+use dandelion_data::{Item, Set};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::Method;
+
+use crate::client::{Accept, Client, Meter, Request};
+use crate::{IoCall, IoError, IoFunction, IoFuture, request_text};
+
+/// How many requests of one call are started at once. The others' time-outs have not begun.
+const MAX_CONCURRENT: usize = 1024;
+
+pub(crate) enum Fetch {
+    /// Only `GET`, and only success.
+    Get(Arc<Client>),
+    /// Any method, and any status.
+    Any(Arc<Client>),
+}
+
+impl IoFunction for Fetch {
+    fn name(&self) -> &str {
+        match self {
+            Self::Get(_) => "system_HTTPGet",
+            Self::Any(_) => "system_HTTP",
+        }
+    }
+
+    fn inputs(&self) -> &[&str] {
+        &["request"]
+    }
+
+    fn outputs(&self) -> &[&str] {
+        &["body", "head"]
+    }
+
+    fn call(&self, call: IoCall) -> IoFuture<'_> {
+        Box::pin(self.fetch_all(call))
+    }
+}
+
+impl Fetch {
+    async fn fetch_all(&self, call: IoCall) -> Result<Vec<Set>, IoError> {
+        let (client, accept) = match self {
+            Self::Get(client) => (client, Accept::Success),
+            Self::Any(client) => (client, Accept::AnyStatus),
+        };
+        let items = &call.inputs.into_iter().next().unwrap_or_default();
+
+        // All are vetted before any is sent, so that a mistake leaves no effects half done.
+        let mut requests = Vec::with_capacity(items.len());
+        for (position, item) in items.iter().enumerate() {
+            let request = self.read(item).and_then(|request| client.vet(request));
+            requests.push(request.map_err(|error| locate(error, position, items))?);
+        }
+
+        // Unordered, so that a slow request delays neither the next ones nor a failure.
+        let meter = &Meter::new(&call.budget);
+        let mut responses: Vec<_> = stream::iter(requests.into_iter().enumerate())
+            .map(|(position, request)| async move {
+                match client.fetch(request, accept, meter).await {
+                    Ok(response) => Ok((position, response)),
+                    Err(error) => Err(locate(error, position, items)),
+                }
+            })
+            .buffer_unordered(MAX_CONCURRENT)
+            .try_collect()
+            .await?;
+        responses.sort_unstable_by_key(|&(position, _)| position);
+
+        let (bodies, heads): (Vec<_>, Vec<_>) = (responses.into_iter().zip(items))
+            .map(|((_, response), item)| {
+                let result = |bytes| Item::new(bytes).inheriting(item);
+                (result(response.body), result(response.head))
+            })
+            .unzip();
+        Ok(vec![bodies.into(), heads.into()])
+    }
+
+    fn read(&self, item: &Item) -> Result<Request, IoError> {
+        let request = request_text::parse(item.data())?;
+        if matches!(self, Self::Get(_)) && (request.method() != Method::GET || request.has_body()) {
+            return Err(IoError::Invalid(
+                "system_HTTPGet takes a URL or a GET request with no body; \
+                 use system_HTTP for any other"
+                    .into(),
+            ));
+        }
+        Ok(request)
+    }
+}
+
+/// Says which of several requests failed.
+fn locate(mut error: IoError, position: usize, items: &Set) -> IoError {
+    use IoError::{Failed, Invalid, NotAllowed, TimedOut, TooLarge};
+    if let Invalid(text) | NotAllowed(text) | Failed(text) | TimedOut(text) | TooLarge(text) =
+        &mut error
+        && items.len() > 1
+    {
+        *text = format!("request {} of {}: {text}", position + 1, items.len());
+    }
+    error
+}

@@ -1,0 +1,171 @@
+//! Reads a request as functions write it: a URL alone, or a request line, headers and a body.
+//!
+//! Errors quote no header and no user-info, because those may hold secrets.
+
+use dandelion_data::Bytes;
+use dandelion_data::units::Size;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use url::Url;
+
+use crate::IoError;
+use crate::client::{MAX_HEAD, MAX_HEADERS, Request, abridge};
+
+const BOM: &[u8] = b"\xEF\xBB\xBF";
+/// Accepted and ignored: the connection decides the version.
+const VERSIONS: [&str; 4] = ["HTTP/1.0", "HTTP/1.1", "HTTP/2", "HTTP/2.0"];
+const FORMS: &str = "write a URL, or `METHOD URL [HTTP/1.1]`, with `%20` for a space in the URL";
+const SEVERAL: &str = "a URL alone must be all of its item; give each URL an item of its own, \
+                       or start with `GET ` to add headers";
+
+pub(crate) fn parse(item: &Bytes) -> Result<Request, IoError> {
+    if matches!(**item, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [_, 0, ..] | [0, ..]) {
+        return Err(invalid("the request is UTF-16 or binary; write it as UTF-8"));
+    }
+    let text = item.strip_prefix(BOM).unwrap_or(item).trim_ascii_start();
+    let mut lines = Lines { rest: text, read: 0 };
+    let first = str::from_utf8(lines.next()?)
+        .map_err(|_| invalid("the first line of the request is not UTF-8"))?;
+
+    let (method, url) = match *first.split_ascii_whitespace().collect::<Vec<_>>() {
+        [] => return Err(invalid(format!("the request is empty; {FORMS}"))),
+        [url] if lines.rest.trim_ascii().is_empty() => ("GET", url),
+        [_] => return Err(invalid(SEVERAL)),
+        [method, url] => (method, url),
+        [method, url, version] if VERSIONS.contains(&version) => (method, url),
+        _ => return Err(unreadable(first)),
+    };
+    let method: Method = method.to_ascii_uppercase().parse().map_err(|_| unreadable(first))?;
+    let url = Url::parse(url).map_err(|error| {
+        let url = quote(url);
+        invalid(format!("{url} is not a URL like `https://example.com/path`: {error}"))
+    })?;
+    let headers = headers(&mut lines)?;
+
+    // Blank lines after a request that is not expected to have a body are just blank lines.
+    let blank = method.is_safe() && lines.rest.trim_ascii().is_empty();
+    let body = if blank { Bytes::new() } else { item.slice_ref(lines.rest) };
+    Request::new(method, url, headers, body).map_err(IoError::Invalid)
+}
+
+fn headers(lines: &mut Lines<'_>) -> Result<HeaderMap, IoError> {
+    let mut headers = HeaderMap::new();
+    loop {
+        let line = lines.next()?;
+        if line.is_empty() {
+            return Ok(headers);
+        }
+        if headers.len() == MAX_HEADERS {
+            return Err(IoError::TooLarge(format!("the request has over {MAX_HEADERS} headers")));
+        }
+        let (name, value) = header(line).ok_or_else(|| {
+            invalid(format!(
+                "header {} of the request is not `name: value`; an empty line goes before a body",
+                headers.len() + 1
+            ))
+        })?;
+        headers.append(name, value);
+    }
+}
+
+fn header(line: &[u8]) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = line.split_at(line.iter().position(|&byte| byte == b':')?);
+    // A second URL would otherwise pass for a header called `http`.
+    if value.starts_with(b"://") {
+        return None;
+    }
+    HeaderName::from_bytes(name).ok().zip(HeaderValue::from_bytes(value[1..].trim_ascii()).ok())
+}
+
+/// The lines of a head, which end with LF or CRLF.
+struct Lines<'a> {
+    rest: &'a [u8],
+    read: usize,
+}
+
+impl<'a> Lines<'a> {
+    /// The next line, trimmed; empty at the end of the text.
+    fn next(&mut self) -> Result<&'a [u8], IoError> {
+        let newline = self.rest.iter().take(MAX_HEAD).position(|&byte| byte == b'\n');
+        let (line, rest) = self.rest.split_at(newline.map_or(self.rest.len(), |at| at + 1));
+        self.rest = rest;
+        self.read += line.len();
+        if self.read > MAX_HEAD {
+            let limit = Size::of(MAX_HEAD);
+            return Err(IoError::TooLarge(format!("the head of the request is over {limit}")));
+        }
+        Ok(line.trim_ascii())
+    }
+}
+
+fn invalid(text: impl Into<String>) -> IoError {
+    IoError::Invalid(text.into())
+}
+
+fn unreadable(line: &str) -> IoError {
+    invalid(format!("{} is not a request line; {FORMS}", quote(line)))
+}
+
+/// In text that did not parse, anything before an `@` may be a password.
+fn quote(text: &str) -> String {
+    match text.rsplit_once('@') {
+        Some((_, rest)) => format!("`…@{}`", abridge(rest)),
+        None => format!("`{}`", abridge(text)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Request, IoError> {
+        parse(&Bytes::copy_from_slice(text.as_bytes()))
+    }
+
+    #[test]
+    fn untidy_text_reads_like_tidy_text() {
+        for text in [
+            "http://a.test/x",
+            "\u{feff} \r\n\thttp://a.test/x#part \r\n\r\n\n",
+            "get  HTTP://A.test:80/x",
+            "GET http://a.test/x HTTP/1.1\r\nHost: b.test\r\n\r\n \r\n",
+        ] {
+            let request = read(text).unwrap();
+            assert_eq!(request.to_string(), "GET http://a.test/x", "{text:?}");
+            assert!(!request.has_body(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn each_mistake_is_named_and_no_secret_is_quoted() {
+        for (text, expected) in [
+            (" \n", "is empty"),
+            ("h\0t\0t\0p\0", "UTF-16"),
+            ("a.test/x", "`a.test/x` is not a URL"),
+            ("GET /x HTTP/1.1", "`/x` is not a URL"),
+            ("http://me:secret@a.test:port/", "invalid port"),
+            ("me:secret@a.test", "http:// or https://"),
+            ("file:///x", "http:// or https://"),
+            ("http://me:secret@a.test/a b", "%20"),
+            ("GET http://a.test/ HTTP/9", "not a request line"),
+            ("http://a.test/\nhttp://b.test/", "an item of its own"),
+            ("GET http://a.test/\nhttp://b.test/", "header 1"),
+            ("POST http://a.test/\na: b\nsecret", "header 2"),
+            ("GET http://a.test/\na: secret\rb: c", "header 1"),
+            ("connect http://a.test/", "CONNECT"),
+            ("POST http://a.test/\nTransfer-Encoding: chunked\n\n0\r\n\r\n", "Transfer-Encoding"),
+            ("POST http://a.test/\nContent-Length: 1\n\nab", "has 2 bytes"),
+            ("POST http://a.test/\nContent-Length: 2\nContent-Length: 3\n\nab", "has 2 bytes"),
+        ] {
+            let Err(IoError::Invalid(error)) = read(text) else { panic!("{text:?}") };
+            assert!(error.contains(expected) && !error.contains("secret"), "{text:?}: {error}");
+        }
+    }
+
+    #[test]
+    fn the_head_is_limited() {
+        for headers in ["a: b\n".repeat(MAX_HEADERS + 1), format!("a: {}", "b".repeat(MAX_HEAD))] {
+            let result = read(&format!("GET http://a.test/\n{headers}"));
+            assert!(matches!(result, Err(IoError::TooLarge(_))));
+        }
+    }
+}
