@@ -1,0 +1,117 @@
+//! What can be called, and whether a call fits it.
+
+use std::collections::HashMap;
+
+use crate::diagnostics::wording::{counted, did_you_mean, listed};
+use crate::diagnostics::{Mistake, Report};
+use crate::span::Span;
+use crate::syntax::tree::Expression;
+
+/// The functions and compositions that a composition may call.
+pub trait Callees {
+    /// What `name` takes and gives, if it exists. One check asks at most once for each callee.
+    fn signature(&self, name: &str) -> Option<Signature>;
+
+    /// Every name that exists. It is used only to suggest one after a mistake.
+    fn names(&self) -> Vec<String>;
+}
+
+/// The sets that a function or a composition takes and gives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature {
+    /// The names of its inputs, in order.
+    pub inputs: Vec<String>,
+    /// The names of its outputs, in order.
+    pub outputs: Vec<String>,
+}
+
+/// What becomes of an expression's results.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted<'a> {
+    /// The first is an argument, or a set to go through.
+    First,
+    /// They go to these names, which may be none.
+    Targets(&'a [Span]),
+}
+
+/// The callees that have been mentioned so far.
+pub(super) struct Calls<'a> {
+    text: &'a str,
+    callees: &'a dyn Callees,
+    /// An index into `called`, for the names that exist.
+    known: HashMap<&'a str, Option<usize>>,
+    called: Vec<(&'a str, Signature)>,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(text: &'a str, callees: &'a dyn Callees) -> Self {
+        Self { text, callees, known: HashMap::new(), called: Vec::new() }
+    }
+
+    /// The number of the callee `name`, if it exists.
+    pub fn find(&mut self, name: &'a str) -> Option<usize> {
+        *self.known.entry(name).or_insert_with(|| {
+            self.called.push((name, self.callees.signature(name)?));
+            Some(self.called.len() - 1)
+        })
+    }
+
+    /// Checks the call that starts at `head`, and gives the number of its callee.
+    pub fn check(
+        &mut self,
+        head: Span,
+        arguments: &[Expression],
+        wanted: Wanted,
+        report: &mut Report,
+    ) -> Option<usize> {
+        let name = head.of(self.text);
+        let Some(index) = self.find(name) else {
+            report.add(head, || self.unknown(name));
+            return None;
+        };
+        let Signature { inputs, outputs } = &self.called[index].1;
+        let misfit = |problem: String| {
+            let (inputs, outputs) = (listed(inputs, ", "), listed(outputs, ", "));
+            let help = format!("its signature is `{name}({inputs}) => ({outputs})`");
+            Mistake::new(format!("`{name}` {problem}"), help)
+        };
+        if arguments.len() != inputs.len() {
+            report.add(head, || {
+                let takes = counted(inputs.len(), "argument");
+                misfit(format!("takes {takes}, but is given {}", arguments.len()))
+            });
+        }
+        match wanted {
+            Wanted::First if outputs.is_empty() => {
+                report.add(head, || misfit("gives no result to use here".into()));
+            }
+            Wanted::Targets(targets) if targets.len() > outputs.len() => {
+                report.add(targets[outputs.len()], || {
+                    let gives = counted(outputs.len(), "result");
+                    misfit(format!("gives {gives}, but is asked for {}", targets.len()))
+                });
+            }
+            Wanted::First | Wanted::Targets(_) => {}
+        }
+        Some(index)
+    }
+
+    /// The names of the callees, by number.
+    pub fn into_names(self) -> Vec<String> {
+        self.called.into_iter().map(|(name, _)| name.into()).collect()
+    }
+
+    fn unknown(&self, name: &str) -> Mistake {
+        let mut names = self.callees.names();
+        names.sort_unstable();
+        let help = did_you_mean(name, names.iter().map(String::as_str)).unwrap_or_else(|| {
+            let advice = "add it to the app, or register it first";
+            if names.is_empty() {
+                advice.into()
+            } else {
+                format!("{advice}; these exist: {}", listed(&names, ", "))
+            }
+        });
+        Mistake::new(format!("unknown function `{name}`"), help)
+    }
+}
