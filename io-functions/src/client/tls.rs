@@ -38,6 +38,10 @@ impl Tls {
 
 /// Reads files, so it must run off the async threads.
 fn configure() -> Result<TlsConnector, Failure> {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but needs only a C compiler"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()

@@ -1,0 +1,13 @@
+//! The I/O functions, called as the dispatcher calls them, against servers on loopback.
+#![cfg(test)]
+
+mod allow_list;
+mod caller;
+mod concurrency;
+mod limits;
+mod messages;
+mod redirects;
+mod retries;
+mod server;
+mod time_and_random;
+mod tls;
