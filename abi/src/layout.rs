@@ -1,0 +1,141 @@
+//! The first page of a loaded image: what lies where in a context.
+//!
+//! ```text
+//! image segments | heap: tables, inputs, free | guard | stack
+//! ```
+
+use core::ops::Range;
+
+/// The most input sets, and the most output sets, that a function may have.
+pub const MAX_SETS: usize = 64;
+
+/// The most segments in a context.
+pub const MAX_SEGMENTS: usize = 32;
+
+/// The most memory that a call may be given.
+pub const MAX_MEMORY: usize = 4 << 30;
+
+/// The addresses that images and position-independent contexts are given, the same in every
+/// engine. An image's offset in the image pool is its distance from the start.
+pub const ARENA: Range<usize> = 0x1000_0000_0000..0x5000_0000_0000;
+
+/// The segment may be read. These three equal the flags of `mprotect`.
+pub const READ: usize = 1;
+/// The segment may be written.
+pub const WRITE: usize = 2;
+/// The segment may be executed.
+pub const EXECUTE: usize = 4;
+
+/// Whole pages with the same rights and the same origin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Segment {
+    /// Its first address.
+    pub start: usize,
+    /// The address after it.
+    pub end: usize,
+    /// [`READ`], with [`WRITE`] and [`EXECUTE`] as they apply.
+    pub rights: usize,
+    /// Where its bytes begin in the image, or 0 if it starts out as zeros.
+    pub contents: usize,
+    /// The number of its first chunk, if it is writable. Chunks are what writes are tracked by.
+    pub first_chunk: usize,
+}
+
+/// All that an engine knows of a function. Written by the worker, read-only to everyone else.
+#[derive(Clone, Debug, Default)]
+#[repr(C)]
+pub struct Layout {
+    /// Where a call starts.
+    pub entry: usize,
+    /// The address of the function's [`SystemData`](crate::tables::SystemData).
+    pub system_data: usize,
+    /// The address of its standard error, or 0.
+    pub stderr: usize,
+    /// Its memory limit, which also bounds its outputs.
+    pub memory: usize,
+    /// A bit for each exit code below 256 that counts as success.
+    pub ok_exit: [usize; 4],
+    /// The number of its input sets.
+    pub input_count: usize,
+    /// The number of its output sets.
+    pub output_count: usize,
+    /// The length of the sets' names. They follow this structure, each after a byte with its
+    /// length, inputs first.
+    pub names_len: usize,
+    /// Which segment is the heap. Those after it are the stack.
+    pub heap: usize,
+    /// How many entries of `segment_table` are in use.
+    pub segment_count: usize,
+    /// The segments, by ascending address.
+    pub segment_table: [Segment; MAX_SEGMENTS],
+}
+
+impl Segment {
+    /// Its addresses.
+    #[inline]
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.end
+    }
+
+    /// Whether a function may write to it.
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.rights & WRITE != 0
+    }
+}
+
+impl Layout {
+    /// The segments, by ascending address.
+    #[inline]
+    pub fn segments(&self) -> &[Segment] {
+        &self.segment_table[..self.segment_count]
+    }
+
+    /// The segment that holds the tables, the inputs and the free memory.
+    #[inline]
+    pub fn heap(&self) -> &Segment {
+        &self.segment_table[self.heap]
+    }
+
+    /// All addresses of the context, gaps included.
+    #[inline]
+    pub fn span(&self) -> Range<usize> {
+        self.segment_table[0].start..self.stack().end
+    }
+
+    /// The addresses of the stack.
+    #[inline]
+    pub fn stack(&self) -> Range<usize> {
+        self.segment_table[self.heap + 1].start..self.segment_table[self.segment_count - 1].end
+    }
+
+    /// Whether a call that ends with `code` has succeeded.
+    #[inline]
+    pub fn accepts(&self, code: i32) -> bool {
+        u8::try_from(code)
+            .is_ok_and(|code| self.ok_exit[usize::from(code / 64)] >> (code % 64) & 1 == 1)
+    }
+
+    /// The structure as it lies in memory.
+    pub fn words(&self) -> impl Iterator<Item = usize> {
+        let Self { entry, system_data, stderr, memory, ok_exit, .. } = *self;
+        let Self { input_count, output_count, names_len, heap, segment_count, .. } = *self;
+        let segments = self.segment_table.iter();
+        [entry, system_data, stderr, memory]
+            .into_iter()
+            .chain(ok_exit)
+            .chain([input_count, output_count, names_len, heap, segment_count])
+            .chain(segments.flat_map(|s| [s.start, s.end, s.rights, s.contents, s.first_chunk]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_cover_the_whole_structure() {
+        assert_eq!(Layout::default().words().count() * crate::WORD, size_of::<Layout>());
+    }
+}

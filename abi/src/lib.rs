@@ -1,0 +1,54 @@
+//! The memory layouts that the worker, its engines and functions agree on.
+//!
+//! [`tables`] is a promise to function binaries. The rest is private to one build: the engines are
+//! embedded in the worker, so both sides always change together.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+pub mod fault;
+pub mod layout;
+pub mod tables;
+pub mod wire;
+pub mod x86;
+
+/// The unit of memory protection.
+pub const PAGE: usize = 4096;
+
+/// An item, borrowed from wherever it lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ItemRef<'a> {
+    /// Its name.
+    pub name: &'a [u8],
+    /// Its key.
+    pub key: u32,
+    /// Its bytes.
+    pub data: &'a [u8],
+}
+
+/// Receives the output sets of a call, in order.
+pub trait Sink {
+    /// The next `items` items form a set.
+    fn begin_set(&mut self, items: usize);
+    /// The next item. Its name is UTF-8.
+    fn item(&mut self, item: ItemRef<'_>);
+    /// The set is complete.
+    fn end_set(&mut self);
+}
+
+/// Every address, length and table field is one machine word.
+pub const WORD: usize = size_of::<usize>();
+const _: () = assert!(WORD == 8 && cfg!(target_endian = "little"));
+
+/// The `N` words at the start of `bytes`, if there are that many.
+#[inline]
+pub fn read_words<const N: usize>(bytes: &[u8]) -> Option<[usize; N]> {
+    let words = bytes.as_chunks::<WORD>().0.first_chunk::<N>()?;
+    Some(words.map(usize::from_le_bytes))
+}
+
+/// Writes `words` at the start of `bytes`, which must have room for them.
+#[inline]
+pub fn write_words<const N: usize>(bytes: &mut [u8], words: [usize; N]) {
+    bytes[..N * WORD].copy_from_slice(words.map(usize::to_le_bytes).as_flattened());
+}

@@ -1,0 +1,43 @@
+//! The memory that the worker shares with an `mmu` process: a control area, then the context.
+//!
+//! The function can write all of it, so the worker rewrites the control area before every call and
+//! believes nothing that it reads there. The process reaches the worker only by the one system-call
+//! instruction of its read-only stub, which raises a seccomp notification.
+
+use super::{ENGINE, Registers, SIGNAL_STACK};
+use crate::{PAGE, WORD};
+
+/// The descriptor over which the process hands back its seccomp listener.
+pub const SOCKET_FD: usize = 2;
+
+/// The address after the stub's system-call instruction.
+pub const NOTIFIED_AT: usize = ENGINE + 7;
+
+/// The notification for a call that has ended, and for a process that is ready.
+pub const RETURNED: i32 = 0x0DA0;
+
+/// The notification for a signal. Its arguments are the signal, the addresses of its `siginfo_t`
+/// and `ucontext_t`, and the FS and GS bases.
+pub const TRAPPED: i32 = 0x0DA1;
+
+/// The answer to either that also resets the protection-key register, on processors that have it.
+pub const RESET_KEYS: i64 = 1;
+
+/// Offset of the initial vector state, in the format of `xsave`.
+pub const CLEAN_STATE: usize = 0;
+/// Offset of the [`Registers`] to go on with.
+pub const REGISTERS: usize = 1024;
+/// Offset of the address of the vector state to go on with.
+pub const VECTOR_STATE: usize = REGISTERS + size_of::<Registers>();
+/// Offset of the number of errands: system calls that the stub makes first, last one first.
+pub const ERRAND_COUNT: usize = VECTOR_STATE + WORD;
+/// Offset of the errands, each a system call's number and three arguments.
+pub const ERRANDS: usize = ERRAND_COUNT + WORD;
+/// The size of an errand.
+pub const ERRAND: usize = 4 * WORD;
+/// Offset of the worker's process id and the image's address and length, read once at start-up.
+pub const SETUP: usize = 3072;
+/// Offset of the signal stack.
+pub const STACK: usize = PAGE;
+/// The size of the control area, and the offset of the context.
+pub const CONTROL: usize = STACK + SIGNAL_STACK;

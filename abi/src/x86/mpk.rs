@@ -1,0 +1,76 @@
+//! The channel between the worker and an `mpk` engine: a [`Header`], then one trip's request, then
+//! its replies, in the encoding of [`wire`](crate::wire).
+//!
+//! - **Request**: a count and that many context numbers to unload; then calls until it ends.
+//! - **Call**: context number, the image's address and length, the length of its inputs; then for
+//!   each input [`INLINE`] and a set, or [`PREVIOUS`] or [`PREVIOUS_ITEM`] and an output's index.
+//! - **Reply**: cause (0 for success), value, instruction, time-stamp ticks, resident bytes, the
+//!   lengths of standard error and of the outputs; then the outputs, then standard error.
+//!
+//! The engine runs a prefix of the calls: it stops after a failure, when it is recalled, when the
+//! replies have grown long, and before a [`PREVIOUS_ITEM`] that is not one item.
+
+use core::sync::atomic::{AtomicU32, AtomicUsize};
+
+use crate::PAGE;
+use crate::layout::MAX_MEMORY;
+
+/// The size of the channel. Only the pages in use are resident.
+pub const CHANNEL: usize = 4 * MAX_MEMORY;
+
+/// Where the request begins.
+pub const BODY: usize = 256;
+
+/// No call is added to a request, or started after replies, longer than this.
+pub const LONG: usize = 8 << 20;
+
+/// Context numbers are below this.
+pub const MAX_CONTEXTS: usize = 8192;
+
+/// The input's items follow.
+pub const INLINE: usize = 0;
+/// The input is an output of the call before.
+pub const PREVIOUS: usize = 1;
+/// The same, and it must be exactly one item.
+pub const PREVIOUS_ITEM: usize = 2;
+
+/// The words before a reply's outputs.
+pub const REPLY_WORDS: usize = 7;
+
+/// Set in [`Header::claimed`] by the worker, after which no call starts.
+pub const RECALLED: u32 = 1 << 31;
+
+/// The signal with which the worker stops the running call.
+pub const INTERRUPT: i32 = 14;
+
+/// Lets one side wait for the other, with a system call only if it has gone to sleep.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Bell {
+    /// The number of the latest trip, and the futex.
+    pub trip: AtomicU32,
+    /// Whether the listener needs a wake-up.
+    pub asleep: AtomicU32,
+}
+
+/// The start of the channel.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Header {
+    /// The worker's process id.
+    pub parent: AtomicUsize,
+    /// Rung by the worker when a request is complete.
+    pub begun: Bell,
+    /// Rung by the engine when it has stopped.
+    pub ended: Bell,
+    /// The length of the request.
+    pub request_len: AtomicUsize,
+    /// How often the engine looks for the next request before it sleeps.
+    pub linger: AtomicU32,
+    /// How many calls the engine has started, and [`RECALLED`].
+    pub claimed: AtomicU32,
+    /// The length of the replies that are complete.
+    pub replies_len: AtomicUsize,
+}
+
+const _: () = assert!(size_of::<Header>() <= BODY && BODY < PAGE);

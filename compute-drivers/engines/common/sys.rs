@@ -1,0 +1,170 @@
+//! System calls. An engine that cannot go on exits with the reason, and the worker replaces it.
+
+use core::arch::asm;
+use core::ops::Range;
+
+use dandelion_abi::layout::{ARENA, Layout, READ};
+use dandelion_abi::x86::{ENGINE, POOL_FD, Refusal, SHARED, SHARED_FD};
+
+pub const MMAP: usize = 9;
+pub const MUNMAP: usize = 11;
+pub const PRCTL: usize = 157;
+pub const EXIT_GROUP: usize = 231;
+const RT_SIGACTION: usize = 13;
+const RT_SIGPROCMASK: usize = 14;
+const GETPPID: usize = 110;
+const SIGALTSTACK: usize = 131;
+const CLOSE_RANGE: usize = 436;
+
+pub const MAP_SHARED: usize = 0x01;
+pub const MAP_PRIVATE: usize = 0x02;
+const MAP_FIXED: usize = 0x10;
+
+const PR_SET_PDEATHSIG: usize = 1;
+const PR_SET_DUMPABLE: usize = 4;
+const PR_SET_NAME: usize = 15;
+const SIGKILL: usize = 9;
+const SIG_SETMASK: usize = 2;
+const END_OF_ADDRESSES: usize = 0x7FFF_FFFF_F000;
+
+/// SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV and SIGSYS: all that an instruction can raise.
+pub const FAULTS: [usize; 6] = [4, 5, 7, 8, 11, 31];
+
+unsafe extern "C" {
+    static engine_end: u8;
+}
+
+/// # Safety
+///
+/// The call must not break anything that the engine's own code relies on, and pointers among the
+/// arguments must be valid for it.
+#[inline]
+pub unsafe fn syscall<const N: usize>(number: usize, arguments: [usize; N]) -> isize {
+    let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
+    let result;
+    // SAFETY: the caller's contract.
+    unsafe {
+        asm!("syscall", inlateout("rax") number => result,
+            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
+            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
+            lateout("rcx") _, lateout("r11") _, options(nostack));
+    }
+    result
+}
+
+/// A system call without which the engine cannot go on.
+///
+/// # Safety
+///
+/// As for [`syscall`].
+pub unsafe fn require<const N: usize>(
+    number: usize,
+    arguments: [usize; N],
+    otherwise: Refusal,
+) -> usize {
+    // SAFETY: the caller's contract.
+    usize::try_from(unsafe { syscall(number, arguments) }).unwrap_or_else(|_| exit(otherwise))
+}
+
+pub fn exit(reason: Refusal) -> ! {
+    loop {
+        // SAFETY: does not return.
+        unsafe { syscall(EXIT_GROUP, [reason.number()]) };
+    }
+}
+
+/// The address after the engine's own code and data.
+pub fn end_of_engine() -> usize {
+    (&raw const engine_end).addr()
+}
+
+/// Unmaps all but the engine, and maps `shared` bytes of the worker's file at [`SHARED`].
+///
+/// What goes is the first stack and the vDSO, whose code nobody has scanned.
+pub fn clear_address_space(shared: usize) {
+    for range in [0..ENGINE, end_of_engine()..END_OF_ADDRESSES] {
+        // SAFETY: the engine uses nothing outside its own image yet.
+        unsafe { require(MUNMAP, [range.start, range.len()], Refusal::Unmap) };
+    }
+    // SAFETY: those addresses have just been cleared.
+    unsafe { map(SHARED..SHARED + shared, 3, MAP_SHARED, SHARED_FD, 0) };
+}
+
+/// Ends with the worker, holds none of its descriptors by accident, and leaves no core dump.
+pub fn detach(worker: usize, name: &core::ffi::CStr) {
+    // SAFETY: `name` ends in NUL, and no other argument is a pointer.
+    unsafe {
+        require(PRCTL, [PR_SET_PDEATHSIG, SIGKILL], Refusal::Detach);
+        require(PRCTL, [PR_SET_DUMPABLE, 0], Refusal::Detach);
+        require(PRCTL, [PR_SET_NAME, name.as_ptr().expose_provenance()], Refusal::Detach);
+        require(CLOSE_RANGE, [3, u32::MAX as usize], Refusal::Detach);
+        // The worker may have died before the first of those.
+        if require(GETPPID, [], Refusal::Detach) != worker {
+            exit(Refusal::Detach);
+        }
+    }
+}
+
+/// Sends `signals` to `handler`, on `stack`.
+///
+/// Handlers never return, so that no frame is ever trusted. For that they block nothing, and the
+/// stack counts as free again as soon as the stack pointer has left it.
+///
+/// # Safety
+///
+/// `stack` must be memory that has no other use.
+pub unsafe fn catch(
+    signals: impl IntoIterator<Item = usize>,
+    handler: unsafe extern "C" fn(),
+    stack: Range<usize>,
+) {
+    const SA_SIGINFO: usize = 4;
+    const SA_RESTORER: usize = 0x0400_0000;
+    const SA_ONSTACK: usize = 0x0800_0000;
+    const SA_NODEFER: usize = 0x4000_0000;
+    let action = [handler as usize, SA_SIGINFO | SA_RESTORER | SA_ONSTACK | SA_NODEFER, 0, 0];
+    let (stack, no_signals) = ([stack.start, 0, stack.len()], [0u64]);
+    // SAFETY: the pointers are to the structures that the kernel expects.
+    unsafe {
+        require(SIGALTSTACK, [stack.as_ptr().expose_provenance()], Refusal::Signals);
+        for signal in signals {
+            require(
+                RT_SIGACTION,
+                [signal, action.as_ptr().expose_provenance(), 0, 8],
+                Refusal::Signals,
+            );
+        }
+        require(
+            RT_SIGPROCMASK,
+            [SIG_SETMASK, no_signals.as_ptr().expose_provenance(), 0, 8],
+            Refusal::Signals,
+        );
+    }
+}
+
+/// # Safety
+///
+/// Whatever was at `range` is lost.
+pub unsafe fn map(range: Range<usize>, rights: usize, flags: usize, fd: usize, offset: usize) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        require(
+            MMAP,
+            [range.start, range.len(), rights, flags | MAP_FIXED, fd, offset],
+            Refusal::Map,
+        )
+    };
+}
+
+/// Maps the image at `image` read-only, and gives its layout.
+///
+/// # Safety
+///
+/// The worker must hold such an image, and the layout must not be used after it is unmapped.
+pub unsafe fn map_image<'a>(image: Range<usize>) -> &'a Layout {
+    // SAFETY: the worker gives each image addresses of its own, and an image begins with a layout.
+    unsafe {
+        map(image.clone(), READ, MAP_SHARED, POOL_FD, image.start - ARENA.start);
+        &*core::ptr::with_exposed_provenance(image.start)
+    }
+}

@@ -1,0 +1,124 @@
+//! The `mmu` engine: a process that holds one context and nothing else.
+//!
+//! This program only sets that up. Before the function first runs, it unmaps itself but for the
+//! stub, and from then on the worker does everything from outside, as `abi::x86::mmu` describes.
+
+#![no_std]
+#![no_main]
+
+#[path = "../common/mod.rs"]
+mod common;
+mod stub;
+
+use core::arch::global_asm;
+use core::ptr;
+
+use dandelion_abi::layout::{ARENA, WRITE};
+use dandelion_abi::x86::mmu::{CONTROL, NOTIFIED_AT, SETUP, SOCKET_FD, STACK};
+use dandelion_abi::x86::{POOL_FD, Refusal, SHARED, SHARED_FD};
+
+use common::seccomp::{self, ALLOW, TRAP, equals, give, load};
+use common::sys;
+
+const CLOSE: usize = 3;
+const SENDMSG: usize = 46;
+const SECCOMP_FILTER_FLAG_NEW_LISTENER: usize = 8;
+const NOTIFY: u32 = 0x7FC0_0000;
+const ADDRESS_LOW: u32 = 8;
+const ADDRESS_HIGH: u32 = 12;
+
+unsafe extern "C" {
+    /// A system call that the filter lets through, for as long as its instruction is mapped.
+    fn setup_call(first: usize, second: usize, third: usize, number: usize) -> isize;
+    static setup_called_at: u8;
+}
+
+global_asm!(
+    "
+    .globl setup_call, setup_called_at
+    setup_call:
+        mov rax, rcx
+        syscall
+    setup_called_at:
+        ret
+    "
+);
+
+extern "C" fn main() -> ! {
+    sys::clear_address_space(CONTROL);
+    // SAFETY: the control area has just been mapped, and the worker filled it before starting us.
+    let [worker, image, image_len] =
+        unsafe { ptr::with_exposed_provenance::<[usize; 3]>(SHARED + SETUP).read() };
+    sys::detach(worker, c"dandelion-mmu");
+    map_context(image, image_len);
+    // SAFETY: that part of the control area is for nothing else.
+    unsafe { sys::catch(sys::FAULTS, stub::on_signal, SHARED + STACK..SHARED + CONTROL) };
+
+    let setup = (&raw const setup_called_at).addr();
+    let rules = [
+        load(ADDRESS_HIGH),
+        equals(NOTIFIED_AT >> 32, 0, 8),
+        load(ADDRESS_LOW),
+        equals(NOTIFIED_AT, 0, 1),
+        give(NOTIFY),
+        equals(setup, 0, 4),
+        load(seccomp::NUMBER),
+        equals(SENDMSG, 1, 0),
+        equals(CLOSE, 0, 1),
+        give(ALLOW),
+        give(TRAP),
+    ];
+    hand_over(seccomp::install(rules, SECCOMP_FILTER_FLAG_NEW_LISTENER));
+    // SAFETY: all is set up, and nothing here is needed again.
+    unsafe { stub::returned() }
+}
+
+/// Read-only segments come from the pool. The rest is shared with the worker, and not yet writable.
+fn map_context(image: usize, image_len: usize) {
+    // SAFETY: the worker holds the image, and the layout is copied at once.
+    let layout = unsafe { sys::map_image(image..image + image_len) }.clone();
+    // SAFETY: the address space is empty, apart from the image, the engine and the control area. A
+    // context never overlaps those.
+    unsafe {
+        sys::require(sys::MUNMAP, [image, image_len], Refusal::Map);
+        for segment in layout.segments() {
+            if segment.is_writable() {
+                let rights = if segment.contents == 0 { 0 } else { segment.rights & !WRITE };
+                let offset = CONTROL + segment.start - layout.span().start;
+                sys::map(segment.range(), rights, sys::MAP_SHARED, SHARED_FD, offset);
+            } else {
+                let offset = image - ARENA.start + segment.contents;
+                sys::map(segment.range(), segment.rights, sys::MAP_PRIVATE, POOL_FD, offset);
+            }
+        }
+    }
+}
+
+/// Sends the worker the filter's listener and the end of this program, then closes everything.
+fn hand_over(listener: usize) {
+    const SOL_SOCKET_SCM_RIGHTS: usize = 1 << 32 | 1;
+    let end = sys::end_of_engine();
+    let payload = [(&raw const end).expose_provenance(), size_of_val(&end)];
+    let control = [20, SOL_SOCKET_SCM_RIGHTS, listener];
+    let message = [
+        0,
+        0,
+        payload.as_ptr().expose_provenance(),
+        1,
+        control.as_ptr().expose_provenance(),
+        24,
+        0,
+    ];
+    // SAFETY: `message` is a `msghdr` with one `iovec` and one descriptor. If either call fails, so
+    // does the process: exiting raises a signal, which the worker is not there to hear of.
+    unsafe {
+        let mut failed =
+            setup_call(SOCKET_FD, message.as_ptr().expose_provenance(), 0, SENDMSG) < 0;
+        for fd in [listener, SHARED_FD, POOL_FD, SOCKET_FD] {
+            failed |= setup_call(fd, 0, 0, CLOSE) < 0;
+        }
+        if failed {
+            sys::exit(Refusal::Seccomp);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The contexts that are resident in this engine, and which of them hold a key.
+//!
+//! Invariant: a key is on the pages of at most one context. A context without a key is parked: none
+//! of its pages can be read, written or run, by anybody.
+
+use core::mem::MaybeUninit;
+use core::ops::Range;
+use core::ptr::{self, NonNull};
+
+use dandelion_abi::layout::{ARENA, WRITE};
+use dandelion_abi::x86::mpk::MAX_CONTEXTS;
+use dandelion_abi::x86::{POOL_FD, Refusal};
+use dandelion_memory_domains::{Context, Grant, HUGE, Wear};
+
+use crate::common::sys;
+use crate::gates::{FUNCTION_KEYS, Key};
+
+pub const PKEY_MPROTECT: usize = 329;
+pub const MADVISE: usize = 28;
+const MADV_HUGEPAGE: usize = 14;
+const MAP_ANONYMOUS: usize = 0x20;
+const MAP_NORESERVE: usize = 0x4000;
+
+const KEYS: usize = FUNCTION_KEYS.end - FUNCTION_KEYS.start;
+
+pub struct Resident {
+    pub context: Context,
+    /// Meaningless while the context is parked.
+    pub key: Key,
+    image: Range<usize>,
+}
+
+pub struct Contexts {
+    /// Indexed by the worker's context number. Zero-filled, so that only pages in use cost memory.
+    residents: &'static mut [MaybeUninit<Resident>; MAX_CONTEXTS],
+    is_loaded: [bool; MAX_CONTEXTS],
+    holders: [Holder; KEYS],
+    clock: u64,
+}
+
+/// Who has a key, and when they last ran.
+#[derive(Clone, Copy, Default)]
+struct Holder {
+    number: Option<usize>,
+    used: u64,
+}
+
+impl Resident {
+    /// Opens chunks under this context's key.
+    #[inline]
+    pub fn grant(&self) -> impl Grant + use<> {
+        let key = self.key;
+        move |range: Range<usize>, rights| {
+            if range.len() >= HUGE {
+                // SAFETY: only a hint, which a kernel without huge pages may refuse.
+                unsafe { sys::syscall(MADVISE, [range.start, range.len(), MADV_HUGEPAGE]) };
+            }
+            protect(range, rights, key.number());
+        }
+    }
+}
+
+impl Contexts {
+    /// # Safety
+    ///
+    /// May be called once.
+    pub unsafe fn new() -> Self {
+        static mut RESIDENTS: [MaybeUninit<Resident>; MAX_CONTEXTS] =
+            [const { MaybeUninit::uninit() }; _];
+        let residents = &raw mut RESIDENTS;
+        // SAFETY: this is the only reference that is ever made to it.
+        let residents = unsafe { &mut *residents };
+        Self { residents, is_loaded: [false; _], holders: [Holder::default(); _], clock: 0 }
+    }
+
+    /// The context with this number, pristine and holding a key, and whether it was there already.
+    #[inline]
+    pub fn pristine(&mut self, number: usize, image: Range<usize>) -> (&mut Resident, bool) {
+        let mut was_loaded = self.is_loaded[number];
+        if was_loaded {
+            self.give_key(number);
+            if self.loaded(number).context.reset() == Wear::Stale {
+                self.unload(number);
+                was_loaded = false;
+            }
+        }
+        if !was_loaded {
+            self.load(number, image);
+            self.give_key(number);
+        }
+        (self.loaded(number), was_loaded)
+    }
+
+    pub fn unload(&mut self, number: usize) {
+        if self.is_loaded[number] {
+            let resident = self.loaded(number);
+            // A context lies right after its image.
+            let range = resident.image.start..resident.context.layout().span().end;
+            self.is_loaded[number] = false;
+            for holder in self.holders.iter_mut().filter(|holder| holder.number == Some(number)) {
+                *holder = Holder::default();
+            }
+            // SAFETY: the context is forgotten, and nothing else points there.
+            unsafe { sys::require(sys::MUNMAP, [range.start, range.len()], Refusal::Map) };
+        }
+    }
+
+    #[inline]
+    fn loaded(&mut self, number: usize) -> &mut Resident {
+        assert!(self.is_loaded[number]);
+        // SAFETY: `load` wrote it before setting that flag.
+        unsafe { self.residents[number].assume_init_mut() }
+    }
+
+    /// Maps a parked context.
+    #[inline(never)]
+    fn load(&mut self, number: usize, image: Range<usize>) {
+        // SAFETY: the worker keeps the image until it has asked for this context to be unloaded.
+        let layout = unsafe { sys::map_image(image.clone()) };
+        let span = layout.span();
+        assert!(span.start == image.end && span.end <= ARENA.end);
+        // SAFETY: the worker has set those addresses aside for this image's contexts.
+        unsafe {
+            sys::map(
+                span.clone(),
+                0,
+                sys::MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
+                usize::MAX,
+                0,
+            )
+        };
+        let neighbours = layout
+            .segments()
+            .chunk_by(|a, b| a.end == b.start && a.contents != 0 && b.contents != 0);
+        for run in neighbours.filter(|run| run[0].contents != 0) {
+            let offset = image.start - ARENA.start + run[0].contents;
+            // SAFETY: as above.
+            unsafe {
+                sys::map(run[0].start..run[run.len() - 1].end, 0, sys::MAP_PRIVATE, POOL_FD, offset)
+            };
+        }
+        // SAFETY: the image stays mapped until `unload`, and the segments are private copies of it.
+        // A context is only used after `give_key`, and never while its function runs.
+        let context = unsafe {
+            Context::new(NonNull::from(layout), ptr::with_exposed_provenance_mut(span.start))
+        };
+        self.residents[number].write(Resident { context, key: Key::nth(0), image });
+        self.is_loaded[number] = true;
+    }
+
+    #[inline]
+    fn give_key(&mut self, number: usize) {
+        self.clock += 1;
+        let mut index = self.loaded(number).key.number() - FUNCTION_KEYS.start;
+        if self.holders[index].number != Some(number) {
+            index = self.take_oldest_key(number);
+        }
+        self.holders[index].used = self.clock;
+    }
+
+    #[inline(never)]
+    fn take_oldest_key(&mut self, number: usize) -> usize {
+        let oldest = (0..KEYS).min_by_key(|&index| self.holders[index].used).unwrap_or(0);
+        if let Some(loser) = self.holders[oldest].number.replace(number) {
+            protect(self.loaded(loser).context.layout().span(), 0, 0);
+        }
+        let resident = self.loaded(number);
+        resident.key = Key::nth(oldest);
+        let key = resident.key.number();
+        for segment in
+            resident.context.layout().segments().iter().filter(|segment| segment.contents != 0)
+        {
+            protect(segment.range(), segment.rights & !WRITE, key);
+        }
+        resident.context.regrant(&mut |range, rights| protect(range, rights, key));
+        oldest
+    }
+}
+
+fn protect(range: Range<usize>, rights: usize, key: usize) {
+    assert!(ARENA.start <= range.start && range.end <= ARENA.end);
+    // SAFETY: the arena holds only contexts, which are not borrowed while they lose rights.
+    unsafe { sys::require(PKEY_MPROTECT, [range.start, range.len(), rights, key], Refusal::Map) };
+}

@@ -1,0 +1,173 @@
+//! The `mpk` engine: one process that holds many contexts and keeps them apart by protection keys.
+//!
+//! It serves the channel that `abi::x86::mpk` describes. A hot call makes no system call and takes
+//! no fault.
+
+#![no_std]
+#![no_main]
+
+mod channel;
+#[path = "../common/mod.rs"]
+mod common;
+mod contexts;
+mod gates;
+
+use core::arch::x86_64::_rdtsc;
+
+use dandelion_abi::WORD;
+use dandelion_abi::fault::Fault;
+use dandelion_abi::wire::{Items, Reader, Writer};
+use dandelion_abi::x86::mpk::{CHANNEL, INLINE, LONG, PREVIOUS_ITEM, REPLY_WORDS};
+use dandelion_abi::x86::{EXIT, Refusal, Registers};
+use dandelion_memory_domains::trap::Verdict;
+
+use channel::Channel;
+use common::{seccomp, sys};
+use contexts::{Contexts, Resident};
+use gates::Gates;
+
+/// The only system calls that the engine makes once it runs functions. None can reach a file, a
+/// socket or another process.
+const ALLOWED: [usize; 7] = [
+    channel::FUTEX,
+    channel::SCHED_YIELD,
+    contexts::PKEY_MPROTECT,
+    contexts::MADVISE,
+    sys::MMAP,
+    sys::MUNMAP,
+    sys::EXIT_GROUP,
+];
+
+extern "C" fn main() -> ! {
+    sys::clear_address_space(CHANNEL);
+    // SAFETY: the channel has just been mapped, and this is the only place that makes either.
+    let (mut channel, mut contexts) = unsafe { (Channel::new(), Contexts::new()) };
+    sys::detach(channel.worker(), c"dandelion-mpk");
+    // SAFETY: as above.
+    let mut gates = unsafe { Gates::new() };
+    let mut rules = [seccomp::load(seccomp::NUMBER); 2 * ALLOWED.len() + 2];
+    for (rule, number) in rules[1..].as_chunks_mut().0.iter_mut().zip(ALLOWED) {
+        *rule = [seccomp::equals(number, 0, 1), seccomp::give(seccomp::ALLOW)];
+    }
+    rules[rules.len() - 1] = seccomp::give(seccomp::TRAP);
+    seccomp::install(rules, 0);
+
+    loop {
+        channel.serve(|trip| {
+            run_trip(trip, &mut contexts, &mut gates).unwrap_or_else(|| sys::exit(Refusal::Bug))
+        });
+    }
+}
+
+/// Gives `None` if the request makes no sense.
+fn run_trip(mut trip: channel::Trip<'_>, contexts: &mut Contexts, gates: &mut Gates) -> Option<()> {
+    let mut request = Reader(trip.request);
+    for _ in 0..request.words::<1>()?[0] {
+        contexts.unload(request.words::<1>()?[0]);
+    }
+    let mut previous = Reader::default();
+    let mut started = ticks();
+    while let Some([number, image, image_len, inputs_len]) = request.words() {
+        let inputs = Inputs { encoded: Reader(request.bytes(inputs_len)?), previous };
+        if trip.replied() > LONG || !inputs.have_their_shape() || !trip.claim() {
+            break;
+        }
+        let (resident, was_loaded) = contexts.pristine(number, image..image + image_len);
+        if !was_loaded {
+            started = ticks();
+        }
+
+        let mut reply = Writer::new(trip.free());
+        reply.rewind(REPLY_WORDS * WORD);
+        let result = call(resident, gates, inputs, &mut reply);
+        if result.is_err() {
+            reply.rewind(REPLY_WORDS * WORD);
+        }
+        let outputs_len = reply.written() - REPLY_WORDS * WORD;
+        let mut grant = resident.grant();
+        let stderr = resident.context.stderr(&mut grant);
+        let stderr_len = stderr.len();
+        reply.bytes(stderr);
+
+        let [cause, value, instruction] = result
+            .err()
+            .map_or([0; 3], |fault| [fault.cause.number(), fault.value, fault.instruction]);
+        let now = ticks();
+        let (elapsed, bytes) = (now.saturating_sub(started), resident.context.resident_bytes());
+        reply.patch(0, [cause, value, instruction, elapsed, bytes, stderr_len, outputs_len]);
+        started = now;
+        let len = reply.written();
+        previous = Reader(&trip.publish(len)[REPLY_WORDS * WORD..]);
+        if result.is_err() {
+            break;
+        }
+    }
+    Some(())
+}
+
+#[inline]
+fn call(
+    resident: &mut Resident,
+    gates: &mut Gates,
+    inputs: Inputs<'_>,
+    reply: &mut Writer<'_>,
+) -> Result<(), Fault> {
+    let (key, mut grant) = (resident.key, resident.grant());
+    let context = &mut resident.context;
+    let stack_pointer = context.prepare(inputs, EXIT, &mut grant)?;
+    // SAFETY: `key` is on this context's pages and on no others, and none of them is borrowed.
+    let mut trap =
+        unsafe { gates.start(key, &Registers::at_entry(context.layout().entry, stack_pointer)) };
+    while let Some(mut stopped) = trap {
+        trap = match stopped.judge(context, &mut grant) {
+            // SAFETY: as above, and `stopped` is the latest trap.
+            Verdict::Resume => unsafe { gates.resume(key, &stopped) },
+            Verdict::Exit => None,
+            Verdict::Fail(fault) => return Err(fault),
+        };
+    }
+    context.collect(reply, &mut grant)
+}
+
+fn ticks() -> usize {
+    // SAFETY: only reads a counter.
+    usize::from_ne_bytes(unsafe { _rdtsc() }.to_ne_bytes())
+}
+
+/// The input sets of a call.
+#[derive(Clone, Copy)]
+struct Inputs<'a> {
+    encoded: Reader<'a>,
+    /// The outputs of the call before.
+    previous: Reader<'a>,
+}
+
+impl<'a> Inputs<'a> {
+    #[inline]
+    fn next_with_source(&mut self) -> Option<(usize, Items<'a>)> {
+        let [source] = self.encoded.words()?;
+        if source == INLINE {
+            return Some((source, self.encoded.set()?));
+        }
+        let mut outputs = self.previous;
+        for _ in 0..self.encoded.words::<1>()?[0] {
+            outputs.set()?;
+        }
+        Some((source, outputs.set()?))
+    }
+
+    #[inline]
+    fn have_their_shape(mut self) -> bool {
+        core::iter::from_fn(|| self.next_with_source())
+            .all(|(source, set)| source != PREVIOUS_ITEM || set.len() == 1)
+    }
+}
+
+impl<'a> Iterator for Inputs<'a> {
+    type Item = Items<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Items<'a>> {
+        self.next_with_source().map(|(_, set)| set)
+    }
+}

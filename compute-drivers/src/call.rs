@@ -1,0 +1,103 @@
+//! What goes into an engine, and what comes out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dandelion_abi::{ItemRef, Sink};
+use dandelion_data::{Bytes, Item, Set};
+use smallvec::SmallVec;
+
+use crate::{Failure, Function};
+
+/// Calls of which each but the first reads outputs of the one before. Only the last one's outputs
+/// leave the engine.
+pub type Chain = SmallVec<[Call; 1]>;
+
+/// A set for each output.
+pub type Outputs = SmallVec<[Set; 1]>;
+
+/// One call of a function.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// What to run.
+    pub function: Arc<Function>,
+    /// One for each of its inputs.
+    pub inputs: SmallVec<[Input; 2]>,
+}
+
+/// Where an input comes from.
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// It is at hand.
+    Set(Set),
+    /// It is an output of the call before in the chain.
+    Previous {
+        /// Which one.
+        output: usize,
+        /// Whether the chain stops short of this call unless that is exactly one item.
+        is_item: bool,
+    },
+}
+
+/// How far a chain got.
+#[derive(Debug, Default)]
+pub struct Report {
+    /// One for each call that succeeded.
+    pub records: SmallVec<[Record; 1]>,
+    /// The outputs of the last of those.
+    pub outputs: Outputs,
+    /// Why the call after them failed, if it ran.
+    pub failure: Option<Box<Failure>>,
+}
+
+/// What is kept of a call that succeeded.
+#[derive(Debug)]
+pub struct Record {
+    /// How long it had the engine, resetting and copying included.
+    pub elapsed: Duration,
+    /// The end of its standard error.
+    pub stderr: Option<Box<str>>,
+}
+
+impl Record {
+    pub(crate) fn new(elapsed: Duration, stderr: &[u8]) -> Self {
+        Self {
+            elapsed,
+            stderr: (!stderr.is_empty()).then(|| String::from_utf8_lossy(stderr).into()),
+        }
+    }
+}
+
+pub(crate) fn borrow(item: &Item) -> ItemRef<'_> {
+    ItemRef { name: item.name().as_bytes(), key: item.key(), data: item.data() }
+}
+
+/// Copies outputs into the worker's own memory.
+#[derive(Default)]
+pub(crate) struct Collector {
+    pub outputs: Outputs,
+    /// Most sets are one item, which then takes a single allocation.
+    items: SmallVec<[Item; 1]>,
+}
+
+impl Sink for Collector {
+    // The count is the function's word, so nothing is reserved for it.
+    fn begin_set(&mut self, _: usize) {}
+
+    fn item(&mut self, ItemRef { name, key, data }: ItemRef<'_>) {
+        let item = Item::new(Bytes::copy_from_slice(data)).with_key(key);
+        self.items.push(if name.is_empty() {
+            item
+        } else {
+            item.with_name(&String::from_utf8_lossy(name))
+        });
+    }
+
+    fn end_set(&mut self) {
+        let set = match self.items.len() {
+            0 | 1 => self.items.pop().map(Set::from).unwrap_or_default(),
+            _ => std::mem::take(&mut self.items).into_vec().into(),
+        };
+        self.outputs.push(set);
+    }
+}

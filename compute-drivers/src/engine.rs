@@ -1,0 +1,68 @@
+//! What the dispatcher knows of a backend.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Chain, Facts, Function, Report};
+
+/// One way of isolating functions, known to work on this machine.
+pub trait Backend: Send + Sync {
+    /// The name that users choose it by.
+    fn name(&self) -> &'static str;
+
+    /// Why it cannot hold a binary with these facts, if it cannot.
+    fn objection(&self, facts: &Facts) -> Option<String>;
+
+    /// A new engine that keeps at most `budget` bytes of idle contexts and their code. It takes no
+    /// resources until it is used.
+    fn engine(&self, budget: usize) -> Box<dyn Engine>;
+}
+
+/// Whether a trip is still under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trip {
+    /// A call of the first chain without a report is running, and has been for this long.
+    Running(Duration),
+    /// Nothing is running. Chains without a report were not begun, and may be handed over again.
+    Ended,
+}
+
+/// Runs calls on one core, in order.
+///
+/// A trip runs a prefix of its calls. It may end early, even inside a chain, and always does after
+/// a failure; but of two trips in a row with the same first call, one reports on it. Every method of one trip must be given the same chains, less any
+/// that [`Engine::recall`] has released.
+///
+/// An engine's processes end with the thread that started them, which only a trip with a function
+/// that is not [resident](Engine::is_resident) does.
+pub trait Engine: Send {
+    /// Whether a call of `function` would start without loading anything.
+    fn is_resident(&self, function: &Function) -> bool;
+
+    /// Begins a trip. The one before must have ended.
+    fn start(&mut self, chains: &[Chain]);
+
+    /// Waits until the trip ends or `patience` runs out, and adds a report for each chain that has
+    /// stopped. Ends a call that is past its deadline.
+    fn wait(&mut self, chains: &[Chain], patience: Duration, reports: &mut Vec<Report>) -> Trip;
+
+    /// Lets no further call start, and gives the number of chains that the trip still needs.
+    fn recall(&mut self, chains: &[Chain]) -> usize;
+
+    /// Cancels the call that the last [`Engine::wait`] found running, if it still is.
+    fn abort(&mut self);
+
+    /// Gives back memory that an idle engine has no use for.
+    fn rest(&mut self);
+
+    /// Runs a whole trip.
+    fn run(&mut self, chains: &[Chain]) -> Vec<Report> {
+        let mut reports = Vec::new();
+        self.start(chains);
+        while self.wait(chains, Duration::from_millis(5), &mut reports) != Trip::Ended {}
+        reports
+    }
+}
+
+/// A backend's name and the way to try it.
+pub(crate) type Candidate = (&'static str, fn() -> Result<Arc<dyn Backend>, String>);

@@ -1,0 +1,140 @@
+//! Why a call failed, in words that its author can act on.
+
+use dandelion_abi::fault::{Cause, Fault};
+use dandelion_abi::tables::low_half;
+use dandelion_data::units::{Size, Span};
+use dandelion_memory_domains::Image;
+
+use crate::Function;
+
+/// A call that gave no outputs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// Who or what is to blame.
+    pub kind: FailureKind,
+    /// What happened, as the rest of a sentence that begins with the function's name.
+    pub detail: String,
+    /// The end of its standard error.
+    pub stderr: String,
+}
+
+/// Who or what is to blame for a [`Failure`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// The function ended with this exit code.
+    Exit(i32),
+    /// The function broke a rule.
+    Fault(Cause),
+    /// The call needed more than the function's memory limit.
+    OutOfMemory,
+    /// The call ran past the function's deadline.
+    Timeout,
+    /// The call was cancelled.
+    Cancelled,
+    /// The process that ran it was lost, perhaps through no fault of this call. It is pure, so it
+    /// can be tried again.
+    Lost,
+    /// The worker could not load the function or start an engine.
+    Host,
+}
+
+/// Why the worker stops a running call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Deadline,
+    Cancel,
+}
+
+impl Failure {
+    fn new(kind: FailureKind, detail: String) -> Box<Self> {
+        Box::new(Self { kind, detail, stderr: String::new() })
+    }
+
+    pub(crate) fn host(reason: impl std::fmt::Display) -> Box<Self> {
+        Self::new(FailureKind::Host, format!("could not be started: {reason}"))
+    }
+
+    pub(crate) fn lost(reason: impl std::fmt::Display) -> Box<Self> {
+        Self::new(FailureKind::Lost, format!("brought down the process that ran it ({reason})"))
+    }
+
+    pub(crate) fn stopped(stop: Stop, function: &Function) -> Box<Self> {
+        match stop {
+            Stop::Cancel => Self::new(FailureKind::Cancelled, "was cancelled".into()),
+            Stop::Deadline => Self::new(
+                FailureKind::Timeout,
+                format!(
+                    "did not finish within {}; look for an endless loop, or raise its `timeout`",
+                    Span(function.timeout())
+                ),
+            ),
+        }
+    }
+
+    pub(crate) fn fault(fault: Fault, image: &Image) -> Box<Self> {
+        let Fault { cause, value, instruction } = fault;
+        let memory = Size::of(image.layout().memory);
+        let place = |address: usize| match image.link_address(address) {
+            Some(linked) => format!("{linked:#x} in its binary"),
+            None => format!("{address:#x}"),
+        };
+        let out_of_memory =
+            |what| Self::new(FailureKind::OutOfMemory, format!("{what}; raise its `memory`"));
+        let what = match cause {
+            Cause::Exit => {
+                let code = low_half(value).cast_signed();
+                let hint = if code == -1 {
+                    ", which is also what it is if the function never sets it"
+                } else {
+                    ""
+                };
+                return Self::new(
+                    FailureKind::Exit(code),
+                    format!("exited with code {code}{hint}"),
+                );
+            }
+            Cause::HeapFull => return out_of_memory(format!("used up its {memory} of memory")),
+            Cause::InputsTooLarge => {
+                let room = image.layout().heap().range().len();
+                return out_of_memory(format!(
+                    "was given inputs that take {value} bytes, and has room for {room} in its {memory} of memory"
+                ));
+            }
+            Cause::OutputsTooLarge => {
+                return out_of_memory(format!("gave outputs larger than its {memory} of memory"));
+            }
+            Cause::ForgedOutput => {
+                format!("gave an output that reaches outside its memory, from {}", place(value))
+            }
+            Cause::OutputName => "gave an output whose name is not UTF-8".into(),
+            Cause::Read => format!("read from {}, outside its memory", place(value)),
+            Cause::Write => format!("wrote to {}, outside its writable memory", place(value)),
+            Cause::Jump => format!("jumped to {}, outside its code", place(value)),
+            Cause::StackOverflow => format!(
+                "overflowed its stack of {}; look for endless recursion, or move large arrays to the heap",
+                Size::of(value)
+            ),
+            Cause::SystemCall => format!(
+                "made system call {value}, which a pure function cannot; leave I/O to the composition"
+            ),
+            Cause::Signal => match i32::try_from(value) {
+                Ok(libc::SIGILL) => "ran an illegal instruction, or aborted".into(),
+                Ok(libc::SIGFPE) => "divided by zero, or overflowed a division".into(),
+                Ok(libc::SIGTRAP) => "hit a breakpoint".into(),
+                _ => {
+                    "ran a privileged instruction, or used an invalid or misaligned address".into()
+                }
+            },
+            Cause::Gate => "jumped into the engine, other than to its exit".into(),
+            Cause::Interrupted => "was interrupted by a signal".into(),
+        };
+        let at =
+            image.link_address(instruction).map(|linked| format!(" (instruction at {linked:#x})"));
+        Self::new(FailureKind::Fault(cause), what + &at.unwrap_or_default())
+    }
+
+    pub(crate) fn with_stderr(mut self: Box<Self>, stderr: &[u8]) -> Box<Self> {
+        self.stderr = String::from_utf8_lossy(stderr).into();
+        self
+    }
+}

@@ -1,0 +1,131 @@
+//! A function as engines see it: where its code is, how it is called, how long it tends to take.
+
+use std::fmt::Debug;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use dandelion_data::Bytes;
+use dandelion_memory_domains::{Binary, BinaryError, Image, ImageError};
+use parking_lot::Mutex;
+
+use crate::{Facts, Failure, Interface};
+
+/// Where a function's binary is kept while it is not loaded.
+pub trait Code: Debug + Send + Sync {
+    /// The binary.
+    fn read(&self) -> io::Result<Bytes>;
+
+    /// A hash of the binary. It picks the function's addresses.
+    fn fingerprint(&self) -> usize;
+}
+
+/// Why a binary cannot be a function with the settings given.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidFunction {
+    /// The file is at fault.
+    #[error(transparent)]
+    Binary(#[from] BinaryError),
+    /// The settings are.
+    #[error(transparent)]
+    Image(#[from] ImageError),
+}
+
+/// Finds now every reason why `binary` would not load, and gives what backends choose by.
+pub fn inspect(binary: &[u8], interface: &Interface) -> Result<Facts, InvalidFunction> {
+    let binary = Binary::parse(binary)?;
+    Image::check(&binary, interface)?;
+    Ok(binary.facts())
+}
+
+/// One version of a function. It takes next to no memory unless an engine has it resident.
+#[derive(Debug)]
+pub struct Function {
+    id: u64,
+    code: Arc<dyn Code>,
+    interface: Interface,
+    timeout: Duration,
+    /// Owned by resident contexts, so that it is freed with the last of them.
+    image: Mutex<Weak<Image>>,
+    /// In nanoseconds; 0 until a call has been timed.
+    estimate: AtomicU64,
+}
+
+impl Function {
+    /// A function whose calls may each take `timeout`.
+    pub fn new(code: Arc<dyn Code>, interface: Interface, timeout: Duration) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        Self { id, code, interface, timeout, image: Mutex::default(), estimate: AtomicU64::new(0) }
+    }
+
+    /// The same function as no engine has seen it, to be read from its file again.
+    pub fn cold(&self) -> Self {
+        let cold = Self::new(self.code.clone(), self.interface.clone(), self.timeout);
+        cold.estimate.store(self.estimate.load(Relaxed), Relaxed);
+        cold
+    }
+
+    /// How it is called.
+    pub fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    /// How long a call may take.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    /// How long the next call is likely to take at most, once there is anything to go by.
+    pub fn estimate(&self) -> Option<Duration> {
+        Some(self.estimate.load(Relaxed))
+            .filter(|&nanoseconds| nanoseconds > 0)
+            .map(Duration::from_nanos)
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Takes note that a call has run for `elapsed`. The estimate rises at once and falls slowly,
+    /// since a long call in a batch of short ones costs more than the reverse.
+    pub(crate) fn observe(&self, elapsed: Duration) {
+        let (old, new) =
+            (self.estimate.load(Relaxed), u64::try_from(elapsed.as_nanos()).unwrap_or(u64::MAX));
+        // Every engine reads this, so it is written only when it is well off.
+        if new / 3 > old / 2 {
+            self.estimate.store(new, Relaxed);
+        } else if new < old / 2 {
+            self.estimate.store(old - old / 4, Relaxed);
+        }
+    }
+
+    /// Its image, loaded now unless an engine already has it.
+    pub(crate) fn image(&self) -> Result<Arc<Image>, Box<Failure>> {
+        let mut shared = self.image.lock();
+        if let Some(image) = shared.upgrade() {
+            return Ok(image);
+        }
+        let bytes = self.code.read().map_err(Failure::host)?;
+        let binary = Binary::parse(&bytes).map_err(Failure::host)?;
+        let image = Image::load(&binary, &self.interface, self.code.fingerprint())
+            .map_err(Failure::host)?;
+        let image = Arc::new(image);
+        *shared = Arc::downgrade(&image);
+        Ok(image)
+    }
+}
+
+/// A binary that is simply kept in memory.
+impl Code for Bytes {
+    fn read(&self) -> io::Result<Bytes> {
+        Ok(self.clone())
+    }
+
+    fn fingerprint(&self) -> usize {
+        self.iter().fold(self.len(), |hash, &byte| {
+            (hash.rotate_left(5) ^ usize::from(byte)).wrapping_mul(0x517C_C1B7_2722_0A95)
+        })
+    }
+}

@@ -1,0 +1,34 @@
+//! Compute drivers: engines that run untrusted functions, one call at a time, to completion.
+//!
+//! A [`Backend`] makes [`Engine`]s. An engine is handed [`Chain`]s of calls, many in one trip, and
+//! gives a [`Report`] for each. It keeps the contexts of recent functions resident.
+//!
+//! | Backend | Boundary | Holds |
+//! |---|---|---|
+//! | `mpk` | protection keys, inside one engine process | position-independent code |
+//! | `mmu` | a process for each function | any static binary |
+//!
+//! No function ever shares an address space with the worker. The programs that they do share one
+//! with are in `engines/`.
+
+mod call;
+mod engine;
+mod failure;
+mod function;
+mod mmu;
+mod mpk;
+mod probe;
+mod process;
+mod residents;
+
+pub use call::{Call, Chain, Input, Outputs, Record, Report};
+pub use dandelion_abi::fault::Cause;
+pub use dandelion_memory_domains::{Facts, Interface};
+pub use engine::{Backend, Engine, Trip};
+pub use failure::{Failure, FailureKind};
+pub use function::{Code, Function, InvalidFunction, inspect};
+pub use probe::{BACKENDS, Unavailable, probe};
+
+/// The `mpk` engine's executable, for tests that attack it.
+#[doc(hidden)]
+pub const MPK_ENGINE: &[u8] = mpk::PROGRAM;

@@ -1,0 +1,114 @@
+//! The worker's end of a seccomp filter that turns system calls into notifications.
+
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+use std::{io, mem, ptr};
+
+/// Makes the two sides hand one core back and forth, which is faster than waking another.
+const SYNC_WAKE_UP: libc::c_ulong = 1;
+
+pub(super) struct Listener(OwnedFd);
+
+/// A system call that a process is waiting in.
+pub(super) struct Notification {
+    pub id: u64,
+    pub number: i32,
+    pub address: usize,
+    pub arguments: [usize; 6],
+}
+
+impl Listener {
+    /// Receives a listener and one word from `socket`.
+    pub fn receive(socket: &UnixStream) -> io::Result<(Self, usize)> {
+        #[repr(C)]
+        struct Control(libc::cmsghdr, libc::c_int);
+        let mut word = 0usize;
+        let mut payload =
+            libc::iovec { iov_base: (&raw mut word).cast(), iov_len: size_of::<usize>() };
+        // SAFETY: zeros are a valid value of both.
+        let (mut message, mut control): (libc::msghdr, Control) = unsafe { mem::zeroed() };
+        (message.msg_iov, message.msg_iovlen) = (&raw mut payload, 1);
+        (message.msg_control, message.msg_controllen) =
+            ((&raw mut control).cast(), size_of::<Control>());
+        // SAFETY: `message` points to buffers of the lengths that it states.
+        retry(|| unsafe {
+            libc::recvmsg(socket.as_raw_fd(), &raw mut message, libc::MSG_CMSG_CLOEXEC) as i64
+        })?;
+        if (control.0.cmsg_level, control.0.cmsg_type) != (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
+            return Err(io::Error::other("no descriptor arrived; check `ulimit -n`"));
+        }
+        // SAFETY: the kernel has just installed this descriptor, for us alone.
+        let listener = Self(unsafe { OwnedFd::from_raw_fd(control.1) });
+        // SAFETY: takes a plain number. Before Linux 6.6 it fails, and calls are only slower.
+        unsafe {
+            libc::ioctl(listener.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP)
+        };
+        Ok((listener, word))
+    }
+
+    /// The next notification, if one comes within `patience`.
+    pub fn next(&self, patience: Duration) -> io::Result<Option<Notification>> {
+        let mut poll = libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        let timeout = libc::timespec {
+            tv_sec: patience.as_secs().try_into().unwrap_or(libc::time_t::MAX),
+            tv_nsec: patience.subsec_nanos().into(),
+        };
+        // SAFETY: one valid `pollfd`, a valid time-out, and no signal mask.
+        if retry(|| {
+            unsafe { libc::ppoll(&raw mut poll, 1, &raw const timeout, ptr::null()) }.into()
+        })? == 0
+        {
+            return Ok(None);
+        }
+        if poll.revents & libc::POLLIN == 0 {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        // SAFETY: zeros are a valid value, and what the kernel asks for.
+        let mut raw: libc::seccomp_notif = unsafe { mem::zeroed() };
+        // SAFETY: the request takes that structure. After `POLLIN` it does not block.
+        retry(|| {
+            unsafe { libc::ioctl(poll.fd, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut raw) }.into()
+        })?;
+        let word = |value: u64| usize::from_ne_bytes(value.to_ne_bytes());
+        let libc::seccomp_data { nr: number, instruction_pointer, args, .. } = raw.data;
+        Ok(Some(Notification {
+            id: raw.id,
+            number,
+            address: word(instruction_pointer),
+            arguments: args.map(word),
+        }))
+    }
+
+    /// Makes a notified call return `value`, without the kernel running it.
+    pub fn answer(&self, id: u64, value: i64) -> io::Result<()> {
+        self.send(libc::seccomp_notif_resp { id, val: value, error: 0, flags: 0 })
+    }
+
+    /// Lets the kernel run a notified call. Sound only for calls whose arguments are all in registers.
+    pub fn permit(&self, id: u64) -> io::Result<()> {
+        const CONTINUE: u32 = 1;
+        self.send(libc::seccomp_notif_resp { id, val: 0, error: 0, flags: CONTINUE })
+    }
+
+    fn send(&self, response: libc::seccomp_notif_resp) -> io::Result<()> {
+        // SAFETY: the request takes that structure.
+        retry(|| {
+            unsafe {
+                libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response)
+            }
+            .into()
+        })
+        .map(drop)
+    }
+}
+
+fn retry(mut call: impl FnMut() -> i64) -> io::Result<i64> {
+    loop {
+        match (call(), io::Error::last_os_error()) {
+            (-1, error) if error.kind() == io::ErrorKind::Interrupted => {}
+            (-1, error) => return Err(error),
+            (result, _) => return Ok(result),
+        }
+    }
+}

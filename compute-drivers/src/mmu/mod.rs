@@ -1,0 +1,46 @@
+//! The `mmu` backend: a process for each function and engine, kept apart by page tables.
+//!
+//! Nothing in such a process can be trusted to stop or to clean up. So the worker resets, fills and
+//! reads the context from outside, while the process waits in a seccomp notification.
+
+mod driver;
+#[expect(unsafe_code, reason = "wraps the system calls of seccomp notifications")]
+mod listener;
+#[expect(unsafe_code, reason = "shares memory with the function's process")]
+mod sandbox;
+
+use std::sync::Arc;
+
+use crate::process::Program;
+use crate::{Backend, Engine, Facts};
+
+pub(crate) const NAME: &str = "mmu";
+const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mmu"));
+
+/// What every sandbox is made from.
+struct Template {
+    program: Program,
+    /// Whether a function could leave something in the protection-key register.
+    has_keys: bool,
+}
+
+struct Mmu(Arc<Template>);
+
+pub(crate) fn backend() -> Result<Arc<dyn Backend>, String> {
+    let program = Program::new(c"dandelion-mmu", PROGRAM).map_err(|error| error.to_string())?;
+    Ok(Arc::new(Mmu(Arc::new(Template { program, has_keys: crate::mpk::has_keys() }))))
+}
+
+impl Backend for Mmu {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn objection(&self, _: &Facts) -> Option<String> {
+        None
+    }
+
+    fn engine(&self, budget: usize) -> Box<dyn Engine> {
+        Box::new(driver::Driver::new(self.0.clone(), budget))
+    }
+}

@@ -1,0 +1,241 @@
+//! One function's process, and the worker's view of its memory.
+//!
+//! Invariant: the worker touches the shared memory only while it holds an unanswered notification
+//! from the stub. The process has one thread, and that thread is then waiting in the kernel. Should
+//! a signal from outside wake it, it runs nothing but the stub, and the answer fails.
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, slice};
+
+use dandelion_abi::fault::Fault;
+use dandelion_abi::x86::mmu::{
+    CLEAN_STATE, CONTROL, ERRAND, ERRAND_COUNT, ERRANDS, NOTIFIED_AT, REGISTERS, RESET_KEYS,
+    RETURNED, SETUP, STACK, TRAPPED, VECTOR_STATE,
+};
+use dandelion_abi::x86::{ENGINE, EXIT, MXCSR, MXCSR_OFFSET, Registers, SHARED};
+use dandelion_abi::{PAGE, write_words};
+use dandelion_data::Set;
+use dandelion_memory_domains::trap::{Trap, Verdict};
+use dandelion_memory_domains::{Context, Grant, Image, Mapping, MemoryFile, Wear, pool_file};
+
+use super::Template;
+use super::listener::{Listener, Notification};
+use crate::call::{Collector, borrow};
+use crate::process::Process;
+use crate::{Cause, Outputs};
+
+/// How long a new process may take to get ready, on a machine under any load.
+const START_UP: Duration = Duration::from_secs(10);
+
+/// The kernel's memory for a process.
+const KERNEL_BYTES: usize = 128 << 10;
+
+const MAX_ERRANDS: usize = (SETUP - ERRANDS) / ERRAND;
+
+/// A system call's number and arguments.
+type Errand = [usize; 4];
+
+pub(super) struct Sandbox {
+    // In this order, so that the process is gone before the memory and the image are.
+    process: Process,
+    listener: Listener,
+    memory: Memory,
+    /// The notification that the process is waiting in, if the worker holds one.
+    held: Option<u64>,
+    /// The system calls that the stub is to make before the function goes on, last first.
+    errands: Vec<Errand>,
+    answer: i64,
+}
+
+struct Memory {
+    context: Context,
+    shared: Mapping,
+    _image_mapping: Mapping,
+    image: Arc<Image>,
+}
+
+/// How a call stands.
+pub(super) enum Status {
+    Running,
+    Ended(Result<Outputs, Fault>),
+}
+
+impl Sandbox {
+    pub fn start(template: &Template, image: Arc<Image>) -> io::Result<Self> {
+        let (file, memory) = Memory::new(image)?;
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(START_UP))?;
+        let mut process = template.program.spawn(&file, OwnedFd::from(theirs).into())?;
+        let ready = Listener::receive(&socket).and_then(|(listener, end)| {
+            let first = listener.next(START_UP)?.ok_or(io::ErrorKind::TimedOut)?;
+            Ok((listener, end, first.id))
+        });
+        let (listener, end, id) =
+            ready.map_err(|error| process.ending_soon().map_or(error, io::Error::other))?;
+        // With the set-up code goes the only instruction that the filter lets through.
+        let errands = vec![errand(libc::SYS_munmap, ENGINE + PAGE..end, 0)];
+        let answer = if template.has_keys { RESET_KEYS } else { 0 };
+        Ok(Self { process, listener, memory, held: Some(id), errands, answer })
+    }
+
+    pub fn image(&self) -> &Image {
+        &self.memory.image
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        // Writable contents are there twice: in the image, and as this process's copy.
+        2 * self.image().addresses().len()
+            + self.memory.context.resident_bytes()
+            + CONTROL
+            + KERNEL_BYTES
+    }
+
+    /// Makes the context pristine. A sandbox in the middle of a call cannot be, and is stale.
+    pub fn reset(&mut self) -> Wear {
+        if self.held.is_some() { self.memory.context.reset() } else { Wear::Stale }
+    }
+
+    /// Starts a call, right after a [`Self::reset`].
+    pub fn begin<'a>(
+        &mut self,
+        inputs: impl Iterator<Item = &'a Set> + Clone,
+    ) -> io::Result<Status> {
+        self.control()?.fill(0);
+        write_words(&mut self.control()?[CLEAN_STATE + MXCSR_OFFSET..], [MXCSR]);
+        let (context, sets) = (&mut self.memory.context, inputs.map(|set| set.iter().map(borrow)));
+        let prepared = context.prepare(sets, EXIT, &mut grant(&mut self.errands));
+        let entry = context.layout().entry;
+        match prepared {
+            Ok(stack_pointer) => {
+                self.resume(Registers::at_entry(entry, stack_pointer), SHARED + CLEAN_STATE)
+            }
+            Err(fault) => Ok(Status::Ended(Err(fault))),
+        }
+    }
+
+    /// Deals with what the process does next, if it does anything within `patience`. After an error
+    /// the sandbox is of no more use.
+    pub fn step(&mut self, patience: Duration) -> io::Result<Status> {
+        let notification = self.listener.next(patience);
+        let Some(notification) = notification
+            .map_err(|error| self.process.ending_soon().map_or(error, io::Error::other))?
+        else {
+            return self
+                .process
+                .ending()
+                .map_or(Ok(Status::Running), |ending| Err(io::Error::other(ending)));
+        };
+        let Notification { id, number, address, arguments: [a, b, c, d, e, _] } = notification;
+        if address != NOTIFIED_AT {
+            return Err(io::Error::other("it called from outside its stub"));
+        }
+        if let Some(errand) = self.errands.pop() {
+            // The function has not run since the errand was written, so this is never its doing.
+            return match errand == [number.cast_unsigned() as usize, a, b, c] {
+                true => self.listener.permit(id).map(|()| Status::Running),
+                false => Err(io::Error::other("it did not start cleanly")),
+            };
+        }
+        self.held = Some(id);
+        let trap = Trap::read(&self.control()?[STACK..], SHARED + STACK, [a, b, c, d, e]);
+        let context = &mut self.memory.context;
+        let verdict = match (number, trap) {
+            (RETURNED, _) => Verdict::Exit,
+            (TRAPPED, Some(mut trap)) => {
+                let verdict = trap.judge(context, &mut grant(&mut self.errands));
+                if verdict == Verdict::Resume {
+                    return self.resume(trap.registers, trap.vector_state);
+                }
+                verdict
+            }
+            _ => Verdict::Fail(Cause::Gate.with(0)),
+        };
+        let mut collector = Collector::default();
+        Ok(Status::Ended(match verdict {
+            Verdict::Fail(fault) => Err(fault),
+            // What is opened only to be read is granted when the function first touches it.
+            Verdict::Exit | Verdict::Resume => {
+                context.collect(&mut collector, &mut |_, _| {}).map(|()| collector.outputs)
+            }
+        }))
+    }
+
+    /// The end of the function's standard error. A running call is ended for it.
+    pub fn stderr(&mut self) -> &[u8] {
+        if self.held.is_none() {
+            self.process.end();
+        }
+        self.memory.context.stderr(&mut |_, _| {})
+    }
+
+    fn resume(&mut self, registers: Registers, vector_state: usize) -> io::Result<Status> {
+        let errands = std::mem::take(&mut self.errands);
+        let control = self.control()?;
+        write_words(&mut control[REGISTERS..], registers.0);
+        write_words(&mut control[VECTOR_STATE..], [vector_state]);
+        write_words(&mut control[ERRAND_COUNT..], [errands.len()]);
+        for (index, &errand) in errands.iter().enumerate() {
+            write_words(&mut control[ERRANDS + index * ERRAND..], errand);
+        }
+        self.errands = errands;
+        let id = self.held.take().unwrap_or_default();
+        self.listener.answer(id, self.answer).map(|()| Status::Running)
+    }
+
+    fn control(&mut self) -> io::Result<&mut [u8]> {
+        self.held.ok_or_else(|| io::Error::other("it is still running"))?;
+        // SAFETY: the mapping begins with the control area, and the process is waiting.
+        Ok(unsafe { slice::from_raw_parts_mut(self.memory.shared.start().as_ptr(), CONTROL) })
+    }
+}
+
+impl Memory {
+    /// The file that the process maps, and the worker's view of it.
+    fn new(image: Arc<Image>) -> io::Result<(MemoryFile, Self)> {
+        let (pool, layout) = (pool_file()?, image.layout());
+        let span = layout.span();
+        let file = MemoryFile::new(c"dandelion-context", CONTROL + span.len())?;
+        let setup = [std::process::id() as usize, image.addresses().start, image.addresses().len()];
+        file.write_all_at(setup.map(usize::to_le_bytes).as_flattened(), SETUP as u64)?;
+
+        let image_mapping = pool.map(image.file_range(), libc::PROT_READ)?;
+        // SAFETY: the mapping has that length, and an image never changes while it is held.
+        let pristine = unsafe {
+            slice::from_raw_parts(image_mapping.start().as_ptr(), image.file_range().len())
+        };
+        let mut shared = file.map(0..CONTROL + span.len(), libc::PROT_READ | libc::PROT_WRITE)?;
+        for segment in layout.segments().iter().filter(|segment| segment.contents != 0) {
+            let (offset, len) = (CONTROL + segment.start - span.start, segment.range().len());
+            if segment.is_writable() {
+                file.write_all_at(&pristine[segment.contents..][..len], offset as u64)?;
+            } else {
+                let start = image.file_range().start + segment.contents;
+                pool.map_over(start..start + len, &mut shared, offset)?;
+            }
+        }
+        // SAFETY: both mappings and the image live as long as the context. Each segment now equals
+        // the image and is mapped with all the rights it can have. For the rest, see the invariant.
+        let context = unsafe {
+            Context::new(image_mapping.start().cast(), shared.start().as_ptr().add(CONTROL))
+        };
+        Ok((file, Self { context, shared, _image_mapping: image_mapping, image }))
+    }
+}
+
+/// Only the process can change its own rights. A grant that does not fit is made at the first fault.
+fn grant(errands: &mut Vec<Errand>) -> impl Grant {
+    |range, rights| {
+        if errands.len() < MAX_ERRANDS {
+            errands.push(errand(libc::SYS_mprotect, range, rights));
+        }
+    }
+}
+
+fn errand(number: libc::c_long, range: Range<usize>, rights: usize) -> Errand {
+    [usize::from_ne_bytes(number.to_ne_bytes()), range.start, range.len(), rights]
+}

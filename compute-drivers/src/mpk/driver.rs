@@ -1,0 +1,251 @@
+//! Sees one trip through: replies become reports, and a call that overstays is stopped.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use dandelion_abi::fault::Fault;
+use dandelion_abi::wire::Reader;
+use dandelion_abi::x86::mpk::REPLY_WORDS;
+use dandelion_abi::{Sink, WORD};
+
+use super::channel::{Channel, Clock};
+use super::request::Contexts;
+use crate::call::Collector;
+use crate::failure::Stop;
+use crate::process::Program;
+use crate::{Cause, Chain, Engine, Failure, Function, Record, Report, Trip};
+
+/// How long an engine has to heed an interrupt, or to unload contexts, before it is killed.
+const GRACE: Duration = Duration::from_millis(100);
+
+pub(super) struct Driver {
+    program: Arc<Program>,
+    clock: Clock,
+    /// `None` until first needed, and after the process is lost.
+    channel: Option<Channel>,
+    contexts: Contexts,
+    trip: Progress,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// How many calls the engine may still get to, those that have replied included.
+    calls: usize,
+    is_recalled: bool,
+    /// How many calls have replied, and how long their replies are.
+    replied: usize,
+    read: usize,
+    /// The chain that is under way, its report so far, and where its latest outputs lie.
+    chain: usize,
+    report: Report,
+    outputs: std::ops::Range<usize>,
+    /// Which call was last seen running, and when first.
+    seen: Option<(usize, Instant)>,
+    /// Why the running call has been interrupted, and when.
+    stopping: Option<(Stop, Instant)>,
+    has_heeded: bool,
+}
+
+impl Driver {
+    pub fn new(program: Arc<Program>, clock: Clock, budget: usize) -> Self {
+        Self {
+            program,
+            clock,
+            channel: None,
+            contexts: Contexts::new(budget),
+            trip: Progress::default(),
+        }
+    }
+
+    /// Reads the new replies. Gives `None` if one makes no sense.
+    fn harvest(&mut self, chains: &[Chain], reports: &mut Vec<Report>) -> Option<()> {
+        let (replies, trip) = (self.channel.as_ref()?.replies(), &mut self.trip);
+        let mut unread = Reader(replies.get(trip.read..)?);
+        while let Some([cause, value, instruction, ticks, open_bytes, stderr_len, outputs_len]) =
+            unread.words()
+        {
+            unread.bytes(outputs_len)?;
+            let stderr = unread.bytes(stderr_len)?;
+            let chain = chains.get(trip.chain)?;
+            let function = &chain.get(trip.report.records.len())?.function;
+            let image = self.contexts.resize(function, open_bytes)?;
+            let elapsed = self.clock.duration(ticks);
+            function.observe(elapsed);
+            if cause == 0 {
+                trip.report.records.push(Record::new(elapsed, stderr));
+                trip.outputs =
+                    trip.read + REPLY_WORDS * WORD..trip.read + REPLY_WORDS * WORD + outputs_len;
+            } else {
+                let failure = match (Cause::from_number(cause)?, trip.stopping) {
+                    (Cause::Interrupted, Some((stop, _))) => {
+                        trip.has_heeded = true;
+                        Failure::stopped(stop, function)
+                    }
+                    (cause, _) => Failure::fault(Fault { cause, value, instruction }, image),
+                };
+                trip.report.failure = Some(failure.with_stderr(stderr));
+            }
+            trip.replied += 1;
+            trip.read = replies.len() - unread.0.len();
+            if cause != 0 || trip.report.records.len() == chain.len() {
+                reports.push(trip.close_chain(replies));
+            }
+        }
+        Some(())
+    }
+
+    /// Ends the trip, and the chain that is under way with `failure`.
+    fn end(&mut self, failure: Option<Box<Failure>>, reports: &mut Vec<Report>) -> Trip {
+        let trip = &mut self.trip;
+        trip.report.failure = trip.report.failure.take().or(failure);
+        if trip.report.failure.is_some() || !trip.report.records.is_empty() {
+            reports.push(trip.close_chain(self.channel.as_ref().map_or(&[], Channel::replies)));
+        }
+        Trip::Ended
+    }
+
+    /// Ends the trip and the engine process. The call that was running, if any, is to blame.
+    fn give_up(&mut self, chains: &[Chain], reason: &str, reports: &mut Vec<Report>) -> Trip {
+        let failure = self.running(chains).map(|function| match self.trip.stopping {
+            Some((stop, _))
+                if self.trip.seen.is_some_and(|(call, _)| call == self.trip.replied) =>
+            {
+                Failure::stopped(stop, function)
+            }
+            _ => Failure::lost(reason),
+        });
+        self.end(failure, reports);
+        self.lose_engine();
+        Trip::Ended
+    }
+
+    fn lose_engine(&mut self) {
+        self.channel = None;
+        self.contexts.clear();
+    }
+
+    /// The function of the first call without a reply, if the engine may get to it.
+    fn running<'a>(&self, chains: &'a [Chain]) -> Option<&'a Function> {
+        let call = chains.get(self.trip.chain)?.get(self.trip.report.records.len())?;
+        (self.trip.replied < self.trip.calls).then_some(&call.function)
+    }
+
+    fn close_trip(&mut self) {
+        if let (Some(channel), false) = (&self.channel, self.trip.is_recalled) {
+            // Counting the first call even if the engine is too slow to start, so that it gets a report.
+            self.trip.calls = channel.recall().max(1).min(self.trip.calls);
+            self.trip.is_recalled = true;
+        }
+    }
+
+    /// Interrupts the call that was last seen running, unless the engine has moved on.
+    fn stop(&mut self, stop: Stop) {
+        self.close_trip();
+        let trip = &mut self.trip;
+        if let (Some(channel), Some((call, _)), None) =
+            (&mut self.channel, trip.seen, trip.stopping)
+            && trip.calls == call + 1
+        {
+            trip.stopping = Some((stop, Instant::now()));
+            channel.interrupt();
+        }
+    }
+}
+
+impl Progress {
+    fn close_chain(&mut self, replies: &[u8]) -> Report {
+        let mut outputs =
+            Reader(replies.get(std::mem::take(&mut self.outputs)).unwrap_or_default());
+        let mut collector = Collector::default();
+        while let Some(items) = outputs.set() {
+            items.for_each(|item| collector.item(item));
+            collector.end_set();
+        }
+        self.chain += 1;
+        Report { outputs: collector.outputs, ..std::mem::take(&mut self.report) }
+    }
+}
+
+impl Engine for Driver {
+    fn is_resident(&self, function: &Function) -> bool {
+        self.contexts.contains(function)
+    }
+
+    fn start(&mut self, chains: &[Chain]) {
+        self.trip = Progress::default();
+        let channel = match self.channel.take().map_or_else(|| Channel::open(&self.program), Ok) {
+            Ok(channel) => self.channel.insert(channel),
+            Err(error) => return self.trip.report.failure = Some(Failure::host(error)),
+        };
+        channel.send(|buffer| {
+            let encoded = self.contexts.encode(chains, buffer);
+            (self.trip.calls, self.trip.report.failure) = (encoded.calls, encoded.failure);
+            encoded.len
+        });
+    }
+
+    fn wait(&mut self, chains: &[Chain], patience: Duration, reports: &mut Vec<Report>) -> Trip {
+        let Some(channel) = &mut self.channel else { return self.end(None, reports) };
+        let has_ended = channel.listen(patience);
+        // Before the harvest, so that no reply comes after it.
+        let ending = if has_ended { None } else { channel.ending() };
+        if self.harvest(chains, reports).is_none() {
+            return self.give_up(chains, "its replies made no sense", reports);
+        }
+        if let Some(ending) = ending {
+            return self.give_up(chains, &ending, reports);
+        }
+        match self.trip.stopping {
+            // An interrupt that no call has taken could hit the next one.
+            Some((_, since))
+                if has_ended && !self.trip.has_heeded || !has_ended && since.elapsed() > GRACE =>
+            {
+                return self.give_up(chains, "it did not answer", reports);
+            }
+            _ if has_ended => return self.end(None, reports),
+            _ => {}
+        }
+
+        // The engine does not read the clock for us, so a call's time counts from its first sighting.
+        let (now, replied) = (Instant::now(), self.trip.replied);
+        let seen =
+            self.trip.seen.filter(|&(call, _)| call == replied || self.trip.stopping.is_some());
+        let elapsed = now - self.trip.seen.insert(seen.unwrap_or((replied, now))).1;
+        match self.running(chains) {
+            Some(function) if elapsed >= function.timeout() => self.stop(Stop::Deadline),
+            Some(function) if function.estimate() < Some(elapsed) => function.observe(elapsed),
+            None if elapsed > 10 * GRACE => {
+                return self.give_up(chains, "it did not answer", reports);
+            }
+            _ => {}
+        }
+        Trip::Running(elapsed)
+    }
+
+    fn recall(&mut self, chains: &[Chain]) -> usize {
+        // Recalled before its first call, a trip would get nowhere.
+        if self.channel.as_ref().is_some_and(|channel| channel.claimed() > 0) {
+            self.close_trip();
+        }
+        let mut calls = 0;
+        let begun = chains.iter().take_while(|chain| {
+            calls += chain.len();
+            calls - chain.len() < self.trip.calls
+        });
+        begun.count().max(1)
+    }
+
+    fn abort(&mut self) {
+        self.stop(Stop::Cancel);
+    }
+
+    fn rest(&mut self) {
+        if self.channel.as_mut().is_some_and(|channel| channel.ending().is_some()) {
+            self.lose_engine();
+        }
+        if self.channel.is_some() && self.contexts.shrink() {
+            self.run(&[]);
+        }
+        self.channel.iter_mut().for_each(Channel::rest);
+    }
+}

@@ -1,0 +1,110 @@
+//! Starts an embedded engine program, with nothing of the worker's but what it is handed.
+
+use std::ffi::CStr;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use dandelion_abi::x86::Refusal;
+use dandelion_memory_domains::{MemoryFile, pool_file};
+
+/// An engine's executable, in a file of its own in memory.
+pub(crate) struct Program {
+    name: &'static CStr,
+    file: MemoryFile,
+}
+
+/// A running engine program, killed and reaped when dropped.
+pub(crate) struct Process(Child);
+
+impl Program {
+    pub fn new(name: &'static CStr, bytes: &[u8]) -> io::Result<Self> {
+        let file = MemoryFile::new(name, 0)?;
+        (&*file).write_all(bytes)?;
+        Ok(Self { name, file })
+    }
+
+    /// The three standard descriptors carry what the program needs. That keeps to `posix_spawn`,
+    /// which does not copy the worker's page tables.
+    pub fn spawn(&self, shared: &MemoryFile, third: Stdio) -> io::Result<Process> {
+        Command::new(format!("/proc/self/fd/{}", self.file.as_raw_fd()))
+            .arg0(&*self.name.to_string_lossy())
+            .env_clear()
+            // Out of reach of the terminal's Ctrl-C, so that the worker can drain.
+            .process_group(0)
+            .stdin(shared.try_clone()?)
+            .stdout(pool_file()?.try_clone()?)
+            .stderr(third)
+            .spawn()
+            .map(Process)
+            .map_err(|error| {
+                io::Error::new(
+                    error.kind(),
+                    format!("cannot start an engine from /proc/self/fd: {error}"),
+                )
+            })
+    }
+}
+
+impl Process {
+    /// It stays this process's until `self` is dropped or [`Self::ending`] gives something.
+    pub fn id(&self) -> u32 {
+        self.0.id()
+    }
+
+    /// Kills it, and waits until it is gone.
+    pub fn end(&mut self) {
+        // Either fails only if it has been reaped already.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+
+    /// How it ended, if it has.
+    pub fn ending(&mut self) -> Option<String> {
+        self.0
+            .try_wait()
+            .map_or_else(|error| Some(error.to_string()), |status| status.map(describe))
+    }
+
+    /// How it ended, when there are signs that it is ending.
+    pub fn ending_soon(&mut self) -> Option<String> {
+        (0..200).find_map(|_| {
+            self.ending().or_else(|| {
+                std::thread::sleep(Duration::from_micros(100));
+                None
+            })
+        })
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+fn describe(status: ExitStatus) -> String {
+    let refusal = status.code().and_then(|code| Refusal::from_number(code.try_into().ok()?));
+    let text = match refusal {
+        Some(Refusal::Detach) => "it could not detach from the worker, which needs Linux 5.9",
+        Some(Refusal::Unmap) => "it could not unmap the vDSO, which this kernel may seal",
+        Some(Refusal::Map) => "it could not map memory; check `ulimit -v` and vm.max_map_count",
+        Some(Refusal::Signals) => "it could not set up a signal stack",
+        Some(Refusal::Keys) => "the kernel or a container's policy gives it no protection keys",
+        Some(Refusal::Dispatch) => {
+            "the kernel has no syscall user dispatch, which needs Linux 5.11"
+        }
+        Some(Refusal::Seccomp) => "it could not install its seccomp filter",
+        Some(Refusal::StraySignal) => "it got a signal between calls",
+        Some(Refusal::Bug) => "it failed an internal check",
+        None => {
+            return status.signal().map_or_else(
+                || status.to_string(),
+                |signal| format!("it was killed by signal {signal}"),
+            );
+        }
+    };
+    text.into()
+}

@@ -1,0 +1,96 @@
+//! The contexts that one engine keeps between calls, least recently used first to go.
+
+use std::sync::{Arc, Weak};
+
+use lru::LruCache;
+
+use crate::Function;
+
+pub(crate) struct Residents<T> {
+    entries: LruCache<u64, Entry<T>>,
+    bytes: usize,
+    budget: usize,
+    capacity: usize,
+}
+
+struct Entry<T> {
+    context: T,
+    bytes: usize,
+    function: Weak<Function>,
+}
+
+impl<T> Residents<T> {
+    /// Room for `capacity` contexts that take `budget` bytes in all.
+    pub fn new(budget: usize, capacity: usize) -> Self {
+        Self { entries: LruCache::unbounded(), bytes: 0, budget, capacity }
+    }
+
+    pub fn contains(&self, function: &Function) -> bool {
+        self.entries.contains(&function.id())
+    }
+
+    /// The context of `function`, which now counts as just used.
+    pub fn get(&mut self, function: &Function) -> Option<&mut T> {
+        self.entries.get_mut(&function.id()).map(|entry| &mut entry.context)
+    }
+
+    pub fn insert(&mut self, function: &Arc<Function>, context: T, bytes: usize) -> &mut T {
+        self.remove(function);
+        self.bytes += bytes;
+        let entry = Entry { context, bytes, function: Arc::downgrade(function) };
+        &mut self.entries.get_or_insert_mut(function.id(), || entry).context
+    }
+
+    /// Records what the context of `function` takes now, and gives that context.
+    pub fn resize(&mut self, function: &Function, bytes: impl FnOnce(&T) -> usize) -> Option<&T> {
+        let entry = self.entries.peek_mut(&function.id())?;
+        let bytes = bytes(&entry.context);
+        self.bytes = self.bytes - std::mem::replace(&mut entry.bytes, bytes) + bytes;
+        Some(&entry.context)
+    }
+
+    pub fn remove(&mut self, function: &Function) {
+        self.take(function.id());
+    }
+
+    /// Takes out a context if there are too many, or they take too much. The last one stays, so that
+    /// a function larger than the budget is not loaded anew for each call.
+    pub fn excess(&mut self) -> Option<T> {
+        let (&oldest, entry) = self.entries.peek_lru()?;
+        let is_over = self.entries.len() > self.capacity
+            || self.bytes > self.budget && self.entries.len() > 1;
+        if is_over || entry.function.strong_count() == 0 { self.take(oldest) } else { None }
+    }
+
+    /// Takes out the context used last, if nothing can call its function any more.
+    pub fn abandoned(&mut self) -> Option<T> {
+        let (&newest, entry) = self.entries.peek_mru()?;
+        if entry.function.strong_count() == 0 { self.take(newest) } else { None }
+    }
+
+    /// Takes out all that an idle engine should not keep.
+    pub fn needless(&mut self) -> Vec<T> {
+        let is_needless =
+            |entry: &Entry<T>| entry.function.strong_count() == 0 || entry.bytes > self.budget;
+        let ids: Vec<u64> = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| is_needless(entry))
+            .map(|(&id, _)| id)
+            .collect();
+        let mut contexts: Vec<T> = ids.into_iter().filter_map(|id| self.take(id)).collect();
+        contexts.extend(std::iter::from_fn(|| self.excess()));
+        contexts
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.bytes = 0;
+    }
+
+    fn take(&mut self, id: u64) -> Option<T> {
+        let entry = self.entries.pop(&id)?;
+        self.bytes -= entry.bytes;
+        Some(entry.context)
+    }
+}

@@ -1,0 +1,294 @@
+//! One instance of an image, and the record of what has been touched in it.
+//!
+//! Invariant: outside its open chunks a context equals its image. The engine upholds it by letting
+//! a function write only what has been passed to a [`Grant`], and read only that and the segments
+//! that have contents. [`Context::reset`] can then make it pristine without asking the function.
+
+use core::ops::Range;
+use core::ptr::NonNull;
+use core::slice;
+
+use dandelion_abi::layout::{Layout, Segment};
+
+use crate::chunks::{Chunks, MAX_CHUNKS};
+
+/// Makes whole pages of a context readable and writable, with the rights of their segment.
+pub trait Grant: FnMut(Range<usize>, usize) {}
+
+impl<F: FnMut(Range<usize>, usize)> Grant for F {}
+
+/// Whether a context is still worth keeping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Wear {
+    /// Its open chunks are mostly in use.
+    Fit,
+    /// Checking chunks that calls no longer use has cost more than a new context would.
+    Stale,
+}
+
+/// Up to this size, open chunks are restored without a look at whether they changed.
+const SMALL: usize = 64 << 10;
+
+/// A byte of a new context costs about this many times as much to fault in as to check.
+const FAULT_COST: usize = 32;
+
+/// What a new context costs beyond its bytes, in the same unit.
+const SETUP_COST: usize = 16 << 20;
+
+/// One instance of an image.
+#[derive(Debug)]
+pub struct Context {
+    image: NonNull<Layout>,
+    /// Where address 0 of the function would be seen by this process.
+    origin: *mut u8,
+    open: [u64; MAX_CHUNKS / 64],
+    open_bytes: usize,
+    /// Bytes checked in vain since calls last used most of what is open.
+    waste: usize,
+}
+
+// SAFETY: a context has sole use of the memory that it points to, from whichever thread.
+unsafe impl Send for Context {}
+
+/// Addresses that [`Context::admit`] has found readable.
+#[derive(Clone, Copy)]
+pub(crate) struct Admitted {
+    start: usize,
+    len: usize,
+}
+
+impl Context {
+    /// A context whose first byte this process sees at `view`.
+    ///
+    /// # Safety
+    ///
+    /// For as long as the context lives:
+    /// 1. `image` must point to a whole image, as the worker builds them, that does not change.
+    /// 2. Each segment must be mapped at its distance from `view` and start out equal to the image.
+    ///    During a method call, segments with contents must be readable, and what was passed to a
+    ///    [`Grant`] readable and writable.
+    /// 3. Nothing else, the function included, may use that memory while the context is borrowed.
+    pub unsafe fn new(image: NonNull<Layout>, view: *mut u8) -> Self {
+        // SAFETY: contract 1.
+        let start = unsafe { image.as_ref() }.span().start;
+        Self { image, origin: view.wrapping_sub(start), open: [0; _], open_bytes: 0, waste: 0 }
+    }
+
+    /// What lies where.
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        // SAFETY: contract 1 of `new`.
+        unsafe { self.image.as_ref() }
+    }
+
+    /// The memory that this context holds beyond its image.
+    #[inline]
+    pub fn resident_bytes(&self) -> usize {
+        self.open_bytes
+    }
+
+    /// Opens the chunk at `address` after the function has faulted on it. Gives `false` if the
+    /// function has no business writing there.
+    pub fn touch(&mut self, address: usize, grant: &mut impl Grant) -> bool {
+        let Some(segment) = self.segment_at(address).filter(Segment::is_writable) else {
+            return false;
+        };
+        let chunks = Chunks::of(self.layout(), &segment);
+        self.mark(&segment, &chunks, chunks.index(address));
+        // Even if it was marked before: an engine may put off a grant until it is needed.
+        grant(chunks.range(chunks.index(address)), segment.rights);
+        true
+    }
+
+    /// Passes every open chunk to `grant` again, neighbours together.
+    pub fn regrant(&self, grant: &mut impl Grant) {
+        for segment in self.layout().segments().iter().filter(|segment| segment.is_writable()) {
+            let mut run = 0..0;
+            self.each_open(segment, |chunk| join(&mut run, chunk, segment.rights, grant));
+            join(&mut run, 0..0, segment.rights, grant);
+        }
+    }
+
+    /// Makes the context equal to its image again.
+    #[inline]
+    pub fn reset(&mut self) -> Wear {
+        let look_first = self.open_bytes > SMALL;
+        let mut unchanged = 0;
+        for segment in self.layout().segments().iter().filter(|segment| segment.is_writable()) {
+            self.each_open(segment, |chunk| {
+                // SAFETY: the chunk is open, and `&mut self` rules out any other borrow of it.
+                let memory = unsafe { self.memory(chunk.start, chunk.len()) };
+                let contents = (segment.contents != 0).then(|| {
+                    self.image(segment.contents + (chunk.start - segment.start), chunk.len())
+                });
+                match contents {
+                    Some(contents) if look_first && memory == contents => unchanged += chunk.len(),
+                    None if look_first && is_zero(memory) => unchanged += chunk.len(),
+                    Some(contents) => memory.copy_from_slice(contents),
+                    None => memory.fill(0),
+                }
+            });
+        }
+        let used = self.open_bytes - unchanged;
+        self.waste = if unchanged > used + SMALL { self.waste + unchanged } else { 0 };
+        if self.waste > SETUP_COST + FAULT_COST * used { Wear::Stale } else { Wear::Fit }
+    }
+
+    /// Checks that `len` bytes at `start`, both chosen by the function, lie in the context.
+    #[inline]
+    pub(crate) fn admit(
+        &mut self,
+        start: usize,
+        len: usize,
+        grant: &mut impl Grant,
+    ) -> Option<Admitted> {
+        self.open(start..start.checked_add(len)?, false, grant)?;
+        Some(Admitted { start, len })
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self, Admitted { start, len }: Admitted) -> &[u8] {
+        if len == 0 {
+            return &[];
+        }
+        // SAFETY: `admit` found each byte in a segment with contents or in an open chunk, and
+        // chunks never close.
+        unsafe { slice::from_raw_parts(self.origin.wrapping_add(start), len) }
+    }
+
+    /// The `len` bytes at `start`, if the function may write them, and the names of its sets.
+    #[inline]
+    pub(crate) fn bytes_mut(
+        &mut self,
+        start: usize,
+        len: usize,
+        grant: &mut impl Grant,
+    ) -> Option<(&mut [u8], &[u8])> {
+        self.open(start..start.checked_add(len).filter(|_| len > 0)?, true, grant)?;
+        // SAFETY: each byte has just been opened, and `&mut self` rules out any other borrow.
+        let memory = unsafe { self.memory(start, len) };
+        Some((memory, self.image(size_of::<Layout>(), self.layout().names_len)))
+    }
+
+    /// Opens what must be open before `range` can be read, or written.
+    #[inline]
+    fn open(&mut self, mut range: Range<usize>, write: bool, grant: &mut impl Grant) -> Option<()> {
+        while !range.is_empty() {
+            let segment = self.segment_at(range.start).filter(|s| s.is_writable() || !write)?;
+            let end = range.end.min(segment.end);
+            if write || segment.contents == 0 {
+                let chunks = Chunks::of(self.layout(), &segment);
+                let (first, last) = (chunks.index(range.start), chunks.index(end - 1));
+                if first != last || !self.is_open(segment.first_chunk + first) {
+                    self.open_chunks(
+                        &segment,
+                        &chunks,
+                        first.min(last)..first.max(last) + 1,
+                        grant,
+                    );
+                }
+            }
+            range.start = end;
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn open_chunks(
+        &mut self,
+        segment: &Segment,
+        chunks: &Chunks,
+        indices: Range<usize>,
+        grant: &mut impl Grant,
+    ) {
+        let mut run = 0..0;
+        for index in indices {
+            if self.mark(segment, chunks, index) {
+                join(&mut run, chunks.range(index), segment.rights, grant);
+            }
+        }
+        join(&mut run, 0..0, segment.rights, grant);
+    }
+
+    /// Records a chunk as open. Gives `false` if it was already.
+    fn mark(&mut self, segment: &Segment, chunks: &Chunks, index: usize) -> bool {
+        let number = segment.first_chunk + index;
+        let is_new = !self.is_open(number);
+        if is_new {
+            self.open[number / 64] |= 1 << (number % 64);
+            self.open_bytes += chunks.range(index).len();
+        }
+        is_new
+    }
+
+    #[inline]
+    fn is_open(&self, number: usize) -> bool {
+        self.open[number / 64] >> (number % 64) & 1 == 1
+    }
+
+    #[inline]
+    fn each_open(&self, segment: &Segment, mut visit: impl FnMut(Range<usize>)) {
+        let chunks = Chunks::of(self.layout(), segment);
+        let (mut number, end) = (segment.first_chunk, segment.first_chunk + chunks.count());
+        while number < end {
+            match self.open[number / 64] >> (number % 64) {
+                0 => number = (number / 64 + 1) * 64,
+                bits => {
+                    number += bits.trailing_zeros() as usize;
+                    if number < end {
+                        visit(chunks.range(number - segment.first_chunk));
+                    }
+                    number += 1;
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn segment_at(&self, address: usize) -> Option<Segment> {
+        // From the end, where heap and stack are.
+        let segment = self.layout().segments().iter().rfind(|segment| segment.start <= address)?;
+        (address < segment.end).then_some(*segment)
+    }
+
+    /// Bytes of the image, at an offset and of a length that its layout gave.
+    #[inline]
+    fn image(&self, offset: usize, len: usize) -> &[u8] {
+        // SAFETY: contract 1 of `new`; a layout refers only to bytes of its own image.
+        unsafe { slice::from_raw_parts(self.image.as_ptr().cast::<u8>().add(offset), len) }
+    }
+
+    /// # Safety
+    ///
+    /// The bytes must lie in open chunks, and not be borrowed otherwise.
+    #[inline]
+    #[expect(clippy::mut_from_ref, reason = "the memory is not part of `self`")]
+    unsafe fn memory(&self, start: usize, len: usize) -> &mut [u8] {
+        // SAFETY: contracts 2 and 3 of `new`, and the caller's.
+        unsafe { slice::from_raw_parts_mut(self.origin.wrapping_add(start), len) }
+    }
+}
+
+/// Adds `next` to `run` if they are neighbours; otherwise grants `run` and starts over with `next`.
+fn join(run: &mut Range<usize>, next: Range<usize>, rights: usize, grant: &mut impl Grant) {
+    if run.end == next.start {
+        run.end = next.end;
+    } else if run.start == next.end && !next.is_empty() {
+        run.start = next.start;
+    } else {
+        let complete = core::mem::replace(run, next);
+        if !complete.is_empty() {
+            grant(complete, rights);
+        }
+    }
+}
+
+/// For whole pages. The inner loop has no exit, so that it is vectorised.
+fn is_zero(memory: &[u8]) -> bool {
+    memory
+        .as_chunks::<256>()
+        .0
+        .iter()
+        .all(|block| block.iter().fold(0, |all, byte| all | byte) == 0)
+}

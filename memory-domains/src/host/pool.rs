@@ -1,0 +1,108 @@
+//! The image pool: one sparse file in memory that holds every loaded image once, for all engines.
+//!
+//! An image's place in the file is also its place in each engine's address space, so a function's
+//! pointers are the same wherever it runs.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+
+use dandelion_abi::PAGE;
+use dandelion_abi::layout::ARENA;
+use parking_lot::Mutex;
+
+use super::MemoryFile;
+use crate::HUGE;
+
+/// The start and end of each lease.
+static LEASES: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+
+/// Unmapped addresses between two leases, so that running off a context faults.
+const GAP: usize = HUGE;
+
+/// Addresses in the arena, and the bytes of the pool at their start.
+#[derive(Debug)]
+pub(super) struct Lease {
+    start: usize,
+    filled: usize,
+}
+
+/// The pool's file.
+pub fn pool_file() -> io::Result<&'static MemoryFile> {
+    static FILE: OnceLock<MemoryFile> = OnceLock::new();
+    match FILE.get() {
+        Some(file) => Ok(file),
+        None => {
+            MemoryFile::new(c"dandelion-images", ARENA.len()).map(|new| FILE.get_or_init(|| new))
+        }
+    }
+}
+
+impl Lease {
+    /// Leases `len` addresses. The same `seed` gives the same ones whenever they are free, so that
+    /// a function which prints a pointer gives the same result after a restart.
+    pub fn new(len: usize, seed: usize) -> io::Result<Self> {
+        let preferred = ARENA.start + seed % (ARENA.len() / PAGE) * PAGE;
+        let mut leases = LEASES.lock();
+        let start = [preferred, ARENA.start]
+            .into_iter()
+            .find_map(|from| first_fit(&leases, from, len + GAP))
+            .ok_or_else(|| io::Error::other("too many functions are loaded at once"))?;
+        leases.insert(start, start + len + GAP);
+        Ok(Self { start, filled: 0 })
+    }
+
+    pub fn fill(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.filled = bytes.len();
+        pool_file()?.write_all_at(bytes, self.file_range().start as u64)
+    }
+
+    /// The addresses that have been filled.
+    pub fn addresses(&self) -> Range<usize> {
+        self.start..self.start + self.filled
+    }
+
+    pub fn file_range(&self) -> Range<usize> {
+        self.start - ARENA.start..self.start - ARENA.start + self.filled
+    }
+}
+
+fn first_fit(leases: &BTreeMap<usize, usize>, from: usize, len: usize) -> Option<usize> {
+    let mut start = leases.range(..from).next_back().map_or(from, |(_, &end)| end.max(from));
+    for (&next, &end) in leases.range(from..) {
+        if start + len <= next {
+            break;
+        }
+        start = end;
+    }
+    (start + len <= ARENA.end).then_some(start)
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Ok(file) = pool_file() {
+            file.discard(self.file_range());
+        }
+        LEASES.lock().remove(&self.start);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn leases_never_overlap_and_come_back_to_the_same_place() {
+        let (len, last_page) = (64 << 20, ARENA.len() / PAGE - 1);
+        for seed in [12_345_678, last_page] {
+            let (first, second) = (Lease::new(len, seed).unwrap(), Lease::new(len, seed).unwrap());
+            assert!(first.start.abs_diff(second.start) > len);
+            assert!(first.start.max(second.start) + len <= ARENA.end);
+            let place = first.start;
+            drop(first);
+            assert_eq!(Lease::new(len, seed).unwrap().start, place);
+        }
+    }
+}

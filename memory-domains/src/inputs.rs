@@ -1,0 +1,132 @@
+//! Lays out a call's inputs at the start of the heap: set tables, item table, names, data.
+
+use dandelion_abi::fault::{Cause, Fault};
+use dandelion_abi::tables::{DATA_ALIGNMENT, ItemEntry, SetEntry, SystemData};
+use dandelion_abi::{ItemRef, WORD, write_words};
+
+use crate::{Context, Grant};
+
+/// How far below the end of the stack a call starts.
+const STACK_TOP: usize = 32;
+
+/// The heap, being filled from two cursors: names after the tables, data after the names.
+struct Heap<'a> {
+    memory: &'a mut [u8],
+    start: usize,
+    next_name: usize,
+    next_data: usize,
+}
+
+impl Context {
+    /// Readies a pristine context for a call on `sets`, one for each input, that ends by jumping to
+    /// `exit`. Gives the stack pointer to start with.
+    #[inline]
+    pub fn prepare<'a, S>(
+        &mut self,
+        sets: impl Iterator<Item = S> + Clone,
+        exit: usize,
+        grant: &mut impl Grant,
+    ) -> Result<usize, Fault>
+    where
+        S: Iterator<Item = ItemRef<'a>>,
+    {
+        let layout = self.layout();
+        let (input_count, output_count) = (layout.input_count, layout.output_count);
+        let (heap, system_data) = (layout.heap().range(), layout.system_data);
+        let stack_pointer = layout.stack().end - STACK_TOP;
+
+        let (mut items, mut names, mut data) = (0, layout.names_len, 0);
+        for set in sets.clone() {
+            for item in set {
+                items += 1;
+                names += item.name.len();
+                data += item.data.len().next_multiple_of(DATA_ALIGNMENT);
+            }
+        }
+        let output_sets = (input_count + 1) * SetEntry::SIZE;
+        let input_items = output_sets + (output_count + 1) * SetEntry::SIZE;
+        let next_name = input_items + items * ItemEntry::SIZE;
+        let next_data = (next_name + names).next_multiple_of(DATA_ALIGNMENT);
+        let size = next_data + data;
+        let too_large = Cause::InputsTooLarge.with(size);
+        if size > heap.len() {
+            return Err(too_large);
+        }
+
+        let (memory, mut set_names) = self.bytes_mut(heap.start, size, grant).ok_or(too_large)?;
+        let mut next_set_name = || {
+            let len = set_names.split_off_first().map_or(0, |&len| len.into());
+            set_names.split_off(..len).unwrap_or_default()
+        };
+        let mut filled = Heap { memory, start: heap.start, next_name, next_data };
+        let mut first_item = 0;
+        for (index, set) in sets.enumerate() {
+            let mut end = first_item;
+            for item in set {
+                filled.item(input_items + end * ItemEntry::SIZE, item);
+                end += 1;
+            }
+            // Existing binaries tell an empty set by its missing name.
+            let name = next_set_name();
+            filled.set(
+                index * SetEntry::SIZE,
+                if end > first_item { name } else { &[] },
+                first_item,
+            );
+            first_item = end;
+        }
+        filled.set(input_count * SetEntry::SIZE, &[], first_item);
+        for index in 0..output_count {
+            filled.set(output_sets + index * SetEntry::SIZE, next_set_name(), 0);
+        }
+
+        let table = SystemData {
+            exit_code: u32::MAX as usize,
+            heap_start: heap.start + size,
+            heap_end: heap.end,
+            input_count,
+            input_sets: heap.start,
+            output_count,
+            output_sets: heap.start + output_sets,
+            input_items: heap.start + input_items,
+            output_items: 0,
+        };
+        // The loader has made sure of both places.
+        table.write(self.bytes_mut(system_data, SystemData::SIZE, grant).ok_or(too_large)?.0);
+        write_words(self.bytes_mut(stack_pointer, WORD, grant).ok_or(too_large)?.0, [exit]);
+        Ok(stack_pointer)
+    }
+}
+
+impl Heap<'_> {
+    #[inline]
+    fn set(&mut self, entry: usize, name: &[u8], first_item: usize) {
+        let set = SetEntry { name: self.name(name), name_len: name.len(), first_item };
+        set.write(&mut self.memory[entry..]);
+    }
+
+    #[inline]
+    fn item(&mut self, entry: usize, ItemRef { name, key, data }: ItemRef<'_>) {
+        let item = ItemEntry {
+            name: self.name(name),
+            name_len: name.len(),
+            data: self.start + self.next_data,
+            data_len: data.len(),
+            key: key as usize,
+        };
+        item.write(&mut self.memory[entry..]);
+        self.memory[self.next_data..][..data.len()].copy_from_slice(data);
+        self.next_data += data.len().next_multiple_of(DATA_ALIGNMENT);
+    }
+
+    /// Places a name and gives its address.
+    #[inline]
+    fn name(&mut self, name: &[u8]) -> usize {
+        if name.is_empty() {
+            return 0;
+        }
+        self.memory[self.next_name..][..name.len()].copy_from_slice(name);
+        self.next_name += name.len();
+        self.start + self.next_name - name.len()
+    }
+}

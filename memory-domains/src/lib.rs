@@ -1,0 +1,23 @@
+//! Contexts: one bounded region of memory for a call, pristine every time.
+//!
+//! The worker turns a [`Binary`] into an [`Image`] in a pool that all engines map. A [`Context`]
+//! is one instance of an image. It keeps track of what a function has touched, puts that back
+//! between calls, lays out inputs and checks outputs. How its bounds are enforced is up to the
+//! engine; the code here is the same for all of them, and needs no operating system.
+
+#![cfg_attr(not(feature = "std"), no_std)]
+
+mod chunks;
+#[expect(unsafe_code, reason = "a context is memory that a function also uses")]
+mod context;
+mod inputs;
+mod outputs;
+pub mod trap;
+
+pub use chunks::HUGE;
+pub use context::{Context, Grant, Wear};
+
+#[cfg(feature = "std")]
+mod host;
+#[cfg(feature = "std")]
+pub use host::*;

@@ -1,0 +1,88 @@
+//! Reads what a function left behind. All of it is hostile: each field is copied once, and each
+//! address is admitted before a byte of it is seen.
+
+use dandelion_abi::fault::{Cause, Fault};
+use dandelion_abi::tables::{
+    EXIT_OUT_OF_MEMORY, ItemEntry, STDERR_KEPT, STDERR_SIZE, SetEntry, SystemData, low_half,
+};
+use dandelion_abi::{ItemRef, Sink, read_words};
+
+use crate::context::Admitted;
+use crate::{Context, Grant};
+
+/// What an output item counts for beyond its bytes. Entries may overlap, so without a total a small
+/// table could make the worker copy without end.
+const ITEM_COST: usize = 128;
+
+impl Context {
+    /// Passes the outputs of a call that has ended to `sink`, or says why it failed. In that case
+    /// what `sink` has received is to be thrown away.
+    #[inline]
+    pub fn collect(&mut self, sink: &mut impl Sink, grant: &mut impl Grant) -> Result<(), Fault> {
+        let system = self.entry(self.layout().system_data, 0, SystemData::read, grant)?;
+        match low_half(system.exit_code).cast_signed() {
+            code if self.layout().accepts(code) => {}
+            EXIT_OUT_OF_MEMORY => return Err(Cause::HeapFull.with(0)),
+            code => return Err(Cause::Exit.with(code.cast_unsigned() as usize)),
+        }
+
+        let mut room = self.layout().memory;
+        let mut first = self.entry(system.output_sets, 0, SetEntry::read, grant)?.first_item;
+        for next_set in 1..=self.layout().output_count {
+            let end = self.entry(system.output_sets, next_set, SetEntry::read, grant)?.first_item;
+            sink.begin_set(end.saturating_sub(first));
+            for index in first..end {
+                let item = self.entry(system.output_items, index, ItemEntry::read, grant)?;
+                let name = self.output(item.name, item.name_len, grant)?;
+                let data = self.output(item.data, item.data_len, grant)?;
+                let cost = ITEM_COST + item.name_len + item.data_len;
+                room = room.checked_sub(cost).ok_or(Cause::OutputsTooLarge.with(0))?;
+                let (name, data) = (self.bytes(name), self.bytes(data));
+                if !name.is_empty() && str::from_utf8(name).is_err() {
+                    return Err(Cause::OutputName.with(item.name));
+                }
+                sink.item(ItemRef { name, key: low_half(item.key), data });
+            }
+            sink.end_set();
+            first = end;
+        }
+        Ok(())
+    }
+
+    /// The end of what the function has written to standard error, however the call ended.
+    #[inline]
+    pub fn stderr(&mut self, grant: &mut impl Grant) -> &[u8] {
+        let symbol = Some(self.layout().stderr).filter(|&address| address != 0);
+        let text = symbol.and_then(|address| {
+            let fields = self.admit(address, STDERR_SIZE, grant)?;
+            let [start, len] = read_words(self.bytes(fields))?;
+            let kept = len.min(STDERR_KEPT);
+            self.admit(start.checked_add(len - kept)?, kept, grant)
+        });
+        text.map_or(&[], |text| self.bytes(text))
+    }
+
+    /// Copies entry `index` of the table at `table`.
+    #[inline]
+    fn entry<T>(
+        &mut self,
+        table: usize,
+        index: usize,
+        read: impl Fn(&[u8]) -> Option<T>,
+        grant: &mut impl Grant,
+    ) -> Result<T, Fault> {
+        let address = index.saturating_mul(size_of::<T>()).saturating_add(table);
+        let entry = self.output(address, size_of::<T>(), grant)?;
+        read(self.bytes(entry)).ok_or(Cause::ForgedOutput.with(address))
+    }
+
+    #[inline]
+    fn output(
+        &mut self,
+        address: usize,
+        len: usize,
+        grant: &mut impl Grant,
+    ) -> Result<Admitted, Fault> {
+        self.admit(address, len, grant).ok_or(Cause::ForgedOutput.with(address))
+    }
+}
