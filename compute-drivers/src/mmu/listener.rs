@@ -54,8 +54,8 @@ impl Listener {
             tv_sec: patience.as_secs().try_into().unwrap_or(libc::time_t::MAX),
             tv_nsec: patience.subsec_nanos().into(),
         };
-        // SAFETY: one valid `pollfd`, a valid time-out, and no signal mask.
         if retry(|| {
+            // SAFETY: one valid `pollfd`, a valid time-out, and no signal mask.
             unsafe { libc::ppoll(&raw mut poll, 1, &raw const timeout, ptr::null()) }.into()
         })? == 0
         {
@@ -66,8 +66,8 @@ impl Listener {
         }
         // SAFETY: zeros are a valid value, and what the kernel asks for.
         let mut raw: libc::seccomp_notif = unsafe { mem::zeroed() };
-        // SAFETY: the request takes that structure. After `POLLIN` it does not block.
         retry(|| {
+            // SAFETY: the request takes that structure. After `POLLIN` it does not block.
             unsafe { libc::ioctl(poll.fd, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut raw) }.into()
         })?;
         let word = |value: u64| usize::from_ne_bytes(value.to_ne_bytes());
@@ -92,8 +92,8 @@ impl Listener {
     }
 
     fn send(&self, response: libc::seccomp_notif_resp) -> io::Result<()> {
-        // SAFETY: the request takes that structure.
         retry(|| {
+            // SAFETY: the request takes that structure.
             unsafe {
                 libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response)
             }

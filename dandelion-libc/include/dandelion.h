@@ -1,0 +1,83 @@
+/*
+ * The interface of a bare Dandelion function: sets of items in, sets of items out, and a heap.
+ *
+ * Define dandelion_main and build with `dandelion cc`. Every call starts from the binary's initial
+ * state, so nothing needs freeing. There is no operating system; of the C library there are only
+ * memcpy, memmove, memset, memcmp, memchr and strlen.
+ *
+ * Sets are numbered from 0, in the order in which the function's inputs or outputs are declared.
+ * Asking for a set that is not declared fails the call.
+ */
+#ifndef DANDELION_H
+#define DANDELION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define DANDELION_NORETURN __attribute__((__noreturn__))
+
+/* Bytes with a name and a key. Neither the name nor the data ends in a NUL. */
+typedef struct {
+    const char *name; /* UTF-8; may be NULL if name_size is 0 */
+    size_t name_size;
+    void *data; /* an input's data is this call's own copy, aligned to 128 bytes */
+    size_t size;
+    uint32_t key;
+} dandelion_item;
+
+/* An ordered list of items. */
+typedef struct {
+    const dandelion_item *items;
+    size_t count;
+} dandelion_set;
+
+/* The function itself. Its result is the exit code: 0 for success. */
+int dandelion_main(void);
+
+/* How many input and output sets are declared. */
+size_t dandelion_input_count(void);
+size_t dandelion_output_count(void);
+
+/* An input set. */
+dandelion_set dandelion_input(size_t set);
+
+/* The only item of an input set. Fails the call if it has none, or several. */
+dandelion_item dandelion_input_item(size_t set);
+
+/*
+ * Adds an item to an output set, in any order of sets. Its name and data are read when the call
+ * ends, and are not copied unless they lie on the stack.
+ */
+void dandelion_output(size_t set, dandelion_item item);
+
+/* These add a copy, as an unnamed item with key 0: of bytes, of a string, or of a number in decimal. */
+void dandelion_output_bytes(size_t set, const void *data, size_t size);
+void dandelion_output_text(size_t set, const char *text);
+void dandelion_output_number(size_t set, int64_t number);
+
+/* Reads an item as a decimal number, with any white space around it. False if it is not one. */
+bool dandelion_parse_number(dandelion_item item, int64_t *number);
+
+/* Zeroed memory, aligned to 16 bytes. If there is not enough, the call ends with out_of_memory. */
+void *dandelion_alloc(size_t size);
+
+/* Adds to standard error, whose last 16 KiB are kept however the call ends. */
+void dandelion_log(const char *text);
+void dandelion_log_bytes(const void *data, size_t size);
+
+/* Ends the call with an exit code. */
+DANDELION_NORETURN void dandelion_exit(int code);
+
+/* Adds a line to standard error, and ends the call with exit code 1. */
+DANDELION_NORETURN void dandelion_fail(const char *message);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,152 @@
+//! Puts a dispatcher together.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dandelion_compute_drivers::{BACKENDS, Backend, probe};
+use dandelion_data::Budget;
+use dandelion_io_functions::IoFunction;
+
+use crate::dispatcher::Shared;
+use crate::limits::MAX_ENGINES;
+use crate::registry::Registry;
+use crate::scheduler::Scheduler;
+use crate::{Code, Dispatcher, Error};
+
+/// The settings of a [`Dispatcher`]. Each has a default.
+#[must_use]
+pub struct Builder {
+    backend: Option<String>,
+    engines: usize,
+    io_functions: Vec<Arc<dyn IoFunction>>,
+    data_dir: Option<PathBuf>,
+    code_budget: usize,
+    data_budget: usize,
+    max_runs: usize,
+    max_wait: Duration,
+}
+
+/// Whether a backend works on this machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BackendStatus {
+    /// Its name.
+    pub name: &'static str,
+    /// Why it does not work, if it does not.
+    pub problem: Option<String>,
+}
+
+/// Tries every backend of this build, fastest first, by running functions that misbehave on it.
+pub fn backends() -> Vec<BackendStatus> {
+    BACKENDS
+        .map(|name| BackendStatus { name, problem: probe(name).err().map(|error| error.reason) })
+        .into()
+}
+
+impl Builder {
+    pub(crate) fn new() -> Self {
+        Self {
+            backend: None,
+            engines: std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_ENGINES),
+            io_functions: Vec::new(),
+            data_dir: None,
+            code_budget: 1 << 30,
+            data_budget: 2 << 30,
+            max_runs: 4096,
+            max_wait: Duration::from_secs(10),
+        }
+    }
+
+    /// Uses only this backend. With `auto`, the default, each function gets the fastest that works
+    /// here and can hold it.
+    pub fn backend(mut self, name: &str) -> Self {
+        self.backend = (name != "auto").then(|| name.into());
+        self
+    }
+
+    /// How many calls run at once. By default, one for each core.
+    pub fn engines(mut self, count: usize) -> Self {
+        self.engines = count;
+        self
+    }
+
+    /// Adds I/O functions, such as those of [`io::standard`](crate::io::standard). By default there
+    /// are none.
+    pub fn io_functions(
+        mut self,
+        functions: impl IntoIterator<Item = Arc<dyn IoFunction>>,
+    ) -> Self {
+        self.io_functions.extend(functions);
+        self
+    }
+
+    /// Keeps registrations in this folder, and code on disk until it is called. By default nothing
+    /// is stored, and code stays in memory.
+    pub fn data_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.data_dir = Some(folder.into());
+        self
+    }
+
+    /// The bytes that loaded code and idle contexts may take. By default, 1 GiB.
+    pub fn code_budget(mut self, bytes: usize) -> Self {
+        self.code_budget = bytes;
+        self
+    }
+
+    /// The bytes that the items of all runs may take together. By default, 2 GiB.
+    pub fn data_budget(mut self, bytes: usize) -> Self {
+        self.data_budget = bytes;
+        self
+    }
+
+    /// How many runs may be under way before further ones are refused as overload. By default, 4096.
+    pub fn max_runs(mut self, count: usize) -> Self {
+        self.max_runs = count;
+        self
+    }
+
+    /// A run is refused as overload as soon as it looks set to wait this long for its first engine.
+    /// By default, 10 s.
+    pub fn max_wait(mut self, wait: Duration) -> Self {
+        self.max_wait = wait;
+        self
+    }
+
+    /// Checks the backends, reads the data folder and starts the engines' threads.
+    pub fn build(self) -> Result<Dispatcher, Error> {
+        if !(1..=MAX_ENGINES).contains(&self.engines) {
+            return Err(Error::new(
+                Code::InvalidRequest,
+                format!("the number of engines must lie between 1 and {MAX_ENGINES}"),
+            ));
+        }
+        let backends = self.working_backends()?;
+        let registry =
+            Registry::open(self.data_dir.as_deref(), backends.clone(), self.io_functions)?;
+        let scheduler = Scheduler::start(backends, self.engines, self.code_budget, self.max_wait)?;
+        Ok(Dispatcher(Arc::new(Shared {
+            registry,
+            scheduler,
+            budget: Budget::new(self.data_budget),
+            runs: Budget::new(self.max_runs),
+        })))
+    }
+
+    fn working_backends(&self) -> Result<Arc<[Arc<dyn Backend>]>, Error> {
+        let names = self.backend.as_deref().map_or(BACKENDS.into(), |name| vec![name]);
+        let (mut working, mut problems) = (Vec::new(), Vec::new());
+        for name in names {
+            match probe(name) {
+                Ok(backend) => working.push(backend),
+                Err(problem) => problems.push(problem.to_string()),
+            }
+        }
+        if working.is_empty() {
+            Err(Error::new(Code::Internal, problems.join("; ")))
+        } else {
+            Ok(working.into())
+        }
+    }
+}

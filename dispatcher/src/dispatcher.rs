@@ -1,0 +1,138 @@
+//! The handle through which everything is registered and invoked.
+
+use std::sync::Arc;
+
+use dandelion_data::{Budget, Bytes, Set};
+
+use crate::registry::{Change, Kind, Registry};
+use crate::scheduler::Scheduler;
+use crate::{
+    App, AppInfo, Builder, CompositionInfo, Error, FunctionConfig, FunctionInfo, Outcome, Target,
+};
+
+/// A registry of functions and compositions, and the engines that run them.
+///
+/// Clones share all of it. The engines stop when the last clone and [`Target`] is dropped.
+///
+/// Functions, compositions and I/O functions share one set of names. A change is checked whole and
+/// is on disk before its method returns. Runs that have begun keep the versions that they began with.
+#[derive(Clone)]
+pub struct Dispatcher(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub registry: Registry,
+    pub scheduler: Scheduler,
+    pub budget: Budget,
+    /// Counts runs, not bytes.
+    pub runs: Budget,
+}
+
+/// What a registration did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Registered {
+    /// The name is new.
+    Created,
+    /// The name had an earlier version.
+    Replaced,
+}
+
+impl Dispatcher {
+    /// The default settings, to change and then [build](Builder::build).
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    /// Runs a function or composition on the named input sets. Short for [`Self::target`] and
+    /// [`Target::invoke`].
+    pub async fn invoke<N: AsRef<str>>(
+        &self,
+        name: &str,
+        inputs: impl IntoIterator<Item = (N, Set)>,
+    ) -> Result<Outcome, Error> {
+        self.target(name)?.invoke(inputs).await
+    }
+
+    /// What `name` is now, together with all that it calls.
+    pub fn target(&self, name: &str) -> Result<Target, Error> {
+        Target::new(self.clone(), name)
+    }
+
+    /// Registers or replaces a function.
+    pub fn put_function(
+        &self,
+        name: &str,
+        binary: impl Into<Bytes>,
+        config: FunctionConfig,
+    ) -> Result<Registered, Error> {
+        let mut parts = App::default();
+        parts.add_function(name, binary, config);
+        self.0.registry.apply(Change::Put(parts))
+    }
+
+    /// Registers or replaces a composition. What it calls must exist, itself aside.
+    pub fn put_composition(&self, name: &str, text: impl Into<Bytes>) -> Result<Registered, Error> {
+        let mut parts = App::default();
+        parts.add_composition(name, text);
+        self.0.registry.apply(Change::Put(parts))
+    }
+
+    /// Registers or replaces an app. What its earlier version had, and this one has not, is removed.
+    pub fn put_app(&self, name: &str, app: App) -> Result<Registered, Error> {
+        self.0.registry.apply(Change::PutApp(name, app))
+    }
+
+    /// Removes a function that nothing calls.
+    pub fn delete_function(&self, name: &str) -> Result<(), Error> {
+        self.0.registry.apply(Change::Delete(Kind::Function, name)).map(drop)
+    }
+
+    /// Removes a composition that nothing else calls.
+    pub fn delete_composition(&self, name: &str) -> Result<(), Error> {
+        self.0.registry.apply(Change::Delete(Kind::Composition, name)).map(drop)
+    }
+
+    /// Removes all of an app, if nothing outside it calls into it.
+    pub fn delete_app(&self, name: &str) -> Result<(), Error> {
+        self.0.registry.apply(Change::DeleteApp(name)).map(drop)
+    }
+
+    /// Describes a function.
+    pub fn function(&self, name: &str) -> Result<FunctionInfo, Error> {
+        self.0.registry.catalog().function(name)
+    }
+
+    /// Describes a composition.
+    pub fn composition(&self, name: &str) -> Result<CompositionInfo, Error> {
+        self.0.registry.catalog().composition(name)
+    }
+
+    /// Describes an app.
+    pub fn app(&self, name: &str) -> Result<AppInfo, Error> {
+        self.0.registry.catalog().app(name)
+    }
+
+    /// Describes every function, by name.
+    pub fn functions(&self) -> Vec<FunctionInfo> {
+        self.0.registry.catalog().functions()
+    }
+
+    /// Describes every composition, by name.
+    pub fn compositions(&self) -> Vec<CompositionInfo> {
+        self.0.registry.catalog().compositions()
+    }
+
+    /// Describes every app, by name.
+    pub fn apps(&self) -> Vec<AppInfo> {
+        self.0.registry.catalog().apps()
+    }
+
+    /// The names of the backends in use, fastest first.
+    pub fn backends(&self) -> Vec<&'static str> {
+        self.0.registry.backends().iter().map(|backend| backend.name()).collect()
+    }
+
+    /// The budget that runs keep their items in, for a server to keep requests and replies in too.
+    pub fn data_budget(&self) -> &Budget {
+        &self.0.budget
+    }
+}

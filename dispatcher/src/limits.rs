@@ -1,0 +1,21 @@
+//! The fixed limits. Those that can be changed are set through [`Builder`](crate::Builder).
+
+use std::time::Duration;
+
+/// The most calls that one run may make, turns of loops included.
+pub const MAX_CALLS: usize = 10_000_000;
+
+/// How deeply compositions may call compositions.
+pub const MAX_DEPTH: usize = 256;
+
+/// The most I/O calls that one run has under way at once. Further ones wait.
+pub const MAX_IO_CALLS: usize = 4096;
+
+/// The longest `timeout` that a function may have.
+pub const MAX_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+
+/// The most functions and compositions that may be registered.
+pub const MAX_NAMES: usize = 100_000;
+
+/// The most engines.
+pub const MAX_ENGINES: usize = 1024;

@@ -1,0 +1,66 @@
+//! What a run gives back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dandelion_compute_drivers::Outputs;
+use dandelion_data::Set;
+use smallvec::SmallVec;
+
+use crate::registry::Entry;
+
+/// The outputs of a run that succeeded.
+#[derive(Clone)]
+pub struct Outcome {
+    pub(crate) entry: Arc<Entry>,
+    pub(crate) outputs: Outputs,
+    pub(crate) backends: SmallVec<[&'static str; 2]>,
+    pub(crate) steps: Vec<StepTime>,
+}
+
+/// All the calls that one place in a composition made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StepTime {
+    /// What was called.
+    pub function: String,
+    /// The composition and the line that called it, unless it was invoked directly.
+    pub caller: Option<(String, usize)>,
+    /// The backend that it ran on; `None` for an I/O function.
+    pub backend: Option<&'static str>,
+    /// How many calls there were.
+    pub calls: usize,
+    /// The sum of their times: on an engine, or waiting for I/O.
+    pub total: Duration,
+    /// The end of the standard error of the first call that wrote any.
+    pub stderr: Option<String>,
+}
+
+impl Outcome {
+    /// Every declared output with its name, in order.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (&str, &Set)> {
+        self.entry.outputs.iter().map(|port| port.name.as_str()).zip(&self.outputs)
+    }
+
+    /// The output called `name`.
+    pub fn output(&self, name: &str) -> Option<&Set> {
+        self.outputs().find(|&(output, _)| output == name).map(|(_, set)| set)
+    }
+
+    /// The backends that ran its calls, in the order of their first results.
+    pub fn backends(&self) -> &[&'static str] {
+        &self.backends
+    }
+
+    /// The time of each step, in the order of their first results. Empty unless the run was
+    /// [timed](crate::Target::timed).
+    pub fn steps(&self) -> &[StepTime] {
+        &self.steps
+    }
+}
+
+impl std::fmt::Debug for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_map().entries(self.outputs()).finish()
+    }
+}

@@ -1,0 +1,199 @@
+//! Works out the catalog that a change leads to, or why it must be refused.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use dandelion_compute_drivers::{Backend, Code as Binary, inspect};
+use dandelion_data::Bytes;
+use dandelion_store::Store;
+
+use super::catalog::{Catalog, check_name};
+use super::entry::{
+    Compute, Description, Entry, Kind, OnDisk, Placement, invalid_composition, invalid_function,
+};
+use crate::error::listed;
+use crate::limits::MAX_NAMES;
+use crate::{App, Code, Error, FunctionConfig, Port, Registered};
+
+/// Kept for I/O functions, so that a later release can add some without taking anybody's name.
+const RESERVED: &str = "system_";
+
+pub(crate) enum Change<'a> {
+    /// One function or composition.
+    Put(App),
+    PutApp(&'a str, App),
+    Delete(Kind, &'a str),
+    DeleteApp(&'a str),
+}
+
+pub(super) struct Next {
+    pub catalog: Catalog,
+    /// The names that were added, replaced or removed.
+    pub touched: BTreeSet<String>,
+    pub registered: Registered,
+}
+
+impl Change<'_> {
+    /// Binaries are written to `store`. If the change is refused, its next sweep removes them.
+    pub(super) fn apply_to(
+        self,
+        old: &Catalog,
+        backends: &[Arc<dyn Backend>],
+        mut store: Option<&mut Store>,
+    ) -> Result<Next, Error> {
+        let members = |app: &str| {
+            old.entries()
+                .filter(|entry| entry.app.as_deref() == Some(app))
+                .map(|entry| entry.name.clone())
+                .collect()
+        };
+        let (app, parts, mut touched): (_, _, BTreeSet<String>) = match self {
+            Self::Put(parts) => (None, parts, BTreeSet::new()),
+            Self::PutApp(name, parts) => {
+                (Some(name), parts, check_name(name).map(|()| members(name))?)
+            }
+            Self::Delete(kind, name) => {
+                (None, App::default(), [old.get_as(kind, name)?.name.clone()].into())
+            }
+            Self::DeleteApp(name) => (None, App::default(), old.app(name).map(|_| members(name))?),
+        };
+        check_names(old, app, &parts)?;
+        let existed = if app.is_some() {
+            !touched.is_empty()
+        } else {
+            parts.names().any(|name| old.get(name).is_some())
+        };
+
+        let mut catalog = old.clone();
+        touched.iter().for_each(|name| catalog.remove(name));
+        touched.extend(parts.names().map(String::from));
+        // Replacing one part of an app leaves it a part of that app.
+        let owner = |name: &str| app.map(String::from).or_else(|| old.get(name)?.app.clone());
+        for (name, binary, config) in &parts.functions {
+            let compute = admit(name, binary, config, backends, store.as_deref_mut())?;
+            catalog.insert(Entry::of_function(name, owner(name), compute));
+        }
+        let sources = parts.compositions.iter().map(|(name, text)| {
+            let source = dandelion_dsl::parse(text)
+                .map_err(|diagnostics| invalid_composition(name, &diagnostics))?;
+            Ok((name.as_str(), owner(name), source))
+        });
+        catalog.insert_compositions(sources.collect::<Result<_, Error>>()?);
+        parts
+            .names()
+            .filter_map(|name| catalog.get(name))
+            .try_for_each(|entry| entry.check_runnable())?;
+
+        check_callers(old, &catalog, &touched)?;
+        if catalog.len() > MAX_NAMES.max(old.len()) {
+            return Err(Error::new(
+                Code::LimitExceeded,
+                format!("more than {MAX_NAMES} names would be registered; delete some"),
+            ));
+        }
+        Ok(Next {
+            catalog,
+            touched,
+            registered: if existed { Registered::Replaced } else { Registered::Created },
+        })
+    }
+}
+
+fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Error> {
+    let invalid = |detail| Err(Error::new(Code::InvalidRequest, detail));
+    let conflict = |detail| Err(Error::new(Code::Conflict, detail));
+    if let (Some(app), None) = (app, parts.names().next()) {
+        return invalid(format!("the app `{app}` is empty; give it a function or a composition"));
+    }
+    let mut seen = BTreeSet::new();
+    for (index, name) in parts.names().enumerate() {
+        check_name(name)?;
+        if name.starts_with(RESERVED) {
+            return invalid(format!(
+                "names that begin with `{RESERVED}` are kept for I/O functions; rename `{name}`"
+            ));
+        } else if !seen.insert(name) {
+            return invalid(format!("two parts of the app are called `{name}`; rename one"));
+        }
+        let Some(entry) = old.get(name) else { continue };
+        let kind = if index < parts.functions.len() { Kind::Function } else { Kind::Composition };
+        match (app, entry.app.as_deref()) {
+            (Some(app), Some(owner)) if app == owner => {}
+            (Some(_), Some(owner)) => {
+                return conflict(format!(
+                    "`{name}` belongs to the app `{owner}`; rename it, or delete that app"
+                ));
+            }
+            _ if entry.kind() != kind => {
+                return conflict(format!(
+                    "`{name}` is already a {}; delete it, or choose another name",
+                    entry.kind().noun()
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn admit(
+    name: &str,
+    binary: &Bytes,
+    config: &FunctionConfig,
+    backends: &[Arc<dyn Backend>],
+    store: Option<&mut Store>,
+) -> Result<Compute, Error> {
+    config.check().map_err(|reason| invalid_function(name, reason))?;
+    let facts =
+        inspect(binary, &config.interface()).map_err(|reason| invalid_function(name, reason))?;
+    let placement = Placement::choose(name, config, &facts, backends)?;
+    let hash = blake3::hash(binary);
+    let code: Arc<dyn Binary> = match store {
+        Some(store) => Arc::new(OnDisk(store.code.put(hash, binary).map_err(Error::from_store)?)),
+        None => Arc::new(binary.clone()),
+    };
+    Ok(Compute::new(
+        config.clone(),
+        Description { hash, size: binary.len(), facts },
+        code,
+        Ok(placement),
+    ))
+}
+
+/// Compositions outside the change were checked against what is there now, and must stay right.
+fn check_callers(old: &Catalog, new: &Catalog, touched: &BTreeSet<String>) -> Result<(), Error> {
+    fn names(ports: &[Port]) -> impl Iterator<Item = &str> {
+        ports.iter().map(|port| port.name.as_str())
+    }
+    for name in touched {
+        let Some(before) = old.get(name) else { continue };
+        let (what, fix) = match new.get(name) {
+            None => ("removed", "delete or change those first"),
+            Some(after)
+                if names(&before.inputs).eq(names(&after.inputs))
+                    && names(&before.outputs).eq(names(&after.outputs)) =>
+            {
+                continue;
+            }
+            Some(_) => (
+                "given other inputs or outputs",
+                "use a new name, or deploy them together as an app",
+            ),
+        };
+        let calls_it = |entry: &&Entry| {
+            let plan = entry.composition().and_then(|composition| composition.plan.as_ref().ok());
+            plan.is_some_and(|plan| plan.graph.callees.contains(name))
+                && !touched.contains(&entry.name)
+        };
+        let callers: BTreeSet<&str> =
+            new.entries().filter(calls_it).map(|entry| entry.name.as_str()).collect();
+        if !callers.is_empty() {
+            let callers = listed(callers.into_iter().take(10));
+            return Err(Error::new(
+                Code::Conflict,
+                format!("`{name}` cannot be {what} while it is called by {callers}; {fix}"),
+            ));
+        }
+    }
+    Ok(())
+}

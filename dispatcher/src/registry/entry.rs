@@ -1,0 +1,209 @@
+//! What one name stands for.
+
+use std::io;
+use std::sync::Arc;
+
+use blake3::Hash;
+use dandelion_compute_drivers::{Backend, Code as Binary, Facts, Function};
+use dandelion_data::Bytes;
+use dandelion_dsl::{Diagnostics, Source};
+use dandelion_io_functions::IoFunction;
+use dandelion_store::CodeFile;
+
+use crate::error::{listed, quoted};
+use crate::run::Plan;
+use crate::{Code, Error, FunctionConfig, Port, Shape};
+
+pub(crate) struct Entry {
+    pub name: String,
+    /// The app that it belongs to.
+    pub app: Option<String>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub body: Body,
+}
+
+pub(crate) enum Body {
+    Function(Box<Compute>),
+    Composition(Box<Composition>),
+    Io(Arc<dyn IoFunction>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Function,
+    Composition,
+    Io,
+}
+
+pub(crate) struct Compute {
+    pub config: FunctionConfig,
+    pub binary: Description,
+    pub function: Arc<Function>,
+    /// An error only if it was registered on a worker with other backends.
+    pub placement: Result<Placement, Error>,
+}
+
+/// What is known of a binary without reading it.
+#[derive(Clone)]
+pub(crate) struct Description {
+    pub hash: Hash,
+    pub size: usize,
+    pub facts: Facts,
+}
+
+/// Which backend a function runs on.
+pub(crate) struct Placement {
+    pub index: usize,
+    pub name: &'static str,
+    /// Why not on a faster one.
+    pub note: Option<String>,
+}
+
+pub(crate) struct Composition {
+    pub text: String,
+    /// An error only if it was registered on a worker with other I/O functions.
+    pub plan: Result<Plan, Error>,
+}
+
+/// A binary in the data folder.
+#[derive(Debug)]
+pub(super) struct OnDisk(pub Arc<CodeFile>);
+
+impl Entry {
+    pub(super) fn of_function(name: &str, app: Option<String>, compute: Compute) -> Self {
+        let (inputs, outputs) = (sets(&compute.config.inputs), sets(&compute.config.outputs));
+        Self { name: name.into(), app, inputs, outputs, body: Body::Function(Box::new(compute)) }
+    }
+
+    pub(super) fn of_composition(
+        name: &str,
+        app: Option<String>,
+        source: &Source,
+        plan: Result<Plan, Error>,
+    ) -> Self {
+        let body = Body::Composition(Box::new(Composition { text: source.text().into(), plan }));
+        Self { name: name.into(), app, inputs: source.inputs(), outputs: source.outputs(), body }
+    }
+
+    pub(super) fn of_io(function: Arc<dyn IoFunction>) -> Self {
+        let (inputs, outputs) = (sets(function.inputs()), sets(function.outputs()));
+        Self { name: function.name().into(), app: None, inputs, outputs, body: Body::Io(function) }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.body {
+            Body::Function(_) => Kind::Function,
+            Body::Composition(_) => Kind::Composition,
+            Body::Io(_) => Kind::Io,
+        }
+    }
+
+    pub fn function(&self) -> Option<&Compute> {
+        if let Body::Function(compute) = &self.body { Some(compute) } else { None }
+    }
+
+    pub fn composition(&self) -> Option<&Composition> {
+        if let Body::Composition(composition) = &self.body { Some(composition) } else { None }
+    }
+
+    /// The index of a function's backend.
+    pub fn backend(&self) -> Option<usize> {
+        self.function()?.placement.as_ref().ok().map(|placement| placement.index)
+    }
+
+    pub fn plan(&self) -> Result<&Plan, Error> {
+        let not_one =
+            || Error::new(Code::Internal, format!("`{}` is not a composition", self.name));
+        self.composition().ok_or_else(not_one)?.plan.as_ref().map_err(Error::clone)
+    }
+
+    pub fn check_runnable(&self) -> Result<(), Error> {
+        let problem = match &self.body {
+            Body::Function(compute) => compute.placement.as_ref().err(),
+            Body::Composition(composition) => composition.plan.as_ref().err(),
+            Body::Io(_) => None,
+        };
+        problem.cloned().map_or(Ok(()), Err)
+    }
+}
+
+impl Kind {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Function => "function",
+            Self::Composition => "composition",
+            Self::Io => "built-in function",
+        }
+    }
+}
+
+impl Compute {
+    pub(super) fn new(
+        config: FunctionConfig,
+        binary: Description,
+        code: Arc<dyn Binary>,
+        placement: Result<Placement, Error>,
+    ) -> Self {
+        let function = Arc::new(Function::new(code, config.interface(), config.timeout));
+        Self { config, binary, function, placement }
+    }
+}
+
+impl Placement {
+    /// The first backend that can hold the function, of those that it may run on.
+    pub(super) fn choose(
+        name: &str,
+        config: &FunctionConfig,
+        facts: &Facts,
+        backends: &[Arc<dyn Backend>],
+    ) -> Result<Self, Error> {
+        let wanted = config.backend.as_deref().filter(|&wanted| wanted != "auto");
+        let mut objections = Vec::new();
+        for (index, backend) in backends.iter().enumerate() {
+            if wanted.is_none_or(|wanted| wanted == backend.name()) {
+                let Some(objection) = backend.objection(facts) else {
+                    let note = (!objections.is_empty()).then(|| objections.join("; "));
+                    return Ok(Self { index, name: backend.name(), note });
+                };
+                objections
+                    .push(format!("`{}` cannot hold it, because {objection}", backend.name()));
+            }
+        }
+        let reason = match wanted.filter(|_| objections.is_empty()) {
+            Some(wanted) => {
+                let have = listed(backends.iter().map(|backend| backend.name()));
+                format!(
+                    "it asks for the backend {}, and this worker has {have}; `dandelion doctor` shows what works here",
+                    quoted(wanted)
+                )
+            }
+            None => format!("{}; rebuild it, or use the backend `auto`", objections.join("; ")),
+        };
+        Err(invalid_function(name, reason))
+    }
+}
+
+impl Binary for OnDisk {
+    fn read(&self) -> io::Result<Bytes> {
+        self.0.read().map(Bytes::from)
+    }
+
+    fn fingerprint(&self) -> usize {
+        usize::from_le_bytes(self.0.hash().as_bytes().as_chunks().0[0])
+    }
+}
+
+pub(super) fn invalid_function(name: &str, reason: impl std::fmt::Display) -> Error {
+    Error::new(Code::InvalidFunction, format!("cannot use the function `{name}`: {reason}"))
+        .of_function(name)
+}
+
+pub(super) fn invalid_composition(name: &str, diagnostics: &Diagnostics) -> Error {
+    Error::new(Code::InvalidComposition, diagnostics.render(&format!("{name}.flow")))
+        .at(diagnostics.position())
+}
+
+fn sets(names: &[impl AsRef<str>]) -> Vec<Port> {
+    names.iter().map(|name| Port { name: name.as_ref().into(), shape: Shape::Set }).collect()
+}

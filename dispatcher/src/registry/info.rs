@@ -1,0 +1,137 @@
+//! Descriptions of what is registered.
+
+use std::collections::BTreeMap;
+
+use super::catalog::Catalog;
+use super::entry::{Entry, Kind};
+use crate::error::{quoted, suggestion};
+use crate::{Code, Error, FunctionConfig, Port};
+
+/// A registered function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FunctionInfo {
+    /// Its name.
+    pub name: String,
+    /// The app that it belongs to.
+    pub app: Option<String>,
+    /// Its settings.
+    pub config: FunctionConfig,
+    /// The BLAKE3 hash of its binary, in hex.
+    pub blake3: String,
+    /// The size of its binary.
+    pub size: usize,
+    /// The backend that it runs on; `None` if this worker has none that can hold it.
+    pub backend: Option<&'static str>,
+    /// Why it does not run on a faster backend, or on any.
+    pub note: Option<String>,
+}
+
+/// A registered composition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CompositionInfo {
+    /// Its name.
+    pub name: String,
+    /// The app that it belongs to.
+    pub app: Option<String>,
+    /// Its inputs, in order.
+    pub inputs: Vec<Port>,
+    /// Its outputs, in order.
+    pub outputs: Vec<Port>,
+    /// The names that it calls.
+    pub calls: Vec<String>,
+    /// Its text.
+    pub text: String,
+}
+
+/// A registered app.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AppInfo {
+    /// Its name.
+    pub name: String,
+    /// The names of its functions, sorted.
+    pub functions: Vec<String>,
+    /// The names of its compositions, sorted.
+    pub compositions: Vec<String>,
+}
+
+impl Catalog {
+    pub fn function(&self, name: &str) -> Result<FunctionInfo, Error> {
+        function(self.get_as(Kind::Function, name)?).ok_or_else(|| self.not_found("function", name))
+    }
+
+    pub fn composition(&self, name: &str) -> Result<CompositionInfo, Error> {
+        composition(self.get_as(Kind::Composition, name)?)
+            .ok_or_else(|| self.not_found("composition", name))
+    }
+
+    pub fn app(&self, name: &str) -> Result<AppInfo, Error> {
+        let apps = self.apps();
+        apps.iter().find(|app| app.name == name).cloned().ok_or_else(|| {
+            let hint = suggestion(name, apps.iter().map(|app| app.name.as_str()));
+            Error::new(Code::NotFound, format!("there is no app called {}{hint}", quoted(name)))
+        })
+    }
+
+    pub fn functions(&self) -> Vec<FunctionInfo> {
+        self.sorted().filter_map(function).collect()
+    }
+
+    pub fn compositions(&self) -> Vec<CompositionInfo> {
+        self.sorted().filter_map(composition).collect()
+    }
+
+    pub fn apps(&self) -> Vec<AppInfo> {
+        let mut apps = BTreeMap::new();
+        for entry in self.sorted() {
+            let Some(name) = &entry.app else { continue };
+            let empty =
+                || AppInfo { name: name.clone(), functions: Vec::new(), compositions: Vec::new() };
+            let app = apps.entry(name).or_insert_with(empty);
+            let list = if entry.kind() == Kind::Function {
+                &mut app.functions
+            } else {
+                &mut app.compositions
+            };
+            list.push(entry.name.clone());
+        }
+        apps.into_values().collect()
+    }
+
+    fn sorted(&self) -> impl Iterator<Item = &Entry> {
+        let mut entries: Vec<&Entry> = self.entries().collect();
+        entries.sort_unstable_by_key(|&entry| &entry.name);
+        entries.into_iter()
+    }
+}
+
+fn function(entry: &Entry) -> Option<FunctionInfo> {
+    let compute = entry.function()?;
+    let (backend, note) = match &compute.placement {
+        Ok(placement) => (Some(placement.name), placement.note.clone()),
+        Err(error) => (None, Some(error.to_string())),
+    };
+    Some(FunctionInfo {
+        name: entry.name.clone(),
+        app: entry.app.clone(),
+        config: compute.config.clone(),
+        blake3: compute.binary.hash.to_string(),
+        size: compute.binary.size,
+        backend,
+        note,
+    })
+}
+
+fn composition(entry: &Entry) -> Option<CompositionInfo> {
+    let composition = entry.composition()?;
+    Some(CompositionInfo {
+        name: entry.name.clone(),
+        app: entry.app.clone(),
+        inputs: entry.inputs.clone(),
+        outputs: entry.outputs.clone(),
+        calls: composition.plan.as_ref().map(|plan| plan.graph.callees.clone()).unwrap_or_default(),
+        text: composition.text.clone(),
+    })
+}

@@ -1,0 +1,72 @@
+//! The registered names. Readers take the current [`Catalog`], which never changes; a writer builds
+//! the next one, makes it durable, and swaps it in.
+
+mod catalog;
+mod change;
+mod entry;
+mod info;
+mod record;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use dandelion_compute_drivers::Backend;
+use dandelion_io_functions::IoFunction;
+use dandelion_store::Store;
+use parking_lot::{Mutex, RwLock};
+
+use crate::{Error, Registered};
+pub(crate) use catalog::Catalog;
+pub(crate) use change::Change;
+pub(crate) use entry::{Body, Entry, Kind};
+pub use info::{AppInfo, CompositionInfo, FunctionInfo};
+
+pub(crate) struct Registry {
+    catalog: RwLock<Arc<Catalog>>,
+    /// Held for the whole of a change.
+    store: Mutex<Option<Store>>,
+    backends: Arc<[Arc<dyn Backend>]>,
+}
+
+impl Registry {
+    pub fn open(
+        folder: Option<&Path>,
+        backends: Arc<[Arc<dyn Backend>]>,
+        io: Vec<Arc<dyn IoFunction>>,
+    ) -> Result<Self, Error> {
+        let mut catalog = Catalog::with_io(io)?;
+        let mut store = folder.map(Store::open).transpose().map_err(Error::from_store)?;
+        if let Some(store) = &mut store {
+            record::restore(store, &backends, &mut catalog)?;
+            store.code.sweep();
+        }
+        Ok(Self { catalog: RwLock::new(Arc::new(catalog)), store: Mutex::new(store), backends })
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.read().clone()
+    }
+
+    pub fn backends(&self) -> &[Arc<dyn Backend>] {
+        &self.backends
+    }
+
+    pub fn apply(&self, change: Change<'_>) -> Result<Registered, Error> {
+        let mut store = self.store.lock();
+        let next = change.apply_to(&self.catalog(), &self.backends, store.as_mut())?;
+        if let Some(store) = &mut *store {
+            let records: Vec<_> = next
+                .touched
+                .iter()
+                .map(|name| {
+                    (name.as_str(), next.catalog.get(name).and_then(|entry| record::encode(entry)))
+                })
+                .collect();
+            store.records.commit(&records).map_err(Error::from_store)?;
+        }
+        let previous = std::mem::replace(&mut *self.catalog.write(), Arc::new(next.catalog));
+        drop(previous);
+        store.iter_mut().for_each(|store| store.code.sweep());
+        Ok(next.registered)
+    }
+}

@@ -1,0 +1,126 @@
+//! A registration as it is stored: JSON, under its name. A change here is a change of the data
+//! folder's format, unless it only adds a field with a default.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use blake3::Hash;
+use dandelion_compute_drivers::{Backend, Facts};
+use dandelion_store::Store;
+use serde::{Deserialize, Serialize};
+
+use super::catalog::Catalog;
+use super::entry::{Body, Compute, Description, Entry, OnDisk, Placement};
+use crate::{Code, Error, FunctionConfig};
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Record {
+    Function(Box<Function>),
+    Composition { app: Option<String>, text: String },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Function {
+    app: Option<String>,
+    blake3: String,
+    size: usize,
+    facts: Facts,
+    inputs: Vec<String>,
+    outputs: Vec<String>,
+    memory: usize,
+    timeout: Duration,
+    backend: Option<String>,
+    ok_exit: Vec<u8>,
+    content_type: Option<String>,
+}
+
+/// `None` for what is not stored.
+pub(super) fn encode(entry: &Entry) -> Option<Vec<u8>> {
+    let app = entry.app.clone();
+    let record = match &entry.body {
+        Body::Function(compute) => {
+            let FunctionConfig { inputs, outputs, memory, timeout, backend, ok_exit, content_type } =
+                compute.config.clone();
+            let Description { hash, size, facts } = compute.binary.clone();
+            let blake3 = hash.to_string();
+            Record::Function(Box::new(Function {
+                app,
+                blake3,
+                size,
+                facts,
+                inputs,
+                outputs,
+                memory,
+                timeout,
+                backend,
+                ok_exit,
+                content_type,
+            }))
+        }
+        Body::Composition(composition) => {
+            Record::Composition { app, text: composition.text.clone() }
+        }
+        Body::Io(_) => return None,
+    };
+    serde_json::to_vec(&record).ok()
+}
+
+/// Adds all that is stored to `catalog`, without reading any binary.
+pub(super) fn restore(
+    store: &mut Store,
+    backends: &[Arc<dyn Backend>],
+    catalog: &mut Catalog,
+) -> Result<(), Error> {
+    let records = store.records.all().map_err(Error::from_store)?;
+    let mut compositions = Vec::new();
+    for (name, record) in &records {
+        let damaged = |error: &dyn std::fmt::Display| {
+            Error::new(
+                Code::Internal,
+                format!(
+                    "the stored record of `{name}` cannot be read ({error}); restore the data folder from a backup"
+                ),
+            )
+        };
+        match serde_json::from_slice(record).map_err(|error| damaged(&error))? {
+            Record::Function(function) => {
+                let Function {
+                    app,
+                    blake3,
+                    size,
+                    facts,
+                    inputs,
+                    outputs,
+                    memory,
+                    timeout,
+                    backend,
+                    ok_exit,
+                    content_type,
+                } = *function;
+                let config = FunctionConfig {
+                    inputs,
+                    outputs,
+                    memory,
+                    timeout,
+                    backend,
+                    ok_exit,
+                    content_type,
+                };
+                let hash = Hash::from_hex(blake3).map_err(|error| damaged(&error))?;
+                let placement = Placement::choose(name, &config, &facts, backends);
+                let code = Arc::new(OnDisk(store.code.get(hash)));
+                let compute =
+                    Compute::new(config, Description { hash, size, facts }, code, placement);
+                catalog.insert(Entry::of_function(name, app, compute));
+            }
+            Record::Composition { app, text } => {
+                let source =
+                    dandelion_dsl::parse(text.as_bytes()).map_err(|error| damaged(&error))?;
+                compositions.push((name.as_str(), app, source));
+            }
+        }
+    }
+    catalog.insert_compositions(compositions);
+    Ok(())
+}

@@ -1,0 +1,114 @@
+//! Hands out a run's ready calls, a straight stretch of the graph at a time.
+
+use std::iter::successors;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dandelion_compute_drivers::{Call, Chain, Input, Outputs};
+use dandelion_dsl::graph::{Argument, Callee, Shape};
+use dandelion_io_functions::IoFunction;
+use smallvec::smallvec;
+
+use super::frame::Frame;
+use super::{DIRECT, Run, Site, Ticket};
+use crate::registry::{Body, Entry};
+
+/// The most calls in a chain.
+const MAX_CHAIN: usize = 1024;
+
+impl<'a> Run<'a> {
+    /// A ready call of a function, with its backend. It is followed by the calls that only wait for
+    /// it, for as long as they are likely to take less than `allowance` in all.
+    pub fn next_chain(&mut self, allowance: Duration) -> Option<(Ticket, usize, Chain)> {
+        if let Some(backend) = self.root.backend() {
+            let inputs = self.direct.take()?.into_iter().map(Input::Set);
+            return Some((DIRECT, backend, smallvec![self.call(self.root, inputs)?]));
+        }
+        let (ticket, is_last) = self.issue(*self.compute.front()?);
+        if is_last {
+            self.compute.pop_front();
+        }
+        let frame = &self.frames[ticket.frame];
+        let first = callee(frame, ticket.step)?;
+        let backend = first.backend()?;
+        let mut chain: Chain =
+            smallvec![self.call(first, frame.arguments(ticket.step, ticket.turn).map(Input::Set))?];
+
+        let spend = |left: Duration, entry: &Entry| {
+            left.checked_sub(entry.function()?.function.estimate()?)
+        };
+        let (mut step, mut left) = (ticket.step, spend(allowance, first));
+        while let Some(link) =
+            frame.wiring.links[step].filter(|link| frame.waits[link.step] == link.waits)
+            && let Some(next) =
+                callee(frame, link.step).filter(|next| next.backend() == Some(backend))
+            && let Some(rest) = left.and_then(|left| spend(left, next))
+            && chain.len() < MAX_CHAIN
+        {
+            let results = &frame.step(step).results;
+            let inputs = frame.step(link.step).arguments.iter().filter_map(|argument| {
+                let &Argument::Whole(variable) = argument else { return None };
+                Some(match results.iter().position(|&result| result == Some(variable)) {
+                    Some(output) => Input::Previous {
+                        output,
+                        is_item: frame.block.variables[variable].shape == Shape::Item,
+                    },
+                    None => Input::Set(frame.value(variable).clone()),
+                })
+            });
+            chain.push(self.call(next, inputs)?);
+            (step, left) = (link.step, Some(rest));
+        }
+        Some((ticket, backend, chain))
+    }
+
+    /// A ready call of an I/O function.
+    pub fn next_io(&mut self) -> Option<(Ticket, &'a dyn IoFunction, Outputs)> {
+        if let Body::Io(function) = &self.root.body {
+            return Some((DIRECT, &**function, self.direct.take()?));
+        }
+        let (ticket, is_last) = self.issue(*self.io.front()?);
+        if is_last {
+            self.io.pop_front();
+        }
+        let frame = &self.frames[ticket.frame];
+        let Body::Io(function) = &callee(frame, ticket.step)?.body else { return None };
+        Some((ticket, &**function, frame.arguments(ticket.step, ticket.turn).collect()))
+    }
+
+    /// Where a call that is under way was made.
+    pub fn site(&self, Ticket { frame, step, turn }: Ticket) -> Site<'_> {
+        let Some(frame) = self.frames.get(frame) else {
+            return Site { callee: self.root, caller: None, turn: None };
+        };
+        Site {
+            callee: callee(frame, step).unwrap_or(self.root),
+            caller: Some((frame.plan, frame.step(step).position)),
+            turn: frame.turns(step).map(|turns| (turn, turns.count, turns.origin(turn))),
+        }
+    }
+
+    /// The same for each call of the chain that it starts.
+    pub fn sites(&self, first: Ticket) -> impl Iterator<Item = Site<'_>> {
+        let next = |ticket: &Ticket| {
+            Some(Ticket {
+                step: self.frames.get(ticket.frame)?.wiring.links[ticket.step]?.step,
+                ..*ticket
+            })
+        };
+        successors(Some(first), next).map(|ticket| self.site(ticket))
+    }
+
+    fn call(&self, entry: &Entry, inputs: impl Iterator<Item = Input>) -> Option<Call> {
+        let function = &entry.function()?.function;
+        let function = if self.is_cold { Arc::new(function.cold()) } else { function.clone() };
+        Some(Call { function, inputs: inputs.collect() })
+    }
+}
+
+fn callee<'a>(frame: &Frame<'a>, step: usize) -> Option<&'a Entry> {
+    match frame.step(step).callee {
+        Callee::Named(callee) => Some(frame.callees[callee]),
+        Callee::Block(_) | Callee::Identity => None,
+    }
+}

@@ -1,0 +1,89 @@
+//! What can be worked out about a composition once, for all of its runs.
+
+use dandelion_dsl::graph::{Argument, Block, Callee, Graph, Shape, Step};
+
+pub(crate) struct Plan {
+    pub name: String,
+    pub graph: Graph,
+    /// One for each block of the graph.
+    pub(super) wiring: Vec<Wiring>,
+}
+
+/// How the steps of one block wait for each other.
+pub(super) struct Wiring {
+    /// For each variable, the steps that read it, once for each mention.
+    pub readers: Vec<Vec<usize>>,
+    /// For each variable, how many uses it has before it can be freed.
+    pub uses: Vec<usize>,
+    /// For each step, how many mentions of variables it waits for.
+    pub waits: Vec<usize>,
+    /// For each step, the step that can follow it in one chain.
+    pub links: Vec<Option<Link>>,
+    /// The steps that wait for nothing, and the variables that are literals.
+    pub unconditional: Vec<usize>,
+    pub constants: Vec<usize>,
+}
+
+/// The only step that reads another's results, which therefore need not leave the engine.
+#[derive(Clone, Copy)]
+pub(super) struct Link {
+    pub step: usize,
+    /// How many of its waits are for those results.
+    pub waits: usize,
+}
+
+impl Plan {
+    pub fn new(name: &str, graph: Graph) -> Self {
+        Self { name: name.into(), wiring: graph.blocks.iter().map(Wiring::new).collect(), graph }
+    }
+
+    /// The name of what gives the composition's output number `output`, if that is one call.
+    pub fn producer(&self, output: usize) -> Option<&str> {
+        let block = &self.graph.blocks[0];
+        let variable = Some(*block.results.get(output)?);
+        match block.steps.iter().rfind(|step| step.results.contains(&variable))?.callee {
+            Callee::Named(callee) => Some(&self.graph.callees[callee]),
+            Callee::Block(_) | Callee::Identity => None,
+        }
+    }
+}
+
+impl Wiring {
+    fn new(block: &Block) -> Self {
+        let mut readers = vec![Vec::new(); block.variables.len()];
+        for (index, step) in block.steps.iter().enumerate() {
+            step.reads().for_each(|variable| readers[variable].push(index));
+        }
+        let mut uses: Vec<usize> = readers.iter().map(Vec::len).collect();
+        block.results.iter().for_each(|&variable| uses[variable] += 1);
+        let waits: Vec<usize> = block.steps.iter().map(|step| step.reads().count()).collect();
+        Self {
+            links: block.steps.iter().map(|step| link(block, step, &readers, &uses)).collect(),
+            unconditional: (0..waits.len()).filter(|&step| waits[step] == 0).collect(),
+            constants: (0..uses.len())
+                .filter(|&variable| block.variables[variable].constant.is_some())
+                .collect(),
+            readers,
+            uses,
+            waits,
+        }
+    }
+}
+
+fn link(block: &Block, step: &Step, readers: &[Vec<usize>], uses: &[usize]) -> Option<Link> {
+    let is_plain = |step: &Step| step.axes.is_empty() && matches!(step.callee, Callee::Named(_));
+    let results = || step.results.iter().flatten().copied();
+    let next = *results().find_map(|variable| readers[variable].first())?;
+    let stays_inside = |variable: usize| {
+        // An engine checks the shape only of what it passes on.
+        let is_checked = block.variables[variable].shape == Shape::Set
+            || block.steps[next].arguments.contains(&Argument::Whole(variable));
+        is_checked
+            && uses[variable] == readers[variable].len()
+            && readers[variable].iter().all(|&reader| reader == next)
+    };
+    (is_plain(step) && is_plain(&block.steps[next]) && results().all(stays_inside)).then(|| Link {
+        step: next,
+        waits: results().map(|variable| readers[variable].len()).sum(),
+    })
+}

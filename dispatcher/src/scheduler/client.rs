@@ -1,0 +1,165 @@
+//! A run's side of the scheduler: it submits chains, and finds their reports in its mailbox.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Waker;
+use std::time::Duration;
+
+use dandelion_compute_drivers::{Chain, Report};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::queue::{Tag, Task, cost};
+use super::{BRIEF, Floor, Promise, QUANTUM};
+use crate::Error;
+use crate::run::Ticket;
+
+/// The most chains that a run has with the scheduler, for each core.
+const MAX_CHAINS: usize = 1024;
+
+/// What became of a chain.
+pub(crate) enum Answer {
+    Ran(Report),
+    Refused(Error),
+}
+
+pub(super) type Letter = (Ticket, Answer);
+
+#[derive(Default)]
+pub(super) struct Mailbox {
+    contents: Mutex<Contents>,
+    is_cancelled: AtomicBool,
+    /// Whether anything of the run has been done, after which it is not refused as overload.
+    has_begun: AtomicBool,
+}
+
+#[derive(Default)]
+struct Contents {
+    letters: SmallVec<[Letter; 1]>,
+    /// What their chains were expected to take.
+    cost: Duration,
+    waker: Option<Waker>,
+}
+
+/// Dropping it cancels all that it has submitted.
+pub(crate) struct Client<'a> {
+    floor: &'a Floor,
+    mailbox: Arc<Mailbox>,
+    unsent: SmallVec<[Task; 1]>,
+    /// The chains that have no answer yet, and what they are expected to take.
+    chains: usize,
+    cost: Duration,
+}
+
+impl Mailbox {
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Relaxed)
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.has_begun.load(Relaxed)
+    }
+
+    pub fn begin(&self) {
+        if !self.has_begun() {
+            self.has_begun.store(true, Relaxed);
+        }
+    }
+
+    /// Delivers the answers to these tasks, which must all be this mailbox's.
+    pub fn deliver<'a>(&self, answers: impl Iterator<Item = (&'a Tag, Answer)>) {
+        let mut contents = self.contents.lock();
+        for (tag, answer) in answers {
+            // The run is over, and its other calls need not wait for it to find that out.
+            if !matches!(&answer, Answer::Ran(Report { failure: None, .. })) {
+                self.is_cancelled.store(true, Relaxed);
+            }
+            contents.cost += tag.cost;
+            contents.letters.push((tag.ticket, answer));
+        }
+        let waker = contents.waker.take();
+        drop(contents);
+        waker.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl<'a> Client<'a> {
+    pub(super) fn new(floor: &'a Floor) -> Self {
+        Self {
+            floor,
+            mailbox: Arc::default(),
+            unsent: SmallVec::new(),
+            chains: 0,
+            cost: Duration::ZERO,
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.chains == 0
+    }
+
+    /// Whether the run should submit more. It keeps two trips ahead of every core, and no further,
+    /// so that other runs get their turn.
+    pub fn has_room(&self) -> bool {
+        let cores = self.floor.cores();
+        let is_short = self.cost.as_nanos() < 2 * cores as u128 * QUANTUM.as_nanos();
+        self.chains < 2 * cores || is_short && self.chains < cores * MAX_CHAINS
+    }
+
+    pub fn never_shed(&self) {
+        self.mailbox.begin();
+    }
+
+    pub fn push(&mut self, ticket: Ticket, backend: usize, chain: Chain) {
+        let tag = Tag {
+            ticket,
+            backend,
+            cost: cost(&chain),
+            losses: 0,
+            waiting_since: None,
+            mailbox: self.mailbox.clone(),
+        };
+        self.chains += 1;
+        self.cost += tag.cost;
+        self.unsent.push(Task { chain, tag });
+    }
+
+    /// Queues what has been pushed. If that is little, no thread is woken, and the caller promises to
+    /// see to it.
+    pub fn submit(&mut self) -> Option<Promise<'a>> {
+        if self.unsent.is_empty() {
+            return None;
+        }
+        let is_brief = self.cost <= BRIEF;
+        let mut state = self.floor.state.lock();
+        state.queue.extend(self.unsent.drain(..));
+        if is_brief {
+            state.promises += 1;
+        } else {
+            self.floor.summon(&mut state);
+        }
+        is_brief.then(|| Promise(Some(self.floor)))
+    }
+
+    /// The answers that have arrived. If there are none, `waker` is woken by the next.
+    pub fn answers(&mut self, waker: &Waker) -> SmallVec<[Letter; 1]> {
+        if self.is_idle() {
+            return SmallVec::new();
+        }
+        let mut contents = self.mailbox.contents.lock();
+        if contents.letters.is_empty() {
+            contents.waker = Some(waker.clone());
+        }
+        self.chains -= contents.letters.len();
+        self.cost -= std::mem::take(&mut contents.cost);
+        std::mem::take(&mut contents.letters)
+    }
+}
+
+impl Drop for Client<'_> {
+    fn drop(&mut self) {
+        if !self.is_idle() {
+            self.mailbox.is_cancelled.store(true, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! One engine of each backend, and the trip that one of them is on.
+
+use std::iter::once;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use dandelion_compute_drivers::{Backend, Chain, Engine, FailureKind, Report, Trip};
+
+use super::TICK;
+use super::client::Answer;
+use super::queue::{Tag, Task};
+use crate::{Code, Error};
+
+/// How often a call is tried again after its engine is lost, before it is taken to be the cause.
+const MAX_LOSSES: u8 = 2;
+
+pub(super) struct Core {
+    pub index: usize,
+    backends: Arc<[Arc<dyn Backend>]>,
+    budget: usize,
+    engines: Vec<Box<dyn Engine>>,
+    /// The trip's tasks, taken apart.
+    chains: Vec<Chain>,
+    tags: Vec<Tag>,
+    is_started: bool,
+    /// How many of them have been answered, and the reports on the next ones.
+    answered: usize,
+    reports: Vec<Report>,
+    /// Whether there has been a trip since the last chance to rest.
+    has_worked: bool,
+}
+
+impl Core {
+    /// Each engine may keep `budget` bytes of idle contexts.
+    pub fn new(index: usize, backends: Arc<[Arc<dyn Backend>]>, budget: usize) -> Self {
+        let engines = backends.iter().map(|backend| backend.engine(budget)).collect();
+        let (chains, tags, reports) = Default::default();
+        Self {
+            index,
+            backends,
+            budget,
+            engines,
+            chains,
+            tags,
+            is_started: false,
+            answered: 0,
+            reports,
+            has_worked: false,
+        }
+    }
+
+    pub fn tasks(&self) -> usize {
+        self.tags.len()
+    }
+
+    /// Whether it has a trip to make or to finish.
+    pub fn is_away(&self) -> bool {
+        !self.tags.is_empty()
+    }
+
+    pub fn has_all_of(&self, task: &Task) -> bool {
+        task.chain.iter().all(|call| self.engines[task.tag.backend].is_resident(&call.function))
+    }
+
+    pub fn push(&mut self, Task { chain, tag }: Task) {
+        self.chains.push(chain);
+        self.tags.push(tag);
+    }
+
+    /// Gives back memory, if it has been idle since the last time that this was called.
+    pub fn rest(&mut self) {
+        if !std::mem::take(&mut self.has_worked) {
+            self.engines.iter_mut().for_each(|engine| engine.rest());
+        }
+    }
+
+    /// Takes the trip further, for at most `patience`, and delivers what has finished. Gives back
+    /// the tasks that it will not get to: a trip that outlasts `patience` keeps only its running one.
+    pub fn step(&mut self, patience: Duration) -> (Trip, Vec<Task>) {
+        // A bug in a driver must fail its calls, and not leave their runs waiting for ever.
+        catch_unwind(AssertUnwindSafe(|| self.try_step(patience))).unwrap_or_else(|_| {
+            for tag in self.tags.iter().skip(self.answered) {
+                let error = Error::new(
+                    Code::Internal,
+                    "an engine's driver failed; the worker's log has the cause",
+                );
+                tag.mailbox.deliver(once((tag, Answer::Refused(error))));
+            }
+            *self = Self::new(self.index, self.backends.clone(), self.budget);
+            (Trip::Ended, Vec::new())
+        })
+    }
+
+    fn try_step(&mut self, patience: Duration) -> (Trip, Vec<Task>) {
+        let backend = self.tags[0].backend;
+        let engine = &mut self.engines[backend];
+        if !std::mem::replace(&mut self.is_started, true) {
+            self.has_worked = true;
+            engine.start(&self.chains);
+        }
+        let trip = engine.wait(&self.chains, patience, &mut self.reports);
+        self.forgive_loss();
+        self.deliver();
+
+        let engine = &mut self.engines[backend];
+        let needed = match trip {
+            Trip::Ended => self.answered,
+            Trip::Running(elapsed) => {
+                let needed = engine.recall(&self.chains).clamp(self.answered, self.tags.len());
+                // Stopping a call can cost its context, so one that may be nearly done is let be.
+                if elapsed >= TICK / 2
+                    && self.tags.get(self.answered).is_some_and(|tag| tag.mailbox.is_cancelled())
+                {
+                    engine.abort();
+                }
+                needed
+            }
+        };
+        let unneeded = self.chains.drain(needed..).zip(self.tags.drain(needed..));
+        let returned = unneeded.map(|(chain, tag)| Task { chain, tag }).collect();
+        if trip == Trip::Ended {
+            self.chains.clear();
+            self.tags.clear();
+            (self.is_started, self.answered) = (false, 0);
+        }
+        (trip, returned)
+    }
+
+    /// An engine can be lost for reasons that have nothing to do with the call that it was running.
+    /// That call is pure, so it simply runs again.
+    fn forgive_loss(&mut self) {
+        let count = self.reports.len();
+        let Some(last) = self.reports.last_mut() else { return };
+        let tag = &mut self.tags[self.answered + count - 1];
+        if last.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Lost) {
+            if !last.records.is_empty() {
+                last.failure = None;
+            } else if tag.losses < MAX_LOSSES {
+                tag.losses += 1;
+                self.reports.pop();
+            }
+        }
+    }
+
+    fn deliver(&mut self) {
+        let tags = &self.tags[self.answered..][..self.reports.len()];
+        self.answered += tags.len();
+        let mut answers = self.reports.drain(..).map(Answer::Ran);
+        for tags in tags.chunk_by(|a, b| Arc::ptr_eq(&a.mailbox, &b.mailbox)) {
+            tags[0].mailbox.deliver(tags.iter().zip(&mut answers));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The ready chains that wait for a core.
+
+use std::collections::VecDeque;
+use std::iter::once;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use dandelion_compute_drivers::Chain;
+use dandelion_data::units::Span;
+
+use super::client::{Answer, Mailbox};
+use super::core::Core;
+use super::{QUANTUM, TICK};
+use crate::run::Ticket;
+use crate::{Code, Error};
+
+/// The most chains in one trip.
+const MAX_TRIP: usize = 512;
+
+/// What a call costs beyond its time on the engine.
+const OVERHEAD: Duration = Duration::from_nanos(200);
+
+pub(super) struct Task {
+    pub chain: Chain,
+    pub tag: Tag,
+}
+
+/// All about a task that an engine does not need.
+pub(super) struct Tag {
+    pub ticket: Ticket,
+    pub mailbox: Arc<Mailbox>,
+    pub backend: usize,
+    /// How long it was expected to take when it was submitted.
+    pub cost: Duration,
+    /// How often an engine has been lost under it.
+    pub losses: u8,
+    /// When it was first seen waiting behind long calls.
+    pub waiting_since: Option<Instant>,
+}
+
+#[derive(Default)]
+pub(super) struct Queue {
+    tasks: VecDeque<Task>,
+    backlog: Duration,
+    last_shed: Option<Instant>,
+}
+
+/// How long a chain is likely to take. A function that has never run is given a trip of its own.
+pub(super) fn cost(chain: &Chain) -> Duration {
+    chain.iter().map(|call| OVERHEAD + call.function.estimate().unwrap_or(QUANTUM)).sum()
+}
+
+impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    pub fn first(&self) -> Option<&Task> {
+        self.tasks.front()
+    }
+
+    /// How long all tasks would take one core.
+    pub fn backlog(&self) -> Duration {
+        self.backlog
+    }
+
+    pub fn extend(&mut self, tasks: impl Iterator<Item = Task>) {
+        self.tasks.extend(tasks.inspect(|task| self.backlog += task.tag.cost));
+    }
+
+    /// Returns tasks that a trip did not get to, ahead of all others.
+    pub fn put_back(&mut self, tasks: Vec<Task>) {
+        for task in tasks.into_iter().rev() {
+            self.backlog += task.tag.cost;
+            self.tasks.push_front(task);
+        }
+    }
+
+    /// Moves tasks for one backend from the head to `core`, for as long as they `suit` it and fit in
+    /// `allowance`. The first always fits.
+    pub fn fill(
+        &mut self,
+        core: &mut Core,
+        allowance: Duration,
+        suit: impl Fn(&Core, &Task) -> bool,
+    ) {
+        let (mut spent, mut backend) = (Duration::ZERO, None);
+        while let Some(task) = self.tasks.pop_front() {
+            let is_live = !task.tag.mailbox.is_cancelled();
+            if is_live {
+                // By the latest estimate, which may have risen since the task was submitted.
+                spent += cost(&task.chain);
+                let fits =
+                    backend.is_none_or(|backend| backend == task.tag.backend && spent <= allowance);
+                if !fits || core.tasks() == MAX_TRIP || !suit(core, &task) {
+                    return self.tasks.push_front(task);
+                }
+            }
+            self.backlog -= task.tag.cost;
+            if is_live {
+                backend = Some(task.tag.backend);
+                task.tag.mailbox.begin();
+                core.push(task);
+            }
+        }
+    }
+
+    /// Refuses the runs that have not begun, and will not within `max_wait`.
+    ///
+    /// A task counts for no more than `pace`, the time that calls are taking on the fastest core, so
+    /// that one slow call of a function does not condemn a crowd of quick ones.
+    pub fn shed(&mut self, pace: Duration, cores: usize, max_wait: Duration) {
+        let now = Instant::now();
+        if self.last_shed.is_some_and(|last| now - last < TICK) {
+            return;
+        }
+        self.last_shed = Some(now);
+        let (mut ahead, cores) = (Duration::ZERO, u32::try_from(cores).unwrap_or(u32::MAX));
+        self.tasks.retain_mut(|Task { chain, tag }| {
+            let waited = now - *tag.waiting_since.get_or_insert(now);
+            if !tag.mailbox.has_begun() && !tag.mailbox.is_cancelled() && waited + ahead / cores > max_wait {
+                let detail = format!(
+                    "all engines are busy, and the run would wait more than {} for one; try again shortly, or add engines",
+                    Span(max_wait)
+                );
+                tag.mailbox.deliver(once((&*tag, Answer::Refused(Error::new(Code::Overloaded, detail)))));
+            }
+            let is_live = !tag.mailbox.is_cancelled();
+            if is_live {
+                let is_known = chain.iter().all(|call| call.function.estimate().is_some());
+                ahead += if is_known { cost(chain).min(pace) } else { pace };
+            } else {
+                self.backlog -= tag.cost;
+            }
+            is_live
+        });
+    }
+}

@@ -1,0 +1,145 @@
+//! Something that can be invoked, and the check of what it is invoked with.
+
+use std::sync::Arc;
+
+use dandelion_compute_drivers::Outputs;
+use dandelion_data::Set;
+
+use crate::error::{listed, quoted, suggestion};
+use crate::invocation::Invocation;
+use crate::registry::{Body, Catalog, Entry};
+use crate::run::Run;
+use crate::{Code, Dispatcher, Error, Outcome, Port, Shape};
+
+/// A function or composition, and all that it calls, as they were when it was looked up.
+#[derive(Clone)]
+pub struct Target {
+    dispatcher: Dispatcher,
+    catalog: Arc<Catalog>,
+    entry: Arc<Entry>,
+    is_timed: bool,
+    is_cold: bool,
+}
+
+impl Target {
+    pub(crate) fn new(dispatcher: Dispatcher, name: &str) -> Result<Self, Error> {
+        let catalog = dispatcher.0.registry.catalog();
+        let entry = catalog
+            .get(name)
+            .ok_or_else(|| catalog.not_found("function or composition", name))?
+            .clone();
+        Ok(Self { dispatcher, catalog, entry, is_timed: false, is_cold: false })
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.entry.name
+    }
+
+    /// Its inputs, in order. Those of a function are all sets.
+    pub fn inputs(&self) -> &[Port] {
+        &self.entry.inputs
+    }
+
+    /// Its outputs, in order. Those of a function are all sets.
+    pub fn outputs(&self) -> &[Port] {
+        &self.entry.outputs
+    }
+
+    /// The media type declared for an output: by the function itself, or by the function whose
+    /// result a composition gives back as it is.
+    pub fn content_type(&self, output: &str) -> Option<&str> {
+        let producer = match &self.entry.body {
+            Body::Composition(composition) => {
+                let index = self.outputs().iter().position(|port| port.name == output)?;
+                self.catalog.get(composition.plan.as_ref().ok()?.producer(index)?)?
+            }
+            _ => &self.entry,
+        };
+        producer.function()?.config.content_type.as_deref()
+    }
+
+    /// Whether runs keep [the time of each step](Outcome::steps).
+    #[must_use]
+    pub fn timed(mut self, is_timed: bool) -> Self {
+        self.is_timed = is_timed;
+        self
+    }
+
+    /// Whether every call reads its code again and gets a new context, to measure cold starts.
+    #[must_use]
+    pub fn cold(mut self, is_cold: bool) -> Self {
+        self.is_cold = is_cold;
+        self
+    }
+
+    /// Runs it on the named input sets. A set that is left out is empty, and one that is named
+    /// twice has the items of both.
+    ///
+    /// The first call that fails ends the run, and so does dropping the future. Calls that are
+    /// running then are stopped, and no others start.
+    pub async fn invoke<N: AsRef<str>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, Set)>,
+    ) -> Result<Outcome, Error> {
+        let inputs = self.arrange(inputs)?;
+        let shared = &*self.dispatcher.0;
+        let mut place = shared.runs.reservation();
+        place.grow(1).map_err(|full| {
+            Error::new(Code::Overloaded, format!("{} runs are under way, which is the limit; try again shortly, or raise --max-runs", full.limit))
+        })?;
+        let run = Run::new(&self.catalog, &self.entry, inputs, self.is_cold)?;
+        let (outputs, tally) = Invocation::new(shared, run, self.is_timed).finish().await?;
+        Ok(Outcome {
+            entry: self.entry.clone(),
+            outputs,
+            backends: tally.backends,
+            steps: tally.steps,
+        })
+    }
+
+    /// Puts the inputs in their declared order.
+    fn arrange<N: AsRef<str>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, Set)>,
+    ) -> Result<Outputs, Error> {
+        let (ports, target) = (self.inputs(), self.name());
+        let names = || ports.iter().map(|port| port.name.as_str());
+        let mut sets: Outputs = ports.iter().map(|_| Set::default()).collect();
+        let mut repeated = Vec::new();
+        for (name, set) in inputs {
+            let name = name.as_ref();
+            let Some(index) = names().position(|port| port == name) else {
+                let (name, all, hint) = (quoted(name), listed(names()), suggestion(name, names()));
+                return Err(Error::new(
+                    Code::InvalidRequest,
+                    format!("`{target}` has no input {name}; its inputs are: {all}{hint}"),
+                ));
+            };
+            if sets[index].is_empty() {
+                sets[index] = set;
+            } else {
+                repeated.push((index, set));
+            }
+        }
+        repeated.sort_by_key(|&(index, _)| index);
+        for more in repeated.chunk_by(|a, b| a.0 == b.0) {
+            let first = &mut sets[more[0].0];
+            *first = first.iter().chain(more.iter().flat_map(|(_, set)| set)).cloned().collect();
+        }
+        match ports
+            .iter()
+            .zip(&sets)
+            .find(|(port, set)| port.shape == Shape::Item && set.len() != 1)
+        {
+            Some((Port { name, .. }, set)) => Err(Error::new(
+                Code::InvalidRequest,
+                format!(
+                    "the input `{name}` of `{target}` is an item, so give it exactly one; it was given {}",
+                    set.len()
+                ),
+            )),
+            None => Ok(sets),
+        }
+    }
+}

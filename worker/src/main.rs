@@ -1,0 +1,3 @@
+//! The `dandelion` command.
+
+fn main() {}
