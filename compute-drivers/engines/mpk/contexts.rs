@@ -27,7 +27,8 @@ pub struct Resident {
     pub context: Context,
     /// Meaningless while the context is parked.
     pub key: Key,
-    image: Range<usize>,
+    /// Its image and the context after it. The image itself may be gone by the time it is unloaded.
+    addresses: Range<usize>,
 }
 
 pub struct Contexts {
@@ -93,9 +94,7 @@ impl Contexts {
 
     pub fn unload(&mut self, number: usize) {
         if self.is_loaded[number] {
-            let resident = self.loaded(number);
-            // A context lies right after its image.
-            let range = resident.image.start..resident.context.layout().span().end;
+            let range = self.loaded(number).addresses.clone();
             self.is_loaded[number] = false;
             for holder in self.holders.iter_mut().filter(|holder| holder.number == Some(number)) {
                 *holder = Holder::default();
@@ -115,7 +114,7 @@ impl Contexts {
     /// Maps a parked context.
     #[inline(never)]
     fn load(&mut self, number: usize, image: Range<usize>) {
-        // SAFETY: the worker keeps the image until it has asked for this context to be unloaded.
+        // SAFETY: the worker keeps the image while it sends calls, and a trip's unloading comes first.
         let layout = unsafe { sys::map_image(image.clone()) };
         let span = layout.span();
         assert!(span.start == image.end && span.end <= ARENA.end);
@@ -144,7 +143,7 @@ impl Contexts {
         let context = unsafe {
             Context::new(NonNull::from(layout), ptr::with_exposed_provenance_mut(span.start))
         };
-        self.residents[number].write(Resident { context, key: Key::nth(0), image });
+        self.residents[number].write(Resident { context, key: Key::nth(0), addresses: image.start..span.end });
         self.is_loaded[number] = true;
     }
 

@@ -1,0 +1,84 @@
+//! Every call has a memory limit and a deadline.
+
+use std::time::{Duration, Instant};
+
+use dandelion_compute_drivers::{Cause, FailureKind, Trip};
+use dandelion_data::Item;
+
+use crate::rig::{MIB, Rig, order, single};
+
+crate::on_every_backend!(
+    the_heap_ends_at_the_memory_limit,
+    inputs_that_do_not_fit_are_refused,
+    the_stack_is_deep_and_overflows_cleanly,
+    an_endless_call_ends_at_its_deadline,
+    a_running_call_can_be_cancelled,
+    the_largest_limit_reserves_nothing,
+);
+
+fn the_heap_ends_at_the_memory_limit(rig: &mut Rig) {
+    // Of 32 MiB, the stack has 8 and the function's own data 3.
+    rig.call(&rig.unruly.clone(), [order("allocate", 20 * MIB, 0)]).unwrap();
+    for (what, size) in [("allocate", 22 * MIB), ("allocate", usize::MAX), ("overrun", 0)] {
+        let failure = rig.failure(what, size, 0);
+        assert_eq!(failure.kind, FailureKind::OutOfMemory, "{failure:?}");
+        assert!(failure.detail.contains("32MiB"), "{failure:?}");
+    }
+}
+
+fn inputs_that_do_not_fit_are_refused(rig: &mut Rig) {
+    let echo = rig.function("echo.c", 1, MIB);
+    for (size, fits) in [(600 << 10, true), (800 << 10, false), (2 * MIB, false), (1, true)] {
+        let result = rig.call(&echo, [Item::new(vec![1; size]).into()]);
+        assert_eq!(
+            result.err().map(|failure| failure.kind),
+            (!fits).then_some(FailureKind::OutOfMemory),
+            "{size}"
+        );
+    }
+}
+
+fn the_stack_is_deep_and_overflows_cleanly(rig: &mut Rig) {
+    assert_eq!(rig.ask("recurse", 12_000, 0), "12000");
+    assert!(
+        rig.expect_fault("recurse", usize::MAX, 0, Cause::StackOverflow).detail.contains("8MiB")
+    );
+}
+
+fn an_endless_call_ends_at_its_deadline(rig: &mut Rig) {
+    let timeout = Duration::from_millis(200);
+    let hurried = rig.hurried(timeout);
+    for what in ["loop", "loop on traps", "loop"] {
+        let started = Instant::now();
+        let failure = rig.call(&hurried, [order(what, 0, 0)]).unwrap_err();
+        assert!(started.elapsed() >= timeout);
+        assert_eq!(failure.kind, FailureKind::Timeout);
+        assert!(what != "loop" || failure.stderr == "looping", "{failure:?}");
+        assert_eq!(rig.ask("mark", 100, 0), "pristine");
+    }
+}
+
+fn a_running_call_can_be_cancelled(rig: &mut Rig) {
+    let chains = ["behave", "loop", "behave"].map(|what| single(&rig.unruly, [order(what, 0, 0)]));
+    let (mut reports, patience) = (Vec::new(), Duration::from_millis(20));
+    rig.engine.start(&chains);
+    while reports.is_empty()
+        || !matches!(rig.engine.wait(&chains, patience, &mut reports), Trip::Running(time) if time >= patience)
+    {
+        assert_ne!(rig.engine.wait(&chains, patience, &mut reports), Trip::Ended);
+    }
+    assert_eq!(rig.engine.recall(&chains), 2);
+    rig.engine.abort();
+    while rig.engine.wait(&chains[..2], patience, &mut reports) != Trip::Ended {}
+    let kinds: Vec<_> =
+        reports.iter().map(|report| report.failure.as_ref().map(|failure| failure.kind)).collect();
+    assert_eq!(kinds, [None, Some(FailureKind::Cancelled)]);
+    assert_eq!(rig.ask("behave", 0, 0), "fine");
+}
+
+fn the_largest_limit_reserves_nothing(rig: &mut Rig) {
+    let vast: Vec<_> = (0..16).map(|_| rig.function("unruly.c", 1, 4096 * MIB)).collect();
+    for function in vast.iter().chain(&vast) {
+        assert_eq!(rig.call(function, [order("mark", 100, 0)]).unwrap()[0][0].data(), "pristine");
+    }
+}

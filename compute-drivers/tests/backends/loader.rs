@@ -1,0 +1,139 @@
+//! What the loader accepts, what it sends to `mmu`, and what it refuses.
+
+use std::process::Command;
+
+use dandelion_compute_drivers::{FailureKind, inspect};
+use dandelion_data::Item;
+use dandelion_libc::Compiler;
+
+use crate::rig::{MIB, Rig, binary, function, interface};
+
+fn refusal(binary: &[u8], memory: usize) -> String {
+    inspect(binary, &interface(1, memory)).unwrap_err().to_string()
+}
+
+fn with_assembly(assembly: &str, flags: &[&str]) -> Vec<u8> {
+    let source = format!(
+        r#"#include <dandelion.h>
+        int dandelion_main(void) {{ __asm__ volatile("jmp 1f\n {assembly} \n1:"); return 0; }}"#
+    );
+    Compiler::new().unwrap().build(&source, flags).unwrap()
+}
+
+#[test]
+fn each_refusal_names_its_cause() {
+    let (good, stripped) = (binary("unruly.c", false), with_assembly("", &["-s"]));
+    let mut arm = good.to_vec();
+    arm[18] = 183;
+    for (file, memory, cause) in [
+        (&b""[..], MIB, "it is empty"),
+        (b"int main() {}", MIB, "it is text"),
+        (b"\0asm\x01\0\0\0", MIB, "a Wasm module"),
+        (&good[..200], MIB, "damaged"),
+        (&std::fs::read("/proc/self/exe").unwrap(), MIB, "dynamically linked"),
+        (&stripped, MIB, "do not strip it"),
+        (&arm, MIB, "built for AArch64"),
+        (&good, MIB, "raise `memory` to 5MiB"),
+        (&good, 4097 * MIB, "over the limit of 4GiB"),
+    ] {
+        assert!(refusal(file, memory).contains(cause), "{cause}: {}", refusal(file, memory));
+    }
+    inspect(&good, &interface(1, 5 * MIB)).unwrap();
+    assert!(inspect(&good, &interface(65, 5 * MIB)).is_err());
+}
+
+#[test]
+fn code_that_could_change_keys_is_kept_off_mpk() {
+    for (assembly, flags, reason) in [
+        ("movl $0xEF010F, %eax", &[][..], "`wrpkru`"),
+        ("xrstor (%rdi)", &[], "`xrstor`"),
+        (r".balign 4096, 0x90\n .fill 4094, 1, 0x90\n wrpkru", &[], "`wrpkru`"),
+        (
+            r#".pushsection .both, \"awxR\"\n nop\n .popsection"#,
+            &[],
+            "both writable and executable",
+        ),
+        ("", &["-no-pie"], "fixed address"),
+    ] {
+        let binary = with_assembly(assembly, flags);
+        let found = inspect(&binary, &interface(1, MIB)).unwrap().unshareable.unwrap();
+        assert!(found.contains(reason), "{found}");
+
+        // Even if it is handed to an engine regardless.
+        let function = function(binary.into(), interface(1, MIB));
+        for (backend, kind) in [("mpk", Some(FailureKind::Host)), ("mmu", None)] {
+            if let Some(mut rig) = Rig::new(backend, false) {
+                assert_eq!(
+                    rig.call(&function, [Item::new("").into()]).err().map(|failure| failure.kind),
+                    kind
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn damaged_binaries_are_refused_or_contained() {
+    for (backend, rounds) in [("mpk", 3000), ("mmu", 500)] {
+        let Some(mut rig) = Rig::new(backend, false) else { continue };
+        let (mut random, good) = (fastrand::Rng::with_seed(7), binary("echo.c", false));
+        let (mut refused, mut ran) = (0, 0);
+        for _ in 0..rounds {
+            let mut damaged = good.to_vec();
+            for _ in 0..random.usize(1..4) {
+                // Mostly in the headers, at the front and the back.
+                let (front, back) = (random.usize(..700), good.len() - 1 - random.usize(..2500));
+                let anywhere = random.usize(..good.len());
+                damaged[random.choice([front, front, back, anywhere]).unwrap()] = random.u8(..);
+            }
+            match inspect(&damaged, &interface(1, MIB)) {
+                Ok(facts) if rig.backend.objection(&facts).is_none() => {
+                    let code = std::sync::Arc::new(dandelion_data::Bytes::from(damaged));
+                    let timeout = std::time::Duration::from_millis(50);
+                    let function =
+                        dandelion_compute_drivers::Function::new(code, interface(1, MIB), timeout)
+                            .into();
+                    let kind = rig
+                        .call(&function, [Item::new("x").into()])
+                        .err()
+                        .map(|failure| failure.kind);
+                    assert!(
+                        !matches!(kind, Some(FailureKind::Host | FailureKind::Lost)),
+                        "{kind:?}"
+                    );
+                    ran += 1;
+                }
+                _ => refused += 1,
+            }
+        }
+        assert!(refused > rounds / 20 && ran > rounds / 20, "{refused} refused, {ran} ran");
+        assert_eq!(rig.ask("behave", 0, 0), "fine");
+    }
+}
+
+/// Runs the test below in a process to which the kernel refuses protection keys.
+#[test]
+fn without_protection_keys_mpk_is_off_and_mmu_works() {
+    let wrapper = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/backends/without-keys.c");
+    assert!(
+        Command::new("cc")
+            .args(["-Wall", "-Wextra", "-Werror", source, "-o"])
+            .arg(&wrapper)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let test = ["--exact", "loader::backends_without_keys", "--ignored"];
+    let output =
+        Command::new(&wrapper).arg(std::env::current_exe().unwrap()).args(test).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+}
+
+#[test]
+#[ignore = "run by the test above, in a process without protection keys"]
+fn backends_without_keys() {
+    let reason = dandelion_compute_drivers::probe("mpk").err().unwrap().reason;
+    assert!(reason.contains("no protection keys"), "{reason}");
+    assert_eq!(Rig::new("mmu", false).unwrap().ask("mark", 100, 0), "pristine");
+}

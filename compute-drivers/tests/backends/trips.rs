@@ -1,0 +1,97 @@
+//! Many calls in one trip, and the contexts that stay between trips.
+
+use std::sync::Arc;
+
+use dandelion_compute_drivers::{Call, Chain, FailureKind, Function, Input, Report};
+use dandelion_data::{Item, Set};
+use smallvec::smallvec;
+
+use crate::rig::{MIB, Rig, order, single};
+
+crate::on_every_backend!(
+    a_chain_passes_outputs_along,
+    a_trip_stops_after_a_failure,
+    a_chain_stops_short_of_a_set_that_is_not_one_item,
+    contexts_are_evicted_under_the_budget_and_load_again,
+    a_context_that_has_gone_stale_gives_its_memory_back,
+);
+
+fn number(value: usize) -> Set {
+    Item::new(value.to_string()).into()
+}
+
+/// `length` increments, taking turns through `functions`.
+fn increments(functions: &[Arc<Function>], start: usize, length: usize, is_item: bool) -> Chain {
+    let input = |step| {
+        if step == 0 { Input::Set(number(start)) } else { Input::Previous { output: 0, is_item } }
+    };
+    let call = |step: usize| Call {
+        function: functions[step % functions.len()].clone(),
+        inputs: smallvec![input(step)],
+    };
+    (0..length).map(call).collect()
+}
+
+fn summary(reports: &[Report]) -> Vec<(usize, Vec<Set>, Option<FailureKind>)> {
+    let kind = |report: &Report| report.failure.as_ref().map(|failure| failure.kind);
+    reports
+        .iter()
+        .map(|report| (report.records.len(), report.outputs.to_vec(), kind(report)))
+        .collect()
+}
+
+fn a_chain_passes_outputs_along(rig: &mut Rig) {
+    let functions: Vec<_> = (0..32).map(|_| rig.function("increment.c", 1, MIB)).collect();
+    let chains = [1, 8, 32].map(|distinct| increments(&functions[..distinct], distinct, 500, true));
+    assert_eq!(
+        summary(&rig.engine.run(&chains)),
+        [501, 508, 532].map(|end| (500, vec![number(end)], None))
+    );
+}
+
+fn a_trip_stops_after_a_failure(rig: &mut Rig) {
+    let functions = [rig.function("increment.c", 1, MIB)];
+    let chains = [0, 997, 0].map(|start| increments(&functions, start, 5, false));
+    let reports = rig.engine.run(&chains);
+    assert_eq!(
+        summary(&reports),
+        [(5, vec![number(5)], None), (3, vec![number(1000)], Some(FailureKind::Exit(1)))]
+    );
+    assert_eq!(reports[1].failure.as_ref().unwrap().stderr, "a thousand\n");
+}
+
+fn a_chain_stops_short_of_a_set_that_is_not_one_item(rig: &mut Rig) {
+    let functions = [rig.function("increment.c", 1, MIB)];
+    for (is_item, calls) in [(true, 3), (false, 5)] {
+        let reports = rig.engine.run(&[increments(&functions, 1998, 5, is_item)]);
+        assert_eq!(summary(&reports), [(calls, vec![Set::default()], None)]);
+    }
+}
+
+fn contexts_are_evicted_under_the_budget_and_load_again(rig: &mut Rig) {
+    rig.engine = rig.backend.engine(40 * MIB);
+    let functions: Vec<_> = (0..6).map(|_| rig.function("unruly.c", 1, 32 * MIB)).collect();
+    for function in functions.iter().chain(&functions) {
+        assert_eq!(
+            rig.call(function, [order("mark", 8 * MIB, 0)]).unwrap()[0][0].data(),
+            "pristine"
+        );
+    }
+    rig.engine.rest();
+    let resident: Vec<_> =
+        functions.iter().map(|function| rig.engine.is_resident(function)).collect();
+    assert_eq!(resident, [false, false, false, false, true, true]);
+}
+
+fn a_context_that_has_gone_stale_gives_its_memory_back(rig: &mut Rig) {
+    // Under this budget, resting evicts the context unless it has shrunk.
+    rig.engine = rig.backend.engine(4 * MIB);
+    for (small_calls, stays) in [(0, false), (5, true)] {
+        rig.call(&rig.unruly.clone(), [order("allocate", 20 * MIB, 0)]).unwrap();
+        for _ in 0..small_calls {
+            rig.engine.run(&[single(&rig.unruly, [order("behave", 0, 0)])]);
+        }
+        rig.engine.rest();
+        assert_eq!(rig.engine.is_resident(&rig.unruly), stays);
+    }
+}
