@@ -1,0 +1,123 @@
+//! What the side-by-side run and the criterion benchmarks share: functions, and their baselines.
+
+#![forbid(unsafe_code)]
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use dandelion_dispatcher::{Dispatcher, FunctionConfig, Item, Set, Target};
+use dandelion_libc::Compiler;
+use tempfile::TempDir;
+
+/// The programs in `programs/`, built.
+pub struct Programs {
+    /// The 128 × 128 product, as a function.
+    pub product: Vec<u8>,
+    increment: Vec<u8>,
+    native: PathBuf,
+    _folder: TempDir,
+}
+
+impl Programs {
+    /// Builds them with the system's C compiler.
+    pub fn build() -> Result<Self> {
+        let (compiler, folder) = (Compiler::new()?, tempfile::tempdir()?);
+        let source = |name: &str| Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(name);
+        let build = |mut command: Command, inputs: &[PathBuf], output: &str| -> Result<PathBuf> {
+            let output = folder.path().join(output);
+            compiler.run(
+                command.args(["-Wall", "-Wextra", "-Werror"]).args(inputs).arg("-o").arg(&output),
+            )?;
+            Ok(output)
+        };
+        let kernel = build(compiler.command(["-c"]), &[source("product.c")], "product.o")?;
+        let product = build(
+            compiler.command(["-O2"]),
+            &[source("product-function.c"), kernel.clone()],
+            "product",
+        )?;
+        let increment = build(compiler.command(["-O2"]), &[source("increment.c")], "increment")?;
+        let mut plain = Command::new("cc");
+        plain.args(["-O2", "-static"]);
+        let native = build(plain, &[source("native.c"), kernel], "native")?;
+        Ok(Self {
+            product: std::fs::read(product)?,
+            increment: std::fs::read(increment)?,
+            native,
+            _folder: folder,
+        })
+    }
+
+    /// The trivial function. Each `variant` is a different binary.
+    pub fn increment(&self, variant: usize) -> Vec<u8> {
+        let mut binary = self.increment.clone();
+        if let Some(at) = binary.windows(8).position(|bytes| bytes == b"VARIANT?") {
+            binary[at..at + 8].copy_from_slice(format!("{variant:08}").as_bytes());
+        }
+        binary
+    }
+
+    /// The seconds that one `vfork`, `exec` and `wait` of a static program takes.
+    pub fn spawn_time(&self, duration: Duration) -> Result<f64> {
+        let (seconds, status) = self.native("spawn", 1, duration)?.remove(0);
+        ensure!(status == "0", "the baseline could not start itself");
+        Ok(seconds)
+    }
+
+    /// Runs a baseline in several processes at once. Gives each one's seconds per round, and result.
+    pub fn native(
+        &self,
+        work: &str,
+        processes: usize,
+        duration: Duration,
+    ) -> Result<Vec<(f64, String)>> {
+        let milliseconds = duration.as_millis().to_string();
+        let start = |_| {
+            Command::new(&self.native).args([work, &milliseconds]).stdout(Stdio::piped()).spawn()
+        };
+        let children = (0..processes).map(start).collect::<Result<Vec<_>, _>>()?;
+        let finish = |child: std::process::Child| {
+            let output = String::from_utf8(child.wait_with_output()?.stdout)?;
+            let (seconds, result) =
+                output.trim().split_once(' ').context("the baseline printed nothing")?;
+            Ok((seconds.parse()?, result.into()))
+        };
+        children.into_iter().map(finish).collect()
+    }
+
+    /// Registers a composition of `steps` increments in a row, taking turns through `distinct`
+    /// different binaries.
+    pub fn chain(&self, dispatcher: &Dispatcher, steps: usize, distinct: usize) -> Result<Target> {
+        for variant in 0..distinct {
+            dispatcher.put_function(
+                &format!("increment{variant}"),
+                self.increment(variant),
+                FunctionConfig::default(),
+            )?;
+        }
+        let mut text = format!("input item v0\noutput item v{steps}\n");
+        for step in 0..steps {
+            writeln!(text, "v{} = increment{}(v{step})", step + 1, step % distinct)?;
+        }
+        dispatcher.put_composition("chain", text)?;
+        Ok(dispatcher.target("chain")?)
+    }
+}
+
+/// Invokes `target` on `copies` items that hold 0, and checks that each comes back as `expected`.
+pub async fn count_up(target: &Target, copies: usize, expected: usize) -> Result<()> {
+    let zeros: Set = std::iter::repeat_n(Item::new(&[0; 8][..]), copies).collect();
+    let outcome = target.invoke([(&target.inputs()[0].name, zeros)]).await?;
+    let is_right = |set: &Set| {
+        set.len() == copies && set.iter().all(|item| item.data()[..] == expected.to_le_bytes())
+    };
+    ensure!(
+        outcome.outputs().all(|(_, set)| is_right(set)),
+        "`{}` gave a wrong result",
+        target.name()
+    );
+    Ok(())
+}

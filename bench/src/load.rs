@@ -1,0 +1,176 @@
+//! An HTTP/1.1 load generator on one thread, light enough to leave the cores to the server.
+
+use std::collections::VecDeque;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustix::buffer::spare_capacity;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::fd::OwnedFd;
+
+/// A server that is silent for this long has failed.
+const SILENCE: Duration = Duration::from_secs(30);
+
+/// The bytes of a request, and the body that must come back. `None` takes any success.
+pub struct Exchange {
+    request: Vec<u8>,
+    reply: Option<Vec<u8>>,
+}
+
+/// When requests are sent.
+#[derive(Clone, Copy)]
+pub enum Arrivals {
+    /// On each connection, as soon as the last reply is in, for this long.
+    Closed(Duration),
+    /// At random moments, the same on every run, at this rate for this long, whatever the server does.
+    Open(f64, Duration),
+    /// One on each connection, all at once.
+    Burst,
+}
+
+pub struct Measured {
+    /// In seconds, from when each request was due.
+    pub latencies: Vec<f64>,
+    pub seconds: f64,
+}
+
+pub struct Client {
+    epoll: OwnedFd,
+    connections: Vec<Connection>,
+}
+
+struct Connection {
+    stream: TcpStream,
+    received: Vec<u8>,
+    /// The number of the request under way, and when it was due.
+    pending: Option<(usize, Instant)>,
+}
+
+impl Exchange {
+    pub fn new(
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: &[u8],
+        reply: Option<&[u8]>,
+    ) -> Self {
+        let head = format!(
+            "{method} {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: {content_type}\r\ncontent-length: {}\r\n\r\n",
+            body.len()
+        );
+        Self { request: [head.as_bytes(), body].concat(), reply: reply.map(Vec::from) }
+    }
+
+    pub fn post(path: &str, body: &[u8], reply: &[u8]) -> Self {
+        Self::new("POST", path, "application/octet-stream", body, Some(reply))
+    }
+
+    /// Whether `received` is the whole reply. It is an error if that is not the right one.
+    fn is_answered_by(&self, received: &[u8]) -> Result<bool> {
+        let mut headers = [httparse::EMPTY_HEADER; 16];
+        let mut response = httparse::Response::new(&mut headers);
+        let httparse::Status::Complete(start) = response.parse(received)? else { return Ok(false) };
+        let length = response
+            .headers
+            .iter()
+            .find(|header| header.name.eq_ignore_ascii_case("content-length"));
+        let length: usize =
+            str::from_utf8(length.context("a reply has no length")?.value)?.parse()?;
+        let Some(body) = received.get(start..start + length) else { return Ok(false) };
+        let is_right = matches!(response.code, Some(200 | 201))
+            && self.reply.as_ref().is_none_or(|reply| reply == body);
+        ensure!(is_right, "a wrong reply: {}", String::from_utf8_lossy(received));
+        Ok(true)
+    }
+}
+
+impl Measured {
+    pub fn rate(&self) -> f64 {
+        self.latencies.len() as f64 / self.seconds
+    }
+}
+
+impl Client {
+    pub fn connect(address: SocketAddr, connections: usize) -> Result<Self> {
+        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
+        let connect = |index: usize| {
+            let stream = TcpStream::connect(address)?;
+            stream.set_nodelay(true)?;
+            epoll::add(&epoll, &stream, EventData::new_u64(index as u64), EventFlags::IN)?;
+            Ok(Connection { stream, received: Vec::new(), pending: None })
+        };
+        let connections = (0..connections).map(connect).collect::<Result<_>>()?;
+        Ok(Self { epoll, connections })
+    }
+
+    /// Sends `pick(n)` as the n-th request, and waits for every reply.
+    pub fn run<'a>(
+        &mut self,
+        arrivals: Arrivals,
+        pick: impl Fn(usize) -> &'a Exchange,
+    ) -> Result<Measured> {
+        let (start, count) = (Instant::now(), self.connections.len());
+        let mut due: VecDeque<Instant> = match arrivals {
+            Arrivals::Closed(_) | Arrivals::Burst => vec![start; count].into(),
+            Arrivals::Open(rate, duration) => {
+                poisson(rate, duration).map(|offset| start + offset).collect()
+            }
+        };
+        let (mut free, mut sent): (Vec<usize>, usize) = ((0..count).collect(), 0);
+        let (mut latencies, mut events, mut buffer) =
+            (Vec::new(), Vec::with_capacity(256), [0; 4096]);
+        while free.len() < count || !due.is_empty() {
+            let now = Instant::now();
+            while let Some(&index) = free.last()
+                && let Some(due) = due.pop_front_if(|due| *due <= now)
+            {
+                free.pop();
+                self.connections[index].pending = Some((sent, due));
+                self.connections[index].stream.write_all(&pick(sent).request)?;
+                sent += 1;
+            }
+            let next = due
+                .front()
+                .filter(|_| !free.is_empty())
+                .map(|due| due.saturating_duration_since(Instant::now()));
+            events.clear();
+            epoll::wait(
+                &self.epoll,
+                spare_capacity(&mut events),
+                Some(&next.unwrap_or(SILENCE).try_into()?),
+            )?;
+            ensure!(next.is_some() || !events.is_empty(), "the server has stopped answering");
+
+            for index in events.iter().map(|event| usize::try_from(event.data.u64())) {
+                let connection = &mut self.connections[index?];
+                let len = connection.stream.read(&mut buffer)?;
+                let (number, since) = connection
+                    .pending
+                    .filter(|_| len > 0)
+                    .context("the server closed a connection")?;
+                connection.received.extend(&buffer[..len]);
+                if pick(number).is_answered_by(&connection.received)? {
+                    let now = Instant::now();
+                    latencies.push((now - since).as_secs_f64());
+                    connection.received.clear();
+                    connection.pending = None;
+                    free.push(index?);
+                    if matches!(arrivals, Arrivals::Closed(duration) if now - start < duration) {
+                        due.push_back(now);
+                    }
+                }
+            }
+        }
+        Ok(Measured { latencies, seconds: start.elapsed().as_secs_f64() })
+    }
+}
+
+fn poisson(rate: f64, duration: Duration) -> impl Iterator<Item = Duration> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let next = move |&offset: &Duration| {
+        Some(offset + Duration::from_secs_f64(-(1.0 - random.f64()).ln() / rate))
+    };
+    std::iter::successors(Some(Duration::ZERO), next).take_while(move |&offset| offset < duration)
+}

@@ -1,0 +1,151 @@
+//! Figures beside their baselines and targets.
+
+use std::fmt;
+
+/// The lines of the main table, and further tables after it.
+#[derive(Default)]
+pub struct Report {
+    rows: Vec<[String; 5]>,
+    pub appendix: String,
+}
+
+/// How a figure is compared with its baseline, and what that should come to.
+#[derive(Clone, Copy)]
+pub enum Goal {
+    /// At most one part in this many.
+    OneIn(Option<f64>),
+    /// At least this many per cent.
+    Percent(Option<f64>),
+    /// At most this many times.
+    Times(Option<f64>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Unit {
+    Seconds,
+    PerSecond,
+}
+
+impl Report {
+    pub fn compare(
+        &mut self,
+        work: &str,
+        unit: Unit,
+        figure: f64,
+        (baseline, of): (f64, &str),
+        goal: Goal,
+    ) {
+        let ratio = figure / baseline;
+        let (shown, target) = match goal {
+            Goal::OneIn(limit) => (
+                format!("1/{:.1$}", 1.0 / ratio, usize::from(ratio > 0.1)),
+                limit.map(|n| (format!("≤ 1/{n}"), ratio * n <= 1.0)),
+            ),
+            Goal::Percent(limit) => (
+                format!("{:.1}%", 100.0 * ratio),
+                limit.map(|n| (format!("≥ {n}%"), 100.0 * ratio >= n)),
+            ),
+            Goal::Times(limit) => {
+                (format!("{ratio:.2}×"), limit.map(|n| (format!("≤ {n}×"), ratio <= n)))
+            }
+        };
+        self.rows.push([
+            work.into(),
+            unit.show(figure),
+            format!("{} {of}", unit.show(baseline)),
+            shown,
+            verdict(target),
+        ]);
+    }
+
+    /// A figure whose target is not a ratio.
+    pub fn absolute(&mut self, work: &str, figure: String, target: &str, is_met: bool) {
+        self.rows.push([
+            work.into(),
+            figure,
+            String::new(),
+            String::new(),
+            verdict(Some((target.into(), is_met))),
+        ]);
+    }
+
+    pub fn skip(&mut self, work: &str, reason: &str) {
+        self.rows.push([
+            work.into(),
+            format!("not run: {reason}"),
+            String::new(),
+            String::new(),
+            String::new(),
+        ]);
+    }
+}
+
+fn verdict(target: Option<(String, bool)>) -> String {
+    target
+        .map(|(target, is_met)| if is_met { target } else { format!("{target}, **missed**") })
+        .unwrap_or_default()
+}
+
+impl Unit {
+    pub fn show(self, value: f64) -> String {
+        let digits = |value: f64| {
+            format!("{value:.*}", usize::from(value < 100.0) + usize::from(value < 10.0))
+        };
+        match self {
+            Self::Seconds if value < 1e-3 => format!("{} µs", digits(value * 1e6)),
+            Self::Seconds if value < 1.0 => format!("{} ms", digits(value * 1e3)),
+            Self::Seconds => format!("{} s", digits(value)),
+            Self::PerSecond => format!("{value:.0}/s"),
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "| Work | Dandelion | Baseline | Ratio | Target |\n|---|---|---|---|---|")?;
+        self.rows.iter().try_for_each(|row| writeln!(f, "| {} |", row.join(" | ")))?;
+        f.write_str(&self.appendix)
+    }
+}
+
+/// The value that this share of `values` is not above.
+#[expect(clippy::cast_possible_truncation, reason = "an index, rounded on purpose")]
+pub fn quantile(values: &[f64], share: f64) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted.get(((sorted.len() as f64 - 1.0) * share).round() as usize).copied().unwrap_or(f64::NAN)
+}
+
+pub fn median(values: &[f64]) -> f64 {
+    quantile(values, 0.5)
+}
+
+/// Measures `N` things in turn, `rounds` times over, so that a busy moment of the machine hits them
+/// alike. Gives the median of each.
+pub fn in_turns<const N: usize>(
+    rounds: usize,
+    mut round: impl FnMut() -> anyhow::Result<[f64; N]>,
+) -> anyhow::Result<[f64; N]> {
+    let rounds = (0..rounds).map(|_| round()).collect::<Result<Vec<_>, _>>()?;
+    Ok(std::array::from_fn(|index| {
+        median(&rounds.iter().map(|round| round[index]).collect::<Vec<_>>())
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missed_target_is_marked() {
+        let mut report = Report::default();
+        report.compare("quick", Unit::Seconds, 1e-6, (400e-6, "spawn"), Goal::OneIn(Some(300.0)));
+        report.compare("slow", Unit::PerSecond, 40.0, (100.0, "echo"), Goal::Percent(Some(50.0)));
+        let text = report.to_string();
+        assert!(text.contains("| quick | 1.00 µs | 400 µs spawn | 1/400 | ≤ 1/300 |"), "{text}");
+        assert!(
+            text.contains("| slow | 40/s | 100/s echo | 40.0% | ≥ 50%, **missed** |"),
+            "{text}"
+        );
+    }
+}

@@ -1,0 +1,117 @@
+//! The servers under test, each a process of its own on loopback.
+
+use std::convert::Infallible;
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response};
+use hyper_util::rt::TokioIo;
+use tempfile::TempDir;
+
+use crate::load::{Arrivals, Client, Exchange};
+
+/// The first argument with which this program is the echo server.
+pub const ECHO_ROLE: &str = "--echo-after";
+
+/// A running server, killed when dropped.
+pub struct Server {
+    pub address: SocketAddr,
+    child: Child,
+    _data: Option<TempDir>,
+}
+
+/// Builds the `dandelion` binary as users do, and gives its path.
+pub fn build_worker() -> Result<PathBuf> {
+    let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
+    let status = Command::new(cargo)
+        .args(["build", "--release", "--quiet", "-p", "dandelion-worker"])
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .status()?;
+    ensure!(status.success(), "the worker did not build");
+    Ok(std::env::current_exe()?.with_file_name("dandelion"))
+}
+
+impl Server {
+    pub fn worker(binary: &Path, flags: &[&str]) -> Result<Self> {
+        let data = tempfile::tempdir()?;
+        let mut command = Command::new(binary);
+        command
+            .env_clear()
+            .args(["serve", "--listen", "127.0.0.1:0", "--data-dir"])
+            .arg(data.path())
+            .args(flags);
+        Self::start(command.stderr(Stdio::null()), Some(data))
+    }
+
+    /// A bare hyper server that sends each request's body back, after `delay`.
+    pub fn echo(delay: Duration) -> Result<Self> {
+        Self::start(
+            Command::new(std::env::current_exe()?)
+                .args([ECHO_ROLE, &delay.as_millis().to_string()]),
+            None,
+        )
+    }
+
+    fn start(command: &mut Command, data: Option<TempDir>) -> Result<Self> {
+        let mut child = command.stdout(Stdio::piped()).spawn()?;
+        let stdout = child.stdout.take().context("no pipe")?;
+        let mut server = Self { address: ([127, 0, 0, 1], 0).into(), child, _data: data };
+        let line = BufReader::new(stdout).lines().next().context("a server did not start")??;
+        server.address =
+            line.rsplit_once("http://").context("a server gave no address")?.1.trim().parse()?;
+        Ok(server)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn client(&self, connections: usize) -> Result<Client> {
+        Client::connect(self.address, connections)
+    }
+
+    pub fn put(&self, path: &str, body: &[u8]) -> Result<()> {
+        let exchange = Exchange::new("PUT", path, "application/octet-stream", body, None);
+        self.client(1)?.run(Arrivals::Burst, |_| &exchange).map(drop)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// The life of the echo server.
+pub fn echo(delay_ms: u64) -> Result<()> {
+    let answer = move |request: Request<Incoming>| async move {
+        let body =
+            request.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        if delay_ms > 0 {
+            tokio::time::sleep(Duration::from_millis(delay_ms)).await;
+        }
+        Ok::<_, Infallible>(Response::new(Full::new(body)))
+    };
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let socket = tokio::net::TcpSocket::new_v4()?;
+        socket.bind(([127, 0, 0, 1], 0).into())?;
+        let listener = socket.listen(4096)?;
+        println!("listening on http://{}", listener.local_addr()?);
+        loop {
+            let (stream, _) = listener.accept().await?;
+            stream.set_nodelay(true)?;
+            tokio::spawn(
+                http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(answer)),
+            );
+        }
+    })
+}

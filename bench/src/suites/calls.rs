@@ -1,0 +1,80 @@
+//! What a call costs inside the worker, beside starting a process.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use dandelion_bench::count_up;
+use dandelion_dispatcher::{App, Dispatcher, FunctionConfig};
+
+use super::Bench;
+use crate::report::{Goal, Unit, in_turns, median};
+
+const SPAWN: &str = "`vfork`+`exec`+`wait`";
+const ROUND: Duration = Duration::from_millis(150);
+
+pub fn chain(bench: &mut Bench) -> Result<()> {
+    const STEPS: usize = 500;
+    for backend in bench.backends("Chain of increments") {
+        for distinct in [1, 8, 32] {
+            let dispatcher = Dispatcher::builder().backend(backend).build()?;
+            let chain = bench.programs.chain(&dispatcher, STEPS, distinct)?;
+            let [step, spawn] = in_turns(7, || {
+                let (started, mut steps) = (Instant::now(), 0.0);
+                while started.elapsed() < ROUND {
+                    bench.runtime.block_on(count_up(&chain, 1, STEPS))?;
+                    steps += STEPS as f64;
+                }
+                Ok([started.elapsed().as_secs_f64() / steps, bench.programs.spawn_time(ROUND)?])
+            })?;
+            let (what, limit) = match (distinct, backend) {
+                (1, "mpk") => ("one function".into(), Some(300.0)),
+                (1, _) => ("one function".into(), Some(25.0)),
+                _ => (format!("{distinct} functions"), None),
+            };
+            let work = format!("Chain of {STEPS} increments, {what}, `{backend}`, per step");
+            bench.report.compare(&work, Unit::Seconds, step, (spawn, SPAWN), Goal::OneIn(limit));
+        }
+    }
+    Ok(())
+}
+
+/// Each function is a different file, which the dispatcher has never read.
+pub fn first_call(bench: &mut Bench) -> Result<()> {
+    const ROUNDS: usize = 7;
+    const CALLS: usize = 30;
+    let (folder, mut app) = (tempfile::tempdir()?, App::default());
+    for variant in 0..=ROUNDS * CALLS {
+        app.add_function(
+            &format!("f{variant}"),
+            bench.programs.increment(variant),
+            FunctionConfig::default(),
+        );
+    }
+    Dispatcher::builder().data_dir(folder.path()).build()?.put_app("many", app)?;
+
+    for backend in bench.backends("First call") {
+        let dispatcher = Dispatcher::builder().backend(backend).data_dir(folder.path()).build()?;
+        let mut variants = 0..;
+        let mut call = || {
+            let started = Instant::now();
+            let target = dispatcher.target(&format!("f{}", variants.next().unwrap_or_default()))?;
+            bench.runtime.block_on(count_up(&target, 1, 1))?;
+            Ok(started.elapsed().as_secs_f64())
+        };
+        // This one starts the engine.
+        call()?;
+        let [first, spawn] = in_turns(ROUNDS, || {
+            let times = (0..CALLS).map(|_| call()).collect::<Result<Vec<_>>>()?;
+            Ok([median(&times), bench.programs.spawn_time(ROUND)?])
+        })?;
+        let work = format!("First call of a function that is on disk only, `{backend}`");
+        bench.report.compare(
+            &work,
+            Unit::Seconds,
+            first,
+            (spawn, SPAWN),
+            Goal::Times((backend == "mpk").then_some(0.5)),
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,119 @@
+//! The worker as a server, beside a bare hyper one.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Bench;
+use crate::load::{Arrivals, Exchange};
+use crate::report::{Goal, Unit, in_turns, median};
+use crate::servers::Server;
+use crate::usage::{cpu_seconds, resident_mib};
+
+const ECHO: &str = "hyper echo";
+const ROUND: Arrivals = Arrivals::Closed(Duration::from_millis(500));
+
+fn increment() -> Exchange {
+    Exchange::post("/v1/invoke/increment", &41u64.to_le_bytes(), &42u64.to_le_bytes())
+}
+
+pub fn trivial(bench: &mut Bench) -> Result<()> {
+    let (echo, echoed) =
+        (Server::echo(Duration::ZERO)?, Exchange::post("/v1/invoke/increment", &[7; 8], &[7; 8]));
+    for (rank, backend) in bench.backends("Trivial function over HTTP").into_iter().enumerate() {
+        let (worker, call) = (bench.worker(&["--backend", backend])?, increment());
+        let measure = |server: &Server, exchange: &Exchange| -> Result<[f64; 3]> {
+            let (mut client, before) = (server.client(32)?, cpu_seconds(server.id())?);
+            let many = client.run(ROUND, |_| exchange)?;
+            let cpu = (cpu_seconds(server.id())? - before) / many.latencies.len() as f64;
+            Ok([many.rate(), cpu, median(&server.client(1)?.run(ROUND, |_| exchange)?.latencies)])
+        };
+        let [rate, cpu, latency, echo_rate, echo_cpu, echo_latency] = in_turns(7, || {
+            let ([a, b, c], [d, e, f]) = (measure(&worker, &call)?, measure(&echo, &echoed)?);
+            Ok([a, b, c, d, e, f])
+        })?;
+        let (work, target) = (format!("Trivial function over HTTP, `{backend}`"), |limit| {
+            (rank == 0).then_some(limit)
+        });
+        let report = &mut bench.report;
+        report.compare(
+            &format!("{work}, 32 connections"),
+            Unit::PerSecond,
+            rate,
+            (echo_rate, ECHO),
+            Goal::Percent(target(50.0)),
+        );
+        report.compare(
+            "The same, CPU time per request, engines included",
+            Unit::Seconds,
+            cpu,
+            (echo_cpu, ECHO),
+            Goal::Times(None),
+        );
+        report.compare(
+            "The same, one connection, median",
+            Unit::Seconds,
+            latency,
+            (echo_latency, ECHO),
+            Goal::Times(target(2.0)),
+        );
+    }
+    Ok(())
+}
+
+/// Every round has a new worker, so that no connection to the slow server is pooled yet.
+pub fn fetch(bench: &mut Bench) -> Result<()> {
+    const CALLS: usize = 1024;
+    let slow = Server::echo(Duration::from_millis(150))?;
+    let request = format!("POST http://{}/\n\n1234567a", slow.address);
+    let one = Exchange::post("/v1/invoke/one", request.as_bytes(), b"2234567a");
+    let requests = format!("{{\"requests\": [{}]}}", vec![format!("{request:?}"); CALLS].join(","));
+    let replies = b"2234567a".repeat(CALLS);
+    let all = Exchange::new(
+        "POST",
+        "/v1/invoke/all",
+        "application/vnd.dandelion.sets+json",
+        requests.as_bytes(),
+        Some(&replies),
+    );
+
+    let measure = |connections: usize, exchange: &Exchange| {
+        let worker = bench.worker(&["--allow-host", &slow.address.to_string()])?;
+        worker.put(
+            "/v1/compositions/one",
+            b"input item request\noutput item next\nnext = increment(system_HTTP(request))",
+        )?;
+        worker.put("/v1/compositions/all", b"input set requests\noutput set stdout\nstdout = for each request in requests : one(request)")?;
+        anyhow::Ok(worker.client(connections)?.run(Arrivals::Burst, |_| exchange)?.seconds)
+    };
+    let times = in_turns(5, || Ok([measure(CALLS, &one)?, measure(1, &all)?]))?;
+    for (how, time) in ["as separate requests", "in one `for each`"].into_iter().zip(times) {
+        let work = format!("1,024 calls that each first wait 150 ms for a server, {how}");
+        bench.report.absolute(&work, Unit::Seconds.show(time), "≤ 400 ms", time <= 0.4);
+    }
+    Ok(())
+}
+
+/// After it has been busy, so that its engines are running.
+pub fn idle(bench: &mut Bench) -> Result<()> {
+    const WATCHED: Duration = Duration::from_secs(5);
+    let (worker, call) = (bench.worker(&[])?, increment());
+    worker.client(32)?.run(ROUND, |_| &call)?;
+    let before = cpu_seconds(worker.id())?;
+    std::thread::sleep(WATCHED);
+    let percent = 100.0 * (cpu_seconds(worker.id())? - before) / WATCHED.as_secs_f64();
+    bench.report.absolute(
+        "Idle worker and engines, share of a core",
+        format!("{percent:.2}%"),
+        "< 1%",
+        percent < 1.0,
+    );
+    let mib = resident_mib(worker.id())?;
+    bench.report.absolute(
+        "The same, resident memory",
+        format!("{mib:.1} MiB"),
+        "≤ 25 MiB",
+        mib <= 25.0,
+    );
+    Ok(())
+}

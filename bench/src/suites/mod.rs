@@ -1,0 +1,65 @@
+//! One module for each kind of work.
+
+mod calls;
+mod http;
+mod product;
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use dandelion_bench::Programs;
+use tokio::runtime::Runtime;
+
+use crate::report::Report;
+use crate::servers::{Server, build_worker};
+
+type Suite = fn(&mut Bench) -> Result<()>;
+
+pub const SUITES: [(&str, Suite); 7] = [
+    ("chain", calls::chain),
+    ("first-call", calls::first_call),
+    ("trivial", http::trivial),
+    ("product", product::peak),
+    ("cold", product::hot_and_cold),
+    ("fetch", http::fetch),
+    ("idle", http::idle),
+];
+
+pub struct Bench {
+    pub report: Report,
+    programs: Programs,
+    runtime: Runtime,
+    worker: OnceCell<PathBuf>,
+}
+
+impl Bench {
+    pub fn new(programs: Programs, report: Report) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        Ok(Self { report, programs, runtime, worker: OnceCell::new() })
+    }
+
+    /// A worker with default settings but for `flags`, which has `increment` and `product`.
+    fn worker(&self, flags: &[&str]) -> Result<Server> {
+        let binary = match self.worker.get() {
+            Some(binary) => binary,
+            None => build_worker().map(|binary| self.worker.get_or_init(|| binary))?,
+        };
+        let worker = Server::worker(binary, flags)?;
+        worker.put("/v1/functions/increment", &self.programs.increment(0))?;
+        worker.put("/v1/functions/product", &self.programs.product)?;
+        Ok(worker)
+    }
+
+    /// The backends that work here. The others get a row that says why not.
+    fn backends(&mut self, work: &str) -> Vec<&'static str> {
+        let mut working = Vec::new();
+        for backend in dandelion_dispatcher::backends() {
+            match backend.problem {
+                Some(problem) => self.report.skip(&format!("{work}, `{}`", backend.name), &problem),
+                None => working.push(backend.name),
+            }
+        }
+        working
+    }
+}

@@ -1,0 +1,40 @@
+//! What a server and its child processes use, from `/proc`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+/// The seconds that all their threads have spent on a core.
+pub fn cpu_seconds(id: u32) -> Result<f64> {
+    let mut nanoseconds = 0.0;
+    for process in family(id)? {
+        for thread in fs::read_dir(process.join("task"))? {
+            let statistics =
+                fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
+            nanoseconds += first_number(&statistics).unwrap_or_default();
+        }
+    }
+    Ok(nanoseconds / 1e9)
+}
+
+/// The sum of their resident sets, in MiB. A shared page counts for each process that has it.
+pub fn resident_mib(id: u32) -> Result<f64> {
+    Ok(family(id)?.iter().filter_map(|process| status(process, "VmRSS:")).sum::<f64>() / 1024.0)
+}
+
+fn family(id: u32) -> Result<Vec<PathBuf>> {
+    let mut family = vec![PathBuf::from(format!("/proc/{id}"))];
+    let processes = fs::read_dir("/proc")?.filter_map(|entry| Some(entry.ok()?.path()));
+    family.extend(processes.filter(|process| status(process, "PPid:") == Some(id.into())));
+    Ok(family)
+}
+
+fn status(process: &std::path::Path, field: &str) -> Option<f64> {
+    let status = fs::read_to_string(process.join("status")).ok()?;
+    status.lines().find_map(|line| first_number(line.strip_prefix(field)?))
+}
+
+fn first_number(text: &str) -> Option<f64> {
+    text.split_whitespace().next()?.parse().ok()
+}
