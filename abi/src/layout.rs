@@ -40,6 +40,8 @@ pub struct Segment {
     pub contents: usize,
     /// The number of its first chunk, if it is writable. Chunks are what writes are tracked by.
     pub first_chunk: usize,
+    /// How many chunks it has.
+    pub chunk_count: usize,
 }
 
 /// All that an engine knows of a function. Written by the worker, read-only to everyone else.
@@ -126,7 +128,11 @@ impl Layout {
             .into_iter()
             .chain(ok_exit)
             .chain([input_count, output_count, names_len, heap, segment_count])
-            .chain(segments.flat_map(|s| [s.start, s.end, s.rights, s.contents, s.first_chunk]))
+            .chain(
+                segments.flat_map(|s| {
+                    [s.start, s.end, s.rights, s.contents, s.first_chunk, s.chunk_count]
+                }),
+            )
     }
 }
 

@@ -4,6 +4,9 @@
 
 enum { EXIT_OUT_OF_MEMORY = 259, ALIGNMENT = 16, MAX_SETS = 64, LOG_KEPT = 16 << 10, DIGITS = 20 };
 
+/* What every call writes lies together, so that one page is restored for it. */
+#define EVERY_CALL __attribute__((used, section(".data.dandelion")))
+
 typedef struct {
     const char *name;
     size_t name_size;
@@ -21,7 +24,7 @@ struct {
     set_entry *output_sets;
     const dandelion_item *input_items;
     dandelion_item *output_items;
-} __dandelion_system_data __attribute__((used));
+} __dandelion_system_data EVERY_CALL;
 
 #define platform __dandelion_system_data
 
@@ -29,7 +32,7 @@ struct {
 struct {
     char *text;
     size_t size;
-} __dandelion_stderr __attribute__((used));
+} __dandelion_stderr EVERY_CALL;
 
 /* The outputs in the order of their adding, and the set of each. */
 static struct {
@@ -37,9 +40,9 @@ static struct {
     uint8_t *sets;
     size_t count, capacity;
     bool out_of_order;
-} outputs;
+} outputs EVERY_CALL;
 
-static void (*leave)(void);
+static void (*leave)(void) EVERY_CALL;
 
 extern void (*const __init_array_start[])(void), (*const __init_array_end[])(void);
 
@@ -166,7 +169,7 @@ bool dandelion_parse_number(dandelion_item item, int64_t *number) {
 
 void dandelion_log_bytes(const void *data, size_t size) {
     /* Not on the heap, which may be what ran out. Twice what is kept, so that it seldom slides. */
-    static char log[2 * LOG_KEPT] __attribute__((section(".bss.log")));
+    static char log[2 * LOG_KEPT];
     if (size > LOG_KEPT) {
         data = (const char *)data + size - LOG_KEPT;
         size = LOG_KEPT;

@@ -44,6 +44,8 @@ pub struct Context {
     origin: *mut u8,
     open: [u64; MAX_CHUNKS / 64],
     open_bytes: usize,
+    /// A few open chunks, last looked up first. Tables, system data and stack are mostly in them.
+    recent: [Range<usize>; 4],
     /// Bytes checked in vain since calls last used most of what is open.
     waste: usize,
 }
@@ -72,7 +74,14 @@ impl Context {
     pub unsafe fn new(image: NonNull<Layout>, view: *mut u8) -> Self {
         // SAFETY: contract 1.
         let start = unsafe { image.as_ref() }.span().start;
-        Self { image, origin: view.wrapping_sub(start), open: [0; _], open_bytes: 0, waste: 0 }
+        Self {
+            image,
+            origin: view.wrapping_sub(start),
+            open: [0; _],
+            open_bytes: 0,
+            recent: Default::default(),
+            waste: 0,
+        }
     }
 
     /// What lies where.
@@ -173,42 +182,41 @@ impl Context {
 
     /// Opens what must be open before `range` can be read, or written.
     #[inline]
-    fn open(&mut self, mut range: Range<usize>, write: bool, grant: &mut impl Grant) -> Option<()> {
+    fn open(&mut self, range: Range<usize>, write: bool, grant: &mut impl Grant) -> Option<()> {
+        let holds = |chunk: &Range<usize>| chunk.start <= range.start && range.end <= chunk.end;
+        if range.is_empty() || self.recent.iter().any(holds) {
+            Some(())
+        } else {
+            self.look_up(range, write, grant)
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(
+        &mut self,
+        mut range: Range<usize>,
+        write: bool,
+        grant: &mut impl Grant,
+    ) -> Option<()> {
         while !range.is_empty() {
             let segment = self.segment_at(range.start).filter(|s| s.is_writable() || !write)?;
             let end = range.end.min(segment.end);
             if write || segment.contents == 0 {
                 let chunks = Chunks::of(self.layout(), &segment);
                 let (first, last) = (chunks.index(range.start), chunks.index(end - 1));
-                if first != last || !self.is_open(segment.first_chunk + first) {
-                    self.open_chunks(
-                        &segment,
-                        &chunks,
-                        first.min(last)..first.max(last) + 1,
-                        grant,
-                    );
+                let mut run = 0..0;
+                for index in first.min(last)..=first.max(last) {
+                    if self.mark(&segment, &chunks, index) {
+                        join(&mut run, chunks.range(index), segment.rights, grant);
+                    }
                 }
+                join(&mut run, 0..0, segment.rights, grant);
+                let [a, b, c, _] = self.recent.clone();
+                self.recent = [chunks.range(first), a, b, c];
             }
             range.start = end;
         }
         Some(())
-    }
-
-    #[inline(never)]
-    fn open_chunks(
-        &mut self,
-        segment: &Segment,
-        chunks: &Chunks,
-        indices: Range<usize>,
-        grant: &mut impl Grant,
-    ) {
-        let mut run = 0..0;
-        for index in indices {
-            if self.mark(segment, chunks, index) {
-                join(&mut run, chunks.range(index), segment.rights, grant);
-            }
-        }
-        join(&mut run, 0..0, segment.rights, grant);
     }
 
     /// Records a chunk as open. Gives `false` if it was already.
@@ -230,7 +238,7 @@ impl Context {
     #[inline]
     fn each_open(&self, segment: &Segment, mut visit: impl FnMut(Range<usize>)) {
         let chunks = Chunks::of(self.layout(), segment);
-        let (mut number, end) = (segment.first_chunk, segment.first_chunk + chunks.count());
+        let (mut number, end) = (segment.first_chunk, segment.first_chunk + segment.chunk_count);
         while number < end {
             match self.open[number / 64] >> (number % 64) {
                 0 => number = (number / 64 + 1) * 64,

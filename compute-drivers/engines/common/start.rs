@@ -29,12 +29,12 @@ global_asm!(
     rust_eh_personality:
         ud2
 
-    // `rep movsb` is slow to start, and most items are short.
+    // String instructions are slow to start, so they are kept for what no cache holds.
     .globl memcpy
     memcpy:
         mov rax, rdi
         cmp rdx, 16
-        ja 4f
+        jae 4f
         cmp edx, 8
         jae 3f
         test edx, edx
@@ -49,7 +49,25 @@ global_asm!(
         mov [rdi], rcx
         mov [rdi + rdx - 8], rsi
         ret
-    4:  mov rcx, rdx
+    4:  cmp rdx, {long}
+        ja 9f
+        movups xmm4, [rsi]
+        jmp 7f
+    5:  sub rdx, 64
+        .irp n, 0, 1, 2, 3
+        movups xmm\n, [rsi + rdx + 16 * \n]
+        movups [rdi + rdx + 16 * \n], xmm\n
+        .endr
+    7:  cmp rdx, 64
+        jae 5b
+    8:  sub rdx, 16
+        jbe 2f
+        movups xmm0, [rsi + rdx]
+        movups [rdi + rdx], xmm0
+        jmp 8b
+    2:  movups [rdi], xmm4
+        ret
+    9:  mov rcx, rdx
         rep movsb
         ret
 
@@ -57,9 +75,23 @@ global_asm!(
     memset:
         mov r8, rdi
         mov eax, esi
-        mov rcx, rdx
+        test al, al
+        jnz 3f
+        cmp rdx, {long}
+        ja 3f
+        xorps xmm0, xmm0
+    2:  cmp rdx, 128
+        jb 3f
+        .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+        movups [rdi + 16 * \n], xmm0
+        .endr
+        add rdi, 128
+        sub rdx, 128
+        jnz 2b
+        jmp 4f
+    3:  mov rcx, rdx
         rep stosb
-        mov rax, r8
+    4:  mov rax, r8
         ret
 
     // Only ever asked whether two runs are equal, and fast for whole pages.
@@ -88,4 +120,5 @@ global_asm!(
     4:  ret
     ",
     main = sym crate::main,
+    long = const 256 << 10,
 );

@@ -174,7 +174,7 @@ fn lay_out(
             end: moved(range.end),
             rights,
             contents,
-            first_chunk: 0,
+            ..Segment::default()
         };
     }
     number_chunks(&mut layout)?;
@@ -184,10 +184,11 @@ fn lay_out(
 fn number_chunks(layout: &mut Layout) -> Result<(), ImageError> {
     let mut total = 0;
     for index in 0..layout.segment_count {
-        layout.segment_table[index].first_chunk = total;
-        if layout.segment_table[index].is_writable() {
-            total += Chunks::of(layout, &layout.segment_table[index]).count();
-        }
+        let segment = layout.segment_table[index];
+        let chunk_count =
+            if segment.is_writable() { Chunks::of(layout, &segment).count() } else { 0 };
+        layout.segment_table[index] = Segment { first_chunk: total, chunk_count, ..segment };
+        total += chunk_count;
     }
     if total <= MAX_CHUNKS { Ok(()) } else { Err(ImageError::TooManySegments) }
 }
