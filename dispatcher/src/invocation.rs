@@ -64,7 +64,7 @@ impl<'a> Invocation<'a> {
             if let Some(outputs) = self.run.take_outputs() {
                 return Ok((outputs, self.tally));
             }
-            self.start_io();
+            let has_new_io = self.start_io();
             while self.client.has_room()
                 && let Some((ticket, backend, chain)) = self.run.next_chain(QUANTUM)
             {
@@ -74,7 +74,8 @@ impl<'a> Invocation<'a> {
                 // Meanwhile other tasks on this thread add their calls, and one trip takes them all.
                 yield_now().await;
                 promise.keep();
-            } else if has_more {
+            } else if has_more || has_new_io {
+                // An I/O function may never wait, and so never let go of the thread itself.
                 yield_now().await;
             }
             poll_fn(|context| match self.take_results(context) {
@@ -85,7 +86,9 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    fn start_io(&mut self) {
+    /// Starts the I/O calls that are ready, and says whether there were any.
+    fn start_io(&mut self) -> bool {
+        let mut any = false;
         while self.io.as_ref().is_none_or(|io| io.len() < MAX_IO_CALLS)
             && let Some((ticket, function, inputs)) = self.run.next_io()
         {
@@ -97,7 +100,9 @@ impl<'a> Invocation<'a> {
                 let result = function.call(call).await;
                 (ticket, started.elapsed(), result)
             }));
+            any = true;
         }
+        any
     }
 
     /// Feeds the run the results that have arrived, and says whether there were any.

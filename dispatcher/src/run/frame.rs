@@ -65,6 +65,11 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// A measure of its own memory.
+    pub fn size(&self) -> usize {
+        1 + self.block.variables.len() + self.block.steps.len()
+    }
+
     pub fn value(&self, variable: usize) -> &Set {
         &self.values[variable].set
     }

@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use dandelion_compute_drivers::Outputs;
-use dandelion_data::Set;
+use dandelion_data::{Item, Set};
 use dandelion_dsl::graph::{Callee, Shape, Variable};
 use slab::Slab;
 
@@ -30,6 +30,9 @@ use turns::Turns;
 /// With more variables and steps than this in live frames, new frames open only when nothing else
 /// can move. It bounds the memory of a loop over a composition, and of recursion.
 const WINDOW: usize = 1 << 16;
+
+/// Going through this many items, or variables of a new frame, counts as one more piece of work.
+const BATCH: usize = 16;
 
 /// Names a call that is under way.
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +68,8 @@ pub(crate) struct Run<'a> {
     closed: Vec<usize>,
     calls: usize,
     held: usize,
+    /// What [`Self::advance`] has gone through, in items.
+    effort: usize,
     outputs: Option<Outputs>,
 }
 
@@ -90,6 +95,7 @@ impl<'a> Run<'a> {
             closed: Vec::new(),
             calls: 0,
             held: 0,
+            effort: 0,
             outputs: None,
         };
         match &root.body {
@@ -116,7 +122,10 @@ impl<'a> Run<'a> {
     /// Does up to `fuel` pieces of the work that needs no engine and no I/O, and says whether more
     /// is left. `is_idle` tells it that no call is under way.
     pub fn advance(&mut self, fuel: usize, is_idle: bool) -> Result<bool, Error> {
-        for _ in 0..fuel {
+        // By size, or a few pieces could copy sets without bound before the budget is next checked.
+        self.effort = 0;
+        while self.effort < fuel * BATCH {
+            self.effort += BATCH;
             let may_open =
                 self.size < WINDOW || is_idle && self.compute.is_empty() && self.io.is_empty();
             if let Some(place) = self.woken.pop_front() {
@@ -145,6 +154,7 @@ impl<'a> Run<'a> {
             self.outputs = Some(outputs);
             return Ok(());
         };
+        self.effort += outputs.iter().map(|set| set.len()).sum::<usize>();
         let kept = &frame.step(step).results;
         if let Some(turns) = frame.turns_mut(step) {
             self.held -= turns.weight;
@@ -170,6 +180,8 @@ impl<'a> Run<'a> {
         if !step.axes.is_empty() {
             let turns = Turns::new(step, |variable| frame.value(variable));
             count = turns.count;
+            self.held += turns.weight;
+            self.effort += turns.weight / Item::OVERHEAD;
             frame.loops.resize_with(frame.block.steps.len(), || None);
             frame.loops[index] = Some(Box::new(turns));
         }
@@ -186,6 +198,10 @@ impl<'a> Run<'a> {
         };
         match callee.map(|callee| &callee.body) {
             _ if count == 0 => return self.finish_loop(place),
+            // A frame that has begun goes first, or a loop would hold every turn's data at once.
+            Some(Body::Function(_)) if frame.unfinished < frame.block.steps.len() => {
+                self.compute.push_front(place);
+            }
             Some(Body::Function(_)) => self.compute.push_back(place),
             Some(Body::Io(_)) => self.io.push_back(place),
             Some(Body::Composition(_)) | None => self.nested.push(place),
@@ -256,8 +272,9 @@ impl<'a> Run<'a> {
     fn open(&mut self, frame: Frame<'a>, arguments: Outputs) -> Result<(), Error> {
         // A nested frame's arguments are kept, and counted, by its caller.
         let (block, wiring, is_root) = (frame.block, frame.wiring, frame.caller.is_none());
+        self.size += frame.size();
+        self.effort += frame.size();
         let id = self.frames.insert(frame);
-        self.size += 1 + block.variables.len() + block.steps.len();
         self.woken.extend(wiring.unconditional.iter().map(|&step| (id, step)));
         for (variable, set) in arguments.into_iter().enumerate() {
             self.write(id, variable, set, is_root)?;
@@ -279,7 +296,7 @@ impl<'a> Run<'a> {
     fn close(&mut self, id: usize) -> Result<(), Error> {
         let frame = self.frames.remove(id);
         let caller = frame.caller;
-        self.size -= 1 + frame.block.variables.len() + frame.block.steps.len();
+        self.size -= frame.size();
         let (outputs, weight) = frame.close();
         self.held -= weight;
         self.complete(caller.unwrap_or(DIRECT), 1, outputs)

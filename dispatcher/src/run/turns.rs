@@ -19,7 +19,7 @@ pub(super) struct Turns {
     /// The outputs of the turns from `joined` on.
     early: VecDeque<Option<Outputs>>,
     results: Vec<Vec<Item>>,
-    /// The weight of the results so far.
+    /// The weight of its groups, and of the results so far.
     pub weight: usize,
 }
 
@@ -49,7 +49,11 @@ impl Turns {
             .iter()
             .fold(1, |count: usize, dimension| count.saturating_mul(dimension.len()));
         let results = vec![Vec::new(); step.results.len()];
-        Self { dimensions, count, issued: 0, joined: 0, early: VecDeque::new(), results, weight: 0 }
+        // Groups are made of copies of the items, which share only their bytes.
+        let grouped = step.axes.iter().filter(|axis| matches!(axis, Axis::Groups { .. }));
+        let copies = grouped.flat_map(Axis::variables).map(|variable| value(variable).len());
+        let weight = copies.sum::<usize>() * Item::OVERHEAD;
+        Self { dimensions, count, issued: 0, joined: 0, early: VecDeque::new(), results, weight }
     }
 
     /// The value of each loop variable in a turn.
