@@ -26,8 +26,11 @@ pub struct Store {
     pub records: Records,
     /// The binaries that they refer to.
     pub code: CodeFiles,
-    _lock: File,
+    _lock: Lock,
 }
+
+#[derive(Debug)]
+struct Lock(File);
 
 /// Why the data folder could not be used.
 #[derive(Debug, thiserror::Error)]
@@ -56,9 +59,17 @@ impl Store {
             TryLockError::WouldBlock => StoreError::Busy(folder.into()),
             TryLockError::Error(error) => at(folder)(error),
         })?;
+        let lock = Lock(lock);
         let records = Records::open(folder.join("registry.redb"))?;
         sync_folder(folder)?;
         Ok(Self { records, code: CodeFiles::open(code)?, _lock: lock })
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a process that is being started has a copy of the descriptor.
+        let _ = self.0.unlock();
     }
 }
 
@@ -80,6 +91,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let first = Store::open(folder.path()).unwrap();
         assert!(matches!(Store::open(folder.path()), Err(StoreError::Busy(_))));
+        let _inherited = first._lock.0.try_clone().unwrap();
         drop(first);
         Store::open(folder.path()).unwrap();
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use dandelion_compute_drivers::{Backend, Code as Binary, inspect};
 use dandelion_data::Bytes;
+use dandelion_dsl::Source;
 use dandelion_store::Store;
 
 use super::catalog::{Catalog, check_name};
@@ -34,7 +35,7 @@ pub(super) struct Next {
 }
 
 impl Change<'_> {
-    /// Binaries are written to `store`. If the change is refused, its next sweep removes them.
+    /// Binaries are written to `store`. If the change is refused, a sweep removes them.
     pub(super) fn apply_to(
         self,
         old: &Catalog,
@@ -73,11 +74,10 @@ impl Change<'_> {
             let compute = admit(name, binary, config, backends, store.as_deref_mut())?;
             catalog.insert(Entry::of_function(name, owner(name), compute));
         }
-        let sources = parts.compositions.iter().map(|(name, text)| {
-            let source = dandelion_dsl::parse(text)
-                .map_err(|diagnostics| invalid_composition(name, &diagnostics))?;
-            Ok((name.as_str(), owner(name), source))
-        });
+        let sources = parts
+            .compositions
+            .iter()
+            .map(|(name, text)| Ok((name.as_str(), owner(name), parse(name, text)?)));
         catalog.insert_compositions(sources.collect::<Result<_, Error>>()?);
         parts
             .names()
@@ -134,6 +134,17 @@ fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Erro
         }
     }
     Ok(())
+}
+
+fn parse(name: &str, text: &[u8]) -> Result<Source, Error> {
+    let parse = |text: &[u8]| {
+        dandelion_dsl::parse(text).map_err(|diagnostics| invalid_composition(name, &diagnostics))
+    };
+    let source = parse(text)?;
+    // It is stored as decoded, which can be larger or look like another encoding, and a record
+    // that cannot be read keeps the data folder from opening.
+    let stored = source.text().as_bytes();
+    if stored == text { Ok(source) } else { parse(stored) }
 }
 
 fn admit(

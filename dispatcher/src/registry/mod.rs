@@ -53,7 +53,10 @@ impl Registry {
 
     pub fn apply(&self, change: Change<'_>) -> Result<Registered, Error> {
         let mut store = self.store.lock();
-        let next = change.apply_to(&self.catalog(), &self.backends, store.as_mut())?;
+        let sweep =
+            |store: &mut Option<Store>| store.iter_mut().for_each(|store| store.code.sweep());
+        let next = change.apply_to(&self.catalog(), &self.backends, store.as_mut());
+        let next = next.inspect_err(|_| sweep(&mut store))?;
         if let Some(store) = &mut *store {
             let records: Vec<_> = next
                 .touched
@@ -66,7 +69,7 @@ impl Registry {
         }
         let previous = std::mem::replace(&mut *self.catalog.write(), Arc::new(next.catalog));
         drop(previous);
-        store.iter_mut().for_each(|store| store.code.sweep());
+        sweep(&mut store);
         Ok(next.registered)
     }
 }
