@@ -1,0 +1,10 @@
+//! The dispatcher through its public API, with real functions on real engines.
+#![cfg(test)]
+
+mod field_cases;
+mod limits;
+mod persistence;
+mod random;
+mod registry;
+mod scheduling;
+mod support;

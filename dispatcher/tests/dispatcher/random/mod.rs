@@ -1,0 +1,91 @@
+//! Seeded random compositions agree with a naive interpreter.
+
+mod generate;
+mod model;
+mod syntax;
+
+use dandelion_dispatcher::{App, Set};
+
+use crate::support::{BACKENDS, BINARIES, Rig, bounded, builder, config};
+use generate::Generator;
+use model::{Model, to_set};
+
+const SEEDS: u64 = 400;
+
+/// Builds of `functions/mix.c`, with their numbers of inputs and outputs.
+const FUNCTIONS: [(&str, usize, usize); 7] = [
+    ("one", 1, 1),
+    ("one-pair", 2, 2),
+    ("many", 1, 1),
+    ("many-wide", 3, 3),
+    ("many-narrow", 2, 1),
+    ("fixed", 2, 2),
+    ("picky", 1, 1),
+];
+
+pub const JOINS: [&str; 4] = ["inner", "left", "right", "full"];
+
+#[tokio::test]
+async fn compositions_agree_with_the_model() {
+    let rig = Rig::new(builder());
+    for (name, inputs, outputs) in FUNCTIONS {
+        let binary = match name {
+            "fixed" if BACKENDS.contains(&"mmu") => &BINARIES.fixed,
+            "picky" => &BINARIES.picky,
+            _ if name.starts_with("one") => &BINARIES.one,
+            _ => &BINARIES.many,
+        };
+        let names = |count| (0..count).map(|index| format!("s{index}")).collect();
+        let mut config = config();
+        (config.inputs, config.outputs) = (names(inputs), names(outputs));
+        rig.dispatcher.put_function(name, binary.clone(), config).unwrap();
+    }
+    let (mut successes, mut failures) = (0, 0);
+    for seed in 0..SEEDS {
+        let mut generator = Generator::new(seed);
+        let compositions = ["inner", "middle", "main"].map(|name| generator.composition(name));
+        let (mut app, mut context) = (App::default(), format!("seed {seed}"));
+        for composition in &compositions {
+            let text = composition.text(&mut generator.rng);
+            context += &format!("\n\n# {}\n{text}", composition.name);
+            app.add_composition(&composition.name, text);
+        }
+        if let Err(error) = rig.dispatcher.put_app("random", app) {
+            panic!("{error}\n{context}");
+        }
+        let [.., main] = &compositions;
+        for round in 0..3 {
+            let inputs: Vec<_> = main.inputs.iter().map(|_| generator.set()).collect();
+            let mut model = Model::new(&compositions);
+            let Some(expected) = model.call("main", inputs.clone()) else { continue };
+            let inputs = main.inputs.iter().zip(inputs.iter().map(|things| to_set(things)));
+            let target = rig.dispatcher.target("main").unwrap().timed(round == 1);
+            let (result, notes) = (bounded(target.invoke(inputs)).await, rig.note.take());
+            match result {
+                Ok(outcome) => {
+                    assert_eq!(model.failures, [], "{context}");
+                    let outputs: Vec<_> = outcome.outputs().map(|(_, set)| set.clone()).collect();
+                    let expected: Vec<_> = expected.iter().map(|things| to_set(things)).collect();
+                    assert_eq!(outputs, expected, "{context}");
+                    assert_eq!(unordered(&notes), unordered(&model.notes), "{context}");
+                    successes += 1;
+                }
+                Err(error) => {
+                    assert!(model.failures.contains(&error.code()), "{error}\n{context}");
+                    failures += 1;
+                }
+            }
+            assert_eq!(rig.dispatcher.data_budget().used(), 0, "{context}");
+        }
+    }
+    assert!(successes > SEEDS && failures > SEEDS / 10, "{successes} and {failures} are too few");
+}
+
+fn unordered(sets: &[Set]) -> Vec<Vec<(&str, u32, &[u8])>> {
+    let mut sets: Vec<Vec<_>> = sets
+        .iter()
+        .map(|set| set.iter().map(|item| (item.name(), item.key(), &item.data()[..])).collect())
+        .collect();
+    sets.sort_unstable();
+    sets
+}

@@ -1,0 +1,195 @@
+//! What a composition means, by the language's description and nothing else.
+
+use std::collections::{BTreeMap, HashMap};
+
+use dandelion_dispatcher::{Code, Item, Set};
+
+use super::FUNCTIONS;
+use super::syntax::{Axis, Composition, Value};
+
+/// An item.
+#[derive(Clone)]
+pub struct Thing {
+    pub name: String,
+    pub key: Option<u32>,
+    pub data: Vec<u8>,
+}
+
+type Things = Vec<Thing>;
+type Scope = HashMap<String, Things>;
+
+pub struct Model<'a> {
+    compositions: &'a [Composition],
+    fuel: usize,
+    /// It goes on after a failure, so as to find each that a run could meet first.
+    pub failures: Vec<Code>,
+    /// The input of each call of `note`.
+    pub notes: Vec<Set>,
+}
+
+pub fn to_set(things: &[Thing]) -> Set {
+    let item = |Thing { name, key, data }: &Thing| {
+        key.iter().fold(Item::new(data.clone()).with_name(name), |item, &key| item.with_key(key))
+    };
+    things.iter().map(item).collect()
+}
+
+fn plain(data: impl Into<Vec<u8>>) -> Things {
+    vec![Thing { name: String::new(), key: None, data: data.into() }]
+}
+
+impl<'a> Model<'a> {
+    pub fn new(compositions: &'a [Composition]) -> Self {
+        Self { compositions, fuel: 5000, failures: Vec::new(), notes: Vec::new() }
+    }
+
+    /// `None` if it is too much work for a test.
+    pub fn call(&mut self, name: &str, mut arguments: Vec<Things>) -> Option<Vec<Things>> {
+        if name == "note" {
+            self.notes.push(to_set(&arguments[0]));
+            return Some(vec![arguments.remove(0), plain("new")]);
+        }
+        let Some(composition) = self.compositions.iter().find(|found| found.name == name) else {
+            return Some(self.mix(name, &arguments));
+        };
+        let mut scope: Scope = composition.inputs.iter().cloned().zip(arguments).collect();
+        for statement in &composition.statements {
+            let results = self.evaluate(&statement.value, &scope)?;
+            scope.extend(statement.results.iter().cloned().zip(results));
+        }
+        if composition.items.iter().any(|name| scope[name].len() != 1) {
+            self.failures.push(Code::InvalidComposition);
+        }
+        Some(composition.outputs.iter().map(|name| scope[name].clone()).collect())
+    }
+
+    fn evaluate(&mut self, value: &Value, scope: &Scope) -> Option<Vec<Things>> {
+        let results = match value {
+            Value::Variable(name) => vec![scope[name].clone()],
+            Value::Number(number) => vec![plain(number.to_string())],
+            Value::Text(byte) => vec![plain([*byte])],
+            Value::Call(name, arguments) => {
+                let arguments = arguments.iter().map(|argument| self.first(argument, scope));
+                let arguments = arguments.collect::<Option<_>>()?;
+                self.call(name, arguments)?
+            }
+            Value::Loop(axes, body) => self.repeat(axes, body, scope)?,
+        };
+        self.fuel = self.fuel.checked_sub(1 + results.iter().map(Vec::len).sum::<usize>())?;
+        Some(results)
+    }
+
+    fn first(&mut self, value: &Value, scope: &Scope) -> Option<Things> {
+        Some(self.evaluate(value, scope)?.remove(0))
+    }
+
+    fn repeat(&mut self, axes: &[Axis], body: &Value, scope: &Scope) -> Option<Vec<Things>> {
+        let mut turns = vec![Vec::new()];
+        for axis in axes {
+            let sets = axis.sides.iter().map(|(_, set)| self.first(set, scope));
+            let rows = rows(axis, sets.collect::<Option<_>>()?);
+            self.fuel = self.fuel.checked_sub(turns.len() * rows.len())?;
+            let extended =
+                turns.iter().flat_map(|turn| rows.iter().map(move |row| [&turn[..], row].concat()));
+            turns = extended.collect();
+        }
+        let mut results = vec![Vec::new(); self.width(body)];
+        for turn in turns {
+            let origin = turn.iter().flatten().next().unwrap().clone();
+            let names = axes.iter().flat_map(|axis| &axis.sides).map(|(name, _)| name.clone());
+            let scope = scope.clone().into_iter().chain(names.zip(turn)).collect();
+            for (all, things) in results.iter_mut().zip(self.evaluate(body, &scope)?) {
+                for mut thing in things {
+                    if thing.name.is_empty() {
+                        (thing.name, thing.key) = (origin.name.clone(), thing.key.or(origin.key));
+                    }
+                    all.push(thing);
+                }
+            }
+        }
+        Some(results)
+    }
+
+    /// How many results a value has.
+    fn width(&self, value: &Value) -> usize {
+        match value {
+            Value::Call(name, _) if name == "note" => 2,
+            Value::Call(name, _) => {
+                match self.compositions.iter().find(|found| found.name == *name) {
+                    Some(composition) => composition.outputs.len(),
+                    None => outputs(name),
+                }
+            }
+            Value::Loop(_, body) => self.width(body),
+            _ => 1,
+        }
+    }
+
+    /// `functions/mix.c`.
+    fn mix(&mut self, name: &str, inputs: &[Things]) -> Vec<Things> {
+        let mut state = 1_u32;
+        let mut stir = |value: usize| {
+            state =
+                (state ^ u32::try_from(value).unwrap()).wrapping_mul(16_777_619).wrapping_add(1);
+            state >> 16
+        };
+        for things in inputs {
+            stir(things.len());
+            for thing in things {
+                stir(thing.key.unwrap_or(0) as usize);
+                for bytes in [thing.name.as_bytes(), &thing.data] {
+                    stir(bytes.len());
+                    bytes.iter().for_each(|&byte| _ = stir(byte.into()));
+                }
+            }
+        }
+        if name == "picky" && stir(0).is_multiple_of(8) {
+            self.failures.push(Code::FunctionExit);
+        }
+        let output = |_| {
+            let count = if name.starts_with("one") { 1 } else { stir(0) % 4 };
+            let thing = |_| Thing {
+                data: stir(0).to_le_bytes().into(),
+                name: "abc"[..stir(0) as usize % 3].into(),
+                key: Some(stir(0) % 3),
+            };
+            (0..count).map(thing).collect()
+        };
+        (0..outputs(name)).map(output).collect()
+    }
+}
+
+fn outputs(function: &str) -> usize {
+    FUNCTIONS.iter().find(|found| found.0 == function).unwrap().2
+}
+
+/// For each position of an axis, the value of each of its variables.
+fn rows(axis: &Axis, sets: Vec<Things>) -> Vec<Vec<Things>> {
+    let Some(by) = axis.by else {
+        return sets[0].iter().map(|thing| vec![vec![thing.clone()]]).collect();
+    };
+    let mut table: BTreeMap<(u32, String), Vec<Things>> = BTreeMap::new();
+    for (side, set) in sets.into_iter().enumerate() {
+        let mut groups: BTreeMap<_, Things> = BTreeMap::new();
+        for thing in set {
+            let label = if by == "key" {
+                (thing.key.unwrap_or(0), String::new())
+            } else {
+                (0, thing.name.clone())
+            };
+            groups.entry(label).or_default().push(thing);
+        }
+        if matches!(axis.join, "inner" | "right") {
+            table.retain(|label, _| groups.contains_key(label));
+        }
+        if side == 0 || matches!(axis.join, "right" | "full") {
+            for label in groups.keys() {
+                table.entry(label.clone()).or_insert(vec![Vec::new(); side]);
+            }
+        }
+        table
+            .iter_mut()
+            .for_each(|(label, row)| row.push(groups.remove(label).unwrap_or_default()));
+    }
+    table.into_values().collect()
+}

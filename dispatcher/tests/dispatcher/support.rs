@@ -1,0 +1,227 @@
+//! Functions to call, I/O functions to watch and hold runs with, and short ways to use them.
+
+use std::io::Write;
+use std::pin::Pin;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use dandelion_dispatcher::io::{IoCall, IoError, IoFunction, IoFuture};
+use dandelion_dispatcher::limits::MAX_TIMEOUT;
+use dandelion_dispatcher::{Builder, Bytes, Dispatcher, Error, FunctionConfig, Item, Set};
+use dandelion_libc::Compiler;
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+/// Only what hangs takes this long, however loaded the machine is.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub struct Binaries {
+    pub obey: Bytes,
+    pub mark_a: Bytes,
+    pub mark_b: Bytes,
+    pub one: Bytes,
+    pub many: Bytes,
+    pub picky: Bytes,
+    /// As `many`, at a fixed address, so that only `mmu` can hold it.
+    pub fixed: Bytes,
+}
+
+pub static BINARIES: LazyLock<Binaries> = LazyLock::new(|| {
+    let compiler = Compiler::new().unwrap();
+    let build = |source, flags: &[&str]| {
+        compiler.build(source, &[flags, &["-Wall", "-Wextra", "-Werror"]].concat()).unwrap().into()
+    };
+    let (mark, mix) = (include_str!("functions/mark.c"), include_str!("functions/mix.c"));
+    Binaries {
+        obey: build(include_str!("functions/obey.c"), &[]),
+        mark_a: build(mark, &["-DMARK='a'"]),
+        mark_b: build(mark, &["-DMARK='b'"]),
+        one: build(mix, &["-DONE=1", "-DPICKY=0"]),
+        many: build(mix, &["-DONE=0", "-DPICKY=0"]),
+        picky: build(mix, &["-DONE=0", "-DPICKY=1"]),
+        fixed: build(mix, &["-DONE=0", "-DPICKY=0", "-no-pie"]),
+    }
+});
+
+/// The backends that work here.
+pub static BACKENDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let mut working = Vec::new();
+    for backend in dandelion_dispatcher::backends() {
+        match backend.problem {
+            // Not `eprintln!`, which the harness would hide.
+            Some(problem) => {
+                writeln!(std::io::stderr(), "skipping `{}`: {problem}", backend.name).unwrap();
+            }
+            None => working.push(backend.name),
+        }
+    }
+    assert!(!working.is_empty(), "no backend works here");
+    working
+});
+
+/// An I/O function that notes its input, waits until it is open, and gives back that input and a new
+/// item with no name or key. It fails on an item that says `refuse`.
+pub struct Probe {
+    name: &'static str,
+    seen: Mutex<Vec<Set>>,
+    gate: Semaphore,
+}
+
+impl Probe {
+    fn new(name: &'static str) -> Arc<Self> {
+        Arc::new(Self { name, seen: Mutex::default(), gate: Semaphore::new(0) })
+    }
+
+    pub fn open(&self) {
+        self.gate.close();
+    }
+
+    pub fn calls(&self) -> usize {
+        self.seen.lock().len()
+    }
+
+    pub fn take(&self) -> Vec<Set> {
+        std::mem::take(&mut self.seen.lock())
+    }
+}
+
+impl IoFunction for Probe {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn inputs(&self) -> &[&str] {
+        &["x"]
+    }
+
+    fn outputs(&self) -> &[&str] {
+        &["y", "new"]
+    }
+
+    fn call(&self, mut call: IoCall) -> IoFuture<'_> {
+        let input = call.inputs.remove(0);
+        self.seen.lock().push(input.clone());
+        Box::pin(async move {
+            // Tokio's own primitives make a busy task yield, which would hide one that does not.
+            if !self.gate.is_closed() {
+                self.gate.acquire().await.unwrap_err();
+            }
+            if input.first().is_some_and(|item| item.data() == "refuse") {
+                return Err(IoError::Failed("told to refuse".into()));
+            }
+            Ok(vec![input, Item::new("new").into()])
+        })
+    }
+}
+
+/// A dispatcher with the function `obey`, and the probes `note`, which is open, and `gate`.
+#[derive(Clone)]
+pub struct Rig {
+    pub dispatcher: Dispatcher,
+    pub note: Arc<Probe>,
+    pub gate: Arc<Probe>,
+}
+
+impl Rig {
+    pub fn new(builder: Builder) -> Self {
+        let (note, gate) = (Probe::new("note"), Probe::new("gate"));
+        note.open();
+        let builder = builder.io_functions([note.clone() as _, gate.clone() as _]);
+        let rig = Self { dispatcher: builder.build().unwrap(), note, gate };
+        rig.function("obey", &BINARIES.obey);
+        rig
+    }
+
+    /// One for each backend.
+    pub fn each(settings: impl Fn(Builder) -> Builder) -> impl Iterator<Item = Self> {
+        BACKENDS.iter().map(move |backend| {
+            println!("on `{backend}`");
+            Self::new(settings(builder().backend(backend)))
+        })
+    }
+
+    pub fn function(&self, name: &str, binary: &Bytes) {
+        self.dispatcher.put_function(name, binary.clone(), config()).unwrap();
+    }
+
+    pub fn flow(&self, name: &str, statements: &str) {
+        self.dispatcher.put_composition(name, flow(statements)).unwrap();
+    }
+
+    pub fn run(
+        &self,
+        name: &str,
+        x: Set,
+    ) -> impl Future<Output = Result<Set, Error>> + Send + use<> {
+        run(&self.dispatcher, name, x)
+    }
+
+    pub async fn warm_up(&self, name: &str) {
+        for _ in 0..50 {
+            self.run(name, set(["warm"])).await.unwrap();
+        }
+    }
+
+    pub async fn assert_works(&self) {
+        assert_eq!(self.run("obey", set(["fine"])).await, Ok(set(["fine"])));
+    }
+}
+
+pub fn builder() -> Builder {
+    Dispatcher::builder().engines(2).max_wait(Duration::MAX)
+}
+
+/// From `x` to `y`, with a deadline that no test lasts until.
+pub fn config() -> FunctionConfig {
+    let mut config = FunctionConfig::default();
+    (config.inputs, config.outputs) = (vec!["x".into()], vec!["y".into()]);
+    (config.memory, config.timeout) = (16 << 20, MAX_TIMEOUT);
+    config
+}
+
+/// A composition from `x` to `y`, whose statements begin on line 3.
+pub fn flow(statements: &str) -> String {
+    format!("input set x\noutput set y\n{statements}")
+}
+
+/// The `y` that `name`, as it is now, makes of `x`.
+pub fn run(
+    dispatcher: &Dispatcher,
+    name: &str,
+    x: Set,
+) -> impl Future<Output = Result<Set, Error>> + Send + use<> {
+    let target = dispatcher.target(name);
+    async move { Ok(bounded(target?.invoke([("x", x)])).await?.output("y").unwrap().clone()) }
+}
+
+pub fn set(texts: impl IntoIterator<Item = impl ToString>) -> Set {
+    texts.into_iter().map(|text| Item::new(text.to_string())).collect()
+}
+
+/// Fails if `future` hangs, and also if only the deadline's own wake-up would let it finish.
+pub async fn bounded<T>(future: impl Future<Output = T>) -> T {
+    tokio::select! {
+        biased;
+        () = tokio::time::sleep(PATIENCE) => panic!("it hangs"),
+        output = future => output,
+    }
+}
+
+pub async fn until(condition: impl Fn() -> bool) {
+    bounded(async {
+        while !condition() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    })
+    .await;
+}
+
+/// Polls a run that cannot finish yet, until its first calls are with the engines.
+pub fn begin<F: Future>(run: F) -> Pin<Box<F>> {
+    let mut run = Box::pin(run);
+    for _ in 0..4 {
+        assert!(run.as_mut().now_or_never().is_none(), "it has ended");
+    }
+    run
+}

@@ -1,0 +1,104 @@
+//! Tests that count or kill this process's children, and so share it with no others.
+#![cfg(test)]
+
+#[expect(dead_code, reason = "it serves the other test binary too")]
+#[path = "../dispatcher/support.rs"]
+mod support;
+
+use std::fs;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use dandelion_dispatcher::Code;
+use support::{BINARIES, Rig, begin, set, until};
+use tokio::sync::Mutex;
+
+static ALONE: Mutex<()> = Mutex::const_new(());
+
+/// The file called `name` of each process or thread in `folder`.
+fn read_all(folder: &str, name: &str) -> impl Iterator<Item = String> {
+    let entries = fs::read_dir(folder).unwrap();
+    entries.filter_map(move |entry| fs::read_to_string(entry.ok()?.path().join(name)).ok())
+}
+
+/// The ids of this process's children, dead ones included until they are reaped.
+fn children() -> Vec<String> {
+    let own = std::process::id().to_string();
+    let child = |stat: String| {
+        let parent = stat.rsplit_once(") ")?.1.split(' ').nth(1)?;
+        stat.split(' ').next().filter(|_| parent == own).map(String::from)
+    };
+    read_all("/proc", "stat").filter_map(child).collect()
+}
+
+fn engine_threads() -> usize {
+    read_all("/proc/self/task", "comm").filter(|name| name.starts_with("engine-")).count()
+}
+
+/// Kills one of this process's children, if it has any.
+fn kill_one(rng: &mut fastrand::Rng) -> bool {
+    rng.choice(children()).is_some_and(|id| {
+        let mut kill = Command::new("sh");
+        kill.args(["-c", "kill -KILL \"$0\"", &id]).stderr(Stdio::null());
+        kill.status().unwrap().success()
+    })
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn engines_that_are_killed_never_give_a_wrong_result() {
+    let _alone = ALONE.lock().await;
+    for rig in Rig::each(|builder| builder) {
+        rig.function("a", &BINARIES.mark_a);
+        rig.function("b", &BINARIES.mark_b);
+        rig.flow("main", "y = for each i in x : a(b(obey(a(i))))");
+        let killer = std::thread::spawn(|| {
+            let (mut rng, mut kills) = (fastrand::Rng::with_seed(1), 0);
+            for _ in 0..60 {
+                std::thread::sleep(Duration::from_millis(rng.u64(..10)));
+                kills += usize::from(kill_one(&mut rng));
+            }
+            kills
+        });
+        let expected = set((0..200).map(|n| format!("{n}aba")));
+        while !killer.is_finished() {
+            match rig.run("main", set(0..200)).await {
+                Ok(y) => assert_eq!(y, expected),
+                // A call that loses engine after engine is taken to be the cause.
+                Err(error) => {
+                    let is_loss = matches!(error.code(), Code::FunctionFault | Code::Internal);
+                    assert!(is_loss && error.detail().contains("signal 9"), "{error}");
+                }
+            }
+        }
+        assert!(killer.join().unwrap() > 0);
+        assert_eq!(rig.run("main", set(0..200)).await, Ok(expected));
+    }
+}
+
+#[tokio::test]
+async fn the_loss_of_one_engine_fails_no_run() {
+    let _alone = ALONE.lock().await;
+    for rig in Rig::each(|builder| builder.engines(1)) {
+        for _ in 0..5 {
+            rig.warm_up("obey").await;
+            assert!(kill_one(&mut fastrand::Rng::with_seed(1)));
+            rig.assert_works().await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn dropping_the_dispatcher_leaves_no_process_or_thread() {
+    let _alone = ALONE.lock().await;
+    for rig in Rig::each(|builder| builder.engines(3)) {
+        let endless = begin(rig.run("obey", set(["loop"])));
+        rig.warm_up("obey").await;
+        until(|| engine_threads() == 3).await;
+        assert!(!children().is_empty());
+        // The run has the last handle.
+        drop(rig);
+        drop(endless);
+        assert_eq!(children(), [""; 0]);
+        until(|| engine_threads() == 0).await;
+    }
+}
