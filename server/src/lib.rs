@@ -1,1 +1,40 @@
-//! The HTTP interface of a dispatcher.
+//! The worker's HTTP interface: HTTP/1.1 and HTTP/2 on one port, over a [`Dispatcher`].
+//!
+//! ```no_run
+//! use dandelion_dispatcher::Dispatcher;
+//! use dandelion_server::{Options, Server};
+//!
+//! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
+//! let dispatcher = Dispatcher::builder().build()?;
+//! let server = Server::bind("127.0.0.1:8080".parse()?, dispatcher, Options::default())?;
+//! server.run(async { tokio::signal::ctrl_c().await.unwrap_or_default() }).await;
+//! # Ok(()) }
+//! ```
+//!
+//! `docs/http.md` describes the routes, and [`wire`] has their formats for clients.
+//!
+//! `net` keeps the connections, `guard` decides who is heard, and `routes` hands a request to
+//! `invoke` or `registry`. Whatever a request makes the worker hold is on its `share` of the data
+//! budget, and whatever takes long runs in a `lane`, off the threads that serve connections.
+//!
+//! [`Dispatcher`]: dandelion_dispatcher::Dispatcher
+
+#![forbid(unsafe_code)]
+
+mod body;
+mod guard;
+mod invoke;
+mod lane;
+mod net;
+mod options;
+mod query;
+mod registry;
+mod reply;
+mod routes;
+mod server;
+mod share;
+pub mod wire;
+mod wording;
+
+pub use options::Options;
+pub use server::{BindError, Server};

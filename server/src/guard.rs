@@ -1,0 +1,120 @@
+//! Decides whose requests are heard.
+//!
+//! Listening on loopback keeps other machines out, but not the pages open in the user's browser.
+//! A page can post to any address, and can read the answer if it has pointed its own name there.
+
+use std::net::IpAddr;
+
+use dandelion_dispatcher::{Code, Error};
+use http::header::{AUTHORIZATION, HOST, ORIGIN};
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderName, HeaderValue, Method, StatusCode};
+
+use crate::reply::Refusal;
+
+static SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+
+pub(crate) struct Guard {
+    /// Hashes compare in constant time, and show nothing of the token's length.
+    token: Option<blake3::Hash>,
+}
+
+impl Guard {
+    pub fn new(token: Option<&str>) -> Self {
+        Self { token: token.map(|token| blake3::hash(token.as_bytes())) }
+    }
+
+    /// Refuses what a foreign page has made a browser send.
+    pub fn check_source(&self, head: &Parts) -> Result<(), Refusal> {
+        let detail = if self.token.is_none() && !hosts(head).all(is_loopback) {
+            "without a token this worker answers only to `localhost` and loopback addresses; use \
+             one of those as the host, or start it with --token"
+        } else if has_foreign_origin(head) || is_from_another_site(head) {
+            "a web page from another origin may not use this worker; call it from a program"
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::new(StatusCode::FORBIDDEN, Code::Unauthorized, detail))
+    }
+
+    pub fn check_token(&self, head: &Parts) -> Result<(), Error> {
+        let Some(token) = &self.token else { return Ok(()) };
+        let detail = match head.headers.get(AUTHORIZATION).and_then(bearer) {
+            Some(given) if blake3::hash(given) == *token => return Ok(()),
+            Some(_) => "that is not this worker's token; send the one that it was started with",
+            None => {
+                "this worker needs a token; send `Authorization: Bearer TOKEN`, or set \
+                 DANDELION_TOKEN for the `dandelion` command"
+            }
+        };
+        Err(Error::new(Code::Unauthorized, detail))
+    }
+}
+
+/// Every name that the request gives this server, with its port. The first is the one that counts.
+pub(crate) fn hosts(head: &Parts) -> impl Iterator<Item = &str> {
+    let headers = head.headers.get_all(HOST).into_iter();
+    let authority = head.uri.authority().map(Authority::as_str);
+    authority.into_iter().chain(headers.map(|host| host.to_str().unwrap_or_default()))
+}
+
+fn bearer(header: &HeaderValue) -> Option<&[u8]> {
+    let (scheme, token) = header.as_bytes().split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+}
+
+fn is_loopback(host: &str) -> bool {
+    let name = match host.rsplit_once(':') {
+        Some((name, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => name,
+        _ => host,
+    };
+    let address = match name.strip_prefix('[').and_then(|name| name.strip_suffix(']')) {
+        Some(name) => name.parse().map(IpAddr::V6),
+        None => name.parse().map(IpAddr::V4),
+    };
+    address.is_ok_and(|address| address.to_canonical().is_loopback())
+        || name.eq_ignore_ascii_case("localhost")
+}
+
+fn has_foreign_origin(head: &Parts) -> bool {
+    !head.headers.get_all(ORIGIN).iter().all(|origin| {
+        // `https` is this server behind a proxy that ends TLS.
+        match origin.to_str().ok().and_then(|origin| origin.split_once("://")) {
+            Some(("http" | "https", host)) => {
+                hosts(head).next().is_some_and(|own| own.eq_ignore_ascii_case(host))
+            }
+            _ => false,
+        }
+    })
+}
+
+/// Browsers send no `Origin` with images, scripts and frames, but they do send this.
+fn is_from_another_site(head: &Parts) -> bool {
+    let has = |name, value| head.headers.get(name).is_some_and(|given| given == value);
+    // Following a link changes nothing, and the page that had the link sees nothing.
+    let is_link = || {
+        head.method == Method::GET
+            && has("sec-fetch-mode", "navigate")
+            && has("sec-fetch-dest", "document")
+    };
+    let mut sites = head.headers.get_all(&SEC_FETCH_SITE).iter();
+    sites.any(|site| site != "same-origin" && site != "none") && !is_link()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_localhost_and_literals_are_loopback() {
+        for host in ["localhost", "LocalHost:80", "127.0.0.1", "127.1.2.3:1", "[::1]", "[::1]:80"] {
+            assert!(is_loopback(host), "{host}");
+        }
+        let others = "0.0.0.0 [::] ::1 192.0.2.1 localhost.example 127.0.0.1.example:80 \
+                      localhost:80@a.example a.example#localhost [127.0.0.1] ";
+        for host in others.split(' ') {
+            assert!(!is_loopback(host), "{host}");
+        }
+    }
+}

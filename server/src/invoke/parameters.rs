@@ -1,0 +1,74 @@
+//! Header values of the form `essence; name=value; name="value"`.
+
+/// Whether what comes before the parameters is `essence`.
+pub(super) fn has_essence(header: &[u8], essence: &str) -> bool {
+    split(header, b';').0.trim_ascii().eq_ignore_ascii_case(essence.as_bytes())
+}
+
+/// The value of the first parameter called `wanted`, without its quotes.
+pub(super) fn parameter(header: &[u8], wanted: &str) -> Option<Vec<u8>> {
+    let mut rest = split(header, b';').1;
+    while !rest.is_empty() {
+        let (name, after) = split(rest, b'=');
+        // Passes over parameters that have no value.
+        let name = name.rsplit(|&byte| byte == b';').next()?.trim_ascii();
+        let value;
+        (value, rest) = match after.trim_ascii_start() {
+            [b'"', quoted @ ..] => unquote(quoted)?,
+            bare => {
+                let (value, rest) = split(bare, b';');
+                (value.trim_ascii().into(), rest)
+            }
+        };
+        if name.eq_ignore_ascii_case(wanted.as_bytes()) {
+            return Some(value);
+        }
+    }
+    None
+}
+
+fn split(text: &[u8], at: u8) -> (&[u8], &[u8]) {
+    memchr::memchr(at, text).map_or((text, &[]), |index| (&text[..index], &text[index + 1..]))
+}
+
+/// What comes before the closing quote, and what comes after it.
+///
+/// Some clients escape with a backslash, and others (curl, browsers) send a name's backslashes as
+/// they are. So a backslash escapes only what needs it, and never the header's last quote.
+fn unquote(mut text: &[u8]) -> Option<(Vec<u8>, &[u8])> {
+    let mut value = Vec::new();
+    loop {
+        text = match text {
+            [] => return None,
+            [b'"', rest @ ..] => return Some((value, rest)),
+            [b'\\', byte @ (b'"' | b'\\'), rest @ ..] if !rest.is_empty() => {
+                value.push(*byte);
+                rest
+            }
+            [byte, rest @ ..] => {
+                value.push(*byte);
+                rest
+            }
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parameters_are_found_however_they_are_written() {
+        for (header, value) in [
+            ("x; name=a", Some("a")),
+            ("x;flag; NAME = a ;b=c", Some("a")),
+            (r#"x; filename="; name=no"; name="a;b""#, Some("a;b")),
+            (r#"x; name="a\"b\\c\d"; e=f"#, Some(r#"a"b\c\d"#)),
+            (r#"x; name="a\""#, Some(r"a\")),
+            (r#"x; name="open"#, None),
+            ("name=a", None),
+        ] {
+            assert_eq!(parameter(header.as_bytes(), "name"), value.map(Vec::from), "{header}");
+        }
+    }
+}

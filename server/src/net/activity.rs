@@ -1,0 +1,103 @@
+//! What a connection is doing, in counters that cost a request no clock, timer or lock.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use bytes::Buf;
+
+use crate::reply::Content;
+use crate::routes::Worker;
+
+/// What a connection's requests, its socket and the watchdog share.
+pub(super) struct Connection {
+    pub worker: Arc<Worker>,
+    /// Whether it is over the limit, and was accepted only to be told so.
+    pub is_surplus: bool,
+    /// Whether the client may still be sending when the connection ends.
+    pub should_linger: AtomicBool,
+    open: AtomicUsize,
+    sending: AtomicUsize,
+    progress: AtomicUsize,
+}
+
+/// A connection at one moment. If two are equal, it stood still between them.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Activity {
+    /// Requests whose replies have not yet been sent in full.
+    pub open: usize,
+    /// Those of them whose replies are ready.
+    pub sending: usize,
+    /// Changes whenever a part of a reply is sent, or a request ends.
+    progress: usize,
+}
+
+impl Connection {
+    pub fn new(worker: Arc<Worker>, is_surplus: bool) -> Self {
+        let [open, sending, progress] = Default::default();
+        Self { worker, is_surplus, should_linger: false.into(), open, sending, progress }
+    }
+
+    pub fn activity(&self) -> Activity {
+        Activity {
+            open: self.open.load(Relaxed),
+            sending: self.sending.load(Relaxed),
+            progress: self.progress.load(Relaxed),
+        }
+    }
+}
+
+/// One request, from its headers to the last byte of its reply.
+pub(super) struct Exchange(Arc<Connection>);
+
+impl Exchange {
+    pub fn begin(connection: &Arc<Connection>) -> Self {
+        connection.open.fetch_add(1, Relaxed);
+        Self(connection.clone())
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.0
+    }
+
+    pub fn send(self, content: Content) -> Outgoing {
+        self.0.sending.fetch_add(1, Relaxed);
+        Outgoing { content, exchange: self }
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.0.progress.fetch_add(1, Relaxed);
+        self.0.open.fetch_sub(1, Relaxed);
+    }
+}
+
+/// A reply's bytes on their way out.
+///
+/// hyper drops a body as soon as it has taken the buffer out of it, but keeps the buffer until it
+/// is written. So it is the buffer that holds the share of the budget and ends the exchange.
+pub(super) struct Outgoing {
+    content: Content,
+    exchange: Exchange,
+}
+
+impl Buf for Outgoing {
+    fn remaining(&self) -> usize {
+        self.content.bytes.len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.content.bytes
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.content.bytes.advance(count);
+        self.exchange.0.progress.fetch_add(count, Relaxed);
+    }
+}
+
+impl Drop for Outgoing {
+    fn drop(&mut self) {
+        self.exchange.0.sending.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,69 @@
+//! A listening socket that outlives its errors.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::time::{Instant, sleep_until};
+
+const BACKLOG: u32 = 4096;
+
+/// Without descriptors `accept` fails at once and for ever, so trying again must wait.
+const BACK_OFF: Duration = Duration::from_millis(50);
+
+/// The least time between two lines in the log about that.
+const LOG_EVERY: Duration = Duration::from_secs(10);
+
+pub(crate) struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    resume_at: Option<Instant>,
+    logged_at: Option<Instant>,
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // A restart must not wait for the last run's connections to leave TIME_WAIT.
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let socket = socket.listen(BACKLOG)?;
+        Ok(Self { address: socket.local_addr()?, socket, resume_at: None, logged_at: None })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The next connection. Dropping the future loses none.
+    pub async fn accept(&mut self) -> TcpStream {
+        loop {
+            if let Some(instant) = self.resume_at {
+                sleep_until(instant).await;
+                self.resume_at = None;
+            }
+            match self.socket.accept().await {
+                Ok((stream, _)) => {
+                    // If this fails the peer is gone, which the first read will show.
+                    let _ = stream.set_nodelay(true);
+                    return stream;
+                }
+                Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
+                Err(error) => self.back_off(&error),
+            }
+        }
+    }
+
+    fn back_off(&mut self, error: &io::Error) {
+        let now = Instant::now();
+        self.resume_at = Some(now + BACK_OFF);
+        if self.logged_at.is_none_or(|then| now - then >= LOG_EVERY) {
+            self.logged_at = Some(now);
+            tracing::warn!(
+                "cannot accept connections for now ({error}); raise `ulimit -n`, or lower \
+                 --max-connections"
+            );
+        }
+    }
+}

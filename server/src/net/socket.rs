@@ -1,0 +1,147 @@
+//! HTTP on one socket.
+
+use std::convert::Infallible;
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+
+use http::header::{CONNECTION, CONTENT_LENGTH};
+use http::{HeaderValue, Method, Request, Response, Version};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto::Builder;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+
+use super::activity::{Connection, Exchange, Outgoing};
+use crate::body::Body;
+use crate::reply::Content;
+
+/// The most that HTTP/1 reads ahead, and so the limit on a request's line and headers.
+const MAX_READ_BUFFER: usize = 64 << 10;
+
+/// The limit on a request's headers in HTTP/2, where every stream may hold that much.
+const MAX_HEADER_LIST: u32 = 16 << 10;
+
+/// The most requests at once on one HTTP/2 connection.
+const MAX_STREAMS: u32 = 256;
+
+/// Serves requests until the client leaves or, after `close`, until those begun are answered.
+pub(super) async fn serve(
+    stream: TcpStream,
+    connection: Arc<Connection>,
+    close: oneshot::Receiver<()>,
+) {
+    let mut http = Builder::new(TokioExecutor::new());
+    // Time-outs are the watchdog's. Queueing, unlike flattening, keeps a reply in its `Outgoing`.
+    http.http1().header_read_timeout(None).writev(true).max_buf_size(MAX_READ_BUFFER);
+    http.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEADER_LIST);
+    let socket = Socket { stream, connection: connection.clone(), is_shut: false };
+    let service = service_fn(move |request| answer(Exchange::begin(&connection), request));
+    let mut serving = pin!(http.serve_connection(TokioIo::new(socket), service));
+    let result = tokio::select! {
+        biased;
+        result = &mut serving => result,
+        _ = close => {
+            serving.as_mut().graceful_shutdown();
+            serving.await
+        }
+    };
+    if let Err(error) = result {
+        tracing::debug!("a connection ended early: {error}");
+    }
+}
+
+async fn answer(
+    exchange: Exchange,
+    request: Request<Incoming>,
+) -> Result<Response<Full<Outgoing>>, Infallible> {
+    let connection = exchange.connection();
+    let (mut head, incoming) = request.into_parts();
+    let mut body = Body::new(incoming);
+    let mut reply = connection.worker.answer(&mut head, &mut body, connection.is_surplus).await;
+    // An HTTP/2 client sends window updates for as long as it reads.
+    let is_http2 = head.version == Version::HTTP_2;
+    if is_http2 || !body.skip() || connection.is_surplus {
+        connection.should_linger.store(true, Relaxed);
+        if !is_http2 {
+            reply.headers_mut().insert(CONNECTION, const { HeaderValue::from_static("close") });
+        }
+    }
+    // hyper does this itself only for HTTP/1.
+    if head.method == Method::HEAD {
+        let Content { bytes, .. } = std::mem::take(reply.body_mut());
+        reply.headers_mut().insert(CONTENT_LENGTH, bytes.len().into());
+    }
+    Ok(reply.map(|content| Full::new(exchange.send(content))))
+}
+
+/// A socket that, where need be, waits for the client to close first.
+///
+/// Closing with input unread resets the connection, and a reset destroys the reply that explains
+/// why the input was not wanted (RFC 9112, section 9.6). The watchdog bounds the wait.
+struct Socket {
+    stream: TcpStream,
+    connection: Arc<Connection>,
+    is_shut: bool,
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if !self.is_shut {
+            ready!(Pin::new(&mut self.stream).poll_shutdown(context))?;
+            self.is_shut = true;
+        }
+        if self.connection.should_linger.load(Relaxed) {
+            let mut waste = [0; 16 << 10];
+            // Tokio's cooperative budget makes this yield, however fast the client sends.
+            loop {
+                let mut buffer = ReadBuf::new(&mut waste);
+                ready!(self.as_mut().poll_read(context, &mut buffer))?;
+                if buffer.filled().is_empty() {
+                    break;
+                }
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}

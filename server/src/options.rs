@@ -1,0 +1,39 @@
+//! The settings of a server.
+
+use std::time::Duration;
+
+/// The settings of a [`Server`](crate::Server). Start from [`Options::default`].
+// Not `Debug`, which would put the token in a log sooner or later.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// The bearer token that requests must carry. Without one, only loopback can be served.
+    pub token: Option<String>,
+    /// The largest request body, in bytes. By default, 256 MiB.
+    pub max_body: usize,
+    /// How many connections are served at once; further ones get a 503. By default, 8192.
+    pub max_connections: usize,
+    /// How long requests in flight may go on after shutdown begins. By default, 30 s.
+    pub drain_timeout: Duration,
+    /// How long a new connection has to send the headers of its first request. By default, 30 s.
+    pub header_timeout: Duration,
+    /// How long a request's body or a reply may stand still. By default, 30 s.
+    pub stall_timeout: Duration,
+    /// How long after a reply the next request's headers must be complete. By default, 2 min,
+    /// which is longer than most clients keep a connection, so that they are the ones to close it.
+    pub idle_timeout: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            token: None,
+            max_body: 256 << 20,
+            max_connections: 8192,
+            drain_timeout: Duration::from_secs(30),
+            header_timeout: Duration::from_secs(30),
+            stall_timeout: Duration::from_secs(30),
+            idle_timeout: Duration::from_secs(120),
+        }
+    }
+}

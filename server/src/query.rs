@@ -1,0 +1,57 @@
+//! Query strings, in which a misspelt parameter is an error and never silently a default.
+
+use std::borrow::Cow;
+
+use dandelion_dispatcher::Error;
+
+use crate::wording::{alternatives, invalid, tamed, unsupported};
+
+/// The parameters that a route takes.
+pub(crate) struct Parameters<const N: usize> {
+    pub known: [&'static str; N],
+    /// Those that the interface reserves for later versions.
+    pub later: &'static [&'static str],
+}
+
+pub(crate) const NONE: Parameters<0> = Parameters { known: [], later: &[] };
+
+impl<const N: usize> Parameters<N> {
+    /// The value of each known parameter, in their order.
+    pub fn parse<'a>(&self, query: Option<&'a str>) -> Result<[Option<Cow<'a, str>>; N], Error> {
+        let mut values = [const { None }; N];
+        for (name, value) in form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+            let index = self.known.iter().position(|&known| known == name);
+            if values[index.ok_or_else(|| invalid(self.unknown(&name)))?].replace(value).is_some() {
+                return Err(invalid(format!(
+                    "the parameter `{name}` is given twice; give it once, with commas in a list"
+                )));
+            }
+        }
+        Ok(values)
+    }
+
+    /// Why `name` is not taken.
+    pub fn unknown(&self, name: &str) -> String {
+        if self.later.contains(&name) {
+            return unsupported(format_args!("the parameter `{name}`"));
+        }
+        format!("`{}` is not a parameter here; {}", tamed(name), alternatives(name, &self.known))
+    }
+}
+
+/// The meaning of `value` among the `choices` of the parameter `name`.
+pub(crate) fn choose<T: Copy>(
+    name: &str,
+    value: &str,
+    choices: [(&str, T); 2],
+) -> Result<T, Error> {
+    let chosen = choices.iter().find(|&&(word, _)| word == value);
+    chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {
+        let [(first, _), (second, _)] = choices;
+        invalid(format!("`{name}` is `{first}` or `{second}`, not `{}`", tamed(value)))
+    })
+}
+
+pub(crate) fn flag(name: &str, value: Option<&str>) -> Result<bool, Error> {
+    value.map_or(Ok(false), |value| choose(name, value, [("true", true), ("false", false)]))
+}

@@ -1,0 +1,92 @@
+//! Replies, and the errors that become them.
+
+use bytes::Bytes;
+use dandelion_dispatcher::{Code, Error};
+use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderValue, Response, StatusCode};
+use serde::Serialize;
+
+use crate::share::Share;
+use crate::wire::{Problem, status_of};
+
+pub(crate) type Reply = Response<Content>;
+
+/// A reply's bytes, with what pays for them.
+#[derive(Default)]
+pub(crate) struct Content {
+    pub bytes: Bytes,
+    _share: Option<Share>,
+}
+
+impl Content {
+    pub fn paid(bytes: Bytes, share: Share) -> Self {
+        Self { bytes, _share: Some(share) }
+    }
+
+    /// For what is small, and must get out even when the budget is spent.
+    pub fn free(bytes: impl Into<Bytes>) -> Self {
+        Self { bytes: bytes.into(), _share: None }
+    }
+
+    pub fn reply(self, status: StatusCode, content_type: &'static str) -> Reply {
+        let mut reply = Reply::new(self);
+        *reply.status_mut() = status;
+        reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        reply
+    }
+}
+
+pub(crate) fn json(
+    status: StatusCode,
+    value: &impl Serialize,
+    mut share: Share,
+) -> Result<Reply, Error> {
+    let bytes = share.collect(|out| Ok(serde_json::to_writer(out, value)?))?;
+    Ok(Content::paid(bytes, share).reply(status, "application/json"))
+}
+
+/// An error, with what HTTP says about it beyond its code.
+pub(crate) struct Refusal {
+    error: Error,
+    status: StatusCode,
+    allow: Option<&'static str>,
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self { status: status_of(error.code()), error, allow: None }
+    }
+}
+
+impl Refusal {
+    /// One whose status is not the usual one for its code.
+    pub fn new(status: StatusCode, code: Code, detail: impl Into<String>) -> Self {
+        Self { error: Error::new(code, detail), status, allow: None }
+    }
+
+    pub fn wrong_method(allow: &'static str) -> Self {
+        let detail = format!("this route does not take that method; use {allow}");
+        let refusal = Self::new(StatusCode::METHOD_NOT_ALLOWED, Code::InvalidRequest, detail);
+        Self { allow: Some(allow), ..refusal }
+    }
+
+    pub fn reply(self) -> Reply {
+        let Self { error, status, allow } = self;
+        if status == StatusCode::INTERNAL_SERVER_ERROR {
+            tracing::error!(function = error.function(), "a request failed: {error}");
+        }
+        let problem = Problem { status: status.as_u16(), ..Problem::from(&error) };
+        // Strings and numbers always serialize.
+        let bytes = serde_json::to_vec(&problem).unwrap_or_default();
+        let mut reply = Content::free(bytes).reply(status, "application/problem+json");
+        let header = match status {
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer realm=\"dandelion\"")),
+            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+            _ => allow.map(|methods| (ALLOW, methods)),
+        };
+        if let Some((name, value)) = header {
+            reply.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        reply
+    }
+}

@@ -1,0 +1,124 @@
+//! A server's life: bind, serve, drain.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+
+use dandelion_dispatcher::Dispatcher;
+
+use crate::Options;
+use crate::net::{Connections, Listener};
+use crate::routes::Worker;
+
+/// Why a [`Server`] cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BindError {
+    /// The address can be reached from other machines, and there is no token.
+    #[error(
+        "anyone who can reach {0} could run code here; set a token with --token or \
+         DANDELION_TOKEN, or listen on 127.0.0.1"
+    )]
+    NeedsToken(SocketAddr),
+    /// No client could send the token.
+    #[error("the token in --token or DANDELION_TOKEN must be visible ASCII, and not empty")]
+    BadToken,
+    /// No connection would ever be served.
+    #[error("--max-connections must be at least 1")]
+    NoConnections,
+    /// The operating system refused.
+    #[error("cannot listen on {address} ({source}); choose another address with --listen")]
+    Io {
+        /// What was asked for.
+        address: SocketAddr,
+        /// Why it cannot be had.
+        source: io::Error,
+    },
+}
+
+/// A bound socket, ready to serve a [`Dispatcher`].
+pub struct Server {
+    listener: Listener,
+    worker: Worker,
+}
+
+impl Server {
+    /// Starts listening. Connections wait until [`run`](Self::run) is called.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    pub fn bind(
+        address: SocketAddr,
+        dispatcher: Dispatcher,
+        options: Options,
+    ) -> Result<Self, BindError> {
+        check(address, &options)?;
+        let listener =
+            Listener::bind(address).map_err(|source| BindError::Io { address, source })?;
+        Ok(Self { listener, worker: Worker::new(dispatcher, options) })
+    }
+
+    /// The address that it listens on, with the port that was chosen if 0 was asked for.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.listener.address()
+    }
+
+    /// Serves until `shutdown` completes. Then it stops listening, gives the requests in flight
+    /// [`Options::drain_timeout`] to finish, and stops the rest.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) {
+        let Self { mut listener, worker } = self;
+        let mut connections = Connections::new(worker);
+        let mut shutdown = pin!(shutdown);
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut shutdown => break,
+                () = connections.tend() => {}
+                stream = listener.accept(), if connections.has_room() => connections.open(stream),
+            }
+        }
+        drop(listener);
+        connections.drain().await;
+    }
+}
+
+fn check(address: SocketAddr, options: &Options) -> Result<(), BindError> {
+    match &options.token {
+        None if !address.ip().to_canonical().is_loopback() => Err(BindError::NeedsToken(address)),
+        Some(token) if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
+            Err(BindError::BadToken)
+        }
+        _ if options.max_connections == 0 => Err(BindError::NoConnections),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn checked(address: &str, token: Option<&str>) -> Result<(), BindError> {
+        let options = Options { token: token.map(String::from), ..Options::default() };
+        check(address.parse().unwrap(), &options)
+    }
+
+    #[test]
+    fn only_loopback_goes_without_a_token() {
+        for address in ["127.0.0.1:80", "127.9.9.9:80", "[::1]:80", "[::ffff:127.0.0.1]:80"] {
+            checked(address, None).unwrap();
+        }
+        for address in ["0.0.0.0:80", "[::]:80", "192.0.2.1:80", "[::ffff:192.0.2.1]:80"] {
+            let message = checked(address, None).unwrap_err().to_string();
+            assert!(message.contains("--token") && message.contains("DANDELION_TOKEN"));
+            checked(address, Some("s3cret")).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_token_that_cannot_be_sent_is_refused() {
+        for token in ["", "two words", "newline\n", "é"] {
+            assert!(matches!(checked("0.0.0.0:80", Some(token)), Err(BindError::BadToken)));
+        }
+    }
+}

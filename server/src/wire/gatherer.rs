@@ -1,0 +1,65 @@
+//! Collects items into named sets, paying for each.
+
+use std::collections::HashMap;
+
+use dandelion_data::{Item, MAX_NAME, NAME_RULE, Set};
+use dandelion_dispatcher::Error;
+
+use crate::share::Share;
+use crate::wording::{invalid, tamed};
+
+/// With [`MAX_NAME`], this keeps the list of sets too small to need paying for.
+const MAX_SETS: usize = 4096;
+
+pub(crate) struct Gatherer<'a> {
+    /// A client has no budget.
+    share: Option<&'a mut Share>,
+    sets: Vec<(String, Vec<Item>)>,
+    index: HashMap<String, SetId>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct SetId(usize);
+
+impl<'a> Gatherer<'a> {
+    pub fn new(share: Option<&'a mut Share>) -> Self {
+        Self { share, sets: Vec::new(), index: HashMap::new() }
+    }
+
+    /// The set called `name`, which starts empty.
+    pub fn set(&mut self, name: &str) -> Result<SetId, Error> {
+        if let Some(&id) = self.index.get(name) {
+            return Ok(id);
+        }
+        if name.len() > MAX_NAME {
+            return Err(invalid(format!("`{}` cannot name a set: {NAME_RULE}", tamed(name))));
+        }
+        if self.sets.len() == MAX_SETS {
+            let detail =
+                format!("there are over {MAX_SETS} sets; put many items in one set instead");
+            return Err(invalid(detail));
+        }
+        let id = SetId(self.sets.len());
+        self.index.insert(name.into(), id);
+        self.sets.push((name.into(), Vec::new()));
+        Ok(id)
+    }
+
+    pub fn push(&mut self, set: SetId, item: Item) -> Result<(), Error> {
+        if let Some(share) = &mut self.share {
+            share.grow(item.weight())?;
+        }
+        self.push_paid(set, item);
+        Ok(())
+    }
+
+    /// Adds an item whose bytes are those of the body.
+    pub fn push_paid(&mut self, set: SetId, item: Item) {
+        self.sets[set.0].1.push(item);
+    }
+
+    /// The sets, in the order in which they were first named.
+    pub fn finish(self) -> Vec<(String, Set)> {
+        self.sets.into_iter().map(|(name, items)| (name, items.into())).collect()
+    }
+}

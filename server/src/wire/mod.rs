@@ -1,0 +1,42 @@
+//! The formats of requests and replies, for the server and its clients alike.
+
+mod app;
+mod gatherer;
+mod problem;
+mod sets;
+mod views;
+
+use base64::Engine;
+use base64::engine::DecodePaddingMode;
+use base64::engine::general_purpose::{GeneralPurpose, PAD};
+
+pub use app::{AppBody, AppComposition, AppFunction};
+pub use problem::Problem;
+pub use sets::{SETS_TYPE, decode_sets, encode_sets};
+pub use views::{AppView, Apps, CompositionView, Compositions, FunctionView, Functions, PortView};
+
+pub(crate) use app::config_of_query;
+pub(crate) use gatherer::Gatherer;
+pub(crate) use problem::status_of;
+pub(crate) use sets::{gather_json, write_sets};
+
+/// Writes padding, and reads with or without it.
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    PAD.with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+/// Ignores white space, since the `base64` command breaks its lines.
+fn from_base64(mut text: String) -> Result<Vec<u8>, String> {
+    let decoded = BASE64.decode(&text).or_else(|_| {
+        text.retain(|c| !c.is_ascii_whitespace());
+        BASE64.decode(&text)
+    });
+    decoded.map_err(|error| {
+        format!("`base64` is not standard base64 ({})", error.to_string().trim_end_matches('.'))
+    })
+}
+
+fn without_bom(json: &[u8]) -> &[u8] {
+    json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)
+}

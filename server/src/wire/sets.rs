@@ -1,0 +1,185 @@
+//! Named sets as JSON: `{"set": [{"name": "a", "key": 1, "text": "…"}, {"base64": "…"}]}`.
+
+use std::{fmt, io};
+
+use base64::display::Base64Display;
+use dandelion_data::{Item, Set};
+use dandelion_dispatcher::Error;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::gatherer::{Gatherer, SetId};
+use super::{BASE64, from_base64, without_bom};
+use crate::wording::{invalid, json_mistake, tamed, unsupported};
+
+/// The media type of named sets as JSON.
+pub const SETS_TYPE: &str = "application/vnd.dandelion.sets+json";
+
+/// Writes sets in order. An item has `text` if its bytes are UTF-8, and `base64` if not.
+pub fn encode_sets<'a>(sets: impl IntoIterator<Item = (&'a str, &'a Set)>) -> Vec<u8> {
+    let mut json = Vec::new();
+    // Only the writer can fail, and a `Vec` does not.
+    let _ = write_sets(&mut json, sets);
+    json
+}
+
+/// Reads sets in order. A set is an item or an array of them, and an item is an object or, for
+/// short, its text. A set that is named twice has the items of both.
+pub fn decode_sets(json: &[u8]) -> Result<Vec<(String, Set)>, Error> {
+    let mut sets = Gatherer::new(None);
+    gather_json(json, &mut sets)?;
+    Ok(sets.finish())
+}
+
+pub(crate) fn write_sets<'a>(
+    out: impl io::Write,
+    sets: impl IntoIterator<Item = (&'a str, &'a Set)>,
+) -> io::Result<()> {
+    let sets = sets.into_iter().map(|(name, set)| (name, SetOut(set)));
+    Ok(serde_json::Serializer::new(out).collect_map(sets)?)
+}
+
+struct SetOut<'a>(&'a Set);
+
+impl Serialize for SetOut<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(ItemOut))
+    }
+}
+
+struct ItemOut<'a>(&'a Item);
+
+impl Serialize for ItemOut<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Item", 3)?;
+        fields.serialize_field("name", self.0.name())?;
+        fields.serialize_field("key", &self.0.key())?;
+        match str::from_utf8(self.0.data()) {
+            Ok(text) => fields.serialize_field("text", text)?,
+            Err(_) => {
+                let base64 = Base64Display::new(self.0.data(), &BASE64);
+                fields.serialize_field("base64", &format_args!("{base64}"))?;
+            }
+        }
+        fields.end()
+    }
+}
+
+/// Hands over each item as it is read, so that a body too heavy for the budget is refused early.
+pub(crate) fn gather_json(json: &[u8], sets: &mut Gatherer<'_>) -> Result<(), Error> {
+    let mut reader = Reader { sets, name: None, count: 0, refusal: None };
+    let mut parser = serde_json::Deserializer::from_slice(without_bom(json));
+    parser.deserialize_map(&mut reader).and_then(|()| parser.end()).map_err(|error| {
+        reader.refusal.unwrap_or_else(|| {
+            let place = reader.name.map_or("the JSON of the sets".into(), |name| {
+                format!("item {} of the set `{}`", reader.count + 1, tamed(&name))
+            });
+            invalid(format!("cannot read {place}: {}", json_mistake(&error)))
+        })
+    })
+}
+
+struct Reader<'a, 'b> {
+    sets: &'a mut Gatherer<'b>,
+    /// The set that is being read, and how many of its items have been.
+    name: Option<String>,
+    count: usize,
+    /// What `sets` refused, since serde's errors carry only text.
+    refusal: Option<Error>,
+}
+
+impl Reader<'_, '_> {
+    fn refuse<E: de::Error>(&mut self, refusal: Error) -> E {
+        self.refusal = Some(refusal);
+        E::custom("refused")
+    }
+
+    fn push<E: de::Error>(&mut self, set: SetId, item: Item) -> Result<(), E> {
+        self.count += 1;
+        self.sets.push(set, item).map_err(|refusal| self.refuse(refusal))
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Reader<'_, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(r#"an object like {"input": "text"}"#)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(name) = map.next_key::<String>()? {
+            let set = self.sets.set(&name).map_err(|refusal| self.refuse(refusal))?;
+            (self.name, self.count) = (Some(name), 0);
+            map.next_value_seed(Items { reader: self, set, is_in_array: false })?;
+            self.name = None;
+        }
+        Ok(())
+    }
+}
+
+/// Reads a set, or one element of its array.
+struct Items<'r, 'a, 'b> {
+    reader: &'r mut Reader<'a, 'b>,
+    set: SetId,
+    is_in_array: bool,
+}
+
+impl<'de> DeserializeSeed<'de> for Items<'_, '_, '_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Items<'_, '_, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string, or an object with `text` or `base64`")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
+        self.reader.push(self.set, Item::new(text.to_owned()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {
+        let fields = ItemIn::deserialize(MapAccessDeserializer::new(map))?;
+        self.reader.push(self.set, fields.item().map_err(de::Error::custom)?)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<(), A::Error> {
+        if self.is_in_array {
+            return Err(de::Error::invalid_type(de::Unexpected::Seq, &self));
+        }
+        let Self { reader, set, .. } = self;
+        while array.next_element_seed(Items { reader, set, is_in_array: true })?.is_some() {}
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ItemIn {
+    name: Option<String>,
+    key: Option<u32>,
+    text: Option<String>,
+    base64: Option<String>,
+    object: Option<IgnoredAny>,
+}
+
+impl ItemIn {
+    fn item(self) -> Result<Item, String> {
+        let data = match (self.text, self.base64, self.object) {
+            (.., Some(_)) => return Err(unsupported("an item given as an `object`")),
+            (Some(text), None, _) => text.into_bytes(),
+            (None, Some(base64), _) => from_base64(base64)?,
+            _ => return Err("an item has either `text` or `base64`".into()),
+        };
+        let item = Item::new(data).with_name(&self.name.unwrap_or_default());
+        Ok(self.key.into_iter().fold(item, Item::with_key))
+    }
+}

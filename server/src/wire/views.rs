@@ -1,0 +1,145 @@
+//! What `GET` says about functions, compositions and apps.
+
+use dandelion_data::units::{Size, Span};
+use dandelion_dispatcher::{AppInfo, CompositionInfo, FunctionInfo, Port, Shape};
+use serde::{Deserialize, Serialize};
+
+/// The reply to `GET /v1/functions`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Functions {
+    /// All of them, by name.
+    pub functions: Vec<FunctionView>,
+}
+
+/// The reply to `GET /v1/compositions`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compositions {
+    /// All of them, by name.
+    pub compositions: Vec<CompositionView>,
+}
+
+/// The reply to `GET /v1/apps`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Apps {
+    /// All of them, by name.
+    pub apps: Vec<AppView>,
+}
+
+/// A registered function.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FunctionView {
+    /// Its name.
+    pub name: String,
+    /// The app that it came with, if any.
+    pub app: Option<String>,
+    /// The names of its input sets.
+    pub inputs: Vec<String>,
+    /// The names of its output sets.
+    pub outputs: Vec<String>,
+    /// The limit on a call's memory, like `64MiB`.
+    pub memory: String,
+    /// How long a call may run, like `500ms`.
+    pub timeout: String,
+    /// The exit codes that count as success.
+    pub ok_exit: Vec<u8>,
+    /// The media type of its raw output, if one was declared.
+    pub content_type: Option<String>,
+    /// Where it runs; `None` if no backend of this worker can hold it.
+    pub backend: Option<String>,
+    /// Whether it was registered for that backend alone.
+    pub pinned: bool,
+    /// Why it is not on a faster backend, or on any.
+    pub note: Option<String>,
+    /// Its binary's length in bytes.
+    pub size: usize,
+    /// Its binary's BLAKE3 hash, in hex.
+    pub blake3: String,
+}
+
+/// A registered composition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CompositionView {
+    /// Its name.
+    pub name: String,
+    /// The app that it came with, if any.
+    pub app: Option<String>,
+    /// What it takes, in order.
+    pub inputs: Vec<PortView>,
+    /// What it gives, in order.
+    pub outputs: Vec<PortView>,
+    /// The functions and compositions that it calls.
+    pub calls: Vec<String>,
+    /// Its source.
+    pub text: String,
+}
+
+/// An input or output of a composition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PortView {
+    /// Its name.
+    pub name: String,
+    /// `item` or `set`.
+    pub shape: String,
+}
+
+/// A registered app.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AppView {
+    /// Its name.
+    pub name: String,
+    /// Its functions, by name.
+    pub functions: Vec<String>,
+    /// Its compositions, by name.
+    pub compositions: Vec<String>,
+}
+
+impl From<FunctionInfo> for FunctionView {
+    fn from(info: FunctionInfo) -> Self {
+        let FunctionInfo { name, app, config, blake3, size, backend, note, .. } = info;
+        Self {
+            name,
+            app,
+            inputs: config.inputs,
+            outputs: config.outputs,
+            memory: Size::of(config.memory).to_string(),
+            timeout: Span(config.timeout).to_string(),
+            ok_exit: config.ok_exit,
+            content_type: config.content_type,
+            backend: backend.map(String::from),
+            pinned: config.backend.is_some(),
+            note,
+            size,
+            blake3,
+        }
+    }
+}
+
+impl From<CompositionInfo> for CompositionView {
+    fn from(
+        CompositionInfo { name, app, inputs, outputs, calls, text, .. }: CompositionInfo,
+    ) -> Self {
+        let [inputs, outputs] =
+            [inputs, outputs].map(|ports| ports.into_iter().map(PortView::from).collect());
+        Self { name, app, inputs, outputs, calls, text }
+    }
+}
+
+impl From<Port> for PortView {
+    fn from(Port { name, shape }: Port) -> Self {
+        let shape = match shape {
+            Shape::Item => "item",
+            Shape::Set => "set",
+        };
+        Self { name, shape: shape.into() }
+    }
+}
+
+impl From<AppInfo> for AppView {
+    fn from(AppInfo { name, functions, compositions, .. }: AppInfo) -> Self {
+        Self { name, functions, compositions }
+    }
+}
