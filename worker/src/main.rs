@@ -1,3 +1,85 @@
-//! The `dandelion` command.
+//! The `dandelion` command: a worker, its client, and the tools that build apps for it.
+//!
+//! Each of the `commands` is thin. `app` reads and checks what the user wrote, `binaries` builds it,
+//! `sets` carries data in and out, and `client` talks to a worker.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+mod app;
+mod binaries;
+mod client;
+mod commands;
+mod demo;
+mod engines;
+mod failure;
+mod sets;
+mod settings;
+mod terminal;
+mod toml_file;
+mod wording;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use self::commands::{build, cc, check, delete, deploy, doctor, invoke, list, run, serve};
+use self::failure::{Failure, Result};
+
+/// Runs compositions of pure, untrusted functions, each call in fresh, isolated memory.
+#[derive(Parser)]
+#[command(name = "dandelion", version, after_help = "To see it work, try `dandelion demo`.")]
+enum Cli {
+    /// Count events in the logs of a few local servers, end to end
+    Demo(demo::Args),
+    /// Run an app or a function once, with no server and no state
+    Run(run::Args),
+    /// Start a worker
+    Serve(serve::Args),
+    /// Build an app and register it with a worker
+    Deploy(deploy::Args),
+    /// Run a function or composition on a worker
+    Invoke(invoke::Args),
+    /// Show what a worker has
+    List(list::Args),
+    /// Remove an app, a function or a composition from a worker
+    Delete(delete::Args),
+    /// Build the functions of an app that have changed
+    Build(build::Args),
+    /// Find the mistakes in an app's manifest and compositions
+    Check(check::Args),
+    /// Run the C compiler, set up to build a function
+    Cc(cc::Args),
+    /// Show what works on this machine, and why the rest does not
+    Doctor(doctor::Args),
+}
+
+fn main() -> ExitCode {
+    parse().and_then(execute).unwrap_or_else(Failure::report)
+}
+
+fn parse() -> Result<Cli> {
+    let mut matches = Cli::command().get_matches();
+    if let Some((name @ "serve", given)) = matches.subcommand() {
+        let serve = Cli::command().find_subcommand(name).cloned().unwrap_or_default();
+        let serve = settings::with_defaults(serve, given)?;
+        matches = Cli::command().mut_subcommand(name, |_| serve).get_matches();
+    }
+    Cli::from_arg_matches(&matches).map_err(Failure::invalid)
+}
+
+fn execute(cli: Cli) -> Result<ExitCode> {
+    match cli {
+        Cli::Cc(args) => return args.execute(),
+        Cli::Demo(args) => args.execute(),
+        Cli::Run(args) => args.execute(),
+        Cli::Serve(args) => args.execute(),
+        Cli::Deploy(args) => args.execute(),
+        Cli::Invoke(args) => args.execute(),
+        Cli::List(args) => args.execute(),
+        Cli::Delete(args) => args.execute(),
+        Cli::Build(args) => args.execute(),
+        Cli::Check(args) => args.execute(),
+        Cli::Doctor(args) => args.execute(),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}

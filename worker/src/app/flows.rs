@@ -1,0 +1,93 @@
+//! An app's compositions, checked against its manifest with no compiler and no engine.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use dandelion_dispatcher::{Port, io};
+use dandelion_dsl::{Callees, Diagnostics, Signature, Source};
+
+use super::Function;
+use crate::failure::{Failure, Result};
+
+/// What can be called, by name. `None` stands for something that has a mistake of its own.
+pub type Signatures = BTreeMap<String, Option<Signature>>;
+
+/// A composition whose syntax is right.
+pub struct Flow {
+    pub name: String,
+    /// What it calls, once it has been checked.
+    pub calls: Vec<String>,
+    path: PathBuf,
+    source: Source,
+}
+
+pub fn is_flow(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("flow"))
+}
+
+impl Flow {
+    pub fn read(name: &str, path: &Path) -> Result<Self> {
+        let text = fs::read(path).map_err(Failure::reading(path))?;
+        let source = dandelion_dsl::parse(&text).map_err(|mistakes| rendered(&mistakes, path))?;
+        Ok(Self { name: name.into(), calls: Vec::new(), path: path.into(), source })
+    }
+
+    /// As UTF-8, whatever the file was saved as.
+    pub fn text(&self) -> String {
+        self.source.text().into()
+    }
+
+    /// Says nothing if it calls something broken, as its own mistakes may only follow from that.
+    pub fn check(&mut self, signatures: &Signatures) -> Result {
+        let scope = Scope { signatures, met_broken: Cell::new(false) };
+        match self.source.check(&scope) {
+            Ok(graph) => self.calls = graph.callees,
+            Err(_) if scope.met_broken.get() => {}
+            Err(mistakes) => return Err(rendered(&mistakes, &self.path)),
+        }
+        Ok(())
+    }
+}
+
+/// Those of the standard I/O functions, `functions` and `flows`.
+pub fn signatures(functions: &[Function], flows: &[Flow]) -> Signatures {
+    let mut all = Signatures::new();
+    let mut add = |name: &str, inputs, outputs| {
+        all.insert(name.into(), Some(Signature { inputs, outputs }));
+    };
+    let owned = |names: &[&str]| names.iter().map(|&name| name.into()).collect();
+    let names = |ports: Vec<Port>| ports.into_iter().map(|port| port.name).collect();
+    for function in io::standard(io::HttpOptions::default()) {
+        add(function.name(), owned(function.inputs()), owned(function.outputs()));
+    }
+    for Function { name, config, .. } in functions {
+        add(name, config.inputs.clone(), config.outputs.clone());
+    }
+    for Flow { name, source, .. } in flows {
+        add(name, names(source.inputs()), names(source.outputs()));
+    }
+    all
+}
+
+fn rendered(mistakes: &Diagnostics, path: &Path) -> Failure {
+    Failure::invalid(mistakes.render(&path.to_string_lossy()))
+}
+
+struct Scope<'a> {
+    signatures: &'a Signatures,
+    met_broken: Cell<bool>,
+}
+
+impl Callees for Scope<'_> {
+    fn signature(&self, name: &str) -> Option<Signature> {
+        let signature = self.signatures.get(name)?;
+        self.met_broken.set(self.met_broken.get() || signature.is_none());
+        signature.clone()
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.signatures.keys().cloned().collect()
+    }
+}

@@ -1,0 +1,230 @@
+//! Apps: a folder with a manifest, compositions and sources. A file by itself is an app of one part.
+
+mod flows;
+mod lone;
+mod manifest;
+pub mod values;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use dandelion_dispatcher::{Dispatcher, FunctionConfig};
+
+pub use self::flows::Signatures;
+use self::flows::{Flow, is_flow};
+pub use self::lone::FunctionFlags;
+use self::manifest::{FILE_NAME, Manifest};
+use crate::binaries::{self, Built, Recipe};
+use crate::failure::{Failure, Result};
+use crate::toml_file::{TomlFile, folder_of};
+use crate::wording::{counted, listed};
+
+/// An app in which no mistake was found. Its functions may not be built yet.
+pub struct App {
+    pub name: String,
+    /// What its paths are relative to.
+    pub folder: PathBuf,
+    /// Whether it is one file, which leaves nothing behind and is registered as itself.
+    pub is_lone: bool,
+    pub functions: Vec<Function>,
+    pub flows: Vec<Flow>,
+    main: Option<String>,
+}
+
+pub struct Function {
+    pub name: String,
+    pub recipe: Recipe,
+    pub config: FunctionConfig,
+}
+
+/// Gives what a worker will still have once the app is deployed there.
+pub type Elsewhere<'a> = &'a dyn Fn(&App) -> Result<Signatures>;
+
+/// How to read an app, beyond what its files say.
+#[derive(Default)]
+pub struct Options<'a> {
+    pub name: Option<&'a str>,
+    pub function: Option<&'a FunctionFlags>,
+    /// Asked only if the app does not check by itself.
+    pub elsewhere: Option<Elsewhere<'a>>,
+}
+
+/// What has been found wrong with an app so far.
+#[derive(Default)]
+struct Findings {
+    failures: Vec<Failure>,
+    /// The parts whose inputs and outputs are unknown as a result.
+    broken: Vec<String>,
+}
+
+impl App {
+    /// Reads and checks a folder, its manifest, one of its compositions, or a file by itself.
+    pub fn load(path: &Path, options: &Options<'_>) -> Result<Self> {
+        let is_folder = fs::metadata(path).map_err(Failure::reading(path))?.is_dir();
+        let beside = folder_of(path).join(FILE_NAME);
+        let mut findings = Findings::default();
+        let mut app = if is_folder {
+            Self::of_manifest(&path.join(FILE_NAME), &mut findings)?
+        } else if path.extension().is_some_and(|extension| extension == "toml") {
+            Self::of_manifest(path, &mut findings)?
+        } else if is_flow(path) && beside.exists() {
+            Self { main: Some(stem(path)), ..Self::of_manifest(&beside, &mut findings)? }
+        } else {
+            Self::of_file(path, options)?
+        };
+        let has_flags = options.function.is_some_and(|flags| *flags != FunctionFlags::default());
+        if has_flags && !(app.is_lone && app.flows.is_empty()) {
+            return Err(Failure::invalid(format!(
+                "--inputs, --outputs, --memory, --timeout and --ok-exit are for a function outside \
+                 an app; set them in {FILE_NAME}"
+            )));
+        }
+        app.name = options.name.map_or(app.name, String::from);
+        app.check(findings, options.elsewhere)?;
+        Ok(app)
+    }
+
+    /// What to run when nothing else is asked for.
+    pub fn main(&self) -> Result<&str> {
+        if let Some(main) = &self.main {
+            return Ok(main);
+        }
+        if self.flows.iter().any(|flow| flow.name == self.name) {
+            return Ok(&self.name);
+        }
+        let is_called = |name: &String| {
+            self.flows.iter().any(|flow| flow.name != *name && flow.calls.contains(name))
+        };
+        let flows = self.flows.iter().map(|flow| &flow.name);
+        let functions = self.functions.iter().map(|function| &function.name);
+        let roots: Vec<_> = flows.clone().filter(|name| !is_called(name)).collect();
+        match (&roots[..], &self.functions[..]) {
+            ([only], _) => Ok(only),
+            (_, [only]) if self.flows.is_empty() => Ok(&only.name),
+            _ => Err(Failure::invalid(format!(
+                "`{}` could start at any of {}; pick one with --entry, or set `main` in {FILE_NAME}",
+                self.name,
+                listed(flows.chain(functions))
+            ))),
+        }
+    }
+
+    /// Its name and what it is made of, for a message.
+    pub fn summary(&self) -> String {
+        match (self.is_lone, self.functions.len(), self.flows.len()) {
+            (true, 0, _) => format!("the composition `{}`", self.name),
+            (true, ..) => format!("the function `{}`", self.name),
+            (false, functions, flows) => {
+                let parts = [counted(functions, "function"), counted(flows, "composition")];
+                format!("the app `{}` ({})", self.name, parts.join(", "))
+            }
+        }
+    }
+
+    /// The binary of each function, in order, built where it is not up to date.
+    pub fn build(&self) -> Result<Vec<Built>> {
+        let jobs: Vec<_> = self.functions.iter().map(|each| (&*each.name, &each.recipe)).collect();
+        binaries::all(&self.folder, &jobs, !self.is_lone)
+    }
+
+    /// Registers it, with the binaries that [`Self::build`] gave.
+    pub fn register(&self, built: Vec<Built>, dispatcher: &Dispatcher) -> Result {
+        let mut functions = self.functions.iter().zip(built);
+        if !self.is_lone {
+            let mut whole = dandelion_dispatcher::App::default();
+            for (Function { name, config, .. }, built) in functions {
+                whole.add_function(name, built.binary, config.clone());
+            }
+            self.flows.iter().for_each(|flow| whole.add_composition(&flow.name, flow.text()));
+            dispatcher.put_app(&self.name, whole)?;
+        } else if let Some((function, built)) = functions.next() {
+            dispatcher.put_function(&self.name, built.binary, function.config.clone())?;
+        } else if let Some(flow) = self.flows.first() {
+            dispatcher.put_composition(&self.name, flow.text())?;
+        }
+        Ok(())
+    }
+
+    fn of_file(path: &Path, options: &Options<'_>) -> Result<Self> {
+        let after_file = || values::name_after(path.file_stem().unwrap_or_default());
+        let name = options.name.map_or_else(after_file, String::from);
+        let (mut functions, mut flows) = (Vec::new(), Vec::new());
+        if is_flow(path) {
+            flows.push(Flow::read(&name, path)?);
+        } else {
+            let config = options.function.map(FunctionFlags::config).unwrap_or_default();
+            functions.push(Function { name: name.clone(), recipe: Recipe::of_file(path), config });
+        }
+        Ok(Self { name, folder: ".".into(), is_lone: true, functions, flows, main: None })
+    }
+
+    fn of_manifest(path: &Path, findings: &mut Findings) -> Result<Self> {
+        let folder = folder_of(path);
+        if matches!(path.try_exists(), Ok(false)) {
+            return Err(Failure::invalid(format!(
+                "{} has no {FILE_NAME}, so it is not an app; add one, or name a file",
+                folder.display()
+            )));
+        }
+        let file = TomlFile::read(path)?;
+        let paths = flow_files(folder)?;
+        let names: Vec<_> = paths.iter().map(|path| stem(path)).collect();
+        let manifest = Manifest::read(&file, &names.iter().map(String::as_str).collect::<Vec<_>>());
+        findings.failures.extend(file.finish().err());
+
+        let mut flows = Vec::new();
+        for (name, path) in names.into_iter().zip(&paths) {
+            let misnamed = |problem| Failure::invalid(format!("{}: {problem}", path.display()));
+            match values::own_name(&name).map_err(misnamed).and_then(|_| Flow::read(&name, path)) {
+                Ok(flow) => flows.push(flow),
+                Err(failure) => {
+                    findings.failures.push(failure);
+                    findings.broken.push(name);
+                }
+            }
+        }
+        if manifest.is_none() {
+            // With no list of functions, every call would look like a mistake.
+            flows.clear();
+        }
+        let Manifest { name, main, functions, doubtful } = manifest.unwrap_or_default();
+        findings.broken.extend(doubtful);
+        if functions.is_empty() && flows.is_empty() && findings.failures.is_empty() {
+            return Err(Failure::invalid(format!(
+                "the app in {} is empty; add a `[functions.NAME]` table, or a .flow file",
+                folder.display()
+            )));
+        }
+        let real = folder.canonicalize().map_err(Failure::reading(folder))?;
+        let name = name.unwrap_or_else(|| values::name_after(real.file_name().unwrap_or_default()));
+        Ok(Self { name, folder: folder.into(), is_lone: false, functions, flows, main })
+    }
+
+    fn check(&mut self, findings: Findings, elsewhere: Option<Elsewhere<'_>>) -> Result {
+        let mut known = flows::signatures(&self.functions, &self.flows);
+        known.extend(findings.broken.into_iter().map(|name| (name, None)));
+        let mut outcome = self.check_flows(&known);
+        if let (Err(_), Some(elsewhere)) = (&outcome, elsewhere) {
+            outcome = elsewhere(self).and_then(|mut all| {
+                all.append(&mut known);
+                self.check_flows(&all)
+            });
+        }
+        Failure::all(findings.failures.into_iter().chain(outcome.err()))
+    }
+
+    fn check_flows(&mut self, known: &Signatures) -> Result {
+        Failure::all(self.flows.iter_mut().filter_map(|flow| flow.check(known).err()))
+    }
+}
+
+/// Hidden files are left out: editors and macOS keep their own there, under names like `._x.flow`.
+fn flow_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = crate::sets::files_in(folder)?;
+    paths.retain(|path| is_flow(path) && !stem(path).starts_with('.'));
+    Ok(paths)
+}
+
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}

@@ -1,0 +1,79 @@
+//! Reads a function's settings, the same in `dandelion.toml` and on the command line.
+//!
+//! Each error is worded `cause; fix`.
+
+use std::ffi::OsStr;
+use std::time::Duration;
+
+use dandelion_abi::layout::MAX_MEMORY;
+use dandelion_compute_drivers::BACKENDS;
+use dandelion_data::units::{Size, Span};
+use dandelion_data::{MAX_NAME, NAME_RULE, is_name};
+use dandelion_dispatcher::limits::MAX_TIMEOUT;
+use hyper::header::HeaderValue;
+
+use crate::wording::choose_from;
+
+/// `auto`, and each backend of this build.
+pub fn backends() -> Vec<&'static str> {
+    ["auto"].into_iter().chain(BACKENDS).collect()
+}
+
+pub fn backend(text: &str) -> Result<String, String> {
+    if backends().contains(&text) {
+        return Ok(text.into());
+    }
+    Err(format!("there is no backend `{text}`; {}", choose_from(text, &backends())))
+}
+
+pub fn name(text: &str) -> Result<String, String> {
+    if is_name(text) {
+        Ok(text.into())
+    } else {
+        Err(format!("`{text}` is not a name; {NAME_RULE}"))
+    }
+}
+
+/// The name of a function or composition of one's own.
+pub fn own_name(text: &str) -> Result<String, String> {
+    if text.starts_with("system_") {
+        return Err(format!("`system_` starts the names of I/O functions only; rename `{text}`"));
+    }
+    name(text)
+}
+
+/// The nearest thing to a file's name that is a name, for what nothing needs to call.
+pub fn name_after(file: &OsStr) -> String {
+    let keep = |c: char| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' };
+    let text: String = file.to_string_lossy().chars().map(keep).take(MAX_NAME - 1).collect();
+    own_name(&text).unwrap_or_else(|_| format!("_{text}"))
+}
+
+pub fn memory(text: &str) -> Result<usize, String> {
+    let size = text.parse::<Size>().map_err(|error| error.to_string())?;
+    let (least, most) = (Size(64 << 10), Size::of(MAX_MEMORY));
+    if (least..=most).contains(&size) {
+        return Ok(size.bytes());
+    }
+    Err(format!("a function cannot have {size} of memory; give it between {least} and {most}"))
+}
+
+pub fn timeout(text: &str) -> Result<Duration, String> {
+    let span = text.parse::<Span>().map_err(|error| error.to_string())?;
+    let (least, most) = (Span(Duration::from_millis(1)), Span(MAX_TIMEOUT));
+    if (least..=most).contains(&span) {
+        return Ok(span.0);
+    }
+    Err(format!("a function cannot have a timeout of {span}; give it between {least} and {most}"))
+}
+
+pub fn exit_code(text: &str) -> Result<u8, String> {
+    text.parse().map_err(|_| format!("`{text}` is not an exit code; write a number from 0 to 255"))
+}
+
+pub fn content_type(text: &str) -> Result<String, String> {
+    if text.contains('/') && text.is_ascii() && HeaderValue::from_str(text).is_ok() {
+        return Ok(text.into());
+    }
+    Err(format!("`{text}` is not a media type; write one like `text/html; charset=utf-8`"))
+}

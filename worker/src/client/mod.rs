@@ -1,0 +1,170 @@
+//! A worker's HTTP interface, as blocking calls.
+
+mod transport;
+
+use dandelion_data::Bytes;
+use dandelion_data::units::{Size, Span};
+use dandelion_dispatcher::{Code, FunctionConfig, Port, Registered, Shape};
+use dandelion_server::wire::{
+    AppBody, AppComposition, AppFunction, CompositionView, FunctionView, PortView, Problem,
+    SETS_TYPE, decode_sets, encode_sets,
+};
+use hyper::header::{ACCEPT, CONTENT_TYPE};
+use hyper::{Method, Response, StatusCode};
+use serde::de::DeserializeOwned;
+
+use self::transport::Transport;
+use crate::app::App;
+use crate::binaries::Built;
+use crate::failure::{Failure, Result};
+use crate::sets::{Ports, Sets, Step};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Worker")]
+pub struct ServerFlags {
+    /// The worker's address
+    #[arg(long, value_name = "URL", env = "DANDELION_SERVER", default_value = DEFAULT_SERVER)]
+    server: String,
+    /// Its bearer token
+    #[arg(long, env = "DANDELION_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+}
+
+const DEFAULT_SERVER: &str = "http://127.0.0.1:8080";
+
+impl ServerFlags {
+    pub fn client(&self) -> Result<Client> {
+        let server = if self.server.is_empty() { DEFAULT_SERVER } else { &self.server };
+        Client::new(server, self.token.as_deref())
+    }
+}
+
+pub struct Client(Transport);
+
+/// What a run gave.
+pub struct Reply {
+    pub outputs: Sets,
+    /// Comma-separated.
+    pub backends: String,
+    pub steps: Vec<Step>,
+}
+
+impl Client {
+    pub fn new(server: &str, token: Option<&str>) -> Result<Self> {
+        Transport::new(server, token).map(Self)
+    }
+
+    pub fn url(&self) -> &str {
+        &self.0.url
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.json(&self.call(Method::GET, path, Bytes::new())?)
+    }
+
+    /// As [`Self::get`], but `None` if there is no such thing.
+    pub fn find<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+        let response = self.0.send(self.0.request(Method::GET, path), Bytes::new())?;
+        if problem(&response).is_some_and(|problem| problem.code == Code::NotFound.as_str()) {
+            return Ok(None);
+        }
+        self.json(&self.succeeded(response)?)
+    }
+
+    pub fn delete(&self, path: &str) -> Result {
+        self.call(Method::DELETE, path, Bytes::new()).map(drop)
+    }
+
+    /// Registers `app`, with the binaries that [`App::build`] gave.
+    pub fn deploy(&self, app: &App, built: Vec<Built>) -> Result<Registered> {
+        let name = &app.name;
+        let (path, body) = match (app.is_lone, &app.functions[..], &built[..], &app.flows[..]) {
+            (true, [function], [built], []) => {
+                (format!("functions/{name}?{}", query(&function.config)), built.binary.clone())
+            }
+            (true, [], [], [flow]) => (format!("compositions/{name}"), flow.text().into()),
+            (_, functions, built, flows) => {
+                let functions = (functions.iter().zip(built))
+                    .map(|(each, built)| AppFunction::new(&each.name, &built.binary, &each.config))
+                    .collect();
+                let compositions = (flows.iter())
+                    .map(|flow| AppComposition { name: flow.name.clone(), text: flow.text() })
+                    .collect();
+                let json = serde_json::to_vec(&AppBody { functions, compositions });
+                (format!("apps/{name}"), json.map_err(Failure::failed)?.into())
+            }
+        };
+        let is_new = self.call(Method::PUT, &path, body)?.status() == StatusCode::CREATED;
+        Ok(if is_new { Registered::Created } else { Registered::Replaced })
+    }
+
+    /// The inputs and outputs of a function or composition, if there is one of this name.
+    pub fn ports(&self, name: &str) -> Result<Option<Ports>> {
+        if let Some(view) = self.find::<FunctionView>(&format!("functions/{name}"))? {
+            let port = |name| Port { name, shape: Shape::Set };
+            let ports = |names: Vec<String>| names.into_iter().map(port).collect();
+            return Ok(Some(Ports { inputs: ports(view.inputs), outputs: ports(view.outputs) }));
+        }
+        let port = |PortView { name, shape, .. }| Port {
+            name,
+            shape: if shape == "item" { Shape::Item } else { Shape::Set },
+        };
+        let ports = |views: Vec<PortView>| views.into_iter().map(port).collect();
+        let view = self.find::<CompositionView>(&format!("compositions/{name}"))?;
+        Ok(view.map(|view| Ports { inputs: ports(view.inputs), outputs: ports(view.outputs) }))
+    }
+
+    pub fn invoke(&self, name: &str, inputs: &Sets, is_timed: bool) -> Result<Reply> {
+        let path = format!("invoke/{name}?timing={is_timed}");
+        let request = self.0.request(Method::POST, &path).header(ACCEPT, SETS_TYPE);
+        let body = encode_sets(inputs.iter().map(|(name, set)| (name.as_str(), set)));
+        let response = self.0.send(request.header(CONTENT_TYPE, SETS_TYPE), body.into())?;
+        let response = self.succeeded(response)?;
+        let header = |name| {
+            response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        };
+        Ok(Reply {
+            outputs: decode_sets(response.body()).map_err(|_| self.stranger(&response))?,
+            backends: header("dandelion-backend").into(),
+            steps: header("server-timing").split(',').filter_map(Step::parse).collect(),
+        })
+    }
+
+    fn call(&self, method: Method, path: &str, body: Bytes) -> Result<Response<Bytes>> {
+        self.succeeded(self.0.send(self.0.request(method, path), body)?)
+    }
+
+    fn succeeded(&self, response: Response<Bytes>) -> Result<Response<Bytes>> {
+        match problem(&response) {
+            Some(Problem { code, detail, stderr, .. }) => {
+                Err(Failure::reported(&code, &detail, stderr.as_deref()))
+            }
+            None if response.status().is_success() => Ok(response),
+            None => Err(self.stranger(&response)),
+        }
+    }
+
+    fn json<T: DeserializeOwned>(&self, response: &Response<Bytes>) -> Result<T> {
+        serde_json::from_slice(response.body()).map_err(|_| self.stranger(response))
+    }
+
+    fn stranger(&self, response: &Response<Bytes>) -> Failure {
+        Failure::failed(format!(
+            "{} answered `{}`, but not as a worker does; check --server or DANDELION_SERVER",
+            self.url(),
+            response.status()
+        ))
+    }
+}
+
+fn problem(response: &Response<Bytes>) -> Option<Problem> {
+    (!response.status().is_success()).then(|| serde_json::from_slice(response.body()).ok())?
+}
+
+/// The settings that flags can give. None of them needs escaping.
+fn query(config: &FunctionConfig) -> String {
+    let (inputs, outputs) = (config.inputs.join(","), config.outputs.join(","));
+    let (memory, timeout) = (Size::of(config.memory), Span(config.timeout));
+    let ok_exit = config.ok_exit.iter().map(u8::to_string).collect::<Vec<_>>().join(",");
+    format!("inputs={inputs}&outputs={outputs}&memory={memory}&timeout={timeout}&ok_exit={ok_exit}")
+}

@@ -1,0 +1,27 @@
+//! `dandelion check`.
+
+use std::path::PathBuf;
+
+use crate::app::{App, Options};
+use crate::failure::{Failure, Result};
+use crate::terminal::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The app's folder, or a .flow file
+    #[arg(value_name = "APP|FILE", default_value = ".")]
+    path: PathBuf,
+}
+
+impl Args {
+    pub fn execute(self) -> Result {
+        let app = App::load(&self.path, &Options::default())?;
+        if app.is_lone && app.flows.is_empty() {
+            return Err(Failure::invalid(format!(
+                "{} is not an app or a .flow file; try a function with `dandelion run`",
+                self.path.display()
+            )));
+        }
+        say(format!("no mistakes in {}", app.summary()))
+    }
+}

@@ -1,0 +1,57 @@
+//! `dandelion deploy`.
+
+use std::path::PathBuf;
+
+use dandelion_dispatcher::Registered;
+use dandelion_dsl::Signature;
+use dandelion_server::wire::{Compositions, Functions, PortView};
+
+use crate::app::{App, FunctionFlags, Options, Signatures, values};
+use crate::client::{Client, ServerFlags};
+use crate::failure::Result;
+use crate::terminal::say;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An app's folder, a .flow file, a .c file or a function's binary
+    #[arg(value_name = "APP|FILE")]
+    path: PathBuf,
+    /// The name to register it under [default: that of the app or the file]
+    #[arg(long, value_parser = values::name)]
+    name: Option<String>,
+    #[command(flatten)]
+    server: ServerFlags,
+    #[command(flatten)]
+    function: FunctionFlags,
+}
+
+impl Args {
+    pub fn execute(self) -> Result {
+        let client = self.server.client()?;
+        let options = Options {
+            name: self.name.as_deref(),
+            function: Some(&self.function),
+            elsewhere: Some(&|app| remaining(&client, app)),
+        };
+        let app = App::load(&self.path, &options)?;
+        let verb = match client.deploy(&app, app.build()?)? {
+            Registered::Created => "deployed",
+            Registered::Replaced => "replaced",
+        };
+        say(format!("{verb} {} on {}", app.summary(), client.url()))
+    }
+}
+
+/// All that the worker has, less the parts of the version that `app` replaces.
+fn remaining(client: &Client, app: &App) -> Result<Signatures> {
+    let (Functions { functions }, Compositions { compositions }) =
+        (client.get("functions")?, client.get("compositions")?);
+    let names = |ports: Vec<PortView>| ports.into_iter().map(|port| port.name).collect();
+    let functions = functions.into_iter().map(|f| (f.app, f.name, f.inputs, f.outputs));
+    let compositions =
+        compositions.into_iter().map(|c| (c.app, c.name, names(c.inputs), names(c.outputs)));
+    Ok((functions.chain(compositions))
+        .filter(|(owner, ..)| app.is_lone || owner.as_ref() != Some(&app.name))
+        .map(|(_, name, inputs, outputs)| (name, Some(Signature { inputs, outputs })))
+        .collect())
+}

@@ -1,0 +1,60 @@
+//! `dandelion list`.
+
+use dandelion_server::wire::{
+    AppView, Apps, CompositionView, Compositions, FunctionView, Functions, PortView,
+};
+use serde::Serialize;
+
+use crate::client::ServerFlags;
+use crate::failure::Result;
+use crate::terminal::{note, say, say_json, table};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON, with every setting
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+#[derive(Serialize)]
+struct Listing {
+    apps: Vec<AppView>,
+    compositions: Vec<CompositionView>,
+    functions: Vec<FunctionView>,
+}
+
+impl Args {
+    pub fn execute(self) -> Result {
+        let client = self.server.client()?;
+        let Apps { apps } = client.get("apps")?;
+        let Compositions { compositions } = client.get("compositions")?;
+        let Functions { functions } = client.get("functions")?;
+        if self.json {
+            return say_json(&Listing { apps, compositions, functions });
+        }
+        if compositions.is_empty() && functions.is_empty() {
+            note("the worker has nothing yet; give it something with `dandelion deploy`");
+            return Ok(());
+        }
+        let names = |ports: Vec<PortView>| ports.into_iter().map(|port| port.name).collect();
+        let mut rows =
+            vec![["name", "kind", "app", "backend", "inputs", "outputs"].map(String::from)];
+        for CompositionView { name, app, inputs, outputs, .. } in compositions {
+            rows.push(row(name, "composition", [app, None], [inputs, outputs].map(names)));
+        }
+        for FunctionView { name, app, backend, inputs, outputs, .. } in functions {
+            let backend = backend.or_else(|| Some("none".into()));
+            rows.push(row(name, "function", [app, backend], [inputs, outputs]));
+        }
+        say(table(&rows, &[]))
+    }
+}
+
+fn row(name: String, kind: &str, at: [Option<String>; 2], sets: [Vec<String>; 2]) -> [String; 6] {
+    let [app, backend] = at.map(Option::unwrap_or_default);
+    let [inputs, outputs] = sets.map(|names| names.join(","));
+    [name, kind.into(), app, backend, inputs, outputs]
+        .map(|cell| if cell.is_empty() { "-".into() } else { cell })
+}

@@ -1,0 +1,12 @@
+//! A module for each command, with its flags and an `execute`.
+
+pub mod build;
+pub mod cc;
+pub mod check;
+pub mod delete;
+pub mod deploy;
+pub mod doctor;
+pub mod invoke;
+pub mod list;
+pub mod run;
+pub mod serve;

@@ -1,0 +1,205 @@
+//! `dandelion serve`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::{env, fs, io, process};
+
+use clap::ValueHint;
+use dandelion_data::text::decode;
+use dandelion_data::units::{Size, Span};
+use dandelion_dispatcher::Builder;
+use dandelion_dispatcher::io::HttpOptions;
+use dandelion_server::Server;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+
+use crate::app::{App, Options};
+use crate::engines::{EngineFlags, positive, runtime};
+use crate::failure::{Failure, Result};
+use crate::terminal::{note, say};
+
+/// The flags. `settings` fills them in from the environment and the config file: a path there is
+/// known by its `AnyPath` hint, which a `PathBuf` has by default, and a secret by `hide_env_values`.
+#[derive(clap::Args)]
+#[command(after_help = "Each flag can also be set by a variable (DANDELION_MAX_BODY=1GiB) or in \
+    the config file (max-body = \"1GiB\").\nA flag overrides a variable, which overrides the file.")]
+pub struct Args {
+    /// Apps or files to register first
+    #[arg(value_name = "APP", value_hint = ValueHint::AnyPath)]
+    apps: Vec<PathBuf>,
+    /// The address to listen on; any but loopback needs a token, and port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080", value_parser = address)]
+    listen: SocketAddr,
+    /// Where registrations are kept [default: $XDG_STATE_HOME/dandelion, ~/.local/state/dandelion]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    engines: EngineFlags,
+    /// The bearer token that requests must carry; other users can see it here, so prefer a file
+    #[arg(long, hide_env_values = true, conflicts_with = "token_file")]
+    token: Option<String>,
+    /// A file that holds the token
+    #[arg(long, value_name = "FILE", conflicts_with = "token")]
+    token_file: Option<PathBuf>,
+    /// A TOML file with values for these flags
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How much is logged: off, error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log: LevelFilter,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+struct Limits {
+    /// The largest request body [default: 256MiB]
+    #[arg(long, value_name = "SIZE")]
+    max_body: Option<Size>,
+    /// Open connections from clients [default: 8192]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    max_connections: Option<usize>,
+    /// Runs under way; further ones get a 503 [default: 4096]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    max_runs: Option<usize>,
+    /// A run that would wait longer than this for an engine gets a 503 [default: 10s]
+    #[arg(long, value_name = "DURATION")]
+    max_wait: Option<Span>,
+    /// Memory for loaded code and idle contexts [default: 1GiB]
+    #[arg(long, value_name = "SIZE")]
+    code_budget: Option<Size>,
+    /// Memory for the items of all runs together [default: 2GiB]
+    #[arg(long, value_name = "SIZE")]
+    data_budget: Option<Size>,
+    /// The time for one outgoing request [default: 30s]
+    #[arg(long, value_name = "DURATION")]
+    http_timeout: Option<Span>,
+    /// The largest response to an outgoing request [default: 256MiB]
+    #[arg(long, value_name = "SIZE")]
+    max_response: Option<Size>,
+    /// How long requests in flight may go on after SIGTERM [default: 30s]
+    #[arg(long, value_name = "DURATION")]
+    drain_timeout: Option<Span>,
+}
+
+impl Args {
+    pub fn execute(self) -> Result {
+        tracing_subscriber::fmt()
+            .with_writer(io::stderr)
+            .with_max_level(self.log)
+            .with_target(false)
+            .log_internal_errors(false)
+            .init();
+        let (options, data_dir) = (self.server_options()?, self.data_dir()?);
+        let load = |path: &PathBuf| {
+            let app = App::load(path, &Options::default())?;
+            Ok((app.build()?, app))
+        };
+        let apps = self.apps.iter().map(load).collect::<Result<Vec<_>>>()?;
+        let dispatcher = self.builder().data_dir(&data_dir).build()?;
+
+        runtime(tokio::runtime::Builder::new_multi_thread())?.block_on(async {
+            // Bound first, so that a worker that cannot start changes no registration.
+            let server = Server::bind(self.listen, dispatcher.clone(), options)?;
+            for (built, app) in apps {
+                app.register(built, &dispatcher)?;
+            }
+            let signals = Signals::catch().map_err(Failure::failed)?;
+            say(format!("listening on http://{}", server.local_addr()))?;
+            note(format!("backends: {}", dispatcher.backends().join(", ")));
+            note(format!("data folder: {}", data_dir.display()));
+            server.run(signals.first()).await;
+            Ok(())
+        })
+    }
+
+    fn builder(&self) -> Builder {
+        let limits = &self.limits;
+        let mut http = HttpOptions::default();
+        http.timeout = limits.http_timeout.map_or(http.timeout, |span| span.0);
+        http.max_response = limits.max_response.map_or(http.max_response, Size::bytes);
+        let mut builder = self.engines.builder(http);
+        builder = limits.max_runs.into_iter().fold(builder, Builder::max_runs);
+        builder = limits.max_wait.iter().map(|span| span.0).fold(builder, Builder::max_wait);
+        builder =
+            limits.code_budget.iter().map(|size| size.bytes()).fold(builder, Builder::code_budget);
+        limits.data_budget.iter().map(|size| size.bytes()).fold(builder, Builder::data_budget)
+    }
+
+    fn server_options(&self) -> Result<dandelion_server::Options> {
+        let limits = &self.limits;
+        let mut options = dandelion_server::Options::default();
+        options.token = self.token()?;
+        options.max_body = limits.max_body.map_or(options.max_body, Size::bytes);
+        options.max_connections = limits.max_connections.unwrap_or(options.max_connections);
+        options.drain_timeout = limits.drain_timeout.map_or(options.drain_timeout, |span| span.0);
+        Ok(options)
+    }
+
+    fn token(&self) -> Result<Option<String>> {
+        let Some(path) = &self.token_file else { return Ok(self.token.clone()) };
+        if self.token.is_some() {
+            return Err(Failure::invalid("both a token and a token file are set; keep one"));
+        }
+        let bytes = fs::read(path).map_err(Failure::reading(path))?;
+        match decode(&bytes).as_deref().map(str::trim) {
+            Ok("") | Err(_) => Err(Failure::invalid(format!(
+                "{} holds no token; write one there, as a line of text",
+                path.display()
+            ))),
+            Ok(token) => Ok(Some(token.into())),
+        }
+    }
+
+    fn data_dir(&self) -> Result<PathBuf> {
+        // The XDG specification says to ignore a relative path.
+        let state =
+            env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
+        self.data_dir.clone().or_else(|| Some(state?.join("dandelion"))).ok_or_else(|| {
+            Failure::invalid("there is no home folder to keep registrations in; give --data-dir")
+        })
+    }
+}
+
+/// The signals that stop a worker.
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    fn catch() -> io::Result<Self> {
+        let terminate = signal(SignalKind::terminate())?;
+        Ok(Self { terminate, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    /// Waits for one. The next then ends the process.
+    async fn first(mut self) {
+        self.next().await;
+        tracing::info!("finishing the requests in flight; signal again to stop at once");
+        tokio::spawn(async move {
+            self.next().await;
+            process::exit(1)
+        });
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+/// A port by itself is on loopback. Of a name's addresses, one of IPv4 is preferred.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let found = match text.parse::<u16>() {
+        Ok(port) => ("127.0.0.1", port).to_socket_addrs(),
+        Err(_) => text.to_socket_addrs(),
+    };
+    found.ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)).ok_or_else(|| {
+        format!("`{text}` is not an address to listen on; write one like 127.0.0.1:8080")
+    })
+}

@@ -1,0 +1,66 @@
+//! What `run`, `serve` and `demo` share: setting up a dispatcher, and a runtime around it.
+
+use clap::builder::PossibleValuesParser;
+use dandelion_dispatcher::io::{AllowedHost, HttpOptions, standard};
+use dandelion_dispatcher::{Builder, Dispatcher};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::{self, Runtime};
+
+use crate::app::values;
+use crate::failure::{Failure, Result};
+
+#[derive(clap::Args)]
+pub struct BackendFlag {
+    /// How functions are isolated; auto gives each the fastest backend that can hold it
+    #[arg(long, default_value = "auto", value_parser = PossibleValuesParser::new(values::backends()))]
+    pub backend: String,
+}
+
+#[derive(clap::Args)]
+pub struct EngineFlags {
+    #[command(flatten)]
+    backend: BackendFlag,
+    /// How many calls run at once [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    engines: Option<usize>,
+    /// A host that compositions may fetch from; repeat it, or separate them with commas
+    #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',', value_parser = host)]
+    allow_host: Vec<AllowedHost>,
+}
+
+impl EngineFlags {
+    pub fn builder(&self, mut http: HttpOptions) -> Builder {
+        http.allow.clone_from(&self.allow_host);
+        let builder = builder(&self.backend, http);
+        self.engines.into_iter().fold(builder, Builder::engines)
+    }
+}
+
+/// A dispatcher with the standard I/O functions.
+pub fn builder(backend: &BackendFlag, http: HttpOptions) -> Builder {
+    raise_descriptor_limit();
+    Dispatcher::builder().backend(&backend.backend).io_functions(standard(http))
+}
+
+/// Gives the new limit, or `None` if there is none. The usual 1024 is soon spent on connections.
+pub fn raise_descriptor_limit() -> Option<u64> {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).map_or(current, |()| maximum)
+}
+
+pub fn runtime(mut kind: runtime::Builder) -> Result<Runtime> {
+    kind.enable_all().build().map_err(|error| {
+        Failure::failed(format!(
+            "cannot start a runtime: {error}; check `ulimit -n` and `ulimit -u`"
+        ))
+    })
+}
+
+pub fn positive(text: &str) -> Result<usize, String> {
+    let number = text.trim().parse().ok().filter(|&number| number > 0);
+    number.ok_or_else(|| format!("`{text}` is not a count; write a whole number from 1 up"))
+}
+
+fn host(text: &str) -> Result<AllowedHost, String> {
+    text.trim().parse().map_err(|error| format!("`{text}` cannot be allowed: {error}"))
+}

@@ -1,0 +1,118 @@
+//! A run's result as raw bytes, as JSON, or as files.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use dandelion_data::units::Size;
+use dandelion_data::{Item, Set};
+use dandelion_dispatcher::{Port, Shape};
+use dandelion_server::wire::encode_sets;
+
+use super::{Sets, folder};
+use crate::failure::{Failure, Result};
+use crate::terminal::{is_command, note, write};
+use crate::wording::{choose_from, counted, listed};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputFlags {
+    /// Write each item to DIR/set/item
+    #[arg(short = 'o', long, value_name = "DIR", conflicts_with_all = ["json", "join"])]
+    out_dir: Option<PathBuf>,
+    /// Print JSON, even for a single output
+    #[arg(long, conflicts_with = "join")]
+    json: bool,
+    /// Give only this output
+    #[arg(long, value_name = "NAME")]
+    output: Option<String>,
+    /// Print all the items of one output: each on a line, or end to end
+    #[arg(long, value_enum)]
+    join: Option<Join>,
+    /// Show the time of each step on standard error
+    #[arg(long)]
+    pub timing: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Join {
+    Lines,
+    Bytes,
+}
+
+impl OutputFlags {
+    /// Refuses what cannot be shown before the run, which may have effects, is made.
+    pub fn check(&self, target: &str, ports: &[Port]) -> Result {
+        let names: Vec<_> = ports.iter().map(|port| port.name.as_str()).collect();
+        match self.output.as_deref() {
+            Some(name) if !names.contains(&name) => Err(Failure::invalid(format!(
+                "`{target}` has no output `{name}`; {}",
+                choose_from(name, &names)
+            ))),
+            None if self.join.is_some() && names.len() != 1 => Err(Failure::invalid(format!(
+                "--join takes one output, and `{target}` has {}; pick one with --output",
+                listed(names)
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Shows the `sets` that a target with these output `ports` gave.
+    pub fn show(&self, ports: &[Port], mut sets: Sets) -> Result {
+        sets.retain(|(name, _)| self.output.as_ref().is_none_or(|wanted| wanted == name));
+        if let Some(path) = &self.out_dir {
+            return folder::write(path, &sets);
+        }
+        let is_asked_for = self.output.is_some() || self.join.is_some();
+        let is_single =
+            matches!(ports, [only] if only.name == "stdout" || only.shape == Shape::Item);
+        match &sets[..] {
+            [(name, set)] if !self.json && (is_asked_for || is_single) => self.show_raw(name, set),
+            _ => {
+                write(&encode_sets(sets.iter().map(|(name, set)| (name.as_str(), set))))?;
+                write(b"\n")
+            }
+        }
+    }
+
+    fn show_raw(&self, name: &str, set: &Set) -> Result {
+        let is_stream = self.output.is_none() && name == "stdout";
+        let bytes = match (self.join, &set[..]) {
+            (None, [only]) => only.data().clone(),
+            (None, _) if !is_stream => {
+                return Err(Failure::invalid(format!(
+                    "the output `{name}` has {}; add --join lines, --join bytes, --json or -o DIR",
+                    counted(set.len(), "item")
+                )));
+            }
+            (join, items) => joined(items, join == Some(Join::Lines)).into(),
+        };
+        if !io::stdout().is_terminal() {
+            return write(&bytes);
+        }
+        match str::from_utf8(&bytes) {
+            Ok(text) if !text.replace("\r\n", "\n").contains(is_command) => {
+                write(&bytes)?;
+                write(if text.is_empty() || text.ends_with('\n') { b"" } else { b"\n" })
+            }
+            _ => {
+                note(format!(
+                    "the result is {} of binary data, which could upset this terminal; send it to \
+                     a file or a pipe, or use --json",
+                    Size::of(bytes.len())
+                ));
+                Ok(())
+            }
+        }
+    }
+}
+
+fn joined(items: &[Item], as_lines: bool) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for data in items.iter().map(Item::data) {
+        bytes.extend_from_slice(data);
+        if as_lines && !data.ends_with(b"\n") {
+            bytes.push(b'\n');
+        }
+    }
+    bytes
+}

@@ -1,0 +1,67 @@
+//! Writing to standard output and error. Unlike `println!`, nothing here panics on a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use crate::failure::{Failure, Result};
+
+/// Writes to standard output. A reader that has gone away, as `head` does, is no error.
+pub fn write(bytes: &[u8]) -> Result {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::failed(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard output.
+pub fn say(line: impl Display) -> Result {
+    write(format!("{line}\n").as_bytes())
+}
+
+/// Writes a value to standard output as JSON.
+pub fn say_json(value: &impl serde::Serialize) -> Result {
+    say(serde_json::to_string_pretty(value).map_err(Failure::failed)?)
+}
+
+/// Writes a line to standard error.
+pub fn note(line: impl Display) {
+    // There is nowhere left to report a failure.
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Whether a terminal would obey `character` rather than show it.
+pub fn is_command(character: char) -> bool {
+    character.is_control() && !matches!(character, '\n' | '\t')
+}
+
+/// Text from a function or a worker, with what a terminal would obey spelt out.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_command(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// Lines up `rows` in columns, to the right in those listed as `numeric`. No final newline.
+pub fn table<const N: usize>(rows: &[[String; N]], numeric: &[usize]) -> String {
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    let cell = |(column, text): (usize, &String)| match (widths[column], numeric.contains(&column))
+    {
+        (width, true) => format!("{text:>width$}"),
+        (width, false) => format!("{text:<width$}"),
+    };
+    let line = |row: &[String; N]| {
+        printable(row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end())
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
