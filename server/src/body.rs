@@ -1,5 +1,7 @@
 //! Reads a request's body within the size limit, the budget and the time-out.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use dandelion_data::units::{Size, Span};
 use dandelion_dispatcher::{Code, Error};
@@ -59,11 +61,16 @@ impl Body {
         Ok(all.into_boxed_slice().into())
     }
 
-    /// Throws away what has arrived, and says whether that was all, so that the connection can
-    /// take another request.
+    /// Throws away what has arrived, and says whether that was all.
     pub fn skip(&mut self) -> bool {
         while !self.is_over() && matches!(self.next().now_or_never(), Some(Ok(_))) {}
         self.is_over()
+    }
+
+    /// Throws away the rest as it comes, for up to `limit`.
+    pub async fn discard(mut self, limit: Duration) {
+        let discard = async { while !self.is_over() && self.next().await.is_ok() {} };
+        timeout(limit, discard).await.unwrap_or_default();
     }
 
     fn is_over(&self) -> bool {

@@ -2,7 +2,8 @@
 
 use dandelion_data::{Bytes, Item};
 use dandelion_dispatcher::{Dispatcher, Error, FunctionConfig, Registered};
-use http::StatusCode;
+use http::request::Parts;
+use http::{Method, StatusCode};
 
 use crate::body::Body;
 use crate::query::{self, Parameters};
@@ -42,40 +43,62 @@ pub(crate) async fn list(
     Ok(worker.codings.run(list).await?)
 }
 
-pub(crate) async fn get(
-    worker: &Worker,
+/// One function, composition or app, which need not exist.
+pub(crate) struct Member {
+    dispatcher: Dispatcher,
     kind: Kind,
     name: String,
-    query: Option<&str>,
-) -> Result<Reply, Refusal> {
-    query::NONE.parse(query)?;
-    let (dispatcher, share) = (worker.dispatcher.clone(), worker.share());
-    let get = move || show(&dispatcher, kind, &name, StatusCode::OK, share);
-    Ok(worker.codings.run(get).await?)
 }
 
-pub(crate) async fn put(
-    worker: &Worker,
-    kind: Kind,
-    name: String,
-    query: Option<&str>,
-    body: &mut Body,
-) -> Result<Reply, Refusal> {
-    let mut config = FunctionConfig::default();
-    match kind {
-        Kind::Function => config = config_of_query(query)?,
-        Kind::Composition => [] = Parameters { known: [], later: &["memoize"] }.parse(query)?,
-        Kind::App => [] = query::NONE.parse(query)?,
+impl Member {
+    pub fn new(worker: &Worker, kind: Kind, name: &str) -> Self {
+        Self { dispatcher: worker.dispatcher.clone(), kind, name: name.into() }
     }
-    let (dispatcher, mut share) = (worker.dispatcher.clone(), worker.share());
-    let bytes = body.read(&worker.options, &mut share).await?;
-    let put = move || {
+
+    pub async fn answer(
+        self,
+        worker: &Worker,
+        head: &Parts,
+        body: &mut Body,
+    ) -> Result<Reply, Refusal> {
+        let (query, mut share) = (head.uri.query(), worker.share());
+        let reply = match head.method {
+            Method::GET | Method::HEAD => {
+                query::NONE.parse(query)?;
+                worker.codings.run(move || self.show(StatusCode::OK, share)).await
+            }
+            Method::PUT => {
+                let config = self.config(query)?;
+                let bytes = body.read(&worker.options, &mut share).await?;
+                worker.changes.run(move || self.put(bytes, config, share)).await
+            }
+            Method::DELETE => {
+                query::NONE.parse(query)?;
+                worker.changes.run(move || self.delete()).await
+            }
+            _ => return Err(Refusal::wrong_method("GET, HEAD, PUT, DELETE")),
+        };
+        Ok(reply?)
+    }
+
+    /// Reads the query of a `PUT`. Only a function has settings.
+    fn config(&self, query: Option<&str>) -> Result<FunctionConfig, Error> {
+        let later: &[_] = match self.kind {
+            Kind::Function => return config_of_query(query),
+            Kind::Composition => &["memoize"],
+            Kind::App => &[],
+        };
+        Parameters { known: [], later }.parse(query).map(|[]| FunctionConfig::default())
+    }
+
+    fn put(&self, body: Bytes, config: FunctionConfig, mut share: Share) -> Result<Reply, Error> {
+        let Self { dispatcher, kind, name } = self;
         let registered = match kind {
-            Kind::Function => dispatcher.put_function(&name, bytes, config),
-            Kind::Composition => dispatcher.put_composition(&name, bytes),
+            Kind::Function => dispatcher.put_function(name, body, config),
+            Kind::Composition => dispatcher.put_composition(name, body),
             Kind::App => {
-                share.grow(parsed_size(&bytes))?;
-                dispatcher.put_app(&name, AppBody::decode(&bytes)?)
+                share.grow(parsed_size(&body))?;
+                dispatcher.put_app(name, AppBody::decode(&body)?)
             }
         };
         let status = match registered? {
@@ -83,48 +106,34 @@ pub(crate) async fn put(
             Registered::Replaced => StatusCode::OK,
         };
         share.resize(0)?;
-        show(&dispatcher, kind, &name, status, share)
-    };
-    Ok(worker.changes.run(put).await?)
-}
+        self.show(status, share)
+    }
 
-pub(crate) async fn delete(
-    worker: &Worker,
-    kind: Kind,
-    name: String,
-    query: Option<&str>,
-) -> Result<Reply, Refusal> {
-    query::NONE.parse(query)?;
-    let dispatcher = worker.dispatcher.clone();
-    let delete = move || match kind {
-        Kind::Function => dispatcher.delete_function(&name),
-        Kind::Composition => dispatcher.delete_composition(&name),
-        Kind::App => dispatcher.delete_app(&name),
-    };
-    worker.changes.run(delete).await?;
-    let mut reply = Reply::default();
-    *reply.status_mut() = StatusCode::NO_CONTENT;
-    Ok(reply)
-}
+    fn delete(&self) -> Result<Reply, Error> {
+        match self.kind {
+            Kind::Function => self.dispatcher.delete_function(&self.name),
+            Kind::Composition => self.dispatcher.delete_composition(&self.name),
+            Kind::App => self.dispatcher.delete_app(&self.name),
+        }?;
+        let mut reply = Reply::default();
+        *reply.status_mut() = StatusCode::NO_CONTENT;
+        Ok(reply)
+    }
 
-fn show(
-    dispatcher: &Dispatcher,
-    kind: Kind,
-    name: &str,
-    status: StatusCode,
-    share: Share,
-) -> Result<Reply, Error> {
-    match kind {
-        Kind::Function => json(status, &FunctionView::from(dispatcher.function(name)?), share),
-        Kind::Composition => {
-            json(status, &CompositionView::from(dispatcher.composition(name)?), share)
+    fn show(&self, status: StatusCode, share: Share) -> Result<Reply, Error> {
+        let Self { dispatcher, kind, name } = self;
+        match kind {
+            Kind::Function => json(status, &FunctionView::from(dispatcher.function(name)?), share),
+            Kind::Composition => {
+                json(status, &CompositionView::from(dispatcher.composition(name)?), share)
+            }
+            Kind::App => json(status, &AppView::from(dispatcher.app(name)?), share),
         }
-        Kind::App => json(status, &AppView::from(dispatcher.app(name)?), share),
     }
 }
 
 /// Roughly what an app's JSON takes once parsed: its strings, the binaries decoded from them, and
 /// something for each value, of which there are no more than commas and opening brackets.
-fn parsed_size(json: &Bytes) -> usize {
+fn parsed_size(json: &[u8]) -> usize {
     2 * json.len() + 2 * Item::OVERHEAD * memchr::memchr3_iter(b',', b'[', b'{', json).count()
 }

@@ -12,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use crate::body::Body;
 use crate::guard::Guard;
 use crate::lane::Lane;
-use crate::registry::{self, Kind};
+use crate::registry::{self, Kind, Member};
 use crate::reply::{Content, Refusal, Reply};
 use crate::share::Share;
 use crate::wording::tamed;
@@ -80,7 +80,6 @@ impl Worker {
                 return Err(too_many_connections(self.options.max_connections).into());
             }
         }
-        let query = head.uri.query();
         // The rarer routes are boxed, so that they add nothing to the future of an invocation.
         match (route.ok_or_else(|| no_route(head.uri.path()))?, &head.method) {
             (Route::Invoke(name), &Method::POST) => {
@@ -92,19 +91,12 @@ impl Worker {
                 Ok(Content::free("ok\n").reply(StatusCode::OK, "text/plain; charset=utf-8"))
             }
             (Route::Collection(kind), &Method::GET | &Method::HEAD) => {
-                Box::pin(registry::list(self, kind, query)).await
+                Box::pin(registry::list(self, kind, head.uri.query())).await
             }
             (Route::Health | Route::Collection(_), _) => Err(Refusal::wrong_method("GET, HEAD")),
-            (Route::Member(kind, name), &Method::GET | &Method::HEAD) => {
-                Box::pin(registry::get(self, kind, name.into(), query)).await
+            (Route::Member(kind, name), _) => {
+                Box::pin(Member::new(self, kind, &name).answer(self, head, body)).await
             }
-            (Route::Member(kind, name), &Method::PUT) => {
-                Box::pin(registry::put(self, kind, name.into(), query, body)).await
-            }
-            (Route::Member(kind, name), &Method::DELETE) => {
-                Box::pin(registry::delete(self, kind, name.into(), query)).await
-            }
-            (Route::Member(..), _) => Err(Refusal::wrong_method("GET, HEAD, PUT, DELETE")),
         }
     }
 }

@@ -22,7 +22,8 @@ use super::activity::{Connection, Exchange, Outgoing};
 use crate::body::Body;
 use crate::reply::Content;
 
-/// The most that HTTP/1 reads ahead, and so the limit on a request's line and headers.
+/// How far HTTP/1 reads ahead, and so the limit on a request's line and headers. hyper passes it by
+/// whatever room its buffer happens to have.
 const MAX_READ_BUFFER: usize = 64 << 10;
 
 /// The limit on a request's headers in HTTP/2, where every stream may hold that much.
@@ -65,13 +66,18 @@ async fn answer(
     let (mut head, incoming) = request.into_parts();
     let mut body = Body::new(incoming);
     let mut reply = connection.worker.answer(&mut head, &mut body, connection.is_surplus).await;
-    // An HTTP/2 client sends window updates for as long as it reads.
-    let is_http2 = head.version == Version::HTTP_2;
-    if is_http2 || !body.skip() || connection.is_surplus {
+    let is_read = body.skip();
+    if head.version == Version::HTTP_2 {
+        // The client sends window updates for as long as it reads.
         connection.should_linger.store(true, Relaxed);
-        if !is_http2 {
-            reply.headers_mut().insert(CONNECTION, const { HeaderValue::from_static("close") });
+        if !is_read {
+            // Dropping the body resets the stream, and then curl throws the reply away. The stream
+            // stays open meanwhile, so `MAX_STREAMS` bounds these tasks.
+            tokio::spawn(body.discard(connection.worker.options.stall_timeout));
         }
+    } else if !is_read || connection.is_surplus {
+        connection.should_linger.store(true, Relaxed);
+        reply.headers_mut().insert(CONNECTION, const { HeaderValue::from_static("close") });
     }
     // hyper does this itself only for HTTP/1.
     if head.method == Method::HEAD {
@@ -143,5 +149,19 @@ impl AsyncWrite for Socket {
             }
         }
         Poll::Ready(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It is moved a few times for each request, so what is rare belongs in a box.
+    #[test]
+    fn the_future_of_a_request_stays_small() {
+        fn size<F>(_: fn(Exchange, Request<Incoming>) -> F) -> usize {
+            size_of::<F>()
+        }
+        assert!(size(answer) <= 3 << 10, "{} bytes", size(answer));
     }
 }

@@ -1,0 +1,12 @@
+//! A real server on loopback, with real functions, as a client sees it.
+
+#![cfg(test)]
+
+mod client;
+mod connections;
+mod guard;
+mod harness;
+mod inputs;
+mod limits;
+mod outputs;
+mod registry;

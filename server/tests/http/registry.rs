@@ -1,0 +1,142 @@
+//! Registering, showing and removing, and routes that do not exist.
+
+use dandelion_dispatcher::FunctionConfig;
+use dandelion_server::wire::{AppBody, AppComposition, AppFunction, Compositions, Functions};
+use serde_json::json;
+
+use crate::client::VERSIONS;
+use crate::harness::{MIRROR, Worker};
+
+const CALLS_F: &str = "input item x\noutput set y\ny = f(x)\n";
+
+#[tokio::test]
+async fn a_function_is_created_replaced_shown_and_removed() {
+    let worker = Worker::start();
+    worker.ask("PUT /v1/functions/f", &*MIRROR).await.bytes(201);
+    let query = "inputs=a,b&outputs=&memory=64MiB&timeout=1.5s&ok_exit=0,3&backend=auto";
+    let put = worker.ask(&format!("PUT /v1/functions/f?{query}"), &*MIRROR).await.json(200);
+    let expected = json!({
+        "name": "f", "app": null, "inputs": ["a", "b"], "outputs": [], "memory": "64MiB",
+        "timeout": "1500ms", "ok_exit": [0, 3], "content_type": null, "pinned": false,
+        "backend": worker.dispatcher.backends()[0], "note": null, "size": MIRROR.len(),
+        "blake3": blake3::hash(&MIRROR).to_string(),
+    });
+    assert_eq!(put, expected);
+    assert_eq!(worker.ask("GET /v1/functions/f", "").await.json(200), expected);
+    let list = worker.ask("GET /v1/functions", "").await.json(200);
+    let Functions { functions } = serde_json::from_value(list).unwrap();
+    assert!(functions.iter().map(|function| &function.name).eq(["echo", "f", "pair"]));
+    assert_eq!(worker.ask("DELETE /v1/functions/f", "").await.bytes(204), b"");
+    for line in ["GET /v1/functions/f", "DELETE /v1/functions/f", "POST /v1/invoke/f"] {
+        worker.ask(line, "").await.problem(404, "not_found", "`f`");
+    }
+}
+
+#[tokio::test]
+async fn bad_settings_and_binaries_are_refused_at_once() {
+    let worker = Worker::start();
+    let later = ["runtime=python", "join=lines", "arg=a&arg=b", "memoize=true", "add=true"];
+    let mistakes = [
+        ("input=a", "did you mean `inputs`?"),
+        ("colour=red", "choose from `inputs`, `outputs`"),
+        ("memory=1MiB&memory=2MiB", "given twice"),
+        ("memory=lots", "`memory`: `lots` is not a size"),
+        ("timeout=5", "like 500ms"),
+        ("ok_exit=256", "up to 255"),
+    ];
+    for (query, words) in mistakes.into_iter().chain(later.map(|query| (query, "this version"))) {
+        worker.ask(&format!("PUT /v1/functions/f?{query}"), &*MIRROR).await.invalid(words);
+    }
+    worker.ask("PUT /v1/functions/f", "#!/bin/sh").await.problem(400, "invalid_function", "");
+    assert_eq!(worker.ask("PUT /v1/functions/a%20b", &*MIRROR).await.status, 400);
+    assert_eq!(worker.dispatcher.functions().len(), 2);
+}
+
+#[tokio::test]
+async fn a_composition_is_checked_and_keeps_what_it_calls() {
+    let worker = Worker::start();
+    let refused = worker.ask("PUT /v1/compositions/c", CALLS_F).await;
+    let problem = refused.problem(400, "invalid_composition", "`f`");
+    assert_eq!(json!([problem["line"], problem["column"]]), json!([3, 5]));
+    worker.ask("PUT /v1/functions/f", &*MIRROR).await.bytes(201);
+    worker.ask("PUT /v1/compositions/c?memoize=true", CALLS_F).await.invalid("this version");
+    let put = worker.ask("PUT /v1/compositions/c", CALLS_F).await.json(201);
+    let expected = json!({
+        "name": "c", "app": null, "inputs": [{"name": "x", "shape": "item"}],
+        "outputs": [{"name": "y", "shape": "set"}], "calls": ["f"], "text": CALLS_F,
+    });
+    assert_eq!(put, expected);
+    let list = worker.ask("GET /v1/compositions", "").await.json(200);
+    assert_eq!(list, json!({"compositions": [expected]}));
+    serde_json::from_value::<Compositions>(list).unwrap();
+    worker.ask("DELETE /v1/functions/f", "").await.problem(409, "conflict", "`c`");
+    worker.ask("DELETE /v1/compositions/c", "").await.bytes(204);
+    worker.ask("DELETE /v1/functions/f", "").await.bytes(204);
+}
+
+#[tokio::test]
+async fn an_app_goes_in_whole_or_not_at_all() {
+    let worker = Worker::start();
+    let mut config = FunctionConfig::default();
+    (config.memory, config.ok_exit) = (12_345_678, vec![0, 3]);
+    let app = json!(AppBody {
+        functions: vec![AppFunction::new("f", &MIRROR, &config)],
+        compositions: vec![AppComposition { name: "c".into(), text: CALLS_F.into() }],
+    });
+    for (list, field, value, words) in [
+        ("functions", "memroy", "1MiB", "did you mean `memory`?"),
+        ("functions", "runtime", "python", "this version"),
+        ("functions", "base64", "?", "the function `f`"),
+        ("functions", "inputs", "a,b", "expected a sequence at line 1"),
+        ("compositions", "txet", "", "unknown field `txet`"),
+    ] {
+        let mut broken = app.clone();
+        broken[list][0][field] = value.into();
+        worker.ask("PUT /v1/apps/a", broken.to_string()).await.invalid(words);
+    }
+    let broken = app.to_string().replace("f(x)", "g(x)");
+    worker.ask("PUT /v1/apps/a", broken).await.problem(400, "invalid_composition", "`g`");
+    assert_eq!(worker.dispatcher.functions().len(), 2);
+
+    let view = json!({"name": "a", "functions": ["f"], "compositions": ["c"]});
+    for status in [201, 200] {
+        assert_eq!(worker.ask("PUT /v1/apps/a", app.to_string()).await.json(status), view);
+    }
+    assert_eq!(worker.dispatcher.function("f").unwrap().config, config);
+    assert_eq!(worker.ask("GET /v1/apps/a", "").await.json(200), view);
+    assert_eq!(worker.ask("POST /v1/invoke/c?output=y", "hi").await.bytes(200), b"hi");
+    worker.ask("DELETE /v1/apps/a", "").await.bytes(204);
+    assert_eq!(worker.ask("GET /v1/apps", "").await.json(200), json!({"apps": []}));
+}
+
+#[tokio::test]
+async fn unknown_routes_and_methods_are_problems() {
+    let worker = Worker::start();
+    for path in ["/", "/v1/invoke", "/v1/function/echo", "/v1/functions/echo/x", "/v2/functions"] {
+        worker.ask(&format!("GET {path}"), "").await.problem(404, "not_found", "no route");
+    }
+    for (line, allow) in [
+        ("GET /v1/invoke/echo", "POST"),
+        ("POST /v1/functions/echo", "GET, HEAD, PUT, DELETE"),
+        ("DELETE /v1/apps", "GET, HEAD"),
+        ("OPTIONS /healthz", "GET, HEAD"),
+    ] {
+        let answer = worker.ask(line, "").await;
+        answer.problem(405, "invalid_request", allow);
+        assert_eq!(answer.headers["allow"], allow);
+    }
+    worker.ask("DELETE /v1/functions/echo?dry_run=true", "").await.invalid("`dry_run`");
+}
+
+#[tokio::test]
+async fn head_is_get_without_the_body() {
+    let worker = Worker::start();
+    for version in VERSIONS {
+        for path in ["/healthz", "/v1/functions", "/nowhere"] {
+            let get = worker.call(&format!("GET {path}"), "").over(version).send().await;
+            let head = worker.call(&format!("HEAD {path}"), "").over(version).send().await;
+            assert_eq!(head.bytes(get.status), b"");
+            assert_eq!(head.headers["content-length"], get.body.len().to_string());
+        }
+    }
+}
