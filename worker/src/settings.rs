@@ -76,7 +76,9 @@ fn from_file(command: &Command, path: &Path) -> Result<Layer> {
             continue;
         };
         let read = |text: &str| match arg.get_value_hint() {
-            ValueHint::AnyPath => accept(arg, file.folder().join(text).as_os_str()),
+            ValueHint::AnyPath if !text.is_empty() => {
+                accept(arg, file.folder().join(text).as_os_str())
+            }
             _ => accept(arg, text.as_ref()),
         };
         let values = match arg.get_action() {

@@ -44,8 +44,10 @@ impl TomlFile {
     /// so only that is kept.
     pub fn parse(&self) -> Option<DeTable<'_>> {
         let complain = |error: toml::de::Error| {
-            let help = "write `key = \"text\"`, `key = [\"a\", \"b\"]` or `[table]`, each key once";
-            self.complain(error.span().unwrap_or_default(), error.message(), help);
+            let span = error.span().unwrap_or_default();
+            let number = self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+            let line = self.text.lines().nth(number).unwrap_or_default();
+            self.complain(span, error.message(), syntax_help(line));
         };
         DeTable::parse(&self.text).map(Spanned::into_inner).map_err(complain).ok()
     }
@@ -134,6 +136,17 @@ impl TomlFile {
 /// The folder that holds `file`, which is `.` for a bare name.
 pub fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Web pages and word processors put in characters that only look like the right ones.
+fn syntax_help(line: &str) -> &'static str {
+    if line.contains('\u{a0}') {
+        "this line has a no-break space; replace it with a plain one"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "this line has curly quotes; replace them with straight ones"
+    } else {
+        r#"write `key = "text"`, `key = ["a", "b"]` or `[table]`, each key once"#
+    }
 }
 
 /// Keeps the length in bytes, so that spans stay right.

@@ -203,13 +203,16 @@ impl App {
     fn check(&mut self, findings: Findings, elsewhere: Option<Elsewhere<'_>>) -> Result {
         let mut known = flows::signatures(&self.functions, &self.flows);
         known.extend(findings.broken.into_iter().map(|name| (name, None)));
-        let mut outcome = self.check_flows(&known);
-        if let (Err(_), Some(elsewhere)) = (&outcome, elsewhere) {
-            outcome = elsewhere(self).and_then(|mut all| {
-                all.append(&mut known);
-                self.check_flows(&all)
+        let outcome =
+            self.check_flows(&known).or_else(|alone| match elsewhere.map(|ask| ask(self)) {
+                None => Err(alone),
+                // Whether they are mistakes cannot be told now, so they come second.
+                Some(Err(failure)) => Failure::all([failure, alone]),
+                Some(Ok(mut all)) => {
+                    all.append(&mut known);
+                    self.check_flows(&all)
+                }
             });
-        }
         Failure::all(findings.failures.into_iter().chain(outcome.err()))
     }
 

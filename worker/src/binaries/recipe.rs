@@ -62,10 +62,11 @@ impl Recipe {
                 let compiler =
                     toolchains.c.get_or_init(Compiler::new).as_ref().map_err(Failure::failed)?;
                 compile_c(compiler, folder, sources, flags).map_err(|error| match error {
-                    BuildError::Refused(messages) => Failure::invalid(format!(
-                        "cannot build `{name}`; in {}, the C compiler says:\n{messages}",
-                        folder.display()
-                    )),
+                    BuildError::Refused(messages) => {
+                        let place = folder.canonicalize().unwrap_or_else(|_| folder.into());
+                        let place = place.display();
+                        Failure::invalid(format!("cannot build `{name}` in {place}:\n{messages}"))
+                    }
                     other => Failure::failed(other),
                 })
             }

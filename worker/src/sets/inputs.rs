@@ -76,7 +76,9 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths: Vec<PathBuf> = entries.map_err(Failure::reading(folder))?;
     // A broken link stays, so that reading it reports it.
     paths.retain(|path| path.is_file() || !path.exists());
-    alphanumeric_sort::sort_path_slice(&mut paths);
+    paths.sort_by(|a, b| {
+        alphanumeric_sort::compare_str(a.to_string_lossy(), b.to_string_lossy()).then(a.cmp(b))
+    });
     Ok(paths)
 }
 

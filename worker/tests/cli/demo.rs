@@ -1,0 +1,52 @@
+//! `demo` and `doctor`.
+
+use std::io::{self, Write};
+
+use crate::harness::{Run, Scratch, assert_has};
+
+fn demo_on(backend: &str) {
+    let scratch = Scratch::new();
+    let report = scratch.run("doctor --json").json();
+    let backends = report["backends"].as_array().unwrap();
+    let status = backends.iter().find(|each| each["name"] == backend).unwrap();
+    let ended = scratch.run(&format!("demo --backend {backend}"));
+    if let Some(problem) = status["problem"].as_str() {
+        ended.failure(1, &[problem]);
+        // Past the test runner's capture, so that it shows.
+        writeln!(io::stderr(), "skipped: the demo on `{backend}`, because {problem}").unwrap();
+        return;
+    }
+    let text = ended.text();
+    assert_has(&text, &["total: 308 ", &format!("backend: {backend}\n"), "system_HTTPGet"]);
+    for step in ["makeGetRequests", "sumOccurance", "sumSet"] {
+        assert!(
+            text.lines().any(|line| line.starts_with(step) && line.contains(backend)),
+            "{text}"
+        );
+    }
+    assert!(scratch.list("").is_empty(), "the demo leaves nothing behind");
+}
+
+#[test]
+fn the_demo_runs_on_mpk() {
+    demo_on("mpk");
+}
+
+#[test]
+fn the_demo_runs_on_mmu() {
+    demo_on("mmu");
+}
+
+#[test]
+fn the_demo_runs_as_an_ordinary_user() {
+    assert_has(&Scratch::unprivileged().run("demo").text(), &["total: 308 "]);
+}
+
+#[test]
+fn a_missing_compiler_is_named_once_with_its_fix() {
+    let scratch = Scratch::new();
+    let report = scratch.command("doctor").env("CC", "no-such-cc").run().text();
+    assert_has(&report, &["kernel", "backend mmu", "open files", "no-such-cc", "install gcc"]);
+    let error = scratch.command("demo").env("CC", "no-such-cc").run().failure(1, &["install gcc"]);
+    assert_eq!(error.lines().count(), 1, "{error}");
+}

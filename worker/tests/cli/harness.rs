@@ -1,0 +1,310 @@
+//! A scratch folder to run commands in, workers, and a web server. Every wait is bounded.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use rustix::process::{Pid, Signal, geteuid, kill_process};
+use tempfile::TempDir;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Gives each input set back as the output set in the same place.
+pub const ECHO: &str = "#include <dandelion.h>
+int dandelion_main(void) {
+    for (size_t set = 0; set < dandelion_input_count(); set++) {
+        dandelion_set input = dandelion_input(set);
+        for (size_t i = 0; i < input.count; i++) dandelion_output(set, input.items[i]);
+    }
+    return 0;
+}";
+
+/// A function with this body.
+pub fn function(body: &str) -> String {
+    format!("#include <dandelion.h>\nint dandelion_main(void) {{ {body}; return 0; }}\n")
+}
+
+pub fn every_byte() -> Vec<u8> {
+    (0..=255).collect()
+}
+
+/// The ways in which editors save `text`.
+pub fn saved_forms(text: &str) -> [Vec<u8>; 5] {
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    [
+        text.into(),
+        text.trim_end().into(),
+        text.replace('\n', " \t\n").into(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        windows.into(),
+    ]
+}
+
+/// The current, home and temporary folder of the commands that it makes.
+pub struct Scratch {
+    folder: TempDir,
+    program: PathBuf,
+    user: Option<u32>,
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        let program = env!("CARGO_BIN_EXE_dandelion").into();
+        Self { folder: tempfile::tempdir().unwrap(), program, user: None }
+    }
+
+    /// One whose commands have no privileges, even if the tests do.
+    pub fn unprivileged() -> Self {
+        let mut scratch = Self::new();
+        if geteuid().is_root() {
+            scratch.set_mode("", 0o777);
+            // Were this process to write the copy, a child of another test could hold it open.
+            let copy = scratch.path("dandelion");
+            Command::new("cp").arg(&scratch.program).arg(&copy).run().success();
+            scratch.set_mode("dandelion", 0o755);
+            (scratch.program, scratch.user) = (copy, Some(65534));
+        }
+        scratch
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+        self
+    }
+
+    pub fn set_mode(&self, name: &str, mode: u32) {
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+
+    /// The names in a folder, sorted.
+    pub fn list(&self, name: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(name)).unwrap().map(|entry| entry.unwrap());
+        let mut names: Vec<_> = entries.map(|e| e.file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// `dandelion`, with the words of `line` as its first arguments.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(line.split_whitespace()).current_dir(self.path("")).env_clear();
+        command.envs(env::vars_os().filter(|(name, _)| name == "PATH" || name == "CC"));
+        command.env("HOME", self.path("")).env("TMPDIR", self.path(""));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Ended {
+        self.command(line).run()
+    }
+
+    /// A worker on a free port, with its data in `data`.
+    pub fn serve(&self, flags: &str) -> Worker {
+        Worker::start(&mut self.command(&format!("serve --listen 0 --data-dir data {flags}")))
+    }
+
+    /// Runs a command that talks to `worker`.
+    pub fn ask(&self, worker: &Worker, line: &str) -> Ended {
+        self.command(line).args(["--server", &worker.url]).run()
+    }
+}
+
+pub trait Run {
+    fn run(&mut self) -> Ended;
+    fn feed(&mut self, input: &[u8]) -> Ended;
+}
+
+impl Run for Command {
+    fn run(&mut self) -> Ended {
+        finish(self.spawn().unwrap())
+    }
+
+    fn feed(&mut self, input: &[u8]) -> Ended {
+        let mut child = self.stdin(Stdio::piped()).spawn().unwrap();
+        let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_vec());
+        thread::spawn(move || stdin.write_all(&input));
+        finish(child)
+    }
+}
+
+pub fn finish(child: Child) -> Ended {
+    let id = Pid::from_child(&child);
+    let Some(output) = within_patience(|| child.wait_with_output().unwrap()) else {
+        kill_process(id, Signal::KILL).unwrap();
+        panic!("the command did not end");
+    };
+    let stderr = String::from_utf8_lossy(&output.stderr).into();
+    Ended { code: output.status.code(), stdout: output.stdout, stderr }
+}
+
+#[derive(Debug)]
+pub struct Ended {
+    pub code: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn success(self) -> Self {
+        assert_eq!(self.code, Some(0), "{}", self.stderr);
+        self
+    }
+
+    /// Its standard output, given that it succeeded.
+    #[track_caller]
+    pub fn text(self) -> String {
+        String::from_utf8(self.success().stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(self) -> serde_json::Value {
+        serde_json::from_str(&self.text()).unwrap()
+    }
+
+    /// Its standard error, given that it failed with `code` and said each of the `parts`.
+    #[track_caller]
+    pub fn failure(self, code: i32, parts: &[&str]) -> String {
+        assert_eq!(self.code, Some(code), "{}", self.stderr);
+        assert_has(&self.stderr, &["error: "]);
+        assert_has(&self.stderr, parts);
+        self.stderr
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// A running `dandelion serve`, killed when dropped.
+pub struct Worker {
+    pub url: String,
+    pub child: Child,
+    log: tempfile::NamedTempFile,
+}
+
+impl Worker {
+    pub fn start(command: &mut Command) -> Self {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let child = command.stderr(log.reopen().unwrap()).spawn().unwrap();
+        let mut worker = Self { url: String::new(), child, log };
+        let stdout = BufReader::new(worker.child.stdout.take().unwrap());
+        let line = within_patience(|| stdout.lines().next()?.ok()).flatten().unwrap_or_default();
+        let url = line.strip_prefix("listening on ");
+        worker.url = url.unwrap_or_else(|| panic!("no worker: {}", worker.log())).into();
+        worker
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    pub fn wait_for_log(&self, part: &str) {
+        wait_until(part, || self.log().contains(part));
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn exit_code(&mut self) -> Option<i32> {
+        wait_until("the worker ends", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap().code()
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_so() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for: {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn within_patience<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || sender.send(work()).ok());
+    receiver.recv_timeout(PATIENCE).ok()
+}
+
+/// A web server that answers when the test says so.
+pub struct Upstream {
+    pub address: String,
+    requests: mpsc::Receiver<Request>,
+}
+
+pub struct Request {
+    pub line: String,
+    stream: TcpStream,
+}
+
+impl Upstream {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let (sender, requests) = mpsc::channel();
+        thread::spawn(move || {
+            for stream in listener.incoming().map(Result::unwrap) {
+                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                let _ = sender.send(Request { line: head.concat(), stream });
+            }
+        });
+        Self { address, requests }
+    }
+
+    /// One that answers every request at once, with what `body` makes of it. Gives its address.
+    pub fn answering(body: impl Fn(&str) -> String + Send + 'static) -> String {
+        let Self { address, requests } = Self::start();
+        thread::spawn(move || {
+            for request in requests {
+                request.answer(&body(&request.line));
+            }
+        });
+        address
+    }
+
+    pub fn next(&self) -> Request {
+        self.requests.recv_timeout(PATIENCE).unwrap()
+    }
+}
+
+impl Request {
+    pub fn answer(&self, body: &str) {
+        let head =
+            format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}", body.len());
+        let _ = (&self.stream).write_all(format!("{head}\r\n\r\n{body}").as_bytes());
+    }
+}
+
+/// All that can be read before an end or an error.
+pub fn drain(mut reader: impl Read) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let _ = reader.read_to_end(&mut bytes);
+    bytes
+}
