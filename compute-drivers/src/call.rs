@@ -73,11 +73,23 @@ pub(crate) fn borrow(item: &Item) -> ItemRef<'_> {
 }
 
 /// Copies outputs into the worker's own memory.
-#[derive(Default)]
 pub(crate) struct Collector {
-    pub outputs: Outputs,
+    outputs: Outputs,
     /// Most sets are one item, which then takes a single allocation.
     items: SmallVec<[Item; 1]>,
+    /// The weight that it may still take; `None` once it has given up.
+    room: Option<usize>,
+}
+
+impl Collector {
+    pub fn up_to(weight: usize) -> Self {
+        Self { outputs: Outputs::new(), items: SmallVec::new(), room: Some(weight) }
+    }
+
+    /// The outputs, unless they weighed too much.
+    pub fn finish(self) -> Option<Outputs> {
+        self.room.map(|_| self.outputs)
+    }
 }
 
 impl Sink for Collector {
@@ -85,6 +97,11 @@ impl Sink for Collector {
     fn begin_set(&mut self, _: usize) {}
 
     fn item(&mut self, ItemRef { name, key, data }: ItemRef<'_>) {
+        self.room =
+            self.room.and_then(|room| room.checked_sub(Item::OVERHEAD + name.len() + data.len()));
+        if self.room.is_none() {
+            return;
+        }
         let item = Item::new(Bytes::copy_from_slice(data)).with_key(key);
         self.items.push(if name.is_empty() {
             item

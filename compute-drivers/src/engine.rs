@@ -30,14 +30,15 @@ pub enum Trip {
 /// Runs calls on one core, in order.
 ///
 /// A trip runs a prefix of its calls. It may end early, even inside a chain, and always does after
-/// a failure; but of two trips in a row with the same first call, one reports on it. Every method of one trip must be given the same chains, less any
-/// that [`Engine::recall`] has released.
+/// a failure. Every method of one trip must be given the same chains, less any that
+/// [`Engine::recall`] has released.
 ///
-/// An engine's processes end with the thread that started them, which only a trip with a function
-/// that is not [resident](Engine::is_resident) does.
+/// An engine's processes end with the thread that started them. So a trip belongs on a thread that
+/// outlives the engine, with one exception: if all its functions are [ready](Engine::is_ready), any
+/// thread may start it and wait once, and is not held for much longer than its patience.
 pub trait Engine: Send {
-    /// Whether a call of `function` would start without loading anything.
-    fn is_resident(&self, function: &Function) -> bool;
+    /// Whether `function` has a resident context that is quick to reset.
+    fn is_ready(&self, function: &Function) -> bool;
 
     /// Begins a trip. The one before must have ended.
     fn start(&mut self, chains: &[Chain]);

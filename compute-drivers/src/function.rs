@@ -101,6 +101,13 @@ impl Function {
         }
     }
 
+    /// Takes note that a call is still running after `elapsed`.
+    pub(crate) fn observe_running(&self, elapsed: Duration) {
+        if self.estimate() < Some(elapsed) {
+            self.observe(elapsed);
+        }
+    }
+
     /// Its image, loaded now unless an engine already has it.
     pub(crate) fn image(&self) -> Result<Arc<Image>, Box<Failure>> {
         let mut shared = self.image.lock();

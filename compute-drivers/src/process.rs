@@ -1,6 +1,7 @@
 //! Starts an embedded engine program, with nothing of the worker's but what it is handed.
 
 use std::ffi::CStr;
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -14,6 +15,8 @@ use dandelion_memory_domains::{MemoryFile, pool_file};
 pub(crate) struct Program {
     name: &'static CStr,
     file: MemoryFile,
+    /// The image pool, read-only.
+    pool: File,
 }
 
 /// A running engine program, killed and reaped when dropped.
@@ -23,7 +26,8 @@ impl Program {
     pub fn new(name: &'static CStr, bytes: &[u8]) -> io::Result<Self> {
         let file = MemoryFile::new(name, 0)?;
         (&*file).write_all(bytes)?;
-        Ok(Self { name, file })
+        let pool = File::open(format!("/proc/self/fd/{}", pool_file()?.as_raw_fd()))?;
+        Ok(Self { name, file, pool })
     }
 
     /// The three standard descriptors carry what the program needs. That keeps to `posix_spawn`,
@@ -35,7 +39,7 @@ impl Program {
             // Out of reach of the terminal's Ctrl-C, so that the worker can drain.
             .process_group(0)
             .stdin(shared.try_clone()?)
-            .stdout(pool_file()?.try_clone()?)
+            .stdout(self.pool.try_clone()?)
             .stderr(third)
             .spawn()
             .map(Process)
@@ -97,7 +101,7 @@ fn describe(status: ExitStatus) -> String {
             "the kernel has no syscall user dispatch, which needs Linux 5.11"
         }
         Some(Refusal::Seccomp) => "it could not install its seccomp filter",
-        Some(Refusal::StraySignal) => "it got a signal between calls",
+
         Some(Refusal::Bug) => "it failed an internal check",
         None => {
             return status.signal().map_or_else(

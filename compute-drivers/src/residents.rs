@@ -6,6 +6,9 @@ use lru::LruCache;
 
 use crate::Function;
 
+/// A context, or a call's outputs, of up to this size can be dealt with in about a millisecond.
+pub(crate) const LIGHT: usize = 4 << 20;
+
 pub(crate) struct Residents<T> {
     entries: LruCache<u64, Entry<T>>,
     bytes: usize,
@@ -15,8 +18,23 @@ pub(crate) struct Residents<T> {
 
 struct Entry<T> {
     context: T,
-    bytes: usize,
+    bytes: Bytes,
     function: Weak<Function>,
+}
+
+/// What a context takes.
+#[derive(Clone, Copy)]
+struct Bytes {
+    /// Its image, and what the kernel needs.
+    fixed: usize,
+    /// What its calls have touched.
+    open: usize,
+}
+
+impl Bytes {
+    fn total(self) -> usize {
+        self.fixed + self.open
+    }
 }
 
 impl<T> Residents<T> {
@@ -25,8 +43,9 @@ impl<T> Residents<T> {
         Self { entries: LruCache::unbounded(), bytes: 0, budget, capacity }
     }
 
-    pub fn contains(&self, function: &Function) -> bool {
-        self.entries.contains(&function.id())
+    /// Whether `function` has a context, and one that is quick to reset.
+    pub fn is_light(&self, function: &Function) -> bool {
+        self.entries.peek(&function.id()).is_some_and(|entry| entry.bytes.open <= LIGHT)
     }
 
     /// The context of `function`, which now counts as just used.
@@ -34,18 +53,19 @@ impl<T> Residents<T> {
         self.entries.get_mut(&function.id()).map(|entry| &mut entry.context)
     }
 
-    pub fn insert(&mut self, function: &Arc<Function>, context: T, bytes: usize) -> &mut T {
+    pub fn insert(&mut self, function: &Arc<Function>, context: T, fixed: usize) -> &mut T {
         self.remove(function);
-        self.bytes += bytes;
-        let entry = Entry { context, bytes, function: Arc::downgrade(function) };
+        self.bytes += fixed;
+        let entry =
+            Entry { context, bytes: Bytes { fixed, open: 0 }, function: Arc::downgrade(function) };
         &mut self.entries.get_or_insert_mut(function.id(), || entry).context
     }
 
-    /// Records what the context of `function` takes now, and gives that context.
-    pub fn resize(&mut self, function: &Function, bytes: impl FnOnce(&T) -> usize) -> Option<&T> {
+    /// Records how much of the context of `function` is open now, and gives that context.
+    pub fn resize(&mut self, function: &Function, open: impl FnOnce(&T) -> usize) -> Option<&T> {
         let entry = self.entries.peek_mut(&function.id())?;
-        let bytes = bytes(&entry.context);
-        self.bytes = self.bytes - std::mem::replace(&mut entry.bytes, bytes) + bytes;
+        let open = open(&entry.context);
+        self.bytes = self.bytes - std::mem::replace(&mut entry.bytes.open, open) + open;
         Some(&entry.context)
     }
 
@@ -70,8 +90,9 @@ impl<T> Residents<T> {
 
     /// Takes out all that an idle engine should not keep.
     pub fn needless(&mut self) -> Vec<T> {
-        let is_needless =
-            |entry: &Entry<T>| entry.function.strong_count() == 0 || entry.bytes > self.budget;
+        let is_needless = |entry: &Entry<T>| {
+            entry.function.strong_count() == 0 || entry.bytes.total() > self.budget
+        };
         let ids: Vec<u64> = self
             .entries
             .iter()
@@ -90,7 +111,7 @@ impl<T> Residents<T> {
 
     fn take(&mut self, id: u64) -> Option<T> {
         let entry = self.entries.pop(&id)?;
-        self.bytes -= entry.bytes;
+        self.bytes -= entry.bytes.total();
         Some(entry.context)
     }
 }

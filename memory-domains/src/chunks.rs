@@ -52,7 +52,7 @@ impl Chunks {
         Self { start, end, cut }
     }
 
-    #[inline]
+    #[cfg(feature = "std")]
     pub fn count(&self) -> usize {
         self.index(self.start).max(self.index(self.end - 1)) + 1
     }

@@ -36,6 +36,9 @@ const FAULT_COST: usize = 32;
 /// What a new context costs beyond its bytes, in the same unit.
 const SETUP_COST: usize = 16 << 20;
 
+/// The mappings of a usual context in which nothing is open.
+const SEGMENT_MAPPINGS: usize = 8;
+
 /// One instance of an image.
 #[derive(Debug)]
 pub struct Context {
@@ -44,6 +47,7 @@ pub struct Context {
     origin: *mut u8,
     open: [u64; MAX_CHUNKS / 64],
     open_bytes: usize,
+    open_chunks: usize,
     /// A few open chunks, last looked up first. Tables, system data and stack are mostly in them.
     recent: [Range<usize>; 4],
     /// Bytes checked in vain since calls last used most of what is open.
@@ -79,6 +83,7 @@ impl Context {
             origin: view.wrapping_sub(start),
             open: [0; _],
             open_bytes: 0,
+            open_chunks: 0,
             recent: Default::default(),
             waste: 0,
         }
@@ -95,6 +100,12 @@ impl Context {
     #[inline]
     pub fn resident_bytes(&self) -> usize {
         self.open_bytes
+    }
+
+    /// About the most mappings that the kernel needs for it: an open chunk may split one in three.
+    #[inline]
+    pub fn mappings(&self) -> usize {
+        SEGMENT_MAPPINGS + 2 * self.open_chunks
     }
 
     /// Opens the chunk at `address` after the function has faulted on it. Gives `false` if the
@@ -198,8 +209,13 @@ impl Context {
         write: bool,
         grant: &mut impl Grant,
     ) -> Option<()> {
+        // All of it is checked before any is opened, so that a forged range costs nothing.
+        let mut next = range.start;
+        while next < range.end {
+            next = self.segment_at(next).filter(|segment| segment.is_writable() || !write)?.end;
+        }
         while !range.is_empty() {
-            let segment = self.segment_at(range.start).filter(|s| s.is_writable() || !write)?;
+            let segment = self.segment_at(range.start)?;
             let end = range.end.min(segment.end);
             if write || segment.contents == 0 {
                 let chunks = Chunks::of(self.layout(), &segment);
@@ -226,6 +242,7 @@ impl Context {
         if is_new {
             self.open[number / 64] |= 1 << (number % 64);
             self.open_bytes += chunks.range(index).len();
+            self.open_chunks += 1;
         }
         is_new
     }

@@ -3,8 +3,8 @@
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::tables::low_half;
 use dandelion_abi::x86::mpk::INTERRUPT;
-use dandelion_abi::x86::{ENGINE, Registers, SHARED};
-use dandelion_abi::{PAGE, WORD, read_words};
+use dandelion_abi::x86::{ENGINE, FRAME_REGISTERS, Registers, SHARED};
+use dandelion_abi::{PAGE, WORD, read_words, write_words};
 
 use crate::{Context, Grant};
 
@@ -24,8 +24,6 @@ const SYS_ARCH_PRCTL: usize = 158;
 const SYS_EXIT_GROUP: usize = 231;
 const ARCH_SET_FS: usize = 0x1002;
 const SYSCALL_LEN: usize = 2;
-/// Where the registers begin in a `ucontext_t`.
-const MCONTEXT: usize = 5 * WORD;
 
 /// A function, stopped by a signal.
 #[derive(Clone, Copy, Debug)]
@@ -58,12 +56,16 @@ pub enum Verdict {
 impl Trap {
     /// Reads a signal frame from the signal stack, whose address is `base`. `arguments` are those of
     /// the handler, followed by the FS and GS bases.
-    pub fn read(stack: &[u8], base: usize, arguments: [usize; 5]) -> Option<Self> {
+    ///
+    /// The frame's details of a fault are wiped, since the kernel repeats those of the last one,
+    /// which may have been an earlier call's.
+    pub fn take(stack: &mut [u8], base: usize, arguments: [usize; 5]) -> Option<Self> {
         let [signal, info, context, fs_base, gs_base] = arguments;
         let [_, code, address, system_call] = read_words(stack.get(info.checked_sub(base)?..)?)?;
-        let machine = stack.get(context.checked_sub(base)?..)?.get(MCONTEXT..)?;
+        let machine = stack.get_mut(context.checked_sub(base)?..)?.get_mut(FRAME_REGISTERS..)?;
         let [general @ .., selectors, error, exception, _, _, vector_state] =
             read_words::<24>(machine)?;
+        write_words(&mut machine[(general.len() + 1) * WORD..], [0; 4]);
         let mut registers = Registers::default();
         registers.0[..general.len()].copy_from_slice(&general);
         registers.0[Registers::FS_BASE] = fs_base;

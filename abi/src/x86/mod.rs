@@ -24,6 +24,9 @@ pub const POOL_FD: usize = 1;
 /// Room for the largest signal frame there is.
 pub const SIGNAL_STACK: usize = 16 << 10;
 
+/// Where the registers begin in a `ucontext_t`.
+pub const FRAME_REGISTERS: usize = 40;
+
 /// Where `xsave` keeps the SSE control register.
 pub const MXCSR_OFFSET: usize = 24;
 
@@ -80,8 +83,7 @@ numbered! {
         Dispatch,
         /// Install its seccomp filter.
         Seccomp,
-        /// Go on after a signal that arrived while no function was running.
-        StraySignal,
+
         /// Make sense of the worker's request, or of its own state.
         Bug,
     }

@@ -7,8 +7,8 @@
 //! - **Reply**: cause (0 for success), value, instruction, time-stamp ticks, resident bytes, the
 //!   lengths of standard error and of the outputs; then the outputs, then standard error.
 //!
-//! The engine runs a prefix of the calls: it stops after a failure, when it is recalled, when the
-//! replies have grown long, and before a [`PREVIOUS_ITEM`] that is not one item.
+//! The engine runs a prefix of the calls: it stops after a failure, when it is recalled, when it
+//! has taken much memory, and before a [`PREVIOUS_ITEM`] that is not one item.
 
 use core::sync::atomic::{AtomicU32, AtomicUsize};
 
@@ -21,7 +21,8 @@ pub const CHANNEL: usize = 4 * MAX_MEMORY;
 /// Where the request begins.
 pub const BODY: usize = 256;
 
-/// No call is added to a request, or started after replies, longer than this.
+/// No call is added to a request longer than this, or started once the replies and the growth of
+/// contexts come to more.
 pub const LONG: usize = 8 << 20;
 
 /// Context numbers are below this.
@@ -69,6 +70,8 @@ pub struct Header {
     pub linger: AtomicU32,
     /// How many calls the engine has started, and [`RECALLED`].
     pub claimed: AtomicU32,
+    /// How many of those it has finished unloading and resetting for. A deadline counts from then.
+    pub entered: AtomicU32,
     /// The length of the replies that are complete.
     pub replies_len: AtomicUsize,
 }

@@ -34,8 +34,9 @@ pub const fn give(action: u32) -> Instruction {
     Instruction(0x06, 0, 0, action)
 }
 
-/// Installs `rules` for native calls, after a trap for all others. Gives what `seccomp` does.
-pub fn install<const N: usize>(rules: [Instruction; N], flags: usize) -> usize {
+/// Installs `rules` for native calls, after a trap for all others, with the first of `flags` that the
+/// kernel takes. Gives what `seccomp` does.
+pub fn install<const N: usize>(rules: [Instruction; N], flags: &[usize]) -> usize {
     #[repr(C)]
     struct Filter<const N: usize>([Instruction; 3], [Instruction; N]);
     let filter =
@@ -44,7 +45,12 @@ pub fn install<const N: usize>(rules: [Instruction; N], flags: usize) -> usize {
     // SAFETY: `program` is a `sock_fprog`, and a filter can only make later calls fail.
     unsafe {
         sys::require(sys::PRCTL, [PR_SET_NO_NEW_PRIVS, 1], Refusal::Seccomp);
-        let arguments = [SECCOMP_SET_MODE_FILTER, flags, program.as_ptr().expose_provenance()];
-        sys::require(SECCOMP, arguments, Refusal::Seccomp)
+        let program = program.as_ptr().expose_provenance();
+        let mut results = flags
+            .iter()
+            .map(|&flags| sys::syscall(SECCOMP, [SECCOMP_SET_MODE_FILTER, flags, program]));
+        results
+            .find_map(|result| result.try_into().ok())
+            .unwrap_or_else(|| sys::exit(Refusal::Seccomp))
     }
 }

@@ -22,7 +22,9 @@ use common::sys;
 
 const CLOSE: usize = 3;
 const SENDMSG: usize = 46;
-const SECCOMP_FILTER_FLAG_NEW_LISTENER: usize = 8;
+const NEW_LISTENER: usize = 8;
+/// Since Linux 5.19: once the worker has a notification, only SIGKILL ends the wait for its answer.
+const WAIT_KILLABLE: usize = 32;
 const NOTIFY: u32 = 0x7FC0_0000;
 const ADDRESS_LOW: u32 = 8;
 const ADDRESS_HIGH: u32 = 12;
@@ -68,7 +70,7 @@ extern "C" fn main() -> ! {
         give(ALLOW),
         give(TRAP),
     ];
-    hand_over(seccomp::install(rules, SECCOMP_FILTER_FLAG_NEW_LISTENER));
+    hand_over(seccomp::install(rules, &[NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER]));
     // SAFETY: all is set up, and nothing here is needed again.
     unsafe { stub::returned() }
 }
@@ -109,8 +111,7 @@ fn hand_over(listener: usize) {
         24,
         0,
     ];
-    // SAFETY: `message` is a `msghdr` with one `iovec` and one descriptor. If either call fails, so
-    // does the process: exiting raises a signal, which the worker is not there to hear of.
+    // SAFETY: `message` is a `msghdr` with one `iovec` and one descriptor.
     unsafe {
         let mut failed =
             setup_call(SOCKET_FD, message.as_ptr().expose_provenance(), 0, SENDMSG) < 0;
@@ -118,6 +119,7 @@ fn hand_over(listener: usize) {
             failed |= setup_call(fd, 0, 0, CLOSE) < 0;
         }
         if failed {
+            // The filter turns this into a trap, which the worker does not take for being ready.
             sys::exit(Refusal::Seccomp);
         }
     }

@@ -93,6 +93,12 @@ impl<'a> Trip<'a> {
         self.header.claimed.fetch_add(1, Relaxed) & RECALLED == 0
     }
 
+    /// Tells the worker that the claimed call's own time begins.
+    #[inline]
+    pub fn enter(&self) {
+        self.header.entered.store(self.header.entered.load(Relaxed) + 1, Relaxed);
+    }
+
     /// The length of the replies so far.
     #[inline]
     pub fn replied(&self) -> usize {

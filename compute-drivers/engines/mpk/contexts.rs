@@ -23,12 +23,18 @@ const MAP_NORESERVE: usize = 0x4000;
 
 const KEYS: usize = FUNCTION_KEYS.end - FUNCTION_KEYS.start;
 
+/// Of the 65,530 mappings that Linux gives a process, idle contexts may take this many. The rest is
+/// for what the running call opens.
+const IDLE_MAPPINGS: usize = 30_000;
+
 pub struct Resident {
     pub context: Context,
     /// Meaningless while the context is parked.
     pub key: Key,
     /// Its image and the context after it. The image itself may be gone by the time it is unloaded.
     addresses: Range<usize>,
+    /// Its share of [`Contexts::mappings`].
+    mappings: usize,
 }
 
 pub struct Contexts {
@@ -37,6 +43,11 @@ pub struct Contexts {
     is_loaded: [bool; MAX_CONTEXTS],
     holders: [Holder; KEYS],
     clock: u64,
+    /// The mappings of all contexts, but for what the latest has opened since it was asked for.
+    mappings: usize,
+    latest: usize,
+    /// The next number to unload when those are too many.
+    hand: usize,
 }
 
 /// Who has a key, and when they last ran.
@@ -71,12 +82,21 @@ impl Contexts {
         let residents = &raw mut RESIDENTS;
         // SAFETY: this is the only reference that is ever made to it.
         let residents = unsafe { &mut *residents };
-        Self { residents, is_loaded: [false; _], holders: [Holder::default(); _], clock: 0 }
+        Self {
+            residents,
+            is_loaded: [false; _],
+            holders: [Holder::default(); _],
+            clock: 0,
+            mappings: 0,
+            latest: 0,
+            hand: 0,
+        }
     }
 
     /// The context with this number, pristine and holding a key, and whether it was there already.
     #[inline]
     pub fn pristine(&mut self, number: usize, image: Range<usize>) -> (&mut Resident, bool) {
+        self.limit_mappings(number);
         let mut was_loaded = self.is_loaded[number];
         if was_loaded {
             self.give_key(number);
@@ -95,12 +115,29 @@ impl Contexts {
     pub fn unload(&mut self, number: usize) {
         if self.is_loaded[number] {
             let range = self.loaded(number).addresses.clone();
+            self.mappings -= self.loaded(number).mappings;
             self.is_loaded[number] = false;
             for holder in self.holders.iter_mut().filter(|holder| holder.number == Some(number)) {
                 *holder = Holder::default();
             }
             // SAFETY: the context is forgotten, and nothing else points there.
             unsafe { sys::require(sys::MUNMAP, [range.start, range.len()], Refusal::Map) };
+        }
+    }
+
+    /// The worker need not hear of what this unloads: a context is loaded whenever it is called.
+    #[inline]
+    fn limit_mappings(&mut self, next: usize) {
+        let latest = core::mem::replace(&mut self.latest, next);
+        if self.is_loaded[latest] {
+            let resident = self.loaded(latest);
+            let now = resident.context.mappings();
+            let before = core::mem::replace(&mut resident.mappings, now);
+            self.mappings += now - before;
+        }
+        while self.mappings > IDLE_MAPPINGS {
+            self.hand = (self.hand + 1) % MAX_CONTEXTS;
+            self.unload(self.hand);
         }
     }
 
@@ -143,7 +180,12 @@ impl Contexts {
         let context = unsafe {
             Context::new(NonNull::from(layout), ptr::with_exposed_provenance_mut(span.start))
         };
-        self.residents[number].write(Resident { context, key: Key::nth(0), addresses: image.start..span.end });
+        self.residents[number].write(Resident {
+            context,
+            key: Key::nth(0),
+            addresses: image.start..span.end,
+            mappings: 0,
+        });
         self.is_loaded[number] = true;
     }
 

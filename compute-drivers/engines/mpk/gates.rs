@@ -110,8 +110,9 @@ global_asm!(
         rdgsbase rax
         mov [rip + {private} + {signal} + 32], rax
         jmp leave_function
+        // Not a function's signal, and there is no way back. With a handler's keys the kernel cannot
+        // read the selector, so it ends the process at any system call.
     3:  mov eax, {exit_group}
-        mov edi, {stray_signal}
         syscall
         ud2
 
@@ -149,7 +150,7 @@ global_asm!(
     clean_flags = const CLEAN_FLAGS,
     all_but_keys = const !XSAVE_PKRU,
     exit_group = const sys::EXIT_GROUP,
-    stray_signal = const Refusal::StraySignal.number(),
+
 );
 
 impl Key {
@@ -240,10 +241,10 @@ impl Gates {
             (*public).rights = key.rights();
             (*private).signal[0] = 0;
             enter_function(vector_state);
-            let Private { signal_stack, signal, .. } = &*private;
+            let Private { signal_stack, signal, .. } = &mut *private;
+            let base = signal_stack.as_ptr().addr();
             (signal[0] != 0).then(|| {
-                Trap::read(signal_stack, signal_stack.as_ptr().addr(), *signal)
-                    .unwrap_or_else(|| sys::exit(Refusal::Bug))
+                Trap::take(signal_stack, base, *signal).unwrap_or_else(|| sys::exit(Refusal::Bug))
             })
         }
     }

@@ -26,8 +26,8 @@ use common::{seccomp, sys};
 use contexts::{Contexts, Resident};
 use gates::Gates;
 
-/// The only system calls that the engine makes once it runs functions. None can reach a file, a
-/// socket or another process.
+/// The only system calls that the engine makes once it runs functions. They reach its own memory,
+/// the channel and the read-only image pool, and no other file, socket or process.
 const ALLOWED: [usize; 7] = [
     channel::FUTEX,
     channel::SCHED_YIELD,
@@ -50,7 +50,7 @@ extern "C" fn main() -> ! {
         *rule = [seccomp::equals(number, 0, 1), seccomp::give(seccomp::ALLOW)];
     }
     rules[rules.len() - 1] = seccomp::give(seccomp::TRAP);
-    seccomp::install(rules, 0);
+    seccomp::install(rules, &[0]);
 
     loop {
         channel.serve(|trip| {
@@ -66,10 +66,10 @@ fn run_trip(mut trip: channel::Trip<'_>, contexts: &mut Contexts, gates: &mut Ga
         contexts.unload(request.words::<1>()?[0]);
     }
     let mut previous = Reader::default();
-    let mut started = ticks();
+    let (mut started, mut growth) = (ticks(), 0);
     while let Some([number, image, image_len, inputs_len]) = request.words() {
         let inputs = Inputs { encoded: Reader(request.bytes(inputs_len)?), previous };
-        if trip.replied() > LONG || !inputs.have_their_shape() || !trip.claim() {
+        if trip.replied() + growth > LONG || !inputs.have_their_shape() || !trip.claim() {
             break;
         }
         let (resident, was_loaded) = contexts.pristine(number, image..image + image_len);
@@ -77,6 +77,8 @@ fn run_trip(mut trip: channel::Trip<'_>, contexts: &mut Contexts, gates: &mut Ga
             started = ticks();
         }
 
+        trip.enter();
+        let bytes_before = resident.context.resident_bytes();
         let mut reply = Writer::new(trip.free());
         reply.rewind(REPLY_WORDS * WORD);
         let result = call(resident, gates, inputs, &mut reply);
@@ -95,7 +97,7 @@ fn run_trip(mut trip: channel::Trip<'_>, contexts: &mut Contexts, gates: &mut Ga
         let now = ticks();
         let (elapsed, bytes) = (now.saturating_sub(started), resident.context.resident_bytes());
         reply.patch(0, [cause, value, instruction, elapsed, bytes, stderr_len, outputs_len]);
-        started = now;
+        (started, growth) = (now, growth + bytes - bytes_before);
         let len = reply.written();
         previous = Reader(&trip.publish(len)[REPLY_WORDS * WORD..]);
         if result.is_err() {

@@ -10,10 +10,10 @@ use dandelion_memory_domains::Wear;
 use super::Template;
 use super::sandbox::{Sandbox, Status};
 use crate::failure::Stop;
-use crate::residents::Residents;
+use crate::residents::{LIGHT, Residents};
 use crate::{Call, Cause, Chain, Engine, Failure, Function, Input, Record, Report, Trip};
 
-/// Each is a process, and a descriptor and a few mappings in the worker.
+/// Each is a process, and two descriptors and a few mappings in the worker.
 const CAPACITY: usize = 256;
 
 pub(super) struct Driver {
@@ -27,18 +27,39 @@ struct Progress {
     /// The chain that is under way, and its report so far.
     chain: usize,
     report: Report,
-    running: Option<Running>,
-    /// Whether the trip has only resident functions, and so must start no process.
-    is_hot: bool,
+    stage: Stage,
+    /// Whether the thread may be a borrowed one, which must do nothing slow and start no process.
+    is_hurried: bool,
     is_recalled: bool,
     is_aborted: bool,
 }
 
+/// How far the next call without a record has got.
+#[derive(Clone, Copy, Default)]
+enum Stage {
+    #[default]
+    Waiting,
+    /// It goes ahead even if the trip is recalled.
+    Due,
+    Running(Attempt),
+    /// Its outputs have yet to be copied.
+    Exited(Attempt),
+}
+
 #[derive(Clone, Copy)]
-struct Running {
-    since: Instant,
+struct Attempt {
+    /// When its reset began, and when the function did. The deadline counts from the second.
+    begun: Instant,
+    entered: Instant,
     /// Whether an earlier call has run in the same process.
     is_reused: bool,
+}
+
+/// Why a call cannot go on just now.
+enum Halt {
+    /// What comes next is slow.
+    Handover,
+    Failed(Box<Failure>),
 }
 
 impl Driver {
@@ -46,81 +67,93 @@ impl Driver {
         Self { template, residents: Residents::new(budget, CAPACITY), trip: Progress::default() }
     }
 
-    /// Starts `call`, or gives `None` to leave it for another trip.
-    fn begin(&mut self, call: &Call) -> Option<Result<io::Result<Status>, Box<Failure>>> {
-        let previous = &self.trip.report.outputs;
-        let source = |input| source(input, previous);
-        let misfits = |input| {
-            matches!(input, &Input::Previous { is_item: true, .. }) && source(input).len() != 1
-        };
-        if call.inputs.iter().any(misfits) {
-            return None;
+    fn begin(&mut self, call: &Call) -> Result<Stage, Halt> {
+        let (function, mut begun) = (&call.function, Instant::now());
+        if self.trip.is_hurried && !self.residents.is_light(function) {
+            return Err(Halt::Handover);
         }
-        let mut since = Instant::now();
         let is_reused =
-            self.residents.get(&call.function).is_some_and(|sandbox| sandbox.reset() == Wear::Fit);
+            self.residents.get(function).is_some_and(|sandbox| sandbox.reset() == Wear::Fit);
         if !is_reused {
-            self.residents.remove(&call.function);
-            if self.trip.is_hot {
-                return None;
+            self.residents.remove(function);
+            if self.trip.is_hurried {
+                return Err(Halt::Handover);
             }
-            while self.residents.abandoned().or_else(|| self.residents.excess()).is_some() {}
-            let started = call
-                .function
-                .image()
-                .and_then(|image| Sandbox::start(&self.template, image).map_err(Failure::host));
-            match started {
-                Ok(sandbox) => self.residents.insert(&call.function, sandbox, 0),
-                Err(failure) => return Some(Err(failure)),
-            };
-            since = Instant::now();
+            let sandbox = self.start_sandbox(function).map_err(Halt::Failed)?;
+            let bytes = sandbox.fixed_bytes();
+            self.residents.insert(function, sandbox, bytes);
+            begun = Instant::now();
         }
-        self.trip.running = Some(Running { since, is_reused });
-        Some(Ok(self.residents.get(&call.function)?.begin(call.inputs.iter().map(source))))
+        let inputs = call.inputs.iter().map(|input| source(input, &self.trip.report.outputs));
+        let status = sandbox(&mut self.residents, function)?.begin(inputs);
+        self.judge(function, Attempt { begun, entered: Instant::now(), is_reused }, status)
     }
 
-    /// Takes note of how the running call stands, and gives its failure if it has failed.
-    fn note(
+    fn start_sandbox(&mut self, function: &Function) -> Result<Sandbox, Box<Failure>> {
+        while self.residents.abandoned().or_else(|| self.residents.excess()).is_some() {}
+        let image = function.image()?;
+        Sandbox::start(&self.template, image.clone()).or_else(|_| {
+            // The idle ones may be what has used up the processes or descriptors.
+            self.residents.clear();
+            Sandbox::start(&self.template, image).map_err(Failure::host)
+        })
+    }
+
+    fn judge(
         &mut self,
         function: &Function,
+        attempt: Attempt,
         status: io::Result<Status>,
-    ) -> Result<(), Box<Failure>> {
-        let (Some(running), Some(sandbox)) = (self.trip.running, self.residents.get(function))
-        else {
-            return Err(Failure::lost("it was evicted"));
-        };
-        let elapsed = running.since.elapsed();
+    ) -> Result<Stage, Halt> {
+        let sandbox = sandbox(&mut self.residents, function)?;
         let (failure, is_spoilt) = match status {
+            Ok(Status::Exited) => return Ok(Stage::Exited(attempt)),
             Ok(Status::Running) if self.trip.is_aborted => {
                 (Failure::stopped(Stop::Cancel, function), true)
             }
-            Ok(Status::Running) if elapsed >= function.timeout() => {
+            Ok(Status::Running) if attempt.entered.elapsed() >= function.timeout() => {
                 (Failure::stopped(Stop::Deadline, function), true)
             }
-            Ok(Status::Running) => return Ok(()),
-            Ok(Status::Ended(Ok(outputs))) => {
-                function.observe(elapsed);
-                self.trip.report.records.push(Record::new(elapsed, sandbox.stderr()));
-                (self.trip.report.outputs, self.trip.running) = (outputs, None);
-                self.residents.resize(function, Sandbox::resident_bytes);
-                return Ok(());
+            Ok(Status::Running) => return Ok(Stage::Running(attempt)),
+            Ok(Status::Failed(fault)) if fault.cause != Cause::Gate => {
+                (Failure::fault(fault, sandbox.image()), false)
             }
             // The call before may have set this up, so only a new process can tell.
-            Ok(Status::Ended(Err(fault))) if fault.cause == Cause::Gate && running.is_reused => {
-                (Failure::lost("it did not start cleanly"), true)
+            Ok(Status::Failed(_)) | Err(_) if attempt.is_reused => {
+                self.residents.remove(function);
+                return Ok(Stage::Due);
             }
-            Ok(Status::Ended(Err(fault))) => {
-                (Failure::fault(fault, sandbox.image()), fault.cause == Cause::Gate)
-            }
+            Ok(Status::Failed(fault)) => (Failure::fault(fault, sandbox.image()), true),
             Err(error) => (Failure::lost(error), true),
         };
-        function.observe(elapsed);
+        function.observe(attempt.begun.elapsed());
         let failure = failure.with_stderr(sandbox.stderr());
         self.residents.resize(function, Sandbox::resident_bytes);
         if is_spoilt {
             self.residents.remove(function);
         }
-        Err(failure)
+        Err(Halt::Failed(failure))
+    }
+
+    fn collect(&mut self, function: &Function, attempt: Attempt) -> Result<Stage, Halt> {
+        let sandbox = sandbox(&mut self.residents, function)?;
+        match sandbox.collect(if self.trip.is_hurried { LIGHT } else { usize::MAX }) {
+            Ok(outputs) => self.trip.report.outputs = outputs.ok_or(Halt::Handover)?,
+            Err(fault) => return self.judge(function, attempt, Ok(Status::Failed(fault))),
+        }
+        let elapsed = attempt.begun.elapsed();
+        function.observe(elapsed);
+        self.trip.report.records.push(Record::new(elapsed, sandbox.stderr()));
+        self.residents.resize(function, Sandbox::resident_bytes);
+        Ok(Stage::Waiting)
+    }
+
+    fn has_its_shape(&self, call: &Call) -> bool {
+        let must_be_item = |input: &&Input| matches!(input, Input::Previous { is_item: true, .. });
+        call.inputs
+            .iter()
+            .filter(must_be_item)
+            .all(|input| source(input, &self.trip.report.outputs).len() == 1)
     }
 
     fn close_chain(&mut self, reports: &mut Vec<Report>) {
@@ -133,10 +166,17 @@ impl Driver {
         if self.trip.report.failure.is_some() || !self.trip.report.records.is_empty() {
             self.close_chain(reports);
         }
-        (self.trip.running, self.trip.is_recalled) = (None, true);
+        (self.trip.stage, self.trip.is_recalled) = (Stage::Waiting, true);
         while self.residents.excess().is_some() {}
         Trip::Ended
     }
+}
+
+fn sandbox<'a>(
+    residents: &'a mut Residents<Sandbox>,
+    function: &Function,
+) -> Result<&'a mut Sandbox, Halt> {
+    residents.get(function).ok_or_else(|| Halt::Failed(Failure::lost("it was evicted")))
 }
 
 fn source<'a>(input: &'a Input, previous: &'a [Set]) -> &'a Set {
@@ -147,47 +187,53 @@ fn source<'a>(input: &'a Input, previous: &'a [Set]) -> &'a Set {
 }
 
 impl Engine for Driver {
-    fn is_resident(&self, function: &Function) -> bool {
-        self.residents.contains(function)
+    fn is_ready(&self, function: &Function) -> bool {
+        self.residents.is_light(function)
     }
 
     fn start(&mut self, chains: &[Chain]) {
-        let is_hot = chains.iter().flatten().all(|call| self.is_resident(&call.function));
-        self.trip = Progress { is_hot, ..Progress::default() };
+        let is_hurried = chains.iter().flatten().all(|call| self.is_ready(&call.function));
+        self.trip = Progress { is_hurried, stage: Stage::Due, ..Progress::default() };
     }
 
     fn wait(&mut self, chains: &[Chain], patience: Duration, reports: &mut Vec<Report>) -> Trip {
         let until = Instant::now() + patience;
-        loop {
+        let elapsed = loop {
             let Some(chain) = chains.get(self.trip.chain) else { return self.end(None, reports) };
             let call = &chain[self.trip.report.records.len()];
-            let status = match self.trip.running {
-                None if self.trip.is_recalled => return self.end(None, reports),
-                None => match self.begin(call) {
-                    Some(Ok(status)) => status,
-                    stopped => return self.end(stopped.and_then(Result::err), reports),
-                },
-                Some(Running { since, .. }) => {
+            let function = &*call.function;
+            let next = match self.trip.stage {
+                Stage::Waiting if self.trip.is_recalled || !self.has_its_shape(call) => {
+                    return self.end(None, reports);
+                }
+                Stage::Waiting | Stage::Due => {
+                    self.trip.stage = Stage::Due;
+                    self.begin(call)
+                }
+                Stage::Running(attempt) => {
                     let now = Instant::now();
                     if now >= until {
-                        if call.function.estimate() < Some(now - since) {
-                            call.function.observe(now - since);
-                        }
-                        return Trip::Running(now - since);
+                        function.observe_running(now - attempt.begun);
+                        break now - attempt.entered;
                     }
                     let patience = if self.trip.is_aborted { Duration::ZERO } else { until - now };
-                    self.residents
-                        .get(&call.function)
-                        .map_or(Ok(Status::Running), |sandbox| sandbox.step(patience))
+                    let status = sandbox(&mut self.residents, function)
+                        .map(|sandbox| sandbox.step(patience));
+                    status.and_then(|status| self.judge(function, attempt, status))
                 }
+                Stage::Exited(attempt) => self.collect(function, attempt),
             };
-            if let Err(failure) = self.note(&call.function, status) {
-                return self.end(Some(failure), reports);
+            match next {
+                Ok(stage) => self.trip.stage = stage,
+                Err(Halt::Handover) => break Duration::ZERO,
+                Err(Halt::Failed(failure)) => return self.end(Some(failure), reports),
             }
             if self.trip.report.records.len() == chain.len() {
                 self.close_chain(reports);
             }
-        }
+        };
+        self.trip.is_hurried = false;
+        Trip::Running(elapsed)
     }
 
     fn recall(&mut self, _: &[Chain]) -> usize {

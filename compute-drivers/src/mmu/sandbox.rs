@@ -1,12 +1,13 @@
 //! One function's process, and the worker's view of its memory.
 //!
 //! Invariant: the worker touches the shared memory only while it holds an unanswered notification
-//! from the stub. The process has one thread, and that thread is then waiting in the kernel. Should
-//! a signal from outside wake it, it runs nothing but the stub, and the answer fails.
+//! from the stub. The process has one thread, which is then waiting in the kernel, where only SIGKILL
+//! reaches it. Before Linux 5.19 any signal from outside does; then the stub alone runs, the kernel
+//! may write a frame to the signal stack, and the worker's answer fails.
 
 use std::ops::Range;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +28,7 @@ use super::Template;
 use super::listener::{Listener, Notification};
 use crate::call::{Collector, borrow};
 use crate::process::Process;
+use crate::residents::LIGHT;
 use crate::{Cause, Outputs};
 
 /// How long a new process may take to get ready, on a machine under any load.
@@ -54,6 +56,7 @@ pub(super) struct Sandbox {
 
 struct Memory {
     context: Context,
+    file: MemoryFile,
     shared: Mapping,
     _image_mapping: Mapping,
     image: Arc<Image>,
@@ -62,18 +65,23 @@ struct Memory {
 /// How a call stands.
 pub(super) enum Status {
     Running,
-    Ended(Result<Outputs, Fault>),
+    /// Its outputs can be collected.
+    Exited,
+    Failed(Fault),
 }
 
 impl Sandbox {
     pub fn start(template: &Template, image: Arc<Image>) -> io::Result<Self> {
-        let (file, memory) = Memory::new(image)?;
+        let memory = Memory::new(image)?;
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_read_timeout(Some(START_UP))?;
-        let mut process = template.program.spawn(&file, OwnedFd::from(theirs).into())?;
+        let mut process = template.program.spawn(&memory.file, OwnedFd::from(theirs).into())?;
         let ready = Listener::receive(&socket).and_then(|(listener, end)| {
             let first = listener.next(START_UP)?.ok_or(io::ErrorKind::TimedOut)?;
-            Ok((listener, end, first.id))
+            match (first.number, first.address) {
+                (RETURNED, NOTIFIED_AT) => Ok((listener, end, first.id)),
+                _ => Err(io::Error::other("it failed while it was being set up")),
+            }
         });
         let (listener, end, id) =
             ready.map_err(|error| process.ending_soon().map_or(error, io::Error::other))?;
@@ -87,17 +95,28 @@ impl Sandbox {
         &self.memory.image
     }
 
-    pub fn resident_bytes(&self) -> usize {
+    /// What it takes before any call.
+    pub fn fixed_bytes(&self) -> usize {
         // Writable contents are there twice: in the image, and as this process's copy.
-        2 * self.image().addresses().len()
-            + self.memory.context.resident_bytes()
-            + CONTROL
-            + KERNEL_BYTES
+        self.image().cost() + self.image().addresses().len() + CONTROL + KERNEL_BYTES
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        self.memory.context.resident_bytes()
     }
 
     /// Makes the context pristine. A sandbox in the middle of a call cannot be, and is stale.
     pub fn reset(&mut self) -> Wear {
-        if self.held.is_some() { self.memory.context.reset() } else { Wear::Stale }
+        // Looking at a page of shared memory allocates it, so a sparse context is cheaper to replace.
+        let (context, file) = (&mut self.memory.context, &self.memory.file);
+        let is_sparse =
+            |open: usize| file.metadata().is_ok_and(|file| file.blocks() * 512 < open as u64 / 2);
+        if self.held.is_none()
+            || context.resident_bytes() > 2 * LIGHT && is_sparse(context.resident_bytes())
+        {
+            return Wear::Stale;
+        }
+        context.reset()
     }
 
     /// Starts a call, right after a [`Self::reset`].
@@ -114,7 +133,7 @@ impl Sandbox {
             Ok(stack_pointer) => {
                 self.resume(Registers::at_entry(entry, stack_pointer), SHARED + CLEAN_STATE)
             }
-            Err(fault) => Ok(Status::Ended(Err(fault))),
+            Err(fault) => Ok(Status::Failed(fault)),
         }
     }
 
@@ -142,27 +161,31 @@ impl Sandbox {
             };
         }
         self.held = Some(id);
-        let trap = Trap::read(&self.control()?[STACK..], SHARED + STACK, [a, b, c, d, e]);
-        let context = &mut self.memory.context;
-        let verdict = match (number, trap) {
-            (RETURNED, _) => Verdict::Exit,
-            (TRAPPED, Some(mut trap)) => {
-                let verdict = trap.judge(context, &mut grant(&mut self.errands));
-                if verdict == Verdict::Resume {
-                    return self.resume(trap.registers, trap.vector_state);
-                }
-                verdict
-            }
-            _ => Verdict::Fail(Cause::Gate.with(0)),
+        let stack = &mut self.control()?[STACK..];
+        let (TRAPPED, Some(mut trap)) =
+            (number, Trap::take(stack, SHARED + STACK, [a, b, c, d, e]))
+        else {
+            return Ok(if number == RETURNED {
+                Status::Exited
+            } else {
+                Status::Failed(Cause::Gate.with(0))
+            });
         };
-        let mut collector = Collector::default();
-        Ok(Status::Ended(match verdict {
-            Verdict::Fail(fault) => Err(fault),
-            // What is opened only to be read is granted when the function first touches it.
-            Verdict::Exit | Verdict::Resume => {
-                context.collect(&mut collector, &mut |_, _| {}).map(|()| collector.outputs)
-            }
-        }))
+        let verdict = trap.judge(&mut self.memory.context, &mut grant(&mut self.errands));
+        match verdict {
+            Verdict::Resume => self.resume(trap.registers, trap.vector_state),
+            Verdict::Exit => Ok(Status::Exited),
+            Verdict::Fail(fault) => Ok(Status::Failed(fault)),
+        }
+    }
+
+    /// The outputs of a call that has exited, unless they weigh more than `limit`.
+    pub fn collect(&mut self, limit: usize) -> Result<Option<Outputs>, Fault> {
+        self.held.ok_or(Cause::Gate.with(0))?;
+        let mut collector = Collector::up_to(limit);
+        // What is opened only to be read is granted when the function first touches it.
+        self.memory.context.collect(&mut collector, &mut |_, _| {})?;
+        Ok(collector.finish())
     }
 
     /// The end of the function's standard error. A running call is ended for it.
@@ -196,7 +219,7 @@ impl Sandbox {
 
 impl Memory {
     /// The file that the process maps, and the worker's view of it.
-    fn new(image: Arc<Image>) -> io::Result<(MemoryFile, Self)> {
+    fn new(image: Arc<Image>) -> io::Result<Self> {
         let (pool, layout) = (pool_file()?, image.layout());
         let span = layout.span();
         let file = MemoryFile::new(c"dandelion-context", CONTROL + span.len())?;
@@ -223,7 +246,7 @@ impl Memory {
         let context = unsafe {
             Context::new(image_mapping.start().cast(), shared.start().as_ptr().add(CONTROL))
         };
-        Ok((file, Self { context, shared, _image_mapping: image_mapping, image }))
+        Ok(Self { context, file, shared, _image_mapping: image_mapping, image })
     }
 }
 

@@ -56,6 +56,7 @@ impl Channel {
         header.request_len.store(self.request_len, Relaxed);
         header.linger.store(LINGER, Relaxed);
         header.claimed.store(0, Relaxed);
+        header.entered.store(0, Relaxed);
         header.replies_len.store(0, Relaxed);
         header.begun.trip.store(self.trip, SeqCst);
         if header.begun.asleep.load(SeqCst) != 0 {
@@ -94,6 +95,16 @@ impl Channel {
     /// How many calls the engine has started, for as long as it has not been recalled.
     pub fn claimed(&self) -> usize {
         header(&self.mapping).claimed.load(Relaxed) as usize
+    }
+
+    /// How many calls have had their context made ready.
+    pub fn entered(&self) -> usize {
+        header(&self.mapping).entered.load(Relaxed) as usize
+    }
+
+    /// For after a failure: the engine may have copied any amount before it took the reply back.
+    pub fn trim_soon(&mut self) {
+        self.touched = CHANNEL;
     }
 
     /// Lets no further call start, and gives how many have. Once for each trip.

@@ -15,7 +15,10 @@ use crate::failure::Stop;
 use crate::process::Program;
 use crate::{Cause, Chain, Engine, Failure, Function, Record, Report, Trip};
 
-/// How long an engine has to heed an interrupt, or to unload contexts, before it is killed.
+/// How long an engine may take to unload and reset contexts before it is killed.
+const HOUSEKEEPING: Duration = Duration::from_secs(30);
+
+/// How long it has to heed an interrupt.
 const GRACE: Duration = Duration::from_millis(100);
 
 pub(super) struct Driver {
@@ -41,6 +44,8 @@ struct Progress {
     outputs: std::ops::Range<usize>,
     /// Which call was last seen running, and when first.
     seen: Option<(usize, Instant)>,
+    /// Whether its context was ready by then.
+    has_entered: bool,
     /// Why the running call has been interrupted, and when.
     stopping: Option<(Stop, Instant)>,
     has_heeded: bool,
@@ -156,19 +161,22 @@ impl Progress {
     fn close_chain(&mut self, replies: &[u8]) -> Report {
         let mut outputs =
             Reader(replies.get(std::mem::take(&mut self.outputs)).unwrap_or_default());
-        let mut collector = Collector::default();
+        let mut collector = Collector::up_to(usize::MAX);
         while let Some(items) = outputs.set() {
             items.for_each(|item| collector.item(item));
             collector.end_set();
         }
         self.chain += 1;
-        Report { outputs: collector.outputs, ..std::mem::take(&mut self.report) }
+        Report {
+            outputs: collector.finish().unwrap_or_default(),
+            ..std::mem::take(&mut self.report)
+        }
     }
 }
 
 impl Engine for Driver {
-    fn is_resident(&self, function: &Function) -> bool {
-        self.contexts.contains(function)
+    fn is_ready(&self, function: &Function) -> bool {
+        self.contexts.is_light(function)
     }
 
     fn start(&mut self, chains: &[Chain]) {
@@ -202,22 +210,32 @@ impl Engine for Driver {
             {
                 return self.give_up(chains, "it did not answer", reports);
             }
-            _ if has_ended => return self.end(None, reports),
+            _ if has_ended => {
+                if reports.last().is_some_and(|report| report.failure.is_some()) {
+                    self.channel.iter_mut().for_each(Channel::trim_soon);
+                }
+                return self.end(None, reports);
+            }
             _ => {}
         }
 
         // The engine does not read the clock for us, so a call's time counts from its first sighting.
-        let (now, replied) = (Instant::now(), self.trip.replied);
-        let seen =
-            self.trip.seen.filter(|&(call, _)| call == replied || self.trip.stopping.is_some());
-        let elapsed = now - self.trip.seen.insert(seen.unwrap_or((replied, now))).1;
-        match self.running(chains) {
+        let (now, trip) = (Instant::now(), &mut self.trip);
+        let has_entered =
+            self.channel.as_ref().is_some_and(|channel| channel.entered() > trip.replied);
+        let is_same = |&(call, _): &(usize, Instant)| {
+            trip.stopping.is_some() || (call, trip.has_entered) == (trip.replied, has_entered)
+        };
+        let seen = trip.seen.filter(is_same).unwrap_or((trip.replied, now));
+        (trip.seen, trip.has_entered) = (Some(seen), has_entered);
+        let elapsed = now - seen.1;
+        match self.running(chains).filter(|_| has_entered) {
             Some(function) if elapsed >= function.timeout() => self.stop(Stop::Deadline),
-            Some(function) if function.estimate() < Some(elapsed) => function.observe(elapsed),
-            None if elapsed > 10 * GRACE => {
+            Some(function) => function.observe_running(elapsed),
+            None if elapsed > HOUSEKEEPING => {
                 return self.give_up(chains, "it did not answer", reports);
             }
-            _ => {}
+            None => return Trip::Running(Duration::ZERO),
         }
         Trip::Running(elapsed)
     }

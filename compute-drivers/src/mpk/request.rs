@@ -11,7 +11,7 @@ use crate::call::borrow;
 use crate::residents::Residents;
 use crate::{Call, Cause, Chain, Failure, Function, Input};
 
-/// Each takes about ten of the 65,530 mappings that Linux gives a process by default.
+/// The other half of the numbers is for what one trip loads.
 const CAPACITY: usize = MAX_CONTEXTS / 2;
 
 /// The page tables and mappings of a context.
@@ -50,14 +50,13 @@ impl Contexts {
         }
     }
 
-    pub fn contains(&self, function: &Function) -> bool {
-        self.residents.contains(function)
+    pub fn is_light(&self, function: &Function) -> bool {
+        self.residents.is_light(function)
     }
 
     /// Records what a context takes after a call, and gives its image.
     pub fn resize(&mut self, function: &Function, open_bytes: usize) -> Option<&Image> {
-        let resident =
-            self.residents.resize(function, |resident| bytes(&resident.image) + open_bytes)?;
+        let resident = self.residents.resize(function, |_| open_bytes)?;
         Some(&resident.image)
     }
 
@@ -149,11 +148,7 @@ impl Contexts {
             self.next_number += 1;
             self.next_number - 1
         });
-        let bytes = bytes(&image);
+        let bytes = image.cost() + KERNEL_BYTES;
         Ok(self.residents.insert(function, Resident { number, image }, bytes))
     }
-}
-
-fn bytes(image: &Image) -> usize {
-    image.addresses().len() + KERNEL_BYTES
 }

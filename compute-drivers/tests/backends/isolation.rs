@@ -18,6 +18,7 @@ crate::on_every_backend!(
     forged_outputs_are_refused,
     memory_is_pristine_for_every_call,
     registers_are_pristine_for_every_call,
+    signal_frames_tell_nothing_of_an_earlier_fault,
     no_jump_into_the_engine_gains_anything,
 );
 
@@ -154,17 +155,20 @@ fn registers_are_pristine_for_every_call(rig: &mut Rig) {
     expected[280..282].copy_from_slice(&0x1F80u16.to_le_bytes());
     for way in [0, 0, 1, 2, 0] {
         assert_eq!(call(way).is_ok() || way == 2, way != 1);
-        // After a call that left the trap flag set, a process is lost, and never the wrong state.
-        let mut seen = call(0)
-            .or_else(|lost| if lost.kind == FailureKind::Lost { call(0) } else { Err(lost) })
-            .unwrap()[0][0]
-            .data()
-            .to_vec();
+        let mut seen = call(0).unwrap()[0][0].data().to_vec();
         // The mask of MXCSR is the processor's, and so is what it counts as in use.
         seen[284..288].fill(0);
         seen[256 + 512] = 0;
         assert_eq!(seen, expected, "after leaving in way {way}");
     }
+}
+
+fn signal_frames_tell_nothing_of_an_earlier_fault(rig: &mut Rig) {
+    rig.expect_fault("read", 0x7ABC_DEAD_BEEF, 0, Cause::Read);
+    // Only an `mmu` function can read its signal stack at all.
+    let result = rig.call(&rig.unruly.clone(), [order("spy", SHARED, 5 * PAGE)]);
+    let expected = (rig.backend.name() == "mpk").then_some(FailureKind::Fault(Cause::Read));
+    assert_eq!(result.err().map(|failure| failure.kind), expected);
 }
 
 /// Jumps to every byte of the gates and to a spread of the rest, with registers chosen to open all

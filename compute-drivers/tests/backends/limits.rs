@@ -1,11 +1,12 @@
 //! Every call has a memory limit and a deadline.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dandelion_compute_drivers::{Cause, FailureKind, Trip};
+use dandelion_compute_drivers::{Cause, FailureKind, Function, Trip};
 use dandelion_data::Item;
 
-use crate::rig::{MIB, Rig, order, single};
+use crate::rig::{MIB, Rig, binary, interface, order, single};
 
 crate::on_every_backend!(
     the_heap_ends_at_the_memory_limit,
@@ -14,6 +15,7 @@ crate::on_every_backend!(
     an_endless_call_ends_at_its_deadline,
     a_running_call_can_be_cancelled,
     the_largest_limit_reserves_nothing,
+    a_call_does_not_pay_for_cleaning_up_after_another,
 );
 
 fn the_heap_ends_at_the_memory_limit(rig: &mut Rig) {
@@ -81,4 +83,12 @@ fn the_largest_limit_reserves_nothing(rig: &mut Rig) {
     for function in vast.iter().chain(&vast) {
         assert_eq!(rig.call(function, [order("mark", 100, 0)]).unwrap()[0][0].data(), "pristine");
     }
+}
+
+fn a_call_does_not_pay_for_cleaning_up_after_another(rig: &mut Rig) {
+    let (code, interface) = (Arc::new(binary("unruly.c", rig.is_fixed)), interface(1, 4096 * MIB));
+    let function = Arc::new(Function::new(code, interface, Duration::from_millis(100)));
+    // Cheap to open and dear to reset. On a slow machine it may run out of time itself.
+    let _ = rig.call(&function, [order("skim", 2 * MIB, 0)]);
+    assert_eq!(rig.call(&function, [order("behave", 0, 0)]).unwrap()[0][0].data(), "fine");
 }

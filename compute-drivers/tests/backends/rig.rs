@@ -101,8 +101,7 @@ impl Rig {
         inputs: impl IntoIterator<Item = Set>,
     ) -> Result<Vec<Set>, Box<Failure>> {
         let chains = [single(function, inputs)];
-        let report =
-            self.engine.run(&chains).pop().or_else(|| self.engine.run(&chains).pop()).unwrap();
+        let report = self.engine.run(&chains).remove(0);
         report.failure.map_or(Ok(report.outputs.into_vec()), Err)
     }
 

@@ -14,6 +14,7 @@ crate::on_every_backend!(
     a_chain_stops_short_of_a_set_that_is_not_one_item,
     contexts_are_evicted_under_the_budget_and_load_again,
     a_context_that_has_gone_stale_gives_its_memory_back,
+    scattered_writes_of_many_functions_do_not_use_up_the_mappings,
 );
 
 fn number(value: usize) -> Set {
@@ -69,17 +70,13 @@ fn a_chain_stops_short_of_a_set_that_is_not_one_item(rig: &mut Rig) {
 }
 
 fn contexts_are_evicted_under_the_budget_and_load_again(rig: &mut Rig) {
-    rig.engine = rig.backend.engine(40 * MIB);
+    rig.engine = rig.backend.engine(6 * MIB);
     let functions: Vec<_> = (0..6).map(|_| rig.function("unruly.c", 1, 32 * MIB)).collect();
     for function in functions.iter().chain(&functions) {
-        assert_eq!(
-            rig.call(function, [order("mark", 8 * MIB, 0)]).unwrap()[0][0].data(),
-            "pristine"
-        );
+        rig.call(function, [order("allocate", 2 * MIB - 8192, 0)]).unwrap();
     }
     rig.engine.rest();
-    let resident: Vec<_> =
-        functions.iter().map(|function| rig.engine.is_resident(function)).collect();
+    let resident: Vec<_> = functions.iter().map(|function| rig.engine.is_ready(function)).collect();
     assert_eq!(resident, [false, false, false, false, true, true]);
 }
 
@@ -92,6 +89,17 @@ fn a_context_that_has_gone_stale_gives_its_memory_back(rig: &mut Rig) {
             rig.engine.run(&[single(&rig.unruly, [order("behave", 0, 0)])]);
         }
         rig.engine.rest();
-        assert_eq!(rig.engine.is_resident(&rig.unruly), stays);
+        assert_eq!(rig.engine.is_ready(&rig.unruly), stays);
+    }
+}
+
+fn scattered_writes_of_many_functions_do_not_use_up_the_mappings(rig: &mut Rig) {
+    rig.engine = rig.backend.engine(usize::MAX);
+    // Only on `mpk` do functions share one process's mappings.
+    let count = if rig.backend.name() == "mpk" { 40 } else { 1 };
+    for function in
+        (0..count).map(|_| rig.function("unruly.c", 1, 4096 * MIB)).collect::<Vec<_>>().iter()
+    {
+        rig.call(function, [order("skim", 4 * MIB, 0)]).unwrap();
     }
 }

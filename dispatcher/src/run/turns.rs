@@ -95,6 +95,7 @@ impl Turns {
         }
         let offset = turn - self.joined;
         if self.early.len() <= offset {
+            self.weight += (offset + 1 - self.early.len()) * size_of::<Option<Outputs>>();
             self.early.resize_with(offset + 1, || None);
         }
         self.early[offset] = Some(outputs);
@@ -107,6 +108,7 @@ impl Turns {
                 }
             }
             self.joined += 1;
+            self.weight -= size_of::<Option<Outputs>>();
         }
         self.results = results;
     }

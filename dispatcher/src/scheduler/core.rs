@@ -5,7 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use dandelion_compute_drivers::{Backend, Chain, Engine, FailureKind, Report, Trip};
+use dandelion_compute_drivers::{Backend, Chain, Engine, FailureKind, Input, Report, Trip};
+use dandelion_data::Item;
 
 use super::TICK;
 use super::client::Answer;
@@ -14,6 +15,9 @@ use crate::{Code, Error};
 
 /// How often a call is tried again after its engine is lost, before it is taken to be the cause.
 const MAX_LOSSES: u8 = 2;
+
+/// An input of up to this weight is copied in a few microseconds.
+const SMALL_SET: usize = 128 << 10;
 
 pub(super) struct Core {
     pub index: usize,
@@ -59,8 +63,16 @@ impl Core {
         !self.tags.is_empty()
     }
 
-    pub fn has_all_of(&self, task: &Task) -> bool {
-        task.chain.iter().all(|call| self.engines[task.tag.backend].is_resident(&call.function))
+    /// Whether there is nothing to load for `task`, and little to reset or to copy.
+    pub fn is_ready_for(&self, task: &Task) -> bool {
+        let is_small = |input: &Input| match input {
+            Input::Set(set) => set.len() <= SMALL_SET / Item::OVERHEAD && set.weight() <= SMALL_SET,
+            Input::Previous { .. } => true,
+        };
+        let engine = &self.engines[task.tag.backend];
+        task.chain
+            .iter()
+            .all(|call| engine.is_ready(&call.function) && call.inputs.iter().all(is_small))
     }
 
     pub fn push(&mut self, Task { chain, tag }: Task) {

@@ -193,7 +193,7 @@ impl Floor {
     fn help(&self, state: &mut MutexGuard<'_, State>) {
         let State { queue, idle, .. } = &mut **state;
         let suits =
-            |core: &Core, task: &queue::Task| task.tag.cost <= BRIEF && core.has_all_of(task);
+            |core: &Core, task: &queue::Task| task.tag.cost <= BRIEF && core.is_ready_for(task);
         let Some(position) =
             queue.first().and_then(|task| idle.iter().rposition(|core| suits(core, task)))
         else {

@@ -20,6 +20,9 @@ const GUARD: usize = 1 << 20;
 /// The least heap worth having, enough for the tables of any interface.
 const MIN_HEAP: usize = 8 * PAGE;
 
+/// At this rate, a budget of 8 GiB is used up before the arena is.
+const ADDRESSES_PER_BYTE: usize = 8192;
+
 /// How a function is called.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interface {
@@ -109,6 +112,11 @@ impl Image {
     /// Where an engine maps it.
     pub fn addresses(&self) -> Range<usize> {
         self.lease.addresses()
+    }
+
+    /// What it counts for in a budget of bytes. Its addresses count too, since they are finite.
+    pub fn cost(&self) -> usize {
+        self.addresses().len() + self.layout.span().len() / ADDRESSES_PER_BYTE
     }
 
     /// Where it lies in the pool's file.

@@ -2,6 +2,9 @@
 //!
 //! A function can jump into the middle of an instruction, so every byte offset counts.
 
+/// With Intel APX, this prefix can stand in for 0x0F. `xrstor` is undefined after it.
+const REX2: u8 = 0xD5;
+
 /// An instruction that would lift `mpk`'s bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hit {
@@ -13,11 +16,11 @@ pub struct Hit {
 
 /// Every hit in `code`, in order.
 pub fn key_changes(code: &[u8]) -> impl Iterator<Item = Hit> {
-    memchr::memchr_iter(0x0F, code).filter_map(|offset| {
-        let instruction = match code.get(offset + 1..offset + 3)? {
-            [0x01, 0xEF] => "wrpkru",
+    memchr::memchr2_iter(0x0F, REX2, code).filter_map(|offset| {
+        let instruction = match code[offset..] {
+            [0x0F, 0x01, 0xEF, ..] | [REX2, 0x80..=0xFF, 0x01, 0xEF, ..] => "wrpkru",
             // Opcode extension 5 with a memory operand; with a register it is `lfence`.
-            [0xAE, operand] if operand >> 3 & 7 == 5 && operand >> 6 != 3 => "xrstor",
+            [0x0F, 0xAE, operand, ..] if operand >> 3 & 7 == 5 && operand >> 6 != 3 => "xrstor",
             _ => return None,
         };
         Some(Hit { offset, instruction })
@@ -33,8 +36,15 @@ mod tests {
         let hidden_in_mov = [0xB8, 0x0F, 0x01, 0xEF, 0x00];
         let (xrstor64, lfence, rdpkru) =
             ([0x48, 0x0F, 0xAE, 0x2F], [0x0F, 0xAE, 0xE8], [0x0F, 0x01, 0xEE]);
-        let code = [&hidden_in_mov[..], &lfence, &rdpkru, &xrstor64, &[0x0F, 0x01]].concat();
+        let code = [
+            &hidden_in_mov[..],
+            &lfence,
+            &rdpkru,
+            &xrstor64,
+            &[REX2, 0x80, 0x01, 0xEF, 0x0F, 0x01],
+        ]
+        .concat();
         let hits: Vec<_> = key_changes(&code).map(|hit| (hit.offset, hit.instruction)).collect();
-        assert_eq!(hits, [(1, "wrpkru"), (12, "xrstor")]);
+        assert_eq!(hits, [(1, "wrpkru"), (12, "xrstor"), (15, "wrpkru")]);
     }
 }

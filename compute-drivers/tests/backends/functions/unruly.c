@@ -136,6 +136,14 @@ int dandelion_main(void) {
     WHEN("32 bits") __asm__ volatile("push $0x23\n push $0x1000\n lretq");
     WHEN("allocate") memset(dandelion_alloc(a), 1, a);
     WHEN("overrun") for (volatile char *next = platform.heap_start;; next += 4096) *next = 1;
+    WHEN("skim") for (volatile char *next = platform.heap_start; next < platform.heap_end; next += a) (void)*next;
+    WHEN("spy") {
+        /* Has the kernel write a signal frame, and looks through the `b` bytes at `a` for it. */
+        system_call(158, 0x1002, 0);
+        for (size_t *word = (size_t *)a; word < (size_t *)(a + b); word++) {
+            if (*word >> 16 == 0x7ABCDEAD) return 9;
+        }
+    }
     WHEN("mark") dandelion_output_text(0, mark_everything(a) ? "marked" : "pristine");
     WHEN("mark and crash") {
         mark_everything(a);
