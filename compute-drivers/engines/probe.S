@@ -29,8 +29,9 @@ write:
     mov byte ptr [rbx], 0
     jmp succeed
 system_call:
-    /* sched_yield, which the mpk engine itself may make. */
-    mov eax, 24
+    /* close, which the mpk engine itself may call. */
+    mov eax, 3
+    mov edi, -1
     syscall
 succeed:
     mov dword ptr [rip + __dandelion_system_data], 0

@@ -15,6 +15,8 @@ mod call;
 mod engine;
 mod failure;
 mod function;
+#[expect(unsafe_code, reason = "wraps the system calls of seccomp notifications")]
+mod listener;
 mod mmu;
 mod mpk;
 mod probe;

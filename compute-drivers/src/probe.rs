@@ -89,6 +89,9 @@ fn check_isolation(engine: &mut dyn Engine) -> Result<(), String> {
                 "a test function that {what} {}; `mpk` needs Linux 6.12",
                 failure.detail
             )),
+            Some(failure) if failure.kind == FailureKind::Host => {
+                Err(format!("its engine {}", failure.detail))
+            }
             Some(failure) => Err(format!("a test function that {what} {}", failure.detail)),
             None => Err(format!("a test function that {what} was not stopped")),
         }

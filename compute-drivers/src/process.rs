@@ -3,9 +3,10 @@
 use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 use dandelion_abi::x86::Refusal;
@@ -32,7 +33,7 @@ impl Program {
 
     /// The three standard descriptors carry what the program needs. That keeps to `posix_spawn`,
     /// which does not copy the worker's page tables.
-    pub fn spawn(&self, shared: &MemoryFile, third: Stdio) -> io::Result<Process> {
+    pub fn spawn(&self, shared: &MemoryFile, socket: UnixStream) -> io::Result<Process> {
         Command::new(format!("/proc/self/fd/{}", self.file.as_raw_fd()))
             .arg0(&*self.name.to_string_lossy())
             .env_clear()
@@ -40,7 +41,7 @@ impl Program {
             .process_group(0)
             .stdin(shared.try_clone()?)
             .stdout(self.pool.try_clone()?)
-            .stderr(third)
+            .stderr(OwnedFd::from(socket))
             .spawn()
             .map(Process)
             .map_err(|error| {
@@ -72,14 +73,15 @@ impl Process {
             .map_or_else(|error| Some(error.to_string()), |status| status.map(describe))
     }
 
-    /// How it ended, when there are signs that it is ending.
-    pub fn ending_soon(&mut self) -> Option<String> {
-        (0..200).find_map(|_| {
-            self.ending().or_else(|| {
-                std::thread::sleep(Duration::from_micros(100));
-                None
-            })
-        })
+    /// How it ended, if that is what `error` is a sign of.
+    pub fn explain(&mut self, error: io::Error) -> io::Error {
+        for _ in 0..200 {
+            if let Some(ending) = self.ending() {
+                return io::Error::other(ending);
+            }
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        error
     }
 }
 

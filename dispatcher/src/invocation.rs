@@ -71,8 +71,10 @@ impl<'a> Invocation<'a> {
                 self.client.push(ticket, backend, chain);
             }
             if let Some(promise) = self.client.submit() {
-                // Meanwhile other tasks on this thread add their calls, and one trip takes them all.
-                yield_now().await;
+                if promise.expects_company || has_more || has_new_io {
+                    // Meanwhile other tasks on this thread add their calls, and one trip takes them all.
+                    yield_now().await;
+                }
                 promise.keep();
             } else if has_more || has_new_io {
                 // An I/O function may never wait, and so never let go of the thread itself.

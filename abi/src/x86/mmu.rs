@@ -7,9 +7,6 @@
 use super::{ENGINE, Registers, SIGNAL_STACK};
 use crate::{PAGE, WORD};
 
-/// The descriptor over which the process hands back its seccomp listener.
-pub const SOCKET_FD: usize = 2;
-
 /// The address after the stub's system-call instruction.
 pub const NOTIFIED_AT: usize = ENGINE + 7;
 

@@ -21,6 +21,9 @@ pub const SHARED_FD: usize = 0;
 /// The descriptor under which an engine is handed the image pool.
 pub const POOL_FD: usize = 1;
 
+/// The descriptor of an engine's socket to the worker, over which other descriptors travel.
+pub const SOCKET_FD: usize = 2;
+
 /// Room for the largest signal frame there is.
 pub const SIGNAL_STACK: usize = 16 << 10;
 

@@ -44,15 +44,8 @@ pub const RECALLED: u32 = 1 << 31;
 /// The signal with which the worker stops the running call.
 pub const INTERRUPT: i32 = 14;
 
-/// Lets one side wait for the other, with a system call only if it has gone to sleep.
-#[derive(Debug)]
-#[repr(C)]
-pub struct Bell {
-    /// The number of the latest trip, and the futex.
-    pub trip: AtomicU32,
-    /// Whether the listener needs a wake-up.
-    pub asleep: AtomicU32,
-}
+/// The system call in which the engine waits for a trip. It raises a seccomp notification.
+pub const IDLE: usize = 0x0DA2;
 
 /// The start of the channel.
 #[derive(Debug)]
@@ -60,14 +53,9 @@ pub struct Bell {
 pub struct Header {
     /// The worker's process id.
     pub parent: AtomicUsize,
-    /// Rung by the worker when a request is complete.
-    pub begun: Bell,
-    /// Rung by the engine when it has stopped.
-    pub ended: Bell,
     /// The length of the request.
     pub request_len: AtomicUsize,
-    /// How often the engine looks for the next request before it sleeps.
-    pub linger: AtomicU32,
+
     /// How many calls the engine has started, and [`RECALLED`].
     pub claimed: AtomicU32,
     /// How many of those it has finished unloading and resetting for. A deadline counts from then.

@@ -1,10 +1,12 @@
 //! Just enough classic BPF to write a seccomp filter.
 
-use dandelion_abi::x86::Refusal;
+use dandelion_abi::x86::{Refusal, SOCKET_FD};
 
 use super::sys;
 
 pub const ALLOW: u32 = 0x7FFF_0000;
+/// Waits for the worker's answer instead of making the call.
+pub const NOTIFY: u32 = 0x7FC0_0000;
 /// Raises SIGSYS instead of making the call.
 pub const TRAP: u32 = 0x0003_0000;
 
@@ -14,6 +16,9 @@ const ARCHITECTURE: u32 = 4;
 
 const SECCOMP: usize = 317;
 const SECCOMP_SET_MODE_FILTER: usize = 1;
+const NEW_LISTENER: usize = 8;
+/// Since Linux 5.19: once the worker has a notification, only SIGKILL ends the wait for its answer.
+const WAIT_KILLABLE: usize = 32;
 const PR_SET_NO_NEW_PRIVS: usize = 38;
 const AUDIT_ARCH_X86_64: u32 = 0xC000_003E;
 
@@ -34,23 +39,50 @@ pub const fn give(action: u32) -> Instruction {
     Instruction(0x06, 0, 0, action)
 }
 
-/// Installs `rules` for native calls, after a trap for all others, with the first of `flags` that the
-/// kernel takes. Gives what `seccomp` does.
-pub fn install<const N: usize>(rules: [Instruction; N], flags: &[usize]) -> usize {
+/// Installs `rules` for native calls, after a trap for all others, and sends the worker the filter's
+/// listener and `word`. That takes a `sendmsg` and a `close`, which `call` must get past the filter.
+pub fn install<const N: usize>(
+    rules: [Instruction; N],
+    word: usize,
+    call: impl Fn(usize, usize, usize) -> isize,
+) {
     #[repr(C)]
     struct Filter<const N: usize>([Instruction; 3], [Instruction; N]);
     let filter =
         Filter([load(ARCHITECTURE), equals(AUDIT_ARCH_X86_64 as usize, 1, 0), give(TRAP)], rules);
     let program = [3 + N, (&raw const filter).expose_provenance()];
+    let program = program.as_ptr().expose_provenance();
     // SAFETY: `program` is a `sock_fprog`, and a filter can only make later calls fail.
-    unsafe {
+    let listener = unsafe {
         sys::require(sys::PRCTL, [PR_SET_NO_NEW_PRIVS, 1], Refusal::Seccomp);
-        let program = program.as_ptr().expose_provenance();
-        let mut results = flags
-            .iter()
-            .map(|&flags| sys::syscall(SECCOMP, [SECCOMP_SET_MODE_FILTER, flags, program]));
-        results
-            .find_map(|result| result.try_into().ok())
-            .unwrap_or_else(|| sys::exit(Refusal::Seccomp))
+        match sys::syscall(
+            SECCOMP,
+            [SECCOMP_SET_MODE_FILTER, NEW_LISTENER | WAIT_KILLABLE, program],
+        ) {
+            ..0 => sys::require(
+                SECCOMP,
+                [SECCOMP_SET_MODE_FILTER, NEW_LISTENER, program],
+                Refusal::Seccomp,
+            ),
+            listener => listener.cast_unsigned(),
+        }
+    };
+
+    // A `msghdr` with one `iovec` and one descriptor.
+    let payload = [(&raw const word).expose_provenance(), size_of_val(&word)];
+    let control = [20, sys::SOL_SOCKET_SCM_RIGHTS, listener];
+    let message = [
+        0,
+        0,
+        payload.as_ptr().expose_provenance(),
+        1,
+        control.as_ptr().expose_provenance(),
+        24,
+        0,
+    ];
+    if call(sys::SENDMSG, SOCKET_FD, message.as_ptr().expose_provenance()) < 0
+        || call(sys::CLOSE, listener, 0) < 0
+    {
+        sys::exit(Refusal::Seccomp);
     }
 }

@@ -6,8 +6,10 @@ use core::ops::Range;
 use dandelion_abi::layout::{ARENA, Layout, READ};
 use dandelion_abi::x86::{ENGINE, POOL_FD, Refusal, SHARED, SHARED_FD};
 
+pub const CLOSE: usize = 3;
 pub const MMAP: usize = 9;
 pub const MUNMAP: usize = 11;
+pub const SENDMSG: usize = 46;
 pub const PRCTL: usize = 157;
 pub const EXIT_GROUP: usize = 231;
 const RT_SIGACTION: usize = 13;
@@ -19,6 +21,9 @@ const CLOSE_RANGE: usize = 436;
 pub const MAP_SHARED: usize = 0x01;
 pub const MAP_PRIVATE: usize = 0x02;
 const MAP_FIXED: usize = 0x10;
+
+/// The level and type of a control message that carries descriptors.
+pub const SOL_SOCKET_SCM_RIGHTS: usize = 1 << 32 | 1;
 
 const PR_SET_PDEATHSIG: usize = 1;
 const PR_SET_DUMPABLE: usize = 4;

@@ -14,18 +14,12 @@ use core::arch::global_asm;
 use core::ptr;
 
 use dandelion_abi::layout::{ARENA, WRITE};
-use dandelion_abi::x86::mmu::{CONTROL, NOTIFIED_AT, SETUP, SOCKET_FD, STACK};
-use dandelion_abi::x86::{POOL_FD, Refusal, SHARED, SHARED_FD};
+use dandelion_abi::x86::mmu::{CONTROL, NOTIFIED_AT, SETUP, STACK};
+use dandelion_abi::x86::{POOL_FD, Refusal, SHARED, SHARED_FD, SOCKET_FD};
 
-use common::seccomp::{self, ALLOW, TRAP, equals, give, load};
-use common::sys;
+use common::seccomp::{self, ALLOW, NOTIFY, TRAP, equals, give, load};
+use common::sys::{self, CLOSE, SENDMSG};
 
-const CLOSE: usize = 3;
-const SENDMSG: usize = 46;
-const NEW_LISTENER: usize = 8;
-/// Since Linux 5.19: once the worker has a notification, only SIGKILL ends the wait for its answer.
-const WAIT_KILLABLE: usize = 32;
-const NOTIFY: u32 = 0x7FC0_0000;
 const ADDRESS_LOW: u32 = 8;
 const ADDRESS_HIGH: u32 = 12;
 
@@ -70,7 +64,14 @@ extern "C" fn main() -> ! {
         give(ALLOW),
         give(TRAP),
     ];
-    hand_over(seccomp::install(rules, &[NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER]));
+    // SAFETY: `install` makes only valid calls, and the descriptors are of no more use.
+    let call = |number, first, second| unsafe { setup_call(first, second, 0, number) };
+    // The worker has the stub unmap this program, up to that address.
+    seccomp::install(rules, sys::end_of_engine(), call);
+    if [SHARED_FD, POOL_FD, SOCKET_FD].into_iter().any(|fd| call(CLOSE, fd, 0) < 0) {
+        // The filter turns this into a trap, which the worker does not take for being ready.
+        sys::exit(Refusal::Seccomp);
+    }
     // SAFETY: all is set up, and nothing here is needed again.
     unsafe { stub::returned() }
 }
@@ -92,35 +93,6 @@ fn map_context(image: usize, image_len: usize) {
                 let offset = image - ARENA.start + segment.contents;
                 sys::map(segment.range(), segment.rights, sys::MAP_PRIVATE, POOL_FD, offset);
             }
-        }
-    }
-}
-
-/// Sends the worker the filter's listener and the end of this program, then closes everything.
-fn hand_over(listener: usize) {
-    const SOL_SOCKET_SCM_RIGHTS: usize = 1 << 32 | 1;
-    let end = sys::end_of_engine();
-    let payload = [(&raw const end).expose_provenance(), size_of_val(&end)];
-    let control = [20, SOL_SOCKET_SCM_RIGHTS, listener];
-    let message = [
-        0,
-        0,
-        payload.as_ptr().expose_provenance(),
-        1,
-        control.as_ptr().expose_provenance(),
-        24,
-        0,
-    ];
-    // SAFETY: `message` is a `msghdr` with one `iovec` and one descriptor.
-    unsafe {
-        let mut failed =
-            setup_call(SOCKET_FD, message.as_ptr().expose_provenance(), 0, SENDMSG) < 0;
-        for fd in [listener, SHARED_FD, POOL_FD, SOCKET_FD] {
-            failed |= setup_call(fd, 0, 0, CLOSE) < 0;
-        }
-        if failed {
-            // The filter turns this into a trap, which the worker does not take for being ready.
-            sys::exit(Refusal::Seccomp);
         }
     }
 }

@@ -17,7 +17,7 @@ use core::arch::x86_64::_rdtsc;
 use dandelion_abi::WORD;
 use dandelion_abi::fault::Fault;
 use dandelion_abi::wire::{Items, Reader, Writer};
-use dandelion_abi::x86::mpk::{CHANNEL, INLINE, LONG, PREVIOUS_ITEM, REPLY_WORDS};
+use dandelion_abi::x86::mpk::{CHANNEL, IDLE, INLINE, LONG, PREVIOUS_ITEM, REPLY_WORDS};
 use dandelion_abi::x86::{EXIT, Refusal, Registers};
 use dandelion_memory_domains::trap::Verdict;
 
@@ -27,10 +27,10 @@ use contexts::{Contexts, Resident};
 use gates::Gates;
 
 /// The only system calls that the engine makes once it runs functions. They reach its own memory,
-/// the channel and the read-only image pool, and no other file, socket or process.
+/// what it shares with the worker, and the read-only image pool; and no other file or process.
 const ALLOWED: [usize; 7] = [
-    channel::FUTEX,
-    channel::SCHED_YIELD,
+    sys::SENDMSG,
+    sys::CLOSE,
     contexts::PKEY_MPROTECT,
     contexts::MADVISE,
     sys::MMAP,
@@ -45,18 +45,20 @@ extern "C" fn main() -> ! {
     sys::detach(channel.worker(), c"dandelion-mpk");
     // SAFETY: as above.
     let mut gates = unsafe { Gates::new() };
-    let mut rules = [seccomp::load(seccomp::NUMBER); 2 * ALLOWED.len() + 2];
-    for (rule, number) in rules[1..].as_chunks_mut().0.iter_mut().zip(ALLOWED) {
-        *rule = [seccomp::equals(number, 0, 1), seccomp::give(seccomp::ALLOW)];
+    let mut rules = [seccomp::load(seccomp::NUMBER); 2 * ALLOWED.len() + 4];
+    let actions =
+        ALLOWED.map(|number| (number, seccomp::ALLOW)).into_iter().chain([(IDLE, seccomp::NOTIFY)]);
+    for (rule, (number, action)) in rules[1..].as_chunks_mut().0.iter_mut().zip(actions) {
+        *rule = [seccomp::equals(number, 0, 1), seccomp::give(action)];
     }
     rules[rules.len() - 1] = seccomp::give(seccomp::TRAP);
-    seccomp::install(rules, &[0]);
+    // SAFETY: `install` makes only valid calls, on descriptors that nothing else uses.
+    seccomp::install(rules, 0, |number, first, second| unsafe {
+        sys::syscall(number, [first, second])
+    });
 
-    loop {
-        channel.serve(|trip| {
-            run_trip(trip, &mut contexts, &mut gates).unwrap_or_else(|| sys::exit(Refusal::Bug))
-        });
-    }
+    while run_trip(channel.next(), &mut contexts, &mut gates).is_some() {}
+    sys::exit(Refusal::Bug)
 }
 
 /// Gives `None` if the request makes no sense.

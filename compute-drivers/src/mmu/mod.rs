@@ -4,8 +4,7 @@
 //! reads the context from outside, while the process waits in a seccomp notification.
 
 mod driver;
-#[expect(unsafe_code, reason = "wraps the system calls of seccomp notifications")]
-mod listener;
+
 #[expect(unsafe_code, reason = "shares memory with the function's process")]
 mod sandbox;
 

@@ -6,7 +6,7 @@
 //! may write a frame to the signal stack, and the worker's answer fails.
 
 use std::ops::Range;
-use std::os::fd::OwnedFd;
+
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -25,14 +25,12 @@ use dandelion_memory_domains::trap::{Trap, Verdict};
 use dandelion_memory_domains::{Context, Grant, Image, Mapping, MemoryFile, Wear, pool_file};
 
 use super::Template;
-use super::listener::{Listener, Notification};
+
 use crate::call::{Collector, borrow};
+use crate::listener::{Listener, Notification};
 use crate::process::Process;
 use crate::residents::LIGHT;
 use crate::{Cause, Outputs};
-
-/// How long a new process may take to get ready, on a machine under any load.
-const START_UP: Duration = Duration::from_secs(10);
 
 /// The kernel's memory for a process.
 const KERNEL_BYTES: usize = 128 << 10;
@@ -74,17 +72,12 @@ impl Sandbox {
     pub fn start(template: &Template, image: Arc<Image>) -> io::Result<Self> {
         let memory = Memory::new(image)?;
         let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(START_UP))?;
-        let mut process = template.program.spawn(&memory.file, OwnedFd::from(theirs).into())?;
-        let ready = Listener::receive(&socket).and_then(|(listener, end)| {
-            let first = listener.next(START_UP)?.ok_or(io::ErrorKind::TimedOut)?;
-            match (first.number, first.address) {
-                (RETURNED, NOTIFIED_AT) => Ok((listener, end, first.id)),
-                _ => Err(io::Error::other("it failed while it was being set up")),
-            }
-        });
-        let (listener, end, id) =
-            ready.map_err(|error| process.ending_soon().map_or(error, io::Error::other))?;
+        let mut process = template.program.spawn(&memory.file, theirs)?;
+        let (listener, end, Notification { id, number, address, .. }) =
+            Listener::meet(&mut process, &socket)?;
+        if (number, address) != (RETURNED, NOTIFIED_AT) {
+            return Err(io::Error::other("it failed while it was being set up"));
+        }
         // With the set-up code goes the only instruction that the filter lets through.
         let errands = vec![errand(libc::SYS_munmap, ENGINE + PAGE..end, 0)];
         let answer = if template.has_keys { RESET_KEYS } else { 0 };
@@ -141,9 +134,7 @@ impl Sandbox {
     /// the sandbox is of no more use.
     pub fn step(&mut self, patience: Duration) -> io::Result<Status> {
         let notification = self.listener.next(patience);
-        let Some(notification) = notification
-            .map_err(|error| self.process.ending_soon().map_or(error, io::Error::other))?
-        else {
+        let Some(notification) = notification.map_err(|error| self.process.explain(error))? else {
             return self
                 .process
                 .ending()

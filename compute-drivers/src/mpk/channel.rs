@@ -1,31 +1,28 @@
 //! The worker's end of the channel to one engine process.
 
 use std::arch::x86_64::_rdtsc;
-use std::process::Stdio;
-use std::sync::atomic::AtomicU32;
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::time::{Duration, Instant};
-use std::{io, ptr, slice, thread};
+use std::{io, slice, thread};
 
 use dandelion_abi::x86::mpk::{BODY, CHANNEL, Header, INTERRUPT, RECALLED};
 use dandelion_memory_domains::{Mapping, MemoryFile};
 
+use crate::listener::Listener;
 use crate::process::{Process, Program};
 
 /// How much of the channel stays resident while the engine works, and while it is idle.
 const KEPT_BUSY: usize = 64 << 20;
 const KEPT_IDLE: usize = 64 << 10;
 
-/// How often each side gives up its core and looks again, before it sleeps.
-const LINGER: u32 = 40;
-
 pub(super) struct Channel {
     process: Process,
+    listener: Listener,
     file: MemoryFile,
     mapping: Mapping,
-    trip: u32,
-    /// Whether the body is the engine's.
-    is_away: bool,
+    /// The notification that the engine waits in between trips. Without one, the body is the engine's.
+    held: Option<u64>,
     request_len: usize,
     /// How far the body may be resident.
     touched: usize,
@@ -36,52 +33,50 @@ impl Channel {
         let file = MemoryFile::new(c"dandelion-channel", CHANNEL)?;
         let mapping = file.map(0..CHANNEL, libc::PROT_READ | libc::PROT_WRITE)?;
         header(&mapping).parent.store(std::process::id() as usize, Relaxed);
-        let process = program.spawn(&file, Stdio::null())?;
-        Ok(Self { process, file, mapping, trip: 0, is_away: false, request_len: 0, touched: 0 })
+        let (socket, theirs) = UnixStream::pair()?;
+        let mut process = program.spawn(&file, theirs)?;
+        let (listener, _, first) = Listener::meet(&mut process, &socket)?;
+        Ok(Self {
+            process,
+            listener,
+            file,
+            mapping,
+            held: Some(first.id),
+            request_len: 0,
+            touched: 0,
+        })
     }
 
     /// Sends the request that `write` puts at the start of the body, and whose length it gives.
     pub fn send(&mut self, write: impl FnOnce(&mut [u8]) -> usize) {
-        assert!(!self.is_away, "a trip is under way");
         self.trim(KEPT_BUSY);
+        let Some(id) = self.held.take() else { return };
         // SAFETY: the body is mapped, and between trips the engine leaves it alone.
         let body = unsafe {
             slice::from_raw_parts_mut(self.mapping.start().as_ptr().add(BODY), CHANNEL - BODY)
         };
         self.request_len = write(body);
-        self.trip = self.trip.wrapping_add(1);
-        self.is_away = true;
 
         let header = header(&self.mapping);
         header.request_len.store(self.request_len, Relaxed);
-        header.linger.store(LINGER, Relaxed);
+
         header.claimed.store(0, Relaxed);
         header.entered.store(0, Relaxed);
         header.replies_len.store(0, Relaxed);
-        header.begun.trip.store(self.trip, SeqCst);
-        if header.begun.asleep.load(SeqCst) != 0 {
-            futex(&header.begun.trip, libc::FUTEX_WAKE, 1, None);
-        }
+        // It fails only if the engine has gone, which listening finds out.
+        let _ = self.listener.answer(id, 0);
     }
 
-    /// Waits up to `patience` for the trip to end, and says whether it has.
-    pub fn listen(&mut self, patience: Duration) -> bool {
-        let ended = &header(&self.mapping).ended;
-        let has_ended = || ended.trip.load(Acquire) == self.trip;
-        for _ in 0..LINGER {
-            if has_ended() {
-                break;
-            }
-            thread::yield_now();
+    /// Waits up to `patience` for the trip to end, and says whether it has. An error means that the
+    /// engine is lost.
+    pub fn listen(&mut self, patience: Duration) -> io::Result<bool> {
+        if self.held.is_none() {
+            let notification =
+                self.listener.next(patience).map_err(|error| self.process.explain(error))?;
+            self.held = notification.map(|notification| notification.id);
         }
-        if !has_ended() {
-            ended.asleep.store(1, SeqCst);
-            futex(&ended.trip, libc::FUTEX_WAIT, self.trip.wrapping_sub(1), Some(patience));
-            ended.asleep.store(0, Relaxed);
-        }
-        self.is_away = !has_ended();
         self.touched = self.touched.max(BODY + self.request_len + self.replies().len());
-        !self.is_away
+        Ok(self.held.is_some())
     }
 
     /// The replies of this trip that are complete.
@@ -130,7 +125,7 @@ impl Channel {
     }
 
     fn trim(&mut self, kept: usize) {
-        if self.touched > kept && !self.is_away {
+        if self.touched > kept && self.held.is_some() {
             self.file.discard(kept..CHANNEL);
             self.touched = kept;
         }
@@ -140,17 +135,6 @@ impl Channel {
 fn header(mapping: &Mapping) -> &Header {
     // SAFETY: a channel's mapping begins with its header, which is all atomics.
     unsafe { mapping.start().cast().as_ref() }
-}
-
-/// The result does not matter: callers look at the word again.
-fn futex(word: &AtomicU32, operation: i32, value: u32, timeout: Option<Duration>) {
-    let timeout = timeout.map(|timeout| libc::timespec {
-        tv_sec: timeout.as_secs().try_into().unwrap_or(libc::time_t::MAX),
-        tv_nsec: timeout.subsec_nanos().into(),
-    });
-    let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
-    // SAFETY: both pointers are valid for the length of the call.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, value, timeout) };
 }
 
 /// Turns the engine's time-stamp ticks into time. It has no vDSO to ask.

@@ -194,9 +194,11 @@ impl Engine for Driver {
 
     fn wait(&mut self, chains: &[Chain], patience: Duration, reports: &mut Vec<Report>) -> Trip {
         let Some(channel) = &mut self.channel else { return self.end(None, reports) };
-        let has_ended = channel.listen(patience);
         // Before the harvest, so that no reply comes after it.
-        let ending = if has_ended { None } else { channel.ending() };
+        let (has_ended, ending) = match channel.listen(patience) {
+            Ok(has_ended) => (has_ended, None),
+            Err(error) => (false, Some(error.to_string())),
+        };
         if self.harvest(chains, reports).is_none() {
             return self.give_up(chains, "its replies made no sense", reports);
         }

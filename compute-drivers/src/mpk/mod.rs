@@ -3,7 +3,7 @@
 //! A whole trip crosses to the engine at once, and the engine resets, fills and reads contexts
 //! itself. This side encodes the calls, watches the clock and decodes the replies.
 
-#[expect(unsafe_code, reason = "shares memory, a futex and a clock with the engine process")]
+#[expect(unsafe_code, reason = "shares memory and a clock with the engine process")]
 mod channel;
 mod driver;
 mod request;

@@ -17,6 +17,9 @@ use crate::run::Ticket;
 /// The most chains that a run has with the scheduler, for each core.
 const MAX_CHAINS: usize = 1024;
 
+/// After this many trips alone, a client waits for company only once in as many.
+const LONELY: usize = 16;
+
 /// What became of a chain.
 pub(crate) enum Answer {
     Ran(Report),
@@ -138,7 +141,8 @@ impl<'a> Client<'a> {
         } else {
             self.floor.summon(&mut state);
         }
-        is_brief.then(|| Promise(Some(self.floor)))
+        let expects_company = state.lonely < LONELY || state.lonely.is_multiple_of(LONELY);
+        is_brief.then(|| Promise { floor: Some(self.floor), expects_company })
     }
 
     /// The answers that have arrived. If there are none, `waker` is woken by the next.

@@ -57,11 +57,18 @@ struct State {
     paces: Vec<Duration>,
     /// How many clients are about to look for an idle core themselves.
     promises: usize,
+    /// How many of those in a row have found no other client's calls to take along.
+    lonely: usize,
     is_stopping: bool,
 }
 
 /// A client's word that it will see to the queue. If it is dropped instead, a thread does.
-pub(crate) struct Promise<'a>(Option<&'a Floor>);
+pub(crate) struct Promise<'a> {
+    floor: Option<&'a Floor>,
+    /// Whether it should first let other tasks add their calls. That can wake another of the
+    /// executor's threads, so a client that has been alone only looks now and then.
+    pub expects_company: bool,
+}
 
 impl Scheduler {
     pub fn start(
@@ -77,6 +84,7 @@ impl Scheduler {
             summoned: (0..cores).map(|_| None).collect(),
             paces: vec![Duration::ZERO; cores],
             promises: 0,
+            lonely: 0,
             is_stopping: false,
         };
         let bells = (0..cores).map(|_| Condvar::new()).collect();
@@ -228,9 +236,11 @@ impl State {
 impl Promise<'_> {
     /// May block for as long as a few short calls take, and for two milliseconds if one is not short.
     pub fn keep(mut self) {
-        if let Some(floor) = self.0.take() {
+        if let Some(floor) = self.floor.take() {
             let mut state = floor.state.lock();
             state.promises -= 1;
+            let is_alone = state.promises == 0 && !state.queue.is_empty();
+            state.lonely = if is_alone { state.lonely + 1 } else { 0 };
             floor.help(&mut state);
         }
     }
@@ -238,7 +248,7 @@ impl Promise<'_> {
 
 impl Drop for Promise<'_> {
     fn drop(&mut self) {
-        if let Some(floor) = self.0 {
+        if let Some(floor) = self.floor {
             let mut state = floor.state.lock();
             state.promises -= 1;
             floor.summon(&mut state);

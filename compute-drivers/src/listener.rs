@@ -1,17 +1,25 @@
 //! The worker's end of a seccomp filter that turns system calls into notifications.
+//!
+//! It is how the worker and an engine take turns. A futex would be as quick, but its wake-up often
+//! puts two busy engines on one core; this one hands the core over.
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 use std::{io, mem, ptr};
 
+use crate::process::Process;
+
+/// How long a new process may take to get ready, on a machine under any load.
+const START_UP: Duration = Duration::from_secs(10);
+
 /// Makes the two sides hand one core back and forth, which is faster than waking another.
 const SYNC_WAKE_UP: libc::c_ulong = 1;
 
-pub(super) struct Listener(OwnedFd);
+pub(crate) struct Listener(OwnedFd);
 
 /// A system call that a process is waiting in.
-pub(super) struct Notification {
+pub(crate) struct Notification {
     pub id: u64,
     pub number: i32,
     pub address: usize,
@@ -19,8 +27,21 @@ pub(super) struct Notification {
 }
 
 impl Listener {
-    /// Receives a listener and one word from `socket`.
-    pub fn receive(socket: &UnixStream) -> io::Result<(Self, usize)> {
+    /// Waits until a process that has just been started is ready. Gives its listener, the word that it
+    /// sent with that, and its first notification.
+    pub fn meet(
+        process: &mut Process,
+        socket: &UnixStream,
+    ) -> io::Result<(Self, usize, Notification)> {
+        socket.set_read_timeout(Some(START_UP))?;
+        let met = Self::receive(socket).and_then(|(listener, word)| {
+            let first = listener.next(START_UP)?.ok_or(io::ErrorKind::TimedOut)?;
+            Ok((listener, word, first))
+        });
+        met.map_err(|error| process.explain(error))
+    }
+
+    fn receive(socket: &UnixStream) -> io::Result<(Self, usize)> {
         #[repr(C)]
         struct Control(libc::cmsghdr, libc::c_int);
         let mut word = 0usize;
