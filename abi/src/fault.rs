@@ -33,6 +33,8 @@ numbered! {
         HeapFull,
         /// Its inputs, of the size in the value, do not fit.
         InputsTooLarge,
+        /// It read a standard input of several items, which it does not join.
+        StdinItems,
         /// Its outputs are larger than its memory.
         OutputsTooLarge,
         /// Its output tables point outside its memory, at the address in the value.

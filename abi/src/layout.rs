@@ -1,10 +1,12 @@
 //! The first page of a loaded image: what lies where in a context.
 //!
 //! ```text
-//! image segments | heap: tables, inputs, free | guard | stack
+//! image segments | heap: tables, inputs, free | guard | stack | guard | archives
 //! ```
 
 use core::ops::Range;
+
+use crate::program::MAX_ARCHIVES;
 
 /// The most input sets, and the most output sets, that a function may have.
 pub const MAX_SETS: usize = 64;
@@ -54,6 +56,12 @@ pub struct Layout {
     pub system_data: usize,
     /// The address of its standard error, or 0.
     pub stderr: usize,
+    /// Where a program's system calls go; 0 for a bare function.
+    pub system_call: usize,
+    /// 1 if this is a program that is run only to be paused. Its one output is then its memory.
+    pub is_starter: usize,
+    /// The address and length of each archive of read-only files; a length of 0 for none.
+    pub archive_table: [[usize; 2]; MAX_ARCHIVES],
     /// Its memory limit, which also bounds its outputs.
     pub memory: usize,
     /// A bit for each exit code below 256 that counts as success.
@@ -106,6 +114,27 @@ impl Layout {
         self.segment_table[0].start..self.stack().end
     }
 
+    /// The addresses of its archives.
+    #[inline]
+    pub fn archives(&self) -> impl Iterator<Item = Range<usize>> {
+        self.archive_table
+            .iter()
+            .filter(|[_, len]| *len > 0)
+            .map(|&[start, len]| start..start + len)
+    }
+
+    /// The span, and the archives after it.
+    #[inline]
+    pub fn reach(&self) -> Range<usize> {
+        self.span().start..self.archives().last().unwrap_or(self.span()).end
+    }
+
+    /// Makes `codes` the ones that count as success.
+    pub fn accept(&mut self, codes: &[u8]) {
+        self.ok_exit = [0; 4];
+        codes.iter().for_each(|code| self.ok_exit[usize::from(code / 64)] |= 1 << (code % 64));
+    }
+
     /// The addresses of the stack.
     #[inline]
     pub fn stack(&self) -> Range<usize> {
@@ -121,11 +150,14 @@ impl Layout {
 
     /// The structure as it lies in memory.
     pub fn words(&self) -> impl Iterator<Item = usize> {
-        let Self { entry, system_data, stderr, memory, ok_exit, .. } = *self;
+        let Self { entry, system_data, stderr, system_call, is_starter, memory, ok_exit, .. } =
+            *self;
         let Self { input_count, output_count, names_len, heap, segment_count, .. } = *self;
         let segments = self.segment_table.iter();
-        [entry, system_data, stderr, memory]
+        [entry, system_data, stderr, system_call, is_starter]
             .into_iter()
+            .chain(self.archive_table.into_iter().flatten())
+            .chain([memory])
             .chain(ok_exit)
             .chain([input_count, output_count, names_len, heap, segment_count])
             .chain(

@@ -8,6 +8,7 @@
 
 pub mod fault;
 pub mod layout;
+pub mod program;
 pub mod tables;
 pub mod wire;
 pub mod x86;
@@ -20,8 +21,8 @@ pub const PAGE: usize = 4096;
 pub struct ItemRef<'a> {
     /// Its name.
     pub name: &'a [u8],
-    /// Its key.
-    pub key: u32,
+    /// Its key, if it has been given one.
+    pub key: Option<u32>,
     /// Its bytes.
     pub data: &'a [u8],
 }

@@ -3,6 +3,7 @@
 //! A set is its item count, the length of what follows, and the items. An item is its key, the
 //! lengths of its name and data, and those two, each padded to a whole word.
 
+use crate::program::NO_KEY;
 use crate::tables::low_half;
 use crate::{ItemRef, Sink, WORD, read_words, write_words};
 
@@ -78,7 +79,7 @@ impl Sink for Writer<'_> {
 
     #[inline]
     fn item(&mut self, item: ItemRef<'_>) {
-        self.words([item.key as usize, item.name.len(), item.data.len()]);
+        self.words([item.key.map_or(NO_KEY, |key| key as usize), item.name.len(), item.data.len()]);
         self.bytes(item.name);
         self.bytes(item.data);
     }
@@ -120,7 +121,7 @@ impl<'a> Iterator for Items<'a> {
         let [key, name, data] = self.reader.words()?;
         let (name, data) = (self.reader.bytes(name)?, self.reader.bytes(data)?);
         self.count = left;
-        Some(ItemRef { name, key: low_half(key), data })
+        Some(ItemRef { name, key: (key != NO_KEY).then(|| low_half(key)), data })
     }
 
     #[inline]
@@ -139,8 +140,8 @@ mod tests {
     #[test]
     fn a_set_reads_back_and_a_cut_one_does_not() {
         let items = [
-            ItemRef { name: b"first", key: u32::MAX, data: b"" },
-            ItemRef { name: b"", key: 0, data: b"nine byte" },
+            ItemRef { name: b"first", key: Some(u32::MAX), data: b"" },
+            ItemRef { name: b"", key: None, data: b"nine byte" },
         ];
         let mut buffer = [0; 256];
         let mut writer = Writer::new(&mut buffer);

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use dandelion_abi::program::ASKED;
 use dandelion_abi::{ItemRef, Sink};
 use dandelion_data::{Bytes, Item, Set};
+use dandelion_memory_domains::Remarks;
 use smallvec::SmallVec;
 
 use crate::{Failure, Function};
@@ -57,19 +59,37 @@ pub struct Record {
     pub elapsed: Duration,
     /// The end of its standard error.
     pub stderr: Option<Box<str>>,
+    /// What it wanted of the world outside.
+    pub asked: Asked,
 }
 
+/// What a program has asked for that a pure function has not got, or has only in a fixed form.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Asked(pub(crate) usize);
+
 impl Record {
-    pub(crate) fn new(elapsed: Duration, stderr: &[u8]) -> Self {
-        Self {
-            elapsed,
-            stderr: (!stderr.is_empty()).then(|| String::from_utf8_lossy(stderr).into()),
-        }
+    pub(crate) fn new(elapsed: Duration, Remarks { stderr, asked }: Remarks<'_>) -> Self {
+        let stderr = (!stderr.is_empty()).then(|| String::from_utf8_lossy(stderr).into());
+        Self { elapsed, stderr, asked: Asked(asked) }
+    }
+}
+
+impl Asked {
+    /// Each thing in words, such as `the clock` or `a socket`.
+    pub fn words(self) -> impl Iterator<Item = String> {
+        let things = ASKED.iter().enumerate().filter(move |(bit, _)| self.0 >> bit & 1 == 1);
+        things.map(move |(bit, thing)| {
+            if bit + 1 == ASKED.len() {
+                format!("{thing} {}", self.0 >> 32)
+            } else {
+                (*thing).into()
+            }
+        })
     }
 }
 
 pub(crate) fn borrow(item: &Item) -> ItemRef<'_> {
-    ItemRef { name: item.name().as_bytes(), key: item.key(), data: item.data() }
+    ItemRef { name: item.name().as_bytes(), key: Some(item.key()), data: item.data() }
 }
 
 /// Copies outputs into the worker's own memory.
@@ -102,7 +122,7 @@ impl Sink for Collector {
         if self.room.is_none() {
             return;
         }
-        let item = Item::new(Bytes::copy_from_slice(data)).with_key(key);
+        let item = key.into_iter().fold(Item::new(Bytes::copy_from_slice(data)), Item::with_key);
         self.items.push(if name.is_empty() {
             item
         } else {

@@ -1,11 +1,12 @@
 //! Why a call failed, in words that its author can act on.
 
 use dandelion_abi::fault::{Cause, Fault};
+use dandelion_abi::program::GRANTED;
 use dandelion_abi::tables::low_half;
 use dandelion_data::units::{Size, Span};
-use dandelion_memory_domains::Image;
+use dandelion_memory_domains::{Image, Remarks};
 
-use crate::Function;
+use crate::{Asked, Function};
 
 /// A call that gave no outputs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +26,8 @@ pub enum FailureKind {
     Exit(i32),
     /// The function broke a rule.
     Fault(Cause),
+    /// The function cannot take the inputs that it was given.
+    BadInput,
     /// The call needed more than the function's memory limit.
     OutOfMemory,
     /// The call ran past the function's deadline.
@@ -93,6 +96,15 @@ impl Failure {
                     format!("exited with code {code}{hint}"),
                 );
             }
+            Cause::StdinItems => {
+                let detail = "was given several items on `stdin`; call it in a `for each`, or set its `join` to `lines` or `bytes`";
+                return Self::new(FailureKind::BadInput, detail.into());
+            }
+            Cause::HeapFull if image.facts().is_program => {
+                return out_of_memory(format!(
+                    "used up its {memory} of memory, which also holds its inputs, its outputs and /tmp"
+                ));
+            }
             Cause::HeapFull => return out_of_memory(format!("used up its {memory} of memory")),
             Cause::InputsTooLarge => {
                 let room = image.layout().heap().range().len();
@@ -133,8 +145,18 @@ impl Failure {
         Self::new(FailureKind::Fault(cause), what + &at.unwrap_or_default())
     }
 
-    pub(crate) fn with_stderr(mut self: Box<Self>, stderr: &[u8]) -> Box<Self> {
+    pub(crate) fn with_remarks(
+        mut self: Box<Self>,
+        Remarks { stderr, asked }: Remarks<'_>,
+    ) -> Box<Self> {
         self.stderr = String::from_utf8_lossy(stderr).into();
+        let refused: Vec<_> = Asked(asked & !GRANTED).words().collect();
+        if !refused.is_empty() {
+            self.detail += &format!(
+                " (it had asked for {}, which a pure function cannot have)",
+                refused.join(" and ")
+            );
+        }
         self
     }
 }

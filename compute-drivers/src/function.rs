@@ -1,21 +1,29 @@
 //! A function as engines see it: where its code is, how it is called, how long it tends to take.
 
 use std::fmt::Debug;
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use dandelion_data::Bytes;
-use dandelion_memory_domains::{Binary, BinaryError, Image, ImageError};
+use dandelion_data::{Bytes, Set};
+use dandelion_libc::LAYER;
+use dandelion_memory_domains::{Binary, BinaryError, Image, ImageError, MemoryFile};
 use parking_lot::Mutex;
 
-use crate::{Facts, Failure, Interface};
+use crate::{Cause, Facts, Failure, Interface};
 
 /// Where a function's binary is kept while it is not loaded.
 pub trait Code: Debug + Send + Sync {
     /// The binary.
     fn read(&self) -> io::Result<Bytes>;
+
+    /// A program's archives of read-only files, which must never change.
+    fn archives(&self) -> io::Result<Vec<File>> {
+        Ok(Vec::new())
+    }
 
     /// A hash of the binary. It picks the function's addresses.
     fn fingerprint(&self) -> usize;
@@ -34,9 +42,16 @@ pub enum InvalidFunction {
 
 /// Finds now every reason why `binary` would not load, and gives what backends choose by.
 pub fn inspect(binary: &[u8], interface: &Interface) -> Result<Facts, InvalidFunction> {
-    let binary = Binary::parse(binary)?;
+    let binary = Binary::parse(binary, LAYER)?;
     Image::check(&binary, interface)?;
     Ok(binary.facts())
+}
+
+/// A read-only file that holds `bytes`, for an archive that is not on disk.
+pub fn file_in_memory(bytes: &[u8]) -> io::Result<File> {
+    let file = MemoryFile::new(c"dandelion-files", 0)?;
+    (&*file).write_all(bytes)?;
+    File::open(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
 /// One version of a function. It takes next to no memory unless an engine has it resident.
@@ -46,10 +61,18 @@ pub struct Function {
     code: Arc<dyn Code>,
     interface: Interface,
     timeout: Duration,
-    /// Owned by resident contexts, so that it is freed with the last of them.
-    image: Mutex<Weak<Image>>,
+    images: Mutex<Images>,
     /// In nanoseconds; 0 until a call has been timed.
     estimate: AtomicU64,
+}
+
+/// Owned by resident contexts, so that each is freed with the last of them.
+#[derive(Debug, Default)]
+struct Images {
+    /// What calls start from.
+    ready: Weak<Image>,
+    /// What a snapshot is taken from, once the function is known to need one.
+    starter: Option<Weak<Image>>,
 }
 
 impl Function {
@@ -57,7 +80,7 @@ impl Function {
     pub fn new(code: Arc<dyn Code>, interface: Interface, timeout: Duration) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Relaxed);
-        Self { id, code, interface, timeout, image: Mutex::default(), estimate: AtomicU64::new(0) }
+        Self { id, code, interface, timeout, images: Mutex::default(), estimate: AtomicU64::new(0) }
     }
 
     /// The same function as no engine has seen it, to be read from its file again.
@@ -108,18 +131,58 @@ impl Function {
         }
     }
 
-    /// Its image, loaded now unless an engine already has it.
-    pub(crate) fn image(&self) -> Result<Arc<Image>, Box<Failure>> {
-        let mut shared = self.image.lock();
-        if let Some(image) = shared.upgrade() {
+    /// The image that its calls start from, loaded now unless an engine already has it. `None` if it
+    /// needs a snapshot first.
+    pub(crate) fn image(&self) -> Result<Option<Arc<Image>>, Box<Failure>> {
+        let images = self.images.lock();
+        if let Some(image) = images.ready.upgrade() {
+            return Ok(Some(image));
+        } else if images.starter.is_some() {
+            return Ok(None);
+        }
+        drop(images);
+        Ok(Some(self.load()?).filter(|image| image.layout().is_starter == 0))
+    }
+
+    /// That image, or else the starter that its snapshot is to be taken from.
+    pub(crate) fn load(&self) -> Result<Arc<Image>, Box<Failure>> {
+        let mut images = self.images.lock();
+        if let Some(image) = images.ready.upgrade().or_else(|| images.starter.as_ref()?.upgrade()) {
             return Ok(image);
         }
         let bytes = self.code.read().map_err(Failure::host)?;
-        let binary = Binary::parse(&bytes).map_err(Failure::host)?;
-        let image = Image::load(&binary, &self.interface, self.code.fingerprint())
-            .map_err(Failure::host)?;
-        let image = Arc::new(image);
-        *shared = Arc::downgrade(&image);
+        let binary = Binary::parse(&bytes, LAYER).map_err(Failure::host)?;
+        let archives = self.code.archives().map_err(Failure::host)?;
+        let image = Image::load(&binary, &self.interface, archives, self.code.fingerprint());
+        let image = Arc::new(image.map_err(Failure::host)?);
+        match image.layout().is_starter {
+            0 => images.ready = Arc::downgrade(&image),
+            _ => images.starter = Some(Arc::downgrade(&image)),
+        }
+        Ok(image)
+    }
+
+    /// A function whose call runs `starter`.
+    pub(crate) fn starter(&self, starter: &Arc<Image>) -> Self {
+        let function = Self::new(self.code.clone(), self.interface.clone(), self.timeout);
+        function.images.lock().ready = Arc::downgrade(starter);
+        function
+    }
+
+    /// Makes the snapshot from what `starter` gave, unless another engine has been quicker.
+    pub(crate) fn adopt(&self, starter: &Image, chunks: &Set) -> Result<Arc<Image>, Box<Failure>> {
+        let mut images = self.images.lock();
+        if let Some(image) = images.ready.upgrade() {
+            return Ok(image);
+        }
+        let chunks = chunks.iter().map(|chunk| (chunk.key(), &chunk.data()[..]));
+        let image = Arc::new(starter.snapshot(chunks, &self.interface.ok_exit).map_err(
+            |error| match error {
+                ImageError::FullAtStart => Failure::fault(Cause::HeapFull.with(0), starter),
+                error => Failure::host(error),
+            },
+        )?);
+        images.ready = Arc::downgrade(&image);
         Ok(image)
     }
 }

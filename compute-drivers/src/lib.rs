@@ -22,13 +22,14 @@ mod mpk;
 mod probe;
 mod process;
 mod residents;
+mod snapshots;
 
-pub use call::{Call, Chain, Input, Outputs, Record, Report};
+pub use call::{Asked, Call, Chain, Input, Outputs, Record, Report};
 pub use dandelion_abi::fault::Cause;
-pub use dandelion_memory_domains::{Facts, Interface};
+pub use dandelion_memory_domains::{Facts, Interface, Join};
 pub use engine::{Backend, Engine, Trip};
 pub use failure::{Failure, FailureKind};
-pub use function::{Code, Function, InvalidFunction, inspect};
+pub use function::{Code, Function, InvalidFunction, file_in_memory, inspect};
 pub use probe::{BACKENDS, Unavailable, probe};
 
 /// The `mpk` engine's executable, for tests that attack it.

@@ -97,7 +97,7 @@ fn check_isolation(engine: &mut dyn Engine) -> Result<(), String> {
         }
     };
     expect(&neighbour, "does nothing", Try::Nothing, 0, None)?;
-    let next_door = neighbour.image().map_err(|failure| failure.detail)?.layout().heap().start;
+    let next_door = neighbour.load().map_err(|failure| failure.detail)?.layout().heap().start;
     expect(&function, "reads its neighbour", Try::Read, next_door, Some(Cause::Read))?;
     expect(&function, "reads the engine", Try::Read, ENGINE + PAGE, Some(Cause::Read))?;
     expect(&function, "writes to the gates", Try::Write, EXIT, Some(Cause::Write))?;
@@ -112,6 +112,7 @@ fn probe_function() -> Arc<Function> {
         outputs: vec![],
         memory: 1 << 20,
         ok_exit: vec![0],
+        ..Interface::default()
     };
     Arc::new(Function::new(Arc::new(Bytes::from_static(PROBE)), interface, Duration::from_secs(10)))
 }

@@ -2,8 +2,9 @@
 
 use std::ffi::CStr;
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io::{self, IoSlice, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use dandelion_abi::x86::Refusal;
 use dandelion_memory_domains::{MemoryFile, pool_file};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
 /// An engine's executable, in a file of its own in memory.
 pub(crate) struct Program {
@@ -91,12 +93,29 @@ impl Drop for Process {
     }
 }
 
+/// Leaves `file` and `word` on an engine's socket, without waiting.
+pub(crate) fn send_file(socket: &UnixStream, file: &File, word: usize) -> io::Result<()> {
+    let (mut space, files) =
+        ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [file.as_fd()]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&files));
+    sendmsg(
+        socket,
+        &[IoSlice::new(&word.to_le_bytes())],
+        &mut control,
+        SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+    )?;
+    Ok(())
+}
+
 fn describe(status: ExitStatus) -> String {
     let refusal = status.code().and_then(|code| Refusal::from_number(code.try_into().ok()?));
     let text = match refusal {
         Some(Refusal::Detach) => "it could not detach from the worker, which needs Linux 5.9",
         Some(Refusal::Unmap) => "it could not unmap the vDSO, which this kernel may seal",
-        Some(Refusal::Map) => "it could not map memory; check `ulimit -v` and vm.max_map_count",
+        Some(Refusal::Map) => {
+            "it could not map memory; check `ulimit -v`, `ulimit -n` and vm.max_map_count"
+        }
         Some(Refusal::Signals) => "it could not set up a signal stack",
         Some(Refusal::Keys) => "the kernel or a container's policy gives it no protection keys",
         Some(Refusal::Dispatch) => {

@@ -5,17 +5,28 @@
 
 #![forbid(unsafe_code)]
 
+mod files;
+
 use std::ffi::{OsStr, OsString};
 use std::process::Command;
 use std::{env, fs, io};
 
 use tempfile::TempDir;
 
-const HEADER: (&str, &str) = ("dandelion.h", include_str!("../include/dandelion.h"));
-const RUNTIME: [(&str, &str); 2] = [
-    ("runtime.c", include_str!("../bare/runtime.c")),
-    ("string.c", include_str!("../bare/string.c")),
-];
+pub use files::{BadPath, Files};
+
+/// The executable that stands under a program's C library, built from `layer/`.
+#[doc(hidden)]
+pub const LAYER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer"));
+
+macro_rules! embed {
+    ($($path:literal),*) => { [$(($path, include_str!(concat!("../", $path)))),*] };
+}
+
+const HEADERS: [(&str, &str); 4] =
+    embed!("include/dandelion.h", "common/digits.h", "common/items.h", "common/platform.h");
+const RUNTIME: [(&str, &str); 4] =
+    embed!("bare/runtime.c", "common/items.c", "common/platform.c", "common/string.c");
 
 /// For all code in a function. Without a C library there is nothing behind stack protectors and
 /// fortified calls; and probing keeps a large frame from leaping over the stack's guard.
@@ -70,8 +81,10 @@ impl Compiler {
         let words = if words.is_empty() { vec!["cc".into()] } else { words };
         let compiler =
             Self { words, folder: tempfile::Builder::new().prefix("dandelion-cc").tempdir()? };
-        for (name, text) in RUNTIME.iter().chain([&HEADER]) {
-            fs::write(compiler.folder.path().join(name), text)?;
+        for (name, text) in RUNTIME.iter().chain(&HEADERS) {
+            let path = compiler.folder.path().join(name);
+            path.parent().map(fs::create_dir_all).transpose()?;
+            fs::write(path, text)?;
         }
         // Apart from the function, whose flags are not meant for it. Freestanding, or the loops in
         // `memcpy` would become calls of `memcpy`.
@@ -83,7 +96,7 @@ impl Compiler {
 
     /// Text that changes whenever the runtime or the flags do, for deciding what to rebuild.
     pub fn fingerprint() -> String {
-        let sources = RUNTIME.iter().chain([&HEADER]).map(|&(_, text)| text);
+        let sources = RUNTIME.iter().chain(&HEADERS).map(|&(_, text)| text);
         sources
             .chain(CODE_FLAGS)
             .chain(LINK_FLAGS)
@@ -101,15 +114,16 @@ impl Compiler {
             .args(&self.words[1..])
             .args(CODE_FLAGS)
             .arg("-isystem")
-            .arg(self.folder.path())
+            .arg(self.folder.path().join("include"))
             .args(arguments);
         let has = |flags: &[&str]| {
             command.get_args().any(|argument| flags.iter().any(|&flag| argument == flag))
         };
         if !has(&["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"]) {
             let placement = if has(&["-no-pie"]) { "-static" } else { "-static-pie" };
-            let objects =
-                RUNTIME.map(|(name, _)| self.folder.path().join(name).with_extension("o"));
+            let objects = RUNTIME.map(|(name, _)| {
+                self.folder.path().join(name.rsplit('/').next().unwrap_or(name)).with_extension("o")
+            });
             command.arg(placement).args(LINK_FLAGS).args(["-x", "none"]).args(objects).arg("-lgcc");
         }
         command

@@ -1,13 +1,17 @@
 //! What is registered: a function's settings, and an app.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use dandelion_compute_drivers::Interface;
 use dandelion_data::units::Span;
 use dandelion_data::{Bytes, NAME_RULE, is_name};
+use dandelion_libc::Files;
+use serde::{Deserialize, Serialize};
 
 use crate::error::quoted;
 use crate::limits::MAX_TIMEOUT;
+use crate::{Code, Error};
 
 /// How a function is called. Start from [`FunctionConfig::default`] and change what differs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +32,33 @@ pub struct FunctionConfig {
     pub ok_exit: Vec<u8>,
     /// The media type of its output, when that is sent as raw bytes.
     pub content_type: Option<String>,
+    /// A program's arguments, from `argv[0]`. By default, the function's name alone.
+    pub args: Vec<String>,
+    /// A program's environment, on top of `HOME`, `PATH` and `TMPDIR`.
+    pub env: BTreeMap<String, String>,
+    /// How a program reads several items on `stdin`. By default, they are an error.
+    pub join: Option<Join>,
+    /// Whether a program is run once up to its first look at an input, and every call starts from
+    /// there. By default it is. The results are the same.
+    pub snapshot: bool,
 }
+
+/// How several items become one stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Join {
+    /// Each gets a newline, unless it ends in one.
+    Lines,
+    /// As they are.
+    Bytes,
+}
+
+/// The most bytes of arguments and environment together.
+const MAX_STRINGS: usize = 256 << 10;
+
+const ENVIRONMENT: [(&str, &str); 3] =
+    [("HOME", "/tmp"), ("PATH", "/usr/bin:/bin"), ("TMPDIR", "/tmp")];
 
 impl Default for FunctionConfig {
     fn default() -> Self {
@@ -40,6 +70,10 @@ impl Default for FunctionConfig {
             backend: None,
             ok_exit: vec![0],
             content_type: None,
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            join: None,
+            snapshot: true,
         }
     }
 }
@@ -63,6 +97,19 @@ impl FunctionConfig {
         if self.ok_exit.is_empty() {
             return Err("`ok_exit` is empty, so no call could succeed; list 0 at least".into());
         }
+        let strings = || self.args.iter().chain(self.env.keys()).chain(self.env.values());
+        if let Some(name) = self.env.keys().find(|name| name.is_empty() || name.contains('=')) {
+            return Err(format!("{} cannot name a variable in `env`", quoted(name)));
+        } else if strings().any(|text| text.contains('\0')) {
+            return Err(
+                "an argument or a variable holds a NUL; pass binary data as an input".into()
+            );
+        } else if strings().map(|text| text.len() + 8).sum::<usize>() > MAX_STRINGS {
+            return Err(
+                "its arguments and environment are over the limit of 256KiB; pass data as an input"
+                    .into(),
+            );
+        }
         let is_media_type = |text: &str| {
             text.contains('/')
                 && text.len() <= 256
@@ -77,9 +124,30 @@ impl FunctionConfig {
         }
     }
 
-    pub(crate) fn interface(&self) -> Interface {
-        let Self { inputs, outputs, memory, ok_exit, .. } = self.clone();
-        Interface { inputs, outputs, memory, ok_exit }
+    /// Whether it has a setting that means nothing to a bare function.
+    pub(crate) fn is_for_a_program(&self) -> bool {
+        !self.args.is_empty() || !self.env.is_empty() || self.join.is_some()
+    }
+
+    pub(crate) fn interface(&self, name: &str) -> Interface {
+        let Self { inputs, outputs, memory, ok_exit, args, mut env, join, snapshot, .. } =
+            self.clone();
+        for (name, value) in ENVIRONMENT {
+            env.entry(name.into()).or_insert(value.into());
+        }
+        Interface {
+            inputs,
+            outputs,
+            memory,
+            ok_exit,
+            arguments: if args.is_empty() { vec![name.into()] } else { args },
+            environment: env.iter().map(|(name, value)| format!("{name}={value}")).collect(),
+            join: join.map(|join| match join {
+                Join::Lines => dandelion_compute_drivers::Join::Lines,
+                Join::Bytes => dandelion_compute_drivers::Join::Bytes,
+            }),
+            snapshot,
+        }
     }
 }
 
@@ -88,12 +156,26 @@ impl FunctionConfig {
 pub struct App {
     pub(crate) functions: Vec<(String, Bytes, FunctionConfig)>,
     pub(crate) compositions: Vec<(String, Bytes)>,
+    pub(crate) files: BTreeMap<String, Files>,
 }
 
 impl App {
     /// Adds a function.
     pub fn add_function(&mut self, name: &str, binary: impl Into<Bytes>, config: FunctionConfig) {
         self.functions.push((name.into(), binary.into(), config));
+    }
+
+    /// Gives one of the app's programs a read-only file, at a relative `path` in its working folder.
+    pub fn add_file(
+        &mut self,
+        function: &str,
+        path: &str,
+        bytes: impl Into<Bytes>,
+    ) -> Result<(), Error> {
+        let added = self.files.entry(function.into()).or_default().add(path, bytes);
+        added.map_err(|error| {
+            Error::new(Code::InvalidFunction, error.to_string()).of_function(function)
+        })
     }
 
     /// Adds a composition, which may call anything else in the app.

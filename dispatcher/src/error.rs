@@ -153,6 +153,7 @@ impl Error {
         let (code, exit_code) = match kind {
             FailureKind::Exit(exit_code) => (Code::FunctionExit, Some(exit_code)),
             FailureKind::Fault(_) | FailureKind::Lost => (Code::FunctionFault, None),
+            FailureKind::BadInput => (Code::InvalidRequest, None),
             FailureKind::OutOfMemory => (Code::OutOfMemory, None),
             FailureKind::Timeout => (Code::Timeout, None),
             FailureKind::Cancelled | FailureKind::Host => (Code::Internal, None),

@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use dandelion_compute_drivers::{Outputs, Report};
+use dandelion_compute_drivers::{Asked, Outputs, Record, Report};
 use dandelion_data::{Reservation, Set};
 use dandelion_io_functions::{IoCall, IoError};
 use futures_util::stream::{FuturesUnordered, StreamExt};
@@ -149,7 +149,7 @@ impl<'a> Invocation<'a> {
         }
         if self.tally.index.is_some() {
             for (site, record) in self.run.sites(ticket).zip(records) {
-                self.tally.note(&site, backend, record.elapsed, record.stderr);
+                self.tally.note(&site, backend, record);
             }
         }
         self.run.complete(ticket, calls, outputs)
@@ -164,7 +164,7 @@ impl<'a> Invocation<'a> {
                 format!("`{name}` gave {} outputs, and declares {declared}", outputs.len());
             return Err(site.blame(Error::new(Code::Internal, detail).of_function(name)));
         }
-        self.tally.note(&site, None, elapsed, None);
+        self.tally.note(&site, None, Record { elapsed, stderr: None, asked: Asked::default() });
         self.run.complete(ticket, 1, outputs.into())
     }
 }
@@ -174,8 +174,7 @@ impl Tally {
         &mut self,
         site: &Site<'_>,
         backend: Option<&'static str>,
-        elapsed: Duration,
-        stderr: Option<Box<str>>,
+        Record { elapsed, stderr, asked }: Record,
     ) {
         let Some(index) = &mut self.index else { return };
         let key = site
@@ -190,11 +189,18 @@ impl Tally {
                 calls: 0,
                 total: Duration::ZERO,
                 stderr: None,
+                asked: Vec::new(),
             });
         }
         let step = &mut self.steps[index];
         step.calls += 1;
         step.total += elapsed;
+        for thing in asked.words() {
+            // A function chooses the number of a system call, so there could be no end of them.
+            if !step.asked.contains(&thing) && step.asked.len() < 16 {
+                step.asked.push(thing);
+            }
+        }
         step.stderr = step.stderr.take().or(stderr.map(String::from));
     }
 }

@@ -34,6 +34,9 @@ pub struct StepTime {
     pub total: Duration,
     /// The end of the standard error of the first call that wrote any.
     pub stderr: Option<String>,
+    /// What its calls asked for that a pure function has only in a fixed form (`the clock`, `random
+    /// bytes`) or not at all (such as `a socket`).
+    pub asked: Vec<String>,
 }
 
 impl Outcome {

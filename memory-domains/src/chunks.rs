@@ -16,10 +16,10 @@ pub const HUGE: usize = 2 << 20;
 const DOUBLING: usize = (HUGE / PAGE).ilog2() as usize + 1;
 
 /// A larger segment with contents gets larger chunks, not more of them.
-const MAX_EVEN: usize = 2048;
+const MAX_EVEN: usize = 8192;
 
 /// The most chunks in one context.
-pub const MAX_CHUNKS: usize = 8192;
+pub const MAX_CHUNKS: usize = 24_576;
 
 /// How one segment is cut.
 #[derive(Clone, Copy, Debug)]

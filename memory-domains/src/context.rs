@@ -9,6 +9,8 @@ use core::ptr::NonNull;
 use core::slice;
 
 use dandelion_abi::layout::{Layout, Segment};
+use dandelion_abi::tables::low_half;
+use dandelion_abi::{ItemRef, PAGE, Sink};
 
 use crate::chunks::{Chunks, MAX_CHUNKS};
 
@@ -153,6 +155,22 @@ impl Context {
         let used = self.open_bytes - unchanged;
         self.waste = if unchanged > used + SMALL { self.waste + unchanged } else { 0 };
         if self.waste > SETUP_COST + FAULT_COST * used { Wear::Stale } else { Wear::Fit }
+    }
+
+    /// Passes `sink` one set with every open chunk, keyed by the number of its first page. A chunk
+    /// of nothing but the zeros that it began with is empty.
+    pub(crate) fn capture(&self, sink: &mut impl Sink) {
+        let layout = self.layout();
+        sink.begin_set(self.open_chunks);
+        for segment in layout.segments().iter().filter(|segment| segment.is_writable()) {
+            self.each_open(segment, |chunk| {
+                let data = self.bytes(Admitted { start: chunk.start, len: chunk.len() });
+                let data = if segment.contents == 0 && is_zero(data) { &[] } else { data };
+                let page = low_half((chunk.start - layout.span().start) / PAGE);
+                sink.item(ItemRef { name: &[], key: Some(page), data });
+            });
+        }
+        sink.end_set();
     }
 
     /// Checks that `len` bytes at `start`, both chosen by the function, lie in the context.

@@ -112,7 +112,7 @@ impl Heap<'_> {
             name_len: name.len(),
             data: self.start + self.next_data,
             data_len: data.len(),
-            key: key as usize,
+            key: key.unwrap_or(0) as usize,
         };
         item.write(&mut self.memory[entry..]);
         self.memory[self.next_data..][..data.len()].copy_from_slice(data);

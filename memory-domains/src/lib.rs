@@ -16,6 +16,7 @@ pub mod trap;
 
 pub use chunks::HUGE;
 pub use context::{Context, Grant, Wear};
+pub use outputs::Remarks;
 
 #[cfg(feature = "std")]
 mod host;

@@ -2,10 +2,11 @@
 //! address is admitted before a byte of it is seen.
 
 use dandelion_abi::fault::{Cause, Fault};
+use dandelion_abi::program::{EXIT_PAUSED, EXIT_STDIN_ITEMS, NO_KEY};
 use dandelion_abi::tables::{
     EXIT_OUT_OF_MEMORY, ItemEntry, STDERR_KEPT, STDERR_SIZE, SetEntry, SystemData, low_half,
 };
-use dandelion_abi::{ItemRef, Sink, read_words};
+use dandelion_abi::{ItemRef, Sink, WORD, read_words};
 
 use crate::context::Admitted;
 use crate::{Context, Grant};
@@ -14,14 +15,29 @@ use crate::{Context, Grant};
 /// table could make the worker copy without end.
 const ITEM_COST: usize = 128;
 
+/// What a call leaves behind for its author, however it ends.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Remarks<'a> {
+    /// The end of its standard error.
+    pub stderr: &'a [u8],
+    /// What a program has [asked](dandelion_abi::program::ASKED) for.
+    pub asked: usize,
+}
+
 impl Context {
     /// Passes the outputs of a call that has ended to `sink`, or says why it failed. In that case
     /// what `sink` has received is to be thrown away.
     #[inline]
     pub fn collect(&mut self, sink: &mut impl Sink, grant: &mut impl Grant) -> Result<(), Fault> {
         let system = self.entry(self.layout().system_data, 0, SystemData::read, grant)?;
+        let is_program = self.layout().system_call != 0;
         match low_half(system.exit_code).cast_signed() {
             code if self.layout().accepts(code) => {}
+            EXIT_PAUSED if self.layout().is_starter != 0 => {
+                self.capture(sink);
+                return Ok(());
+            }
+            EXIT_STDIN_ITEMS if is_program => return Err(Cause::StdinItems.with(0)),
             EXIT_OUT_OF_MEMORY => return Err(Cause::HeapFull.with(0)),
             code => return Err(Cause::Exit.with(code.cast_unsigned() as usize)),
         }
@@ -41,7 +57,8 @@ impl Context {
                 if !name.is_empty() && str::from_utf8(name).is_err() {
                     return Err(Cause::OutputName.with(item.name));
                 }
-                sink.item(ItemRef { name, key: low_half(item.key), data });
+                let key = (!is_program || item.key != NO_KEY).then(|| low_half(item.key));
+                sink.item(ItemRef { name, key, data });
             }
             sink.end_set();
             first = end;
@@ -49,17 +66,27 @@ impl Context {
         Ok(())
     }
 
-    /// The end of what the function has written to standard error, however the call ended.
+    /// What the function has to say.
     #[inline]
-    pub fn stderr(&mut self, grant: &mut impl Grant) -> &[u8] {
-        let symbol = Some(self.layout().stderr).filter(|&address| address != 0);
-        let text = symbol.and_then(|address| {
-            let fields = self.admit(address, STDERR_SIZE, grant)?;
+    pub fn remarks(&mut self, grant: &mut impl Grant) -> Remarks<'_> {
+        let (address, is_program) = (self.layout().stderr, self.layout().system_call != 0);
+        if address == 0 {
+            return Remarks::default();
+        }
+        let asked = is_program.then(|| self.admit(address + STDERR_SIZE, WORD, grant)).flatten();
+        let asked = asked.and_then(|word| read_words(self.bytes(word))).map_or(0, |[asked]| asked);
+        let text = self.admit(address, STDERR_SIZE, grant).and_then(|fields| {
             let [start, len] = read_words(self.bytes(fields))?;
             let kept = len.min(STDERR_KEPT);
             self.admit(start.checked_add(len - kept)?, kept, grant)
         });
-        text.map_or(&[], |text| self.bytes(text))
+        Remarks { stderr: text.map_or(&[], |text| self.bytes(text)), asked }
+    }
+
+    /// Whether the function has noted that it was refused memory.
+    pub(crate) fn has_run_out(&mut self, grant: &mut impl Grant) -> bool {
+        let system = self.entry(self.layout().system_data, 0, SystemData::read, grant);
+        system.is_ok_and(|system| low_half(system.exit_code).cast_signed() == EXIT_OUT_OF_MEMORY)
     }
 
     /// Copies entry `index` of the table at `table`.

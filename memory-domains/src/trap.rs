@@ -6,7 +6,7 @@ use dandelion_abi::x86::mpk::INTERRUPT;
 use dandelion_abi::x86::{ENGINE, FRAME_REGISTERS, Registers, SHARED};
 use dandelion_abi::{PAGE, WORD, read_words, write_words};
 
-use crate::{Context, Grant};
+use crate::{Context, Grant, HUGE};
 
 const SIGSEGV: usize = 11;
 const SIGSYS: usize = 31;
@@ -94,7 +94,7 @@ impl Trap {
             return fail(Cause::Gate, 0);
         }
         match self.signal {
-            SIGSYS => self.system_call(),
+            SIGSYS => self.system_call(context.layout().system_call),
             SIGSEGV if self.exception == PAGE_FAULT && self.is_64_bit => {
                 let fetch = self.error & ERROR_FETCH != 0;
                 let is_closed = matches!(self.code, SEGV_ACCERR | SEGV_PKUERR);
@@ -107,7 +107,8 @@ impl Trap {
                     fail(Cause::Jump, self.address)
                 } else if in_guard && self.address + PAGE >= self.registers.0[Registers::RSP] {
                     fail(Cause::StackOverflow, stack.len())
-                } else if in_guard {
+                } else if in_guard || self.address < HUGE && context.has_run_out(grant) {
+                    // The second has used the null pointer that it got instead of memory.
                     fail(Cause::HeapFull, 0)
                 } else if self.error & ERROR_WRITE != 0 {
                     fail(Cause::Write, self.address)
@@ -119,12 +120,19 @@ impl Trap {
         }
     }
 
-    /// A bare function may end itself and set its thread pointer. Neither reaches the kernel.
-    fn system_call(&mut self) -> Verdict {
+    /// A program's calls go to its `layer`. A bare function has none, and may only end itself and set
+    /// its thread pointer. Nothing reaches the kernel.
+    fn system_call(&mut self, layer: usize) -> Verdict {
         let registers = &mut self.registers.0;
         let number = low_half(self.system_call) as usize;
         let is_native = self.is_64_bit && self.system_call >> 32 == AUDIT_ARCH_X86_64;
         match (number, registers[Registers::RDI], registers[Registers::RSI]) {
+            _ if is_native && layer != 0 => {
+                (registers[Registers::RAX], registers[Registers::RCX]) =
+                    (number, registers[Registers::RIP]);
+                registers[Registers::RIP] = layer;
+                Verdict::Resume
+            }
             (SYS_EXIT | SYS_EXIT_GROUP, ..) if is_native => Verdict::Exit,
             // Any higher address would fault in the gate that sets it.
             (SYS_ARCH_PRCTL, ARCH_SET_FS, base @ ..ENGINE) if is_native => {

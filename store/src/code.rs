@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
@@ -84,9 +84,24 @@ impl CodeFile {
 
     /// The binary, checked against its hash.
     pub fn read(&self) -> io::Result<Vec<u8>> {
-        let problem = match fs::read(&self.path) {
-            Ok(binary) if blake3::hash(&binary) == self.hash => return Ok(binary),
-            Ok(_) => "it is damaged".into(),
+        self.checked(
+            fs::read(&self.path)
+                .map(|binary| (blake3::hash(&binary) == self.hash).then_some(binary)),
+        )
+    }
+
+    /// The file, to be read only as far as it is needed, and so checked only against its `size`.
+    pub fn open(&self, size: usize) -> io::Result<File> {
+        self.checked(
+            File::open(&self.path)
+                .and_then(|file| Ok((file.metadata()?.len() == size as u64).then_some(file))),
+        )
+    }
+
+    fn checked<T>(&self, result: io::Result<Option<T>>) -> io::Result<T> {
+        let problem = match result {
+            Ok(Some(contents)) => return Ok(contents),
+            Ok(None) => "it is damaged".into(),
             Err(error) => error.to_string(),
         };
         Err(io::Error::other(format!(

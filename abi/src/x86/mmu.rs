@@ -26,8 +26,10 @@ pub const CLEAN_STATE: usize = 0;
 pub const REGISTERS: usize = 1024;
 /// Offset of the address of the vector state to go on with.
 pub const VECTOR_STATE: usize = REGISTERS + size_of::<Registers>();
+/// Offset of the address that a program's system calls go to, without the worker; or of 0.
+pub const SYSTEM_CALL: usize = VECTOR_STATE + WORD;
 /// Offset of the number of errands: system calls that the stub makes first, last one first.
-pub const ERRAND_COUNT: usize = VECTOR_STATE + WORD;
+pub const ERRAND_COUNT: usize = SYSTEM_CALL + WORD;
 /// Offset of the errands, each a system call's number and three arguments.
 pub const ERRANDS: usize = ERRAND_COUNT + WORD;
 /// The size of an errand.

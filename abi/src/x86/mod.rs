@@ -47,7 +47,6 @@ pub struct Registers(pub [usize; 20]);
 
 #[expect(missing_docs, reason = "each is the index of the register that it is named after")]
 impl Registers {
-    pub const R11: usize = 3;
     pub const RDI: usize = 8;
     pub const RSI: usize = 9;
     pub const RAX: usize = 13;

@@ -1,11 +1,13 @@
 //! The channel between the worker and an `mpk` engine: a [`Header`], then one trip's request, then
 //! its replies, in the encoding of [`wire`](crate::wire).
 //!
-//! - **Request**: a count and that many context numbers to unload; then calls until it ends.
+//! - **Request**: a count and that many context numbers to unload; the number of archives that wait
+//!   on the socket, each sent with its place among those of all context numbers; then calls.
 //! - **Call**: context number, the image's address and length, the length of its inputs; then for
 //!   each input [`INLINE`] and a set, or [`PREVIOUS`] or [`PREVIOUS_ITEM`] and an output's index.
-//! - **Reply**: cause (0 for success), value, instruction, time-stamp ticks, resident bytes, the
-//!   lengths of standard error and of the outputs; then the outputs, then standard error.
+//! - **Reply**: cause (0 for success), value, instruction, time-stamp ticks, resident bytes, what
+//!   was asked for, the lengths of standard error and of the outputs; then the outputs, then
+//!   standard error.
 //!
 //! The engine runs a prefix of the calls: it stops after a failure, when it is recalled, when it
 //! has taken much memory, and before a [`PREVIOUS_ITEM`] that is not one item.
@@ -36,7 +38,7 @@ pub const PREVIOUS: usize = 1;
 pub const PREVIOUS_ITEM: usize = 2;
 
 /// The words before a reply's outputs.
-pub const REPLY_WORDS: usize = 7;
+pub const REPLY_WORDS: usize = 8;
 
 /// Set in [`Header::claimed`] by the worker, after which no call starts.
 pub const RECALLED: u32 = 1 << 31;

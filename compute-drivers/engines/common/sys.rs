@@ -4,12 +4,13 @@ use core::arch::asm;
 use core::ops::Range;
 
 use dandelion_abi::layout::{ARENA, Layout, READ};
-use dandelion_abi::x86::{ENGINE, POOL_FD, Refusal, SHARED, SHARED_FD};
+use dandelion_abi::x86::{ENGINE, POOL_FD, Refusal, SHARED, SHARED_FD, SOCKET_FD};
 
 pub const CLOSE: usize = 3;
 pub const MMAP: usize = 9;
 pub const MUNMAP: usize = 11;
 pub const SENDMSG: usize = 46;
+pub const RECVMSG: usize = 47;
 pub const PRCTL: usize = 157;
 pub const EXIT_GROUP: usize = 231;
 const RT_SIGACTION: usize = 13;
@@ -172,4 +173,33 @@ pub unsafe fn map_image<'a>(image: Range<usize>) -> &'a Layout {
         map(image.clone(), READ, MAP_SHARED, POOL_FD, image.start - ARENA.start);
         &*core::ptr::with_exposed_provenance(image.start)
     }
+}
+
+/// Takes the next descriptor that the worker has sent, and the word that came with it.
+pub fn receive_descriptor() -> (usize, usize) {
+    let (mut word, mut control) = (0usize, [0usize; 3]);
+    let payload = [(&raw mut word).expose_provenance(), size_of::<usize>()];
+    let mut message = [
+        0,
+        0,
+        payload.as_ptr().expose_provenance(),
+        1,
+        control.as_mut_ptr().expose_provenance(),
+        24,
+        0,
+    ];
+    // SAFETY: `message` is a `msghdr` with one `iovec` and room for one descriptor.
+    unsafe {
+        require(RECVMSG, [SOCKET_FD, message.as_mut_ptr().expose_provenance()], Refusal::Map)
+    };
+    match control {
+        [20, SOL_SOCKET_SCM_RIGHTS, descriptor] => (descriptor, word),
+        _ => exit(Refusal::Map),
+    }
+}
+
+/// Closes a descriptor from [`receive_descriptor`].
+pub fn close(descriptor: usize) {
+    // SAFETY: takes no pointer, and what is mapped from the file stays.
+    unsafe { require(CLOSE, [descriptor], Refusal::Map) };
 }

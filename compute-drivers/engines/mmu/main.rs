@@ -13,7 +13,7 @@ mod stub;
 use core::arch::global_asm;
 use core::ptr;
 
-use dandelion_abi::layout::{ARENA, WRITE};
+use dandelion_abi::layout::{ARENA, READ, WRITE};
 use dandelion_abi::x86::mmu::{CONTROL, NOTIFIED_AT, SETUP, STACK};
 use dandelion_abi::x86::{POOL_FD, Refusal, SHARED, SHARED_FD, SOCKET_FD};
 
@@ -84,6 +84,11 @@ fn map_context(image: usize, image_len: usize) {
     // context never overlaps those.
     unsafe {
         sys::require(sys::MUNMAP, [image, image_len], Refusal::Map);
+        for archive in layout.archives() {
+            let (descriptor, _) = sys::receive_descriptor();
+            sys::map(archive, READ, sys::MAP_PRIVATE, descriptor, 0);
+            sys::close(descriptor);
+        }
         for segment in layout.segments() {
             if segment.is_writable() {
                 let rights = if segment.contents == 0 { 0 } else { segment.rights & !WRITE };

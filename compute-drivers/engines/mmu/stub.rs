@@ -9,9 +9,9 @@
 use core::arch::global_asm;
 
 use dandelion_abi::x86::mmu::{
-    ERRAND, ERRAND_COUNT, ERRANDS, REGISTERS, RETURNED, TRAPPED, VECTOR_STATE,
+    ERRAND, ERRAND_COUNT, ERRANDS, REGISTERS, RETURNED, SYSTEM_CALL, TRAPPED, VECTOR_STATE,
 };
-use dandelion_abi::x86::{ENGINE, SHARED};
+use dandelion_abi::x86::{ENGINE, FRAME_REGISTERS, SHARED};
 
 use crate::common::{load_registers, load_segments};
 
@@ -54,11 +54,36 @@ global_asm!(
     on_signal:
         rdfsbase r10
         rdgsbase r8
+        lea rsp, [rip + stub + {control}]
+        mov r9, [rsp + {system_call}]
         mov eax, {trapped}
-        jmp notify
+        cmp edi, {sigsys}
+        jne notify
+        cmp dword ptr [rsi + {architecture}], {x86_64}
+        jne notify
+        test r9, r9
+        jz notify
+        // A program's system call, which goes to its layer just as `Trap::judge` would send it.
+        mov eax, [rsi + {number}]
+        .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 15, 17
+        mov rcx, [rdx + {frame} + 8 * \n]
+        mov [rsp + {registers} + 8 * \n], rcx
+        .endr
+        mov rcx, [rdx + {frame} + 8 * 16]
+        mov [rsp + {registers} + 8 * 13], rax
+        mov [rsp + {registers} + 8 * 14], rcx
+        mov [rsp + {registers} + 8 * 16], r9
+        mov [rsp + {registers} + 8 * 18], r10
+        mov [rsp + {registers} + 8 * 19], r8
+        // The kernel repeats the details of the last fault, which may be an earlier call's.
+        .irp n, 19, 20, 22
+        mov qword ptr [rdx + {frame} + 8 * \n], 0
+        .endr
+        mov rdi, [rdx + {frame} + 8 * 23]
+        jmp 6f
 
     5:  mov rdi, [rsp + {vector_state}]
-        mov eax, -1
+    6:  mov eax, -1
         mov edx, -1
         xrstor64 [rdi]
         add rsp, {registers}
@@ -74,4 +99,11 @@ global_asm!(
     errand_count = const ERRAND_COUNT,
     errands = const ERRANDS,
     errand = const ERRAND,
+    system_call = const SYSTEM_CALL,
+    frame = const FRAME_REGISTERS,
+    sigsys = const 31,
+    // Two fields of `siginfo_t`.
+    number = const 24,
+    architecture = const 28,
+    x86_64 = const 0xC000_003E_u32,
 );

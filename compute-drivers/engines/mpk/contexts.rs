@@ -7,7 +7,8 @@ use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
 
-use dandelion_abi::layout::{ARENA, WRITE};
+use dandelion_abi::layout::{ARENA, READ, WRITE};
+use dandelion_abi::program::MAX_ARCHIVES;
 use dandelion_abi::x86::mpk::MAX_CONTEXTS;
 use dandelion_abi::x86::{POOL_FD, Refusal};
 use dandelion_memory_domains::{Context, Grant, HUGE, Wear};
@@ -31,8 +32,8 @@ pub struct Resident {
     pub context: Context,
     /// Meaningless while the context is parked.
     pub key: Key,
-    /// Its image and the context after it. The image itself may be gone by the time it is unloaded.
-    addresses: Range<usize>,
+    /// Those of its image, and its own. The image itself may be gone by the time it is unloaded.
+    addresses: [Range<usize>; 2],
     /// Its share of [`Contexts::mappings`].
     mappings: usize,
 }
@@ -41,6 +42,8 @@ pub struct Contexts {
     /// Indexed by the worker's context number. Zero-filled, so that only pages in use cost memory.
     residents: &'static mut [MaybeUninit<Resident>; MAX_CONTEXTS],
     is_loaded: [bool; MAX_CONTEXTS],
+    /// The descriptors of each context's archives, or 0.
+    archives: &'static mut [[usize; MAX_ARCHIVES]; MAX_CONTEXTS],
     holders: [Holder; KEYS],
     clock: u64,
     /// The mappings of all contexts, but for what the latest has opened since it was asked for.
@@ -79,11 +82,13 @@ impl Contexts {
     pub unsafe fn new() -> Self {
         static mut RESIDENTS: [MaybeUninit<Resident>; MAX_CONTEXTS] =
             [const { MaybeUninit::uninit() }; _];
-        let residents = &raw mut RESIDENTS;
-        // SAFETY: this is the only reference that is ever made to it.
-        let residents = unsafe { &mut *residents };
+        static mut ARCHIVES: [[usize; MAX_ARCHIVES]; MAX_CONTEXTS] = [[0; _]; _];
+        let (residents, archives) = (&raw mut RESIDENTS, &raw mut ARCHIVES);
+        // SAFETY: these are the only references that are ever made to them.
+        let (residents, archives) = unsafe { (&mut *residents, &mut *archives) };
         Self {
             residents,
+            archives,
             is_loaded: [false; _],
             holders: [Holder::default(); _],
             clock: 0,
@@ -112,16 +117,31 @@ impl Contexts {
         (self.loaded(number), was_loaded)
     }
 
-    pub fn unload(&mut self, number: usize) {
+    /// Takes the next archive that the worker has sent.
+    pub fn receive_archive(&mut self) {
+        let (descriptor, place) = sys::receive_descriptor();
+        self.archives[place / MAX_ARCHIVES][place % MAX_ARCHIVES] = descriptor;
+    }
+
+    /// Frees a context's number for another.
+    pub fn forget(&mut self, number: usize) {
+        self.unload(number);
+        let open = self.archives[number].iter_mut().filter(|descriptor| **descriptor != 0);
+        open.for_each(|descriptor| sys::close(core::mem::take(descriptor)));
+    }
+
+    fn unload(&mut self, number: usize) {
         if self.is_loaded[number] {
-            let range = self.loaded(number).addresses.clone();
+            let addresses = self.loaded(number).addresses.clone();
             self.mappings -= self.loaded(number).mappings;
             self.is_loaded[number] = false;
             for holder in self.holders.iter_mut().filter(|holder| holder.number == Some(number)) {
                 *holder = Holder::default();
             }
-            // SAFETY: the context is forgotten, and nothing else points there.
-            unsafe { sys::require(sys::MUNMAP, [range.start, range.len()], Refusal::Map) };
+            for range in addresses {
+                // SAFETY: the context is forgotten, and nothing else points there.
+                unsafe { sys::require(sys::MUNMAP, [range.start, range.len()], Refusal::Map) };
+            }
         }
     }
 
@@ -153,8 +173,8 @@ impl Contexts {
     fn load(&mut self, number: usize, image: Range<usize>) {
         // SAFETY: the worker keeps the image while it sends calls, and a trip's unloading comes first.
         let layout = unsafe { sys::map_image(image.clone()) };
-        let span = layout.span();
-        assert!(span.start == image.end && span.end <= ARENA.end);
+        let span = layout.reach();
+        assert!(ARENA.start <= span.start && span.end <= ARENA.end);
         // SAFETY: the worker has set those addresses aside for this image's contexts.
         unsafe {
             sys::map(
@@ -175,6 +195,11 @@ impl Contexts {
                 sys::map(run[0].start..run[run.len() - 1].end, 0, sys::MAP_PRIVATE, POOL_FD, offset)
             };
         }
+        for (range, descriptor) in layout.archives().zip(self.archives[number]) {
+            assert!(descriptor != 0);
+            // SAFETY: as above.
+            unsafe { sys::map(range, 0, sys::MAP_PRIVATE, descriptor, 0) };
+        }
         // SAFETY: the image stays mapped until `unload`, and the segments are private copies of it.
         // A context is only used after `give_key`, and never while its function runs.
         let context = unsafe {
@@ -183,7 +208,7 @@ impl Contexts {
         self.residents[number].write(Resident {
             context,
             key: Key::nth(0),
-            addresses: image.start..span.end,
+            addresses: [image, span],
             mappings: 0,
         });
         self.is_loaded[number] = true;
@@ -203,7 +228,7 @@ impl Contexts {
     fn take_oldest_key(&mut self, number: usize) -> usize {
         let oldest = (0..KEYS).min_by_key(|&index| self.holders[index].used).unwrap_or(0);
         if let Some(loser) = self.holders[oldest].number.replace(number) {
-            protect(self.loaded(loser).context.layout().span(), 0, 0);
+            protect(self.loaded(loser).context.layout().reach(), 0, 0);
         }
         let resident = self.loaded(number);
         resident.key = Key::nth(oldest);
@@ -213,6 +238,7 @@ impl Contexts {
         {
             protect(segment.range(), segment.rights & !WRITE, key);
         }
+        resident.context.layout().archives().for_each(|archive| protect(archive, READ, key));
         resident.context.regrant(&mut |range, rights| protect(range, rights, key));
         oldest
     }

@@ -19,6 +19,7 @@ use dandelion_abi::fault::Fault;
 use dandelion_abi::wire::{Items, Reader, Writer};
 use dandelion_abi::x86::mpk::{CHANNEL, IDLE, INLINE, LONG, PREVIOUS_ITEM, REPLY_WORDS};
 use dandelion_abi::x86::{EXIT, Refusal, Registers};
+use dandelion_memory_domains::Remarks;
 use dandelion_memory_domains::trap::Verdict;
 
 use channel::Channel;
@@ -27,14 +28,15 @@ use contexts::{Contexts, Resident};
 use gates::Gates;
 
 /// The only system calls that the engine makes once it runs functions. They reach its own memory,
-/// what it shares with the worker, and the read-only image pool; and no other file or process.
-const ALLOWED: [usize; 7] = [
+/// what it shares with the worker, and the read-only files that it is handed; no other file or process.
+const ALLOWED: [usize; 8] = [
     sys::SENDMSG,
     sys::CLOSE,
     contexts::PKEY_MPROTECT,
     contexts::MADVISE,
     sys::MMAP,
     sys::MUNMAP,
+    sys::RECVMSG,
     sys::EXIT_GROUP,
 ];
 
@@ -65,7 +67,10 @@ extern "C" fn main() -> ! {
 fn run_trip(mut trip: channel::Trip<'_>, contexts: &mut Contexts, gates: &mut Gates) -> Option<()> {
     let mut request = Reader(trip.request);
     for _ in 0..request.words::<1>()?[0] {
-        contexts.unload(request.words::<1>()?[0]);
+        contexts.forget(request.words::<1>()?[0]);
+    }
+    for _ in 0..request.words::<1>()?[0] {
+        contexts.receive_archive();
     }
     let mut previous = Reader::default();
     let (mut started, mut growth) = (ticks(), 0);
@@ -89,7 +94,7 @@ fn run_trip(mut trip: channel::Trip<'_>, contexts: &mut Contexts, gates: &mut Ga
         }
         let outputs_len = reply.written() - REPLY_WORDS * WORD;
         let mut grant = resident.grant();
-        let stderr = resident.context.stderr(&mut grant);
+        let Remarks { stderr, asked } = resident.context.remarks(&mut grant);
         let stderr_len = stderr.len();
         reply.bytes(stderr);
 
@@ -98,7 +103,7 @@ fn run_trip(mut trip: channel::Trip<'_>, contexts: &mut Contexts, gates: &mut Ga
             .map_or([0; 3], |fault| [fault.cause.number(), fault.value, fault.instruction]);
         let now = ticks();
         let (elapsed, bytes) = (now.saturating_sub(started), resident.context.resident_bytes());
-        reply.patch(0, [cause, value, instruction, elapsed, bytes, stderr_len, outputs_len]);
+        reply.patch(0, [cause, value, instruction, elapsed, bytes, asked, stderr_len, outputs_len]);
         (started, growth) = (now, growth + bytes - bytes_before);
         let len = reply.written();
         previous = Reader(&trip.publish(len)[REPLY_WORDS * WORD..]);

@@ -59,6 +59,8 @@ struct Attempt {
 enum Halt {
     /// What comes next is slow.
     Handover,
+    /// It needs a snapshot, which only the first call of a trip gets.
+    Deferred,
     Failed(Box<Failure>),
 }
 
@@ -79,7 +81,7 @@ impl Driver {
             if self.trip.is_hurried {
                 return Err(Halt::Handover);
             }
-            let sandbox = self.start_sandbox(function).map_err(Halt::Failed)?;
+            let sandbox = self.start_sandbox(function)?;
             let bytes = sandbox.fixed_bytes();
             self.residents.insert(function, sandbox, bytes);
             begun = Instant::now();
@@ -89,13 +91,14 @@ impl Driver {
         self.judge(function, Attempt { begun, entered: Instant::now(), is_reused }, status)
     }
 
-    fn start_sandbox(&mut self, function: &Function) -> Result<Sandbox, Box<Failure>> {
+    fn start_sandbox(&mut self, function: &Function) -> Result<Sandbox, Halt> {
         while self.residents.abandoned().or_else(|| self.residents.excess()).is_some() {}
-        let image = function.image()?;
+        let image = function.image().map_err(Halt::Failed)?.ok_or(Halt::Deferred)?;
         Sandbox::start(&self.template, image.clone()).or_else(|_| {
             // The idle ones may be what has used up the processes or descriptors.
             self.residents.clear();
-            Sandbox::start(&self.template, image).map_err(Failure::host)
+            Sandbox::start(&self.template, image)
+                .map_err(|error| Halt::Failed(Failure::host(error)))
         })
     }
 
@@ -127,7 +130,7 @@ impl Driver {
             Err(error) => (Failure::lost(error), true),
         };
         function.observe(attempt.begun.elapsed());
-        let failure = failure.with_stderr(sandbox.stderr());
+        let failure = failure.with_remarks(sandbox.remarks());
         self.residents.resize(function, Sandbox::resident_bytes);
         if is_spoilt {
             self.residents.remove(function);
@@ -143,7 +146,7 @@ impl Driver {
         }
         let elapsed = attempt.begun.elapsed();
         function.observe(elapsed);
-        self.trip.report.records.push(Record::new(elapsed, sandbox.stderr()));
+        self.trip.report.records.push(Record::new(elapsed, sandbox.remarks()));
         self.residents.resize(function, Sandbox::resident_bytes);
         Ok(Stage::Waiting)
     }
@@ -226,6 +229,7 @@ impl Engine for Driver {
             match next {
                 Ok(stage) => self.trip.stage = stage,
                 Err(Halt::Handover) => break Duration::ZERO,
+                Err(Halt::Deferred) => return self.end(None, reports),
                 Err(Halt::Failed(failure)) => return self.end(Some(failure), reports),
             }
             if self.trip.report.records.len() == chain.len() {

@@ -11,6 +11,7 @@ mod sandbox;
 use std::sync::Arc;
 
 use crate::process::Program;
+use crate::snapshots::Snapshots;
 use crate::{Backend, Engine, Facts};
 
 pub(crate) const NAME: &str = "mmu";
@@ -40,6 +41,6 @@ impl Backend for Mmu {
     }
 
     fn engine(&self, budget: usize) -> Box<dyn Engine> {
-        Box::new(driver::Driver::new(self.0.clone(), budget))
+        Box::new(Snapshots::new(driver::Driver::new(self.0.clone(), budget)))
     }
 }

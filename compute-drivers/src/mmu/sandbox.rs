@@ -16,19 +16,21 @@ use std::{io, slice};
 use dandelion_abi::fault::Fault;
 use dandelion_abi::x86::mmu::{
     CLEAN_STATE, CONTROL, ERRAND, ERRAND_COUNT, ERRANDS, NOTIFIED_AT, REGISTERS, RESET_KEYS,
-    RETURNED, SETUP, STACK, TRAPPED, VECTOR_STATE,
+    RETURNED, SETUP, STACK, SYSTEM_CALL, TRAPPED, VECTOR_STATE,
 };
 use dandelion_abi::x86::{ENGINE, EXIT, MXCSR, MXCSR_OFFSET, Registers, SHARED};
 use dandelion_abi::{PAGE, write_words};
 use dandelion_data::Set;
 use dandelion_memory_domains::trap::{Trap, Verdict};
-use dandelion_memory_domains::{Context, Grant, Image, Mapping, MemoryFile, Wear, pool_file};
+use dandelion_memory_domains::{
+    Context, Grant, Image, Mapping, MemoryFile, Remarks, Wear, pool_file,
+};
 
 use super::Template;
 
 use crate::call::{Collector, borrow};
 use crate::listener::{Listener, Notification};
-use crate::process::Process;
+use crate::process::{Process, send_file};
 use crate::residents::LIGHT;
 use crate::{Cause, Outputs};
 
@@ -72,6 +74,7 @@ impl Sandbox {
     pub fn start(template: &Template, image: Arc<Image>) -> io::Result<Self> {
         let memory = Memory::new(image)?;
         let (socket, theirs) = UnixStream::pair()?;
+        memory.image.archives().iter().try_for_each(|archive| send_file(&socket, archive, 0))?;
         let mut process = template.program.spawn(&memory.file, theirs)?;
         let (listener, end, Notification { id, number, address, .. }) =
             Listener::meet(&mut process, &socket)?;
@@ -119,6 +122,8 @@ impl Sandbox {
     ) -> io::Result<Status> {
         self.control()?.fill(0);
         write_words(&mut self.control()?[CLEAN_STATE + MXCSR_OFFSET..], [MXCSR]);
+        let layer = self.memory.context.layout().system_call;
+        write_words(&mut self.control()?[SYSTEM_CALL..], [layer]);
         let (context, sets) = (&mut self.memory.context, inputs.map(|set| set.iter().map(borrow)));
         let prepared = context.prepare(sets, EXIT, &mut grant(&mut self.errands));
         let entry = context.layout().entry;
@@ -179,12 +184,12 @@ impl Sandbox {
         Ok(collector.finish())
     }
 
-    /// The end of the function's standard error. A running call is ended for it.
-    pub fn stderr(&mut self) -> &[u8] {
+    /// What the function has to say. A running call is ended for it.
+    pub fn remarks(&mut self) -> Remarks<'_> {
         if self.held.is_none() {
             self.process.end();
         }
-        self.memory.context.stderr(&mut |_, _| {})
+        self.memory.context.remarks(&mut |_, _| {})
     }
 
     fn resume(&mut self, registers: Registers, vector_state: usize) -> io::Result<Status> {

@@ -19,6 +19,7 @@ const KEPT_IDLE: usize = 64 << 10;
 pub(super) struct Channel {
     process: Process,
     listener: Listener,
+    socket: UnixStream,
     file: MemoryFile,
     mapping: Mapping,
     /// The notification that the engine waits in between trips. Without one, the body is the engine's.
@@ -39,6 +40,7 @@ impl Channel {
         Ok(Self {
             process,
             listener,
+            socket,
             file,
             mapping,
             held: Some(first.id),
@@ -48,14 +50,15 @@ impl Channel {
     }
 
     /// Sends the request that `write` puts at the start of the body, and whose length it gives.
-    pub fn send(&mut self, write: impl FnOnce(&mut [u8]) -> usize) {
+    /// Files go on the socket.
+    pub fn send(&mut self, write: impl FnOnce(&mut [u8], &UnixStream) -> usize) {
         self.trim(KEPT_BUSY);
         let Some(id) = self.held.take() else { return };
         // SAFETY: the body is mapped, and between trips the engine leaves it alone.
         let body = unsafe {
             slice::from_raw_parts_mut(self.mapping.start().as_ptr().add(BODY), CHANNEL - BODY)
         };
-        self.request_len = write(body);
+        self.request_len = write(body, &self.socket);
 
         let header = header(&self.mapping);
         header.request_len.store(self.request_len, Relaxed);

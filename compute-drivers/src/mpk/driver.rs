@@ -7,6 +7,7 @@ use dandelion_abi::fault::Fault;
 use dandelion_abi::wire::Reader;
 use dandelion_abi::x86::mpk::REPLY_WORDS;
 use dandelion_abi::{Sink, WORD};
+use dandelion_memory_domains::Remarks;
 
 use super::channel::{Channel, Clock};
 use super::request::Contexts;
@@ -66,18 +67,19 @@ impl Driver {
     fn harvest(&mut self, chains: &[Chain], reports: &mut Vec<Report>) -> Option<()> {
         let (replies, trip) = (self.channel.as_ref()?.replies(), &mut self.trip);
         let mut unread = Reader(replies.get(trip.read..)?);
-        while let Some([cause, value, instruction, ticks, open_bytes, stderr_len, outputs_len]) =
-            unread.words()
+        while let Some(
+            [cause, value, instruction, ticks, open_bytes, asked, stderr_len, outputs_len],
+        ) = unread.words()
         {
             unread.bytes(outputs_len)?;
-            let stderr = unread.bytes(stderr_len)?;
+            let remarks = Remarks { stderr: unread.bytes(stderr_len)?, asked };
             let chain = chains.get(trip.chain)?;
             let function = &chain.get(trip.report.records.len())?.function;
             let image = self.contexts.resize(function, open_bytes)?;
             let elapsed = self.clock.duration(ticks);
             function.observe(elapsed);
             if cause == 0 {
-                trip.report.records.push(Record::new(elapsed, stderr));
+                trip.report.records.push(Record::new(elapsed, remarks));
                 trip.outputs =
                     trip.read + REPLY_WORDS * WORD..trip.read + REPLY_WORDS * WORD + outputs_len;
             } else {
@@ -88,7 +90,7 @@ impl Driver {
                     }
                     (cause, _) => Failure::fault(Fault { cause, value, instruction }, image),
                 };
-                trip.report.failure = Some(failure.with_stderr(stderr));
+                trip.report.failure = Some(failure.with_remarks(remarks));
             }
             trip.replied += 1;
             trip.read = replies.len() - unread.0.len();
@@ -185,8 +187,8 @@ impl Engine for Driver {
             Ok(channel) => self.channel.insert(channel),
             Err(error) => return self.trip.report.failure = Some(Failure::host(error)),
         };
-        channel.send(|buffer| {
-            let encoded = self.contexts.encode(chains, buffer);
+        channel.send(|buffer, socket| {
+            let encoded = self.contexts.encode(chains, buffer, socket);
             (self.trip.calls, self.trip.report.failure) = (encoded.calls, encoded.failure);
             encoded.len
         });

@@ -16,6 +16,7 @@ use dandelion_abi::read_words;
 use dandelion_memory_domains::scan;
 
 use crate::process::Program;
+use crate::snapshots::Snapshots;
 use crate::{Backend, Engine, Facts};
 
 pub(crate) const NAME: &str = "mpk";
@@ -67,7 +68,7 @@ impl Backend for Mpk {
     }
 
     fn engine(&self, budget: usize) -> Box<dyn Engine> {
-        Box::new(driver::Driver::new(self.program.clone(), self.clock, budget))
+        Box::new(Snapshots::new(driver::Driver::new(self.program.clone(), self.clock, budget)))
     }
 }
 

@@ -1,13 +1,17 @@
 //! Encodes a trip, and keeps count of the contexts that the engine has.
 
+use std::io;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
+use dandelion_abi::program::MAX_ARCHIVES;
 use dandelion_abi::wire::{OVERHEAD, Writer};
 use dandelion_abi::x86::mpk::{INLINE, LONG, MAX_CONTEXTS, PREVIOUS, PREVIOUS_ITEM};
 use dandelion_abi::{Sink, WORD};
 use dandelion_memory_domains::Image;
 
 use crate::call::borrow;
+use crate::process::send_file;
 use crate::residents::Residents;
 use crate::{Call, Cause, Chain, Failure, Function, Input};
 
@@ -16,6 +20,18 @@ const CAPACITY: usize = MAX_CONTEXTS / 2;
 
 /// The page tables and mappings of a context.
 const KERNEL_BYTES: usize = 24 << 10;
+
+/// How many files wait on the socket at most, give or take one function's.
+const MAX_SENT: usize = 32;
+
+/// Why a call cannot go on this trip: a failure, or else that it needs a snapshot first.
+type Obstacle = Option<Box<Failure>>;
+
+/// The files that go with one request.
+struct Archives<'a> {
+    socket: &'a UnixStream,
+    sent: usize,
+}
 
 struct Resident {
     number: usize,
@@ -74,7 +90,7 @@ impl Contexts {
         self.next_number = 0;
     }
 
-    pub fn encode(&mut self, chains: &[Chain], buffer: &mut [u8]) -> Encoded {
+    pub fn encode(&mut self, chains: &[Chain], buffer: &mut [u8], socket: &UnixStream) -> Encoded {
         // Only here, so that nothing in this trip is evicted. Images may go at once: the engine
         // unloads before it runs anything.
         while let Some(resident) = self.residents.abandoned().or_else(|| self.residents.excess()) {
@@ -85,24 +101,34 @@ impl Contexts {
         self.evicted.iter().for_each(|&number| writer.words([number]));
         self.free.append(&mut self.evicted);
 
-        let (mut calls, mut failure) = (0, None);
+        let count_at = writer.written();
+        writer.words([0]);
+
+        let (mut calls, mut failure, mut archives) = (0, None, Archives { socket, sent: 0 });
         for call in chains.iter().flatten() {
-            if writer.written() > LONG || self.free.is_empty() && self.next_number == MAX_CONTEXTS {
+            let has_number = !self.free.is_empty() || self.next_number < MAX_CONTEXTS;
+            if writer.written() > LONG || archives.sent > MAX_SENT || !has_number {
                 break;
             }
-            if let Err(error) = self.encode_call(call, &mut writer) {
-                failure = (calls == 0).then_some(error);
+            if let Err(error) = self.encode_call(call, &mut writer, &mut archives) {
+                failure = error.filter(|_| calls == 0);
                 break;
             }
             calls += 1;
         }
+        writer.patch(count_at, [archives.sent]);
         Encoded { len: writer.written(), calls, failure }
     }
 
-    fn encode_call(&mut self, call: &Call, writer: &mut Writer<'_>) -> Result<(), Box<Failure>> {
+    fn encode_call(
+        &mut self,
+        call: &Call,
+        writer: &mut Writer<'_>,
+        archives: &mut Archives<'_>,
+    ) -> Result<(), Obstacle> {
         let Resident { number, image } = match self.residents.get(&call.function) {
             Some(resident) => resident,
-            None => self.load(&call.function)?,
+            None => self.load(&call.function, archives)?,
         };
         // What could never fit in the context may not fit in the channel either.
         let mut size = 0;
@@ -115,7 +141,7 @@ impl Contexts {
             }
         }
         if size > image.layout().memory {
-            return Err(Failure::fault(Cause::InputsTooLarge.with(size), image));
+            return Err(Some(Failure::fault(Cause::InputsTooLarge.with(size), image)));
         }
 
         writer.words([*number, image.addresses().start, image.addresses().len(), 0]);
@@ -138,16 +164,33 @@ impl Contexts {
     }
 
     #[cold]
-    fn load(&mut self, function: &Arc<Function>) -> Result<&mut Resident, Box<Failure>> {
-        let image = function.image()?;
+    fn load(
+        &mut self,
+        function: &Arc<Function>,
+        archives: &mut Archives<'_>,
+    ) -> Result<&mut Resident, Obstacle> {
+        let image = function.image()?.ok_or(None)?;
         // Whatever the record says: these are the bytes that would run.
         if let Some(reason) = &image.facts().unshareable {
-            return Err(Failure::host(format!("`mpk` cannot hold it: {reason}")));
+            return Err(Some(Failure::host(format!("`mpk` cannot hold it: {reason}"))));
         }
         let number = self.free.pop().unwrap_or_else(|| {
             self.next_number += 1;
             self.next_number - 1
         });
+        for (place, archive) in (number * MAX_ARCHIVES..).zip(image.archives()) {
+            if let Err(error) = send_file(archives.socket, archive, place) {
+                self.evicted.push(number);
+                // If the engine has gone, this trip finds that out.
+                let is_gone = error.kind() == io::ErrorKind::BrokenPipe;
+                return Err(Some(if is_gone {
+                    Failure::lost(error)
+                } else {
+                    Failure::host(error)
+                }));
+            }
+            archives.sent += 1;
+        }
         let bytes = image.cost() + KERNEL_BYTES;
         Ok(self.residents.insert(function, Resident { number, image }, bytes))
     }

@@ -22,7 +22,7 @@ fn with_assembly(assembly: &str, flags: &[&str]) -> Vec<u8> {
 
 #[test]
 fn each_refusal_names_its_cause() {
-    let (good, stripped) = (binary("unruly.c", false), with_assembly("", &["-s"]));
+    let good = binary("unruly.c", false);
     let mut arm = good.to_vec();
     arm[18] = 183;
     for (file, memory, cause) in [
@@ -31,7 +31,6 @@ fn each_refusal_names_its_cause() {
         (b"\0asm\x01\0\0\0", MIB, "a Wasm module"),
         (&good[..200], MIB, "damaged"),
         (&std::fs::read("/proc/self/exe").unwrap(), MIB, "dynamically linked"),
-        (&stripped, MIB, "do not strip it"),
         (&arm, MIB, "built for AArch64"),
         (&good, MIB, "raise `memory` to 5MiB"),
         (&good, 4097 * MIB, "over the limit of 4GiB"),

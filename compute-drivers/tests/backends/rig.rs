@@ -47,7 +47,13 @@ pub fn binary(file: &'static str, is_fixed: bool) -> Bytes {
 
 pub fn interface(sets: usize, memory: usize) -> Interface {
     let names: Vec<_> = (0..sets).map(|set| format!("set{set}")).collect();
-    Interface { inputs: names.clone(), outputs: names, memory, ok_exit: vec![0] }
+    Interface {
+        inputs: names.clone(),
+        outputs: names,
+        memory,
+        ok_exit: vec![0],
+        ..Interface::default()
+    }
 }
 
 pub fn function(binary: Bytes, interface: Interface) -> Arc<Function> {

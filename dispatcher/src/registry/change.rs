@@ -3,18 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use dandelion_compute_drivers::{Backend, Code as Binary, inspect};
-use dandelion_data::Bytes;
+use dandelion_compute_drivers::Backend;
 use dandelion_dsl::Source;
 use dandelion_store::Store;
 
+use super::admit::Candidate;
 use super::catalog::{Catalog, check_name};
-use super::entry::{
-    Compute, Description, Entry, Kind, OnDisk, Placement, invalid_composition, invalid_function,
-};
-use crate::error::listed;
+use super::entry::{Entry, Kind, invalid_composition};
+use crate::error::{listed, quoted};
 use crate::limits::MAX_NAMES;
-use crate::{App, Code, Error, FunctionConfig, Port, Registered};
+use crate::{App, Code, Error, Port, Registered};
 
 /// Kept for I/O functions, so that a later release can add some without taking anybody's name.
 const RESERVED: &str = "system_";
@@ -71,7 +69,8 @@ impl Change<'_> {
         // Replacing one part of an app leaves it a part of that app.
         let owner = |name: &str| app.map(String::from).or_else(|| old.get(name)?.app.clone());
         for (name, binary, config) in &parts.functions {
-            let compute = admit(name, binary, config, backends, store.as_deref_mut())?;
+            let candidate = Candidate { name, binary, config, files: parts.files.get(name) };
+            let compute = candidate.admit(backends, store.as_deref_mut())?;
             catalog.insert(Entry::of_function(name, owner(name), compute));
         }
         let sources = parts
@@ -104,6 +103,14 @@ fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Erro
     let conflict = |detail| Err(Error::new(Code::Conflict, detail));
     if let (Some(app), None) = (app, parts.names().next()) {
         return invalid(format!("the app `{app}` is empty; give it a function or a composition"));
+    }
+    if let Some(owner) =
+        parts.files.keys().find(|&owner| parts.functions.iter().all(|(name, ..)| name != owner))
+    {
+        return invalid(format!(
+            "there are files for {}, which is not a function of the app",
+            quoted(owner)
+        ));
     }
     let mut seen = BTreeSet::new();
     for (index, name) in parts.names().enumerate() {
@@ -145,30 +152,6 @@ fn parse(name: &str, text: &[u8]) -> Result<Source, Error> {
     // that cannot be read keeps the data folder from opening.
     let stored = source.text().as_bytes();
     if stored == text { Ok(source) } else { parse(stored) }
-}
-
-fn admit(
-    name: &str,
-    binary: &Bytes,
-    config: &FunctionConfig,
-    backends: &[Arc<dyn Backend>],
-    store: Option<&mut Store>,
-) -> Result<Compute, Error> {
-    config.check().map_err(|reason| invalid_function(name, reason))?;
-    let facts =
-        inspect(binary, &config.interface()).map_err(|reason| invalid_function(name, reason))?;
-    let placement = Placement::choose(name, config, &facts, backends)?;
-    let hash = blake3::hash(binary);
-    let code: Arc<dyn Binary> = match store {
-        Some(store) => Arc::new(OnDisk(store.code.put(hash, binary).map_err(Error::from_store)?)),
-        None => Arc::new(binary.clone()),
-    };
-    Ok(Compute::new(
-        config.clone(),
-        Description { hash, size: binary.len(), facts },
-        code,
-        Ok(placement),
-    ))
 }
 
 /// Compositions outside the change were checked against what is there now, and must stay right.

@@ -1,14 +1,12 @@
 //! What one name stands for.
 
-use std::io;
 use std::sync::Arc;
 
 use blake3::Hash;
 use dandelion_compute_drivers::{Backend, Code as Binary, Facts, Function};
-use dandelion_data::Bytes;
+
 use dandelion_dsl::{Diagnostics, Source};
 use dandelion_io_functions::IoFunction;
-use dandelion_store::CodeFile;
 
 use crate::error::{listed, quoted};
 use crate::run::Plan;
@@ -50,6 +48,8 @@ pub(crate) struct Description {
     pub hash: Hash,
     pub size: usize,
     pub facts: Facts,
+    /// The hash and size of each archive of read-only files.
+    pub archives: Vec<(Hash, usize)>,
 }
 
 /// Which backend a function runs on.
@@ -65,10 +65,6 @@ pub(crate) struct Composition {
     /// An error only if it was registered on a worker with other I/O functions.
     pub plan: Result<Plan, Error>,
 }
-
-/// A binary in the data folder.
-#[derive(Debug)]
-pub(super) struct OnDisk(pub Arc<CodeFile>);
 
 impl Entry {
     pub(super) fn of_function(name: &str, app: Option<String>, compute: Compute) -> Self {
@@ -140,12 +136,13 @@ impl Kind {
 
 impl Compute {
     pub(super) fn new(
+        name: &str,
         config: FunctionConfig,
         binary: Description,
         code: Arc<dyn Binary>,
         placement: Result<Placement, Error>,
     ) -> Self {
-        let function = Arc::new(Function::new(code, config.interface(), config.timeout));
+        let function = Arc::new(Function::new(code, config.interface(name), config.timeout));
         Self { config, binary, function, placement }
     }
 }
@@ -181,16 +178,6 @@ impl Placement {
             None => format!("{}; rebuild it, or use the backend `auto`", objections.join("; ")),
         };
         Err(invalid_function(name, reason))
-    }
-}
-
-impl Binary for OnDisk {
-    fn read(&self) -> io::Result<Bytes> {
-        self.0.read().map(Bytes::from)
-    }
-
-    fn fingerprint(&self) -> usize {
-        usize::from_le_bytes(self.0.hash().as_bytes().as_chunks().0[0])
     }
 }
 

@@ -1,8 +1,10 @@
 //! The registered names. Readers take the current [`Catalog`], which never changes; a writer builds
 //! the next one, makes it durable, and swaps it in.
 
+mod admit;
 mod catalog;
 mod change;
+mod code;
 mod entry;
 mod info;
 mod record;

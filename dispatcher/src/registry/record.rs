@@ -1,6 +1,7 @@
 //! A registration as it is stored: JSON, under its name. A change here is a change of the data
 //! folder's format, unless it only adds a field with a default.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +11,9 @@ use dandelion_store::Store;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::Catalog;
-use super::entry::{Body, Compute, Description, Entry, OnDisk, Placement};
-use crate::{Code, Error, FunctionConfig};
+use super::code::OnDisk;
+use super::entry::{Body, Compute, Description, Entry, Placement};
+use crate::{Code, Error, FunctionConfig, Join};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,6 +28,16 @@ struct Function {
     blake3: String,
     size: usize,
     facts: Facts,
+    #[serde(default)]
+    archives: Vec<(String, usize)>,
+    #[serde(flatten, with = "Config")]
+    config: FunctionConfig,
+}
+
+/// Spelt out apart from the public type, so that changing that cannot change the format by accident.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "FunctionConfig")]
+struct Config {
     inputs: Vec<String>,
     outputs: Vec<String>,
     memory: usize,
@@ -33,6 +45,17 @@ struct Function {
     backend: Option<String>,
     ok_exit: Vec<u8>,
     content_type: Option<String>,
+    #[serde(default)]
+    args: Vec<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    join: Option<Join>,
+    #[serde(default = "yes")]
+    snapshot: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// `None` for what is not stored.
@@ -40,23 +63,11 @@ pub(super) fn encode(entry: &Entry) -> Option<Vec<u8>> {
     let app = entry.app.clone();
     let record = match &entry.body {
         Body::Function(compute) => {
-            let FunctionConfig { inputs, outputs, memory, timeout, backend, ok_exit, content_type } =
-                compute.config.clone();
-            let Description { hash, size, facts } = compute.binary.clone();
-            let blake3 = hash.to_string();
-            Record::Function(Box::new(Function {
-                app,
-                blake3,
-                size,
-                facts,
-                inputs,
-                outputs,
-                memory,
-                timeout,
-                backend,
-                ok_exit,
-                content_type,
-            }))
+            let Description { hash, size, facts, archives } = compute.binary.clone();
+            let archives =
+                archives.into_iter().map(|(hash, size)| (hash.to_string(), size)).collect();
+            let (blake3, config) = (hash.to_string(), compute.config.clone());
+            Record::Function(Box::new(Function { app, blake3, size, facts, archives, config }))
         }
         Body::Composition(composition) => {
             Record::Composition { app, text: composition.text.clone() }
@@ -85,33 +96,16 @@ pub(super) fn restore(
         };
         match serde_json::from_slice(record).map_err(|error| damaged(&error))? {
             Record::Function(function) => {
-                let Function {
-                    app,
-                    blake3,
-                    size,
-                    facts,
-                    inputs,
-                    outputs,
-                    memory,
-                    timeout,
-                    backend,
-                    ok_exit,
-                    content_type,
-                } = *function;
-                let config = FunctionConfig {
-                    inputs,
-                    outputs,
-                    memory,
-                    timeout,
-                    backend,
-                    ok_exit,
-                    content_type,
-                };
-                let hash = Hash::from_hex(blake3).map_err(|error| damaged(&error))?;
+                let Function { app, blake3, size, facts, archives, config } = *function;
+                let hash = |hex: &str| Hash::from_hex(hex).map_err(|error| damaged(&error));
+                let archives = archives
+                    .iter()
+                    .map(|(hex, size)| Ok((hash(hex)?, *size)))
+                    .collect::<Result<_, Error>>()?;
                 let placement = Placement::choose(name, &config, &facts, backends);
-                let code = Arc::new(OnDisk(store.code.get(hash)));
-                let compute =
-                    Compute::new(config, Description { hash, size, facts }, code, placement);
+                let description = Description { hash: hash(&blake3)?, size, facts, archives };
+                let code = Arc::new(OnDisk::find(&mut store.code, &description));
+                let compute = Compute::new(name, config, description, code, placement);
                 catalog.insert(Entry::of_function(name, app, compute));
             }
             Record::Composition { app, text } => {

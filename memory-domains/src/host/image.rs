@@ -1,40 +1,20 @@
 //! A binary made ready to map: its [`Layout`], its sets' names, then the pages of its segments.
 
+use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
-use dandelion_abi::layout::{Layout, MAX_MEMORY, MAX_SEGMENTS, MAX_SETS, READ, Segment, WRITE};
-use dandelion_abi::{PAGE, WORD};
+use dandelion_abi::layout::{Layout, MAX_MEMORY, MAX_SETS};
+use dandelion_abi::{PAGE, write_words};
 use dandelion_data::units::Size;
 
+use super::plan::{lay_out, manifest};
 use super::pool::Lease;
-use super::{Binary, Facts};
-use crate::chunks::{Chunks, MAX_CHUNKS};
-
-/// The stack is a quarter of a call's memory, up to this.
-const MAX_STACK: usize = 8 << 20;
-
-/// Unmapped addresses between heap and stack, which do not count as memory.
-const GUARD: usize = 1 << 20;
-
-/// The least heap worth having, enough for the tables of any interface.
-const MIN_HEAP: usize = 8 * PAGE;
+use super::{Binary, Facts, Interface, overlay};
 
 /// At this rate, a budget of 8 GiB is used up before the arena is.
 const ADDRESSES_PER_BYTE: usize = 8192;
-
-/// How a function is called.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Interface {
-    /// The names of its input sets.
-    pub inputs: Vec<String>,
-    /// The names of its output sets.
-    pub outputs: Vec<String>,
-    /// The limit on its image, inputs, heap and stack together.
-    pub memory: usize,
-    /// The exit codes that count as success.
-    pub ok_exit: Vec<u8>,
-}
 
 /// Why a binary and an interface do not make an image.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +31,8 @@ pub enum ImageError {
     TooManySets,
     #[error("it has too many writable segments; link it with a standard linker script")]
     TooManySegments,
+    #[error("it has used up its memory before it gets to its inputs")]
+    FullAtStart,
     #[error("the image pool failed: {0}")]
     Pool(#[from] io::Error),
 }
@@ -60,43 +42,87 @@ pub enum ImageError {
 pub struct Image {
     lease: Lease,
     layout: Layout,
+    origin: Arc<Origin>,
+}
+
+/// What a snapshot shares with the image that it was taken from.
+#[derive(Debug)]
+struct Origin {
+    /// A starter's contexts have addresses apart from the image, which its snapshot takes over.
+    _place: Option<Lease>,
+    archives: Vec<File>,
     facts: Facts,
     shift: usize,
+    /// Where the binary's own segments lie.
+    own: Range<usize>,
 }
 
 impl Image {
     /// Checks that [`Image::load`] can only fail for want of resources.
     pub fn check(binary: &Binary<'_>, interface: &Interface) -> Result<(), ImageError> {
-        lay_out(binary, interface, 0).map(drop)
+        lay_out(binary, interface, &[], 0).map(drop)
     }
 
     /// Builds the image in the pool. The same `seed` gives it the same addresses, if they are free.
+    /// `archives` hold a program's files, and must never change.
     pub fn load(
         binary: &Binary<'_>,
         interface: &Interface,
+        archives: Vec<File>,
         seed: usize,
     ) -> Result<Self, ImageError> {
-        let (unmoved, len) = lay_out(binary, interface, 0)?;
-        let span = unmoved.span();
-        let mut lease = Lease::new(if binary.is_movable { len + span.len() } else { len }, seed)?;
-        // Right after its image, with which it then shares page tables.
-        let start = if binary.is_movable { lease.addresses().start + len } else { span.start };
-        let shift = start.wrapping_sub(span.start);
-        let (layout, _) = lay_out(binary, interface, shift)?;
+        let size = |file: &File| usize::try_from(file.metadata()?.len()).map_err(io::Error::other);
+        let sizes = archives.iter().map(size).collect::<io::Result<Vec<_>>>()?;
+        let (unmoved, len) = lay_out(binary, interface, &sizes, 0)?;
+        let reach = unmoved.reach();
+        let (mut lease, place, start) = if !binary.is_movable {
+            (Lease::new(len, seed)?, None, reach.start)
+        } else if unmoved.is_starter != 0 {
+            let place = Lease::new(reach.len(), seed)?;
+            let start = place.addresses().start;
+            (Lease::new(len, !seed)?, Some(place), start)
+        } else {
+            // Right after its image, with which it then shares page tables.
+            let lease = Lease::new(len + reach.len(), seed)?;
+            let start = lease.addresses().start + len;
+            (lease, None, start)
+        };
+        let shift = start.wrapping_sub(reach.start);
+        let (layout, _) = lay_out(binary, interface, &sizes, shift)?;
 
-        let mut bytes = Vec::with_capacity(len);
-        bytes.extend(layout.words().flat_map(usize::to_le_bytes));
+        let mut bytes = vec![0; size_of::<Layout>()];
         for name in interface.inputs.iter().chain(&interface.outputs) {
             bytes.push(name.len().try_into().map_err(|_| ImageError::TooManySets)?);
             bytes.extend(name.as_bytes());
         }
         bytes.resize(len, 0);
+        let manifest = manifest(binary, interface, &layout, shift);
         for segment in layout.segments().iter().filter(|segment| segment.contents != 0) {
-            let pages = &mut bytes[segment.contents..][..segment.range().len()];
-            binary.copy(segment.start.wrapping_sub(shift), pages, shift);
+            let (linked, pages) = (
+                segment.start.wrapping_sub(shift),
+                &mut bytes[segment.contents..][..segment.range().len()],
+            );
+            binary.copy(linked, pages, shift);
+            overlay(linked, pages, binary.span().end, &manifest);
         }
-        lease.fill(&bytes)?;
-        Ok(Self { lease, layout, facts: binary.facts(), shift })
+        fill(&mut lease, &layout, &mut bytes)?;
+        let own = start..start + binary.own_len;
+        Ok(Self {
+            lease,
+            layout,
+            origin: Arc::new(Origin { _place: place, archives, facts: binary.facts(), shift, own }),
+        })
+    }
+
+    /// Another image for the same addresses, with the same code.
+    pub(super) fn successor(&self, layout: Layout, mut bytes: Vec<u8>) -> Result<Self, ImageError> {
+        let mut lease = Lease::new(bytes.len(), self.addresses().start / PAGE)?;
+        fill(&mut lease, &layout, &mut bytes)?;
+        Ok(Self { lease, layout, origin: self.origin.clone() })
+    }
+
+    pub(super) fn bytes(&self) -> io::Result<Vec<u8>> {
+        self.lease.read()
     }
 
     /// What lies where in its contexts.
@@ -106,7 +132,12 @@ impl Image {
 
     /// The facts about exactly these bytes, whatever was on record.
     pub fn facts(&self) -> &Facts {
-        &self.facts
+        &self.origin.facts
+    }
+
+    /// The files that go at the layout's [archives](Layout::archives).
+    pub fn archives(&self) -> &[File] {
+        &self.origin.archives
     }
 
     /// Where an engine maps it.
@@ -116,7 +147,7 @@ impl Image {
 
     /// What it counts for in a budget of bytes. Its addresses count too, since they are finite.
     pub fn cost(&self) -> usize {
-        self.addresses().len() + self.layout.span().len() / ADDRESSES_PER_BYTE
+        self.addresses().len() + self.layout.reach().len() / ADDRESSES_PER_BYTE
     }
 
     /// Where it lies in the pool's file.
@@ -126,77 +157,16 @@ impl Image {
 
     /// What the linker called `address`, if it lies in the binary's own segments.
     pub fn link_address(&self, address: usize) -> Option<usize> {
-        let own = self.layout.span().start..self.layout.heap().start;
-        own.contains(&address).then(|| address.wrapping_sub(self.shift))
+        self.origin.own.contains(&address).then(|| address.wrapping_sub(self.origin.shift))
     }
 }
 
-/// The layout with the binary moved up by `shift`, and the length of the image.
-fn lay_out(
-    binary: &Binary<'_>,
-    interface: &Interface,
-    shift: usize,
-) -> Result<(Layout, usize), ImageError> {
-    let Interface { inputs, outputs, memory, ok_exit } = interface;
-    let (image, memory) = (binary.span(), memory / PAGE * PAGE);
-    let stack = (memory / 4 / PAGE * PAGE).min(MAX_STACK);
-    if memory > MAX_MEMORY {
-        return Err(ImageError::TooMuchMemory);
-    } else if image.len() + MIN_HEAP + stack > memory {
-        let least = image.len() + MIN_HEAP;
-        let needed = (least + least.div_ceil(3).min(MAX_STACK)).next_multiple_of(1 << 20);
-        return Err(ImageError::TooLittleMemory { image: image.len(), memory, needed });
-    } else if inputs.len().max(outputs.len()) > MAX_SETS {
-        return Err(ImageError::TooManySets);
-    } else if binary.runs.len() + 2 > MAX_SEGMENTS {
-        return Err(ImageError::TooManySegments);
-    }
-
-    let moved = |address: usize| address.wrapping_add(shift);
-    let mut layout = Layout {
-        entry: moved(binary.entry),
-        system_data: moved(binary.system_data),
-        stderr: binary.stderr.map_or(0, moved),
-        memory,
-        input_count: inputs.len(),
-        output_count: outputs.len(),
-        names_len: inputs.iter().chain(outputs).map(|name| 1 + name.len()).sum(),
-        heap: binary.runs.len(),
-        segment_count: binary.runs.len() + 2,
-        ..Layout::default()
-    };
-    for &code in ok_exit {
-        layout.ok_exit[usize::from(code) / (8 * WORD)] |= 1 << (usize::from(code) % (8 * WORD));
-    }
-
-    let mut len = (size_of::<Layout>() + layout.names_len).next_multiple_of(PAGE);
-    let heap_end = image.start + memory - stack;
-    let zeros = [image.end..heap_end, heap_end + GUARD..heap_end + GUARD + stack];
-    let runs = binary.runs.iter().map(|run| (run.range.clone(), run.rights, run.has_contents));
-    let all = runs.chain(zeros.map(|range| (range, READ | WRITE, false)));
-    for (segment, (range, rights, has_contents)) in layout.segment_table.iter_mut().zip(all) {
-        let contents = if has_contents { len } else { 0 };
-        len += if has_contents { range.len() } else { 0 };
-        *segment = Segment {
-            start: moved(range.start),
-            end: moved(range.end),
-            rights,
-            contents,
-            ..Segment::default()
-        };
-    }
-    number_chunks(&mut layout)?;
-    Ok((layout, len))
-}
-
-fn number_chunks(layout: &mut Layout) -> Result<(), ImageError> {
-    let mut total = 0;
-    for index in 0..layout.segment_count {
-        let segment = layout.segment_table[index];
-        let chunk_count =
-            if segment.is_writable() { Chunks::of(layout, &segment).count() } else { 0 };
-        layout.segment_table[index] = Segment { first_chunk: total, chunk_count, ..segment };
-        total += chunk_count;
-    }
-    if total <= MAX_CHUNKS { Ok(()) } else { Err(ImageError::TooManySegments) }
+fn fill(lease: &mut Lease, layout: &Layout, bytes: &mut [u8]) -> io::Result<()> {
+    bytes
+        .as_chunks_mut::<8>()
+        .0
+        .iter_mut()
+        .zip(layout.words())
+        .for_each(|(place, word)| write_words(place, [word]));
+    lease.fill(bytes)
 }

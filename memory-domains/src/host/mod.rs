@@ -1,13 +1,27 @@
 //! The worker's half: from a binary to an image that engines can map.
 
 mod binary;
+mod elf;
 mod image;
 #[expect(unsafe_code, reason = "wraps the system calls that map memory")]
 mod mapping;
+mod plan;
 mod pool;
+mod rewrite;
 pub mod scan;
+mod snapshot;
 
-pub use binary::{Binary, BinaryError, Facts};
-pub use image::{Image, ImageError, Interface};
+pub use binary::{Binary, Facts};
+pub use elf::BinaryError;
+pub use image::{Image, ImageError};
 pub use mapping::{Mapping, MemoryFile};
+pub use plan::{Interface, Join};
 pub use pool::pool_file;
+
+/// Copies the part of `bytes`, which belong at `address`, that falls in `memory`, which is at `start`.
+fn overlay(start: usize, memory: &mut [u8], address: usize, bytes: &[u8]) {
+    let (from, to) = (address.max(start), (address + bytes.len()).min(start + memory.len()));
+    if from < to {
+        memory[from - start..to - start].copy_from_slice(&bytes[from - address..to - address]);
+    }
+}

@@ -59,6 +59,11 @@ impl Lease {
         pool_file()?.write_all_at(bytes, self.file_range().start as u64)
     }
 
+    pub fn read(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; self.filled];
+        pool_file()?.read_exact_at(&mut bytes, self.file_range().start as u64).map(|()| bytes)
+    }
+
     /// The addresses that have been filled.
     pub fn addresses(&self) -> Range<usize> {
         self.start..self.start + self.filled

@@ -1,0 +1,43 @@
+/*
+ * The system calls that the layer adds, with which a program reaches its sets without files. They
+ * fail with ENOSYS under a real kernel. Binaries hold these numbers, so they never change.
+ */
+#ifndef DANDELION_CALLS_H
+#define DANDELION_CALLS_H
+
+enum {
+    /* (0 for inputs or 1 for outputs) gives how many sets there are. */
+    DANDELION_SYS_COUNT = 0xDA00,
+    /* (0 or 1, set) gives the address of the set's name, which ends in a NUL. */
+    DANDELION_SYS_NAME,
+    /* (set, const dandelion_item **) gives the number of items, which last as long as the call. */
+    DANDELION_SYS_INPUT,
+    /* (set, const dandelion_item *, flags) adds a copy of the item to an output set. */
+    DANDELION_SYS_OUTPUT,
+    /* () Until the inputs are touched, random bytes are fixed, and do not count as touching them. */
+    DANDELION_SYS_STARTING,
+    /* () touches the inputs. */
+    DANDELION_SYS_READY,
+    /* () forgets that the program has asked for the clock, for randomness, or for the impossible. */
+    DANDELION_SYS_FORGET,
+    /* () ends the program with exit code 1, as one that fails whatever its inputs. */
+    DANDELION_SYS_REFUSE,
+};
+
+enum {
+    /* The item's key counts. Without this, the result of a loop takes the key of the loop's item. */
+    DANDELION_OUTPUT_KEYED = 1,
+    /* The data stays as it is until the call ends, so it need not be copied. */
+    DANDELION_OUTPUT_LASTS = 2,
+};
+
+/* The loader turns a `syscall` that is followed by this comparison into a jump. */
+static inline long dandelion_call(long number, long first, long second, long third) {
+    __asm__ volatile("syscall\n cmp $-4096, %%rax"
+                     : "+a"(number)
+                     : "D"(first), "S"(second), "d"(third)
+                     : "rcx", "r11", "memory", "cc");
+    return number;
+}
+
+#endif

@@ -1,0 +1,248 @@
+/* A lone process with one thread, a clock that stands still, and random bytes that follow from its inputs. */
+#include "layer.h"
+
+#include <asm/prctl.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/sysinfo.h>
+#include <sys/time.h>
+#include <sys/times.h>
+#include <sys/utsname.h>
+#include <time.h>
+
+#include "../common/calls.h"
+
+enum { SIGNALS = 64, INSECURE = 4 };
+
+typedef struct {
+    void (*handler)(int, siginfo_t *, void *);
+    uint64_t flags, restorer, mask;
+} signal_action;
+
+static signal_action actions[SIGNALS];
+static uint64_t blocked, random_state;
+static bool is_starting, is_seeded;
+
+static long asked(uint64_t what, long result) {
+    __dandelion_stderr.asked |= what;
+    return result;
+}
+
+static void fill_from(uint64_t *state, char *buffer, size_t size) {
+    for (size_t done = 0; done < size; done += 8) {
+        *state += 0x9E3779B97F4A7C15;
+        uint64_t word = (*state ^ *state >> 30) * 0xBF58476D1CE4E5B9;
+        word = (word ^ word >> 27) * 0x94D049BB133111EB;
+        word ^= word >> 31;
+        memcpy(buffer + done, &word, smaller(8, size - done));
+    }
+}
+
+void random_bytes(char *buffer, size_t size) {
+    if (!is_seeded && (!is_starting || has_inputs())) {
+        await_inputs();
+        random_state = hash_inputs();
+        is_seeded = true;
+    }
+    asked(ASKED_RANDOM, 0);
+    fill_from(&random_state, buffer, size);
+}
+
+/* What glibc's malloc and Rust's hash maps ask for is fixed, or every snapshot would come too early. */
+static long get_random(char *buffer, size_t size, unsigned flags) {
+    uint64_t fixed = 1;
+    if ((flags & INSECURE) || (flags == GRND_NONBLOCK && size == sizeof(uintptr_t))) {
+        fill_from(&fixed, buffer, size);
+    } else {
+        random_bytes(buffer, size);
+    }
+    return (long)size;
+}
+
+/* A signal can only come from the program itself, and arrives at once. */
+static long raise_signal(long target, long signal) {
+    if (target != PROCESS_ID && target > 0) return -ESRCH;
+    if (signal < 0 || signal > SIGNALS) return -EINVAL;
+    if (signal == 0) return 0;
+    signal_action action = actions[signal - 1];
+    bool is_harmless = signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
+    if ((uintptr_t)action.handler == (uintptr_t)SIG_DFL && !is_harmless) {
+        say(signal == SIGABRT ? "dandelion: the program aborted\n" : "dandelion: the program killed itself with a signal\n");
+        end_program(128 + (int)signal);
+    }
+    if ((uintptr_t)action.handler > (uintptr_t)SIG_IGN) {
+        if (action.flags & SA_RESETHAND) actions[signal - 1].handler = NULL;
+        siginfo_t info = {.si_signo = (int)signal};
+        ucontext_t context = {0};
+        action.handler((int)signal, &info, &context);
+    }
+    return 0;
+}
+
+static long set_action(long signal, const signal_action *action, signal_action *old) {
+    if (signal < 1 || signal > SIGNALS || (action != NULL && (signal == SIGKILL || signal == SIGSTOP))) return -EINVAL;
+    signal_action previous = actions[signal - 1];
+    if (action != NULL) actions[signal - 1] = *action;
+    if (old != NULL) *old = previous;
+    return 0;
+}
+
+static long set_mask(long how, const uint64_t *mask, uint64_t *old) {
+    uint64_t previous = blocked;
+    if (mask != NULL) blocked = how == SIG_BLOCK ? blocked | *mask : how == SIG_UNBLOCK ? blocked & ~*mask : *mask;
+    if (old != NULL) *old = previous;
+    return 0;
+}
+
+static DANDELION_NORETURN void wait_for_ever(void) {
+    say("dandelion: the program waits for another thread or a signal, and a function has neither\n");
+    end_program(128 + SIGABRT);
+}
+
+static long wait_on_futex(const uint32_t *word, long operation, uint32_t value, long timeout) {
+    operation &= FUTEX_CMD_MASK;
+    if (operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET) return 0;
+    if (*word != value) return -EAGAIN;
+    if (timeout == 0) wait_for_ever();
+    return -ETIMEDOUT;
+}
+
+static size_t memory_size(void) { return (size_t)(platform.heap_end - (const char *)&manifest); }
+
+static long get_limit(long resource, struct rlimit *limit) {
+    rlim_t stack = smaller(8 << 20, memory_size() / 4);
+    rlim_t value = resource == RLIMIT_STACK ? stack : resource == RLIMIT_NOFILE ? MAX_DESCRIPTORS : RLIM_INFINITY;
+    if (limit != NULL) *limit = (struct rlimit){value, value};
+    return 0;
+}
+
+static long set_segment(long what, long address) {
+    switch (what) {
+    case ARCH_SET_FS: __asm__ volatile("wrfsbase %0" : : "r"(address)); return 0;
+    case ARCH_SET_GS: __asm__ volatile("wrgsbase %0" : : "r"(address)); return 0;
+    case ARCH_GET_FS: __asm__ volatile("rdfsbase %0" : "=r"(*(long *)address)); return 0;
+    case ARCH_GET_GS: __asm__ volatile("rdgsbase %0" : "=r"(*(long *)address)); return 0;
+    default: return -EINVAL;
+    }
+}
+
+static long zero(long address, size_t size, long result) {
+    if (address != 0) memset((void *)address, 0, size);
+    return result;
+}
+
+static long set_word(long address, long value) {
+    if (address != 0) *(long *)address = value;
+    return value;
+}
+
+static long serve_clock(long number, long a, long b) {
+    switch (number) {
+    case SYS_time: return set_word(a, NOW);
+    case SYS_gettimeofday:
+        zero(a, sizeof(struct timeval), 0);
+        set_word(a, NOW);
+        return zero(b, sizeof(struct timezone), 0);
+    case SYS_clock_gettime:
+        *(struct timespec *)b = (struct timespec){a == CLOCK_REALTIME || a == CLOCK_REALTIME_COARSE || a == CLOCK_TAI ? NOW : 1, 0};
+        return 0;
+    case SYS_times: return zero(a, sizeof(struct tms), 100);
+    default: return 0; /* every sleep is over at once */
+    }
+}
+
+long serve_process(long number, const long *arguments) {
+    long a = arguments[0], b = arguments[1], c = arguments[2], d = arguments[3];
+    switch (number) {
+    case DANDELION_SYS_STARTING: is_starting = true; return 0;
+    case SYS_arch_prctl: return set_segment(a, b);
+    case SYS_getrandom: return get_random((char *)a, (size_t)b, (unsigned)c);
+    case SYS_time:
+    case SYS_gettimeofday:
+    case SYS_clock_gettime:
+    case SYS_times:
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep: return asked(ASKED_CLOCK, serve_clock(number, a, b));
+    case SYS_clock_getres:
+        if (b != 0) *(struct timespec *)b = (struct timespec){0, 1};
+        return 0;
+
+    case SYS_getpid:
+    case SYS_gettid:
+    case SYS_getpgid:
+    case SYS_getpgrp:
+    case SYS_getsid:
+    case SYS_set_tid_address: return PROCESS_ID;
+    case SYS_getppid: return 1;
+    case SYS_getuid:
+    case SYS_geteuid:
+    case SYS_getgid:
+    case SYS_getegid: return USER_ID;
+    case SYS_setuid:
+    case SYS_setgid: return a == USER_ID ? 0 : -EPERM;
+    case SYS_getresuid:
+    case SYS_getresgid: *(uid_t *)a = *(uid_t *)b = *(uid_t *)c = USER_ID; return 0;
+    case SYS_umask: return 022;
+    case SYS_uname: {
+        static const struct utsname names = {.sysname = "Linux", .nodename = "dandelion", .release = "6.1.0", .version = "1", .machine = "x86_64"};
+        *(struct utsname *)a = names;
+        return 0;
+    }
+    case SYS_sysinfo:
+        *(struct sysinfo *)a = (struct sysinfo){.totalram = memory_size(), .freeram = memory_size(), .procs = 1, .mem_unit = 1};
+        return 0;
+    case SYS_getrlimit: return get_limit(a, (struct rlimit *)b);
+    case SYS_prlimit64: return get_limit(b, (struct rlimit *)d);
+    case SYS_getrusage: return zero(b, sizeof(struct rusage), 0);
+    case SYS_sched_getaffinity: return b < 8 ? -EINVAL : 8 * set_word(c, 1);
+    case SYS_getcpu: return zero(a, 4, 0) + zero(b, 4, 0);
+
+    case SYS_rt_sigaction: return set_action(a, (const signal_action *)b, (signal_action *)c);
+    case SYS_rt_sigprocmask: return set_mask(a, (const uint64_t *)b, (uint64_t *)c);
+    case SYS_rt_sigpending: return zero(a, 8, 0);
+    case SYS_sigaltstack:
+        if (b != 0) *(stack_t *)b = (stack_t){.ss_flags = SS_DISABLE};
+        return 0;
+    case SYS_kill:
+    case SYS_tkill: return raise_signal((int)a, (int)b);
+    case SYS_tgkill: return raise_signal((int)b, (int)c);
+    case SYS_futex: return wait_on_futex((const uint32_t *)a, b, (uint32_t)c, d);
+    case SYS_pause:
+    case SYS_rt_sigsuspend: wait_for_ever();
+
+    case SYS_alarm:
+    case SYS_getgroups:
+    case SYS_sched_yield:
+    case SYS_setrlimit:
+    case SYS_set_robust_list:
+    case SYS_sync: return 0;
+    case SYS_prctl: return -EINVAL;
+    /* Libraries try these, and have another way. */
+    case SYS_rseq:
+    case SYS_statx:
+    case SYS_clone3:
+    case SYS_membarrier: return -ENOSYS;
+
+    case SYS_socket:
+    case SYS_socketpair: return asked(ASKED_SOCKET, -EAFNOSUPPORT);
+    case SYS_getsockname:
+    case SYS_getpeername:
+    case SYS_getsockopt: return -ENOTSOCK;
+    case SYS_clone: return a & CLONE_THREAD ? asked(ASKED_THREAD, -EAGAIN) : asked(ASKED_PROCESS, -ENOSYS);
+    case SYS_fork:
+    case SYS_vfork:
+    case SYS_execve:
+    case SYS_execveat:
+    case SYS_pipe:
+    case SYS_pipe2: return asked(ASKED_PROCESS, -ENOSYS);
+    case SYS_wait4:
+    case SYS_waitid: return -ECHILD;
+    default:
+        /* The number of the first goes in the high half. */
+        return asked(__dandelion_stderr.asked & ASKED_OTHER ? 0 : ASKED_OTHER | (uint64_t)number << 32, -ENOSYS);
+    }
+}

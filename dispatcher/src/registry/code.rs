@@ -1,0 +1,80 @@
+//! Where a function's binary and archives are kept while it is not loaded.
+
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+
+use blake3::Hash;
+use dandelion_compute_drivers::{Code, file_in_memory};
+use dandelion_data::Bytes;
+use dandelion_store::{CodeFile, CodeFiles, StoreError};
+
+use super::entry::Description;
+
+/// In the data folder.
+#[derive(Debug)]
+pub(super) struct OnDisk {
+    binary: Arc<CodeFile>,
+    archives: Vec<(Arc<CodeFile>, usize)>,
+}
+
+/// In memory, for a dispatcher without a data folder.
+#[derive(Debug)]
+pub(super) struct InMemory {
+    pub hash: Hash,
+    pub binary: Bytes,
+    pub archives: Vec<Bytes>,
+}
+
+impl OnDisk {
+    pub fn find(files: &mut CodeFiles, description: &Description) -> Self {
+        let archives =
+            description.archives.iter().map(|&(hash, size)| (files.get(hash), size)).collect();
+        Self { binary: files.get(description.hash), archives }
+    }
+
+    pub fn store(
+        files: &mut CodeFiles,
+        description: &Description,
+        code: &InMemory,
+    ) -> Result<Self, StoreError> {
+        let handles = Self::find(files, description);
+        files.put(code.hash, &code.binary)?;
+        for (&(hash, _), archive) in description.archives.iter().zip(&code.archives) {
+            files.put(hash, archive)?;
+        }
+        Ok(handles)
+    }
+}
+
+impl Code for OnDisk {
+    fn read(&self) -> io::Result<Bytes> {
+        self.binary.read().map(Bytes::from)
+    }
+
+    fn archives(&self) -> io::Result<Vec<File>> {
+        self.archives.iter().map(|(file, size)| file.open(*size)).collect()
+    }
+
+    fn fingerprint(&self) -> usize {
+        fingerprint(self.binary.hash())
+    }
+}
+
+impl Code for InMemory {
+    fn read(&self) -> io::Result<Bytes> {
+        Ok(self.binary.clone())
+    }
+
+    fn archives(&self) -> io::Result<Vec<File>> {
+        self.archives.iter().map(|archive| file_in_memory(archive)).collect()
+    }
+
+    fn fingerprint(&self) -> usize {
+        fingerprint(&self.hash)
+    }
+}
+
+fn fingerprint(hash: &Hash) -> usize {
+    usize::from_le_bytes(hash.as_bytes().as_chunks().0[0])
+}

@@ -1,0 +1,267 @@
+//! Reads a static ELF file, which may be hostile.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use dandelion_abi::PAGE;
+use dandelion_abi::layout::{EXECUTE, MAX_MEMORY, READ, WRITE};
+use dandelion_data::units::Size;
+use object::LittleEndian as Le;
+use object::elf::{self, FileHeader64, ProgramHeader64, Rela64};
+use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, Sym};
+
+/// The most `PT_LOAD` headers. Linkers write two to five.
+const MAX_LOADS: usize = 8;
+
+/// Where a fixed-address binary may lie: above the pages that catch null pointers, and below the
+/// engine with room to spare.
+const FIXED: Range<usize> = 0x1_0000..0x1000_0000_0000;
+
+const DT_RELR: u32 = 36;
+
+/// Why a file cannot be a function.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[expect(missing_docs, reason = "the messages say it")]
+pub enum BinaryError {
+    #[error("it is {0}, not an ELF executable; build one with `dandelion cc`")]
+    NotElf(&'static str),
+    #[error("it is not a 64-bit little-endian ELF file; build it for x86-64 with `dandelion cc`")]
+    WrongClass,
+    #[error("it is built for {0}, and this worker runs x86-64; build it with `dandelion cc`")]
+    WrongMachine(String),
+    #[error("it is an object file or a core dump, not an executable; link it with `dandelion cc`")]
+    NotExecutable,
+    #[error(
+        "it is dynamically linked; rebuild it with `dandelion cc SOURCES -o FILE`, with `cc -static-pie`, \
+         or with `RUSTFLAGS='-C target-feature=+crt-static' cargo build --target x86_64-unknown-linux-gnu`"
+    )]
+    Dynamic,
+
+    #[error("it has {0}, which the loader does not apply; build it with `dandelion cc`")]
+    Relocation(String),
+    #[error(
+        "it is linked at {0:#x}, outside {start:#x}..{end:#x}; link it there, or with `-static-pie`",
+        start = FIXED.start, end = FIXED.end
+    )]
+    Address(usize),
+    #[error("its segments span more than the limit of {}", Size::of(MAX_MEMORY))]
+    TooLarge,
+    #[error("the ELF file is damaged ({0}); build or upload it again")]
+    Damaged(String),
+}
+
+impl From<object::Error> for BinaryError {
+    fn from(error: object::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}
+
+/// A segment to load, at its link address.
+#[derive(Debug)]
+pub(super) struct Load<'a> {
+    pub range: Range<usize>,
+    pub rights: usize,
+    pub bytes: Cow<'a, [u8]>,
+}
+
+/// An x86-64 executable that needs no dynamic linker.
+pub(super) struct Elf<'a> {
+    file: &'a [u8],
+    header: &'a FileHeader64<Le>,
+    headers: &'a [ProgramHeader64<Le>],
+    pub loads: Vec<Load<'a>>,
+    pub symbols: Symbols<'a>,
+}
+
+impl<'a> Elf<'a> {
+    pub fn parse(file: &'a [u8]) -> Result<Self, BinaryError> {
+        let header = identify(file)?;
+        let headers = header.program_headers(Le, file)?;
+        if headers.iter().any(|header| header.p_type(Le) == elf::PT_INTERP) {
+            return Err(BinaryError::Dynamic);
+        }
+        let elf = Self {
+            file,
+            header,
+            headers,
+            loads: loads(headers, file)?,
+            symbols: Symbols::read(header, file)?,
+        };
+        if elf.dynamic()?.any(|(tag, _)| tag == elf::DT_NEEDED) {
+            return Err(BinaryError::Dynamic);
+        }
+        let start = elf.loads[0].range.start;
+        if elf.is_movable() || FIXED.contains(&start) {
+            Ok(elf)
+        } else {
+            Err(BinaryError::Address(start))
+        }
+    }
+
+    pub fn is_movable(&self) -> bool {
+        self.header.e_type(Le) == elf::ET_DYN
+    }
+
+    pub fn entry(&self) -> usize {
+        word(self.header.e_entry(Le))
+    }
+
+    /// The address and number of its program headers, which a C library looks at as it starts. The
+    /// number is 0 if they are not loaded.
+    pub fn loaded_headers(&self) -> (usize, usize) {
+        let offset = self.header.e_phoff(Le);
+        let mut loads = self.headers.iter().filter(|header| header.p_type(Le) == elf::PT_LOAD);
+        let address = loads.find_map(|load| {
+            let inside = offset
+                .checked_sub(load.p_offset(Le))
+                .filter(|&inside| inside < load.p_filesz(Le))?;
+            load.p_vaddr(Le).checked_add(inside)
+        });
+        address.map_or((0, 0), |address| (word(address), self.headers.len()))
+    }
+
+    /// Where each pointer lies and what it points to, for a binary that does not relocate itself.
+    pub fn pointers(&self) -> Result<Vec<(usize, usize)>, BinaryError> {
+        let (mut address, mut len) = (0, 0);
+        for (tag, value) in self.dynamic()? {
+            match tag {
+                elf::DT_RELA => address = value,
+                elf::DT_RELASZ => len = value,
+                DT_RELR => return Err(BinaryError::Relocation("packed relocations".into())),
+                elf::DT_RELSZ | elf::DT_PLTRELSZ if value > 0 => {
+                    return Err(BinaryError::Relocation("relocations for a linkage table".into()));
+                }
+                _ => {}
+            }
+        }
+        let bytes = if len == 0 {
+            Some(&[][..])
+        } else {
+            self.loads.iter().find_map(|load| load.get(address, len))
+        };
+        let table: &[Rela64<Le>] = bytes
+            .and_then(|bytes| object::pod::slice_from_all_bytes(bytes).ok())
+            .ok_or_else(|| BinaryError::Damaged("its relocations lie outside it".into()))?;
+        let pointer = |relocation: &Rela64<Le>| {
+            let (kind, address) = (relocation.r_type(Le, false), word(relocation.r_offset.get(Le)));
+            if kind != elf::R_X86_64_RELATIVE {
+                Err(BinaryError::Relocation(format!("a relocation of type {kind}")))
+            } else if !self
+                .loads
+                .iter()
+                .any(|load| load.rights & WRITE != 0 && load.get(address, 8).is_some())
+            {
+                Err(BinaryError::Relocation(format!(
+                    "a relocation outside its data, at {address:#x}"
+                )))
+            } else {
+                Ok((address, word(relocation.r_addend.get(Le).cast_unsigned())))
+            }
+        };
+        table
+            .iter()
+            .filter(|relocation| relocation.r_type(Le, false) != elf::R_X86_64_NONE)
+            .map(pointer)
+            .collect()
+    }
+
+    fn dynamic(&self) -> Result<impl Iterator<Item = (u32, usize)>, BinaryError> {
+        let entries = self
+            .headers
+            .iter()
+            .find_map(|header| header.dynamic(Le, self.file).transpose())
+            .transpose()?;
+        let pairs = entries
+            .unwrap_or_default()
+            .iter()
+            .filter_map(|entry| Some((entry.tag32(Le)?, word(entry.d_val(Le)))));
+        Ok(pairs.take_while(|&(tag, _)| tag != elf::DT_NULL))
+    }
+}
+
+impl Load<'_> {
+    fn get(&self, address: usize, len: usize) -> Option<&[u8]> {
+        self.bytes.get(address.checked_sub(self.range.start)?..)?.get(..len)
+    }
+}
+
+pub(super) struct Symbols<'a> {
+    entries: &'a [elf::Sym64<Le>],
+    names: &'a [u8],
+}
+
+impl<'a> Symbols<'a> {
+    fn read(header: &FileHeader64<Le>, file: &'a [u8]) -> Result<Self, BinaryError> {
+        let sections = header.sections(Le, file)?;
+        let table = sections.symbols(Le, file, elf::SHT_SYMTAB)?;
+        let names = sections.section(table.string_section()).and_then(|names| names.data(Le, file));
+        Ok(Self { entries: table.symbols(), names: names.unwrap_or_default() })
+    }
+
+    /// The address of a symbol. Names are compared in place, in case they never end.
+    pub fn object(&self, name: &str) -> Option<usize> {
+        let is_it = |symbol: &&elf::Sym64<Le>| {
+            let text = self.names.get(symbol.st_name(Le) as usize..).unwrap_or_default();
+            !symbol.is_undefined(Le) && matches!(text.strip_prefix(name.as_bytes()), Some([0, ..]))
+        };
+        // Global symbols come last.
+        self.entries.iter().rfind(is_it).map(|symbol| word(symbol.st_value(Le)))
+    }
+}
+
+fn identify(file: &[u8]) -> Result<&FileHeader64<Le>, BinaryError> {
+    match file {
+        [0x7F, b'E', b'L', b'F', elf::ELFCLASS64, elf::ELFDATA2LSB, ..] => {}
+        [0x7F, b'E', b'L', b'F', ..] => return Err(BinaryError::WrongClass),
+        [] => return Err(BinaryError::NotElf("empty")),
+        [0, b'a', b's', b'm', ..] => return Err(BinaryError::NotElf("a Wasm module")),
+        [b'M', b'Z', ..] => return Err(BinaryError::NotElf("a Windows program")),
+        [0xCF, 0xFA, 0xED, 0xFE, ..] => return Err(BinaryError::NotElf("a macOS program")),
+        _ if str::from_utf8(file).is_ok() => return Err(BinaryError::NotElf("text")),
+        _ => return Err(BinaryError::NotElf("of an unknown format")),
+    }
+    let header = FileHeader64::<Le>::parse(file)?;
+    match header.e_machine(Le) {
+        elf::EM_X86_64 => {}
+        elf::EM_AARCH64 => return Err(BinaryError::WrongMachine("AArch64".into())),
+        other => return Err(BinaryError::WrongMachine(format!("ELF machine {other}"))),
+    }
+    matches!(header.e_type(Le), elf::ET_EXEC | elf::ET_DYN)
+        .then_some(header)
+        .ok_or(BinaryError::NotExecutable)
+}
+
+/// At least one segment, ascending, none overlapping and none near the end of the addresses.
+fn loads<'a>(
+    headers: &[ProgramHeader64<Le>],
+    file: &'a [u8],
+) -> Result<Vec<Load<'a>>, BinaryError> {
+    let damaged = |what: &str| BinaryError::Damaged(what.into());
+    let mut loads: Vec<Load> = Vec::new();
+    for header in headers.iter().filter(|h| h.p_type(Le) == elf::PT_LOAD && h.p_memsz(Le) > 0) {
+        let bytes = header.data(Le, file).map_err(|()| damaged("it ends inside a segment"))?;
+        let (start, len) = (word(header.p_vaddr(Le)), word(header.p_memsz(Le)));
+        if start >= FIXED.end {
+            return Err(BinaryError::Address(start));
+        } else if len > MAX_MEMORY {
+            return Err(BinaryError::TooLarge);
+        } else if bytes.len() > len || loads.last().is_some_and(|last| last.range.end > start) {
+            return Err(damaged("its segments overlap or are out of order"));
+        } else if loads.len() == MAX_LOADS {
+            return Err(damaged(&format!("it has more than {MAX_LOADS} segments")));
+        }
+        let has = |flag, right| if header.p_flags(Le) & flag != 0 { right } else { 0 };
+        let rights = READ | has(elf::PF_W, WRITE) | has(elf::PF_X, EXECUTE);
+        if rights != READ | WRITE && len - bytes.len() > PAGE {
+            return Err(damaged(
+                "a segment that is not plain data is mostly missing from the file",
+            ));
+        }
+        loads.push(Load { range: start..start + len, rights, bytes: bytes.into() });
+    }
+    if loads.is_empty() { Err(damaged("it has no segments")) } else { Ok(loads) }
+}
+
+fn word(value: u64) -> usize {
+    usize::from_ne_bytes(value.to_ne_bytes())
+}

@@ -1,0 +1,135 @@
+//! Two changes to a program's x86-64 code, both of which only make it faster.
+//!
+//! Nothing is trusted to them: the result is scanned like any other code, and a system call that is
+//! not rewritten traps to the same place.
+
+use std::collections::BTreeMap;
+
+use memchr::memmem;
+
+/// Bytes to put at an address.
+pub(super) type Patch = (usize, Vec<u8>);
+
+/// Executable bytes, and their address.
+pub(super) type Code<'a> = (usize, &'a [u8]);
+
+const SYSCALL: [u8; 2] = [0x0F, 0x05];
+const TRAP: u8 = 0xCC;
+
+/// The checks for an error that follow nearly every `syscall` in glibc: `cmp` of `rax` or `eax` with
+/// -4096 or -4095. So many fixed bytes do not come about inside other instructions.
+const CHECKS: [&[u8]; 3] =
+    [b"\x48\x3D\x00\xF0\xFF\xFF", b"\x48\x3D\x01\xF0\xFF\xFF", b"\x3D\x00\xF0\xFF\xFF"];
+
+/// Room for what [`Shortcuts::build`] writes for one site.
+const DETOUR: usize = 32;
+
+/// Far more than any C library has.
+const MAX_SITES: usize = 2048;
+
+/// Static glibc carries the dynamic linker's trampolines, and never runs them. Their `xrstor` would
+/// keep it off `mpk`, so it becomes a trap.
+pub(super) fn disarm_trampolines((start, code): Code<'_>) -> impl Iterator<Item = Patch> {
+    // xor edx, edx; xrstor [rsp + 64]; mov r9, [rsp + 48]
+    const AROUND: &[u8] = b"\x31\xD2\x0F\xAE\x6C\x24\x40\x4C\x8B\x4C\x24\x30";
+    memmem::find_iter(code, AROUND)
+        .take(MAX_SITES)
+        .map(move |offset| (start + offset + 2, vec![TRAP; 5]))
+}
+
+/// The system calls that can become jumps to the layer, which saves each of them a signal.
+pub(super) struct Shortcuts(BTreeMap<usize, &'static [u8]>);
+
+impl Shortcuts {
+    pub fn find(all: &[Code<'_>]) -> Self {
+        let sites = all.iter().flat_map(|&(start, code)| {
+            memmem::find_iter(code, &SYSCALL).filter_map(move |offset| {
+                let check = CHECKS
+                    .into_iter()
+                    .find(|check| code[offset + SYSCALL.len()..].starts_with(check))?;
+                Some((start + offset, check))
+            })
+        });
+        let mut sites: BTreeMap<_, _> = sites.take(MAX_SITES).collect();
+
+        // The jump overwrites the start of the check, so a site stays as it is if anything that could
+        // be a branch leads there.
+        for &(start, code) in all {
+            let near = |site: usize| {
+                site.saturating_sub(start + 128)..(site + 136).saturating_sub(start).min(code.len())
+            };
+            let short: Vec<usize> = sites
+                .keys()
+                .flat_map(|&site| near(site))
+                .filter_map(|offset| short_branch(code, offset))
+                .collect();
+            let long = memchr::memchr2_iter(0xE9, 0x0F, code)
+                .filter_map(|offset| long_branch(code, offset));
+            for target in short.into_iter().chain(long) {
+                sites.remove(&start.wrapping_add(target).wrapping_sub(SYSCALL.len()));
+            }
+        }
+        Self(sites)
+    }
+
+    /// The length of the code that [`Self::build`] gives.
+    pub fn len(&self) -> usize {
+        self.0.len() * DETOUR
+    }
+
+    /// The detours, to be placed at `start`, and the patches that lead to them.
+    pub fn build(&self, start: usize, system_call: usize) -> (Vec<u8>, Vec<Patch>) {
+        let (mut code, mut patches) = (vec![TRAP; self.len()], Vec::new());
+        for (index, (&site, check)) in self.0.iter().enumerate() {
+            let (here, len) = (start + index * DETOUR, SYSCALL.len() + check.len());
+            // lea rcx, [rip + 5]; jmp system_call; the check; jmp back
+            let lea = b"\x48\x8D\x0D\x05\x00\x00\x00";
+            let jumps =
+                [(site, here), (here + 7, system_call), (here + 12 + check.len(), site + len)];
+            if let [Some(out), Some(onward), Some(back)] = jumps.map(|(from, to)| jump(from, to)) {
+                let detour = [&lea[..], &onward, check, &back].concat();
+                code[index * DETOUR..][..detour.len()].copy_from_slice(&detour);
+                patches.push((
+                    site,
+                    out.into_iter().chain(std::iter::repeat(TRAP)).take(len).collect(),
+                ));
+            }
+        }
+        (code, patches)
+    }
+}
+
+fn jump(from: usize, to: usize) -> Option<[u8; 5]> {
+    let [a, b, c, d] = i32::try_from(to.wrapping_sub(from + 5).cast_signed()).ok()?.to_le_bytes();
+    Some([0xE9, a, b, c, d])
+}
+
+fn short_branch(code: &[u8], offset: usize) -> Option<usize> {
+    let &[0x70..=0x7F | 0xEB, distance, ..] = &code[offset..] else { return None };
+    Some((offset + 2).wrapping_add_signed(distance.cast_signed().into()))
+}
+
+fn long_branch(code: &[u8], offset: usize) -> Option<usize> {
+    let ([0xE9, rest @ ..] | [0x0F, 0x80..=0x8F, rest @ ..]) = &code[offset..] else { return None };
+    let distance = i32::from_le_bytes(*rest.first_chunk()?);
+    Some((code.len() - rest.len() + 4).wrapping_add_signed(distance as isize))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_check_that_a_branch_leads_to_is_left_alone() {
+        let site = [&SYSCALL, CHECKS[0]].concat();
+        let (short, long) = (b"\x74\x02", b"\xE9\xF5\xFF\xFF\xFF");
+        let code = [&site[..], short, &site, &site, long, &SYSCALL, b"\xC3"].concat();
+        let shortcuts = Shortcuts::find(&[(0x1000, &code)]);
+        let (detours, patches) = shortcuts.build(0x2000, 0x3000);
+        assert_eq!(patches, [(0x1000, b"\xE9\xFB\x0F\x00\x00\xCC\xCC\xCC".to_vec())]);
+        assert_eq!(
+            detours[7..23],
+            *b"\xE9\xF4\x0F\x00\x00\x48\x3D\x00\xF0\xFF\xFF\xE9\xF1\xEF\xFF\xFF"
+        );
+    }
+}
