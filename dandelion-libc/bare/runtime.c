@@ -10,9 +10,13 @@ static void (*leave)(void) EVERY_CALL;
 
 extern void (*const __init_array_start[])(void), (*const __init_array_end[])(void);
 
-/* The platform starts us with an aligned stack, on which lies the address that ends the call. */
+/*
+ * The platform starts us with an aligned stack, on which lies the address that ends the call. The
+ * name `main` is taken so that code which has one fails to link, and becomes a program.
+ */
 __asm__(".text\n"
-        ".globl _start\n"
+        ".globl _start, main\n"
+        "main:\n"
         "_start:\n"
         "    mov (%rsp), %rdi\n"
         "    call __dandelion_start\n");

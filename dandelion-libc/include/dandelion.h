@@ -1,9 +1,10 @@
 /*
- * The interface of a bare Dandelion function: sets of items in, sets of items out, and a heap.
+ * The interface of a Dandelion function in C or C++: sets of items in, sets of items out, and a heap.
  *
- * Define dandelion_main and build with `dandelion cc`. Every call starts from the binary's initial
- * state, so nothing needs freeing. There is no operating system; of the C library there are only
- * memcpy, memmove, memset, memcmp, memchr and strlen.
+ * Define main or dandelion_main, and build with `dandelion cc`. No call sees what another did, so
+ * nothing needs freeing. Code with dandelion_main that takes no more from the C library than memcpy,
+ * memmove, memset, memcmp, memchr and strlen becomes a bare function, the fastest kind. All other
+ * code becomes a program, which has the whole library, and may use this header beside its files.
  *
  * Sets are numbered from 0, in the order in which the function's inputs or outputs are declared.
  * Asking for a set that is not declared fails the call.
@@ -36,7 +37,7 @@ typedef struct {
     size_t count;
 } dandelion_set;
 
-/* The function itself. Its result is the exit code: 0 for success. */
+/* The function itself, unless there is a main. Its result is the exit code: 0 for success. */
 int dandelion_main(void);
 
 /* How many input and output sets are declared. */
@@ -50,8 +51,9 @@ dandelion_set dandelion_input(size_t set);
 dandelion_item dandelion_input_item(size_t set);
 
 /*
- * Adds an item to an output set, in any order of sets. Its name and data are read when the call
- * ends, and are not copied unless they lie on the stack.
+ * Adds an item to an output set, in any order of sets. Leave its name and data as they are from then
+ * on, unless they lie on the stack: a bare function copies only those, though a program copies all.
+ * In a `for each`, a program's unnamed item with key 0 takes the loop's key; a bare function's keeps 0.
  */
 void dandelion_output(size_t set, dandelion_item item);
 

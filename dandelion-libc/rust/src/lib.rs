@@ -1,0 +1,33 @@
+//! The sets, items and keys of a Dandelion function.
+//!
+//! A function is an ordinary Rust program, with `std` and any dependencies. This crate gives it its
+//! inputs where they lie in memory, and takes its outputs, with no files between.
+//!
+//! ```no_run
+//! fn main() -> dandelion::Result<()> {
+//!     let factor: i64 = dandelion::input("factor").parse()?;
+//!     for number in dandelion::input("numbers") {
+//!         let product = number.parse::<i64>()? * factor;
+//!         let item = dandelion::Item::from(product.to_string()).with_key(number.key());
+//!         dandelion::output("products").push(item);
+//!     }
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Calls start from a snapshot taken at the first [`input`], so what comes before it is done once.
+
+#[allow(unsafe_code, reason = "system calls, and the memory that they point to")]
+mod calls;
+mod error;
+mod item;
+mod sets;
+
+pub use error::{Error, Result};
+pub use item::Item;
+pub use sets::{Output, Set, input, output};
+
+/// Whether this program is running as a function, and not as a process, which has no sets.
+pub fn is_function() -> bool {
+    calls::set_names(calls::Side::Input).is_some()
+}

@@ -1,0 +1,245 @@
+//! The system's C and C++ compilers, set up to build functions.
+
+mod arguments;
+mod messages;
+mod runtime;
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+use std::{env, io};
+
+use tempfile::TempDir;
+
+use arguments::{Arguments, Contents};
+use runtime::{BARE, PROGRAM, Runtime, SOURCES};
+
+/// For all code, so that an object suits either kind of function. A bare one has nothing behind stack
+/// protectors and fortified calls; and probing keeps a large frame from leaping over the stack's guard.
+const CODE_FLAGS: [&str; 6] = [
+    "-O2",
+    "-fPIE",
+    "-fno-stack-protector",
+    "-U_FORTIFY_SOURCE",
+    "-fstack-clash-protection",
+    "-ffunction-sections",
+];
+
+/// Data is kept out of executable pages, where chance bytes could bar the function from `mpk`.
+const LINK_FLAGS: &str =
+    "-Wl,--gc-sections,--build-id=none,-z,norelro,-z,separate-code,-z,noexecstack";
+
+/// Why a function could not be built.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// A compiler, or the archiver, could not be started.
+    #[error("cannot run the {} `{}` ({source}); install {}, or name one in {}", .tool.role, .compiler.display(), .tool.packages, .tool.variable)]
+    NoCompiler {
+        /// What was needed.
+        tool: &'static Tool,
+        /// What was tried.
+        compiler: OsString,
+        /// Why that failed.
+        source: io::Error,
+    },
+    /// A program needs a static library that is not installed.
+    #[error("cannot link a program without {file}; install {packages}")]
+    NoLibrary {
+        /// The library.
+        file: &'static str,
+        /// Where it comes from.
+        packages: &'static str,
+    },
+    /// The compiler refused, with this output.
+    #[error("the compiler failed:\n{0}")]
+    Refused(String),
+    /// Its temporary files could not be written or read.
+    #[error("cannot use a temporary folder ({0}); check TMPDIR")]
+    Io(#[from] io::Error),
+}
+
+/// A program of the system's toolchain.
+#[derive(Debug)]
+pub struct Tool {
+    role: &'static str,
+    variable: &'static str,
+    default: &'static str,
+    packages: &'static str,
+}
+
+const C: Tool =
+    Tool { role: "C compiler", variable: "CC", default: "cc", packages: "gcc or clang" };
+const CXX: Tool =
+    Tool { role: "C++ compiler", variable: "CXX", default: "c++", packages: "g++ or clang" };
+const AR: Tool = Tool { role: "archiver", variable: "AR", default: "ar", packages: "binutils" };
+
+impl Tool {
+    /// Its variable may hold arguments too.
+    fn command(&self) -> Command {
+        let named = env::var(self.variable).unwrap_or_default();
+        let mut words = named.split_whitespace();
+        let mut command = Command::new(words.next().unwrap_or(self.default));
+        command.args(words);
+        command
+    }
+
+    fn run(&'static self, command: &mut Command) -> Result<Compiled, BuildError> {
+        let output = command.output().map_err(|source| BuildError::NoCompiler {
+            tool: self,
+            compiler: command.get_program().into(),
+            source,
+        })?;
+        let messages = messages::for_user(&String::from_utf8_lossy(&output.stderr));
+        if output.status.success() {
+            Ok(Compiled { stdout: output.stdout, warnings: messages })
+        } else if messages.is_empty() {
+            let name = command.get_program().display();
+            Err(BuildError::Refused(format!("`{name}` ended with {}\n", output.status)))
+        } else {
+            Err(BuildError::Refused(messages))
+        }
+    }
+}
+
+/// What a compiler printed on its way to success.
+#[derive(Debug)]
+pub struct Compiled {
+    /// Its standard output, as of `-E` or `-MF -`.
+    pub stdout: Vec<u8>,
+    /// Its standard error.
+    pub warnings: String,
+}
+
+/// The system's compilers (`CC` or `cc`, and `CXX` or `c++`), with `dandelion.h` and its runtimes.
+#[derive(Debug)]
+pub struct Compiler {
+    /// Holds the sources, and the archive of each runtime that has been needed.
+    folder: TempDir,
+    archiving: Mutex<()>,
+}
+
+impl Compiler {
+    /// Unpacks the header and the sources of the runtimes.
+    pub fn new() -> Result<Self, BuildError> {
+        let folder = tempfile::Builder::new().prefix("dandelion-cc").tempdir()?;
+        for (name, text) in SOURCES {
+            let path = folder.path().join(name);
+            path.parent().map(fs::create_dir_all).transpose()?;
+            fs::write(path, text)?;
+        }
+        Ok(Self { folder, archiving: Mutex::default() })
+    }
+
+    /// Text that changes whenever the runtimes or the flags do, for deciding what to rebuild.
+    pub fn fingerprint() -> String {
+        let tools = [C, CXX].map(|tool| env::var(tool.variable).unwrap_or_default());
+        format!("{SOURCES:?}{BARE:?}{PROGRAM:?}{CODE_FLAGS:?}{LINK_FLAGS}{tools:?}")
+    }
+
+    /// Does what `cc` would with these `arguments`, in `folder`, except that what it links is a
+    /// function. The arguments override the defaults; with `-no-pie` it has a fixed address.
+    ///
+    /// The function is bare if an input file mentions `dandelion_main` or `__dandelion_system_data`,
+    /// none defines `main`, and it links without a C library. Otherwise it is a program.
+    pub fn compile(
+        &self,
+        arguments: &[OsString],
+        folder: Option<&Path>,
+    ) -> Result<Compiled, BuildError> {
+        let folder = folder.unwrap_or(Path::new("."));
+        let arguments = Arguments::parse(arguments, folder);
+        // Saved, since there may be two attempts.
+        let stdin = tempfile::NamedTempFile::new_in(&self.folder)?;
+        if arguments.reads_stdin() {
+            io::copy(&mut io::stdin(), &mut stdin.as_file())?;
+        }
+        let Contents { is_cxx, may_be_bare } = arguments.contents(folder, stdin.path());
+        let tool = if is_cxx { &CXX } else { &C };
+
+        let attempt = |runtime: Option<&Runtime>| {
+            let mut command = self.start(tool, runtime);
+            command.args(arguments.for_driver(is_cxx));
+            if let Some(runtime) = runtime {
+                self.prepare(runtime)?;
+                self.link(&mut command, runtime);
+            }
+            tool.run(command.current_dir(folder).stdin(File::open(&stdin)?))
+        };
+        if !arguments.links() {
+            return attempt(None);
+        }
+        if may_be_bare {
+            match attempt(Some(&BARE)) {
+                // Whatever is wrong with the code is as wrong in a program, which lacks less.
+                Err(BuildError::Refused(_)) => {}
+                result => return result,
+            }
+        }
+        attempt(Some(&PROGRAM)).map_err(|error| match error {
+            BuildError::Refused(output) => messages::explain(tool, output),
+            other => other,
+        })
+    }
+
+    /// [Compiles](Self::compile) the text of one C file, with further `flags`, and gives the binary.
+    pub fn build(&self, source: &str, flags: &[&str]) -> Result<Vec<u8>, BuildError> {
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("function.c"), source)?;
+        let arguments = ["function.c", "-o", "function"].iter().chain(flags);
+        self.compile(&arguments.map(OsString::from).collect::<Vec<_>>(), Some(folder.path()))?;
+        Ok(fs::read(folder.path().join("function"))?)
+    }
+
+    /// The C compiler with these `arguments`, to which more may be added. What it links is always a
+    /// bare function. It works for as long as `self` lives.
+    pub fn command(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        let mut command = self.start(&C, Some(&BARE));
+        if !command.args(arguments).get_args().any(arguments::stops_before_linking) {
+            // A compiler that cannot build the runtime fails again in the command, where it is seen.
+            let _ = self.prepare(&BARE);
+            self.link(&mut command, &BARE);
+        }
+        command
+    }
+
+    /// Runs a [command](Self::command), and gives its warnings.
+    pub fn run(&self, command: &mut Command) -> Result<String, BuildError> {
+        Ok(C.run(command)?.warnings)
+    }
+
+    /// A command up to the caller's arguments.
+    fn start(&self, tool: &Tool, runtime: Option<&Runtime>) -> Command {
+        let mut command = tool.command();
+        command.args(CODE_FLAGS).args(runtime.iter().flat_map(|runtime| runtime.code_flags));
+        command.arg("-isystem").arg(self.folder.path().join("include"));
+        command
+    }
+
+    /// Adds what follows the caller's arguments.
+    fn link(&self, command: &mut Command, runtime: &Runtime) {
+        let is_fixed = command.get_args().any(|argument| argument == "-no-pie");
+        command.args([if is_fixed { "-static" } else { "-static-pie" }, LINK_FLAGS, "-x", "none"]);
+        command.arg(self.archive(runtime)).args(runtime.libraries);
+    }
+
+    fn archive(&self, runtime: &Runtime) -> PathBuf {
+        self.folder.path().join(runtime.archive)
+    }
+
+    /// Makes a runtime's archive, once, and apart from the function, whose flags are not meant for it.
+    fn prepare(&self, runtime: &Runtime) -> Result<(), BuildError> {
+        let _guard = self.archiving.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.archive(runtime).exists() {
+            return Ok(());
+        }
+        let mut compile = self.start(&C, Some(runtime));
+        compile.args(["-c", "-fdata-sections"]).args(runtime.own_flags).args(runtime.sources);
+        C.run(compile.current_dir(&self.folder))?;
+        let mut archive = AR.command();
+        archive.args(["rcs", runtime.archive]).args(runtime.objects());
+        AR.run(archive.current_dir(&self.folder)).map(drop)
+    }
+}

@@ -1,0 +1,54 @@
+//! The two runtimes behind `dandelion.h`. Each is an archive, so a function takes only what it lacks.
+
+use std::path::{Path, PathBuf};
+
+pub const SOURCES: &[(&str, &str)] = embed!(
+    "/",
+    "include/dandelion.h",
+    "bare/runtime.c",
+    "common/calls.h",
+    "common/digits.h",
+    "common/items.c",
+    "common/items.h",
+    "common/platform.c",
+    "common/platform.h",
+    "common/string.c",
+    "program/main.c",
+    "program/runtime.c"
+);
+
+#[derive(Debug)]
+pub struct Runtime {
+    pub archive: &'static str,
+    pub sources: &'static [&'static str],
+    /// For its sources alone.
+    pub own_flags: &'static [&'static str],
+    /// For the function's sources too.
+    pub code_flags: &'static [&'static str],
+    pub libraries: &'static [&'static str],
+}
+
+pub const BARE: Runtime = Runtime {
+    archive: "libdandelion-bare.a",
+    sources: &["bare/runtime.c", "common/items.c", "common/platform.c", "common/string.c"],
+    // Or the loops in `memcpy` would become calls of `memcpy`.
+    own_flags: &["-ffreestanding"],
+    code_flags: &["-fno-asynchronous-unwind-tables"],
+    libraries: &["-nostdlib", "-lgcc"],
+};
+
+pub const PROGRAM: Runtime = Runtime {
+    archive: "libdandelion.a",
+    sources: &["program/main.c", "program/runtime.c", "common/items.c"],
+    own_flags: &[],
+    code_flags: &[],
+    libraries: &["-lm"],
+};
+
+impl Runtime {
+    /// What `cc -c` makes of the sources.
+    pub fn objects(&self) -> impl Iterator<Item = PathBuf> {
+        let names = self.sources.iter().filter_map(|source| Path::new(source).file_name());
+        names.map(|name| Path::new(name).with_extension("o"))
+    }
+}
