@@ -41,6 +41,17 @@ pub struct FunctionConfig {
     /// Whether a program is run once up to its first look at an input, and every call starts from
     /// there. By default it is. The results are the same.
     pub snapshot: bool,
+    /// What interprets it, if it is a script and not a binary.
+    pub runtime: Option<Runtime>,
+}
+
+/// An interpreter of scripts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Runtime {
+    /// CPython. If `inputs` is left at its default, the parameters of `handler` are the inputs.
+    Python,
 }
 
 /// How several items become one stream.
@@ -74,6 +85,7 @@ impl Default for FunctionConfig {
             env: BTreeMap::new(),
             join: None,
             snapshot: true,
+            runtime: None,
         }
     }
 }

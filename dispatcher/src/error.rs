@@ -138,6 +138,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_stderr(mut self, stderr: String) -> Self {
+        self.0.stderr = Some(stderr).filter(|text| !text.is_empty());
+        self
+    }
+
     pub(crate) fn at(mut self, position: Position) -> Self {
         self.0.position = Some(position);
         self
@@ -159,9 +164,8 @@ impl Error {
             FailureKind::Cancelled | FailureKind::Host => (Code::Internal, None),
         };
         let mut error = Self::new(code, format!("`{function}` {detail}")).of_function(function);
-        (error.0.exit_code, error.0.stderr) =
-            (exit_code, Some(stderr).filter(|text| !text.is_empty()));
-        error
+        error.0.exit_code = exit_code;
+        error.with_stderr(stderr)
     }
 
     pub(crate) fn from_io(function: &str, error: IoError) -> Self {

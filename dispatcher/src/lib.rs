@@ -47,7 +47,7 @@ mod scheduler;
 mod target;
 
 pub use builder::{BackendStatus, Builder, backends};
-pub use config::{App, FunctionConfig, Join};
+pub use config::{App, FunctionConfig, Join, Runtime};
 pub use dandelion_data::{Budget, Bytes, Item, Set};
 pub use dandelion_dsl::graph::{Port, Shape};
 pub use dispatcher::{Dispatcher, Registered};

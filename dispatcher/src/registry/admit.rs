@@ -9,7 +9,8 @@ use dandelion_store::Store;
 
 use super::code::{InMemory, OnDisk};
 use super::entry::{Compute, Description, Placement, invalid_function};
-use crate::{Error, FunctionConfig};
+use super::python;
+use crate::{Error, FunctionConfig, Runtime};
 
 /// A function as its author gives it.
 pub(super) struct Candidate<'a> {
@@ -25,28 +26,46 @@ impl Candidate<'_> {
         backends: &[Arc<dyn Backend>],
         store: Option<&mut Store>,
     ) -> Result<Compute, Error> {
-        let Self { name, binary, config, files } = self;
+        let Self { name, binary: source, config, files } = self;
+        let mut config = config.clone();
+        if config.runtime == Some(Runtime::Python) {
+            python::infer_inputs(source, &mut config);
+        }
         config.check().map_err(|reason| invalid_function(name, reason))?;
-        let facts = inspect(binary, &config.interface(name))
+        let (binary, archives) = match config.runtime {
+            Some(Runtime::Python) => python::program(name, source, files)?,
+            None => {
+                (source.clone(), files.iter().map(|files| files.archive("app").into()).collect())
+            }
+        };
+        let facts = inspect(&binary, &config.interface(name))
             .map_err(|reason| invalid_function(name, reason))?;
         if !facts.is_program && (config.is_for_a_program() || files.is_some()) {
             let reason = "it is a bare function, which has no arguments, environment, standard input or files; \
                           leave those settings out, or give it a `main`";
             return Err(invalid_function(name, reason));
         }
-        let placement = Placement::choose(name, config, &facts, backends)?;
+        let placement = Placement::choose(name, &config, &facts, backends)?;
 
-        let archives = files.iter().map(|files| files.archive("app").into()).collect();
-        let code = InMemory { hash: blake3::hash(binary), binary: binary.clone(), archives };
-        let archives =
-            code.archives.iter().map(|archive| (blake3::hash(archive), archive.len())).collect();
-        let description = Description { hash: code.hash, size: binary.len(), facts, archives };
+        let measure = |bytes: &Bytes| (blake3::hash(bytes), bytes.len());
+        let (hash, size) = measure(&binary);
+        let description = Description {
+            hash,
+            size,
+            facts,
+            archives: archives.iter().map(measure).collect(),
+            script: config.runtime.map(|_| measure(source)),
+        };
+        let code = InMemory { fingerprint: description.fingerprint(), binary, archives };
         let code: Arc<dyn Code> = match store {
             Some(store) => Arc::new(
                 OnDisk::store(&mut store.code, &description, &code).map_err(Error::from_store)?,
             ),
             None => Arc::new(code),
         };
-        Ok(Compute::new(name, config.clone(), description, code, Ok(placement)))
+        if config.runtime == Some(Runtime::Python) {
+            python::check(name, &config, code.clone(), &*backends[placement.index])?;
+        }
+        Ok(Compute::new(name, config, description, code, Ok(placement)))
     }
 }

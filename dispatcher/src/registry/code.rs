@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-use blake3::Hash;
 use dandelion_compute_drivers::{Code, file_in_memory};
 use dandelion_data::Bytes;
 use dandelion_store::{CodeFile, CodeFiles, StoreError};
@@ -16,12 +15,13 @@ use super::entry::Description;
 pub(super) struct OnDisk {
     binary: Arc<CodeFile>,
     archives: Vec<(Arc<CodeFile>, usize)>,
+    fingerprint: usize,
 }
 
 /// In memory, for a dispatcher without a data folder.
 #[derive(Debug)]
 pub(super) struct InMemory {
-    pub hash: Hash,
+    pub fingerprint: usize,
     pub binary: Bytes,
     pub archives: Vec<Bytes>,
 }
@@ -30,7 +30,11 @@ impl OnDisk {
     pub fn find(files: &mut CodeFiles, description: &Description) -> Self {
         let archives =
             description.archives.iter().map(|&(hash, size)| (files.get(hash), size)).collect();
-        Self { binary: files.get(description.hash), archives }
+        Self {
+            binary: files.get(description.hash),
+            archives,
+            fingerprint: description.fingerprint(),
+        }
     }
 
     pub fn store(
@@ -39,7 +43,7 @@ impl OnDisk {
         code: &InMemory,
     ) -> Result<Self, StoreError> {
         let handles = Self::find(files, description);
-        files.put(code.hash, &code.binary)?;
+        files.put(description.hash, &code.binary)?;
         for (&(hash, _), archive) in description.archives.iter().zip(&code.archives) {
             files.put(hash, archive)?;
         }
@@ -57,7 +61,7 @@ impl Code for OnDisk {
     }
 
     fn fingerprint(&self) -> usize {
-        fingerprint(self.binary.hash())
+        self.fingerprint
     }
 }
 
@@ -71,10 +75,6 @@ impl Code for InMemory {
     }
 
     fn fingerprint(&self) -> usize {
-        fingerprint(&self.hash)
+        self.fingerprint
     }
-}
-
-fn fingerprint(hash: &Hash) -> usize {
-    usize::from_le_bytes(hash.as_bytes().as_chunks().0[0])
 }

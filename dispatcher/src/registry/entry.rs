@@ -50,6 +50,20 @@ pub(crate) struct Description {
     pub facts: Facts,
     /// The hash and size of each archive of read-only files.
     pub archives: Vec<(Hash, usize)>,
+    /// The hash and size of the script, if the binary is an interpreter. It lies in an archive.
+    pub script: Option<(Hash, usize)>,
+}
+
+impl Description {
+    /// The hash and size of what its author gave.
+    pub fn source(&self) -> (Hash, usize) {
+        self.script.unwrap_or((self.hash, self.size))
+    }
+
+    /// Picks its addresses, so scripts that share an interpreter must differ in it.
+    pub fn fingerprint(&self) -> usize {
+        usize::from_le_bytes(self.source().0.as_bytes().as_chunks().0[0])
+    }
 }
 
 /// Which backend a function runs on.

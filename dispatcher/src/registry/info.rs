@@ -17,9 +17,9 @@ pub struct FunctionInfo {
     pub app: Option<String>,
     /// Its settings.
     pub config: FunctionConfig,
-    /// The BLAKE3 hash of its binary, in hex.
+    /// The BLAKE3 hash of its binary or script, in hex.
     pub blake3: String,
-    /// The size of its binary.
+    /// The size of its binary or script.
     pub size: usize,
     /// The backend that it runs on; `None` if this worker has none that can hold it.
     pub backend: Option<&'static str>,
@@ -117,8 +117,8 @@ fn function(entry: &Entry) -> Option<FunctionInfo> {
         name: entry.name.clone(),
         app: entry.app.clone(),
         config: compute.config.clone(),
-        blake3: compute.binary.hash.to_string(),
-        size: compute.binary.size,
+        blake3: compute.binary.source().0.to_string(),
+        size: compute.binary.source().1,
         backend,
         note,
     })

@@ -7,6 +7,7 @@ mod change;
 mod code;
 mod entry;
 mod info;
+mod python;
 mod record;
 
 use std::path::Path;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::catalog::Catalog;
 use super::code::OnDisk;
 use super::entry::{Body, Compute, Description, Entry, Placement};
-use crate::{Code, Error, FunctionConfig, Join};
+use crate::{Code, Error, FunctionConfig, Join, Runtime};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,6 +30,8 @@ struct Function {
     facts: Facts,
     #[serde(default)]
     archives: Vec<(String, usize)>,
+    #[serde(default)]
+    script: Option<(String, usize)>,
     #[serde(flatten, with = "Config")]
     config: FunctionConfig,
 }
@@ -52,6 +54,8 @@ struct Config {
     join: Option<Join>,
     #[serde(default = "yes")]
     snapshot: bool,
+    #[serde(default)]
+    runtime: Option<Runtime>,
 }
 
 fn yes() -> bool {
@@ -63,11 +67,19 @@ pub(super) fn encode(entry: &Entry) -> Option<Vec<u8>> {
     let app = entry.app.clone();
     let record = match &entry.body {
         Body::Function(compute) => {
-            let Description { hash, size, facts, archives } = compute.binary.clone();
-            let archives =
-                archives.into_iter().map(|(hash, size)| (hash.to_string(), size)).collect();
+            let Description { hash, size, facts, archives, script } = compute.binary.clone();
+            let spell = |(hash, size): (Hash, usize)| (hash.to_string(), size);
+            let (archives, script) = (archives.into_iter().map(spell).collect(), script.map(spell));
             let (blake3, config) = (hash.to_string(), compute.config.clone());
-            Record::Function(Box::new(Function { app, blake3, size, facts, archives, config }))
+            Record::Function(Box::new(Function {
+                app,
+                blake3,
+                size,
+                facts,
+                archives,
+                script,
+                config,
+            }))
         }
         Body::Composition(composition) => {
             Record::Composition { app, text: composition.text.clone() }
@@ -96,14 +108,14 @@ pub(super) fn restore(
         };
         match serde_json::from_slice(record).map_err(|error| damaged(&error))? {
             Record::Function(function) => {
-                let Function { app, blake3, size, facts, archives, config } = *function;
+                let Function { app, blake3, size, facts, archives, script, config } = *function;
                 let hash = |hex: &str| Hash::from_hex(hex).map_err(|error| damaged(&error));
-                let archives = archives
-                    .iter()
-                    .map(|(hex, size)| Ok((hash(hex)?, *size)))
-                    .collect::<Result<_, Error>>()?;
+                let read = |(hex, size): (String, usize)| hash(&hex).map(|hash| (hash, size));
+                let archives = archives.into_iter().map(read).collect::<Result<_, _>>()?;
+                let script = script.map(read).transpose()?;
                 let placement = Placement::choose(name, &config, &facts, backends);
-                let description = Description { hash: hash(&blake3)?, size, facts, archives };
+                let description =
+                    Description { hash: hash(&blake3)?, size, facts, archives, script };
                 let code = Arc::new(OnDisk::find(&mut store.code, &description));
                 let compute = Compute::new(name, config, description, code, placement);
                 catalog.insert(Entry::of_function(name, app, compute));

@@ -1,0 +1,123 @@
+//! Reads a handler's parameters off a script, without Python. It only has to be right about valid
+//! scripts, since the interpreter checks each before it is registered.
+
+/// The names of the parameters of the last top-level `def handler`, less `*args` and `**kwargs`.
+pub fn parameters(script: &[u8]) -> Option<Vec<String>> {
+    let script = script.strip_prefix("\u{feff}".as_bytes()).unwrap_or(script);
+    let mut tokens = Tokens { script, next: 0, depth: 0 };
+    let mut found = None;
+    while let Some(token) = tokens.next() {
+        let is_unindented = matches!(script[..tokens.next - token.len()], [] | [.., b'\n' | b'\r']);
+        if token == b"def" && is_unindented && tokens.next() == Some(b"handler") {
+            found = tokens.names();
+        }
+    }
+    found
+}
+
+/// Words, whole strings and single signs, without comments and white space.
+struct Tokens<'a> {
+    script: &'a [u8],
+    next: usize,
+    /// How many brackets are open.
+    depth: usize,
+}
+
+impl Tokens<'_> {
+    /// Reads up to the end of the next list of parameters.
+    fn names(&mut self) -> Option<Vec<String>> {
+        while self.next()? != b"(" || self.depth > 1 {}
+        let (mut names, mut is_first, mut open_lambdas) = (Vec::new(), true, 0);
+        loop {
+            let token = self.next()?;
+            match (self.depth, token) {
+                (0, _) => return Some(names),
+                // The commas in `key=lambda a, b: a` are not the handler's.
+                (1, b"lambda") => open_lambdas += 1,
+                (1, b":") if open_lambdas > 0 => open_lambdas -= 1,
+                _ if is_first && is_in_word(token[0]) => {
+                    names.push(String::from_utf8_lossy(token).into());
+                }
+                _ => {}
+            }
+            is_first = token == b"," && self.depth == 1 && open_lambdas == 0;
+        }
+    }
+}
+
+impl<'a> Iterator for Tokens<'a> {
+    type Item = &'a [u8];
+
+    fn next(&mut self) -> Option<&'a [u8]> {
+        loop {
+            let rest = &self.script[self.next..];
+            let span = |goes_on: fn(u8) -> bool| rest.iter().take_while(|&&b| goes_on(b)).count();
+            let first = *rest.first()?;
+            let size = match first {
+                b'#' => span(|byte| !matches!(byte, b'\n' | b'\r')),
+                b'"' | b'\'' => string_size(rest),
+                _ => span(is_in_word).max(1),
+            };
+            self.next += size;
+            match first {
+                b'(' | b'[' | b'{' => self.depth += 1,
+                b')' | b']' | b'}' => self.depth = self.depth.saturating_sub(1),
+                b'#' | b'\\' | ..=b' ' => continue,
+                _ => {}
+            }
+            return Some(&rest[..size]);
+        }
+    }
+}
+
+fn is_in_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
+}
+
+/// The length of the string at the start of `text`. Even in a raw one, a backslash hides a quote.
+fn string_size(text: &[u8]) -> usize {
+    let quote = if text.starts_with(&[text[0]; 3]) { &text[..3] } else { &text[..1] };
+    let mut size = quote.len();
+    while size < text.len() && !text[size..].starts_with(quote) {
+        size += if text[size] == b'\\' { 2 } else { 1 };
+    }
+    text.len().min(size + quote.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(script: &str) -> Option<String> {
+        parameters(script.as_bytes()).map(|names| names.join(" "))
+    }
+
+    #[test]
+    fn finds_the_parameters() {
+        for (script, expected) in [
+            ("def handler(): pass", ""),
+            ("\u{feff}def handler(a,\r\n  b):\r\n  pass", "a b"),
+            ("@wrap(x, y)\ndef \\\n handler (a, /, b, *, c=1,): pass", "a b c"),
+            ("def handler(a: dict[str, int] = {1: 2, 3: 4}, # no, (\n b='\\',)'): pass", "a b"),
+            ("def handler(a, *rest, b=lambda x, y: x, c=f(d, e), **more): pass", "a b c"),
+            ("def handler[T: (int, str)](größe: T) -> tuple[a, b]: pass", "größe"),
+            ("def handler(old): pass\ndef handler(new): pass", "new"),
+        ] {
+            assert_eq!(names(script).as_deref(), Some(expected), "{script}");
+        }
+    }
+
+    #[test]
+    fn passes_over_what_is_not_the_handler() {
+        for script in [
+            "",
+            "def handlers(a): pass",
+            "class A:\n  def handler(self): pass",
+            "'''it's\ndef handler(a): pass\n'''",
+            "# def handler(a): pass",
+            "def handler(a, '\\",
+        ] {
+            assert_eq!(names(script), None, "{script}");
+        }
+    }
+}
