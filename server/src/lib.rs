@@ -34,7 +34,9 @@ mod routes;
 mod server;
 mod share;
 pub mod wire;
-mod wording;
+// Public so that the command line gives its advice in the same words.
+#[doc(hidden)]
+pub mod wording;
 
 pub use options::Options;
 pub use server::{BindError, Server};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use dandelion_dispatcher::Error;
 
-use crate::wording::{alternatives, invalid, tamed, unsupported};
+use crate::wording::{choose_from, invalid, tamed, unsupported};
 
 /// The parameters that a route takes.
 pub(crate) struct Parameters<const N: usize> {
@@ -18,8 +18,16 @@ pub(crate) const NONE: Parameters<0> = Parameters { known: [], later: &[] };
 impl<const N: usize> Parameters<N> {
     /// The value of each known parameter, in their order.
     pub fn parse<'a>(&self, query: Option<&'a str>) -> Result<[Option<Cow<'a, str>>; N], Error> {
+        self.pick(pairs(query))
+    }
+
+    /// The same, from a query that has been split.
+    pub fn pick<'a>(
+        &self,
+        pairs: impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)>,
+    ) -> Result<[Option<Cow<'a, str>>; N], Error> {
         let mut values = [const { None }; N];
-        for (name, value) in form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+        for (name, value) in pairs {
             let index = self.known.iter().position(|&known| known == name);
             if values[index.ok_or_else(|| invalid(self.unknown(&name)))?].replace(value).is_some() {
                 return Err(invalid(format!(
@@ -35,20 +43,24 @@ impl<const N: usize> Parameters<N> {
         if self.later.contains(&name) {
             return unsupported(format_args!("the parameter `{name}`"));
         }
-        format!("`{}` is not a parameter here; {}", tamed(name), alternatives(name, &self.known))
+        format!("`{}` is not a parameter here; {}", tamed(name), choose_from(name, &self.known))
     }
 }
 
+pub(crate) fn pairs(query: Option<&str>) -> form_urlencoded::Parse<'_> {
+    form_urlencoded::parse(query.unwrap_or_default().as_bytes())
+}
+
 /// The meaning of `value` among the `choices` of the parameter `name`.
-pub(crate) fn choose<T: Copy>(
+pub(crate) fn choose<T: Copy, const N: usize>(
     name: &str,
     value: &str,
-    choices: [(&str, T); 2],
+    choices: [(&str, T); N],
 ) -> Result<T, Error> {
     let chosen = choices.iter().find(|&&(word, _)| word == value);
     chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {
-        let [(first, _), (second, _)] = choices;
-        invalid(format!("`{name}` is `{first}` or `{second}`, not `{}`", tamed(value)))
+        let words = choices.map(|(word, _)| word).join("` or `");
+        invalid(format!("`{name}` is `{words}`, not `{}`", tamed(value)))
     })
 }
 

@@ -23,15 +23,29 @@ pub(crate) fn tamed(text: &str) -> String {
     if characters.next().is_some() { start + "…" } else { start }
 }
 
-/// What to write instead of `wrong`: the closest of `choices`, or else all of them.
-pub(crate) fn alternatives(wrong: &str, choices: &[&str]) -> String {
-    let wrong = tamed(wrong).to_lowercase();
-    let likeness = |choice: &str| strsim::jaro_winkler(&wrong, &choice.to_lowercase());
-    match choices.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        None => "there are none".into(),
-        Some(best) if likeness(best) > 0.8 => format!("did you mean `{best}`?"),
-        Some(_) => format!("choose from `{}`", choices.join("`, `")),
+/// `` `a`, `b` ``, or `none`.
+pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let names: Vec<_> = names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect();
+    if names.is_empty() { "none".into() } else { names.join(", ") }
+}
+
+/// Advice for a `word` that is none of the `choices`: the one that it is a slip for, or else all.
+pub fn choose_from(word: &str, choices: &[impl AsRef<str>]) -> String {
+    if choices.is_empty() {
+        return "there are none".into();
     }
+    did_you_mean(word, choices).unwrap_or_else(|| format!("choose from {}", listed(choices)))
+}
+
+/// Names the candidate that `word` is most likely a slip for, if any is close.
+pub fn did_you_mean(word: &str, candidates: &[impl AsRef<str>]) -> Option<String> {
+    let (word, tolerance) = (tamed(word).to_lowercase(), word.len().div_ceil(3).min(3));
+    let (distance, closest) = candidates
+        .iter()
+        .map(AsRef::as_ref)
+        .map(|candidate| (strsim::osa_distance(&word, &candidate.to_lowercase()), candidate))
+        .min()?;
+    (distance <= tolerance).then(|| format!("did you mean `{closest}`?"))
 }
 
 /// A JSON error, which may quote any amount of its input, and where it is.

@@ -1,9 +1,6 @@
 //! The two forms in which outputs leave.
 
-use std::io::{self, Write};
-
-use dandelion_data::{Item, Set};
-use dandelion_dispatcher::{Error, Outcome, Shape, StepTime, Target};
+use dandelion_dispatcher::{Error, Join, Outcome, StepTime, Target};
 use http::header::{ACCEPT, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -11,8 +8,8 @@ use crate::query::choose;
 use crate::reply::Content;
 use crate::routes::Worker;
 use crate::share::Share;
-use crate::wire::{SETS_TYPE, write_sets};
-use crate::wording::{alternatives, invalid, tamed};
+use crate::wire::{JOINS, Raw, SETS_TYPE, write_sets};
+use crate::wording::{choose_from, invalid, tamed};
 
 /// The most steps in `Server-Timing`. Clients and proxies refuse headers that are too long.
 const MAX_TIMINGS: usize = 64;
@@ -20,17 +17,7 @@ const MAX_TIMINGS: usize = 64;
 #[derive(Clone, Copy)]
 pub(super) enum Output {
     Json,
-    /// The bytes of the output at `index`, which must be one item unless there is a `join`.
-    Raw {
-        index: usize,
-        join: Option<Join>,
-    },
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Join {
-    Lines,
-    Bytes,
+    Raw(Raw),
 }
 
 impl Output {
@@ -41,20 +28,14 @@ impl Output {
         picked: Option<&str>,
         join: Option<&str>,
     ) -> Result<Self, Error> {
-        let joins = [("lines", Join::Lines), ("bytes", Join::Bytes)];
-        let join = join.map(|join| choose("join", join, joins)).transpose()?;
-        let output = match (picked, target.outputs()) {
-            (Some(name), _) => Self::Raw { index: position(target, name)?, join },
-            (None, [only]) if only.name == "stdout" => {
-                Self::Raw { index: 0, join: join.or(Some(Join::Bytes)) }
-            }
-            (None, [only]) if only.shape == Shape::Item || join.is_some() => {
-                Self::Raw { index: 0, join }
-            }
-            (None, _) if join.is_some() => {
+        let join = join.map(|join| choose("join", join, JOINS)).transpose()?;
+        let picked = picked.map(|name| position(target, name)).transpose()?;
+        let output = match Raw::choose(target.outputs(), picked, join) {
+            Some(raw) => Self::Raw(raw),
+            None if join.is_some() => {
                 return Err(invalid("`join` applies to one output; pick it with `output=NAME`"));
             }
-            (None, _) => Self::Json,
+            None => Self::Json,
         };
         let accept = headers.get(ACCEPT).map_or(&[][..], HeaderValue::as_bytes);
         Ok(if accept.eq_ignore_ascii_case(SETS_TYPE.as_bytes()) { Self::Json } else { output })
@@ -64,7 +45,7 @@ impl Output {
     pub fn describe(self, target: &Target, outcome: &Outcome, headers: &mut HeaderMap) {
         let content_type = match self {
             Self::Json => const { HeaderValue::from_static(SETS_TYPE) },
-            Self::Raw { index, .. } => {
+            Self::Raw(Raw { index, .. }) => {
                 let declared = target.content_type(&target.outputs()[index].name);
                 match declared.and_then(|declared| HeaderValue::from_str(declared).ok()) {
                     Some(declared) => {
@@ -97,7 +78,7 @@ impl Output {
         outcome: Outcome,
         mut share: Share,
     ) -> Result<Content, Error> {
-        if let Self::Raw { index, join } = self
+        if let Self::Raw(Raw { index, join }) = self
             && let Some((name, set)) = outcome.outputs().nth(index)
         {
             match (&**set, join) {
@@ -115,8 +96,8 @@ impl Output {
         let encode = move || {
             let bytes = share.collect(|out| match self {
                 Self::Json => write_sets(out, outcome.outputs()),
-                Self::Raw { index, join } => {
-                    outcome.outputs().nth(index).map_or(Ok(()), |(_, set)| joined(out, set, join))
+                Self::Raw(raw) => {
+                    outcome.outputs().nth(raw.index).map_or(Ok(()), |(_, set)| raw.write(out, set))
                 }
             })?;
             Ok(Content::paid(bytes, share))
@@ -128,7 +109,7 @@ impl Output {
 fn position(target: &Target, name: &str) -> Result<usize, Error> {
     let names = || target.outputs().iter().map(|port| port.name.as_str());
     names().position(|output| output == name).ok_or_else(|| {
-        let hint = alternatives(name, &names().collect::<Vec<_>>());
+        let hint = choose_from(name, &names().collect::<Vec<_>>());
         invalid(format!("`{}` has no output `{}`; {hint}", target.name(), tamed(name)))
     })
 }
@@ -138,16 +119,6 @@ fn not_one_item(name: &str, count: usize) -> Error {
         "the output `{name}` has {count} items, and raw bytes are one; add `join=lines` or \
          `join=bytes`, or ask for JSON with `Accept: {SETS_TYPE}`"
     ))
-}
-
-fn joined(out: &mut impl Write, set: &Set, join: Option<Join>) -> io::Result<()> {
-    for data in set.iter().map(Item::data) {
-        out.write_all(data)?;
-        if join == Some(Join::Lines) && !data.ends_with(b"\n") {
-            out.write_all(b"\n")?;
-        }
-    }
-    Ok(())
 }
 
 /// A header with these entries, unless there are none.
@@ -163,5 +134,9 @@ fn timing(step: &StepTime) -> String {
     let backend = step.backend.unwrap_or("io");
     let caller = step.caller.as_ref().map(|(name, line)| format!(" at={name}:{line}"));
     let caller = caller.unwrap_or_default();
-    format!("{function};dur={milliseconds:.4};desc=\"calls={calls} backend={backend}{caller}\"")
+    let mut description = format!("calls={calls} backend={backend}{caller}");
+    if !step.asked.is_empty() {
+        description += &format!(" asked={}", step.asked.join("+").replace(' ', "_"));
+    }
+    format!("{function};dur={milliseconds:.4};desc=\"{description}\"")
 }

@@ -1,11 +1,11 @@
-//! What is registered: an app as JSON, and a function's settings there or in a query.
+//! An app as JSON.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use base64::Engine;
 use dandelion_data::units::{Size, Span, UnitError};
-use dandelion_dispatcher::{App, Error, FunctionConfig};
+use dandelion_dispatcher::{App, Error, FunctionConfig, Join, Runtime};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
@@ -13,9 +13,25 @@ use super::{BASE64, from_base64, without_bom};
 use crate::query::Parameters;
 use crate::wording::{invalid, json_mistake, tamed};
 
-const SETTINGS: Parameters<7> = Parameters {
-    known: ["inputs", "outputs", "memory", "timeout", "backend", "ok_exit", "content_type"],
-    later: &["runtime", "join", "arg", "memoize", "add"],
+const FIELDS: Parameters<15> = Parameters {
+    known: [
+        "name",
+        "base64",
+        "inputs",
+        "outputs",
+        "memory",
+        "timeout",
+        "backend",
+        "ok_exit",
+        "content_type",
+        "args",
+        "env",
+        "join",
+        "snapshot",
+        "runtime",
+        "files",
+    ],
+    later: &["memoize"],
 };
 
 /// The body of `PUT /v1/apps/{name}`.
@@ -33,7 +49,7 @@ pub struct AppBody {
 pub struct AppFunction {
     /// Its name.
     pub name: String,
-    /// Its binary.
+    /// Its binary, or the script for its `runtime`.
     pub base64: String,
     /// The names of its input sets.
     pub inputs: Option<Vec<String>>,
@@ -49,9 +65,24 @@ pub struct AppFunction {
     pub ok_exit: Option<Vec<u8>>,
     /// The media type of its output, when that is sent as raw bytes.
     pub content_type: Option<String>,
+    /// A program's arguments, from `argv[0]`.
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// A program's environment.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// How a program reads several items on `stdin`.
+    pub join: Option<Join>,
+    /// Whether calls start from a snapshot.
+    pub snapshot: Option<bool>,
+    /// What interprets it, if it is a script.
+    pub runtime: Option<Runtime>,
+    /// A program's read-only files in base64, by their paths in its working folder.
+    #[serde(default)]
+    pub files: BTreeMap<String, String>,
     /// Kept so that they are refused in the same words as in a query.
     #[serde(flatten, skip_serializing)]
-    unknown: BTreeMap<String, IgnoredAny>,
+    pub(super) unknown: BTreeMap<String, IgnoredAny>,
 }
 
 /// A composition in an [`AppBody`].
@@ -74,6 +105,10 @@ impl AppBody {
             let name = std::mem::take(&mut function.name);
             let mistake = |what| invalid(format!("the function `{}`: {what}", tamed(&name)));
             let binary = from_base64(std::mem::take(&mut function.base64)).map_err(mistake)?;
+            for (path, text) in std::mem::take(&mut function.files) {
+                let in_file = |what| mistake(format!("the file `{}`: {what}", tamed(&path)));
+                app.add_file(&name, &path, from_base64(text).map_err(in_file)?)?;
+            }
             app.add_function(&name, binary, function.config().map_err(mistake)?);
         }
         for AppComposition { name, text } in body.compositions {
@@ -96,13 +131,24 @@ impl AppFunction {
             backend: config.backend.clone(),
             ok_exit: Some(config.ok_exit.clone()),
             content_type: config.content_type.clone(),
+            args: config.args.clone(),
+            env: config.env.clone(),
+            join: config.join,
+            snapshot: Some(config.snapshot),
+            runtime: config.runtime,
+            files: BTreeMap::new(),
             unknown: BTreeMap::new(),
         }
     }
 
-    fn config(self) -> Result<FunctionConfig, String> {
+    /// Gives it a read-only file.
+    pub fn add_file(&mut self, path: &str, bytes: &[u8]) {
+        self.files.insert(path.into(), BASE64.encode(bytes));
+    }
+
+    pub(super) fn config(self) -> Result<FunctionConfig, String> {
         if let Some(name) = self.unknown.keys().next() {
-            return Err(SETTINGS.unknown(name));
+            return Err(FIELDS.unknown(name));
         }
         let mut config = FunctionConfig::default();
         config.inputs = self.inputs.unwrap_or(config.inputs);
@@ -113,42 +159,11 @@ impl AppFunction {
         config.backend = self.backend.filter(|name| name != "auto");
         config.ok_exit = self.ok_exit.unwrap_or(config.ok_exit);
         config.content_type = self.content_type;
+        (config.args, config.env) = (self.args, self.env);
+        (config.join, config.runtime) = (self.join, self.runtime);
+        config.snapshot = self.snapshot.unwrap_or(config.snapshot);
         Ok(config)
     }
-}
-
-/// The settings in the query of `PUT /v1/functions/{name}`.
-pub(crate) fn config_of_query(query: Option<&str>) -> Result<FunctionConfig, Error> {
-    let [inputs, outputs, memory, timeout, backend, ok_exit, content_type] =
-        SETTINGS.parse(query)?.map(|value| value.map(String::from));
-    let names = |text: String| list(&text).map(String::from).collect();
-    let codes = |text: String| {
-        list(&text).map(u8::from_str).collect::<Result<_, _>>().map_err(|_| {
-            invalid(format!("`ok_exit` lists codes up to 255, like 0,1; not `{}`", tamed(&text)))
-        })
-    };
-    let function = AppFunction {
-        inputs: inputs.map(names),
-        outputs: outputs.map(names),
-        memory,
-        timeout,
-        backend,
-        ok_exit: ok_exit.map(codes).transpose()?,
-        content_type: content_type.as_deref().map(with_plus),
-        ..AppFunction::default()
-    };
-    function.config().map_err(invalid)
-}
-
-fn list(text: &str) -> impl Iterator<Item = &str> {
-    text.split_terminator(',').map(str::trim)
-}
-
-/// A query reads `+` as a space, but in `image/svg+xml` no space can have been meant.
-fn with_plus(media_type: &str) -> String {
-    let (essence, parameters) =
-        media_type.split_at(media_type.find(';').unwrap_or(media_type.len()));
-    essence.trim().replace(' ', "+") + parameters
 }
 
 fn measure<T: FromStr<Err = UnitError>>(

@@ -3,7 +3,9 @@
 mod app;
 mod gatherer;
 mod problem;
+mod raw;
 mod sets;
+mod settings;
 mod views;
 
 use base64::Engine;
@@ -12,13 +14,15 @@ use base64::engine::general_purpose::{GeneralPurpose, PAD};
 
 pub use app::{AppBody, AppComposition, AppFunction};
 pub use problem::Problem;
+pub use raw::Raw;
 pub use sets::{SETS_TYPE, decode_sets, encode_sets};
+pub use settings::{JOINS, RUNTIMES, query_of_config};
 pub use views::{AppView, Apps, CompositionView, Compositions, FunctionView, Functions, PortView};
 
-pub(crate) use app::config_of_query;
 pub(crate) use gatherer::Gatherer;
 pub(crate) use problem::status_of;
 pub(crate) use sets::{gather_json, write_sets};
+pub(crate) use settings::config_of_query;
 
 /// Writes padding, and reads with or without it.
 const BASE64: GeneralPurpose = GeneralPurpose::new(

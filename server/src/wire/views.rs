@@ -1,7 +1,9 @@
 //! What `GET` says about functions, compositions and apps.
 
+use std::collections::BTreeMap;
+
 use dandelion_data::units::{Size, Span};
-use dandelion_dispatcher::{AppInfo, CompositionInfo, FunctionInfo, Port, Shape};
+use dandelion_dispatcher::{AppInfo, CompositionInfo, FunctionInfo, Join, Port, Runtime, Shape};
 use serde::{Deserialize, Serialize};
 
 /// The reply to `GET /v1/functions`.
@@ -45,6 +47,16 @@ pub struct FunctionView {
     pub ok_exit: Vec<u8>,
     /// The media type of its raw output, if one was declared.
     pub content_type: Option<String>,
+    /// A program's arguments, from `argv[0]`; if there are none, it gets its name.
+    pub args: Vec<String>,
+    /// The variables that were set for a program.
+    pub env: BTreeMap<String, String>,
+    /// How a program reads several items on `stdin`.
+    pub join: Option<Join>,
+    /// Whether a program's calls may start from a snapshot.
+    pub snapshot: bool,
+    /// What interprets it, if it is a script.
+    pub runtime: Option<Runtime>,
     /// Where it runs; `None` if no backend of this worker can hold it.
     pub backend: Option<String>,
     /// Whether it was registered for that backend alone.
@@ -109,6 +121,11 @@ impl From<FunctionInfo> for FunctionView {
             timeout: Span(config.timeout).to_string(),
             ok_exit: config.ok_exit,
             content_type: config.content_type,
+            args: config.args,
+            env: config.env,
+            join: config.join,
+            snapshot: config.snapshot,
+            runtime: config.runtime,
             backend: backend.map(String::from),
             pinned: config.backend.is_some(),
             note,

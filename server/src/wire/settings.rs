@@ -1,0 +1,108 @@
+//! A function's settings in the query of `PUT /v1/functions/{name}`.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use dandelion_data::units::{Size, Span};
+use dandelion_dispatcher::{Error, FunctionConfig, Join, Runtime};
+
+use super::AppFunction;
+use crate::query::{Parameters, choose, flag, pairs};
+use crate::wording::{invalid, tamed};
+
+/// The word for each way to join items.
+pub const JOINS: [(&str, Join); 2] = [("lines", Join::Lines), ("bytes", Join::Bytes)];
+
+/// The word for each runtime.
+pub const RUNTIMES: [(&str, Runtime); 1] = [("python", Runtime::Python)];
+
+const SETTINGS: Parameters<12> = Parameters {
+    known: [
+        "inputs",
+        "outputs",
+        "memory",
+        "timeout",
+        "backend",
+        "ok_exit",
+        "content_type",
+        "join",
+        "snapshot",
+        "runtime",
+        "arg",
+        "env",
+    ],
+    later: &["memoize", "add"],
+};
+
+/// The query that spells out all of `config`.
+pub fn query_of_config(config: &FunctionConfig) -> String {
+    let ok_exit: Vec<_> = config.ok_exit.iter().map(u8::to_string).collect();
+    let optional = [
+        ("backend", config.backend.as_deref()),
+        ("content_type", config.content_type.as_deref()),
+        ("join", word_for(config.join, &JOINS)),
+        ("runtime", word_for(config.runtime, &RUNTIMES)),
+    ];
+    form_urlencoded::Serializer::new(String::new())
+        .append_pair("inputs", &config.inputs.join(","))
+        .append_pair("outputs", &config.outputs.join(","))
+        .append_pair("memory", &Size::of(config.memory).to_string())
+        .append_pair("timeout", &Span(config.timeout).to_string())
+        .append_pair("ok_exit", &ok_exit.join(","))
+        .append_pair("snapshot", &config.snapshot.to_string())
+        .extend_pairs(optional.into_iter().filter_map(|(name, value)| Some((name, value?))))
+        .extend_pairs(config.args.iter().map(|arg| ("arg", arg)))
+        .extend_pairs(config.env.iter().map(|(name, value)| ("env", format!("{name}={value}"))))
+        .finish()
+}
+
+pub(crate) fn config_of_query(query: Option<&str>) -> Result<FunctionConfig, Error> {
+    let each = |wanted| pairs(query).filter(move |(name, _)| name == wanted).map(|(_, text)| text);
+    let single = pairs(query).filter(|(name, _)| name != "arg" && name != "env");
+    let [inputs, outputs, memory, timeout, backend, ok_exit, content_type, rest @ ..] =
+        SETTINGS.pick(single)?.map(|value| value.map(String::from));
+    let [join, snapshot, runtime, ..] = rest;
+    let names = |text: String| list(&text).map(String::from).collect();
+    let codes = |text: String| {
+        list(&text).map(u8::from_str).collect::<Result<_, _>>().map_err(|_| {
+            invalid(format!("`ok_exit` lists codes up to 255, like 0,1; not `{}`", tamed(&text)))
+        })
+    };
+    let env: Result<BTreeMap<_, _>, _> = each("env").map(|text| variable(&text)).collect();
+    let function = AppFunction {
+        inputs: inputs.map(names),
+        outputs: outputs.map(names),
+        memory,
+        timeout,
+        backend,
+        ok_exit: ok_exit.map(codes).transpose()?,
+        content_type: content_type.as_deref().map(with_plus),
+        args: each("arg").map(String::from).collect(),
+        env: env?,
+        join: join.map(|word| choose("join", &word, JOINS)).transpose()?,
+        snapshot: snapshot.map(|word| flag("snapshot", Some(&word))).transpose()?,
+        runtime: runtime.map(|word| choose("runtime", &word, RUNTIMES)).transpose()?,
+        ..AppFunction::default()
+    };
+    function.config().map_err(invalid)
+}
+
+fn word_for<T: PartialEq>(meaning: Option<T>, words: &[(&'static str, T)]) -> Option<&'static str> {
+    words.iter().find(|(_, each)| Some(each) == meaning.as_ref()).map(|&(word, _)| word)
+}
+
+fn variable(text: &str) -> Result<(String, String), Error> {
+    let parts = text.split_once('=').map(|(name, value)| (name.into(), value.into()));
+    parts.ok_or_else(|| invalid(format!("`env` is written NAME=value, not `{}`", tamed(text))))
+}
+
+fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split_terminator(',').map(str::trim)
+}
+
+/// A query reads `+` as a space, but in `image/svg+xml` no space can have been meant.
+fn with_plus(media_type: &str) -> String {
+    let (essence, parameters) =
+        media_type.split_at(media_type.find(';').unwrap_or(media_type.len()));
+    essence.trim().replace(' ', "+") + parameters
+}
