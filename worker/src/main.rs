@@ -16,13 +16,14 @@ mod sets;
 mod settings;
 mod terminal;
 mod toml_file;
+mod tree;
 mod wording;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
-use self::commands::{build, cc, check, delete, deploy, doctor, invoke, list, run, serve};
+use self::commands::{build, cc, check, delete, deploy, doctor, invoke, list, new, run, serve};
 use self::failure::{Failure, Result};
 
 /// Runs compositions of pure, untrusted functions, each call in fresh, isolated memory.
@@ -43,11 +44,13 @@ enum Cli {
     List(list::Args),
     /// Remove an app, a function or a composition from a worker
     Delete(delete::Args),
+    /// Write a small app to start from
+    New(new::Args),
     /// Build the functions of an app that have changed
     Build(build::Args),
     /// Find the mistakes in an app's manifest and compositions
     Check(check::Args),
-    /// Run the C compiler, set up to build a function
+    /// Run the C or C++ compiler, set up to build a function
     Cc(cc::Args),
     /// Show what works on this machine, and why the rest does not
     Doctor(doctor::Args),
@@ -77,6 +80,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         Cli::Invoke(args) => args.execute(),
         Cli::List(args) => args.execute(),
         Cli::Delete(args) => args.execute(),
+        Cli::New(args) => args.execute(),
         Cli::Build(args) => args.execute(),
         Cli::Check(args) => args.execute(),
         Cli::Doctor(args) => args.execute(),

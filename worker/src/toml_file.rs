@@ -95,6 +95,14 @@ impl TomlFile {
         read(&text).map_err(complain).ok()
     }
 
+    pub fn boolean(&self, value: &Value<'_>) -> Option<bool> {
+        let boolean = value.get_ref().as_bool();
+        if boolean.is_none() {
+            self.wrong_type(value, "true or false", "write it without quotes");
+        }
+        boolean
+    }
+
     /// Reads each element as [`Self::scalar`] does. A single value is a list of one.
     pub fn list<T, E: ToString>(
         &self,

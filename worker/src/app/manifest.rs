@@ -1,23 +1,20 @@
 //! `dandelion.toml`: an app's name, its entry, and its functions.
 
-use std::convert::Infallible;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::collections::BTreeMap;
 
 use dandelion_abi::layout::MAX_SETS;
 use dandelion_dispatcher::FunctionConfig;
 use toml::Spanned;
-use toml::de::{DeString, DeTable};
+use toml::de::DeString;
 
-use super::{Function, values};
-use crate::binaries::Recipe;
-use crate::toml_file::{TomlFile, Value, folder_of};
-use crate::wording::{choose_from, did_you_mean};
+use super::{Function, sources, values};
+use crate::toml_file::{TomlFile, Value};
+use crate::wording::choose_from;
 
 pub const FILE_NAME: &str = "dandelion.toml";
 
 const TOP_KEYS: [&str; 3] = ["name", "main", "functions"];
-const FUNCTION_KEYS: [&str; 10] = [
+const FUNCTION_KEYS: [&str; 17] = [
     "source",
     "binary",
     "inputs",
@@ -28,10 +25,17 @@ const FUNCTION_KEYS: [&str; 10] = [
     "ok_exit",
     "content_type",
     "cflags",
+    "bin",
+    "args",
+    "env",
+    "join",
+    "snapshot",
+    "runtime",
+    "files",
 ];
 const EXAMPLE: &str = "[functions.NAME]";
 
-type Key<'a> = Spanned<DeString<'a>>;
+pub type Key<'a> = Spanned<DeString<'a>>;
 
 /// As much of a manifest as could be read. Its mistakes are left in the file.
 #[derive(Default)]
@@ -102,7 +106,20 @@ impl Manifest {
                 self.doubtful.push(name.clone());
             }
         }
-        self.functions.push(Function { recipe: recipe(file, key, table), name, config });
+        let before = file.mistakes();
+        let recipe = sources::recipe(file, key, table, config.runtime);
+        let mut function = Function::new(name, recipe, config, file.folder());
+        if file.mistakes() > before && !table.contains_key("inputs") {
+            // Its source might have named them.
+            self.doubtful.push(function.name.clone());
+        }
+        if let Some(value) = table.get("args") {
+            function.set_arguments(&file.list(value, values::text));
+        }
+        if let Some(value) = table.get("files") {
+            function.files = sources::files(file, value);
+        }
+        self.functions.push(function);
     }
 }
 
@@ -115,7 +132,11 @@ fn set(file: &TomlFile, config: &mut FunctionConfig, key: &Key, value: &Value) {
         "backend" => config.backend = file.scalar(value, values::backend),
         "ok_exit" => config.ok_exit = some(file, value, "exit code", values::exit_code),
         "content_type" => config.content_type = file.scalar(value, values::content_type),
-        "source" | "binary" | "cflags" => {}
+        "env" => config.env = variables(file, value),
+        "join" => config.join = file.scalar(value, values::join),
+        "snapshot" => config.snapshot = file.boolean(value).unwrap_or_default(),
+        "runtime" => config.runtime = file.scalar(value, values::runtime),
+        "source" | "binary" | "cflags" | "bin" | "args" | "files" => {}
         word if TOP_KEYS.contains(&word) => {
             let help = "move it above the first line in square brackets";
             file.complain(key.span(), format!("`{word}` belongs to the whole app"), help);
@@ -124,32 +145,14 @@ fn set(file: &TomlFile, config: &mut FunctionConfig, key: &Key, value: &Value) {
     }
 }
 
-fn recipe(file: &TomlFile, name: &Key, table: &DeTable) -> Recipe {
-    let existing = |path: &str| existing_file(file.folder(), path);
-    if let Some(binary) = table.get("binary") {
-        for (key, _) in ["source", "cflags"].iter().filter_map(|&key| table.get_key_value(key)) {
-            let message = format!("`{}` has no use beside `binary`", key.get_ref());
-            file.complain(key.span(), message, "remove one of the two");
-        }
-        return Recipe::Binary(file.scalar(binary, existing).unwrap_or_default());
-    }
-    let sources = match table.get("source") {
-        Some(value) => some(file, value, "file", existing),
-        None => {
-            let path = format!("{}.c", name.get_ref());
-            if existing(&path).is_err() {
-                let message = format!("there is no {path} for this function");
-                file.complain(name.span(), message, "write it, or set `source` or `binary`");
-            }
-            vec![path.into()]
-        }
+fn variables(file: &TomlFile, value: &Value) -> BTreeMap<String, String> {
+    let table = file.table(value, r#"env = { LANG = "C" }"#);
+    let read = |(key, value): (&Key, &Value)| {
+        let name = values::variable_name(key.get_ref());
+        let name = name.map_err(|problem| file.complain(key.span(), problem, "")).ok();
+        name.zip(file.scalar(value, values::text))
     };
-    // One text is split as a shell would; in a list, each element is one argument.
-    let flags = table.get("cflags").map(|value| match value.get_ref().as_str() {
-        Some(words) => words.split_whitespace().map(String::from).collect(),
-        None => file.list(value, |flag| Ok::<_, Infallible>(flag.to_owned())),
-    });
-    Recipe::C { sources, flags: flags.unwrap_or_default() }
+    table.into_iter().flatten().filter_map(read).collect()
 }
 
 fn sets(file: &TomlFile, value: &Value) -> Vec<String> {
@@ -168,7 +171,7 @@ fn sets(file: &TomlFile, value: &Value) -> Vec<String> {
 }
 
 /// A list that must not be empty.
-fn some<T>(
+pub fn some<T>(
     file: &TomlFile,
     value: &Value,
     noun: &str,
@@ -178,23 +181,6 @@ fn some<T>(
         file.complain(value.span(), "the list is empty", format!("give at least one {noun}"));
     }
     file.list(value, read)
-}
-
-fn existing_file(folder: &Path, path: &str) -> Result<PathBuf, String> {
-    let full = folder.join(path);
-    match fs::metadata(&full) {
-        Ok(metadata) if metadata.is_file() => Ok(path.into()),
-        Ok(_) => Err(format!("`{path}` is not a file; name each file")),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let entries = fs::read_dir(folder_of(&full)).into_iter().flatten().flatten();
-            let beside = entries.map(|entry| Path::new(path).with_file_name(entry.file_name()));
-            let beside: Vec<_> = beside.map(|path| path.display().to_string()).collect();
-            let fix = did_you_mean(path, &beside)
-                .unwrap_or_else(|| format!("paths start from the folder of {FILE_NAME}"));
-            Err(format!("there is no file `{path}`; {fix}"))
-        }
-        Err(error) => Err(format!("cannot read `{path}`: {error}")),
-    }
 }
 
 fn unknown_key(file: &TomlFile, key: &Key, known: &[&str]) {

@@ -1,22 +1,28 @@
 //! Apps: a folder with a manifest, compositions and sources. A file by itself is an app of one part.
 
+mod flags;
 mod flows;
-mod lone;
+mod function;
 mod manifest;
+mod sources;
 pub mod values;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use dandelion_dispatcher::{Dispatcher, FunctionConfig};
+use dandelion_dispatcher::Dispatcher;
 
+pub use self::flags::FunctionFlags;
+use self::flags::{LoneFlags, ProgramFlags};
 pub use self::flows::Signatures;
 use self::flows::{Flow, is_flow};
-pub use self::lone::FunctionFlags;
-use self::manifest::{FILE_NAME, Manifest};
+pub use self::function::Function;
+pub use self::manifest::FILE_NAME;
+use self::manifest::Manifest;
 use crate::binaries::{self, Built, Recipe};
 use crate::failure::{Failure, Result};
 use crate::toml_file::{TomlFile, folder_of};
+use crate::tree;
 use crate::wording::{counted, listed};
 
 /// An app in which no mistake was found. Its functions may not be built yet.
@@ -31,12 +37,6 @@ pub struct App {
     main: Option<String>,
 }
 
-pub struct Function {
-    pub name: String,
-    pub recipe: Recipe,
-    pub config: FunctionConfig,
-}
-
 /// Gives what a worker will still have once the app is deployed there.
 pub type Elsewhere<'a> = &'a dyn Fn(&App) -> Result<Signatures>;
 
@@ -44,6 +44,8 @@ pub type Elsewhere<'a> = &'a dyn Fn(&App) -> Result<Signatures>;
 #[derive(Default)]
 pub struct Options<'a> {
     pub name: Option<&'a str>,
+    /// What to start at, in place of the app's own choice.
+    pub entry: Option<&'a str>,
     pub function: Option<&'a FunctionFlags>,
     /// Asked only if the app does not check by itself.
     pub elsewhere: Option<Elsewhere<'a>>,
@@ -72,19 +74,23 @@ impl App {
         } else {
             Self::of_file(path, options)?
         };
-        let has_flags = options.function.is_some_and(|flags| *flags != FunctionFlags::default());
+        let has_flags = options.function.is_some_and(|flags| flags.lone != LoneFlags::default());
         if has_flags && !(app.is_lone && app.flows.is_empty()) {
             return Err(Failure::invalid(format!(
-                "--inputs, --outputs, --memory, --timeout and --ok-exit are for a function outside \
-                 an app; set them in {FILE_NAME}"
+                "--inputs, --outputs, --memory, --timeout, --ok-exit and --runtime are for a \
+                 function outside an app; set them in {FILE_NAME}"
             )));
         }
+        app.main = options.entry.map(String::from).or(app.main);
         app.name = options.name.map_or(app.name, String::from);
         app.check(findings, options.elsewhere)?;
+        if let Some(flags) = options.function {
+            app.amend(&flags.program)?;
+        }
         Ok(app)
     }
 
-    /// What to run when nothing else is asked for.
+    /// What to run.
     pub fn main(&self) -> Result<&str> {
         if let Some(main) = &self.main {
             return Ok(main);
@@ -121,10 +127,18 @@ impl App {
         }
     }
 
-    /// The binary of each function, in order, built where it is not up to date.
+    /// The binary and files of each function, in order, built where it is not up to date.
     pub fn build(&self) -> Result<Vec<Built>> {
         let jobs: Vec<_> = self.functions.iter().map(|each| (&*each.name, &each.recipe)).collect();
-        binaries::all(&self.folder, &jobs, !self.is_lone)
+        let mut all = binaries::all(&self.folder, &jobs, !self.is_lone)?;
+        for (function, built) in self.functions.iter().zip(&mut all) {
+            for path in &function.files {
+                for file in tree::walk(&self.folder, path, &|_| true)? {
+                    tree::add(&mut built.files, &file, &self.folder.join(&file))?;
+                }
+            }
+        }
+        Ok(all)
     }
 
     /// Registers it, with the binaries that [`Self::build`] gave.
@@ -134,6 +148,9 @@ impl App {
             let mut whole = dandelion_dispatcher::App::default();
             for (Function { name, config, .. }, built) in functions {
                 whole.add_function(name, built.binary, config.clone());
+                for (path, bytes) in built.files.iter() {
+                    whole.add_file(name, path, bytes.clone())?;
+                }
             }
             self.flows.iter().for_each(|flow| whole.add_composition(&flow.name, flow.text()));
             dispatcher.put_app(&self.name, whole)?;
@@ -152,8 +169,9 @@ impl App {
         if is_flow(path) {
             flows.push(Flow::read(&name, path)?);
         } else {
-            let config = options.function.map(FunctionFlags::config).unwrap_or_default();
-            functions.push(Function { name: name.clone(), recipe: Recipe::of_file(path), config });
+            let config = options.function.map(|flags| flags.lone.config()).unwrap_or_default();
+            let recipe = Recipe::of_file(path, config.runtime);
+            functions.push(Function::new(name.clone(), recipe, config, Path::new(".")));
         }
         Ok(Self { name, folder: ".".into(), is_lone: true, functions, flows, main: None })
     }
@@ -198,6 +216,21 @@ impl App {
         let real = folder.canonicalize().map_err(Failure::reading(folder))?;
         let name = name.unwrap_or_else(|| values::name_after(real.file_name().unwrap_or_default()));
         Ok(Self { name, folder: folder.into(), is_lone: false, functions, flows, main })
+    }
+
+    fn amend(&mut self, flags: &ProgramFlags) -> Result {
+        self.functions.iter_mut().for_each(|each| each.config.snapshot &= !flags.no_snapshot);
+        if !flags.are_for_one_function() {
+            return Ok(());
+        }
+        let main = self.main()?.to_owned();
+        let function = self.functions.iter_mut().find(|function| function.name == main);
+        function.map(|function| flags.amend(function)).ok_or_else(|| {
+            Failure::invalid(format!(
+                "--env, --join-stdin and the arguments after `--` are for one function, and \
+                 `{main}` is not a function; set `env`, `join` and `args` in {FILE_NAME}"
+            ))
+        })
     }
 
     fn check(&mut self, findings: Findings, elsewhere: Option<Elsewhere<'_>>) -> Result {

@@ -10,6 +10,8 @@ use dandelion_compute_drivers::BACKENDS;
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{MAX_NAME, NAME_RULE, is_name};
 use dandelion_dispatcher::limits::MAX_TIMEOUT;
+use dandelion_dispatcher::{Join, Runtime};
+use dandelion_server::wire::{JOINS, RUNTIMES};
 use hyper::header::HeaderValue;
 
 use crate::wording::choose_from;
@@ -24,6 +26,35 @@ pub fn backend(text: &str) -> Result<String, String> {
         return Ok(text.into());
     }
     Err(format!("there is no backend `{text}`; {}", choose_from(text, &backends())))
+}
+
+pub fn join(text: &str) -> Result<Join, String> {
+    one_of("way to join called", text, &JOINS)
+}
+
+pub fn runtime(text: &str) -> Result<Runtime, String> {
+    one_of("runtime", text, &RUNTIMES)
+}
+
+fn one_of<T: Copy>(noun: &str, text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let words: Vec<_> = choices.iter().map(|&(word, _)| word).collect();
+    let chosen = choices.iter().find(|&&(word, _)| word == text).map(|&(_, meaning)| meaning);
+    chosen.ok_or_else(|| format!("there is no {noun} `{text}`; {}", choose_from(text, &words)))
+}
+
+/// An argument, or the value of a variable.
+pub fn text(text: &str) -> Result<String, String> {
+    if text.contains('\0') {
+        return Err("a program cannot be given a NUL here; pass binary data as an input".into());
+    }
+    Ok(text.into())
+}
+
+pub fn variable_name(text: &str) -> Result<String, String> {
+    if text.is_empty() || text.contains(['=', '\0']) {
+        return Err(format!("`{text}` cannot name a variable; write a name like LANG"));
+    }
+    Ok(text.into())
 }
 
 pub fn name(text: &str) -> Result<String, String> {

@@ -1,32 +1,39 @@
-//! `.dandelion/`, where an app keeps the last build of each function.
+//! `.dandelion/bin/`, where an app keeps the last build of each function in C or C++.
 //!
 //! `NAME` is the binary. `NAME.stamp` holds a hash and then the files that went into the build,
 //! separated by NULs. The hash covers the recipe, those files' contents and the binary itself, so a
 //! pair left by two builds that raced, or by a crash, just fails to match. No lock is needed.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::recipe::Product;
+use super::workspace::{UNFINISHED, Workspace};
 
 const STAMP: &str = "stamp";
-const UNFINISHED: &str = ".unfinished-";
 /// An unfinished file of this age belongs to a process that was killed.
 const ABANDONED: Duration = Duration::from_secs(60 * 60);
 
+/// What a compiler made.
+pub struct Product {
+    pub binary: Vec<u8>,
+    /// Every file that went into it.
+    pub ingredients: Vec<PathBuf>,
+}
+
 pub struct Cache<'a> {
     app: &'a Path,
+    workspace: Workspace,
     folder: PathBuf,
 }
 
 impl<'a> Cache<'a> {
     pub fn of(app: &'a Path) -> Self {
-        Self { app, folder: app.join(".dandelion") }
+        let workspace = Workspace::of(app);
+        Self { app, folder: workspace.path("bin"), workspace }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -49,9 +56,7 @@ impl<'a> Cache<'a> {
         product: &Product,
         start: SystemTime,
     ) -> io::Result<()> {
-        fs::create_dir_all(&self.folder)?;
-        self.replace(&self.path(".gitignore"), b"*\n")?;
-        self.replace(&self.path(name), &product.binary)?;
+        self.workspace.write(&self.path(name), &product.binary)?;
         let files = product.ingredients.iter().map(PathBuf::as_path);
         let stamp = self.stamp(fingerprint, files.clone(), &product.binary).unwrap_or_default();
         // Of a file that was saved meanwhile, the compiler may have read the earlier text.
@@ -59,7 +64,7 @@ impl<'a> Cache<'a> {
         let is_moving =
             |file| modified(&self.app.join(file)).is_some_and(|at| during.contains(&at));
         let stamp = if files.clone().any(is_moving) { &[][..] } else { &stamp };
-        self.replace(&self.path(name).with_extension(STAMP), stamp)
+        self.workspace.write(&self.path(name).with_extension(STAMP), stamp)
     }
 
     /// Removes the builds of all but these functions, as far as it can.
@@ -95,17 +100,6 @@ impl<'a> Cache<'a> {
             list.extend(file.as_os_str().as_bytes());
         }
         Ok([whole.update(&list).finalize().to_hex().as_bytes(), &list].concat())
-    }
-
-    /// Readers see the old contents or the new, never a part.
-    fn replace(&self, path: &Path, contents: &[u8]) -> io::Result<()> {
-        let mut file = tempfile::Builder::new()
-            .prefix(UNFINISHED)
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(&self.folder)?;
-        file.write_all(contents)?;
-        file.persist(path)?;
-        Ok(())
     }
 }
 

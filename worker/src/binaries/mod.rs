@@ -1,26 +1,46 @@
 //! Builds the functions that are out of date, as many at once as there are cores.
 
+mod c;
 mod cache;
-mod recipe;
+pub mod python;
+mod requirements;
+pub mod rust;
+mod workspace;
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::SystemTime;
-use std::{io, thread};
+use std::{fs, io, thread};
 
 use dandelion_data::Bytes;
+use dandelion_dispatcher::Runtime;
+use dandelion_libc::Files;
 
 use self::cache::Cache;
-pub use self::recipe::Recipe;
-use self::recipe::Toolchains;
 use crate::failure::{Failure, Result};
-use crate::terminal::note;
 
-/// A function's binary.
+pub const CARGO_MANIFEST: &str = "Cargo.toml";
+
+/// Where a function's binary comes from. Paths are relative to the app's folder.
+pub enum Recipe {
+    Binary(PathBuf),
+    /// C++ too.
+    C {
+        sources: Vec<PathBuf>,
+        flags: Vec<String>,
+    },
+    Python(PathBuf),
+    Rust {
+        manifest: PathBuf,
+        bin: Option<String>,
+    },
+}
+
+/// A function's binary or script, and the files that go with it.
 pub struct Built {
     pub binary: Bytes,
+    pub files: Files,
     pub origin: Origin,
 }
 
@@ -28,33 +48,50 @@ pub enum Origin {
     /// It is a file that needs no building, or that no cache is wanted for.
     Direct,
     UpToDate(PathBuf),
-    /// It was compiled just now, and is kept here if the app can be written to.
+    /// It was built just now, and is kept here if the app can be written to.
     Compiled(io::Result<PathBuf>),
 }
 
-/// A binary for each named recipe, in order. With `keep`, builds are cached in `folder`.
-pub fn all(folder: &Path, jobs: &[(&str, &Recipe)], keep: bool) -> Result<Vec<Built>> {
-    let (cache, toolchains) = (keep.then(|| Cache::of(folder)), Toolchains::default());
-    let results = in_parallel(jobs, |&(name, recipe)| {
-        let kept = cache.as_ref().zip(recipe.fingerprint());
-        if let Some((cache, fingerprint)) = &kept
-            && let Some(binary) = cache.get(name, fingerprint)
-        {
-            return Ok(Built { binary: binary.into(), origin: Origin::UpToDate(cache.path(name)) });
+impl Recipe {
+    /// Goes by the file's name, unless a `runtime` is given.
+    pub fn of_file(path: &Path, runtime: Option<Runtime>) -> Self {
+        match (runtime, path.extension().and_then(|extension| extension.to_str())) {
+            (Some(Runtime::Python), _) | (_, Some("py")) => Self::Python(path.into()),
+            (_, Some("c" | "cc" | "cpp" | "cxx")) => {
+                Self::C { sources: vec![path.into()], flags: Vec::new() }
+            }
+            _ if path.ends_with(CARGO_MANIFEST) => Self::Rust { manifest: path.into(), bin: None },
+            _ => Self::Binary(path.into()),
         }
-        let start = SystemTime::now();
-        let product = recipe.follow(name, folder, &toolchains)?;
-        if !product.warnings.is_empty() {
-            note(product.warnings.trim_end());
+    }
+}
+
+impl Built {
+    fn new(binary: Vec<u8>, origin: Origin) -> Self {
+        Self { binary: binary.into(), files: Files::default(), origin }
+    }
+
+    fn read(path: &Path, origin: Origin) -> Result<Self> {
+        Ok(Self::new(fs::read(path).map_err(Failure::reading(path))?, origin))
+    }
+}
+
+/// Follows each named recipe, in order. Only if `folder` `is_app` is anything kept there.
+pub fn all(folder: &Path, jobs: &[(&str, &Recipe)], is_app: bool) -> Result<Vec<Built>> {
+    let has_python = is_app && jobs.iter().any(|(_, recipe)| matches!(recipe, Recipe::Python(_)));
+    let imports = has_python.then(|| python::Imports::gather(folder)).transpose()?;
+    let cache = is_app.then(|| Cache::of(folder));
+    let (c, rust) = (c::Toolchain::default(), rust::Toolchain::default());
+    let results = in_parallel(jobs, |&(name, recipe)| match (recipe, &imports) {
+        (Recipe::Python(script), Some(imports)) => imports.bundle(script),
+        (Recipe::Binary(path) | Recipe::Python(path), _) => {
+            Built::read(&folder.join(path), Origin::Direct)
         }
-        let origin = kept.map_or(Origin::Direct, |(cache, fingerprint)| {
-            let stored = cache.put(name, &fingerprint, &product, start);
-            Origin::Compiled(stored.map(|()| cache.path(name)))
-        });
-        Ok(Built { binary: product.binary.into(), origin })
+        (Recipe::C { sources, flags }, _) => c.build(name, folder, cache.as_ref(), sources, flags),
+        (Recipe::Rust { manifest, bin }, _) => rust.build(name, folder, manifest, bin.as_deref()),
     });
     if let Some(cache) = cache {
-        let compiled = jobs.iter().filter(|(_, recipe)| recipe.fingerprint().is_some());
+        let compiled = jobs.iter().filter(|(_, recipe)| matches!(recipe, Recipe::C { .. }));
         cache.keep_only(&compiled.map(|&(name, _)| name).collect::<Vec<_>>());
     }
 

@@ -3,18 +3,17 @@
 mod transport;
 
 use dandelion_data::Bytes;
-use dandelion_data::units::{Size, Span};
-use dandelion_dispatcher::{Code, FunctionConfig, Port, Registered, Shape};
+use dandelion_dispatcher::{Code, Port, Registered, Shape};
 use dandelion_server::wire::{
     AppBody, AppComposition, AppFunction, CompositionView, FunctionView, PortView, Problem,
-    SETS_TYPE, decode_sets, encode_sets,
+    SETS_TYPE, decode_sets, encode_sets, query_of_config,
 };
 use hyper::header::{ACCEPT, CONTENT_TYPE};
 use hyper::{Method, Response, StatusCode};
 use serde::de::DeserializeOwned;
 
 use self::transport::Transport;
-use crate::app::App;
+use crate::app::{App, Function};
 use crate::binaries::Built;
 use crate::failure::{Failure, Result};
 use crate::sets::{Ports, Sets, Step};
@@ -80,13 +79,12 @@ impl Client {
         let name = &app.name;
         let (path, body) = match (app.is_lone, &app.functions[..], &built[..], &app.flows[..]) {
             (true, [function], [built], []) => {
-                (format!("functions/{name}?{}", query(&function.config)), built.binary.clone())
+                let query = query_of_config(&function.config);
+                (format!("functions/{name}?{query}"), built.binary.clone())
             }
             (true, [], [], [flow]) => (format!("compositions/{name}"), flow.text().into()),
             (_, functions, built, flows) => {
-                let functions = (functions.iter().zip(built))
-                    .map(|(each, built)| AppFunction::new(&each.name, &built.binary, &each.config))
-                    .collect();
+                let functions = functions.iter().zip(built).map(app_function).collect();
                 let compositions = (flows.iter())
                     .map(|flow| AppComposition { name: flow.name.clone(), text: flow.text() })
                     .collect();
@@ -157,14 +155,12 @@ impl Client {
     }
 }
 
-fn problem(response: &Response<Bytes>) -> Option<Problem> {
-    (!response.status().is_success()).then(|| serde_json::from_slice(response.body()).ok())?
+fn app_function((function, built): (&Function, &Built)) -> AppFunction {
+    let mut sent = AppFunction::new(&function.name, &built.binary, &function.config);
+    built.files.iter().for_each(|(path, bytes)| sent.add_file(path, bytes));
+    sent
 }
 
-/// The settings that flags can give. None of them needs escaping.
-fn query(config: &FunctionConfig) -> String {
-    let (inputs, outputs) = (config.inputs.join(","), config.outputs.join(","));
-    let (memory, timeout) = (Size::of(config.memory), Span(config.timeout));
-    let ok_exit = config.ok_exit.iter().map(u8::to_string).collect::<Vec<_>>().join(",");
-    format!("inputs={inputs}&outputs={outputs}&memory={memory}&timeout={timeout}&ok_exit={ok_exit}")
+fn problem(response: &Response<Bytes>) -> Option<Problem> {
+    (!response.status().is_success()).then(|| serde_json::from_slice(response.body()).ok())?
 }

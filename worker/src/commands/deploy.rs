@@ -13,7 +13,7 @@ use crate::terminal::say;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An app's folder, a .flow file, a .c file or a function's binary
+    /// An app's folder, a .flow file, a .c, .cpp or .py file, or a static executable
     #[arg(value_name = "APP|FILE")]
     path: PathBuf,
     /// The name to register it under [default: that of the app or the file]
@@ -30,6 +30,7 @@ impl Args {
         let client = self.server.client()?;
         let options = Options {
             name: self.name.as_deref(),
+            entry: None,
             function: Some(&self.function),
             elsewhere: Some(&|app| remaining(&client, app)),
         };

@@ -1,14 +1,23 @@
 //! `dandelion doctor`.
 
-use dandelion_libc::{BuildError, Compiler};
+use std::ffi::OsString;
+use std::process::Command;
+use std::{env, fs};
+
+use dandelion_libc::{BuildError, Compiler, python};
 use serde::Serialize;
 
+use crate::binaries::rust::no_cargo;
 use crate::engines::raise_descriptor_limit;
 use crate::failure::{Failure, Result};
 use crate::terminal::{say, say_json, table};
 
 /// With fewer, a worker at its default limits can run out.
 const ENOUGH_DESCRIPTORS: u64 = 16_384;
+
+const BARE: &str = "int dandelion_main(void) { return 0; }";
+const PROGRAM: &str = "#include <stdio.h>\nint main(void) { return getchar(); }";
+const CXX_PROGRAM: &str = "int main() { throw 0; }";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +32,10 @@ struct Report {
     kernel: String,
     backends: Vec<Part>,
     compiler: Part,
+    static_libc: Part,
+    cxx_compiler: Part,
+    cargo: Part,
+    python: Part,
     /// `None` if there is no limit.
     descriptor_limit: Option<u64>,
 }
@@ -54,10 +67,11 @@ impl Report {
             version: env!("CARGO_PKG_VERSION"),
             kernel: kernel.map(|part| part.to_string_lossy()).join(" "),
             backends: backends.map(|each| Part::new(each.name.into(), each.problem)).collect(),
-            compiler: match try_compiler() {
-                Ok(name) => Part::new(name, None),
-                Err(error) => Part::new("cc".into(), Some(error.to_string())),
-            },
+            compiler: Part::tried("cc", try_compiler("bare.c", BARE)),
+            static_libc: Part::tried("libc", try_compiler("f.c", PROGRAM).map(|_| "libc".into())),
+            cxx_compiler: Part::tried("c++", try_compiler("f.cpp", CXX_PROGRAM)),
+            cargo: Part::tried("cargo", try_cargo()),
+            python: Part::tried("python", python::status()),
             descriptor_limit: raise_descriptor_limit(),
         }
     }
@@ -79,6 +93,10 @@ impl Report {
         let backend = |part: &Part| [format!("backend {}", part.name), state(part, "works")];
         rows.extend(self.backends.iter().map(backend));
         rows.push(["C compiler".into(), state(&self.compiler, &self.compiler.name)]);
+        rows.push(["static libc".into(), state(&self.static_libc, "works")]);
+        let tools =
+            [("C++ compiler", &self.cxx_compiler), ("Rust", &self.cargo), ("Python", &self.python)];
+        rows.extend(tools.map(|(label, part)| [label.into(), state(part, &part.name)]));
         rows.push(["open files".into(), descriptors]);
         table(&rows, &[])
     }
@@ -88,12 +106,36 @@ impl Part {
     fn new(name: String, problem: Option<String>) -> Self {
         Self { name, works: problem.is_none(), problem }
     }
+
+    /// A tool that goes by its `version` if it works.
+    fn tried(name: &str, version: Result<String, impl ToString>) -> Self {
+        match version {
+            Ok(version) => Self::new(version, None),
+            Err(error) => Self::new(name.into(), Some(error.to_string())),
+        }
+    }
 }
 
 /// Builds a function, as a compiler may start and yet be unable to link. Gives its version.
-fn try_compiler() -> Result<String, BuildError> {
-    let compiler = Compiler::new()?;
-    compiler.build("int dandelion_main(void) { return 0; }", &[])?;
-    let version = compiler.command(["-E", "--version"]).output()?.stdout;
-    Ok(String::from_utf8_lossy(&version).lines().next().unwrap_or_default().into())
+fn try_compiler(file: &str, source: &str) -> Result<String, BuildError> {
+    let (compiler, folder) = (Compiler::new()?, tempfile::tempdir()?);
+    fs::write(folder.path().join(file), source)?;
+    let compile = |arguments: [&str; 3]| {
+        compiler.compile(&arguments.map(OsString::from), Some(folder.path()))
+    };
+    compile([file, "-o", "function"])?;
+    Ok(first_line(&compile([file, "-E", "--version"])?.stdout))
+}
+
+fn try_cargo() -> Result<String, String> {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    let output = cargo.arg("--version").output().map_err(no_cargo)?;
+    match output.status.success() {
+        true => Ok(first_line(&output.stdout)),
+        false => Err(no_cargo(first_line(&output.stderr))),
+    }
+}
+
+fn first_line(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).lines().next().unwrap_or_default().into()
 }

@@ -8,5 +8,6 @@ pub mod deploy;
 pub mod doctor;
 pub mod invoke;
 pub mod list;
+pub mod new;
 pub mod run;
 pub mod serve;

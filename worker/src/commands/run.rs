@@ -13,7 +13,7 @@ use crate::terminal::{note, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An app's folder, a .flow file, a .c file or a function's binary
+    /// An app's folder, a .flow file, a .c, .cpp or .py file, or a static executable
     #[arg(value_name = "APP|FILE")]
     path: PathBuf,
     #[command(flatten)]
@@ -32,9 +32,13 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result {
         self.input.check()?;
-        let options = Options { function: Some(&self.function), ..Options::default() };
+        let options = Options {
+            entry: self.entry.as_deref(),
+            function: Some(&self.function),
+            ..Options::default()
+        };
         let app = App::load(&self.path, &options)?;
-        let entry = self.entry.as_deref().map_or_else(|| app.main(), Ok)?;
+        let entry = app.main()?;
         let built = app.build()?;
         let dispatcher = self.engines.builder(HttpOptions::default()).build()?;
         app.register(built, &dispatcher)?;

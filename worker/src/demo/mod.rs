@@ -109,7 +109,7 @@ fn count(client: &Client, name: &str, inputs: &Sets, expected: usize) -> Result<
 fn times((first, first_whole): &(Reply, Duration), (hot, hot_whole): &(Reply, Duration)) -> String {
     let mut rows = vec![["step", "backend", "calls", "first run", "hot"].map(String::from)];
     rows.extend(first.steps.iter().zip(&hot.steps).map(|(first, hot)| {
-        let Step { function, backend, calls, time } = hot;
+        let Step { function, backend, calls, time, .. } = hot;
         [
             function.clone(),
             backend.clone(),

@@ -18,19 +18,11 @@ pub struct InputFlags {
     /// An item: set=text, set=@file, or set=@- for standard input; set=@folder adds each file
     #[arg(value_name = "SET=VALUE")]
     items: Vec<OsString>,
-    #[arg(last = true, hide = true)]
-    program_arguments: Vec<OsString>,
 }
 
 impl InputFlags {
     /// Finds the mistakes that show without knowing the target, before any slow work.
     pub fn check(&self) -> Result {
-        if !self.program_arguments.is_empty() {
-            return Err(Failure::invalid(
-                "arguments after `--` are for ordinary programs, which a later release will run; \
-                 give this function its inputs as set=text",
-            ));
-        }
         self.items.iter().try_for_each(|argument| split(argument).map(drop))
     }
 

@@ -3,12 +3,13 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
+use dandelion_data::Set;
 use dandelion_data::units::Size;
-use dandelion_data::{Item, Set};
-use dandelion_dispatcher::{Port, Shape};
-use dandelion_server::wire::encode_sets;
+use dandelion_dispatcher::{Join, Port};
+use dandelion_server::wire::{Raw, encode_sets};
 
 use super::{Sets, folder};
+use crate::app::values;
 use crate::failure::{Failure, Result};
 use crate::terminal::{is_command, note, write};
 use crate::wording::{choose_from, counted, listed};
@@ -26,17 +27,11 @@ pub struct OutputFlags {
     #[arg(long, value_name = "NAME")]
     output: Option<String>,
     /// Print all the items of one output: each on a line, or end to end
-    #[arg(long, value_enum)]
+    #[arg(long, value_name = "lines|bytes", value_parser = values::join)]
     join: Option<Join>,
     /// Show the time of each step on standard error
     #[arg(long)]
     pub timing: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Join {
-    Lines,
-    Bytes,
 }
 
 impl OutputFlags {
@@ -62,57 +57,47 @@ impl OutputFlags {
         if let Some(path) = &self.out_dir {
             return folder::write(path, &sets);
         }
-        let is_asked_for = self.output.is_some() || self.join.is_some();
-        let is_single =
-            matches!(ports, [only] if only.name == "stdout" || only.shape == Shape::Item);
-        match &sets[..] {
-            [(name, set)] if !self.json && (is_asked_for || is_single) => self.show_raw(name, set),
+        let picked = ports.iter().position(|port| Some(&port.name) == self.output.as_ref());
+        match (&sets[..], Raw::choose(ports, picked, self.join)) {
+            ([(name, set)], Some(raw)) if !self.json => show_raw(name, set, raw),
             _ => {
                 write(&encode_sets(sets.iter().map(|(name, set)| (name.as_str(), set))))?;
                 write(b"\n")
             }
         }
     }
-
-    fn show_raw(&self, name: &str, set: &Set) -> Result {
-        let is_stream = self.output.is_none() && name == "stdout";
-        let bytes = match (self.join, &set[..]) {
-            (None, [only]) => only.data().clone(),
-            (None, _) if !is_stream => {
-                return Err(Failure::invalid(format!(
-                    "the output `{name}` has {}; add --join lines, --join bytes, --json or -o DIR",
-                    counted(set.len(), "item")
-                )));
-            }
-            (join, items) => joined(items, join == Some(Join::Lines)).into(),
-        };
-        if !io::stdout().is_terminal() {
-            return write(&bytes);
-        }
-        match str::from_utf8(&bytes) {
-            Ok(text) if !text.replace("\r\n", "\n").contains(is_command) => {
-                write(&bytes)?;
-                write(if text.is_empty() || text.ends_with('\n') { b"" } else { b"\n" })
-            }
-            _ => {
-                note(format!(
-                    "the result is {} of binary data, which could upset this terminal; send it to \
-                     a file or a pipe, or use --json",
-                    Size::of(bytes.len())
-                ));
-                Ok(())
-            }
-        }
-    }
 }
 
-fn joined(items: &[Item], as_lines: bool) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for data in items.iter().map(Item::data) {
-        bytes.extend_from_slice(data);
-        if as_lines && !data.ends_with(b"\n") {
-            bytes.push(b'\n');
+fn show_raw(name: &str, set: &Set, raw: Raw) -> Result {
+    let bytes = match (raw.join, &set[..]) {
+        (None | Some(Join::Bytes), [only]) => only.data().clone(),
+        (None, _) => {
+            return Err(Failure::invalid(format!(
+                "the output `{name}` has {}; add --join lines, --join bytes, --json or -o DIR",
+                counted(set.len(), "item")
+            )));
+        }
+        (Some(_), items) => {
+            let mut joined = Vec::new();
+            raw.write(&mut joined, items).map_err(Failure::failed)?;
+            joined.into()
+        }
+    };
+    if !io::stdout().is_terminal() {
+        return write(&bytes);
+    }
+    match str::from_utf8(&bytes) {
+        Ok(text) if !text.replace("\r\n", "\n").contains(is_command) => {
+            write(&bytes)?;
+            write(if text.is_empty() || text.ends_with('\n') { b"" } else { b"\n" })
+        }
+        _ => {
+            note(format!(
+                "the result is {} of binary data, which could upset this terminal; send it to \
+                     a file or a pipe, or use --json",
+                Size::of(bytes.len())
+            ));
+            Ok(())
         }
     }
-    bytes
 }

@@ -1,0 +1,44 @@
+//! One function of an app, and the settings that follow from its source.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use dandelion_dispatcher::{FunctionConfig, Runtime};
+use dandelion_libc::python;
+
+use crate::binaries::Recipe;
+
+pub struct Function {
+    pub name: String,
+    pub recipe: Recipe,
+    pub config: FunctionConfig,
+    /// The app's files and folders that it can read.
+    pub files: Vec<PathBuf>,
+}
+
+impl Function {
+    /// `folder` is what the paths of `recipe` start from.
+    pub fn new(name: String, recipe: Recipe, mut config: FunctionConfig, folder: &Path) -> Self {
+        if let Recipe::Python(script) = &recipe {
+            config.runtime = Some(Runtime::Python);
+            // A worker would do the same, but compositions are checked before there is one.
+            if config.inputs == FunctionConfig::default().inputs
+                && let Ok(text) = fs::read(folder.join(script))
+            {
+                config.inputs = python::parameters(&text).unwrap_or(config.inputs);
+            }
+        }
+        Self { name, recipe, config, files: Vec::new() }
+    }
+
+    /// Sets what follows `argv[0]`. That is the name of its file, if it is run as it stands, since
+    /// a program such as busybox goes by it.
+    pub fn set_arguments(&mut self, arguments: &[String]) {
+        let file = match &self.recipe {
+            Recipe::Binary(path) | Recipe::Python(path) => path.file_name(),
+            Recipe::C { .. } | Recipe::Rust { .. } => None,
+        };
+        let program = file.map_or(self.name.clone(), |name| name.to_string_lossy().into());
+        self.config.args = [&[program], arguments].concat();
+    }
+}

@@ -1,0 +1,119 @@
+//! The keys of a manifest that name files: what a function is made from, and what goes with it.
+
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use dandelion_dispatcher::Runtime;
+use toml::de::DeTable;
+
+use super::manifest::{FILE_NAME, Key, some};
+use super::values;
+use crate::binaries::{CARGO_MANIFEST, Recipe};
+use crate::toml_file::{TomlFile, Value, folder_of};
+use crate::wording::did_you_mean;
+
+/// The recipe that the `table` of the function `name` gives.
+pub fn recipe(file: &TomlFile, name: &Key, table: &DeTable, runtime: Option<Runtime>) -> Recipe {
+    let folder = file.folder();
+    let paths = match (table.get("binary"), table.get("source")) {
+        (Some(value), _) => Vec::from_iter(file.scalar(value, |path| regular_file(folder, path))),
+        (None, Some(value)) => some(file, value, "file", |path| source(folder, path)),
+        (None, None) => Vec::from_iter(usual_source(file, name)),
+    };
+    let Some(first) = paths.first() else { return Recipe::Binary(PathBuf::new()) };
+    let mut recipe = match Recipe::of_file(first, runtime) {
+        // Assembly and objects are for the C compiler too.
+        Recipe::Binary(_) | Recipe::C { .. } if !table.contains_key("binary") => {
+            Recipe::C { sources: paths.clone(), flags: Vec::new() }
+        }
+        script @ Recipe::Python(_) => script,
+        _ if table.contains_key("binary") => Recipe::Binary(first.clone()),
+        other => other,
+    };
+    for (key, value) in table {
+        match (&**key.get_ref(), &mut recipe) {
+            (word @ ("source" | "cflags" | "bin"), _) if table.contains_key("binary") => {
+                let message = format!("`{word}` has no use beside `binary`");
+                file.complain(key.span(), message, "remove one of the two");
+            }
+            ("source", Recipe::Python(_) | Recipe::Rust { .. }) if paths.len() > 1 => {
+                let help = "name only the script, or the Cargo package";
+                file.complain(value.span(), "only C and C++ have several sources", help);
+            }
+            ("cflags", Recipe::C { flags, .. }) => *flags = words(file, value),
+            ("bin", Recipe::Rust { bin, .. }) => *bin = file.scalar(value, values::text),
+            ("cflags", _) => file.complain(key.span(), "`cflags` is for C and C++", "remove it"),
+            ("bin", _) => {
+                let help = "for a finished executable, write `binary`";
+                file.complain(key.span(), "`bin` picks a target of a Cargo package", help);
+            }
+            _ => {}
+        }
+    }
+    recipe
+}
+
+/// The files and folders that `value` lists. They keep their paths, so they must lie in the app.
+pub fn files(file: &TomlFile, value: &Value) -> Vec<PathBuf> {
+    file.list(value, |text| {
+        let parts = Path::new(text).components().filter(|&part| part != Component::CurDir);
+        if !parts.clone().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(format!("`{text}` is not a path within the app; copy or link it there"));
+        }
+        metadata(file.folder(), text).map(|_| parts.collect())
+    })
+}
+
+/// One text is split at spaces; in a list, each element is one word.
+fn words(file: &TomlFile, value: &Value) -> Vec<String> {
+    match value.get_ref().as_str() {
+        Some(words) => words.split_whitespace().map(String::from).collect(),
+        None => file.list(value, values::text),
+    }
+}
+
+fn usual_source(file: &TomlFile, key: &Key) -> Option<PathBuf> {
+    let name = key.get_ref();
+    let files = ["c", "cpp", "cc", "cxx", "py"].map(|end| PathBuf::from(format!("{name}.{end}")));
+    let packages = [Path::new(&**name).join(CARGO_MANIFEST), CARGO_MANIFEST.into()];
+    let found = files.into_iter().chain(packages).find(|path| file.folder().join(path).is_file());
+    if found.is_none() {
+        let message = format!(
+            "there is no {name}.c, {name}.cpp, {name}.py or Cargo package for this function"
+        );
+        file.complain(key.span(), message, "write it, or set `source` or `binary`");
+    }
+    found
+}
+
+fn source(folder: &Path, path: &str) -> Result<PathBuf, String> {
+    let package = Path::new(path).join(CARGO_MANIFEST);
+    if folder.join(&package).is_file() {
+        return Ok(package);
+    } else if path.ends_with(".rs") {
+        return Err(format!("Rust is built by Cargo; name the package's {CARGO_MANIFEST}"));
+    }
+    regular_file(folder, path)
+}
+
+fn regular_file(folder: &Path, path: &str) -> Result<PathBuf, String> {
+    match metadata(folder, path)?.is_file() {
+        true => Ok(path.into()),
+        false => Err(format!("`{path}` is not a file; name each file")),
+    }
+}
+
+fn metadata(folder: &Path, path: &str) -> Result<fs::Metadata, String> {
+    let full = folder.join(path);
+    fs::metadata(&full).map_err(|error| {
+        if error.kind() != io::ErrorKind::NotFound {
+            return format!("cannot read `{path}`: {error}");
+        }
+        let entries = fs::read_dir(folder_of(&full)).into_iter().flatten().flatten();
+        let beside = entries.map(|entry| Path::new(path).with_file_name(entry.file_name()));
+        let beside: Vec<_> = beside.map(|path| path.display().to_string()).collect();
+        let fix = did_you_mean(path, &beside)
+            .unwrap_or_else(|| format!("paths start from the folder of {FILE_NAME}"));
+        format!("there is no file `{path}`; {fix}")
+    })
+}

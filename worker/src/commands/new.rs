@@ -1,0 +1,101 @@
+//! `dandelion new`.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{self, Path, PathBuf};
+
+use crate::app::{FILE_NAME, values};
+use crate::binaries::{CARGO_MANIFEST, python, rust};
+use crate::failure::{Failure, Result};
+use crate::terminal::say;
+use crate::toml_file::folder_of;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The language of its function
+    #[arg(long, value_enum)]
+    lang: Language,
+    /// The folder to make, which also names the app and its function
+    #[arg(value_name = "NAME")]
+    folder: PathBuf,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Language {
+    C,
+    Rust,
+    Python,
+}
+
+macro_rules! template {
+    ($path:literal) => {
+        include_str!(concat!("../../templates/", $path))
+    };
+}
+
+impl Language {
+    /// The path and text of each file. `@NAME@` stands for the app's name.
+    fn files(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::C => {
+                &[(FILE_NAME, template!("c/dandelion.toml.in")), ("main.c", template!("c/main.c"))]
+            }
+            Self::Rust => &[
+                (FILE_NAME, template!("rust/dandelion.toml.in")),
+                (CARGO_MANIFEST, template!("rust/Cargo.toml.in")),
+                ("src/main.rs", template!("rust/main.rs")),
+            ],
+            Self::Python => &[
+                (FILE_NAME, template!("python/dandelion.toml.in")),
+                ("main.py", template!("python/main.py")),
+                ("test_main.py", template!("python/test_main.py")),
+                ("conftest.py", template!("python/conftest.py")),
+                ("requirements.txt", template!("python/requirements.txt")),
+            ],
+        }
+    }
+
+    fn ignored(self) -> &'static str {
+        match self {
+            Self::C => ".dandelion/\n",
+            Self::Rust => ".dandelion/\ntarget/\n",
+            Self::Python => ".dandelion/\n__pycache__/\n",
+        }
+    }
+}
+
+impl Args {
+    pub fn execute(self) -> Result {
+        let Self { lang, folder } = self;
+        let mut paths = lang.files().iter().map(|(path, _)| folder.join(path));
+        if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
+            return Err(Failure::invalid(format!(
+                "{} exists already, so nothing was written; choose another name",
+                taken.display()
+            )));
+        }
+        let whole = folder.canonicalize().or_else(|_| path::absolute(&folder));
+        let whole = whole.map_err(Failure::writing(&folder))?;
+        let name = values::name_after(whole.file_name().unwrap_or_default());
+        for (path, text) in lang.files() {
+            create(&folder.join(path), &text.replace("@NAME@", &name))?;
+        }
+        let ignore = folder.join(".gitignore");
+        if ignore.symlink_metadata().is_err() {
+            create(&ignore, lang.ignored())?;
+        }
+        // So that the language's own tools work before the first build.
+        match lang {
+            Language::C => {}
+            Language::Rust => rust::unpack_sdk(&folder)?,
+            Language::Python => python::unpack_module(&folder)?,
+        }
+        say(format!("made the app `{name}`; try `dandelion run {} name=Ada`", folder.display()))
+    }
+}
+
+fn create(path: &Path, text: &str) -> Result {
+    fs::create_dir_all(folder_of(path))
+        .and_then(|()| File::create_new(path)?.write_all(text.as_bytes()))
+        .map_err(Failure::writing(path))
+}
