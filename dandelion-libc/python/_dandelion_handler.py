@@ -1,6 +1,7 @@
 """Works out once how call.c is to call the handler, and words what can go wrong in a call."""
 
 import _ast
+import json
 import sys
 
 import _dandelion
@@ -9,7 +10,8 @@ from dandelion import Item
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, NoReturn
+    from types import ModuleType
+    from typing import NoReturn
 
 # What an item can be turned into, and what it must then hold.
 FORMS: dict[type, str] = {
@@ -22,10 +24,6 @@ FORMS: dict[type, str] = {
 }
 CHOICES = "bytes, str, int, float, dict, dandelion.Item, or a list of one of those"
 
-# Python specialises a function's bytecode after a few runs, which must not be left to each call.
-WARM_UP_RUNS = 20
-WARM_UP_VALUE = {"text": "a\n", "numbers": [1, 2.5, "b", {}], "more": {"yes": True, "no": None}}
-
 
 class Handler:
     """The signature is read from the script's text, as the worker reads it, so that a decorator
@@ -35,12 +33,14 @@ class Handler:
         self,
         definition: _ast.FunctionDef | _ast.AsyncFunctionDef,
         path: str,
-        variables: "dict[str, Any]",
+        module: "ModuleType",
     ) -> None:
-        self.path, self.line, self.variables = path, definition.lineno, variables
+        # While the module lives, finalising clears its variables, which closes its files.
+        self.module = module
+        self.path, self.line = path, definition.lineno
         if isinstance(definition, _ast.AsyncFunctionDef):
             self.fail(TypeError, "`handler` cannot be `async`, as a function has nothing to await")
-        self.function = variables.get("handler")
+        self.function = vars(module).get("handler")
         if not callable(self.function):
             self.fail(TypeError, "the name `handler` has been given to something else; rename that")
 
@@ -56,20 +56,12 @@ class Handler:
         self.sets = self.bind()
         self.forms = [self.form(parameter) for parameter in self.parameters]
 
-        # A call that only now imported `json` would take a hundred times as long.
-        import json
-
-        self.loads, self.dumps = json.loads, json.dumps
-        for _ in range(WARM_UP_RUNS):
-            self.loads(self.dumps(WARM_UP_VALUE))
-            Item()
-
     def plan(self) -> tuple[object, ...]:
         parameters = [
             (number, *form, *default)
             for number, form, default in zip(self.sets, self.forms, self.defaults, strict=True)
         ]
-        return self.function, parameters, self.keywords, Item, self.loads, self.dumps
+        return self.function, parameters, self.keywords, Item, json.loads, json.dumps
 
     def bind(self) -> list[int]:
         """The number of each parameter's input."""
@@ -86,7 +78,7 @@ class Handler:
         return list(range(len(names)))
 
     def evaluate(self, expression: _ast.expr) -> object:
-        return eval(compile(_ast.Expression(expression), self.path, "eval"), self.variables)
+        return eval(compile(_ast.Expression(expression), self.path, "eval"), vars(self.module))
 
     def form(self, parameter: _ast.arg) -> tuple[type, bool]:
         """The type of each item, and whether the parameter takes a list of them."""
@@ -110,7 +102,7 @@ class Handler:
         """An annotation's type and arguments, less any quotes and any `| None`."""
         annotation = getattr(annotation, "__forward_arg__", annotation)
         if isinstance(annotation, str):
-            return self.resolve(eval(annotation, self.variables))
+            return self.resolve(eval(annotation, vars(self.module)))
         arguments: tuple[object, ...] = getattr(annotation, "__args__", ())
         origin = getattr(annotation, "__origin__", annotation)
         if len(arguments) == 2 and type(None) in arguments and not isinstance(origin, type):

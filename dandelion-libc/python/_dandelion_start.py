@@ -7,6 +7,7 @@ import gc
 import sys
 
 import _dandelion
+import _dandelion_json
 import _dandelion_random
 from _dandelion_handler import Handler
 from _dandelion_report import ScriptError
@@ -40,6 +41,7 @@ def load() -> "Handler | CodeType":
     sys.path = [*dict.fromkeys([folder, "/app"]), *sys.path, "/app/site-packages"]
     for name in ("exit", "quit"):
         setattr(builtins, name, _sitebuiltins.Quitter(name, "end of file"))
+    _dandelion_json.install()
     _dandelion_random.install()
 
     name = file.removesuffix(".py").replace(".", "_") if handlers else "__main__"
@@ -50,7 +52,7 @@ def load() -> "Handler | CodeType":
     if handlers:
         _dandelion.starting()
         exec(code, vars(module))  # noqa: S102
-        loaded = Handler(handlers[-1], path, vars(module))
+        loaded = Handler(handlers[-1], path, module)
         _dandelion_random.forget_seeds()
     # A collection writes to every object that it looks at, and frozen ones are passed over.
     gc.collect()

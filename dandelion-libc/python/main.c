@@ -10,6 +10,12 @@
 
 static PyObject *start_module;
 
+/*
+ * Linked in place of the clock from which every lock works out a deadline. It gives the time at which
+ * the layer's clock stands, without a trace saying that the script asked for it.
+ */
+int64_t __wrap__PyTime_GetMonotonicClock(void) { return 1000000000; }
+
 static void require(PyStatus status) {
     if (PyStatus_Exception(status)) Py_ExitStatusException(status);
 }

@@ -17,7 +17,13 @@ static PyObject *starting(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothi
 }
 
 static PyObject *make_dandelion(void) {
-    static PyMethodDef methods[] = {{"set_names", set_names, METH_O, NULL}, {"starting", starting, METH_NOARGS, NULL}, {0}};
+    static PyMethodDef methods[] = {
+        {"set_names", set_names, METH_O, NULL},
+        {"starting", starting, METH_NOARGS, NULL},
+        {"read_json", read_json, METH_O, NULL},
+        {"write_json", write_json, METH_VARARGS, NULL},
+        {0},
+    };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_dandelion", .m_methods = methods};
     return PyModuleDef_Init(&definition);
 }

@@ -12,6 +12,10 @@
 /* Adds our built-in modules. Gives false if there is no memory for that. */
 bool add_modules(void);
 
+/* Functions of the module `_dandelion`, which _dandelion.pyi describes. */
+PyObject *read_json(PyObject *module, PyObject *text);
+PyObject *write_json(PyObject *module, PyObject *arguments);
+
 /* From here on, small objects are packed into as few pages as they need. */
 void open_arena(void);
 

@@ -7,9 +7,10 @@ use std::path::Path;
 use super::{Installation, MODULE, PythonError};
 use crate::Files;
 
-const OWN: [(&str, &str); 6] = [
+const OWN: [(&str, &str); 7] = [
     ("dandelion.py", MODULE),
     ("_dandelion_handler.py", include_str!("../../python/_dandelion_handler.py")),
+    ("_dandelion_json.py", include_str!("../../python/_dandelion_json.py")),
     ("_dandelion_program.py", include_str!("../../python/_dandelion_program.py")),
     ("_dandelion_random.py", include_str!("../../python/_dandelion_random.py")),
     ("_dandelion_report.py", include_str!("../../python/_dandelion_report.py")),

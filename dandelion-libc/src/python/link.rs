@@ -8,18 +8,25 @@ use std::{env, fs};
 
 use super::{Installation, PythonError};
 
-const SOURCES: [(&str, &str); 7] = [
+const SOURCES: [(&str, &str); 8] = [
     ("common/calls.h", include_str!("../../common/calls.h")),
     ("include/dandelion.h", include_str!("../../include/dandelion.h")),
     ("python/runtime.h", include_str!("../../python/runtime.h")),
     ("python/arena.c", include_str!("../../python/arena.c")),
     ("python/call.c", include_str!("../../python/call.c")),
+    ("python/json.c", include_str!("../../python/json.c")),
     ("python/main.c", include_str!("../../python/main.c")),
     ("python/modules.c", include_str!("../../python/modules.c")),
 ];
 
-const FLAGS: [&str; 5] =
-    ["-O2", "-DNDEBUG", "-fPIE", "-static-pie", "-Wl,-s,--gc-sections,-z,separate-code"];
+const FLAGS: [&str; 6] = [
+    "-O2",
+    "-DNDEBUG",
+    "-fPIE",
+    "-static-pie",
+    "-Wl,-s,--gc-sections,-z,separate-code",
+    "-Wl,--wrap=_PyTime_GetMonotonicClock",
+];
 
 /// Among megabytes of code, a displacement may by chance spell an instruction that `mpk` forbids.
 /// Each of these moves the code, or its distance from the data.

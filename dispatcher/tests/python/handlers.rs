@@ -1,0 +1,156 @@
+//! What a handler takes and gives.
+
+use dandelion_dispatcher::{Dispatcher, Item};
+
+use crate::support::{Bench, benches, config, has_python, texts};
+
+#[tokio::test]
+async fn annotations_pick_the_form() {
+    let script = r#"
+from typing import Any, List, Optional, TypedDict
+from dandelion import Item
+class Point(TypedDict): x: int
+def handler(a, b: bytes, c: str, /, d: int, e: "float", f: dict[str, Any], g: Item, h: list[int],
+            i: List["str"], j: Point, k: Optional[int] = 7, *, l: list[dict], m: str | None = None):
+    return repr([a, b, c, d, e, f, g, h, i, j, k, l, m])
+"#;
+    #[rustfmt::skip]
+    let inputs: [&[&str]; 13] = [
+        &["a"], &[""], &["é"], &[" 4\n"], &["2.5"], &[r#"{"x": [1]}"#], &["g"], &["1", "2"], &[],
+        &[r#"{"x": 1}"#], &[], &["{}"], &["m"],
+    ];
+    for bench in benches() {
+        bench.put(script);
+        assert_eq!(
+            bench.text(&inputs).await,
+            "[b'a', b'', 'é', 4, 2.5, {'x': [1]}, Item(name='', key=0, data=b'g'), [1, 2], [], {'x': 1}, 7, [{}], 'm']"
+        );
+    }
+}
+
+#[tokio::test]
+async fn results_become_sets() {
+    for mut bench in benches() {
+        bench.config.outputs = ["stdout", "one", "many", "none"].map(String::from).into();
+        bench.put(
+            "from dandelion import Item
+def handler(quiet: int):
+    print('printed')
+    many = [b'a', 'é', 3, 0.5, {'k': None}, True, bytearray(b'z'), b'']
+    return [] if quiet else None, Item('n', 7, b'd'), many, None",
+        );
+        let outcome = bench.call(&[&["0"]]).await.unwrap();
+        assert_eq!(texts(&outcome, "stdout"), ["printed\n"]);
+        assert_eq!(outcome.output("one").unwrap()[..], [Item::new("d").with_name("n").with_key(7)]);
+        assert_eq!(
+            texts(&outcome, "many"),
+            ["a", "é", "3", "0.5", r#"{"k": null}"#, "true", "z", ""]
+        );
+        assert!(texts(&outcome, "none").is_empty());
+        assert!(texts(&bench.call(&[&["1"]]).await.unwrap(), "stdout").is_empty());
+    }
+}
+
+#[tokio::test]
+async fn declared_inputs_bind_by_name_or_else_by_position() {
+    for mut bench in benches() {
+        for (inputs, expected) in [(["b", "a"], "21"), (["x", "a"], "12")] {
+            bench.config.inputs = inputs.map(String::from).into();
+            bench.put("def wrap(f): return lambda *a: f(*a)\n@wrap\ndef handler(a: str, b: str): return a + b");
+            assert_eq!(bench.text(&[&["1"], &["2"]]).await, expected);
+        }
+    }
+}
+
+#[test]
+fn nothing_in_the_interpreter_bars_a_backend() {
+    if has_python() {
+        let dispatcher = Dispatcher::builder().build().unwrap();
+        dispatcher.put_function("f", "def handler(): pass", config()).unwrap();
+        assert_eq!(dispatcher.function("f").unwrap().note, None);
+    }
+}
+
+#[tokio::test]
+async fn no_call_sees_another() {
+    for bench in benches() {
+        bench.put(
+            "import os
+seen = []
+def handler(word: str):
+    seen.append(word)
+    open('/tmp/' + word, 'w').close()
+    return f'{seen} {os.listdir(\"/tmp\")}'
+if __name__ == '__main__': raise SystemExit(3)",
+        );
+        for word in ["a", "b", "c"] {
+            assert_eq!(bench.text(&[&[word]]).await, format!("['{word}'] ['{word}']"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn results_follow_from_the_inputs_with_or_without_a_snapshot() {
+    let script = "import random, time
+early, own = random.random(), random.Random(42)
+def handler(x): return f'{own.random()} {early} {list({*\"abcdef\"})} {time.time()}|{random.random()}'";
+    let mut results = Vec::new();
+    for mut bench in benches() {
+        for snapshot in [true, false] {
+            bench.config.snapshot = snapshot;
+            bench.put(script);
+            let (one, two) = (bench.text(&[&["1"]]).await, bench.text(&[&["2"]]).await);
+            assert!(one.starts_with("0.6394267984578837 "), "{one}");
+            assert_eq!(one.split('|').next(), two.split('|').next());
+            assert_ne!(one, two);
+            results.push(one);
+        }
+    }
+    assert!(results.is_sorted_by(|a, b| a == b), "{results:?}");
+}
+
+#[tokio::test]
+async fn only_what_the_script_asks_for_is_traced() {
+    for bench in benches() {
+        bench.put("import random, tempfile\ndef handler(x): return open('/in/x/0').read()");
+        let target = bench.dispatcher.target("f").unwrap().timed(true);
+        let outcome = target.invoke([("x", Item::new("").into())]).await.unwrap();
+        assert_eq!(outcome.steps()[0].asked, [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn a_script_may_come_from_windows() {
+    for bench in benches() {
+        bench.put("\u{feff}def handler(\r\n    name: str,\r\n):\r\n    return 'é' + name\r\n");
+        assert_eq!(bench.text(&[&["x"]]).await, "éx");
+    }
+}
+
+#[tokio::test]
+async fn buffers_that_are_left_open_are_flushed() {
+    for bench in benches() {
+        for start in ["out = open('/out/stdout/a', 'w')", "out = sys.stdout = open(1, 'w')"] {
+            bench.put(&format!("import sys\n{start}\ndef handler(): out.write('kept')"));
+            assert_eq!(bench.text(&[]).await, "kept");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_function_outlives_its_worker() {
+    if !has_python() {
+        return;
+    }
+    let (folder, script) = (tempfile::tempdir().unwrap(), "def handler(n: int): return n + 1");
+    let start = || Bench {
+        dispatcher: Dispatcher::builder().data_dir(folder.path()).build().unwrap(),
+        config: config(),
+    };
+    start().put(script);
+    let bench = start();
+    let info = bench.dispatcher.function("f").unwrap();
+    assert_eq!((info.size, info.config.runtime), (script.len(), config().runtime));
+    assert_eq!(info.blake3, blake3::hash(script.as_bytes()).to_string());
+    assert_eq!(bench.text(&[&["41"]]).await, "42");
+}

@@ -1,0 +1,46 @@
+//! What a script can import.
+
+use dandelion_dispatcher::Item;
+
+use crate::support::benches;
+
+#[tokio::test]
+async fn the_standard_library_works() {
+    for bench in benches() {
+        bench.put(include_str!("library.py"));
+        assert_eq!(bench.text(&[]).await, "all work");
+    }
+}
+
+#[tokio::test]
+async fn json_is_the_same_by_the_quick_paths() {
+    for bench in benches() {
+        bench.put(include_str!("json_cases.py"));
+        assert_eq!(bench.text(&[]).await, "all agree");
+    }
+}
+
+#[tokio::test]
+async fn an_app_brings_modules_packages_and_files() {
+    let files = [
+        ("near.py", "WORD = 'a'"),
+        ("site-packages/f/__init__.py", "WORD = 'b'"),
+        ("page.txt", "c"),
+    ];
+    let script = "import f, near, pathlib
+def handler(): return near.WORD + f.WORD + (pathlib.Path(__file__).parent / 'page.txt').read_text()";
+    for bench in benches() {
+        bench.try_put(script, &files).unwrap();
+        assert_eq!(bench.text(&[]).await, "abc");
+    }
+}
+
+#[tokio::test]
+async fn a_function_does_not_hide_the_module_of_its_name() {
+    for bench in benches() {
+        let script = "import html\ndef handler(text: str): return html.escape(text)";
+        bench.dispatcher.put_function("html", script, bench.config).unwrap();
+        let outcome = bench.dispatcher.invoke("html", [("text", Item::new("<").into())]).await;
+        assert_eq!(&outcome.unwrap().output("stdout").unwrap()[0].data()[..], b"&lt;");
+    }
+}

@@ -1,0 +1,8 @@
+//! Real Python scripts, through the public interface, on every backend.
+#![cfg(test)]
+
+mod failures;
+mod handlers;
+mod library;
+mod programs;
+mod support;
