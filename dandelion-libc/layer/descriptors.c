@@ -9,6 +9,7 @@
 typedef struct {
     node *node;
     size_t position; /* in a folder: 0, 1 and 2 around the dots, then 2 + the order of the last entry */
+    size_t newest;   /* in a folder: the order of its last entry when the listing began */
     int flags;
     uint32_t users;
 } open_file;
@@ -29,7 +30,7 @@ long open_node(node *entry, int flags) {
     if (descriptor < 0) return descriptor;
     open_file *file = allocate(sizeof *file);
     if (file == NULL) return out_of_memory(-ENOMEM);
-    *file = (open_file){entry, 0, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK), 1};
+    *file = (open_file){entry, 0, 0, flags & (O_ACCMODE | O_APPEND | O_NONBLOCK), 1};
     entry->opens++;
     table[descriptor] = file;
     return descriptor;
@@ -124,7 +125,7 @@ long transfer(int descriptor, bool writes, const struct iovec *parts, size_t cou
         if (part > 0) done += (size_t)part;
         if (part != (long)parts[i].iov_len) break;
     }
-    if (position < 0 && entry->device == PLAIN) file->position = start + done;
+    if (position < 0 && done > 0 && entry->device == PLAIN) file->position = start + done;
     return (long)done;
 }
 
@@ -160,10 +161,12 @@ long list_folder(int descriptor, char *buffer, size_t size) {
     node *folder = file->node;
     if (!S_ISDIR(folder->mode)) return -ENOTDIR;
     fill_input(folder);
-    node *next = folder->first_child;
+    /* What arrives later is left out, or a loop that renames or copies each entry would never end. */
+    if (file->position == 0 || file->newest == 0) file->newest = folder->last_child != NULL ? folder->last_child->order : folder->number;
+    node *next = folder->bookmark != NULL && 2 + folder->bookmark->order <= file->position ? folder->bookmark : folder->first_child;
     while (next != NULL && 2 + next->order <= file->position) next = next->next;
     size_t done = 0;
-    for (bool is_dot; (is_dot = file->position < 2) || next != NULL;) {
+    for (bool is_dot; (is_dot = file->position < 2) || (next != NULL && next->order <= file->newest);) {
         node *entry = !is_dot ? next : file->position == 1 && folder->parent != NULL ? folder->parent : folder;
         size_t name_size = is_dot ? 1 + file->position : entry->name_size;
         size_t length = (offsetof(struct record, name) + name_size + 8) & -(size_t)8;
@@ -176,7 +179,7 @@ long list_folder(int descriptor, char *buffer, size_t size) {
         record->type = (uint8_t)((entry->mode & S_IFMT) >> 12);
         memcpy(record->name, is_dot ? ".." : entry->name, name_size);
         done += length;
-        if (!is_dot) next = next->next;
+        if (!is_dot) folder->bookmark = next, next = next->next;
     }
     return (long)done;
 }

@@ -80,6 +80,7 @@ typedef enum { PLAIN, NOTHING, ZEROS, RANDOM, STANDARD_INPUT, STANDARD_OUTPUT, S
 
 typedef struct node {
     struct node *parent, *first_child, *last_child, *next, *previous, *next_in_bucket;
+    struct node *bookmark; /* the child at which the last listing stopped */
     char *name, *data;
     size_t name_size, size;
     size_t capacity; /* 0 if the data is borrowed */
@@ -87,7 +88,8 @@ typedef struct node {
     uint32_t mode, opens;
     device device;
     uint8_t set;
-    bool is_read_only, is_output;
+    bool is_read_only;
+    bool is_incomplete; /* a write to it has failed */
     bool is_unfilled; /* stands for input `set`, or for its index, and nobody has looked yet */
 } node;
 
@@ -122,7 +124,7 @@ int hex_pair(const char *text, const char *end);
 long output_folder(const char *name, size_t size, uint32_t *key);
 long write_standard_output(const char *data, size_t size);
 long add_output(size_t set, const dandelion_item *item, long flags);
-void lose_output(void);
+void lose_file(const node *folder);
 void gather_outputs(void);
 
 /* descriptors.c and paths.c */

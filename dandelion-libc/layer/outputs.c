@@ -15,7 +15,9 @@ typedef struct {
 } found_file;
 
 /* Few programs check their writes, and part of an output must never pass for all of it. */
-void lose_output(void) { output.is_incomplete = true; }
+void lose_file(const node *folder) {
+    for (; folder != NULL; folder = folder->parent) output.is_incomplete |= folder == out_folder;
+}
 
 /* Without an output of that name, what is printed is kept with standard error. */
 long write_standard_output(const char *data, size_t size) {
@@ -25,7 +27,6 @@ long write_standard_output(const char *data, size_t size) {
         dandelion_log_bytes(data, size);
         return (long)size;
     }
-    stream->is_output = true;
     long error = set_size(stream, start + size, start);
     if (error == 0) memcpy(stream->data + start, data, size);
     return error < 0 ? error : (long)size;
@@ -35,6 +36,8 @@ static void *copy_of(const void *data, size_t size) { return size > 0 ? memcpy(d
 
 long add_output(size_t set, const dandelion_item *item, long flags) {
     if (set >= manifest.output_count) return -EINVAL;
+    output.filled_sets |= 1ull << set;
+    if (item == NULL) return 0;
     /* The platform takes no output from the function's files, which lie above the heap. */
     bool lasts = (flags & DANDELION_OUTPUT_LASTS) && (char *)item->data < platform.heap_end;
     item_entry entry = {
@@ -45,7 +48,6 @@ long add_output(size_t set, const dandelion_item *item, long flags) {
         flags & DANDELION_OUTPUT_KEYED ? item->key : NO_KEY,
     };
     __dandelion_add_output(set, entry);
-    output.filled_sets |= 1ull << set;
     return 0;
 }
 
@@ -167,6 +169,7 @@ static void gather_files(void) {
         size_t set = (size_t)output_folder(folder->name, folder->name_size, &key);
         for (node *entry = folder; entry != NULL; entry = walk(folder, entry)) {
             if (!S_ISREG(entry->mode)) continue;
+            if (entry->is_incomplete) end_call(EXIT_OUT_OF_MEMORY);
             *next = (found_file){set, {.data = entry->data, .size = entry->size, .key = key}};
             name_item(&next++->item, folder, entry);
             output.filled_sets |= 1ull << set;
@@ -177,7 +180,7 @@ static void gather_files(void) {
 }
 
 void gather_outputs(void) {
-    if (output.is_incomplete) end_call(EXIT_OUT_OF_MEMORY);
+    if (output.is_incomplete || output.stream.is_incomplete) end_call(EXIT_OUT_OF_MEMORY);
     gather_files();
     long set = set_number(true, "stdout", 6);
     if (set >= 0 && !(output.filled_sets >> set & 1)) {

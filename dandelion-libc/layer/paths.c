@@ -33,7 +33,6 @@ static long create(place *where, uint32_t mode) {
     long error = check_new(where, mode);
     if (error < 0) return error;
     where->found = add_node(where->parent, where->name, where->name_size, mode);
-    if (where->found == NULL && where->parent->is_output) lose_output();
     return where->found != NULL ? 0 : -ENOSPC;
 }
 
@@ -53,8 +52,10 @@ long open_path(int folder, const char *path, int flags, uint32_t mode) {
     if (S_ISDIR(entry->mode) && (writes || (flags & O_CREAT))) return -EISDIR;
     if (!S_ISDIR(entry->mode) && (flags & O_DIRECTORY)) return -ENOTDIR;
     if (writes && entry->is_read_only) return -EROFS;
-    if (writes && (flags & O_TRUNC)) entry->size = 0;
-    return open_node(entry, flags);
+    long descriptor = open_node(entry, flags);
+    if (descriptor >= 0 && writes && (flags & O_TRUNC)) set_size(entry, 0, 0);
+    if (descriptor == -ENOMEM && writes) entry->is_incomplete = true;
+    return descriptor;
 }
 
 long describe(int folder, const char *path, struct stat *status, int flags) {
@@ -139,6 +140,7 @@ long rename_path(int from_folder, const char *from, int to_folder, const char *t
     if (error < 0) return error;
     node *entry = source.found;
     if (target.found != NULL && (flags & NO_REPLACE)) return -EEXIST;
+    if (target.must_be_folder && !S_ISDIR(entry->mode)) return -ENOTDIR;
     if (target.found == entry) return 0;
     if (holds_read_only(entry)) return -EXDEV;
     for (node *above = target.parent; above != NULL; above = above->parent) {

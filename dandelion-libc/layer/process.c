@@ -24,7 +24,7 @@ typedef struct {
 } signal_action;
 
 static signal_action actions[SIGNALS];
-static uint64_t blocked, random_state;
+static uint64_t blocked, pending, random_state;
 static bool is_starting, is_seeded;
 
 static long asked(uint64_t what, long result) {
@@ -63,24 +63,44 @@ static long get_random(char *buffer, size_t size, unsigned flags) {
     return (long)size;
 }
 
-/* A signal can only come from the program itself, and arrives at once. */
-static long raise_signal(long target, long signal) {
-    if (target != PROCESS_ID && target > 0) return -ESRCH;
-    if (signal < 0 || signal > SIGNALS) return -EINVAL;
-    if (signal == 0) return 0;
+static uint64_t bit_of(long signal) { return 1ull << (signal - 1); }
+
+static void deliver(int signal) {
     signal_action action = actions[signal - 1];
     bool is_harmless = signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
     if ((uintptr_t)action.handler == (uintptr_t)SIG_DFL && !is_harmless) {
         say(signal == SIGABRT ? "dandelion: the program aborted\n" : "dandelion: the program killed itself with a signal\n");
-        end_program(128 + (int)signal);
+        end_program(128 + signal);
     }
     if ((uintptr_t)action.handler > (uintptr_t)SIG_IGN) {
         if (action.flags & SA_RESETHAND) actions[signal - 1].handler = NULL;
-        siginfo_t info = {.si_signo = (int)signal};
+        siginfo_t info = {.si_signo = signal};
         ucontext_t context = {0};
-        action.handler((int)signal, &info, &context);
+        uint64_t outside = blocked;
+        blocked |= action.mask | (action.flags & SA_NODEFER ? 0 : bit_of(signal));
+        /* To the code around it this is a system call, which keeps the floating-point state. */
+        _Alignas(16) char state[512];
+        __asm__ volatile("fxsave64 %0" : "=m"(state));
+        action.handler(signal, &info, &context);
+        __asm__ volatile("fxrstor64 %0" : : "m"(state));
+        blocked = outside;
+    }
+}
+
+static long deliver_pending(void) {
+    for (uint64_t ready; (ready = pending & (~blocked | bit_of(SIGKILL))) != 0;) {
+        pending &= ~(ready & -ready);
+        deliver(__builtin_ctzl(ready) + 1);
     }
     return 0;
+}
+
+/* A signal can only come from the program itself, and arrives as soon as it is not blocked. */
+static long raise_signal(long target, long signal) {
+    if (target != PROCESS_ID && target > 0) return -ESRCH;
+    if (signal < 0 || signal > SIGNALS) return -EINVAL;
+    if (signal > 0) pending |= bit_of(signal);
+    return deliver_pending();
 }
 
 static long set_action(long signal, const signal_action *action, signal_action *old) {
@@ -95,12 +115,19 @@ static long set_mask(long how, const uint64_t *mask, uint64_t *old) {
     uint64_t previous = blocked;
     if (mask != NULL) blocked = how == SIG_BLOCK ? blocked | *mask : how == SIG_UNBLOCK ? blocked & ~*mask : *mask;
     if (old != NULL) *old = previous;
-    return 0;
+    return deliver_pending();
 }
 
 static DANDELION_NORETURN void wait_for_ever(void) {
     say("dandelion: the program waits for another thread or a signal, and a function has neither\n");
     end_program(128 + SIGABRT);
+}
+
+static long suspend(uint64_t mask) {
+    if ((pending & ~mask) == 0) wait_for_ever();
+    set_mask(SIG_SETMASK, &mask, &mask);
+    set_mask(SIG_SETMASK, &mask, NULL);
+    return -EINTR;
 }
 
 static long wait_on_futex(const uint32_t *word, long operation, uint32_t value, long timeout) {
@@ -203,7 +230,7 @@ long serve_process(long number, const long *arguments) {
 
     case SYS_rt_sigaction: return set_action(a, (const signal_action *)b, (signal_action *)c);
     case SYS_rt_sigprocmask: return set_mask(a, (const uint64_t *)b, (uint64_t *)c);
-    case SYS_rt_sigpending: return zero(a, 8, 0);
+    case SYS_rt_sigpending: set_word(a, (long)pending); return 0;
     case SYS_sigaltstack:
         if (b != 0) *(stack_t *)b = (stack_t){.ss_flags = SS_DISABLE};
         return 0;
@@ -211,8 +238,8 @@ long serve_process(long number, const long *arguments) {
     case SYS_tkill: return raise_signal((int)a, (int)b);
     case SYS_tgkill: return raise_signal((int)b, (int)c);
     case SYS_futex: return wait_on_futex((const uint32_t *)a, b, (uint32_t)c, d);
-    case SYS_pause:
-    case SYS_rt_sigsuspend: wait_for_ever();
+    case SYS_rt_sigsuspend: return suspend(*(const uint64_t *)a);
+    case SYS_pause: wait_for_ever();
 
     case SYS_alarm:
     case SYS_getgroups:

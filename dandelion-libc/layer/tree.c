@@ -49,6 +49,7 @@ static void detach(node *entry) {
     *link = entry->next_in_bucket;
     *(entry->previous != NULL ? &entry->previous->next : &entry->parent->first_child) = entry->next;
     *(entry->next != NULL ? &entry->next->previous : &entry->parent->last_child) = entry->previous;
+    if (entry->parent->bookmark == entry) entry->parent->bookmark = entry->previous;
     release(entry->name, entry->name_size);
     entry->parent = NULL;
     entry_count--;
@@ -65,7 +66,6 @@ long move_node(node *entry, node *folder, const char *name, size_t size) {
     entry->name_size = size;
     entry->parent = folder;
     entry->order = ++last_number;
-    entry->is_output = folder->is_output;
     entry->next = NULL;
     entry->previous = folder->last_child;
     *(folder->last_child != NULL ? &folder->last_child->next : &folder->first_child) = entry;
@@ -79,6 +79,7 @@ node *add_node(node *folder, const char *name, size_t size, uint32_t mode) {
     if (entry != NULL) *entry = (node){.mode = mode, .number = ++last_number};
     if (entry != NULL && (folder == NULL || move_node(entry, folder, name, size) == 0)) return entry;
     release(entry, sizeof *entry);
+    lose_file(folder);
     out_of_memory(0);
     return NULL;
 }
@@ -102,13 +103,18 @@ void close_node(node *entry) {
 
 /* Bytes that are added are zeroed up to `written_from`, where the caller is about to write. */
 long set_size(node *file, size_t size, size_t written_from) {
-    if (size > file->capacity) {
+    if (size == 0) {
+        if (file->capacity > 0) release(file->data, file->capacity);
+        file->data = NULL;
+        file->capacity = 0;
+        file->is_incomplete = false;
+    } else if (size > file->capacity) {
         /* Doubling, then less and less as memory gets tight. */
         char *data = NULL;
         size_t spare = larger(file->capacity, 64);
         while ((data = resize(file->data, file->capacity, size + spare)) == NULL && spare > 0) spare /= 4;
         if (data == NULL) {
-            if (file->is_output) lose_output();
+            file->is_incomplete = true;
             return out_of_memory(-ENOSPC);
         }
         file->data = data;
@@ -225,7 +231,6 @@ void plant_tree(void) {
     dev->is_read_only = in->is_read_only = true;
 
     out_folder = add(root, "out", S_IFDIR | 0755);
-    out_folder->is_output = true;
     for (size_t set = 0; set < manifest.output_count; set++) add(out_folder, set_name(true, set), S_IFDIR | 0755);
 
     for (size_t i = 0; i < MAX_ARCHIVES; i++) {
