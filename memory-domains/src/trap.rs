@@ -1,12 +1,13 @@
 //! Decides what a signal means for the x86-64 function that raised it.
 
 use dandelion_abi::fault::{Cause, Fault};
+use dandelion_abi::layout::MAX_MEMORY;
 use dandelion_abi::tables::low_half;
 use dandelion_abi::x86::mpk::INTERRUPT;
 use dandelion_abi::x86::{ENGINE, FRAME_REGISTERS, Registers, SHARED};
 use dandelion_abi::{PAGE, WORD, read_words, write_words};
 
-use crate::{Context, Grant, HUGE};
+use crate::{Context, Grant};
 
 const SIGSEGV: usize = 11;
 const SIGSYS: usize = 31;
@@ -107,8 +108,8 @@ impl Trap {
                     fail(Cause::Jump, self.address)
                 } else if in_guard && self.address + PAGE >= self.registers.0[Registers::RSP] {
                     fail(Cause::StackOverflow, stack.len())
-                } else if in_guard || self.address < HUGE && context.has_run_out(grant) {
-                    // The second has used the null pointer that it got instead of memory.
+                } else if in_guard || self.address < MAX_MEMORY && context.has_run_out(grant) {
+                    // The second has used the null pointer that it got instead of memory, at any offset.
                     fail(Cause::HeapFull, 0)
                 } else if self.error & ERROR_WRITE != 0 {
                     fail(Cause::Write, self.address)

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::elf::{BinaryError, Elf, Load};
 use super::plan::Part;
-use super::rewrite::{Patch, Shortcuts, disarm_trampolines};
+use super::rewrite::{Patch, Shortcuts, disarm_trampolines, quieten_brk};
 use super::{overlay, scan};
 
 /// What decides which backends can hold a binary. Kept with its registration.
@@ -98,6 +98,7 @@ impl<'a> Binary<'a> {
         };
         let system_call = symbol(SYSTEM_CALL_SYMBOL)?;
         let (detours, mut patches) = shortcuts.build(own.end, system_call);
+        patches.extend(code.iter().copied().filter_map(quieten_brk));
         patches.extend(code.into_iter().flat_map(disarm_trampolines));
 
         let (headers, header_count) = elf.loaded_headers();

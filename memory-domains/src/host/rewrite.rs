@@ -1,4 +1,4 @@
-//! Two changes to a program's x86-64 code, both of which only make it faster.
+//! Changes to a program's x86-64 code: two that make it faster, and one that hides the heap's layout.
 //!
 //! Nothing is trusted to them: the result is scanned like any other code, and a system call that is
 //! not rewritten traps to the same place.
@@ -35,6 +35,19 @@ pub(super) fn disarm_trampolines((start, code): Code<'_>) -> impl Iterator<Item 
     memmem::find_iter(code, AROUND)
         .take(MAX_SITES)
         .map(move |offset| (start + offset + 2, vec![TRAP; 5]))
+}
+
+/// The break soon runs into other pages, and glibc's `malloc` then succeeds with `mmap`. It would
+/// leave `ENOMEM` behind, which programs such as busybox's `tac` take for a failure.
+pub(super) fn quieten_brk((start, code): Code<'_>) -> Option<Patch> {
+    // mov eax, 12; syscall; and a little later: mov dword fs:[rax], ENOMEM; mov eax, -1
+    const CALL: &[u8] = b"\xB8\x0C\x00\x00\x00\x0F\x05";
+    const FAILURE: &[u8] = b"\x64\xC7\x00\x0C\x00\x00\x00\xB8\xFF\xFF\xFF\xFF";
+    const NOTHING: &[u8] = b"\x0F\x1F\x80\x00\x00\x00\x00";
+    memmem::find_iter(code, CALL).take(MAX_SITES).find_map(|call| {
+        let store = memmem::find(&code[call..code.len().min(call + 64)], FAILURE)?;
+        Some((start + call + store, NOTHING.to_vec()))
+    })
 }
 
 /// The system calls that can become jumps to the layer, which saves each of them a signal.

@@ -1,5 +1,6 @@
 //! Turns the memory of a paused program into the image that its calls start from.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use dandelion_abi::PAGE;
@@ -12,6 +13,9 @@ use super::{Image, ImageError};
 /// Zeros after the last byte in use are still tracked by the page, for this far. An allocator has
 /// usually set them aside, and a call touches a few here and there.
 const SLACK: usize = 1 << 20;
+
+/// How many long runs of zeros, such as a large array that is still empty, are left out of a segment.
+const MAX_GAPS: usize = 3;
 
 /// The chunks that a program had opened when it paused, each with its address.
 struct Capture<'a> {
@@ -40,31 +44,14 @@ impl Image {
             return Err(ImageError::FullAtStart);
         }
 
-        let (mut parts, mut heap_index) = (Vec::new(), 0);
-        for (index, segment) in before.segments().iter().enumerate() {
-            let end = if index == before.heap { used } else { segment.end };
-            let filled = capture.extent(segment.start..end);
-            let filled = match index.cmp(&before.heap) {
-                _ if segment.contents != 0 => segment.range(),
-                std::cmp::Ordering::Greater => filled.start..end,
-                _ => segment.start..end.min(filled.end.max(segment.start) + SLACK),
-            };
-            let ranges = [
-                (segment.start..filled.start, false),
-                (filled.clone(), true),
-                (filled.end..end, false),
-            ];
-            let part = |(range, has_contents)| Part { range, rights: segment.rights, has_contents };
-            parts.extend(ranges.into_iter().map(part).filter(|part| !part.range.is_empty()));
-            if index == before.heap {
-                heap_index = parts.len();
-                parts.push(part((used..segment.end, false)));
-            }
-        }
-
-        let mut layout = Layout { is_starter: 0, heap: heap_index, ..before.clone() };
+        let mut layout = Layout { is_starter: 0, ..before.clone() };
         layout.accept(ok_exit);
-        let mut bytes = vec![0; arrange(&mut layout, &parts)?];
+        let mut plan = |gaps| {
+            let parts;
+            (parts, layout.heap) = capture.parts(before, used, gaps);
+            arrange(&mut layout, &parts)
+        };
+        let mut bytes = vec![0; plan(MAX_GAPS).or_else(|_| plan(0))?];
         let original = self.bytes()?;
         let names = size_of::<Layout>()..size_of::<Layout>() + layout.names_len;
         bytes[names.clone()].copy_from_slice(&original[names]);
@@ -91,16 +78,62 @@ impl Capture<'_> {
             .for_each(|&(address, bytes)| super::overlay(start, memory, address, bytes));
     }
 
-    /// From the first to the last page in `range` that is not all zeros. If there is none, it starts
-    /// at the end of `range` and ends at its start.
-    fn extent(&self, range: Range<usize>) -> Range<usize> {
+    /// The snapshot's segments, with the heap in use up to `used`, and which of them is the new heap.
+    fn parts(&self, before: &Layout, used: usize, gaps: usize) -> (Vec<Part>, usize) {
+        let (mut parts, mut heap_index) = (Vec::new(), 0);
+        for (index, segment) in before.segments().iter().enumerate() {
+            let all = segment.start..if index == before.heap { used } else { segment.end };
+            let zeros = if segment.contents != 0 {
+                Vec::new()
+            } else if index > before.heap {
+                let first = self.used_pages(&all).min().unwrap_or(all.end);
+                std::iter::once(all.start..first).collect()
+            } else {
+                self.unused(&all, gaps)
+            };
+            let mut add = |range: Range<usize>, has_contents| {
+                let part = Part { range, rights: segment.rights, has_contents };
+                parts.extend(Some(part).filter(|part| !part.range.is_empty()));
+            };
+            let mut next = all.start;
+            for range in zeros {
+                add(next..range.start, true);
+                next = range.end;
+                add(range, false);
+            }
+            add(next..all.end, true);
+            if index == before.heap {
+                add(used..segment.end, false);
+                heap_index = parts.len() - 1;
+            }
+        }
+        (parts, heap_index)
+    }
+
+    /// The longest `gaps` runs of zeros inside `range`, and the one at its end, less their [`SLACK`].
+    fn unused(&self, range: &Range<usize>, gaps: usize) -> Vec<Range<usize>> {
+        let mut pages: Vec<_> = self.used_pages(range).collect();
+        pages.sort_unstable();
+        let (mut runs, mut next) = (Vec::new(), range.start + SLACK);
+        for page in pages {
+            runs.extend(Some(next..page).filter(|run| run.len() >= SLACK));
+            next = page + PAGE + SLACK;
+        }
+        runs.sort_by_key(|run| Reverse(run.len()));
+        runs.truncate(gaps);
+        runs.sort_by_key(|run| run.start);
+        runs.push(next.min(range.end)..range.end);
+        runs
+    }
+
+    /// The addresses of the pages in `range` that are not all zeros.
+    fn used_pages(&self, range: &Range<usize>) -> impl Iterator<Item = usize> {
         let pages = self
             .chunks
             .iter()
             .flat_map(|&(start, bytes)| (start..).step_by(PAGE).zip(bytes.chunks(PAGE)));
-        let used = pages.filter(|(address, page)| range.contains(address) && *page != [0; PAGE]);
-        used.fold(range.end..range.start, |all, (address, _)| {
-            all.start.min(address)..all.end.max(address + PAGE)
-        })
+        pages
+            .filter(|(address, page)| range.contains(address) && *page != [0; PAGE])
+            .map(|(address, _)| address)
     }
 }
