@@ -1,0 +1,102 @@
+//! Limits that are reached, and binaries that are damaged.
+
+use std::time::Duration;
+
+use dandelion_dispatcher::{Code, Item};
+
+use crate::support::{TOOLS, build, printed, rigs, rigs_with, tool};
+
+#[test]
+fn running_out_of_memory_is_named() {
+    for rig in rigs() {
+        for program in rig.holding(&TOOLS) {
+            let mut config = rig.config(&["obey"]);
+            config.memory = 12 << 20;
+            rig.put("f", program, config, &[]);
+            for orders in [
+                "allocate=99999999",
+                "hoard exit=1",
+                "fill=/tmp/x exit=1",
+                // These carry on as if all had been written.
+                "fill=/dev/stdout",
+                "fill=/out/stdout/x",
+                "fill=/tmp/x publish=/tmp/x",
+            ] {
+                assert!(rig.error("f", orders, Code::OutOfMemory).detail().contains("`memory`"));
+            }
+            for orders in [
+                "hoard",
+                "nibble=2000",
+                "fill=/tmp/x remove=/tmp/x allocate=4000000",
+                "fill=/tmp/x empty=/tmp/x allocate=4000000",
+                "fill=/out/stdout/x remove=/out/stdout/x",
+            ] {
+                assert!(rig.text("f", &format!("say=fine {orders}")).starts_with("fine"));
+            }
+            let error = rig.call("f", Item::new(vec![0; 10 << 20])).unwrap_err();
+            assert_eq!(error.code(), Code::OutOfMemory);
+        }
+    }
+}
+
+#[test]
+fn of_a_flood_on_standard_error_the_end_is_kept() {
+    for rig in rigs() {
+        let mut config = rig.config(&["obey"]);
+        config.memory = 4 << 20;
+        rig.put("f", tool(), config, &[]);
+        let outcome = rig.call("f", Item::new("flood=9000 say=fine")).unwrap();
+        assert_eq!(printed(&outcome), "fine");
+        let error = rig.error("f", "flood=9000 exit=1", Code::FunctionExit);
+        for text in [error.stderr(), outcome.steps()[0].stderr.as_deref()].map(Option::unwrap) {
+            assert!(text.len() <= 16 << 10 && text.trim_end().ends_with(" 8999"));
+        }
+    }
+}
+
+#[test]
+fn a_dynamic_program_is_refused_with_the_remedy() {
+    let program = build("cc", "model.c", "-O0").unwrap();
+    let rig = rigs().next().unwrap();
+    let error = rig.dispatcher.put_function("f", program.binary, rig.config(&[])).unwrap_err();
+    assert!(error.code() == Code::InvalidFunction && error.detail().contains("-static-pie"));
+}
+
+#[test]
+fn damaged_programs_are_refused_or_fail_alone() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for rig in rigs_with(true, |builder| builder) {
+        let smallest = rig.holding(&TOOLS).min_by_key(|program| program.binary.len()).unwrap();
+        let (mut refused, mut run) = (0, 0);
+        for round in 0..150 {
+            let mut binary = smallest.binary.to_vec();
+            for _ in 0..random.usize(1..4) {
+                // Mostly the file's header and its program headers.
+                let reach = if random.u8(..4) > 0 { 512 } else { binary.len() - 8 };
+                let word = &mut binary[random.usize(..reach) & !7..][..8];
+                let old = u64::from_le_bytes(word.try_into().unwrap());
+                let bit = 1 << random.u32(..64);
+                let new = [0, u64::MAX, bit, bit - 1, old ^ bit, old ^ 1 << random.u32(..24)];
+                word.copy_from_slice(&new[random.usize(..6)].to_le_bytes());
+            }
+            if random.u8(..16) == 0 {
+                binary.truncate(random.usize(..binary.len()));
+            }
+            let mut config = rig.config(&["obey"]);
+            config.timeout = Duration::from_millis(100);
+            if let Err(error) = rig.dispatcher.put_function("damaged", binary, config) {
+                assert_eq!(error.code(), Code::InvalidFunction, "round {round}: {error}");
+                refused += 1;
+            } else {
+                let code = rig.call("damaged", Item::new("say=x")).err();
+                assert!(
+                    code.as_ref().is_none_or(|e| e.code() != Code::Internal),
+                    "{round}: {code:?}"
+                );
+                run += 1;
+            }
+        }
+        assert!(refused > 10 && run > 10, "{refused} refused, {run} run");
+        assert_eq!(rig.load(tool(), &["obey"]).text("f", "say=fine"), "fine");
+    }
+}

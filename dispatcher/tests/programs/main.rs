@@ -1,0 +1,10 @@
+//! Ordinary static programs as functions, on every backend, with the snapshot and without.
+#![cfg(test)]
+
+mod failures;
+mod files;
+mod native;
+mod own_files;
+mod process;
+mod snapshots;
+mod support;

@@ -1,0 +1,190 @@
+//! Programs, built once each with the system's own tools, and short ways to call them.
+
+use std::io::{ErrorKind, Write};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use dandelion_dispatcher::{
+    App, Builder, Bytes, Code, Dispatcher, Error, FunctionConfig, Item, Outcome, Set,
+};
+
+/// Only what hangs takes this long, however loaded the machine is.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// One build of a program.
+pub struct Program {
+    pub how: &'static str,
+    pub binary: Bytes,
+}
+
+const C_COMPILERS: [&str; 4] = [
+    "cc -static-pie",
+    "cc -static",
+    "musl-gcc -static",
+    // Its own rules know no static PIE.
+    "musl-gcc -fPIE -static-pie -nostartfiles -l:rcrt1.o -Wl,-static,-pie,--no-dynamic-linker",
+];
+
+pub static TOOLS: LazyLock<Vec<Program>> = LazyLock::new(|| build_c("tool.c"));
+
+pub static BACKENDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let mut all = dandelion_dispatcher::backends();
+    all.retain(|backend| {
+        backend.problem.as_ref().inspect(|problem| skip(backend.name, problem)).is_none()
+    });
+    assert!(!all.is_empty(), "no backend works here");
+    all.iter().map(|backend| backend.name).collect()
+});
+
+/// Not with `eprintln!`, which the harness would hide.
+pub fn skip(what: &str, why: &str) {
+    writeln!(std::io::stderr(), "SKIPPED: what needs `{what}`: {why}").unwrap();
+}
+
+/// Of the builds that every backend holds, the quickest to load.
+pub fn tool() -> &'static Program {
+    TOOLS.iter().filter(|tool| tool.is_movable()).min_by_key(|tool| tool.binary.len()).unwrap()
+}
+
+pub fn build_c(source: &str) -> Vec<Program> {
+    let flags = "-O1 -Wall -Wextra -Werror -lm";
+    C_COMPILERS.iter().filter_map(|how| build(how, source, flags)).collect()
+}
+
+pub fn build(how: &'static str, source: &str, flags: &str) -> Option<Program> {
+    let (folder, mut words) = (tempfile::tempdir().unwrap(), how.split(' '));
+    let (compiler, path) = (words.next().unwrap(), folder.path().join("program"));
+    let source = format!("{}/tests/programs/sources/{source}", env!("CARGO_MANIFEST_DIR"));
+    let mut command = Command::new(compiler);
+    match command.arg(source).args(words).args(flags.split(' ')).arg("-o").arg(&path).output() {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            skip(compiler, "it is not installed");
+            None
+        }
+        output => {
+            let output = output.unwrap();
+            assert!(output.status.success(), "{how}: {}", String::from_utf8_lossy(&output.stderr));
+            Some(Program { how, binary: std::fs::read(path).unwrap().into() })
+        }
+    }
+}
+
+impl Program {
+    /// Its exit code and output as a process, in a new folder that holds `files`.
+    pub fn natively(&self, args: &[&str], stdin: &[u8], files: Files<'_>) -> (i32, Vec<u8>) {
+        let top = tempfile::tempdir().unwrap();
+        let [binary, input, folder] = ["busybox", "in", "app"].map(|name| top.path().join(name));
+        std::fs::create_dir(&folder).unwrap();
+        files.iter().for_each(|(path, bytes)| std::fs::write(folder.join(path), bytes).unwrap());
+        std::fs::write(&input, stdin).unwrap();
+        // Written by a child: a file that any thread here has had open for writing may not run.
+        let mut install = Command::new("install");
+        let mut child =
+            install.arg("/dev/stdin").arg(&binary).stdin(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(&self.binary).unwrap();
+        assert!(child.wait().unwrap().success());
+        let mut command = Command::new(binary);
+        command.args(args).env_clear().current_dir(folder);
+        let output = command.stdin(std::fs::File::open(input).unwrap()).output().unwrap();
+        (output.status.code().unwrap(), output.stdout)
+    }
+
+    fn is_movable(&self) -> bool {
+        self.binary[16] == 3
+    }
+}
+
+pub type Files<'a> = &'a [(&'a str, &'a [u8])];
+
+/// A dispatcher with one backend, whose programs all have a snapshot or all have none.
+pub struct Rig {
+    pub dispatcher: Dispatcher,
+    pub backend: &'static str,
+    pub snapshot: bool,
+}
+
+/// One rig for each backend, with and without snapshots.
+pub fn rigs() -> impl Iterator<Item = Rig> {
+    [true, false].into_iter().flat_map(|snapshot| rigs_with(snapshot, |builder| builder))
+}
+
+pub fn rigs_with(snapshot: bool, set: impl Fn(Builder) -> Builder) -> impl Iterator<Item = Rig> {
+    BACKENDS.iter().map(move |backend| Rig::new(backend, snapshot, &set))
+}
+
+impl Rig {
+    pub fn new(backend: &'static str, snapshot: bool, set: impl Fn(Builder) -> Builder) -> Self {
+        println!("on `{backend}`, snapshot: {snapshot}");
+        let builder = Dispatcher::builder().backend(backend).engines(1).max_wait(Duration::MAX);
+        Self { dispatcher: set(builder).build().unwrap(), backend, snapshot }
+    }
+
+    /// Those of `programs` that the backend can hold.
+    pub fn holding<'a>(&self, programs: &'a [Program]) -> impl Iterator<Item = &'a Program> {
+        let held = programs.iter().filter(|program| self.backend != "mpk" || program.is_movable());
+        held.inspect(|program| {
+            println!("`{}` on `{}`, snapshot: {}", program.how, self.backend, self.snapshot)
+        })
+    }
+
+    /// Settings with `args` after the program's name.
+    pub fn config(&self, args: &[&str]) -> FunctionConfig {
+        let mut config = FunctionConfig::default();
+        config.args = ["busybox"].iter().chain(args).map(ToString::to_string).collect();
+        (config.memory, config.timeout, config.snapshot) = (64 << 20, PATIENCE, self.snapshot);
+        config
+    }
+
+    pub fn put(&self, name: &str, program: &Program, config: FunctionConfig, files: Files<'_>) {
+        let mut app = App::default();
+        app.add_function(name, program.binary.clone(), config);
+        files.iter().for_each(|(path, bytes)| app.add_file(name, path, bytes.to_vec()).unwrap());
+        self.dispatcher.put_app(&format!("{name}-app"), app).unwrap();
+    }
+
+    /// Registers a program as `f`.
+    pub fn load(&self, program: &Program, args: &[&str]) -> &Self {
+        self.put("f", program, self.config(args), &[]);
+        self
+    }
+
+    pub async fn start(&self, name: &str, input: Set) -> Result<Outcome, Error> {
+        let target = self.dispatcher.target(name).unwrap().timed(true);
+        let port = target.inputs()[0].name.clone();
+        target.invoke([(port, input)]).await
+    }
+
+    /// Calls `name` with its first input.
+    pub fn call(&self, name: &str, input: impl Into<Set>) -> Result<Outcome, Error> {
+        finish(self.start(name, input.into()))
+    }
+
+    /// What `name` prints for `input`.
+    #[track_caller]
+    pub fn text(&self, name: &str, input: &str) -> String {
+        printed(&self.call(name, Item::new(input.to_owned())).unwrap())
+    }
+
+    /// How `name` fails for `input`.
+    #[track_caller]
+    pub fn error(&self, name: &str, input: &str, code: Code) -> Error {
+        let error = self.call(name, Item::new(input.to_owned())).unwrap_err();
+        assert_eq!(error.code(), code, "{input}: {error:?}");
+        error
+    }
+}
+
+pub fn finish<T>(future: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    runtime.block_on(async { tokio::time::timeout(PATIENCE, future).await.expect("it hangs") })
+}
+
+pub fn first_output(outcome: &Outcome) -> &Set {
+    outcome.outputs().next().unwrap().1
+}
+
+pub fn printed(outcome: &Outcome) -> String {
+    let [item] = &first_output(outcome)[..] else { panic!("not one item: {outcome:?}") };
+    String::from_utf8_lossy(item.data()).into()
+}
