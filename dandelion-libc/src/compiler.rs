@@ -143,7 +143,7 @@ impl Compiler {
     /// function. The arguments override the defaults; with `-no-pie` it has a fixed address.
     ///
     /// The function is bare if an input file mentions `dandelion_main` or `__dandelion_system_data`,
-    /// none defines `main`, and it links without a C library. Otherwise it is a program.
+    /// none defines `main`, and it neither needs nor names a C library. Otherwise it is a program.
     pub fn compile(
         &self,
         arguments: &[OsString],
@@ -223,6 +223,7 @@ impl Compiler {
         let is_fixed = command.get_args().any(|argument| argument == "-no-pie");
         command.args([if is_fixed { "-static" } else { "-static-pie" }, LINK_FLAGS, "-x", "none"]);
         command.arg(self.archive(runtime)).args(runtime.libraries);
+        command.args(runtime.checks.map(|script| self.folder.path().join(script)));
     }
 
     fn archive(&self, runtime: &Runtime) -> PathBuf {

@@ -14,6 +14,9 @@ const TAKE_A_VALUE: &str = "-o -x -I -L -l -D -U -B -T -u -e -z -MF -MT -MQ -inc
 const STOP_BEFORE_LINKING: &str = "-c -S -E -M -MM -fsyntax-only";
 const CXX_EXTENSIONS: &str = "cc cp cpp cxx c++ C CPP ii";
 
+/// These might link into a bare function, but nothing there would set them up.
+const SYSTEM_LIBRARIES: &str = "-lc -lm -lstdc++";
+
 /// How the names start that an object takes from the C++ library.
 const CXX_SYMBOLS: [&str; 7] =
     ["\0_ZN", "\0_ZS", "\0_ZT", "\0_Zn", "\0_Zd", "\0__cxa_guard", "__gxx_personality"];
@@ -103,6 +106,7 @@ impl Arguments {
             contents.is_cxx |=
                 *role == Role::Cxx || *role == Role::File && CXX_SYMBOLS.iter().any(mentions);
         }
+        contents.may_be_bare &= !self.options().any(|option| is_among(option, SYSTEM_LIBRARIES));
         contents
     }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 pub const SOURCES: &[(&str, &str)] = embed!(
     "/",
     "include/dandelion.h",
+    "bare/checks.ld",
     "bare/runtime.c",
     "common/calls.h",
     "common/digits.h",
@@ -25,6 +26,8 @@ pub struct Runtime {
     pub own_flags: &'static [&'static str],
     /// For the function's sources too.
     pub code_flags: &'static [&'static str],
+    /// A linker script that refuses what it cannot run.
+    pub checks: Option<&'static str>,
     pub libraries: &'static [&'static str],
 }
 
@@ -34,6 +37,7 @@ pub const BARE: Runtime = Runtime {
     // Or the loops in `memcpy` would become calls of `memcpy`.
     own_flags: &["-ffreestanding"],
     code_flags: &["-fno-asynchronous-unwind-tables"],
+    checks: Some("bare/checks.ld"),
     libraries: &["-nostdlib", "-lgcc"],
 };
 
@@ -42,6 +46,7 @@ pub const PROGRAM: Runtime = Runtime {
     sources: &["program/main.c", "program/runtime.c", "common/items.c"],
     own_flags: &[],
     code_flags: &[],
+    checks: None,
     libraries: &["-lm"],
 };
 
