@@ -1,0 +1,118 @@
+//! A built copy of an app, and the tools and backends to run it with.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs, thread};
+
+use crate::harness::{Ended, Run, Scratch, assert_has};
+
+/// Outlives the tests, so that the dependencies of Rust apps are built once.
+const RUST_TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/examples");
+
+/// The app is the folder `app` of the scratch folder.
+pub struct App(pub Scratch);
+
+impl App {
+    pub fn example(name: &str) -> Self {
+        Self::build(&format!("../compositions/{name}"))
+    }
+
+    /// `folder` starts from this crate's.
+    pub fn build(folder: &str) -> Self {
+        let app = Self(Scratch::new());
+        copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), &app.0.path("app"));
+        // Without the harness's deadline, which a first build of a Rust app may pass.
+        let output = app.command("build app").output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        app
+    }
+
+    /// Cargo and pip need the user's environment to find their registries.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = self.0.command(line);
+        let is_ours = |name: &str| name.starts_with("DANDELION_");
+        command.envs(env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(is_ours)));
+        command.env("CARGO_TARGET_DIR", RUST_TARGET);
+        command
+    }
+
+    pub fn run(&self, backend: &str, line: &str) -> Ended {
+        self.command(&format!("run app --backend {backend} {line}")).run()
+    }
+
+    /// The binary of a C or C++ function, as a process.
+    pub fn native(&self, function: &str) -> Command {
+        let binary = format!("app/.dandelion/bin/{function}");
+        self.0.set_mode(&binary, 0o755);
+        process(self.0.path(&binary))
+    }
+
+    /// Checks that its C or C++ sources draw no warnings.
+    pub fn check_warnings(&self) {
+        let mut command = self.command("cc -fsyntax-only -Wall -Wextra -Werror");
+        let is_source = |name: &&String| name.ends_with(".c") || name.ends_with(".cpp");
+        let names = self.0.list("app");
+        command.args(names.iter().filter(is_source).map(|name| format!("app/{name}")));
+        command.run().success();
+    }
+}
+
+/// The binary of a Rust function, as a process.
+pub fn native_rust(name: &str) -> Command {
+    process(Path::new(RUST_TARGET).join("x86_64-unknown-linux-gnu/release").join(name))
+}
+
+pub fn process(program: impl Into<PathBuf>) -> Command {
+    let mut command = Command::new(program.into());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// Leaves out what earlier builds have made.
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let name = entry.file_name();
+        if entry.path().is_file() {
+            fs::copy(entry.path(), to.join(name)).unwrap();
+        } else if !name.as_encoded_bytes().starts_with(b".") && name != "target" {
+            copy(&entry.path(), &to.join(name));
+        }
+    }
+}
+
+/// The backends that can hold a position-independent program, of those that work here.
+pub fn backends() -> Vec<&'static str> {
+    let all = dandelion_dispatcher::backends().into_iter();
+    all.filter(|backend| matches!(backend.name, "mpk" | "mmu"))
+        .filter(|backend| backend.problem.as_deref().inspect(|problem| skip(problem)).is_none())
+        .map(|backend| backend.name)
+        .collect()
+}
+
+/// Whether a command cannot be run, in which case the test is reported as skipped.
+pub fn lacks(line: &str) -> bool {
+    let mut words = line.split(' ');
+    let output = process(words.next().unwrap()).args(words).output();
+    let lacks = !output.is_ok_and(|output| output.status.success());
+    if lacks {
+        skip(&format!("`{line}` does not work"));
+    }
+    lacks
+}
+
+/// Not with `eprintln`, whose output the test runner hides.
+pub fn skip(reason: &str) {
+    let test = thread::current();
+    writeln!(io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap_or_default()).unwrap();
+}
+
+#[track_caller]
+pub fn assert_same(function: &Ended, process: &Ended) {
+    assert_eq!(function.stdout, process.stdout, "{}", function.stderr);
+    match process.code.unwrap() {
+        0 => assert_eq!(function.code, Some(0), "{}", function.stderr),
+        code => assert_has(&function.stderr, &[&format!("code {code}"), process.stderr.trim()]),
+    }
+}

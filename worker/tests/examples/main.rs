@@ -1,0 +1,12 @@
+//! Runs the example apps, the Rust SDK and `dandelion.h` with the real `dandelion` binary.
+#![cfg(test)]
+
+mod app;
+mod busybox;
+#[allow(dead_code, reason = "the tests of the command line use the rest")]
+#[path = "../cli/harness.rs"]
+mod harness;
+mod interfaces;
+mod map_reduce;
+mod report;
+mod thumbnail;
