@@ -45,7 +45,8 @@ pub fn did_you_mean(word: &str, candidates: &[impl AsRef<str>]) -> Option<String
         .map(AsRef::as_ref)
         .map(|candidate| (strsim::osa_distance(&word, &candidate.to_lowercase()), candidate))
         .min()?;
-    (distance <= tolerance).then(|| format!("did you mean `{closest}`?"))
+    // A slip leaves something of what was meant.
+    (distance <= tolerance && distance < word.len()).then(|| format!("did you mean `{closest}`?"))
 }
 
 /// A JSON error, which may quote any amount of its input, and where it is.

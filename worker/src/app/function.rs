@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use dandelion_compute_drivers::{Interface, inspect};
 use dandelion_dispatcher::{FunctionConfig, Runtime};
 use dandelion_libc::python;
 
@@ -29,6 +30,19 @@ impl Function {
             }
         }
         Self { name, recipe, config, files: Vec::new() }
+    }
+
+    /// A file outside an app. A program is told that file's name, as a shell would tell it.
+    pub fn of_file(name: String, path: &Path, config: FunctionConfig) -> Self {
+        let interface = Interface { memory: config.memory, ..Interface::default() };
+        let is_program = |binary: Vec<u8>| inspect(&binary, &interface).is_ok_and(|f| f.is_program);
+        let recipe = Recipe::of_file(path, config.runtime);
+        let mut function = Self::new(name, recipe, config, Path::new("."));
+        // A pipe can be read only once.
+        if path.is_file() && fs::read(path).is_ok_and(is_program) {
+            function.set_arguments(&[]);
+        }
+        function
     }
 
     /// Sets what follows `argv[0]`. That is the name of its file, if it is run as it stands, since

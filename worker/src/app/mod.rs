@@ -19,7 +19,7 @@ use self::flows::{Flow, is_flow};
 pub use self::function::Function;
 pub use self::manifest::FILE_NAME;
 use self::manifest::Manifest;
-use crate::binaries::{self, Built, Recipe};
+use crate::binaries::{self, Built};
 use crate::failure::{Failure, Result};
 use crate::toml_file::{TomlFile, folder_of};
 use crate::tree;
@@ -170,8 +170,7 @@ impl App {
             flows.push(Flow::read(&name, path)?);
         } else {
             let config = options.function.map(|flags| flags.lone.config()).unwrap_or_default();
-            let recipe = Recipe::of_file(path, config.runtime);
-            functions.push(Function::new(name.clone(), recipe, config, Path::new(".")));
+            functions.push(Function::of_file(name.clone(), path, config));
         }
         Ok(Self { name, folder: ".".into(), is_lone: true, functions, flows, main: None })
     }

@@ -1,6 +1,6 @@
 //! Python. A script is not built, but what it may import goes along with it.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use dandelion_libc::Files;
 use dandelion_libc::python::MODULE;
@@ -36,8 +36,8 @@ impl<'a> Imports<'a> {
             }
             None => (Files::default(), Origin::Direct),
         };
-        let own: PathBuf = script.components().filter(|&part| part != Component::CurDir).collect();
-        for module in self.modules.iter().filter(|&module| *module != own) {
+        // The script is among them, which lets it keep its path in tracebacks and for imports.
+        for module in &self.modules {
             tree::add(&mut files, module, &self.app.join(module))?;
         }
         Ok(Built { files, ..Built::read(&self.app.join(script), origin)? })

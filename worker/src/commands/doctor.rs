@@ -129,7 +129,9 @@ fn try_compiler(file: &str, source: &str) -> Result<String, BuildError> {
 
 fn try_cargo() -> Result<String, String> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    let output = cargo.arg("--version").output().map_err(no_cargo)?;
+    // Or rustup may download a toolchain just to answer.
+    let output =
+        cargo.env("RUSTUP_AUTO_INSTALL", "0").arg("--version").output().map_err(no_cargo)?;
     match output.status.success() {
         true => Ok(first_line(&output.stdout)),
         false => Err(no_cargo(first_line(&output.stderr))),
