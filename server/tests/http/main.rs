@@ -9,4 +9,5 @@ mod harness;
 mod inputs;
 mod limits;
 mod outputs;
+mod programs;
 mod registry;

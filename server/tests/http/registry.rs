@@ -20,6 +20,7 @@ async fn a_function_is_created_replaced_shown_and_removed() {
         "timeout": "1500ms", "ok_exit": [0, 3], "content_type": null, "pinned": false,
         "backend": worker.dispatcher.backends()[0], "note": null, "size": MIRROR.len(),
         "blake3": blake3::hash(&MIRROR).to_string(),
+        "args": [], "env": {}, "join": null, "snapshot": true, "runtime": null,
     });
     assert_eq!(put, expected);
     assert_eq!(worker.ask("GET /v1/functions/f", "").await.json(200), expected);
@@ -35,7 +36,7 @@ async fn a_function_is_created_replaced_shown_and_removed() {
 #[tokio::test]
 async fn bad_settings_and_binaries_are_refused_at_once() {
     let worker = Worker::start();
-    let later = ["runtime=python", "join=lines", "arg=a&arg=b", "memoize=true", "add=true"];
+    let later = ["memoize=true", "add=true"];
     let mistakes = [
         ("input=a", "did you mean `inputs`?"),
         ("colour=red", "choose from `inputs`, `outputs`"),
@@ -43,6 +44,11 @@ async fn bad_settings_and_binaries_are_refused_at_once() {
         ("memory=lots", "`memory`: `lots` is not a size"),
         ("timeout=5", "like 500ms"),
         ("ok_exit=256", "up to 255"),
+        ("args=a", "did you mean `arg`?"),
+        ("env=LANG", "NAME=value"),
+        ("join=commas", "`lines` or `bytes`"),
+        ("snapshot=no", "`true` or `false`"),
+        ("runtime=ruby", "is `python`, not `ruby`"),
     ];
     for (query, words) in mistakes.into_iter().chain(later.map(|query| (query, "this version"))) {
         worker.ask(&format!("PUT /v1/functions/f?{query}"), &*MIRROR).await.invalid(words);
@@ -85,7 +91,8 @@ async fn an_app_goes_in_whole_or_not_at_all() {
     });
     for (list, field, value, words) in [
         ("functions", "memroy", "1MiB", "did you mean `memory`?"),
-        ("functions", "runtime", "python", "this version"),
+        ("functions", "memoize", "true", "this version"),
+        ("functions", "arg", "a", "did you mean `args`?"),
         ("functions", "base64", "?", "the function `f`"),
         ("functions", "inputs", "a,b", "expected a sequence at line 1"),
         ("compositions", "txet", "", "unknown field `txet`"),

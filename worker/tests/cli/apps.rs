@@ -49,6 +49,7 @@ fn every_command_shows_every_mistake_in_the_same_way() {
 fn a_bad_manifest_is_explained() {
     let scratch = Scratch::new();
     scratch.write("f.c", ECHO).write("other.c", ECHO).write("g.flow", "f(1)");
+    scratch.write("p/Cargo.toml", "");
     for (text, part) in [
         ("[functions.f", "dandelion.toml:1:"),
         ("name\u{a0}= \"a\"", "no-break space"),
@@ -70,6 +71,16 @@ fn a_bad_manifest_is_explained() {
         ("[functions.f]\nsource = \"ohter.c\"", "did you mean `other.c`?"),
         ("[functions.f]\nsource = true", "not this boolean"),
         ("[functions.f]\nsource = \"f.c\"\nbinary = \"f.c\"", "beside `binary`"),
+        ("[functions.f]\nsource = [\"p/Cargo.toml\", \"f.c\"]", "several sources"),
+        ("[functions.f]\nsource = \"p\"\ncflags = \"-g\"", "for C and C++"),
+        ("[functions.f]\nbin = \"f\"", "Cargo package"),
+        ("[functions.f]\nenv = [\"A=1\"]", "expected a table"),
+        ("[functions.f]\nenv = { \"A=\" = 1 }", "cannot name a variable"),
+        ("[functions.f]\njoin = \"line\"", "did you mean `lines`?"),
+        ("[functions.f]\nsnapshot = \"no\"", "true or false"),
+        ("[functions.f]\nruntime = \"ruby\"", "`python`"),
+        ("[functions.f]\nfiles = \"../x\"", "within the app"),
+        ("[functions.f]\nfiles = \"ohter.c\"", "did you mean `other.c`?"),
         ("[functions.f]\n[functions.h]", "there is no h.c"),
         ("[functions.f]\n[functions.g]\nsource = \"f.c\"", "g.flow"),
         ("[functions.f]\n[functions.system_X]\nsource = \"f.c\"", "I/O functions"),

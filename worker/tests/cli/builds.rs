@@ -37,12 +37,12 @@ fn only_what_changed_is_built_again() {
     rebuilt("16");
     scratch.write("app/my parts/@g $1.c", "int g(int n) { return SCALE + n; }\n");
     rebuilt("10");
-    scratch.write("app/.dandelion/f", "damaged");
+    scratch.write("app/.dandelion/bin/f", "damaged");
     rebuilt("10");
 
     scratch.write("app/dandelion.toml", MANIFEST).run("build app").success();
-    assert_eq!(scratch.list("app/.dandelion"), [".gitignore", "f", "f.stamp"]);
-    scratch.write("dandelion.toml", "[functions.ready]\nbinary = \"app/.dandelion/f\"");
+    assert_eq!(scratch.list("app/.dandelion/bin"), ["f", "f.stamp"]);
+    scratch.write("dandelion.toml", "[functions.ready]\nbinary = \"app/.dandelion/bin/f\"");
     assert_eq!(scratch.command("run .").env("PATH", "/nowhere").run().text(), "9");
 }
 

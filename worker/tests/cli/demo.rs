@@ -6,7 +6,7 @@ use crate::harness::{Run, Scratch, assert_has};
 
 fn demo_on(backend: &str) {
     let scratch = Scratch::new();
-    let report = scratch.run("doctor --json").json();
+    let report = Scratch::new().run("doctor --json").json();
     let backends = report["backends"].as_array().unwrap();
     let status = backends.iter().find(|each| each["name"] == backend).unwrap();
     let ended = scratch.run(&format!("demo --backend {backend}"));
@@ -47,6 +47,8 @@ fn a_missing_compiler_is_named_once_with_its_fix() {
     let scratch = Scratch::new();
     let report = scratch.command("doctor").env("CC", "no-such-cc").run().text();
     assert_has(&report, &["kernel", "backend mmu", "open files", "no-such-cc", "install gcc"]);
+    let report = scratch.command("doctor").envs([("CXX", "none"), ("CARGO", "none")]).run().text();
+    assert_has(&report, &["install g++", "the package cargo", "static libc", "Python"]);
     let error = scratch.command("demo").env("CC", "no-such-cc").run().failure(1, &["install gcc"]);
     assert_eq!(error.lines().count(), 1, "{error}");
 }

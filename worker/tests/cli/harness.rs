@@ -34,6 +34,19 @@ pub fn every_byte() -> Vec<u8> {
     (0..=255).collect()
 }
 
+/// Says so if `tool` is not there, past the test runner, which hides what a passing test prints.
+pub fn has(tool: &str, is_there: bool) -> bool {
+    if !is_there {
+        let test = thread::current().name().unwrap_or_default().to_owned();
+        writeln!(std::io::stderr(), "SKIPPED {test}: it needs {tool}").unwrap();
+    }
+    is_there
+}
+
+pub fn has_program(program: &str) -> bool {
+    has(program, Command::new(program).arg("--version").output().is_ok_and(|o| o.status.success()))
+}
+
 /// The ways in which editors save `text`.
 pub fn saved_forms(text: &str) -> [Vec<u8>; 5] {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -99,7 +112,9 @@ impl Scratch {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(&self.program);
         command.args(line.split_whitespace()).current_dir(self.path("")).env_clear();
-        command.envs(env::vars_os().filter(|(name, _)| name == "PATH" || name == "CC"));
+        command.envs(env::vars_os().filter(|(name, _)| {
+            ["PATH", "CC", "CXX", "DANDELION_PYTHON_PREFIX"].iter().any(|kept| name == kept)
+        }));
         command.env("HOME", self.path("")).env("TMPDIR", self.path(""));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(user) = self.user {

@@ -129,7 +129,7 @@ fn wrong_use_is_explained() {
     let scratch = with_echo();
     scratch.write("bad.c", "int dandelion_main(void) { return oops; }").write("notes", "words");
     for (line, part) in [
-        ("run echo -- sort", "later release"),
+        ("run echo -- sort", "bare function"),
         ("run echo hello", "set=text"),
         ("run echo stdn=x", "did you mean `stdin`?"),
         ("run echo stdin=@missing", "cannot read `missing`"),
