@@ -1,5 +1,5 @@
 //! A registration as it is stored: JSON, under its name. A change here is a change of the data
-//! folder's format, unless it only adds a field with a default.
+//! folder's format, unless it only adds a field that is left out while it has its default.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,9 +28,9 @@ struct Function {
     blake3: String,
     size: usize,
     facts: Facts,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     archives: Vec<(String, usize)>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     script: Option<(String, usize)>,
     #[serde(flatten, with = "Config")]
     config: FunctionConfig,
@@ -47,14 +47,15 @@ struct Config {
     backend: Option<String>,
     ok_exit: Vec<u8>,
     content_type: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     args: Vec<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     env: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     join: Option<Join>,
-    #[serde(default = "yes")]
+    #[serde(default = "yes", skip_serializing_if = "bool::clone")]
     snapshot: bool,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     runtime: Option<Runtime>,
 }
 

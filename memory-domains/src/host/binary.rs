@@ -19,7 +19,7 @@ pub struct Facts {
     /// Why it cannot share an address space with others under protection keys, if it cannot.
     pub unshareable: Option<String>,
     /// Whether it is a program, and not a bare function.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_program: bool,
 }
 
