@@ -12,7 +12,8 @@ enum {
     DANDELION_SYS_NAME,
     /* (set, const dandelion_item **) gives the number of items, which last as long as the call. */
     DANDELION_SYS_INPUT,
-    /* (set, const dandelion_item *, flags) adds a copy of the item to an output set. */
+    /* (set, const dandelion_item *, flags) adds a copy of the item to an output set. With
+     * NULL it adds none, but the set counts as filled, and so does not get what was printed. */
     DANDELION_SYS_OUTPUT,
     /* () Until the inputs are touched, random bytes are fixed, and do not count as touching them. */
     DANDELION_SYS_STARTING,

@@ -4,18 +4,19 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::{Installation, MODULE, PythonError};
+use super::{Installation, PythonError};
 use crate::Files;
 
-const OWN: [(&str, &str); 7] = [
-    ("dandelion.py", MODULE),
-    ("_dandelion_handler.py", include_str!("../../python/_dandelion_handler.py")),
-    ("_dandelion_json.py", include_str!("../../python/_dandelion_json.py")),
-    ("_dandelion_program.py", include_str!("../../python/_dandelion_program.py")),
-    ("_dandelion_random.py", include_str!("../../python/_dandelion_random.py")),
-    ("_dandelion_report.py", include_str!("../../python/_dandelion_report.py")),
-    ("_dandelion_start.py", include_str!("../../python/_dandelion_start.py")),
-];
+const OWN: &[(&str, &str)] = embed!(
+    "/python/",
+    "dandelion.py",
+    "_dandelion_handler.py",
+    "_dandelion_json.py",
+    "_dandelion_program.py",
+    "_dandelion_random.py",
+    "_dandelion_report.py",
+    "_dandelion_start.py"
+);
 
 /// What cannot work in a function, is of no use there, or belongs to this one machine.
 const LEFT_OUT: [&str; 17] = [
@@ -45,7 +46,7 @@ const UNCHECKED_HASH: [u8; 4] = 1u32.to_le_bytes();
 pub(super) fn archive(installation: &Installation) -> Result<Vec<u8>, PythonError> {
     let mut files = Files::default();
     add_folder(&mut files, installation, "")?;
-    for (path, text) in OWN {
+    for &(path, text) in OWN {
         files.add(path, text)?;
     }
     Ok(files.archive(&format!("usr/lib/python{}", installation.version())))

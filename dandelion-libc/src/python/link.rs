@@ -8,16 +8,17 @@ use std::{env, fs};
 
 use super::{Installation, PythonError};
 
-const SOURCES: [(&str, &str); 8] = [
-    ("common/calls.h", include_str!("../../common/calls.h")),
-    ("include/dandelion.h", include_str!("../../include/dandelion.h")),
-    ("python/runtime.h", include_str!("../../python/runtime.h")),
-    ("python/arena.c", include_str!("../../python/arena.c")),
-    ("python/call.c", include_str!("../../python/call.c")),
-    ("python/json.c", include_str!("../../python/json.c")),
-    ("python/main.c", include_str!("../../python/main.c")),
-    ("python/modules.c", include_str!("../../python/modules.c")),
-];
+const SOURCES: &[(&str, &str)] = embed!(
+    "/",
+    "common/calls.h",
+    "include/dandelion.h",
+    "python/runtime.h",
+    "python/arena.c",
+    "python/call.c",
+    "python/json.c",
+    "python/main.c",
+    "python/modules.c"
+);
 
 const FLAGS: [&str; 6] = [
     "-O2",
