@@ -2,14 +2,18 @@
 
 use dandelion_dispatcher::{Code, Item, Join, Set};
 
-use crate::support::{Rig, TOOLS, first_output, printed, rigs, tool};
+use crate::support::{Program, Rig, TOOLS, first_output, printed, rigs, tool};
 
 /// Registers the tool as `f`, from the input `a` to `output`.
 fn load(rig: &Rig, args: &[&str], output: &str) {
+    load_build(rig, tool(), args, output);
+}
+
+fn load_build(rig: &Rig, program: &Program, args: &[&str], output: &str) {
     let mut config = rig.config(args);
     (config.inputs, config.outputs) = (vec!["a".into()], vec![output.into()]);
     config.memory = 256 << 20;
-    rig.put("f", tool(), config, &[]);
+    rig.put("f", program, config, &[]);
 }
 
 fn named(name: &str) -> Item {
@@ -122,12 +126,12 @@ fn several_items_on_standard_input_need_a_join() {
     }
 }
 
-/// Any quadratic step would keep this from its deadline.
+/// With glibc, whose system calls do not each cost a signal.
 #[test]
 fn a_hundred_thousand_files_go_in_and_out() {
     let items: Set = (0..100_000).map(|number| Item::new(number.to_string())).collect();
     for rig in rigs() {
-        load(&rig, &["mirror"], "b");
+        load_build(&rig, &TOOLS[0], &["mirror"], "b");
         let outcome = rig.call("f", items.clone()).unwrap();
         let copies = first_output(&outcome);
         assert_eq!(copies.len(), items.len());
