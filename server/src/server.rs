@@ -7,7 +7,7 @@ use std::pin::pin;
 use dandelion_dispatcher::Dispatcher;
 
 use crate::Options;
-use crate::net::{Connections, Listener};
+use crate::net::{Connections, Listener, Threads};
 use crate::routes::Worker;
 
 /// Why a [`Server`] cannot start.
@@ -26,6 +26,9 @@ pub enum BindError {
     /// No connection would ever be served.
     #[error("--max-connections must be at least 1")]
     NoConnections,
+    /// Its threads could not be started.
+    #[error("cannot start the server's threads ({0}); check `ulimit -n` and `ulimit -u`")]
+    Threads(io::Error),
     /// The operating system refused.
     #[error("cannot listen on {address} ({source}); choose another address with --listen")]
     Io {
@@ -39,6 +42,7 @@ pub enum BindError {
 /// A bound socket, ready to serve a [`Dispatcher`].
 pub struct Server {
     listener: Listener,
+    threads: Threads,
     worker: Worker,
 }
 
@@ -56,7 +60,11 @@ impl Server {
         check(address, &options)?;
         let listener =
             Listener::bind(address).map_err(|source| BindError::Io { address, source })?;
-        Ok(Self { listener, worker: Worker::new(dispatcher, options) })
+        Ok(Self {
+            listener,
+            threads: Threads::start().map_err(BindError::Threads)?,
+            worker: Worker::new(dispatcher, options),
+        })
     }
 
     /// The address that it listens on, with the port that was chosen if 0 was asked for.
@@ -67,8 +75,8 @@ impl Server {
     /// Serves until `shutdown` completes. Then it stops listening, gives the requests in flight
     /// [`Options::drain_timeout`] to finish, and stops the rest.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
-        let Self { mut listener, worker } = self;
-        let mut connections = Connections::new(worker);
+        let Self { mut listener, threads, worker } = self;
+        let mut connections = Connections::new(worker, threads);
         let mut shutdown = pin!(shutdown);
         loop {
             tokio::select! {

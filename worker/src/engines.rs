@@ -42,10 +42,21 @@ pub fn builder(backend: &BackendFlag, http: HttpOptions) -> Builder {
     Dispatcher::builder().backend(&backend.backend).io_functions(standard(http))
 }
 
+/// Room for the default number of connections, in and out.
+const DESCRIPTORS: i32 = 16_384;
+
 /// Gives the new limit, or `None` if there is none. The usual 1024 is soon spent on connections.
 pub fn raise_descriptor_limit() -> Option<u64> {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).map_or(current, |()| maximum)
+    let limit = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+        .map_or(current, |()| maximum);
+    // Once there are threads, each doubling of the table of descriptors stalls them for milliseconds.
+    let highest = limit
+        .and_then(|limit| i32::try_from(limit).ok())
+        .map_or(DESCRIPTORS, |limit| limit.min(DESCRIPTORS))
+        - 1;
+    drop(rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest));
+    limit
 }
 
 pub fn runtime(mut kind: runtime::Builder) -> Result<Runtime> {

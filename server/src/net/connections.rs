@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpStream;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval, timeout};
 
 use super::activity::{Activity, Connection};
 use super::socket::serve;
+use super::threads::Threads;
 use crate::routes::Worker;
 
 /// How many connections over the limit are being told so at once. Further ones wait in the backlog.
@@ -24,6 +26,7 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Connections {
     worker: Arc<Worker>,
+    threads: Threads,
     tasks: JoinSet<()>,
     watched: HashMap<Id, Watched>,
     /// How many of them are over the limit.
@@ -39,14 +42,15 @@ struct Watched {
     seen: Activity,
     /// When `seen` last changed.
     since: Instant,
+    _runtime: Arc<Handle>,
 }
 
 impl Connections {
-    pub fn new(worker: Worker) -> Self {
+    pub fn new(worker: Worker, threads: Threads) -> Self {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let worker = Arc::new(worker);
-        Self { worker, tasks: JoinSet::new(), watched: HashMap::new(), surplus: 0, ticks }
+        Self { worker, threads, tasks: JoinSet::new(), watched: HashMap::new(), surplus: 0, ticks }
     }
 
     pub fn has_room(&self) -> bool {
@@ -61,10 +65,20 @@ impl Connections {
         let connection = Arc::new(Connection::new(self.worker.clone(), self.is_full()));
         self.surplus += usize::from(connection.is_surplus);
         let (close, closed) = oneshot::channel();
-        let task = self.tasks.spawn(serve(stream, connection.clone(), closed));
+        let (runtime, served) = (self.threads.least_busy(), connection.clone());
+        // A socket belongs to the runtime that it is registered with.
+        let stream = stream.into_std();
+        let work = async move {
+            if let Ok(stream) = stream.and_then(TcpStream::from_std) {
+                serve(stream, served, closed).await;
+            }
+        };
+        let task = self.tasks.spawn_on(work, &runtime);
         let (seen, since) = (Activity::default(), Instant::now());
-        self.watched
-            .insert(task.id(), Watched { connection, task, close: Some(close), seen, since });
+        self.watched.insert(
+            task.id(),
+            Watched { connection, task, close: Some(close), seen, since, _runtime: runtime },
+        );
     }
 
     /// Waits for one piece of upkeep and does it. With no connections it waits for ever, so an idle

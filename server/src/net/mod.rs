@@ -4,6 +4,8 @@ mod activity;
 mod connections;
 mod listener;
 mod socket;
+mod threads;
 
 pub(crate) use connections::Connections;
 pub(crate) use listener::Listener;
+pub(crate) use threads::Threads;

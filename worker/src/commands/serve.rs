@@ -99,7 +99,7 @@ impl Args {
         let apps = self.apps.iter().map(load).collect::<Result<Vec<_>>>()?;
         let dispatcher = self.builder().data_dir(&data_dir).build()?;
 
-        runtime(tokio::runtime::Builder::new_multi_thread())?.block_on(async {
+        runtime(tokio::runtime::Builder::new_current_thread())?.block_on(async {
             // Bound first, so that a worker that cannot start changes no registration.
             let server = Server::bind(self.listen, dispatcher.clone(), options)?;
             for (built, app) in apps {

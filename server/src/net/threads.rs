@@ -1,0 +1,47 @@
+//! The threads that serve connections, one for each core, each with a runtime of its own.
+//!
+//! In a runtime that shares its tasks out, every request with a body wakes a second thread, which
+//! costs more than a short call. Here a connection stays where it is put.
+
+use std::io;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::thread::{self, available_parallelism};
+
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::oneshot;
+
+pub(crate) struct Threads(Vec<Thread>);
+
+/// It ends when this is dropped.
+struct Thread {
+    /// Each of its connections holds a clone, so the count of those is its load.
+    runtime: Arc<Handle>,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Threads {
+    pub fn start() -> io::Result<Self> {
+        let start = |index: usize| {
+            let runtime = Builder::new_current_thread().enable_all().build()?;
+            let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
+            thread::Builder::new()
+                .name(format!("http-{index}"))
+                .spawn(move || runtime.block_on(stopped))?;
+            Ok(Thread { runtime: Arc::new(handle), _stop: stop })
+        };
+        (0..available_parallelism().map_or(1, NonZero::get))
+            .map(start)
+            .collect::<io::Result<_>>()
+            .map(Self)
+    }
+
+    /// The runtime with the fewest connections. The caller keeps it for as long as its own is open.
+    pub fn least_busy(&self) -> Arc<Handle> {
+        let runtimes = self.0.iter().map(|thread| &thread.runtime);
+        runtimes
+            .min_by_key(|runtime| Arc::strong_count(runtime))
+            .unwrap_or(&self.0[0].runtime)
+            .clone()
+    }
+}
