@@ -40,6 +40,12 @@ pub trait Engine: Send {
     /// Whether `function` has a resident context that is quick to reset.
     fn is_ready(&self, function: &Function) -> bool;
 
+    /// Whether a [slight](crate::Code::is_slight) function counts as ready, when it is the first of a
+    /// trip: loading one starts no process, and takes less time than waking two threads.
+    fn loads_in_passing(&self) -> bool {
+        false
+    }
+
     /// Begins a trip. The one before must have ended.
     fn start(&mut self, chains: &[Chain]);
 

@@ -57,6 +57,16 @@ impl Failure {
         Self::new(FailureKind::Host, format!("could not be started: {reason}"))
     }
 
+    /// For a program whose memory, at its first look at an input, cannot be made an image.
+    pub(crate) fn no_snapshot(reason: impl std::fmt::Display) -> Box<Self> {
+        Self::new(
+            FailureKind::OutOfMemory,
+            format!(
+                "cannot have a snapshot: {reason}; raise its `memory`, or turn its `snapshot` off"
+            ),
+        )
+    }
+
     pub(crate) fn lost(reason: impl std::fmt::Display) -> Box<Self> {
         Self::new(FailureKind::Lost, format!("brought down the process that ran it ({reason})"))
     }

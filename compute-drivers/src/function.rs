@@ -13,7 +13,7 @@ use dandelion_libc::LAYER;
 use dandelion_memory_domains::{Binary, BinaryError, Image, ImageError, MemoryFile};
 use parking_lot::Mutex;
 
-use crate::{Cause, Facts, Failure, Interface};
+use crate::{Facts, Failure, Interface};
 
 /// Where a function's binary is kept while it is not loaded.
 pub trait Code: Debug + Send + Sync {
@@ -23,6 +23,11 @@ pub trait Code: Debug + Send + Sync {
     /// A program's archives of read-only files, which must never change.
     fn archives(&self) -> io::Result<Vec<File>> {
         Ok(Vec::new())
+    }
+
+    /// Whether it is known to be a bare function of a few pages.
+    fn is_slight(&self) -> bool {
+        false
     }
 
     /// A hash of the binary. It picks the function's addresses.
@@ -107,6 +112,12 @@ impl Function {
             .map(Duration::from_nanos)
     }
 
+    /// Whether it is [slight](Code::is_slight), and has no context anywhere.
+    pub fn is_slight_and_cold(&self) -> bool {
+        self.code.is_slight()
+            && self.images.try_lock().is_some_and(|images| images.ready.strong_count() == 0)
+    }
+
     pub(crate) fn id(&self) -> u64 {
         self.id
     }
@@ -178,8 +189,8 @@ impl Function {
         let chunks = chunks.iter().map(|chunk| (chunk.key(), &chunk.data()[..]));
         let image = Arc::new(starter.snapshot(chunks, &self.interface.ok_exit).map_err(
             |error| match error {
-                ImageError::FullAtStart => Failure::fault(Cause::HeapFull.with(0), starter),
-                error => Failure::host(error),
+                ImageError::Pool(_) => Failure::host(error),
+                error => Failure::no_snapshot(error),
             },
         )?);
         images.ready = Arc::downgrade(&image);

@@ -37,6 +37,10 @@ impl<E: Engine> Engine for Snapshots<E> {
         self.engine.is_ready(function)
     }
 
+    fn loads_in_passing(&self) -> bool {
+        self.engine.loads_in_passing()
+    }
+
     /// Only the first call gets a starter. A later one that needs it ends the trip.
     fn start(&mut self, chains: &[Chain]) {
         let first = chains

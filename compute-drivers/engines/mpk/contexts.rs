@@ -7,7 +7,7 @@ use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::ptr::{self, NonNull};
 
-use dandelion_abi::layout::{ARENA, READ, WRITE};
+use dandelion_abi::layout::{ARENA, EXECUTE, Layout, READ, Segment};
 use dandelion_abi::program::MAX_ARCHIVES;
 use dandelion_abi::x86::mpk::MAX_CONTEXTS;
 use dandelion_abi::x86::{POOL_FD, Refusal};
@@ -185,10 +185,7 @@ impl Contexts {
                 0,
             )
         };
-        let neighbours = layout
-            .segments()
-            .chunk_by(|a, b| a.end == b.start && a.contents != 0 && b.contents != 0);
-        for run in neighbours.filter(|run| run[0].contents != 0) {
+        for run in runs_with_contents(layout) {
             let offset = image.start - ARENA.start + run[0].contents;
             // SAFETY: as above.
             unsafe {
@@ -233,15 +230,23 @@ impl Contexts {
         let resident = self.loaded(number);
         resident.key = Key::nth(oldest);
         let key = resident.key.number();
-        for segment in
-            resident.context.layout().segments().iter().filter(|segment| segment.contents != 0)
-        {
-            protect(segment.range(), segment.rights & !WRITE, key);
+        // Each call costs microseconds, so neighbours are made readable together.
+        for run in runs_with_contents(resident.context.layout()) {
+            protect(run[0].start..run[run.len() - 1].end, READ, key);
+            let code = run.iter().filter(|segment| segment.rights & EXECUTE != 0);
+            code.for_each(|segment| protect(segment.range(), READ | EXECUTE, key));
         }
         resident.context.layout().archives().for_each(|archive| protect(archive, READ, key));
         resident.context.regrant(&mut |range, rights| protect(range, rights, key));
         oldest
     }
+}
+
+/// Neighbouring segments that come from the image, where they are neighbours too.
+fn runs_with_contents(layout: &Layout) -> impl Iterator<Item = &[Segment]> {
+    let runs =
+        layout.segments().chunk_by(|a, b| a.end == b.start && a.contents != 0 && b.contents != 0);
+    runs.filter(|run| run[0].contents != 0)
 }
 
 fn protect(range: Range<usize>, rights: usize, key: usize) {

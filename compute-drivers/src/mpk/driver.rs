@@ -181,6 +181,10 @@ impl Engine for Driver {
         self.contexts.is_light(function)
     }
 
+    fn loads_in_passing(&self) -> bool {
+        self.channel.is_some()
+    }
+
     fn start(&mut self, chains: &[Chain]) {
         self.trip = Progress::default();
         let channel = match self.channel.take().map_or_else(|| Channel::open(&self.program), Ok) {

@@ -10,12 +10,16 @@ use dandelion_store::{CodeFile, CodeFiles, StoreError};
 
 use super::entry::Description;
 
+/// A file of up to this size is one read from the disk, if it comes to that.
+const SLIGHT: usize = 64 << 10;
+
 /// In the data folder.
 #[derive(Debug)]
 pub(super) struct OnDisk {
     binary: Arc<CodeFile>,
     archives: Vec<(Arc<CodeFile>, usize)>,
     fingerprint: usize,
+    is_slight: bool,
 }
 
 /// In memory, for a dispatcher without a data folder.
@@ -34,6 +38,7 @@ impl OnDisk {
             binary: files.get(description.hash),
             archives,
             fingerprint: description.fingerprint(),
+            is_slight: !description.facts.is_program && description.size <= SLIGHT,
         }
     }
 
@@ -58,6 +63,10 @@ impl Code for OnDisk {
 
     fn archives(&self) -> io::Result<Vec<File>> {
         self.archives.iter().map(|(file, size)| file.open(*size)).collect()
+    }
+
+    fn is_slight(&self) -> bool {
+        self.is_slight
     }
 
     fn fingerprint(&self) -> usize {

@@ -133,7 +133,8 @@ impl<'a> Client<'a> {
         if self.unsent.is_empty() {
             return None;
         }
-        let is_brief = self.cost <= BRIEF;
+        let is_brief =
+            self.cost <= BRIEF || self.chains == 1 && self.unsent[0].is_slight_and_cold();
         let mut state = self.floor.state.lock();
         state.queue.extend(self.unsent.drain(..));
         if is_brief {

@@ -8,9 +8,9 @@ use std::time::Duration;
 use dandelion_compute_drivers::{Backend, Chain, Engine, FailureKind, Input, Report, Trip};
 use dandelion_data::Item;
 
-use super::TICK;
 use super::client::Answer;
 use super::queue::{Tag, Task};
+use super::{BRIEF, TICK};
 use crate::{Code, Error};
 
 /// How often a call is tried again after its engine is lost, before it is taken to be the cause.
@@ -63,16 +63,17 @@ impl Core {
         !self.tags.is_empty()
     }
 
-    /// Whether there is nothing to load for `task`, and little to reset or to copy.
-    pub fn is_ready_for(&self, task: &Task) -> bool {
+    /// Whether `task` is short, with little to load, to reset or to copy.
+    pub fn can_hurry(&self, task: &Task) -> bool {
         let is_small = |input: &Input| match input {
             Input::Set(set) => set.len() <= SMALL_SET / Item::OVERHEAD && set.weight() <= SMALL_SET,
             Input::Previous { .. } => true,
         };
         let engine = &self.engines[task.tag.backend];
-        task.chain
-            .iter()
-            .all(|call| engine.is_ready(&call.function) && call.inputs.iter().all(is_small))
+        let is_hot =
+            task.tag.cost <= BRIEF && task.chain.iter().all(|call| engine.is_ready(&call.function));
+        (is_hot || !self.is_away() && engine.loads_in_passing() && task.is_slight_and_cold())
+            && task.chain.iter().flat_map(|call| &call.inputs).all(is_small)
     }
 
     pub fn push(&mut self, Task { chain, tag }: Task) {

@@ -21,11 +21,15 @@ use crate::{Code, Error};
 pub(crate) use client::{Answer, Client};
 use queue::Queue;
 
-/// About as much work as goes into one trip. A trip that takes twice as long is recalled.
+/// About as much work as goes into one trip.
 pub(crate) const QUANTUM: Duration = Duration::from_millis(1);
 
 /// A call that is likely to be over within this is short enough to wait for.
 const BRIEF: Duration = Duration::from_micros(50);
+
+/// A trip that takes longer is recalled. A shorter time-out would fall before the kernel's next tick,
+/// and setting the hardware's timer for it costs as much as the trip.
+const FIRST_LOOK: Duration = Duration::from_millis(5);
 
 /// How often a long call is checked for its deadline and for cancellation.
 const TICK: Duration = Duration::from_millis(10);
@@ -160,7 +164,7 @@ impl Floor {
     /// Sees a trip to its end, and gives the time that its calls took each.
     fn see_through(&self, core: &mut Core) -> Duration {
         let (started, tasks) = (Instant::now(), u32::try_from(core.tasks()).unwrap_or(u32::MAX));
-        let mut patience = 2 * QUANTUM;
+        let mut patience = FIRST_LOOK;
         loop {
             let (trip, returned) = core.step(patience);
             if trip != Trip::Ended || !returned.is_empty() {
@@ -200,18 +204,17 @@ impl Floor {
     /// Takes the short calls at the head of the queue on one trip, on the calling thread.
     fn help(&self, state: &mut MutexGuard<'_, State>) {
         let State { queue, idle, .. } = &mut **state;
-        let suits =
-            |core: &Core, task: &queue::Task| task.tag.cost <= BRIEF && core.is_ready_for(task);
+
         let Some(position) =
-            queue.first().and_then(|task| idle.iter().rposition(|core| suits(core, task)))
+            queue.first().and_then(|task| idle.iter().rposition(|core| core.can_hurry(task)))
         else {
             return self.summon(state);
         };
         let mut core = idle.remove(position);
-        queue.fill(&mut core, 4 * BRIEF, suits);
+        queue.fill(&mut core, 4 * BRIEF, Core::can_hurry);
         if core.is_away() {
             self.summon(state);
-            let (_, returned) = MutexGuard::unlocked(state, || core.step(2 * QUANTUM));
+            let (_, returned) = MutexGuard::unlocked(state, || core.step(FIRST_LOOK));
             state.queue.put_back(returned);
             state.paces[core.index] = Duration::ZERO;
         }
@@ -234,7 +237,7 @@ impl State {
 }
 
 impl Promise<'_> {
-    /// May block for as long as a few short calls take, and for two milliseconds if one is not short.
+    /// May block for as long as a few short calls take, and for [`FIRST_LOOK`] if one is not short.
     pub fn keep(mut self) {
         if let Some(floor) = self.floor.take() {
             let mut state = floor.state.lock();

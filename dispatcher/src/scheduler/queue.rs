@@ -10,7 +10,7 @@ use dandelion_data::units::Span;
 
 use super::client::{Answer, Mailbox};
 use super::core::Core;
-use super::{QUANTUM, TICK};
+use super::{BRIEF, QUANTUM, TICK};
 use crate::run::Ticket;
 use crate::{Code, Error};
 
@@ -48,6 +48,15 @@ pub(super) struct Queue {
 /// How long a chain is likely to take. A function that has never run is given a trip of its own.
 pub(super) fn cost(chain: &Chain) -> Duration {
     chain.iter().map(|call| OVERHEAD + call.function.estimate().unwrap_or(QUANTUM)).sum()
+}
+
+impl Task {
+    /// Whether it is one call of a small function that has to be loaded, and is not known to be long.
+    pub fn is_slight_and_cold(&self) -> bool {
+        let [call] = &self.chain[..] else { return false };
+        call.function.estimate().is_none_or(|estimate| estimate <= BRIEF)
+            && call.function.is_slight_and_cold()
+    }
 }
 
 impl Queue {

@@ -29,7 +29,7 @@ pub enum ImageError {
     TooMuchMemory,
     #[error("it has more than {MAX_SETS} inputs or outputs, or one with too long a name")]
     TooManySets,
-    #[error("it has too many writable segments; link it with a standard linker script")]
+    #[error("its writable memory is in too many pieces")]
     TooManySegments,
     #[error("it has used up its memory before it gets to its inputs")]
     FullAtStart,
