@@ -21,6 +21,10 @@ const TRAP: u8 = 0xCC;
 const CHECKS: [&[u8]; 3] =
     [b"\x48\x3D\x00\xF0\xFF\xFF", b"\x48\x3D\x01\xF0\xFF\xFF", b"\x3D\x00\xF0\xFF\xFF"];
 
+/// musl has `mov rdi, rax` instead, and calls or jumps to a routine that begins with its check.
+const MUSL_MOVE: &[u8] = b"\x48\x89\xC7";
+const MUSL_CHECK: &[u8] = b"\x48\x81\xFF\x00\xF0\xFF\xFF";
+
 /// Room for what [`Shortcuts::build`] writes for one site.
 const DETOUR: usize = 32;
 
@@ -57,9 +61,7 @@ impl Shortcuts {
     pub fn find(all: &[Code<'_>]) -> Self {
         let sites = all.iter().flat_map(|&(start, code)| {
             memmem::find_iter(code, &SYSCALL).filter_map(move |offset| {
-                let check = CHECKS
-                    .into_iter()
-                    .find(|check| code[offset + SYSCALL.len()..].starts_with(check))?;
+                let check = check_at(code, offset + SYSCALL.len())?;
                 Some((start + offset, check))
             })
         });
@@ -112,6 +114,20 @@ impl Shortcuts {
     }
 }
 
+/// The instruction at `offset`, if it shows that the two bytes before it are a `syscall`.
+fn check_at(code: &[u8], offset: usize) -> Option<&'static [u8]> {
+    let Some([0xE8 | 0xE9, rest @ ..]) = code[offset..].strip_prefix(MUSL_MOVE) else {
+        return CHECKS.into_iter().find(|check| code[offset..].starts_with(check));
+    };
+    code.get(target(code, rest)?..)?.starts_with(MUSL_CHECK).then_some(MUSL_MOVE)
+}
+
+/// Where the 32-bit distance at the start of `rest`, which is the end of `code`, leads.
+fn target(code: &[u8], rest: &[u8]) -> Option<usize> {
+    let distance = i32::from_le_bytes(*rest.first_chunk()?);
+    Some((code.len() - rest.len() + 4).wrapping_add_signed(distance as isize))
+}
+
 fn jump(from: usize, to: usize) -> Option<[u8; 5]> {
     let [a, b, c, d] = i32::try_from(to.wrapping_sub(from + 5).cast_signed()).ok()?.to_le_bytes();
     Some([0xE9, a, b, c, d])
@@ -124,8 +140,7 @@ fn short_branch(code: &[u8], offset: usize) -> Option<usize> {
 
 fn long_branch(code: &[u8], offset: usize) -> Option<usize> {
     let ([0xE9, rest @ ..] | [0x0F, 0x80..=0x8F, rest @ ..]) = &code[offset..] else { return None };
-    let distance = i32::from_le_bytes(*rest.first_chunk()?);
-    Some((code.len() - rest.len() + 4).wrapping_add_signed(distance as isize))
+    target(code, rest)
 }
 
 #[cfg(test)]
