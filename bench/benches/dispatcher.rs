@@ -18,9 +18,9 @@ fn main() -> Result<()> {
         let chain = programs.chain(&dispatcher, 500, 1)?;
         dispatcher.put_composition(
             "loop",
-            "input set xs\noutput set ys\nys = for each x in xs : increment0(x)",
+            "input set xs\noutput set ys\nys = for each x in xs : step0(x)",
         )?;
-        let (call, each) = (dispatcher.target("increment0")?, dispatcher.target("loop")?);
+        let (call, each) = (dispatcher.target("step0")?, dispatcher.target("loop")?);
 
         let mut group = criterion.benchmark_group(backend.name);
         for (name, target, items, steps) in [

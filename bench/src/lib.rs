@@ -2,7 +2,6 @@
 
 #![forbid(unsafe_code)]
 
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -93,18 +92,21 @@ impl Programs {
     pub fn chain(&self, dispatcher: &Dispatcher, steps: usize, distinct: usize) -> Result<Target> {
         for variant in 0..distinct {
             dispatcher.put_function(
-                &format!("increment{variant}"),
+                &format!("step{variant}"),
                 self.increment(variant),
                 FunctionConfig::default(),
             )?;
         }
-        let mut text = format!("input item v0\noutput item v{steps}\n");
-        for step in 0..steps {
-            writeln!(text, "v{} = increment{}(v{step})", step + 1, step % distinct)?;
-        }
-        dispatcher.put_composition("chain", text)?;
+        dispatcher.put_composition("chain", chain_text(steps, distinct))?;
         Ok(dispatcher.target("chain")?)
     }
+}
+
+/// A composition of `steps` calls in a row, taking turns through `step0`, `step1` and so on.
+pub fn chain_text(steps: usize, distinct: usize) -> String {
+    let calls =
+        (0..steps).map(|step| format!("v{} = step{}(v{step})\n", step + 1, step % distinct));
+    format!("input item v0\noutput item v{steps}\n{}", calls.collect::<String>())
 }
 
 /// Invokes `target` on `copies` items that hold 0, and checks that each comes back as `expected`.

@@ -1,6 +1,7 @@
 //! Figures beside their baselines and targets.
 
 use std::fmt;
+use std::time::{Duration, Instant};
 
 /// The lines of the main table, and further tables after it.
 #[derive(Default)]
@@ -69,6 +70,11 @@ impl Report {
         ]);
     }
 
+    /// What was `found`, or else a row that says why `work` was not run.
+    pub fn unless_missing<T>(&mut self, work: &str, found: anyhow::Result<T>) -> Option<T> {
+        found.inspect_err(|error| self.skip(work, &error.to_string())).ok()
+    }
+
     pub fn skip(&mut self, work: &str, reason: &str) {
         self.rows.push([
             work.into(),
@@ -118,6 +124,19 @@ pub fn quantile(values: &[f64], share: f64) -> f64 {
 
 pub fn median(values: &[f64]) -> f64 {
     quantile(values, 0.5)
+}
+
+/// Repeats `work` for `duration`, and gives the mean time that it took.
+pub fn seconds_each<T>(
+    duration: Duration,
+    mut work: impl FnMut() -> anyhow::Result<T>,
+) -> anyhow::Result<f64> {
+    let (started, mut count) = (Instant::now(), 0.0);
+    while started.elapsed() < duration {
+        work()?;
+        count += 1.0;
+    }
+    Ok(started.elapsed().as_secs_f64() / count)
 }
 
 /// Measures `N` things in turn, `rounds` times over, so that a busy moment of the machine hits them

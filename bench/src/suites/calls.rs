@@ -7,7 +7,7 @@ use dandelion_bench::count_up;
 use dandelion_dispatcher::{App, Dispatcher, FunctionConfig};
 
 use super::Bench;
-use crate::report::{Goal, Unit, in_turns, median};
+use crate::report::{Goal, Unit, in_turns, median, seconds_each};
 
 const SPAWN: &str = "`vfork`+`exec`+`wait`";
 const ROUND: Duration = Duration::from_millis(150);
@@ -19,12 +19,9 @@ pub fn chain(bench: &mut Bench) -> Result<()> {
             let dispatcher = Dispatcher::builder().backend(backend).build()?;
             let chain = bench.programs.chain(&dispatcher, STEPS, distinct)?;
             let [step, spawn] = in_turns(7, || {
-                let (started, mut steps) = (Instant::now(), 0.0);
-                while started.elapsed() < ROUND {
-                    bench.runtime.block_on(count_up(&chain, 1, STEPS))?;
-                    steps += STEPS as f64;
-                }
-                Ok([started.elapsed().as_secs_f64() / steps, bench.programs.spawn_time(ROUND)?])
+                let run =
+                    seconds_each(ROUND, || bench.runtime.block_on(count_up(&chain, 1, STEPS)))?;
+                Ok([run / STEPS as f64, bench.programs.spawn_time(ROUND)?])
             })?;
             let (what, limit) = match (distinct, backend) {
                 (1, "mpk") => ("one function".into(), Some(300.0)),

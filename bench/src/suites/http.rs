@@ -11,7 +11,7 @@ use crate::servers::Server;
 use crate::usage::{cpu_seconds, resident_mib};
 
 const ECHO: &str = "hyper echo";
-const ROUND: Arrivals = Arrivals::Closed(Duration::from_millis(500));
+const ROUND: Arrivals = Arrivals::Closed(Duration::from_millis(300));
 
 fn increment() -> Exchange {
     Exchange::post("/v1/invoke/increment", &41u64.to_le_bytes(), &42u64.to_le_bytes())
@@ -28,7 +28,7 @@ pub fn trivial(bench: &mut Bench) -> Result<()> {
             let cpu = (cpu_seconds(server.id())? - before) / many.latencies.len() as f64;
             Ok([many.rate(), cpu, median(&server.client(1)?.run(ROUND, |_| exchange)?.latencies)])
         };
-        let [rate, cpu, latency, echo_rate, echo_cpu, echo_latency] = in_turns(7, || {
+        let [rate, cpu, latency, echo_rate, echo_cpu, echo_latency] = in_turns(11, || {
             let ([a, b, c], [d, e, f]) = (measure(&worker, &call)?, measure(&echo, &echoed)?);
             Ok([a, b, c, d, e, f])
         })?;

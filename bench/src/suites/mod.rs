@@ -1,8 +1,10 @@
 //! One module for each kind of work.
 
+mod builds;
 mod calls;
 mod http;
 mod product;
+mod programs;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -16,7 +18,7 @@ use crate::servers::{Server, build_worker};
 
 type Suite = fn(&mut Bench) -> Result<()>;
 
-pub const SUITES: [(&str, Suite); 7] = [
+pub const SUITES: [(&str, Suite); 10] = [
     ("chain", calls::chain),
     ("first-call", calls::first_call),
     ("trivial", http::trivial),
@@ -24,6 +26,9 @@ pub const SUITES: [(&str, Suite); 7] = [
     ("cold", product::hot_and_cold),
     ("fetch", http::fetch),
     ("idle", http::idle),
+    ("programs", programs::tiny),
+    ("python", programs::python),
+    ("heavy", programs::heavy),
 ];
 
 pub struct Bench {

@@ -29,7 +29,7 @@ pub fn peak(bench: &mut Bench) -> Result<()> {
     for backend in bench.backends("128×128 product") {
         let engines = cores();
         let worker = bench.worker(&["--backend", backend])?;
-        let [rate, native] = in_turns(9, || {
+        let [rate, native] = in_turns(21, || {
             let rate = worker.client(4 * engines)?.run(Arrivals::Closed(ROUND), |_| &call)?.rate();
             let native: f64 = bench
                 .programs
