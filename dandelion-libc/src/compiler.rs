@@ -70,7 +70,7 @@ pub struct Tool {
     packages: &'static str,
 }
 
-const C: Tool =
+pub(crate) const C: Tool =
     Tool { role: "C compiler", variable: "CC", default: "cc", packages: "gcc or clang" };
 const CXX: Tool =
     Tool { role: "C++ compiler", variable: "CXX", default: "c++", packages: "g++ or clang" };
@@ -78,7 +78,7 @@ const AR: Tool = Tool { role: "archiver", variable: "AR", default: "ar", package
 
 impl Tool {
     /// Its variable may hold arguments too.
-    fn command(&self) -> Command {
+    pub(crate) fn command(&self) -> Command {
         let named = env::var(self.variable).unwrap_or_default();
         let mut words = named.split_whitespace();
         let mut command = Command::new(words.next().unwrap_or(self.default));

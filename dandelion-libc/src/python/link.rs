@@ -7,6 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use super::{Installation, PythonError};
+use crate::compiler::C;
 
 const SOURCES: &[(&str, &str)] = embed!(
     "/",
@@ -42,7 +43,7 @@ const LAYOUTS: [&str; 5] = [
 /// Where the compiler has the other static libraries that go into the interpreter.
 pub(super) fn system_libraries() -> Result<[PathBuf; 3], PythonError> {
     let find = |name: &str| {
-        let path = run(compiler().arg(format!("-print-file-name={name}")))?;
+        let path = run(C.command().arg(format!("-print-file-name={name}")))?;
         let path = Some(PathBuf::from(path.trim_end())).filter(|path| path.is_absolute());
         path.ok_or_else(|| PythonError::Missing(format!("the static library {name}")))
     };
@@ -79,7 +80,8 @@ fn link(
     }
     let mut binary = Vec::new();
     for layout in LAYOUTS {
-        run(compiler()
+        run(C
+            .command()
             .current_dir(folder.path())
             .args(FLAGS)
             .args([layout, "-o", "interpreter", "-isystem"])
@@ -98,7 +100,7 @@ fn link(
 /// Changes with anything that goes into the binary.
 fn key(installation: &Installation) -> Result<u64, PythonError> {
     let mut hasher = DefaultHasher::new();
-    (SOURCES, FLAGS, LAYOUTS, run(compiler().arg("--version"))?, env::var_os("CC"))
+    (SOURCES, FLAGS, LAYOUTS, run(C.command().arg("--version"))?, env::var_os("CC"))
         .hash(&mut hasher);
     for path in system_libraries()?.iter().chain([&installation.archive]) {
         let metadata = path.metadata()?;
@@ -131,14 +133,6 @@ fn is_whole(binary: &[u8]) -> bool {
     let offset = binary.get(0x28..).and_then(|rest| rest.first_chunk());
     binary.starts_with(b"\x7fELF")
         && offset.is_some_and(|&at| usize::from_le_bytes(at) < binary.len())
-}
-
-fn compiler() -> Command {
-    let named = env::var("CC").unwrap_or_default();
-    let mut words = named.split_whitespace();
-    let mut command = Command::new(words.next().unwrap_or("cc"));
-    command.args(words);
-    command
 }
 
 /// Gives what the command printed.
