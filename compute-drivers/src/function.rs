@@ -161,6 +161,8 @@ impl Function {
         if let Some(image) = images.ready.upgrade().or_else(|| images.starter.as_ref()?.upgrade()) {
             return Ok(image);
         }
+        // So that if this fails, `image` tries too and reports why, rather than wait for a snapshot.
+        images.starter = None;
         let bytes = self.code.read().map_err(Failure::host)?;
         let binary = Binary::parse(&bytes, LAYER).map_err(Failure::host)?;
         let archives = self.code.archives().map_err(Failure::host)?;

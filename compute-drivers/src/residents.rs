@@ -73,13 +73,16 @@ impl<T> Residents<T> {
         self.take(function.id());
     }
 
-    /// Takes out a context if there are too many, or they take too much. The last one stays, so that
-    /// a function larger than the budget is not loaded anew for each call.
+    /// Whether there are too many contexts, or they take too much. One alone never does, so that a
+    /// function larger than the budget is not loaded anew for each call.
+    pub fn is_over(&self) -> bool {
+        self.entries.len() > self.capacity || self.bytes > self.budget && self.entries.len() > 1
+    }
+
+    /// Takes out the oldest context, if it is one too many or nothing can call its function.
     pub fn excess(&mut self) -> Option<T> {
         let (&oldest, entry) = self.entries.peek_lru()?;
-        let is_over = self.entries.len() > self.capacity
-            || self.bytes > self.budget && self.entries.len() > 1;
-        if is_over || entry.function.strong_count() == 0 { self.take(oldest) } else { None }
+        if self.is_over() || entry.function.strong_count() == 0 { self.take(oldest) } else { None }
     }
 
     /// Takes out the context used last, if nothing can call its function any more.

@@ -66,8 +66,10 @@ impl Channel {
         header.claimed.store(0, Relaxed);
         header.entered.store(0, Relaxed);
         header.replies_len.store(0, Relaxed);
-        // It fails only if the engine has gone, which listening finds out.
-        let _ = self.listener.answer(id, 0);
+        // An engine that has missed a request no longer has the contexts that we think it has.
+        if self.listener.answer(id, 0).is_err() {
+            self.process.end();
+        }
     }
 
     /// Waits up to `patience` for the trip to end, and says whether it has. An error means that the

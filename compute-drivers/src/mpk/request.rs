@@ -91,9 +91,15 @@ impl Contexts {
     }
 
     pub fn encode(&mut self, chains: &[Chain], buffer: &mut [u8], socket: &UnixStream) -> Encoded {
-        // Only here, so that nothing in this trip is evicted. Images may go at once: the engine
-        // unloads before it runs anything.
-        while let Some(resident) = self.residents.abandoned().or_else(|| self.residents.excess()) {
+        // Only here, so that nothing is evicted once it is in the request. Images may go at once: the
+        // engine unloads before it runs anything.
+        while let Some(resident) = self.residents.abandoned() {
+            self.evicted.push(resident.number);
+        }
+        if self.residents.is_over() {
+            chains.iter().flatten().for_each(|call| _ = self.residents.get(&call.function));
+        }
+        while let Some(resident) = self.residents.excess() {
             self.evicted.push(resident.number);
         }
         let mut writer = Writer::new(buffer);

@@ -1,12 +1,16 @@
 //! Many calls in one trip, and the contexts that stay between trips.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use dandelion_compute_drivers::{Call, Chain, FailureKind, Function, Input, Report};
-use dandelion_data::{Item, Set};
+use dandelion_compute_drivers::{
+    Call, Chain, Code, FailureKind, Function, Input, Interface, Report,
+};
+use dandelion_data::{Bytes, Item, Set};
+use dandelion_libc::Compiler;
 use smallvec::smallvec;
 
-use crate::rig::{MIB, Rig, order, single};
+use crate::rig::{MIB, Rig, interface, order, single};
 
 crate::on_every_backend!(
     a_chain_passes_outputs_along,
@@ -15,6 +19,7 @@ crate::on_every_backend!(
     contexts_are_evicted_under_the_budget_and_load_again,
     a_context_that_has_gone_stale_gives_its_memory_back,
     scattered_writes_of_many_functions_do_not_use_up_the_mappings,
+    a_program_that_cannot_be_loaded_again_says_so,
 );
 
 fn number(value: usize) -> Set {
@@ -102,4 +107,28 @@ fn scattered_writes_of_many_functions_do_not_use_up_the_mappings(rig: &mut Rig) 
     {
         rig.call(function, [order("skim", 4 * MIB, 0)]).unwrap();
     }
+}
+
+fn a_program_that_cannot_be_loaded_again_says_so(rig: &mut Rig) {
+    #[derive(Debug)]
+    struct ReadOnce(Mutex<Option<Bytes>>);
+
+    impl Code for ReadOnce {
+        fn read(&self) -> std::io::Result<Bytes> {
+            self.0.lock().unwrap().take().ok_or_else(|| std::io::Error::other("the disk is gone"))
+        }
+
+        fn fingerprint(&self) -> usize {
+            0
+        }
+    }
+
+    let binary = Compiler::new().unwrap().build("int main(void) { return 0; }", &[]).unwrap();
+    let interface =
+        Interface { arguments: vec!["program".into()], snapshot: true, ..interface(0, 16 * MIB) };
+    let code = Arc::new(ReadOnce(Mutex::new(Some(binary.into()))));
+    let program = Arc::new(Function::new(code, interface, Duration::from_secs(60)));
+    rig.call(&program, []).unwrap();
+    rig.engine = rig.backend.engine(MIB);
+    assert!(rig.call(&program, []).unwrap_err().detail.contains("the disk is gone"));
 }
