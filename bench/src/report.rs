@@ -151,6 +151,19 @@ pub fn in_turns<const N: usize>(
     }))
 }
 
+/// The same, with the mean of each. For many short rounds of work that a neighbour on the same
+/// physical core slows by half, where a median would jump between the two speeds.
+pub fn averaged<const N: usize>(
+    rounds: usize,
+    mut round: impl FnMut() -> anyhow::Result<[f64; N]>,
+) -> anyhow::Result<[f64; N]> {
+    let mut means = [0.0; N];
+    for _ in 0..rounds {
+        means.iter_mut().zip(round()?).for_each(|(mean, value)| *mean += value / rounds as f64);
+    }
+    Ok(means)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

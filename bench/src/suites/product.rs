@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::Bench;
 use crate::load::{Arrivals, Exchange};
-use crate::report::{Goal, Unit, in_turns, median, quantile};
+use crate::report::{Goal, Unit, averaged, median, quantile};
 
-const ROUND: Duration = Duration::from_millis(500);
+const ROUND: Duration = Duration::from_millis(150);
 const HOT_SHARES: [usize; 4] = [100, 95, 90, 0];
 const LOADS: [f64; 3] = [0.25, 0.5, 0.75];
 
@@ -29,7 +29,7 @@ pub fn peak(bench: &mut Bench) -> Result<()> {
     for backend in bench.backends("128×128 product") {
         let engines = cores();
         let worker = bench.worker(&["--backend", backend])?;
-        let [rate, native] = in_turns(21, || {
+        let [rate, native] = averaged(60, || {
             let rate = worker.client(4 * engines)?.run(Arrivals::Closed(ROUND), |_| &call)?.rate();
             let native: f64 = bench
                 .programs
@@ -62,7 +62,7 @@ pub fn hot_and_cold(bench: &mut Bench) -> Result<()> {
         let peak = |share| {
             anyhow::Ok(worker.client(4 * cores())?.run(Arrivals::Closed(ROUND), mix(share))?.rate())
         };
-        let peaks = in_turns(7, || each(HOT_SHARES, peak))?;
+        let peaks = averaged(50, || each(HOT_SHARES, peak))?;
 
         let mut table = format!(
             "\n128×128 product on `{backend}`, open-loop load; p50 / p99:\n\n| Hot | Peak |"
@@ -70,8 +70,8 @@ pub fn hot_and_cold(bench: &mut Bench) -> Result<()> {
         let mut cells = HOT_SHARES.map(|_| String::new());
         let mut worst = (0.0, 1.0);
         for load in LOADS {
-            let arrivals = Arrivals::Open(load * peaks[0], Duration::from_secs(1));
-            let rounds = (0..5).map(|_| {
+            let arrivals = Arrivals::Open(load * peaks[0], Duration::from_millis(400));
+            let rounds = (0..13).map(|_| {
                 each(HOT_SHARES, |share| {
                     Ok(worker.client(256)?.run(arrivals, mix(share))?.latencies)
                 })

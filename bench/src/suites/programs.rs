@@ -163,7 +163,7 @@ pub fn heavy(bench: &mut Bench) -> Result<()> {
     let busybox = fs::metadata(BUSYBOX).map(|_| BUSYBOX).context("there is no static /bin/busybox");
     let busybox = bench.report.unless_missing("`sort` and `gzip`", busybox);
     let thumbnail = bench.report.unless_missing("Thumbnail", builds::thumbnail());
-    for (megabytes, rounds) in [(1, 15), (100, 3)] {
+    for (megabytes, rounds) in [(1, 15), (100, 5)] {
         let size = megabytes * 1_000_000;
         if let Some(busybox) = &busybox {
             let text = Bytes::from(lines(size));
