@@ -1,6 +1,7 @@
 //! One error type for everything that a user can be told.
 
 use std::fmt;
+use std::time::Duration;
 
 use dandelion_compute_drivers::{Failure, FailureKind};
 pub(crate) use dandelion_data::text::{listed, quoted};
@@ -103,6 +104,17 @@ struct Fields {
     position: Option<Position>,
     exit_code: Option<i32>,
     stderr: Option<String>,
+    /// It is not stored, since only the last failure of a step is.
+    retry: Retry,
+}
+
+/// What the other side of an I/O call has said about trying again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Retry {
+    #[default]
+    Unsaid,
+    After(Duration),
+    Never,
 }
 
 impl Error {
@@ -116,6 +128,7 @@ impl Error {
             position: None,
             exit_code: None,
             stderr: None,
+            retry: Retry::Unsaid,
         }))
     }
 
@@ -152,6 +165,17 @@ impl Error {
     /// The end of its standard error, unless that is empty.
     pub fn stderr(&self) -> Option<&str> {
         self.0.stderr.as_deref()
+    }
+
+    /// The least wait before an I/O call that failed like this is made again, or `None` if it is final.
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        match self.0.retry {
+            Retry::After(wait) => Some(wait),
+            Retry::Never => None,
+            Retry::Unsaid => {
+                matches!(self.code(), Code::IoFailed | Code::Timeout).then_some(Duration::ZERO)
+            }
+        }
     }
 
     pub(crate) fn of_function(mut self, name: &str) -> Self {
@@ -210,7 +234,13 @@ impl Error {
             IoError::TooLarge(_) => Code::TooLarge,
             _ => Code::IoFailed,
         };
-        Self::new(code, format!("`{function}` failed: {error}")).of_function(function)
+        let mut failure = Self::new(code, format!("`{function}` failed: {error}"));
+        failure.0.retry = match error {
+            IoError::Busy(_, wait) => Retry::After(wait),
+            IoError::Permanent(_) => Retry::Never,
+            _ => Retry::Unsaid,
+        };
+        failure.of_function(function)
     }
 
     pub(crate) fn from_exhausted(exhausted: Exhausted) -> Self {
@@ -254,7 +284,7 @@ impl From<Unloadable> for Error {
 #[doc(hidden)]
 impl From<&Error> for Fault {
     fn from(error: &Error) -> Self {
-        let Fields { code, detail, function, position, exit_code, stderr } = *error.0.clone();
+        let Fields { code, detail, function, position, exit_code, stderr, .. } = *error.0.clone();
         let (code, position) = (code.as_str().into(), position.map(|it| (it.line, it.column)));
         Self { code, detail, function, position, exit_code, stderr }
     }
@@ -265,7 +295,8 @@ impl From<Fault> for Error {
     fn from(Fault { code, detail, function, position, exit_code, stderr }: Fault) -> Self {
         let code = Code::ALL.into_iter().find(|it| it.as_str() == code).unwrap_or(Code::Internal);
         let position = position.map(|(line, column)| Position { line, column });
-        Self(Box::new(Fields { code, detail, function, position, exit_code, stderr }))
+        let retry = Retry::default();
+        Self(Box::new(Fields { code, detail, function, position, exit_code, stderr, retry }))
     }
 }
 

@@ -109,9 +109,14 @@ impl Fetch {
 
 /// Says which of several requests failed.
 pub(crate) fn locate(mut error: IoError, position: usize, items: &Set) -> IoError {
-    use IoError::{Failed, Invalid, NotAllowed, TimedOut, TooLarge};
-    if let Invalid(text) | NotAllowed(text) | Failed(text) | TimedOut(text) | TooLarge(text) =
-        &mut error
+    use IoError::{Busy, Failed, Invalid, NotAllowed, Permanent, TimedOut, TooLarge};
+    if let Invalid(text)
+    | NotAllowed(text)
+    | Failed(text)
+    | Busy(text, _)
+    | Permanent(text)
+    | TimedOut(text)
+    | TooLarge(text) = &mut error
         && items.len() > 1
     {
         *text = format!("request {} of {}: {text}", position + 1, items.len());

@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dandelion_data::{Budget, Exhausted, NoRoom, Set};
 use dandelion_memory_domains::Buffers;
@@ -81,9 +82,15 @@ pub enum IoError {
     /// The destination is not on the allow-list.
     #[error("{0}")]
     NotAllowed(String),
-    /// The other side could not be reached, or refused.
+    /// The other side could not be reached, or failed. A durable run tries again.
     #[error("{0}")]
     Failed(String),
+    /// The same, but a durable run first waits for as long as the other side asks, up to an hour.
+    #[error("{0}")]
+    Busy(String, Duration),
+    /// The other side refused, and would do so again. A durable run does not retry.
+    #[error("{0}")]
+    Permanent(String),
     /// The other side took too long.
     #[error("{0}")]
     TimedOut(String),

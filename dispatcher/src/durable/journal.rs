@@ -188,11 +188,10 @@ impl<'a> Journal<'a> {
         let (retries, first) = registry::Entry::retries(caller);
         let mut result = errand.attempt(Some(&entry)).await;
         for failures in 1..=retries {
-            if !result.as_ref().is_err_and(|it| matches!(it.code(), Code::IoFailed | Code::Timeout))
-            {
-                break;
-            }
-            tokio::time::sleep(backoff(first, failures, MAX_TIMEOUT)).await;
+            let Some(asked) = result.as_ref().err().and_then(Error::retry_after) else { break };
+            // A little longer, so that those who were told the same time do not all come back at once.
+            let asked = asked.min(MAX_TIMEOUT).mul_f64(1.0 + fastrand::f64() / 20.0);
+            tokio::time::sleep(backoff(first, failures, MAX_TIMEOUT).max(asked)).await;
             result = errand.attempt(Some(&entry)).await;
         }
         let outputs = match &result {

@@ -1,6 +1,7 @@
 //! Why an attempt failed, in plain words, and whether another could help.
 
 use std::error::Error;
+use std::time::Duration;
 use std::{fmt, io, iter};
 
 use dandelion_data::units::Size;
@@ -12,7 +13,7 @@ use crate::IoError;
 use crate::allow::Refusal;
 use crate::secrets::Echoes;
 
-/// What a failure says about trying again.
+/// What a failure says about trying again at once. Its kind says whether a durable run should later.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Retry {
     Never,
@@ -36,6 +37,7 @@ pub(crate) struct Failure {
 #[derive(Clone, Debug)]
 enum Kind {
     Text(fn(String) -> IoError),
+    Busy(Duration),
     NoRoom(NoRoom),
 }
 
@@ -46,6 +48,19 @@ impl Failure {
 
     pub(crate) fn failed(text: impl Into<String>) -> Self {
         Self::new(IoError::Failed, text)
+    }
+
+    pub(crate) fn permanent(text: impl Into<String>) -> Self {
+        Self::new(IoError::Permanent, text)
+    }
+
+    pub(super) fn busy(text: String, wait: Duration) -> Self {
+        Self { kind: Kind::Busy(wait), text, retry: Retry::Never }
+    }
+
+    /// The wait that the server has asked for, if any.
+    pub(crate) fn wait(&self) -> Option<Duration> {
+        if let Kind::Busy(wait) = self.kind { Some(wait) } else { None }
     }
 
     pub(super) fn not_allowed(text: String) -> Self {
@@ -88,6 +103,7 @@ impl Failure {
     pub(crate) fn into_error(self, request: impl fmt::Display) -> IoError {
         match self.kind {
             Kind::Text(kind) => kind(format!("{request}: {}", self.text)),
+            Kind::Busy(wait) => IoError::Busy(format!("{request}: {}", self.text), wait),
             Kind::NoRoom(error) => error.into(),
         }
     }
@@ -121,7 +137,7 @@ impl From<legacy::Error> for Failure {
             _ if error.is_connect() => Self::failed(text).retry(Retry::Unsent),
             Some(error) if error.is_parse_too_large() => Self::head_too_large(),
             Some(error) if error.is_parse() => {
-                Self::failed(format!("the response is not valid HTTP: {text}"))
+                Self::permanent(format!("the response is not valid HTTP: {text}"))
             }
             _ => Self::failed(format!("no response: {text}")).retry(Retry::Dropped),
         }

@@ -13,6 +13,7 @@ mod request;
 mod resolve;
 mod response;
 mod slots;
+mod status;
 mod tls;
 
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use std::time::Duration;
 
 use dandelion_data::text::tamed;
 use dandelion_data::units::{Size, Span};
-use http::header::{LOCATION, RETRY_AFTER};
+use http::header::LOCATION;
 use http::response::Parts;
 use http::{HeaderValue, StatusCode};
 use tokio::time::{sleep, timeout};
@@ -36,6 +37,7 @@ pub(crate) use pool::Pool;
 pub(crate) use request::Request;
 use response::Response;
 use slots::Slots;
+pub(crate) use status::refusal;
 
 /// The largest head of a request or a response, in bytes.
 pub(crate) const MAX_HEAD: usize = 64 << 10;
@@ -145,10 +147,10 @@ impl Client {
             }
             let location = redirection(&head).ok_or_else(|| Failure::failed("it has no answer"))?;
             if progress.redirects == MAX_REDIRECTS {
-                return Err(Failure::failed(format!("more than {MAX_REDIRECTS} redirects")));
+                return Err(Failure::permanent(format!("more than {MAX_REDIRECTS} redirects")));
             }
             progress.request = (progress.request.redirected(head.status, location))
-                .map_err(|why| Failure::failed(format!("cannot follow its redirect: {why}")))?;
+                .map_err(|why| Failure::permanent(format!("cannot follow its redirect: {why}")))?;
             progress.redirects += 1;
             progress.echoes.check_redirect(&progress.request).map_err(Failure::not_allowed)?;
         }
@@ -200,20 +202,19 @@ impl Client {
     ) -> Result<Answer, Failure> {
         let (response, _lane) = self.pool.send(|| request.message(), reuse).await?;
         let (mut head, body) = response.into_parts();
-        let (status, headers) = (head.status, &head.headers);
+        let status = head.status;
         if redirection(&head).is_some()
             || (accept, status) == (Accept::Unchanged, StatusCode::NOT_MODIFIED)
         {
             return Ok(Answer { head, response: None });
         }
         if accept != Accept::AnyStatus && !status.is_success() {
-            // A server that names a time to come back does not mean within our short back-off.
-            let passing = matches!(status.as_u16(), 502..=504)
-                && headers.get(RETRY_AFTER).is_none_or(|wait| wait == "0");
             let reason = status.canonical_reason().unwrap_or_default();
             let text = format!("the server answered {} {reason}", status.as_u16());
-            let retry = if passing { Retry::Later } else { Retry::Never };
-            return Err(Failure::failed(text.trim_end()).retry(retry));
+            let failure = refusal(&head, text.trim_end());
+            // A server that names a time to come back does not mean within our short back-off.
+            let is_brief = matches!(status.as_u16(), 502..=504) && failure.wait().is_none();
+            return Err(if is_brief { failure.retry(Retry::Later) } else { failure });
         }
         let response = Response::read(&mut head, body, &self.options, echoes, meter).await?;
         Ok(Answer { head, response: Some(response) })

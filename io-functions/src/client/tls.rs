@@ -67,20 +67,23 @@ fn roots() -> Result<RootCertStore, Failure> {
 }
 
 fn unusable(why: impl ToString) -> Failure {
-    Failure::failed(format!("cannot set up TLS: {}", why.to_string()))
+    Failure::permanent(format!("cannot set up TLS: {}", why.to_string()))
 }
 
 fn explain(error: &io::Error) -> Failure {
     use rustls::CertificateError::UnknownIssuer;
-    use rustls::Error::{InvalidCertificate, InvalidMessage};
-    let failed = |why: &str| Failure::failed(format!("the TLS handshake failed: {why}"));
+    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
+    let text = |why: &str| format!("the TLS handshake failed: {why}");
+    let failed = |why: &str| Failure::permanent(text(why));
     match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(InvalidCertificate(UnknownIssuer)) => failed(
             "the server's certificate is not from a trusted authority; \
              to trust a private one, name it in SSL_CERT_FILE",
         ),
         Some(InvalidMessage(_)) => failed("the server does not speak TLS on this port"),
+        Some(AlertReceived(rustls::AlertDescription::InternalError)) | None => {
+            Failure::failed(text(&root_cause(error))).retry(Retry::Unsent)
+        }
         Some(error) => failed(&error.to_string()),
-        None => failed(&root_cause(error)).retry(Retry::Unsent),
     }
 }

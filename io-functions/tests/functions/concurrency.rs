@@ -76,7 +76,7 @@ async fn a_stalled_host_takes_only_its_share_and_holds_up_no_other() {
 async fn a_failure_ends_the_call_without_waiting_for_the_rest() {
     let servers = [Server::always(""), Server::always(response("404 Not Found", ""))];
     let items = servers.map(|server| Item::new(server.url)).into();
-    assert_fails!(Caller::new().call("system_HTTPGet", items).await, Failed, "2 of 2", "404");
+    assert_fails!(Caller::new().call("system_HTTPGet", items).await, Permanent, "2 of 2", "404");
 }
 
 #[tokio::test]

@@ -50,7 +50,7 @@ async fn only_get_fails_on_a_status_and_it_hides_user_info() {
     let server = Server::always(response("404 Not Found", "gone"));
     let url = format!("http://me:s%40cret@127.0.0.1:{}/a?b", server.port);
     let shown = format!("GET {}/a?b: the server answered 404 Not Found", server.url);
-    assert_eq!(assert_fails!(Caller::new().get(&url).await, Failed), shown);
+    assert_eq!(assert_fails!(Caller::new().get(&url).await, Permanent), shown);
     assert_eq!(Caller::new().http(&url).await.unwrap().body, b"gone");
     assert_eq!(server.requests()[0].header("authorization"), Some("Basic bWU6c0BjcmV0"));
 }

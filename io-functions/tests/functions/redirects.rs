@@ -57,7 +57,7 @@ async fn credentials_stay_with_their_origin() {
 async fn a_loop_or_another_scheme_is_an_error() {
     for (location, why, requests) in [("/302", "10 redirects", 11), ("data:,a", "http://", 1)] {
         let server = redirecting(location);
-        assert_fails!(Caller::new().http(format!("{}/302", server.url)).await, Failed, why);
+        assert_fails!(Caller::new().http(format!("{}/302", server.url)).await, Permanent, why);
         assert_eq!(server.requests().len(), requests);
     }
 }
@@ -70,7 +70,7 @@ async fn ten_redirects_are_followed_and_no_more() {
     });
     assert_eq!(Caller::new().get(format!("{}/10", server.url)).await.unwrap().body, b"end");
     let result = Caller::new().get(format!("{}/11", server.url)).await;
-    assert_fails!(result, Failed, "more than 10 redirects");
+    assert_fails!(result, Permanent, "more than 10 redirects");
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use dandelion_io_functions::IoError;
 use tokio::sync::Barrier;
 
 use crate::caller::{Caller, assert_fails};
@@ -77,7 +78,7 @@ async fn a_truncated_body_is_never_a_result() {
 #[tokio::test]
 async fn what_is_not_http_is_not_retried() {
     let server = Server::always("220 mail ready\r\n");
-    assert_fails!(Caller::new().get(&server.url).await, Failed, "not valid HTTP");
+    assert_fails!(Caller::new().get(&server.url).await, Permanent, "not valid HTTP");
     assert_eq!(server.accepted(), 1);
 }
 
@@ -92,7 +93,36 @@ async fn get_alone_retries_a_passing_status() {
     };
     assert_eq!(Caller::new().get(flaky("503 Busy").url).await.unwrap().body, b"yes");
     assert_eq!(Caller::new().http(flaky("503 Busy").url).await.unwrap().body, b"no");
-    for status in ["500 Broken", "503 Busy\r\nretry-after: 60"] {
-        assert_fails!(Caller::new().get(flaky(status).url).await, Failed, status[..3].to_owned());
+    assert_fails!(Caller::new().get(flaky("500 Broken").url).await, Failed, "500");
+}
+
+#[tokio::test]
+async fn a_status_says_whether_and_when_to_try_again() {
+    const DATE: &str = "date: Sun, 06 Nov 1994 08:49:37 GMT";
+    let (never, any_time) = (None, Some(0));
+    for (status, expected) in [
+        ("429 Slow\r\nretry-after: 6", Some(6)),
+        ("503 Busy\r\nretry-after: 6", Some(6)),
+        ("403 Slow\r\nretry-after: 0.5", Some(1)),
+        (&format!("503 Busy\r\n{DATE}\r\nretry-after: Sun, 06 Nov 1994 08:51:37 GMT"), Some(120)),
+        ("429 Slow\r\nretry-after: 99999999999999999999999", Some(u32::MAX.into())),
+        ("429 Slow\r\nretry-after: Sun, 06 Nov 1994 08:51:37 GMT", any_time),
+        ("429 Slow\r\nretry-after: -1", any_time),
+        ("429 Slow\r\nretry-after: NaN", any_time),
+        ("408 Late", any_time),
+        ("500 Broken", any_time),
+        ("404 Gone\r\nretry-after: 6", never),
+        ("400 Bad", never),
+        ("403 No", never),
+        ("501 Unknown", never),
+    ] {
+        let server = Server::always(response(status, ""));
+        let wait = match Caller::new().get(&server.url).await {
+            Err(IoError::Busy(_, wait)) => Some(wait.as_secs()),
+            Err(IoError::Failed(_)) => any_time,
+            Err(IoError::Permanent(_)) => never,
+            other => panic!("{other:?}"),
+        };
+        assert_eq!((wait, server.requests().len()), (expected, 1), "{status}");
     }
 }

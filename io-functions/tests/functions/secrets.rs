@@ -101,7 +101,7 @@ async fn no_error_shows_any_of_it() {
     // Messages cut a long URL short, at some of these lengths in the middle of the secret.
     for padding in (150..180).step_by(5) {
         let url = format!("{}/?{}={{{{secret:key}}}}", server.url, "a".repeat(padding));
-        let text = assert_fails!(trusting(&server).get(url).await, Failed, "403");
+        let text = assert_fails!(trusting(&server).get(url).await, Permanent, "403");
         assert!(!text.contains("=Tr"), "{text}");
     }
     // A request that does not name it can still be answered with it.

@@ -97,7 +97,7 @@ async fn the_environment_chooses_whom_to_trust() {
     let caller = Caller::with(|options| options.allow.push("localhost".parse().unwrap()));
 
     fs::write(&file, "").unwrap();
-    assert_fails!(caller.get(&one.url).await, Failed, "leads to no PEM certificate");
+    assert_fails!(caller.get(&one.url).await, Permanent, "leads to no PEM certificate");
 
     fs::write(&file, [&*one.certificate, &two.certificate, &wide.certificate].concat()).unwrap();
     for (server, status) in [(&one, "HTTP/1.1 200 OK\n"), (&two, "HTTP/2.0 200 OK\n")] {
@@ -105,7 +105,7 @@ async fn the_environment_chooses_whom_to_trust() {
         assert!(reply.head.starts_with(status.as_bytes()) && reply.body == b"secure", "{reply:?}");
     }
     let misnamed = one.url.replace("localhost", "127.0.0.1");
-    assert_fails!(caller.get(misnamed).await, Failed, "not valid for name");
+    assert_fails!(caller.get(misnamed).await, Permanent, "not valid for name");
 
     // More streams than one HTTP/2 connection may carry, on new connections and then on pooled ones.
     for _ in 0..2 {
@@ -116,7 +116,7 @@ async fn the_environment_chooses_whom_to_trust() {
 #[tokio::test]
 async fn an_unknown_authority_is_refused() {
     let result = Caller::allowing("localhost").get(secure("h2", 1).url).await;
-    assert_fails!(result, Failed, "not from a trusted authority");
+    assert_fails!(result, Permanent, "not from a trusted authority");
 }
 
 #[tokio::test]
@@ -126,5 +126,5 @@ async fn a_plain_server_is_named_as_such() {
         peer.send("HTTP/1.1 400 Bad Request\r\n\r\n").await;
     });
     let result = Caller::new().get(server.url.replace("http", "https")).await;
-    assert_fails!(result, Failed, "does not speak TLS");
+    assert_fails!(result, Permanent, "does not speak TLS");
 }
