@@ -134,7 +134,7 @@ fn describe(view: &View, board: &Board, id: RunId) -> Result<RunInfo, StateError
     let trigger = match run.origin {
         Origin::Request(_) => None,
         Origin::Schedule(..) => Some("schedule"),
-        Origin::Queue { .. } => Some("queue"),
+        Origin::Queue(..) | Origin::QueueV1(_) => Some("queue"),
     };
     let time = |millis| UNIX_EPOCH + Duration::from_millis(millis);
     let (created, ended) = (time(run.created), run.end.map(|(ended, _)| time(ended)));

@@ -8,6 +8,7 @@ use dandelion_data::Set;
 use dandelion_store::state::{Effect, Fault, Parcel, Reply, RunId, StateError, Step, StepOf, now};
 use parking_lot::Mutex;
 
+use super::deliveries::Deliveries;
 use super::parcel::{Packed, pack, unpack};
 use super::recording::Watcher;
 use super::{backoff, pause};
@@ -31,6 +32,8 @@ pub(crate) struct Journal<'a> {
     /// The I/O steps of earlier attempts that this one has not come to.
     ahead: Mutex<HashMap<u128, Logged>>,
     pub caught: HashSet<u128>,
+    /// Set if the run is one of a message's deliveries.
+    pub(super) deliveries: Option<Deliveries>,
     /// Whether the run would be tried again if this attempt failed.
     may_retry: bool,
     /// Whether only one step is on its way here.
@@ -43,8 +46,8 @@ pub(crate) struct Journal<'a> {
 }
 
 pub(super) enum Logged {
-    /// The step with this number in the log.
-    At(u64),
+    /// The step with this number in that run's log.
+    At(RunId, u64),
     Here(Box<Step>),
 }
 
@@ -52,6 +55,8 @@ pub(super) enum Logged {
 pub(crate) struct Entry<'a> {
     journal: &'a Journal<'a>,
     id: u128,
+    /// The two parts of its idempotency key.
+    key: (RunId, u128),
     function: &'a str,
     inputs: Parcel,
     is_logged: AtomicBool,
@@ -69,6 +74,7 @@ impl<'a> Journal<'a> {
             shards,
             ahead,
             caught,
+            deliveries: None,
             may_retry,
             has_one_call,
             watcher: None,
@@ -141,9 +147,8 @@ impl<'a> Journal<'a> {
         let logged = self.ahead.lock().remove(&id);
         let outputs = match logged {
             Some(Logged::Here(step)) => self.repeat(*step, errand.name).await?,
-            Some(Logged::At(index)) => {
-                let (_, step) =
-                    self.shared.state.read_now(|view| view.nth_step(self.run, index))?;
+            Some(Logged::At(run, index)) => {
+                let (_, step) = self.shared.state.read_now(|view| view.nth_step(run, index))?;
                 self.repeat(step, errand.name).await?
             }
             None if !self.is_replay() => Box::pin(self.make(id, &errand, caller)).await?,
@@ -184,7 +189,19 @@ impl<'a> Journal<'a> {
         caller: Option<&registry::Entry>,
     ) -> Result<Vec<Set>, Error> {
         let inputs = pack(self.shared, self.run, &errand.inputs).await?;
-        let entry = self.entry(id, errand.name, inputs.parcel.clone());
+        let mut entry = self.entry(id, errand.name, inputs.parcel.clone());
+        if let Some(deliveries) = &self.deliveries {
+            let call =
+                deliveries.take(&self.shared.objects, id, errand.name, &entry.inputs).await?;
+            entry.key = (deliveries.first, call.key);
+            if let Some((run, index)) = call.result {
+                let (_, step) = self.shared.state.read_now(|view| view.nth_step(run, index))?;
+                // Its object stays that run's, which outlasts this one.
+                let result = step.result.clone().map(|parcel| Parcel { own: None, ..parcel });
+                entry.log(Effect::Nothing, Some(result)).await?;
+                return self.repeat(step, errand.name).await;
+            }
+        }
         let (retries, first) = registry::Entry::retries(caller);
         let mut result = errand.attempt(Some(&entry)).await;
         for failures in 1..=retries {
@@ -209,14 +226,14 @@ impl<'a> Journal<'a> {
     }
 
     fn entry(&'a self, id: u128, function: &'a str, inputs: Parcel) -> Entry<'a> {
-        Entry { journal: self, id, function, inputs, is_logged: false.into() }
+        Entry { journal: self, id, key: (self.run, id), function, inputs, is_logged: false.into() }
     }
 }
 
 impl Entry<'_> {
-    /// The same for every attempt at this step, and for no other.
+    /// The same for every attempt at this step, in every delivery of a message, and for no other.
     pub fn key(&self) -> String {
-        format!("{}-{:032x}", self.journal.run, self.id)
+        format!("{}-{:032x}", self.key.0, self.key.1)
     }
 
     pub async fn pack(&self, outputs: &[Set]) -> Result<Packed, Error> {

@@ -5,7 +5,9 @@
 //! says which runs are due, the `runner` makes attempts at them, and `triggers` start further ones.
 
 mod board;
+mod deliveries;
 mod editions;
+mod history;
 mod info;
 mod journal;
 mod parcel;

@@ -11,6 +11,7 @@ use dandelion_memory_domains::Draft;
 use dandelion_store::state::{Fault, Parcel, RunId, Status, Step};
 use serde::{Deserialize, Serialize};
 
+use super::history::history;
 use super::journal::{CATCH, Journal, Logged};
 use super::parcel::open;
 use crate::dispatcher::Shared;
@@ -152,15 +153,10 @@ impl Dispatcher {
 }
 
 fn record(shared: &Shared, id: RunId) -> Result<Item, Error> {
-    let (run, inputs, count, result) = shared.state.read_now(|view| {
+    let (run, inputs, result) = shared.state.read_now(|view| {
         let run = view.run(id)?;
         let has_result = run.end.is_some_and(|(_, status)| status != Status::Cancelled);
-        Ok((
-            run,
-            view.inputs(id)?,
-            view.count_steps(id)?,
-            has_result.then(|| view.result(id)).transpose()?,
-        ))
+        Ok((run, view.inputs(id)?, has_result.then(|| view.result(id)).transpose()?))
     })?;
     let edition = shared.durable.editions.get(shared, &run.edition)?;
     let mut objects: BTreeSet<_> =
@@ -173,8 +169,8 @@ fn record(shared: &Shared, id: RunId) -> Result<Item, Error> {
     };
     let (name, shards, records) = (run.name, run.shards, edition.records.clone());
     add(HEAD, &encode(&Head { id, name, shards, records, inputs, result })?)?;
-    for index in 0..count {
-        let step = shared.state.read_now(|view| view.nth_step(id, index))?;
+    for past in history(shared, id)? {
+        let step = shared.state.read_now(|view| view.nth_step(past.run, past.index))?;
         objects.extend(step.1.parcels().flat_map(Parcel::objects));
         add(STEP, &encode(&step)?)?;
     }

@@ -4,10 +4,12 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use dandelion_compute_drivers::Outputs;
-use dandelion_store::state::{Effect, Fault, RunId, StateError, View, millis, now};
+use dandelion_store::state::{Effect, Fault, RunId, StateError, millis, now};
 use tokio::task::JoinSet;
 
 use super::board::{Tries, Turn};
+use super::deliveries::Deliveries;
+use super::history::history;
 use super::journal::{CATCH, Journal, Logged, insist};
 use super::parcel::{pack, unpack};
 use super::{backoff, pause, triggers};
@@ -143,16 +145,12 @@ async fn attempt(dispatcher: &Dispatcher, id: RunId, tries: &mut Tries) -> Resul
 
     let may_retry = tries.failed < Entry::retries(Some(&entry)).0;
     let mut journal = Journal::new(shared, id, run.shards, may_retry);
-    if count > 0 {
-        let step = move |view: &View, index| {
-            view.nth_step(id, index).map(|(id, it)| (id, it.function == CATCH))
-        };
-        let steps =
-            shared.state.read_aside(move |view| (0..count).map(|it| step(view, it)).collect());
-        let steps: Vec<_> = steps.await?;
-        (0..)
-            .zip(steps)
-            .for_each(|(index, (id, is_catch))| journal.recall(id, is_catch, Logged::At(index)));
+    journal.deliveries = Deliveries::of(&dispatcher.0, id, &run).await?;
+    if count > 0 || run.origin.previous().is_some() {
+        let shared = dispatcher.0.clone();
+        for step in blocking::unblock(move || history(&shared, id)).await? {
+            journal.recall(step.id, step.function == CATCH, Logged::At(step.run, step.index));
+        }
     }
     let target = Target::of(dispatcher.clone(), catalog, entry);
     Ok(

@@ -120,7 +120,7 @@ async fn follow_queue(target: &Target, config: &CompositionConfig) -> Result<u64
         view.due_times(queue, room.min(BURST))
     })?;
     let (due, later) = times.split_at(times.partition_point(|&time| time <= now()));
-    let origin = || Origin::Queue { queue: queue.clone(), deliveries, most, receipt: None };
+    let origin = || Origin::queue(queue, deliveries, most);
     try_join_all(due.iter().map(|_| target.start_for(origin(), Outputs::new()))).await?;
     Ok(later.first().copied().unwrap_or(u64::MAX))
 }

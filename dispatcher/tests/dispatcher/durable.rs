@@ -59,11 +59,11 @@ fn rig(builder: Builder) -> (Rig, Arc<Server>) {
 }
 
 impl Rig {
-    async fn start(&self, name: &str, x: Set) -> RunId {
+    pub async fn start(&self, name: &str, x: Set) -> RunId {
         self.dispatcher.target(name).unwrap().start([("x", x)], None).await.unwrap()
     }
 
-    async fn working<T>(&self, future: impl Future<Output = T>) -> T {
+    pub async fn working<T>(&self, future: impl Future<Output = T>) -> T {
         let output = tokio::select! {
             never = self.dispatcher.work() => match never {},
             output = bounded(future) => output,
@@ -73,12 +73,12 @@ impl Rig {
         output
     }
 
-    async fn finish(&self, id: RunId) -> Result<Set, dandelion_dispatcher::Error> {
+    pub async fn finish(&self, id: RunId) -> Result<Set, dandelion_dispatcher::Error> {
         self.working(self.dispatcher.wait_for_run(id)).await?;
         Ok(self.dispatcher.run_outputs(id).await?.remove(0).1)
     }
 
-    fn tuned(&self, name: &str, statements: &str, change: impl FnOnce(&mut CompositionConfig)) {
+    pub fn tuned(&self, name: &str, statements: &str, change: impl FnOnce(&mut CompositionConfig)) {
         let mut config = CompositionConfig::default();
         config.backoff = Duration::from_millis(1);
         change(&mut config);
@@ -262,7 +262,7 @@ async fn a_queue_triggers_runs_and_what_keeps_failing_becomes_a_dead_letter() {
     })
     .await;
     let seen: Vec<_> = rig.gate.take().iter().map(|set| set[0].data().clone()).collect();
-    assert_eq!((seen.len(), seen.iter().collect::<HashSet<_>>().len()), (6, 5));
+    assert_eq!((seen.len(), seen.iter().collect::<HashSet<_>>().len()), (5, 5));
     assert_eq!(rig.eval(r#"y = system_QueuePop("jobs.dead", "count=9")"#).await, ["exit"]);
 }
 

@@ -3,6 +3,7 @@
 
 mod cache;
 mod choices;
+mod deliveries;
 mod durable;
 mod field_cases;
 mod implementations;

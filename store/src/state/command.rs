@@ -25,6 +25,9 @@ pub struct Command {
 }
 
 /// A change. Each names its [`Reply`].
+///
+/// A cluster's log may be applied again by a later release, so a variant never changes its meaning. A
+/// new one takes over, at the end, and the old one is only read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Effect {
@@ -48,10 +51,10 @@ pub enum Effect {
     Acknowledge { queue: String, receipts: Vec<Receipt> },
     /// `Run`, or `NeedsEdition`.
     Start(Box<Start>),
-    /// Ends a run on behalf of its `owner`. `Run`.
-    End { run: RunId, owner: u64, result: std::result::Result<Parcel, Fault> },
-    /// Ends a run, if it has not ended. `Run`.
-    Cancel(RunId),
+    /// As `End`, but the next delivery of a message starts afresh, and a dead letter may be dropped.
+    EndV1 { run: RunId, owner: u64, result: std::result::Result<Parcel, Fault> },
+    /// As `Cancel`, but a dead letter is dropped.
+    CancelV1(RunId),
     /// Removes some of the runs that ended `before` a time, and some trimmed records. `Numbers`: none.
     Tidy { before: u64 },
     /// Gives some of one worker's unfinished runs to another. `Numbers`: how many.
@@ -64,6 +67,10 @@ pub enum Effect {
     /// Adds keys and values that [`View::export`](super::View::export) gave to a state that nothing else has
     /// changed. `Numbers`: none.
     Import { entries: Vec<(Bytes, Bytes)>, is_last: bool },
+    /// Ends a run on behalf of its `owner`. `Run`.
+    End { run: RunId, owner: u64, result: std::result::Result<Parcel, Fault> },
+    /// Ends a run, if it has not ended. `Run`.
+    Cancel(RunId),
 }
 
 /// The step of a durable run that makes a change.
@@ -169,12 +176,13 @@ impl Effect {
     pub(super) fn is_always_allowed(&self) -> bool {
         match self {
             Self::Write { writes, .. } => writes.iter().all(|(_, value)| value.is_none()),
-            Self::End { result, .. } => result.is_err(),
+            Self::End { result, .. } | Self::EndV1 { result, .. } => result.is_err(),
             Self::Import { .. } => true,
             Self::Trim { .. }
             | Self::Pop { .. }
             | Self::Acknowledge { .. }
             | Self::Cancel(_)
+            | Self::CancelV1(_)
             | Self::Tidy { .. } => true,
             _ => false,
         }

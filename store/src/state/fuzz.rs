@@ -36,7 +36,7 @@ fn commands() -> Vec<Command> {
         Effect::Push { queue: text("q"), messages: vec![data(); 3] },
         Effect::Pop { queue: text("q"), terms: Terms::default() },
         Effect::Acknowledge { queue: text("q"), receipts: vec!["1-1".parse().unwrap()] },
-        start(ids[0], Origin::Queue { queue: text("q"), deliveries: 2, most: 1, receipt: None }),
+        start(ids[0], Origin::queue("q", 2, 1)),
         start(ids[1], Origin::Request(Some((text("k"), [3; 32])))),
         start(ids[2], Origin::Schedule(text("s"), 5)),
         Effect::Nothing,

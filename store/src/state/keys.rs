@@ -40,6 +40,8 @@ pub(super) enum Table {
     Messages = b'm',
     /// Queue, when it is due, position.
     Due = b'd',
+    /// Queue, position: the run of the message's last delivery, while it waits for another.
+    Failed = b'f',
     /// Id: the run.
     Runs = b'R',
     /// Id: the worker that is to finish it.

@@ -126,9 +126,14 @@ impl Machine {
             Effect::Start(start) => self.start(*start)?,
             Effect::End { run, owner, result } => {
                 self.check_owner(run, owner)?;
-                self.end(run, Some(result))?
+                self.end(run, Some(result), Self::settle)?
             }
-            Effect::Cancel(run) => self.end(run, None)?,
+            Effect::EndV1 { run, owner, result } => {
+                self.check_owner(run, owner)?;
+                self.end(run, Some(result), Self::settle_v1)?
+            }
+            Effect::Cancel(run) => self.end(run, None, Self::settle)?,
+            Effect::CancelV1(run) => self.end(run, None, Self::settle_v1)?,
             Effect::Adopt { from, to } => Reply::Numbers(vec![self.adopt(from, to)?]),
             Effect::Register { version, records } => {
                 self.register(version, records).map(|()| Reply::Numbers(Vec::new()))?

@@ -11,10 +11,14 @@ use serde::{Deserialize, Serialize};
 use super::command::MAX_BYTES;
 use super::keys::{DEAD, Key, QUEUE_BOOKS, Table, last_number, name_at};
 use super::machine::{Machine, sane};
+use super::runs::Delivery;
 use super::{Event, Order, Result, StateError, View};
 
 /// When a message is due that a run is working on.
 const NEVER: u64 = u64::MAX;
+
+/// When a dead letter is due that a trigger has given up on. Only a pop delivers it.
+const PARKED: u64 = NEVER - 1;
 
 /// The most messages that one pop moves to the dead letters.
 const MAX_BURIALS: usize = 100;
@@ -80,7 +84,7 @@ impl View {
 
     /// When each of the first `limit` messages is due.
     pub fn due_times(&self, queue: &str, limit: usize) -> Result<Vec<u64>> {
-        Ok(self.due(queue, NEVER - 1, limit)?.into_iter().map(|(time, _)| time).collect())
+        Ok(self.due(queue, PARKED - 1, limit)?.into_iter().map(|(time, _)| time).collect())
     }
 
     /// The times and positions of up to `limit` messages that are due `by` a time.
@@ -116,15 +120,19 @@ impl Machine {
     }
 
     pub fn pop(&mut self, queue: &str, terms: Terms) -> Result<Vec<Message>> {
+        self.deliver(queue, terms, false)
+    }
+
+    /// A trigger passes over parked messages, and parks the dead letters that have had their deliveries.
+    fn deliver(&mut self, queue: &str, terms: Terms, is_trigger: bool) -> Result<Vec<Message>> {
+        let is_dead = queue.ends_with(DEAD);
         let (mut messages, mut size, mut burials) = (Vec::new(), 0, 0);
         while messages.len() < terms.count
             && burials < MAX_BURIALS
-            && let Some(floor @ (_, position)) = self.due(queue, self.time, 1)?.pop()
+            && let Some(position) = self.next_due(queue, is_dead && !is_trigger)?
         {
-            let counts = Counts { floor, ..self.counts(queue)? };
-            self.put(&Table::Queues.name(queue), &counts)?;
             let delivered = self.standing(queue, position)?.map_or(0, |(_, count)| count);
-            if delivered >= terms.deliveries && !queue.ends_with(DEAD) {
+            if delivered >= terms.deliveries && (is_trigger || !is_dead) {
                 burials += 1;
                 self.bury(queue, position)?;
                 continue;
@@ -142,6 +150,17 @@ impl Machine {
         Ok(messages)
     }
 
+    /// The position of the message to deliver next. It raises the floor of the search to there.
+    fn next_due(&mut self, queue: &str, takes_parked: bool) -> Result<Option<u64>> {
+        let parked = || due_key(queue, (PARKED, 0))..due_key(queue, (NEVER, 0));
+        if takes_parked && let Some(key) = self.first_key(parked(), Order::Forward)? {
+            return Ok(Some(last_number(&key)));
+        }
+        let Some(floor) = self.due(queue, self.time, 1)?.pop() else { return Ok(None) };
+        let counts = Counts { floor, ..self.counts(queue)? };
+        self.put(&Table::Queues.name(queue), &counts).map(|()| Some(floor.1))
+    }
+
     pub fn acknowledge(&mut self, queue: &str, receipt: Receipt) -> Result<bool> {
         let standing = self.standing(queue, receipt.position)?;
         let is_current =
@@ -155,12 +174,11 @@ impl Machine {
     /// Pops a message that stays with a run until that ends, unless `most` runs have one already.
     pub fn pop_for_run(
         &mut self,
-        queue: &str,
-        deliveries: u32,
-        most: u64,
+        &Delivery { ref queue, deliveries, most, .. }: &Delivery,
+        may_park: bool,
     ) -> Result<Option<Message>> {
         let count = usize::from(self.queue_runs(queue)? < most);
-        Ok(self.pop(queue, Terms { count, lease: NEVER, deliveries })?.pop())
+        Ok(self.deliver(queue, Terms { count, lease: NEVER, deliveries }, may_park)?.pop())
     }
 
     /// Has a message delivered again after `delay` milliseconds.
@@ -168,15 +186,20 @@ impl Machine {
         self.set_standing(queue, receipt.position, Some((self.time + delay, receipt.delivery)))
     }
 
-    /// Moves a message to the dead letters. One that is there already is dropped.
+    /// Moves a message to the dead letters. One that is there already is parked.
     pub fn bury(&mut self, queue: &str, position: u64) -> Result {
-        let data = self.take(queue, position)?.filter(|_| !queue.ends_with(DEAD));
+        if queue.ends_with(DEAD) {
+            let standing = self.standing(queue, position)?;
+            return self.set_standing(queue, position, standing.map(|(_, count)| (PARKED, count)));
+        }
+        let data = self.take(queue, position)?;
         self.push(&format!("{queue}{DEAD}"), data.as_slice()).map(drop)
     }
 
     /// Removes a message.
     pub fn take(&mut self, queue: &str, position: u64) -> Result<Option<Bytes>> {
         self.set_standing(queue, position, None)?;
+        self.release_deliveries(queue, position)?;
         let record = self.fetch(&book(queue), position)?;
         Ok(record.inspect(|record| self.erase(&book(queue), record)).map(|record| record.data))
     }

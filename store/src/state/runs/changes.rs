@@ -2,8 +2,9 @@
 
 use dandelion_data::ObjectId;
 
+use super::deliveries::Settle;
 use super::{Origin, Run, RunId, Start, Status, Step, book};
-use crate::state::keys::{Table, tail};
+use crate::state::keys::{Table, last_number, tail};
 use crate::state::machine::{Machine, sane};
 use crate::state::{Event, Fault, ObjectChange, Order, Parcel, Reply, Result, StateError};
 
@@ -16,11 +17,6 @@ const MAX_UNFINISHED: u64 = 1_000_000;
 /// The most runs that expire, or are adopted, in one command.
 const MAX_AT_ONCE: usize = 64;
 
-/// A message whose run has failed is due after this many milliseconds, twice as many each further time,
-/// and at most `1 << MAX_DOUBLINGS` times as many.
-const REDELIVERY: u64 = 1000;
-const MAX_DOUBLINGS: u32 = 8;
-
 impl Machine {
     pub fn start(
         &mut self,
@@ -31,7 +27,7 @@ impl Machine {
         let count = sane(self.get(&uses)?.unwrap_or(0))?;
         if count == 0 && records.is_none() {
             return Ok(Reply::NeedsEdition);
-        } else if let Some(reply) = self.claim(id, &mut run.origin, &mut inputs)? {
+        } else if let Some(reply) = self.claim(id, &mut run, &mut inputs)? {
             return Ok(reply);
         }
         if let Some(records) = records.filter(|_| count == 0) {
@@ -52,13 +48,8 @@ impl Machine {
     }
 
     /// Takes what a run is started for. If that is not to be had, gives the reply instead.
-    fn claim(
-        &mut self,
-        id: RunId,
-        origin: &mut Origin,
-        inputs: &mut Parcel,
-    ) -> Result<Option<Reply>> {
-        match origin {
+    fn claim(&mut self, id: RunId, run: &mut Run, inputs: &mut Parcel) -> Result<Option<Reply>> {
+        match &run.origin {
             Origin::Request(None) => {}
             Origin::Request(Some((key, hash))) => {
                 match self.get::<(RunId, [u8; 32])>(&Table::Keys.name(key))? {
@@ -76,12 +67,10 @@ impl Machine {
                 self.put(&Table::Schedules.name(name), time)?;
             }
             Origin::Schedule(..) => return Ok(Some(Reply::Run(None))),
-            Origin::Queue { queue, deliveries, most, receipt } => {
-                let Some(message) = self.pop_for_run(queue, *deliveries, *most)? else {
-                    return Ok(Some(Reply::Run(None)));
-                };
-                (*receipt, *inputs) = (Some(message.receipt), Parcel::of([vec![message.data]]));
-            }
+            Origin::QueueV1(_) | Origin::Queue(..) => match self.claim_message(run)? {
+                Some(message) => *inputs = Parcel::of([vec![message]]),
+                None => return Ok(Some(Reply::Run(None))),
+            },
         }
         Ok(None)
     }
@@ -122,6 +111,7 @@ impl Machine {
         &mut self,
         id: RunId,
         result: Option<std::result::Result<Parcel, Fault>>,
+        settle: Settle,
     ) -> Result<Reply> {
         let mut run = self.run(id)?;
         if run.end.is_some() {
@@ -136,37 +126,36 @@ impl Machine {
         self.put(&id.key(Table::Runs), &run)?;
         self.assign(id, None)?;
         self.count_unfinished(-1)?;
-        let ended = id.after(Table::Ended.key().number(self.time));
-        self.put(&ended, &())?;
         let result = result.unwrap_or(Ok(Parcel::default()));
         self.log(id, &[], &Step { function: run.name, inputs: Parcel::default(), result })?;
-        if let Origin::Queue { queue, deliveries, receipt: Some(receipt), .. } = &run.origin {
-            match status {
-                Status::Succeeded => _ = self.take(queue, receipt.position)?,
-                Status::Failed if receipt.delivery < *deliveries => {
-                    self.put_off(
-                        queue,
-                        *receipt,
-                        REDELIVERY << receipt.delivery.saturating_sub(1).min(MAX_DOUBLINGS),
-                    )?;
-                }
-                Status::Failed | Status::Cancelled => self.bury(queue, receipt.position)?,
-            }
+        let is_needed = match run.origin.message() {
+            Some((delivery, receipt)) => settle(self, id, status, delivery, receipt)?,
+            None => false,
+        };
+        if !is_needed {
+            self.allow_expiry(id, self.time)?;
         }
         self.tell(Event::Ended(id));
         Ok(Reply::Run(Some(id)))
+    }
+
+    /// Has a run kept for the retention from this `time`, and no longer.
+    pub(super) fn allow_expiry(&mut self, id: RunId, time: u64) -> Result {
+        self.put(&id.after(Table::Ended.key().number(time)), &())
     }
 
     /// Removes some of the runs that ended `before` a time.
     pub fn expire(&mut self, before: u64) -> Result {
         let range = Table::Ended.key()..Table::Ended.key().number(before);
         for key in self.keys(range, Order::Forward, MAX_AT_ONCE)? {
-            let id = RunId::from_bytes(tail(&key));
+            let (id, ended) = (RunId::from_bytes(tail(&key)), last_number(&key[..key.len() - 16]));
             let Run { edition, origin, .. } = self.run(id)?;
             self.remove(key);
             self.remove(id.key(Table::Runs));
-            if let Origin::Request(Some((key, _))) = origin {
-                self.remove(Table::Keys.name(&key));
+            match origin {
+                Origin::Request(Some((key, _))) => self.remove(Table::Keys.name(&key)),
+                Origin::Queue(_, Some(previous)) => self.allow_expiry(previous, ended)?,
+                _ => {}
             }
             self.release_edition(&edition)?;
             for key in self.keys(id.key(Table::Held).all(), Order::Forward, usize::MAX)? {

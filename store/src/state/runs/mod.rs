@@ -2,7 +2,10 @@
 //! step's id as the tag, and last its result.
 
 mod changes;
+mod deliveries;
 mod id;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
@@ -10,7 +13,8 @@ use dandelion_data::{Bytes, ObjectId};
 use serde::{Deserialize, Serialize};
 
 use super::keys::{Key, RUN_BOOKS, Table, last_number, tail};
-use super::{Fault, Order, Parcel, Receipt, Record, Result, StateError, View};
+use super::{Fault, Order, Parcel, Record, Result, StateError, View};
+pub use deliveries::Delivery;
 pub use id::{InvalidRunId, RunId};
 
 /// What is known of a run, beside its book.
@@ -48,17 +52,10 @@ pub enum Origin {
     Request(Option<(String, [u8; 32])>),
     /// The schedule with this name, for this time. Only one run is started for each.
     Schedule(String, u64),
-    /// A message, which becomes its input.
-    Queue {
-        /// The queue.
-        queue: String,
-        /// How often a message is tried.
-        deliveries: u32,
-        /// The most runs at once.
-        most: u64,
-        /// Filled in once there is a message.
-        receipt: Option<Receipt>,
-    },
+    /// As `Queue`, from before the deliveries of a message were linked. It is only read.
+    QueueV1(Delivery),
+    /// A message, which becomes its input. The run of its previous delivery is filled in, if it had one.
+    Queue(Delivery, Option<RunId>),
 }
 
 /// A run to start.

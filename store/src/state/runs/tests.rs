@@ -1,0 +1,151 @@
+//! Messages and their runs, on a machine whose clock the tests set.
+
+use dandelion_data::Bytes;
+
+use super::*;
+use crate::state::machine::Machine;
+use crate::state::{Command, Effect, Message, Reply, Terms};
+
+const HOUR: u64 = 3_600_000;
+
+struct Rig {
+    machine: Machine,
+    time: u64,
+}
+
+impl Rig {
+    fn with_message(queue: &str) -> Self {
+        let mut rig = Self { machine: Machine::new(View::default()).unwrap(), time: 0 };
+        rig.apply(Effect::Push { queue: queue.into(), messages: vec!["m".into()] });
+        rig
+    }
+
+    /// An hour after the last command, as a cluster's log would carry it.
+    fn apply(&mut self, effect: Effect) -> Reply {
+        self.time += HOUR;
+        let command = Command { time: self.time, room: u64::MAX, effect, step: None };
+        let command = postcard::from_bytes(&postcard::to_stdvec(&command).unwrap()).unwrap();
+        self.machine.apply(command).unwrap()
+    }
+
+    fn start(&mut self, origin: Origin) -> Option<RunId> {
+        let (name, outputs, edition) = ("f".into(), Vec::new(), [7; 32]);
+        let run = Run { name, outputs, edition, shards: 1, origin, created: 0, end: None };
+        let (id, inputs, records) = (RunId::new().unwrap(), Parcel::default(), Some(Bytes::new()));
+        match self.apply(Effect::Start(Start { id, run, owner: 1, inputs, records }.into())) {
+            Reply::Run(id) => id,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    fn fail(&mut self, run: RunId) -> RunId {
+        self.apply(Effect::End { run, owner: 1, result: Err(fault()) });
+        run
+    }
+
+    fn pop(&mut self, queue: &str) -> Option<Message> {
+        let terms = Terms { deliveries: 3, ..Terms::default() };
+        match self.apply(Effect::Pop { queue: queue.into(), terms }) {
+            Reply::Messages(mut messages) => messages.pop(),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    /// The runs that are left once all that may expire have.
+    fn kept(&mut self) -> Vec<RunId> {
+        while self.machine.needs_tidying(u64::MAX).unwrap() {
+            self.apply(Effect::Tidy { before: u64::MAX });
+        }
+        self.machine.runs(None, false, 99).unwrap()
+    }
+}
+
+fn fault() -> Fault {
+    let (code, detail) = ("timeout".into(), "late".into());
+    Fault { code, detail, function: None, position: None, exit_code: None, stderr: None }
+}
+
+fn origin_v1(queue: &str, deliveries: u32) -> Origin {
+    Origin::QueueV1(Delivery { queue: queue.into(), deliveries, most: 1, receipt: None })
+}
+
+#[test]
+fn the_runs_of_a_message_are_kept_until_it_has_left_its_queue() {
+    for way_out in ["success", "failure", "cancellation", "acknowledgement", "pops"] {
+        let mut rig = Rig::with_message("q");
+        // The first was under way when the worker was upgraded.
+        let runs = [origin_v1("q", 3), Origin::queue("q", 3, 1)].map(|origin| {
+            let run = rig.start(origin).unwrap();
+            rig.fail(run)
+        });
+        assert_eq!(rig.kept().len(), 2);
+        if let "acknowledgement" | "pops" = way_out {
+            let receipts = vec![rig.pop("q").unwrap().receipt];
+            match way_out {
+                "pops" => assert_eq!(rig.pop("q"), None),
+                _ => _ = rig.apply(Effect::Acknowledge { queue: "q".into(), receipts }),
+            }
+        } else {
+            let run = rig.start(Origin::queue("q", 3, 1)).unwrap();
+            assert_eq!(rig.kept().len(), 3);
+            let linked = rig.machine.deliveries(run).unwrap().into_iter().map(|it| it.0);
+            assert_eq!(linked.collect::<Vec<_>>(), [runs[0], runs[1], run]);
+            rig.apply(match way_out {
+                "success" => Effect::End { run, owner: 1, result: Ok(Parcel::default()) },
+                "failure" => Effect::End { run, owner: 1, result: Err(fault()) },
+                _ => Effect::Cancel(run),
+            });
+        }
+        assert_eq!((rig.kept(), rig.machine.queue_length("q")), (vec![], Ok(0)), "{way_out}");
+    }
+}
+
+#[test]
+fn a_dead_letter_stays_until_it_is_acknowledged() {
+    let longest = format!("{}.dead", "q".repeat(255));
+    for (queue, way) in [("q.dead", "failure"), ("q.dead", "cancellation"), (&longest, "upgrade")] {
+        let (mut rig, mut runs) = (Rig::with_message(queue), 0);
+        let origin = |runs| {
+            if way == "upgrade" && runs == 0 {
+                origin_v1(queue, 2)
+            } else {
+                Origin::queue(queue, 2, 1)
+            }
+        };
+        while let Some(run) = rig.start(origin(runs)) {
+            runs += 1;
+            match way {
+                "cancellation" => _ = rig.apply(Effect::Cancel(run)),
+                _ => _ = rig.fail(run),
+            }
+        }
+        assert_eq!(runs, if way == "cancellation" { 1 } else { 2 });
+        assert_eq!(rig.machine.due_times(queue, 9), Ok(vec![]));
+        let mut receipts = Vec::new();
+        for _ in 0..9 {
+            let message = rig.pop(queue).unwrap();
+            assert_eq!(message.data, "m");
+            receipts = vec![message.receipt];
+            // Its lease has lapsed, and it has had its deliveries.
+            assert_eq!(rig.start(Origin::queue(queue, 2, 1)), None);
+        }
+        assert_eq!(rig.machine.queues(None, 9).unwrap(), [queue]);
+        assert_eq!(rig.apply(Effect::Acknowledge { queue: queue.into(), receipts }).numbers(), [1]);
+        assert_eq!((rig.machine.queue_length(queue), rig.kept()), (Ok(0), vec![]));
+    }
+}
+
+/// A worker that joins a cluster applies them, and must come to the state that the others have.
+#[test]
+fn the_commands_of_the_first_release_keep_their_meaning() {
+    let mut rig = Rig::with_message("q.dead");
+    for _ in 0..2 {
+        let run = rig.start(origin_v1("q.dead", 2)).unwrap();
+        let end = Effect::EndV1 { run, owner: 1, result: Err(fault()) };
+        assert_eq!(postcard::to_stdvec(&end).unwrap()[0], 9);
+        rig.apply(end);
+        assert_eq!(rig.kept(), []);
+    }
+    assert_eq!(rig.machine.queue_length("q.dead"), Ok(0));
+    assert_eq!(postcard::to_stdvec(&origin_v1("q", 2)).unwrap(), b"\x02\x01q\x02\x01\x00");
+}
