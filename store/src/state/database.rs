@@ -46,6 +46,26 @@ impl Database {
         }
     }
 
+    /// Looks at a copy of the one at `path`, since fjall changes what it opens.
+    pub fn inspect<T>(path: &Path, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+        fn copy(from: &Path, to: &Path) -> io::Result<()> {
+            if !from.is_dir() {
+                return fs::copy(from, to).map(drop);
+            }
+            fs::create_dir_all(to)?;
+            fs::read_dir(from)?.try_for_each(|entry| {
+                entry.and_then(|it| copy(&it.path(), &to.join(it.file_name())))
+            })
+        }
+        if !path.try_exists().map_err(StateError::broken)? {
+            return look(&View::default());
+        }
+        let scratch = tempfile::tempdir().map_err(StateError::broken)?;
+        copy(path, scratch.path()).map_err(StateError::broken)?;
+        let database = Self::open(scratch.path())?;
+        look(&database.view())
+    }
+
     pub fn view(&self) -> View {
         View::of(self.database.snapshot(), self.keyspace.clone())
     }

@@ -42,6 +42,7 @@ pub use books::{MAX_RECORD, Record};
 use cached::Cached;
 pub use command::{Command, Effect, Event, MAX_BATCH, Reply, StepOf};
 pub use commons::{ObjectChange, SharedObject};
+use database::Database;
 pub use error::StateError;
 pub use json::parse_json;
 pub use keys::check_name;
@@ -83,6 +84,32 @@ impl State {
             space,
             cached: Mutex::default(),
         })))
+    }
+
+    /// Makes the state in the folder `root`, which has none, from what [`View::export`] gave.
+    pub fn create(root: &Path, entries: impl Iterator<Item = Result<(Bytes, Bytes)>>) -> Result {
+        let path = root.join("state");
+        if path.try_exists().map_err(StateError::broken)? {
+            return Err(StateError::Conflict(format!("{} is there already", path.display())));
+        }
+        let entries = entries.map(|it| it.map(|(key, value)| (key[..].into(), value[..].into())));
+        Database::create(&path, entries)?;
+        Database::put_in_place(&path)
+    }
+
+    /// Looks at the state in the folder `root`, which no worker is using, and changes no file there.
+    pub fn inspect<T>(root: &Path, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+        Database::inspect(&root.join("state"), look)
+    }
+
+    /// Checks all of the state in such a folder, and counts its entries.
+    pub fn verify(root: &Path) -> Result<u64> {
+        Self::inspect(root, View::count)
+    }
+
+    /// The same for one that is in use. This blocks.
+    pub fn check(&self) -> Result<u64> {
+        self.read_now(View::count)
     }
 
     /// Its part of the cluster, if it is in one.

@@ -89,6 +89,10 @@ impl View {
         all.map(|entry| Ok(entry.into_inner()?))
     }
 
+    pub(super) fn count(&self) -> Result<u64> {
+        self.entries().map(|entry| entry.map(|_| 1)).sum()
+    }
+
     pub(super) fn put(&mut self, key: &Key, value: &impl Serialize) -> Result {
         self.scratch.clear();
         postcard::to_io(value, &mut self.scratch)?;
