@@ -77,7 +77,7 @@ impl From<StateError> for Error {
             StateError::Conflict(_) | StateError::Stale | StateError::Fenced => Code::Conflict,
             StateError::Limit(_) | StateError::Quota(_) => Code::LimitExceeded,
             StateError::Busy(_) | StateError::DiskFull | StateError::Closed => Code::Overloaded,
-            StateError::Broken(_) => Code::Internal,
+            StateError::Broken(_) | StateError::Damaged(_) => Code::Internal,
         };
         Self::new(code, error.to_string())
     }

@@ -38,12 +38,19 @@ pub enum StateError {
     Closed,
     #[error("{0}")]
     Broken(String),
+    #[error("{0}")]
+    Damaged(String),
 }
 
 impl StateError {
     /// Whether the same may well work later.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Busy(_) | Self::DiskFull | Self::Closed | Self::Broken(_))
+        matches!(self, Self::Busy(_) | Self::Closed) || self.is_of_disk()
+    }
+
+    /// Whether this worker's disk is the cause, so that another worker would not have met it.
+    pub(super) fn is_of_disk(&self) -> bool {
+        matches!(self, Self::DiskFull | Self::Broken(_) | Self::Damaged(_))
     }
 
     pub(super) fn broken(cause: impl Display) -> Self {

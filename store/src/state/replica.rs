@@ -50,9 +50,8 @@ impl Replica {
                 machine.put(&key, &number)?;
             }
             machine.keep();
-            // Other workers would not have had this disk's failure.
             let apply = |command| match machine.apply(command) {
-                Err(error @ StateError::Broken(_)) => Err(error),
+                Err(error) if error.is_of_disk() => Err(error),
                 reply => Ok(reply),
             };
             is_new.then(|| commands.into_iter().map(apply).collect()).transpose()
