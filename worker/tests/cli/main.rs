@@ -19,6 +19,7 @@ mod objects;
 mod openapi;
 mod programs;
 mod python;
+mod released;
 mod remote;
 mod run;
 mod runs;
