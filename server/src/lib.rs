@@ -27,6 +27,7 @@ mod backstage;
 mod body;
 mod console;
 mod guard;
+mod idempotency;
 mod insight;
 mod invoke;
 mod lane;

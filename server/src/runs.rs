@@ -10,6 +10,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use serde::Serialize;
 
+use crate::idempotency;
 use crate::query::{self, Parameters, flag, page_size};
 use crate::reply::{Content, Refusal, Reply, json, receipt};
 use crate::tenant::{Role, Tenancy};
@@ -39,12 +40,7 @@ pub(crate) async fn start<N: AsRef<str>>(
     inputs: impl IntoIterator<Item = (N, Set)>,
     headers: &HeaderMap,
 ) -> Result<Reply, Error> {
-    let key = headers.get("idempotency-key").map(|key| str::from_utf8(key.as_bytes()));
-    let key = key.transpose().map_err(|_| invalid("`Idempotency-Key` is not UTF-8"))?;
-    // The header's specification puts it in quotes, and most clients do not.
-    let key =
-        key.map(|key| key.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(key));
-    let id = target.start(inputs, key).await?;
+    let id = target.start(inputs, idempotency::key(headers)?).await?;
     let mut reply =
         receipt(StatusCode::ACCEPTED, &RunView::from(&tenant.dispatcher.run(id).await?));
     reply

@@ -27,7 +27,8 @@ pub(super) struct Board {
 #[derive(Default)]
 struct Lists {
     cards: HashMap<RunId, Card>,
-    due: BTreeSet<(u64, RunId)>,
+    /// Those that wait, by time: the ordinary ones, and the urgent ones.
+    due: [BTreeSet<(u64, RunId)>; 2],
     released: Vec<ObjectId>,
     dropped: Vec<ObjectId>,
     /// Whether the runs on disk have been looked through, and no event has been lost since.
@@ -42,6 +43,8 @@ struct Card {
     tries: Tries,
     /// Whether it has come back to this worker while that attempt was being stopped.
     is_back: bool,
+    /// Whether a caller has waited for its result, as for that of a plain run.
+    is_urgent: bool,
 }
 
 /// How a run's attempts have gone, since the worker started.
@@ -89,11 +92,22 @@ impl Board {
         lists.cards.entry(id).and_modify(|card| card.is_back = is_stopping(card)).or_insert_with(
             || {
                 let due = now();
-                lists.due.insert((due, id));
+                lists.due[0].insert((due, id));
                 Card { due, ..Card::default() }
             },
         );
         self.runs_changed.notify_one();
+    }
+
+    /// Makes a run urgent, if it is this worker's.
+    pub fn hurry(&self, id: RunId) {
+        let lists = &mut *self.lists.lock();
+        let Some(card) = lists.cards.get_mut(&id) else { return };
+        card.is_urgent = true;
+        if lists.due[0].remove(&(card.due, id)) {
+            lists.due[1].insert((card.due, id));
+            self.runs_changed.notify_one();
+        }
     }
 
     /// Has the runs on disk looked through again.
@@ -107,14 +121,15 @@ impl Board {
         !std::mem::replace(&mut self.lists.lock().is_complete, true)
     }
 
-    /// The run that has been due for the longest; or else when the next one is.
-    pub fn next(self: &Arc<Self>) -> Result<Turn, u64> {
+    /// The run that has been due for the longest, perhaps of the urgent ones; or else when the next one is.
+    pub fn next(self: &Arc<Self>, only_urgent: bool) -> Result<Turn, u64> {
         let lists = &mut *self.lists.lock();
-        let &(due, id) = lists.due.first().ok_or(u64::MAX)?;
+        let firsts = [lists.due[0].first().filter(|_| !only_urgent), lists.due[1].first()];
+        let &(due, id) = firsts.into_iter().flatten().min().ok_or(u64::MAX)?;
         if due > now() {
             return Err(due);
         }
-        lists.due.pop_first();
+        lists.unlist(due, id);
         let card = lists.cards.entry(id).or_default();
         let cancel = card.cancel.insert(Cancel::default()).clone();
         Ok(Turn { board: self.clone(), id, cancel, tries: card.tries, next: Some(0) })
@@ -142,7 +157,7 @@ impl Board {
         match lists.cards.get(&id) {
             Some(Card { cancel: Some(cancel), .. }) => cancel.set(),
             Some(&Card { due, .. }) => {
-                lists.due.remove(&(due, id));
+                lists.unlist(due, id);
                 lists.cards.remove(&id);
             }
             None => {}
@@ -157,14 +172,23 @@ impl Board {
     }
 }
 
+impl Lists {
+    fn unlist(&mut self, due: u64, id: RunId) {
+        self.due.iter_mut().for_each(|list| _ = list.remove(&(due, id)));
+    }
+}
+
 impl Drop for Turn {
     fn drop(&mut self) {
         let mut lists = self.board.lists.lock();
-        let is_back = lists.cards.get(&self.id).is_some_and(|card| card.is_back);
+        let (is_back, is_urgent) =
+            lists.cards.get(&self.id).map_or((false, false), |card| (card.is_back, card.is_urgent));
         match self.next.filter(|_| !self.cancel.is_set()).or(is_back.then_some(0)) {
             Some(due) => {
-                lists.cards.insert(self.id, Card { due, tries: self.tries, ..Card::default() });
-                lists.due.insert((due, self.id));
+                lists
+                    .cards
+                    .insert(self.id, Card { due, tries: self.tries, is_urgent, ..Card::default() });
+                lists.due[usize::from(is_urgent)].insert((due, self.id));
             }
             None => _ = lists.cards.remove(&self.id),
         }

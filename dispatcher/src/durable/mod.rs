@@ -23,7 +23,7 @@ use dandelion_data::{ObjectId, Set};
 use dandelion_store::state::{Effect, Origin, Reply, Run, RunId, Start, State};
 
 use crate::registry::Registry;
-use crate::{Code, Error, Target, cache};
+use crate::{Code, Error, Outcome, Target, cache};
 use board::Board;
 use editions::Editions;
 pub use info::{RunInfo, RunState};
@@ -31,8 +31,6 @@ pub(crate) use journal::{Entry, Journal};
 pub(crate) use parcel::unpack;
 pub use recording::{Replay, ReplayedStep};
 pub(crate) use triggers::Schedule;
-
-const MAX_KEY: usize = 255;
 
 pub(crate) struct Durable {
     /// This worker, as the owner of runs.
@@ -73,21 +71,34 @@ impl Target {
         key: Option<&str>,
     ) -> Result<RunId, Error> {
         let inputs = self.arrange(inputs)?;
-        let key = match key {
-            None => None,
-            Some(key)
-                if key.is_empty() || key.len() > MAX_KEY || key.contains(char::is_control) =>
-            {
-                let detail = format!("an idempotency key is one line of 1 to {MAX_KEY} bytes");
-                return Err(Error::new(Code::InvalidRequest, detail));
-            }
+        let origin = match key {
+            None => Origin::Request(None),
             Some(key) => {
                 let hash = cache::key(blake3::hash(self.name().as_bytes()), &inputs).await;
-                Some((key.into(), hash.into()))
+                Origin::keyed(key, hash.into())?
             }
         };
-        let id = self.start_for(Origin::Request(key), inputs).await?;
+        let id = self.start_for(origin, inputs).await?;
         id.ok_or_else(|| Error::new(Code::Internal, "the run was not started"))
+    }
+
+    /// Waits for a durable run of it, and gives what [`Self::invoke`] would have. A run that is waited for
+    /// so does not queue behind other durable runs.
+    #[doc(hidden)]
+    pub async fn outcome_of(&self, id: RunId) -> Result<Outcome, Error> {
+        self.dispatcher.0.durable.board.hurry(id);
+        self.dispatcher.wait_for_run(id).await?;
+        let (names, outputs): (Vec<_>, _) =
+            self.dispatcher.run_outputs(id).await?.into_iter().unzip();
+        if !self.outputs().iter().map(|port| &port.name).eq(&names) {
+            let detail = format!(
+                "`{}` had other outputs when the run {id} was started with that key; ask for that run",
+                self.name()
+            );
+            return Err(Error::new(Code::Conflict, detail));
+        }
+        let (backends, steps, is_cache_hit) = Default::default();
+        Ok(Outcome { entry: self.entry.clone(), outputs, backends, steps, is_cache_hit })
     }
 
     /// `None` if there is nothing for a trigger to do after all.

@@ -21,6 +21,7 @@ use crate::state::sleep_until;
 use crate::{Code, Dispatcher, Error, Target};
 
 /// Durable runs take at most this part of the places for runs, so that callers who wait find one.
+/// Those that a caller waits for may take any.
 const PART: usize = 2;
 
 /// How often runs that have expired are looked for, unless the retention is shorter.
@@ -51,8 +52,9 @@ impl Dispatcher {
                 board.doubt();
             }
             let mut wake = u64::MAX;
-            while attempts.len() < most
-                && let Ok(mut turn) = board.next().inspect_err(|&due| wake = due)
+            while attempts.len() < shared.runs.limit()
+                && let Ok(mut turn) =
+                    board.next(attempts.len() >= most).inspect_err(|&due| wake = due)
             {
                 let dispatcher = self.clone();
                 attempts.spawn(async move {

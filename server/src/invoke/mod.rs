@@ -20,9 +20,9 @@ use http::{HeaderMap, HeaderName};
 use crate::body::Body;
 use crate::query::{Parameters, flag};
 use crate::reply::{Refusal, Reply, recycled_headers};
-use crate::runs;
 use crate::tenant::Tenancy;
 use crate::wording::{invalid, tamed};
+use crate::{idempotency, runs};
 use input::Input;
 use output::Output;
 pub(crate) use parameters::has_essence;
@@ -39,20 +39,29 @@ pub(crate) async fn invoke(
     if runs::is_asked_for(&head.headers) {
         return Box::pin(start(tenant, target, head, body)).await;
     }
+    let key = idempotency::key(&head.headers)?;
     let (target, output, deadline) = {
         let [output, join, timing, cold, deadline] = PARAMETERS.parse(head.uri.query())?;
         let output = Output::choose(&target, &head.headers, output.as_deref(), join.as_deref())?;
-        let target = traced(target, &head.headers).timed(flag("timing", timing.as_deref())?);
+        let (timing, cold) = (flag("timing", timing.as_deref())?, flag("cold", cold.as_deref())?);
+        if key.is_some() && (timing || cold) {
+            return Err(idempotency::refusal("that has neither `timing` nor `cold`").into());
+        }
         let deadline = deadline.as_deref().map(duration).transpose()?;
-        (target.cold(flag("cold", cold.as_deref())?), output, deadline)
+        (traced(target, &head.headers).timed(timing).cold(cold), output, deadline)
     };
     let input = Input::choose(&target, head)?;
     let (inputs, mut share) = input.read(tenant, &target, body).await?;
-    // The run pays for its inputs itself, from before it first waits.
-    share.resize(0)?;
-    let outcome = match deadline {
-        None => target.invoke(inputs).await?,
-        Some(deadline) => Box::pin(invoke_within(target.clone(), inputs, deadline)).await?,
+    // A plain run pays for its inputs itself, from before it first waits.
+    if key.is_none() {
+        share.resize(0)?;
+    }
+    let outcome = match (key, deadline) {
+        (None, None) => target.invoke(inputs).await?,
+        (None, Some(deadline)) => Box::pin(invoke_within(target.clone(), inputs, deadline)).await?,
+        (Some(key), _) => {
+            Box::pin(idempotency::invoke(&target, inputs, key, deadline, &mut share)).await?
+        }
     };
 
     let mut headers = recycled_headers(head);

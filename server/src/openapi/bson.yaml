@@ -31,6 +31,7 @@ paths:
         description: >-
           The document has `sets`, and either a `name` or, with the role `deploy`, the text of a
           `composition`. A set has an `identifier` and `items`, and an item an `identifier`, a `key` and `data`.
+          `Idempotency-Key` works as under `/v1/invoke` for a hot call by `name`, and is refused on any other.
         security: [{token: [deploy]}, {token: [invoke]}]
         requestBody: *document
         responses: {'200': {description: A document with the outputs as `sets`., content: *bson}}

@@ -29,8 +29,8 @@ paths:
         - name: Idempotency-Key
           in: header
           description: >-
-            For a durable run; up to 255 bytes. Gives the run that was started with this key, or 409 if
-            that had another name or other inputs.
+            Up to 255 bytes. Makes the run durable, and answers for the run that was started with this key
+            if there is one; 409 if that had another name or other inputs. It does not go with `timing` or `cold`.
           schema: {type: string}
       requestBody:
         content:

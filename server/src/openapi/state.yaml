@@ -7,6 +7,13 @@ components:
       description: Write `%2F` for a slash.
       schema: &label {$ref: '#/components/schemas/Label'}
     After: {name: after, in: query, description: A page's `next`., schema: *label}
+    Key:
+      name: Idempotency-Key
+      in: header
+      description: >-
+        Up to 255 bytes. For 24 hours, the same change with this key is answered as it first was and not
+        made again, and any other change with it gets a 409.
+      schema: {type: string}
   responses:
     Added:
       description: It is on disk.
@@ -113,6 +120,7 @@ paths:
       tags: [books]
       summary: Append a record of up to 1 MiB
       parameters:
+        - &key {$ref: '#/components/parameters/Key'}
         - {name: tag, in: query, schema: {type: array, items: *label, maxItems: 64}}
         - name: if_last
           in: query
@@ -125,11 +133,12 @@ paths:
       operationId: trimRecords
       tags: [books]
       summary: Remove the records before a position
-      parameters: [{name: before, in: query, required: true, schema: *position}]
+      parameters: [*key, {name: before, in: query, required: true, schema: *position}]
       responses:
         '200':
           description: Where the book now starts.
           content: {application/json: {schema: {type: object, required: [first], properties: {first: *position}}}}
+      x-errors: [409, 422]
 
   /v1/books/{name}/records/{position}/cached:
     parameters:
@@ -178,6 +187,7 @@ paths:
       tags: [json]
       summary: Write a JSON value of up to 1 MiB
       parameters: &conditions
+        - *key
         - name: If-Match
           in: header
           description: The version that it must have.
@@ -192,14 +202,14 @@ paths:
         content: {application/json: {schema: {}, example: {stock: {left: 3}}}}
       responses:
         '204': {description: It is on disk., headers: {ETag: {description: Its new version., schema: {type: string}}}}
-      x-errors: [412, 422]
+      x-errors: [409, 412, 422]
     delete:
       operationId: deleteJson
       tags: [json]
       summary: Remove a JSON value
       parameters: *conditions
       responses: {'204': {description: 'It is gone, or was not there.'}}
-      x-errors: [412]
+      x-errors: [409, 412, 422]
 
   /v1/json/{name}/increment:
     parameters: *named
@@ -209,6 +219,7 @@ paths:
       summary: Add to a whole number
       description: What is missing counts as 0.
       parameters:
+        - *key
         - name: field
           in: query
           description: A path like `stock.left`; by default, the value itself.
@@ -249,9 +260,10 @@ paths:
       operationId: pushMessage
       tags: [queues]
       summary: Add a message of up to 1 MiB
+      parameters: [*key]
       requestBody: *bytes
       responses: {'201': {$ref: '#/components/responses/Added'}}
-      x-errors: [422]
+      x-errors: [409, 422]
 
   /v1/queues/{name}/pop:
     parameters: *named
@@ -260,6 +272,7 @@ paths:
       tags: [queues]
       summary: Take the messages that are due
       parameters:
+        - *key
         - name: count
           in: query
           description: The most to take. Fewer come once they have 16 MiB.
@@ -281,6 +294,7 @@ paths:
                 type: object
                 required: [messages]
                 properties: {messages: {type: array, items: {$ref: '#/components/schemas/Message'}}}
+      x-errors: [409, 422]
 
   /v1/queues/{name}/messages/{receipt}:
     parameters:
@@ -291,5 +305,6 @@ paths:
       tags: [queues]
       summary: Acknowledge a message
       description: That is a conflict if it is gone, or has been delivered again.
+      parameters: [*key]
       responses: {'204': {description: It is gone.}}
-      x-errors: [409]
+      x-errors: [409, 422]

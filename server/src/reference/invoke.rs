@@ -12,6 +12,7 @@ use http::request::Parts;
 use super::reply;
 use super::value::Value;
 use crate::body::Body;
+use crate::idempotency;
 use crate::lane::SMALL;
 use crate::reply::{Content, Refusal, Reply, recycled_headers};
 use crate::share::Share;
@@ -24,6 +25,7 @@ const GRAPH_FACTOR: usize = 32;
 /// A request, bound to what it calls.
 struct Call {
     target: Target,
+    is_inline: bool,
     /// By position, each with its identifier. There may be fewer than the target has.
     inputs: Vec<(String, Set)>,
     /// The bytes that it holds beside its items.
@@ -38,21 +40,32 @@ pub(crate) async fn invoke(
     head: &mut Parts,
     body: &mut Body,
 ) -> Result<Reply, Refusal> {
-    let mut share = tenant.share();
+    let (key, mut share) = (idempotency::key(&head.headers)?, tenant.share());
     let bytes = body.read(&tenant.options, &mut share).await?;
     let is_slight = bytes.len() <= SMALL
         && Value::of_body(&bytes)?.fields(["composition"])?[0].given().is_none();
-    let Call { target, mut inputs, kept, mut share } = if is_slight {
+    let Call { target, is_inline, mut inputs, kept, mut share } = if is_slight {
         Call::decode(&tenant.dispatcher, role, bytes, share)?
     } else {
         let dispatcher = tenant.dispatcher.clone();
         Box::pin(tenant.codings.run(move || Call::decode(&dispatcher, role, bytes, share))).await?
     };
-    // The run pays for the items itself, but they keep the rest of the body alive too.
-    share.resize(kept)?;
     let target = target.cold(is_cold);
     let sets = inputs.iter_mut().map(|(_, set)| std::mem::take(set));
-    let outcome = target.invoke(target.inputs().iter().map(|port| &port.name).zip(sets)).await?;
+    let sets = target.inputs().iter().map(|port| &port.name).zip(sets);
+    let outcome = match key {
+        None => {
+            // The run pays for the items itself, but they keep the rest of the body alive too.
+            share.resize(kept)?;
+            target.invoke(sets).await?
+        }
+        Some(_) if is_cold || is_inline => {
+            return Err(
+                idempotency::refusal("that is neither cold nor of an inline composition").into()
+            );
+        }
+        Some(key) => Box::pin(idempotency::invoke(&target, sets, key, None, &mut share)).await?,
+    };
 
     // The run has stopped paying for its outputs.
     let weight = outcome.outputs().map(|(_, set)| set.weight()).sum();
@@ -119,6 +132,6 @@ impl Call {
             }
             inputs.push((identifier.into(), gathered.into()));
         }
-        Ok(Self { target, inputs, kept, share })
+        Ok(Self { target, is_inline: composition.given().is_some(), inputs, kept, share })
     }
 }

@@ -1,7 +1,7 @@
 //! `/v1/json`. An object's version is its `ETag`.
 
 use dandelion_dispatcher::{Code, Error, field_path};
-use dandelion_store::state::{Effect, Reply as Change, View, parse_json};
+use dandelion_store::state::{Effect, Reply as Change, StateError, View, parse_json};
 use http::header::{ETAG, IF_MATCH, IF_NONE_MATCH};
 use http::{HeaderValue, StatusCode};
 
@@ -72,15 +72,16 @@ async fn write(mut request: Request<'_>) -> Result<Reply, Refusal> {
         _ => None,
     };
     let read = version.map(|version| (name.clone(), version)).into_iter().collect();
-    match request.change(Effect::Write { read, writes: vec![(name, value)] }).await {
+    let effect = request.keyed(Effect::Write { read, writes: vec![(name, value)] })?;
+    match request.state.change(effect).await {
         Ok(versions) => {
             Ok(versions.numbers().iter().copied().fold(empty(StatusCode::NO_CONTENT), with_version))
         }
-        Err(error) if error.code() == Code::Conflict => {
+        Err(StateError::Stale) => {
             let detail = "the object has another version by now; read it again";
             Err(Refusal::new(StatusCode::PRECONDITION_FAILED, Code::Conflict, detail))
         }
-        Err(error) => Err(error.into()),
+        Err(error) => Err(Error::from(error).into()),
     }
 }
 

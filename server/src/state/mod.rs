@@ -16,6 +16,7 @@ use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
 use crate::body::Body;
+use crate::idempotency;
 use crate::query::{Parameters, page_size};
 use crate::reply::{self, Refusal, Reply};
 use crate::share::Share;
@@ -104,7 +105,15 @@ impl<'a> Request<'a> {
     }
 
     async fn change(&mut self, effect: Effect) -> Result<Change, Error> {
-        Ok(self.state.change(effect).await?)
+        Ok(self.state.change(self.keyed(effect)?).await?)
+    }
+
+    /// The change under the request's idempotency key, if it has one.
+    fn keyed(&self, effect: Effect) -> Result<Effect, Error> {
+        match idempotency::key(&self.head.headers)? {
+            Some(key) => Ok(effect.keyed(key)?),
+            None => Ok(effect),
+        }
     }
 
     /// Encodes a reply that may be large.
@@ -122,10 +131,9 @@ impl<'a> Request<'a> {
         describe: fn(&View, String) -> Result<T, StateError>,
     ) -> Result<Reply, Refusal> {
         let (after, limit) = (after.map(String::from), page_size(limit.as_deref())?);
-        after
-            .iter()
-            .try_for_each(|name| check_name("place to go on from", name))
-            .map_err(Error::from)?;
+        // The name of a queue of dead letters may be longer than any other.
+        let check = |name| check_name("queue", name).or(check_name("place to go on from", name));
+        after.as_deref().map_or(Ok(()), check).map_err(Error::from)?;
         let page = self.state.read_aside(move |view| {
             let names = names(view, after.as_deref(), limit + 1)?;
             let next = (names.len() > limit).then(|| names[limit - 1].clone());

@@ -8,6 +8,7 @@ mod edges;
 mod fuzz;
 mod guard;
 mod harness;
+mod idempotency;
 mod inputs;
 mod large;
 mod limits;

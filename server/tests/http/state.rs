@@ -42,6 +42,9 @@ async fn lists_come_in_pages_and_mistakes_are_named() {
         worker.ask(&format!("GET /v1/{collection}/a/b"), "").await.problem(404, "not_found", "%2F");
         worker.ask(&format!("POST /v1/{collection}"), "").await.bytes(405);
     }
+    let dead = format!("{}.dead", "a".repeat(255));
+    let page = worker.ask(&format!("GET /v1/queues?after={dead}&limit=1"), "").await.json(200);
+    assert_eq!(page["next"], "b");
     worker.ask("POST /v1/books/a/records", vec![0; 1 << 20]).await.bytes(201);
     worker.ask("POST /v1/books/a/records", vec![0; (1 << 20) + 1]).await.problem(
         413,

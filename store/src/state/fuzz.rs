@@ -30,6 +30,7 @@ fn commands() -> Vec<Command> {
         Effect::Import { entries: vec![("!unfinished\0".into(), "\0".into())], is_last: true },
         append(),
         append(),
+        append().keyed("once").unwrap(),
         Effect::Trim { book: text("b"), before: 3 },
         Effect::Write { read: vec![(text("j"), 0)], writes: vec![(text("j"), Some(data()))] },
         Effect::Increment { name: text("j"), path: vec![text("n")], by: 1 },

@@ -52,6 +52,10 @@ pub(super) enum Table {
     Ended = b'E',
     /// Idempotency key: the id, and a hash of the request.
     Keys = b'K',
+    /// Idempotency key of a change: when that was made, its hash, and its reply.
+    Replies = b'y',
+    /// When such a change was made, its key.
+    Replied = b'Y',
     /// Id, object: whether the object was made for that run.
     Held = b'H',
     /// Hash: the records of what a run may call.

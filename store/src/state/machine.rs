@@ -55,8 +55,9 @@ impl Machine {
         let (bytes, events) = (self.bytes, self.events.len());
         // A cluster's objects count with its state.
         let room = if room == u64::MAX { room } else { room.saturating_sub(self.object_bytes()?) };
+        let is_recorded = step.is_some() || matches!(effect, Effect::Keyed(_));
         let room =
-            if effect.is_always_allowed() && step.is_none() { u64::MAX } else { room.max(bytes) };
+            if effect.is_always_allowed() && !is_recorded { u64::MAX } else { room.max(bytes) };
         self.time = sane(time)?;
         let reply = match step {
             Some(step) => self.as_step(effect, *step),
@@ -101,7 +102,7 @@ impl Machine {
         self.log_step(run, id, &step).map(|()| reply)
     }
 
-    fn cause(&mut self, effect: Effect) -> Result<Reply> {
+    pub fn cause(&mut self, effect: Effect) -> Result<Reply> {
         Ok(match effect {
             Effect::Nothing => Reply::Numbers(Vec::new()),
             Effect::Append { book, tags, records, if_last } => {
@@ -142,7 +143,9 @@ impl Machine {
             Effect::Import { entries, is_last } => {
                 self.import(entries, is_last).map(|()| Reply::Numbers(Vec::new()))?
             }
+            Effect::Keyed(keyed) => self.once(&keyed)?,
             Effect::Tidy { before } => {
+                self.expire_keys()?;
                 self.expire(before)?;
                 self.sweep_some().map(|()| Reply::Numbers(Vec::new()))?
             }

@@ -44,7 +44,7 @@ pub struct Receipt {
 }
 
 /// A message that has been delivered.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     /// Its bytes.
     pub data: Bytes,

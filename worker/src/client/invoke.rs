@@ -5,7 +5,7 @@ use std::io::Write;
 use dandelion_dispatcher::Join;
 use dandelion_server::wire::{JOINS, RunView, SETS_TYPE, decode_sets};
 use http_body_util::BodyExt;
-use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, Request};
 
 use super::form::Form;
@@ -71,19 +71,9 @@ impl Client {
     }
 
     /// Starts a durable run.
-    pub fn start(
-        &self,
-        name: &str,
-        inputs: Vec<(String, Vec<Input>)>,
-        key: Option<&str>,
-    ) -> Result<RunView> {
+    pub fn start(&self, name: &str, inputs: Vec<(String, Vec<Input>)>) -> Result<RunView> {
         let mut request = self.invocation(name, inputs, "*/*")?;
-        let key = key.map(|key| HeaderValue::from_bytes(key.as_bytes())).transpose();
-        let key = key.map_err(|_| Failure::invalid("--key must be one line of text"))?;
         request.headers_mut().insert("prefer", HeaderValue::from_static("respond-async"));
-        request
-            .headers_mut()
-            .extend(key.map(|key| (HeaderName::from_static("idempotency-key"), key)));
         self.json(&self.succeeded(
             self.0.exchange(request, async |response| self.0.collect(response).await)?,
         )?)
@@ -99,6 +89,26 @@ impl Client {
             (self.0.request(Method::POST, &format!("invoke/{path}")), Form::new(inputs));
         let request = request.header(ACCEPT, accept).header(CONTENT_TYPE, &form.content_type);
         request.body(form.boxed()).map_err(Failure::invalid)
+    }
+}
+
+/// Idempotency keys, which changes to state take too.
+impl Client {
+    /// Gives its requests a key, or none.
+    pub fn set_key(&mut self, key: Option<&str>) -> Result {
+        let key = key.map(|key| HeaderValue::from_bytes(key.as_bytes())).transpose();
+        self.0.key = key.map_err(|_| Failure::invalid("--key must be one line of text"))?;
+        Ok(())
+    }
+
+    /// Deletes one `part` of several, each of which needs a key of its own.
+    pub fn delete_part(&self, path: &str, part: &str) -> Result {
+        let mut request = self.0.request(Method::DELETE, path);
+        if let Some(key) = request.headers_mut().and_then(|it| it.get_mut("idempotency-key")) {
+            let own = HeaderValue::from_bytes(&[key.as_bytes(), b"/", part.as_bytes()].concat());
+            *key = own.map_err(Failure::invalid)?;
+        }
+        self.succeeded(self.0.send(request, Default::default())?).map(drop)
     }
 }
 

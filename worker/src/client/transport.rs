@@ -42,6 +42,8 @@ pub struct Transport {
     /// With a scheme, and without a final slash.
     pub url: String,
     authorization: Option<HeaderValue>,
+    /// The idempotency key of its requests.
+    pub key: Option<HeaderValue>,
     tls: Option<Arc<ClientConfig>>,
     runtime: Runtime,
 }
@@ -57,12 +59,14 @@ impl Transport {
             Failure::invalid("the token in --token or DANDELION_TOKEN must be visible ASCII")
         })?;
         let runtime = runtime(Builder::new_current_thread())?;
-        Ok(Self { url, authorization, tls, runtime })
+        Ok(Self { url, authorization, key: None, tls, runtime })
     }
 
     /// A request for a `path` below `/v1/`.
     pub fn request(&self, method: Method, path: &str) -> hyper::http::request::Builder {
         let request = Request::builder().method(method).uri(format!("{}/v1/{path}", self.url));
+        let request =
+            self.key.iter().fold(request, |request, key| request.header("idempotency-key", key));
         self.authorization
             .iter()
             .fold(request, |request, value| request.header(AUTHORIZATION, value))

@@ -27,8 +27,8 @@ pub struct Args {
     /// Start a durable run, and print its id once that is on the worker's disk
     #[arg(long = "async", conflicts_with_all = ["out_dir", "output", "join", "timing"])]
     is_async: bool,
-    /// With --async: start no second run if one has been started with this key
-    #[arg(long, value_name = "TEXT", requires = "is_async")]
+    /// Make it a durable run, and start no second one if one has been started with this key
+    #[arg(long, value_name = "TEXT", conflicts_with = "timing")]
     key: Option<String>,
     #[command(flatten)]
     server: ServerFlags,
@@ -39,7 +39,7 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result {
         self.input.check()?;
-        let (client, name) = (self.server.client()?, &self.name);
+        let (mut client, name) = (self.server.client()?, &self.name);
         let Some(ports) = client.ports(name)? else {
             let fix = advice(&client, name)?;
             let message = format!("the worker has no function or composition `{name}`; {fix}");
@@ -50,8 +50,9 @@ impl Args {
         let buffers = Buffers::new(Budget::new(PIPE_MEMORY), Budget::new(usize::MAX), None);
         let (inputs, timing) =
             (self.input.find(name, &ports.inputs, &buffers)?, self.output.timing);
+        client.set_key(self.key.as_deref())?;
         if self.is_async {
-            let run = client.start(name, inputs, self.key.as_deref())?;
+            let run = client.start(name, inputs)?;
             return if self.output.json { say_json(&run) } else { say(run.id) };
         }
         let raw = self.output.raw(&ports.outputs).filter(|_| !io::stdout().is_terminal());

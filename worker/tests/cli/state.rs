@@ -36,11 +36,19 @@ fn books_objects_and_queues_work_from_the_command_line_and_outlast_the_worker() 
     ask("json set x/z text").failure(2, &["not JSON", "double quotes"]);
     ask("json increment x/y").failure(2, &["not a whole number"]);
     ask("json set w -1").success();
-    assert_eq!(ask("queues push q hello").text(), "1\n");
+    assert_eq!(ask("queues push q hello --key k").text(), "1\n");
 
     drop(worker);
     let worker = scratch.serve("");
     let ask = |line: &str| scratch.ask(&worker, line);
+    assert_eq!(ask("queues push q hello --key k").text(), "1\n");
+    ask("json increment w --key k").failure(1, &["use a new key"]);
+    for _ in 0..2 {
+        assert_eq!(ask("invoke system_QueuePush queue=r messages=x --key push").text(), "1");
+        assert_eq!(ask("queues push r y --key second").text(), "2\n");
+        assert_eq!(ask("queues pop r --count 9 --key pop").text(), "1-1\tx\n2-1\ty\n");
+        ask("queues ack r 1-1 2-1 --key ack").success();
+    }
     assert_has(&ask("books list").text(), &["é/b?      3     3"]);
     assert_eq!([ask("json list").text(), ask("json list x").text()], ["w\nx/y\n", "x/y\n"]);
     assert_eq!(ask("json get x/y").json()["a"], -2);

@@ -137,3 +137,20 @@ async fn only_a_cold_call_reads_the_code_again() {
     worker.hot(call("probe", [])).await.has_sets([]);
     worker.post("/cold/io", call("probe", [])).await.problem(500, "internal", "probe");
 }
+
+#[tokio::test]
+async fn an_idempotency_key_is_honoured_or_refused() {
+    let worker = Worker::start();
+    let post = |path: &str, request: Document| {
+        let call = worker.call(&format!("POST {path}"), request.to_vec().unwrap());
+        call.header("idempotency-key", "k").send()
+    };
+    let push = || call("system_QueuePush", [one("queue", "q"), one("messages", "m")]);
+    let plain =
+        worker.hot(call("system_QueuePush", [one("queue", "r"), one("messages", "m")])).await;
+    for _ in 0..2 {
+        assert_eq!(post("/hot/compute", push()).await.bytes(200), plain.bytes(200));
+    }
+    post("/cold/compute", push()).await.invalid("durable run");
+    post("/hot/compute", inline("input set x\noutput set x", [])).await.invalid("durable run");
+}

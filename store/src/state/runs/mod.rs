@@ -12,8 +12,9 @@ use std::ops::Range;
 use dandelion_data::{Bytes, ObjectId};
 use serde::{Deserialize, Serialize};
 
+use super::command::check_key;
 use super::keys::{Key, RUN_BOOKS, Table, last_number, tail};
-use super::{Fault, Order, Parcel, Record, Result, StateError, View};
+use super::{Fault, Order, Parcel, Record, Result, StateError, View, now};
 pub use deliveries::Delivery;
 pub use id::{InvalidRunId, RunId};
 
@@ -56,6 +57,13 @@ pub enum Origin {
     QueueV1(Delivery),
     /// A message, which becomes its input. The run of its previous delivery is filled in, if it had one.
     Queue(Delivery, Option<RunId>),
+}
+
+impl Origin {
+    /// A request with an idempotency key, and the `hash` of what it asks.
+    pub fn keyed(key: &str, hash: [u8; 32]) -> Result<Self> {
+        check_key(key).map(|()| Self::Request(Some((key.into(), hash))))
+    }
 }
 
 /// A run to start.
@@ -192,7 +200,7 @@ impl View {
     pub fn needs_tidying(&self, before: u64) -> Result<bool> {
         let first = self.first_key(Table::Ended.key().all(), Order::Forward)?;
         let is_old = first.is_some_and(|key| last_number(&key[..key.len() - 16]) < before);
-        Ok(is_old || self.first_unswept()?.is_some())
+        Ok(is_old || self.has_expired_keys(now())? || self.first_unswept()?.is_some())
     }
 
     fn ids(&self, range: Range<Key>, order: Order, limit: usize) -> Result<Vec<RunId>> {

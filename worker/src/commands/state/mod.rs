@@ -25,6 +25,9 @@ pub use queues::Queues;
 pub struct Args<C: Command> {
     #[command(subcommand)]
     command: C,
+    /// Make a change only once: with the same key, it is answered as it was the first time, for 24 hours
+    #[arg(long, global = true, value_name = "TEXT")]
+    key: Option<String>,
     #[command(flatten)]
     server: ServerFlags,
 }
@@ -35,7 +38,9 @@ pub trait Command: clap::Subcommand {
 
 impl<C: Command> Args<C> {
     pub fn execute(self) -> Result {
-        self.command.execute(&self.server.client()?, is_json())
+        let mut client = self.server.client()?;
+        client.set_key(self.key.as_deref())?;
+        self.command.execute(&client, is_json())
     }
 }
 

@@ -84,7 +84,7 @@ impl Command for Queues {
                 for receipt in &receipts {
                     let receipt = utf8_percent_encode(receipt, NON_ALPHANUMERIC).to_string();
                     let part = format!("/messages/{}", receipt.replace("%2D", "-"));
-                    client.delete(&path("queues", &queue, &part, &[]))?;
+                    client.delete_part(&path("queues", &queue, &part, &[]), &receipt)?;
                 }
                 answer_quietly(&serde_json::json!({"acknowledged": receipts}))
             }

@@ -1,5 +1,7 @@
 //! What can be asked of the state, and what comes of it.
 
+mod keyed;
+
 use dandelion_data::units::Size;
 use dandelion_data::{Bytes, ObjectId};
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,8 @@ use super::{
     Fault, Message, ObjectChange, Parcel, Receipt, Result, RunId, Start, StateError, Step, Terms,
     check_name,
 };
+use keyed::Keyed;
+pub(super) use keyed::check_key;
 
 /// The most records, objects or messages in one change, and the most bytes of them.
 pub const MAX_BATCH: usize = 10_000;
@@ -71,6 +75,8 @@ pub enum Effect {
     End { run: RunId, owner: u64, result: std::result::Result<Parcel, Fault> },
     /// Ends a run, if it has not ended. `Run`.
     Cancel(RunId),
+    /// Makes a change, unless that has been made under its key. Either way, the reply to the change.
+    Keyed(Keyed),
 }
 
 /// The step of a durable run that makes a change.
@@ -88,8 +94,8 @@ pub struct StepOf {
     pub takes_reply: bool,
 }
 
-/// What a change gave.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What a change gave. That of a keyed change is stored, so new variants go last.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
     /// Positions, versions or flags.
     Numbers(Vec<u64>),
@@ -160,6 +166,7 @@ impl Command {
             Effect::Register { records, .. } => {
                 records.iter().map(|it| 200 + it.1.as_ref().map_or(0, Bytes::len)).sum()
             }
+            Effect::Keyed(keyed) => keyed.weight(),
             Effect::Objects(changes) => 80 * changes.len(),
             Effect::Import { entries, .. } => {
                 entries.iter().map(|(key, value)| key.len() + value.len()).sum()
@@ -178,6 +185,7 @@ impl Effect {
             Self::Write { writes, .. } => writes.iter().all(|(_, value)| value.is_none()),
             Self::End { result, .. } | Self::EndV1 { result, .. } => result.is_err(),
             Self::Import { .. } => true,
+            Self::Keyed(keyed) => keyed.frees_space(),
             Self::Trim { .. }
             | Self::Pop { .. }
             | Self::Acknowledge { .. }
