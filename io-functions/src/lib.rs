@@ -19,11 +19,14 @@ mod cache;
 mod client;
 mod clock;
 #[doc(hidden)]
+pub mod coding;
+#[doc(hidden)]
 pub mod disk;
 mod fetch;
 mod function;
 mod options;
 mod random;
+mod range;
 mod request_text;
 mod s3;
 mod secrets;
@@ -33,6 +36,8 @@ use std::sync::Arc;
 pub use allow::{AllowedHost, InvalidHost};
 pub use function::{IoCall, IoError, IoFunction, IoFuture};
 pub use options::HttpOptions;
+#[doc(hidden)]
+pub use request_text::split_request_line;
 pub use s3::{Bucket, InvalidBucket};
 pub use secrets::{InvalidSecret, Secret, SecretHost};
 

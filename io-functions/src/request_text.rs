@@ -14,7 +14,7 @@ use crate::client::{MAX_HEAD, MAX_HEADERS, Request};
 const BOM: &[u8] = b"\xEF\xBB\xBF";
 /// Accepted and ignored: the connection decides the version.
 const VERSIONS: [&str; 6] = ["HTTP/0.9", "HTTP/1.0", "HTTP/1.1", "HTTP/2", "HTTP/2.0", "HTTP/3.0"];
-const FORMS: &str = "write a URL, or `METHOD URL [HTTP/1.1]`, with `%20` for a space in the URL";
+const FORMS: &str = "write a URL, or `METHOD URL [HTTP/1.1]`";
 const SEVERAL: &str = "a URL alone must be all of its item; give each URL an item of its own, \
                        or start with `GET ` to add headers";
 
@@ -27,15 +27,12 @@ pub(crate) fn parse(item: &Bytes) -> Result<Request, IoError> {
     let first = str::from_utf8(lines.next()?)
         .map_err(|_| invalid("the first line of the request is not UTF-8"))?;
 
-    let (method, url) = match *first.split_ascii_whitespace().collect::<Vec<_>>() {
-        [] => return Err(invalid(format!("the request is empty; {FORMS}"))),
-        [url] if lines.rest.trim_ascii().is_empty() => ("GET", url),
-        [_] => return Err(invalid(SEVERAL)),
-        [method, url] => (method, url),
-        [method, url, version] if VERSIONS.contains(&version) => (method, url),
-        _ => return Err(unreadable(first)),
+    let (method, url) = match split_request_line(first) {
+        _ if first.is_empty() => return Err(invalid(format!("the request is empty; {FORMS}"))),
+        None => return Err(unreadable(first)),
+        Some((None, _)) if !lines.rest.trim_ascii().is_empty() => return Err(invalid(SEVERAL)),
+        Some((method, url)) => (method.unwrap_or(Method::GET), url),
     };
-    let method: Method = method.to_ascii_uppercase().parse().map_err(|_| unreadable(first))?;
     let url = Url::parse(url).map_err(|error| {
         let url = quote(url);
         invalid(format!("{url} is not a URL like `https://example.com/path`: {error}"))
@@ -46,6 +43,26 @@ pub(crate) fn parse(item: &Bytes) -> Result<Request, IoError> {
     let blank = method.is_safe() && lines.rest.trim_ascii().is_empty();
     let body = if blank { Bytes::new() } else { item.slice_ref(lines.rest) };
     Request::new(method, url, headers, body).map_err(IoError::Invalid)
+}
+
+/// The method of a request's first line, if it names one, and its URL. That is all the rest but a
+/// version, since a URL may have spaces.
+pub fn split_request_line(line: &str) -> Option<(Option<Method>, &str)> {
+    const BLANKS: [char; 2] = [' ', '\t'];
+    // The URL's parser would drop it, and join lines that end in nothing else.
+    if line.contains('\r') {
+        return None;
+    }
+    let line = match line.rsplit_once(BLANKS) {
+        Some((rest, version)) if VERSIONS.contains(&version) => rest,
+        Some((_, version)) if version.starts_with("HTTP/") => return None,
+        _ => line,
+    };
+    // No method has the colon that a URL starts with.
+    let named = line.split_once(BLANKS).and_then(|(method, url)| {
+        Some((Some(method.to_ascii_uppercase().parse().ok()?), url.trim_ascii()))
+    });
+    Some(named.unwrap_or((None, line.trim_ascii())))
 }
 
 fn headers(lines: &mut Lines<'_>) -> Result<HeaderMap, IoError> {
@@ -162,6 +179,52 @@ mod tests {
     }
 
     #[test]
+    fn a_url_is_read_as_a_browser_reads_it() {
+        for (typed, sent) in [
+            ("http://a.test/my file.txt?q=two words", "http://a.test/my%20file.txt?q=two%20words"),
+            (
+                "http://a.test/é/\"<`{}>\"?é\"<`{}>'",
+                "http://a.test/%C3%A9/%22%3C%60%7B%7D%3E%22?%C3%A9%22%3C`{}%3E%27",
+            ),
+            ("http://a.test/[1]|100%?[a]=|^\\%", "http://a.test/[1]|100%?[a]=|^\\%"),
+            ("http://a.test/a\tb/../c/%2e/%41#d e", "http://a.test/c/%41"),
+            ("HTTP:\\\\Bücher.test:80\\a", "http://xn--bcher-kva.test/a"),
+            ("http://a.test\\@b.test/", "http://a.test/@b.test/"),
+            ("http://a.test @b.test/", "http://b.test/"),
+            ("http://0x7f.1/", "http://127.0.0.1/"),
+        ] {
+            for text in [typed.into(), format!("GET {typed}"), format!("get\t{typed}  HTTP/1.1")] {
+                assert_eq!(read(&text).unwrap().to_string(), format!("GET {sent}"), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn no_character_of_a_path_query_or_fragment_is_refused() {
+        for character in ('\u{1}'..='\u{17f}').filter(|it| !['\r', '\n'].contains(it)) {
+            let url = format!("http://a.test/a{character}b?a{character}b#a{character}b");
+            assert!(read(&url).is_ok(), "{url:?}");
+        }
+    }
+
+    /// The allow-list and the secrets are checked on the first, and the connection is made to the second.
+    #[test]
+    fn the_destination_is_that_of_the_url_that_is_sent() {
+        let samples = ["http://u:p@a.test:81/x y?@b.test", "GET https://[::1]\\@0x7f.1 #@b"];
+        let mut tally = dandelion_fuzz::Tally::default();
+        for mut round in dandelion_fuzz::rounds(5000) {
+            let sample = round.pick(&samples);
+            let request = parse(&round.mutant(sample).into());
+            tally.count(request.is_ok());
+            let Ok(request) = request else { continue };
+            let (uri, usual) = (request.uri(), if request.is_secure() { 443 } else { 80 });
+            let host = url::Host::parse(uri.host().unwrap()).unwrap();
+            assert_eq!(request.destination(), &(host, uri.port_u16().unwrap_or(usual)));
+        }
+        tally.assert_both_sides();
+    }
+
+    #[test]
     fn each_mistake_is_named_and_no_secret_is_quoted() {
         for (text, expected) in [
             (" \n", "is empty"),
@@ -171,7 +234,9 @@ mod tests {
             ("http://me:secret@a.test:port/", "invalid port"),
             ("me:secret@a.test", "http:// or https://"),
             ("file:///x", "http:// or https://"),
-            ("http://me:secret@a.test/a b", "%20"),
+            ("http://me:secret@a.test b/", "is not a URL"),
+            ("GET http://me:secret@a.test/\ra: b", "not a request line"),
+            ("GET http://a.test/\nDandelion-Redirects: 11", "from 0 to 10"),
             ("GET http://a.test/ HTTP/9", "not a request line"),
             ("http://a.test/\nhttp://b.test/", "an item of its own"),
             ("GET http://a.test/\nhttp://b.test/", "header 1"),

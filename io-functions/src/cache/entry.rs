@@ -110,6 +110,7 @@ impl Entry {
 
 fn message(request: &Request) -> http::Request<()> {
     let mut message = request.message().map(drop);
+    message.headers_mut().clone_from(request.headers());
     lower_directives(message.headers_mut());
     message
 }

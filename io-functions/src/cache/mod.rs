@@ -49,10 +49,14 @@ struct Shelved {
 }
 
 impl Key {
-    /// `None` if `request` has conditions or a range of its own, which only the server can answer.
+    /// `None` if only the server can answer `request`: it has conditions or a range of its own, or
+    /// wants the body of a redirect, which is not kept.
     pub fn of(request: &Request, echoes: &Echoes<'_>) -> Option<Self> {
         let is_special = |name: &HeaderName| name == RANGE || name.as_str().starts_with("if-");
-        if request.method() != Method::GET || request.headers().keys().any(is_special) {
+        if request.method() != Method::GET
+            || !request.follows_redirects()
+            || request.headers().keys().any(is_special)
+        {
             return None;
         }
         let mut headers: Vec<_> = request.headers().iter().collect();

@@ -1,16 +1,19 @@
 //! Answers one request, or one step of its redirects, with the help of the cache.
 
-use super::{Accept, Answer, Client, Failure, Meter, Progress, Response, redirection};
+use http::header::SET_COOKIE;
+
+use super::{Accept, Answer, Client, Failure, Meter, Progress, Request, Response, location};
 use crate::cache::{Entry, Key, Verdict};
 
 impl Client {
     pub(super) async fn answer(
         &self,
+        request: &Request,
         progress: &Progress<'_>,
         accept: Accept,
         meter: &Meter,
     ) -> Result<Answer, Failure> {
-        let Progress { request, echoes, .. } = progress;
+        let echoes = &progress.echoes;
         let ask = || self.persist(request, progress, accept, meter);
         let Some(cache) = &self.cache else { return ask().await };
         if !request.method().is_safe() {
@@ -26,7 +29,7 @@ impl Client {
         let reuse = |entry: &Entry| -> Result<Answer, Failure> {
             let head = entry.head();
             let kept = || Response::kept(&head, entry.body.clone(), echoes, meter);
-            Ok(Answer { response: redirection(&head).is_none().then(kept).transpose()?, head })
+            Ok(Answer { response: location(&head).is_none().then(kept).transpose()?, head })
         };
         let answer = match cache.find(&key).map(|entry| (entry.judge(request), entry)) {
             Some((Verdict::Fresh, entry)) => return reuse(&entry),
@@ -45,6 +48,10 @@ impl Client {
             }
             _ => ask().await?,
         };
+        // The next step may need its cookies, and those are never kept.
+        if answer.response.is_none() && answer.head.headers.contains_key(SET_COOKIE) {
+            return Ok(answer);
+        }
         let body = answer.response.as_ref().map(|response| response.body.clone());
         cache.keep(key, Entry::new(request, &answer.head, body.unwrap_or_default()), false).await;
         Ok(answer)

@@ -17,7 +17,7 @@ use crate::secrets::Echoes;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Retry {
     Never,
-    /// No byte of the request left, so any method may be tried again.
+    /// The request never left, or the server says that it has not begun on it. So any method may be tried again.
     Unsent,
     /// The connection broke before an answer, as when a server closes an idle one just as it is
     /// reused. The server may have acted.
@@ -134,6 +134,10 @@ impl From<legacy::Error> for Failure {
         }
         let text = root_cause(&error);
         match cause::<hyper::Error>(&error) {
+            _ if is_unprocessed(&error) => {
+                Self::failed(format!("the server turned the request away: {text}"))
+                    .retry(Retry::Unsent)
+            }
             _ if error.is_connect() => Self::failed(text).retry(Retry::Unsent),
             Some(error) if error.is_parse_too_large() => Self::head_too_large(),
             Some(error) if error.is_parse() => {
@@ -144,7 +148,21 @@ impl From<legacy::Error> for Failure {
     }
 }
 
-fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+/// Whether the request had a connection, and yet is known to have had no effect (RFC 9113, 8.7).
+///
+/// h2 gives the error of a GOAWAY only to streams past the last one that it names, and to later ones.
+/// hyper cancels only requests that it has not begun to write.
+pub(super) fn is_unprocessed(error: &legacy::Error) -> bool {
+    let is_refusal = |error: &h2::Error| {
+        error.is_remote()
+            && (error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM))
+    };
+    cause(error).is_some_and(is_refusal) || cause(error).is_some_and(hyper::Error::is_canceled)
+}
+
+pub(crate) fn chain<'a>(
+    error: &'a (dyn Error + 'static),
+) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     iter::successors(Some(error), |&error| error.source())
 }
 

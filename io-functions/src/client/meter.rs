@@ -36,7 +36,7 @@ impl Charge<'_> {
         Ok(())
     }
 
-    pub(super) fn remove(&mut self, count: usize) {
+    pub(crate) fn remove(&mut self, count: usize) {
         let mut held = self.meter.held.lock();
         let left = held.bytes() - count;
         self.bytes -= count;

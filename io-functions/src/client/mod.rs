@@ -3,12 +3,15 @@
 //! It knows nothing of items or of the request syntax. A client's connections were all checked
 //! against its own allow-list, so another list needs another client.
 
+mod body;
 mod caching;
 mod connect;
+mod cookies;
 mod failure;
 mod meter;
 mod per_key;
 mod pool;
+mod redirect;
 mod request;
 mod resolve;
 mod response;
@@ -22,20 +25,22 @@ use std::time::Duration;
 
 use dandelion_data::text::tamed;
 use dandelion_data::units::{Size, Span};
-use http::header::LOCATION;
+use http::StatusCode;
 use http::response::Parts;
-use http::{HeaderValue, StatusCode};
 use tokio::time::{sleep, timeout};
 
 use crate::allow::check_host;
 use crate::cache::Cache;
+use crate::coding::Decoder;
 use crate::secrets::{Echoes, fill};
 use crate::{HttpOptions, IoError};
-pub(crate) use failure::{Failure, Retry, cause, root_cause};
-pub(crate) use meter::Meter;
+pub(crate) use body::{Collector, next_piece};
+pub(crate) use failure::{Failure, Retry, chain, root_cause};
+pub(crate) use meter::{Charge, Meter};
 pub(crate) use pool::Pool;
-pub(crate) use request::Request;
-use response::Response;
+use redirect::{History, location, remove_forgeries};
+pub(crate) use request::{AGENT, Request};
+use response::{Response, check_head};
 use slots::Slots;
 pub(crate) use status::refusal;
 
@@ -62,11 +67,12 @@ pub(crate) struct Client {
     slots: Slots,
     pool: Pool,
     cache: Option<Cache>,
+    decoder: Decoder,
 }
 
 struct Answer {
     head: Parts,
-    /// `None` for a redirect, and for a 304 that the cache asked for.
+    /// `None` for a redirect that is to be followed, and for a 304 that the cache asked for.
     response: Option<Response>,
 }
 
@@ -74,7 +80,7 @@ struct Answer {
 struct Progress<'a> {
     request: Request,
     echoes: Echoes<'a>,
-    redirects: usize,
+    redirects: History,
     queued: AtomicBool,
 }
 
@@ -82,7 +88,8 @@ impl Client {
     pub(crate) fn new(options: HttpOptions) -> Self {
         let options = Arc::new(options);
         let cache = (options.cache > 0).then(|| Cache::new(options.cache));
-        Self { cache, slots: Slots::new(options.max_in_flight), pool: Pool::new(&options), options }
+        let (slots, pool) = (Slots::new(options.max_in_flight), Pool::new(&options));
+        Self { cache, slots, pool, decoder: Decoder::default(), options }
     }
 
     /// Refuses now what [`Self::fetch`] would refuse without touching the network.
@@ -101,8 +108,8 @@ impl Client {
         meter: &Meter,
     ) -> Result<Response, IoError> {
         let request = fill(&self.options.secrets, &request)?.unwrap_or(request);
-        let mut progress =
-            Progress { request, echoes: Echoes::default(), redirects: 0, queued: false.into() };
+        let (echoes, redirects, queued) = Default::default();
+        let mut progress = Progress { request, echoes, redirects, queued };
         let limit = self.options.timeout;
         let failure = match timeout(limit, self.follow(&mut progress, accept, meter)).await {
             Ok(Ok(response)) => return Ok(response),
@@ -116,7 +123,7 @@ impl Client {
                 Span(limit)
             )),
         };
-        let via = if progress.redirects > 0 { " (after a redirect)" } else { "" };
+        let via = if progress.redirects.count > 0 { " (after a redirect)" } else { "" };
         // Hidden first, or the cut could leave the start of a secret.
         let request = tamed(&progress.echoes.hide_text(progress.request.line()));
         Err(failure.hiding(&progress.echoes).into_error(format_args!("{request}{via}")))
@@ -141,18 +148,28 @@ impl Client {
         loop {
             progress.echoes.visit(&self.options.secrets, &progress.request);
             self.check(&progress.request)?;
-            let Answer { head, response } = self.answer(progress, accept, meter).await?;
-            if let Some(response) = response {
+            let Progress { request, echoes, redirects, .. } = &*progress;
+            let with_cookies = redirects.cookies.add_to(request, echoes)?;
+            let sent = with_cookies.as_ref().unwrap_or(request);
+            let Answer { head, response } = self.answer(sent, progress, accept, meter).await?;
+            if let Some(mut response) = response {
+                let (lines, mut charge) = (echoes.hide(redirects.lines(request)), meter.charge());
+                charge.add(lines.len())?;
+                charge.keep();
+                response.head.extend(lines);
                 return Ok(response);
             }
-            let location = redirection(&head).ok_or_else(|| Failure::failed("it has no answer"))?;
-            if progress.redirects == MAX_REDIRECTS {
+            let location = location(&head).ok_or_else(|| Failure::failed("it has no answer"))?;
+            if redirects.count == MAX_REDIRECTS {
                 return Err(Failure::permanent(format!("more than {MAX_REDIRECTS} redirects")));
             }
-            progress.request = (progress.request.redirected(head.status, location))
+            let next = (request.redirected(head.status, location))
                 .map_err(|why| Failure::permanent(format!("cannot follow its redirect: {why}")))?;
-            progress.redirects += 1;
-            progress.echoes.check_redirect(&progress.request).map_err(Failure::not_allowed)?;
+            progress.redirects.add(&progress.request, &head);
+            progress.request = next;
+            let Progress { request, echoes, .. } = &*progress;
+            let url = request.url().as_str();
+            echoes.check_passed_on(url.as_bytes(), request).map_err(Failure::not_allowed)?;
         }
     }
 
@@ -202,13 +219,15 @@ impl Client {
     ) -> Result<Answer, Failure> {
         let (response, _lane) = self.pool.send(|| request.message(), reuse).await?;
         let (mut head, body) = response.into_parts();
-        let status = head.status;
-        if redirection(&head).is_some()
+        check_head(&head)?;
+        remove_forgeries(&mut head.headers);
+        let (status, is_redirect) = (head.status, location(&head).is_some());
+        if (is_redirect && request.follows_redirects())
             || (accept, status) == (Accept::Unchanged, StatusCode::NOT_MODIFIED)
         {
             return Ok(Answer { head, response: None });
         }
-        if accept != Accept::AnyStatus && !status.is_success() {
+        if accept != Accept::AnyStatus && !status.is_success() && !is_redirect {
             let reason = status.canonical_reason().unwrap_or_default();
             let text = format!("the server answered {} {reason}", status.as_u16());
             let failure = refusal(&head, text.trim_end());
@@ -216,12 +235,7 @@ impl Client {
             let is_brief = matches!(status.as_u16(), 502..=504) && failure.wait().is_none();
             return Err(if is_brief { failure.retry(Retry::Later) } else { failure });
         }
-        let response = Response::read(&mut head, body, &self.options, echoes, meter).await?;
+        let response = self.read(request, (&mut head, body), echoes, accept, meter).await?;
         Ok(Answer { head, response: Some(response) })
     }
-}
-
-/// Where a response with `head` sends its request, if it does.
-fn redirection(head: &Parts) -> Option<&HeaderValue> {
-    head.headers.get(LOCATION).filter(|_| matches!(head.status.as_u16(), 301..=303 | 307 | 308))
 }

@@ -18,7 +18,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::connect::{Connector, NoRoom};
-use super::failure::{Failure, cause};
+use super::failure::{Failure, cause, is_unprocessed};
 use super::{MAX_HEAD, MAX_HEADERS};
 use crate::HttpOptions;
 
@@ -26,6 +26,9 @@ use crate::HttpOptions;
 const LANE_WIDTH: usize = 100;
 /// Enough for the default number of requests in flight. Any past these are not pooled.
 const LANES: usize = 41;
+/// How often pooled connections may turn a request away before it gets one to itself, where no other
+/// request can use up what the server allows.
+const POOLED_TRIES: usize = 3;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A busy HTTP/2 connection that is silent for this long is pinged, to find out if it has died.
 const PING_AFTER: Duration = Duration::from_secs(20);
@@ -56,7 +59,8 @@ impl Pool {
         Self { lanes, unpooled: builder.pool_max_idle_per_host(0).build(connector) }
     }
 
-    /// Sends a request once. The permit is its place in a lane, to hold until the body is read.
+    /// Sends a request so that it is processed once at most. The permit is its place in a lane, to hold
+    /// until the body is read.
     ///
     /// hyper itself moves to another connection if an idle one closes before a byte is written.
     pub(crate) async fn send(
@@ -65,9 +69,12 @@ impl Pool {
         reuse: bool,
     ) -> Result<(Response<Incoming>, Option<SemaphorePermit<'_>>), Failure> {
         if reuse && let Some((place, lane)) = self.first_free_lane() {
-            match lane.request(message()).await {
-                Err(error) if cause::<NoRoom>(&error).is_some() => {}
-                result => return Ok((result?, Some(place))),
+            for _ in 0..POOLED_TRIES {
+                match lane.request(message()).await {
+                    Err(error) if cause::<NoRoom>(&error).is_some() => break,
+                    Err(error) if is_unprocessed(&error) => {}
+                    result => return Ok((result?, Some(place))),
+                }
             }
         }
         Ok((self.unpooled.request(message()).await?, None))

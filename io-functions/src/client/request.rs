@@ -13,10 +13,15 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use http_body_util::Full;
-use percent_encoding::{CONTROLS, percent_decode_str, percent_encode};
+use percent_encoding::{AsciiSet, percent_decode_str, percent_encode};
 use url::{Host, Position, Url};
 
-const AGENT: &str = concat!("dandelion/", env!("CARGO_PKG_VERSION"));
+use super::MAX_REDIRECTS;
+
+pub(crate) const AGENT: &str = concat!("dandelion/", env!("CARGO_PKG_VERSION"));
+
+/// A header for the worker alone: how many redirects to follow before one is the response.
+const REDIRECTS: &str = "dandelion-redirects";
 
 /// Dropped, as a proxy would (RFC 9110, 7.6.1; RFC 9112, 3.2.2): they are often written by habit.
 const CONNECTION_HEADERS: &[&str] = &[
@@ -42,7 +47,11 @@ pub(crate) struct Request {
     uri: Uri,
     destination: Destination,
     headers: HeaderMap,
+    /// Those that the worker adds to one call. They differ each time, so the cache does not see them.
+    call_headers: HeaderMap,
     body: Bytes,
+    /// How many more redirects it follows, if it says.
+    redirects: Option<usize>,
 }
 
 impl Request {
@@ -73,8 +82,11 @@ impl Request {
         }
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(AGENT));
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
-        let body = frame(&method, &mut headers, body)?;
-        Ok(Self { method, url, uri, destination, headers, body })
+        // Without it, a server is free to use any coding (RFC 9110, 12.5.3).
+        headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
+        let redirects = headers.remove(REDIRECTS).as_ref().map(redirects).transpose()?;
+        let (body, call_headers) = (frame(&method, &mut headers, body)?, HeaderMap::new());
+        Ok(Self { method, url, uri, destination, headers, call_headers, body, redirects })
     }
 
     pub(crate) fn method(&self) -> &Method {
@@ -98,16 +110,29 @@ impl Request {
         &self.uri
     }
 
-    /// The same with `more` headers.
+    /// Its URL with the fragment, and without user-info.
+    pub(super) fn shown_url(&self) -> String {
+        [self.url.scheme(), "://", &self.url[Position::BeforeHost..]].concat()
+    }
+
+    /// Whether a redirect is followed, rather than given as the response.
+    pub(crate) fn follows_redirects(&self) -> bool {
+        self.redirects != Some(0)
+    }
+
+    /// The same with `more` headers, in place of any of the same names.
     pub(super) fn adding(&self, more: HeaderMap) -> Self {
         let mut request = self.clone();
         request.headers.extend(more);
         request
     }
 
+    /// Adds a header of the worker's own.
     pub(crate) fn add_unless_set(&mut self, header: &'static str, value: &str) {
-        if let Ok(value) = HeaderValue::from_str(value) {
-            self.headers.entry(header).or_insert(value);
+        if let Ok(value) = HeaderValue::from_str(value)
+            && !self.headers.contains_key(header)
+        {
+            self.call_headers.insert(header, value);
         }
     }
 
@@ -115,6 +140,7 @@ impl Request {
         self.url.scheme() == "https"
     }
 
+    /// Its headers, but for the worker's own.
     pub(crate) fn headers(&self) -> &HeaderMap {
         &self.headers
     }
@@ -127,7 +153,8 @@ impl Request {
     /// The same with secrets filled in. An echo of them could not be found in a compressed body.
     pub(crate) fn carrying(&self, url: Url, mut headers: HeaderMap) -> Result<Self, String> {
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        Self::new(self.method.clone(), url, headers, self.body.clone())
+        let filled = Self::new(self.method.clone(), url, headers, self.body.clone())?;
+        Ok(Self { call_headers: self.call_headers.clone(), redirects: self.redirects, ..filled })
     }
 
     pub(crate) fn destination(&self) -> &Destination {
@@ -140,6 +167,7 @@ impl Request {
         *message.method_mut() = self.method.clone();
         *message.uri_mut() = self.uri.clone();
         *message.headers_mut() = self.headers.clone();
+        message.headers_mut().extend(self.call_headers.clone());
         message
     }
 
@@ -149,7 +177,8 @@ impl Request {
         status: StatusCode,
         location: &HeaderValue,
     ) -> Result<Self, String> {
-        let location = percent_encode(location.as_bytes(), CONTROLS).to_string();
+        // Only bytes past ASCII, which need not be UTF-8. The rest is left to the rule for all URLs.
+        let location = percent_encode(location.as_bytes(), &AsciiSet::EMPTY).to_string();
         let url = self.url.join(&location).map_err(|error| format!("bad Location: {error}"))?;
         let same_origin = url.origin() == self.url.origin();
         let becomes_get = match status.as_u16() {
@@ -162,11 +191,15 @@ impl Request {
             .filter(|(name, _)| !(becomes_get && name.as_str().starts_with("content-")))
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect();
-        if becomes_get {
-            Self::new(Method::GET, url, headers, Bytes::new())
-        } else {
-            Self::new(self.method.clone(), url, headers, self.body.clone())
-        }
+        let next = match becomes_get {
+            true => Self::new(Method::GET, url, headers, Bytes::new())?,
+            false => Self::new(self.method.clone(), url, headers, self.body.clone())?,
+        };
+        Ok(Self {
+            call_headers: if same_origin { self.call_headers.clone() } else { HeaderMap::new() },
+            redirects: self.redirects.map(|left| left.saturating_sub(1)),
+            ..next
+        })
     }
 }
 
@@ -181,6 +214,13 @@ fn holds_no_secret(name: &HeaderName) -> bool {
     let name = name.as_str();
     matches!(name, "accept" | "cache-control" | "range" | "user-agent")
         || ["accept-", "content-", "if-"].iter().any(|family| name.starts_with(family))
+}
+
+fn redirects(value: &HeaderValue) -> Result<usize, String> {
+    let count = value.to_str().ok().and_then(|digits| digits.parse().ok());
+    count.filter(|&count| count <= MAX_REDIRECTS).ok_or_else(|| {
+        format!("Dandelion-Redirects is how many redirects to follow, from 0 to {MAX_REDIRECTS}")
+    })
 }
 
 fn basic_credentials(url: &Url) -> Option<HeaderValue> {

@@ -1,21 +1,25 @@
-//! Reads a response into an item, within the limits.
+//! Reads a response into its content, and a head that is true of that.
 
-use dandelion_data::units::{Size, Span};
-use dandelion_data::{Bytes, Item, LARGE};
-use dandelion_memory_domains::Draft;
-use http::StatusCode;
-use http::header::CONTENT_LENGTH;
+use dandelion_data::Item;
+use dandelion_data::units::Size;
+use http::header::{
+    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, IF_RANGE, RANGE,
+    TRANSFER_ENCODING,
+};
 use http::response::Parts;
-use http_body_util::BodyExt;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::{Body, Incoming};
 use hyper::ext::ReasonPhrase;
-use tokio::task::yield_now;
-use tokio::time::timeout;
 
+use super::body::{Collected, Collector};
 use super::failure::Failure;
-use super::{MAX_HEAD, Meter};
+use super::{Accept, Client, MAX_HEAD, Meter, Request};
+use crate::coding::{CodingError, Codings, members};
+use crate::range::{Part, Wanted};
 use crate::secrets::Echoes;
-use crate::{HttpOptions, disk};
+
+/// Checksums of a body as it was sent.
+const DIGESTS: [&str; 4] = ["content-digest", "content-md5", "digest", "repr-digest"];
 
 pub(crate) struct Response {
     /// The status line and a `name: value` line for each header, each ended by LF.
@@ -23,86 +27,143 @@ pub(crate) struct Response {
     pub(crate) body: Item,
 }
 
-impl Response {
+impl Client {
+    /// Leaves `parts` as they are in the head, but for secrets.
     pub(super) async fn read(
-        parts: &mut Parts,
-        mut incoming: Incoming,
-        options: &HttpOptions,
+        &self,
+        request: &Request,
+        (parts, incoming): (&mut Parts, Incoming),
         echoes: &Echoes<'_>,
+        accept: Accept,
         meter: &Meter,
-    ) -> Result<Self, Failure> {
-        let mut head = render(parts);
-        // hyper's own limit is on its buffer, which one read can overshoot.
-        if head.len() > MAX_HEAD {
-            return Err(Failure::head_too_large());
+    ) -> Result<Response, Failure> {
+        let (options, scrubber) = (&*self.options, echoes.scrubber());
+        // No secret could be found in a body that stayed compressed.
+        let stays_coded = members(&parts.headers, CONTENT_ENCODING)
+            .all(|coding| scrubber.is_none() && has_asked_for(request, &coding));
+        let codings = match stays_coded {
+            _ if incoming.is_end_stream() || request.method() == Method::HEAD => Codings::default(),
+            true => Codings::of_transfer(&parts.headers).map_err(unreadable)?,
+            false => codings(parts)?,
+        };
+        let mut first_head = meter.charge();
+        first_head.add(render(parts).len())?;
+        let collector = || Collector::new(meter, options.max_response);
+        let is_coded = !codings.is_empty();
+        let Collected { item: mut body, mut charge, is_scrubbed } = if is_coded {
+            let coded = collector().spilling(scrubber.is_none()).receive(incoming, options).await?;
+            let bytes = coded.item.data().clone();
+            let content = self.decoder.open(bytes, codings, options.max_response).await;
+            collector().scrubbing(scrubber).decode(content).await?
+        } else {
+            collector().scrubbing(scrubber).receive(incoming, options).await?
+        };
+
+        if is_coded && !stays_coded {
+            for name in DIGESTS.into_iter().chain(["content-encoding", "content-range"]) {
+                parts.headers.remove(name);
+            }
+            if parts.status == StatusCode::PARTIAL_CONTENT {
+                set_status(parts, StatusCode::OK);
+            }
         }
-        let mut charge = meter.charge();
+        if is_coded || (is_scrubbed && parts.headers.contains_key(CONTENT_LENGTH)) {
+            set_length(&mut parts.headers, body.size());
+        }
+        if accept != Accept::AnyStatus {
+            body = as_asked(request, parts, body, is_scrubbed)?;
+        }
+        let head = echoes.hide(render(parts));
+        drop(first_head);
         charge.add(head.len())?;
-
-        let limit = Size::of(options.max_response);
-        let too_large = || {
-            Failure::too_large(format!("the body of the response is over {limit} (--max-response)"))
-        };
-        // The stated length can end a request early, but it reserves nothing.
-        if incoming.size_hint().lower() > limit.0 {
-            return Err(too_large());
-        }
-
-        let silence = options.longest_silence();
-        let stalled = |_| Failure::timed_out(format!("the body stalled for {}", Span(silence)));
-        let expected = Size(incoming.size_hint().lower()).bytes();
-        let (mut scrubber, mut small, mut large) = (echoes.scrubber(), Vec::new(), None);
-        let (mut received, mut kept, mut is_last) = (0, 0, false);
-        while !is_last {
-            let frame = timeout(silence, incoming.frame()).await.map_err(stalled)?.transpose();
-            let frame = frame.map_err(|error| Failure::in_body(&error, received))?;
-            is_last = frame.is_none();
-            let mut data = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
-            received += data.len();
-            // On the way in, so that no secret is ever written to disk.
-            if let Some(scrubber) = &mut scrubber {
-                data = scrubber.pass(&data, is_last).into();
-                yield_now().await;
-            }
-            kept += data.len();
-            if received.max(kept) > options.max_response {
-                return Err(too_large());
-            }
-            if kept < LARGE {
-                charge.add(data.len())?;
-                // Copied, because a frame would keep a whole read buffer alive.
-                small.extend_from_slice(&data);
-                continue;
-            }
-            let draft = match large {
-                Some(draft) => draft,
-                None => {
-                    charge.remove(small.len());
-                    small.extend_from_slice(&data);
-                    data = Bytes::from(std::mem::take(&mut small));
-                    Draft::new(&meter.buffers, expected)
-                }
-            };
-            large = Some(disk::append(draft, data).await?);
-        }
-        let body = match large {
-            Some(draft) => disk::finish(draft).await?,
-            None => Item::new(small.into_boxed_slice()),
-        };
-        if let Some(scrubber) = scrubber {
-            charge.remove(head.len());
-            if scrubber.has_found
-                && let Some(stated) = parts.headers.get_mut(CONTENT_LENGTH)
-            {
-                *stated = kept.into();
-            }
-            head = echoes.hide(render(parts));
-            charge.add(head.len())?;
-        }
         charge.keep();
-        Ok(Self { head, body })
+        Ok(Response { head, body })
     }
+}
 
+/// Whether `request` names `coding`, and so means to undo it itself.
+fn has_asked_for(request: &Request, coding: &str) -> bool {
+    members(request.headers(), ACCEPT_ENCODING).any(|member| {
+        let (name, weight) = member.split_once(';').unwrap_or((&member, ""));
+        let weight = weight.trim().strip_prefix("q=").and_then(|it| it.parse().ok());
+        [coding, "*"].contains(&name.trim()) && weight != Some(0.0_f32)
+    })
+}
+
+fn codings(parts: &Parts) -> Result<Codings, Failure> {
+    // A range counts the bytes of the compressed form (RFC 9110, 14.1.2).
+    if parts.status == StatusCode::PARTIAL_CONTENT
+        && !Part::of(&parts.headers).is_some_and(|part| part.is_whole())
+    {
+        return Err(Failure::permanent(
+            "the response is a part of a compressed body, which cannot be decompressed alone; \
+             leave `Range` out, or name its coding in `Accept-Encoding` to get it as it is",
+        ));
+    }
+    Codings::of(&parts.headers).map_err(unreadable)
+}
+
+fn unreadable(error: CodingError) -> Failure {
+    Failure::permanent(format!(
+        "the body of the response {error}; to get it as it is, write `Accept-Encoding: *`"
+    ))
+}
+
+/// For a caller that need not look at the status: all of the content, or just the range that it named.
+fn as_asked(
+    request: &Request,
+    parts: &mut Parts,
+    body: Item,
+    is_scrubbed: bool,
+) -> Result<Item, Failure> {
+    let asked = request.headers().get(RANGE).map(|it| it.to_str().ok().and_then(Wanted::parse));
+    let size = Size::of(body.size()).0;
+    let whole = Part { bytes: 0..size, size: Some(size) };
+    let (wanted, part) = match (parts.status, asked) {
+        (StatusCode::PARTIAL_CONTENT, None) => (Wanted::ALL, Part::of(&parts.headers)),
+        (StatusCode::PARTIAL_CONTENT, Some(Some(wanted))) => (wanted, Part::of(&parts.headers)),
+        (StatusCode::OK, _) if size == 0 => return Ok(body),
+        // A server may ignore a range. With `If-Range`, the caller wants to hear of that.
+        (StatusCode::OK, Some(Some(wanted))) if !request.headers().contains_key(IF_RANGE) => {
+            (wanted, Some(whole))
+        }
+        _ => return Ok(body),
+    };
+    let part = part.filter(|part| is_scrubbed || part.bytes.end - part.bytes.start == size);
+    let Some((bytes, part)) = part.and_then(|part| Some((wanted.in_part(&part)?, part))) else {
+        return Err(Failure::permanent(match parts.status {
+            StatusCode::OK => format!("the range starts past the end of the body's {size} bytes"),
+            _ => "the server answered 206 with other bytes than were asked for".into(),
+        }));
+    };
+    if bytes == part.bytes {
+        return Ok(body);
+    }
+    let [start, end] = [bytes.start, bytes.end].map(|at| Size(at - part.bytes.start).bytes());
+    let (body, whole) = (body.slice(start..end), part.size.map_or("*".into(), |it| it.to_string()));
+    let range = HeaderValue::try_from(format!("bytes {}-{}/{whole}", bytes.start, bytes.end - 1));
+    parts.headers.extend(range.map(|range| (CONTENT_RANGE, range)));
+    set_status(parts, StatusCode::PARTIAL_CONTENT);
+    set_length(&mut parts.headers, body.size());
+    Ok(body)
+}
+
+fn set_status(parts: &mut Parts, status: StatusCode) {
+    parts.status = status;
+    parts.extensions.remove::<ReasonPhrase>();
+}
+
+fn set_length(headers: &mut HeaderMap, length: usize) {
+    headers.remove(TRANSFER_ENCODING);
+    headers.insert(CONTENT_LENGTH, length.into());
+}
+
+/// hyper's own limit is on its buffer, which one read can overshoot.
+pub(super) fn check_head(parts: &Parts) -> Result<(), Failure> {
+    if render(parts).len() > MAX_HEAD { Err(Failure::head_too_large()) } else { Ok(()) }
+}
+
+impl Response {
     /// One that comes from the cache.
     pub(super) fn kept(
         parts: &Parts,

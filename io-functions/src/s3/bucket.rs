@@ -101,12 +101,6 @@ impl Bucket {
     pub fn name(&self) -> &str {
         &self.name
     }
-
-    /// `text` without the keys, which a server may quote.
-    pub(super) fn hide(&self, text: String) -> String {
-        let Some(Keys { id, secret, token }) = &self.keys else { return text };
-        token.iter().chain([secret, id]).fold(text, |text, key| text.replace(key, "***"))
-    }
 }
 
 fn is_word(text: &str, marks: &[u8]) -> bool {

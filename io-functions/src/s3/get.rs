@@ -1,84 +1,235 @@
 //! Downloads an object, or a range of one.
+//!
+//! It gives the bytes that are stored, whatever `Content-Encoding` was stored with them, as S3's own
+//! clients do: an object's size, etag and ranges are all of those.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use blocking::unblock;
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{Bytes, Item, LARGE};
 use dandelion_memory_domains::Draft;
-use futures_util::{Stream, TryStreamExt};
-use object_store::{GetOptions, ObjectStore};
-use tokio::time::timeout;
+use http::header::{IF_MATCH, RANGE, TRANSFER_ENCODING};
+use http::{StatusCode, Version};
+use hyper::body::Body;
+use tokio::time::{Instant, timeout};
 
 use super::request::Request;
-use super::store::Store;
-use super::{bare_etag, path};
-use crate::client::Meter;
-use crate::{IoError, disk};
+use super::store::{Call, Reply, Store, unlike_s3};
+use super::{bare_etag, etag};
+use crate::client::{Charge, Collector, Failure, Meter, Retry, next_piece};
+use crate::coding::Codings;
+use crate::disk;
+use crate::range::{Part, Wanted};
 
 /// Beyond the time for a request, a download has a second for each of this many bytes.
 const SLOWEST: u64 = 64 << 10;
+
+/// The wanted bytes of an object, as far as they have come. They are paid for first, so that they never
+/// have to move to disk.
+struct Download<'a> {
+    /// Where they lie in the object.
+    bytes: Range<u64>,
+    /// The offset of the first that is missing.
+    next: u64,
+    small: Vec<u8>,
+    large: Option<Draft>,
+    charge: Charge<'a>,
+}
 
 /// Its bytes and its etag.
 pub(super) async fn get(
     store: &Store,
     request: &Request,
     meter: &Meter,
-) -> Result<[Item; 2], IoError> {
-    let options =
-        GetOptions::new().with_range(request.range.clone()).with_if_match(request.if_match.clone());
-    let found =
-        store.client.get_opts(&path(request)?, options).await.map_err(store.explain(request))?;
-    let (size, etag) =
-        (found.range.end - found.range.start, bare_etag(found.meta.e_tag.as_deref()));
-    let limit = store.timeout.saturating_add(Duration::from_secs(size / SLOWEST));
-    let pieces = found.into_stream().map_err(store.explain(request));
-    let body =
-        timeout(limit, receive(pieces, Size(size).bytes(), meter)).await.map_err(|_| {
-            let (size, limit) = (Size(size), Span(limit));
-            IoError::TimedOut(format!(
-                "`{request}`: its {size} did not arrive within {limit} (--http-timeout)"
-            ))
-        })??;
-    let wrong_size = || {
-        IoError::Failed(format!(
-            "`{request}`: the server did not send the {size} bytes that it announced"
-        ))
+) -> Result<[Item; 2], Failure> {
+    let (mut attempts, wanted) = (store.attempts(), request.range.unwrap_or(Wanted::ALL));
+    let mut reply = loop {
+        match store.in_time(open(store, request, request.range)).await {
+            Ok(reply) => break reply,
+            Err(failure) => attempts.wait_after(failure).await?,
+        }
     };
-    Ok([body.ok_or_else(wrong_size)?, Item::new(etag)])
+    let version = etag(&reply.head);
+    if request.if_match.as_deref().is_some_and(|asked| bare_etag(asked) != version) {
+        return Err(Failure::permanent("the object has changed, and no longer has that etag"));
+    }
+    let Some(mut part) = part_of(&reply)? else {
+        return Ok([of_unknown_size(store, reply, wanted, meter).await?, Item::new(version)]);
+    };
+    let mut download = Download::new(locate(wanted, &part)?, meter).await?;
+    let size = download.bytes.end - part.bytes.start;
+    let transfer = async {
+        loop {
+            let Err(mut failure) = download.take(store, reply, &part).await else { return Ok(()) };
+            // Without one, the rest could be another version's.
+            if version.is_empty() {
+                return Err(failure);
+            }
+            let rest = Wanted::Between(download.next, download.bytes.end);
+            reply = loop {
+                attempts.wait_after(failure).await?;
+                match store.in_time(open(store, request, Some(rest))).await {
+                    Ok(reply) => break reply,
+                    Err(next) => failure = next,
+                }
+            };
+            let same = part_of(&reply)?.filter(|it| rest.in_part(it).is_some());
+            part = same.filter(|_| etag(&reply.head) == version).ok_or_else(|| {
+                Failure::failed(
+                    "the download broke off, and could not be taken up again; has the object changed?",
+                )
+            })?;
+        }
+    };
+    let limit = time_for(store, size);
+    timeout(limit, transfer).await.map_err(|_| too_slow(size, limit))??;
+    Ok([download.finish().await?, Item::new(version)])
 }
 
-/// `None` unless the `pieces` come to `size`. It is paid for first, so that it never has to move to disk.
-async fn receive(
-    mut pieces: impl Stream<Item = Result<Bytes, IoError>> + Unpin,
-    size: usize,
-    meter: &Meter,
-) -> Result<Option<Item>, IoError> {
-    let (mut charge, buffers) = (meter.charge(), meter.buffers.clone());
-    let (mut small, mut large, mut received) = (Vec::new(), None, 0);
-    if size < LARGE {
-        charge.add(size)?;
-        small.reserve_exact(size);
-    } else {
-        large = Some(unblock(move || Draft::blank(&buffers, size)).await?);
+/// One attempt, up to the head of a response that has the object.
+async fn open<'a>(
+    store: &'a Store,
+    request: &Request,
+    range: Option<Wanted>,
+) -> Result<Reply<'a>, Failure> {
+    let call = |range: Option<Wanted>| {
+        let range = range.map(|range| (RANGE, range.to_string()));
+        let condition = request.if_match.clone().map(|etag| (IF_MATCH, etag));
+        let headers = range.into_iter().chain(condition).collect();
+        Call { key: &request.key, headers, ..Call::default() }
+    };
+    let mut reply = store.send(&call(range)).await?;
+    // Servers differ on whether an empty object has last bytes.
+    if reply.head.status == StatusCode::RANGE_NOT_SATISFIABLE
+        && matches!(range, Some(Wanted::Last(_)))
+    {
+        reply = store.send(&call(None)).await?;
     }
-    while let Some(piece) = pieces.try_next().await? {
-        let at = received;
-        received += piece.len();
-        match large.take() {
-            _ if received > size => return Ok(None),
+    if !matches!(reply.head.status, StatusCode::OK | StatusCode::PARTIAL_CONTENT) {
+        return Err(store.explain(reply).await);
+    }
+    match Codings::of_transfer(&reply.head.headers) {
+        Ok(codings) if codings.is_empty() => Ok(reply),
+        _ => Err(unlike_s3("it has a Transfer-Encoding other than `chunked`")),
+    }
+}
+
+/// What `reply` has of the object, unless that is all of it and of no stated size. A server may
+/// ignore a range, and S3 does so for some that cover the whole.
+fn part_of(Reply { head, body, .. }: &Reply<'_>) -> Result<Option<Part>, Failure> {
+    let stated = body.size_hint().exact();
+    if head.status == StatusCode::OK {
+        return Ok(stated.map(|size| Part { bytes: 0..size, size: Some(size) }));
+    }
+    let part = Part::of(&head.headers).ok_or_else(|| unlike_s3("its 206 names no range"))?;
+    match part.bytes.end - part.bytes.start {
+        size if stated.is_some_and(|stated| stated != size) => Err(wrong_size(size)),
+        _ => Ok(Some(part)),
+    }
+}
+
+fn locate(wanted: Wanted, part: &Part) -> Result<Range<u64>, Failure> {
+    wanted.in_part(part).ok_or_else(|| match part.size {
+        Some(size) if wanted.within(size).is_none() => {
+            Failure::permanent("the range starts past the end of the object")
+        }
+        _ => unlike_s3("it has sent other bytes than were asked for"),
+    })
+}
+
+/// Takes all of an object that comes in chunks, as through some proxies, and cuts it afterwards.
+async fn of_unknown_size(
+    store: &Store,
+    mut reply: Reply<'_>,
+    wanted: Wanted,
+    meter: &Meter,
+) -> Result<Item, Failure> {
+    let Reply { head, body, .. } = &mut reply;
+    if head.version < Version::HTTP_2 && !head.headers.contains_key(TRANSFER_ENCODING) {
+        return Err(unlike_s3("nothing would show if its response were cut short"));
+    }
+    let (mut all, mut size, start) = (Collector::new(meter, usize::MAX), 0, Instant::now());
+    while let Some(piece) = next_piece(body, Size(size).bytes(), &store.options).await? {
+        size += piece.len() as u64;
+        if start.elapsed() > time_for(store, size) {
+            return Err(too_slow(size, time_for(store, size)));
+        }
+        all.add(piece).await?;
+    }
+    let Range { start, end } = locate(wanted, &Part { bytes: 0..size, size: Some(size) })?;
+    let all = all.finish().await?;
+    all.charge.keep();
+    Ok(all.item.slice(Size(start).bytes()..Size(end).bytes()))
+}
+
+impl<'a> Download<'a> {
+    async fn new(bytes: Range<u64>, meter: &'a Meter) -> Result<Self, Failure> {
+        let (size, buffers) = (Size(bytes.end - bytes.start).bytes(), meter.buffers.clone());
+        let (mut small, mut large, mut charge) = (Vec::new(), None, meter.charge());
+        if size < LARGE {
+            charge.add(size)?;
+            small.reserve_exact(size);
+        } else {
+            large = Some(unblock(move || Draft::blank(&buffers, size)).await?);
+        }
+        Ok(Self { next: bytes.start, bytes, small, large, charge })
+    }
+
+    /// Takes what is missing from `reply`, which has `part`.
+    async fn take(
+        &mut self,
+        store: &Store,
+        mut reply: Reply<'_>,
+        part: &Part,
+    ) -> Result<(), Failure> {
+        let mut at = part.bytes.start;
+        while self.next < self.bytes.end {
+            let received = Size(self.next - self.bytes.start).bytes();
+            let piece = next_piece(&mut reply.body, received, &store.options).await;
+            let piece = piece.map_err(|failure| failure.retry(Retry::Later))?;
+            let piece = piece.ok_or_else(|| wrong_size(part.bytes.end - part.bytes.start))?;
+            let [from, to] = [self.next, self.bytes.end]
+                .map(|offset| Size(offset.saturating_sub(at)).bytes().min(piece.len()));
+            at += piece.len() as u64;
+            self.add(piece.slice(from..to)).await?;
+        }
+        Ok(())
+    }
+
+    async fn add(&mut self, piece: Bytes) -> Result<(), Failure> {
+        let at = Size(self.next - self.bytes.start).bytes();
+        self.next += piece.len() as u64;
+        match self.large.take() {
             Some(mut draft) => {
                 let may_block = draft.may_block(0);
                 let fill = move || draft.fill(&piece, at).map(|()| draft);
-                large = Some(disk::aside(may_block, fill).await?);
+                self.large = Some(disk::aside(may_block, fill).await?);
             }
-            None => small.extend_from_slice(&piece),
+            None => self.small.extend_from_slice(&piece),
+        }
+        Ok(())
+    }
+
+    async fn finish(self) -> Result<Item, Failure> {
+        self.charge.keep();
+        match self.large {
+            Some(draft) => Ok(disk::finish(draft).await?),
+            None => Ok(Item::new(self.small)),
         }
     }
-    charge.keep();
-    match large {
-        _ if received < size => Ok(None),
-        Some(draft) => Ok(Some(disk::finish(draft).await?)),
-        None => Ok(Some(Item::new(small))),
-    }
+}
+
+fn time_for(store: &Store, size: u64) -> Duration {
+    store.options.timeout.saturating_add(Duration::from_secs(size / SLOWEST))
+}
+
+fn too_slow(size: u64, limit: Duration) -> Failure {
+    let (size, limit) = (Size(size), Span(limit));
+    Failure::timed_out(format!("its {size} did not arrive within {limit} (--http-timeout)"))
+}
+
+fn wrong_size(size: u64) -> Failure {
+    Failure::failed(format!("the server did not send the {size} bytes that it announced"))
 }

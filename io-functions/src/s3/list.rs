@@ -1,76 +1,126 @@
 //! Lists the objects whose keys start with a prefix.
 
+use std::mem::take;
+
+use chrono::DateTime;
 use dandelion_data::Item;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
-use super::bare_etag;
-use super::request::Request;
-use super::store::Store;
-use crate::IoError;
-use crate::client::Meter;
+use super::request::{Request, line};
+use super::store::{Call, SMALL, Store, unlike_s3};
+use super::{bare_etag, xml};
+use crate::client::{Failure, Meter};
+use crate::disk;
 
 /// The most objects that S3 gives at once.
 const PAGE: usize = 1000;
 /// The most pages of one listing, which ends that of a server that never stops.
 const MAX_PAGES: usize = 10_000;
 
+#[derive(Default)]
+struct Page {
+    objects: Vec<Object>,
+    /// Empty on the last page.
+    token: String,
+}
+
+#[derive(Default)]
+struct Object {
+    key: String,
+    size: u64,
+    etag: String,
+    modified: String,
+}
+
 /// The objects' addresses, their details, and the request for those that `Limit` has left out.
 pub(super) async fn list(
     store: &Store,
     request: &Request,
     meter: &Meter,
-) -> Result<[Vec<Item>; 3], IoError> {
+) -> Result<[Vec<Item>; 3], Failure> {
     let (mut addresses, mut details, mut charge) = (Vec::new(), Vec::new(), meter.charge());
-    let (limit, prefix) = (request.limit.unwrap_or(usize::MAX), &request.key);
+    let (limit, prefix) = (request.limit.unwrap_or(usize::MAX), &*request.key);
     let folder = &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)];
-    let (mut page_token, mut last) = (None, String::new());
+    let (mut token, mut last) = (String::new(), String::new());
     for _ in 0..MAX_PAGES {
         // One more than is wanted shows whether there are more.
-        let max_keys = Some((limit - addresses.len()).saturating_add(1).min(PAGE));
-        let offset = request.after.clone().filter(|_| page_token.is_none());
-        let options = PaginatedListOptions { offset, max_keys, page_token, ..Default::default() };
-        let page = store
-            .client
-            .list_paginated(Some(prefix), options)
-            .await
-            .map_err(store.explain(request))?;
-        for object in page.result.objects {
-            let key = percent_decode_str(object.location.as_ref()).decode_utf8_lossy();
+        let count = (limit - addresses.len()).saturating_add(1).min(PAGE).to_string();
+        // Keys are asked for encoded, since XML cannot hold all that a key can.
+        let mut query = vec![("list-type", "2"), ("encoding-type", "url"), ("max-keys", &count)];
+        let start = match &*token {
+            "" => ("start-after", request.after.as_deref().unwrap_or_default()),
+            token => ("continuation-token", token),
+        };
+        query.extend([("prefix", prefix), start].into_iter().filter(|it| !it.1.is_empty()));
+        let (_, document) = store.ask(Call { query, ..Call::default() }).await?;
+        let page = disk::aside(document.len() > SMALL, move || Page::read(&document)).await?;
+        for Object { key, size, etag, modified } in page.objects {
             // Consoles make these to stand for folders.
-            if key.ends_with('/') && object.size == 0 {
+            if key.ends_with('/') && size == 0 {
                 continue;
-            }
-            // It would be read as another key.
-            if key.contains(['\r', '\n']) {
-                let why = format!("the key {key:?} has a line break; rename that object");
-                return Err(IoError::Failed(format!("`{request}`: {why}")));
             }
             if addresses.len() == limit {
                 charge.keep();
-                let next = Item::new(format!("{request}\nLimit: {limit}\nAfter: {last}"));
+                let after = line(format!("After: {last}"));
+                let next = Item::new(format!("{}\nLimit: {limit}\n{after}", request.address()));
                 return Ok([addresses, details, vec![next]]);
             }
-            let modified = format!("{:?}", object.last_modified);
-            let etag = bare_etag(object.e_tag.as_deref());
             let detail =
-                json!({"key": key, "size": object.size, "etag": etag, "modified": modified});
+                json!({"key": key, "size": size, "etag": bare_etag(&etag), "modified": modified});
             let name = key.strip_prefix(folder).unwrap_or(&key);
-            let texts = [format!("s3://{}/{key}", request.bucket), detail.to_string()];
+            let texts = [line(format!("s3://{}/{key}", request.bucket)), detail.to_string()];
             let [address, detail] = texts.map(|text| Item::new(text).with_name(name));
             charge.add(address.weight() + detail.weight())?;
             addresses.push(address);
             details.push(detail);
-            last = key.into();
+            last = key;
         }
-        page_token = page.page_token.filter(|token| !token.is_empty());
-        if page_token.is_none() {
+        token = page.token;
+        if token.is_empty() {
             charge.keep();
             return Ok([addresses, details, Vec::new()]);
         }
     }
-    Err(IoError::TooLarge(format!(
-        "`{request}`: the listing has over {MAX_PAGES} pages; give a longer prefix, or a `Limit:`"
+    Err(Failure::too_large(format!(
+        "the listing has over {MAX_PAGES} pages; give a longer prefix, or a `Limit:`"
     )))
+}
+
+impl Page {
+    fn read(document: &[u8]) -> Result<Self, Failure> {
+        let (mut page, mut object, mut size) = (Self::default(), Object::default(), None);
+        let [mut is_listing, mut is_truncated, mut is_encoded, mut is_damaged] = [false; 4];
+        let is_xml = xml::walk(document, |path, text| match path {
+            [root] => is_listing = *root == "ListBucketResult",
+            [_, "IsTruncated"] => is_truncated = text.trim() == "true",
+            [_, "EncodingType"] => is_encoded = text.trim() == "url",
+            [_, "NextContinuationToken"] => page.token = text,
+            [_, "Contents", "Key"] => object.key = text,
+            [_, "Contents", "ETag"] => object.etag = text,
+            [_, "Contents", "Size"] => size = text.trim().parse().ok(),
+            [_, "Contents", "LastModified"] => {
+                let time = DateTime::parse_from_rfc3339(text.trim());
+                object.modified = time.map(|it| format!("{:?}", it.to_utc())).unwrap_or_default();
+            }
+            [_, "Contents"] => match (size.take(), take(&mut object)) {
+                (Some(size), object) if !object.key.is_empty() && !object.modified.is_empty() => {
+                    page.objects.push(Object { size, ..object });
+                }
+                _ => is_damaged = true,
+            },
+            _ => {}
+        });
+        if is_xml.is_none() || !is_listing || is_damaged {
+            return Err(unlike_s3("its listing cannot be read"));
+        } else if is_truncated && page.token.is_empty() {
+            return Err(unlike_s3("its listing is cut short, with no token to go on from"));
+        }
+        for Object { key, .. } in page.objects.iter_mut().filter(|_| is_encoded) {
+            // As in a form, a space may be a `+`.
+            let decoded = percent_decode_str(&key.replace('+', " ")).collect();
+            *key = String::from_utf8(decoded).map_err(|_| unlike_s3("a key is not UTF-8"))?;
+        }
+        Ok(page)
+    }
 }

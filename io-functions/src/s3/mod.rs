@@ -6,23 +6,25 @@ mod get;
 mod list;
 mod put;
 mod request;
+mod sign;
 mod store;
-mod transport;
+mod xml;
 
 use std::sync::{Arc, LazyLock};
 
 use dandelion_data::text::tamed;
 use dandelion_data::{Item, Set};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use object_store::ObjectStoreExt;
-use object_store::path::Path;
+use http::Method;
+use http::header::ETAG;
+use http::response::Parts;
 
-use crate::client::{Meter, Pool};
+use crate::client::{Failure, Meter, Pool};
 use crate::fetch::locate;
 use crate::{HttpOptions, IoCall, IoError, IoFunction, IoFuture};
 pub use bucket::{Bucket, InvalidBucket};
 use request::Request;
-use store::{MAX_AT_ONCE, Store};
+use store::{Call, MAX_AT_ONCE, Store};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verb {
@@ -34,16 +36,17 @@ enum Verb {
 
 struct S3 {
     verb: Verb,
-    stores: Arc<Result<Vec<Store>, IoError>>,
+    stores: Arc<[Store]>,
 }
 
 pub(crate) fn functions(options: &HttpOptions) -> [Arc<dyn IoFunction>; 4] {
-    // The operator chose the endpoints, and `transport` goes nowhere else.
+    // The operator chose the endpoints, and a `Store` goes nowhere else.
     let allow = ["*", "0.0.0.0/0", "::/0"].iter().flat_map(|all| all.parse()).collect();
-    let pool =
-        LazyLock::new(|| Arc::new(Pool::new(&Arc::new(HttpOptions { allow, ..options.clone() }))));
-    let stores = options.buckets.iter().map(|bucket| Store::new(bucket, pool.clone(), options));
-    let stores = Arc::new(stores.collect::<Result<_, _>>());
+    let options = &Arc::new(HttpOptions { allow, ..options.clone() });
+    let pool = LazyLock::new(|| Arc::new(Pool::new(options)));
+    let stores =
+        options.buckets.iter().map(|bucket| Store::new(bucket, pool.clone(), options.clone()));
+    let stores: Arc<[_]> = stores.collect();
     [Verb::Get, Verb::Put, Verb::List, Verb::Delete]
         .map(|verb| Arc::new(S3 { verb, stores: stores.clone() }) as _)
 }
@@ -104,7 +107,9 @@ impl S3 {
                 let (store, request) = &jobs[position];
                 async move {
                     let result = self.run(store, request, &origins[position], meter).await;
-                    result.map_err(|error| locate(error, position, origins))
+                    let explain =
+                        |failure: Failure| failure.into_error(format_args!("`{request}`"));
+                    result.map_err(|failure| locate(explain(failure), position, origins))
                 }
             })
             .buffered(MAX_AT_ONCE);
@@ -150,14 +155,13 @@ impl S3 {
             request.key.extend(is_folder.then_some(origin.name()));
         }
         if self.verb != Verb::List {
-            path(&request)?;
+            request.check_key().map_err(IoError::Invalid)?;
         }
         Ok((store, request))
     }
 
     fn store(&self, name: &str) -> Result<&Store, IoError> {
-        let stores = self.stores.as_deref().map_err(IoError::clone)?;
-        stores.iter().find(|store| store.bucket.name == name).ok_or_else(|| {
+        self.stores.iter().find(|store| store.bucket.name == name).ok_or_else(|| {
             let name = tamed(name);
             IoError::NotAllowed(format!(
                 "the bucket `{name}` is not configured; add it to the tenant's `buckets` or, for the \
@@ -173,7 +177,7 @@ impl S3 {
         request: &Request,
         origin: &Item,
         meter: &Meter,
-    ) -> Result<Vec<Vec<Item>>, IoError> {
+    ) -> Result<Vec<Vec<Item>>, Failure> {
         let _turn = store.turns.acquire().await;
         let named = |item: Item| vec![item.inheriting(origin)];
         Ok(match self.verb {
@@ -181,18 +185,23 @@ impl S3 {
             Verb::Put => put::put(store, request, origin).await?.map(named).into(),
             Verb::List => list::list(store, request, meter).await?.into(),
             Verb::Delete => {
-                store.client.delete(&path(request)?).await.map_err(store.explain(request))?;
-                vec![named(Item::new(request.to_string()))]
+                let (key, tolerated) = (&*request.key, Some("NoSuchKey"));
+                store
+                    .ask(Call { method: Method::DELETE, key, tolerated, ..Call::default() })
+                    .await?;
+                vec![named(Item::new(request.address()))]
             }
         })
     }
 }
 
-fn path(request: &Request) -> Result<Path, IoError> {
-    request.path().map_err(IoError::Invalid)
+/// That of the response with `head`, or nothing.
+fn etag(head: &Parts) -> String {
+    let etag = head.headers.get(ETAG).map(|etag| String::from_utf8_lossy(etag.as_bytes()));
+    bare_etag(&etag.unwrap_or_default()).into()
 }
 
 /// Servers differ in where they put quotes around one.
-fn bare_etag(etag: Option<&str>) -> String {
-    etag.unwrap_or_default().trim_matches('"').into()
+fn bare_etag(etag: &str) -> &str {
+    etag.trim_matches('"')
 }

@@ -1,24 +1,27 @@
 //! What the S3 functions are asked: a line `s3://BUCKET/KEY`, and perhaps lines `Name: value`.
+//!
+//! Any line may be written as a JSON string, which is how a key with a line break is given.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use dandelion_data::Item;
 use dandelion_data::text::decode;
 use dandelion_data::text::tamed;
-use object_store::GetRange;
-use object_store::path::Path;
+
+use crate::range::Wanted;
 
 /// S3's own limit on a key, in bytes.
 const MAX_KEY: usize = 1024;
-/// Room for two keys and the rest, even in UTF-16.
-const MAX_TEXT: usize = 8 << 10;
+/// Room for two keys and the rest, even if every byte is escaped.
+const MAX_TEXT: usize = 16 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Request {
     pub bucket: String,
     /// For a listing, the prefix.
     pub key: String,
-    pub range: Option<GetRange>,
+    pub range: Option<Wanted>,
     pub if_match: Option<String>,
     pub limit: Option<usize>,
     pub after: Option<String>,
@@ -29,11 +32,11 @@ impl Request {
     pub fn parse(item: &Item, names: &[&str]) -> Result<Self, String> {
         const FORM: &str = "write s3://BUCKET/KEY";
         if item.size() > MAX_TEXT {
-            return Err(format!("a request of {} bytes is over 8KiB; {FORM}", item.size()));
+            return Err(format!("a request of {} bytes is over 16KiB; {FORM}", item.size()));
         }
         let text = decode(item.data()).map_err(|_| format!("the request is not text; {FORM}"))?;
         let mut lines = text.trim_start().lines();
-        let first = lines.next().unwrap_or_default();
+        let first = &*unquoted(lines.next().unwrap_or_default())?;
         let address = first.split_at_checked("s3://".len());
         let Some((_, address)) = address.filter(|it| it.0.eq_ignore_ascii_case("s3://")) else {
             return Err(format!("`{}` is no address; {FORM}", tamed(first)));
@@ -42,6 +45,7 @@ impl Request {
         let (bucket, key) = address.split_once('/').unwrap_or((address.trim_end(), ""));
         let mut request = Self { bucket: bucket.into(), key: checked(key)?, ..Self::default() };
         for line in lines.filter(|line| !line.trim().is_empty()) {
+            let line = &*unquoted(line)?;
             let (name, value) = line.split_once(':').unwrap_or_default();
             let known = names.iter().find(|known| known.eq_ignore_ascii_case(name.trim()));
             let is_repeated = match known.copied() {
@@ -67,42 +71,66 @@ impl Request {
         Ok(request)
     }
 
-    /// The key, unless the library would change it.
-    pub fn path(&self) -> Result<Path, String> {
-        let path = Path::parse(checked(&self.key)?).ok().filter(|path| path.as_ref() == self.key);
-        path.filter(|_| !self.key.is_empty()).ok_or_else(|| {
-            format!("`{self}` cannot name an object: between the slashes of a key, no part may be empty, `.` or `..`")
+    /// Its first line.
+    pub fn address(&self) -> String {
+        line(format!("s3://{}/{}", self.bucket, self.key))
+    }
+
+    /// Fails unless its key can be an object's.
+    ///
+    /// S3 takes `..` as it stands, but a proxy or another server may resolve it, and take `\` for `/`.
+    /// So, as in S3, no key may climb above where it starts.
+    pub fn check_key(&self) -> Result<(), String> {
+        let depth = |separators: &[char]| {
+            self.key.split(separators).try_fold(0_usize, |depth, part| match part {
+                ".." => depth.checked_sub(1),
+                "" | "." => Some(depth),
+                _ => Some(depth + 1),
+            })
+        };
+        if checked(&self.key)?.is_empty() {
+            Err(format!("`{self}` cannot name an object; add its key"))
+        } else if depth(&['/']).and(depth(&['/', '\\'])).is_none() {
+            Err(format!("`{self}` cannot name an object, as its `..` would lead out of the bucket"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Its address, with nothing that a terminal would obey.
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address().chars().try_for_each(|character| match character.is_control() {
+            true => write!(f, "{}", character.escape_default()),
+            false => write!(f, "{character}"),
         })
     }
 }
 
-impl fmt::Display for Request {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "s3://{}/{}", self.bucket, self.key)
+/// `text` as one line of a request: a JSON string if it has a line break.
+pub(super) fn line(text: String) -> String {
+    if text.contains(['\r', '\n']) { serde_json::Value::from(text).to_string() } else { text }
+}
+
+/// The reverse.
+fn unquoted(line: &str) -> Result<Cow<'_, str>, String> {
+    if !line.starts_with('"') {
+        return Ok(line.into());
     }
+    let text = serde_json::from_str::<String>(line).map(Cow::from);
+    text.map_err(|error| format!("`{}` is not a JSON string: {error}", tamed(line)))
 }
 
 fn checked(key: &str) -> Result<String, String> {
-    if key.len() > MAX_KEY || key.contains(|character: char| character.is_ascii_control()) {
-        let key = tamed(key);
-        return Err(format!(
-            "{key:?} cannot be a key, which has up to {MAX_KEY} bytes and no control character"
-        ));
+    if key.len() > MAX_KEY {
+        return Err(format!("`{}` cannot be a key, which has up to {MAX_KEY} bytes", tamed(key)));
     }
     Ok(key.into())
 }
 
-fn range(text: &str) -> Result<GetRange, String> {
-    let bounds = text.trim().strip_prefix("bytes=").and_then(|bounds| bounds.split_once('-'));
-    let range = bounds.and_then(|(first, last)| match (first.trim(), last.trim()) {
-        ("", count) => count.parse().ok().filter(|&count| count > 0).map(GetRange::Suffix),
-        (first, "") => first.parse().ok().map(GetRange::Offset),
-        (first, last) => {
-            let range = first.parse().ok()?..last.parse::<u64>().ok()?.checked_add(1)?;
-            (!range.is_empty()).then_some(GetRange::Bounded(range))
-        }
-    });
-    range.ok_or_else(|| {
+fn range(text: &str) -> Result<Wanted, String> {
+    Wanted::parse(text).ok_or_else(|| {
         let text = tamed(text.trim());
         format!("`{text}` is not a range; write bytes=FIRST-LAST, bytes=FIRST- or bytes=-COUNT")
     })
@@ -134,8 +162,8 @@ mod tests {
     fn each_limit_may_be_reached_and_not_passed() {
         let key = |len| read(format!("s3://b/{}", "k".repeat(len))).err();
         let all = |len: usize| read(format!("s3://b/k{}", "\n".repeat(len - 8))).err();
-        assert_eq!((key(1024), all(8192)), (None, None));
-        assert!(key(1025).unwrap().contains("1024 bytes") && all(8193).unwrap().contains("8KiB"));
+        assert_eq!((key(1024), all(16384)), (None, None));
+        assert!(key(1025).unwrap().contains("1024 bytes") && all(16385).unwrap().contains("16KiB"));
     }
 
     #[test]

@@ -95,13 +95,12 @@ impl<'a> Echoes<'a> {
         }
     }
 
-    /// Fails if the URL of `next`, which a server chose, holds a secret that may not go there.
-    pub(crate) fn check_redirect(&self, next: &Request) -> Result<(), String> {
-        let url = next.url().as_str().as_bytes();
-        let is_in_url = |secret: &&&Secret| {
-            (0..url.len()).any(|at| secret.forms.iter().any(|form| form.at(url, at).is_some()))
+    /// Fails if `text`, which a server chose for `next` to carry, holds a secret that may not go there.
+    pub(crate) fn check_passed_on(&self, text: &[u8], next: &Request) -> Result<(), String> {
+        let is_in_text = |secret: &&&Secret| {
+            (0..text.len()).any(|at| secret.forms.iter().any(|form| form.at(text, at).is_some()))
         };
-        self.0.iter().filter(is_in_url).try_for_each(|secret| secret.check(next))
+        self.0.iter().filter(is_in_text).try_for_each(|secret| secret.check(next))
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {

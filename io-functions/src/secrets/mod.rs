@@ -17,8 +17,8 @@ use url::Host;
 use crate::allow::{check_host, is_localhost};
 use crate::client::Request;
 use crate::{AllowedHost, InvalidHost};
-pub(crate) use echoes::Echoes;
 use echoes::Form;
+pub(crate) use echoes::{Echoes, Scrubber};
 pub(crate) use fill::fill;
 
 /// A shorter value would turn up in responses by chance, and be replaced there.

@@ -163,3 +163,19 @@ async fn it_is_bounded_and_takes_nothing_from_the_data_budget() {
     }
     assert_eq!(server.requests().iter().map(|it| &it.path()[1..]).collect::<String>(), "abcdebxx");
 }
+
+#[tokio::test]
+async fn the_headers_of_a_traced_or_durable_run_are_sent_and_are_no_part_of_the_key() {
+    let (server, mut caller) = (Server::always(response(FRESH, "ok")), caching());
+    for run in [Some("first"), Some("second"), None] {
+        caller.run = run;
+        caller.get(&server.url).await.unwrap();
+    }
+    // Those that a function writes are.
+    caller.run = Some("third");
+    caller.get(format!("GET {}\nIdempotency-Key: own", server.url)).await.unwrap();
+    let requests = server.requests();
+    let sent = requests.iter().map(|it| [it.header("idempotency-key"), it.header("traceparent")]);
+    let expected = [[Some("first-0"), Some("first")], [Some("own"), Some("third")]];
+    assert_eq!(sent.collect::<Vec<_>>(), expected);
+}

@@ -29,6 +29,8 @@ pub struct Caller {
     functions: Vec<Arc<dyn IoFunction>>,
     pub budget: Budget,
     pub disk: Budget,
+    /// The idempotency key and the trace of its calls.
+    pub run: Option<&'static str>,
 }
 
 #[derive(Debug)]
@@ -47,7 +49,8 @@ impl Caller {
         let mut options = HttpOptions::default();
         options.allow = vec!["127.0.0.1".parse().unwrap()];
         change(&mut options);
-        Self { functions: standard(options), budget: Budget::new(1 << 30), disk: Budget::new(0) }
+        let (budget, disk) = (Budget::new(1 << 30), Budget::new(0));
+        Self { functions: standard(options), budget, disk, run: None }
     }
 
     pub fn allowing(entry: &str) -> Self {
@@ -63,7 +66,10 @@ impl Caller {
         let function = self.functions.iter().find(|function| function.name() == name).unwrap();
         inputs.resize(function.inputs().len(), inputs.last().unwrap().clone());
         let buffers = Buffers::new(self.budget.clone(), self.disk.clone(), None);
-        let outputs = function.call(IoCall::with_buffers(inputs, buffers)).await?;
+        let mut call = IoCall::with_buffers(inputs, buffers);
+        (call.idempotency_key, call.traceparent) =
+            (self.run.map(Into::into), self.run.map(Into::into));
+        let outputs = function.call(call).await?;
         assert_eq!(outputs.len(), function.outputs().len());
         Ok(outputs)
     }

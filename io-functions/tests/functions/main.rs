@@ -4,7 +4,9 @@
 mod allow_list;
 mod cache;
 mod caller;
+mod codings;
 mod concurrency;
+mod http2;
 mod large;
 mod limits;
 mod messages;

@@ -1,5 +1,7 @@
 //! Following `Location`.
 
+use dandelion_io_functions::Secret;
+
 use crate::caller::{Caller, assert_fails};
 use crate::server::{Server, response};
 
@@ -77,4 +79,71 @@ async fn ten_redirects_are_followed_and_no_more() {
 async fn without_a_location_the_response_is_final() {
     let server = Server::always(response("302 Found", "here"));
     assert_eq!(Caller::new().http(&server.url).await.unwrap().body, b"here");
+}
+
+/// Sends `/in` on to `/home` with a session, and shows there the cookies that it gets.
+fn login() -> Server {
+    Server::answering(|request| match request.path() {
+        "/in" => {
+            response("302 Found\r\nlocation: home#top\r\nset-cookie: id=new; HttpOnly", "moved")
+        }
+        _ => {
+            response("200 OK\r\ndandelion-url: forged", request.header("cookie").unwrap_or("none"))
+        }
+    })
+}
+
+#[tokio::test]
+async fn the_head_shows_each_redirect_and_the_final_url() {
+    let Server { url, port, .. } = login();
+    let reply = Caller::new().get(format!("http://me:pw@127.0.0.1:{port}/in")).await.unwrap();
+    let expected = format!(
+        "HTTP/1.1 200 OK\ncontent-length: 6\ndandelion-url: {url}/home#top\n\
+         dandelion-redirect-1: 302 {url}/in\ndandelion-redirect-1-location: home#top\n\
+         dandelion-redirect-1-set-cookie: id=new; HttpOnly\ndandelion-redirect-1-content-length: 5\n"
+    );
+    assert_eq!(String::from_utf8(reply.head).unwrap(), expected);
+}
+
+#[tokio::test]
+async fn a_cookie_set_on_the_way_serves_that_request_alone() {
+    let (server, caller) = (login(), Caller::new());
+    let reply = caller.http(format!("POST {}/in\ncookie: id=old; a=b", server.url)).await.unwrap();
+    assert_eq!(reply.body, b"a=b; id=new");
+    assert_eq!(caller.get(format!("{}/home", server.url)).await.unwrap().body, b"none");
+    let away = redirecting(&format!("{}/home\r\nset-cookie: id=mine", server.url));
+    assert_eq!(caller.get(format!("{}/302", away.url)).await.unwrap().body, b"none");
+}
+
+#[tokio::test]
+async fn a_request_can_stop_at_a_redirect() {
+    let (server, caller) =
+        (redirecting("app://done?code=1"), Caller::with(|it| it.cache = 1 << 20));
+    let first = redirecting(&format!("{}/303", server.url));
+    for (url, count) in [(format!("{}/303", server.url), 0), (format!("{}/302", first.url), 1)] {
+        let text = format!("GET {url}\nDandelion-Redirects: {count}");
+        for reply in [caller.get(&text).await, caller.http(&text).await] {
+            let head = String::from_utf8(reply.unwrap().head).unwrap();
+            assert!(
+                head.starts_with("HTTP/1.1 303 Moved\nlocation: app://done?code=1\n"),
+                "{head}"
+            );
+        }
+    }
+    assert!(server.requests().iter().all(|request| !request.head.contains("dandelion-redirects")));
+}
+
+#[tokio::test]
+async fn no_secret_shows_in_what_a_redirect_leaves() {
+    let (end, caller) = (Server::ok(), |own: &Server| {
+        let host = format!("127.0.0.1:{}", own.port).parse().unwrap();
+        Caller::with(|it| it.secrets = vec![Secret::new("key", "hidden-key", vec![host]).unwrap()])
+    });
+    for location in ["/end?hidden-key".into(), format!("{}\r\nset-cookie: k=hidden-key", end.url)] {
+        let own = redirecting(&location);
+        let head = caller(&own).get(format!("{}/302", own.url)).await.unwrap().head;
+        let head = String::from_utf8(head).unwrap();
+        assert!(head.contains("{{secret:key}}") && !head.contains("hidden"), "{head}");
+    }
+    assert!(!end.requests()[0].head.contains("hidden"));
 }

@@ -39,8 +39,17 @@ async fn a_real_server_keeps_lists_and_removes_objects() {
     large_objects_go_in_parts_and_spill(signed).await;
 
     let wrong = caller(bucket.clone().with_keys(KEY_ID, "another", None).unwrap());
-    assert_fails!(wrong.s3("Get", "s3://data/digits").await, Failed, "403 SignatureDoesNotMatch");
-    assert_fails!(caller(bucket).s3("List", "s3://data").await, Failed, "403", "AWS_ACCESS_KEY_ID");
+    assert_fails!(
+        wrong.s3("Get", "s3://data/digits").await,
+        Permanent,
+        "403 SignatureDoesNotMatch"
+    );
+    assert_fails!(
+        caller(bucket).s3("List", "s3://data").await,
+        Permanent,
+        "403",
+        "AWS_ACCESS_KEY_ID"
+    );
 }
 
 async fn keys_pass_unchanged(caller: &Caller) {
@@ -55,6 +64,8 @@ async fn keys_pass_unchanged(caller: &Caller) {
         "end ",
         " start",
         "~*",
+        "t\tb",
+        "line\nbreak",
     ];
     names.sort();
     let body = |name: &str| {
@@ -62,7 +73,11 @@ async fn keys_pass_unchanged(caller: &Caller) {
     };
     let bodies = Vec::from(names.map(body));
     let put = caller.put("s3://data/odd +%/", bodies.clone()).await.unwrap();
-    assert_eq!(texts(&put[0]), names.map(|name| format!("s3://data/odd +%/{name}")));
+    let address = |name| match name {
+        "line\nbreak" => r#""s3://data/odd +%/line\nbreak""#.into(),
+        name => format!("s3://data/odd +%/{name}"),
+    };
+    assert_eq!(texts(&put[0]), names.map(address));
     let listed = caller.s3("List", "s3://data/odd +%/").await.unwrap();
     let mut addresses = listed[0].to_vec();
     addresses.sort_by(|a, b| a.name().cmp(b.name()));
@@ -76,7 +91,7 @@ async fn keys_pass_unchanged(caller: &Caller) {
     assert!(caller.s3("List", "s3://data/odd").await.unwrap()[0].is_empty());
     assert_fails!(
         caller.s3("Get", "s3://data/odd +%/a b").await,
-        Failed,
+        Permanent,
         "`s3://data/odd +%/a b`",
         "404 NoSuchKey"
     );
@@ -84,18 +99,25 @@ async fn keys_pass_unchanged(caller: &Caller) {
 
 async fn ranges_and_etags(caller: &Caller) {
     caller.put("s3://data/empty", vec![Item::new("")]).await.unwrap();
-    assert_eq!(texts(&caller.s3("Get", "s3://data/empty").await.unwrap()[0]), [""]);
+    for request in ["s3://data/empty", "s3://data/empty\nRange: bytes=-8"] {
+        assert_eq!(texts(&caller.s3("Get", request).await.unwrap()[0]), [""]);
+    }
     let put = caller.put("s3://data/digits\n", vec![Item::new("0123456789")]).await.unwrap();
     let (etag, get) = (texts(&put[1])[0], async |line: &str| {
         caller.s3("Get", &format!("\u{feff}s3://data/digits\r\n{line}\r\n")).await
     });
-    for (range, expected) in
-        [("2-4", "234"), ("7-", "789"), ("-2", "89"), ("8-99", "89"), ("0-0", "0")]
-    {
+    for (range, expected) in [
+        ("2-4", "234"),
+        ("7-", "789"),
+        ("-2", "89"),
+        ("8-99", "89"),
+        ("0-0", "0"),
+        ("-99", "0123456789"),
+    ] {
         let got = get(&format!("range: bytes={range}\nIf-Match: {etag}")).await.unwrap();
         assert_eq!(texts(&got[0]), [expected]);
     }
-    assert_fails!(get("Range: bytes=10-").await, Failed, "past the end");
+    assert_fails!(get("Range: bytes=10-").await, Permanent, "past the end");
     let listed = caller.s3("List", "s3://data/dig").await.unwrap();
     let detail: serde_json::Value = serde_json::from_slice(listed[1][0].data()).unwrap();
     assert_eq!(
@@ -104,7 +126,7 @@ async fn ranges_and_etags(caller: &Caller) {
     );
     assert!(humantime::parse_rfc3339(detail["modified"].as_str().unwrap()).is_ok());
     caller.put("s3://data/digits", vec![Item::new("changed")]).await.unwrap();
-    assert_fails!(get(&format!("If-Match: {etag}")).await, Failed, "has changed");
+    assert_fails!(get(&format!("If-Match: {etag}")).await, Permanent, "has changed");
 }
 
 async fn listings_have_pages(caller: &Caller) {

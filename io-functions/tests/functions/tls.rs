@@ -29,11 +29,11 @@ struct Secure {
     certificate: String,
 }
 
-/// A server for `localhost` that allows 100 streams, and answers when `together` requests wait.
-fn secure(protocol: &str, together: usize) -> Secure {
+/// TLS for `localhost`, and its certificate, whose `name` must be no other's.
+pub fn acceptor(protocol: &str, name: &str) -> (TlsAcceptor, String) {
     let key = KeyPair::generate().unwrap();
     let mut params = CertificateParams::new(["localhost".into()]).unwrap();
-    params.distinguished_name.push(DnType::CommonName, format!("{protocol} {together}"));
+    params.distinguished_name.push(DnType::CommonName, name);
     let certificate = params.self_signed(&key).unwrap();
     #[allow(deprecated, reason = "the provider that the client uses")]
     let mut config = ServerConfig::builder_with_provider(crypto::ring::default_provider().into())
@@ -46,8 +46,13 @@ fn secure(protocol: &str, together: usize) -> Secure {
         )
         .unwrap();
     config.alpn_protocols = vec![protocol.into()];
-    let (acceptor, together) =
-        (TlsAcceptor::from(Arc::new(config)), Arc::new(Barrier::new(together)));
+    (Arc::new(config).into(), certificate.pem())
+}
+
+/// A server that allows 100 streams, and answers when `together` requests wait.
+fn secure(protocol: &str, together: usize) -> Secure {
+    let (acceptor, certificate) = acceptor(protocol, &format!("{protocol} {together}"));
+    let together = Arc::new(Barrier::new(together));
     let server = Server::scripted(move |peer| {
         let (acceptor, together) = (acceptor.clone(), together.clone());
         async move {
@@ -64,12 +69,12 @@ fn secure(protocol: &str, together: usize) -> Secure {
             let _ = builder.serve_connection(TokioIo::new(stream), answer).await;
         }
     });
-    Secure { url: format!("https://localhost:{}", server.port), certificate: certificate.pem() }
+    Secure { url: format!("https://localhost:{}", server.port), certificate }
 }
 
 /// The environment belongs to the process, so `test` runs again in a child for each variable.
 /// In the child, this gives the file to put the trusted certificates in.
-fn roots_file(test: &str) -> Option<String> {
+pub fn roots_file(test: &str) -> Option<String> {
     if let Ok(file) = env::var(ROOTS) {
         return Some(file);
     }
