@@ -10,8 +10,7 @@ use bytes::Bytes;
 use futures_lite::future::block_on;
 
 use crate::nats::{
-    CHUNK, ClusterError, Nats, PATIENCE, Result, Stream, Task, decode, encode, found, persist,
-    silent,
+    CHUNK, ClusterError, Nats, PATIENCE, Result, Stream, Task, decode, encode, persist, silent,
 };
 
 /// How many chunks of one blob are on their way at once.
@@ -101,13 +100,14 @@ impl Shelf {
     fn get_chunk(&self, name: &str, index: u64) -> Task<Bytes> {
         let (stream, subject, patience) =
             (self.stream.clone(), format!("{}.{name}.{index}", self.prefix), self.patience);
+        let (nats, barrier) = (self.nats.clone(), format!("{}.barrier", self.prefix));
         self.nats.spawn(async move {
             let attempt = || async {
                 match stream.direct_get_last_for_subject(&subject).await {
                     Ok(message) => Ok(Some(message)),
                     Err(_) if patience.is_zero() => Ok(None),
-                    // The server that answered may be behind the leader.
-                    Err(_) => found(stream.get_last_raw_message_by_subject(&subject).await),
+                    // A lasting chunk never changes, but the server that answered may not have it yet.
+                    Err(_) => nats.last(&stream, &subject, &barrier).await,
                 }
             };
             Ok(persist(patience, attempt).await?.ok_or(ClusterError::Missing)?.payload)

@@ -1,5 +1,6 @@
 //! Opens the connection to NATS. No error shows a password.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
@@ -13,6 +14,24 @@ use crate::nats::{CHUNK, ClusterError, Result};
 
 /// How many messages may wait for one reader. Every reader notices those that are dropped beyond that.
 const BACKLOG: usize = 2048;
+
+/// What a new connection shows of NATS.
+pub struct Connection {
+    /// The id and the name of the server at its other end.
+    pub server: (String, String),
+    /// The hosts that this worker may connect to: those that it was given, and those that NATS has named.
+    pub hosts: BTreeSet<String>,
+}
+
+impl Connection {
+    pub(crate) fn of(client: &Client, options: &Options) -> Self {
+        let info = client.server_info();
+        let servers =
+            options.urls.iter().chain(&info.connect_urls).filter_map(|url| parse(url).ok());
+        let hosts = servers.map(|(server, _)| server.host().to_owned()).collect();
+        Self { server: (info.server_id, info.server_name), hosts }
+    }
+}
 
 pub(crate) async fn connect(options: &Options) -> Result<Client> {
     let mut connect = ConnectOptions::new()

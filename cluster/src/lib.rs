@@ -3,11 +3,15 @@
 //! What must last is in streams: a `log` of commands for each tenant, which every worker applies to its
 //! own copy of the state, `blobs` for what is too large for a message, and a few `notes`. What need not
 //! last is plain messages: the heartbeats of the `members`, and the `post` in which they ask for calls.
+//! A `broadcast` reaches every worker that holds a `lease`.
 
 #![forbid(unsafe_code)]
 
 mod blobs;
+mod broadcast;
 mod connect;
+mod identity;
+mod lease;
 mod log;
 mod members;
 mod nats;
@@ -16,7 +20,6 @@ mod options;
 mod post;
 mod tenant;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +29,9 @@ use dandelion_dispatcher::{Code, Error};
 use tokio::runtime::{Builder, Runtime};
 
 use blobs::Blobs;
+pub use connect::Connection;
+use identity::Identity;
+use lease::Lease;
 use log::Log;
 use members::Members;
 pub use nats::ClusterError;
@@ -49,32 +55,55 @@ struct Site {
     nats: Nats,
     blobs: Blobs,
     notes: Notes,
+    lease: Arc<Lease>,
     members: Arc<Members>,
     post: Arc<Post>,
     me: u64,
     folder: PathBuf,
     options: Options,
+    _identity: Identity,
 }
 
 impl Cluster {
-    /// Connects, and makes the streams that are missing. Other workers do not hear of it yet.
-    pub fn connect(options: Options, data_dir: &Path) -> Result<Self> {
+    /// Connects, and makes the streams that are missing if `check` accepts the servers. Other workers do
+    /// not hear of it yet.
+    pub fn connect(
+        options: Options,
+        data_dir: &Path,
+        check: impl FnOnce(&Connection) -> Result,
+    ) -> Result<Self> {
         let runtime = Builder::new_multi_thread()
             .worker_threads(2)
             .thread_name("cluster")
             .enable_all()
             .build()?;
+        let nats = runtime.block_on(async {
+            Nats::new(connect::connect(&options).await?, options.replicas).await
+        })?;
+        check(&Connection::of(&nats.client, &options))?;
         let site = runtime.block_on(async {
-            let nats = Nats::new(connect::connect(&options).await?, options.replicas).await?;
             let (notes, blobs) =
                 (Notes::open(&nats).await?, Blobs::open(&nats, options.cache_budget).await?);
             // A copy of one cluster's state must never be taken for another's.
             let folder =
                 data_dir.join("cluster").join(format!("{:016x}", notes.cluster_id().await?));
-            let me = own_id(&folder)?;
-            let members = Members::listen(&nats, me, options.lease).await?;
+            let identity = Identity::claim(&folder)?;
+            let me = identity.id;
+            let lease = Lease::new(nats.clone(), notes.clone(), me, options.lease);
+            let members = Members::listen(&nats, me, lease.clone()).await?;
             let post = Post::open(&nats, me, options.lease).await?;
-            Ok::<_, ClusterError>(Site { nats, blobs, notes, members, post, me, folder, options })
+            Ok::<_, ClusterError>(Site {
+                nats,
+                blobs,
+                notes,
+                lease,
+                members,
+                post,
+                me,
+                folder,
+                options,
+                _identity: identity,
+            })
         })?;
         Ok(Self { site: Arc::new(site), threads: Arc::new(Threads(Some(runtime))) })
     }
@@ -101,11 +130,15 @@ impl Cluster {
         self.site.nats.block(async move { site.notes.set("tenants", &file, None).await.map(drop) })
     }
 
-    /// Tells the other workers of this one, and from then on of its load.
+    /// Takes a lease, and tells the other workers of this one, and from then on of its load.
     pub fn announce(&self, name: String, backends: Vec<String>, engines: usize) -> Result {
         let worker = Worker { id: self.site.me, name, backends, engines, ..Worker::default() };
         let site = self.site.clone();
-        self.site.nats.block(async move { site.members.announce(worker, site.post.clone()).await })
+        self.site.nats.block(async move {
+            site.lease.acquire().await?;
+            site.nats.detach(site.clone().expire_leases());
+            site.members.announce(worker, site.post.clone()).await
+        })
     }
 
     /// Asks the other workers to send no more calls. This does not block.
@@ -120,6 +153,7 @@ impl Cluster {
             site.members.drain();
             let _ = tokio::time::timeout(patience, site.post.idle()).await;
             site.members.leave().await;
+            let _ = tokio::time::timeout(Duration::from_secs(1), site.lease.release()).await;
             Ok(())
         });
     }
@@ -141,22 +175,4 @@ impl Drop for Threads {
         // A plain drop would block, which Tokio forbids in a task.
         self.0.take().into_iter().for_each(Runtime::shutdown_background);
     }
-}
-
-/// The id in `folder`, which is given one if it has none. A worker that restarts thus keeps its runs.
-fn own_id(folder: &Path) -> Result<u64> {
-    let path = folder.join("worker");
-    let known = fs::read_to_string(&path).ok().filter(|text| text.trim().len() == 16);
-    if let Some(id) = known.and_then(|text| u64::from_str_radix(text.trim(), 16).ok()) {
-        return Ok(id);
-    }
-    let id = nats::random()?;
-    let written =
-        fs::create_dir_all(folder).and_then(|()| fs::write(&path, format!("{id:016x}\n")));
-    written.map(|()| id).map_err(|error| {
-        ClusterError::Refused(format!(
-            "cannot write {}: {error}; give --data-dir a folder of your own",
-            path.display()
-        ))
-    })
 }

@@ -1,8 +1,9 @@
 //! Who is in the cluster. Each worker sends a heartbeat ten times in a lease.
 //!
 //! Another's silence is measured in this worker's own heartbeats, as NATS gives them back. So one that
-//! was frozen or cut off blames nobody, and no two clocks are compared. A wrong guess costs only work:
-//! it is the log that decides whose a run is.
+//! was frozen or cut off blames nobody, and no two clocks are compared. A server that is cut off from the
+//! others still gives them back, so towards a takeover only those count that come while there is a quorum.
+//! A wrong guess costs only work: it is the log that decides whose a run is.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +17,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 
-use crate::nats::{Nats, PATIENCE, Result, decode, random, silent};
+use crate::lease::Lease;
+use crate::nats::{Nats, PATIENCE, Result, decode_sent, random, silent};
 use crate::post::Post;
 
 const SUBJECT: &str = "dandelion.beat";
@@ -27,6 +29,7 @@ pub(crate) const MISSED: u32 = 4;
 
 pub(crate) struct Members {
     nats: Nats,
+    lease: Arc<Lease>,
     /// What this worker last said.
     own: Mutex<Beat>,
     roll: Mutex<Roll>,
@@ -49,22 +52,29 @@ struct Beat {
 
 #[derive(Default)]
 struct Roll {
-    /// For how long this worker has heard itself.
-    clock: Duration,
+    clock: Clock,
     /// Each one's last heartbeat, and when that came.
-    last: BTreeMap<u64, (Beat, Duration)>,
+    last: BTreeMap<u64, (Beat, Clock)>,
+}
+
+/// For how long this worker has heard itself.
+#[derive(Clone, Copy, Default)]
+struct Clock {
+    total: Duration,
+    with_quorum: Duration,
 }
 
 impl Members {
-    pub async fn listen(nats: &Nats, id: u64, lease: Duration) -> Result<Arc<Self>> {
+    pub async fn listen(nats: &Nats, id: u64, lease: Arc<Lease>) -> Result<Arc<Self>> {
         let own = Beat {
             worker: Worker { id, ..Worker::default() },
             life: random()?,
-            lease,
+            lease: lease.duration,
             ..Beat::default()
         };
         let members = Arc::new(Self {
             nats: nats.clone(),
+            lease,
             own: own.into(),
             roll: Mutex::default(),
             heard: RwLock::default(),
@@ -75,7 +85,7 @@ impl Members {
             (nats.client.subscribe(SUBJECT).await.map_err(silent)?, members.clone());
         nats.detach(async move {
             while let Some(message) = beats.next().await {
-                decode(&message.payload).into_iter().for_each(|beat| listener.hear(beat));
+                decode_sent(&message.payload).into_iter().for_each(|beat| listener.hear(beat));
             }
         });
         Ok(members)
@@ -118,8 +128,7 @@ impl Members {
     }
 
     pub fn has_lapsed(&self, worker: u64) -> bool {
-        let lease = self.own.lock().lease;
-        self.roll.lock().has_lapsed(worker, lease)
+        self.roll.lock().has_lapsed(worker, self.lease.duration)
     }
 
     async fn beat(self: Arc<Self>, post: Arc<Post>) {
@@ -164,10 +173,10 @@ impl Members {
         let (mut roll, id) = (self.roll.lock(), beat.worker.id);
         if id == me && beat.life != life {
             return tracing::error!(
-                "another worker has the id {me:016x}; give each a --data-dir that is no copy of another's"
+                "another worker has the id {me:016x}, as on a clone of a running machine; restart one with an empty --data-dir"
             );
         } else if id == me && beat.is_regular {
-            roll.tick(lease / BEATS);
+            roll.tick(lease / BEATS, self.lease.has_quorum());
             self.has_echo.notify_one();
         } else if id != me && roll.last.get(&id).is_none_or(|(last, _)| last.life != beat.life) {
             self.has_news.notify_one();
@@ -179,23 +188,29 @@ impl Members {
 }
 
 impl Roll {
-    fn tick(&mut self, time: Duration) {
-        self.clock += time;
+    fn tick(&mut self, time: Duration, has_quorum: bool) {
+        self.clock.total += time;
+        if has_quorum {
+            self.clock.with_quorum += time;
+        }
         // One that is forgotten has lapsed, as does one that was never heard.
-        self.last.retain(|_, (beat, then)| self.clock - *then < beat.lease.saturating_mul(100));
+        self.last.retain(|_, (beat, then)| {
+            self.clock.with_quorum - then.with_quorum < beat.lease.saturating_mul(100)
+        });
     }
 
     fn heard(&self) -> impl Iterator<Item = &Worker> {
-        let is_heard = |(beat, then): &&(Beat, Duration)| {
-            !beat.is_gone && self.clock - *then <= beat.lease / BEATS * MISSED
+        let is_heard = |(beat, then): &&(Beat, Clock)| {
+            !beat.is_gone && self.clock.total - then.total <= beat.lease / BEATS * MISSED
         };
         self.last.values().filter(is_heard).map(|(beat, _)| &beat.worker)
     }
 
     fn has_lapsed(&self, worker: u64, own_lease: Duration) -> bool {
+        let now = self.clock.with_quorum;
         match self.last.get(&worker) {
-            Some((beat, then)) => beat.is_gone || self.clock - *then > beat.lease,
-            None => self.clock > own_lease,
+            Some((beat, then)) => beat.is_gone || now - then.with_quorum > beat.lease,
+            None => now > own_lease,
         }
     }
 }
@@ -209,7 +224,7 @@ mod tests {
         let (mut roll, second) = (Roll::default(), Duration::from_secs(1));
         roll.last.insert(7, (Beat { lease: 20 * second, ..Beat::default() }, roll.clock));
         let mut after = |seconds: u32| {
-            roll.tick(seconds * second);
+            roll.tick(seconds * second, true);
             (roll.heard().count(), roll.has_lapsed(7, 10 * second), roll.has_lapsed(8, 10 * second))
         };
         assert_eq!(
@@ -223,5 +238,14 @@ mod tests {
             ]
         );
         assert!(roll.last.is_empty());
+    }
+
+    #[test]
+    fn a_worker_without_a_quorum_takes_over_no_runs() {
+        let (mut roll, lease) = (Roll::default(), Duration::from_secs(10));
+        roll.last.insert(7, (Beat { lease, ..Beat::default() }, roll.clock));
+        roll.tick(1000 * lease, false);
+        assert_eq!(roll.heard().count(), 0);
+        assert!(!roll.has_lapsed(7, lease) && !roll.has_lapsed(8, lease));
     }
 }

@@ -4,6 +4,7 @@ use std::error::Error as _;
 use std::fmt::Display;
 use std::io;
 use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -27,8 +28,9 @@ pub(crate) const CHUNK: usize = 256 << 10;
 const TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 
-/// The first byte of every message.
-const FORMAT: u8 = 1;
+/// The first byte of every message. It rises whenever an earlier release would misread a message, or apply
+/// it otherwise. Format 2 adds commands and leases to format 1, so one decoder reads both.
+const FORMAT: u8 = 2;
 
 pub(crate) type Result<T = (), E = ClusterError> = std::result::Result<T, E>;
 pub(crate) type Stream = stream::Stream<()>;
@@ -42,6 +44,9 @@ pub enum ClusterError {
     /// Trying again would not help.
     #[error("{0}")]
     Refused(String),
+    /// A record has a newer format, or is damaged.
+    #[error("{0}")]
+    Unreadable(String),
     /// A blob, or a part of one, is not there.
     #[error("NATS does not have it")]
     Missing,
@@ -127,6 +132,36 @@ impl Nats {
         let message = PublishMessage::build().payload(payload);
         let message =
             if_last.into_iter().fold(message, PublishMessage::expected_last_subject_sequence);
+        self.publish(subject, message).await
+    }
+
+    /// The last message of a subject. A deposed leader may answer for that, so the answer counts only once a
+    /// message to the same stream's `barrier` has been stored on the condition that it still holds.
+    pub async fn last(
+        &self,
+        stream: &Stream,
+        subject: &str,
+        barrier: &str,
+    ) -> Result<Option<StreamMessage>> {
+        let last = found(stream.get_last_raw_message_by_subject(subject).await)?;
+        let check = PublishMessage::build()
+            .payload(encode(&()))
+            .header("Nats-Expected-Last-Subject-Sequence-Subject", subject)
+            .expected_last_subject_sequence(last.as_ref().map_or(0, |it| it.sequence));
+        self.publish(barrier, check).await?.map(|_| last).ok_or_else(|| silent("it keeps changing"))
+    }
+
+    /// How many connections there have been. NATS cannot lose what it has stored within one.
+    pub fn connection(&self) -> u64 {
+        self.client.statistics().connects.load(Relaxed)
+    }
+
+    /// Connects anew, to any of the servers.
+    pub async fn reconnect(&self) {
+        let _ = tokio::time::timeout(TIMEOUT, self.client.force_reconnect()).await;
+    }
+
+    async fn publish(&self, subject: &str, message: PublishMessage) -> Result<Option<u64>> {
         let stored =
             async { self.jetstream.send_publish(subject.to_owned(), message).await?.await };
         match stored.await {
@@ -194,13 +229,26 @@ pub(crate) fn encode(value: &impl Serialize) -> Bytes {
     postcard::to_extend(value, vec![FORMAT]).unwrap_or_default().into()
 }
 
+/// Reads what this release or an earlier one has stored.
 pub(crate) fn decode<T: DeserializeOwned>(message: &[u8]) -> Result<T> {
-    let value = message.strip_prefix(&[FORMAT]).and_then(|rest| postcard::from_bytes(rest).ok());
-    value.ok_or_else(|| {
-        ClusterError::Refused(
-            "NATS has a message that this release cannot read; upgrade this worker".into(),
-        )
-    })
+    match message {
+        [format, ..] if *format > FORMAT => Err(ClusterError::Unreadable(format!(
+            "NATS has a record of format {format}, and this release reads up to format {FORMAT}; \
+             upgrade this worker"
+        ))),
+        [1..=FORMAT, rest @ ..] if let Ok((value, [])) = postcard::take_from_bytes(rest) => {
+            Ok(value)
+        }
+        _ => Err(ClusterError::Unreadable(
+            "NATS has a record that is damaged, or is not a worker's; restore NATS from a backup"
+                .into(),
+        )),
+    }
+}
+
+/// Reads what another worker has sent. Workers of different formats ignore each other.
+pub(crate) fn decode_sent<T: DeserializeOwned>(message: &[u8]) -> Option<T> {
+    decode(message).ok().filter(|_| message.starts_with(&[FORMAT]))
 }
 
 /// Never 0, which stands for a worker that is in no cluster.
@@ -208,6 +256,14 @@ pub(crate) fn random() -> io::Result<u64> {
     getrandom::u64()
         .map(|number| number.max(1))
         .map_err(|error| io::Error::other(error.to_string()))
+}
+
+impl<T> Task<T> {
+    /// Completes once it does no more.
+    pub async fn stop(self) {
+        self.0.abort();
+        let _ = self.await;
+    }
 }
 
 impl<T> Future for Task<T> {

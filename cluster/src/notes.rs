@@ -1,13 +1,17 @@
-//! A few small values, each under a name.
+//! A few small values, each under a name. A read sees every write that was acknowledged before it.
 
 use async_nats::jetstream::stream::Config;
+use futures_util::TryStreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::nats::{
-    ClusterError, Nats, PATIENCE, Result, Stream, decode, encode, found, persist, random,
+    ClusterError, Nats, PATIENCE, Result, Stream, decode, encode, persist, random, silent,
 };
 
+const BARRIER: &str = "dandelion.note.barrier";
+
+#[derive(Clone)]
 pub(crate) struct Notes {
     nats: Nats,
     stream: Stream,
@@ -25,10 +29,23 @@ impl Notes {
     /// A value, after its revision.
     pub async fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<(u64, T)>> {
         let subject = subject(name);
-        let message = persist(PATIENCE, || async {
-            found(self.stream.get_last_raw_message_by_subject(&subject).await)
-        });
+        let message = persist(PATIENCE, || self.nats.last(&self.stream, &subject, BARRIER));
         message.await?.map(|it| Ok((it.sequence, decode(&it.payload)?))).transpose()
+    }
+
+    /// What follows `GROUP.` in the names that begin so.
+    pub async fn list(&self, group: &str) -> Result<Vec<String>> {
+        let prefix = subject(&format!("{group}."));
+        persist(PATIENCE, || async {
+            let barrier = self.nats.put(BARRIER, encode(&()), None).await?;
+            let all = self.stream.info_with_subjects(format!("{prefix}*")).await.map_err(silent)?;
+            if Some(all.info.state.last_sequence) < barrier {
+                return Err(silent("a server that is behind has answered"));
+            }
+            let names = all.map_ok(|(subject, _)| subject.replacen(&prefix, "", 1));
+            names.try_collect().await.map_err(silent)
+        })
+        .await
     }
 
     /// Sets it, if it has that revision, 0 being none. A `false` may follow an attempt that did set it.
@@ -42,6 +59,27 @@ impl Notes {
         Ok(persist(PATIENCE, || self.nats.put(&subject, payload.clone(), if_revision))
             .await?
             .is_some())
+    }
+
+    /// Makes one attempt to set it.
+    pub async fn set_once(&self, name: &str, value: &impl Serialize) -> Result {
+        self.nats.put(&subject(name), encode(value), None).await.map(drop)
+    }
+
+    /// Removes it, unless it has a later revision.
+    pub async fn remove(&self, name: &str, up_to: Option<u64>) -> Result {
+        // To JetStream, 0 means all.
+        let before = up_to.map_or(0, |revision| revision + 1);
+        persist(PATIENCE, || async {
+            self.stream
+                .purge()
+                .filter(subject(name))
+                .sequence(before)
+                .await
+                .map(drop)
+                .map_err(silent)
+        })
+        .await
     }
 
     /// The number that the first worker has drawn.

@@ -17,6 +17,8 @@ pub struct Options {
     pub replicas: Option<usize>,
     /// How long this worker may be silent before it loses its runs.
     pub lease: Duration,
+    /// Whether calls go on with the names and objects at hand once that has lapsed.
+    pub serves_stale: bool,
     /// The bytes of each tenant's objects that it keeps on its own disk.
     pub object_cache: u64,
     /// The bytes of cached results that NATS keeps, if this worker is the first.

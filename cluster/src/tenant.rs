@@ -88,9 +88,21 @@ impl Peers for Tenant {
 
     fn ask(&self, worker: u64, request: Bytes) -> Answering {
         let (post, tenant) = (self.site.post.clone(), self.name.clone());
-        let answer =
-            self.site.nats.spawn(async move { Ok(post.ask(worker, tenant, request).await) });
+        let answer = self
+            .site
+            .nats
+            .spawn(async move { Ok(post.ask(worker, tenant, request).await.answer()) });
         Box::pin(async move { answer.await.ok().flatten() })
+    }
+
+    fn ask_all(&self, request: Bytes) -> Pending<Vec<Bytes>> {
+        let (site, tenant) = (self.site.clone(), self.name.clone());
+        let answers = self.site.nats.spawn(async move { site.ask_all(&tenant, request).await });
+        Box::pin(async { Ok(answers.await?) })
+    }
+
+    fn lease(&self) -> Option<u64> {
+        if self.site.options.serves_stale { Some(0) } else { self.site.lease.term() }
     }
 
     fn tell(&self, worker: u64, request: Bytes) {

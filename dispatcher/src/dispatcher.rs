@@ -210,14 +210,10 @@ impl Dispatcher {
         self.change(Change::DeleteApp(name)).map(drop)
     }
 
-    /// In a cluster, every worker that is up has the change before this returns.
+    /// In a cluster, no worker serves the earlier version once this returns.
     pub(crate) fn change(&self, change: Change<'_>) -> Result<Registered, Error> {
         let registered = self.0.registry.apply(change)?;
-        self.0
-            .remote
-            .iter()
-            .for_each(|remote| futures_lite::future::block_on(remote.spread_the_word()));
-        Ok(registered)
+        futures_lite::future::block_on(self.spread_the_word()).map(|()| registered)
     }
 
     /// Describes a function.

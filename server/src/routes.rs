@@ -101,6 +101,9 @@ impl Worker {
         ) {
             role.check_deploy()?;
         }
+        if route.needs_current_worker() {
+            tenant.dispatcher.be_current().await?;
+        }
         // The rarer routes are boxed, so that they add nothing to the future of an invocation.
         match route {
             Route::Invoke(name) if head.method == Method::POST => {
@@ -140,6 +143,15 @@ impl Worker {
 }
 
 impl<'a> Route<'a> {
+    /// Whether it looks up names or objects, which in a cluster may have changed elsewhere.
+    fn needs_current_worker(&self) -> bool {
+        match self {
+            Self::Insight(sight) => matches!(sight, Sight::Graph(_)),
+            Self::Runs(_) | Self::State(..) => false,
+            _ => true,
+        }
+    }
+
     fn of(path: &'a str) -> Option<Self> {
         let Some(rest) = path.strip_prefix("/v1/") else {
             return match path {

@@ -25,7 +25,9 @@ impl Cluster {
     fn start(bench: &Bench, count: usize, flags: &[&str]) -> Result<Self> {
         let nats = Server::nats()?;
         let url = format!("nats://{}", nats.address);
-        let worker = |_| bench.worker(&[&["--nats", &url], &LEASE[..], flags].concat());
+        let worker = |_| {
+            bench.worker(&[&["--nats", &url, "--nats-skip-sync-check"], &LEASE[..], flags].concat())
+        };
         Ok(Self { workers: (0..count).map(worker).collect::<Result<_>>()?, _nats: nats })
     }
 

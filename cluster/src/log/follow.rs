@@ -44,8 +44,11 @@ impl Follower {
                 _ = stored.changed() => Ok(()),
             };
             if let Err(error) = outcome {
+                if let ClusterError::Unreadable(why) = &error {
+                    self.log.halt(why.clone());
+                }
+                self.log.check_halted()?;
                 tracing::error!("cannot follow the cluster's log: {error}");
-                self.log.check_fork()?;
                 sleep(Duration::from_secs(1)).await;
                 // After a failed write, the replica may open again with less than it had.
                 self.log.applied.send_replace(self.replica.applied().unwrap_or(self.applied()));
@@ -53,27 +56,33 @@ impl Follower {
         }
     }
 
-    /// Fails unless the stream, which ends at `last`, is the one that the replica has followed.
-    pub async fn check(&self, last: u64) -> Result {
-        self.log.is_forked.fetch_or(last < self.applied(), Relaxed);
-        if (1..=last).contains(&self.applied()) {
+    /// After each new connection, checks that the stream is still the one that the replica has followed.
+    async fn verify(&self) -> Result {
+        let connection = self.log.site.nats.connection();
+        if self.log.verified.load(Relaxed) != connection && self.applied() > 0 {
             match get(&self.log, self.applied()).await {
+                // It has been purged, or else the next batch shows that the stream is too short.
                 Err(ClusterError::Missing) => {}
                 message => self.compare(&message?.1)?,
             }
         }
-        self.log.check_fork()
+        self.log.verified.store(connection, Relaxed);
+        self.log.check_halted()
     }
 
     /// Takes the message at a place that the replica has had, which must then have had its batch.
     fn compare(&self, payload: &[u8]) -> Result {
         let Batch { worker, number, .. } = decode(payload)?;
-        self.log.is_forked.fetch_or(self.replica.last_batch(worker)? < number, Relaxed);
-        self.log.check_fork()
+        if self.replica.last_batch(worker)? < number {
+            Err(self.log.halt_for_fork())
+        } else {
+            Ok(())
+        }
     }
 
     /// Applies all that the stream is known to have.
     pub async fn fetch(&mut self) -> Result {
+        self.verify().await?;
         let (log, last) = (self.log.clone(), *self.log.stored.borrow());
         while self.applied() < last {
             let get = |place| get(&log, place);
@@ -100,6 +109,7 @@ impl Follower {
         if place <= self.applied() {
             return self.compare(&message.payload);
         }
+        self.verify().await?;
         if place == self.applied() + 1 && self.apply(place, &message.payload).is_ok() {
             return Ok(());
         }
@@ -142,7 +152,7 @@ async fn get(log: &Log, place: u64) -> Result<(u64, Bytes)> {
     let attempt = || async {
         match log.stream.direct_get(place).await {
             Ok(message) => Ok(Some(message)),
-            // The server that answered may be behind the leader.
+            // A stored message never changes, but the server that answered may not have it yet.
             Err(_) => found(log.stream.get_raw_message(place).await),
         }
     };

@@ -2,17 +2,18 @@
 //!
 //! A worker `propose`s its commands in numbered batches, and learns their replies as it `follow`s the
 //! stream. A batch that is stored twice is applied once, by its number, so nothing rests on JetStream's
-//! window for duplicates. Now and then a `snapshot` takes the place of the older part.
+//! window for duplicates. Its batches are also the `barrier` for its reads. Now and then a `snapshot` takes
+//! the place of the older part.
 
+mod barrier;
 mod follow;
 mod propose;
 mod snapshot;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use async_nats::jetstream::stream::{self, Config, Republish};
-use dandelion_store::Pending;
 use dandelion_store::state::{Command, Replica, Reply, StateError};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,7 @@ use tokio::sync::{Notify, oneshot, watch};
 
 use crate::Site;
 use crate::nats::{ClusterError, PATIENCE, Result, Stream, Task, persist, silent};
+use barrier::Reader;
 use follow::Follower;
 use propose::Outbox;
 
@@ -35,11 +37,16 @@ pub(crate) struct Log {
     /// The last place that the stream is known to have, and the last that the replica has.
     stored: watch::Sender<u64>,
     applied: watch::Sender<u64>,
-    /// Those who want to have caught up. One question to NATS serves all that have come before it.
-    readers: Mutex<Vec<oneshot::Sender<Result<(), StateError>>>>,
-    has_readers: Notify,
-    /// Set once the stream has been seen to differ from what the replica has applied.
-    is_forked: AtomicBool,
+    /// Those who wait for the next batch, to have caught up.
+    readers: Mutex<Vec<Reader>>,
+    /// Signals new commands or readers.
+    has_work: Notify,
+    /// Whether the stream had no replicas when it was last looked at.
+    has_one_copy: AtomicBool,
+    /// The connection on which the stream was last seen to have what the replica has applied.
+    verified: AtomicU64,
+    /// Why this worker follows the stream no further.
+    halted: OnceLock<String>,
 }
 
 /// A message of the stream.
@@ -76,8 +83,10 @@ impl Log {
             stored: watch::Sender::new(0),
             applied: watch::Sender::new(0),
             readers: Mutex::default(),
-            has_readers: Notify::new(),
-            is_forked: false.into(),
+            has_work: Notify::new(),
+            has_one_copy: false.into(),
+            verified: 0.into(),
+            halted: OnceLock::new(),
         }))
     }
 
@@ -90,57 +99,48 @@ impl Log {
             .await
             .map_err(silent)?;
         let mut follower = Follower::new(self.clone(), replica.clone())?;
-        follower.check(self.state().await?.last_sequence).await?;
+        self.state().await?;
         follower.fetch().await?;
-        let last_number = replica.last_batch(self.site.me)?;
-        Ok(vec![
+        let tasks = vec![
             nats.spawn(follower.run(news)),
-            nats.spawn(self.clone().propose(last_number)),
-            nats.spawn(self.clone().serve_readers()),
+            nats.spawn(self.clone().propose(replica.clone())),
             nats.spawn(self.clone().watch(replica)),
-        ])
+        ];
+        Ok(self.catch_up().await.map(|()| tasks)?)
     }
 
-    pub fn catch_up(&self) -> Pending<()> {
-        let (reader, answer) = oneshot::channel();
-        self.readers.lock().push(reader);
-        self.has_readers.notify_one();
-        Box::pin(async { answer.await.unwrap_or(Err(StateError::Closed)) })
-    }
-
-    async fn serve_readers(self: Arc<Self>) -> Result {
-        loop {
-            self.has_readers.notified().await;
-            let readers = std::mem::take(&mut *self.readers.lock());
-            if !readers.is_empty() {
-                let outcome = async { self.reach(self.state().await?.last_sequence).await };
-                let outcome = outcome.await.map_err(StateError::from);
-                readers.into_iter().for_each(|reader| _ = reader.send(outcome.clone()));
-            }
-        }
-    }
-
-    /// What the stream's leader says of it.
+    /// What a server that takes itself for the stream's leader says of it. That may be stale.
     async fn state(&self) -> Result<stream::State> {
         let ask = || async {
             let info = self.stream.get_info().await.map_err(silent)?;
-            // Without one, any server answers, with what it happens to have.
-            let has_leader =
-                info.cluster.is_none_or(|it| it.leader.is_some() || it.replicas.is_empty());
-            has_leader.then_some(info.state).ok_or_else(|| silent("the stream has no leader"))
+            let is_alone = info.cluster.as_ref().is_none_or(|it| it.replicas.is_empty());
+            self.has_one_copy.store(is_alone && info.config.num_replicas == 1, Relaxed);
+            Ok(info.state)
         };
         persist(PATIENCE, ask).await.inspect(|state| self.learn(state.last_sequence))
     }
 
-    fn check_fork(&self) -> Result {
-        let fork = || {
-            ClusterError::Refused(format!(
-                "NATS has lost changes that this worker has seen, or was restored; set `sync_interval: always` \
-                 there, and to go on from what it has, stop every worker and delete its {}",
-                self.site.folder.display()
-            ))
-        };
-        if self.is_forked.load(Relaxed) { Err(fork()) } else { Ok(()) }
+    /// Fails every later read and change, and gives their error.
+    fn halt(&self, why: String) -> ClusterError {
+        let why = self.halted.get_or_init(|| {
+            tracing::error!("stopped following the cluster's log: {why}");
+            why
+        });
+        // Wakes those who wait for a place.
+        self.applied.send_modify(|_| {});
+        ClusterError::Refused(why.clone())
+    }
+
+    fn halt_for_fork(&self) -> ClusterError {
+        self.halt(format!(
+            "NATS has lost changes that this worker has seen, or was restored; set `sync_interval: always` \
+             there, and to go on from what it has, stop every worker and delete its {}",
+            self.site.folder.display()
+        ))
+    }
+
+    fn check_halted(&self) -> Result {
+        self.halted.get().map_or(Ok(()), |why| Err(ClusterError::Refused(why.clone())))
     }
 
     fn learn(&self, place: u64) {
@@ -149,11 +149,11 @@ impl Log {
 
     /// Completes once the replica has `place`.
     async fn reach(&self, place: u64) -> Result {
-        self.check_fork()?;
         self.learn(place);
         let mut applied = self.applied.subscribe();
-        let reached =
-            tokio::time::timeout(PATIENCE, applied.wait_for(|&applied| applied >= place)).await;
+        let is_over = |&applied: &u64| applied >= place || self.halted.get().is_some();
+        let reached = tokio::time::timeout(PATIENCE, applied.wait_for(is_over)).await;
+        self.check_halted()?;
         reached.map(drop).map_err(|_| {
             ClusterError::Refused("this worker has fallen behind the cluster; see its log".into())
         })

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::{Instant, UNIX_EPOCH};
 
 use dandelion_store::Pending;
-use dandelion_store::state::{Command, Reply, StateError};
+use dandelion_store::state::{Command, Replica, Reply, StateError};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::block_in_place;
 
 use super::{Batch, Log, Replies};
-use crate::nats::{CHUNK, ClusterError, PATIENCE, Result, encode, persist};
+use crate::nats::{CHUNK, ClusterError, PATIENCE, Result, encode, persist, random};
 
 /// The most bytes of commands that wait.
 const MAX_WAITING: usize = 64 << 20;
@@ -20,7 +20,6 @@ const MAX_WAITING: usize = 64 << 20;
 pub(super) struct Outbox {
     /// And their weight.
     waiting: Mutex<(VecDeque<Waiting>, usize)>,
-    is_filled: Notify,
 }
 
 struct Waiting {
@@ -40,32 +39,46 @@ impl Log {
         } else {
             *total += weight;
             queue.push_back(Waiting { command, weight, since: Instant::now(), answer });
-            self.outbox.is_filled.notify_one();
+            self.has_work.notify_one();
         }
         Box::pin(async { reply.await.unwrap_or(Err(StateError::Closed)) })
     }
 
-    pub(super) async fn propose(self: Arc<Self>, mut number: u64) -> Result {
+    pub(super) async fn propose(self: Arc<Self>, replica: Replica) -> Result {
+        // A batch from before a restart may still be on its way, and must not have the same number.
+        let mut number = replica.last_batch(self.site.me)? + random()? % (1 << 20);
         loop {
+            let readers = std::mem::take(&mut *self.readers.lock());
             let (commands, answers): (Vec<_>, Vec<_>) =
                 self.outbox.take().into_iter().map(|it| (it.command, it.answer)).unzip();
-            if commands.is_empty() {
-                self.outbox.is_filled.notified().await;
+            if commands.is_empty() && readers.is_empty() {
+                self.has_work.notified().await;
                 continue;
             }
-            // By the clock too, as a batch from before a restart may still be on its way.
-            let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
-            number = number.max(now.try_into().unwrap_or_default()) + 1;
-            let replies = self.send(number, commands).await;
-            let replies = replies
-                .map_err(StateError::from)
-                .unwrap_or_else(|error| vec![Err(error); answers.len()]);
+            let sent = async {
+                self.check_halted()?;
+                if commands.is_empty() && self.catch_up_by_asking().await? {
+                    return Ok(None);
+                }
+                let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+                number = number.max(now.try_into().unwrap_or_default()) + 1;
+                self.send(number, commands).await
+            };
+            let sent = sent.await.map_err(StateError::from);
+            let has_caught_up = sent.as_ref().map(drop).map_err(StateError::clone);
+            readers.into_iter().for_each(|reader| _ = reader.send(has_caught_up.clone()));
+            if !answers.is_empty() && matches!(sent, Ok(None)) {
+                // Such a batch may have had a higher number, if the clock has been set back since.
+                number = number.max(replica.last_batch(self.site.me).unwrap_or(0));
+            }
+            let replies = sent.and_then(|replies| replies.ok_or_else(unknown_outcome));
+            let replies = replies.unwrap_or_else(|error| vec![Err(error); answers.len()]);
             answers.into_iter().zip(replies).for_each(|(answer, reply)| _ = answer.send(reply));
         }
     }
 
-    async fn send(&self, number: u64, commands: Vec<Command>) -> Result<Replies> {
-        self.check_fork()?;
+    /// Completes once the replica has the batch. It has no replies if that came in a snapshot.
+    async fn send(&self, number: u64, commands: Vec<Command>) -> Result<Option<Replies>> {
         let mut batch = Batch { worker: self.site.me, number, commands: Some(commands) };
         let mut payload = encode(&batch);
         let is_large = payload.len() > CHUNK + CHUNK / 2;
@@ -78,25 +91,25 @@ impl Log {
         }
         let (sender, mut replies) = oneshot::channel();
         *self.expected.lock() = Some((number, sender));
-        let subject = self.subject(is_large);
+        let (subject, before) = (self.subject(is_large), *self.applied.borrow());
         let stored = async {
-            let place =
-                persist(PATIENCE, || self.site.nats.put(&subject, payload.clone(), None)).await?;
-            self.reach(place.unwrap_or_default()).await
+            match persist(PATIENCE, || self.site.nats.put(&subject, payload.clone(), None)).await? {
+                Some(place) if place > before => self.reach(place).await,
+                _ => Err(self.halt_for_fork()),
+            }
         };
         // The news of a batch may come though its acknowledgement is lost.
-        let replies = tokio::select! {
+        tokio::select! {
             biased;
-            replies = &mut replies => replies.ok(),
-            stored = stored => stored.map(|()| replies.try_recv().ok())?,
-        };
-        replies.ok_or_else(|| {
-            ClusterError::Refused(
-                "this worker fell too far behind to learn what came of the change; read it back"
-                    .into(),
-            )
-        })
+            Ok(replies) = &mut replies => Ok(Some(replies)),
+            stored = stored => stored.map(|()| replies.try_recv().ok()),
+        }
     }
+}
+
+fn unknown_outcome() -> StateError {
+    let why = "this worker fell too far behind to learn what came of the change; read it back";
+    ClusterError::Refused(why.into()).into()
 }
 
 impl Outbox {

@@ -74,6 +74,7 @@ impl Post {
 
     async fn work(self: Arc<Self>, key: Key, tenant: String, request: Bytes) -> crate::Result {
         let member = self.members.read().get(&tenant).cloned();
+        let refusal = if member.is_some() { Answer::Refused } else { Answer::NoTenant };
         let answer = async { member?.answer(request).await };
         match answer.await {
             Some(whole) => {
@@ -81,7 +82,7 @@ impl Post {
                     self.answer(key, Answer::Part(part)).await;
                 }
             }
-            None => self.answer(key, Answer::Refused).await,
+            None => self.answer(key, refusal).await,
         }
         self.jobs.lock().remove(&key);
         Ok(())

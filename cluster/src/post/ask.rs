@@ -13,6 +13,20 @@ use crate::members::{BEATS, MISSED};
 /// How often a request is sent.
 const MAX_TRIES: usize = 3;
 
+pub(crate) enum Outcome {
+    Answered(Bytes),
+    /// The worker has no dispatcher for the tenant.
+    NoTenant,
+    /// It has refused, or fallen silent.
+    Failed,
+}
+
+impl Outcome {
+    pub fn answer(self) -> Option<Bytes> {
+        if let Self::Answered(answer) = self { Some(answer) } else { None }
+    }
+}
+
 /// A request that is out. Dropping it calls it off, unless it has been answered.
 struct Asking {
     post: Arc<Post>,
@@ -22,13 +36,7 @@ struct Asking {
 }
 
 impl Post {
-    /// `None` if the worker refuses, or falls silent.
-    pub async fn ask(
-        self: Arc<Self>,
-        worker: u64,
-        tenant: String,
-        request: Bytes,
-    ) -> Option<Bytes> {
+    pub async fn ask(self: Arc<Self>, worker: u64, tenant: String, request: Bytes) -> Outcome {
         let (number, (sender, mut answers)) =
             (self.next_number.fetch_add(1, Relaxed), mpsc::unbounded_channel());
         self.asked.lock().insert(number, sender);
@@ -40,18 +48,19 @@ impl Post {
                 let Ok(answer) = timeout(self.lease / BEATS, answers.recv()).await else {
                     missed += 1;
                     if missed > MISSED {
-                        return None;
+                        return Outcome::Failed;
                     }
                     self.send(worker, Letter::Question(self.me, number, Question::Enquiry)).await;
                     continue;
                 };
                 missed = 0;
-                match answer? {
+                match answer.unwrap_or(Answer::Refused) {
                     Answer::Part(part) if let Some(whole) = part.clone().join(&mut parts) => {
-                        break Some(Some(whole));
+                        break Some(Outcome::Answered(whole));
                     }
                     Answer::Part(_) | Answer::Working => {}
-                    Answer::Refused => break Some(None),
+                    Answer::Refused => break Some(Outcome::Failed),
+                    Answer::NoTenant => break Some(Outcome::NoTenant),
                     Answer::Unknown => break None,
                 }
             };
@@ -60,7 +69,7 @@ impl Post {
                 return answer;
             }
         }
-        None
+        Outcome::Failed
     }
 
     pub async fn tell(&self, worker: u64, tenant: String, request: Bytes) {

@@ -18,8 +18,9 @@ use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::nats::{CHUNK, Nats, Result, decode, random, silent};
+use crate::nats::{CHUNK, Nats, Result, decode_sent, random, silent};
 use answer::Job;
+pub(crate) use ask::Outcome;
 
 /// More than any request or answer has.
 const MAX_SIZE: usize = 64 << 20;
@@ -56,6 +57,7 @@ enum Answer {
     Refused,
     Working,
     Unknown,
+    NoTenant,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,14 +83,14 @@ impl Post {
             (nats.client.subscribe(address(me)).await.map_err(silent)?, post.clone());
         nats.detach(async move {
             while let Some(message) = letters.next().await {
-                match decode(&message.payload) {
-                    Ok(Letter::Question(from, number, question)) => {
+                match decode_sent(&message.payload) {
+                    Some(Letter::Question(from, number, question)) => {
                         reader.take((from, number), question)
                     }
-                    Ok(Letter::Answer(number, answer)) => {
+                    Some(Letter::Answer(number, answer)) => {
                         _ = reader.asked.lock().get(&number).map(|asker| asker.send(answer))
                     }
-                    Err(_) => {}
+                    None => {}
                 }
             }
         });

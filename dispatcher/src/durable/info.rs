@@ -83,9 +83,7 @@ impl Dispatcher {
     /// Ends a run, unless it has ended. Once this returns, no further step of it starts.
     pub async fn cancel_run(&self, id: RunId) -> Result<RunInfo, Error> {
         self.0.state.change(Effect::Cancel(id)).await?;
-        if let Some(remote) = &self.0.remote {
-            remote.spread_the_word().await;
-        }
+        self.spread_the_word().await?;
         self.wait_until(id, |_| !self.0.durable.board.is_running(id)).await
     }
 

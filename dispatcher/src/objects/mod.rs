@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use dandelion_data::{Bytes, Item, Object, ObjectId, Unloadable};
 use dandelion_store::objects::{Collected, ObjectError, ObjectInfo, Objects};
+use futures_lite::future::block_on;
 
 use crate::{Code, Dispatcher, Error};
 pub(crate) use functions::with_object_functions;
@@ -53,7 +54,11 @@ impl Dispatcher {
     /// Removes an object that is neither pinned nor in use.
     pub fn delete_object(&self, id: ObjectId) -> Result<(), Error> {
         self.hold_code()?;
-        Ok(self.0.objects.delete(id)?)
+        if self.objects_in_use_elsewhere(None)?.contains(&id) {
+            return Err(ObjectError::Held(id).into());
+        }
+        self.0.objects.delete(id)?;
+        block_on(self.spread_the_word())
     }
 
     /// Removes every object except those that are pinned, in use, in the log of a run, or were stored
@@ -66,9 +71,14 @@ impl Dispatcher {
     #[doc(hidden)]
     pub fn collect(&self, age: Duration, is_dry: bool) -> Result<Collected, Error> {
         self.hold_code()?;
-        let held = || futures_lite::future::block_on(self.0.state.read(|view| view.held_objects()));
+        let held = || {
+            let mut held = self.objects_in_use_elsewhere(Some(age))?;
+            held.extend(block_on(self.0.state.read(|view| view.held_objects()))?);
+            Ok::<_, Error>(held)
+        };
         let roots = || held().map_err(|error| Unloadable::Damaged(error.to_string()).into());
-        Ok(self.0.objects.collect(age, is_dry, roots)?)
+        let collected = self.0.objects.collect(age, is_dry, roots)?;
+        block_on(self.spread_the_word()).map(|()| collected)
     }
 
     /// A cluster's code is kept as objects, and other workers may have registered some or started runs.

@@ -61,7 +61,7 @@ impl Dispatcher {
         let (names, version) = (records.len(), shared.read_now(|view| view.registry_version())?);
         block_on(shared.change(Effect::Register { version, records }))?;
         import(Vec::new(), true)?;
-        self.0.remote.iter().for_each(|remote| block_on(remote.spread_the_word()));
+        block_on(self.spread_the_word())?;
         Ok((names, count))
     }
 }

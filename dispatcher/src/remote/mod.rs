@@ -1,8 +1,10 @@
 //! A dispatcher as one of a cluster. Not part of the public API.
 //!
 //! What lasts is in the cluster's [`Streams`]. Beside that, workers ask each other to make calls
-//! (`wire`, `serve`), and leave large items with whoever made them until they are needed (`lent`).
+//! (`wire`, `serve`), leave large items with whoever made them until they are needed (`lent`), and keep
+//! each other's names current (`coherence`).
 
+mod coherence;
 mod import;
 mod lent;
 pub(crate) mod plan;
@@ -16,13 +18,13 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use dandelion_data::Bytes;
-use dandelion_store::Streams;
 use dandelion_store::state::Effect;
-use futures_util::future::join_all;
+use dandelion_store::{Pending, Streams};
 use serde::{Deserialize, Serialize};
 
 use crate::dispatcher::Shared;
 use crate::{Dispatcher, Error};
+use coherence::Freshness;
 use lent::Stash;
 pub(crate) use wire::{Called, MAX_MESSAGE, call};
 
@@ -52,6 +54,12 @@ pub trait Peers: Send + Sync {
 
     /// The same, if it does not matter whether it arrives.
     fn tell(&self, worker: u64, request: Bytes);
+
+    /// The answers of all other workers, but for those whose lease has lapsed since this call.
+    fn ask_all(&self, request: Bytes) -> Pending<Vec<Bytes>>;
+
+    /// While this worker has a lease, its term. That is higher after each lapse.
+    fn lease(&self) -> Option<u64>;
 
     /// From now on answers what other workers ask.
     fn serve(&self, member: Member);
@@ -102,6 +110,7 @@ pub(crate) struct Remote {
     pub me: u64,
     shared: OnceLock<Weak<Shared>>,
     stash: Stash,
+    freshness: Freshness,
     calls_served: AtomicU64,
 }
 
@@ -125,27 +134,13 @@ impl Remote {
             me,
             shared: OnceLock::new(),
             stash: Stash::default(),
+            freshness: Freshness::default(),
             calls_served: 0.into(),
         }
     }
 
     pub fn attach(&self, shared: &Arc<Shared>) {
         self.peers.serve(Member(self.shared.get_or_init(|| Arc::downgrade(shared)).clone()));
-    }
-
-    /// Completes once every worker that answers has caught up with the state and the registry.
-    pub async fn spread_the_word(&self) {
-        let others = self
-            .peers
-            .workers()
-            .iter()
-            .map(|it| it.id)
-            .filter(|&id| id != self.me)
-            .collect::<Vec<_>>();
-        join_all(
-            others.into_iter().map(|id| self.peers.ask(id, wire::encode(&wire::Request::CatchUp))),
-        )
-        .await;
     }
 }
 

@@ -21,12 +21,8 @@ impl Member {
         let remote = shared.remote.as_ref()?;
         match decode(&request)? {
             Request::CatchUp => {
-                shared.state.catch_up().await.ok()?;
-                let shared = shared.clone();
-                blocking::unblock(move || shared.registry.refresh())
-                    .await
-                    .ok()
-                    .map(|()| Bytes::new())
+                remote.take_notice(&shared).await;
+                Some(Bytes::new())
             }
             Request::Call { records, name, inputs } => {
                 call(&shared, remote, records, &name, inputs).await
@@ -36,6 +32,9 @@ impl Member {
                 // It may be on disk. Not in the usual pool, whose threads may all be waiting for the asker's.
                 let read = move || item.data().get(range).map(Bytes::copy_from_slice);
                 tokio::task::spawn_blocking(read).await.ok()?
+            }
+            Request::InUse(age) => {
+                Some(shared.objects.in_use(age).iter().flat_map(|id| *id.as_bytes()).collect())
             }
             Request::Return(id) => {
                 remote.stash.take_back(ObjectId::from_bytes(id));

@@ -28,6 +28,8 @@ pub(super) enum Request {
     Fetch([u8; 32], Range<usize>),
     /// The asker has finished with one.
     Return([u8; 32]),
+    /// Answered with the ids, one after another, of the objects that it holds or has used within this time.
+    InUse(Option<Duration>),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -124,6 +124,13 @@ impl Known {
         table.slots.shrink_to(REMEMBERED);
     }
 
+    /// Those that are held, or were used after `cutoff`.
+    pub fn in_use(&self, cutoff: u64) -> Vec<ObjectId> {
+        let table = self.table.lock();
+        let wanted = table.slots.iter().filter(|(_, slot)| slot.is_held() || slot.used > cutoff);
+        wanted.map(|(&id, _)| id).collect()
+    }
+
     pub fn unrecorded_uses(&self) -> Vec<(ObjectId, u64)> {
         let table = self.table.lock();
         let newer = table.slots.iter().filter(|(_, slot)| slot.used > slot.recorded);

@@ -117,10 +117,15 @@ impl Objects {
         }
     }
 
-    /// What [`Self::get`] gives, if the object has been used lately. This makes no system call.
+    /// Those that this process holds, or has used within `age`. The index may not show that yet.
+    pub fn in_use(&self, age: Option<Duration>) -> Vec<ObjectId> {
+        self.0.known.in_use(age.map_or(u64::MAX, |age| now().saturating_sub(millis(age))))
+    }
+
+    /// What [`Self::get`] gives, if the object has been used lately. Outside a cluster this makes no system call.
     pub fn at_hand(&self, id: ObjectId) -> Option<Arc<Handle>> {
         let now = Some(now()).filter(|&now| !self.should_record(now))?;
-        let entry = self.0.known.get(id, now)?;
+        let entry = self.0.known.get(id, now).filter(|entry| !entry.is_withdrawn())?;
         Some(Arc::new(Handle::new(entry, self.0.known.clone())))
     }
 
@@ -168,7 +173,11 @@ impl Objects {
         } else if !self.0.known.forget(id, u64::MAX) {
             Err(ObjectError::Held(id))
         } else {
-            books.remove(&[id], u64::MAX)
+            books.remove(&[id], u64::MAX)?;
+            // Another worker of a cluster may have pinned it first.
+            let is_kept = books.folder.commons.as_ref().is_some_and(|it| it.has(id))
+                && books.row(id).is_ok_and(|row| row.is_pinned);
+            if is_kept { Err(ObjectError::Pinned(id)) } else { Ok(()) }
         }
     }
 

@@ -71,6 +71,11 @@ impl Entry {
         Self { id, size, folder, checked: Mutex::default() }
     }
 
+    /// Whether it has been removed from the cluster, which another worker may have done.
+    pub fn is_withdrawn(&self) -> bool {
+        self.folder.commons.as_ref().is_some_and(|commons| !commons.has(self.id))
+    }
+
     /// Hashes the file as it hands it to `take`, so what that made of it counts only if this succeeds.
     pub fn scan(&self, take: impl FnMut(&[u8])) -> Result<(), ObjectError> {
         self.hash(&self.open()?.0, take)

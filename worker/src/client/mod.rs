@@ -69,8 +69,9 @@ impl Client {
     }
 
     /// The JSON at `path` of a server that is no worker, if it has any.
-    pub fn foreign(&self, path: &str) -> Option<serde_json::Value> {
-        let request = hyper::Request::get(format!("{}{path}", self.url()));
+    pub fn foreign(&self, path: &str, limit: Duration) -> Option<serde_json::Value> {
+        let request = hyper::Request::get(format!("{}{path}", self.url()))
+            .extension(transport::Within(limit));
         serde_json::from_slice(self.0.send(request, Bytes::new()).ok()?.body()).ok()
     }
 

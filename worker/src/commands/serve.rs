@@ -150,7 +150,6 @@ impl Args {
         let dispatcher = match &cluster {
             None => builder.data_dir(&data_dir).build()?,
             Some(cluster) => {
-                self.cluster.check_sync();
                 if tenants.is_none() {
                     tenants = cluster
                         .tenants()?

@@ -105,7 +105,7 @@ fn transfers_survive_lost_servers_and_workers_and_compaction() {
 #[test]
 fn a_server_that_has_lost_writes_is_noticed() {
     let (Some(mut nats), scratch) = (Nats::start(1, ""), Scratch::new()) else { return };
-    let worker = scratch.serve(&format!("--nats {}", nats.urls()));
+    let worker = scratch.serve(&nats.flags());
     let (store, saved) = (nats.store(0), scratch.path("saved"));
     scratch.ask(&worker, "json set n 1").success();
     assert!(Command::new("cp").arg("-a").args([&store, &saved]).status().unwrap().success());
@@ -118,6 +118,6 @@ fn a_server_that_has_lost_writes_is_noticed() {
     scratch.ask(&worker, "json get n").failure(1, &["NATS has lost changes"]);
     drop(worker);
     scratch
-        .run(&format!("serve --listen 0 --data-dir data --nats {}", nats.urls()))
+        .run(&format!("serve --listen 0 --data-dir data {}", nats.flags()))
         .failure(1, &["NATS has lost changes"]);
 }

@@ -1,8 +1,15 @@
 //! Several workers, on real NATS servers that the tests start on loopback.
 
 mod access;
+mod checker;
+mod clients;
 mod faults;
+mod folders;
+mod formats;
+mod linearizability;
+mod link;
 mod nats;
+mod partitions;
 mod sharing;
 
 // The tests of a single worker's state, again.
@@ -22,7 +29,7 @@ use nats::Nats;
 fn scratch() -> Scratch {
     let mut scratch = Scratch::new();
     if let Some(nats) = Nats::start(3, "") {
-        scratch.serve_with(format!("--nats {}", nats.urls()), nats);
+        scratch.serve_with(nats.flags(), nats);
     }
     scratch
 }
@@ -38,12 +45,29 @@ impl Site {
         Some(Self { nats: Nats::start(3, "")?, scratch: Scratch::new() })
     }
 
+    /// With one server, for tests that need no more.
+    fn start_small() -> Option<Self> {
+        Some(Self { nats: Nats::start(1, "")?, scratch: Scratch::new() })
+    }
+
+    /// With servers that can be cut off from each other.
+    fn start_linked() -> Option<Self> {
+        Some(Self { nats: Nats::start_linked()?, scratch: Scratch::new() })
+    }
+
     /// A worker with its data in the folder `name`.
     fn worker(&self, name: &str, flags: &str) -> Worker {
-        let line = format!(
-            "serve --listen 0 --data-dir {name} --engines 1 --lease 2s --nats {} {flags}",
-            self.nats.urls()
-        );
+        self.serve(name, &format!("{} {flags}", self.nats.flags()))
+    }
+
+    /// One that knows only the server with this `index`.
+    fn worker_at(&self, index: usize, flags: &str) -> Worker {
+        let nats = self.nats.flags_with(&self.nats.url(index));
+        self.serve(&format!("at{index}"), &format!("{nats} {flags}"))
+    }
+
+    fn serve(&self, name: &str, flags: &str) -> Worker {
+        let line = format!("serve --listen 0 --data-dir {name} --engines 1 --lease 2s {flags}");
         Worker::start(&mut self.scratch.command(&line))
     }
 

@@ -1,28 +1,34 @@
 //! NATS servers, with the configuration that is shipped.
 
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::time::Duration;
 use std::{env, fs, process};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::link::{Cut, Link};
 use crate::harness::{has, request, wait_until};
 
 pub const SHIPPED: &str = include_str!("../../../../deploy/nats.conf");
 
 /// They are killed when it is dropped.
 pub struct Nats {
-    /// For each: the ports for clients, for the other servers and for monitoring.
-    ports: Vec<[u16; 3]>,
-    _claims: Vec<[UdpSocket; 3]>,
+    /// For each: the ports for clients, for the other servers and for monitoring, and one that stays closed.
+    ports: Vec<[u16; 4]>,
+    _claims: Vec<[UdpSocket; 4]>,
+    /// If it can be partitioned, the link by which each server reaches each other one.
+    links: BTreeMap<(usize, usize), Link>,
     servers: Vec<Option<Child>>,
     folder: TempDir,
 }
 
-fn program() -> Command {
+pub fn program() -> Command {
     Command::new(env::var_os("DANDELION_NATS_SERVER").unwrap_or("nats-server".into()))
 }
 
@@ -44,28 +50,74 @@ impl Nats {
     }
 
     pub fn start_with(count: usize, config: &str) -> Option<Self> {
+        Self::create(count, config, false)
+    }
+
+    /// Three servers whose routes can be cut. They tell their clients of no other server.
+    pub fn start_linked() -> Option<Self> {
+        Self::create(3, SHIPPED, true)
+    }
+
+    fn create(count: usize, config: &str, has_links: bool) -> Option<Self> {
         let is_there = program().arg("--version").output().is_ok();
         has("`nats-server`, on PATH or in DANDELION_NATS_SERVER", is_there).then_some(())?;
-        let claims: Vec<_> = (0..count).map(|_| [(); 3].map(|()| claim_port())).collect();
+        let claims: Vec<_> = (0..count).map(|_| [(); 4].map(|()| claim_port())).collect();
         let port = |claim: &UdpSocket| claim.local_addr().unwrap().port();
         let mut nats = Self {
             ports: claims.iter().map(|it| it.each_ref().map(port)).collect(),
             _claims: claims,
+            links: BTreeMap::new(),
             servers: (0..count).map(|_| None).collect(),
             folder: tempfile::tempdir().unwrap(),
         };
+        let pairs = (0..count).flat_map(|from| (0..count).map(move |to| (from, to)));
+        for (from, to) in pairs.filter(|(from, to)| has_links && from != to) {
+            nats.links.insert((from, to), Link::to(nats.ports[to][1]));
+        }
         fs::write(nats.folder.path().join("nats.conf"), config).unwrap();
         (0..count).for_each(|index| nats.launch(index));
         nats.wait_for_health();
         Some(nats)
     }
 
-    pub fn urls(&self) -> String {
-        self.ports
-            .iter()
-            .map(|[port, ..]| format!("nats://127.0.0.1:{port}"))
-            .collect::<Vec<_>>()
-            .join(",")
+    /// The flags that join a worker to all of them.
+    pub fn flags(&self) -> String {
+        self.flags_with(&(0..self.ports.len()).map(|it| self.url(it)).collect::<Vec<_>>().join(","))
+    }
+
+    /// The same with these `urls`.
+    pub fn flags_with(&self, urls: &str) -> String {
+        let monitors: Vec<_> = (0..self.ports.len()).map(|it| self.monitor(it)).collect();
+        format!("--nats {urls} --nats-monitor {}", monitors.join(","))
+    }
+
+    pub fn url(&self, index: usize) -> String {
+        format!("nats://127.0.0.1:{}", self.ports[index][0])
+    }
+
+    /// Cuts the routes between two servers, or with `None` mends them.
+    pub fn cut(&self, one: usize, other: usize, how: Option<Cut>) {
+        [(one, other), (other, one)].iter().for_each(|pair| self.links[pair].set(how));
+    }
+
+    /// The same between one server and both others.
+    pub fn isolate(&self, index: usize, how: Option<Cut>) {
+        (1..3).for_each(|step| self.cut(index, (index + step) % 3, how));
+    }
+
+    /// Sends a request to the first server, and gives JetStream's reply, which must be no error.
+    pub fn ask(&self, subject: &str, payload: &[u8]) -> Value {
+        let mut stream = TcpStream::connect(("127.0.0.1", self.ports[0][0])).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let head =
+            format!("CONNECT {{}}\r\nSUB reply 1\r\nPUB {subject} reply {}\r\n", payload.len());
+        stream.write_all(&[head.as_bytes(), payload, b"\r\n"].concat()).unwrap();
+        let mut reader = BufReader::new(stream);
+        let head = reader.by_ref().lines().map(Result::unwrap).find(|it| it.starts_with("MSG"));
+        let size = head.unwrap().rsplit(' ').next().unwrap().parse().unwrap();
+        let reply: Value = serde_json::from_reader(reader.take(size)).unwrap();
+        assert!(reply["error"].is_null(), "{subject}: {reply}");
+        reply
     }
 
     pub fn monitor(&self, index: usize) -> String {
@@ -82,7 +134,12 @@ impl Nats {
 
     /// The index of the server that leads a stream.
     pub fn leader(&self, stream: &str) -> usize {
-        self.stream(stream)["cluster"]["leader"].as_str().unwrap()[1..].parse().unwrap()
+        let mut leader = Value::Null;
+        wait_until("the stream has a leader", || {
+            leader = self.stream(stream)["cluster"]["leader"].take();
+            leader.is_string()
+        });
+        leader.as_str().unwrap()[1..].parse().unwrap()
     }
 
     pub fn kill(&mut self, index: usize) {
@@ -97,13 +154,22 @@ impl Nats {
     }
 
     pub fn launch(&mut self, index: usize) {
-        let ([client, route, monitor], mut command) = (self.ports[index], program());
+        let ([client, route, monitor, closed], mut command) = (self.ports[index], program());
         let flags =
             format!("-c nats.conf -a 127.0.0.1 -p {client} -m {monitor} -n n{index} -sd {index}");
         command.args(flags.split(' ')).current_dir(self.folder.path()).stderr(Stdio::null());
         if self.ports.len() > 1 {
+            let port = |to| self.links.get(&(index, to)).map_or(self.ports[to][1], |it| it.port);
             let routes: Vec<_> =
-                self.ports.iter().map(|[_, port, _]| format!("nats://127.0.0.1:{port}")).collect();
+                (0..self.ports.len()).map(|to| format!("nats://127.0.0.1:{}", port(to))).collect();
+            if !self.links.is_empty() {
+                // Servers tell each other where they are, and would then go around the links.
+                command.args([
+                    "--no_advertise",
+                    "--cluster_advertise",
+                    &format!("127.0.0.1:{closed}"),
+                ]);
+            }
             command.args(["--cluster_name", "test", "--routes", &routes.join(","), "--cluster"]);
             command.arg(format!("nats://127.0.0.1:{route}"));
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rustix::process::Signal;
 
 use super::{Site, figure, members, numbers};
-use crate::harness::{ECHO, Run, assert_has, function, request, wait_until};
+use crate::harness::{ECHO, Run, Upstream, assert_has, finish, function, request, wait_until};
 
 #[test]
 fn names_objects_results_and_state_are_the_same_on_every_worker() {
@@ -65,6 +65,26 @@ fn names_objects_results_and_state_are_the_same_on_every_worker() {
     assert_eq!(c.exit_code(), Some(0));
     wait_until("it has left", || members(&a).len() == 2);
     scratch.ask(&scratch.serve(""), "cluster").failure(1, &["--nats"]);
+}
+
+#[test]
+fn an_object_that_another_worker_uses_is_kept() {
+    let (Some(site), upstream) = (Site::start_small(), Upstream::start()) else { return };
+    let flow = "input item url, data\noutput item stdout\nreply = system_HTTPGet(url)\nstdout = data after reply";
+    let scratch = site.scratch.write("late.flow", flow).write("object", "kept");
+    let flags = format!("late.flow --allow-host {}", upstream.address);
+    let (user, other) = (site.worker("a", &flags), site.worker("b", ""));
+    let object = scratch.ask(&other, "objects put object").text();
+    let inputs = format!("url=http://{}/ data=@object:{}", upstream.address, object.trim());
+    let run =
+        scratch.command(&format!("invoke late {inputs} --server {}", user.url)).spawn().unwrap();
+    let request = upstream.next();
+    scratch.ask(&other, "objects gc --older-than 0s").success();
+    scratch.ask(&other, &format!("objects delete {object}")).failure(1, &["in use"]);
+    request.answer("");
+    assert_eq!(finish(run).text(), "kept");
+    scratch.ask(&other, &format!("objects delete {object}")).success();
+    scratch.ask(&user, &format!("objects get {object}")).failure(1, &["no object"]);
 }
 
 #[test]
@@ -154,7 +174,7 @@ fn a_single_worker_s_data_and_tenants_move_in() {
         "invoke late --async",
     ];
     let [.., object, run] = lines.map(|line| ask(single.url.clone(), line).text());
-    let import = format!("cluster import data --nats {}", site.nats.urls());
+    let import = format!("cluster import data {}", site.nats.flags());
     scratch.run(&import).failure(1, &["another worker is using"]);
     drop(single);
     assert_has(&scratch.run(&import).text(), &["default tenant: 2 names, 1 objects", "`acme`"]);
@@ -182,6 +202,6 @@ fn the_tenants_file_may_have_256_kib_with_its_path() {
     site.scratch.write("tenants.toml", &most);
     drop(site.worker("a", flags));
     site.scratch.write("tenants.toml", most + " ");
-    let line = format!("serve --listen 0 --nats {} {flags}", site.nats.urls());
+    let line = format!("serve --listen 0 {} {flags}", site.nats.flags());
     site.scratch.run(&line).failure(1, &["256KiB", "shorten"]);
 }

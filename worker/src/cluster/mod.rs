@@ -1,5 +1,7 @@
 //! The flags that make a worker one of a cluster, and joining it.
 
+mod sync_check;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +10,6 @@ use dandelion_cluster::{Cluster, ClusterError, Options};
 use dandelion_data::units::{Size, Span};
 use dandelion_dispatcher::Dispatcher;
 
-use crate::client::Client;
 use crate::engines::positive;
 use crate::failure::{Failure, Result};
 
@@ -30,15 +31,21 @@ pub struct ClusterFlags {
     /// The PEM file with its private key
     #[arg(long, value_name = "FILE")]
     nats_key: Option<PathBuf>,
-    /// The servers' monitoring ports, at which to check that they sync every write
+    /// The servers' monitoring ports, at which to check that they sync every write [default: port 8222 of each]
     #[arg(long, value_name = "URL", value_delimiter = ',')]
     nats_monitor: Vec<String>,
+    /// Start without that check; if NATS does not sync every write, a power cut can lose answered changes
+    #[arg(long)]
+    nats_skip_sync_check: bool,
     /// How many copies a new stream has [default: 3, or 1 on a single server]
     #[arg(long, value_name = "N", value_parser = positive)]
     nats_replicas: Option<usize>,
     /// How long this worker may be silent before others take over its runs
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = lease)]
     lease: Duration,
+    /// When cut off from NATS for longer than that, go on with the code at hand, which may be out of date
+    #[arg(long)]
+    serve_stale: bool,
     /// Disk, for each tenant, for copies of the cluster's objects
     #[arg(long, value_name = "SIZE", default_value = "16GiB")]
     object_cache: Size,
@@ -69,36 +76,19 @@ impl ClusterFlags {
             identity: self.nats_cert.clone().zip(self.nats_key.clone()),
             replicas: self.nats_replicas,
             lease: self.lease,
+            serves_stale: self.serve_stale,
             object_cache: self.object_cache.0,
             cache_budget: cache_budget.map_or(1 << 30, |size| size.0),
             compact_at: self.nats_compact_at.0,
             places_at_random: self.placement == "random",
         };
-        Ok(Some(Cluster::connect(options, data_dir)?.into()))
-    }
-
-    /// Logs a warning unless every server is seen to sync each write. NATS tells its clients nothing of that.
-    pub fn check_sync(&self) {
-        const RISK: &str = "lose acknowledged writes in a power cut";
-        if self.nats_monitor.is_empty() {
-            tracing::warn!(
-                "without `sync_interval: always`, NATS can {RISK}; to have that checked, give --nats-monitor"
-            );
-        }
-        for url in &self.nats_monitor {
-            let settings = Client::new(url, None, self.nats_ca_cert.as_deref())
-                .ok()
-                .and_then(|it| it.foreign("/varz"));
-            match settings.as_ref().and_then(|it| it.pointer("/jetstream/config")) {
-                Some(config) if config["sync_always"] == true => {}
-                Some(_) => tracing::warn!(
-                    "the NATS server at {url} can {RISK}; set `sync_interval: always` there"
-                ),
-                None => tracing::warn!(
-                    "cannot check whether NATS syncs every write: {url} is not its `http_port`, or is down"
-                ),
+        let check = |connection: &_| match self.nats_skip_sync_check {
+            true => Ok(()),
+            false => {
+                sync_check::check(connection, &self.nats_monitor, self.nats_ca_cert.as_deref())
             }
-        }
+        };
+        Ok(Some(Cluster::connect(options, data_dir, check)?.into()))
     }
 }
 
