@@ -1,0 +1,145 @@
+//! A disk for tests: a FUSE file system in memory, which any process can use as a folder.
+//!
+//! It knows what has been synced, and can give an [`Image`] of what a power cut might leave. It promises no
+//! more than POSIX does: each unsynced sector, size and name is kept or lost by itself, and to sync a file
+//! does not sync its name. It can also fail a sync as Linux does, and run out of room at any write.
+//!
+//! Mounting needs `/dev/fuse` and the right to mount, as root has. Without them, tests say SKIPPED.
+
+mod fuse;
+mod model;
+mod mount;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use parking_lot::Mutex;
+
+pub use model::Image;
+use model::Model;
+pub use mount::Mount;
+
+/// It is unmounted when it is dropped.
+pub struct Disk {
+    mount: Mount,
+    model: Arc<Mutex<Model>>,
+}
+
+impl Disk {
+    /// An empty one, whose choices follow from `seed`. If it cannot be mounted, this says that the test is
+    /// skipped.
+    pub fn mount(seed: u64) -> Option<Self> {
+        let model = Arc::new(Mutex::new(Model::new(seed)));
+        let (served, (sender, mounted)) = (model.clone(), mpsc::channel());
+        thread::spawn(move || match Mount::fuse() {
+            Ok((mount, device)) => {
+                let _ = sender.send(Ok(mount));
+                fuse::serve(device, &served);
+            }
+            Err(error) => _ = sender.send(Err(error)),
+        });
+        Some(Self { mount: or_skip(mounted.recv().ok()?)?, model })
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        self.mount.path()
+    }
+
+    /// What a power cut might leave now. The disk itself goes on as if there had been none.
+    pub fn crash(&self) -> Image {
+        self.model.lock().crash()
+    }
+
+    /// From now on, it takes an image just before each sync, when the most is at stake.
+    pub fn record_crashes(&self) {
+        self.model.lock().crashes = Some(Vec::new());
+    }
+
+    /// Those that have been taken since the last call.
+    pub fn take_crashes(&self) -> Vec<Image> {
+        self.model.lock().crashes.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Lets `count` syncs succeed, and fails the next. Some of the writes that it covered then never reach
+    /// the disk, though they can still be read, and later syncs succeed.
+    pub fn fail_sync_after(&self, count: u64) {
+        self.model.lock().syncs_left = Some(count);
+    }
+
+    /// Lets `count` further writes or creations succeed. It then takes half of the next, and no other, though
+    /// it still claims to have room.
+    pub fn fill_after(&self, count: u64) {
+        self.model.lock().writes_left = Some(count);
+    }
+
+    /// Ends both of those, and says whether anything has failed by them.
+    pub fn heal(&self) -> bool {
+        let mut model = self.model.lock();
+        (model.syncs_left, model.writes_left) = (None, None);
+        std::mem::take(&mut model.has_failed)
+    }
+}
+
+/// A real file system of `size` bytes, in memory. If it cannot be mounted, this says that the test is skipped.
+pub fn small_disk(size: usize) -> Option<Mount> {
+    or_skip(Mount::tmpfs(size))
+}
+
+fn or_skip(mount: io::Result<Mount>) -> Option<Mount> {
+    let skip = |error: &io::Error| {
+        let test = thread::current().name().unwrap_or("a test").to_owned();
+        // The test harness would hide what `eprintln!` prints.
+        let _ = writeln!(io::stderr(), "SKIPPED {test}: it cannot mount a file system: {error}");
+    };
+    mount.inspect_err(skip).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::fs::{self, File};
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+
+    /// For each way that the file `a` is found after a crash, the first byte of each sector.
+    fn outcomes(disk: &Disk) -> BTreeSet<Option<Vec<u8>>> {
+        let read = |_| fs::read(disk.crash().folder().unwrap().path().join("a")).ok();
+        (0..200).map(read).map(|it| Some(it?.into_iter().step_by(512).collect())).collect()
+    }
+
+    #[test]
+    fn a_crash_keeps_what_was_synced_and_any_part_of_the_rest() {
+        let Some(disk) = Disk::mount(1) else { return };
+        let file = File::create(disk.path().join("a")).unwrap();
+        file.write_all_at(&[1; 1024], 0).and_then(|()| file.sync_all()).unwrap();
+        assert_eq!(outcomes(&disk), [None, Some(vec![1, 1])].into());
+        File::open(disk.path()).unwrap().sync_all().unwrap();
+        file.write_all_at(&[2; 1024], 0).unwrap();
+        assert_eq!(
+            outcomes(&disk),
+            [[1, 1], [1, 2], [2, 1], [2, 2]].map(|it| Some(it.into())).into()
+        );
+    }
+
+    #[test]
+    fn a_failed_sync_loses_writes_for_good() {
+        let Some(disk) = Disk::mount(1) else { return };
+        let file = File::create(disk.path().join("a")).unwrap();
+        file.write_all_at(&[1; 20_480], 0).unwrap();
+        disk.fail_sync_after(0);
+        assert!(file.sync_all().is_err() && disk.heal());
+        file.sync_all().and_then(|()| File::open(disk.path())?.sync_all()).unwrap();
+        assert_eq!(fs::read(disk.path().join("a")).unwrap(), [1; 20_480]);
+        assert!(!outcomes(&disk).contains(&Some(vec![1; 40])));
+
+        disk.fill_after(0);
+        assert_eq!(
+            file.write_all_at(b"more", 20_480).unwrap_err().kind(),
+            io::ErrorKind::StorageFull
+        );
+    }
+}
