@@ -10,9 +10,13 @@ use std::sync::Arc;
 use blake3::Hasher;
 use dandelion_data::{Object, ObjectId};
 use dandelion_store::objects::Objects;
-use dandelion_store::state::{Content, Origin, Parcel, Piece, Run, RunId};
+use dandelion_store::state::{
+    Content, Effect, Origin, Parcel, Piece, Run, RunId, State, StateError, StepOf,
+};
 use parking_lot::Mutex;
 
+use super::inheritance::{Log, is_effect};
+use super::journal::insist;
 use crate::Error;
 use crate::dispatcher::Shared;
 use crate::io::disk::aside;
@@ -27,6 +31,11 @@ pub(super) struct Deliveries {
     /// The run of the first, which every key begins with.
     pub first: RunId,
     calls: Mutex<Calls>,
+    /// The run of the present one.
+    run: RunId,
+    state: State,
+    /// The effects that this attempt has begun, each with the number of steps that were logged by then.
+    begun: Mutex<HashMap<u128, u64>>,
 }
 
 /// What the deliveries so far have made of one call.
@@ -34,7 +43,7 @@ pub(super) struct Deliveries {
 pub(super) struct Call {
     /// The rest of its idempotency key.
     pub key: u128,
-    /// The run and the number of the step, if it has succeeded.
+    /// The run and the number of the step, if that is inherited.
     pub result: Option<(RunId, u64)>,
     /// Its place among all steps, if it has been logged.
     order: Option<usize>,
@@ -67,26 +76,30 @@ impl Deliveries {
         let has_plain_keys = matches!(origin, Origin::QueueV1(_));
         let (mut calls, mut edition, mut order) =
             (Calls { has_plain_keys, ..Calls::default() }, edition, 0);
+        let catalog = shared.registry.catalog();
         let is_redeployed = runs.iter().any(|(_, run)| run.edition != *edition);
         for (id, run) in runs.iter().filter(|_| is_redeployed) {
             if *std::mem::replace(&mut edition, &run.edition) != run.edition {
                 calls.redeploy();
             }
             let mut steps = Vec::new();
-            for index in 0..shared.state.read_now(|view| view.count_steps(*id))? {
+            let log = shared.state.read_now(|view| Log::read(view, &catalog, *id))?;
+            for (index, is_inherited) in (0..).zip(log.inherited()) {
                 let (step_id, step) = shared.state.read_now(|view| view.nth_step(*id, index))?;
                 let digest = digest(&shared.objects, &step.function, &step.inputs)?;
-                steps.push((digest, step_id, step.result.is_ok().then_some((*id, index)), order));
+                steps.push((digest, step_id, is_inherited.then_some((*id, index)), order));
                 order += 1;
             }
             // A call that has kept its id goes first, in whatever order the two were logged.
             steps.sort_by_key(|&(digest, id, ..)| !calls.by_id.contains_key(&(digest, id)));
             for (digest, id, result, order) in steps {
-                let call = Call { result, order: Some(order), ..calls.take(digest, id) };
+                let Call { key, result: earlier, .. } = calls.take(digest, id);
+                let call = Call { key, result: result.or(earlier), order: Some(order) };
                 calls.by_id.insert((digest, id), call);
             }
         }
-        Ok(Self { first: *first, calls: calls.into() })
+        let (state, begun) = (shared.state.clone(), Mutex::default());
+        Ok(Self { first: *first, calls: calls.into(), run: id, state, begun })
     }
 
     /// Looks up a call that is not in the run's history. Ask once for each `id`.
@@ -97,6 +110,10 @@ impl Deliveries {
         function: &str,
         inputs: &Parcel,
     ) -> Result<Call, Error> {
+        if is_effect(function, inputs) {
+            let logged = self.state.read_now(|view| view.count_steps(self.run))?;
+            self.begun.lock().insert(id, logged);
+        }
         let digest = if inputs.objects().next().is_some() {
             let (objects, function, inputs) =
                 (objects.clone(), function.to_owned(), inputs.clone());
@@ -105,6 +122,15 @@ impl Deliveries {
             digest(objects, function, inputs)?
         };
         Ok(self.calls.lock().take(digest, id))
+    }
+
+    /// Logs what the next delivery needs to know of an attempt that has failed for good.
+    pub async fn hand_over(self, shared: &Shared) -> Result<(), StateError> {
+        let (run, catalog) = (self.run, shared.registry.catalog());
+        let log = self.state.read_aside(move |view| Log::read(view, &catalog, run)).await?;
+        let Some((id, step)) = log.last_step(self.begun.into_inner()) else { return Ok(()) };
+        let step = StepOf { run, owner: shared.durable.owner, id, step, takes_reply: false };
+        insist(shared, Effect::Nothing, Some(step.into()), false).await.map(drop)
     }
 }
 

@@ -9,6 +9,7 @@ mod deliveries;
 mod editions;
 mod history;
 mod info;
+mod inheritance;
 mod journal;
 mod parcel;
 mod recording;

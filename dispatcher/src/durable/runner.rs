@@ -155,16 +155,17 @@ async fn attempt(dispatcher: &Dispatcher, id: RunId, tries: &mut Tries) -> Resul
         }
     }
     let target = Target::of(dispatcher.clone(), catalog, entry);
-    Ok(
-        match (
-            target.run(unpack(shared, inputs).await?.into(), Some(&journal)).await,
-            journal.parked_until(),
-        ) {
-            (Ok(outcome), _) => succeed(shared, id, &outcome.outputs).await?,
-            (Err(_), Some(time)) => Verdict::Again(time),
-            (Err(error), None) => judge(error, Some(&target), tries),
-        },
-    )
+    let result = target.run(unpack(shared, inputs).await?.into(), Some(&journal)).await;
+    let verdict = match (result, journal.parked_until()) {
+        (Ok(outcome), _) => succeed(shared, id, &outcome.outputs).await?,
+        (Err(_), Some(time)) => Verdict::Again(time),
+        (Err(error), None) => judge(error, Some(&target), tries),
+    };
+    if let (Verdict::Failed(_), Some(deliveries)) = (&verdict, journal.deliveries) {
+        // Without that, the next delivery goes by the order of the log.
+        let _ = deliveries.hand_over(shared).await;
+    }
+    Ok(verdict)
 }
 
 /// An I/O step has had its retries. Those of a function that timed out, or of the worker's own failure,

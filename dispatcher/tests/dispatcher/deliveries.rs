@@ -166,6 +166,97 @@ async fn new_code_repeats_no_call_of_the_old_wherever_it_makes_it() {
     rig.assert_replays().await;
 }
 
+/// Stands in for `system_HTTP`. The first time, a request that says `shaky` gets a 503 that says `exit`, `pending`
+/// gets a 200 that says so, and `stuck` gets nothing. `slow` waits for the first of those, and `late` for the last.
+#[derive(Default)]
+struct Http(Arc<Server>);
+
+impl IoFunction for Http {
+    fn name(&self) -> &str {
+        "system_HTTP"
+    }
+
+    fn inputs(&self) -> &[&str] {
+        &["request"]
+    }
+
+    fn outputs(&self) -> &[&str] {
+        &["body", "head"]
+    }
+
+    fn call(&self, IoCall { inputs, idempotency_key, .. }: IoCall) -> IoFuture<'_> {
+        let text = String::from_utf8_lossy(inputs[0][0].data()).into_owned();
+        let is_first = self.0.keys_of(&text).is_empty();
+        self.0.0.lock().push((text.clone(), idempotency_key.unwrap()));
+        Box::pin(async move {
+            if text.contains("slow") {
+                until(|| self.0.count("POST shaky").0 > 0).await;
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            } else if text.contains("late") {
+                until(|| self.0.count("POST stuck").0 > 0).await;
+            } else if text.contains("stuck") && is_first {
+                std::future::pending::<()>().await;
+            }
+            let status = if text.contains("shaky") && is_first { 503 } else { 200 };
+            let is_bad = status == 503 || text.contains("pending") && is_first;
+            let body = if is_bad {
+                "exit".into()
+            } else {
+                format!("POST stuck {}", self.0.count(&text).0)
+            };
+            Ok(vec![set([body]), set([format!("HTTP/1.1 {status}\n")])])
+        })
+    }
+}
+
+#[tokio::test]
+async fn reads_and_error_statuses_are_tried_again_unless_an_effect_may_rest_on_them() {
+    let check = async |statements: &str, counts: &[(&str, usize)], dead| {
+        let server = Arc::<Server>::default();
+        let rig = Rig::with(builder(), [server.clone() as _, Arc::new(Http(server.clone())) as _]);
+        rig.consume(statements, 2);
+        rig.push(set(["order"])).await;
+        rig.drain().await;
+        for &(request, count) in counts {
+            assert_eq!(server.count(request), (count, 1), "{request} in {statements}");
+        }
+        assert_eq!(rig.length("jobs.dead"), dead, "{statements}");
+    };
+    tokio::join!(
+        check(
+            r#"a = post(system_HTTP("GET price"))
+            y = obey(system_HTTP("GET pending")) after a"#,
+            &[("GET price", 1), ("POST stuck", 1), ("GET pending", 2)],
+            0
+        ),
+        // The slow one is logged later, but began before.
+        check(
+            r#"a = system_HTTP("POST shaky")
+            b = system_HTTP("POST slow")
+            y = obey(a) after b"#,
+            &[("POST shaky", 2), ("POST slow", 1)],
+            0
+        ),
+        check(
+            r#"a = system_HTTP("POST shaky")
+            b = post("undo") after a
+            y = obey(a) after b"#,
+            &[("POST shaky", 1), ("undo", 1)],
+            1
+        ),
+        // The stuck one is never logged, and its request is made of what was read.
+        check(
+            r#"a = system_HTTP("GET price")
+            b = system_HTTP(a)
+            c = system_HTTP("GET late pending") after a
+            d = obey(c)
+            y = obey(b) after d"#,
+            &[("GET price", 1), ("POST stuck", 2)],
+            0
+        ),
+    );
+}
+
 #[tokio::test]
 async fn a_caught_failure_stands_only_if_something_was_done_about_it() {
     let check = async |statements, tries, dead| {

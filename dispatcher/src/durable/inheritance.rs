@@ -1,0 +1,193 @@
+//! Which steps of a failed delivery the next one inherits.
+//!
+//! It inherits every effect that succeeded, and all that such an effect may have depended on: whatever
+//! was logged before it began. It also inherits the reads that a failed or abandoned effect may have
+//! depended on, so that it asks for the same again, under the same key. All else is made again, as
+//! that may come out better. So one number describes it, the *cut*: from that step of the log on, only
+//! effects that succeeded are inherited.
+//!
+//! The log has the order in which steps ended. Where the order in which they began gives another cut, a
+//! failing run logs that as its last step.
+
+use std::collections::HashMap;
+
+use dandelion_store::state::{Content, Parcel, Piece, RunId, StateError, Step, View};
+
+use super::journal::CATCH;
+use crate::registry::Catalog;
+
+/// What stands for the function in the step that holds a cut.
+const CUT: &str = "next delivery";
+
+const READS: [&str; 13] = [
+    "system_HTTPGet",
+    "system_S3Get",
+    "system_S3List",
+    "system_JSONGet",
+    "system_LogRead",
+    "system_LogNext",
+    "system_LogPrevious",
+    "system_LogTail",
+    "system_Store",
+    "system_Load",
+    "system_Slice",
+    "system_Time",
+    "system_Random",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// It has changed something.
+    Effect,
+    /// It has succeeded, and changed nothing.
+    Read,
+    Sleep,
+    /// A failure that the run went on from: one that was caught, or a response with an error status.
+    Handled {
+        may_have_acted: bool,
+    },
+    Failed {
+        may_have_acted: bool,
+    },
+    /// It is no call, but a note of the worker's.
+    Note,
+    Cut(u64),
+}
+
+/// A run's log, without the data.
+pub(super) struct Log {
+    pub steps: Vec<Summary>,
+}
+
+pub(super) struct Summary {
+    pub id: u128,
+    pub function: String,
+    kind: Kind,
+}
+
+impl Log {
+    /// `catalog` tells the calls from the notes.
+    pub fn read(view: &View, catalog: &Catalog, run: RunId) -> Result<Self, StateError> {
+        let summary = |index| {
+            let (id, step) = view.nth_step(run, index)?;
+            Ok(Summary { id, kind: kind(&step, catalog), function: step.function })
+        };
+        let steps = (0..view.count_steps(run)?).map(summary);
+        Ok(Self { steps: steps.collect::<Result<_, StateError>>()? })
+    }
+
+    /// For each step, whether the next delivery inherits it.
+    pub fn inherited(&self) -> impl Iterator<Item = bool> {
+        let cut = match self.steps.last() {
+            Some(&Summary { kind: Kind::Cut(cut), .. }) => cut,
+            _ => self.cut(HashMap::new()),
+        };
+        (0..).zip(&self.steps).map(move |(index, step)| match step.kind {
+            Kind::Effect | Kind::Note => true,
+            Kind::Read | Kind::Sleep | Kind::Handled { .. } => index < cut,
+            Kind::Failed { .. } | Kind::Cut(_) => false,
+        })
+    }
+
+    /// The step to end it with, and its id, if it needs one. `begun` has the ids of the effects of the last
+    /// attempt, each with the number of steps that were logged when it began.
+    pub fn last_step(&self, begun: HashMap<u128, u64>) -> Option<(u128, Step)> {
+        let cut = Some(self.cut(begun)).filter(|&cut| cut != self.cut(HashMap::new()))?;
+        let inputs = Parcel::of([vec![cut.to_string().into()]]);
+        let id = u128::from_be_bytes(*b"next delivery\0\0\0") ^ self.steps.len() as u128;
+        Some((id, Step { function: CUT.into(), inputs, result: Ok(Parcel::default()) }))
+    }
+
+    fn cut(&self, mut begun: HashMap<u128, u64>) -> u64 {
+        // How much of the log the effects that succeeded may depend on, and how much the others.
+        let (mut done, mut tried) = (0, 0);
+        for (index, step) in (0..).zip(&self.steps) {
+            let start = begun.remove(&step.id).unwrap_or(index);
+            match step.kind {
+                Kind::Effect => done = start.max(done),
+                Kind::Handled { may_have_acted: true } | Kind::Failed { may_have_acted: true } => {
+                    tried = start.max(tried);
+                }
+                Kind::Sleep => tried = index + 1,
+                _ => {}
+            }
+        }
+        let tried = begun.into_values().fold(tried, u64::max);
+        // What follows a failure that is tried again may be asked for with other inputs.
+        let is_retried = |&(index, step): &(u64, &Summary)| {
+            index >= done && matches!(step.kind, Kind::Handled { .. })
+        };
+        let retried = (0..).zip(&self.steps).find(is_retried).map_or(u64::MAX, |(index, _)| index);
+        done.max(tried.min(retried))
+    }
+}
+
+impl Summary {
+    /// Whether a run is answered from it.
+    pub fn is_answer(&self) -> bool {
+        !matches!(self.kind, Kind::Cut(_))
+    }
+
+    /// Whether its id means the same whatever the code is.
+    pub fn is_note(&self) -> bool {
+        self.kind == Kind::Note
+    }
+}
+
+/// Whether a call may change something. One of an embedder's function is taken to.
+pub(super) fn is_effect(function: &str, inputs: &Parcel) -> bool {
+    match function {
+        "system_HTTP" | "system_HTTPEach" => !inputs.sets.iter().flatten().all(is_safe_request),
+        _ => function != "system_Sleep" && !READS.contains(&function),
+    }
+}
+
+fn kind(Step { function, inputs, result }: &Step, catalog: &Catalog) -> Kind {
+    let may_have_acted = is_effect(function, inputs);
+    let Ok(outputs) = result else {
+        return match function == CATCH {
+            true => Kind::Handled { may_have_acted: false },
+            false => Kind::Failed { may_have_acted },
+        };
+    };
+    match function.as_str() {
+        CUT => Kind::Cut(
+            inputs.sets.iter().flatten().find_map(|it| word(it, 0)?.parse().ok()).unwrap_or(0),
+        ),
+        "system_Sleep" => Kind::Sleep,
+        "system_HTTP" => kind_of_requests(inputs, outputs.sets.get(1)),
+        "system_HTTPEach" => kind_of_requests(inputs, outputs.sets.first()),
+        "system_QueuePop" | "system_LogAppendIf" if outputs.sets.iter().all(Vec::is_empty) => {
+            Kind::Read
+        }
+        _ if catalog.get(function).is_none() => Kind::Note,
+        _ if may_have_acted => Kind::Effect,
+        _ => Kind::Read,
+    }
+}
+
+/// The requests of one call are made again together or not at all, so one success makes it an effect.
+fn kind_of_requests(requests: &Parcel, heads: Option<&Vec<Piece>>) -> Kind {
+    let status = |head| word(head, 1).and_then(|it| it.parse::<u16>().ok()).unwrap_or(200);
+    let statuses = || heads.into_iter().flatten().map(status);
+    let is_effect = !requests.sets.iter().flatten().all(is_safe_request);
+    match statuses().max() {
+        _ if is_effect && statuses().any(|status| status < 400) => Kind::Effect,
+        Some(worst @ 400..) => Kind::Handled { may_have_acted: is_effect && worst >= 500 },
+        _ => Kind::Read,
+    }
+}
+
+/// Whether it is a URL alone, or has a method that changes nothing.
+fn is_safe_request(request: &Piece) -> bool {
+    let is_safe =
+        |word: &str| ["GET", "HEAD", "OPTIONS"].iter().any(|it| it.eq_ignore_ascii_case(word));
+    word(request, 0).is_some_and(|first| is_safe(first) || first.contains("://"))
+}
+
+/// `None` for an item that is kept in an object.
+fn word(piece: &Piece, index: usize) -> Option<&str> {
+    let Content::Bytes(bytes) = &piece.content else { return None };
+    let mut words = bytes.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    str::from_utf8(words.nth(index)?).ok()
+}
