@@ -44,7 +44,7 @@ pub struct Extent {
     /// The last that has been given out, or 0.
     pub tail: u64,
     /// Those up to this one are gone from the disk too.
-    swept: u64,
+    pub(super) swept: u64,
 }
 
 impl View {
@@ -89,17 +89,8 @@ impl View {
             Order::Forward => beyond.max(trimmed).saturating_add(1)..tail + 1,
             Order::Backward => trimmed + 1..beyond.min(tail + 1),
         };
-        let Some(tag) = tag else {
-            return Ok(match order {
-                Order::Forward => range.take(limit).collect(),
-                Order::Backward => range.rev().take(limit).collect(),
-            });
-        };
-        let keys = self.keys(
-            tag_key(book, tag, range.start)..tag_key(book, tag, range.end),
-            order,
-            limit,
-        )?;
+        let key = |at| tag.map_or_else(|| record_key(book, at), |tag| tag_key(book, tag, at));
+        let keys = self.keys(key(range.start)..key(range.end), order, limit)?;
         Ok(keys.iter().map(|key| last_number(key)).collect())
     }
 
@@ -133,9 +124,17 @@ impl View {
 impl Machine {
     pub fn append(&mut self, book: &str, tags: &[String], records: &[Bytes]) -> Result<Range<u64>> {
         let mut extent = self.extent(book)?;
+        if records.is_empty() {
+            return Ok(0..0);
+        } else if extent.tail == 0 {
+            self.bytes += charge(book, &[], &[]);
+        }
+        // A salvage sets this, above all positions that may have been given out before.
+        if !book.starts_with(RUN_BOOKS) {
+            extent.tail = extent.tail.max(self.meta("floor")?);
+        }
         let first = extent.tail + 1;
         for data in records {
-            self.bytes += if extent.tail == 0 { charge(book, &[], &[]) } else { 0 };
             self.bytes += charge(book, tags, data);
             extent.tail += 1;
             // As a `Record` is, without a copy.
@@ -143,9 +142,7 @@ impl Machine {
             self.put(&record_key(book, extent.tail), &record)?;
             tags.iter().try_for_each(|tag| self.put(&tag_key(book, tag, extent.tail), &()))?;
         }
-        if extent.tail >= first {
-            self.put(&Table::Books.name(book), &extent)?;
-        }
+        self.put(&Table::Books.name(book), &extent)?;
         Ok(first..extent.tail + 1)
     }
 
@@ -173,11 +170,17 @@ impl Machine {
 
     fn sweep(&mut self, book: &str, mut extent: Extent) -> Result {
         let (goal, mark) = (self.bytes.saturating_sub(SWEEP), Table::Unswept.name(book));
-        // By count too, in case a damaged extent has records that are not there.
-        let last = extent.trimmed.min(extent.swept.saturating_add(SWEEP / OVERHEAD));
-        while extent.swept < last && self.bytes >= goal {
-            extent.swept += 1;
-            self.fetch(book, extent.swept)?.inspect(|record| self.erase(book, record));
+        while extent.swept < extent.trimmed && self.bytes >= goal {
+            let next = extent.swept + 1;
+            if let Some(record) = self.fetch(book, next)? {
+                self.erase(book, &record);
+                extent.swept = next;
+            } else {
+                // A salvage leaves gaps.
+                let rest = record_key(book, next + 1)..record_key(book, extent.trimmed + 1);
+                let found = self.first_key(rest, Order::Forward)?;
+                extent.swept = found.map_or(extent.trimmed, |key| last_number(&key) - 1);
+            }
         }
         if extent.swept < extent.trimmed {
             self.tell(Event::Trimmed);
@@ -207,15 +210,15 @@ pub(super) fn check_size(data: &[u8]) -> Result {
     )))
 }
 
-fn charge(book: &str, tags: &[String], data: &[u8]) -> u64 {
+pub(super) fn charge(book: &str, tags: &[String], data: &[u8]) -> u64 {
     let key = OVERHEAD + book.len() as u64;
     key + data.len() as u64 + tags.iter().map(|tag| key + 2 * tag.len() as u64).sum::<u64>()
 }
 
-fn record_key(book: &str, position: u64) -> Key {
+pub(super) fn record_key(book: &str, position: u64) -> Key {
     Table::Records.name(book).number(position)
 }
 
-fn tag_key(book: &str, tag: &str, position: u64) -> Key {
+pub(super) fn tag_key(book: &str, tag: &str, position: u64) -> Key {
     Table::Tags.name(book).name(tag).number(position)
 }

@@ -1,153 +1,133 @@
-//! The files of the state: a [fjall](https://docs.rs/fjall) database with one keyspace.
+//! The state's folder within a data folder: how it comes to be, is opened and is replaced.
 
-use std::fs::{self, OpenOptions};
-use std::io;
-use std::os::unix::fs::FileExt;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use fjall::{Keyspace, KeyspaceCreateOptions, PersistMode, Slice};
-
 use super::keys::Table;
+use super::storage::{self, Builder, Limits, Slice, Stopped, Storage, at, sync_folder};
 use super::view::{Changes, View};
 use super::{Result, StateError};
-use crate::sync_folder;
 
-/// Any change to keys or values that an older release would misread raises it, and comes with a migration.
+/// That of the keys and values. Any change to them that an older release would misread raises it, and
+/// comes with a migration. The files have a format of their own.
 const FORMAT: u64 = 1;
 
-/// With less free than this, nothing is added, so that what is there can still be merged and removed.
-pub(super) const RESERVE: u64 = 64 << 20;
+pub(super) struct Database(Storage);
 
-const CACHE: u64 = 32 << 20;
-const MEMTABLE: u64 = 32 << 20;
+/// Where the state of the data folder `root` is.
+pub(super) fn path(root: &Path) -> PathBuf {
+    root.join("state")
+}
 
-pub(super) struct Database {
-    database: fjall::Database,
-    keyspace: Keyspace,
+/// An empty file that is made once the state is there, so that a lost one is not taken for a new one.
+pub(super) fn marker(root: &Path) -> PathBuf {
+    root.join("state.exists")
+}
+
+/// Whether `root` has a state. Fails if it has had one, and that is gone.
+pub(super) fn exists(root: &Path) -> Result<bool> {
+    // In this order, since another thread may be making them.
+    let has_had = marker(root).try_exists().map_err(at(root))?;
+    match path(root).try_exists().map_err(at(root))? {
+        false if has_had => Err(storage::Error::damaged(&path(root), "it is missing").into()),
+        exists => Ok(exists),
+    }
 }
 
 impl Database {
-    /// Opens the one at `path`, or makes it.
-    pub fn open(path: &Path) -> Result<Self> {
-        if !path.try_exists().map_err(StateError::broken)? {
-            Self::create(path, [].into_iter())?;
-            Self::put_in_place(path)?;
+    /// Opens the one in `root`, or makes it.
+    pub fn open(root: &Path) -> Result<Self> {
+        if !exists(root)? {
+            Self::create(root, [].into_iter())?;
+            Self::put_in_place(root)?;
         }
-        let this = match Self::recover(path) {
-            Err(fjall::Error::JournalRecovery(_)) => Self::without_last_write(path)?,
-            this => this?,
-        };
-        match this.view().get::<u64>(&Table::Meta.name("format"))? {
-            Some(FORMAT) => Ok(this),
-            found => Err(StateError::broken(format_args!(
-                "it has format {}, and this release reads format {FORMAT}; use a newer release",
-                found.unwrap_or(0)
-            ))),
+        let this = Self(Storage::open(&path(root), Limits::DEFAULT)?);
+        check_format(&this.view())?;
+        if !marker(root).exists() {
+            // The folder's name must be on the disk first.
+            sync_folder(root)?;
+            File::create(marker(root)).map_err(at(root))?;
+            sync_folder(root)?;
         }
+        Ok(this)
     }
 
-    /// Looks at a copy of the one at `path`, since fjall changes what it opens.
-    pub fn inspect<T>(path: &Path, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
-        fn copy(from: &Path, to: &Path) -> io::Result<()> {
-            if !from.is_dir() {
-                return fs::copy(from, to).map(drop);
-            }
-            fs::create_dir_all(to)?;
-            fs::read_dir(from)?.try_for_each(|entry| {
-                entry.and_then(|it| copy(&it.path(), &to.join(it.file_name())))
-            })
-        }
-        if !path.try_exists().map_err(StateError::broken)? {
+    /// Looks at the one in `root`, and changes no file. If `is_thorough`, it checks all of them first.
+    pub fn inspect<T>(
+        root: &Path,
+        is_thorough: bool,
+        look: impl FnOnce(&View) -> Result<T>,
+    ) -> Result<T> {
+        if !exists(root)? {
             return look(&View::default());
         }
-        let scratch = tempfile::tempdir().map_err(StateError::broken)?;
-        copy(path, scratch.path()).map_err(StateError::broken)?;
-        let database = Self::open(scratch.path())?;
-        look(&database.view())
+        let stopped = Stopped::open(&path(root), is_thorough)?;
+        let view = View::of(stopped.tree.clone());
+        check_format(&view).and_then(|()| look(&view))
+    }
+
+    /// Makes one with `entries`, beside any that `root` has.
+    pub fn create(root: &Path, entries: impl Iterator<Item = Result<(Slice, Slice)>>) -> Result {
+        let partial = path(root).with_extension("new");
+        let _ = fs::remove_dir_all(&partial);
+        fs::create_dir_all(&partial).map_err(at(&partial))?;
+        let build = || {
+            let mut builder = Builder::new(&partial)?;
+            for entry in [format_entry()].into_iter().chain(entries) {
+                let (key, value) = entry?;
+                builder.add((key, Some(value)))?;
+            }
+            check_format(&View::of(builder.tree()?))?;
+            Ok(builder.finish()?)
+        };
+        build().inspect_err(|_| _ = fs::remove_dir_all(&partial))
+    }
+
+    /// Lets the one that was made take the place of any there, which must be closed.
+    pub fn put_in_place(root: &Path) -> Result {
+        let (path, old) = (path(root), path(root).with_extension("old"));
+        if path.exists() {
+            // Only a replica is replaced. If a crash leaves none, the cluster gives it again.
+            let _ = (fs::remove_file(marker(root)), fs::remove_dir_all(&old));
+            sync_folder(root)?;
+            fs::rename(&path, &old).map_err(at(&path))?;
+        }
+        fs::rename(path.with_extension("new"), &path).map_err(at(&path))?;
+        sync_folder(root)?;
+        let _ = fs::remove_dir_all(old);
+        Ok(())
     }
 
     pub fn view(&self) -> View {
-        View::of(self.database.snapshot(), self.keyspace.clone())
+        View::of(self.0.tree())
+    }
+
+    /// Checks all of its files, and gives what they hold.
+    pub fn check(&self) -> Result<View> {
+        Ok(View::of(self.0.check()?))
+    }
+
+    /// Whether the disk is so full that nothing is to be added.
+    pub fn is_full(&self) -> bool {
+        self.0.is_full()
     }
 
     /// Makes all the changes or none. Views show them only once they are on disk, if they must `last`.
     pub fn commit(&self, changes: Changes, last: bool) -> Result {
-        let mode = if last { PersistMode::SyncData } else { PersistMode::Buffer };
-        let mut batch = self.database.batch().durability(Some(mode));
-        for (key, value) in changes {
-            match value {
-                Some(value) => batch.insert(&self.keyspace, key, value),
-                None => batch.remove(&self.keyspace, key),
-            }
-        }
-        Ok(batch.commit()?)
-    }
-
-    /// Makes one with `entries`, beside `path`: fjall cannot open one that a crash has left half made.
-    pub fn create(path: &Path, entries: impl Iterator<Item = Result<(Slice, Slice)>>) -> Result {
-        let partial = path.with_extension("new");
-        let _ = fs::remove_dir_all(&partial);
-        let (this, mut view) = (Self::recover(&partial)?, View::default());
-        for entry in entries {
-            let (key, value) = entry?;
-            this.commit([(key, Some(value))].into(), false)?;
-        }
-        view.put(&Table::Meta.name("format"), &FORMAT)?;
-        this.commit(view.into_changes(), true)
-    }
-
-    /// Lets the one that was made beside `path` take the place of any there, which must be closed.
-    pub fn put_in_place(path: &Path) -> Result {
-        let old = path.with_extension("old");
-        let _ = (fs::remove_dir_all(&old), fs::rename(path, &old));
-        fs::rename(path.with_extension("new"), path).map_err(StateError::broken)?;
-        let _ = fs::remove_dir_all(old);
-        sync_folder(path.parent().unwrap_or(path)).map_err(StateError::broken)
-    }
-
-    fn recover(path: &Path) -> fjall::Result<Self> {
-        let builder = fjall::Database::builder(path).cache_size(CACHE).max_cached_files(Some(128));
-        // fjall's first thread never compacts, and spins for as long as a compaction waits for another.
-        let database = builder.worker_threads(3).open()?;
-        let options = || KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE);
-        Ok(Self { keyspace: database.keyspace("state", options)?, database })
-    }
-
-    /// fjall drops a last write that lacks its end, but refuses one that lacks its middle, as a power
-    /// cut can leave it. So its end is taken away too, and put back if that was not the trouble.
-    fn without_last_write(path: &Path) -> Result<Self> {
-        let set_byte = |journal: &Path, at: usize, byte: u8| {
-            OpenOptions::new().write(true).open(journal)?.write_all_at(&[byte], at as u64)
-        };
-        let cut = || {
-            let journal = newest_journal(path)?;
-            let bytes = fs::read(&journal)?;
-            let at = bytes.iter().rposition(|&byte| byte != 0).ok_or(io::ErrorKind::InvalidData)?;
-            set_byte(&journal, at, 0).map(|()| (journal, at, bytes[at]))
-        };
-        let (journal, at, byte) = cut().map_err(StateError::broken)?;
-        Self::recover(path).map_err(|error| {
-            let _ = set_byte(&journal, at, byte);
-            StateError::broken(format_args!("it is damaged ({error}); restore it from a backup"))
-        })
+        Ok(self.0.commit(&Vec::from_iter(changes), last)?)
     }
 }
 
-/// The one that is being written. They are named `0.jnl`, `1.jnl` and so on.
-pub(super) fn newest_journal(path: &Path) -> io::Result<PathBuf> {
-    let number =
-        |path: &PathBuf| path.file_name()?.to_str()?.strip_suffix(".jnl")?.parse::<u64>().ok();
-    let paths = fs::read_dir(path)?.flatten().map(|entry| entry.path());
-    paths
-        .filter(|path| number(path).is_some())
-        .max_by_key(number)
-        .ok_or(io::ErrorKind::NotFound.into())
+pub(super) fn format_entry() -> Result<(Slice, Slice)> {
+    Ok((Table::Meta.name("format").as_ref().into(), postcard::to_stdvec(&FORMAT)?.into()))
 }
 
-/// Whether the disk that `folder` is on has less than [`RESERVE`] free.
-pub(super) fn is_full(folder: &Path) -> bool {
-    rustix::fs::statvfs(folder).is_ok_and(|disk| {
-        // Some file systems do not say how large they are.
-        disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE
-    })
+pub(super) fn check_format(view: &View) -> Result {
+    match view.get::<u64>(&Table::Meta.name("format"))? {
+        Some(FORMAT) => Ok(()),
+        found => Err(StateError::broken(format_args!(
+            "its entries have format {}, and this release reads format {FORMAT}; use a newer release",
+            found.unwrap_or(0)
+        ))),
+    }
 }

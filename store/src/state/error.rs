@@ -27,7 +27,7 @@ pub enum StateError {
     Quota(u64),
     #[error(
         "the worker's disk is full, or has under {} free; free some space there",
-        Size(super::database::RESERVE)
+        Size::of(super::storage::MIN_FREE)
     )]
     DiskFull,
     #[error("an object has been changed since it was read")]
@@ -55,15 +55,6 @@ impl StateError {
 
     pub(super) fn broken(cause: impl Display) -> Self {
         Self::Broken(format!("cannot use `state` in the data folder: {cause}"))
-    }
-}
-
-impl From<fjall::Error> for StateError {
-    fn from(error: fjall::Error) -> Self {
-        match error {
-            fjall::Error::Io(error) => Self::broken(error),
-            error => Self::broken(error),
-        }
     }
 }
 

@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use dandelion_data::text::quoted;
-use fjall::Slice;
 use smallvec::SmallVec;
 
+use super::storage::Slice;
 use super::{Result, StateError};
 
 const MAX_NAME: usize = 255;
@@ -112,6 +112,12 @@ impl Key {
     /// All that begin with this one.
     pub fn all(self) -> Range<Self> {
         self.clone()..self.end()
+    }
+}
+
+impl From<&Slice> for Key {
+    fn from(key: &Slice) -> Self {
+        Self(SmallVec::from_slice(key))
     }
 }
 

@@ -14,7 +14,11 @@ mod commons;
 mod database;
 mod error;
 #[cfg(test)]
+mod full_disk;
+#[cfg(test)]
 mod fuzz;
+#[cfg(test)]
+mod growth;
 mod json;
 mod keys;
 mod machine;
@@ -22,6 +26,8 @@ mod parcel;
 mod queues;
 mod replica;
 mod runs;
+mod salvage;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -50,6 +56,7 @@ pub use parcel::{Content, Fault, Parcel, Piece};
 pub use queues::{Message, Receipt, Terms};
 pub use replica::Replica;
 pub use runs::{InvalidRunId, Origin, Run, RunId, Start, Status, Step};
+pub use salvage::{Lost, Salvaged};
 pub use view::{Order, View};
 use writer::Writer;
 
@@ -88,28 +95,34 @@ impl State {
 
     /// Makes the state in the folder `root`, which has none, from what [`View::export`] gave.
     pub fn create(root: &Path, entries: impl Iterator<Item = Result<(Bytes, Bytes)>>) -> Result {
-        let path = root.join("state");
+        let path = database::path(root);
         if path.try_exists().map_err(StateError::broken)? {
             return Err(StateError::Conflict(format!("{} is there already", path.display())));
         }
         let entries = entries.map(|it| it.map(|(key, value)| (key[..].into(), value[..].into())));
-        Database::create(&path, entries)?;
-        Database::put_in_place(&path)
+        Database::create(root, entries)?;
+        Database::put_in_place(root)
     }
 
     /// Looks at the state in the folder `root`, which no worker is using, and changes no file there.
     pub fn inspect<T>(root: &Path, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
-        Database::inspect(&root.join("state"), look)
+        Database::inspect(root, false, look)
     }
 
     /// Checks all of the state in such a folder, and counts its entries.
     pub fn verify(root: &Path) -> Result<u64> {
-        Self::inspect(root, View::count)
+        Database::inspect(root, true, View::count)
     }
 
     /// The same for one that is in use. This blocks.
     pub fn check(&self) -> Result<u64> {
-        self.read_now(View::count)
+        self.0.writer.check()
+    }
+
+    /// Makes a damaged state usable again, in a folder that no worker is using. Gives `None`, and changes
+    /// nothing, if it is not damaged.
+    pub fn salvage(root: &Path) -> Result<Option<Salvaged>> {
+        salvage::salvage(root)
     }
 
     /// Its part of the cluster, if it is in one.
@@ -138,6 +151,10 @@ impl State {
     ) -> impl Future<Output = Result<Reply>> + Send + use<> {
         let command = Command { time: now(), room: self.0.space.room_for_state(), effect, step };
         let answer = command.effect.check().and_then(|()| match &self.0.streams {
+            // Once it is in the cluster's order, it is applied whatever room there is.
+            Some(_) if !command.effect.is_always_allowed() && self.0.writer.is_full() => {
+                Err(StateError::DiskFull)
+            }
             Some(streams) => Ok(Either::Left(streams.submit(command))),
             None => self.0.writer.submit(command).map(Either::Right),
         });

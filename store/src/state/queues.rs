@@ -15,7 +15,7 @@ use super::runs::Delivery;
 use super::{Event, Order, Result, StateError, View};
 
 /// When a message is due that a run is working on.
-const NEVER: u64 = u64::MAX;
+pub(super) const NEVER: u64 = u64::MAX;
 
 /// When a dead letter is due that a trigger has given up on. Only a pop delivers it.
 const PARKED: u64 = NEVER - 1;
@@ -57,7 +57,7 @@ struct Counts {
     length: u64,
     /// How many runs are working on its messages.
     runs: u64,
-    /// No message is due before this time and position. It spares a search the keys that were removed.
+    /// No message is due before this time and position.
     floor: (u64, u64),
 }
 
@@ -106,7 +106,7 @@ impl View {
         sane(counts.length.max(counts.runs)).map(|_| counts)
     }
 
-    fn standing(&self, queue: &str, position: u64) -> Result<Option<Standing>> {
+    pub(super) fn standing(&self, queue: &str, position: u64) -> Result<Option<Standing>> {
         self.get(&Table::Messages.name(queue).number(position))
     }
 }
@@ -204,7 +204,7 @@ impl Machine {
         Ok(record.inspect(|record| self.erase(&book(queue), record)).map(|record| record.data))
     }
 
-    fn set_standing(&mut self, queue: &str, position: u64, new: Option<Standing>) -> Result {
+    pub fn set_standing(&mut self, queue: &str, position: u64, new: Option<Standing>) -> Result {
         let (key, mut counts) = (Table::Messages.name(queue).number(position), self.counts(queue)?);
         if let Some((due, _)) = self.get::<Standing>(&key)? {
             self.remove(due_key(queue, (due, position)));
@@ -261,7 +261,7 @@ impl FromStr for Receipt {
     }
 }
 
-fn book(queue: &str) -> String {
+pub(super) fn book(queue: &str) -> String {
     format!("{QUEUE_BOOKS}{queue}")
 }
 

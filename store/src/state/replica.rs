@@ -6,10 +6,10 @@
 use std::io::{self, Read, Write};
 
 use blake3::Hasher;
-use fjall::Slice;
 
 use super::keys::Table;
 use super::machine::Machine;
+use super::storage::Slice;
 use super::writer::Clerk;
 use super::{Command, Reply, Result, StateError};
 

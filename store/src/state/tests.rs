@@ -1,21 +1,19 @@
 use std::collections::BTreeMap;
-use std::fs;
 use std::time::Duration;
 
-use super::database::newest_journal;
 use super::keys::Table;
 use super::*;
 
-fn open(folder: &Path) -> State {
+pub fn open(folder: &Path) -> State {
     State::open(Some(folder), Arc::new(Space::new(None))).unwrap()
 }
 
-fn append(book: &str, tags: &[&str], data: impl Into<Bytes>, if_last: Option<u64>) -> Effect {
+pub fn append(book: &str, tags: &[&str], data: impl Into<Bytes>, if_last: Option<u64>) -> Effect {
     let tags = tags.iter().map(|&tag| tag.into()).collect();
     Effect::Append { book: book.into(), tags, records: vec![data.into()], if_last }
 }
 
-async fn numbers(state: &State, effect: Effect) -> Vec<u64> {
+pub async fn numbers(state: &State, effect: Effect) -> Vec<u64> {
     state.change(effect).await.unwrap().numbers().into()
 }
 
@@ -27,7 +25,7 @@ async fn pop(state: &State, queue: &str, lease: u64) -> Vec<Message> {
     }
 }
 
-fn start(origin: Origin) -> (RunId, Effect) {
+pub fn start(origin: Origin) -> (RunId, Effect) {
     let (id, name) = (RunId::new().unwrap(), "f".into());
     let run = Run {
         name,
@@ -96,40 +94,6 @@ async fn books_agree_with_a_model_across_restarts() {
             }
         }
         assert_eq!(state.read_now(|view| view.books(Some("a"), 9)).unwrap(), ["a/b", "ab"]);
-    }
-}
-
-#[tokio::test]
-async fn a_torn_last_write_is_dropped_and_earlier_damage_is_refused() {
-    // Random, as the journal is compressed.
-    let large: Vec<_> = std::iter::repeat_with(|| fastrand::u8(1..)).take(20_000).collect();
-    for damage in ["end", "middle", "earlier"] {
-        let folder = tempfile::tempdir().unwrap();
-        let state = open(folder.path());
-        numbers(&state, append("book", &[], "acknowledged", None)).await;
-        numbers(&state, append("book", &[], large.clone(), None)).await;
-        drop(state);
-        let journal = newest_journal(&folder.path().join("state")).unwrap();
-        let mut bytes = fs::read(&journal).unwrap();
-        let end = bytes.iter().rposition(|&byte| byte != 0).unwrap() + 1;
-        let earlier = bytes.windows(12).position(|it| it == b"acknowledged").unwrap();
-        match damage {
-            "end" => bytes[end - 9000..].fill(0),
-            "middle" => bytes[end - 9000..end - 5000].fill(0),
-            _ => bytes[earlier] ^= 1,
-        }
-        fs::write(&journal, &bytes[..end]).unwrap();
-        if damage == "earlier" {
-            let error = State::open(Some(folder.path()), Arc::new(Space::new(None))).err().unwrap();
-            assert!(error.to_string().contains("backup"), "{error}");
-            assert!(fs::read(&journal).unwrap() == bytes[..end]);
-            continue;
-        }
-        assert_eq!(numbers(&open(folder.path()), append("book", &[], "next", None)).await, [2]);
-        let record = |at| {
-            open(folder.path()).read_now(|view| view.record("book", at)).unwrap().unwrap().data
-        };
-        assert_eq!([record(1), record(2)], ["acknowledged", "next"]);
     }
 }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::{Bound, Range};
 
-use fjall::{Keyspace, Readable, Slice, Snapshot};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Result;
 use super::keys::Key;
+use super::storage::{Slice, Tree};
 
 /// `None` removes a key.
 pub(super) type Changes = BTreeMap<Slice, Option<Slice>>;
@@ -17,7 +17,7 @@ pub(super) type Changes = BTreeMap<Slice, Option<Slice>>;
 #[derive(Default)]
 pub struct View {
     /// `None` before the first change.
-    stored: Option<(Snapshot, Keyspace)>,
+    stored: Option<Tree>,
     changes: Changes,
     /// What `changes` had before each one that may yet be undone.
     undo: Vec<(Slice, Option<Option<Slice>>)>,
@@ -33,46 +33,47 @@ pub enum Order {
     Backward,
 }
 
+impl Order {
+    pub(super) fn apply<T>(
+        self,
+        mut all: impl DoubleEndedIterator<Item = T>,
+    ) -> impl Iterator<Item = T> {
+        std::iter::from_fn(move || if self == Self::Forward { all.next() } else { all.next_back() })
+    }
+}
+
 impl View {
-    pub(super) fn of(snapshot: Snapshot, keyspace: Keyspace) -> Self {
-        Self { stored: Some((snapshot, keyspace)), ..Self::default() }
+    pub(super) fn of(tree: Tree) -> Self {
+        Self { stored: Some(tree), ..Self::default() }
     }
 
     pub(super) fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
+        let decode = |value: &[u8]| postcard::from_bytes(value);
         let value = match (self.changes.get(key.as_ref()), &self.stored) {
-            (Some(changed), _) => changed.clone(),
-            (None, Some((snapshot, keyspace))) => snapshot.get(keyspace, key)?,
+            (Some(changed), _) => changed.as_deref().map(decode),
+            (None, Some(tree)) => tree.get(key.as_ref(), decode)?,
             (None, None) => None,
         };
-        value.map(|value| Ok(postcard::from_bytes(&value)?)).transpose()
+        Ok(value.transpose()?)
     }
 
     /// Up to `limit` of the keys in `range`.
     pub(super) fn keys(&self, range: Range<Key>, order: Order, limit: usize) -> Result<Vec<Slice>> {
-        fn ordered<'a, T>(
-            mut all: impl DoubleEndedIterator<Item = T> + 'a,
-            order: Order,
-        ) -> impl Iterator<Item = T> + 'a {
-            std::iter::from_fn(
-                move || if order == Order::Forward { all.next() } else { all.next_back() },
-            )
-        }
         let (start, end) = (range.start.as_ref(), range.end.as_ref());
-        if start >= end {
+        if start >= end || limit == 0 {
             return Ok(Vec::new());
         }
         let changed = self.changes.range::<[u8], _>((Bound::Included(start), Bound::Excluded(end)));
         let added = changed.filter(|(_, value)| value.is_some()).map(|(key, _)| key.clone());
-        let mut keys: Vec<Slice> = ordered(added, order).take(limit).collect();
-        if let Some((snapshot, keyspace)) = &self.stored {
-            let stored =
-                ordered(snapshot.range(keyspace, start..end), order).map(fjall::Guard::key);
-            let is_changed = |key: &fjall::Result<Slice>| {
-                key.as_ref().is_ok_and(|key| self.changes.contains_key(key))
-            };
-            for key in stored.filter(|key| !is_changed(key)).take(limit) {
-                keys.push(key?);
-            }
+        let mut keys: Vec<Slice> = order.apply(added).take(limit).collect();
+        if let Some(tree) = &self.stored {
+            let added = keys.len();
+            tree.keys(start..end, order, |key| {
+                if !self.changes.contains_key(key) {
+                    keys.push(key.into());
+                }
+                keys.len() - added < limit
+            })?;
         }
         keys.sort_by(|a, b| if order == Order::Forward { a.cmp(b) } else { b.cmp(a) });
         keys.truncate(limit);
@@ -85,8 +86,7 @@ impl View {
 
     /// Every key that is stored, and its value.
     pub(super) fn entries(&self) -> impl Iterator<Item = Result<(Slice, Slice)>> {
-        let all = self.stored.iter().flat_map(|(snapshot, keyspace)| snapshot.iter(keyspace));
-        all.map(|entry| Ok(entry.into_inner()?))
+        self.stored.iter().flat_map(Tree::entries).map(|entry| Ok(entry.map_err(|it| it.error)?))
     }
 
     pub(super) fn count(&self) -> Result<u64> {
@@ -101,7 +101,14 @@ impl View {
     }
 
     pub(super) fn remove(&mut self, key: impl AsRef<[u8]>) {
-        self.set(key.as_ref(), None);
+        let key = key.as_ref();
+        // A key that comes and goes within one commit leaves nothing for scans to skip or the journal to hold.
+        let is_absent = |tree: &Tree| matches!(tree.get(key, |_| ()), Ok(None));
+        if self.changes.contains_key(key) && self.stored.as_ref().is_none_or(is_absent) {
+            self.undo.extend(self.changes.remove_entry(key).map(|(key, value)| (key, Some(value))));
+        } else {
+            self.set(key, None);
+        }
     }
 
     /// Makes the changes so far final.

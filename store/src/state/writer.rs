@@ -4,17 +4,17 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use fjall::Slice;
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 
-use super::database::{Database, is_full};
+use super::database::{self, Database};
 use super::machine::Machine;
+use super::storage::{MIN_FREE, Slice, free_space};
 use super::{Command, Event, Reply, Result, StateError, View};
 use crate::objects::Space;
 
@@ -48,6 +48,8 @@ struct Desk {
     root: Option<PathBuf>,
     space: Arc<Space>,
     listener: Mutex<Option<Listener>>,
+    /// Whether the last commit found the disk full.
+    was_full: AtomicBool,
 }
 
 #[derive(Default)]
@@ -69,23 +71,18 @@ struct Letter {
 pub(super) struct Clerk {
     desk: Arc<Desk>,
     temporary: Option<Arc<TempDir>>,
-    /// After a failed write, fjall takes no more until it has been opened again.
-    is_spoilt: bool,
     /// Whether its last group took under [`QUICK`].
     is_quick: bool,
 }
 
 impl Writer {
     pub fn open(root: Option<&Path>, space: Arc<Space>) -> Result<Self> {
-        let (inbox, has_work, database, listener) = Default::default();
-        let desk =
-            Desk { inbox, has_work, database, root: root.map(Path::to_owned), space, listener };
-        if let Some(path) = desk.existing() {
-            desk.open(&path)?;
-        }
+        let (inbox, has_work, database, listener, was_full) = Default::default();
+        let root = root.map(Path::to_owned);
+        let desk = Desk { inbox, has_work, database, root, space, listener, was_full };
+        desk.open_existing()?;
         let desk = Arc::new(desk);
-        let clerk =
-            Clerk { desk: desk.clone(), temporary: None, is_spoilt: false, is_quick: false };
+        let clerk = Clerk { desk: desk.clone(), temporary: None, is_quick: false };
         Ok(Self { desk, clerk: Arc::new(clerk.into()) })
     }
 
@@ -126,6 +123,18 @@ impl Writer {
         self.desk.read(look)
     }
 
+    /// Checks all files, and counts the entries.
+    pub fn check(&self) -> Result<u64> {
+        self.desk.open_existing()?;
+        self.desk.database.read().as_ref().map_or(Ok(0), |database| database.check()?.count())
+    }
+
+    /// Whether the last commit found the disk full, and it still is.
+    pub fn is_full(&self) -> bool {
+        self.desk.was_full.load(Relaxed)
+            && self.desk.database.read().as_ref().is_some_and(Database::is_full)
+    }
+
     pub fn listen(&self, listener: Listener) {
         *self.desk.listener.lock() = Some(listener);
     }
@@ -144,25 +153,33 @@ impl Drop for Writer {
 
 impl Desk {
     fn read<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
-        match &*self.database.read() {
-            Some(database) => return look(&database.view()),
-            None if self.existing().is_none() => return look(&View::default()),
-            None => {}
+        if let Some(database) = &*self.database.read() {
+            return look(&database.view());
         }
-        self.existing().map_or(Ok(()), |path| self.open(&path))?;
-        look(&self.database.read().as_ref().ok_or(StateError::Closed)?.view())
+        self.open_existing()?;
+        let database = self.database.read();
+        look(&database.as_ref().map(Database::view).unwrap_or_default())
     }
 
-    fn existing(&self) -> Option<PathBuf> {
-        Some(self.root.as_ref()?.join("state")).filter(|path| path.exists())
+    fn open_existing(&self) -> Result {
+        // With the lock, so that one that is being made or replaced is not taken for none.
+        let database = self.database.read();
+        match &self.root {
+            Some(root) if database.is_none() && database::exists(root)? => {
+                drop(database);
+                self.open(root)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Does nothing if it is open.
-    fn open(&self, path: &Path) -> Result {
+    fn open(&self, root: &Path) -> Result {
         let mut place = self.database.write();
         if place.is_none() {
-            let database = place.insert(Database::open(path)?);
+            let database = Database::open(root)?;
             self.count(&database.view())?;
+            *place = Some(database);
         }
         Ok(())
     }
@@ -229,13 +246,15 @@ impl Clerk {
         last: bool,
         work: impl FnOnce(&mut Machine, bool) -> Result<T>,
     ) -> Result<T> {
-        let is_full = self.prepare()?;
+        self.prepare()?;
         let database = self.desk.database.read();
         let database = database.as_ref().ok_or(StateError::Closed)?;
+        let is_full = database.is_full();
+        self.desk.was_full.store(is_full, Relaxed);
         let mut machine = Machine::new(database.view())?;
         let outcome = work(&mut machine, is_full)?;
         let (changes, events) = machine.finish()?;
-        database.commit(changes, last).inspect_err(|_| self.is_spoilt = true)?;
+        database.commit(changes, last)?;
         let _ = self.desk.count(&database.view());
         self.desk.tell(events);
         Ok(outcome)
@@ -243,19 +262,21 @@ impl Clerk {
 
     /// Puts a database with `entries` in the place of the one there is.
     pub fn replace(&mut self, entries: impl Iterator<Item = Result<(Slice, Slice)>>) -> Result {
-        let path = self.desk.root.as_ref().ok_or(StateError::Closed)?.join("state");
-        Database::create(&path, entries)?;
+        let root = self.desk.root.as_ref().ok_or(StateError::Closed)?;
+        Database::create(root, entries)?;
         let mut place = self.desk.database.write();
         *place = None;
-        Database::put_in_place(&path)?;
+        Database::put_in_place(root)?;
         drop(place);
-        self.is_spoilt = false;
-        self.desk.open(&path).map(|()| self.desk.tell([Event::Reopened]))
+        self.desk.open(root).map(|()| self.desk.tell([Event::Reopened]))
     }
 
-    /// Sees to it that the database is open, and says whether its disk is full.
-    fn prepare(&mut self) -> Result<bool> {
+    /// Sees to it that the database is open.
+    fn prepare(&mut self) -> Result {
         let desk = &*self.desk;
+        if desk.database.read().is_some() {
+            return Ok(());
+        }
         let root = match (&desk.root, &mut self.temporary) {
             (Some(root), _) => root.as_path(),
             (None, Some(temporary)) => temporary.path(),
@@ -263,17 +284,9 @@ impl Clerk {
                 .insert(TempDir::with_prefix("dandelion-").map_err(StateError::broken)?.into())
                 .path(),
         };
-        let is_full = is_full(root);
-        if self.is_spoilt || desk.database.read().is_none() {
-            // A spoilt one can still be read, and might not open again.
-            if is_full {
-                return Err(StateError::DiskFull);
-            }
-            desk.database.write().take_if(|_| self.is_spoilt);
-            desk.open(&root.join("state"))?;
-            self.is_spoilt = false;
-            desk.tell([Event::Reopened]);
+        if !database::exists(root)? && free_space(root) < MIN_FREE {
+            return Err(StateError::DiskFull);
         }
-        Ok(is_full)
+        desk.open(root).map(|()| desk.tell([Event::Reopened]))
     }
 }

@@ -121,6 +121,12 @@ impl Machine {
         Ok(())
     }
 
+    /// Gives a stored reply its entry in the index, and says what it counts as in the quota.
+    pub fn index_reply(&mut self, key: &str) -> Result<u64> {
+        let Some(stored) = self.get::<Stored>(&Table::Replies.name(key))? else { return Ok(0) };
+        self.put(&index_key(key, &stored), &()).map(|()| charge(key, &stored))
+    }
+
     fn forget(&mut self, key: &str, stored: &Stored) {
         self.remove(Table::Replies.name(key));
         self.remove(index_key(key, stored));

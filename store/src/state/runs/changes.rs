@@ -81,7 +81,7 @@ impl Machine {
         runs.iter().try_for_each(|&id| self.assign(id, Some(to))).map(|()| runs.len() as u64)
     }
 
-    fn assign(&mut self, id: RunId, owner: Option<u64>) -> Result {
+    pub fn assign(&mut self, id: RunId, owner: Option<u64>) -> Result {
         let owned = |owner| id.after(Table::Owned.key().number(owner));
         self.owner(id)?.inspect(|&old| self.remove(owned(old)));
         let Some(owner) = owner else {
@@ -189,6 +189,12 @@ impl Machine {
     }
 
     fn log(&mut self, run: RunId, tags: &[String], step: &Step) -> Result {
+        self.hold(run, step)?;
+        self.append(&book(run), tags, &[postcard::to_stdvec(step)?.into()]).map(drop)
+    }
+
+    /// Keeps the objects that a step refers to for as long as its run.
+    pub fn hold(&mut self, run: RunId, step: &Step) -> Result {
         for parcel in step.parcels() {
             let mut objects: Vec<_> = parcel.objects().collect();
             objects.dedup();
@@ -207,6 +213,6 @@ impl Machine {
                 }
             }
         }
-        self.append(&book(run), tags, &[postcard::to_stdvec(step)?.into()]).map(drop)
+        Ok(())
     }
 }

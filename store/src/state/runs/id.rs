@@ -28,15 +28,15 @@ impl RunId {
         Ok(Self(bytes))
     }
 
-    pub(super) fn from_bytes(bytes: [u8; 16]) -> Self {
+    pub(in crate::state) fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(bytes)
     }
 
-    pub(super) fn key(self, table: Table) -> Key {
+    pub(in crate::state) fn key(self, table: Table) -> Key {
         self.after(table.key())
     }
 
-    pub(super) fn after(self, key: Key) -> Key {
+    pub(in crate::state) fn after(self, key: Key) -> Key {
         key.bytes(&self.0)
     }
 }

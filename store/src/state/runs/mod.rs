@@ -213,7 +213,7 @@ impl View {
     }
 }
 
-fn book(run: RunId) -> String {
+pub(super) fn book(run: RunId) -> String {
     format!("{RUN_BOOKS}{run}")
 }
 

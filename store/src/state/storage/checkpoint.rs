@@ -1,0 +1,130 @@
+//! Writes the nodes of a frozen tree that are only in memory to new segments.
+
+use std::collections::BTreeSet;
+use std::mem;
+use std::sync::Arc;
+
+use super::entries;
+use super::error::{Error, Result};
+use super::files::{self, checksum};
+use super::manifest::{Manifest, Usage};
+use super::node::{Address, Link, Node, Place, Segment};
+use super::segments::{PREFIX, Segments};
+use super::tree::Tree;
+
+/// Nodes that are on disk, though their links do not say so yet.
+pub struct Checkpoint<'a> {
+    pub manifest: Manifest,
+    /// The segments that the manifest before had, and this one does not.
+    pub unneeded: BTreeSet<Segment>,
+    segments: &'a Segments,
+    segment_size: usize,
+    /// The segments that are being filled.
+    leaves: Option<(Segment, Vec<u8>)>,
+    branches: Option<(Segment, Vec<u8>)>,
+    written: Vec<(Arc<Link>, Arc<Node>, Address)>,
+}
+
+impl<'a> Checkpoint<'a> {
+    /// Follows `last`, whose tree had the `retired` nodes. It raises the number of `last`, so that no name
+    /// is used twice even if it fails.
+    pub fn write(
+        last: &mut Manifest,
+        tree: &'a Tree,
+        retired: &[Arc<Link>],
+        segment_size: usize,
+    ) -> Result<Self> {
+        let mut this = Self {
+            manifest: last.clone(),
+            unneeded: BTreeSet::new(),
+            segments: &tree.segments,
+            segment_size,
+            leaves: None,
+            branches: None,
+            written: Vec::new(),
+        };
+        let outcome = this.store_tree(tree);
+        this.manifest.number += 1;
+        last.number = this.manifest.number;
+        if let Err(error) = outcome {
+            let new = this.manifest.segments.keys().filter(|it| !last.segments.contains_key(it));
+            new.for_each(|&segment| tree.segments.remove(segment));
+            return Err(error);
+        }
+        // One that has no address was frozen for a checkpoint that failed.
+        for address in retired.iter().filter_map(|link| link.address()) {
+            let usage = this.manifest.segments.entry(address.segment).or_default();
+            usage.live -= PREFIX + address.length;
+        }
+        let dead = this.manifest.segments.extract_if(.., |_, usage| usage.live == 0);
+        this.unneeded = dead.map(|(segment, _)| segment).collect();
+        Ok(this)
+    }
+
+    /// Points the links at the disk, and leaves their nodes to the cache.
+    pub fn publish(self) -> Manifest {
+        for (link, node, address) in self.written {
+            self.segments.remember(address, node);
+            link.move_to(address);
+        }
+        self.manifest
+    }
+
+    fn store_tree(&mut self, tree: &Tree) -> Result {
+        let root =
+            tree.root.as_ref().map(|root| Ok::<_, Error>((root.first.to_vec(), self.store(root)?)));
+        self.manifest.root = root.transpose()?;
+        [self.leaves.take(), self.branches.take()]
+            .into_iter()
+            .flatten()
+            .try_for_each(|it| self.seal(it))
+    }
+
+    fn store(&mut self, link: &Arc<Link>) -> Result<Address> {
+        let node = match link.place() {
+            Place::Disk(address) => return Ok(address),
+            Place::Memory(node) => node,
+        };
+        let address = match &*node {
+            Node::Leaf(entries) => self.append(entries.bytes(), true)?,
+            Node::Branch(children) => {
+                let mut bytes = Vec::new();
+                for child in children {
+                    let address = postcard::to_stdvec(&self.store(child)?)
+                        .map_err(|error| Error::damaged(&self.segments.folder, error))?;
+                    entries::encode(&mut bytes, &child.first, Some(&address))?;
+                }
+                self.append(&bytes, false)?
+            }
+        };
+        self.written.push((link.clone(), node, address));
+        Ok(address)
+    }
+
+    fn append(&mut self, node: &[u8], is_leaf: bool) -> Result<Address> {
+        let open = if is_leaf { &mut self.leaves } else { &mut self.branches };
+        let (segment, bytes) = open.get_or_insert_with(|| {
+            self.manifest.number += 1;
+            let kind = if is_leaf { Segment::Leaves } else { Segment::Branches };
+            (kind(self.manifest.number), Vec::new())
+        });
+        bytes.extend_from_slice(&(node.len() as u64).to_le_bytes());
+        let address = Address {
+            segment: *segment,
+            offset: bytes.len(),
+            length: node.len(),
+            checksum: checksum(node),
+        };
+        bytes.extend_from_slice(node);
+        let size = bytes.len();
+        self.manifest.segments.insert(*segment, Usage { size, live: size });
+        if size >= self.segment_size {
+            mem::take(open).map_or(Ok(()), |full| self.seal(full))?;
+        }
+        Ok(address)
+    }
+
+    fn seal(&self, (segment, bytes): (Segment, Vec<u8>)) -> Result {
+        segment.paths(&self.segments.folder).iter().try_for_each(|path| files::write(path, &bytes))
+    }
+}

@@ -1,0 +1,227 @@
+//! Reads a state of format 1, which is a database of [fjall](https://docs.rs/fjall) 3 with one keyspace.
+//!
+//! fjall itself cuts its journal short at damage, and deletes what a damaged manifest does not name. So the
+//! journal is parsed here, and its library for tables is shown only links to files that have been checked.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use lsm_tree::{AbstractTree, AnyTree, Config, Guard, SeqNo, SequenceNumberCounter};
+use memchr::memmem;
+use tempfile::TempDir;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use super::error::{Error, Result, at, reading};
+use super::manifest::{Manifest, VERSION_FILE};
+use super::{Builder, Change, Loss, Slice, files};
+
+/// What the version file has, and what each batch in the journal ends with.
+const MAGIC: &[u8] = b"FJL\x03";
+
+/// The tags of a batch's parts.
+const START: u8 = 1;
+const ITEM: u8 = 2;
+const END: u8 = 3;
+
+const KEYSPACE: &str = "keyspaces/1";
+const SCRATCH: &str = "scratch-";
+const SECTOR: usize = 512;
+
+/// `None` if damage is to be refused.
+type Losses<'a> = Option<&'a mut Vec<Loss>>;
+
+/// A migration ends by replacing the version file, so until then the old files count.
+pub fn is_in(folder: &Path) -> bool {
+    fs::read(folder.join(VERSION_FILE)).is_ok_and(|version| version == MAGIC)
+        || (folder.join(KEYSPACE).exists() && !Manifest::exists(folder))
+}
+
+/// Whether a file or folder of this name is of no use after a migration.
+pub fn owns(name: &str) -> bool {
+    matches!(name, "keyspaces" | "lock") || name.ends_with(".jnl") || name.starts_with(SCRATCH)
+}
+
+pub fn migrate(folder: &Path) -> Result {
+    let mut builder = Builder::new(folder)?;
+    copy(folder, &mut builder, None)?;
+    builder.finish()?;
+    tracing::info!("converted {} to the current format", folder.display());
+    Ok(())
+}
+
+pub fn copy(folder: &Path, builder: &mut Builder, mut losses: Losses) -> Result {
+    let scratch =
+        TempDir::with_prefix_in(SCRATCH, builder.folder()).map_err(at(builder.folder()))?;
+    let keyspace = folder.join(KEYSPACE);
+    let flushed = match open_tables(&keyspace, scratch.path(), losses.is_some()) {
+        Ok(tables) => {
+            copy_tables(&keyspace, &tables, builder, &mut losses)?;
+            tables.get_highest_persisted_seqno()
+        }
+        Err(error) if error.is_damage() => {
+            lose(&mut losses, error, Loss::all_keys()).map(|()| None)?
+        }
+        Err(error) => return Err(error),
+    };
+    copy_journals(folder, flushed, builder, &mut losses)
+}
+
+fn lose(losses: &mut Losses, error: Error, loss: Loss) -> Result {
+    losses.as_mut().map(|losses| losses.push(loss)).ok_or(error)
+}
+
+fn open_tables(keyspace: &Path, scratch: &Path, allows_damage: bool) -> Result<AnyTree> {
+    let read = |name: &str| fs::read(keyspace.join(name)).map_err(reading(&keyspace.join(name)));
+    let link = |name: &str| {
+        std::path::absolute(keyspace.join(name))
+            .and_then(|path| symlink(path, scratch.join(name)))
+            .map_err(at(scratch))
+    };
+    // It has the number of the manifest, and that one's checksum.
+    let current = read("current")?;
+    let (number, checksum) = current.split_first_chunk().unwrap_or((&[0; 8], &[]));
+    let name = format!("v{}", u64::from_le_bytes(*number));
+    let manifest = read(&name)?;
+    if !checksum.starts_with(&xxh3_128(&manifest).to_le_bytes()) {
+        return Err(Error::damaged(&keyspace.join(name), "it fails the checksum in `current`"));
+    }
+    link("current").and_then(|()| link(&name))?;
+    fs::create_dir(scratch.join("tables")).map_err(at(scratch))?;
+    for table in files::names(&keyspace.join("tables")).unwrap_or_default() {
+        // The manifest has the checksum of each table that it needs, and the library notices a missing one.
+        let name = format!("tables/{table}");
+        if allows_damage
+            || memmem::find(&manifest, &xxh3_128(&read(&name)?).to_le_bytes()).is_some()
+        {
+            link(&name)?;
+        }
+    }
+    Config::new(scratch, SequenceNumberCounter::default(), SequenceNumberCounter::default())
+        .open()
+        .map_err(|_| {
+            Error::damaged(&keyspace.join("tables"), "a table is missing or fails its checksum")
+        })
+}
+
+fn copy_tables(
+    keyspace: &Path,
+    tables: &AnyTree,
+    builder: &mut Builder,
+    losses: &mut Losses,
+) -> Result {
+    // Gives the last key that it could read, and why it could not read the next.
+    let mut copy = |entries: &mut dyn Iterator<Item = lsm_tree::Result<lsm_tree::KvPair>>| {
+        let mut last = None;
+        for entry in entries {
+            match entry {
+                Ok((key, value)) => {
+                    let key = last.insert(Slice::from(&key[..])).clone();
+                    builder.add((key, Some(value[..].into())))?;
+                }
+                Err(error) => return Ok((last, Some(error))),
+            }
+        }
+        Ok((last, None))
+    };
+    let all = || tables.iter(SeqNo::MAX, None).map(Guard::into_inner);
+    let (last, Some(error)) = copy(&mut all())? else { return Ok(()) };
+    let from = last.map_or_else(Slice::default, |key| Slice::fused(&key, &[0]));
+    let loss = Loss::Keys { from, before: copy(&mut all().rev())?.0 };
+    lose(losses, Error::damaged(&keyspace.join("tables"), error), loss)
+}
+
+/// The journals reach at least as far as the tables, so to apply all their batches in order is right even
+/// if the tables have some of them.
+fn copy_journals(
+    folder: &Path,
+    flushed: Option<SeqNo>,
+    builder: &mut Builder,
+    losses: &mut Losses,
+) -> Result {
+    let names = files::names(folder)?;
+    let numbers = || names.iter().filter_map(|name| name.strip_suffix(".jnl")?.parse::<u64>().ok());
+    let oldest = flushed.and(numbers().min()).unwrap_or(0);
+    let (newest, mut last) = (numbers().max().unwrap_or(0), None);
+    let mut changes = BTreeMap::new();
+    for number in oldest..=newest {
+        let path = folder.join(format!("{number}.jnl"));
+        let bytes = match fs::read(&path).map_err(reading(&path)) {
+            Err(error) if error.is_damage() => {
+                lose(losses, error, Loss::SOME_COMMITS).map(|()| Vec::new())
+            }
+            bytes => bytes,
+        }?;
+        let bytes = &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |it| it + 1)];
+        let mut offset = 0;
+        while offset < bytes.len() {
+            let mut rest = &bytes[offset..];
+            if let Some((seqno, batch)) = parse_batch(&mut rest) {
+                changes.extend(batch);
+                (offset, last) = (bytes.len() - rest.len(), Some(seqno));
+                continue;
+            }
+            let next = memchr::memchr_iter(START, &bytes[offset..])
+                .map(|found| offset + found)
+                .find(|&next| parse_batch(&mut &bytes[next..]).is_some());
+            if next.is_some() || number != newest || !is_torn(bytes, offset) {
+                let error =
+                    Error::damaged(&path, format_args!("the batch at {offset} is not intact"));
+                lose(losses, error, Loss::SOME_COMMITS)?;
+            }
+            offset = next.unwrap_or(bytes.len());
+        }
+    }
+    if last.is_some() && last < flushed {
+        let error = Error::damaged(&folder.join(format!("{newest}.jnl")), "its end is missing");
+        return lose(losses, error, Loss::SOME_COMMITS);
+    }
+    changes.into_iter().try_for_each(|change| builder.add(change))
+}
+
+/// Whether the last batch, from `offset` on, lacks its end or a sector, as a crash can leave it.
+fn is_torn(bytes: &[u8], offset: usize) -> bool {
+    let same = bytes[offset..].iter().rev().zip(MAGIC.iter().rev()).filter(|(a, b)| a == b).count();
+    let (first, rest) =
+        bytes[offset..].split_at((offset.next_multiple_of(SECTOR)).min(bytes.len()) - offset);
+    let is_zeroed = |sector: &[u8]| !sector.is_empty() && sector.iter().all(|&byte| byte == 0);
+    same < MAGIC.len() - 1 || is_zeroed(first) || rest.chunks(SECTOR).any(is_zeroed)
+}
+
+/// Takes a batch from the front of `bytes`, and gives its sequence number and its changes.
+fn parse_batch(bytes: &mut &[u8]) -> Option<(SeqNo, Vec<Change>)> {
+    fn number(bytes: &mut &[u8], size: usize) -> Option<u64> {
+        Some(bytes.split_off(..size)?.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
+    }
+    let length = |bytes: &mut &[u8], size| usize::try_from(number(bytes, size)?).ok();
+    *bytes = bytes.strip_prefix(&[START])?;
+    let (count, seqno) = (number(bytes, 4)?, number(bytes, 8)?);
+    let (start, mut items) = (*bytes, Vec::new());
+    for _ in 0..count {
+        *bytes = bytes.strip_prefix(&[ITEM])?;
+        let (is_removal, is_compressed) = (number(bytes, 1)? != 0, number(bytes, 1)? != 0);
+        let _keyspace = number(bytes, 8)?;
+        let (key, full, stored) = (length(bytes, 2)?, length(bytes, 4)?, length(bytes, 4)?);
+        items.push((
+            bytes.split_off(..key)?,
+            bytes.split_off(..stored)?,
+            full,
+            is_removal,
+            is_compressed,
+        ));
+    }
+    let covered = &start[..start.len() - bytes.len()];
+    *bytes = bytes.strip_prefix(&[END])?;
+    let checksum = number(bytes, 8)?;
+    *bytes = bytes.strip_prefix(MAGIC).filter(|_| checksum == xxh3_64(covered))?;
+    let change =
+        |(key, value, full, is_removal, is_compressed): (&[u8], &[u8], usize, bool, bool)| {
+            let value = match is_compressed {
+                true => lz4_flex::decompress(value, full).ok()?.into(),
+                false => value.into(),
+            };
+            Some((key.into(), (!is_removal).then_some(value)))
+        };
+    Some((seqno, items.into_iter().map(change).collect::<Option<_>>()?))
+}

@@ -1,0 +1,167 @@
+//! Reads nodes from their files, and caches them.
+//!
+//! A segment is written once. It is a row of nodes, each after its length in 8 little-endian bytes. One of
+//! branches is kept twice, since the loss of a branch would cut off all that is below it.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::error::{Error, Result, reading};
+use super::files::checksum;
+use super::node::{Address, Link, Node, Place, Segment};
+use super::{Slice, entries};
+
+/// The bytes of cached nodes.
+const CACHE: usize = 32 << 20;
+
+const MAX_OPEN_FILES: usize = 64;
+
+/// The bytes before each node.
+pub const PREFIX: usize = 8;
+
+#[cfg(test)]
+thread_local! {
+    /// How many nodes this thread has visited.
+    pub static VISITS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
+pub struct Segments {
+    pub folder: PathBuf,
+    files: Mutex<LruCache<PathBuf, Arc<File>>>,
+    cache: Mutex<Cache>,
+}
+
+struct Cache {
+    nodes: LruCache<(Segment, usize), Arc<Node>>,
+    weight: usize,
+}
+
+impl Segment {
+    /// The one that a file of this name holds.
+    pub fn named(name: &str) -> Option<Self> {
+        match name.trim_end_matches(".copy").split_once('-')? {
+            ("leaves", number) => number.parse().ok().map(Self::Leaves),
+            ("branches", number) => number.parse().ok().map(Self::Branches),
+            _ => None,
+        }
+    }
+
+    pub fn number(self) -> u64 {
+        let (Self::Leaves(number) | Self::Branches(number)) = self;
+        number
+    }
+
+    /// Its file, and any copy.
+    pub fn paths(self, folder: &Path) -> Vec<PathBuf> {
+        match self {
+            Self::Leaves(number) => vec![folder.join(format!("leaves-{number}"))],
+            Self::Branches(number) => {
+                ["", ".copy"].map(|end| folder.join(format!("branches-{number}{end}"))).into()
+            }
+        }
+    }
+}
+
+impl Segments {
+    pub fn new(folder: &Path) -> Arc<Self> {
+        let cache = Cache { nodes: LruCache::unbounded(), weight: 0 }.into();
+        Arc::new(Self { folder: folder.into(), files: LruCache::unbounded().into(), cache })
+    }
+
+    pub fn load(&self, link: &Link) -> Result<Arc<Node>> {
+        #[cfg(test)]
+        VISITS.set(VISITS.get() + 1);
+        let address = match link.place() {
+            Place::Memory(node) => return Ok(node),
+            Place::Disk(address) => address,
+        };
+        if let Some(node) = self.cache.lock().nodes.get(&(address.segment, address.offset)) {
+            return Ok(node.clone());
+        }
+        self.read(address).inspect(|node| self.remember(address, node.clone()))
+    }
+
+    /// From the first file that has it intact, and not from the cache.
+    pub fn read(&self, address: Address) -> Result<Arc<Node>> {
+        self.in_any_copy(address.segment, |path| self.read_in(path, address))
+    }
+
+    /// The same, but it must be intact in each.
+    pub fn check(&self, address: Address) -> Result<Arc<Node>> {
+        let paths = address.segment.paths(&self.folder);
+        paths[1..].iter().try_for_each(|copy| self.read_in(copy, address).map(drop))?;
+        self.read_in(&paths[0], address)
+    }
+
+    /// Fails unless one of its files has `size` bytes.
+    pub fn check_size(&self, segment: Segment, size: usize) -> Result {
+        self.in_any_copy(segment, |path| match fs::metadata(path).map_err(reading(path))?.len() {
+            found if found >= size as u64 => Ok(()),
+            found => Err(Error::damaged(path, format_args!("it has {found} of its {size} bytes"))),
+        })
+    }
+
+    /// The first key of each node in a segment. No checksum covers these, so they are only hints.
+    pub fn first_keys(&self, segment: Segment) -> Result<Vec<Slice>> {
+        let bytes = self.in_any_copy(segment, |path| fs::read(path).map_err(reading(path)))?;
+        let mut rest = &bytes[..];
+        let next = || {
+            let length = rest.split_off(..PREFIX)?.try_into().map(u64::from_le_bytes).ok()?;
+            Some(entries::decode(&mut rest.split_off(..length.try_into().ok()?)?)?.0.into())
+        };
+        Ok(std::iter::from_fn(next).collect())
+    }
+
+    pub fn remember(&self, address: Address, node: Arc<Node>) {
+        let (mut evicted, mut cache) = (Vec::new(), self.cache.lock());
+        cache.weight += node.weight();
+        let old = cache.nodes.put((address.segment, address.offset), node);
+        cache.weight -= old.map_or(0, |it| it.weight());
+        while cache.weight > CACHE
+            && let Some((_, old)) = cache.nodes.pop_lru()
+        {
+            cache.weight -= old.weight();
+            // They are freed once the lock has been released.
+            evicted.push(old);
+        }
+    }
+
+    /// A file that stays by a failure here is removed at the next start.
+    pub fn remove(&self, segment: Segment) {
+        for path in segment.paths(&self.folder) {
+            self.files.lock().pop(&path);
+            let _ = fs::remove_file(path);
+        }
+    }
+
+    fn in_any_copy<T>(&self, segment: Segment, read: impl Fn(&Path) -> Result<T>) -> Result<T> {
+        let paths = segment.paths(&self.folder);
+        read(&paths[0]).or_else(|error| paths.get(1).map_or(Err(error), |copy| read(copy)))
+    }
+
+    fn read_in(&self, path: &Path, address: Address) -> Result<Arc<Node>> {
+        let Address { segment, offset, length, .. } = address;
+        let mut bytes = vec![0; length];
+        self.file(path)?.read_exact_at(&mut bytes, offset as u64).map_err(reading(path))?;
+        let is_intact = checksum(&bytes) == address.checksum;
+        is_intact.then(|| Node::parse(segment, bytes)).flatten().map(Arc::new).ok_or_else(|| {
+            Error::damaged(path, format_args!("the {length} bytes at {offset} fail their checksum"))
+        })
+    }
+
+    fn file(&self, path: &Path) -> Result<Arc<File>> {
+        let mut files = self.files.lock();
+        if files.len() >= MAX_OPEN_FILES && !files.contains(path) {
+            files.pop_lru();
+        }
+        files
+            .try_get_or_insert(path.into(), || File::open(path).map(Arc::new))
+            .cloned()
+            .map_err(reading(path))
+    }
+}

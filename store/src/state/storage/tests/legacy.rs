@@ -1,0 +1,86 @@
+//! States of format 1, written by fjall as they were then.
+
+use dandelion_fuzz::Tally;
+use fjall::{Database, KeyspaceCreateOptions, PersistMode};
+
+use super::damage::Damage;
+use super::*;
+
+/// Two tables, and a journal that goes beyond them. Gives what it had after each commit.
+pub fn sample(random: &mut Rng) -> (TempDir, Vec<Model>) {
+    let (folder, mut models) = (tempfile::tempdir().unwrap(), vec![Model::new()]);
+    let open = || Database::builder(folder.path()).open().unwrap();
+    let database = open();
+    let keyspace = database.keyspace("state", KeyspaceCreateOptions::default).unwrap();
+    for number in 1..=14 {
+        let mut changes = changes(random, 40);
+        // The journal compresses this one.
+        changes.push((key(99), Some(vec![number; 5000].into())));
+        let mut batch = database.batch().durability(Some(PersistMode::Buffer));
+        for (key, value) in &changes {
+            match value {
+                Some(value) => batch.insert(&keyspace, &key[..], &value[..]),
+                None => batch.remove(&keyspace, &key[..]),
+            }
+        }
+        batch.commit().unwrap();
+        models.push(models.last().unwrap().clone());
+        apply(models.last_mut().unwrap(), &changes);
+        if matches!(number, 4 | 8) {
+            keyspace.rotate_memtable_and_wait().unwrap();
+        }
+    }
+    drop((keyspace, database));
+    // This cuts the 64 MB of zeros from its journal.
+    drop(open());
+    (folder, models)
+}
+
+#[test]
+fn format_1_is_converted_and_then_refused_by_its_own_release() {
+    let (folder, models) = sample(&mut Rng::with_seed(1));
+    let (folder, model) = (folder.path(), models.last().unwrap());
+    let old = files_in(folder);
+    assert!(contents(&Stopped::open(folder, true).unwrap().tree).unwrap() == *model);
+    assert!(files_in(folder) == old);
+
+    assert!(contents(&open(folder).unwrap().tree()).unwrap() == *model);
+    let new = files_in(folder);
+    assert_eq!(
+        Vec::from_iter(new.keys().filter(|it| old.contains_key(*it))),
+        [&folder.join("version")]
+    );
+    assert!(matches!(Database::builder(folder).open(), Err(fjall::Error::InvalidVersion(_))));
+    assert!(files_in(folder) == new);
+}
+
+/// That format has no mark, so a journal that has lost its end looks as after a crash.
+#[test]
+fn damage_to_format_1_is_refused_unless_it_looks_like_a_torn_end() {
+    for mut round in rounds(1) {
+        let ((folder, models), mut tally) = (sample(&mut round), Tally::default());
+        let (folder, intact) = (folder.path(), files_in(folder.path()));
+        let sectors = intact[&folder.join("0.jnl")].len() / 512;
+        for case @ (path, damage) in &Damage::to_each(&intact, &mut round, 8) {
+            let damaged = damage.inflict(folder, &intact, path);
+            let is_at_end = match *damage {
+                Damage::Truncate { .. } => true,
+                Damage::Zero { sector } => sector + 60 > sectors,
+                _ => false,
+            };
+            let outcome = Stopped::open(folder, true).and_then(|it| contents(&it.tree));
+            tally.count(outcome.is_ok());
+            match outcome {
+                Ok(found) if path.ends_with("0.jnl") && is_at_end => {
+                    assert!(models.contains(&found), "{case:?}")
+                }
+                Ok(found) => assert!(found == *models.last().unwrap(), "{case:?}"),
+                Err(_) => {
+                    assert!(open(folder).is_err_and(|error| error.is_damage()), "{case:?}");
+                    assert!(files_in(folder) == damaged, "{case:?}");
+                }
+            }
+        }
+        tally.assert_both_sides();
+    }
+}
