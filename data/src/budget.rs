@@ -1,9 +1,12 @@
 //! One count of the bytes that requests, responses and runs hold at once.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::units::Size;
+
+/// By this part of its limit, a budget that has others within it can be exceeded for those that hold little.
+const OVERDRAFT: usize = 4;
 
 /// A limit on bytes held, shared by all its clones.
 #[derive(Clone, Debug)]
@@ -14,6 +17,8 @@ struct Account {
     limit: usize,
     used: AtomicUsize,
     parent: Option<Budget>,
+    /// The budgets within this one.
+    parts: Mutex<Vec<Weak<Account>>>,
 }
 
 /// A share of a [`Budget`], given back when dropped.
@@ -43,13 +48,28 @@ impl Exhausted {
 impl Budget {
     /// A budget of `limit` bytes.
     pub fn new(limit: usize) -> Self {
-        Self(Arc::new(Account { limit, used: AtomicUsize::new(0), parent: None }))
+        Self::with_parent(limit, None)
     }
 
     /// A budget of `limit` bytes, each of which also counts in `parent`.
+    ///
+    /// However much the others hold, it can always have an equal share of a quarter of the parent's limit, and
+    /// so can the parent itself. So the parent may be exceeded by that quarter.
     #[doc(hidden)]
     pub fn within(parent: &Self, limit: usize) -> Self {
-        Self(Arc::new(Account { limit, used: AtomicUsize::new(0), parent: Some(parent.clone()) }))
+        let part = Self::with_parent(limit, Some(parent.clone()));
+        parent.parts().push(Arc::downgrade(&part.0));
+        part
+    }
+
+    fn with_parent(limit: usize, parent: Option<Self>) -> Self {
+        Self(Arc::new(Account { limit, used: 0.into(), parent, parts: Mutex::default() }))
+    }
+
+    fn parts(&self) -> MutexGuard<'_, Vec<Weak<Account>>> {
+        let mut parts = self.0.parts.lock().unwrap_or_else(PoisonError::into_inner);
+        parts.retain(|part| part.strong_count() > 0);
+        parts
     }
 
     /// The most bytes that can be reserved.
@@ -58,20 +78,40 @@ impl Budget {
         self.0.limit
     }
 
-    /// Makes a reservation of `before` bytes one of `after`, or changes nothing.
-    fn change(&self, before: usize, after: usize) -> Result<(), Exhausted> {
-        let Account { limit, used, parent } = &*self.0;
-        let parent =
-            |before, after| parent.as_ref().map_or(Ok(()), |parent| parent.change(before, after));
+    /// Makes a reservation of `before` bytes one of `after`, or changes nothing. If it is a `part`'s, that
+    /// has counted it already.
+    fn change(&self, before: usize, after: usize, part: Option<&Self>) -> Result<(), Exhausted> {
+        let Account { limit, used, parent, .. } = &*self.0;
+        let parent = || parent.as_ref().map_or(Ok(()), |it| it.change(before, after, Some(self)));
         if after <= before {
             used.fetch_sub(before - after, Relaxed);
-            return parent(before, after);
+            return parent();
         }
-        used.fetch_update(Relaxed, Relaxed, |used| {
-            used.checked_add(after - before).filter(|total| total <= limit)
-        })
-        .map_err(|_| Exhausted { wanted: after, limit: *limit })?;
-        parent(before, after).inspect_err(|_| _ = used.fetch_sub(after - before, Relaxed))
+        let more = after - before;
+        let add = |most: usize| {
+            used.fetch_update(Relaxed, Relaxed, |used| {
+                used.checked_add(more).filter(|&sum| sum <= most)
+            })
+            .is_ok()
+        };
+        if !(add(*limit)
+            || self.is_assured(more, part) && add(limit.saturating_add(limit / OVERDRAFT)))
+        {
+            return Err(Exhausted { wanted: after, limit: *limit });
+        }
+        parent().inspect_err(|_| _ = used.fetch_sub(more, Relaxed))
+    }
+
+    /// Whether `part`, or else this budget's own user, keeps to its share of the overdraft with `more`.
+    #[cold]
+    fn is_assured(&self, more: usize, part: Option<&Self>) -> bool {
+        let parts = self.parts();
+        let own = || {
+            let theirs = parts.iter().filter_map(Weak::upgrade).map(|part| part.used.load(Relaxed));
+            theirs.fold(self.used(), usize::saturating_sub).saturating_add(more)
+        };
+        let share = self.limit() / OVERDRAFT / (parts.len() + 1);
+        !parts.is_empty() && part.map_or_else(own, Self::used) <= share
     }
 
     /// Whether a quarter of it would still be free with `bytes` more.
@@ -108,7 +148,7 @@ impl Reservation {
     /// Holds exactly `bytes` from now on, or changes nothing. Shrinking cannot fail.
     pub fn resize(&mut self, bytes: usize) -> Result<(), Exhausted> {
         if bytes != self.bytes {
-            self.budget.change(self.bytes, bytes)?;
+            self.budget.change(self.bytes, bytes, None)?;
             self.bytes = bytes;
         }
         Ok(())
@@ -142,5 +182,20 @@ mod tests {
         assert_eq!([96, 91].map(|bytes| third.resize(bytes).unwrap_err().limit), [95, 100]);
         third.resize(90).unwrap();
         assert_eq!((part.used(), budget.used()), (90, 100));
+    }
+
+    #[test]
+    fn parts_that_fill_a_budget_leave_the_others_a_share() {
+        let whole = Budget::new(120);
+        let [greedy, modest] = [120, 30].map(|limit| Budget::within(&whole, limit));
+        let [mut all, mut some, mut own] = [&greedy, &modest, &whole].map(Budget::reservation);
+        all.grow(120).unwrap();
+        for other in [&mut some, &mut own] {
+            other.grow(10).unwrap();
+            assert!(!other.grow(1).unwrap_err().is_final());
+        }
+        all.resize(110).unwrap();
+        assert!(all.grow(1).is_err());
+        assert_eq!(whole.used(), 130);
     }
 }

@@ -12,7 +12,7 @@ use super::admission::Account;
 use super::core::Core;
 use super::queue::Task;
 use super::tenant::{Tenant, Turn};
-use super::{BRIEF, FIRST_LOOK, QUANTUM, ROUND, Settings, TICK};
+use super::{BRIEF, FIRST_LOOK, QUANTUM, ROUND, Settings, TENANT_SLICE, TICK};
 
 /// After this many trips alone, a client waits for company only once in as many.
 const LONELY: usize = 16;
@@ -161,7 +161,7 @@ impl Floor {
                 if cores.is_empty() {
                     continue;
                 }
-                tenant.seated += 1;
+                tenant.is_resting = true;
                 MutexGuard::unlocked(&mut state, || {
                     let unwanted = cores
                         .iter()
@@ -171,7 +171,8 @@ impl Floor {
                     cores.iter_mut().for_each(Core::rest);
                 });
                 state.tenants[id].idle.splice(..0, cores);
-                Self::unseat(&mut state, id);
+                state.tenants[id].is_resting = false;
+                Self::bury(&mut state, id);
             }
         }
     }
@@ -205,15 +206,16 @@ impl Floor {
 
     /// Sees a trip to its end, or until it has to make way.
     fn see_through(&self, state: &mut Guard<'_>, seat: usize, tenant: usize, mut core: Core) {
-        let (started, tasks, slice) =
-            (Instant::now(), core.tasks(), self.settings.slice.unwrap_or(Duration::MAX));
+        let (started, tasks) = (Instant::now(), core.tasks());
         // Past its first slice a call may have to make way at any moment, which takes looking often.
         let is_long = core.is_paused;
-        let mut patience = if is_long { QUANTUM } else { FIRST_LOOK.min(slice) };
+        let mut patience =
+            if is_long { QUANTUM } else { FIRST_LOOK.min(state.slice(&self.settings)) };
         while let Trip::Running(elapsed) = Self::step(state, tenant, &mut core, patience) {
             state.seats[seat].pace = state.seats[seat].pace.max(elapsed);
             self.summon(state);
-            let left = slice.saturating_sub(started.elapsed());
+            // Each time, since a second tenant may have come after this call began.
+            let left = state.slice(&self.settings).saturating_sub(started.elapsed());
             if state.free.is_empty() {
                 state.shed(&self.settings);
                 if (is_long || left.is_zero())
@@ -254,7 +256,7 @@ impl Floor {
 
     /// Ends the engines of a tenant that has gone, once none of them is in use.
     fn bury(state: &mut Guard<'_>, id: usize) {
-        if state.tenants[id].is_gone && state.tenants[id].seated == 0 {
+        if let Tenant { is_gone: true, seated: 0, is_resting: false, .. } = state.tenants[id] {
             state.waiting.retain(|&other| other != id);
             let tenant = state.tenants.remove(id);
             MutexGuard::unlocked(state, || drop(tenant));
@@ -280,9 +282,10 @@ impl Floor {
         let longest = state.longest_hold();
         let can_hurry = |core: &Core, task: &Task| core.can_hurry(task, longest);
         let State { tenants, free, .. } = &mut **state;
-        let Tenant { queue, idle, seated, .. } = &mut tenants[id];
-        let position =
-            queue.first().and_then(|task| idle.iter().rposition(|core| can_hurry(core, task)));
+        let Tenant { queue, idle, paused, seated, .. } = &mut tenants[id];
+        // With calls paused, whether another may start is for `pick` to say.
+        let first = queue.first().filter(|_| paused.is_empty());
+        let position = first.and_then(|task| idle.iter().rposition(|core| can_hurry(core, task)));
         let Some((position, seat)) = position.and_then(|position| Some((position, free.pop()?)))
         else {
             return self.summon(state);
@@ -322,6 +325,11 @@ impl State {
         if self.quiet > LONELY && !self.quiet.is_multiple_of(LONELY) { QUANTUM } else { BRIEF }
     }
 
+    /// How long a call runs before it may have to make way. A lone tenant's never do, unless that is asked for.
+    fn slice(&self, settings: &Settings) -> Duration {
+        settings.slice.unwrap_or(if self.tenants.len() > 1 { TENANT_SLICE } else { Duration::MAX })
+    }
+
     /// A tenant that is about to be given work to wait with.
     fn will_wait(&mut self, id: usize) -> &mut Tenant {
         if !self.waiting.contains(&id) {
@@ -353,7 +361,7 @@ impl State {
     /// Refuses the runs that would wait too long.
     fn shed(&mut self, settings: &Settings) {
         let pace = self.seats.iter().map(|seat| seat.pace).min().unwrap_or_default();
-        let pace = settings.slice.map_or(pace, |slice| slice.min(pace));
+        let pace = pace.min(self.slice(settings));
         let sharing = self.waiting.iter().filter(|&&id| self.tenants[id].is_waiting()).count();
         for &id in &self.waiting {
             let wait = |ahead| part_of(ahead, sharing, settings.seats);

@@ -37,6 +37,9 @@ const FIRST_LOOK: Duration = Duration::from_millis(5);
 /// How often a long call is checked for its deadline and for cancellation.
 const TICK: Duration = Duration::from_millis(10);
 
+/// How long a call runs before it makes way for another tenant, unless a slice has been set.
+const TENANT_SLICE: Duration = Duration::from_millis(10);
+
 /// How often load is measured, and idle engines give back memory.
 const ROUND: Duration = Duration::from_secs(1);
 
@@ -46,7 +49,8 @@ pub(crate) struct Settings {
     /// The bytes of all idle contexts.
     pub budget: usize,
     pub max_wait: Duration,
-    /// How long a call runs before it makes way for others; `None` to run each to completion.
+    /// How long a call runs before it makes way for others, its own tenant's included. With `None`, a tenant
+    /// has no more calls under way than there are seats, and they are paused only while tenants compete.
     pub slice: Option<Duration>,
 }
 
@@ -76,7 +80,11 @@ impl Scheduler {
                 None => floor.make_rounds(),
             });
             staff.threads.push(thread.map_err(|error| {
-                Error::new(Code::Internal, format!("cannot start an engine's thread: {error}"))
+                let fix = "raise `ulimit -u`, or the container's limit on processes";
+                Error::new(
+                    Code::Internal,
+                    format!("cannot start an engine's thread: {error}; {fix}"),
+                )
             })?);
         }
         Ok(Self::on(Arc::new(staff), 1, buffers))

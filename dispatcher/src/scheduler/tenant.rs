@@ -11,7 +11,7 @@ use super::core::Core;
 use super::queue::{Queue, cost};
 use super::{QUANTUM, Settings};
 
-/// How many calls of one tenant may be paused for each seat. Each holds its memory and an engine. Beyond
+/// With a slice, how many calls of one tenant may be paused for each seat. Each holds its memory and an engine. Beyond
 /// this only calls that are known to be short start, and beyond one more, none.
 const PAUSED: usize = 4;
 
@@ -23,6 +23,8 @@ pub(super) struct Tenant {
     pub paused: VecDeque<Core>,
     /// How many seats it has now.
     pub seated: u32,
+    /// Whether some of its idle cores have been taken out, to give back memory.
+    pub is_resting: bool,
     /// How many of its clients are about to look for a free seat themselves.
     pub promises: usize,
     /// Whether its dispatcher has been dropped.
@@ -50,6 +52,7 @@ impl Tenant {
             idle,
             paused,
             seated: 0,
+            is_resting: false,
             promises: 0,
             is_gone: false,
             account,
@@ -86,9 +89,12 @@ impl Tenant {
     /// New and paused calls take turns.
     pub fn next_turn(&self, settings: &Settings) -> Option<Turn> {
         let may_start = self.queue.first().is_some_and(|task| {
-            let is_short = || settings.slice.is_some_and(|slice| cost(&task.chain) < slice);
+            let Some(slice) = settings.slice else {
+                // As many as it would have under way if it were alone.
+                return self.paused.len() + (self.seated as usize) < settings.seats;
+            };
             let paused = self.paused.len() / settings.seats;
-            paused < PAUSED || paused == PAUSED && is_short()
+            paused < PAUSED || paused == PAUSED && cost(&task.chain) < slice
         });
         if !self.paused.is_empty() && (self.resumes_next || !may_start) {
             Some(Turn::Resume)

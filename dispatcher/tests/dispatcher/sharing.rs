@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use dandelion_dispatcher::{Code, Dispatcher, TenantConfig};
 use dandelion_libc::Compiler;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 
 use crate::support::{Rig, begin, bounded, builder, config, flow, run, set, until};
@@ -105,6 +106,51 @@ async fn with_a_slice_endless_calls_make_way_and_can_still_be_cancelled() {
         drop((endless, own));
         assert_eq!(run(&other, "obey", set(["fine"])).await, Ok(set(["fine"])));
     }
+}
+
+#[tokio::test]
+async fn by_default_no_tenants_can_hold_every_engine_against_another() {
+    for rig in Rig::each(|builder| builder) {
+        // These begin while there is one tenant, as durable runs do after a restart.
+        let first: Vec<_> = (0..2).map(|_| begin(rig.run("obey", set(["loop"])))).collect();
+        until(|| rig.dispatcher.usage().engine_time > 4 * SLICE).await;
+        let [a, b, modest] = ["a", "b", "modest"].map(|name| tenant(&rig, TenantConfig::new(name)));
+        // Far more than may be paused at once.
+        let crowd = [&a, &b].repeat(20).into_iter().map(|it| begin(run(it, "obey", set(["loop"]))));
+        let crowd: Vec<_> = crowd.collect();
+        until(|| [&a, &b].iter().all(|it| it.usage().engine_time > 4 * SLICE)).await;
+        // Alone, it would have an engine left for the others.
+        let own = begin(run(&modest, "obey", set(["loop"])));
+        for n in 0..5 {
+            assert_eq!(run(&modest, "obey", set([n])).await, Ok(set([n])));
+        }
+        drop((first, crowd, own));
+        assert_eq!(run(&a, "obey", set(["fine"])).await, Ok(set(["fine"])));
+    }
+}
+
+#[tokio::test]
+async fn by_default_a_call_makes_no_way_for_its_own_tenant() {
+    let rig = Rig::new(builder().engines(1));
+    let _idle = tenant(&rig, TenantConfig::new("idle"));
+    let endless = begin(rig.run("obey", set(["loop"])));
+    let mut next = begin(rig.run("obey", set(["next"])));
+    until(|| rig.dispatcher.usage().engine_time > 20 * SLICE).await;
+    assert!(next.as_mut().now_or_never().is_none());
+    drop(endless);
+    assert_eq!(next.await, Ok(set(["next"])));
+}
+
+#[tokio::test]
+async fn tenants_that_have_every_run_between_them_do_not_shut_out_the_others() {
+    let rig = Rig::new(builder().max_runs(32));
+    let tenants = ["a", "b", "c", "d", "e"].map(|name| tenant(&rig, TenantConfig::new(name)));
+    let [greedy @ .., modest] = &tenants;
+    let endless = greedy.iter().cycle().take(32).map(|it| begin(run(it, "obey", set(["loop"]))));
+    let _endless: Vec<_> = endless.collect();
+    assert_eq!(run(&greedy[0], "obey", set([1])).await.unwrap_err().code(), Code::Overloaded);
+    assert_eq!(run(modest, "obey", set([1])).await, Ok(set([1])));
+    rig.assert_works().await;
 }
 
 #[tokio::test]
