@@ -21,6 +21,12 @@ pub const SOCKET_FD: usize = 2;
 /// The signal with which the worker stops the running call.
 pub const INTERRUPT: i32 = 14;
 
+/// Each time that a context has grown by this much, the worker checks that the host has memory to spare.
+pub const GROWTH_STEP: usize = 8 << 20;
+
+/// Makes the kernel, when it is out of memory, kill an engine before any process that is not as willing.
+pub const OOM_SCORE: (&core::ffi::CStr, &str) = (c"/proc/self/oom_score_adj", "1000");
+
 numbered! {
     /// What an engine could not do, as its exit status.
     Refusal from 64 {

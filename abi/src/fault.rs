@@ -67,6 +67,8 @@ numbered! {
         Interrupted,
         /// It did to a window what it may do to a copy, and is to be run again without windows.
         NeedsCopies,
+        /// The host has no memory to spare for its context, which has the size in the value.
+        HostFull,
     }
 }
 

@@ -7,7 +7,7 @@ use dandelion_data::NoRoom;
 use dandelion_data::units::{Size, Span};
 use dandelion_memory_domains::{Image, Remarks};
 
-use crate::{Asked, Function};
+use crate::{Asked, Function, host};
 
 /// A call that gave no outputs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +59,12 @@ impl Failure {
     }
 
     pub(crate) fn host(reason: impl std::fmt::Display) -> Box<Self> {
-        Self::new(FailureKind::Host, format!("could not be started: {reason}"))
+        let mut detail = format!("could not be started: {reason}");
+        // Nearly any step can meet this one.
+        if detail.ends_with(&std::io::Error::from_raw_os_error(libc::EMFILE).to_string()) {
+            detail += "; raise `ulimit -n`";
+        }
+        Self::new(FailureKind::Host, detail)
     }
 
     /// For a program whose memory, at its first look at an input, cannot be made an image.
@@ -74,6 +79,27 @@ impl Failure {
 
     pub(crate) fn lost(reason: impl std::fmt::Display) -> Box<Self> {
         Self::new(FailureKind::Lost, format!("brought down the process that ran it ({reason})"))
+    }
+
+    /// For a call that has `used` so much when the host has no more to spare.
+    pub(crate) fn host_full(used: usize) -> Box<Self> {
+        let limit = host::memory_limit().unwrap_or(usize::MAX);
+        let sizes = format!(
+            "{} of the worker's {}",
+            Size::of(used >> 20 << 20),
+            Size::of(limit >> 20 << 20)
+        );
+        if host::is_most_of(used, limit) {
+            let detail = format!(
+                "ran out of memory with {sizes}; give the worker more, or have the function use less"
+            );
+            Self::new(FailureKind::OutOfMemory, detail)
+        } else {
+            let detail = format!(
+                "found no more memory free, with {sizes}; try again shortly, or give the worker more"
+            );
+            Self::new(FailureKind::Overloaded, detail)
+        }
     }
 
     pub(crate) fn no_room(error: NoRoom) -> Box<Self> {
@@ -143,6 +169,7 @@ impl Failure {
             Cause::OutputsTooLarge => {
                 return out_of_memory(format!("gave outputs larger than its {memory} of memory"));
             }
+            Cause::HostFull => return Self::host_full(value),
             Cause::ForgedOutput => {
                 format!("gave an output that reaches outside its memory, from {}", place(value))
             }

@@ -21,6 +21,7 @@ mod collector;
 mod engine;
 mod failure;
 mod function;
+pub mod host;
 #[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
 mod itinerary;
 #[cfg(target_arch = "x86_64")]

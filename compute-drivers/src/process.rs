@@ -43,9 +43,16 @@ impl Program {
             .spawn()
             .map(Process)
             .map_err(|error| {
+                let fix = match error.raw_os_error() {
+                    Some(libc::EAGAIN) => {
+                        "; raise `ulimit -u`, or the container's limit on processes"
+                    }
+                    _ => "",
+                };
+                let place = self.0.place();
                 io::Error::new(
                     error.kind(),
-                    format!("cannot start an engine from {}: {error}", Executable::PLACE),
+                    format!("cannot start an engine from {place}: {error}{fix}"),
                 )
             })
     }
@@ -109,6 +116,13 @@ fn describe(status: ExitStatus) -> String {
     let refusal = status.code().and_then(|code| Refusal::from_number(code.try_into().ok()?));
     match (refusal, status.signal()) {
         (Some(refusal), _) => in_words(refusal).into(),
+        (None, Some(libc::SIGKILL)) => {
+            "it was killed by signal 9, which the kernel sends when it is out of memory".into()
+        }
+        (None, Some(libc::SIGSYS)) => {
+            "it was killed by signal 31, which a seccomp profile on the worker can send; have that fail calls instead".into()
+        }
+        (None, Some(libc::SIGXCPU)) => "it used up its processor time; raise `ulimit -t`".into(),
         (None, Some(signal)) => format!("it was killed by signal {signal}"),
         (None, None) => status.to_string(),
     }
@@ -119,7 +133,7 @@ pub(crate) fn in_words(refusal: Refusal) -> &'static str {
         Refusal::Detach => "it could not detach from the worker, which needs Linux 5.9",
         Refusal::Unmap => "it could not unmap the vDSO, which this kernel may seal",
         Refusal::Map => {
-            "it could not map memory; check `ulimit -v`, `ulimit -n` and vm.max_map_count"
+            "it could not map memory; check `ulimit -v`, `ulimit -d`, `ulimit -n` and vm.max_map_count"
         }
         Refusal::Signals => "it could not set up its signal handlers",
         Refusal::Keys => "the kernel or a container's policy gives it no protection keys",

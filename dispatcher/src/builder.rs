@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dandelion_compute_drivers::{BACKENDS, Unavailable, probe, probe_when_needed};
+use dandelion_compute_drivers::{BACKENDS, Unavailable, host, probe, probe_when_needed};
 use dandelion_data::Budget;
 use dandelion_io_functions::IoFunction;
 use dandelion_memory_domains::Buffers;
@@ -60,13 +60,16 @@ pub fn backends() -> Vec<BackendStatus> {
 
 impl Builder {
     pub(crate) fn new() -> Self {
+        // The two budgets take half. The rest is for running calls, and for the worker itself.
+        let memory = host::memory_limit().unwrap_or(usize::MAX);
+        let part = |among: usize| (memory / among) >> 20 << 20;
         Self {
             backend: None,
             engines: std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_ENGINES),
             io_functions: Vec::new(),
             data_dir: None,
-            code_budget: 1 << 30,
-            data_budget: 2 << 30,
+            code_budget: part(6).min(1 << 30),
+            data_budget: part(3).min(2 << 30),
             spill_budget: 64 << 30,
             cache_budget: 1 << 30,
             max_runs: 4096,
@@ -85,7 +88,7 @@ impl Builder {
         self
     }
 
-    /// How many calls run at once. By default, one for each core.
+    /// How many calls run at once. By default, one for each core that the process may use.
     pub fn engines(mut self, count: usize) -> Self {
         self.engines = count;
         self
@@ -108,13 +111,14 @@ impl Builder {
         self
     }
 
-    /// The bytes that loaded code and idle contexts may take. By default, 1 GiB.
+    /// The bytes that loaded code and idle contexts may take. By default a sixth of the memory that the
+    /// machine and the process's cgroups allow, up to 1 GiB.
     pub fn code_budget(mut self, bytes: usize) -> Self {
         self.code_budget = bytes;
         self
     }
 
-    /// The bytes that the items of all runs may take together. By default, 2 GiB.
+    /// The bytes that the items of all runs may take together. By default a third of that memory, up to 2 GiB.
     pub fn data_budget(mut self, bytes: usize) -> Self {
         self.data_budget = bytes;
         self
@@ -154,8 +158,8 @@ impl Builder {
         self
     }
 
-    /// Pauses a call that has run for this long, 1 ms at least, while others wait. By default, each call
-    /// runs to completion.
+    /// Pauses a call that has run for this long, 1 ms at least, while others wait. By default a call makes way
+    /// only when [tenants](Dispatcher::tenant) compete, after 10 ms.
     pub fn time_slice(mut self, slice: Duration) -> Self {
         self.time_slice = Some(slice.max(Duration::from_millis(1)));
         self
@@ -224,6 +228,10 @@ impl Builder {
             let problems: Vec<_> = unavailable.iter().map(Unavailable::to_string).collect();
             Err(Error::new(Code::Internal, problems.join("; ")))
         } else {
+            // Every x86-64 machine can have this one, so something that the operator can mend is in the way.
+            let is_unusual =
+                |it: &&Unavailable| cfg!(target_arch = "x86_64") && it.backend == "mmu";
+            unavailable.iter().filter(is_unusual).for_each(|problem| tracing::warn!("{problem}"));
             Ok(Backends {
                 working: working.into(),
                 unavailable,

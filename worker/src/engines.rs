@@ -73,6 +73,7 @@ pub type IoFunctions = Vec<Arc<dyn IoFunction>>;
 
 pub fn builder_of(backend: &BackendFlag, functions: IoFunctions) -> Builder {
     raise_descriptor_limit();
+    harmful_limits().iter().for_each(|limit| tracing::warn!("{limit}"));
     Dispatcher::builder().backend(&backend.backend).io_functions(functions)
 }
 
@@ -91,6 +92,31 @@ pub fn raise_descriptor_limit() -> Option<u64> {
         - 1;
     drop(rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest));
     limit
+}
+
+/// The resource limits in force under which a worker fails sooner or later, each with what it does.
+pub fn harmful_limits() -> Vec<String> {
+    let limits = [
+        (
+            Resource::Cpu,
+            't',
+            "the kernel kills the worker once it has used that much processor time",
+        ),
+        (Resource::Fsize, 'f', "no file can be larger, on disk or in memory"),
+        (
+            Resource::As,
+            'v',
+            "it counts addresses that are only reserved, and the worker aborts at it",
+        ),
+        (
+            Resource::Data,
+            'd',
+            "it counts memory that is only reserved, and the worker aborts at it",
+        ),
+    ];
+    let set = limits.into_iter().filter(|&(resource, ..)| getrlimit(resource).current.is_some());
+    set.map(|(_, flag, harm)| format!("`ulimit -{flag}` is set: {harm}; make it `unlimited`"))
+        .collect()
 }
 
 pub fn runtime(mut kind: runtime::Builder) -> Result<Runtime> {

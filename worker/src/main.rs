@@ -91,6 +91,7 @@ enum Cli {
 }
 
 fn main() -> ExitCode {
+    dandelion_compute_drivers::host::survive_file_size_limit();
     parse().and_then(execute).unwrap_or_else(Failure::report)
 }
 

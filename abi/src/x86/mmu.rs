@@ -4,7 +4,7 @@
 //! believes nothing that it reads there. The process reaches the worker only by the one system-call
 //! instruction of its read-only stub, which raises a seccomp notification.
 
-use super::{Registers, SIGNAL_STACK};
+use super::{NOTIFIED, Registers, SIGNAL_STACK};
 use crate::engine::ENGINE;
 use crate::window::Errand;
 use crate::{HUGE, PAGE, WORD};
@@ -13,11 +13,11 @@ use crate::{HUGE, PAGE, WORD};
 pub const NOTIFIED_AT: usize = ENGINE + 7;
 
 /// The notification for a call that has ended, and for a process that is ready.
-pub const RETURNED: i32 = 0x0DA0;
+pub const RETURNED: usize = NOTIFIED[0];
 
 /// The notification for a signal. Its arguments are the signal, the addresses of its `siginfo_t`
 /// and `ucontext_t`, and the FS and GS bases.
-pub const TRAPPED: i32 = 0x0DA1;
+pub const TRAPPED: usize = NOTIFIED[1];
 
 /// The answer to either that also resets the protection-key register, on processors that have it.
 /// No errand returns this: it is not an address of a page, and more than a page's worth of bytes.
@@ -31,8 +31,11 @@ pub const REGISTERS: usize = 1024;
 pub const VECTOR_STATE: usize = REGISTERS + size_of::<Registers>();
 /// Offset of the address that a program's system calls go to, without the worker; or of 0.
 pub const SYSTEM_CALL: usize = VECTOR_STATE + WORD;
+/// Offset of a word that the worker sets before it answers, and that the stub clears as soon as it runs.
+/// If it is still set at the next notification, a stop or a freeze has made the stub miss the answer.
+pub const UNREAD: usize = SYSTEM_CALL + WORD;
 /// Offset of the number of errands: system calls that the stub makes first, last one first.
-pub const ERRAND_COUNT: usize = SYSTEM_CALL + WORD;
+pub const ERRAND_COUNT: usize = UNREAD + WORD;
 /// Offset of the errands, each a system call's number and arguments.
 pub const ERRANDS: usize = ERRAND_COUNT + WORD;
 /// The size of an errand.

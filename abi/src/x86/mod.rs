@@ -7,15 +7,30 @@ use crate::engine::ENGINE;
 /// The address that a function jumps to when it is done: the first byte of the engine.
 pub const EXIT: usize = ENGINE;
 
-/// The system call in which an `mpk` engine waits for a trip. It raises a seccomp notification.
-pub const IDLE: usize = 0x0DA2;
+/// The system calls that an engine's filter turns into notifications for the worker: `getpid`, `gettid`,
+/// `getuid` and `getgid`.
+///
+/// The host may have a filter of its own, and of stacked filters the strictest verdict wins: an error comes
+/// before a notification. So these are real calls that containers allow, and not unassigned numbers. The
+/// worker answers them itself and never lets one run. If one did, it would change nothing.
+pub const NOTIFIED: [usize; 4] = [39, 186, 102, 104];
+
+/// The notification in which an `mpk` engine waits for a trip.
+///
+/// The second argument of this and the next three is a sequence number. A stop or a freeze interrupts the
+/// wait, even if the answer is on its way; the kernel then repeats the notification, with the same number.
+pub const IDLE: usize = NOTIFIED[0];
 
 /// The notification in which it asks for a descriptor of the shared item whose number is its argument.
-pub const BORROW: usize = 0x0DA3;
+pub const BORROW: usize = NOTIFIED[1];
 
 /// The one in which it asks for a new file to put an output in, whose length is its argument. The answer
 /// has a descriptor in its low half and the new item's number in its high half, or is negative.
-pub const LEND: usize = 0x0DA4;
+pub const LEND: usize = NOTIFIED[2];
+
+/// The one in which it asks whether a context may grow by another [step](crate::engine::GROWTH_STEP).
+/// A negative answer is no.
+pub const GROW: usize = NOTIFIED[3];
 
 /// Room for the largest signal frame there is.
 pub const SIGNAL_STACK: usize = 16 << 10;

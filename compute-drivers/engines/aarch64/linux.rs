@@ -6,6 +6,7 @@ pub const GETPPID: usize = 173;
 pub const MMAP: usize = 222;
 pub const MPROTECT: usize = 226;
 pub const MUNMAP: usize = 215;
+pub const OPENAT: usize = 56;
 pub const PRCTL: usize = 167;
 pub const READ: usize = 63;
 pub const RT_SIGACTION: usize = 134;

@@ -46,6 +46,7 @@ extern "C" fn main() -> ! {
     let [worker, image, image_len] =
         unsafe { ptr::with_exposed_provenance::<[usize; 3]>(SHARED + SETUP).read() };
     sys::detach(worker, c"dandelion-mmu");
+    seccomp::check_host_filter();
     map_context(image, image_len);
     // SAFETY: that part of the control area is for nothing else.
     unsafe { sys::catch(sys::FAULTS, stub::on_signal, SHARED + STACK..SHARED + CONTROL) };

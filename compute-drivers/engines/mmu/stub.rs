@@ -10,7 +10,7 @@ use core::arch::global_asm;
 
 use dandelion_abi::engine::{ENGINE, SHARED};
 use dandelion_abi::x86::mmu::{
-    ERRAND, ERRAND_COUNT, ERRANDS, REGISTERS, RESET_KEYS, RETURNED, SYSTEM_CALL, TRAPPED,
+    ERRAND, ERRAND_COUNT, ERRANDS, REGISTERS, RESET_KEYS, RETURNED, SYSTEM_CALL, TRAPPED, UNREAD,
     VECTOR_STATE,
 };
 use dandelion_abi::x86::{FRAME_REGISTERS, VECTOR_PARTS};
@@ -41,6 +41,7 @@ global_asm!(
         xor edx, edx
         wrpkru
     3:  lea rsp, [rip + stub + {control}]
+        mov qword ptr [rsp + {unread}], 0
         mov rcx, [rsp + {errand_count}]
         test rcx, rcx
         jz 5f
@@ -61,6 +62,7 @@ global_asm!(
         rdfsbase r10
         rdgsbase r8
         lea rsp, [rip + stub + {control}]
+        mov qword ptr [rsp + {unread}], 0
         mov r9, [rsp + {system_call}]
         mov eax, {trapped}
         cmp edi, {sigsys}
@@ -104,6 +106,7 @@ global_asm!(
     registers = const REGISTERS,
     vector_state = const VECTOR_STATE,
     vector_parts = const VECTOR_PARTS,
+    unread = const UNREAD,
     errand_count = const ERRAND_COUNT,
     errands = const ERRANDS,
     errand = const ERRAND,

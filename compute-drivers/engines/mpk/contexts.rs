@@ -130,7 +130,8 @@ impl Contexts {
         open.for_each(|descriptor| sys::close(core::mem::take(descriptor)));
     }
 
-    fn unload(&mut self, number: usize) {
+    /// Frees its memory. It is loaded again when it is next called.
+    pub fn unload(&mut self, number: usize) {
         if self.is_loaded[number] {
             let addresses = self.loaded(number).addresses.clone();
             self.mappings -= self.loaded(number).mappings;

@@ -10,6 +10,7 @@ mod common;
 mod contexts;
 mod gates;
 mod sharing;
+mod worker;
 #[path = "../x86/mod.rs"]
 mod x86;
 
@@ -17,11 +18,11 @@ use core::arch::x86_64::_rdtsc;
 use core::ops::Range;
 
 use dandelion_abi::channel::CHANNEL;
-use dandelion_abi::engine::Refusal;
-use dandelion_abi::fault::Fault;
+use dandelion_abi::engine::{GROWTH_STEP, Refusal};
+use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::window::Window;
 use dandelion_abi::wire::Reader;
-use dandelion_abi::x86::{BORROW, EXIT, IDLE, LEND, Registers};
+use dandelion_abi::x86::{EXIT, GROW, IDLE, NOTIFIED, Registers};
 use dandelion_memory_domains::trap::Verdict;
 use dandelion_memory_domains::{Context, Grant, View};
 
@@ -45,17 +46,15 @@ const ALLOWED: [usize; 10] = [
     sys::EXIT_GROUP,
 ];
 
-/// Those that the worker answers.
-const NOTIFIED: [usize; 3] = [IDLE, BORROW, LEND];
-
 extern "C" fn main() -> ! {
     // SAFETY: nothing has run yet.
     unsafe { sys::clear_address_space(CHANNEL) };
     // SAFETY: the channel has just been mapped, and this is the only place that makes either.
     let (mut channel, contexts) = unsafe { (Channel::new(), Contexts::new()) };
     sys::detach(channel.worker(), c"dandelion-mpk");
+    seccomp::check_host_filter();
     // SAFETY: as above.
-    let mut engine = Engine { contexts, gates: unsafe { Gates::new() } };
+    let mut engine = Engine { contexts, gates: unsafe { Gates::new() }, too_large: None };
     let mut rules = [seccomp::load(seccomp::NUMBER); 2 * (ALLOWED.len() + NOTIFIED.len()) + 2];
     let actions = (NOTIFIED.map(|number| (number, seccomp::NOTIFY)).into_iter())
         .chain(ALLOWED.map(|number| (number, seccomp::ALLOW)));
@@ -69,19 +68,21 @@ extern "C" fn main() -> ! {
     });
 
     loop {
-        // SAFETY: `IDLE` takes no arguments, and the kernel only passes it on. It tells the worker
-        // that the last trip has ended, and returns with the next; it fails if the worker is gone.
-        let trip = unsafe {
-            sys::require(IDLE, [], Refusal::Detach);
-            channel.trip()
-        };
+        worker::ask(IDLE, 0).unwrap_or_else(|| sys::exit(Refusal::Detach));
+        // SAFETY: `IDLE` tells the worker that the last trip has ended, and is answered with the next.
+        let trip = unsafe { channel.trip() };
         run_trip(trip, &mut engine).unwrap_or_else(|| sys::exit(Refusal::Bug));
+        if let Some(number) = engine.too_large.take() {
+            engine.contexts.unload(number);
+        }
     }
 }
 
 struct Engine {
     contexts: Contexts,
     gates: Gates,
+    /// The context that has outgrown the host in this trip.
+    too_large: Option<usize>,
 }
 
 // SAFETY: a window is a private mapping that can only be read, and only `close_windows` unmaps it.
@@ -105,11 +106,20 @@ unsafe impl Domain for Engine {
         let resident = self.contexts.with_key(number);
         let (key, mut grant) = (resident.key, resident.grant());
         let context = &mut resident.context;
+        let mut steps = context.resident_bytes() / GROWTH_STEP;
         let stack_pointer = context.prepare(inputs, views, EXIT, &mut grant)?;
         let registers = Registers::at_entry(context.layout().entry, stack_pointer);
         // SAFETY: this context holds `key`, which is therefore on no other's pages. None is borrowed.
         let mut trap = unsafe { self.gates.start(key, &registers) };
         while let Some(mut stopped) = trap {
+            let bytes = context.resident_bytes();
+            if bytes / GROWTH_STEP > steps {
+                steps = bytes / GROWTH_STEP;
+                if worker::ask(GROW, 0).is_none() {
+                    self.too_large = Some(number);
+                    return Err(Cause::HostFull.with(bytes));
+                }
+            }
             trap = match stopped.judge(context, &mut grant) {
                 // SAFETY: as above, and `stopped` is the latest trap.
                 Verdict::Resume => unsafe { self.gates.resume(key, &stopped) },

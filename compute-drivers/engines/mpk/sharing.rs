@@ -12,6 +12,7 @@ use dandelion_abi::x86::{BORROW, LEND};
 
 use crate::contexts::PKEY_MPROTECT;
 use crate::gates::Key;
+use crate::worker;
 use crate::x86::sys;
 
 pub const PREAD: usize = 17;
@@ -22,10 +23,9 @@ pub const PWRITE: usize = 18;
 pub fn open_window(window: Window, key: Key) -> *const [u8] {
     let pages = window.pages();
     assert!(WINDOWS.start <= pages.start && pages.end <= WINDOWS.end);
-    // SAFETY: the kernel only passes `BORROW` on. The other calls change nothing but the window's pages,
-    // and the worker gives each window of a call its own.
+    let descriptor = worker::ask(BORROW, window.number).unwrap_or_else(|| sys::exit(Refusal::Map));
+    // SAFETY: these change nothing but the window's pages, and the worker gives each window of a call its own.
     unsafe {
-        let descriptor = sys::require(BORROW, [window.number], Refusal::Map);
         for [number, arguments @ ..] in window.errands(descriptor) {
             sys::require(number, arguments, Refusal::Map);
         }
@@ -44,8 +44,7 @@ pub fn close_windows() {
 /// they go through the channel, and the worker finds out why.
 #[inline(never)]
 pub fn share(bytes: &[u8]) -> Option<usize> {
-    // SAFETY: the kernel only passes it on.
-    let answer = usize::try_from(unsafe { sys::syscall(LEND, [bytes.len()]) }).ok()?;
+    let answer = worker::ask(LEND, bytes.len())?;
     let (descriptor, mut done) = (low_half(answer) as usize, 0);
     while let Some(rest @ [_, ..]) = bytes.get(done..) {
         let arguments = [descriptor, rest.as_ptr().expose_provenance(), rest.len(), done];

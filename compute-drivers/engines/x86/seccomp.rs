@@ -5,6 +5,7 @@
 mod bpf;
 
 use dandelion_abi::engine::{Refusal, SOCKET_FD};
+use dandelion_abi::x86::NOTIFIED;
 
 use super::sys;
 pub use bpf::*;
@@ -15,13 +16,22 @@ pub const NOTIFY: u32 = 0x7FC0_0000;
 const SECCOMP: usize = 317;
 const SECCOMP_SET_MODE_FILTER: usize = 1;
 const NEW_LISTENER: usize = 8;
-/// Since Linux 5.19: once the worker has a notification, only SIGKILL ends the wait for its answer.
-const WAIT_KILLABLE: usize = 32;
 const PR_SET_NO_NEW_PRIVS: usize = 38;
 const AUDIT_ARCH_X86_64: u32 = 0xC000_003E;
 
+/// Exits if the host's own filter refuses a call that is to become a notification, since that would win.
+pub fn check_host_filter() {
+    for number in NOTIFIED {
+        // SAFETY: each takes no argument, and only returns an id.
+        unsafe { sys::require(number, [], Refusal::Seccomp) };
+    }
+}
+
 /// Installs `rules` for native calls, after a trap for all others, and sends the worker the filter's
 /// listener and `word`. That takes a `sendmsg` and a `close`, which `call` must get past the filter.
+///
+/// The wait for an answer is interruptible. With `SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV`, an idle engine
+/// could be neither stopped nor frozen, and would hold up `docker pause` and the machine's suspend.
 pub fn install<const N: usize>(
     rules: [Instruction; N],
     word: usize,
@@ -36,17 +46,7 @@ pub fn install<const N: usize>(
     // SAFETY: `program` is a `sock_fprog`, and a filter can only make later calls fail.
     let listener = unsafe {
         sys::require(sys::PRCTL, [PR_SET_NO_NEW_PRIVS, 1], Refusal::Seccomp);
-        match sys::syscall(
-            SECCOMP,
-            [SECCOMP_SET_MODE_FILTER, NEW_LISTENER | WAIT_KILLABLE, program],
-        ) {
-            ..0 => sys::require(
-                SECCOMP,
-                [SECCOMP_SET_MODE_FILTER, NEW_LISTENER, program],
-                Refusal::Seccomp,
-            ),
-            listener => listener.cast_unsigned(),
-        }
+        sys::require(SECCOMP, [SECCOMP_SET_MODE_FILTER, NEW_LISTENER, program], Refusal::Seccomp)
     };
 
     // A `msghdr` with one `iovec` and one descriptor.

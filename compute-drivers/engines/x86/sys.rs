@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::ops::Range;
 
-use dandelion_abi::engine::{ENGINE, POOL_FD, Refusal, SHARED, SHARED_FD, SOCKET_FD};
+use dandelion_abi::engine::{ENGINE, OOM_SCORE, POOL_FD, Refusal, SHARED, SHARED_FD, SOCKET_FD};
 use dandelion_abi::layout::{ARENA, Layout, READ};
 
 pub const CLOSE: usize = 3;
@@ -13,10 +13,12 @@ pub const SENDMSG: usize = 46;
 pub const RECVMSG: usize = 47;
 pub const PRCTL: usize = 157;
 pub const EXIT_GROUP: usize = 231;
+const WRITE: usize = 1;
 const RT_SIGACTION: usize = 13;
 const RT_SIGPROCMASK: usize = 14;
 const GETPPID: usize = 110;
 const SIGALTSTACK: usize = 131;
+const OPENAT: usize = 257;
 const CLOSE_RANGE: usize = 436;
 
 pub const MAP_SHARED: usize = 0x01;
@@ -69,7 +71,19 @@ pub unsafe fn require<const N: usize>(
     otherwise: Refusal,
 ) -> usize {
     // SAFETY: the caller's contract.
-    usize::try_from(unsafe { syscall(number, arguments) }).unwrap_or_else(|_| exit(otherwise))
+    let result = unsafe { syscall(number, arguments) };
+    usize::try_from(result).unwrap_or_else(|_| fail(otherwise, number, result.unsigned_abs()))
+}
+
+/// Exits, after telling the worker which system call has failed and how.
+#[cold]
+fn fail(reason: Refusal, number: usize, error: usize) -> ! {
+    let report = [reason.number(), number, error];
+    let payload = [report.as_ptr().expose_provenance(), size_of_val(&report)];
+    let message = [0, 0, payload.as_ptr().expose_provenance(), 1, 0, 0, 0];
+    // SAFETY: `message` is a `msghdr` with one `iovec`.
+    unsafe { syscall(SENDMSG, [SOCKET_FD, message.as_ptr().expose_provenance()]) };
+    exit(reason)
 }
 
 pub fn exit(reason: Refusal) -> ! {
@@ -100,10 +114,19 @@ pub unsafe fn clear_address_space(shared: usize) {
     unsafe { map(SHARED..SHARED + shared, 3, MAP_SHARED, SHARED_FD, 0) };
 }
 
-/// Ends with the worker, holds none of its descriptors by accident, and leaves no core dump.
+/// Ends with the worker, and before it if memory runs out; holds none of its descriptors by accident; and
+/// leaves no core dump.
 pub fn detach(worker: usize, name: &core::ffi::CStr) {
-    // SAFETY: `name` ends in NUL, and no other argument is a pointer.
+    const O_WRONLY: usize = 1;
+    let (path, score) = OOM_SCORE;
+    // SAFETY: `name` and `path` end in NUL, `score` has that length, and no other argument is a pointer.
     unsafe {
+        // First, since only root can write it for a process that is not dumpable. It works without.
+        if let Ok(file) =
+            syscall(OPENAT, [0, path.as_ptr().expose_provenance(), O_WRONLY]).try_into()
+        {
+            syscall(WRITE, [file, score.as_ptr().expose_provenance(), score.len()]);
+        }
         require(PRCTL, [PR_SET_PDEATHSIG, SIGKILL], Refusal::Detach);
         require(PRCTL, [PR_SET_DUMPABLE, 0], Refusal::Detach);
         require(PRCTL, [PR_SET_NAME, name.as_ptr().expose_provenance()], Refusal::Detach);

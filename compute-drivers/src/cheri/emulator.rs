@@ -13,6 +13,7 @@ use std::{env, fs};
 
 use dandelion_abi::PAGE;
 use dandelion_abi::channel::CHANNEL;
+use dandelion_abi::engine::OOM_SCORE;
 use dandelion_abi::layout::MAX_MEMORY;
 use dandelion_abi::morello::MEMORY_SIZE;
 use dandelion_memory_domains::MemoryFile;
@@ -118,16 +119,16 @@ impl Emulator {
         let explain = |error: io::Error| {
             io::Error::new(error.kind(), format!("cannot start `{}`: {error}", self.path.display()))
         };
-        Ok((Process(child.map_err(explain)?), Log(log)))
+        let process = Process(child.map_err(explain)?);
+        // It works without.
+        let _ = fs::write(format!("/proc/{}/oom_score_adj", process.0.id()), OOM_SCORE.1);
+        Ok((process, Log(log)))
     }
 }
 
 /// Room for the largest call beside idle contexts, unless the host has less. Only pages in use count.
 fn memory_size() -> usize {
-    let total = fs::read_to_string("/proc/meminfo")
-        .ok()
-        .and_then(|text| text.split_whitespace().nth(1)?.parse().ok());
-    let host: usize = total.map_or(usize::MAX, |kilobytes: usize| kilobytes << 10);
+    let host = crate::host::memory_limit().unwrap_or(usize::MAX);
     (2 * MAX_MEMORY).min(host / 4 * 3) >> 20 << 20
 }
 

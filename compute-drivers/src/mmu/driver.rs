@@ -121,7 +121,7 @@ impl Driver {
                 return Ok(Stage::Due);
             }
             Ok(Status::Failed(fault)) if fault.cause != Cause::Gate => {
-                (Failure::fault(fault, sandbox.image()), false)
+                (Failure::fault(fault, sandbox.image()), fault.cause == Cause::HostFull)
             }
             // The call before may have set this up, so only a new process can tell.
             Ok(Status::Failed(_)) | Err(_) if attempt.is_reused => {

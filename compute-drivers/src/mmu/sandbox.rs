@@ -2,25 +2,26 @@
 //!
 //! Invariant: the worker touches the shared memory only while it holds an unanswered notification
 //! from the stub, or after it has reaped the process. That has one thread, which is then waiting in the
-//! kernel, where only SIGKILL reaches it. Before Linux 5.19 any signal from outside does; then the stub
-//! alone runs, the kernel may write a frame to the signal stack, and the worker's answer fails.
+//! kernel. A stop or a freeze interrupts that wait, and the kernel then repeats the stub's system call, so
+//! no other instruction runs. If somebody sends it a fault's signal from outside, the stub's handler runs and
+//! the kernel writes a frame to the signal stack; the call then fails with the process, and is run again.
 
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, slice};
 
-use dandelion_abi::engine::{ENGINE, SHARED};
+use dandelion_abi::engine::{ENGINE, GROWTH_STEP, SHARED};
 use dandelion_abi::fault::Fault;
 use dandelion_abi::window::{Errand, MAX_STEPS, MAX_WINDOWS, WINDOWS};
 use dandelion_abi::x86::mmu::{
     CLEAN_STATE, CONTROL, ERRAND, ERRAND_COUNT, ERRANDS, NOTIFIED_AT, REGISTERS, RESET_KEYS,
-    RETURNED, SETUP, STACK, SYSTEM_CALL, TRAPPED, VECTOR_STATE, context_offset,
+    RETURNED, SETUP, STACK, SYSTEM_CALL, TRAPPED, UNREAD, VECTOR_STATE, context_offset,
 };
 use dandelion_abi::x86::{EXIT, MXCSR, MXCSR_OFFSET, Registers};
-use dandelion_abi::{HUGE, PAGE, write_words};
+use dandelion_abi::{HUGE, PAGE, read_words, write_words};
 use dandelion_data::Set;
 use dandelion_memory_domains::trap::{Verdict, x86::Trap};
 use dandelion_memory_domains::{Context, Grant, Image, Mapping, MemoryFile, Remarks, Wear};
@@ -31,7 +32,7 @@ use crate::collector::{Collector, Uncollected};
 use crate::process::Process;
 use crate::residents::LIGHT;
 use crate::x86::{Listener, Notification, send_file};
-use crate::{Cause, Function, Outputs};
+use crate::{Cause, Function, Outputs, host};
 
 /// The kernel's memory for a process.
 const KERNEL_BYTES: usize = 128 << 10;
@@ -50,6 +51,10 @@ pub(super) struct Sandbox {
     windows: Windows,
     /// The notification that the process is waiting in, if the worker holds one.
     held: Option<u64>,
+    /// The number and arguments of the last system call that the worker has held or permitted.
+    latest: Errand,
+    /// How large the context was when the host last had room for it to grow.
+    checked_bytes: usize,
     /// The system calls that the stub is to make before the function goes on, last first.
     errands: Vec<Errand>,
     answer: i64,
@@ -90,9 +95,8 @@ impl Sandbox {
             memory.image.pool().file()?.read_only()?.into(),
             theirs,
         )?;
-        let (listener, end, Notification { id, number, address, .. }) =
-            Listener::meet(&mut process, &socket)?;
-        if (number, address) != (RETURNED, NOTIFIED_AT) {
+        let (listener, end, first) = Listener::meet(&mut process, &socket)?;
+        if (first.number, first.address) != (RETURNED, NOTIFIED_AT) {
             return Err(io::Error::other("it failed while it was being set up"));
         }
         // With the set-up code goes the only instruction that the filter lets through.
@@ -103,7 +107,9 @@ impl Sandbox {
             listener,
             memory,
             windows: Windows::default(),
-            held: Some(id),
+            held: Some(first.id),
+            latest: system_call(&first),
+            checked_bytes: 0,
             errands,
             answer,
         })
@@ -155,7 +161,9 @@ impl Sandbox {
         match prepared {
             Ok(stack_pointer) => {
                 let held = self.held.unwrap_or_default();
-                self.windows.open(|file| self.listener.give(held, file), &mut self.errands)?;
+                let stopped = || io::Error::other("it was stopped as its call began");
+                let give = |file: &_| self.listener.give(held, file)?.ok_or_else(stopped);
+                self.windows.open(give, &mut self.errands)?;
                 self.resume(Registers::at_entry(entry, stack_pointer), SHARED + CLEAN_STATE)
             }
             Err(fault) => Ok(Status::Failed(fault)),
@@ -169,11 +177,15 @@ impl Sandbox {
             self.clean_control()?;
             self.errands.push(errand(libc::SYS_munmap, WINDOWS, 0));
             self.resume(Registers::at_entry(EXIT, 0), SHARED + CLEAN_STATE)?;
-            // One step for each errand, and one for the exit.
-            for _ in 0..=self.errands.len() {
-                if let Status::Exited = self.step(ERRAND_TIME)? {
-                    self.windows.clear();
-                    return Ok(());
+            let started = Instant::now();
+            while let Some(left) = ERRAND_TIME.checked_sub(started.elapsed()) {
+                match self.step(left)? {
+                    Status::Running => {}
+                    Status::Exited => {
+                        self.windows.clear();
+                        return Ok(());
+                    }
+                    Status::Failed(_) => break,
                 }
             }
             return Err(io::Error::other("it did not end cleanly"));
@@ -196,18 +208,39 @@ impl Sandbox {
                 .ending()
                 .map_or(Ok(Status::Running), |ending| Err(io::Error::other(ending)));
         };
-        let Notification { id, number, address, arguments: [a, b, c, d, e, f] } = notification;
+        let Notification { id, number, address, arguments: [a, b, c, d, e, _] } = notification;
         if address != NOTIFIED_AT {
             return Err(io::Error::other("it called from outside its stub"));
         }
-        if let Some(errand) = self.errands.pop() {
-            // The function has not run since the errand was written, so this is never its doing.
-            return match errand == [number.cast_unsigned() as usize, a, b, c, d, e, f] {
-                true => self.listener.permit(id).map(|()| Status::Running),
-                false => Err(io::Error::other("it did not start cleanly")),
-            };
-        }
+        let call = system_call(&notification);
         self.held = Some(id);
+        if call == self.latest
+            && matches!(number, RETURNED | TRAPPED)
+            && read_words(&self.control()?[UNREAD..]) != Some([0])
+        {
+            // The stub has missed the answer. A function that pretends so gains nothing, since an answer
+            // runs no system call.
+            self.held = None;
+            return self.listener.answer(id, self.answer).map(|()| Status::Running);
+        }
+        if let Some(&errand) = self.errands.last() {
+            // The function has not run since the errand was written, so this is never its doing.
+            if call != errand {
+                return Err(io::Error::other("it did not start cleanly"));
+            }
+            self.held = None;
+            if self.listener.permit(id)? {
+                self.latest = call;
+                self.errands.pop();
+            }
+            return Ok(Status::Running);
+        }
+        if std::mem::replace(&mut self.latest, call) == call
+            && !matches!(number, RETURNED | TRAPPED)
+        {
+            // The stub has missed the last permission, or the function pretends so. Neither gets another.
+            return Err(io::Error::other("it repeated a system call"));
+        }
         let stack = &mut self.control()?[STACK..];
         let (TRAPPED, Some(mut trap)) =
             (number, Trap::take(stack, SHARED + STACK, [a, b, c, d, e]))
@@ -221,10 +254,26 @@ impl Sandbox {
         let Memory { context, shared, .. } = &mut self.memory;
         let verdict = trap.judge(context, &mut shared.grant(&mut self.errands));
         match verdict {
+            Verdict::Resume if !self.may_grow() => {
+                Ok(Status::Failed(Cause::HostFull.with(self.resident_bytes())))
+            }
             Verdict::Resume => self.resume(trap.registers, trap.vector_state),
             Verdict::Exit => Ok(Status::Exited),
             Verdict::Fail(fault) => Ok(Status::Failed(fault)),
         }
+    }
+
+    /// Whether the host has room for the context to go on growing. Its memory is a file that the worker
+    /// holds too, so the kernel would free none of it by killing the process, and might kill the worker next.
+    fn may_grow(&mut self) -> bool {
+        let bytes = self.resident_bytes();
+        if bytes < self.checked_bytes + GROWTH_STEP {
+            return true;
+        }
+        self.checked_bytes = bytes;
+        // What is open can be filled without another fault.
+        let untouched = bytes.saturating_sub(self.memory.shared.allocated());
+        host::has_room(GROWTH_STEP + untouched)
     }
 
     /// The outputs of a call that has exited, of which no more than `limit` is copied.
@@ -250,6 +299,7 @@ impl Sandbox {
         let control = self.control()?;
         write_words(&mut control[REGISTERS..], registers.0);
         write_words(&mut control[VECTOR_STATE..], [vector_state]);
+        write_words(&mut control[UNREAD..], [1]);
         write_words(&mut control[ERRAND_COUNT..], [errands.len()]);
         for (index, &errand) in errands.iter().enumerate() {
             write_words(&mut control[ERRANDS + index * ERRAND..], errand);
@@ -274,6 +324,12 @@ impl Sandbox {
             slice::from_raw_parts_mut(self.memory.shared.mapping.start().as_ptr(), CONTROL)
         })
     }
+}
+
+fn system_call(
+    &Notification { number, arguments: [a, b, c, d, e, f], .. }: &Notification,
+) -> Errand {
+    [number, a, b, c, d, e, f]
 }
 
 impl Memory {
@@ -311,9 +367,15 @@ impl Memory {
 }
 
 impl Shared {
+    /// How much of it takes memory.
+    fn allocated(&self) -> usize {
+        let blocks = self.file.metadata().ok().and_then(|file| usize::try_from(file.blocks()).ok());
+        blocks.map_or(usize::MAX, |blocks| blocks * 512)
+    }
+
     /// Whether less than half of `open` bytes take memory.
     fn is_sparse(&self, open: usize) -> bool {
-        self.file.metadata().is_ok_and(|file| file.blocks() * 512 < open as u64 / 2)
+        self.allocated() < open / 2
     }
 
     /// Only the process can change its own rights. A grant that does not fit is made at the first fault.

@@ -4,11 +4,13 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use dandelion_abi::engine::GROWTH_STEP;
 use dandelion_abi::wire::Writer;
-use dandelion_abi::x86::{BORROW, IDLE, LEND};
+use dandelion_abi::x86::{BORROW, GROW, IDLE, LEND};
 use dandelion_memory_domains::{Image, MemoryFile, Pool};
 
 use crate::channel::Link;
+use crate::host;
 use crate::process::{Process, Program};
 use crate::shelf::Shelf;
 use crate::x86::{Listener, Notification, send_file};
@@ -18,7 +20,13 @@ pub(crate) struct Notified {
     listener: Listener,
     socket: UnixStream,
     /// The notification that it waited in last.
-    held: u64,
+    held: Notification,
+    /// The sequence number of the last request that has been answered, and the answer.
+    answered: (usize, i64),
+}
+
+fn sequence(notification: &Notification) -> usize {
+    notification.arguments[1]
 }
 
 impl Notified {
@@ -26,24 +34,36 @@ impl Notified {
         let (socket, theirs) = UnixStream::pair()?;
         let mut process = program.spawn(channel, pool.file()?.read_only()?.into(), theirs)?;
         let (listener, _, first) = Listener::meet(&mut process, &socket)?;
-        Ok(Self { process, listener, socket, held: first.id })
+        Ok(Self { process, listener, socket, held: first, answered: (0, 0) })
     }
 
-    /// Gives the engine the file that it has asked for.
+    /// Answers a request that comes during a trip. One that the engine repeats gets the same answer again.
     #[cold]
-    fn serve(&self, asked: &Notification, shelf: &mut Shelf) -> io::Result<()> {
+    fn serve(&mut self, asked: &Notification, shelf: &mut Shelf) -> io::Result<()> {
+        if sequence(asked) != self.answered.0 {
+            let Some(answer) = self.decide(asked, shelf)? else { return Ok(()) };
+            self.answered = (sequence(asked), answer);
+        }
+        self.listener.answer(asked.id, self.answered.1)
+    }
+
+    /// Gives `None` if the request has been withdrawn before anything reached the engine.
+    fn decide(&self, asked: &Notification, shelf: &mut Shelf) -> io::Result<Option<i64>> {
+        const NO: i64 = -1;
         let [argument, ..] = asked.arguments;
-        let answer = match asked.number.cast_unsigned() as usize {
-            BORROW => {
-                let file = shelf.file(argument).ok_or(io::ErrorKind::InvalidData)?;
-                Some(self.listener.give(asked.id, file)?)
-            }
-            LEND => shelf.lend(argument).and_then(|(number, file)| {
-                Some(number << 32 | self.listener.give(asked.id, file).ok()?)
-            }),
-            _ => None,
+        let give = |number: usize, file| {
+            let descriptor = self.listener.give(asked.id, file)?;
+            Ok(descriptor.map(|it| (number << 32 | it).try_into().unwrap_or(NO)))
         };
-        self.listener.answer(asked.id, answer.and_then(|it| it.try_into().ok()).unwrap_or(-1))
+        match asked.number {
+            BORROW => give(0, shelf.file(argument).ok_or(io::ErrorKind::InvalidData)?),
+            LEND => {
+                let given = shelf.lend(argument).and_then(|(number, file)| give(number, file).ok());
+                Ok(given.unwrap_or(Some(NO)))
+            }
+            GROW if host::has_room(GROWTH_STEP) => Ok(Some(0)),
+            _ => Ok(Some(NO)),
+        }
     }
 }
 
@@ -66,7 +86,8 @@ impl Link for Notified {
     }
 
     fn ring(&mut self) -> io::Result<()> {
-        self.listener.answer(self.held, 0)
+        self.answered = (sequence(&self.held), 0);
+        self.listener.answer(self.held.id, 0)
     }
 
     fn listen(&mut self, mut patience: Duration, shelf: &mut Shelf) -> io::Result<bool> {
@@ -74,8 +95,8 @@ impl Link for Notified {
         loop {
             let next = self.listener.next(patience).map_err(|error| self.process.explain(error))?;
             let Some(notification) = next else { return Ok(false) };
-            if notification.number.cast_unsigned() as usize == IDLE {
-                self.held = notification.id;
+            if notification.number == IDLE && sequence(&notification) != self.answered.0 {
+                self.held = notification;
                 return Ok(true);
             }
             let until = *until.get_or_insert_with(|| Instant::now() + patience);

@@ -28,7 +28,9 @@ pub struct Executable {
 
 impl Executable {
     /// Where it is started from, for messages.
-    pub const PLACE: &str = "TMPDIR or /tmp, which must allow programs";
+    pub fn place(&self) -> &'static str {
+        "TMPDIR or /tmp, which must allow programs"
+    }
 
     pub fn new(name: &'static CStr, bytes: &[u8]) -> io::Result<Self> {
         let mut written = tempfile::NamedTempFile::new()?;

@@ -2,13 +2,17 @@
 //!
 //! It is how the worker and an engine take turns. A futex would be as quick, but its wake-up often
 //! puts two busy engines on one core; this one hands the core over.
+//!
+//! A stop or a freeze withdraws a notification, and the kernel raises it again, with a new id, once the process
+//! goes on. An answer can be lost then even though it was accepted, so each backend recognises repeats.
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
+use super::refusal;
 use crate::process::Process;
 
 /// How long a new process may take to get ready, on a machine under any load.
@@ -22,7 +26,7 @@ pub(crate) struct Listener(OwnedFd);
 /// A system call that a process is waiting in.
 pub(crate) struct Notification {
     pub id: u64,
-    pub number: i32,
+    pub number: usize,
     pub address: usize,
     pub arguments: [usize; 6],
 }
@@ -35,30 +39,40 @@ impl Listener {
         socket: &UnixStream,
     ) -> io::Result<(Self, usize, Notification)> {
         socket.set_read_timeout(Some(START_UP))?;
-        let met = Self::receive(socket).and_then(|(listener, word)| {
-            let first = listener.next(START_UP)?.ok_or(io::ErrorKind::TimedOut)?;
-            Ok((listener, word, first))
-        });
-        met.map_err(|error| process.explain(error))
+        let (listener, word) = Self::receive(process, socket)?;
+        let started = Instant::now();
+        while let Some(left) = START_UP.checked_sub(started.elapsed()) {
+            if let Some(first) = listener.next(left).map_err(|error| process.explain(error))? {
+                return Ok((listener, word, first));
+            }
+        }
+        Err(io::ErrorKind::TimedOut.into())
     }
 
-    fn receive(socket: &UnixStream) -> io::Result<(Self, usize)> {
+    /// Takes the first message of a process: a listener and a word, or why it is exiting.
+    fn receive(process: &mut Process, socket: &UnixStream) -> io::Result<(Self, usize)> {
         #[repr(C)]
         struct Control(libc::cmsghdr, libc::c_int);
-        let mut word = 0usize;
+        let mut words = [0usize; 3];
         let mut payload =
-            libc::iovec { iov_base: (&raw mut word).cast(), iov_len: size_of::<usize>() };
+            libc::iovec { iov_base: (&raw mut words).cast(), iov_len: size_of_val(&words) };
         // SAFETY: zeros are a valid value of both.
         let (mut message, mut control): (libc::msghdr, Control) = unsafe { mem::zeroed() };
         (message.msg_iov, message.msg_iovlen) = (&raw mut payload, 1);
         (message.msg_control, message.msg_controllen) =
             ((&raw mut control).cast(), size_of::<Control>());
         // SAFETY: `message` points to buffers of the lengths that it states.
-        retry(|| unsafe {
+        let received = retry(|| unsafe {
             libc::recvmsg(socket.as_raw_fd(), &raw mut message, libc::MSG_CMSG_CLOEXEC) as i64
-        })?;
+        });
+        if received.map_err(|error| process.explain(error))? == 0 {
+            // Its socket closes only as it exits.
+            process.end();
+            return Err(process.explain(io::ErrorKind::UnexpectedEof.into()));
+        }
         if (control.0.cmsg_level, control.0.cmsg_type) != (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
-            return Err(io::Error::other("no descriptor arrived; check `ulimit -n`"));
+            let no_room = || "the worker has too many open files; raise `ulimit -n`".into();
+            return Err(io::Error::other(refusal::explain(words).unwrap_or_else(no_room)));
         }
         // SAFETY: the kernel has just installed this descriptor, for us alone.
         let listener = Self(unsafe { OwnedFd::from_raw_fd(control.1) });
@@ -66,7 +80,7 @@ impl Listener {
         unsafe {
             libc::ioctl(listener.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP)
         };
-        Ok((listener, word))
+        Ok((listener, words[0]))
     }
 
     /// The next notification, if one comes within `patience`.
@@ -92,34 +106,35 @@ impl Listener {
             // SAFETY: the request takes that structure. After `POLLIN` it does not block.
             unsafe { libc::ioctl(poll.fd, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut raw) }.into()
         });
-        match received {
-            // A pause has withdrawn it, and it will come again.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            received => received?,
-        };
+        if unless_withdrawn(received)?.is_none() {
+            return Ok(None);
+        }
         let word = |value: u64| usize::from_ne_bytes(value.to_ne_bytes());
         let libc::seccomp_data { nr: number, instruction_pointer, args, .. } = raw.data;
         Ok(Some(Notification {
             id: raw.id,
-            number,
+            number: number.cast_unsigned() as usize,
             address: word(instruction_pointer),
             arguments: args.map(word),
         }))
     }
 
-    /// Makes a notified call return `value`, without the kernel running it.
+    /// Makes a notified call return `value`, without the kernel running it. If the notification has been
+    /// withdrawn, this does nothing.
     pub fn answer(&self, id: u64, value: i64) -> io::Result<()> {
-        self.send(libc::seccomp_notif_resp { id, val: value, error: 0, flags: 0 })
+        self.send(libc::seccomp_notif_resp { id, val: value, error: 0, flags: 0 }).map(drop)
     }
 
     /// Lets the kernel run a notified call. Sound only for calls whose arguments are all in registers.
-    pub fn permit(&self, id: u64) -> io::Result<()> {
+    /// Gives `false` if the notification has been withdrawn.
+    pub fn permit(&self, id: u64) -> io::Result<bool> {
         const CONTINUE: u32 = 1;
         self.send(libc::seccomp_notif_resp { id, val: 0, error: 0, flags: CONTINUE })
     }
 
-    /// Gives the process that waits in a notified call a descriptor of `file`, and says which.
-    pub fn give(&self, id: u64, file: &File) -> io::Result<usize> {
+    /// Gives the process that waits in a notified call a descriptor of `file`, and says which. Gives `None`
+    /// if the notification has been withdrawn.
+    pub fn give(&self, id: u64, file: &File) -> io::Result<Option<usize>> {
         let srcfd = file.as_raw_fd().cast_unsigned();
         let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags: 0 };
         let descriptor = retry(|| {
@@ -129,18 +144,26 @@ impl Listener {
             }
             .into()
         });
-        descriptor?.try_into().map_err(io::Error::other)
+        unless_withdrawn(descriptor)?.map(usize::try_from).transpose().map_err(io::Error::other)
     }
 
-    fn send(&self, response: libc::seccomp_notif_resp) -> io::Result<()> {
-        retry(|| {
+    fn send(&self, response: libc::seccomp_notif_resp) -> io::Result<bool> {
+        let sent = retry(|| {
             // SAFETY: the request takes that structure.
             unsafe {
                 libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response)
             }
             .into()
-        })
-        .map(drop)
+        });
+        Ok(unless_withdrawn(sent)?.is_some())
+    }
+}
+
+/// The process has been stopped or frozen, or has died. The next poll tells which.
+fn unless_withdrawn(result: io::Result<i64>) -> io::Result<Option<i64>> {
+    match result {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => Ok(None),
+        result => result.map(Some),
     }
 }
 

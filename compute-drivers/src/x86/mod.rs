@@ -2,6 +2,7 @@
 
 #[expect(unsafe_code, reason = "wraps the system calls of seccomp notifications")]
 mod listener;
+mod refusal;
 
 use std::fs::File;
 use std::io::{self, IoSlice};

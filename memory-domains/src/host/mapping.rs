@@ -7,8 +7,11 @@ use std::mem::ManuallyDrop;
 use std::ops::{Deref, Range};
 use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
+use std::sync::LazyLock;
 
 use dandelion_abi::HUGE;
+use dandelion_data::units::Size;
+use rustix::process::{Resource, getrlimit};
 
 use super::os;
 
@@ -32,6 +35,16 @@ unsafe impl Sync for Mapping {}
 impl MemoryFile {
     /// A file of `len` zeros that take no memory yet. The name shows in `/proc`.
     pub fn new(name: &CStr, len: usize) -> io::Result<Self> {
+        // The limit on files holds for these too, and to pass it raises a fatal signal.
+        static LIMIT: LazyLock<Option<u64>> = LazyLock::new(|| getrlimit(Resource::Fsize).current);
+        if let Some(limit) = LIMIT.filter(|&limit| len as u64 > limit) {
+            let problem = format!(
+                "it needs a sparse file of {} in memory, and the limit on a file's size is {}; set `ulimit -f unlimited`",
+                Size::of(len),
+                Size(limit)
+            );
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
+        }
         let file = os::create(name)?;
         file.set_len(len as u64)?;
         Ok(Self(file))
@@ -102,9 +115,16 @@ unsafe fn mmap(
     // SAFETY: the caller's contract.
     let start =
         unsafe { libc::mmap(at.cast(), range.len(), rights, flags, fd, offset(range.start)) };
-    NonNull::new(start.cast())
-        .filter(|_| start != libc::MAP_FAILED)
-        .ok_or_else(io::Error::last_os_error)
+    NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED).ok_or_else(|| {
+        let error = io::Error::last_os_error();
+        if error.kind() != io::ErrorKind::OutOfMemory {
+            return error;
+        }
+        let size = Size::of(range.len());
+        let problem =
+            format!("cannot map {size} of addresses; raise `ulimit -v` or vm.max_map_count");
+        io::Error::new(error.kind(), problem)
+    })
 }
 
 fn offset(bytes: usize) -> libc::off_t {

@@ -5,10 +5,10 @@
 
 use std::io;
 use std::num::NonZero;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, available_parallelism};
 
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 
 pub(crate) struct Threads(Vec<Thread>);
@@ -23,11 +23,14 @@ struct Thread {
 impl Threads {
     pub fn start() -> io::Result<Self> {
         let start = |index: usize| {
-            let runtime = Builder::new_current_thread().enable_all().build()?;
-            let (handle, (stop, stopped)) = (runtime.handle().clone(), oneshot::channel());
+            // The thread comes first: if it cannot start, no runtime is dropped inside the caller's, which panics.
+            let ((give, given), (stop, stopped)) = (mpsc::channel::<Runtime>(), oneshot::channel());
             thread::Builder::new()
                 .name(format!("http-{index}"))
-                .spawn(move || runtime.block_on(stopped))?;
+                .spawn(move || given.recv().map(|runtime| runtime.block_on(stopped)))?;
+            let runtime = Builder::new_current_thread().enable_all().build()?;
+            let handle = runtime.handle().clone();
+            give.send(runtime).map_err(io::Error::other)?;
             Ok(Thread { runtime: Arc::new(handle), _stop: stop })
         };
         (0..available_parallelism().map_or(1, NonZero::get))

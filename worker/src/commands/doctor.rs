@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::process::Command;
 use std::{env, fs};
 
+use dandelion_compute_drivers::host;
+use dandelion_data::units::Size;
 use dandelion_libc::{BuildError, Compiler, Target, python};
 use serde::Serialize;
 
 use crate::binaries::rust::no_cargo;
-use crate::engines::raise_descriptor_limit;
+use crate::engines::{harmful_limits, raise_descriptor_limit};
 use crate::failure::{Failure, Result};
 use crate::terminal::{answer, table};
 
@@ -36,6 +38,10 @@ struct Report {
     python: Part,
     /// `None` if there is no limit.
     descriptor_limit: Option<u64>,
+    /// Of the machine or the worker's cgroups, in bytes. `None` if the system does not say.
+    memory_limit: Option<usize>,
+    /// What else the shell or the service has limited, and what follows from that.
+    other_limits: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -88,6 +94,8 @@ impl Report {
             cargo: Part::tried("cargo", try_cargo()),
             python: Part::tried("python", python::status()),
             descriptor_limit: raise_descriptor_limit(),
+            memory_limit: host::memory_limit(),
+            other_limits: harmful_limits(),
         }
     }
 
@@ -121,6 +129,9 @@ impl Report {
         ];
         rows.extend(tools.map(|(label, part)| [label.into(), state(part, &part.name)]));
         rows.push(["open files".into(), descriptors]);
+        let memory = self.memory_limit.map(|bytes| Size::of(bytes >> 20 << 20).to_string());
+        rows.extend(memory.map(|memory| ["memory".into(), memory]));
+        rows.extend(self.other_limits.iter().map(|limit| ["limit".into(), limit.clone()]));
         table(&rows, &[])
     }
 }

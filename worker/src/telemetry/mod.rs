@@ -84,7 +84,8 @@ impl TelemetryFlags {
         let thread = thread::Builder::new()
             .name("traces".into())
             .spawn(move || work(&inbox, &waiting, exporter));
-        thread.map(|_| telemetry).map_err(Failure::failed)
+        let no_thread = |error| format!("cannot start a thread: {error}; check `ulimit -u`");
+        thread.map(|_| telemetry).map_err(no_thread).map_err(Failure::failed)
     }
 }
 

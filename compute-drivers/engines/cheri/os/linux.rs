@@ -8,7 +8,7 @@ mod bpf;
 use core::arch::{asm, naked_asm};
 use core::ffi::c_void;
 
-use dandelion_abi::engine::{ENGINE, INTERRUPT, Refusal};
+use dandelion_abi::engine::{ENGINE, INTERRUPT, OOM_SCORE, Refusal};
 use dandelion_abi::fault::Cause;
 use dandelion_memory_domains::trap::morello::Exception;
 
@@ -46,6 +46,7 @@ pub fn confine(worker: usize) {
     const PR_SET_PDEATHSIG: usize = 1;
     const PR_SET_DUMPABLE: usize = 4;
     const PR_SET_NO_NEW_PRIVS: usize = 38;
+    const O_WRONLY: usize = 1;
     const SIGKILL: usize = 9;
     const SET_FILTER: usize = 1;
     const CHECKS: usize = 7;
@@ -64,8 +65,14 @@ pub fn confine(worker: usize) {
         *rule = [equals(number, 0, 1), give(bpf::ALLOW)];
     }
     let program = [filter.len(), filter.as_ptr().expose_provenance()];
-    // SAFETY: `program` is a `sock_fprog`, and no other argument is a pointer.
+    let (path, score) = OOM_SCORE;
+    // SAFETY: `program` is a `sock_fprog`, `path` ends in NUL, `score` has that length, and no other argument
+    // is a pointer.
     unsafe {
+        // First, since only root can write it for a process that is not dumpable. It works without.
+        if let Ok(file) = call(OPENAT, [0, path.as_ptr().expose_provenance(), O_WRONLY, 0, 0, 0]) {
+            let _ = call(WRITE, [file, score.as_ptr().expose_provenance(), score.len(), 0, 0, 0]);
+        }
         require(PRCTL, [PR_SET_PDEATHSIG, SIGKILL], Refusal::Detach);
         require(PRCTL, [PR_SET_DUMPABLE, 0], Refusal::Detach);
         require(CLOSE_RANGE, [3, u32::MAX as usize], Refusal::Detach);

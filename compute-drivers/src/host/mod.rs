@@ -1,0 +1,14 @@
+//! The limits that the machine, a container or a shell has put on the worker.
+
+mod cgroup;
+mod memory;
+
+pub use memory::memory_limit;
+pub(crate) use memory::{has_room, is_most_of};
+
+/// Makes a write beyond `ulimit -f` fail with an error. By default it kills the process without a word.
+#[expect(unsafe_code, reason = "sets what a signal does")]
+pub fn survive_file_size_limit() {
+    // SAFETY: ignoring a signal installs no handler.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
