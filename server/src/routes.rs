@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use dandelion_dispatcher::io::coding::Decoder;
 use dandelion_dispatcher::{Code, Dispatcher, Error};
 use http::header::X_CONTENT_TYPE_OPTIONS;
 use http::request::Parts;
@@ -25,6 +26,8 @@ pub(crate) struct Worker {
     guard: Guard,
     /// In the guard's order.
     tenants: Vec<Tenancy>,
+    /// One for each of those.
+    decoders: Vec<Decoder>,
     /// How many connections each tenant may have even when the server is full.
     assured: usize,
 }
@@ -55,10 +58,11 @@ impl Worker {
             heard => options.max_connections.div_ceil(heard),
         };
         let others = others.into_iter().map(|tenant| (Some(tenant.name), tenant.dispatcher));
-        let tenants = ([(None, dispatcher)].into_iter().chain(others))
+        let tenants: Vec<_> = ([(None, dispatcher)].into_iter().chain(others))
             .map(|(name, dispatcher)| Tenancy::new(name, dispatcher, options.clone()))
             .collect();
-        Self { options, guard, tenants, assured }
+        let decoders = tenants.iter().map(|_| Decoder::default()).collect();
+        Self { options, guard, tenants, decoders, assured }
     }
 
     pub fn dispatchers(&self) -> impl Iterator<Item = Dispatcher> {
@@ -86,7 +90,7 @@ impl Worker {
             return if is_read { Ok(reply) } else { not_read() };
         }
         let Caller { tenant, role } = self.guard.caller(head)?;
-        let tenant = &self.tenants[tenant];
+        let (tenant, decoder) = (&self.tenants[tenant], &self.decoders[tenant]);
         if !seat.admits(tenant, self.assured) {
             return Err(too_many_connections(self.options.max_connections).into());
         }
@@ -101,6 +105,7 @@ impl Worker {
         ) {
             role.check_deploy()?;
         }
+        body.interpret(&head.headers, tenant, decoder)?;
         if route.needs_current_worker() {
             tenant.dispatcher.be_current().await?;
         }

@@ -14,6 +14,7 @@ mod random;
 mod recursion;
 mod reference;
 mod registry;
+mod retries;
 mod scheduling;
 mod sharing;
 mod state;

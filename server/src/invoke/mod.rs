@@ -25,7 +25,7 @@ use crate::wording::{invalid, tamed};
 use crate::{idempotency, runs};
 use input::Input;
 use output::Output;
-pub(crate) use parameters::has_essence;
+pub(crate) use parameters::{essence, has_essence, parameter};
 
 const PARAMETERS: Parameters<5> =
     Parameters { known: ["output", "join", "timing", "cold", "deadline"] };

@@ -14,7 +14,7 @@ use memchr::memmem::Finder;
 use percent_encoding::percent_decode;
 
 use super::parameters::{has_essence, parameter};
-use crate::body::Body;
+use crate::body::{Body, Charset, is_plain};
 use crate::reply::Refusal;
 use crate::share::Share;
 use crate::tenant::Tenancy;
@@ -171,9 +171,14 @@ impl Form {
         data: &[u8],
         is_whole: bool,
     ) -> Result<(), Error> {
+        let readable = file.charset.iter().try_for_each(|charset| charset.check(data));
+        readable.map_err(|what| self.mistake(&what))?;
         draft.append(data).map_err(|error| self.share.refuse(error))?;
         if !is_whole {
             self.stage = Stage::Data(set, file, draft);
+            return Ok(());
+        }
+        if file.is_blank && draft.size() == 0 {
             return Ok(());
         }
         let mut item = draft.finish().map_err(|error| self.share.refuse(error))?;
@@ -218,6 +223,9 @@ struct Label {
     name: String,
     /// Whether the data is the id of an object, which the part stands for.
     is_object: bool,
+    /// Whether it has `filename=""`. With no data, that is a browser's field in which no file was picked.
+    is_blank: bool,
+    charset: Option<Charset>,
 }
 
 struct Part<'a> {
@@ -237,21 +245,34 @@ impl<'a> Part<'a> {
         else {
             return Err("has headers that are malformed, too many or too long");
         };
-        let [disposition, content_type] = ["content-disposition", "content-type"].map(|name| {
+        let header = |name| {
             let header = headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
             header.map_or(&[][..], |header| header.value)
-        });
+        };
+        // RFC 7578, 4.7 and 4.8, tells senders to use none of these.
+        if !is_plain(header("content-transfer-encoding")) || !is_plain(header("content-encoding")) {
+            return Err(
+                "is encoded; send its bytes as they are, with no Content-Transfer-Encoding or \
+                        Content-Encoding of its own",
+            );
+        } else if !header("content-range").is_empty() {
+            return Err("has a Content-Range, and would be taken for the whole; send all of it");
+        }
+        let (disposition, content_type) = (header("content-disposition"), header("content-type"));
         let field = parameter(disposition, "name")
             .ok_or("names no input; give it `Content-Disposition: form-data; name=\"INPUT\"`")?;
-        let file = match parameter(disposition, "filename*") {
-            Some(value) => extended(&value),
-            None => plain(parameter(disposition, "filename").unwrap_or_default()),
+        let (file, is_blank) = match ["filename*", "filename"].map(|it| parameter(disposition, it))
+        {
+            [Some(value), _] => (extended(&value), false),
+            [None, name] => (plain(name.clone().unwrap_or_default()), name == Some(Vec::new())),
         };
         Ok(Self {
             field: String::from_utf8_lossy(&field).into(),
             file: Label {
                 name: file.ok_or("has a file name that is not UTF-8; rename the file")?,
                 is_object: has_essence(content_type, OBJECT_TYPE),
+                is_blank,
+                charset: Charset::of(content_type),
             },
             data: &text[start.min(end)..end],
         })

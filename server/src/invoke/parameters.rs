@@ -2,11 +2,16 @@
 
 /// Whether what comes before the parameters is `essence`.
 pub(crate) fn has_essence(header: &[u8], essence: &str) -> bool {
-    split(header, b';').0.trim_ascii().eq_ignore_ascii_case(essence.as_bytes())
+    self::essence(header).eq_ignore_ascii_case(essence.as_bytes())
+}
+
+/// What comes before the parameters.
+pub(crate) fn essence(header: &[u8]) -> &[u8] {
+    split(header, b';').0.trim_ascii()
 }
 
 /// The value of the first parameter called `wanted`, without its quotes.
-pub(super) fn parameter(header: &[u8], wanted: &str) -> Option<Vec<u8>> {
+pub(crate) fn parameter(header: &[u8], wanted: &str) -> Option<Vec<u8>> {
     let mut rest = split(header, b';').1;
     while !rest.is_empty() {
         let (name, after) = split(rest, b'=');

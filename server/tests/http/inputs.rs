@@ -134,6 +134,19 @@ async fn a_form_keeps_bytes_names_and_order() {
 }
 
 #[tokio::test]
+async fn a_file_field_in_which_nothing_was_picked_is_an_empty_set() {
+    let worker = Worker::start();
+    let body = form(&[
+        ("name=\"a\"; filename=\"\"\r\nContent-Type: application/octet-stream", b""),
+        (r#"name=b; filename="empty""#, b""),
+        (r#"name=b; filename="""#, b"unnamed"),
+        ("name=b; filename*=UTF-8''", b""),
+    ]);
+    let b = vec![Item::new("").with_name("empty"), Item::new("unnamed"), Item::new("")];
+    assert_sets(&send_form(&worker, body).await, vec![], b);
+}
+
+#[tokio::test]
 async fn a_form_may_have_a_preamble_padding_and_no_last_line_break() {
     let worker = Worker::start();
     let body = "hello\r\n--B \t\r\ncontent-disposition: form-data; name=a\r\n\r\n--B--";

@@ -17,6 +17,7 @@ mod outputs;
 mod programs;
 mod reference;
 mod registry;
+mod representations;
 mod runs;
 mod state;
 mod tenants;

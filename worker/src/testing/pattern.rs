@@ -1,5 +1,7 @@
 //! Texts in which `*` stands for anything, and the forms of a request that they are tried on.
 
+use dandelion_dispatcher::io::split_request_line;
+
 pub fn matches(pattern: &str, text: &str) -> bool {
     let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
@@ -15,11 +17,9 @@ pub fn tidy(bytes: &[u8]) -> String {
 
 /// The ways to name an HTTP request, shortest first: a `GET`'s URL, the method and URL, and all of it.
 pub fn forms_of_request(text: String) -> Vec<String> {
-    let mut words = text.lines().next().unwrap_or_default().split_whitespace();
-    let (method, url) = match (words.next().unwrap_or_default(), words.next()) {
-        (method, Some(url)) => (method.to_ascii_uppercase(), url),
-        (url, None) => ("GET".into(), url),
-    };
+    let first = text.lines().next().unwrap_or_default().trim_ascii();
+    let (method, url) = split_request_line(first).unwrap_or((None, first));
+    let method = method.unwrap_or_default();
     let bare = (method == "GET").then(|| url.to_owned());
     bare.into_iter().chain([format!("{method} {url}"), text.clone()]).collect()
 }
@@ -27,6 +27,15 @@ pub fn forms_of_request(text: String) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_url_with_spaces_is_whole_in_each_form() {
+        let text = "get http://a.test/b c HTTP/1.1\nx: y";
+        assert_eq!(
+            forms_of_request(text.into()),
+            ["http://a.test/b c", "GET http://a.test/b c", text]
+        );
+    }
 
     #[test]
     fn a_star_stands_for_anything_and_nothing_else_does() {

@@ -128,8 +128,9 @@ function field({ name, shape }) {
     addTo(/** @type {FormData} */ body) {
       for (const file of files()) body.append(name, file);
       if (text.hidden || (isSet && text.value === "")) return;
-      // As a string, its line ends would be sent as CRLF.
-      body.append(name, new Blob([text.value]), "");
+      // As a string, its line ends would be sent as CRLF. But an empty, unnamed file is no item.
+      if (text.value === "") body.append(name, "");
+      else body.append(name, new Blob([text.value]), "");
     },
   };
 }

@@ -1,15 +1,19 @@
-//! Reads a request's body within the size limit, the budget and the time-out.
+//! Reads the content of a request's body within the size limit, the budget and the time-out.
+
+mod charset;
+mod representation;
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{Item, LARGE};
+use dandelion_dispatcher::io::coding::Decoder;
 use dandelion_dispatcher::io::disk;
 use dandelion_dispatcher::{Code, Error};
 use dandelion_memory_domains::Draft;
 use futures_util::FutureExt;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use tokio::time::timeout;
@@ -19,16 +23,31 @@ use crate::reply::Refusal;
 use crate::share::Share;
 use crate::tenant::Tenancy;
 use crate::wording::invalid;
+pub(crate) use charset::Charset;
+pub(crate) use representation::is_plain;
+use representation::{Representation, refusal, unsupported};
 
 pub(crate) struct Body {
     incoming: Incoming,
     /// hyper knows this only of a body whose length was declared.
     has_ended: bool,
+    representation: Option<Box<Representation>>,
 }
 
 impl Body {
     pub fn new(incoming: Incoming) -> Self {
-        Self { incoming, has_ended: false }
+        Self { incoming, has_ended: false, representation: None }
+    }
+
+    /// Has it read as `headers` say, or fails if it cannot be.
+    pub fn interpret(
+        &mut self,
+        headers: &HeaderMap,
+        tenant: &Tenancy,
+        decoder: &Decoder,
+    ) -> Result<(), Refusal> {
+        self.representation = Representation::of(headers, tenant, decoder)?;
+        Ok(())
     }
 
     /// All of it, in memory and paid for by `share`.
@@ -68,12 +87,53 @@ impl Body {
         Ok(more)
     }
 
-    /// The same, however long the body is.
+    /// The same, however long the body is, unless it is compressed.
     pub async fn piece(
         &mut self,
         read: usize,
         options: &Options,
     ) -> Result<Option<Bytes>, Refusal> {
+        let Some(mut how) = self.representation.take() else {
+            return self.receive(read, options).await;
+        };
+        let piece = Box::pin(self.interpreted(&mut how, read, options)).await?;
+        how.has_ended = piece.is_none();
+        self.representation = Some(how);
+        Ok(piece)
+    }
+
+    async fn interpreted(
+        &mut self,
+        how: &mut Representation,
+        read: usize,
+        options: &Options,
+    ) -> Result<Option<Bytes>, Refusal> {
+        if !how.codings.is_empty() {
+            check_limit(self.declared(), options)?;
+            let mut coded = Vec::new();
+            while let Some(more) = self.receive(coded.len(), options).await? {
+                admit(coded.len() + more.len(), options, &mut how.share)?;
+                coded.extend_from_slice(&more);
+            }
+            let codings = std::mem::take(&mut how.codings);
+            how.content = Some(how.decoder.open(coded.into(), codings, options.max_body).await);
+        }
+        let piece = match &mut how.content {
+            Some(content) => content.piece().await.map_err(|error| refusal(error, options))?,
+            None => self.receive(read, options).await?,
+        };
+        match (&piece, &how.charset) {
+            (Some(piece), Some(charset)) => {
+                charset.check(piece).map_err(|what| unsupported(&what))?
+            }
+            (None, _) => how.share.resize(0)?,
+            _ => {}
+        }
+        Ok(piece)
+    }
+
+    /// The next bytes as they were sent.
+    async fn receive(&mut self, read: usize, options: &Options) -> Result<Option<Bytes>, Refusal> {
         if self.is_over() {
             return Ok(None);
         }
@@ -94,6 +154,9 @@ impl Body {
 
     /// A small body arrives with its headers, and needs no copy and no timer.
     fn first(&mut self, options: &Options, share: &mut Share) -> Result<Bytes, Error> {
+        if self.representation.is_some() {
+            return share.resize(0).map(|()| Bytes::new());
+        }
         let first = self.next().now_or_never().transpose()?.unwrap_or_default();
         // Only what has arrived is paid for, so that an empty promise holds nothing.
         admit(first.len(), options, share).map(|()| first)
@@ -132,6 +195,7 @@ impl Body {
 
     /// Throws away what has arrived, and says whether that was all.
     pub fn skip(&mut self) -> bool {
+        self.representation = None;
         while !self.is_over() && matches!(self.next().now_or_never(), Some(Ok(_))) {}
         self.is_over()
     }
@@ -143,7 +207,10 @@ impl Body {
     }
 
     pub fn is_over(&self) -> bool {
-        self.has_ended || self.incoming.is_end_stream()
+        match &self.representation {
+            Some(how) => how.has_ended,
+            None => self.has_ended || self.incoming.is_end_stream(),
+        }
     }
 
     /// The next bytes. Trailers and the end count as none.
