@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use blake3::Hash;
+use parking_lot::Mutex;
 
+use crate::files::{Stamp, drop_cached_pages, hash_file};
 use crate::{StoreError, at, sync_folder};
 
 /// The folder of binaries.
@@ -25,12 +27,18 @@ pub struct CodeFiles {
 pub struct CodeFile {
     path: PathBuf,
     hash: Hash,
+    /// How its file looked when it last matched. Locked while it is hashed, so that one asker does that.
+    checked: Mutex<Option<Stamp>>,
 }
 
 impl CodeFiles {
     pub(crate) fn open(folder: PathBuf) -> Result<Self, StoreError> {
         let list = || {
-            fs::read_dir(&folder)?
+            let files = match fs::read_dir(&folder) {
+                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                files => Some(files?),
+            };
+            (files.into_iter().flatten())
                 .chain(fs::read_dir(compiled_folder(&folder)).into_iter().flatten())
                 .map(|entry| Ok((entry?.file_name(), Weak::new())))
                 .collect::<io::Result<_>>()
@@ -44,7 +52,8 @@ impl CodeFiles {
         let name = hash.to_hex();
         let handle = self.files.entry(name.as_str().into()).or_default();
         handle.upgrade().unwrap_or_else(|| {
-            let file = Arc::new(CodeFile { path: self.folder.join(name.as_str()), hash });
+            let (path, checked) = (self.folder.join(name.as_str()), Mutex::default());
+            let file = Arc::new(CodeFile { path, hash, checked });
             *handle = Arc::downgrade(&file);
             file
         })
@@ -53,16 +62,11 @@ impl CodeFiles {
     /// Stores `binary`, whose hash is `hash`, and returns once it is on disk. Mends a damaged copy.
     pub fn put(&mut self, hash: Hash, binary: &[u8]) -> Result<Arc<CodeFile>, StoreError> {
         let file = self.get(hash);
-        if file.read().is_err() {
-            let write = || {
-                let mut temporary = tempfile::NamedTempFile::new_in(&self.folder)?;
-                temporary.as_file_mut().write_all(binary)?;
-                temporary.as_file().sync_all()?;
-                Ok(temporary.persist(&file.path)?)
-            };
-            write().map_err(at(&self.folder))?;
+        match file.scan(|_| Ok(())) {
+            Ok(()) => sync_folder(&self.folder)?,
+            Err(_) => file.write(&mut &*binary)?,
         }
-        sync_folder(&self.folder).map(|()| file)
+        Ok(file)
     }
 
     /// The handles of all the files.
@@ -70,6 +74,11 @@ impl CodeFiles {
         let hashes: Vec<_> =
             self.files.keys().filter_map(|it| Hash::from_hex(it.as_encoded_bytes()).ok()).collect();
         hashes.into_iter().map(|hash| self.get(hash)).filter(|file| file.exists()).collect()
+    }
+
+    /// The handles that are held.
+    pub fn in_use(&self) -> Vec<Arc<CodeFile>> {
+        self.files.values().filter_map(Weak::upgrade).collect()
     }
 
     /// Removes the files without a handle. Call it only while every record's handle is held.
@@ -108,12 +117,42 @@ impl CodeFile {
         )
     }
 
-    /// The file, to be read only as far as it is needed, and so checked only against its `size`.
-    pub fn open(&self, size: usize) -> io::Result<File> {
-        self.checked(
-            File::open(&self.path)
-                .and_then(|file| Ok((file.metadata()?.len() == size as u64).then_some(file))),
-        )
+    /// The file, to be read as far as it is needed. It is checked against its hash the first time, and
+    /// again whenever it looks different from then.
+    pub fn open(&self) -> io::Result<File> {
+        let mut checked = self.checked.lock();
+        let (file, stamp) = self.open_unchecked()?;
+        if *checked != Some(stamp) {
+            *checked = None;
+            self.hash_all(&file, stamp, |_| Ok(()))?;
+            *checked = Some(stamp);
+        }
+        Ok(file)
+    }
+
+    /// Gives `take` all its bytes, which are right only if this succeeds.
+    pub fn scan(&self, take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        let (file, stamp) = self.open_unchecked()?;
+        self.hash_all(&file, stamp, take)
+    }
+
+    /// Checks the file as the disk has it.
+    pub fn verify(&self) -> io::Result<()> {
+        File::open(&self.path).iter().for_each(drop_cached_pages);
+        self.scan(|_| Ok(())).inspect_err(|_| *self.checked.lock() = None)
+    }
+
+    /// Puts all of `from` in the place of its file, and returns once that is on disk.
+    pub fn write(&self, from: &mut impl Read) -> Result<(), StoreError> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        let mut write = || {
+            let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+            io::copy(from, temporary.as_file_mut())?;
+            temporary.as_file().sync_all()?;
+            Ok(temporary.persist(&self.path)?)
+        };
+        write().map_err(at(folder))?;
+        sync_folder(folder)
     }
 
     /// What [`Self::write_compiled`] was last given. Nothing here checks it.
@@ -135,16 +174,31 @@ impl CodeFile {
         compiled_folder(self.path.parent().unwrap_or(&self.path))
     }
 
+    fn open_unchecked(&self) -> io::Result<(File, Stamp)> {
+        let open = |file: File| Ok(Some((file.metadata()?.into(), file)));
+        self.checked(File::open(&self.path).and_then(open)).map(|(stamp, file)| (file, stamp))
+    }
+
+    fn hash_all(
+        &self,
+        file: &File,
+        stamp: Stamp,
+        take: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let size = stamp.size.try_into().map_err(io::Error::other)?;
+        let hash = hash_file(file, size, |error| self.unreadable(error), take)?;
+        self.checked(Ok((hash == self.hash).then_some(())))
+    }
+
     fn checked<T>(&self, result: io::Result<Option<T>>) -> io::Result<T> {
-        let problem = match result {
-            Ok(Some(contents)) => return Ok(contents),
-            Ok(None) => "it is damaged".into(),
-            Err(error) => error.to_string(),
-        };
-        Err(io::Error::other(format!(
-            "cannot read {} ({problem}); register the function again",
-            self.path.display()
-        )))
+        result
+            .map_err(|error| self.unreadable(error))?
+            .ok_or_else(|| self.unreadable("it is damaged"))
+    }
+
+    fn unreadable(&self, problem: impl std::fmt::Display) -> io::Error {
+        let path = self.path.display();
+        io::Error::other(format!("cannot read {path} ({problem}); register the function again"))
     }
 }
 

@@ -3,10 +3,11 @@
 //! ```text
 //! lock             held by the one worker that uses the folder
 //! registry.redb    the format's version, and a record for each registered name
-//! code/<hash>      each binary once, named by its BLAKE3 hash
+//! code/<hash>      each binary once, named by its BLAKE3 hash; the folder is made after the registry
 //! compiled/<hash>  the machine code of a Wasm module, which can be made again
 //! objects/<id>     each object, named by its BLAKE3 hash
 //! objects.redb     the size of each, its last use and whether it is pinned
+//! pins/<id>        a second record of each pin
 //! incoming/        objects while they are written; emptied at start
 //! results/<key>    cached results, which can be worked out again
 //! state/           log books, JSON objects, queues and durable runs
@@ -14,23 +15,34 @@
 
 #![forbid(unsafe_code)]
 
+pub mod backup;
 mod code;
+#[cfg(test)]
+mod damage;
 mod database;
+mod files;
 pub mod objects;
 mod records;
 mod results;
 pub mod state;
 mod streams;
 
-use std::fs::{self, File, TryLockError};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 pub use code::{CodeFile, CodeFiles};
+use files::{Lock, make_folder, name_for_damaged};
 pub use records::Records;
 pub use results::ResultFiles;
 pub use streams::{Blob, Pending, Streams};
+
+const LOCK: &str = "lock";
+const REGISTRY: &str = "registry.redb";
+const CODE: &str = "code";
+
+/// The folder in a data folder that has one for each further tenant.
+pub const TENANTS: &str = "tenants";
 
 /// An open data folder.
 #[derive(Debug)]
@@ -39,11 +51,17 @@ pub struct Store {
     pub records: Records,
     /// The binaries that they refer to.
     pub code: CodeFiles,
-    _lock: Lock,
+    _locks: [Option<Lock>; 2],
 }
 
+/// The data folder of a stopped worker, open only to be read.
 #[derive(Debug)]
-struct Lock(File);
+pub struct Stopped {
+    folder: PathBuf,
+    /// The binaries.
+    pub code: CodeFiles,
+    _lock: Option<Lock>,
+}
 
 /// Why the data folder could not be used.
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +74,18 @@ pub enum StoreError {
         .path.display(), database::FORMAT
     )]
     Format { path: PathBuf, found: u64 },
+    #[error(
+        "{} is damaged ({how}); restore the data folder from a backup, or run `dandelion salvage` to go \
+         on without what it held", .path.display()
+    )]
+    Damaged { path: PathBuf, how: String },
+    #[error("a restore into {} was broken off; empty that folder, and restore again", .0.display())]
+    HalfRestored(PathBuf),
+    #[error(
+        "the worker's disk is full ({source}) at {}; free some space there, for instance with \
+         `dandelion objects gc`", .path.display()
+    )]
+    DiskFull { path: PathBuf, source: io::Error },
     #[error("cannot use {}: {source}", .path.display())]
     Io { path: PathBuf, source: io::Error },
     #[error("cannot use {}: {source}", .path.display())]
@@ -67,29 +97,88 @@ pub enum StoreError {
 impl Store {
     /// Opens `folder`, creating it if need be.
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
-        let code = folder.join("code");
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&code).map_err(at(folder))?;
-        let lock = File::create(folder.join("lock")).map_err(at(folder))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => StoreError::Busy(folder.into()),
-            TryLockError::Error(error) => at(folder)(error),
-        })?;
-        let lock = Lock(lock);
-        let records = Records::open(folder.join("registry.redb"))?;
-        sync_folder(folder)?;
-        Ok(Self { records, code: CodeFiles::open(code)?, _lock: lock })
+        make_folder(folder)?;
+        let lock = Lock::take(File::create(folder.join(LOCK)), folder)?;
+        check_not_restoring(folder)?;
+        let (registry, code) = (folder.join(REGISTRY), folder.join(CODE));
+        if !Self::is_in(folder)? {
+            Records::create(&registry)?;
+        }
+        // In case somebody has removed `lock` from under a worker.
+        let second = File::options().write(true).open(&registry).ok();
+        let second = second.map(|file| Lock::take(Ok(file), folder)).transpose()?;
+        let records = Records::open(registry)?;
+        make_folder(&code)?;
+        Ok(Self { records, code: CodeFiles::open(code)?, _locks: [Some(lock), second] })
+    }
+
+    /// Whether a worker has used `folder`. A registry that is missing beside `code/` has been lost, and
+    /// must not be taken for a new one.
+    pub fn is_in(folder: &Path) -> Result<bool, StoreError> {
+        let has = |name| folder.join(name).try_exists().map_err(at(folder));
+        Ok(has(REGISTRY)? || has(CODE)?)
+    }
+
+    /// Removes the files of code without a handle. Call it only while every record's handle is held.
+    pub fn sweep(&mut self) {
+        // Until then the disk may have records whose handles are gone.
+        if self.records.settle().is_ok() {
+            self.code.sweep();
+        }
+    }
+
+    /// Puts an empty registry in the place of a damaged one, and gives the folder in which that is kept
+    /// with its code. A sound one is left as it is.
+    pub fn salvage(folder: &Path) -> Result<Option<PathBuf>, StoreError> {
+        let _lock = Lock::take(File::create(folder.join(LOCK)), folder)?;
+        let registry = folder.join(REGISTRY);
+        match Records::inspect(registry.clone()) {
+            Err(StoreError::Damaged { .. }) if Self::is_in(folder)? => {}
+            Ok(_) | Err(StoreError::Damaged { .. }) => return Ok(None),
+            Err(error) => return Err(error),
+        }
+        let kept = name_for_damaged(folder, "registry");
+        make_folder(&kept.join(CODE))?;
+        let code = fs::read_dir(folder.join(CODE)).into_iter().flatten().flatten();
+        let code = code.map(|file| Path::new(CODE).join(file.file_name()));
+        for name in code.chain(registry.exists().then(|| REGISTRY.into())) {
+            fs::hard_link(folder.join(&name), kept.join(&name)).map_err(at(&kept))?;
+        }
+        sync_folder(&kept.join(CODE))?;
+        sync_folder(&kept)?;
+        Records::create(&registry).map(|()| Some(kept))
     }
 }
 
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // Closing is not enough while a process that is being started has a copy of the descriptor.
-        let _ = self.0.unlock();
+impl Stopped {
+    /// This writes nothing, and keeps workers out while it lives.
+    pub fn open(folder: &Path) -> Result<Self, StoreError> {
+        let lock = File::open(folder.join(LOCK)).ok();
+        let lock = lock.map(|file| Lock::share(file, folder)).transpose()?;
+        check_not_restoring(folder)?;
+        Ok(Self { folder: folder.into(), code: CodeFiles::open(folder.join(CODE))?, _lock: lock })
+    }
+
+    /// Every name and its record, once their file has been checked.
+    pub fn records(&self) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        Records::inspect(self.folder.join(REGISTRY))?.all()
+    }
+}
+
+fn check_not_restoring(folder: &Path) -> Result<(), StoreError> {
+    match folder.join(backup::RESTORING).exists() {
+        true => Err(StoreError::HalfRestored(folder.into())),
+        false => Ok(()),
     }
 }
 
 fn at(path: &Path) -> impl Fn(io::Error) -> StoreError {
-    |source| StoreError::Io { path: path.into(), source }
+    |source| match source.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            StoreError::DiskFull { path: path.into(), source }
+        }
+        _ => StoreError::Io { path: path.into(), source },
+    }
 }
 
 /// A new file is not safe until its folder's entry for it is.
@@ -106,8 +195,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let first = Store::open(folder.path()).unwrap();
         assert!(matches!(Store::open(folder.path()), Err(StoreError::Busy(_))));
-        let _inherited = first._lock.0.try_clone().unwrap();
+        let _inherited = first._locks[0].as_ref().unwrap().0.try_clone().unwrap();
         drop(first);
-        Store::open(folder.path()).unwrap();
+        let _second = Store::open(folder.path()).unwrap();
+        assert!(matches!(Stopped::open(folder.path()), Err(StoreError::Busy(_))));
+        fs::remove_file(folder.path().join(LOCK)).unwrap();
+        assert!(matches!(Store::open(folder.path()), Err(StoreError::Busy(_))));
     }
 }

@@ -1,11 +1,11 @@
 //! A durable map from names to records, changed in transactions.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use redb::{ReadableDatabase, ReadableTable, TableDefinition};
+use redb::{ReadableTable, TableDefinition};
 
 use crate::StoreError;
-use crate::database::Database;
+use crate::database::{Database, Growth};
 
 const REGISTRY: TableDefinition<&str, &[u8]> = TableDefinition::new("registry");
 
@@ -14,17 +14,35 @@ const CACHE: usize = 1 << 20;
 
 /// A durable map from names to records.
 #[derive(Debug)]
-pub struct Records(Database);
+pub struct Records {
+    database: Database,
+    /// What some names had before a commit that failed, and that may have been made all the same.
+    undo: Vec<(String, Option<Vec<u8>>)>,
+}
 
 impl Records {
+    pub(crate) fn create(path: &Path) -> Result<(), StoreError> {
+        Database::create(path, |new| Ok(new.open_table(REGISTRY).map(drop)?))
+    }
+
     pub(crate) fn open(path: PathBuf) -> Result<Self, StoreError> {
-        Database::open(path, CACHE, |new| Ok(new.open_table(REGISTRY).map(drop)?)).map(Self)
+        Ok(Self { database: Database::open(path, CACHE)?, undo: Vec::new() })
+    }
+
+    pub(crate) fn inspect(path: PathBuf) -> Result<Self, StoreError> {
+        Ok(Self { database: Database::inspect(path, CACHE)?, undo: Vec::new() })
+    }
+
+    /// Checks its file.
+    pub fn check(&self) -> Result<(), StoreError> {
+        self.database.check()
     }
 
     /// Every name and its record.
     pub fn all(&mut self) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
-        self.0.with(|database| {
-            let table = database.begin_read()?.open_table(REGISTRY)?;
+        self.settle()?;
+        self.database.read(|transaction| {
+            let table = transaction.open_table(REGISTRY)?;
             table
                 .iter()?
                 .map(|entry| {
@@ -36,17 +54,48 @@ impl Records {
 
     /// Sets each name to its record, or removes it, all or nothing. Returns once that is on disk.
     pub fn commit(&mut self, changes: &[(&str, Option<Vec<u8>>)]) -> Result<(), StoreError> {
-        self.0.with(|database| {
-            let transaction = database.begin_write()?;
+        self.settle()?;
+        let before = self.current(changes)?;
+        self.write(changes).inspect_err(|_| {
+            self.undo = before;
+            let _ = self.settle();
+        })
+    }
+
+    /// Makes sure that no commit which failed is on disk.
+    pub(crate) fn settle(&mut self) -> Result<(), StoreError> {
+        let undo = self.undo.clone();
+        if !undo.is_empty() && self.current(&undo)? != undo {
+            self.write(&undo)?;
+        }
+        self.undo.clear();
+        Ok(())
+    }
+
+    /// What the names of `changes` have now.
+    #[expect(clippy::type_complexity, reason = "it is the type of `undo`")]
+    fn current(
+        &mut self,
+        changes: &[(impl AsRef<str>, Option<Vec<u8>>)],
+    ) -> Result<Vec<(String, Option<Vec<u8>>)>, StoreError> {
+        self.database.read(|transaction| {
+            let table = transaction.open_table(REGISTRY)?;
+            let get = |name: &str| Ok((name.into(), table.get(name)?.map(|it| it.value().into())));
+            changes.iter().map(|(name, _)| get(name.as_ref())).collect()
+        })
+    }
+
+    fn write(&mut self, changes: &[(impl AsRef<str>, Option<Vec<u8>>)]) -> Result<(), StoreError> {
+        let adds = changes.iter().any(|(_, record)| record.is_some());
+        self.database.commit(if adds { Growth::Adds } else { Growth::Frees }, |transaction| {
             let mut table = transaction.open_table(REGISTRY)?;
             for (name, record) in changes {
                 match record {
-                    Some(record) => table.insert(name, record.as_slice())?,
-                    None => table.remove(name)?,
+                    Some(record) => table.insert(name.as_ref(), record.as_slice())?,
+                    None => table.remove(name.as_ref())?,
                 };
             }
-            drop(table);
-            Ok(transaction.commit()?)
+            Ok(())
         })
     }
 }
@@ -59,7 +108,9 @@ mod tests {
     #[test]
     fn records_last_and_a_newer_format_is_refused() {
         let folder = tempfile::tempdir().unwrap();
-        let open = || Records::open(folder.path().join("registry.redb"));
+        let path = folder.path().join("registry.redb");
+        Records::create(&path).unwrap();
+        let open = || Records::open(path.clone());
         let mut records = open().unwrap();
         records.commit(&[("a", Some(vec![1])), ("b", Some(vec![2]))]).unwrap();
         records.commit(&[("a", None)]).unwrap();
@@ -67,13 +118,27 @@ mod tests {
 
         let mut records = open().unwrap();
         assert_eq!(records.all().unwrap(), [("b".into(), vec![2])]);
-        let upgrade = |database: &redb::Database| {
-            let transaction = database.begin_write()?;
+        let upgrade = |transaction: &redb::WriteTransaction| {
             transaction.open_table(META)?.insert("format", FORMAT + 1)?;
-            Ok(transaction.commit()?)
+            Ok(())
         };
-        records.0.with(upgrade).unwrap();
+        records.database.commit(Growth::Adds, upgrade).unwrap();
         drop(records);
         assert!(matches!(open(), Err(StoreError::Format { found, .. }) if found == FORMAT + 1));
+    }
+
+    #[test]
+    fn a_failed_commit_that_reached_the_disk_is_taken_back_before_the_next() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("registry.redb");
+        Records::create(&path).unwrap();
+        let mut records = Records::open(path).unwrap();
+        records.commit(&[("a", Some(vec![1]))]).unwrap();
+        let failed = [("a", None), ("b", Some(vec![2]))];
+        records.undo = records.current(&failed).unwrap();
+        records.write(&failed).unwrap();
+
+        records.commit(&[("c", Some(vec![3]))]).unwrap();
+        assert_eq!(records.all().unwrap(), [("a".into(), vec![1]), ("c".into(), vec![3])]);
     }
 }

@@ -15,6 +15,10 @@ use parking_lot::Mutex;
 /// A file takes whole blocks.
 const BLOCK: u64 = 4096;
 
+/// Results also make way while their disk has less than this free, since what cannot be made again comes
+/// first. It is twice what the shared state needs.
+const SPARE: u64 = 128 << 20;
+
 /// The folder of results.
 #[derive(Debug)]
 pub struct ResultFiles {
@@ -56,6 +60,33 @@ impl ResultFiles {
         key: &Hash,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
+        let (result, shortfall) = (self.write(key, write), self.shortfall());
+        let mut index = self.index().lock();
+        let limit = self.limit.min(index.total.saturating_sub(shortfall));
+        let evicted = index.shrink_to(limit);
+        drop(index);
+        evicted.iter().for_each(|key| _ = fs::remove_file(self.path(key)));
+        result
+    }
+
+    /// The files of them all. That does not count as a use.
+    pub fn all(&self) -> impl Iterator<Item = File> {
+        let keys: Vec<_> = self.index().lock().sizes.iter().map(|(&key, _)| key).collect();
+        keys.into_iter().filter_map(|key| File::open(self.path(&key)).ok())
+    }
+
+    /// How much less than [`SPARE`] is free.
+    fn shortfall(&self) -> u64 {
+        // Some file systems do not say how large they are.
+        let disk = rustix::fs::statvfs(&self.folder).ok().filter(|disk| disk.f_blocks > 0);
+        disk.map_or(0, |disk| SPARE.saturating_sub(disk.f_bavail.saturating_mul(disk.f_frsize)))
+    }
+
+    fn write(
+        &self,
+        key: &Hash,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
         let index = self.index();
         let temporary = tempfile::NamedTempFile::new_in(&self.folder).or_else(|_| {
             fs::create_dir(&self.folder)?;
@@ -65,8 +96,7 @@ impl ResultFiles {
         write(&mut out)?;
         let size = out.into_inner()?.metadata()?.len();
         temporary.persist(self.path(key))?;
-        let evicted = index.lock().insert(*key, size, self.limit);
-        evicted.iter().for_each(|key| _ = fs::remove_file(self.path(key)));
+        index.lock().insert(*key, size);
         Ok(())
     }
 
@@ -92,21 +122,23 @@ impl ResultFiles {
             }
             found.sort_unstable_by_key(|&(used, ..)| used);
             let mut index = Index { sizes: LruCache::unbounded(), total: 0 };
-            let evicted =
-                found.into_iter().flat_map(|(_, key, size)| index.insert(key, size, self.limit));
-            evicted.for_each(|key| _ = fs::remove_file(self.path(&key)));
+            found.into_iter().for_each(|(_, key, size)| index.insert(key, size));
+            index.shrink_to(self.limit).iter().for_each(|key| _ = fs::remove_file(self.path(key)));
             Mutex::new(index)
         })
     }
 }
 
 impl Index {
-    /// Gives the keys that have had to make way.
-    fn insert(&mut self, key: Hash, size: u64, limit: u64) -> Vec<Hash> {
+    fn insert(&mut self, key: Hash, size: u64) {
         self.remove(&key);
         let size = size.next_multiple_of(BLOCK);
         self.sizes.put(key, size);
         self.total += size;
+    }
+
+    /// Gives the keys that have had to make way.
+    fn shrink_to(&mut self, limit: u64) -> Vec<Hash> {
         let evict = || {
             let (key, size) = (self.total > limit).then(|| self.sizes.pop_lru())??;
             self.total -= size;

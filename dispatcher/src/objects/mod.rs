@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use dandelion_data::{Bytes, Item, Object, ObjectId, Unloadable};
-use dandelion_store::objects::{Collected, ObjectError, ObjectInfo, Objects};
+use dandelion_store::objects::{Collected, ObjectError, ObjectInfo, Objects, Roots};
 use futures_lite::future::block_on;
 
 use crate::{Code, Dispatcher, Error};
@@ -71,12 +71,12 @@ impl Dispatcher {
     #[doc(hidden)]
     pub fn collect(&self, age: Duration, is_dry: bool) -> Result<Collected, Error> {
         self.hold_code()?;
-        let held = || {
+        let roots = |roots: &mut Roots<'_>| {
             let mut held = self.objects_in_use_elsewhere(Some(age))?;
             held.extend(block_on(self.0.state.read(|view| view.held_objects()))?);
-            Ok::<_, Error>(held)
+            held.into_iter().for_each(|id| roots.keep(id));
+            Ok::<_, Error>(())
         };
-        let roots = || held().map_err(|error| Unloadable::Damaged(error.to_string()).into());
         let collected = self.0.objects.collect(age, is_dry, roots)?;
         block_on(self.spread_the_word()).map(|()| collected)
     }
@@ -101,9 +101,10 @@ impl Dispatcher {
 impl From<ObjectError> for Error {
     fn from(error: ObjectError) -> Self {
         match error {
-            ObjectError::Pinned(_) | ObjectError::Held(_) => {
-                Self::new(Code::Conflict, error.to_string())
-            }
+            ObjectError::Pinned(_)
+            | ObjectError::Held(_)
+            | ObjectError::Logged(..)
+            | ObjectError::BackingUp => Self::new(Code::Conflict, error.to_string()),
             ObjectError::TooLarge => Self::new(Code::TooLarge, error.to_string()),
             error => Unloadable::from(error).into(),
         }

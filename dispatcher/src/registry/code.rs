@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use dandelion_compute_drivers::{Code, file_in_memory};
-use dandelion_data::Bytes;
+use dandelion_data::{Bytes, Object};
 use dandelion_store::objects::Handle;
 use dandelion_store::{CodeFile, CodeFiles, StoreError};
 use parking_lot::Mutex;
@@ -14,6 +14,9 @@ use super::entry::Description;
 
 /// A file of up to this size is one read from the disk, if it comes to that.
 const SLIGHT: usize = 64 << 10;
+
+/// An archive of up to this size is loaded as a copy, which later damage to its file cannot reach.
+const COPIED: usize = 256 << 10;
 
 /// In the data folder.
 #[derive(Debug)]
@@ -60,15 +63,34 @@ impl OnDisk {
         }
         Ok(handles)
     }
+
+    /// In a cluster a damaged file is only a copy, so it is fetched again.
+    fn mending<T>(
+        &self,
+        file: &CodeFile,
+        read: impl Fn(&CodeFile) -> io::Result<T>,
+    ) -> io::Result<T> {
+        read(file).or_else(|error| {
+            let is_its = |object: &&Arc<Handle>| file.hash() == object.id().as_bytes();
+            let object = self.objects.iter().find(is_its).ok_or(error)?;
+            let whole = object.load(0..usize::MAX).map_err(io::Error::other)?;
+            file.write(&mut &whole.data()[..]).map_err(io::Error::other)?;
+            read(file)
+        })
+    }
 }
 
 impl Code for OnDisk {
     fn read(&self) -> io::Result<Bytes> {
-        self.binary.read().map(Bytes::from)
+        self.mending(&self.binary, CodeFile::read).map(Bytes::from)
     }
 
     fn archives(&self) -> io::Result<Vec<File>> {
-        self.archives.iter().map(|(file, size)| file.open(*size)).collect()
+        let open = |(file, size): &(Arc<CodeFile>, usize)| match *size <= COPIED {
+            true => file_in_memory(&self.mending(file, CodeFile::read)?),
+            false => self.mending(file, CodeFile::open),
+        };
+        self.archives.iter().map(open).collect()
     }
 
     fn is_slight(&self) -> bool {

@@ -5,7 +5,8 @@
 //! are written down first, so that what a crash left half done is found without a look at all files.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -27,6 +28,8 @@ pub(super) struct Books {
     pub folder: Arc<Folder>,
     /// While a collection is under way, the objects that have been stored, pinned or found.
     pub noted: Option<Vec<ObjectId>>,
+    /// Each backup that is under way has a clone.
+    pub backups: Arc<()>,
     known: Arc<Known>,
     space: Arc<Space>,
 }
@@ -34,21 +37,15 @@ pub(super) struct Books {
 impl Books {
     pub fn open(folder: Folder, known: Arc<Known>, space: Arc<Space>) -> Result<Self, StoreError> {
         // First, since a broken upload may be what fills the disk.
-        let mut changes = Vec::new();
-        for file in fs::read_dir(&folder.incoming).map_err(at(&folder.incoming))?.flatten() {
-            match file.file_name().to_string_lossy().starts_with(CHANGE) {
-                true => changes.push(file.path()),
-                false => _ = fs::remove_file(file.path()),
-            }
-        }
+        let incoming = fs::read_dir(&folder.incoming).map_err(at(&folder.incoming))?.flatten();
+        incoming.filter(|file| !is_list(file)).for_each(|file| _ = fs::remove_file(file.path()));
+        let changes = half_changed(&folder.incoming).map_err(at(&folder.incoming))?;
         let mut index = Index::open(&folder)?;
-        folder.index.parent().map_or(Ok(()), |root| folder.sync_names(root))?;
         space.objects.store(index.bytes()?, Relaxed);
-        let mut books = Self { index, folder: Arc::new(folder), noted: None, known, space };
-        for path in changes {
-            let list = fs::read(&path).map_err(at(&path))?;
-            let ids = list.as_chunks().0.iter().map(|&hash| ObjectId::from_bytes(hash));
-            if books.settle(&ids.collect::<Vec<_>>()).is_ok() {
+        let (folder, backups) = (Arc::new(folder), Arc::default());
+        let mut books = Self { index, folder, noted: None, backups, known, space };
+        for (path, ids) in changes {
+            if books.settle(&ids).is_ok() {
                 let _ = fs::remove_file(path);
             }
         }
@@ -104,6 +101,9 @@ impl Books {
 
     /// Removes objects that are no longer known, unless another worker has used them after `cutoff`.
     pub fn remove(&mut self, ids: &[ObjectId], cutoff: u64) -> Result<(), ObjectError> {
+        if Arc::strong_count(&self.backups) > 1 {
+            return Err(ObjectError::BackingUp);
+        }
         self.change(ids, |books| {
             ids.iter().try_for_each(|&id| books.remove_file(id))?;
             books.commit(&ids.iter().map(|&id| (id, None)).collect::<Vec<_>>(), |_, _| {
@@ -148,6 +148,19 @@ impl Books {
             _ => Ok(()),
         }
     }
+}
+
+/// The lists of the changes that a crash or an error has broken off, each with its ids.
+pub(super) fn half_changed(incoming: &Path) -> io::Result<Vec<(PathBuf, Vec<ObjectId>)>> {
+    let read = |file: fs::DirEntry| {
+        let list = fs::read(file.path())?;
+        Ok((file.path(), list.as_chunks().0.iter().map(|&it| ObjectId::from_bytes(it)).collect()))
+    };
+    fs::read_dir(incoming)?.flatten().filter(is_list).map(read).collect()
+}
+
+fn is_list(file: &fs::DirEntry) -> bool {
+    file.file_name().to_string_lossy().starts_with(CHANGE)
 }
 
 impl Drop for Books {

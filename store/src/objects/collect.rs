@@ -12,13 +12,12 @@ use dandelion_data::ObjectId;
 
 use super::books::Books;
 use super::folder::Folder;
+use super::links::Links;
 use super::read::Entry;
 use super::{ObjectError, Objects, millis, now};
 
 /// How many objects are looked at or removed each time that the books are locked.
 const BATCH: usize = 4096;
-
-const DIGITS: usize = 64;
 
 /// What a collection did, or would do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +31,9 @@ pub struct Collected {
     pub kept: usize,
 }
 
+/// Where a collection is told of the objects that are wanted from outside the store.
+pub struct Roots<'a>(&'a mut Marks);
+
 struct Marks {
     folder: Arc<Folder>,
     /// Those that nothing has wanted so far, with their sizes.
@@ -44,14 +46,14 @@ struct Marks {
 impl Objects {
     /// Removes what is not wanted, where "lately" means within `age`. A dry run only counts.
     ///
-    /// `roots` gives further objects that are wanted. It is asked late enough to know of any whose
-    /// handle had been dropped when that was looked for.
-    pub fn collect(
+    /// `roots` names further objects that are wanted, if any might be removed. It is asked late enough to
+    /// know of any whose handle had been dropped when that was looked for.
+    pub fn collect<E: From<ObjectError>>(
         &self,
         age: Duration,
         is_dry: bool,
-        roots: impl FnOnce() -> Result<Vec<ObjectId>, ObjectError>,
-    ) -> Result<Collected, ObjectError> {
+        roots: impl FnOnce(&mut Roots<'_>) -> Result<(), E>,
+    ) -> Result<Collected, E> {
         let _alone = self.0.collecting.lock();
         let Some(mut books) = self.books() else { return Ok(Collected::default()) };
         books.record_uses();
@@ -60,9 +62,11 @@ impl Objects {
         let mut marks = Marks { folder: books.folder.clone(), doomed, wanted, unread };
         drop(books);
         let cutoff = now().saturating_sub(millis(age));
-        let result = self.mark(&mut marks, cutoff).and_then(|()| {
-            roots()?.into_iter().for_each(|id| marks.spare(id));
-            self.sweep(&mut marks, cutoff, is_dry)
+        let result = self.mark(&mut marks, cutoff).map_err(E::from).and_then(|()| {
+            if !marks.doomed.is_empty() {
+                roots(&mut Roots(&mut marks))?;
+            }
+            Ok(self.sweep(&mut marks, cutoff, is_dry)?)
         });
         self.books().iter_mut().for_each(|books| books.noted = None);
         result
@@ -143,6 +147,7 @@ impl Marks {
             let mut links = Links::default();
             let read = Entry::new(id, size, self.folder.clone()).scan(|piece| {
                 links.find(piece, |link| self.spare(link));
+                Ok(())
             });
             if read.is_err() && exists(id)? {
                 return read;
@@ -152,29 +157,20 @@ impl Marks {
     }
 }
 
-/// Finds every 64 hexadecimal digits in a row, also among further ones and across pieces.
-#[derive(Default)]
-struct Links {
-    /// The value of the last 64 digits, the high half first.
-    window: [u128; 2],
-    run: usize,
-}
+impl Roots<'_> {
+    /// Keeps this object.
+    pub fn keep(&mut self, id: ObjectId) {
+        self.0.spare(id);
+    }
 
-impl Links {
-    fn find(&mut self, piece: &[u8], mut found: impl FnMut(ObjectId)) {
-        for &byte in piece {
-            let Some(digit) = char::from(byte).to_digit(16) else {
-                self.run = 0;
-                continue;
-            };
-            let [high, low] = self.window;
-            self.window = [high << 4 | low >> 124, low << 4 | u128::from(digit)];
-            self.run += 1;
-            if self.run >= DIGITS {
-                let mut hash = [0; 32];
-                hash.copy_from_slice(self.window.map(u128::to_be_bytes).as_flattened());
-                found(ObjectId::from_bytes(hash));
-            }
-        }
+    /// Something to give the pieces of a text. It keeps the objects whose ids are written there.
+    pub fn search(&mut self) -> impl FnMut(&[u8]) {
+        let mut links = Links::default();
+        move |piece| links.find(piece, |id| self.0.spare(id))
+    }
+
+    /// The objects that nothing has kept so far.
+    pub fn doomed(&self) -> Vec<ObjectId> {
+        self.0.doomed.keys().copied().collect()
     }
 }

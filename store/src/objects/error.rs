@@ -1,12 +1,11 @@
 //! What can go wrong with an object, and what to do about it.
 
-use std::io::{self, ErrorKind};
-
 use dandelion_data::units::Size;
 use dandelion_data::{NoRoom, ObjectId, Unloadable};
 
 use super::space::MAX_OBJECT;
 use crate::StoreError;
+use crate::state::RunId;
 
 /// Why an object could not be stored, read or removed.
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +21,12 @@ pub enum ObjectError {
     Pinned(ObjectId),
     #[error("the object {0} is in use by a run or a download; try again when that has ended")]
     Held(ObjectId),
+    #[error(
+        "the object {0} is in the log of the run {1}; try again when that has ended, or cancel it"
+    )]
+    Logged(ObjectId, RunId),
+    #[error("no object is removed while a backup is being made; try again when that has ended")]
+    BackingUp,
     #[error("the object is over the limit of {}; store it in parts", Size::of(MAX_OBJECT))]
     TooLarge,
     #[error(
@@ -34,35 +39,10 @@ pub enum ObjectError {
          shortly", Size::of(*.0)
     )]
     Crowded(usize),
-    #[error(
-        "the worker's disk is full ({0}); free some space there, for instance with `dandelion \
-         objects gc`"
-    )]
-    DiskFull(io::Error),
     #[error(transparent)]
-    Store(StoreError),
+    Store(#[from] StoreError),
     #[error(transparent)]
     Unloadable(#[from] Unloadable),
-}
-
-impl From<StoreError> for ObjectError {
-    fn from(error: StoreError) -> Self {
-        use ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-        let cause = match &error {
-            StoreError::Io { source, .. } => Some(source),
-            StoreError::Database { source, .. } => match &**source {
-                redb::Error::Io(source) => Some(source),
-                _ => None,
-            },
-            _ => None,
-        };
-        match cause.map(io::Error::kind) {
-            Some(kind @ (StorageFull | QuotaExceeded | FileTooLarge)) => {
-                Self::DiskFull(kind.into())
-            }
-            _ => Self::Store(error),
-        }
-    }
 }
 
 impl From<ObjectError> for Unloadable {
@@ -72,8 +52,11 @@ impl From<ObjectError> for Unloadable {
         match error {
             Unknown(_) => Self::Missing(detail),
             TooLarge | Quota { .. } => NoRoom::Ever(detail).into(),
-            Crowded(_) => NoRoom::Now(detail).into(),
-            Damaged { .. } | Pinned(_) | Held(_) | DiskFull(_) | Store(_) => Self::Damaged(detail),
+            // So a durable run waits for room.
+            Crowded(_) | Store(StoreError::DiskFull { .. }) => NoRoom::Now(detail).into(),
+            Damaged { .. } | Pinned(_) | Held(_) | Logged(..) | BackingUp | Store(_) => {
+                Self::Damaged(detail)
+            }
             Unloadable(error) => error,
         }
     }

@@ -8,17 +8,22 @@ use dandelion_data::ObjectId;
 use tempfile::{NamedTempFile, TempDir};
 
 use super::commons::Commons;
+use crate::files::make_folder;
 use crate::{StoreError, at, sync_folder};
 
 /// From this many files on, syncing their file system is quicker than syncing each.
 #[cfg(target_os = "linux")]
 const MANY: usize = 32;
 
+pub(super) const OBJECTS: &str = "objects";
+pub(super) const INDEX: &str = "objects.redb";
+pub(super) const PINS: &str = "pins";
+
 #[derive(Debug)]
 pub(super) struct Folder {
+    pub root: PathBuf,
     pub objects: PathBuf,
     pub incoming: PathBuf,
-    pub index: PathBuf,
     /// Set if the folder is a cache of a cluster's objects.
     pub commons: Option<Arc<Commons>>,
     /// Removes all of it when dropped. Nothing in it need survive a crash.
@@ -26,13 +31,21 @@ pub(super) struct Folder {
 }
 
 impl Folder {
+    /// Whether `root` has an index or objects. A full disk can leave it with only empty folders.
     pub fn has_been_made(root: &Path) -> bool {
-        root.join("objects").exists()
+        root.join(INDEX).exists()
+            || fs::read_dir(root.join(OBJECTS)).is_ok_and(|mut files| files.next().is_some())
+    }
+
+    /// The one in `root`, as it is.
+    pub fn at(root: &Path) -> Self {
+        let [objects, incoming] = [OBJECTS, "incoming"].map(|name| root.join(name));
+        Self { root: root.into(), objects, incoming, commons: None, temporary: None }
     }
 
     /// Makes what is missing in `root`, or else in a new temporary folder.
     pub fn make(root: Option<&Path>) -> Result<Self, StoreError> {
-        use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+        use std::os::unix::fs::PermissionsExt;
         let (root, temporary) = match root {
             Some(root) => (root.to_owned(), None),
             None => {
@@ -45,12 +58,9 @@ impl Folder {
                 (made.path().to_owned(), Some(made))
             }
         };
-        let [objects, incoming, index] =
-            ["objects", "incoming", "objects.redb"].map(|name| root.join(name));
-        for folder in [&incoming, &objects] {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(at(folder))?;
-        }
-        Ok(Self { objects, incoming, index, commons: None, temporary })
+        let this = Self { temporary, ..Self::at(&root) };
+        make_folder(&this.incoming)?;
+        make_folder(&this.objects).map(|()| this)
     }
 
     pub fn path(&self, id: ObjectId) -> PathBuf {

@@ -14,29 +14,36 @@ mod error;
 mod folder;
 mod index;
 mod known;
+mod links;
+mod listing;
+mod pins;
 mod read;
 mod space;
+mod table;
 #[cfg(test)]
 mod tests;
 mod write;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use dandelion_data::{Item, ObjectId};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::StoreError;
-use crate::state::{ObjectChange, State, millis, now};
+use crate::state::{ObjectChange, RunId, State, millis, now};
 use books::Books;
-pub use collect::Collected;
+pub use collect::{Collected, Roots};
 use commons::Commons;
 pub use error::ObjectError;
 use folder::Folder;
 use index::Row;
 use known::Known;
+pub use links::Links;
+pub(crate) use listing::Import;
+pub use listing::Listing;
 pub use read::{Handle, Reader};
 pub use space::Space;
 pub(crate) use space::charge;
@@ -55,6 +62,8 @@ struct Shared {
     root: Option<PathBuf>,
     /// `None` until there has been an object. Locked for each change, and before `known` is.
     books: Mutex<Option<Books>>,
+    /// Whether there are `books`.
+    has_had_any: AtomicBool,
     known: Arc<Known>,
     space: Arc<Space>,
     collecting: Mutex<()>,
@@ -99,7 +108,13 @@ impl Objects {
         folder.commons =
             Some(Commons::new(state.clone(), streams.clone(), &folder.objects)?.into());
         *objects.0.books.lock() = Some(Books::open(folder, objects.0.known.clone(), space)?);
+        objects.0.has_had_any.store(true, Relaxed);
         Ok(objects)
+    }
+
+    /// False if it has never had an object. This does not wait.
+    pub fn has_had_any(&self) -> bool {
+        self.0.has_had_any.load(Relaxed)
     }
 
     /// Lets go of an object that another worker has removed from the cluster, unless it is held here.
@@ -167,11 +182,22 @@ impl Objects {
 
     /// Removes an object that is neither pinned nor held.
     pub fn delete(&self, id: ObjectId) -> Result<(), ObjectError> {
+        self.delete_unless(id, || Ok(None))
+    }
+
+    /// The same, unless `needed_by` names a run. No run can come by the object while that is asked.
+    pub fn delete_unless(
+        &self,
+        id: ObjectId,
+        needed_by: impl FnOnce() -> Result<Option<RunId>, StoreError>,
+    ) -> Result<(), ObjectError> {
         let mut books = self.books_of(id)?;
         if books.row(id)?.is_pinned {
             Err(ObjectError::Pinned(id))
         } else if !self.0.known.forget(id, u64::MAX) {
             Err(ObjectError::Held(id))
+        } else if let Some(run) = needed_by()? {
+            Err(ObjectError::Logged(id, run))
         } else {
             books.remove(&[id], u64::MAX)?;
             // Another worker of a cluster may have pinned it first.
@@ -190,6 +216,7 @@ impl Objects {
         Self(Arc::new(Shared {
             root: root.map(Path::to_owned),
             books: Mutex::default(),
+            has_had_any: false.into(),
             known: Arc::new(Known::new(cache)),
             space,
             collecting: Mutex::default(),
@@ -234,6 +261,7 @@ impl Objects {
             Some(books) => books,
             None => Books::open(Folder::make(root.as_deref())?, known.clone(), space.clone())?,
         };
+        self.0.has_had_any.store(true, Relaxed);
         Ok(MutexGuard::map(place, |place| place.insert(books)))
     }
 }

@@ -5,7 +5,7 @@
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use blake3::Hasher;
@@ -17,9 +17,7 @@ use super::ObjectError;
 use super::folder::Folder;
 use super::known::{Known, SMALL};
 use crate::at;
-
-/// How much is read at a time.
-const PIECE: usize = 256 << 10;
+use crate::files::{Stamp, drop_cached_pages, hash_file};
 
 /// An object, as all its handles share it.
 #[derive(Debug)]
@@ -29,14 +27,6 @@ pub(super) struct Entry {
     folder: Arc<Folder>,
     /// How its file looked when it last matched. Locked while it is hashed, so that one asker does that.
     checked: Mutex<Option<Stamp>>,
-}
-
-/// What changes whenever a file is written or replaced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Stamp {
-    size: u64,
-    inode: u64,
-    times: [i64; 4],
 }
 
 /// An object, which is not removed while this lives.
@@ -59,13 +49,6 @@ pub struct Reader {
     hasher: Option<Box<Hasher>>,
 }
 
-impl From<Metadata> for Stamp {
-    fn from(it: Metadata) -> Self {
-        let times = [it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec()];
-        Self { size: it.len(), inode: it.ino(), times }
-    }
-}
-
 impl Entry {
     pub fn new(id: ObjectId, size: usize, folder: Arc<Folder>) -> Self {
         Self { id, size, folder, checked: Mutex::default() }
@@ -77,8 +60,23 @@ impl Entry {
     }
 
     /// Hashes the file as it hands it to `take`, so what that made of it counts only if this succeeds.
-    pub fn scan(&self, take: impl FnMut(&[u8])) -> Result<(), ObjectError> {
+    pub fn scan<E: From<ObjectError>>(
+        &self,
+        take: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         self.hash(&self.open()?.0, take)
+    }
+
+    /// Hashes the file, unless it has been and still looks the same.
+    pub fn check(&self) -> Result<(), ObjectError> {
+        self.open_checked().map(drop)
+    }
+
+    /// Hashes the file as the disk has it, whatever is known of it.
+    pub fn verify(&self) -> Result<(), ObjectError> {
+        File::open(self.folder.path(self.id)).iter().for_each(drop_cached_pages);
+        *self.checked.lock() = None;
+        self.check()
     }
 
     fn open(&self) -> Result<(File, Stamp), ObjectError> {
@@ -107,7 +105,7 @@ impl Entry {
         self.mending(|| {
             let (file, stamp) = self.open()?;
             if *checked != Some(stamp) {
-                self.hash(&file, |_| {})?;
+                self.hash(&file, |_| Ok::<_, ObjectError>(()))?;
                 *checked = Some(stamp);
             }
             Ok((file, stamp))
@@ -128,19 +126,17 @@ impl Entry {
         }
     }
 
-    fn hash(&self, file: &File, mut take: impl FnMut(&[u8])) -> Result<(), ObjectError> {
-        let (mut hasher, mut buffer) = (Hasher::new(), vec![0; self.size.min(PIECE)]);
-        for start in (0..self.size).step_by(PIECE) {
-            let piece = &mut buffer[..PIECE.min(self.size - start)];
-            file.read_exact_at(piece, start as u64).map_err(|error| self.unreadable(&error))?;
-            hasher.update(piece);
-            take(piece);
-        }
-        self.compare(&hasher)
+    fn hash<E: From<ObjectError>>(
+        &self,
+        file: &File,
+        take: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let hash = hash_file(file, self.size, |error| self.unreadable(&error).into(), take)?;
+        Ok(self.compare(hash)?)
     }
 
-    fn compare(&self, hasher: &Hasher) -> Result<(), ObjectError> {
-        let matches = hasher.finalize() == *self.id.as_bytes();
+    fn compare(&self, hash: blake3::Hash) -> Result<(), ObjectError> {
+        let matches = hash == *self.id.as_bytes();
         matches.then_some(()).ok_or_else(|| self.damaged("its file does not match its id".into()))
     }
 
@@ -171,12 +167,11 @@ impl Handle {
 
     /// Hashes the file, unless it has been and still looks the same.
     pub(super) fn check(&self) -> Result<(), ObjectError> {
-        self.entry.open_checked().map(drop)
+        self.entry.check()
     }
 
     pub(super) fn verify(&self) -> Result<(), ObjectError> {
-        *self.entry.checked.lock() = None;
-        self.check()
+        self.entry.verify()
     }
 
     /// Counts the file as checked, because it has just been written. Its `bytes` may be kept.
@@ -194,7 +189,11 @@ impl Handle {
     fn load_small(&self) -> Result<Bytes, ObjectError> {
         let bytes = self.entry.mending(|| {
             let mut bytes = Vec::with_capacity(self.entry.size);
-            self.entry.scan(|piece| bytes.extend_from_slice(piece)).map(|()| Bytes::from(bytes))
+            let take = |piece: &[u8]| {
+                bytes.extend_from_slice(piece);
+                Ok(())
+            };
+            self.entry.scan(take).map(|()| Bytes::from(bytes))
         })?;
         self.known.keep(self.entry.id, bytes.clone());
         Ok(bytes)
@@ -261,7 +260,7 @@ impl Reader {
         if let Some(hasher) = hasher {
             hasher.update(&piece);
             if piece.len() == rest.len() {
-                entry.compare(hasher).inspect_err(|_| *entry.checked.lock() = None)?;
+                entry.compare(hasher.finalize()).inspect_err(|_| *entry.checked.lock() = None)?;
             }
         }
         rest.start += piece.len();

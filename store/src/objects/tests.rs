@@ -38,6 +38,10 @@ fn ids(objects: &Objects) -> Vec<ObjectId> {
     objects.list(None, usize::MAX).unwrap().iter().map(|info| info.id).collect()
 }
 
+fn no_roots(_: &mut Roots<'_>) -> Result<(), ObjectError> {
+    Ok(())
+}
+
 /// As if it were later, by enough for the coarsest clock of a file system.
 fn tick() {
     std::thread::sleep(Duration::from_millis(15));
@@ -143,13 +147,10 @@ fn a_collection_keeps_what_is_pinned_held_recent_or_linked() {
     objects.pin(root, true).unwrap();
     let handle = objects.get(held).unwrap();
     assert!(matches!(objects.delete(held), Err(ObjectError::Held(_))));
-    assert_eq!(
-        objects.collect(Duration::from_secs(60), false, || Ok(Vec::new())).unwrap().removed,
-        0
-    );
+    assert_eq!(objects.collect(Duration::from_secs(60), false, no_roots).unwrap().removed, 0);
 
     let expected = Collected { removed: 3, bytes: 4 + 5 + 129, kept: 4 };
-    assert_eq!(objects.collect(Duration::ZERO, true, || Ok(Vec::new())).unwrap(), expected);
+    assert_eq!(objects.collect(Duration::ZERO, true, no_roots).unwrap(), expected);
     let before = SystemTime::now();
     tick();
     objects.get(used).unwrap();
@@ -158,15 +159,15 @@ fn a_collection_keeps_what_is_pinned_held_recent_or_linked() {
     let whole = fs::read(file(&folder, root)).unwrap();
     fs::write(file(&folder, root), "").unwrap();
     assert!(matches!(
-        objects.collect(Duration::ZERO, false, || Ok(Vec::new())),
+        objects.collect(Duration::ZERO, false, no_roots),
         Err(ObjectError::Damaged { .. })
     ));
     put(&objects, whole);
-    assert_eq!(objects.collect(Duration::ZERO, false, || Ok(Vec::new())).unwrap(), expected);
+    assert_eq!(objects.collect(Duration::ZERO, false, no_roots).unwrap(), expected);
     assert!([used, loose, orphan].iter().all(|&id| objects.get(id).is_err()));
     drop(handle);
     objects.pin(root, false).unwrap();
-    assert_eq!(objects.collect(Duration::ZERO, false, || Ok(Vec::new())).unwrap().removed, 4);
+    assert_eq!(objects.collect(Duration::ZERO, false, no_roots).unwrap().removed, 4);
     assert_eq!((names(&folder, "objects"), objects.0.space.data()), (0, 0));
 }
 
@@ -185,7 +186,7 @@ fn a_use_keeps_an_old_object_even_across_a_restart() {
     open(&folder, None).get(used).unwrap();
     let objects = open(&folder, None);
     objects.verify(unused).unwrap();
-    objects.collect(Duration::from_secs(3600), false, || Ok(Vec::new())).unwrap();
+    objects.collect(Duration::from_secs(3600), false, no_roots).unwrap();
     assert_eq!(ids(&objects), [used]);
 
     // Nor does it take a restart for a use to reach the disk.
@@ -226,9 +227,9 @@ fn the_cache_is_bounded_and_a_temporary_store_goes_away() {
     assert!(handles.iter().zip(&items).all(|(it, item)| it.load(0..1000).unwrap() == *item));
     let cached = handles.iter().filter_map(|handle| handle.at_hand(0..1)).count();
     assert!((1..=10).contains(&cached), "{cached}");
-    let index = objects.books().unwrap().folder.index.clone();
+    let root = objects.books().unwrap().folder.root.clone();
     drop((handles, objects));
-    assert!(!index.parent().unwrap().exists());
+    assert!(!root.exists());
 }
 
 #[test]
@@ -247,7 +248,7 @@ fn what_is_linked_and_pinned_during_collections_is_never_lost() {
             }
         });
         while !builder.is_finished() {
-            objects.collect(Duration::ZERO, false, || Ok(Vec::new())).unwrap();
+            objects.collect(Duration::ZERO, false, no_roots).unwrap();
         }
     });
     leaves.iter().for_each(|leaf| objects.verify(ObjectId::of(leaf.as_bytes())).unwrap());
