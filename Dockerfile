@@ -12,7 +12,8 @@ RUN apt-get update \
 COPY --from=build /source/target/release/dandelion /usr/local/bin/
 USER 1000:1000
 ENV DANDELION_LISTEN=0.0.0.0:8080 DANDELION_DATA_DIR=/data XDG_CACHE_HOME=/data/cache
-VOLUME /data
+# With /tmp as a volume, the rest can be read-only.
+VOLUME /data /tmp
 EXPOSE 8080
 ENTRYPOINT ["dandelion"]
 CMD ["serve"]

@@ -52,7 +52,11 @@ spec:
       labels: { app: dandelion-nats }
     spec:
       automountServiceAccountToken: false
-      securityContext: { runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000 }
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        fsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -68,10 +72,13 @@ spec:
               valueFrom: { fieldRef: { fieldPath: metadata.name } }
             - name: NATS_PASSWORD
               valueFrom: { secretKeyRef: { name: dandelion, key: nats-password } }
+            # Go collects garbage by this, and does not read the limit below.
+            - { name: GOMEMLIMIT, value: 1600MiB }
           readinessProbe:
             httpGet: { path: /healthz, port: 8222 }
           resources:
-            requests: { cpu: 500m, memory: 1Gi }
+            requests: { cpu: 500m, memory: 2Gi }
+            limits: { memory: 2Gi }
           volumeMounts:
             - { name: config, mountPath: /etc/nats }
             - { name: data, mountPath: /data }
@@ -133,7 +140,11 @@ spec:
       enableServiceLinks: false
       # Twice --drain-timeout: for its own requests, and then for the calls of other workers.
       terminationGracePeriodSeconds: 70
-      securityContext: { runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000 }
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        fsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
       containers:
         - name: worker
           image: dandelion:0.1.0
@@ -151,14 +162,20 @@ spec:
           lifecycle:
             # Until the service has stopped sending it requests.
             preStop: { sleep: { seconds: 5 } }
+          # The number of engines and the default budgets follow the limits.
           resources:
             requests: { cpu: "2", memory: 4Gi }
+            limits: { cpu: "2", memory: 4Gi }
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
+            readOnlyRootFilesystem: true
           volumeMounts:
             - { name: data, mountPath: /data }
+            - { name: tmp, mountPath: /tmp }
       volumes:
         # Only a cache.
         - name: data
+          emptyDir: {}
+        - name: tmp
           emptyDir: {}
