@@ -72,6 +72,8 @@ enum Cli {
     Usage(usage::Args),
     /// Show the workers of a cluster and their load, or move data into one
     Cluster(commands::cluster::Args),
+    /// Make a stopped worker's damaged state usable again, and say what was lost
+    Salvage(commands::salvage::Args),
     /// Write a small app to start from
     New(new::Args),
     /// Build the functions of an app that have changed
@@ -159,6 +161,7 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         Cli::Objects(args) => args.execute(),
         Cli::Usage(args) => args.execute(),
         Cli::Cluster(args) => args.execute(),
+        Cli::Salvage(args) => args.execute(),
         Cli::New(args) => args.execute(),
         Cli::Build(args) => args.execute(),
         Cli::Check(args) => args.execute(),

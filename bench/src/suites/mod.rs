@@ -9,6 +9,7 @@ mod http;
 mod product;
 mod programs;
 mod reference;
+mod rewrites;
 mod sharing;
 mod state;
 mod wasm;
@@ -28,7 +29,7 @@ const SPAWN: &str = "`vfork`+`exec`+`wait`";
 
 type Suite = fn(&mut Bench) -> Result<()>;
 
-pub const SUITES: [(&str, Suite); 25] = [
+pub const SUITES: [(&str, Suite); 26] = [
     ("chain", calls::chain),
     ("for-each", calls::for_each),
     ("first-call", calls::first_call),
@@ -51,6 +52,7 @@ pub const SUITES: [(&str, Suite); 25] = [
     ("count", data::count),
     ("b-tree", data::b_tree),
     ("books", state::books),
+    ("rewrites", rewrites::all),
     ("durable", state::durable),
     ("restart", state::restart),
     ("cluster", cluster::all),

@@ -16,6 +16,7 @@ pub mod objects;
 pub mod replay;
 pub mod run;
 pub mod runs;
+pub mod salvage;
 pub mod serve;
 pub mod state;
 pub mod test;

@@ -11,6 +11,7 @@ mod console;
 mod count_events;
 mod crashes;
 mod demo;
+mod disks;
 mod graph;
 mod harness;
 mod manual;
