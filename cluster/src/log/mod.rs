@@ -106,7 +106,7 @@ impl Log {
             nats.spawn(self.clone().propose(replica.clone())),
             nats.spawn(self.clone().watch(replica)),
         ];
-        Ok(self.catch_up().await.map(|()| tasks)?)
+        self.catch_up_with_snapshot().await.map(|()| tasks)
     }
 
     /// What a server that takes itself for the stream's leader says of it. That may be stale.

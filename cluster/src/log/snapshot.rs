@@ -40,6 +40,19 @@ impl Log {
         }
     }
 
+    /// Catches up, and fails if the stream ends before its own snapshot, as one does that was made anew.
+    pub(super) async fn catch_up_with_snapshot(&self) -> Result {
+        let (_, snapshot) = self.snapshot().await?;
+        self.catch_up().await?;
+        if *self.applied.borrow() < snapshot.place {
+            let tenant = &self.tenant;
+            return Err(ClusterError::Refused(format!(
+                "the stream dandelion_log_{tenant} has lost its changes; restore NATS from a backup"
+            )));
+        }
+        Ok(())
+    }
+
     /// Gives `replica` the latest snapshot, which must be ahead of it.
     pub(super) async fn restore(&self, replica: &mut Replica) -> Result {
         let mut tried = None;
@@ -81,8 +94,14 @@ impl Log {
         });
         stored.inspect_err(|_| shelf.delete(&self.blob(new)))?;
         let is_set = self.site.notes.set(&self.note(), &new, Some(revision)).await?;
-        if !is_set && self.snapshot().await?.1 != new {
-            shelf.delete(&self.blob(new));
+        if !is_set
+            && let (latest, snapshot) = self.snapshot().await?
+            && snapshot != new
+        {
+            // For as long as the note has that revision, an attempt that was held up may still set it.
+            if latest != revision {
+                shelf.delete(&self.blob(new));
+            }
             return Ok(());
         }
         shelf.delete(&self.blob(old));

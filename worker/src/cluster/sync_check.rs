@@ -15,6 +15,9 @@ use crate::client::Client;
 /// The customary `http_port`, which `deploy/nats.conf` sets.
 const PORT: u16 = 8222;
 
+/// Where NATS stores unless it is told another place.
+const TEMPORARY: &str = "/tmp/nats/jetstream";
+
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 const WAY_OUT: &str = "To start without this check, give --nats-skip-sync-check";
@@ -24,6 +27,7 @@ struct Server {
     id: String,
     /// `None` if it has no JetStream, and so stores nothing.
     syncs: Option<bool>,
+    is_temporary: bool,
     routes: Vec<Route>,
 }
 
@@ -67,6 +71,12 @@ fn judge(connection: &Connection, seen: &[Server], monitors: &str) -> Result<(),
              acknowledged; set `sync_interval: always` there, as deploy/nats.conf does. {WAY_OUT}"
         ));
     }
+    if let Some((name, _)) = all.iter().find(|(_, id)| find(id).is_some_and(|it| it.is_temporary)) {
+        return Err(format!(
+            "the NATS server {name} stores in {TEMPORARY}, which a reboot may empty; give it a \
+             `--store_dir`. {WAY_OUT}"
+        ));
+    }
     match all.iter().find(|(_, id)| find(id).is_none()) {
         None if all.values().any(|id| find(id).is_some_and(|it| it.syncs.is_some())) => Ok(()),
         unseen => Err(format!(
@@ -92,7 +102,8 @@ fn look(url: &str, authority: Option<&Path>) -> Option<Server> {
         (client.foreign("/varz", TIMEOUT)?, client.foreign("/routez", TIMEOUT)?);
     let id = settings["server_id"].as_str().filter(|&id| routes["server_id"] == id)?.into();
     let syncs = settings.pointer("/jetstream/config").map(|it| it["sync_always"] == true);
-    Some(Server { id, syncs, routes: Vec::deserialize(&routes["routes"]).ok()? })
+    let is_temporary = settings["jetstream"]["config"]["store_dir"] == TEMPORARY;
+    Some(Server { id, syncs, is_temporary, routes: Vec::deserialize(&routes["routes"]).ok()? })
 }
 
 #[cfg(test)]
@@ -106,6 +117,7 @@ mod tests {
             let server = |&(id, syncs): &(&str, _)| Server {
                 id: id.into(),
                 syncs,
+                is_temporary: false,
                 routes: vec![Route { remote_id: "B".into(), remote_name: "b".into() }],
             };
             judge(&connection, &seen.iter().map(server).collect::<Vec<_>>(), "URL").err()
@@ -122,5 +134,7 @@ mod tests {
         ] {
             assert!(judge(seen).unwrap().contains(part), "{part}");
         }
+        let server = Server { id: "A".into(), syncs: yes, is_temporary: true, routes: Vec::new() };
+        assert!(super::judge(&connection, &[server], "URL").unwrap_err().contains("--store_dir"));
     }
 }

@@ -121,3 +121,17 @@ fn a_server_that_has_lost_writes_is_noticed() {
         .run(&format!("serve --listen 0 --data-dir data {}", nats.flags()))
         .failure(1, &["NATS has lost changes"]);
 }
+
+#[test]
+fn a_log_that_was_deleted_is_not_taken_for_a_new_one() {
+    let Some(site) = Site::start_small() else { return };
+    let worker = site.worker("a", "--nats-compact-at 1KiB");
+    wait_until("there is a snapshot", || {
+        request(&worker.url, "PUT /v1/json/n", "", "0");
+        site.nats.stream("dandelion_log_0")["state"]["first_seq"].as_u64() > Some(1)
+    });
+    drop(worker);
+    site.nats.ask("$JS.API.STREAM.DELETE.dandelion_log_0", b"");
+    let refused = site.scratch.run(&format!("serve --listen 0 {}", site.nats.flags()));
+    refused.failure(1, &["has lost its changes", "backup"]);
+}
