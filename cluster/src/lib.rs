@@ -27,6 +27,7 @@ use std::time::Duration;
 use dandelion_dispatcher::remote::{self, Part, Worker};
 use dandelion_dispatcher::{Code, Error};
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::watch;
 
 use blobs::Blobs;
 pub use connect::Connection;
@@ -61,6 +62,8 @@ struct Site {
     me: u64,
     folder: PathBuf,
     options: Options,
+    /// Why the worker has to be started again.
+    failure: watch::Sender<Option<String>>,
     _identity: Identity,
 }
 
@@ -102,6 +105,7 @@ impl Cluster {
                 me,
                 folder,
                 options,
+                failure: watch::Sender::new(None),
                 _identity: identity,
             })
         })?;
@@ -139,6 +143,13 @@ impl Cluster {
             site.nats.detach(site.clone().expire_leases());
             site.members.announce(worker, site.post.clone()).await
         })
+    }
+
+    /// Completes if the worker has to be started again, and says why. This does not block.
+    pub async fn failure(&self) -> ClusterError {
+        let mut failure = self.site.failure.subscribe();
+        let why = failure.wait_for(Option::is_some).await.ok().and_then(|why| why.clone());
+        ClusterError::Refused(why.unwrap_or_default())
     }
 
     /// Asks the other workers to send no more calls. This does not block.

@@ -61,6 +61,10 @@ impl Streams for Tenant {
         self.log.catch_up()
     }
 
+    fn report_damage(&self) -> StateError {
+        self.log.halt_for_damage().into()
+    }
+
     fn put_blob(&self, blob: Blob, from: &mut dyn Read) -> io::Result<()> {
         let (shelf, name) = self.place(blob);
         Ok(shelf.put(&name, from)?)

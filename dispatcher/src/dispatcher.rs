@@ -7,7 +7,6 @@ use std::time::Duration;
 use dandelion_data::{Budget, Bytes, Set};
 use dandelion_io_functions::IoFunction;
 use dandelion_memory_domains::Buffers;
-use dandelion_store::Store;
 use dandelion_store::objects::{Objects, Space};
 use dandelion_store::state::State;
 
@@ -15,7 +14,7 @@ use crate::cache::Cache;
 use crate::durable::Durable;
 use crate::objects::CACHE_PART;
 use crate::registry::{Backends, Change, Kind, Registry};
-use crate::remote::{Cluster, Remote};
+use crate::remote::{Cluster, Remote, open_store};
 use crate::scheduler::Scheduler;
 use crate::state::Turnstiles;
 use crate::tenant::Meters;
@@ -76,7 +75,8 @@ impl Parts {
     pub fn assemble(self) -> Result<Dispatcher, Error> {
         let Self { folder, scheduler, runs, most_shards, .. } = self;
         let buffers = self.backends.buffers.clone();
-        let store = folder.as_deref().map(Store::open).transpose().map_err(Error::from_store)?;
+        let store =
+            folder.as_deref().map(|it| open_store(it, self.cluster.is_some())).transpose()?;
         let space = Arc::new(Space::new(self.stored));
         let (state, remote) = match self.cluster.zip(folder.as_deref()) {
             None => (State::open(folder.as_deref(), space.clone())?, None),

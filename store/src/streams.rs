@@ -36,6 +36,9 @@ pub trait Streams: Debug + Send + Sync {
     /// Completes once the replica has every command that any worker has been answered for.
     fn catch_up(&self) -> Pending<()>;
 
+    /// Takes note that the replica is damaged, and gives the error for whoever has met that.
+    fn report_damage(&self) -> StateError;
+
     /// Keeps all of `from`. This blocks.
     fn put_blob(&self, blob: Blob, from: &mut dyn Read) -> io::Result<()>;
 

@@ -44,10 +44,13 @@ impl Follower {
                 _ = stored.changed() => Ok(()),
             };
             if let Err(error) = outcome {
-                if let ClusterError::Unreadable(why) = &error {
-                    self.log.halt(why.clone());
+                match &error {
+                    ClusterError::Unreadable(why) => return Err(self.log.halt(why.clone())),
+                    ClusterError::State(StateError::Damaged(_)) => {
+                        return Err(self.log.halt_for_damage());
+                    }
+                    _ => self.log.check_halted()?,
                 }
-                self.log.check_halted()?;
                 tracing::error!("cannot follow the cluster's log: {error}");
                 sleep(Duration::from_secs(1)).await;
                 // After a failed write, the replica may open again with less than it had.

@@ -139,6 +139,16 @@ impl Log {
         ))
     }
 
+    /// Also asks the worker to stop. A replica that was rebuilt while in use would show the past meanwhile.
+    pub fn halt_for_damage(&self) -> ClusterError {
+        let why = format!(
+            "the copy of the cluster's state in {} is damaged; start the worker again, and it fetches a new one",
+            self.site.folder.display()
+        );
+        self.site.failure.send_replace(Some(why.clone()));
+        self.halt(why)
+    }
+
     fn check_halted(&self) -> Result {
         self.halted.get().map_or(Ok(()), |why| Err(ClusterError::Refused(why.clone())))
     }

@@ -9,6 +9,7 @@ use dandelion_store::objects::{Objects, Space};
 use dandelion_store::state::{Effect, State};
 use futures_lite::future::block_on;
 
+use super::folder::mark_imported;
 use crate::{Code, Dispatcher, Error};
 
 /// About how many bytes go in one command.
@@ -60,6 +61,7 @@ impl Dispatcher {
             records.into_iter().map(|(name, it)| (name, Some(Bytes::from(it)))).collect();
         let (names, version) = (records.len(), shared.read_now(|view| view.registry_version())?);
         block_on(shared.change(Effect::Register { version, records }))?;
+        mark_imported(folder)?;
         import(Vec::new(), true)?;
         block_on(self.spread_the_word())?;
         Ok((names, count))

@@ -5,6 +5,7 @@
 //! each other's names current (`coherence`).
 
 mod coherence;
+mod folder;
 mod import;
 mod lent;
 pub(crate) mod plan;
@@ -25,6 +26,7 @@ use serde::{Deserialize, Serialize};
 use crate::dispatcher::Shared;
 use crate::{Dispatcher, Error};
 use coherence::Freshness;
+pub(crate) use folder::open_store;
 use lent::Stash;
 pub(crate) use wire::{Called, MAX_MESSAGE, call};
 

@@ -204,7 +204,10 @@ impl State {
 
     /// The same on this thread, but perhaps without the latest changes of other workers.
     pub fn read_now<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
-        self.0.writer.read(look)
+        self.0.writer.read(look).map_err(|error| match (error, &self.0.streams) {
+            (StateError::Damaged(_), Some(streams)) => streams.report_damage(),
+            (error, _) => error,
+        })
     }
 
     /// Has `listener` told of each event, before the change that caused it is answered. It must not wait.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use std::{env, io, process};
 
 use clap::ValueHint;
+use dandelion_cluster::Cluster;
 use dandelion_data::file::{self, MAX_TEXT};
 use dandelion_data::text::decode;
 use dandelion_data::units::{Size, Span};
@@ -14,6 +15,7 @@ use dandelion_dispatcher::io::HttpOptions;
 use dandelion_dispatcher::limits::MAX_TIMEOUT;
 use dandelion_dispatcher::reference::AnySharding;
 use dandelion_server::{Server, Tls, preload};
+use futures_util::future::OptionFuture;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::app::{App, Options};
@@ -188,8 +190,13 @@ impl Args {
             say(format!("listening on {scheme}://{}", server.local_addr()))?;
             let (backends, data_dir) = (dispatcher.backends().join(", "), data_dir.display());
             tracing::info!(backends, %data_dir, "serving; the console is at {scheme}://{}/", server.local_addr());
+            let mut outcome = Ok(());
             let stop = async {
-                signals.first().await;
+                let failure = OptionFuture::from(cluster.as_deref().map(Cluster::failure));
+                tokio::select! {
+                    () = signals.first() => {}
+                    Some(failure) = failure => outcome = Err(failure.into()),
+                }
                 cluster.iter().for_each(|cluster| cluster.drain());
             };
             server.run(stop).await;
@@ -197,7 +204,7 @@ impl Args {
                 let _ = tokio::task::spawn_blocking(move || cluster.leave(drain_timeout)).await;
             }
             telemetry.flush();
-            Ok(())
+            outcome
         })
     }
 

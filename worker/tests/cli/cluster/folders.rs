@@ -1,12 +1,14 @@
 //! A worker's data folder is only a cache: it may be copied, rolled back or damaged.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::thread;
+use std::{fs, thread};
 
+use dandelion_fuzz::rounds;
 use rustix::process::Signal;
 
 use super::{Site, members};
-use crate::harness::{Upstream, Worker, request, wait_until};
+use crate::harness::{ECHO, Upstream, Worker, request, wait_until};
 
 fn copy(site: &Site, from: &str, to: &str) {
     let paths = [from, to].map(|name| site.scratch.path(name));
@@ -81,4 +83,78 @@ fn a_copy_takes_over_the_runs_of_its_original_only_once_that_is_gone() {
     upstream.next().answer("done");
     assert_eq!(scratch.ask(&copy, &format!("runs wait {run}")).text(), "done");
     copy.wait_for_log("took over 1 runs");
+}
+
+/// All files beneath `folder` that have any bytes.
+fn files(folder: &Path) -> Vec<PathBuf> {
+    let each = |path: PathBuf| match path.metadata().unwrap() {
+        about if about.is_dir() => files(&path),
+        about => Vec::from_iter((about.len() > 0).then_some(path)),
+    };
+    let mut all: Vec<_> =
+        fs::read_dir(folder).unwrap().flat_map(|it| each(it.unwrap().path())).collect();
+    all.sort();
+    all
+}
+
+#[test]
+fn damage_to_any_file_is_mended_at_the_start() {
+    let Some(site) = Site::start_small() else { return };
+    let scratch = site.scratch.write("app/dandelion.toml", "[functions.echo]\nmemoize = true");
+    scratch.write("app/echo.c", ECHO).write("object", "stored");
+    let worker = site.worker("a", "app --backend mmu");
+    (0..20)
+        .for_each(|n| _ = request(&worker.url, "POST /v1/books/book/records", "", &n.to_string()));
+    let object = scratch.ask(&worker, "objects put object").text();
+    let lines = ["books read book", "invoke echo stdin=hi", &format!("objects get {object}")];
+    let answers = |worker: &Worker| lines.map(|line| scratch.ask(worker, line).text());
+    let expected = answers(&worker);
+    drop(worker);
+    let mut rebuilt = 0;
+    for mut round in rounds(1) {
+        // The folder is changed in place, as a copy would be emptied.
+        for path in files(&scratch.path("a")) {
+            let Ok(mut bytes) = fs::read(&path) else { continue };
+            let at = round.usize(..bytes.iter().rposition(|&byte| byte != 0).unwrap_or(0) + 1);
+            match round.u8(..3) {
+                0 => bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 1),
+                1 => bytes.iter_mut().skip(at).take(512).for_each(|byte| *byte = 0),
+                _ => bytes.truncate(at),
+            }
+            fs::write(&path, bytes).unwrap();
+            let worker = site.worker("a", "--backend mmu");
+            assert_eq!(answers(&worker), expected, "{path:?}");
+            rebuilt += usize::from(worker.log().contains("fetching it anew"));
+        }
+    }
+    assert!(rebuilt > 0);
+}
+
+#[test]
+fn a_worker_that_meets_damage_stops_and_is_mended_by_a_restart() {
+    let Some(site) = Site::start_small() else { return };
+    let (first, value) = (site.worker("a", "--nats-compact-at 1KiB"), "7".repeat(15));
+    let set =
+        |name: &str| request(&first.url, &format!("PUT /v1/json/{name}"), "", &value).unwrap();
+    (0..500).for_each(|n| _ = set(&format!("{n:0200}")));
+    wait_until("there is a snapshot", || {
+        site.nats.stream("dandelion_log_0")["state"]["first_seq"].as_u64() > Some(1)
+    });
+    // Its state is built from the snapshot, so most of it is on disk and has not been read.
+    let mut worker = site.worker("b", "");
+    let is_leaves = |path: &PathBuf| path.to_string_lossy().contains("/leaves-");
+    for path in files(&site.scratch.path("b")).into_iter().filter(is_leaves) {
+        fs::write(&path, fs::read(&path).unwrap().iter().map(|byte| !byte).collect::<Vec<_>>())
+            .unwrap();
+    }
+    let get = |worker: &Worker, n| request(&worker.url, &format!("GET /v1/json/{n:0200}"), "", "");
+    let is_right = |worker: &Worker, n| {
+        let answer = get(worker, n).filter(|(status, _)| *status != 500);
+        answer.inspect(|(_, json)| assert_eq!(json.to_string(), value)).is_some()
+    };
+    assert!(!(0..500).all(|n| is_right(&worker, n)));
+    assert_eq!(worker.exit_code(), Some(1));
+    worker.wait_for_log("start the worker again");
+    let worker = site.worker("b", "");
+    assert!((0..500).all(|n| is_right(&worker, n)));
 }

@@ -179,6 +179,9 @@ fn a_single_worker_s_data_and_tenants_move_in() {
     drop(single);
     assert_has(&scratch.run(&import).text(), &["default tenant: 2 names, 1 objects", "`acme`"]);
     scratch.run(&import).failure(1, &["import into one that is new"]);
+    scratch
+        .run("serve --listen 0 --data-dir data")
+        .failure(1, &["imported into a cluster", "--nats"]);
 
     let (_a, b) = (site.worker("a", flags), site.worker("b", "--token first"));
     let ask = |line: &str| ask(b.url.clone(), line);
