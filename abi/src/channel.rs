@@ -3,14 +3,15 @@
 //!
 //! - **Request**: a count and that many context numbers to unload; whether any call has a parcel; then
 //!   calls.
-//! - **Call**: context number, the image's address and length, the lengths of its parcel, its inputs
-//!   and its windows; the parcel; for each input [`INLINE`] and a set, or [`PREVIOUS`] or
-//!   [`PREVIOUS_ITEM`] and an output's index; then each [window](crate::window::Window).
+//! - **Call**: context number, the image's address and length, the lengths of its parcel, its inputs,
+//!   its windows and its implicit inputs; the parcel; for each input [`INLINE`] and a set, or
+//!   [`PREVIOUS`] or [`PREVIOUS_ITEM`] and an output's index; each [window](crate::window::Window); and
+//!   for a program its [implicit inputs](crate::program::Implicit).
 //! - **Parcel**: what the engine needs for a context number that is new, in a form that is up to the
 //!   backend. All are taken in before any call runs.
 //! - **Reply**: cause (0 for success), value, instruction, ticks of its clock, resident bytes, what
 //!   was asked for, the lengths of standard error and of the outputs; then the outputs, then
-//!   standard error.
+//!   standard error. After a failure, the end of standard output stands in the place of the outputs.
 //!
 //! The engine runs a prefix of the calls: it stops after a failure, when it is recalled, when it
 //! has taken much memory, before a [`PREVIOUS_ITEM`] that is not one item, and before a call that

@@ -25,10 +25,72 @@ pub const JOINS_LINES: usize = 2;
 /// A flag of the manifest: the items on standard input follow each other as they are.
 pub const JOINS_BYTES: usize = 4;
 
-/// What a program has asked for, by the bits of the word after its standard error. It gets the first
-/// two, in a fixed form. For the last, the high half has the number of the call.
-pub const ASKED: [&str; 6] =
-    ["the clock", "random bytes", "a socket", "another process", "a thread", "system call"];
+/// A flag of the manifest: the clock and random bytes owe nothing to the [`Implicit`] inputs.
+pub const DETERMINISTIC: usize = 8;
+/// A flag of the manifest, beside [`DETERMINISTIC`]: the clock stands still.
+pub const FROZEN: usize = 16;
+/// A flag of the manifest: the keys of hash maps are the same in every call.
+pub const FIXED_HASH_KEYS: usize = 32;
+/// A flag of the manifest: it is an interpreter, whose start-up goes on past the clock and random bytes.
+pub const IS_RUNTIME: usize = 64;
+/// A flag of the manifest: so does that of its script.
+pub const SHARES_START_UP: usize = 128;
 
-/// The bits of [`ASKED`] for what a program does get.
-pub const GRANTED: usize = 0b11;
+/// What a program has asked for, by the bits of the word after its standard error. For the last, the
+/// high half has the number of the call.
+pub const ASKED: [&str; 7] = [
+    "the clock",
+    "random bytes",
+    "its process id",
+    "a socket",
+    "another process",
+    "a thread",
+    "system call",
+];
+
+/// The bit of [`ASKED`] for the clock.
+pub const ASKED_CLOCK: usize = 1;
+/// The bit for random bytes.
+pub const ASKED_RANDOM: usize = 2;
+/// The bit for a socket.
+pub const ASKED_SOCKET: usize = 8;
+/// The bits for what a program does get, which all follows from its [`Implicit`] inputs.
+pub const GRANTED: usize = 0b111;
+
+/// Where the address and the length of a program's standard output lie, from those of its standard error.
+pub const PRINTED_OFFSET: usize = crate::tables::STDERR_SIZE + crate::WORD;
+
+/// Where its [`Implicit`] inputs lie, from the same place.
+pub const IMPLICIT_OFFSET: usize = PRINTED_OFFSET + 2 * crate::WORD;
+
+/// The key of a call's random bytes.
+pub type Seed = [u8; 32];
+
+/// The inputs that every call of a program has beside its sets.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Implicit {
+    /// Where its clock starts, in nanoseconds since 1970.
+    pub time: u64,
+    /// What its random bytes follow from.
+    pub seed: Seed,
+}
+
+impl Implicit {
+    /// Its size in memory.
+    pub const SIZE: usize = 40;
+
+    /// As it lies in memory.
+    #[inline]
+    pub fn to_bytes(self) -> [u8; Self::SIZE] {
+        let mut bytes = [0; Self::SIZE];
+        bytes[..8].copy_from_slice(&self.time.to_le_bytes());
+        bytes[8..].copy_from_slice(&self.seed);
+        bytes
+    }
+}
+
+impl core::fmt::Debug for Implicit {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Implicit").field("time", &self.time).finish_non_exhaustive()
+    }
+}

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dandelion_abi::program::ASKED;
+use dandelion_abi::program::{ASKED, ASKED_CLOCK, GRANTED};
 use dandelion_data::Set;
 use dandelion_memory_domains::Remarks;
 use smallvec::SmallVec;
 
-use crate::{Failure, Function};
+use crate::{Failure, Function, Preset};
 
 /// Calls of which each but the first reads outputs of the one before. Only the last one's outputs
 /// leave the engine.
@@ -24,6 +24,15 @@ pub struct Call {
     pub function: Arc<Function>,
     /// One for each of its inputs.
     pub inputs: SmallVec<[Input; 2]>,
+    /// Without it, a program gets the time at which it starts and a new seed.
+    pub preset: Option<Box<Preset>>,
+}
+
+impl Call {
+    /// A call with new implicit inputs.
+    pub fn new(function: Arc<Function>, inputs: impl IntoIterator<Item = Input>) -> Self {
+        Self { function, inputs: inputs.into_iter().collect(), preset: None }
+    }
 }
 
 /// Where an input comes from.
@@ -70,6 +79,8 @@ pub struct Report {
     pub failure: Option<Box<Failure>>,
     /// How long that one had the engine, if that is known.
     pub failed_after: Duration,
+    /// Where the clock of that one started.
+    pub failed_time: u64,
     /// When the chain ended. Whoever drives the engine sets it.
     pub ended: Option<Instant>,
 }
@@ -83,11 +94,13 @@ pub struct Record {
     pub stderr: Option<Box<str>>,
     /// What it wanted of the world outside.
     pub asked: Asked,
+    /// Where its clock started.
+    pub time: u64,
     /// The size of its outputs.
     pub bytes: usize,
 }
 
-/// What a program has asked for that a pure function has not got, or has only in a fixed form.
+/// What a program has asked for beyond its sets: its implicit inputs, and what a pure function cannot have.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Asked(pub(crate) usize);
 
@@ -108,13 +121,24 @@ impl Report {
 
 impl Record {
     #[inline]
-    pub(crate) fn new(elapsed: Duration, Remarks { stderr, asked }: Remarks<'_>) -> Self {
+    pub(crate) fn new(elapsed: Duration, time: u64, remarks: Remarks<'_>) -> Self {
+        let Remarks { stderr, asked, .. } = remarks;
         let stderr = (!stderr.is_empty()).then(|| String::from_utf8_lossy(stderr).into());
-        Self { elapsed, stderr, asked: Asked(asked), bytes: 0 }
+        Self { elapsed, stderr, asked: Asked(asked), time, bytes: 0 }
     }
 }
 
 impl Asked {
+    /// Whether it has read anything that follows from its implicit inputs.
+    pub fn implicit_inputs(self) -> bool {
+        self.0 & GRANTED != 0
+    }
+
+    /// Whether it has read the clock.
+    pub fn the_clock(self) -> bool {
+        self.0 & ASKED_CLOCK != 0
+    }
+
     /// Each thing in words, such as `the clock` or `a socket`.
     pub fn words(self) -> impl Iterator<Item = String> {
         let things = ASKED.iter().enumerate().filter(move |(bit, _)| self.0 >> bit & 1 == 1);

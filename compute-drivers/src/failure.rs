@@ -2,7 +2,7 @@
 
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::program::GRANTED;
-use dandelion_abi::tables::low_half;
+use dandelion_abi::tables::{STDERR_KEPT, low_half};
 use dandelion_data::NoRoom;
 use dandelion_data::units::{Size, Span};
 use dandelion_memory_domains::{Image, Remarks};
@@ -16,8 +16,10 @@ pub struct Failure {
     pub kind: FailureKind,
     /// What happened, as the rest of a sentence that begins with the function's name.
     pub detail: String,
-    /// The end of its standard error.
+    /// The end of what it has printed, and then of its standard error.
     pub stderr: String,
+    /// What it had asked for by then.
+    pub asked: Asked,
 }
 
 /// Who or what is to blame for a [`Failure`].
@@ -55,7 +57,7 @@ pub(crate) enum Stop {
 
 impl Failure {
     pub(crate) fn new(kind: FailureKind, detail: String) -> Box<Self> {
-        Box::new(Self { kind, detail, stderr: String::new() })
+        Box::new(Self { kind, detail, stderr: String::new(), asked: Asked::default() })
     }
 
     pub(crate) fn host(reason: impl std::fmt::Display) -> Box<Self> {
@@ -211,9 +213,16 @@ impl Failure {
 
     pub(crate) fn with_remarks(
         mut self: Box<Self>,
-        Remarks { stderr, asked }: Remarks<'_>,
+        Remarks { stderr, printed, asked }: Remarks<'_>,
     ) -> Box<Self> {
-        self.stderr = String::from_utf8_lossy(stderr).into();
+        // With a NUL it is data, such as half an image, and no help to anybody.
+        let printed = if printed.contains(&0) { &[] } else { printed };
+        let printed = &printed
+            [(printed.len() + stderr.len() + 1).saturating_sub(STDERR_KEPT).min(printed.len())..];
+        let gap: &[u8] =
+            if printed.last().is_some_and(|&last| last != b'\n') { b"\n" } else { b"" };
+        self.stderr = String::from_utf8_lossy(&[printed, gap, stderr].concat()).into();
+        self.asked = Asked(asked);
         let refused: Vec<_> = Asked(asked & !GRANTED).words().collect();
         if !refused.is_empty() {
             self.detail += &format!(

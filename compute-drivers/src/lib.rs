@@ -22,6 +22,7 @@ mod engine;
 mod failure;
 mod function;
 pub mod host;
+mod implicit;
 #[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
 mod itinerary;
 #[cfg(target_arch = "x86_64")]
@@ -42,10 +43,12 @@ mod x86;
 pub use allowance::Allowance;
 pub use call::{Asked, Call, Chain, Input, Outputs, Record, Report};
 pub use dandelion_abi::fault::Cause;
-pub use dandelion_memory_domains::{Facts, Interface, Join, Machine, Pool};
+pub use dandelion_abi::program::Implicit;
+pub use dandelion_memory_domains::{Determinism, Facts, Interface, Join, Machine, Pool, StartUp};
 pub use engine::{Backend, Engine, Trip};
 pub use failure::{Failure, FailureKind};
 pub use function::{Code, Function, InvalidFunction, file_in_memory, inspect, precompile};
+pub use implicit::{Preset, new_seed, wall_clock};
 pub use probe::{BACKENDS, Unavailable, probe, probe_when_needed};
 
 /// The `mpk` engine's executable, for tests that attack it.

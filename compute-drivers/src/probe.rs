@@ -121,7 +121,7 @@ fn check_isolation(backend: &dyn Backend) -> Result<(), String> {
                       address: usize,
                       cause: Option<Cause>| {
         let input = Item::new([action as usize, address].map(usize::to_le_bytes).concat());
-        let call = Call { function: function.clone(), inputs: smallvec![Input::Set(input.into())] };
+        let call = Call::new(function.clone(), [Input::Set(input.into())]);
         let failure =
             engine.run(&[smallvec![call]]).pop().ok_or("an engine gave no answer")?.failure;
         match failure {

@@ -1,7 +1,8 @@
 //! Starts a program's calls from a snapshot, on any engine.
 //!
 //! Before a program's first call, its *starter* runs: the same image, with no inputs at all, up to
-//! the moment that it first asks for one. Its memory is then the image of every call. The starter is
+//! the moment that it first asks for one, explicit or implicit.
+//! Its memory is then the image of every call. The starter is
 //! an ordinary call, with the same isolation, deadline and cancellation as the one that waits for it.
 
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use dandelion_data::Set;
 use dandelion_memory_domains::Image;
 use smallvec::smallvec;
 
-use crate::{Call, Chain, Engine, Function, Input, Report, Trip};
+use crate::{Call, Chain, Engine, Function, Input, Interface, Report, Trip};
 
 pub(crate) struct Snapshots<E> {
     engine: E,
@@ -51,13 +52,12 @@ impl<E: Engine> Engine for Snapshots<E> {
         self.image = first.and_then(|function| function.load().ok());
         match (first, self.image.take_if(|image| image.layout().is_starter != 0)) {
             (Some(function), Some(image)) => {
-                let inputs = function
-                    .interface()
-                    .inputs
-                    .iter()
-                    .map(|_| Input::Set(Set::default()))
-                    .collect();
-                let call = Call { function: Arc::new(function.starter(&image)), inputs };
+                let Interface { inputs, deployment, .. } = function.interface();
+                let call = Call {
+                    function: Arc::new(function.starter(&image)),
+                    inputs: inputs.iter().map(|_| Input::Set(Set::default())).collect(),
+                    preset: Some(Box::new((*deployment).into())),
+                };
                 let starter = self.starter.insert(Starter {
                     image,
                     chains: [smallvec![call]],

@@ -27,7 +27,7 @@ fn paused_calls_fill_the_pool_and_let_the_clock_sleep() {
     let interface = Interface { memory: 1 << 20, ..Interface::default() };
     let code = Arc::new(Bytes::from(endless.unwrap()));
     let function = Arc::new(Function::new(code, interface, Duration::from_millis(200)));
-    let chains = [smallvec![Call { function, inputs: smallvec![] }]];
+    let chains = [smallvec![Call::new(function, [])]];
     let mut first = backend.engine(usize::MAX.into());
     let mut ending = || first.run(&chains).remove(0).failure.unwrap().kind;
     assert_eq!(ending(), FailureKind::Timeout);

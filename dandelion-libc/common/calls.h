@@ -15,14 +15,18 @@ enum {
     /* (set, const dandelion_item *, flags) adds a copy of the item to an output set. With
      * NULL it adds none, but the set counts as filled, and so does not get what was printed. */
     DANDELION_SYS_OUTPUT,
-    /* () Until the inputs are touched, random bytes are fixed, and do not count as touching them. */
+    /* () says that a runtime is about to run its script, whose start-up may be shared by all calls. */
     DANDELION_SYS_STARTING,
     /* () touches the inputs. */
     DANDELION_SYS_READY,
-    /* () forgets that the program has asked for the clock, for randomness, or for the impossible. */
+    /* () ends a runtime's start-up, and forgets what that has asked for and been refused. */
     DANDELION_SYS_FORGET,
     /* () ends the program with exit code 1, as one that fails whatever its inputs. */
     DANDELION_SYS_REFUSE,
+    /* () gives the monotonic clock in nanoseconds, only to make a deadline of. It does not count as a reading. */
+    DANDELION_SYS_DEADLINE_BASE,
+    /* () makes the keys of hash maps constants, so that drawing them does not end start-up. */
+    DANDELION_SYS_FIX_HASH_KEYS,
 };
 
 enum {

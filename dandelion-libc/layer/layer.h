@@ -17,15 +17,16 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #pragma GCC visibility push(hidden)
 
 #include "../common/platform.h"
 
-enum { PAGE = 4096, PROCESS_ID = 2, USER_ID = 1000, MAX_DESCRIPTORS = 1024, MAX_NAME = 255 };
+enum { PAGE = 4096, FIRST_PROCESS_ID = 2, USER_ID = 1000, MAX_DESCRIPTORS = 1024, MAX_NAME = 255 };
 
-/* The clock stands at the start of the year 2000. */
-enum { NOW = 946684800 };
+/* The time of every file, and where a deterministic clock starts. */
+enum { YEAR_2000 = 946684800 };
 
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }
@@ -39,8 +40,10 @@ static inline void say(const char *text) { dandelion_log_bytes(text, strlen(text
 /* start.c: the life of the program. The numbers and the manifest are those of `abi::program`. */
 
 enum { EXIT_STDIN_ITEMS = 260, EXIT_PAUSED = 261 };
-enum { PAUSES = 1, JOINS_LINES = 2, JOINS_BYTES = 4 };
-enum { ASKED_CLOCK = 1, ASKED_RANDOM = 2, ASKED_SOCKET = 4, ASKED_PROCESS = 8, ASKED_THREAD = 16, ASKED_OTHER = 32 };
+enum { PAUSES = 1, JOINS_LINES = 2, JOINS_BYTES = 4, DETERMINISTIC = 8, FROZEN = 16, FIXED_HASH_KEYS = 32 };
+enum { IS_RUNTIME = 64, SHARES_START_UP = 128 };
+enum { ASKED_CLOCK = 1, ASKED_RANDOM = 2, ASKED_PROCESS_ID = 4, GRANTED = 7 };
+enum { ASKED_SOCKET = 8, ASKED_PROCESS = 16, ASKED_THREAD = 32, ASKED_OTHER = 64 };
 enum { MAX_ARCHIVES = 2 };
 #define NO_KEY (1ull << 32)
 
@@ -58,6 +61,10 @@ const char *set_name(bool is_output, size_t set);
 long set_number(bool is_output, const char *name, size_t size);
 bool has_inputs(void);
 void await_inputs(void);
+void note_asked(uint64_t what);
+void observe(uint64_t what); /* to be called before anything is shown of the implicit inputs */
+void begin_script(void);
+void end_start_up(void);
 DANDELION_NORETURN void end_call(int code);
 DANDELION_NORETURN void end_program(int code);
 
@@ -157,11 +164,24 @@ long rename_path(int from_folder, const char *from, int to_folder, const char *t
 long change_folder(int folder, const char *path, int flags);
 long current_folder(char *buffer, size_t size);
 
+/* clock.c and random.c */
+
+#define implicit __dandelion_stderr.implicit_inputs
+
+void set_clock(void);
+long wait_for(const struct timespec *time, long clock, bool is_deadline);
+long serve_clock(long number, const long *arguments);
+void random_bytes(char *buffer, size_t size);
+long get_random(char *buffer, size_t size, unsigned flags);
+void note_libc_start(bool has_begun);
+void fix_hash_keys(void);
+long process_id(void);
+
 /* process.c: all else that a program asks of a kernel */
 
 long serve_process(long number, const long *arguments);
 long refuse_call(long number);
-void random_bytes(char *buffer, size_t size);
+long wait_for_nothing(const struct timespec *timeout, const uint64_t *mask);
 
 /* serve.c */
 

@@ -29,6 +29,8 @@ long write_standard_output(const char *data, size_t size) {
     }
     long error = set_size(stream, start + size, start);
     if (error == 0) memcpy(stream->data + start, data, size);
+    __dandelion_stderr.printed = stream->data;
+    __dandelion_stderr.printed_size = stream->size;
     return error < 0 ? error : (long)size;
 }
 
@@ -189,6 +191,7 @@ void gather_outputs(void) {
     } else if (output.stream.size > 0) {
         /* The program has filled that set itself, so what it printed was for its author. */
         dandelion_log_bytes(output.stream.data, output.stream.size);
+        __dandelion_stderr.printed_size = 0;
     }
     __dandelion_finish_outputs();
 }

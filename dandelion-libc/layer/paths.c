@@ -73,9 +73,9 @@ long describe(int folder, const char *path, struct stat *status, int flags) {
         .st_size = (off_t)entry->size,
         .st_blksize = BLOCK,
         .st_blocks = (blkcnt_t)(whole_pages(entry->size) / 512),
-        .st_atim.tv_sec = NOW,
-        .st_mtim.tv_sec = NOW,
-        .st_ctim.tv_sec = NOW,
+        .st_atim.tv_sec = YEAR_2000,
+        .st_mtim.tv_sec = YEAR_2000,
+        .st_ctim.tv_sec = YEAR_2000,
     };
     return 0;
 }

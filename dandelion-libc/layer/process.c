@@ -1,21 +1,17 @@
-/* A lone process with one thread, a clock that stands still, and random bytes that follow from its inputs. */
+/* A lone process with one thread. */
 #include "layer.h"
 
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
-#include <sys/time.h>
-#include <sys/times.h>
 #include <sys/utsname.h>
-#include <time.h>
 
 #include "../common/calls.h"
 
-enum { SIGNALS = 64, INSECURE = 4 };
+enum { SIGNALS = 64 };
 
 typedef struct {
     void (*handler)(int, siginfo_t *, void *);
@@ -23,43 +19,11 @@ typedef struct {
 } signal_action;
 
 static signal_action actions[SIGNALS];
-static uint64_t blocked, pending, random_state;
-static bool is_starting, is_seeded;
+static uint64_t blocked, pending;
 
 static long asked(uint64_t what, long result) {
     __dandelion_stderr.asked |= what;
     return result;
-}
-
-static void fill_from(uint64_t *state, char *buffer, size_t size) {
-    for (size_t done = 0; done < size; done += 8) {
-        *state += 0x9E3779B97F4A7C15;
-        uint64_t word = (*state ^ *state >> 30) * 0xBF58476D1CE4E5B9;
-        word = (word ^ word >> 27) * 0x94D049BB133111EB;
-        word ^= word >> 31;
-        memcpy(buffer + done, &word, smaller(8, size - done));
-    }
-}
-
-void random_bytes(char *buffer, size_t size) {
-    if (!is_seeded && (!is_starting || has_inputs())) {
-        await_inputs();
-        random_state = hash_inputs();
-        is_seeded = true;
-    }
-    asked(ASKED_RANDOM, 0);
-    fill_from(&random_state, buffer, size);
-}
-
-/* What glibc's malloc and Rust's hash maps ask for is fixed, or every snapshot would come too early. */
-static long get_random(char *buffer, size_t size, unsigned flags) {
-    uint64_t fixed = 1;
-    if ((flags & INSECURE) || (flags == GRND_NONBLOCK && size == sizeof(uintptr_t))) {
-        fill_from(&fixed, buffer, size);
-    } else {
-        random_bytes(buffer, size);
-    }
-    return (long)size;
 }
 
 static uint64_t bit_of(long signal) { return 1ull << (signal - 1); }
@@ -92,7 +56,8 @@ static long deliver_pending(void) {
 
 /* A signal can only come from the program itself, and arrives as soon as it is not blocked. */
 static long raise_signal(long target, long signal) {
-    if (target != PROCESS_ID && target > 0) return -ESRCH;
+    /* A C library may have kept the id from before the snapshot. */
+    if (target > 0 && target != FIRST_PROCESS_ID && target != process_id()) return -ESRCH;
     if (signal < 0 || signal > SIGNALS) return -EINVAL;
     if (signal > 0) pending |= bit_of(signal);
     return deliver_pending();
@@ -125,12 +90,18 @@ static long suspend(uint64_t mask) {
     return -EINTR;
 }
 
-static long wait_on_futex(const uint32_t *word, long operation, uint32_t value, long timeout) {
+/* What `poll` and `select` do when no descriptor can become ready. */
+long wait_for_nothing(const struct timespec *timeout, const uint64_t *mask) {
+    return timeout != NULL ? wait_for(timeout, CLOCK_MONOTONIC, false) : suspend(mask != NULL ? *mask : blocked);
+}
+
+static long wait_on_futex(const uint32_t *word, long operation, uint32_t value, const struct timespec *timeout) {
+    long clock = operation & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC;
     operation &= FUTEX_CMD_MASK;
     if (operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET) return 0;
     if (*word != value) return -EAGAIN;
-    if (timeout == 0) wait_for_ever();
-    return -ETIMEDOUT;
+    if (timeout == NULL) wait_for_ever();
+    return wait_for(timeout, clock, operation == FUTEX_WAIT_BITSET) < 0 ? -EINVAL : -ETIMEDOUT;
 }
 
 static size_t memory_size(void) { return (size_t)(platform.heap_end - (const char *)&manifest); }
@@ -152,30 +123,17 @@ static long set_word(long address, long value) {
     return value;
 }
 
-static long serve_clock(long number, long a, long b) {
-    switch (number) {
-    case SYS_gettimeofday:
-        zero(a, sizeof(struct timeval), 0);
-        set_word(a, NOW);
-        return zero(b, sizeof(struct timezone), 0);
-    case SYS_clock_gettime:
-        *(struct timespec *)b = (struct timespec){a == CLOCK_REALTIME || a == CLOCK_REALTIME_COARSE || a == CLOCK_TAI ? NOW : 1, 0};
-        return 0;
-    case SYS_times: return zero(a, sizeof(struct tms), 100);
-    default: return 0; /* every sleep is over at once */
-    }
-}
-
 long serve_process(long number, const long *arguments) {
     long a = arguments[0], b = arguments[1], c = arguments[2], d = arguments[3];
     switch (number) {
-    case DANDELION_SYS_STARTING: is_starting = true; return 0;
     case SYS_getrandom: return get_random((char *)a, (size_t)b, (unsigned)c);
+    case DANDELION_SYS_FIX_HASH_KEYS: fix_hash_keys(); return 0;
+    case DANDELION_SYS_DEADLINE_BASE:
     case SYS_gettimeofday:
     case SYS_clock_gettime:
     case SYS_times:
     case SYS_nanosleep:
-    case SYS_clock_nanosleep: return asked(ASKED_CLOCK, serve_clock(number, a, b));
+    case SYS_clock_nanosleep: return serve_clock(number, arguments);
     case SYS_clock_getres:
         if (b != 0) *(struct timespec *)b = (struct timespec){0, 1};
         return 0;
@@ -183,8 +141,9 @@ long serve_process(long number, const long *arguments) {
     case SYS_getpid:
     case SYS_gettid:
     case SYS_getpgid:
-    case SYS_getsid:
-    case SYS_set_tid_address: return PROCESS_ID;
+    case SYS_getsid: return process_id();
+    case SYS_set_tid_address: return FIRST_PROCESS_ID;
+    case SYS_set_robust_list: note_libc_start(true); return 0;
     case SYS_getppid: return 1;
     case SYS_getuid:
     case SYS_geteuid:
@@ -219,13 +178,12 @@ long serve_process(long number, const long *arguments) {
     case SYS_kill:
     case SYS_tkill: return raise_signal((int)a, (int)b);
     case SYS_tgkill: return raise_signal((int)b, (int)c);
-    case SYS_futex: return wait_on_futex((const uint32_t *)a, b, (uint32_t)c, d);
+    case SYS_futex: return wait_on_futex((const uint32_t *)a, b, (uint32_t)c, (const struct timespec *)d);
     case SYS_rt_sigsuspend: return suspend(*(const uint64_t *)a);
 
     case SYS_getgroups:
     case SYS_sched_yield:
     case SYS_setrlimit:
-    case SYS_set_robust_list:
     case SYS_sync: return 0;
     case SYS_prctl: return -EINVAL;
     /* Libraries try these, and have another way. */

@@ -42,6 +42,13 @@ static long select_descriptors(long count, const long *sets) {
     return ready;
 }
 
+/* Gives how many descriptors are `ready`. With none, it waits, and leaves no time in `timeout`. */
+static long or_wait(long ready, long timeout, long mask) {
+    long result = ready > 0 ? ready : wait_for_nothing((const struct timespec *)timeout, (const uint64_t *)mask);
+    if (result == 0) *(struct timespec *)timeout = (struct timespec){0};
+    return result;
+}
+
 static long serve_sets(long number, size_t a, size_t b, long c) {
     size_t count = a != 0 ? manifest.output_count : manifest.input_count;
     switch (number) {
@@ -67,7 +74,8 @@ long serve(long number, const long *arguments) {
     case DANDELION_SYS_INPUT:
     case DANDELION_SYS_OUTPUT: return serve_sets(number, (size_t)a, (size_t)b, c);
     case DANDELION_SYS_READY: await_inputs(); return 0;
-    case DANDELION_SYS_FORGET: __dandelion_stderr.asked = 0; return 0;
+    case DANDELION_SYS_STARTING: begin_script(); return 0;
+    case DANDELION_SYS_FORGET: end_start_up(); return 0;
     case DANDELION_SYS_REFUSE: end_call(platform.exit_code == EXIT_OUT_OF_MEMORY ? EXIT_OUT_OF_MEMORY : 1);
 
     case SYS_brk: return move_break((uintptr_t)a);
@@ -78,7 +86,7 @@ long serve(long number, const long *arguments) {
     case SYS_munmap: return unmap_memory((uintptr_t)a, (size_t)b);
     case SYS_mremap: return remap_memory((uintptr_t)a, (size_t)b, (size_t)c, (int)d);
     case SYS_madvise: return advise_memory((uintptr_t)a, (size_t)b, (int)c);
-    case SYS_mprotect: return c & PROT_EXEC ? -EACCES : 0;
+    case SYS_mprotect: note_libc_start(false); return c & PROT_EXEC ? -EACCES : 0;
     case SYS_msync:
     case SYS_mlock:
     case SYS_munlock: return 0;
@@ -102,9 +110,8 @@ long serve(long number, const long *arguments) {
     case SYS_ftruncate: return truncate_descriptor((int)a, b, false);
     case SYS_fallocate: return b != 0 ? -EOPNOTSUPP : truncate_descriptor((int)a, (long)((size_t)c + (size_t)d), true);
     case SYS_getdents64: return list_folder((int)a, (char *)b, (unsigned)c);
-    /* With nothing to wait for and no time-out, this is how `pause` is made on AArch64. */
-    case SYS_ppoll: return b == 0 && c == 0 ? serve_process(SYS_rt_sigsuspend, (const long[4]){(long)&b}) : poll_descriptors((struct pollfd *)a, (unsigned)b);
-    case SYS_pselect6: return select_descriptors((int)a, arguments + 1);
+    case SYS_ppoll: return or_wait(poll_descriptors((struct pollfd *)a, (unsigned)b), c, d);
+    case SYS_pselect6: return or_wait(select_descriptors((int)a, arguments + 1), e, arguments[5] != 0 ? *(const long *)arguments[5] : 0);
     case SYS_fsync:
     case SYS_fdatasync:
     case SYS_fadvise64:

@@ -8,6 +8,9 @@ DANDELION_NORETURN void leave_context(void);
 
 static bool inputs_have_arrived EVERY_CALL;
 
+/* While this is set, the clock and random bytes are the deployment's, and do not end start-up. */
+static bool runtime_is_starting EVERY_CALL;
+
 static const char *skip_strings(const char *text, size_t count) {
     while (count-- > 0) text += strlen(text) + 1;
     return text;
@@ -39,6 +42,24 @@ void await_inputs(void) {
         open_heap();
     }
     inputs_have_arrived = true;
+    runtime_is_starting = false;
+    set_clock();
+}
+
+void note_asked(uint64_t what) {
+    if (!runtime_is_starting) __dandelion_stderr.asked |= what;
+}
+
+void observe(uint64_t what) {
+    if (!runtime_is_starting) await_inputs();
+    note_asked(what);
+}
+
+void begin_script(void) { runtime_is_starting &= (manifest.flags & SHARES_START_UP) != 0; }
+
+void end_start_up(void) {
+    runtime_is_starting = false;
+    __dandelion_stderr.asked &= GRANTED;
 }
 
 void end_call(int code) {
@@ -56,6 +77,8 @@ void end_program(int code) {
 }
 
 DANDELION_NORETURN void start_program(void) {
+    runtime_is_starting = manifest.flags & IS_RUNTIME;
+    set_clock();
     open_heap();
     plant_tree();
     open_standard_streams();

@@ -2,7 +2,7 @@ def set_names(are_outputs: bool, /) -> list[str]:
     """The names of the function's inputs or outputs."""
 
 def starting() -> None:
-    """Keeps a request for random bytes from bringing the snapshot forward."""
+    """Says that the script begins, whose start-up may go on past the clock and random bytes."""
 
 def read_json(text: str, /) -> object:
     """The value, or None if that is left to `json`."""

@@ -5,7 +5,9 @@ import json
 import sys
 
 import _dandelion
+from _dandelion_random import fork_hooks
 from _dandelion_report import ScriptError
+from _dandelion_result import culprit, to_json
 from dandelion import Item
 
 TYPE_CHECKING = False
@@ -61,7 +63,7 @@ class Handler:
             (number, *form, *default)
             for number, form, default in zip(self.sets, self.forms, self.defaults, strict=True)
         ]
-        return self.function, parameters, self.keywords, Item, json.loads, json.dumps
+        return self.function, parameters, self.keywords, Item, json.loads, to_json, fork_hooks
 
     def bind(self) -> list[int]:
         """The number of each parameter's input."""
@@ -145,6 +147,10 @@ class Handler:
             f"`handler` returned a `{type(value).__name__}` as an item of "
             f"`{_dandelion.set_names(True)[number]}`; return {CHOICES}",
         )
+
+    def reject_json(self, value: object, error: Exception) -> "NoReturn":
+        problem = culprit(value, "result") or str(error)[:200]
+        self.fail(ValueError, f"`handler` returned a dict that is not JSON: {problem}")
 
     def reject_label(self, name: object, key: object) -> "NoReturn":
         self.fail(

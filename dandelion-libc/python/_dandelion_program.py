@@ -1,6 +1,8 @@
-"""Tells a program from a script that was meant to have a handler."""
+"""Scripts without a handler: tells a program from a mistake, and imports its libraries early."""
 
 import ast
+import sys
+from importlib.machinery import PathFinder
 
 from _dandelion_report import ScriptError
 
@@ -36,6 +38,30 @@ def check(tree: ast.Module, path: str) -> None:
     if not statements or "handler" in used | imported:
         line = statements[-1].lineno if statements else 1
         raise mistake(line, ", and only defines things; add one at its top level")
+
+
+def import_libraries(tree: ast.Module) -> None:
+    """Run the imports that a program begins with, up to the first of a module of its own.
+
+    Libraries read the clock when they are imported, as `logging` does, and in the program itself
+    that would end start-up. The program's own statements then find them imported.
+    """
+    own_folders = [folder for folder in sys.path[:-1] if folder.startswith("/app")]
+    for node in tree.body[ast.get_docstring(tree) is not None :]:
+        if isinstance(node, ast.Import):
+            imports: list[tuple[str, list[str]]] = [(alias.name, []) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and node.level == 0:
+            imports = [(node.module, [alias.name for alias in node.names])]
+        else:
+            return
+        for name, members in imports:
+            if PathFinder.find_spec(name.partition(".")[0], own_folders):
+                return
+            try:
+                __import__(name, fromlist=members)
+            except Exception:  # noqa: BLE001
+                # The program fails at the same import, with its own line in the traceback.
+                return
 
 
 def is_near(name: str) -> bool:

@@ -1,17 +1,29 @@
-"""Makes `random` seed a generator when it is first drawn from, and not when it is made.
+"""Keeps calls from sharing random values, although they all start from one snapshot.
 
-A seed follows from a call's inputs, so one taken on import would either bring the snapshot forward
-or be the same in every call. This way a call that draws nothing pays nothing. A generator that the
-script has seeded itself is left alone.
+A generator of `random` is seeded when a call first draws from it, so a call that draws nothing pays
+nothing. One that the script has seeded itself is left alone; registration finds out from `seeds`
+whether that seed came from the clock or from random bytes, and then ends start-up before it.
 """
 
 import _random
 import _weakref
+import posix
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 Eager = _random.Random
 
 # Those that have taken their seed from the system.
 sown: dict[int, "_weakref.ReferenceType[Lazy]"] = {}
+
+# The state of each generator that the script has seeded, as a hash. None once start-up is over.
+seeds: list[int] | None = []
+
+# What the app and its packages want called in the child of a `fork`, which each call is like.
+fork_hooks: "list[Callable[[], object]]" = []
 
 
 class Lazy(Eager):
@@ -27,6 +39,11 @@ class Lazy(Eager):
         self._is_automatic = self._needs_seed = seed is None
         if seed is not None:
             Eager.seed(self, seed)
+            self._note_seed()
+
+    def _note_seed(self) -> None:
+        if seeds is not None:
+            seeds.append(hash(Eager.getstate(self)))
 
     def _sow(self) -> None:
         Eager.seed(self)
@@ -51,14 +68,33 @@ class Lazy(Eager):
     def setstate(self, state: tuple[int, ...], /) -> None:
         Eager.setstate(self, state)
         self._is_automatic = self._needs_seed = False
+        self._note_seed()
+
+
+def register_at_fork(
+    *,
+    before: object = None,
+    after_in_parent: object = None,
+    after_in_child: "Callable[[], object] | None" = None,
+) -> None:
+    # The standard library's hooks are for locks, and for the generator that is seen to here.
+    if after_in_child is not None and sys._getframe(1).f_code.co_filename.startswith("/app/"):
+        fork_hooks.append(after_in_child)
 
 
 def install() -> None:
     vars(_random)["Random"] = Lazy
+    for module in (posix, sys.modules.get("os", posix)):
+        vars(module)["register_at_fork"] = register_at_fork
 
 
-def forget_seeds() -> None:
-    """Have each call seed anew the generators that were drawn from during start-up."""
+def end_start_up() -> list[int]:
+    """Have each call seed anew the generators that have been drawn from, and give `seeds`."""
+    global seeds
     for reference in sown.values():
-        if (generator := reference()) is not None:
-            generator._needs_seed = generator._is_automatic
+        if (generator := reference()) is not None and generator._is_automatic:
+            generator._needs_seed = True
+            # `gauss` draws two values at a time.
+            vars(generator)["gauss_next"] = None
+    given, seeds = seeds or [], None
+    return given

@@ -1,4 +1,4 @@
-"""Loads the script, before the snapshot. main.c calls `load` and `show`."""
+"""Loads the script, before the snapshot. main.c calls `load`, `report_seeds` and `show`."""
 
 import _ast
 import _sitebuiltins
@@ -16,6 +16,8 @@ from _dandelion_report import ScriptError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, TracebackType
+
+seeds: list[int] = []
 
 
 def load() -> "Handler | CodeType":
@@ -49,15 +51,27 @@ def load() -> "Handler | CodeType":
     module.__file__ = path
     sys.modules.setdefault(name, module)
     loaded: Handler | CodeType = code
+    _dandelion.starting()
     if handlers:
-        _dandelion.starting()
         exec(code, vars(module))  # noqa: S102
         loaded = Handler(handlers[-1], path, module)
-        _dandelion_random.forget_seeds()
+    else:
+        from _dandelion_program import import_libraries
+
+        import_libraries(tree)
+    seeds.extend(_dandelion_random.end_start_up())
     # A collection writes to every object that it looks at, and frozen ones are passed over.
     gc.collect()
     gc.freeze()
     return loaded
+
+
+def report_seeds() -> None:
+    """End standard error with a line that tells whether two start-ups have seeded alike."""
+    if seeds:
+        import os
+
+        os.write(2, b"\nseeded with %d" % hash(tuple(seeds)))
 
 
 def show(error: BaseException, traceback: "TracebackType | None") -> None:

@@ -19,16 +19,16 @@ typedef struct {
 } parameter;
 
 static struct {
-    PyObject *handler, *function, *keywords, *item_type, *loads, *dumps;
-    Py_ssize_t count, positional_count, output_count;
+    PyObject *handler, *function, *keywords, *item_type, *loads, *dumps, *fork_hooks;
+    Py_ssize_t count, positional_count, output_count, stdout_set;
     parameter parameters[MAX_SETS];
 } plan;
 
 bool prepare_call(PyObject *handler) {
     PyObject *fields = PyObject_CallMethod(handler, "plan", NULL), *parameters;
     plan.handler = handler;
-    if (fields == NULL || !PyArg_ParseTuple(fields, "OO!O!OOO", &plan.function, &PyList_Type, &parameters, &PyTuple_Type,
-                                            &plan.keywords, &plan.item_type, &plan.loads, &plan.dumps)) {
+    if (fields == NULL || !PyArg_ParseTuple(fields, "OO!O!OOOO!", &plan.function, &PyList_Type, &parameters, &PyTuple_Type,
+                                            &plan.keywords, &plan.item_type, &plan.loads, &plan.dumps, &PyList_Type, &plan.fork_hooks)) {
         return false;
     }
     /* There is one for each input, so they fit. */
@@ -36,6 +36,10 @@ bool prepare_call(PyObject *handler) {
     plan.positional_count = plan.count - PyTuple_GET_SIZE(plan.keywords);
     if (plan.positional_count == plan.count) plan.keywords = NULL;
     plan.output_count = dandelion_call(DANDELION_SYS_COUNT, 1, 0, 0);
+    plan.stdout_set = -1;
+    for (Py_ssize_t set = 0; set < plan.output_count; set++) {
+        if (strcmp((const char *)dandelion_call(DANDELION_SYS_NAME, 1, set, 0), "stdout") == 0) plan.stdout_set = set;
+    }
     for (Py_ssize_t i = 0; i < plan.count; i++) {
         parameter *next = &plan.parameters[i];
         if (!PyArg_ParseTuple(PyList_GET_ITEM(parameters, i), "lOp|O", &next->set, &next->form, &next->is_list, &next->fallback)) {
@@ -62,13 +66,17 @@ static PyObject *decode(PyTypeObject *form, const dandelion_item *item) {
     return PyErr_Format(PyExc_ValueError, "it is JSON for a %s", Py_TYPE(value)->tp_name);
 }
 
-static PyObject *value_of(Py_ssize_t index, const dandelion_item *items, long position) {
-    PyObject *value = decode(plan.parameters[index].form, &items[position]);
-    if (value != NULL || !PyErr_ExceptionMatches(PyExc_ValueError)) return value;
+static PyObject *take_error(void) {
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
-    return PyObject_CallMethod(plan.handler, "reject_item", "nlO", index, position, error);
+    return error;
+}
+
+static PyObject *value_of(Py_ssize_t index, const dandelion_item *items, long position) {
+    PyObject *value = decode(plan.parameters[index].form, &items[position]);
+    if (value != NULL || !PyErr_ExceptionMatches(PyExc_ValueError)) return value;
+    return PyObject_CallMethod(plan.handler, "reject_item", "nlO", index, position, take_error());
 }
 
 static PyObject *argument(Py_ssize_t index) {
@@ -88,6 +96,12 @@ static PyObject *argument(Py_ssize_t index) {
     return list;
 }
 
+static PyObject *as_json(PyObject *value) {
+    PyObject *text = PyObject_CallOneArg(plan.dumps, value);
+    if (text != NULL || !(PyErr_ExceptionMatches(PyExc_ValueError) || PyErr_ExceptionMatches(PyExc_TypeError))) return text;
+    return PyObject_CallMethod(plan.handler, "reject_json", "OO", value, take_error());
+}
+
 static bool encode(Py_ssize_t set, PyObject *value, dandelion_item *item) {
     Py_ssize_t size;
     if (PyBytes_Check(value)) {
@@ -99,7 +113,7 @@ static bool encode(Py_ssize_t set, PyObject *value, dandelion_item *item) {
         PyObject *plainer = PyBool_Check(value)                                     ? PyUnicode_FromString(value == Py_True ? "true" : "false")
                             : PyLong_Check(value)                                   ? PyLong_Type.tp_repr(value)
                             : PyFloat_Check(value)                                  ? PyFloat_Type.tp_repr(value)
-                            : PyDict_Check(value)                                   ? PyObject_CallOneArg(plan.dumps, value)
+                            : PyDict_Check(value)                                   ? as_json(value)
                             : PyByteArray_Check(value) || PyMemoryView_Check(value) ? PyBytes_FromObject(value)
                             : PyObject_CallMethod(plan.handler, "reject_value", "nO", set, value);
         return plainer != NULL && encode(set, plainer, item);
@@ -123,6 +137,13 @@ static PyObject *unpack(PyObject *value, dandelion_item *item, long *flags) {
     return item->name != NULL ? PyObject_GetAttrString(value, "data") : NULL;
 }
 
+/* The items of `stdout` are read end to end, and JSON values would run together there. */
+static PyObject *as_line(Py_ssize_t set, PyObject *value) {
+    if (set != plan.stdout_set || !(PyDict_Check(value) || PyLong_Check(value) || PyFloat_Check(value))) return value;
+    dandelion_item text = {0};
+    return encode(set, value, &text) ? PyBytes_FromFormat("%s\n", (const char *)text.data) : NULL;
+}
+
 static bool put_item(Py_ssize_t set, PyObject *value) {
     dandelion_item item = {0};
     long flags = DANDELION_OUTPUT_LASTS;
@@ -137,7 +158,8 @@ static bool put_set(Py_ssize_t set, PyObject *value) {
     /* Even an empty list takes the place of what was printed. */
     dandelion_call(DANDELION_SYS_OUTPUT, set, 0, 0);
     for (Py_ssize_t i = 0; i < PyList_GET_SIZE(value); i++) {
-        if (!put_item(set, PyList_GET_ITEM(value, i))) return false;
+        PyObject *member = as_line(set, PyList_GET_ITEM(value, i));
+        if (member == NULL || !put_item(set, member)) return false;
     }
     return true;
 }
@@ -156,6 +178,9 @@ static bool put_result(PyObject *result) {
 bool make_call(void) {
     PyObject *arguments[MAX_SETS];
     dandelion_call(DANDELION_SYS_READY, 0, 0, 0);
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(plan.fork_hooks); i++) {
+        if (PyObject_CallNoArgs(PyList_GET_ITEM(plan.fork_hooks, i)) == NULL) return false;
+    }
     for (Py_ssize_t i = 0; i < plan.count; i++) {
         if ((arguments[i] = argument(i)) == NULL) return false;
     }

@@ -10,11 +10,8 @@
 
 static PyObject *start_module;
 
-/*
- * Linked in place of the clock from which every lock works out a deadline. It gives the time at which
- * the layer's clock stands, without a trace saying that the script asked for it.
- */
-int64_t __wrap__PyTime_GetMonotonicClock(void) { return 1000000000; }
+/* Linked in place of the clock from which every lock works out a deadline, which shows the script no time. */
+int64_t __wrap__PyTime_GetMonotonicClock(void) { return dandelion_call(DANDELION_SYS_DEADLINE_BASE, 0, 0, 0); }
 
 static void require(PyStatus status) {
     if (PyStatus_Exception(status)) Py_ExitStatusException(status);
@@ -92,7 +89,7 @@ int main(int argc, char **argv) {
     start_module = PyImport_ImportModule("_dandelion_start");
     PyObject *loaded = start_module != NULL ? PyObject_CallMethod(start_module, "load", NULL) : NULL;
     if (loaded == NULL) refuse();
-    if (only_checks) _exit(0);
+    if (only_checks) _exit(PyObject_CallMethod(start_module, "report_seeds", NULL) == NULL);
     dandelion_call(DANDELION_SYS_FORGET, 0, 0, 0);
     if (!PyCode_Check(loaded)) run_handler(loaded);
     PyObject *globals = PyModule_GetDict(PyImport_AddModule("__main__"));

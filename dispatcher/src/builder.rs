@@ -238,6 +238,7 @@ impl Builder {
                 pool: Arc::default(),
                 buffers: buffers.clone(),
                 most_memory: usize::MAX,
+                secrets: Default::default(),
                 has_peers: self.cluster.is_some(),
             })
         }

@@ -34,7 +34,8 @@ pub struct FunctionConfig {
     pub content_type: Option<String>,
     /// A program's arguments, from `argv[0]`. By default, the function's name alone.
     pub args: Vec<String>,
-    /// A program's environment, on top of `HOME`, `PATH` and `TMPDIR`.
+    /// A program's environment, on top of `HOME`, `PATH` and `TMPDIR`. There and in `args`,
+    /// `{{secret:NAME}}` is that [secret](crate::io::Secret) or a stand-in for it.
     pub env: BTreeMap<String, String>,
     /// How a program reads several items on `stdin`. By default, they are an error.
     pub join: Option<Join>,
@@ -45,6 +46,9 @@ pub struct FunctionConfig {
     pub runtime: Option<Runtime>,
     /// Whether its results are cached, by its code, these settings and its inputs. By default, not.
     pub memoize: bool,
+    /// Whether a program's clock starts at 2000-01-01, and its random bytes follow from its inputs.
+    /// By default both are real.
+    pub deterministic: bool,
     #[doc(hidden)]
     pub reference: crate::reference::Settings,
 }
@@ -91,6 +95,7 @@ impl Default for FunctionConfig {
             snapshot: true,
             runtime: None,
             memoize: false,
+            deterministic: false,
             reference: Default::default(),
         }
     }
@@ -164,7 +169,6 @@ impl FunctionConfig {
             env.entry(name.into()).or_insert(value.into());
         }
         Interface {
-            is_unbounded: false,
             inputs: labels(&self.inputs),
             outputs: labels(&self.outputs),
             memory,
@@ -176,6 +180,7 @@ impl FunctionConfig {
                 Join::Bytes => dandelion_compute_drivers::Join::Bytes,
             }),
             snapshot,
+            ..Interface::default()
         }
     }
 }

@@ -106,6 +106,7 @@ struct Fields {
     stderr: Option<String>,
     /// It is not stored, since only the last failure of a step is.
     retry: Retry,
+    trace: Option<u64>,
 }
 
 /// What the other side of an I/O call has said about trying again.
@@ -129,6 +130,7 @@ impl Error {
             exit_code: None,
             stderr: None,
             retry: Retry::Unsaid,
+            trace: None,
         }))
     }
 
@@ -165,6 +167,19 @@ impl Error {
     /// The end of its standard error, unless that is empty.
     pub fn stderr(&self) -> Option<&str> {
         self.0.stderr.as_deref()
+    }
+
+    /// The id of the trace of the run that has failed with it.
+    #[doc(hidden)]
+    pub fn trace(&self) -> Option<u64> {
+        self.0.trace
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_trace(mut self, trace: Option<u64>) -> Self {
+        self.0.trace = trace;
+        self
     }
 
     /// The least wait before an I/O call that failed like this is made again, or `None` if it is final.
@@ -205,7 +220,10 @@ impl Error {
         self
     }
 
-    pub(crate) fn from_failure(function: &str, Failure { kind, detail, stderr }: Failure) -> Self {
+    pub(crate) fn from_failure(
+        function: &str,
+        Failure { kind, detail, stderr, .. }: Failure,
+    ) -> Self {
         let (code, exit_code) = match kind {
             FailureKind::Exit(exit_code) => (Code::FunctionExit, Some(exit_code)),
             FailureKind::Fault(_) | FailureKind::Lost => (Code::FunctionFault, None),
@@ -295,8 +313,8 @@ impl From<Fault> for Error {
     fn from(Fault { code, detail, function, position, exit_code, stderr }: Fault) -> Self {
         let code = Code::ALL.into_iter().find(|it| it.as_str() == code).unwrap_or(Code::Internal);
         let position = position.map(|(line, column)| Position { line, column });
-        let retry = Retry::default();
-        Self(Box::new(Fields { code, detail, function, position, exit_code, stderr, retry }))
+        let (retry, trace) = Default::default();
+        Self(Box::new(Fields { code, detail, function, position, exit_code, stderr, retry, trace }))
     }
 }
 

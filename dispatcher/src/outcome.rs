@@ -17,6 +17,7 @@ pub struct Outcome {
     pub(crate) backends: SmallVec<[&'static str; 2]>,
     pub(crate) steps: Vec<StepTime>,
     pub(crate) is_cache_hit: Option<bool>,
+    pub(crate) trace: Option<u64>,
 }
 
 /// All the calls that one place in a composition made.
@@ -55,6 +56,12 @@ impl Outcome {
     /// The backends that ran its calls, in the order of their first results.
     pub fn backends(&self) -> &[&'static str] {
         &self.backends
+    }
+
+    /// The id of its trace, if it has left one.
+    #[doc(hidden)]
+    pub fn trace(&self) -> Option<u64> {
+        self.trace
     }
 
     /// Whether every call with `memoize` was answered from the cache. `None` if there was no such call.

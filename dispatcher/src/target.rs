@@ -109,6 +109,12 @@ impl Target {
         self
     }
 
+    /// The id of the trace that its next run leaves, for a caller who may stop that run.
+    #[doc(hidden)]
+    pub fn trace_id(&mut self) -> u64 {
+        self.tracing.get_or_insert_default().fix_id()
+    }
+
     /// Does what observing one run does, and no more, so that it can be timed.
     #[doc(hidden)]
     pub fn count_a_run(&self) {
@@ -146,16 +152,16 @@ impl Target {
         let result = {
             let (client, run) = self
                 .admit(&mut place, inputs, journal)
-                .inspect_err(|error| watch.end(Some(error)))?;
+                .map_err(|error| error.clone().with_trace(watch.end(Some(&error))))?;
             let mut invocation = Invocation::new(shared, client, run, self.is_timed, journal);
             invocation.trace(watch.timeline.as_deref_mut(), tracing);
             invocation.finish().await
         };
         // An attempt that ends in a long sleep has not failed.
-        watch.end(
+        let trace = watch.end(
             result.as_ref().err().filter(|_| journal.is_none_or(|it| it.parked_until().is_none())),
         );
-        let (outputs, tally) = result?;
+        let (outputs, tally) = result.map_err(|error| error.with_trace(trace))?;
         shared.meters.bytes_out.count(&outputs);
         self.entry.expected.observe(tally.work);
         Ok(Outcome {
@@ -164,6 +170,7 @@ impl Target {
             backends: tally.backends,
             steps: tally.steps,
             is_cache_hit: tally.is_cache_hit,
+            trace,
         })
     }
 

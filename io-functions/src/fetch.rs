@@ -38,6 +38,11 @@ impl IoFunction for Fetch {
         if matches!(self, Self::Reference(_)) { &["headers", "bodies"] } else { &["body", "head"] }
     }
 
+    fn secrets(&self) -> &[crate::Secret] {
+        let (Self::Get(client) | Self::Any(client) | Self::Reference(client)) = self;
+        client.secrets()
+    }
+
     fn call(&self, call: IoCall) -> IoFuture<'_> {
         Box::pin(self.fetch_all(call))
     }

@@ -21,6 +21,12 @@ pub trait IoFunction: Send + Sync {
     /// Makes one call, which gives a set for each output. Dropping the future abandons the call.
     fn call(&self, call: IoCall) -> IoFuture<'_>;
 
+    /// The secrets that it fills in. A function's `env` may name those.
+    #[doc(hidden)]
+    fn secrets(&self) -> &[crate::Secret] {
+        &[]
+    }
+
     /// Whether it is given references to objects as they are, rather than their bytes.
     #[doc(hidden)]
     fn takes_references(&self) -> bool {

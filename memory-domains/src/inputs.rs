@@ -2,6 +2,7 @@
 //! that has a window stays there, but counts against the heap all the same.
 
 use dandelion_abi::fault::{Cause, Fault};
+use dandelion_abi::program::{IMPLICIT_OFFSET, Implicit};
 use dandelion_abi::tables::{DATA_ALIGNMENT, ItemEntry, SetEntry, SystemData};
 use dandelion_abi::{Data, ItemRef, PAGE, WORD, write_words};
 
@@ -21,11 +22,12 @@ struct Heap<'a> {
 
 impl Context {
     /// Readies a pristine context for a call on `sets`, one for each input, that ends by jumping to
-    /// `exit`. Gives the stack pointer to start with.
+    /// `exit`. A program also gets its `implicit` inputs. Gives the stack pointer to start with.
     #[inline]
     pub fn prepare<'a, S>(
         &mut self,
         sets: impl Iterator<Item = S> + Clone,
+        implicit: Option<&[u8; Implicit::SIZE]>,
         views: &[View<'_>],
         exit: usize,
         grant: &mut impl Grant,
@@ -37,6 +39,7 @@ impl Context {
         let (input_count, output_count) = (layout.input_count, layout.output_count);
         let (heap, system_data) = (layout.heap().range(), layout.system_data);
         let stack_pointer = layout.stack().end - STACK_TOP;
+        let (is_program, stderr) = (layout.system_call != 0, layout.stderr);
 
         let (mut items, mut names, mut data) = (0, layout.names_len, 0);
         for set in sets.clone() {
@@ -100,6 +103,10 @@ impl Context {
         // The loader has made sure of both places.
         table.write(self.bytes_mut(system_data, SystemData::SIZE, grant).ok_or(too_large)?.0);
         write_words(self.bytes_mut(stack_pointer, WORD, grant).ok_or(too_large)?.0, [exit]);
+        if let Some(implicit) = implicit.filter(|_| is_program) {
+            let place = self.bytes_mut(stderr + IMPLICIT_OFFSET, Implicit::SIZE, grant);
+            place.ok_or(too_large)?.0.copy_from_slice(implicit);
+        }
         Ok(stack_pointer)
     }
 }

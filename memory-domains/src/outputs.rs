@@ -2,7 +2,7 @@
 //! address is admitted before a byte of it is seen.
 
 use dandelion_abi::fault::{Cause, Fault};
-use dandelion_abi::program::{EXIT_PAUSED, EXIT_STDIN_ITEMS, NO_KEY};
+use dandelion_abi::program::{EXIT_PAUSED, EXIT_STDIN_ITEMS, NO_KEY, PRINTED_OFFSET};
 use dandelion_abi::tables::{
     EXIT_OUT_OF_MEMORY, ItemEntry, STDERR_KEPT, STDERR_SIZE, SetEntry, SystemData, low_half,
 };
@@ -21,6 +21,8 @@ const ITEM_COST: usize = 128;
 pub struct Remarks<'a> {
     /// The end of its standard error.
     pub stderr: &'a [u8],
+    /// The end of what a program has printed, if it has not ended well.
+    pub printed: &'a [u8],
     /// What a program has [asked](dandelion_abi::program::ASKED) for.
     pub asked: usize,
 }
@@ -95,18 +97,38 @@ impl Context {
         }
         let asked = is_program.then(|| self.admit(address + STDERR_SIZE, WORD, grant)).flatten();
         let asked = asked.and_then(|word| read_words(self.bytes(word))).map_or(0, |[asked]| asked);
-        let text = self.admit(address, STDERR_SIZE, grant).and_then(|fields| {
-            let [start, len] = read_words(self.bytes(fields))?;
-            let kept = len.min(STDERR_KEPT);
-            self.output(start.checked_add(len - kept)?, kept, views, grant).ok()
-        });
-        Remarks { stderr: text.map_or(&[], |text| self.read(text)), asked }
+        let has_failed =
+            is_program && !self.exit_code(grant).is_some_and(|it| self.layout().accepts(it));
+        let printed = has_failed.then(|| self.tail(address + PRINTED_OFFSET, views, grant));
+        let stderr = self.tail(address, views, grant);
+        let [stderr, printed] =
+            [stderr, printed.flatten()].map(|text| text.map_or(&[][..], |text| self.read(text)));
+        Remarks { stderr, printed, asked }
+    }
+
+    /// The end of a stream, whose address and length lie at `fields`.
+    #[inline]
+    fn tail<'a>(
+        &mut self,
+        fields: usize,
+        views: &[View<'a>],
+        grant: &mut impl Grant,
+    ) -> Option<Found<'a>> {
+        let fields = self.admit(fields, STDERR_SIZE, grant)?;
+        let [start, len] = read_words(self.bytes(fields))?;
+        let kept = len.min(STDERR_KEPT);
+        self.output(start.checked_add(len - kept)?, kept, views, grant).ok()
+    }
+
+    #[inline]
+    fn exit_code(&mut self, grant: &mut impl Grant) -> Option<i32> {
+        let system = self.entry(self.layout().system_data, 0, SystemData::read, &[], grant);
+        Some(low_half(system.ok()?.exit_code).cast_signed())
     }
 
     /// Whether the function has noted that it was refused memory.
     pub(crate) fn has_run_out(&mut self, grant: &mut impl Grant) -> bool {
-        let system = self.entry(self.layout().system_data, 0, SystemData::read, &[], grant);
-        system.is_ok_and(|system| low_half(system.exit_code).cast_signed() == EXIT_OUT_OF_MEMORY)
+        self.exit_code(grant) == Some(EXIT_OUT_OF_MEMORY)
     }
 
     /// Copies entry `index` of the table at `table`.

@@ -4,11 +4,12 @@ use bytes::Bytes;
 use dandelion_dispatcher::{Code, Error};
 use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use serde::Serialize;
 
 use crate::objects::Download;
 use crate::share::Share;
+use crate::tenant::Role;
 use crate::wire::{Problem, status_of};
 
 pub(crate) type Reply = Response<Content>;
@@ -81,11 +82,20 @@ pub(crate) fn empty(status: StatusCode) -> Reply {
     reply
 }
 
+/// Names the trace that a run has left, if it has.
+pub(crate) fn add_trace(headers: &mut HeaderMap, id: Option<u64>) {
+    if let Some(Ok(id)) = id.map(|id| HeaderValue::try_from(format!("{id:016x}"))) {
+        headers.insert(const { HeaderName::from_static("dandelion-trace") }, id);
+    }
+}
+
 /// An error, with what HTTP says about it beyond its code.
 pub(crate) struct Refusal {
     error: Error,
     status: StatusCode,
     allow: Option<&'static str>,
+    /// That of whoever is to read it.
+    role: Role,
 }
 
 impl From<Error> for Refusal {
@@ -93,14 +103,14 @@ impl From<Error> for Refusal {
         // Only the guard asks for a token. Past it, a caller is known, and lacks the right.
         let is_forbidden = error.code() == Code::Unauthorized;
         let status = if is_forbidden { StatusCode::FORBIDDEN } else { status_of(error.code()) };
-        Self { status, error, allow: None }
+        Self { status, error, allow: None, role: Role::Deploy }
     }
 }
 
 impl Refusal {
     /// One whose status is not the usual one for its code.
     pub fn new(status: StatusCode, code: Code, detail: impl Into<String>) -> Self {
-        Self { error: Error::new(code, detail), status, allow: None }
+        Self { error: Error::new(code, detail), status, allow: None, role: Role::Deploy }
     }
 
     pub fn wrong_method(allow: &'static str) -> Self {
@@ -109,15 +119,21 @@ impl Refusal {
         Self { allow: Some(allow), ..refusal }
     }
 
+    pub fn shown_to(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
     pub fn reply(self) -> Reply {
-        let Self { error, status, allow } = self;
+        let Self { error, status, allow, role } = self;
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!(function = error.function(), "a request failed: {error}");
         }
+        let error = role.redact(error);
         let problem = Problem { status: status.as_u16(), ..Problem::from(&error) };
         // Strings and numbers always serialize.
         let bytes = serde_json::to_vec(&problem).unwrap_or_default();
         let mut reply = Content::free(bytes).reply(status, "application/problem+json");
+        add_trace(reply.headers_mut(), error.trace());
         let header = match status {
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer realm=\"dandelion\"")),
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),

@@ -110,10 +110,10 @@ impl Worker {
             tenant.dispatcher.be_current().await?;
         }
         // The rarer routes are boxed, so that they add nothing to the future of an invocation.
-        match route {
+        let reply = match route {
             Route::Invoke(name) if head.method == Method::POST => {
                 let target = role.target(&name, tenant.dispatcher.target(&name))?;
-                invoke::invoke(tenant, target, head, body).await
+                invoke::invoke(tenant, role, target, head, body).await
             }
             Route::Invoke(_) => Err(Refusal::wrong_method("POST")),
             Route::Ports(_) | Route::Insight(_) | Route::Collection(_) if !is_read => not_read(),
@@ -143,7 +143,8 @@ impl Worker {
             Route::BsonRegister(registration) => {
                 Box::pin(reference::register(tenant, registration, body)).await
             }
-        }
+        };
+        reply.map_err(|refusal| refusal.shown_to(role))
     }
 }
 

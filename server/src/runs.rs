@@ -36,13 +36,14 @@ pub(crate) fn is_asked_for(headers: &HeaderMap) -> bool {
 
 pub(crate) async fn start<N: AsRef<str>>(
     tenant: &Tenancy,
+    role: Role,
     target: &Target,
     inputs: impl IntoIterator<Item = (N, Set)>,
     headers: &HeaderMap,
 ) -> Result<Reply, Error> {
     let id = target.start(inputs, idempotency::key(headers)?).await?;
     let mut reply =
-        receipt(StatusCode::ACCEPTED, &RunView::from(&tenant.dispatcher.run(id).await?));
+        receipt(StatusCode::ACCEPTED, &view(tenant, role, tenant.dispatcher.run(id).await?));
     reply
         .headers_mut()
         .extend(HeaderValue::try_from(format!("/v1/runs/{id}")).map(|it| (LOCATION, it)));
@@ -70,7 +71,7 @@ pub(crate) async fn answer(
     };
     let reply = match (name, part) {
         ("", "") if is_read => list(tenant, query).await,
-        (_, "") if is_read => show(tenant, id()?, query).await,
+        (_, "") if is_read => show(tenant, role, id()?, query).await,
         (_, "recording") if is_read => {
             query::NONE.parse(query)?;
             let bytes = tenant.dispatcher.recording(id()?).await?;
@@ -82,7 +83,10 @@ pub(crate) async fn answer(
         ("", "") | (_, "recording") => return Err(Refusal::wrong_method("GET, HEAD")),
         (_, "") if head.method == Method::DELETE => {
             query::NONE.parse(query)?;
-            Ok(receipt(StatusCode::OK, &RunView::from(&tenant.dispatcher.cancel_run(id()?).await?)))
+            Ok(receipt(
+                StatusCode::OK,
+                &view(tenant, role, tenant.dispatcher.cancel_run(id()?).await?),
+            ))
         }
         (_, "") => return Err(Refusal::wrong_method("GET, HEAD, DELETE")),
         _ => Err(Error::new(
@@ -93,7 +97,21 @@ pub(crate) async fn answer(
     Ok(reply?)
 }
 
-async fn show(tenant: &Tenancy, id: RunId, query: Option<&str>) -> Result<Reply, Error> {
+/// A run as `role` may see it. A failure names the trace of its last attempt, while this worker has that.
+fn view(tenant: &Tenancy, role: Role, mut info: RunInfo) -> RunView {
+    if let RunState::Failed(error) = info.state {
+        info.state =
+            RunState::Failed(role.redact(error.with_trace(tenant.dispatcher.trace_of(info.id))));
+    }
+    RunView::from(&info)
+}
+
+async fn show(
+    tenant: &Tenancy,
+    role: Role,
+    id: RunId,
+    query: Option<&str>,
+) -> Result<Reply, Error> {
     let ([wait], dispatcher) = (Parameters { known: ["wait"] }.parse(query)?, &tenant.dispatcher);
     if let Some(text) = wait {
         let wait = text.parse().ok().map(|Span(wait)| wait).filter(|&wait| wait <= MAX_WAIT);
@@ -104,7 +122,7 @@ async fn show(tenant: &Tenancy, id: RunId, query: Option<&str>) -> Result<Reply,
     }
     let (info, mut share) = (dispatcher.run(id).await?, tenant.share());
     if info.state != RunState::Succeeded {
-        return json(StatusCode::OK, &RunView::from(&info), share);
+        return json(StatusCode::OK, &view(tenant, role, info), share);
     }
     let outputs = dispatcher.run_outputs(id).await?;
     share.resize(outputs.iter().map(|(_, set)| set.weight()).sum())?;

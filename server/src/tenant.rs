@@ -85,6 +85,22 @@ impl Role {
         (self == Self::Deploy).then_some(()).ok_or_else(|| Error::new(Code::Unauthorized, detail))
     }
 
+    /// What it is told of a failure. One that may not deploy learns of its own mistakes in full, but of
+    /// a run's only the code: the rest can quote source, standard error, URLs and other callers' data.
+    pub(crate) fn redact(self, error: Error) -> Error {
+        let is_of_a_run =
+            error.trace().is_some() || error.function().is_some() || error.line().is_some();
+        if self == Self::Deploy || !is_of_a_run && error.code() != Code::Internal {
+            return error;
+        }
+        let detail = match (error.code(), error.trace()) {
+            (Code::Overloaded, _) => "there is no room for this just now; try again shortly".into(),
+            (_, Some(id)) => format!("the run failed; a token with the role `deploy` finds the cause at /v1/traces/{id:016x}"),
+            (_, None) => "this failed; the cause is shown only to those who run the worker or may deploy to it".into(),
+        };
+        Error::new(error.code(), detail).with_trace(error.trace())
+    }
+
     /// What it gets of the look-up of `name`. One that may not list names is suggested none, and
     /// one that may not deploy cannot have requests of its own sent with the tenant's secrets.
     pub(crate) fn target(self, name: &str, found: Result<Target, Error>) -> Result<Target, Error> {

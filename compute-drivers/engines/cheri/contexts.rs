@@ -123,7 +123,7 @@ unsafe impl Domain for Contexts {
         let (compartment, mappings) = (context.layout().compartment, context.mappings());
         let mut grant = grant(compartment.base);
         // The exit is in `x30`. The word on the stack stays 0, since some libraries read it as `argc`.
-        let stack_pointer = context.prepare(inputs, views, 0, &mut grant)?;
+        let stack_pointer = context.prepare(inputs, inputs.implicit, views, 0, &mut grant)?;
         if compartment.return_slot != 0
             && context.open_for_writing(compartment.return_slot, &mut grant)
         {

@@ -4,6 +4,7 @@ use core::ops::Range;
 
 use dandelion_abi::channel::{INLINE, LONG, PREVIOUS_ITEM, REPLY_WORDS};
 use dandelion_abi::fault::Fault;
+use dandelion_abi::program::Implicit;
 use dandelion_abi::window::{LARGE, MAX_WINDOWS, Window};
 use dandelion_abi::wire::{Items, Reader, Writer};
 use dandelion_abi::{Data, ItemRef, Sink, WORD};
@@ -56,6 +57,7 @@ struct Call<'a> {
     parcel: &'a [u8],
     inputs: &'a [u8],
     windows: &'a [u8],
+    implicit: &'a [u8],
 }
 
 /// Writes the outputs of a call, but for the large ones that `share` takes.
@@ -91,7 +93,8 @@ impl<F: Fn(&[u8]) -> Option<usize>> Sink for Reply<'_, F> {
 
 #[inline]
 fn next_call<'a>(request: &mut Reader<'a>) -> Option<Call<'a>> {
-    let [number, image, image_len, parcel_len, inputs_len, windows_len] = request.words()?;
+    let [number, image, image_len, parcel_len, inputs_len, windows_len, implicit_len] =
+        request.words()?;
     let (parcel, inputs) = (request.bytes(parcel_len)?, request.bytes(inputs_len)?);
     Some(Call {
         number,
@@ -99,6 +102,7 @@ fn next_call<'a>(request: &mut Reader<'a>) -> Option<Call<'a>> {
         parcel,
         inputs,
         windows: request.bytes(windows_len)?,
+        implicit: request.bytes(implicit_len)?,
     })
 }
 
@@ -121,8 +125,9 @@ pub fn run_trip<D: Domain>(mut trip: Trip<'_>, domain: &mut D) -> Option<()> {
 
     let (mut previous, mut views) = (Reader::default(), [View::default(); MAX_WINDOWS]);
     let (mut started, mut growth) = (D::ticks(), 0);
-    while let Some(Call { number, image, inputs, windows, .. }) = next_call(&mut request) {
-        let inputs = Inputs { encoded: Reader(inputs), previous };
+    while let Some(Call { number, image, inputs, windows, implicit, .. }) = next_call(&mut request)
+    {
+        let inputs = Inputs { encoded: Reader(inputs), previous, implicit: implicit.first_chunk() };
         if trip.replied() + growth > LONG || !inputs.have_their_shape() || !trip.claim() {
             break;
         }
@@ -154,8 +159,12 @@ pub fn run_trip<D: Domain>(mut trip: Trip<'_>, domain: &mut D) -> Option<()> {
                 *fault = context.excuse_windows(*fault);
             }
         }
-        let outputs_len = reply.written() - REPLY_WORDS * WORD;
-        let Remarks { stderr, asked } = context.remarks(open, &mut grant);
+        let Remarks { stderr, printed, asked } = context.remarks(open, &mut grant);
+        let mut outputs_len = reply.written() - REPLY_WORDS * WORD;
+        if result.is_err() {
+            outputs_len = printed.len();
+            reply.bytes(printed);
+        }
         let stderr_len = stderr.len();
         reply.bytes(stderr);
 
@@ -182,12 +191,14 @@ pub fn run_trip<D: Domain>(mut trip: Trip<'_>, domain: &mut D) -> Option<()> {
     Some(())
 }
 
-/// The input sets of a call.
+/// The inputs of a call. It iterates over the sets.
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     encoded: Reader<'a>,
     /// The outputs of the call before.
     previous: Reader<'a>,
+    /// `None` for a bare function.
+    pub implicit: Option<&'a [u8; Implicit::SIZE]>,
 }
 
 impl<'a> Inputs<'a> {

@@ -107,7 +107,7 @@ unsafe impl Domain for Engine {
         let (key, mut grant) = (resident.key, resident.grant());
         let context = &mut resident.context;
         let mut steps = context.resident_bytes() / GROWTH_STEP;
-        let stack_pointer = context.prepare(inputs, views, EXIT, &mut grant)?;
+        let stack_pointer = context.prepare(inputs, inputs.implicit, views, EXIT, &mut grant)?;
         let registers = Registers::at_entry(context.layout().entry, stack_pointer);
         // SAFETY: this context holds `key`, which is therefore on no other's pages. None is borrowed.
         let mut trap = unsafe { self.gates.start(key, &registers) };

@@ -10,7 +10,7 @@ use dandelion_abi::{Sink, WORD};
 use dandelion_memory_domains::Remarks;
 
 use super::memory::Channel;
-use super::request::Contexts;
+use super::request::{Contexts, StartTimes};
 use super::{Launcher, Link};
 use crate::collector::Collector;
 use crate::failure::Stop;
@@ -39,6 +39,7 @@ struct Progress {
     /// How many calls the engine may still get to, those that have replied included.
     calls: usize,
     is_recalled: bool,
+    times: StartTimes,
     /// How many calls have replied, and how long their replies are.
     replied: usize,
     read: usize,
@@ -78,10 +79,11 @@ impl<L: Launcher> Driver<L> {
             [cause, value, instruction, ticks, open_bytes, asked, stderr_len, outputs_len],
         ) = unread.words()
         {
-            let bytes = size_of_sets(Reader(unread.bytes(outputs_len)?));
-            let remarks = Remarks { stderr: unread.bytes(stderr_len)?, asked };
+            let outputs = unread.bytes(outputs_len)?;
+            let remarks = Remarks { stderr: unread.bytes(stderr_len)?, printed: &[], asked };
             let chain = chains.get(trip.chain)?;
-            let function = &chain.get(trip.report.records.len())?.function;
+            let call = chain.get(trip.report.records.len())?;
+            let (function, time) = (&call.function, call.time(trip.times.of(trip.replied)));
             let open_bytes = Some(open_bytes).filter(|&it| it <= CHANNEL)?;
             let image = self.contexts.resize(function, open_bytes)?;
             let elapsed =
@@ -89,7 +91,8 @@ impl<L: Launcher> Driver<L> {
             function.observe(elapsed);
             if cause == 0 {
                 trip.report.records.reserve(chain.len() - trip.report.records.len());
-                trip.report.records.push(Record { bytes, ..Record::new(elapsed, remarks) });
+                let bytes = size_of_sets(Reader(outputs));
+                trip.report.records.push(Record { bytes, ..Record::new(elapsed, time, remarks) });
                 trip.outputs =
                     trip.read + REPLY_WORDS * WORD..trip.read + REPLY_WORDS * WORD + outputs_len;
             } else if cause == Cause::NeedsCopies.number() {
@@ -107,8 +110,9 @@ impl<L: Launcher> Driver<L> {
                     }
                     (cause, _) => Failure::fault(Fault { cause, value, instruction }, image),
                 };
-                (trip.report.failure, trip.report.failed_after) =
-                    (Some(failure.with_remarks(remarks)), elapsed);
+                let failure = failure.with_remarks(Remarks { printed: outputs, ..remarks });
+                (trip.report.failure, trip.report.failed_after) = (Some(failure), elapsed);
+                trip.report.failed_time = time;
             }
             trip.replied += 1;
             trip.read = replies.len() - unread.0.len();
@@ -235,6 +239,7 @@ impl<L: Launcher> Engine for Driver<L> {
             let encoded =
                 self.contexts.encode(chains, buffer, &self.launcher, link, &mut self.shelf);
             (self.trip.calls, self.trip.report.failure) = (encoded.calls, encoded.failure);
+            self.trip.times = encoded.times;
             encoded.len
         });
     }

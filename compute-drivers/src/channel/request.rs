@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use dandelion_abi::Sink;
 use dandelion_abi::channel::{INLINE, LONG, PREVIOUS, PREVIOUS_ITEM};
+use dandelion_abi::program::Implicit;
 use dandelion_abi::wire::{OVERHEAD, Writer};
 use dandelion_memory_domains::{Image, Pool};
 
 use super::{Launcher, Link};
 use crate::residents::Residents;
 use crate::shelf::{Shelf, borrow, takes_windows, through};
-use crate::{Allowance, Call, Cause, Chain, Failure, Function, Input};
+use crate::{Allowance, Call, Cause, Chain, Failure, Function, Input, wall_clock};
 
 /// How many files wait on the socket at most, give or take one function's.
 const MAX_SENT: usize = 32;
@@ -31,6 +32,19 @@ struct Request<'a, L: Launcher> {
     has_parcels: bool,
     /// How many descriptors go with it.
     sent: usize,
+    times: StartTimes,
+}
+
+/// When the calls of a request are taken to start. A trip is recalled after a few milliseconds, so
+/// one reading of the clock serves all of them.
+#[derive(Clone, Copy, Default)]
+pub(super) struct StartTimes(Option<u64>);
+
+impl StartTimes {
+    /// They lie a microsecond apart, which no program is quicker than, so that they keep their order.
+    pub fn of(self, index: usize) -> u64 {
+        self.0.unwrap_or(0) + 1000 * index as u64
+    }
 }
 
 struct Resident {
@@ -54,6 +68,7 @@ pub(super) struct Contexts {
 pub(super) struct Encoded {
     pub len: usize,
     pub calls: usize,
+    pub times: StartTimes,
     /// Why the very first call could not be encoded. A later one just ends the trip.
     pub failure: Option<Box<Failure>>,
 }
@@ -130,7 +145,9 @@ impl Contexts {
         let flag_at = writer.written();
         writer.words([0]);
 
-        let mut request = Request { writer, launcher, link, shelf, has_parcels: false, sent: 0 };
+        let times = StartTimes::default();
+        let mut request =
+            Request { writer, launcher, link, shelf, has_parcels: false, sent: 0, times };
         let (mut calls, mut failure) = (0, None);
         for call in chains.iter().flatten() {
             let (start, has_number) = (
@@ -144,7 +161,7 @@ impl Contexts {
             if is_held_back || is_long || request.sent > MAX_SENT || !has_number {
                 break;
             }
-            if let Err(error) = self.encode_call(call, &mut request) {
+            if let Err(error) = self.encode_call(call, calls, &mut request) {
                 request.writer.rewind(start);
                 failure = error.filter(|_| calls == 0);
                 break;
@@ -152,16 +169,17 @@ impl Contexts {
             calls += 1;
         }
         request.writer.patch(flag_at, [request.has_parcels.into()]);
-        Encoded { len: request.writer.written(), calls, failure }
+        Encoded { len: request.writer.written(), calls, times: request.times, failure }
     }
 
     fn encode_call<L: Launcher>(
         &mut self,
         call: &Call,
+        index: usize,
         request: &mut Request<'_, L>,
     ) -> Result<(), Obstacle> {
         let header = request.writer.written();
-        request.writer.words([0; 6]);
+        request.writer.words([0; 7]);
         let parcel = request.writer.written();
         let Resident { number, image } = match self.residents.get(&call.function) {
             Some(resident) => fits(call, &resident.image).map(|()| resident)?,
@@ -190,11 +208,18 @@ impl Contexts {
                 }
             }
         }
+        let is_program = image.layout().system_call != 0;
         let (image, inputs_end) = (image.addresses(), writer.written());
         windows.into_iter().for_each(|window| writer.words(window.words()));
         let [parcel, inputs, windows] =
             [inputs - parcel, inputs_end - inputs, writer.written() - inputs_end];
-        writer.patch(header, [*number, image.start, image.len(), parcel, inputs, windows]);
+        let implicit = if is_program { Implicit::SIZE } else { 0 };
+        if is_program {
+            request.times.0.get_or_insert_with(wall_clock);
+            writer.bytes(&call.implicit(request.times.of(index)).to_bytes());
+        }
+        writer
+            .patch(header, [*number, image.start, image.len(), parcel, inputs, windows, implicit]);
         Ok(())
     }
 

@@ -113,10 +113,7 @@ fn damaged_replies_fail_a_call_at_worst() {
     let interface = Interface { inputs, outputs, memory: 1 << 20, ..Interface::default() };
     let machine = crate::inspect(&binary, &interface).unwrap().machine;
     let function = Arc::new(Function::new(Arc::new(binary), interface, Duration::from_secs(60)));
-    let call = |_| {
-        let inputs = [Input::Set(Item::new("x").into())].into_iter().collect();
-        Call { function: function.clone(), inputs }
-    };
+    let call = |_| Call::new(function.clone(), [Input::Set(Item::new("x").into())]);
     let chains: [Chain; 2] = [2, 1].map(|calls| (0..calls).map(call).collect());
     let (pretender, good) = (Pretender(Arc::default(), machine), replies());
     let mut engine = pretender.engine((64 << 20).into());

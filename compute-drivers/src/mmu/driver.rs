@@ -10,7 +10,9 @@ use super::sandbox::{Sandbox, Status};
 use crate::failure::Stop;
 use crate::itinerary::Itinerary;
 use crate::residents::{LIGHT, Residents};
-use crate::{Allowance, Call, Cause, Chain, Engine, Failure, Function, Record, Report, Trip};
+use crate::{
+    Allowance, Call, Cause, Chain, Engine, Failure, Function, Record, Report, Trip, wall_clock,
+};
 
 /// Each is a process, and two descriptors and a few mappings in the worker.
 const CAPACITY: usize = 256;
@@ -49,6 +51,8 @@ struct Attempt {
     entered: Instant,
     /// Whether an earlier call has run in the same process.
     is_reused: bool,
+    /// Where a program's clock started.
+    time: u64,
 }
 
 /// Why a call cannot go on just now.
@@ -83,8 +87,11 @@ impl Driver {
             begun = Instant::now();
         }
         let inputs = self.trip.calls.inputs(call);
-        let status = sandbox(&mut self.residents, function)?.begin(function, inputs);
-        self.judge(function, Attempt { begun, entered: Instant::now(), is_reused }, status)
+        let sandbox = sandbox(&mut self.residents, function)?;
+        let implicit = sandbox.image().facts().is_program.then(|| call.implicit(wall_clock()));
+        let (status, time) =
+            (sandbox.begin(function, inputs, implicit), implicit.map_or(0, |it| it.time));
+        self.judge(function, Attempt { begun, entered: Instant::now(), is_reused, time }, status)
     }
 
     fn start_sandbox(&mut self, function: &Function) -> Result<Sandbox, Halt> {
@@ -132,6 +139,7 @@ impl Driver {
             Err(error) => (Failure::lost(error), true),
         };
         self.trip.calls.report.failed_after = attempt.begun.elapsed();
+        self.trip.calls.report.failed_time = attempt.time;
         function.observe(self.trip.calls.report.failed_after);
         let failure = failure.with_remarks(sandbox.remarks());
         self.put_away(function, is_spoilt);
@@ -159,7 +167,7 @@ impl Driver {
         }
         let elapsed = attempt.begun.elapsed();
         function.observe(elapsed);
-        self.trip.calls.report.add(Record::new(elapsed, sandbox.remarks()));
+        self.trip.calls.report.add(Record::new(elapsed, attempt.time, sandbox.remarks()));
         self.put_away(function, false);
         Ok(Stage::Waiting)
     }

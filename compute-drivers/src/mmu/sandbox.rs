@@ -15,6 +15,7 @@ use std::{io, slice};
 
 use dandelion_abi::engine::{ENGINE, GROWTH_STEP, SHARED};
 use dandelion_abi::fault::Fault;
+use dandelion_abi::program::Implicit;
 use dandelion_abi::window::{Errand, MAX_STEPS, MAX_WINDOWS, WINDOWS};
 use dandelion_abi::x86::mmu::{
     CLEAN_STATE, CONTROL, ERRAND, ERRAND_COUNT, ERRANDS, NOTIFIED_AT, REGISTERS, RESET_KEYS,
@@ -149,6 +150,7 @@ impl Sandbox {
         &mut self,
         function: &Function,
         inputs: impl Iterator<Item = &'a Set> + Clone,
+        implicit: Option<Implicit>,
     ) -> io::Result<Status> {
         self.clean_control()?;
         let layer = self.memory.context.layout().system_call;
@@ -157,7 +159,14 @@ impl Sandbox {
         self.windows.choose(function, context.layout(), inputs.clone().flatten());
         let sets = inputs.map(|set| set.iter().map(|item| self.windows.show(item)));
         let (views, entry) = (self.windows.views(), context.layout().entry);
-        let prepared = context.prepare(sets, &views, EXIT, &mut shared.grant(&mut self.errands));
+        let implicit = implicit.map(Implicit::to_bytes);
+        let prepared = context.prepare(
+            sets,
+            implicit.as_ref(),
+            &views,
+            EXIT,
+            &mut shared.grant(&mut self.errands),
+        );
         match prepared {
             Ok(stack_pointer) => {
                 let held = self.held.unwrap_or_default();

@@ -16,7 +16,7 @@ use super::ticker::{Ticker, Ticking};
 use crate::failure::Stop;
 use crate::itinerary::Itinerary;
 use crate::residents::Residents;
-use crate::{Allowance, Call, Chain, Engine, Failure, Function, Record, Report, Trip};
+use crate::{Allowance, Call, Chain, Engine, Failure, Function, Record, Report, Trip, wall_clock};
 
 /// Each is a few mappings, and up to two descriptors.
 const CAPACITY: usize = 1024;
@@ -69,7 +69,8 @@ impl Driver {
         };
         let inputs = self.trip.calls.inputs(call).cloned().collect();
         self.must_stop.store(false, Relaxed);
-        let call = Box::pin(instance::run(module.clone(), inputs, self.must_stop.clone()));
+        let (implicit, must_stop) = (call.implicit(wall_clock()), self.must_stop.clone());
+        let call = Box::pin(instance::run(module.clone(), inputs, implicit, must_stop));
         Ok(Stage::Running(Running { call, ticker: &module.runtime.ticker, begun: now }))
     }
 
@@ -93,16 +94,17 @@ impl Driver {
         }
         let poll = running.call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         *now = Instant::now();
-        let Poll::Ready(Ended { result, record }) = poll else {
+        let Poll::Ready(Ended { result, record, printed }) = poll else {
             return Ok(Stage::Running(running));
         };
         let elapsed = *now - running.begun;
         function.observe(elapsed);
         self.trip.calls.report.outputs = result.map_err(|failure| {
             self.trip.calls.report.failed_after = elapsed;
+            self.trip.calls.report.failed_time = record.time;
             let stderr = record.stderr.as_deref().unwrap_or_default().as_bytes();
             let failure = failure.unwrap_or_else(|| Failure::stopped(stop, function));
-            failure.with_remarks(Remarks { stderr, asked: record.asked.0 })
+            failure.with_remarks(Remarks { stderr, printed: &printed, asked: record.asked.0 })
         })?;
         spill(&mut self.trip.calls.report.outputs, function)?;
         self.trip.calls.report.add(Record { elapsed, ..record });

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
+use dandelion_abi::program::Implicit;
 use dandelion_data::Set;
 use dandelion_data::text::quoted;
 use dandelion_data::units::Size;
@@ -20,17 +21,21 @@ use crate::{Cause, Failure, FailureKind, Outputs, Record};
 pub struct Ended {
     /// No failure is given for a call that was told to stop.
     pub result: Result<Outputs, Option<Box<Failure>>>,
-    /// All but the time.
+    /// All but how long it took.
     pub record: Record,
+    /// The end of its standard output, if it has failed.
+    pub printed: Vec<u8>,
 }
 
 /// It is pending at every tick, and wakes nobody. Once `must_stop` is set, the next poll is the last.
 pub async fn run(
     module: Arc<Loaded>,
     inputs: SmallVec<[Set; 2]>,
+    implicit: Implicit,
     must_stop: Arc<AtomicBool>,
 ) -> Ended {
-    let mut store = Store::new(&module.runtime.engine, System::new(module.clone(), inputs));
+    let system = System::new(module.clone(), inputs, implicit);
+    let mut store = Store::new(&module.runtime.engine, system);
     store.limiter(|system| &mut system.meter);
     store.epoch_deadline_async_yield_and_update(1);
     store.set_epoch_deadline(1);
@@ -49,8 +54,9 @@ pub async fn run(
     };
     let system = store.data_mut();
     let result = outcome.map_or(Err(None), |it| conclude(&module, system, it).map_err(Some));
-    let record = Record::new(Default::default(), system.remarks());
-    Ended { result, record }
+    let remarks = system.remarks();
+    let printed = if result.is_err() { remarks.printed.into() } else { Vec::new() };
+    Ended { result, record: Record::new(Default::default(), implicit.time, remarks), printed }
 }
 
 fn conclude(

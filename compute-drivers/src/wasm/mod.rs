@@ -66,7 +66,7 @@ pub(crate) fn check_isolation() -> Result<(), String> {
     let interface = Interface { memory: 1 << 20, ..Interface::default() };
     let code = Arc::new(Bytes::from(PROBE.concat()));
     let function = Arc::new(Function::new(code, interface, Duration::from_secs(10)));
-    let chains = [smallvec![Call { function, inputs: smallvec![] }]];
+    let chains = [smallvec![Call::new(function, [])]];
     let mut engine = Wasm.engine(usize::MAX.into());
     (0..2).try_for_each(|_| match engine.run(&chains).pop().and_then(|report| report.failure) {
         Some(failure) if failure.kind == FailureKind::Fault(Cause::Read) => Ok(()),

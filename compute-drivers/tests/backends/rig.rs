@@ -81,10 +81,7 @@ pub fn order(what: &str, a: usize, b: usize) -> Set {
 }
 
 pub fn single(function: &Arc<Function>, inputs: impl IntoIterator<Item = Set>) -> Chain {
-    smallvec![Call {
-        function: function.clone(),
-        inputs: inputs.into_iter().map(Input::Set).collect()
-    }]
+    smallvec![Call::new(function.clone(), inputs.into_iter().map(Input::Set))]
 }
 
 impl Rig {

@@ -7,7 +7,6 @@ use dandelion_compute_drivers::{
     Call, Chain, Code, FailureKind, Function, Input, Interface, Report,
 };
 use dandelion_data::{Bytes, Item, Set};
-use smallvec::smallvec;
 
 use crate::rig::{MIB, Rig, interface, order, single};
 
@@ -36,10 +35,7 @@ fn increments(functions: &[Arc<Function>], start: usize, length: usize, is_item:
     let input = |step| {
         if step == 0 { Input::Set(number(start)) } else { Input::Previous { output: 0, is_item } }
     };
-    let call = |step: usize| Call {
-        function: functions[step % functions.len()].clone(),
-        inputs: smallvec![input(step)],
-    };
+    let call = |step: usize| Call::new(functions[step % functions.len()].clone(), [input(step)]);
     (0..length).map(call).collect()
 }
 

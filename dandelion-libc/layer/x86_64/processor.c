@@ -4,6 +4,7 @@
 #include <asm/prctl.h>
 #include <cpuid.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 
 void pause_with(bool has_avx);
 
@@ -42,8 +43,21 @@ static long tell_time(long *place) {
     return now.tv_sec;
 }
 
+static long poll_for(long entries, long count, int milliseconds) {
+    struct timespec timeout = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
+    return AS(SYS_ppoll, entries, count, milliseconds < 0 ? 0 : (long)&timeout);
+}
+
+static long select_for(const long *arguments, struct timeval *time) {
+    struct timespec timeout = {0};
+    if (time != NULL) timeout = (struct timespec){time->tv_sec + time->tv_usec / 1000000, time->tv_usec % 1000000 * 1000};
+    long ready = AS(SYS_pselect6, arguments[0], arguments[1], arguments[2], arguments[3], time != NULL ? (long)&timeout : 0);
+    if (ready == 0) *time = (struct timeval){0};
+    return ready;
+}
+
 long serve_processor(long number, const long *arguments) {
-    long a = arguments[0], b = arguments[1], c = arguments[2], d = arguments[3], no_signals = 0;
+    long a = arguments[0], b = arguments[1], c = arguments[2], no_signals = 0;
     switch (number) {
     case SYS_arch_prctl: return set_segment(a, b);
     case SYS_time: return tell_time((long *)a);
@@ -66,8 +80,8 @@ long serve_processor(long number, const long *arguments) {
     case SYS_symlink:
     case SYS_mknod: return AS(SYS_linkat, 0);
     case SYS_dup2: return AS(SYS_dup3, a, b);
-    case SYS_poll: return b == 0 ? 0 : AS(SYS_ppoll, a, b);
-    case SYS_select: return AS(SYS_pselect6, a, b, c, d);
+    case SYS_poll: return poll_for(a, b, (int)c);
+    case SYS_select: return select_for(arguments, (struct timeval *)arguments[4]);
     case SYS_getpgrp: return AS(SYS_getpgid, 0);
     case SYS_pause: return AS(SYS_rt_sigsuspend, (long)&no_signals);
     case SYS_alarm: return 0;

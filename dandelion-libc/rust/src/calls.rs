@@ -8,6 +8,7 @@ const COUNT: usize = 0xDA00;
 const NAME: usize = 0xDA01;
 const INPUT: usize = 0xDA02;
 const OUTPUT: usize = 0xDA03;
+const FIX_HASH_KEYS: usize = 0xDA09;
 
 const OUTPUT_KEYED: usize = 1;
 const OUTPUT_LASTS: usize = 2;
@@ -88,6 +89,11 @@ pub fn input(set: usize) -> impl Iterator<Item = (&'static str, u32, &'static [u
             unsafe { (lasting(item.name, item.name_size), lasting(item.data, item.size)) };
         (str::from_utf8(name).unwrap_or_default(), item.key, data)
     })
+}
+
+pub fn fix_hash_keys() {
+    // SAFETY: It takes no address.
+    unsafe { call(FIX_HASH_KEYS, [0; 3]) };
 }
 
 /// Adds an item to a declared output set. Its name is copied, and its data is not.

@@ -32,3 +32,11 @@ pub use sets::{Output, Set, input, output};
 pub fn is_function() -> bool {
     calls::set_names(calls::Side::Input).is_some()
 }
+
+/// Gives every `HashMap` the same keys in every call. Call it first in `main`.
+///
+/// Otherwise the first map draws random bytes, and that ends start-up as the first [`input`] does. With
+/// fixed keys, a caller can choose inputs that collide, and `RandomState` is no source of random numbers.
+pub fn fix_hash_keys() {
+    calls::fix_hash_keys();
+}

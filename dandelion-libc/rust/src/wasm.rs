@@ -64,3 +64,6 @@ pub fn output(set: usize, name: &str, key: Option<u32>, data: &'static [u8]) {
     let item = [name_at, name.len(), data_at, data.len(), key.unwrap_or(0) as usize];
     item_add(set, &item, key.is_some().into());
 }
+
+/// A module has no snapshot to keep.
+pub fn fix_hash_keys() {}

@@ -15,6 +15,7 @@ const OWN: &[(&str, &str)] = embed!(
     "_dandelion_program.py",
     "_dandelion_random.py",
     "_dandelion_report.py",
+    "_dandelion_result.py",
     "_dandelion_start.py"
 );
 

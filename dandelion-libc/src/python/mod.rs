@@ -25,6 +25,10 @@ pub const MODULE: &str = include_str!("../../python/dandelion.py");
 /// exits with 1 if the script can never work.
 pub const CHECK_ONLY: &str = "DANDELION_CHECK_ONLY=1";
 
+/// What the last line of standard error then begins with, if the script has seeded a generator itself.
+/// The rest of the line differs if the seeds do.
+pub const SEEDED: &str = "seeded with ";
+
 /// The file in `/app` that tells the interpreter which of the others is the script.
 const POINTER: &str = ".dandelion-script";
 

@@ -9,6 +9,7 @@ use dandelion_store::state::{Effect, Fault, Parcel, Reply, RunId, StateError, St
 use parking_lot::Mutex;
 
 use super::deliveries::Deliveries;
+use super::implicit::{IMPLICIT, ImplicitLog};
 use super::parcel::{Packed, pack, unpack};
 use super::recording::Watcher;
 use super::{backoff, pause};
@@ -32,6 +33,7 @@ pub(crate) struct Journal<'a> {
     /// The I/O steps of earlier attempts that this one has not come to.
     ahead: Mutex<HashMap<u128, Logged>>,
     pub caught: HashSet<u128>,
+    pub implicit: ImplicitLog,
     /// Set if the run is one of a message's deliveries.
     pub(super) deliveries: Option<Deliveries>,
     /// Whether the run would be tried again if this attempt failed.
@@ -49,6 +51,15 @@ pub(super) enum Logged {
     /// The step with this number in that run's log.
     At(RunId, u64),
     Here(Box<Step>),
+}
+
+impl Logged {
+    fn read(self, shared: &Shared) -> Result<Step, StateError> {
+        match self {
+            Self::At(run, index) => Ok(shared.state.read_now(|view| view.nth_step(run, index))?.1),
+            Self::Here(step) => Ok(*step),
+        }
+    }
 }
 
 /// A step that is being made.
@@ -74,6 +85,7 @@ impl<'a> Journal<'a> {
             shards,
             ahead,
             caught,
+            implicit: ImplicitLog::default(),
             deliveries: None,
             may_retry,
             has_one_call,
@@ -88,12 +100,13 @@ impl<'a> Journal<'a> {
     }
 
     /// Learns of a step of an earlier attempt.
-    pub(super) fn recall(&mut self, id: u128, is_catch: bool, logged: Logged) {
-        if is_catch {
-            self.caught.insert(id);
-        } else {
-            self.ahead.get_mut().insert(id, logged);
+    pub(super) fn recall(&mut self, id: u128, function: &str, logged: Logged) -> Result<(), Error> {
+        match function {
+            CATCH => _ = self.caught.insert(id),
+            IMPLICIT => self.implicit.recall(&logged.read(self.shared)?)?,
+            _ => _ = self.ahead.get_mut().insert(id, logged),
         }
+        Ok(())
     }
 
     pub(super) fn has_reached(&self, id: u128) -> bool {
@@ -146,11 +159,7 @@ impl<'a> Journal<'a> {
     ) -> Result<Vec<Set>, Error> {
         let logged = self.ahead.lock().remove(&id);
         let outputs = match logged {
-            Some(Logged::Here(step)) => self.repeat(*step, errand.name).await?,
-            Some(Logged::At(run, index)) => {
-                let (_, step) = self.shared.state.read_now(|view| view.nth_step(run, index))?;
-                self.repeat(step, errand.name).await?
-            }
+            Some(logged) => self.repeat(logged.read(self.shared)?, errand.name).await?,
             None if !self.is_replay() => Box::pin(self.make(id, &errand, caller)).await?,
             // The cache had answered for what calls it.
             None if errand.function.is_pure() => errand.attempt(None).await?,
@@ -174,7 +183,7 @@ impl<'a> Journal<'a> {
         if step.function != function {
             let detail = format!(
                 "the run calls `{function}` where it first called `{}`, so one of its functions does not \
-                 repeat itself; take time and randomness from `system_Time` and `system_Random`",
+                 repeat itself; take time and randomness from the system, and not from the processor",
                 step.function
             );
             return Err(Error::new(Code::Conflict, detail));
@@ -188,6 +197,7 @@ impl<'a> Journal<'a> {
         errand: &Errand<'a>,
         caller: Option<&registry::Entry>,
     ) -> Result<Vec<Set>, Error> {
+        self.log_readings(None).await?;
         let inputs = pack(self.shared, self.run, &errand.inputs).await?;
         let mut entry = self.entry(id, errand.name, inputs.parcel.clone());
         if let Some(deliveries) = &self.deliveries {
@@ -195,7 +205,7 @@ impl<'a> Journal<'a> {
                 deliveries.take(&self.shared.objects, id, errand.name, &entry.inputs).await?;
             entry.key = (deliveries.first, call.key);
             if let Some((run, index)) = call.result {
-                let (_, step) = self.shared.state.read_now(|view| view.nth_step(run, index))?;
+                let step = Logged::At(run, index).read(self.shared)?;
                 // Its object stays that run's, which outlasts this one.
                 let result = step.result.clone().map(|parcel| Parcel { own: None, ..parcel });
                 entry.log(Effect::Nothing, Some(result)).await?;
@@ -225,7 +235,7 @@ impl<'a> Journal<'a> {
         }
     }
 
-    fn entry(&'a self, id: u128, function: &'a str, inputs: Parcel) -> Entry<'a> {
+    pub(super) fn entry<'b>(&'b self, id: u128, function: &'b str, inputs: Parcel) -> Entry<'b> {
         Entry { journal: self, id, key: (self.run, id), function, inputs, is_logged: false.into() }
     }
 }

@@ -8,6 +8,7 @@ mod board;
 mod deliveries;
 mod editions;
 mod history;
+mod implicit;
 mod info;
 mod inheritance;
 mod journal;
@@ -89,8 +90,10 @@ impl Target {
     pub async fn outcome_of(&self, id: RunId) -> Result<Outcome, Error> {
         self.dispatcher.0.durable.board.hurry(id);
         self.dispatcher.wait_for_run(id).await?;
+        let (outputs, trace) =
+            (self.dispatcher.run_outputs(id).await, self.dispatcher.trace_of(id));
         let (names, outputs): (Vec<_>, _) =
-            self.dispatcher.run_outputs(id).await?.into_iter().unzip();
+            outputs.map_err(|error| error.with_trace(trace))?.into_iter().unzip();
         if !self.outputs().iter().map(|port| &port.name).eq(&names) {
             let detail = format!(
                 "`{}` had other outputs when the run {id} was started with that key; ask for that run",
@@ -99,7 +102,7 @@ impl Target {
             return Err(Error::new(Code::Conflict, detail));
         }
         let (backends, steps, is_cache_hit) = Default::default();
-        Ok(Outcome { entry: self.entry.clone(), outputs, backends, steps, is_cache_hit })
+        Ok(Outcome { entry: self.entry.clone(), outputs, backends, steps, is_cache_hit, trace })
     }
 
     /// `None` if there is nothing for a trigger to do after all.

@@ -12,7 +12,7 @@ use dandelion_store::state::{Fault, Parcel, RunId, Status, Step};
 use serde::{Deserialize, Serialize};
 
 use super::history::history;
-use super::journal::{CATCH, Journal, Logged};
+use super::journal::{Journal, Logged};
 use super::parcel::open;
 use crate::dispatcher::Shared;
 use crate::load::load;
@@ -20,7 +20,9 @@ use crate::registry::Entry;
 use crate::run::Site;
 use crate::{Code, Dispatcher, Error, Outcome, Port, Target};
 
-const FORMAT: &[u8] = b"Dandelion recording 1\n";
+/// Format 2 may have steps for time and randomness, and is otherwise the same as format 1.
+const FORMAT: &[u8] = b"Dandelion recording 2\n";
+const FORMAT_1: &[u8] = b"Dandelion recording 1\n";
 
 const HEAD: u8 = b'H';
 const STEP: u8 = b'S';
@@ -123,7 +125,7 @@ impl Dispatcher {
         let mut journal =
             Journal::new(shared, head.id, head.shards.max(1), false).watched_by(&watcher);
         for (id, step) in &steps {
-            journal.recall(*id, step.function == CATCH, Logged::Here(step.clone().into()));
+            journal.recall(*id, &step.function, Logged::Here(step.clone().into()))?;
         }
         let target = Target::of(self.clone(), catalog.clone(), entry);
         let result = target.run(inputs.into(), Some(&journal)).await;
@@ -184,7 +186,8 @@ fn record(shared: &Shared, id: RunId) -> Result<Item, Error> {
 
 fn parts(recording: &Bytes) -> Result<Vec<(u8, Bytes)>, Error> {
     let other = || unreadable("it is not one, or is from a newer release");
-    let (mut rest, mut parts) = (recording.strip_prefix(FORMAT).ok_or_else(other)?, Vec::new());
+    let body = [FORMAT, FORMAT_1].into_iter().find_map(|format| recording.strip_prefix(format));
+    let (mut rest, mut parts) = (body.ok_or_else(other)?, Vec::new());
     while let Some((&[kind, ref length @ ..], after)) = rest.split_first_chunk::<9>()
         && let Some((part, after)) = after.split_at_checked(usize::from_le_bytes(*length))
     {

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use super::board::{Tries, Turn};
 use super::deliveries::Deliveries;
 use super::history::history;
-use super::journal::{CATCH, Journal, Logged, insist};
+use super::journal::{Journal, Logged, insist};
 use super::parcel::{pack, unpack};
 use super::{backoff, pause, triggers};
 use crate::cancel::unless;
@@ -151,16 +151,24 @@ async fn attempt(dispatcher: &Dispatcher, id: RunId, tries: &mut Tries) -> Resul
     if count > 0 || run.origin.previous().is_some() {
         let shared = dispatcher.0.clone();
         for step in blocking::unblock(move || history(&shared, id)).await? {
-            journal.recall(step.id, step.function == CATCH, Logged::At(step.run, step.index));
+            journal.recall(step.id, &step.function, Logged::At(step.run, step.index))?;
         }
     }
     let target = Target::of(dispatcher.clone(), catalog, entry);
     let result = target.run(unpack(shared, inputs).await?.into(), Some(&journal)).await;
     let verdict = match (result, journal.parked_until()) {
-        (Ok(outcome), _) => succeed(shared, id, &outcome.outputs).await?,
-        (Err(_), Some(time)) => Verdict::Again(time),
+        (Ok(outcome), _) => {
+            journal.log_readings(None).await?;
+            succeed(shared, id, &outcome.outputs).await?
+        }
+        // Or a time that was read before the sleep would be read again after it.
+        (Err(_), Some(time)) => journal.log_readings(None).await.map(|()| Verdict::Again(time))?,
         (Err(error), None) => judge(error, Some(&target), tries),
     };
+    if let Verdict::Failed(error) = &verdict {
+        // Only a replay needs them, and the run's own error matters more.
+        let _ = journal.log_readings(Some(error)).await;
+    }
     if let (Verdict::Failed(_), Some(deliveries)) = (&verdict, journal.deliveries) {
         // Without that, the next delivery goes by the order of the log.
         let _ = deliveries.hand_over(shared).await;

@@ -81,6 +81,10 @@ impl Invocation<'_> {
                     journal.log_catch(id, error),
                 ));
             }
+            if count(&self.catches) == 0 && journal.implicit.is_full() {
+                let logging = wait(&self.run, DIRECT, journal.log_readings(None));
+                self.catches.get_or_insert_default().push(logging);
+            }
         }
         let mut any = false;
         while count(&self.io) < MAX_IO_CALLS

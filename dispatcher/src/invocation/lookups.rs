@@ -109,9 +109,16 @@ impl<'a> Invocation<'a> {
         let mut any = false;
         while let Some((ticket, settled)) = self.run.next_settled() {
             any = true;
-            let (Settled::Sure(outputs) | Settled::Doubtful(outputs)) = &settled else {
-                self.hand_on(ticket);
-                continue;
+            let outputs = match &settled {
+                Settled::Sure(outputs) | Settled::Doubtful(outputs) => outputs,
+                Settled::Unrepeatable => {
+                    self.make_each(ticket)?;
+                    continue;
+                }
+                Settled::Dropped => {
+                    self.hand_on(ticket);
+                    continue;
+                }
             };
             let Some((_, Party { claim, followers })) = self.disband(ticket) else { continue };
             if let (Some(claim), Settled::Sure(_)) = (claim, &settled) {
@@ -124,7 +131,8 @@ impl<'a> Invocation<'a> {
 
     /// If the call that failed was a leader, fails the identical ones too, in this run and in others.
     pub(super) fn share_failure(&mut self, ticket: Ticket, error: &Error) -> Result<(), Error> {
-        let party = is_caught(error.code()).then(|| self.disband(ticket)).flatten();
+        let would_recur = is_caught(error.code()) && !self.run.is_unrepeatable(ticket);
+        let party = would_recur.then(|| self.disband(ticket)).flatten();
         let Some((_, Party { claim, followers })) = party else { return Ok(()) };
         claim.into_iter().for_each(|claim| claim.share(Err(error.clone())));
         self.give(followers.into_iter(), &Err(error.clone()))
@@ -207,6 +215,16 @@ impl<'a> Invocation<'a> {
                 self.join(follower, key);
             }
         }
+    }
+
+    /// For a leader whose result is only its own: each of its followers is made by itself.
+    fn make_each(&mut self, leader: Ticket) -> Result<(), Error> {
+        for follower in self.disband(leader).into_iter().flat_map(|(_, party)| party.followers) {
+            if self.run.wants(follower) {
+                self.run.claim(follower)?;
+            }
+        }
+        Ok(())
     }
 
     /// Ends calls that have not had to be made.

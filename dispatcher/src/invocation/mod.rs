@@ -1,5 +1,6 @@
 //! Drives one run: hands its ready calls to engines and I/O functions, and their results back.
 
+mod implicit;
 mod io;
 mod lookups;
 mod notes;
@@ -12,7 +13,7 @@ use std::future::poll_fn;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use dandelion_compute_drivers::{Chain, Outputs, Report};
+use dandelion_compute_drivers::{Chain, Outputs, Preset, Report};
 use dandelion_data::{Reservation, Set};
 
 use crate::dispatcher::Shared;
@@ -23,6 +24,7 @@ use crate::run::{Run, Ticket};
 use crate::scheduler::{Answer, Client, QUANTUM};
 use crate::trace::{Timeline, Tracing};
 use crate::{Code, Error};
+pub(crate) use implicit::Reading;
 pub(crate) use io::Errand;
 use io::IoResult;
 use lookups::Lookups;
@@ -59,6 +61,8 @@ pub(crate) struct Invocation<'a> {
     /// Likewise, in a cluster.
     spread: Option<Box<Spread<'a>>>,
     reach: Reach,
+    /// For a function that is called on behalf of another run.
+    preset: Option<Preset>,
     /// Since when it has had I/O under way.
     io_since: Option<Instant>,
     held: Reservation,
@@ -94,6 +98,7 @@ impl<'a> Invocation<'a> {
             lookups: None,
             spread: None,
             reach: Reach::Anywhere,
+            preset: None,
             held: shared.budget.reservation(),
             tally: Tally::new(is_timed),
             timeline: None,
@@ -104,19 +109,22 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    /// Runs `entry` on behalf of a run that has been admitted.
+    /// Runs `entry` on behalf of a run that has been admitted. The outer error is one that keeps it
+    /// from beginning.
     pub async fn within(
         shared: &'a Shared,
         catalog: &'a Catalog,
         entry: &'a Entry,
         inputs: Outputs,
         reach: Reach,
-    ) -> Result<(Outputs, Tally), Error> {
+        preset: Option<Preset>,
+    ) -> Result<(Result<Outputs, Error>, Tally), Error> {
         let client = shared.scheduler.admit(Default::default(), None)?;
         client.never_shed();
         let run =
             Run::new(catalog, entry, inputs, false, shared.most_shards, shared.budget.limit())?;
-        Self { reach, ..Self::new(shared, client, run, false, None) }.finish().await
+        let mut this = Self { reach, preset, ..Self::new(shared, client, run, false, None) };
+        Ok((this.drive().await.inspect_err(|error| this.give_up(error)), this.tally))
     }
 
     /// By reference, or its future would have room for it twice.
@@ -202,6 +210,7 @@ impl<'a> Invocation<'a> {
         {
             self.watch(ticket, || inputs_of(&mut chain).map(|set| set.clone()).collect());
             self.note_ready(ticket, || notes::size_of(spread::inputs(&chain)));
+            self.preset(ticket, &mut chain);
             let chain = self.offer(ticket, backend, chain);
             looks_ahead = chain.is_none();
             chain.into_iter().for_each(|chain| self.start_here(ticket, backend, chain));
@@ -279,7 +288,9 @@ impl<'a> Invocation<'a> {
         self.tally.work.engines += report.elapsed();
         if !self.run.wants(ticket) {
             return Ok(());
-        } else if let Some(failure) = report.failure.take() {
+        }
+        self.note_readings(ticket, &report);
+        if let Some(failure) = report.failure.take() {
             let site = self.run.sites(ticket).nth(calls).unwrap_or_else(|| self.run.site(ticket));
             let error = Error::from_failure(&site.callee.name, *failure);
             let blamed = site.blame(error.clone());

@@ -200,6 +200,7 @@ impl<'a> Invocation<'a> {
                 records,
                 &name,
                 inputs(&ready.chain).cloned().collect(),
+                ready.chain[0].preset.as_deref().copied(),
             );
             let called = called.await;
             (ready, called)
@@ -217,7 +218,7 @@ impl<'a> Invocation<'a> {
             any = true;
             let worker = spread.placed.remove(&ticket).map(|(worker, _)| worker);
             let Some((ready, called)) = answer.filter(|_| self.run.wants(ticket)) else { continue };
-            let Some(Called { result, backend, elapsed }) = called else {
+            let Some(Called { result, backend, elapsed, reading }) = called else {
                 spread.shunned.extend(worker);
                 spread.unplaced.insert(0, ready);
                 continue;
@@ -228,6 +229,7 @@ impl<'a> Invocation<'a> {
                     .insert(self.run.site(ticket).callee.name.clone(), elapsed.as_secs_f64());
             }
             self.tally.note_backend(backend);
+            reading.inspect(|&reading| self.note_reading(ticket, reading));
             self.note_end(
                 ticket,
                 (backend.or(Some("elsewhere")), worker),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use dandelion_compute_drivers::Record;
 use smallvec::SmallVec;
 
+use super::Reading;
 use crate::StepTime;
 use crate::run::Site;
 use crate::scheduler::Work;
@@ -21,6 +22,8 @@ pub(crate) struct Tally {
     pub work: Work,
     /// Whether every call that was looked up was found. `None` if none was.
     pub is_cache_hit: Option<bool>,
+    /// The last that any call has had.
+    pub reading: Option<Reading>,
     /// Where each step is in `steps`. `None` unless the run is timed.
     index: Option<HashMap<[usize; 5], usize>>,
 }

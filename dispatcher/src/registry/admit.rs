@@ -9,9 +9,10 @@ use dandelion_libc::Files;
 use dandelion_store::Store;
 
 use super::code::{InMemory, OnDisk};
+use super::deployment::Deployment;
 use super::entry::{Compute, Description, Implementation, invalid_function};
 use super::placement::Backends;
-use super::python;
+use super::python::{self, Seeding};
 use crate::{Error, FunctionConfig, Runtime};
 
 const ONE_SCRIPT: &str = "it is a script, which has no implementations for other machines; \
@@ -62,12 +63,24 @@ impl Candidate<'_> {
         }
 
         let archives = if store.is_some() { Vec::new() } else { archives };
-        let compute = Compute::new(name, config, implementations, archives, backends);
+        let mut deployment = Deployment::new();
+        let compute =
+            Compute::new(name, config, Some(deployment), implementations, archives, backends);
         let placement = compute.placement.as_ref().map_err(Error::clone)?;
         if compute.config.runtime == Some(Runtime::Python)
             && let Some(backend) = backends.working.get(placement.index)
+            && python::check(name, &compute, &**backend)? == Seeding::FromImplicitInputs
         {
-            python::check(name, &compute.config, compute.in_use().code.clone(), &**backend)?;
+            deployment.seeds_at_start = true;
+            let Compute { config, implementations, archives, .. } = compute;
+            return Ok(Compute::new(
+                name,
+                config,
+                Some(deployment),
+                implementations,
+                archives,
+                backends,
+            ));
         }
         Ok(compute)
     }
@@ -97,7 +110,7 @@ impl Compute {
             None => implementations.push(new),
         }
         let (config, archives) = (self.config.clone(), self.archives.clone());
-        let compute = Self::new(name, config, implementations, archives, backends);
+        let compute = Self::new(name, config, self.deployment, implementations, archives, backends);
         compute.placement.as_ref().map_err(Error::clone)?;
         Ok(compute)
     }

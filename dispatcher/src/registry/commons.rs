@@ -74,8 +74,9 @@ impl Registry {
         let Some(((version, records), store)) = news.zip(books.store.as_mut()) else {
             return Ok(());
         };
-        let catalog =
-            self.catalog_of(records, |description| self.find_code(&mut store.code, description))?;
+        let catalog = self.catalog_of(records, record::Source::Registry, |description| {
+            self.find_code(&mut store.code, description)
+        })?;
         books.ledger = Ledger::default();
         books.ledger.replace(&[], &catalog.entries().filter_map(footprint).collect::<Vec<_>>());
         books.version = version;

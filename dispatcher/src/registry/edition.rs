@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 
 use super::code::InMemory;
 use super::entry::Description;
+use super::record::Source;
 use super::{Catalog, Entry, Kind, Registry, record};
 use crate::state::TRANSACT;
 use crate::{Code, Error};
@@ -62,7 +63,9 @@ impl Registry {
     pub fn restore(&self, records: Bytes) -> Result<Edition, Error> {
         let mut books = self.books.lock();
         let store = books.store.as_mut().ok_or_else(|| unreadable("there is no data folder"))?;
-        self.restore_with(records, |description| self.find_code(&mut store.code, description))
+        self.restore_with(records, Source::Run, |description| {
+            self.find_code(&mut store.code, description)
+        })
     }
 
     /// One whose code is among `files`.
@@ -73,7 +76,7 @@ impl Registry {
             file.map(|(_, bytes)| Bytes::clone(bytes))
                 .ok_or_else(|| unreadable("a file is missing or damaged"))
         };
-        self.restore_with(records, |description| {
+        self.restore_with(records, Source::Recording, |description| {
             let archives = description
                 .archives
                 .iter()
@@ -87,18 +90,20 @@ impl Registry {
     fn restore_with(
         &self,
         records: Bytes,
+        source: Source,
         code: impl FnMut(&Description) -> Result<Arc<dyn Binary>, Error>,
     ) -> Result<Edition, Error> {
         let named: BTreeMap<String, &RawValue> =
             serde_json::from_slice(&records).map_err(unreadable)?;
         let named = named.into_iter().map(|(name, record)| (name, record.get().into())).collect();
-        Ok(Edition::new(self.catalog_of(named, code)?, records))
+        Ok(Edition::new(self.catalog_of(named, source, code)?, records))
     }
 
     /// The I/O functions and `records`.
     pub(super) fn catalog_of(
         &self,
         records: Vec<(String, Vec<u8>)>,
+        source: Source,
         code: impl FnMut(&Description) -> Result<Arc<dyn Binary>, Error>,
     ) -> Result<Catalog, Error> {
         let (current, mut catalog, mut rest) =
@@ -106,14 +111,18 @@ impl Registry {
         for (name, record) in records {
             // A function that has not changed keeps its contexts.
             let is_same = |it: &&Arc<Entry>| {
-                it.kind() == Kind::Function && record::encode(it).as_deref() == Some(&record[..])
+                it.kind() == Kind::Function && record::describes(&record, source, it)
             };
             match current.get(&name).filter(is_same) {
                 Some(entry) => catalog.insert(entry.clone()),
                 None => rest.push((name, record)),
             }
         }
-        record::restore(&rest, code, &self.backends, &mut catalog)?;
+        let mut backends = self.backends.clone();
+        if source == Source::Recording {
+            backends.secrets = backends.secrets.optional();
+        }
+        record::restore(&rest, source, code, &backends, &mut catalog)?;
         Ok(catalog)
     }
 }

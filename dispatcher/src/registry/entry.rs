@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use blake3::Hash;
-use dandelion_compute_drivers::{Code as Binary, Facts, Function, Machine};
+use dandelion_compute_drivers::{Code as Binary, Determinism, Facts, Function, Machine};
 use dandelion_data::Bytes;
 use dandelion_dsl::{Diagnostics, Source};
 
+use super::deployment::{self, Deployment};
 use super::io::{Io, IoSignature};
 use super::placement::{Backends, Placement};
 use crate::run::Plan;
@@ -44,13 +45,15 @@ pub(crate) enum Kind {
 
 pub(crate) struct Compute {
     pub config: FunctionConfig,
+    /// `None` in a run that the first release began.
+    pub deployment: Option<Deployment>,
     /// At least one, and at most one for each machine. All have the same archives.
     pub implementations: Vec<Implementation>,
     /// Those archives, unless they are in the data folder.
     pub archives: Vec<Bytes>,
     /// The implementation in use, as engines see it.
     pub function: Arc<Function>,
-    /// An error only if it was registered on a worker with other backends.
+    /// An error only if it was registered on a worker with other backends or secrets.
     pub placement: Result<Placement, Error>,
 }
 
@@ -174,6 +177,14 @@ impl Entry {
             .map_or_else(|| of(&CompositionConfig::default()), |it| of(&it.config))
     }
 
+    /// Whether it is a function that can read the real clock and real random bytes.
+    pub fn has_implicit_inputs(&self) -> bool {
+        self.function().is_some_and(|compute| {
+            compute.function.interface().determinism == Determinism::Off
+                && compute.implementations.iter().any(|each| each.description.facts.is_program)
+        })
+    }
+
     /// The index of a function's backend.
     pub fn backend(&self) -> Option<usize> {
         self.function()?.placement.as_ref().ok().map(|placement| placement.index)
@@ -209,18 +220,24 @@ impl Compute {
     pub(super) fn new(
         name: &str,
         config: FunctionConfig,
+        deployment: Option<Deployment>,
         implementations: Vec<Implementation>,
         archives: Vec<Bytes>,
         backends: &Backends,
     ) -> Self {
-        let placement = backends.place(name, &config, &implementations);
+        let mut interface = deployment::interface(name, &config, deployment.as_ref());
+        let filled = backends
+            .secrets
+            .fill(name, &mut interface)
+            .map_err(|reason| invalid_function(name, reason));
+        let placement = filled.and_then(|()| backends.place(name, &config, &implementations));
         let code = in_use(&implementations, &placement).code.clone();
         let function = Arc::new(
-            Function::new(code, config.interface(name), config.timeout)
+            Function::new(code, interface, config.timeout)
                 .in_pool(backends.pool.clone())
                 .with_buffers(backends.buffers.clone()),
         );
-        Self { config, implementations, archives, function, placement }
+        Self { config, deployment, implementations, archives, function, placement }
     }
 
     /// The implementation that runs here, or the first if none does.

@@ -6,6 +6,7 @@ mod catalog;
 mod change;
 mod code;
 mod commons;
+mod deployment;
 mod edition;
 mod entry;
 mod info;
@@ -15,6 +16,7 @@ mod placement;
 mod purity;
 mod python;
 mod record;
+mod secrets;
 mod shards;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -73,12 +75,13 @@ impl Registry {
         space: Arc<Space>,
         (state, objects): (&State, &Objects),
     ) -> Result<Self, Error> {
+        let backends = Backends { secrets: secrets::Secrets::of(&io), ..backends };
         let io: Vec<_> = Io::all(io, objects).into_iter().map(Entry::of_io).map(Arc::new).collect();
         let mut catalog = Catalog::with_io(&io)?;
         if let Some(Store { records, code, .. }) = &mut store {
             let records = records.all().map_err(Error::from_store)?;
             let find = |description: &_| Ok(Arc::new(code::OnDisk::find(code, description)) as _);
-            record::restore(&records, find, &backends, &mut catalog)?;
+            record::restore(&records, record::Source::Registry, find, &backends, &mut catalog)?;
         }
         let mut ledger = Ledger::default();
         ledger.replace(&[], &catalog.entries().filter_map(footprint).collect::<Vec<_>>());

@@ -7,6 +7,7 @@ use dandelion_data::units::Size;
 use dandelion_memory_domains::Buffers;
 
 use super::entry::{Entry, Implementation, invalid_function};
+use super::secrets::Secrets;
 use crate::error::{listed, quoted};
 use crate::{Error, FunctionConfig};
 
@@ -19,6 +20,7 @@ pub(crate) struct Backends {
     pub pool: Arc<Pool>,
     pub buffers: Arc<Buffers>,
     pub most_memory: usize,
+    pub secrets: Secrets,
     /// Whether other workers may have others.
     pub has_peers: bool,
 }

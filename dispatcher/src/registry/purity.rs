@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use blake3::{Hash, Hasher};
+use dandelion_compute_drivers::Interface;
 use dandelion_dsl::CALL_FUNCTION;
 use dandelion_dsl::graph::{Callee, Step};
 
@@ -28,15 +29,22 @@ impl Entry {
         plans.flat_map(|plan| &plan.graph.blocks).flat_map(|block| &block.steps)
     }
 
-    /// A hash of its name, its record, and the binary that is in use.
+    /// A hash of its name, its settings, and the binary that is in use.
     fn digest(&self) -> &Hash {
         self.digest.get_or_init(|| {
             let mut hasher = Hasher::new();
             hasher.update(self.name.as_bytes()).update(b"\0");
             if let Some(compute) = self.function() {
                 hasher.update(compute.in_use().description.hash.as_bytes());
+                // These hold the values of its secrets, which its record only names.
+                let Interface { arguments, environment, determinism, .. } =
+                    compute.function.interface();
+                hasher.update(&[*determinism as u8]);
+                for text in arguments.iter().chain(environment) {
+                    hasher.update(text.as_bytes()).update(b"\0");
+                }
             }
-            hasher.update(&record::encode(self).unwrap_or_default()).finalize()
+            hasher.update(&record::encode_settings(self).unwrap_or_default()).finalize()
         })
     }
 }

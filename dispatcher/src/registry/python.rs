@@ -3,16 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dandelion_compute_drivers::{Backend, Call, Code, FailureKind, Function, Input, inspect};
+use dandelion_compute_drivers::{
+    Backend, Call, FailureKind, Function, Input, Preset, Report, inspect, new_seed, wall_clock,
+};
 use dandelion_data::{Bytes, Set};
 use dandelion_libc::Files;
 use dandelion_libc::python::{self, Interpreter};
 
-use super::entry::invalid_function;
+use super::entry::{Compute, invalid_function};
 use crate::{Error, FunctionConfig};
 
 /// The longest that registration waits for a script's imports.
 const PATIENCE: Duration = Duration::from_secs(3);
+
+/// 400 days, 1 hour, 1 minute and 1.1 seconds, in nanoseconds: every part of a date is then another.
+const MUCH_LATER: u64 = (400 * 86_400 + 3661) * 1_000_000_000 + 111_111_111;
 
 /// Inputs that are left at their default become the handler's parameters.
 pub(super) fn infer_inputs(script: &[u8], config: &mut FunctionConfig) {
@@ -41,27 +46,46 @@ pub(super) fn program(
     Ok((interpreter.binary(), archives))
 }
 
+/// What a script's start-up seeds its own generators with.
+#[derive(PartialEq, Eq)]
+pub(super) enum Seeding {
+    /// Nothing, or the same every time.
+    Constant,
+    FromImplicitInputs,
+}
+
 /// Loads the script on an engine of its own. Only a refusal counts against it: a busy machine must
 /// not decide what can be registered.
 pub(super) fn check(
     name: &str,
-    config: &FunctionConfig,
-    code: Arc<dyn Code>,
+    compute: &Compute,
     backend: &dyn Backend,
-) -> Result<(), Error> {
-    let mut interface = config.interface(name);
+) -> Result<Seeding, Error> {
+    let mut interface = compute.function.interface().clone();
     interface.environment.push(python::CHECK_ONLY.into());
     (interface.ok_exit, interface.snapshot) = (vec![0], false);
-    let inputs = interface.inputs.iter().map(|_| Input::Set(Set::default())).collect();
-    let function = Arc::new(
-        Function::new(code, interface, config.timeout.min(PATIENCE)).in_pool(Arc::default()),
-    );
-    let mut reports = backend.engine(0.into()).run(&[[Call { function, inputs }].into()]);
-    match reports.pop().and_then(|report| report.failure) {
-        Some(failure) if failure.kind == FailureKind::Exit(1) => {
-            let reason = format!("its script does not load\n{}", failure.stderr.trim_end());
-            Err(invalid_function(name, reason).with_stderr(failure.stderr))
-        }
-        _ => Ok(()),
+    let (code, timeout) = (compute.in_use().code.clone(), compute.config.timeout.min(PATIENCE));
+    let function = Arc::new(Function::new(code, interface, timeout).in_pool(Arc::default()));
+    let mut engine = backend.engine(0.into());
+    let mut load = |time| {
+        let inputs = function.interface().inputs.iter().map(|_| Input::Set(Set::default()));
+        let preset = Some(Box::new(Preset { seed: new_seed(), time }));
+        let call = Call { preset, ..Call::new(function.clone(), inputs) };
+        engine.run(&[[call].into()]).pop().unwrap_or_default()
+    };
+    let seeds = |report: Report| {
+        let last = report.records.first()?.stderr.as_ref()?.lines().last()?;
+        last.strip_prefix(python::SEEDED).map(String::from)
+    };
+    let mut first = load(None);
+    if let Some(failure) = first.failure.take_if(|it| it.kind == FailureKind::Exit(1)) {
+        let reason = format!("its script does not load\n{}", failure.stderr.trim_end());
+        return Err(invalid_function(name, reason).with_stderr(failure.stderr));
     }
+    Ok(match seeds(first) {
+        Some(given) if seeds(load(Some(wall_clock() + MUCH_LATER))).as_ref() != Some(&given) => {
+            Seeding::FromImplicitInputs
+        }
+        _ => Seeding::Constant,
+    })
 }

@@ -10,6 +10,7 @@ use dandelion_compute_drivers::Facts;
 use serde::{Deserialize, Serialize};
 
 use super::catalog::Catalog;
+use super::deployment::Deployment;
 use super::entry::{Body, Compute, Description, Entry, Implementation};
 use super::placement::Backends;
 use crate::reference::Settings;
@@ -40,6 +41,9 @@ struct Function {
     archives: Vec<(String, usize)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     script: Option<(String, usize)>,
+    /// The first release wrote none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    deployment: Option<Deployment>,
     #[serde(flatten, with = "Config")]
     config: FunctionConfig,
 }
@@ -74,6 +78,8 @@ struct Config {
     runtime: Option<Runtime>,
     #[serde(default, skip_serializing_if = "is_false")]
     memoize: bool,
+    #[serde(default, skip_serializing_if = "is_false")]
+    deterministic: bool,
     #[serde(default, skip_serializing_if = "Settings::is_empty", with = "Reference")]
     reference: Settings,
 }
@@ -130,8 +136,34 @@ fn yes() -> bool {
     true
 }
 
+/// Where records come from, which decides what becomes of a function that has no deployment.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Source {
+    /// It is given one, and so the real clock.
+    Registry,
+    /// It goes on as the run began.
+    Run,
+    /// The same, and the worker need not have its secrets.
+    Recording,
+}
+
 /// `None` for what is not stored.
 pub(super) fn encode(entry: &Entry) -> Option<Vec<u8>> {
+    encode_with(entry, entry.function().and_then(|compute| compute.deployment))
+}
+
+/// The same without what differs each time that the same code and settings are deployed.
+pub(super) fn encode_settings(entry: &Entry) -> Option<Vec<u8>> {
+    encode_with(entry, None)
+}
+
+/// Whether restoring `record` would give `entry` again.
+pub(super) fn describes(record: &[u8], source: Source, entry: &Entry) -> bool {
+    encode(entry).as_deref() == Some(record)
+        || source == Source::Registry && encode_settings(entry).as_deref() == Some(record)
+}
+
+fn encode_with(entry: &Entry, deployment: Option<Deployment>) -> Option<Vec<u8>> {
     let app = entry.app.clone();
     let record = match &entry.body {
         Body::Function(compute) => {
@@ -144,7 +176,15 @@ pub(super) fn encode(entry: &Entry) -> Option<Vec<u8>> {
             let spell = |(hash, size): (Hash, usize)| (hash.to_string(), size);
             let (archives, script) = (archives.into_iter().map(spell).collect(), script.map(spell));
             let config = compute.config.clone();
-            Record::Function(Box::new(Function { app, first, others, archives, script, config }))
+            Record::Function(Box::new(Function {
+                app,
+                first,
+                others,
+                archives,
+                script,
+                deployment,
+                config,
+            }))
         }
         Body::Composition(composition) => Record::Composition {
             app,
@@ -159,6 +199,7 @@ pub(super) fn encode(entry: &Entry) -> Option<Vec<u8>> {
 /// Adds `records` to `catalog`, without reading any binary.
 pub(super) fn restore(
     records: &[(String, Vec<u8>)],
+    source: Source,
     mut find_code: impl FnMut(&Description) -> Result<Arc<dyn dandelion_compute_drivers::Code>, Error>,
     backends: &Backends,
     catalog: &mut Catalog,
@@ -175,7 +216,10 @@ pub(super) fn restore(
         };
         match serde_json::from_slice(record).map_err(|error| damaged(&error))? {
             Record::Function(function) => {
-                let Function { app, first, others, archives, script, config } = *function;
+                let Function { app, first, others, archives, script, deployment, config } =
+                    *function;
+                let deployment =
+                    deployment.or_else(|| (source == Source::Registry).then(Deployment::new));
                 let hash = |hex: &str| Hash::from_hex(hex).map_err(|error| damaged(&error));
                 let read = |(hex, size): (String, usize)| hash(&hex).map(|hash| (hash, size));
                 let archives: Vec<_> = archives.into_iter().map(read).collect::<Result<_, _>>()?;
@@ -187,7 +231,8 @@ pub(super) fn restore(
                     let code = find_code(&description)?;
                     implementations.push(Implementation { description, code });
                 }
-                let compute = Compute::new(name, config, implementations, Vec::new(), backends);
+                let compute =
+                    Compute::new(name, config, deployment, implementations, Vec::new(), backends);
                 catalog.insert(Entry::of_function(name, app, compute));
             }
             Record::Composition { app, text, settings } => {

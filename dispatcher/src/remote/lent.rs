@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use dandelion_compute_drivers::Preset;
 use dandelion_data::{Bytes, Item, Object, ObjectId, Set, Unloadable};
 use dandelion_memory_domains::Draft;
 use futures_lite::future::block_on;
@@ -51,6 +52,7 @@ pub(super) struct Recipe {
     records: Bytes,
     name: String,
     inputs: Vec<Set>,
+    preset: Preset,
     depth: usize,
 }
 
@@ -116,13 +118,13 @@ impl Drop for Loan {
 }
 
 impl Recipe {
-    pub fn new(records: Bytes, name: &str, inputs: Vec<Set>) -> Arc<Self> {
+    pub fn new(records: Bytes, name: &str, inputs: Vec<Set>, preset: Preset) -> Arc<Self> {
         let lent = inputs
             .iter()
             .flatten()
             .filter_map(|item| (&*item.reference()?.object as &dyn Any).downcast_ref::<Lent>());
         let depth = 1 + lent.filter_map(|it| Some(it.origin.as_ref()?.0.depth)).max().unwrap_or(0);
-        Arc::new(Self { records, name: name.into(), inputs, depth })
+        Arc::new(Self { records, name: name.into(), inputs, preset, depth })
     }
 
     pub fn is_too_deep(&self) -> bool {
@@ -134,10 +136,15 @@ impl Recipe {
         let entry =
             catalog.get(&self.name).ok_or_else(|| catalog.not_found("function", &self.name))?;
         let inputs = self.inputs.iter().cloned().collect();
-        Ok(Invocation::within(shared, catalog, entry, inputs, Reach::HereIfAble)
-            .await?
-            .0
-            .into_vec())
+        let called = Invocation::within(
+            shared,
+            catalog,
+            entry,
+            inputs,
+            Reach::HereIfAble,
+            Some(self.preset),
+        );
+        Ok(called.await?.0?.into_vec())
     }
 }
 

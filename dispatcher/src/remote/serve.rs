@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use dandelion_compute_drivers::Preset;
 use dandelion_data::{Bytes, ObjectId};
 
 use super::lent::Loan;
@@ -24,8 +25,8 @@ impl Member {
                 remote.take_notice(&shared).await;
                 Some(Bytes::new())
             }
-            Request::Call { records, name, inputs } => {
-                call(&shared, remote, records, &name, inputs).await
+            Request::Call { records, name, inputs, seed, time } => {
+                call(&shared, remote, records, &name, inputs, Preset { seed, time }).await
             }
             Request::Fetch(id, range) => {
                 let item = remote.stash.get(ObjectId::from_bytes(id))?;
@@ -50,6 +51,7 @@ async fn call(
     records: Bytes,
     name: &str,
     inputs: Sets,
+    preset: Preset,
 ) -> Option<Bytes> {
     let mut place = shared.runs.reservation();
     place.grow(1).ok()?;
@@ -60,21 +62,28 @@ async fn call(
         .filter(|it| it.backend().is_some_and(|index| index != ELSEWHERE))?;
     let inputs =
         remote.receive(shared, inputs, None).await.filter(|it| it.len() == entry.inputs.len())?;
-    let called =
-        Invocation::within(shared, &edition.catalog, entry, inputs.into(), Reach::Here).await;
-    let (result, tally) = match called {
-        Ok((outputs, tally)) => {
+    let called = Invocation::within(
+        shared,
+        &edition.catalog,
+        entry,
+        inputs.into(),
+        Reach::Here,
+        Some(preset),
+    );
+    let (result, tally) = called.await.ok()?;
+    let result = match result {
+        Ok(outputs) => {
             let (outputs, loans) = remote.send(&outputs).await?;
             loans.into_iter().for_each(Loan::leave_to_the_borrower);
-            (Ok(outputs), tally)
+            Ok(outputs)
         }
         // An input that cannot be had here is no fault of the function's.
         Err(error) if is_caught(error.code()) && error.code() != Code::NotFound => {
-            (Err((&error).into()), Default::default())
+            Err((&error).into())
         }
         Err(_) => return None,
     };
     remote.calls_served.fetch_add(1, Relaxed);
     let backend = tally.backends.first().copied().unwrap_or_default().into();
-    Some(encode(&Answer { backend, elapsed: tally.work.engines, result }))
+    Some(encode(&Answer { backend, elapsed: tally.work.engines, result, reading: tally.reading }))
 }

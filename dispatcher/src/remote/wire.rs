@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dandelion_compute_drivers::BACKENDS;
+use dandelion_compute_drivers::{BACKENDS, Preset, new_seed};
 use dandelion_data::{Bytes, Item, LARGE, ObjectId, Set};
 use dandelion_store::state::Fault;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use super::Remote;
 use super::lent::{Lent, Loan, Recipe};
 use crate::Error;
 use crate::dispatcher::Shared;
+use crate::invocation::Reading;
 use crate::load::load;
 
 /// The most bytes of a call's small items, either way.
@@ -23,7 +24,7 @@ pub(super) enum Request {
     /// Answered with nothing, once it has.
     CatchUp,
     /// Answered with an [`Answer`], or refused.
-    Call { records: Bytes, name: String, inputs: Sets },
+    Call { records: Bytes, name: String, inputs: Sets, seed: [u8; 32], time: Option<u64> },
     /// Answered with those bytes of a lent item.
     Fetch([u8; 32], Range<usize>),
     /// The asker has finished with one.
@@ -37,6 +38,7 @@ pub(super) struct Answer {
     pub backend: String,
     pub elapsed: Duration,
     pub result: Result<Sets, Fault>,
+    pub reading: Option<Reading>,
 }
 
 pub(super) type Sets = Vec<Vec<(String, Option<u32>, Data)>>;
@@ -60,6 +62,7 @@ pub(crate) struct Called {
     pub backend: Option<&'static str>,
     pub elapsed: Duration,
     pub result: Result<Vec<Set>, Error>,
+    pub reading: Option<Reading>,
 }
 
 /// Has `worker` call the function `name` of the edition `records`. `None` if it is lost, or refuses.
@@ -69,11 +72,15 @@ pub(crate) async fn call(
     records: Bytes,
     name: &str,
     mut inputs: Vec<Set>,
+    preset: Option<Preset>,
 ) -> Option<Called> {
+    // The seed is drawn here, since an output that is lost with that worker must be made again.
+    let Preset { seed, time } = preset.unwrap_or_else(|| Preset { seed: new_seed(), time: None });
     let remote = shared.remote.as_ref()?;
     let ask = async |inputs: &[Set]| {
         let (inputs, _loans) = remote.send(inputs).await?;
-        let request = Request::Call { records: records.clone(), name: name.into(), inputs };
+        let request =
+            Request::Call { records: records.clone(), name: name.into(), inputs, seed, time };
         decode::<Answer>(&remote.peers.ask(worker, encode(&request)).await?)
     };
     let mut answer = ask(&inputs).await;
@@ -84,11 +91,16 @@ pub(crate) async fn call(
         load(inputs.iter_mut().collect(), &shared.buffers).await.ok()?;
         answer = ask(&inputs).await;
     }
-    let Answer { backend, elapsed, result } = answer?;
+    let Answer { backend, elapsed, result, reading } = answer?;
     let backend = BACKENDS.into_iter().find(|&it| it == backend);
     let result = match result {
         Ok(outputs) => {
-            let recipe = Recipe::new(records, name, inputs);
+            let recipe = Recipe::new(
+                records,
+                name,
+                inputs,
+                Preset { seed, time: reading.and_then(|it| it.time) },
+            );
             let mut outputs = remote.receive(shared, outputs, Some(&recipe)).await?;
             if recipe.is_too_deep() {
                 load(outputs.iter_mut().collect(), &shared.buffers).await.ok()?;
@@ -97,7 +109,7 @@ pub(crate) async fn call(
         }
         Err(fault) => Err(fault.into()),
     };
-    Some(Called { backend, elapsed, result })
+    Some(Called { backend, elapsed, result, reading })
 }
 
 impl Remote {

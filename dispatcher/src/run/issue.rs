@@ -109,13 +109,18 @@ impl<'a> Run<'a> {
 
     /// The same for each call of the chain that it starts.
     pub fn sites(&self, first: Ticket) -> impl Iterator<Item = Site<'_>> {
+        self.tickets(first).map(|ticket| self.site(ticket))
+    }
+
+    /// The tickets that the calls of a chain would have by themselves.
+    pub fn tickets(&self, first: Ticket) -> impl Iterator<Item = Ticket> {
         let next = |ticket: &Ticket| {
             Some(Ticket {
                 step: self.frames.get(ticket.frame)?.wiring.links[ticket.step]?.step,
                 ..*ticket
             })
         };
-        successors(Some(first), next).map(|ticket| self.site(ticket))
+        successors(Some(first), next)
     }
 
     /// The ticket of a step's next call, and whether the step leaves its queue with that.
@@ -144,7 +149,7 @@ impl<'a> Run<'a> {
         let compute = entry.function()?;
         let (function, fixed) = (&compute.function, &compute.config.reference.fixed);
         let function = if self.is_cold { Arc::new(function.cold()) } else { function.clone() };
-        chain.push(Call { function, inputs: SmallVec::new() });
+        chain.push(Call { function, inputs: SmallVec::new(), preset: None });
         let inputs = &mut chain.last_mut()?.inputs;
         add_inputs(inputs);
         inputs.truncate(entry.inputs.len());

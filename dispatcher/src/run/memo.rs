@@ -35,6 +35,8 @@ struct Claim {
     doubts: usize,
     /// How many claimed tail calls in a row it is the last of.
     line: usize,
+    /// Whether it, or a call within it, has read the clock or random bytes.
+    is_unrepeatable: bool,
 }
 
 /// What has become of a claimed call.
@@ -43,6 +45,8 @@ pub(crate) enum Settled {
     Sure(Outputs),
     /// It has given these this time.
     Doubtful(Outputs),
+    /// It has read the clock or random bytes, so its outputs are no other call's.
+    Unrepeatable,
     /// An `or else` has done without it.
     Dropped,
 }
@@ -92,7 +96,9 @@ impl<'a> Run<'a> {
     pub fn claim(&mut self, ticket: Ticket) -> Result<(), Error> {
         let line =
             self.frames.get(ticket.frame).map_or(0, |_| self.line((ticket.frame, ticket.step)));
-        self.memo.claims.insert(ticket, Claim { doubts: self.memo.doubts, line });
+        self.memo
+            .claims
+            .insert(ticket, Claim { doubts: self.memo.doubts, line, is_unrepeatable: false });
         if let Some((inputs, _)) = self.memo.root.take() {
             self.held = 0;
             return self.start(inputs);
@@ -102,6 +108,23 @@ impl<'a> Run<'a> {
             None => self.memo.frames.push(ticket),
         }
         Ok(())
+    }
+
+    /// Keeps the result of a call out of the cache, and that of each composition around it.
+    pub fn mark_unrepeatable(&mut self, ticket: Ticket) {
+        let caller = |ticket: &Ticket| Some(self.frames.get(ticket.frame)?.lineage.caller);
+        let first = Some(ticket).filter(|_| !self.memo.claims.is_empty());
+        for ticket in std::iter::successors(first, caller) {
+            let claim = self.memo.claims.get_mut(&ticket);
+            if claim.is_some_and(|claim| std::mem::replace(&mut claim.is_unrepeatable, true)) {
+                break;
+            }
+        }
+    }
+
+    /// Whether a claimed call has been so marked.
+    pub fn is_unrepeatable(&self, ticket: Ticket) -> bool {
+        self.memo.claims.get(&ticket).is_some_and(|claim| claim.is_unrepeatable)
     }
 
     /// A claimed call that has ended.
@@ -119,7 +142,12 @@ impl<'a> Run<'a> {
     /// Notes the outputs of a call, if it was claimed.
     #[inline]
     pub(super) fn settle(&mut self, ticket: Ticket, outputs: &Outputs) {
-        let Some(Claim { doubts, .. }) = self.memo.claims.remove(&ticket) else { return };
+        let Some(Claim { doubts, is_unrepeatable, .. }) = self.memo.claims.remove(&ticket) else {
+            return;
+        };
+        if is_unrepeatable {
+            return self.memo.settled.push((ticket, Settled::Unrepeatable));
+        }
         let is_sure = doubts == self.memo.doubts || self.site(ticket).callee.function().is_some();
         // Identical calls get the same outputs, and the doubt with them.
         self.memo.doubts += usize::from(!is_sure);

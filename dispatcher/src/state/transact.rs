@@ -58,9 +58,9 @@ async fn transact(call: Call<'_>) -> Result<Vec<Set>, Error> {
         let (values, read) = json::read(&call, &names).await?;
         let inputs = [values, call.inputs[2].clone()].into_iter().take(step.inputs.len()).collect();
         let mut outputs =
-            Invocation::within(call.shared, call.catalog, step, inputs, Reach::HereIfAble)
+            Invocation::within(call.shared, call.catalog, step, inputs, Reach::HereIfAble, None)
                 .await?
-                .0
+                .0?
                 .into_iter();
         let [writes, result] = [(); 2].map(|()| outputs.next().unwrap_or_default());
         let writes = writes.iter().map(|item| write(step, item)).collect::<Result<_, _>>()?;

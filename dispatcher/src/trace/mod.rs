@@ -66,6 +66,8 @@ pub struct Call {
 pub struct Tracing {
     pub(crate) parent: Option<Parent>,
     is_whole: bool,
+    /// The id for its trace, if that must be known beforehand.
+    pub(crate) id: Option<u64>,
 }
 
 type Listener = Box<dyn Fn(&Arc<Trace>) + Send + Sync>;
@@ -84,13 +86,22 @@ pub(crate) struct Tracer {
 impl Tracing {
     /// With a timeline, of far more calls than usual.
     pub fn whole() -> Self {
-        Self { parent: None, is_whole: true }
+        Self { parent: None, is_whole: true, id: None }
+    }
+
+    /// The id that its trace gets, if it leaves one.
+    pub(crate) fn fix_id(&mut self) -> u64 {
+        *self.id.get_or_insert_with(new_id)
     }
 
     /// As a part of its caller's trace.
     pub fn within(parent: Parent) -> Self {
-        Self { parent: Some(parent), is_whole: false }
+        Self { parent: Some(parent), is_whole: false, id: None }
     }
+}
+
+fn new_id() -> u64 {
+    fastrand::u64(1..u64::MAX / 2)
 }
 
 impl Trace {
@@ -116,6 +127,12 @@ impl Dispatcher {
     #[doc(hidden)]
     pub fn traces(&self) -> Vec<Arc<Trace>> {
         self.0.tracer.recent.all()
+    }
+
+    /// The id of that of the last attempt at a durable run, if it is among them.
+    #[doc(hidden)]
+    pub fn trace_of(&self, run: RunId) -> Option<u64> {
+        self.traces().iter().find(|trace| trace.run == Some(run)).map(|trace| trace.id)
     }
 
     /// Has `listener` given each new trace. It must not wait. If it `exports` them, outgoing requests

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{Timeline, Trace, Tracer, Tracing};
+use super::{Timeline, Trace, Tracer, Tracing, new_id};
 use crate::registry::Entry;
 use crate::{Code, Error, RunId};
 
-/// How many runs in a second get a timeline, of one name and of one tenant. As many more may be kept
-/// without one, because they failed or were slow.
+/// How many runs in a second get a timeline, of one name and of one tenant. As many more may be
+/// logged and exported without one, because they failed or were slow.
 const PER_NAME: u64 = 10;
 const PER_TENANT: u64 = 200;
 
@@ -59,7 +59,7 @@ impl<'a> Watch<'a> {
             timeline: None,
             has_ended: false,
         };
-        let Tracing { parent, is_whole } = tracing.copied().unwrap_or_default();
+        let Tracing { parent, is_whole, .. } = tracing.copied().unwrap_or_default();
         let is_exported =
             tracer.listener.get().is_some_and(|it| it.1) && parent.is_none_or(|it| it.is_sampled);
         if is_whole || is_exported && parent.is_some() || watch.has_ration(0, watch.begun) {
@@ -70,20 +70,28 @@ impl<'a> Watch<'a> {
         watch
     }
 
-    pub fn end(&mut self, error: Option<&Error>) {
+    /// Gives the id of its trace, if it leaves one. Every failure does, but for a flood of refusals.
+    pub fn end(&mut self, error: Option<&Error>) -> Option<u64> {
         let (now, meter) = (Instant::now(), &self.entry.meter);
         let duration = now - self.begun;
         let is_slow = duration >= SLOW.0 && duration >= SLOW.1 * meter.mean();
         self.has_ended = true;
         self.tracer.totals.count(meter, duration, error.map(Error::code));
-        let trace = match self.timeline.take() {
-            Some(timeline) => timeline.finish(duration),
-            None if (error.is_some() || is_slow) && self.has_ration(1, now) => self.trace(false),
-            None => return,
-        };
-        let trace = Arc::new(Trace { duration, error: error.cloned(), ..trace });
-        self.tracer.listener.get().inspect(|(listener, _)| listener(&trace));
+        let is_announced =
+            self.timeline.is_some() || (error.is_some() || is_slow) && self.has_ration(1, now);
+        if !is_announced && error.is_none_or(|error| error.code() == Code::Overloaded) {
+            return None;
+        }
+        let trace =
+            self.timeline.take().map_or_else(|| self.trace(false), |it| it.finish(duration));
+        let (id, trace) = (trace.id, Arc::new(Trace { duration, error: error.cloned(), ..trace }));
+        self.tracer
+            .listener
+            .get()
+            .filter(|_| is_announced)
+            .inspect(|(listener, _)| listener(&trace));
         self.tracer.recent.add(trace, is_slow);
+        Some(id)
     }
 
     fn has_ration(&self, kind: usize, now: Instant) -> bool {
@@ -95,7 +103,7 @@ impl<'a> Watch<'a> {
     fn trace(&self, has_timeline: bool) -> Trace {
         let parent = self.tracing.and_then(|tracing| tracing.parent);
         Trace {
-            id: fastrand::u64(1..u64::MAX / 2),
+            id: self.tracing.and_then(|tracing| tracing.id).unwrap_or_else(new_id),
             trace_id: parent.map_or_else(|| fastrand::u128(1..), |parent| parent.trace_id),
             parent,
             name: self.entry.name.clone(),

@@ -2,7 +2,7 @@
 
 use dandelion_dispatcher::{Code, Item};
 
-use crate::support::{TOOLS, all_rigs, printed, rigs};
+use crate::support::{TOOLS, all_rigs, rigs};
 
 #[test]
 fn arguments_and_environment() {
@@ -41,31 +41,6 @@ fn refusals_and_fatal_signals_are_named() {
                 assert_eq!(error.exit_code(), Some(code));
                 assert!(error.stderr().unwrap().contains(words), "{error:?}");
             }
-        }
-    }
-}
-
-#[test]
-fn the_clock_is_fixed_and_random_bytes_follow_the_inputs() {
-    let inputs = [
-        Item::new("a"),
-        Item::new("b"),
-        Item::new("a\0"),
-        Item::new("a").with_name("n"),
-        Item::new("a").with_key(1),
-    ];
-    let mut first = None;
-    for rig in all_rigs() {
-        for program in rig.tools() {
-            rig.load(program, &["clock", "clock", "random", "random"]);
-            let texts = inputs.clone().map(|input| {
-                let outcome = rig.call("f", input).unwrap();
-                assert_eq!(outcome.steps()[0].asked, ["the clock", "random bytes"]);
-                printed(&outcome).strip_prefix("946684800 946684800 ").unwrap().to_owned()
-            });
-            let words = texts.iter().flat_map(|text| text.split_whitespace());
-            assert_eq!(words.collect::<std::collections::BTreeSet<_>>().len(), 10);
-            assert_eq!(first.get_or_insert(texts.clone()), &texts);
         }
     }
 }

@@ -52,6 +52,33 @@ def handler(quiet: int):
 }
 
 #[tokio::test]
+async fn what_a_handler_returns_is_json() {
+    let script = r#"import dataclasses, datetime, decimal, enum, uuid
+Point = dataclasses.make_dataclass("Point", ["x"])
+def handler(code: str): return eval(code)"#;
+    let rich = "{'a': [datetime.date(2024, 2, 29), datetime.datetime(2024, 1, 2, 3, 4)], \
+                'b': decimal.Decimal('1.10'), 'c': Point({2, 1}), 'd': uuid.UUID(int=1), 1: enum.Enum('E', 'X').X}";
+    for bench in benches() {
+        bench.put(script);
+        assert_eq!(
+            bench.text(&[&[rich]]).await,
+            r#"{"a": ["2024-02-29", "2024-01-02T03:04:00"], "b": "1.10", "c": {"x": [1, 2]}, "d": "00000000-0000-0000-0000-000000000001", "1": 1}"#
+        );
+        let lines = bench.call(&[&["[{'id': 1}, {'id': 2}, 3, 0.5, True]"]]).await.unwrap();
+        assert_eq!(texts(&lines, "stdout").concat(), "{\"id\": 1}\n{\"id\": 2}\n3\n0.5\ntrue\n");
+        for (code, words) in [
+            ("{'rows': [{'mean': float('nan')}]}", "result['rows'][0]['mean'] is nan"),
+            ("[{'a': -1e999}]", "result['a'] is -inf"),
+            ("{'a': b''}", "result['a'] is a `bytes`"),
+            ("print('clue') or 1 / 0", "clue\nTraceback"),
+        ] {
+            let error = bench.call(&[&[code]]).await.unwrap_err();
+            assert!(error.stderr().unwrap().contains(words), "{error:?}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn declared_inputs_bind_by_name_or_else_by_position() {
     for mut bench in benches() {
         for (inputs, expected) in [(["b", "a"], "21"), (["x", "a"], "12")] {
@@ -90,14 +117,14 @@ if __name__ == '__main__': raise SystemExit(3)",
 }
 
 #[tokio::test]
-async fn results_follow_from_the_inputs_with_or_without_a_snapshot() {
+async fn deterministic_results_follow_from_the_inputs_with_or_without_a_snapshot() {
     let script = "import random, time
 early, own = random.random(), random.Random(42)
 def handler(x): return f'{own.random()} {early} {list({*\"abcdef\"})} {time.time()}|{random.random()}'";
     let mut results = Vec::new();
     for mut bench in benches() {
         for snapshot in [true, false] {
-            bench.config.snapshot = snapshot;
+            (bench.config.snapshot, bench.config.deterministic) = (snapshot, true);
             bench.put(script);
             let (one, two) = (bench.text(&[&["1"]]).await, bench.text(&[&["2"]]).await);
             assert!(one.starts_with("0.6394267984578837 "), "{one}");

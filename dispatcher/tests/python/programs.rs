@@ -33,8 +33,9 @@ async fn a_program_chooses_its_exit_code() {
 }
 
 #[tokio::test]
-async fn what_a_program_draws_follows_from_inputs_that_it_has_not_read() {
-    for bench in benches() {
+async fn what_a_deterministic_program_draws_follows_from_inputs_that_it_has_not_read() {
+    for mut bench in benches() {
+        bench.config.deterministic = true;
         bench.put("import random\nprint(random.random())");
         assert_ne!(bench.text(&[&["1"]]).await, bench.text(&[&["2"]]).await);
     }

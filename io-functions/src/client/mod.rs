@@ -92,6 +92,10 @@ impl Client {
         Self { cache, slots, pool, decoder: Decoder::default(), options }
     }
 
+    pub(crate) fn secrets(&self) -> &[crate::Secret] {
+        &self.options.secrets
+    }
+
     /// Refuses now what [`Self::fetch`] would refuse without touching the network.
     pub(crate) fn vet(&self, request: Request) -> Result<Request, IoError> {
         self.check(&request).map_err(|failure| failure.into_error(&request))?;

@@ -9,6 +9,7 @@ use memchr::memmem::find;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::Secret;
+use super::stand_in::as_names;
 use crate::IoError;
 use crate::client::{MAX_HEAD, Request};
 
@@ -25,7 +26,8 @@ pub(crate) fn fill(secrets: &[Secret], request: &Request) -> Result<Option<Reque
     }
     let mut filler = Filler { secrets, request, added: 0 };
     let mut url = request.url().clone();
-    if percent_decode_str(url.path()).decode_utf8_lossy().contains(OPEN) {
+    let path: Vec<u8> = percent_decode_str(url.path()).collect();
+    if find(&as_names(&path), OPEN.as_bytes()).is_some() {
         let why = "a secret cannot go in the path; name it in a header or in the query";
         return Err(filler.error(IoError::Invalid, why));
     }
@@ -76,10 +78,11 @@ impl<'a> Filler<'a> {
 
     fn text(
         &mut self,
-        mut rest: &[u8],
+        text: &[u8],
         encode: impl Fn(&str) -> String,
     ) -> Result<Option<Vec<u8>>, IoError> {
-        let mut filled = Vec::new();
+        let text = as_names(text);
+        let (mut filled, mut rest) = (Vec::new(), &text[..]);
         while let Some(start) = find(rest, OPEN.as_bytes()) {
             let (before, named) = (&rest[..start], &rest[start + OPEN.len()..]);
             let end = find(named, CLOSE.as_bytes()).ok_or_else(|| {

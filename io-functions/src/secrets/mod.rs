@@ -1,10 +1,12 @@
-//! Values that a request names as `{{secret:NAME}}`, and that no function sees.
+//! Values that a request names as `{{secret:NAME}}`, and that only the functions named
+//! with them see.
 //!
 //! `fill` puts them into a request for a host that they are meant for, and `echoes` takes them out
 //! of whatever comes back.
 
 mod echoes;
 mod fill;
+mod stand_in;
 
 use std::fmt;
 use std::net::IpAddr;
@@ -25,12 +27,13 @@ pub(crate) use fill::fill;
 const MIN_VALUE: usize = 6;
 const MAX_VALUE: usize = 8 << 10;
 
-/// A named value, and the hosts that it may be sent to.
+/// A named value, the hosts that it may be sent to, and the functions that may see it.
 #[derive(Clone)]
 pub struct Secret {
     name: String,
     value: Arc<str>,
     hosts: Vec<SecretHost>,
+    functions: Vec<String>,
     forms: Arc<[Form]>,
 }
 
@@ -55,30 +58,52 @@ pub enum InvalidSecret {
     /// No header could hold it.
     #[error("the secret has a line break or another control character; it must be one line")]
     Control,
-    /// No request could use it.
-    #[error("the secret is meant for no host; name at least one")]
+    /// Nothing could use it.
+    #[error("the secret is meant for no host and no function; give it `hosts` or `functions`")]
     NoHosts,
 }
 
 impl Secret {
     /// A secret that is sent only to `hosts`, which must be on the allow-list too.
     pub fn new(name: &str, value: &str, hosts: Vec<SecretHost>) -> Result<Self, InvalidSecret> {
+        Self::with_functions(name, value, hosts, Vec::new())
+    }
+
+    /// The same, but `functions` get the value itself where their `env` names it. Others get a stand-in.
+    pub fn with_functions(
+        name: &str,
+        value: &str,
+        hosts: Vec<SecretHost>,
+        functions: Vec<String>,
+    ) -> Result<Self, InvalidSecret> {
         if !is_name(name) {
             Err(InvalidSecret::Name)
         } else if !(MIN_VALUE..=MAX_VALUE).contains(&value.len()) {
             Err(InvalidSecret::Length)
         } else if value.contains(char::is_control) {
             Err(InvalidSecret::Control)
-        } else if hosts.is_empty() {
+        } else if hosts.is_empty() && functions.is_empty() {
             Err(InvalidSecret::NoHosts)
         } else {
-            Ok(Self { name: name.into(), value: value.into(), hosts, forms: Form::all(value) })
+            Ok(Self {
+                name: name.into(),
+                value: value.into(),
+                hosts,
+                functions,
+                forms: Form::all(value),
+            })
         }
     }
 
     /// What requests call it.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Its value, if `function` may see that.
+    #[doc(hidden)]
+    pub fn value_for(&self, function: &str) -> Option<&str> {
+        self.functions.iter().any(|allowed| allowed == function).then_some(&self.value)
     }
 
     fn placeholder(&self) -> String {

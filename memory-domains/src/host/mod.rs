@@ -22,7 +22,7 @@ pub use elf::BinaryError;
 pub use image::{Image, ImageError};
 pub use machine::Machine;
 pub use mapping::{Mapping, MemoryFile, copy_of};
-pub use plan::{Interface, Join};
+pub use plan::{Determinism, Interface, Join, StartUp};
 pub use pool::Pool;
 
 /// Copies the part of `bytes`, which belong at `address`, that falls in `memory`, which is at `start`.

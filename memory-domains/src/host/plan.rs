@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use dandelion_abi::PAGE;
 use dandelion_abi::layout::{Layout, MAX_MEMORY, MAX_SEGMENTS, MAX_SETS, READ, Segment, WRITE};
-use dandelion_abi::program::{JOINS_BYTES, JOINS_LINES, PAUSES};
+use dandelion_abi::program::{
+    DETERMINISTIC, FIXED_HASH_KEYS, FROZEN, IS_RUNTIME, Implicit, JOINS_BYTES, JOINS_LINES, PAUSES,
+    SHARES_START_UP,
+};
 
 use super::{Binary, ImageError};
 use crate::chunks::{Chunks, MAX_CHUNKS};
@@ -37,9 +40,41 @@ pub struct Interface {
     pub join: Option<Join>,
     /// Whether a program's calls start from a snapshot.
     pub snapshot: bool,
+    /// Where a program's clock and random bytes come from.
+    pub determinism: Determinism,
+    /// Whether the keys of its hash maps are constants, even if its other random bytes are real.
+    pub has_fixed_hash_keys: bool,
+    /// How far its start-up goes.
+    pub start_up: StartUp,
+    /// The implicit inputs of its start-up.
+    pub deployment: Implicit,
     /// Whether its data capability covers every context of its engine. Only for the control of a check
     /// on isolation: what is refused otherwise must then succeed.
     pub is_unbounded: bool,
+}
+
+/// Where a program's clock and random bytes come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Determinism {
+    /// From the implicit inputs of each call.
+    #[default]
+    Off,
+    /// The clock starts at 2000-01-01, and random bytes follow from the input sets.
+    On,
+    /// The same with a clock that stands still, as in the durable runs of the first release.
+    Frozen,
+}
+
+/// What a program may do before its snapshot. It never reads an input there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StartUp {
+    /// It reads neither the clock nor random bytes.
+    #[default]
+    Plain,
+    /// It is an interpreter, which may read those of its deployment until it begins its script.
+    Runtime,
+    /// So may the script, since the interpreter reseeds its generators in each call.
+    Script,
 }
 
 /// How several items become one stream.
@@ -164,7 +199,18 @@ pub(super) fn manifest(
     let Interface { inputs, outputs, arguments, environment, join, snapshot, .. } = interface;
     let distance = |linked: usize| linked.wrapping_sub(binary.span().end);
     let join = join.map_or(0, |join| if join == Join::Lines { JOINS_LINES } else { JOINS_BYTES });
-    let flags = join | if *snapshot { PAUSES } else { 0 };
+    let determinism = match interface.determinism {
+        Determinism::Off if interface.has_fixed_hash_keys => FIXED_HASH_KEYS,
+        Determinism::Off => 0,
+        Determinism::On => DETERMINISTIC,
+        Determinism::Frozen => DETERMINISTIC | FROZEN,
+    };
+    let start_up = match interface.start_up {
+        StartUp::Plain => 0,
+        StartUp::Runtime => IS_RUNTIME,
+        StartUp::Script => IS_RUNTIME | SHARES_START_UP,
+    };
+    let flags = join | determinism | start_up | if *snapshot { PAUSES } else { 0 };
     let lists = [inputs, outputs, arguments, environment];
     let words = [distance(program.entry), distance(program.headers), program.header_count, flags]
         .into_iter()

@@ -2,6 +2,9 @@
 
 mod metrics;
 
+use std::sync::Arc;
+
+use dandelion_dispatcher::trace::Trace;
 use dandelion_dispatcher::{Code, Error};
 use http::StatusCode;
 
@@ -55,8 +58,10 @@ pub(crate) async fn answer(
         }
         Sight::Traces => traces(tenant, query),
         Sight::Trace(id) => {
-            let trace =
-                dispatcher.traces().into_iter().find(|trace| format!("{:016x}", trace.id) == id);
+            let is_it = |trace: &Arc<Trace>| {
+                format!("{:016x}", trace.id) == id || format!("{:032x}", trace.trace_id) == id
+            };
+            let trace = dispatcher.traces().into_iter().find(is_it);
             let gone = || {
                 format!(
                     "this worker has no trace `{}`; it keeps only recent ones, which /v1/traces lists",

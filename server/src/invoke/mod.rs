@@ -20,7 +20,7 @@ use http::{HeaderMap, HeaderName};
 use crate::body::Body;
 use crate::query::{Parameters, flag};
 use crate::reply::{Refusal, Reply, recycled_headers};
-use crate::tenant::Tenancy;
+use crate::tenant::{Role, Tenancy};
 use crate::wording::{invalid, tamed};
 use crate::{idempotency, runs};
 use input::Input;
@@ -32,12 +32,13 @@ const PARAMETERS: Parameters<5> =
 
 pub(crate) async fn invoke(
     tenant: &Tenancy,
+    role: Role,
     target: Target,
     head: &mut Parts,
     body: &mut Body,
 ) -> Result<Reply, Refusal> {
     if runs::is_asked_for(&head.headers) {
-        return Box::pin(start(tenant, target, head, body)).await;
+        return Box::pin(start(tenant, role, target, head, body)).await;
     }
     let key = idempotency::key(&head.headers)?;
     let (target, output, deadline) = {
@@ -73,6 +74,7 @@ pub(crate) async fn invoke(
 
 async fn start(
     tenant: &Tenancy,
+    role: Role,
     target: Target,
     head: &Parts,
     body: &mut Body,
@@ -84,7 +86,7 @@ async fn start(
         .into());
     }
     let (inputs, _share) = Input::choose(&target, head)?.read(tenant, &target, body).await?;
-    Ok(runs::start(tenant, &target, inputs, &head.headers).await?)
+    Ok(runs::start(tenant, role, &target, inputs, &head.headers).await?)
 }
 
 /// Makes its runs a part of the trace that the request names, if that names one.
@@ -110,13 +112,14 @@ async fn invoke_within<N: AsRef<str>>(
     inputs: impl IntoIterator<Item = (N, Set)>,
     deadline: Duration,
 ) -> Result<Outcome, Error> {
-    let target = target.deadline(deadline);
+    let mut target = target.deadline(deadline);
+    let trace = target.trace_id();
     tokio::time::timeout(deadline, target.invoke(inputs)).await.unwrap_or_else(|_| {
         let detail = format!(
             "`{}` was stopped at its deadline of {}; allow it more with `deadline`",
             target.name(),
             Span(deadline)
         );
-        Err(Error::new(Code::Timeout, detail))
+        Err(Error::new(Code::Timeout, detail).with_trace(Some(trace)))
     })
 }

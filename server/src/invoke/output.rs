@@ -11,7 +11,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::lane::SMALL;
 use crate::query::choose;
-use crate::reply::Content;
+use crate::reply::{Content, add_trace};
 use crate::share::Share;
 use crate::tenant::Tenancy;
 use crate::wire::{JOINS, Raw, SETS_TYPE, write_sets};
@@ -72,6 +72,7 @@ impl Output {
         if let Some(backends) = backends {
             headers.insert(const { HeaderName::from_static("dandelion-backend") }, backends);
         }
+        add_trace(headers, outcome.trace());
         if let Some(is_hit) = outcome.is_cache_hit() {
             let word = HeaderValue::from_static(if is_hit { "hit" } else { "miss" });
             headers.insert(const { HeaderName::from_static("dandelion-cache") }, word);

@@ -102,4 +102,5 @@ components:
         line: {type: integer, minimum: 1, description: Of the mistake or the failed call in its composition.}
         column: {type: integer, minimum: 1}
         exit_code: {type: integer}
-        stderr: {type: string, description: The end of the function's standard error.}
+        stderr: {type: string, description: The end of what the function has printed and of its standard error.}
+        trace: {type: string, description: The id of the failed run's trace.}

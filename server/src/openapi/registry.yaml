@@ -3,7 +3,7 @@ components:
     Function:
       type: object
       required: [name, app, inputs, outputs, memory, timeout, ok_exit, content_type, args, env, join,
-                 snapshot, runtime, memoize, backend, pinned, note, size, blake3, implementations]
+                 snapshot, runtime, memoize, deterministic, backend, pinned, note, size, blake3, implementations]
       properties:
         name: &name {$ref: '#/components/schemas/Name'}
         app: &app {type: [string, 'null'], description: The app that it came with.}
@@ -19,6 +19,7 @@ components:
         snapshot: {type: boolean}
         runtime: &runtime {type: [string, 'null'], enum: [python, null]}
         memoize: {type: boolean}
+        deterministic: {type: boolean}
         backend: {type: [string, 'null'], description: 'Where it runs, if it can on this worker.'}
         pinned: {type: boolean, description: Whether it was registered for that backend alone.}
         note: {type: [string, 'null'], description: 'Why it is not on a faster backend, or on any.'}
@@ -68,6 +69,7 @@ components:
         snapshot: {type: [boolean, 'null']}
         runtime: *runtime
         memoize: {type: boolean}
+        deterministic: {type: boolean}
         files:
           description: A program's read-only files, by their paths in its working folder.
           type: object
@@ -175,6 +177,7 @@ paths:
           schema: {type: boolean, default: true}
         - {name: runtime, in: query, description: For a script., schema: {type: string, enum: [python]}}
         - {name: memoize, in: query, description: Caches its results., schema: {type: boolean}}
+        - {name: deterministic, in: query, description: Makes its clock and random bytes the same every time., schema: {type: boolean}}
         - name: add
           in: query
           description: Adds the body to a function that exists, as its binary for another machine.

@@ -14,7 +14,7 @@ use super::{BASE64, from_base64, without_bom};
 use crate::query::Parameters;
 use crate::wording::{invalid, json_mistake, tamed};
 
-const FIELDS: Parameters<17> = Parameters {
+const FIELDS: Parameters<18> = Parameters {
     known: [
         "name",
         "base64",
@@ -31,6 +31,7 @@ const FIELDS: Parameters<17> = Parameters {
         "snapshot",
         "runtime",
         "memoize",
+        "deterministic",
         "files",
         "implementations",
     ],
@@ -82,6 +83,9 @@ pub struct AppFunction {
     /// Whether its results are cached.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub memoize: bool,
+    /// Whether its clock and random bytes are the same every time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deterministic: bool,
     /// A program's read-only files in base64, by their paths in its working folder.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
@@ -157,6 +161,7 @@ impl AppFunction {
             snapshot: Some(config.snapshot),
             runtime: config.runtime,
             memoize: config.memoize,
+            deterministic: config.deterministic,
             files: BTreeMap::new(),
             implementations: Vec::new(),
             unknown: BTreeMap::new(),
@@ -190,6 +195,7 @@ impl AppFunction {
         (config.join, config.runtime) = (self.join, self.runtime);
         config.snapshot = self.snapshot.unwrap_or(config.snapshot);
         config.memoize = self.memoize;
+        config.deterministic = self.deterministic;
         Ok(config)
     }
 }

@@ -28,6 +28,9 @@ pub struct Problem {
     /// The end of its standard error.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stderr: Option<String>,
+    /// The id of the failed run's trace, for `/v1/traces/ID`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<String>,
 }
 
 impl From<&Error> for Problem {
@@ -41,6 +44,7 @@ impl From<&Error> for Problem {
             column: error.column(),
             exit_code: error.exit_code(),
             stderr: error.stderr().map(String::from),
+            trace: error.trace().map(|id| format!("{id:016x}")),
         }
     }
 }

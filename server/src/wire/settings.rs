@@ -16,7 +16,7 @@ pub const JOINS: [(&str, Join); 2] = [("lines", Join::Lines), ("bytes", Join::By
 /// The word for each runtime.
 pub const RUNTIMES: [(&str, Runtime); 1] = [("python", Runtime::Python)];
 
-const SETTINGS: Parameters<14> = Parameters {
+const SETTINGS: Parameters<15> = Parameters {
     known: [
         "inputs",
         "outputs",
@@ -30,6 +30,7 @@ const SETTINGS: Parameters<14> = Parameters {
         "runtime",
         "add",
         "memoize",
+        "deterministic",
         "arg",
         "env",
     ],
@@ -44,6 +45,7 @@ pub fn query_of_config(config: &FunctionConfig) -> String {
         ("join", word_for(config.join, &JOINS)),
         ("runtime", word_for(config.runtime, &RUNTIMES)),
         ("memoize", config.memoize.then_some("true")),
+        ("deterministic", config.deterministic.then_some("true")),
     ];
     form_urlencoded::Serializer::new(String::new())
         .append_pair("inputs", &config.inputs.join(","))
@@ -95,7 +97,7 @@ fn parse(query: Option<&str>) -> Result<(FunctionConfig, bool), Error> {
     let single = pairs(query).filter(|(name, _)| name != "arg" && name != "env");
     let [inputs, outputs, memory, timeout, backend, ok_exit, content_type, rest @ ..] =
         SETTINGS.pick(single)?.map(|value| value.map(String::from));
-    let [join, snapshot, runtime, add, memoize, ..] = rest;
+    let [join, snapshot, runtime, add, memoize, deterministic, ..] = rest;
     let names = |text: String| list(&text).map(String::from).collect();
     let codes = |text: String| {
         list(&text).map(u8::from_str).collect::<Result<_, _>>().map_err(|_| {
@@ -117,6 +119,7 @@ fn parse(query: Option<&str>) -> Result<(FunctionConfig, bool), Error> {
         snapshot: snapshot.map(|word| flag("snapshot", Some(&word))).transpose()?,
         runtime: runtime.map(|word| choose("runtime", &word, RUNTIMES)).transpose()?,
         memoize: flag("memoize", memoize.as_deref())?,
+        deterministic: flag("deterministic", deterministic.as_deref())?,
         ..AppFunction::default()
     };
     Ok((function.config().map_err(invalid)?, flag("add", add.as_deref())?))

@@ -62,6 +62,8 @@ pub struct FunctionView {
     /// Whether its results are cached.
     #[serde(default)]
     pub memoize: bool,
+    /// Whether its clock and random bytes are the same every time.
+    pub deterministic: bool,
     /// Where it runs; `None` if no backend of this worker can hold it.
     pub backend: Option<String>,
     /// Whether it was registered for that backend alone.
@@ -172,6 +174,7 @@ impl From<FunctionInfo> for FunctionView {
             snapshot: config.snapshot,
             runtime: config.runtime,
             memoize: config.memoize,
+            deterministic: config.deterministic,
             backend: backend.map(String::from),
             pinned: config.backend.is_some(),
             note,

@@ -52,6 +52,9 @@ pub struct ProgramFlags {
     /// Start every call from the beginning, in all functions of an app
     #[arg(long)]
     pub no_snapshot: bool,
+    /// Start the clock at 2000-01-01 and derive random bytes from the inputs, in all functions of an app
+    #[arg(long)]
+    pub deterministic: bool,
     /// Its arguments, after its name
     #[arg(last = true, value_name = "ARG")]
     arguments: Vec<String>,

@@ -12,7 +12,7 @@ use crate::wording::choose_from;
 pub const FILE_NAME: &str = "dandelion.toml";
 
 const TOP_KEYS: [&str; 4] = ["name", "main", "functions", "compositions"];
-const FUNCTION_KEYS: [&str; 19] = [
+const FUNCTION_KEYS: [&str; 20] = [
     "source",
     "binary",
     "inputs",
@@ -32,6 +32,7 @@ const FUNCTION_KEYS: [&str; 19] = [
     "runtime",
     "files",
     "memoize",
+    "deterministic",
 ];
 const EXAMPLE: &str = "[functions.NAME]";
 const COMPOSITION_EXAMPLE: &str = "[compositions.NAME]";
@@ -167,6 +168,7 @@ fn set(file: &TomlFile, config: &mut FunctionConfig, key: &Key, value: &Value) {
         "join" => config.join = file.scalar(value, values::join),
         "snapshot" => config.snapshot = file.boolean(value).unwrap_or_default(),
         "memoize" => config.memoize = file.boolean(value).unwrap_or_default(),
+        "deterministic" => config.deterministic = file.boolean(value).unwrap_or_default(),
         "runtime" => config.runtime = file.scalar(value, values::runtime),
         "source" | "binary" | "cflags" | "targets" | "bin" | "args" | "files" => {}
         word if TOP_KEYS.contains(&word) => {

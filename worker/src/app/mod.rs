@@ -301,7 +301,10 @@ impl App {
     }
 
     fn amend(&mut self, flags: &ProgramFlags) -> Result {
-        self.functions.iter_mut().for_each(|each| each.config.snapshot &= !flags.no_snapshot);
+        for Function { config, .. } in &mut self.functions {
+            config.snapshot &= !flags.no_snapshot;
+            config.deterministic |= flags.deterministic;
+        }
         if !flags.are_for_one_function() {
             return Ok(());
         }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use dandelion_data::units::Size;
 use dandelion_data::{Bytes, Item, file};
@@ -15,6 +15,7 @@ use crate::client::ServerFlags;
 use crate::engines::{BackendFlag, builder, runtime};
 use crate::failure::{Failure, Result};
 use crate::sets::{OutputFlags, Sets};
+use crate::tenants::secrets;
 use crate::terminal::{note, printable};
 use crate::wording::counted;
 
@@ -30,6 +31,9 @@ pub struct Args {
     /// Show every item, and all of each
     #[arg(long)]
     full: bool,
+    /// A file of secrets as for `serve`, if a function of the run was given the value of one
+    #[arg(long, value_name = "FILE")]
+    secrets: Option<PathBuf>,
     #[command(flatten)]
     backend: BackendFlag,
     #[command(flatten)]
@@ -45,7 +49,10 @@ impl Args {
             Ok(id) if !path.exists() => recording(&self.server.client()?, id)?,
             _ => read(path).map_err(Failure::reading(path))?.into(),
         };
-        let dispatcher = builder(&self.backend, HttpOptions::default()).build()?;
+        let mut http = HttpOptions::default();
+        http.secrets =
+            self.secrets.as_deref().map(secrets::read).transpose()?.unwrap_or_default().0;
+        let dispatcher = builder(&self.backend, http).build()?;
         let (is_full, runtime) = (self.full, runtime(Builder::new_multi_thread())?);
         let watcher = |step| note(printable(describe(&step, is_full).trim_end()));
         let Replay { ports, result, is_same } =
@@ -53,7 +60,7 @@ impl Args {
         match is_same {
             Some(true) => note("the replay ended as the run did"),
             Some(false) => note(
-                "the replay did not end as the run did: a function timed out only once, or does not repeat itself",
+                "the replay did not end as the run did: a function timed out only once, does not repeat itself, or needs --secrets",
             ),
             None => note("the run had not ended, or was cancelled"),
         }

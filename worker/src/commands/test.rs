@@ -59,7 +59,7 @@ impl Args {
         for case in cases {
             let (name, line, start) = (&case.name, case.line, Instant::now());
             let (progress, mocks) = (Progress::waiting(printable(name)), case.mocks());
-            let dispatcher = builder_of(&self.backend, mocks.sealed()).build()?;
+            let dispatcher = builder_of(&self.backend, mocks.sealed(&app)).build()?;
             app.register(&built, &dispatcher)?;
             let problems = runtime.block_on(case.run(&dispatcher, &mocks))?;
             drop(progress);

@@ -142,14 +142,18 @@ fn log((tenant, trace): &Entry) {
     let (tenant, name, seconds) = (&**tenant, &trace.name, trace.duration.as_secs_f64());
     let (trace_id, run) =
         (format_args!("{:032x}", trace.trace_id), trace.run.map(tracing::field::display));
+    let id = format_args!("{:016x}", trace.id);
     match &trace.error {
-        None => tracing::debug!(tenant, name, seconds, trace_id, run, "a run succeeded"),
+        None => {
+            tracing::debug!(tenant, name, seconds, trace = id, trace_id, run, "a run succeeded")
+        }
         Some(error) => {
             let (code, function, line) = (error.code().as_str(), error.function(), error.line());
             tracing::info!(
                 tenant,
                 name,
                 seconds,
+                trace = id,
                 trace_id,
                 run,
                 code,

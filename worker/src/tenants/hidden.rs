@@ -13,26 +13,21 @@ use crate::wording::{choose_from, listed};
 
 /// The first words of the lines that hold nothing to hide.
 const PUBLIC: &str = "[tenants [[tenants [secrets memory concurrency stored weight allow_host \
-                      allow-host role hosts file [buckets region read_only read-only http_cache \
+                      allow-host role hosts functions file [buckets region read_only read-only http_cache \
                       http-cache";
 
-/// A kind of table: one of the keys in `sources`, and the key `other`.
+/// A kind of table: one of the keys in `sources`, and at least one of `others`.
 pub struct Hidden {
     pub noun: &'static str,
     pub sources: &'static [&'static str],
-    pub other: &'static str,
+    pub others: &'static [&'static str],
 }
 
 impl Hidden {
-    /// The hidden text, and the value of the other key. `whole` is the value that `table` is.
-    pub fn read<'a, 'b>(
-        &self,
-        file: &TomlFile,
-        whole: &Value,
-        table: &'a DeTable<'b>,
-    ) -> Option<(String, &'a Value<'b>)> {
-        let Self { noun, sources, other } = *self;
-        let keys = [sources, &[other]].concat();
+    /// The hidden text. `whole` is the value that `table` is.
+    pub fn read(&self, file: &TomlFile, whole: &Value, table: &DeTable) -> Option<String> {
+        let Self { noun, sources, others } = *self;
+        let keys = [sources, others].concat();
         let before = file.mistakes();
         for key in table.keys().filter(|key| !keys.contains(&&**key.get_ref())) {
             let message = format!("a {noun} has no such key");
@@ -43,8 +38,10 @@ impl Hidden {
         }
         let given: Vec<_> =
             sources.iter().filter_map(|&key| Some((key, table.get(key)?))).collect();
-        let (&[(source, value)], Some(beside)) = (&given[..], table.get(other)) else {
-            let message = format!("a {noun} needs `{other}`, and one place to be read from");
+        let has_other = others.iter().any(|&key| table.contains_key(key));
+        let (&[(source, value)], true) = (&given[..], has_other) else {
+            let others = others.join("` or `");
+            let message = format!("a {noun} needs `{others}`, and one place to be read from");
             file.complain(
                 whole.span(),
                 message,
@@ -52,7 +49,7 @@ impl Hidden {
             );
             return None;
         };
-        Some((read_from(file, noun, source, value)?, beside))
+        read_from(file, noun, source, value)
     }
 }
 

@@ -123,8 +123,8 @@ impl Tenant {
 fn read_tokens(file: &TomlFile, list: &Value, taken: &mut HashSet<String>) -> Vec<(String, Role)> {
     let read = |value: &Value| {
         let table = file.table(value, TOKEN_EXAMPLE)?;
-        let token = Hidden { noun: "token", sources: &["value", "env", "file"], other: "role" };
-        let (token, role) = token.read(file, value, table)?;
+        let token = Hidden { noun: "token", sources: &["value", "env", "file"], others: &["role"] };
+        let (token, role) = (token.read(file, value, table)?, table.get("role")?);
         let role = file.scalar(role, |word| {
             let role = ROLES.iter().find(|(name, _)| *name == word).map(|&(_, role)| role);
             let names = ROLES.map(|(name, _)| name);

@@ -6,6 +6,7 @@ use dandelion_dispatcher::io::{Bucket, InvalidSecret, Secret};
 
 use super::buckets;
 use super::hidden::{Hidden, finish};
+use crate::app::values;
 use crate::failure::{Failure, Result};
 use crate::toml_file::{Key, TomlFile, Value};
 
@@ -39,10 +40,12 @@ pub(super) fn of_table(file: &TomlFile, table: &Value) -> Vec<Secret> {
 
 fn secret(file: &TomlFile, name: &Key, value: &Value) -> Option<Secret> {
     let table = file.table(value, EXAMPLE)?;
-    let secret = Hidden { noun: "secret", sources: &["env", "file"], other: "hosts" };
-    let (text, hosts) = secret.read(file, value, table)?;
+    let secret =
+        Hidden { noun: "secret", sources: &["env", "file"], others: &["hosts", "functions"] };
+    let text = secret.read(file, value, table)?;
     let before = file.mistakes();
-    let hosts = file.list(hosts, str::parse);
+    let hosts = table.get("hosts").map(|hosts| file.list(hosts, str::parse));
+    let functions = table.get("functions").map(|names| file.list(names, values::name));
     if file.mistakes() > before {
         return None;
     }
@@ -52,5 +55,6 @@ fn secret(file: &TomlFile, name: &Key, value: &Value) -> Option<Secret> {
         let (cause, fix) = error.split_once("; ").unwrap_or((&error, ""));
         file.complain(span, cause, fix);
     };
-    Secret::new(name.get_ref(), &text, hosts).map_err(complain).ok()
+    let (hosts, functions) = (hosts.unwrap_or_default(), functions.unwrap_or_default());
+    Secret::with_functions(name.get_ref(), &text, hosts, functions).map_err(complain).ok()
 }

@@ -4,11 +4,13 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use dandelion_data::{Item, Set};
 use dandelion_dispatcher::IoSignature;
-use dandelion_dispatcher::io::{HttpOptions, IoCall, IoError, IoFunction, IoFuture, standard};
+use dandelion_dispatcher::io::{
+    HttpOptions, IoCall, IoError, IoFunction, IoFuture, Secret, standard,
+};
 
 use super::mock::{Mock, is_http, is_per_request};
 use super::pattern::{forms_of_request, tidy};
-use crate::app::built_in;
+use crate::app::{App, Function, built_in};
 use crate::engines::IoFunctions;
 
 /// How many unanswered calls are told of, and how many characters of each input.
@@ -35,6 +37,7 @@ struct Stand {
     /// For HTTP, the real function with no host allowed. It finds malformed requests and sends none.
     judge: Option<Arc<dyn IoFunction>>,
     mocks: Mocks,
+    secrets: Arc<[Secret]>,
 }
 
 impl Mocks {
@@ -45,15 +48,37 @@ impl Mocks {
 
     /// The `real` functions, but with a stand-in for each function that has a mock.
     pub fn over(&self, mut real: IoFunctions) -> IoFunctions {
-        let stands = self.stands(|_| false);
+        let stands = self.stands(
+            |_| false,
+            real.iter().map(|it| it.secrets()).find(|it| !it.is_empty()).unwrap_or_default().into(),
+        );
         real.retain(|function| stands.iter().all(|stand| stand.name() != function.name()));
         [real, stands].concat()
     }
 
-    /// Stand-ins for all that reaches outside the process too.
-    pub fn sealed(&self) -> IoFunctions {
+    /// Stand-ins for all that reaches outside the process too. Each secret that the functions of `app`
+    /// name has the text `{{secret:NAME}}` for its value, which is what mocks match.
+    pub fn sealed(&self, app: &App) -> IoFunctions {
+        let mut secrets = Vec::new();
+        for Function { name: function, config, .. } in &app.functions {
+            for text in config.args.iter().chain(config.env.values()) {
+                // Registration reports a name that is malformed.
+                let _ = Secret::replace_names(text, |name| {
+                    secrets.push((name.to_owned(), function.clone()));
+                    Ok(String::new())
+                });
+            }
+        }
+        let secret = |(name, _): &(String, String)| {
+            let functions = secrets.iter().map(|(_, function)| function.clone()).collect();
+            Secret::with_functions(name, &format!("{{{{secret:{name}}}}}"), Vec::new(), functions)
+                .ok()
+        };
         let outside = standard(HttpOptions::default());
-        self.stands(|name| outside.iter().any(|function| function.name() == name))
+        self.stands(
+            |name| outside.iter().any(|function| function.name() == name),
+            secrets.iter().filter_map(secret).collect(),
+        )
     }
 
     /// What to say of the calls that had no mock, which is to be added as `[[heading]]`. An `or else`
@@ -73,7 +98,7 @@ impl Mocks {
         state.mocks.iter().take(count).filter(|it| it.1 == 0).map(|it| it.0.clone()).collect()
     }
 
-    fn stands(&self, also: impl Fn(&str) -> bool) -> IoFunctions {
+    fn stands(&self, also: impl Fn(&str) -> bool, secrets: Arc<[Secret]>) -> IoFunctions {
         let (state, closed) = (self.state(), standard(HttpOptions::default()));
         let has_mock = |name: &str| state.mocks.iter().any(|(mock, _)| mock.function == name);
         let names = |all: &'static [String]| all.iter().map(String::as_str).collect();
@@ -86,6 +111,7 @@ impl Mocks {
                 outputs,
                 judge: judge.cloned(),
                 mocks: self.clone(),
+                secrets: secrets.clone(),
             })
         };
         FUNCTIONS.iter().filter(|it| has_mock(&it.name) || also(&it.name)).map(stand).collect()
@@ -107,6 +133,10 @@ impl IoFunction for Stand {
 
     fn outputs(&self) -> &[&str] {
         &self.outputs
+    }
+
+    fn secrets(&self) -> &[Secret] {
+        &self.secrets
     }
 
     fn is_pure(&self) -> bool {

@@ -1,9 +1,9 @@
 //! Open files. The three standard streams behave as pipes.
 
+use super::clock::YEAR_2000;
 use super::guest::{Guest, offset};
 use super::numbers::{APPEND, file_type, right};
 use super::tree::{APP, Body, DEV, Device, IN, Id, OUT, TMP};
-use super::world::NOW;
 use super::{Answer, End, Errno, System};
 
 const MAX_DESCRIPTORS: usize = 1024;
@@ -191,8 +191,19 @@ impl System {
 
     pub(super) fn fd_filestat_get(&mut self, guest: &mut Guest, number: u32, to: u32) -> Answer {
         match self.descriptor(number, right::STATUS)?.target {
-            Target::Device(device) => guest
-                .put_words(to, [0, device as u64, device.file_type().into(), 1, 0, NOW, NOW, NOW]),
+            Target::Device(device) => guest.put_words(
+                to,
+                [
+                    0,
+                    device as u64,
+                    device.file_type().into(),
+                    1,
+                    0,
+                    YEAR_2000,
+                    YEAR_2000,
+                    YEAR_2000,
+                ],
+            ),
             Target::Node(id) => self.describe(guest, id, to),
         }
     }
@@ -200,7 +211,10 @@ impl System {
     pub(super) fn describe(&mut self, guest: &mut Guest, id: Id, to: u32) -> Answer {
         let (size, node) = (self.size(id)? as u64, &self.tree[id]);
         let (kind, [accessed, changed]) = (node.body.file_type().into(), node.times);
-        guest.put_words(to, [1, node.number, kind, node.links.into(), size, accessed, changed, NOW])
+        guest.put_words(
+            to,
+            [1, node.number, kind, node.links.into(), size, accessed, changed, YEAR_2000],
+        )
     }
 
     pub(super) fn fd_filestat_set_times(
@@ -224,7 +238,7 @@ impl System {
             _ if node.is_read_only => Err(Errno::ReadOnly),
             0 => Ok(node.times[index]),
             1 => Ok(given[index]),
-            2 => Ok(NOW),
+            2 => Ok(YEAR_2000),
             _ => Err(Errno::Invalid),
         };
         node.times = [pick(0)?, pick(1)?];

@@ -4,6 +4,7 @@
 //! trusted, so every address is checked, all that it allocates is [metered](Meter), nothing recurses,
 //! and no call does more work than a pass over the function's memory and inputs.
 
+mod clock;
 mod descriptors;
 mod guest;
 mod imports;
@@ -14,11 +15,13 @@ mod numbers;
 mod outputs;
 mod own;
 mod paths;
+mod random;
 mod tree;
 mod world;
 
 use std::sync::Arc;
 
+use dandelion_abi::program::Implicit;
 use dandelion_data::Set;
 use dandelion_memory_domains::Remarks;
 use smallvec::SmallVec;
@@ -42,7 +45,8 @@ pub(super) struct System {
     tree: tree::Tree,
     stdin: inputs::Position,
     output: outputs::Output,
-    random: Option<u64>,
+    clock: clock::Clock,
+    random: random::Random,
     asked: usize,
 }
 
@@ -80,8 +84,10 @@ impl From<End> for Refusal {
 }
 
 impl System {
-    pub fn new(module: Arc<Loaded>, inputs: SmallVec<[Set; 2]>) -> Self {
+    pub fn new(module: Arc<Loaded>, inputs: SmallVec<[Set; 2]>, implicit: Implicit) -> Self {
         Self {
+            clock: clock::Clock::new(module.interface.determinism, implicit.time),
+            random: random::Random::new(module.interface.determinism, implicit.seed),
             meter: Meter::new(module.interface.memory),
             module,
             inputs,
@@ -91,12 +97,11 @@ impl System {
             tree: Default::default(),
             stdin: Default::default(),
             output: Default::default(),
-            random: None,
             asked: 0,
         }
     }
 
     pub fn remarks(&self) -> Remarks<'_> {
-        Remarks { stderr: self.output.stderr(), asked: self.asked }
+        Remarks { stderr: self.output.stderr(), printed: self.output.printed(), asked: self.asked }
     }
 }

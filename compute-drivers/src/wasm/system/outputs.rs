@@ -38,6 +38,10 @@ impl Output {
     pub fn stderr(&self) -> &[u8] {
         tail(&self.stderr)
     }
+
+    pub fn printed(&self) -> &[u8] {
+        tail(&self.stdout.bytes)
+    }
 }
 
 fn tail(text: &[u8]) -> &[u8] {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use dandelion_data::Bytes;
 use slab::Slab;
 
+use super::clock::YEAR_2000;
 use super::meter::{Buffer, Meter};
 use super::numbers::file_type;
 use super::own::Own;
-use super::world::NOW;
 use super::{End, Errno, System};
 
 pub type Id = usize;
@@ -159,7 +159,7 @@ impl Tree {
 
     fn insert(&mut self, body: Body, is_read_only: bool) -> Id {
         self.serial += 1;
-        let (number, times) = (self.serial, [NOW; 2]);
+        let (number, times) = (self.serial, [YEAR_2000; 2]);
         self.nodes.insert(Node { body, number, links: 0, opens: 0, is_read_only, times })
     }
 

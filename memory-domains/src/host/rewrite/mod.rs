@@ -37,6 +37,7 @@ impl Rewrite {
                 let mut repairs: Vec<_> =
                     code.iter().copied().filter_map(x86::quieten_brk).collect();
                 repairs.extend(code.iter().copied().flat_map(x86::disarm_trampolines));
+                repairs.extend(code.iter().copied().flat_map(x86::hide_rdrand));
                 (Shortcuts::X86(x86::Shortcuts::find(&code)), repairs)
             }
             Machine::Aarch64 => {

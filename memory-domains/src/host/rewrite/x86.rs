@@ -1,4 +1,4 @@
-//! Changes to x86-64 code: two that make it faster, and one that hides the heap's layout.
+//! Changes to x86-64 code: two that make it faster, and two that hide what differs from call to call.
 
 use std::collections::BTreeMap;
 
@@ -41,6 +41,24 @@ pub(super) fn quieten_brk((start, code): Code<'_>) -> Option<Patch> {
     memmem::find_iter(code, CALL).take(MAX_SITES).find_map(|call| {
         let store = memmem::find(&code[call..code.len().min(call + 64)], FAILURE)?;
         Some((start + call + store, NOTHING.to_vec()))
+    })
+}
+
+/// `std::random_device` takes `rdseed` or `rdrand` if `cpuid` shows them, and otherwise asks the
+/// system. Only then is it seen: it ends start-up, and repeats in a durable run.
+pub(super) fn hide_rdrand((start, code): Code<'_>) -> impl Iterator<Item = Patch> {
+    const CPUID: &[u8] = b"\x0F\xA2";
+    // `and` or `test` of ebx with the bit for `rdseed`, and of ecx with that for `rdrand`
+    const CHECKS: [&[u8]; 4] = [
+        b"\x81\xE3\x00\x00\x04\x00",
+        b"\xF7\xC3\x00\x00\x04\x00",
+        b"\x81\xE1\x00\x00\x00\x40",
+        b"\xF7\xC1\x00\x00\x00\x40",
+    ];
+    memmem::find_iter(code, CPUID).take(MAX_SITES).filter_map(move |cpuid| {
+        let next = &code[cpuid + CPUID.len()..];
+        let check = CHECKS.iter().any(|check| next.starts_with(check));
+        check.then(|| (start + cpuid + CPUID.len() + 2, vec![0; 4]))
     })
 }
 

@@ -79,6 +79,7 @@ function settingsCard(view) {
     ["Time-out", view.timeout],
     ["Size", size(view.size)],
     ["Results", view.memoize && "cached"],
+    ["Clock and randomness", view.deterministic && "deterministic"],
     ["Arguments", view.args.length > 0 && h("code", {}, JSON.stringify(view.args))],
     ["Note", view.note && prose(view.note)],
   ]);

@@ -25,6 +25,7 @@
  * @property {string[]} args
  * @property {string | null} runtime
  * @property {boolean} memoize
+ * @property {boolean} deterministic
  * @property {string | null} backend
  * @property {string | null} note
  * @property {number} size

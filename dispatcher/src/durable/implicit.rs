@@ -1,0 +1,125 @@
+//! The clock and random bytes of a durable run's calls, which must come out the same in every attempt.
+//!
+//! Each call's seed is a keyed hash of its id, under one seed for the run. That seed, and the time of each
+//! call that has read the clock, are logged before the next I/O call starts and before the run ends. Until
+//! then nothing depends on them, and a crash may lose them. So a run that reads neither logs nothing.
+
+use std::collections::{HashMap, VecDeque};
+
+use dandelion_compute_drivers::{Preset, new_seed};
+use dandelion_store::state::{Content, Effect, Fault, Parcel, Step};
+use parking_lot::Mutex;
+
+use super::Journal;
+use crate::invocation::Reading;
+use crate::{Code, Error};
+
+/// What stands for the function in such a step. Its one input is the seed, and then for each call its
+/// id in 16 bytes and its time in 8, little-endian.
+pub(super) const IMPLICIT: &str = "time and randomness";
+
+/// The most times in one step. That many are logged without waiting for an I/O call.
+const MAX_TIMES: usize = 8192;
+
+pub(crate) struct ImplicitLog {
+    seed: [u8; 32],
+    /// Those of earlier attempts, by the call's id.
+    times: HashMap<u128, u64>,
+    backlog: Mutex<Backlog>,
+    /// Held while a step is written, so that the calls that wait for one share it.
+    writing: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Backlog {
+    /// The calls whose readings are not yet logged, each with its time if it has read that.
+    calls: VecDeque<(u128, Option<u64>)>,
+    /// How many have left `calls`.
+    logged: usize,
+    /// Whether the seed is logged, or will be with `calls`.
+    covers_seed: bool,
+}
+
+impl Default for ImplicitLog {
+    fn default() -> Self {
+        let (times, backlog, writing) = Default::default();
+        Self { seed: new_seed(), times, backlog, writing }
+    }
+}
+
+impl ImplicitLog {
+    /// Learns of a step of an earlier attempt. Where two differ, the later counts: nothing was built on
+    /// the earlier.
+    pub(super) fn recall(&mut self, step: &Step) -> Result<(), Error> {
+        let content = step.inputs.sets.iter().flatten().next().map(|piece| &piece.content);
+        let bytes = if let Some(Content::Bytes(bytes)) = content { &bytes[..] } else { &[] };
+        let damaged =
+            || Error::new(Code::Internal, "the run's log of time and randomness is damaged");
+        let (seed, mut rest) = bytes.split_first_chunk().ok_or_else(damaged)?;
+        let backlog = self.backlog.get_mut();
+        (self.seed, backlog.covers_seed) = (*seed, step.result.is_ok());
+        while let Some((id, after)) = rest.split_first_chunk()
+            && let Some((time, after)) = after.split_first_chunk()
+        {
+            let (id, time) = (u128::from_le_bytes(*id), u64::from_le_bytes(*time));
+            self.times.insert(id, time);
+            // The run has not failed after all, so a later delivery may need it.
+            backlog.calls.extend(step.result.is_err().then_some((id, Some(time))));
+            rest = after;
+        }
+        Ok(())
+    }
+
+    pub fn preset(&self, id: u128) -> Preset {
+        let seed = blake3::keyed_hash(&self.seed, &id.to_le_bytes()).into();
+        Preset { seed, time: self.times.get(&id).copied() }
+    }
+
+    pub fn note(&self, id: u128, Reading { time }: Reading) {
+        let (backlog, time) =
+            (&mut *self.backlog.lock(), time.filter(|_| !self.times.contains_key(&id)));
+        if !std::mem::replace(&mut backlog.covers_seed, true) || time.is_some() {
+            backlog.calls.push_back((id, time));
+        }
+    }
+
+    /// Whether enough is waiting to fill a step.
+    pub fn is_full(&self) -> bool {
+        self.backlog.lock().calls.len() >= MAX_TIMES
+    }
+
+    /// The input of the next step and how many calls it covers, unless `goal` calls are logged already.
+    fn next_step(&self, goal: usize) -> Option<(Parcel, usize)> {
+        let backlog = self.backlog.lock();
+        let calls = backlog.calls.iter().take(MAX_TIMES);
+        let mut bytes = Some(self.seed).filter(|_| backlog.logged < goal)?.to_vec();
+        for (id, time) in calls.clone().filter_map(|&(id, time)| Some((id, time?))) {
+            bytes.extend(id.to_le_bytes().into_iter().chain(time.to_le_bytes()));
+        }
+        Some((Parcel::of([vec![bytes.into()]]), calls.len()))
+    }
+}
+
+impl Journal<'_> {
+    /// Logs what the run's calls have read so far. If the run is about to end with a `failure`, no effect
+    /// depends on that, so only a replay gets it and the next delivery of a message does not.
+    pub async fn log_readings(&self, failure: Option<&Error>) -> Result<(), Error> {
+        let log = &self.implicit;
+        let goal = match &*log.backlog.lock() {
+            backlog if backlog.calls.is_empty() => return Ok(()),
+            backlog => backlog.logged + backlog.calls.len(),
+        };
+        let _writing = log.writing.lock().await;
+        while let Some((inputs, calls)) = log.next_step(goal) {
+            if !self.is_replay() {
+                let result = failure.map(Fault::from).map_or(Ok(Parcel::default()), Err);
+                let entry = self.entry(fastrand::u128(..), IMPLICIT, inputs);
+                Box::pin(entry.log(Effect::Nothing, Some(result))).await?;
+            }
+            let backlog = &mut *log.backlog.lock();
+            backlog.calls.drain(..calls);
+            backlog.logged += calls;
+        }
+        Ok(())
+    }
+}
