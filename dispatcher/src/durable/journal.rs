@@ -213,12 +213,14 @@ impl<'a> Journal<'a> {
             }
         }
         let (retries, first) = registry::Entry::retries(caller);
+        self.shared.check_owner(self.run).await?;
         let mut result = errand.attempt(Some(&entry)).await;
         for failures in 1..=retries {
             let Some(asked) = result.as_ref().err().and_then(Error::retry_after) else { break };
             // A little longer, so that those who were told the same time do not all come back at once.
             let asked = asked.min(MAX_TIMEOUT).mul_f64(1.0 + fastrand::f64() / 20.0);
             tokio::time::sleep(backoff(first, failures, MAX_TIMEOUT).max(asked)).await;
+            self.shared.check_owner(self.run).await?;
             result = errand.attempt(Some(&entry)).await;
         }
         let outputs = match &result {

@@ -27,7 +27,7 @@ pub(super) struct Commons {
 }
 
 impl Registry {
-    /// The code with this description, which is fetched first if it is a cluster's and not here.
+    /// The code with this description, which is fetched first if it is a cluster's and not here, or damaged.
     pub(super) fn find_code(
         &self,
         files: &mut CodeFiles,
@@ -47,7 +47,8 @@ impl Registry {
                 }
                 object => object?,
             };
-            if !files.get(hash).exists() {
+            // The handle that `code` holds remembers a check, so a file is hashed once.
+            if files.get(hash).open().is_err() {
                 files.put(hash, object.load(0..usize::MAX)?.data()).map_err(Error::from_store)?;
             }
             code.objects.push(object);

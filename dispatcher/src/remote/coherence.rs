@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use dandelion_data::ObjectId;
+use dandelion_store::state::{RunId, StateError};
 use futures_lite::future::block_on;
 
 use super::{Remote, wire};
@@ -52,9 +53,25 @@ impl Shared {
             && remote.epoch() != Some(remote.freshness.confirmed.load(SeqCst))
             && let Some(shared) = remote.shared.get().and_then(|it| it.upgrade())
         {
-            Box::pin(remote.catch_up(&shared)).await?;
+            Box::pin(remote.catch_up(&shared)).await.map_err(|error| {
+                let detail = format!(
+                    "this worker cannot tell whether it is up to date, and has no --serve-stale: {}",
+                    error.detail()
+                );
+                Error::new(error.code(), detail)
+            })?;
         }
         Ok(())
+    }
+
+    /// Fails if a durable run has been cancelled or taken over while this worker was out of touch. The log
+    /// would refuse its next step, but only after that has had its effect outside.
+    pub(crate) async fn check_owner(&self, run: RunId) -> Result<(), Error> {
+        let Some(remote) = &self.remote else { return Ok(()) };
+        // With this code the run is tried again, and no failure is held against it.
+        self.be_current().await.map_err(|error| Error::new(Code::Overloaded, error.detail()))?;
+        let owner = self.state.read_now(|view| view.owner(run))?;
+        if owner == Some(remote.me) { Ok(()) } else { Err(StateError::Fenced.into()) }
     }
 }
 

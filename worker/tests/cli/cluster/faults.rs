@@ -135,3 +135,21 @@ fn a_log_that_was_deleted_is_not_taken_for_a_new_one() {
     let refused = site.scratch.run(&format!("serve --listen 0 {}", site.nats.flags()));
     refused.failure(1, &["has lost its changes", "backup"]);
 }
+
+#[test]
+fn lost_writes_are_noticed_when_others_have_taken_their_places() {
+    let Some(mut site) = Site::start_small() else { return };
+    let (worker, store, saved) =
+        (site.worker("a", ""), site.nats.store(0), site.scratch.path("saved"));
+    site.scratch.ask(&worker, "json set n 1").success();
+    assert!(Command::new("cp").arg("-a").args([&store, &saved]).status().unwrap().success());
+    site.scratch.ask(&worker, "json set n 2").success();
+    worker.freeze();
+    site.nats.kill(0);
+    fs::remove_dir_all(&store).and_then(|()| fs::rename(saved, store)).unwrap();
+    site.nats.launch(0);
+    let other = site.worker("b", "");
+    (0..3).for_each(|_| drop(site.scratch.ask(&other, "json increment m").success()));
+    worker.signal(Signal::CONT);
+    site.scratch.ask(&worker, "json get n").failure(1, &["NATS has lost changes"]);
+}

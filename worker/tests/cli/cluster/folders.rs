@@ -107,7 +107,12 @@ fn damage_to_any_file_is_mended_at_the_start() {
         .for_each(|n| _ = request(&worker.url, "POST /v1/books/book/records", "", &n.to_string()));
     let object = scratch.ask(&worker, "objects put object").text();
     let lines = ["books read book", "invoke echo stdin=hi", &format!("objects get {object}")];
-    let answers = |worker: &Worker| lines.map(|line| scratch.ask(worker, line).text());
+    let answers = |worker: &Worker| {
+        // No cached result can stand in for this call.
+        let word = fastrand::u64(..).to_string();
+        assert_eq!(scratch.ask(worker, &format!("invoke echo stdin={word}")).text(), word);
+        lines.map(|line| scratch.ask(worker, line).text())
+    };
     let expected = answers(&worker);
     drop(worker);
     let mut rebuilt = 0;

@@ -12,7 +12,7 @@ use super::Site;
 use super::checker::check;
 use super::clients::{Clients, FLOW};
 use super::link::Cut;
-use crate::harness::{Worker, wait_until};
+use crate::harness::{Worker, request, wait_until};
 
 const LOG: &str = "dandelion_log_0";
 
@@ -162,5 +162,25 @@ fn histories_are_linearizable_under_partitions_and_kills() {
                 "{key:?} is not linearizable: it had come to {value:?}, and no order explains {operation:?}"
             );
         }
+    }
+}
+
+#[test]
+fn concurrent_reads_share_a_message_and_on_one_server_need_none() {
+    for (site, most) in [(Site::start(), 319), (Site::start_small(), 0)] {
+        let Some(site) = site else { return };
+        let worker = site.worker("a", "");
+        site.scratch.ask(&worker, "json set n 1").success();
+        let last = || {
+            site.nats.ask(&format!("$JS.API.STREAM.INFO.{LOG}"), b"")["state"]["last_seq"]
+                .as_u64()
+                .unwrap()
+        };
+        let read = || assert_eq!(request(&worker.url, "GET /v1/json/n", "", "").unwrap().1, 1);
+        let before = last();
+        thread::scope(|scope| {
+            (0..32).for_each(|_| drop(scope.spawn(|| (0..10).for_each(|_| read()))))
+        });
+        assert!(last() - before <= most);
     }
 }

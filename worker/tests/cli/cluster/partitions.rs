@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::net::TcpStream;
+use std::sync::mpsc;
 use std::thread;
 
 use rustix::process::Signal;
@@ -9,21 +10,28 @@ use serde_json::Value;
 
 use super::Site;
 use super::link::Cut;
-use crate::harness::{Worker, drain, request, wait_until};
+use crate::harness::{Upstream, Worker, drain, request, wait_until};
 
 fn flow(text: &str) -> String {
     format!("output item stdout\nstdout = \"{text}\"")
 }
 
 #[test]
-fn names_and_objects_are_never_stale() {
+fn names_objects_and_runs_are_never_stale() {
     let Some(site) = Site::start_linked() else { return };
     let (roaming, scratch) = (site.worker("roaming", ""), &site.scratch);
     let has_client = |&index: &usize| {
         request(&site.nats.monitor(index), "GET /varz", "", "").unwrap().1["connections"] == 1
     };
     let lost = (0..3).find(has_client).unwrap();
-    let (cut_off, other) = (site.worker_at(lost, ""), site.worker_at((lost + 1) % 3, ""));
+    let (requests, upstream) = mpsc::channel();
+    let address = Upstream::answering(move |line| {
+        requests.send(line.to_owned()).map(|()| String::new()).unwrap_or_default()
+    });
+    let late = format!("t = system_Sleep(\"8s\")\nsystem_HTTPGet(\"http://{address}/\") after t");
+    scratch.write("late.flow", late);
+    let cut_off = site.worker_at(lost, &format!("late.flow --allow-host {address}"));
+    let other = site.worker_at((lost + 1) % 3, "");
     let stale = site
         .serve("stale", &format!("--serve-stale {}", site.nats.flags_with(&site.nats.url(lost))));
     scratch.write("word.flow", flow("old")).ask(&other, "deploy word.flow").success();
@@ -32,6 +40,9 @@ fn names_and_objects_are_never_stale() {
     let ask_both = |worker: &Worker| lines.each_ref().map(|line| scratch.ask(worker, line).text());
     [&cut_off, &stale].iter().for_each(|worker| assert_eq!(ask_both(worker), ["old", "old"]));
 
+    let run =
+        format!("GET /v1/runs/{}", scratch.ask(&cut_off, "invoke late --async").text().trim());
+    wait_until("the run sleeps", || request(&cut_off.url, &run, "", "").unwrap().1["steps"] == 1);
     site.nats.isolate(lost, Some(Cut::Stall));
     scratch.write("word.flow", flow("new"));
     wait_until("it is deployed", || scratch.ask(&other, "deploy word.flow").code == Some(0));
@@ -50,6 +61,8 @@ fn names_and_objects_are_never_stale() {
         wait_until("it has caught up", || scratch.ask(worker, "invoke word").stdout == b"new");
         scratch.ask(worker, &lines[1]).failure(1, &["no object"]);
     }
+    // The run has been taken over by a worker that may not reach that host.
+    assert_eq!(upstream.try_recv().ok(), None);
 }
 
 #[test]
