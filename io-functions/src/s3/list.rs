@@ -7,7 +7,7 @@ use dandelion_data::Item;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
-use super::request::{Request, line};
+use super::request::{Request, address, line};
 use super::store::{Call, SMALL, Store, unlike_s3};
 use super::{bare_etag, xml};
 use crate::client::{Failure, Meter};
@@ -69,7 +69,7 @@ pub(super) async fn list(
             let detail =
                 json!({"key": key, "size": size, "etag": bare_etag(&etag), "modified": modified});
             let name = key.strip_prefix(folder).unwrap_or(&key);
-            let texts = [line(format!("s3://{}/{key}", request.bucket)), detail.to_string()];
+            let texts = [address(&request.bucket, &key), detail.to_string()];
             let [address, detail] = texts.map(|text| Item::new(text).with_name(name));
             charge.add(address.weight() + detail.weight())?;
             addresses.push(address);

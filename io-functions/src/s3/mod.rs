@@ -10,6 +10,7 @@ mod sign;
 mod store;
 mod xml;
 
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use dandelion_data::text::tamed;
@@ -102,6 +103,9 @@ impl S3 {
                 self.vet(text, origin, requests.len() < origins.len()).map_err(locate)?;
             jobs.push((store, request));
         }
+        if self.verb == Verb::Put {
+            check_distinct(jobs.iter().map(|(_, request)| request), origins)?;
+        }
         let mut results = stream::iter(0..jobs.len())
             .map(|position| {
                 let (store, request) = &jobs[position];
@@ -152,10 +156,10 @@ impl S3 {
             if let Some(mistake) = mistake {
                 return Err(IoError::Invalid(format!("`{request}` {mistake}")));
             }
-            request.key.extend(is_folder.then_some(origin.name()));
-        }
-        if self.verb != Verb::List {
-            request.check_key().map_err(IoError::Invalid)?;
+            let name = if is_folder { origin.name() } else { "" };
+            request.complete(name).map_err(IoError::Invalid)?;
+        } else if self.verb != Verb::List {
+            request.complete("").map_err(IoError::Invalid)?;
         }
         Ok((store, request))
     }
@@ -193,6 +197,26 @@ impl S3 {
             }
         })
     }
+}
+
+/// Of two bodies that are put at once under one key, either could be lost.
+fn check_distinct<'a>(
+    requests: impl Iterator<Item = &'a Request>,
+    bodies: &Set,
+) -> Result<(), IoError> {
+    let mut seen = HashMap::new();
+    for (request, body) in requests.zip(bodies) {
+        if seen
+            .insert((&request.bucket, &request.key), body.data())
+            .is_some_and(|it| it != body.data())
+        {
+            return Err(IoError::Invalid(format!(
+                "`{request}` is the address of two different bodies; give each a name or an address of \
+                 its own"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// That of the response with `head`, or nothing.

@@ -1,6 +1,7 @@
 //! What the S3 functions are asked: a line `s3://BUCKET/KEY`, and perhaps lines `Name: value`.
 //!
-//! Any line may be written as a JSON string, which is how a key with a line break is given.
+//! Any line may be written as a JSON string, which is how a key with a line break is given. A key with
+//! `..` needs that too, so that text which a function only appends to an address stays below it.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -8,6 +9,7 @@ use std::fmt;
 use dandelion_data::Item;
 use dandelion_data::text::decode;
 use dandelion_data::text::tamed;
+use serde_json::Value;
 
 use crate::range::Wanted;
 
@@ -21,6 +23,8 @@ pub(super) struct Request {
     pub bucket: String,
     /// For a listing, the prefix.
     pub key: String,
+    /// Whether its first line is a JSON string.
+    is_quoted: bool,
     pub range: Option<Wanted>,
     pub if_match: Option<String>,
     pub limit: Option<usize>,
@@ -44,6 +48,7 @@ impl Request {
         // Spaces at the end of a key are its own.
         let (bucket, key) = address.split_once('/').unwrap_or((address.trim_end(), ""));
         let mut request = Self { bucket: bucket.into(), key: checked(key)?, ..Self::default() };
+        request.is_quoted = text.trim_start().starts_with('"');
         for line in lines.filter(|line| !line.trim().is_empty()) {
             let line = &*unquoted(line)?;
             let (name, value) = line.split_once(':').unwrap_or_default();
@@ -73,29 +78,50 @@ impl Request {
 
     /// Its first line.
     pub fn address(&self) -> String {
-        line(format!("s3://{}/{}", self.bucket, self.key))
+        address(&self.bucket, &self.key)
     }
 
-    /// Fails unless its key can be an object's.
+    /// Fails unless its key, with `name` added, can be an object's.
     ///
-    /// S3 takes `..` as it stands, but a proxy or another server may resolve it, and take `\` for `/`.
-    /// So, as in S3, no key may climb above where it starts.
-    pub fn check_key(&self) -> Result<(), String> {
-        let depth = |separators: &[char]| {
-            self.key.split(separators).try_fold(0_usize, |depth, part| match part {
-                ".." => depth.checked_sub(1),
-                "" | "." => Some(depth),
-                _ => Some(depth + 1),
-            })
+    /// S3 takes `..` as it stands, but a proxy or another server may resolve it, as SeaweedFS does. So
+    /// it may lead neither out of the bucket, as in S3 itself, nor out of the folder that `name` is put in.
+    pub fn complete(&mut self, name: &str) -> Result<(), String> {
+        let is_unmeant = has_dots(&self.key) && !self.is_quoted;
+        self.key = checked(&[&self.key, name].concat())?;
+        let mistake = match () {
+            () if self.key.is_empty() => "add its key",
+            () if climbs(&self.key) => "its `..` would lead out of the bucket",
+            () if climbs(name) => "the `..` in the body's name would lead out of the folder",
+            () if is_unmeant => {
+                "some servers resolve `..`; if the key has it, put the line in quotes"
+            }
+            () => return Ok(()),
         };
-        if checked(&self.key)?.is_empty() {
-            Err(format!("`{self}` cannot name an object; add its key"))
-        } else if depth(&['/']).and(depth(&['/', '\\'])).is_none() {
-            Err(format!("`{self}` cannot name an object, as its `..` would lead out of the bucket"))
-        } else {
-            Ok(())
-        }
+        Err(format!("`{self}` cannot name an object; {mistake}"))
     }
+}
+
+/// The first line of a request for `key`.
+pub(super) fn address(bucket: &str, key: &str) -> String {
+    let text = format!("s3://{bucket}/{key}");
+    if has_dots(key) { Value::from(text).to_string() } else { line(text) }
+}
+
+/// Some servers take the second for the first.
+const SEPARATORS: [char; 2] = ['/', '\\'];
+
+fn has_dots(key: &str) -> bool {
+    key.split(SEPARATORS).any(|part| part == "..")
+}
+
+/// Whether `path` would rise above its start if it were resolved, with either meaning of `\`.
+fn climbs(path: &str) -> bool {
+    let step = |depth: usize, part| match part {
+        ".." => depth.checked_sub(1),
+        "" | "." => Some(depth),
+        _ => Some(depth + 1),
+    };
+    path.split('/').try_fold(0, step).and(path.split(SEPARATORS).try_fold(0, step)).is_none()
 }
 
 /// Its address, with nothing that a terminal would obey.
@@ -110,7 +136,7 @@ impl fmt::Display for Request {
 
 /// `text` as one line of a request: a JSON string if it has a line break.
 pub(super) fn line(text: String) -> String {
-    if text.contains(['\r', '\n']) { serde_json::Value::from(text).to_string() } else { text }
+    if text.contains(['\r', '\n']) { Value::from(text).to_string() } else { text }
 }
 
 /// The reverse.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use dandelion_data::{Item, Set};
 use dandelion_io_functions::{Bucket, HttpOptions, IoError};
 use percent_encoding::percent_decode_str;
+use serde_json::json;
 use url::form_urlencoded;
 
 use crate::caller::{Caller, SHORT, assert_fails};
@@ -42,12 +43,13 @@ async fn mistakes_are_refused_before_anything_is_sent() {
     let caller = caller(&server, |_| {});
     for key in ["", "..", "../other/b", "a//./../../other/b", "..\\other\\b", "a\\b/../../c"] {
         assert_fails!(
-            caller.s3("Delete", &format!("s3://b/{key}")).await,
+            caller.s3("Delete", &json!(format!("s3://b/{key}")).to_string()).await,
             Invalid,
             "cannot name an object"
         );
     }
     for (request, words) in [
+        ("s3://b/mine/../yours", "in quotes"),
         ("b/key", "write s3://BUCKET/KEY"),
         ("\"s3://b/a", "not a JSON string"),
         (&format!("s3://b/{}", "k".repeat(1025)), "1024 bytes"),
@@ -76,7 +78,9 @@ async fn mistakes_are_refused_before_anything_is_sent() {
         "several bodies"
     );
     assert_fails!(caller.put("s3://b/a/", vec![named("")]).await, Invalid, "no name");
-    assert_fails!(caller.put("s3://b/a/", vec![named("../../x")]).await, Invalid, "`..`");
+    assert_fails!(caller.put("s3://b/a/", vec![named("../x")]).await, Invalid, "`..`");
+    let twins = ["1", "2"].map(|text| Item::new(text).with_name("x"));
+    assert_fails!(caller.put("s3://b/a/", twins.into()).await, Invalid, "two different bodies");
     assert_eq!(server.accepted(), 0);
 }
 
@@ -193,7 +197,7 @@ async fn a_listing_keeps_odd_keys_and_leaves_out_folders() {
     let listed = caller(&server, |_| {}).s3("List", "s3://b").await.unwrap();
     assert_eq!(
         texts(&listed[0]),
-        ["s3://b/a//b", "s3://b/a/../c", "s3://b//d", "s3://b/e &\t+%41 "]
+        ["s3://b/a//b", "\"s3://b/a/../c\"", "s3://b//d", "s3://b/e &\t+%41 "]
     );
     assert!(texts(&listed[1])[0].contains("\"2024-01-01T00:00:00Z\""));
 }

@@ -170,7 +170,12 @@ impl Body {
     ) -> Result<Bytes, Refusal> {
         let mut all = Vec::from(first);
         while let Some(more) = self.more(all.len(), options).await? {
-            share.grow(more.len())?;
+            if let Err(error) = share.grow(more.len()) {
+                // Only together with its compressed form does it show whether it could ever fit.
+                let size = all.len() + more.len();
+                self.representation.iter_mut().try_for_each(|how| how.share.grow(size))?;
+                return Err(error.into());
+            }
             all.extend_from_slice(&more);
         }
         Ok(all.into_boxed_slice().into())

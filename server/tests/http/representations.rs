@@ -113,7 +113,7 @@ async fn a_bomb_is_stopped_by_the_limit_or_the_budget() {
     for line in ["POST /v1/invoke/echo", "POST /v1/objects", "PUT /v1/functions/new"] {
         limited.zipped(line, "", &bomb).await.problem(413, "too_large", "once decompressed");
     }
-    let poor = Worker::without_functions(Dispatcher::builder().data_budget(1_000_000), |_| {});
+    let poor = Worker::without_functions(Dispatcher::builder().data_budget(1 << 20), |_| {});
     poor.zipped("PUT /v1/functions/new", "", &bomb).await.problem(
         413,
         "too_large",

@@ -11,7 +11,7 @@ use dandelion_data::units::Span;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, HOST, HeaderValue};
+use hyper::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, HOST, HeaderValue};
 use hyper::{Method, Request, Response, Uri};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
@@ -99,6 +99,8 @@ impl Transport {
         let uri = std::mem::take(request.uri_mut());
         let host = uri.authority().map_or("", |authority| authority.as_str());
         request.headers_mut().insert(HOST, host.parse().map_err(Failure::invalid)?);
+        // A worker compresses nothing, but a proxy may unless it is told not to.
+        request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
         let is_quick = matches!(*request.method(), Method::GET | Method::DELETE)
             && request.extensions().get::<Lengthy>().is_none();
@@ -120,6 +122,13 @@ impl Transport {
             let mut sender = sender.map_err(|error| self.unconnected(&error))?;
             let response = sender.send_request(request).await.map_err(|error| self.lost(&error))?;
             drop(progress);
+            if response.headers().get(CONTENT_ENCODING).is_some_and(|it| it != "identity") {
+                return Err(Failure::unreachable(format!(
+                    "the reply from {} is compressed, though it was asked not to be; have the proxy \
+                     in front of the worker obey Accept-Encoding",
+                    self.url
+                )));
+            }
             receive(response).await
         };
         let limit = own_limit.unwrap_or(if is_quick { ANSWER_TIMEOUT } else { Duration::MAX });

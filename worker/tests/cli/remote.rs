@@ -93,6 +93,8 @@ fn what_is_not_a_worker_is_explained() {
     thread::spawn(move || rude.incoming().for_each(drop));
     list(&address).failure(3, &[&address]);
     list(&Upstream::answering(|_| "<html>".into())).failure(1, &["--server"]);
+    let proxy = Upstream::answering_with("content-encoding: gzip\r\n", |_| "{}".into());
+    list(&proxy).failure(3, &["is compressed"]);
     list(&format!("ftp://{address}")).failure(2, &["http://"]);
 }
 
