@@ -21,9 +21,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::client::chain;
 
-/// The codings that can be undone, as `Accept-Encoding` lists them.
-pub const KNOWN: &str = "gzip, deflate, br, zstd";
-
 /// The most codings of one body.
 const MAX_CODINGS: usize = 4;
 /// How many bodies one [`Decoder`] works on at once.
@@ -50,7 +47,7 @@ enum Coding {
 #[derive(Debug, thiserror::Error)]
 pub enum CodingError {
     /// No decoder has that name.
-    #[error("has the coding `{0}`, which is none of {KNOWN}")]
+    #[error("has the coding `{0}`, which is none of gzip, deflate, br and zstd")]
     Unknown(String),
     /// Each would take a window of its own.
     #[error("has over {MAX_CODINGS} codings")]

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use dandelion_dispatcher::io::coding::Decoder;
 use dandelion_dispatcher::{Code, Dispatcher, Error};
 use http::header::X_CONTENT_TYPE_OPTIONS;
 use http::request::Parts;
@@ -26,8 +25,6 @@ pub(crate) struct Worker {
     guard: Guard,
     /// In the guard's order.
     tenants: Vec<Tenancy>,
-    /// One for each of those.
-    decoders: Vec<Decoder>,
     /// How many connections each tenant may have even when the server is full.
     assured: usize,
 }
@@ -58,11 +55,10 @@ impl Worker {
             heard => options.max_connections.div_ceil(heard),
         };
         let others = others.into_iter().map(|tenant| (Some(tenant.name), tenant.dispatcher));
-        let tenants: Vec<_> = ([(None, dispatcher)].into_iter().chain(others))
+        let tenants = ([(None, dispatcher)].into_iter().chain(others))
             .map(|(name, dispatcher)| Tenancy::new(name, dispatcher, options.clone()))
             .collect();
-        let decoders = tenants.iter().map(|_| Decoder::default()).collect();
-        Self { options, guard, tenants, decoders, assured }
+        Self { options, guard, tenants, assured }
     }
 
     pub fn dispatchers(&self) -> impl Iterator<Item = Dispatcher> {
@@ -90,7 +86,7 @@ impl Worker {
             return if is_read { Ok(reply) } else { not_read() };
         }
         let Caller { tenant, role } = self.guard.caller(head)?;
-        let (tenant, decoder) = (&self.tenants[tenant], &self.decoders[tenant]);
+        let tenant = &self.tenants[tenant];
         if !seat.admits(tenant, self.assured) {
             return Err(too_many_connections(self.options.max_connections).into());
         }
@@ -105,7 +101,7 @@ impl Worker {
         ) {
             role.check_deploy()?;
         }
-        body.interpret(&head.headers, tenant, decoder)?;
+        body.interpret(&head.headers, tenant)?;
         if route.needs_current_worker() {
             tenant.dispatcher.be_current().await?;
         }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use dandelion_data::{Budget, Reservation};
+use dandelion_dispatcher::io::coding::Decoder;
 use dandelion_dispatcher::{Code, Dispatcher, Error, Target};
 
 use crate::Options;
@@ -55,6 +56,8 @@ pub(crate) struct Tenancy {
     /// One at a time, so that the reply to a change describes that change.
     pub changes: Lane,
     pub codings: Lane,
+    /// For its compressed bodies.
+    pub decoder: Decoder,
     pub disk: Arc<Lane>,
     /// For what may read all of its objects.
     pub upkeep: Lane,
@@ -124,6 +127,7 @@ impl Tenancy {
         Self {
             changes: Lane::new("registrations", 1, MAX_CHANGES),
             codings: Lane::new("large bodies and replies", cores, MAX_CODINGS),
+            decoder: Decoder::default(),
             disk: Lane::new("requests for objects", DISK_THREADS, MAX_PIECES).into(),
             upkeep: Lane::new("checks and collections", 2, MAX_CHANGES),
             connections: Budget::new(usize::MAX),

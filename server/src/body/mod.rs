@@ -8,7 +8,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{Item, LARGE};
-use dandelion_dispatcher::io::coding::Decoder;
 use dandelion_dispatcher::io::disk;
 use dandelion_dispatcher::{Code, Error};
 use dandelion_memory_domains::Draft;
@@ -40,13 +39,8 @@ impl Body {
     }
 
     /// Has it read as `headers` say, or fails if it cannot be.
-    pub fn interpret(
-        &mut self,
-        headers: &HeaderMap,
-        tenant: &Tenancy,
-        decoder: &Decoder,
-    ) -> Result<(), Refusal> {
-        self.representation = Representation::of(headers, tenant, decoder)?;
+    pub fn interpret(&mut self, headers: &HeaderMap, tenant: &Tenancy) -> Result<(), Refusal> {
+        self.representation = Representation::of(headers, tenant)?;
         Ok(())
     }
 

@@ -26,11 +26,7 @@ pub(super) struct Representation {
 }
 
 impl Representation {
-    pub fn of(
-        headers: &HeaderMap,
-        tenant: &Tenancy,
-        decoder: &Decoder,
-    ) -> Result<Option<Box<Self>>, Refusal> {
+    pub fn of(headers: &HeaderMap, tenant: &Tenancy) -> Result<Option<Box<Self>>, Refusal> {
         let (mut may_be_coded, mut charset) = (false, None);
         // One pass costs less than a look-up of each.
         for (name, value) in headers {
@@ -56,7 +52,7 @@ impl Representation {
         let codings = may_be_coded.then(|| Codings::of(headers)).transpose();
         let codings = codings.map_err(|error| refusal(error, &tenant.options))?.unwrap_or_default();
         Ok((!codings.is_empty() || charset.is_some()).then(|| {
-            let (decoder, share) = (decoder.clone(), tenant.share());
+            let (decoder, share) = (tenant.decoder.clone(), tenant.share());
             Box::new(Self { codings, decoder, share, content: None, charset, has_ended: false })
         }))
     }

@@ -8,6 +8,8 @@ info:
 
     `HEAD` works wherever `GET` does, and a method that a path does not take gets 405 with `Allow`.
     Under `/v1`, an unknown query parameter is an error, and so is a repeated one that is not an array.
+
+    A body may have a `Content-Encoding` of `gzip`, `deflate`, `br` or `zstd`. Text is UTF-8.
 security: [{token: [deploy]}]
 tags:
   - {name: invoke, description: Running functions and compositions.}
@@ -57,6 +59,9 @@ components:
     '409': {description: '`conflict`: it does not fit with what is there.', content: *problem}
     '412': {description: '`conflict`: the value has another version.', content: *problem}
     '413': {description: '`too_large`: over a size limit, so trying again cannot help.', content: *problem}
+    '415':
+      description: '`invalid_request`: the body has a coding or a charset that cannot be read.'
+      content: *problem
     '416':
       description: '`invalid_request`: the range lies past the end.'
       headers: {Content-Range: {required: true, schema: {type: string}}}

@@ -59,8 +59,8 @@ fn errors(operation: &Map<String, Value>) -> impl Iterator<Item = u64> {
     let own = operation.get("x-errors").and_then(Value::as_array).into_iter().flatten();
     let is_public = operation.get("security") == Some(&json!([]));
     let guarded = (!is_public).then_some([400, 401, 403, 413, 500, 503]).into_iter().flatten();
-    let stalled = operation.contains_key("requestBody").then_some(408);
-    own.filter_map(Value::as_u64).chain(guarded).chain(stalled)
+    let of_body = operation.contains_key("requestBody").then_some([408, 415]).into_iter().flatten();
+    own.filter_map(Value::as_u64).chain(guarded).chain(of_body)
 }
 
 fn merge(whole: &mut Value, part: Value) {
