@@ -3,6 +3,7 @@
 
 mod failures;
 mod files;
+mod implicit;
 mod native;
 mod own_files;
 mod process;

@@ -3,6 +3,7 @@
 
 mod failures;
 mod handlers;
+mod implicit;
 mod library;
 mod programs;
 mod support;

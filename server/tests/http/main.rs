@@ -5,6 +5,7 @@
 mod client;
 mod connections;
 mod edges;
+mod failures;
 mod fuzz;
 mod guard;
 mod harness;

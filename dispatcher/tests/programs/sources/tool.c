@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +19,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #endif
@@ -194,6 +196,17 @@ static void scribble(unsigned seed) {
 }
 #endif
 
+static unsigned long long time_on(clockid_t clock) {
+    struct timespec time;
+    CHECK(clock_gettime(clock, &time) == 0);
+    return (unsigned long long)time.tv_sec * 1000000000 + (unsigned long long)time.tv_nsec;
+}
+
+static struct timespec after(clockid_t clock, unsigned long seconds) {
+    unsigned long long time = time_on(clock);
+    return (struct timespec){(time_t)(time / 1000000000 + seconds), (long)(time % 1000000000)};
+}
+
 static void obey(char *order) {
     char *value = strchr(order, '=');
     if (value != NULL) *value++ = 0;
@@ -232,12 +245,29 @@ static void obey(char *order) {
     ON("count") printf("%d %d ", ++calls, ++local);
     ON("abort") abort();
     ON("clock") sleep(1000), printf("%ld ", (long)time(NULL));
+    ON("now") printf("%llu ", time_on(CLOCK_REALTIME));
+    ON("uptime") printf("%llu ", time_on(CLOCK_MONOTONIC));
+    ON("sleep") sleep((unsigned)number);
+    ON("poll") CHECK(poll(NULL, 0, (int)number * 1000) == 0);
+    ON("until") {
+        struct timespec end = after(CLOCK_MONOTONIC, number);
+        CHECK(clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) == 0);
+    }
+    ON("spin") for (unsigned long long end = time_on(CLOCK_MONOTONIC) + number * 1000000; time_on(CLOCK_MONOTONIC) < end;) continue;
     ON("random") {
         unsigned long long word;
-        CHECK(getrandom(&word, sizeof word, 0) == sizeof word), printf("%llx ", word);
+        CHECK(getrandom(&word, sizeof word, (unsigned)number) == sizeof word), printf("%llx ", word);
     }
     ON("loop") for (;;) calls = 0;
 #ifndef __wasm__
+    ON("pid") printf("%d ", getpid());
+    ON("select") CHECK(select(0, NULL, NULL, NULL, &(struct timeval){(time_t)number, 0}) == 0);
+    ON("condition") {
+        static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+        static pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+        struct timespec end = after(CLOCK_REALTIME, number);
+        CHECK(pthread_mutex_lock(&mutex) == 0 && pthread_cond_timedwait(&condition, &mutex, &end) == ETIMEDOUT);
+    }
     ON("sparse") {
         static char *volatile areas[6];
         for (int i = 0; i < 6; i++) {
