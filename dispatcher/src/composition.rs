@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use dandelion_data::units::Span;
-use dandelion_store::state::check_name;
+use dandelion_store::state::{check_name, now};
 
 use crate::durable::Schedule;
 use crate::error::quoted;
@@ -32,6 +32,8 @@ pub struct CompositionConfig {
     pub deliveries: u32,
     /// How many runs of the queue's messages may be unfinished at once. By default, 16.
     pub concurrency: u32,
+    /// When the schedule was registered. Only the registry has this, and the first release stored none.
+    pub(crate) since: Option<u64>,
 }
 
 impl Default for CompositionConfig {
@@ -44,6 +46,7 @@ impl Default for CompositionConfig {
             queue: None,
             deliveries: 5,
             concurrency: 16,
+            since: None,
         }
     }
 }
@@ -110,6 +113,8 @@ impl CompositionConfig {
     /// Checks them for a composition with this many `inputs`.
     pub fn check(&self, inputs: usize) -> Result<(), String> {
         self.changed().try_for_each(|(key, text)| Self::default().set(key, &text))?;
+        // Not in `set`, as a schedule that is stored may have run out since.
+        self.schedule.as_deref().map_or(Ok(()), Schedule::check_not_over)?;
         match inputs {
             2.. if self.schedule.is_some() => {
                 Err("a `schedule` can give it only the time; declare one input, or none".into())
@@ -121,8 +126,14 @@ impl CompositionConfig {
         }
     }
 
+    /// As they are registered now, in the place of the `old` ones.
+    pub(crate) fn replacing(&self, old: Option<&Self>) -> Self {
+        let since = old.filter(|old| old.schedule == self.schedule).and_then(|old| old.since);
+        Self { since: self.schedule.as_ref().map(|_| since.unwrap_or_else(now)), ..self.clone() }
+    }
+
     fn spell(&self) -> [Option<String>; 7] {
-        let Self { memoize, retries, backoff, schedule, queue, deliveries, concurrency } =
+        let Self { memoize, retries, backoff, schedule, queue, deliveries, concurrency, .. } =
             self.clone();
         let [retries, deliveries, concurrency] =
             [retries, deliveries, concurrency].map(|it| Some(it.to_string()));

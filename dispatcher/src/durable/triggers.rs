@@ -7,6 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use chrono::DateTime;
 use croner::Cron;
+use croner::parser::CronParser;
 use dandelion_compute_drivers::Outputs;
 use dandelion_data::Item;
 use dandelion_store::state::{Origin, now};
@@ -24,8 +25,8 @@ const AFTER_FAILURE: u64 = 5000;
 
 pub(crate) struct Schedule(Cron);
 
-/// The next time of each schedule, by its name.
-type Timetable = HashMap<String, u64>;
+/// The next time of each schedule, by its name and when it was registered.
+type Timetable = HashMap<(String, Option<u64>), u64>;
 
 impl FromStr for Schedule {
     type Err = String;
@@ -38,12 +39,24 @@ impl FromStr for Schedule {
         if text.len() > 256 || !text.is_ascii() {
             return Err(refuse("it must be ASCII, and at most 256 characters".into()));
         }
-        let schedule = Self(text.trim().parse().map_err(|error| refuse(format!("{error}")))?);
+        // Quartz, AWS and Kubernetes all read `0/15` as `0-59/15`.
+        let cron = CronParser::builder().sloppy_ranges(true).build().parse(text.trim());
+        let schedule = Self(cron.map_err(|error| refuse(format!("{error}")))?);
         schedule.after(0).map(|_| schedule).ok_or_else(|| refuse("its time never comes".into()))
     }
 }
 
 impl Schedule {
+    /// Fails if the last time of a schedule has passed.
+    pub fn check_not_over(text: &str) -> Result<(), String> {
+        text.parse::<Self>()?.after(now()).map(drop).ok_or_else(|| {
+            format!(
+                "the schedule {} has no time left; give a later year, or remove it",
+                quoted(text)
+            )
+        })
+    }
+
     fn after(&self, time: u64) -> Option<u64> {
         let time = DateTime::from_timestamp((time / 1000).try_into().ok()?, 0)?;
         self.0.find_next_occurrence(&time, false).ok()?.timestamp_millis().try_into().ok()
@@ -84,7 +97,7 @@ pub(super) async fn watch(dispatcher: &Dispatcher) -> Infallible {
 }
 
 /// Starts a run if one is due, and gives the next time. Of the times that have been missed, only the
-/// last is made up for.
+/// last is made up for, and none from before the schedule was registered.
 async fn follow_schedule(
     target: &Target,
     config: &CompositionConfig,
@@ -94,13 +107,15 @@ async fn follow_schedule(
     let Some(text) = &config.schedule else { return Ok(u64::MAX) };
     let (name, schedule) = (format!("{} {text}", target.name()), || text.parse::<Schedule>().ok());
     let after = |time| schedule().and_then(|it| it.after(time)).unwrap_or(u64::MAX);
-    let due = match earlier.remove(&name) {
+    let key = (name.clone(), config.since);
+    let due = match earlier.remove(&key) {
         Some(due) => due,
-        None => after(
-            target.dispatcher.0.state.read_now(|view| view.last_fired(&name))?.unwrap_or_else(now),
-        ),
+        None => {
+            let fired = target.dispatcher.0.state.read_now(|view| view.last_fired(&name))?;
+            after(fired.max(config.since).unwrap_or_else(now))
+        }
     };
-    let (next, now) = (timetable.entry(name.clone()).or_insert(due), now());
+    let (next, now) = (timetable.entry(key).or_insert(due), now());
     if due <= now {
         let time = schedule().and_then(|it| it.latest(now)).unwrap_or(due);
         let text = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time));
@@ -139,6 +154,8 @@ mod tests {
         let friday = time("2026-12-25T17:50:00.500Z");
         for (text, latest, next) in [
             ("*/15 9-17 * * MON-FRI", "2026-12-25T17:45:00Z", "2026-12-28T09:00:00Z"),
+            ("0/15 * * * *", "2026-12-25T17:45:00Z", "2026-12-25T18:00:00Z"),
+            ("5/20 3/7 * * *", "2026-12-25T17:45:00Z", "2026-12-26T03:05:00Z"),
             (" @daily\n", "2026-12-25T00:00:00Z", "2026-12-26T00:00:00Z"),
             ("0 0 29 2 *", "2024-02-29T00:00:00Z", "2028-02-29T00:00:00Z"),
             ("* * * * * *", "2026-12-25T17:50:00Z", "2026-12-25T17:50:01Z"),

@@ -89,7 +89,8 @@ impl Change<'_> {
                 )
             })?;
             last = Some((text, whole)).filter(|(_, whole)| whole.names().is_some());
-            Ok((name.as_str(), owner(name), source, config.clone()))
+            let earlier = old.get(name).and_then(|it| it.composition()).map(|it| &it.config);
+            Ok((name.as_str(), owner(name), source, config.replacing(earlier)))
         });
         catalog.insert_compositions(sources.collect::<Result<_, Error>>()?);
         parts

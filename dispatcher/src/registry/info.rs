@@ -165,6 +165,6 @@ fn composition(entry: &Entry) -> Option<CompositionInfo> {
         outputs: entry.outputs.clone(),
         calls: entry.callees().into(),
         text: composition.text.clone(),
-        config: composition.config.clone(),
+        config: CompositionConfig { since: None, ..composition.config.clone() },
     })
 }

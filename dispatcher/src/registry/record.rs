@@ -26,6 +26,9 @@ enum Record {
         /// Those that are not at their defaults, as users write them.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         settings: BTreeMap<String, String>,
+        /// When its schedule was registered.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        since: Option<u64>,
     },
 }
 
@@ -190,6 +193,7 @@ fn encode_with(entry: &Entry, deployment: Option<Deployment>) -> Option<Vec<u8>>
             app,
             text: composition.text.clone(),
             settings: composition.config.changed().map(|(key, text)| (key.into(), text)).collect(),
+            since: composition.config.since,
         },
         Body::Io(_) => return None,
     };
@@ -235,11 +239,11 @@ pub(super) fn restore(
                     Compute::new(name, config, deployment, implementations, Vec::new(), backends);
                 catalog.insert(Entry::of_function(name, app, compute));
             }
-            Record::Composition { app, text, settings } => {
+            Record::Composition { app, text, settings, since } => {
                 let source =
                     dandelion_dsl::parse(text.as_bytes()).and_then(|source| source.select(name));
                 let source = source.map_err(|error| damaged(&error))?;
-                let mut config = CompositionConfig::default();
+                let mut config = CompositionConfig { since, ..CompositionConfig::default() };
                 settings
                     .iter()
                     .try_for_each(|(key, text)| config.set(key, text))

@@ -15,6 +15,7 @@ mod recursion;
 mod reference;
 mod registry;
 mod retries;
+mod schedules;
 mod scheduling;
 mod sharing;
 mod state;
