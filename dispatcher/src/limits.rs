@@ -11,6 +11,9 @@ pub const MAX_DEPTH: usize = 10_000;
 /// The most I/O calls that one run has under way at once. Further ones wait.
 pub const MAX_IO_CALLS: usize = 4096;
 
+/// The most sleeps that one run has under way at once, beside its other I/O calls. Further ones wait.
+pub const MAX_SLEEPS: usize = 100_000;
+
 /// The longest `timeout` that a function may have.
 pub const MAX_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 

@@ -10,11 +10,10 @@ use super::Invocation;
 use super::waits::{count, wait};
 use crate::dispatcher::Shared;
 use crate::durable::Entry;
-use crate::limits::MAX_IO_CALLS;
 use crate::load::load;
 use crate::registry::{Catalog, Io};
 use crate::run::{DIRECT, Ticket};
-use crate::state::{Call, sleep_until, waking_time};
+use crate::state::{Call, SLEEP, sleep_until, waking_time};
 use crate::{Code, Error};
 
 /// How long an I/O call took, and what it gave.
@@ -87,12 +86,15 @@ impl Invocation<'_> {
             }
         }
         let mut any = false;
-        while count(&self.io) < MAX_IO_CALLS
+        while self.has_room_for_io()
             && count(&self.catches) == 0
             && let Some((ticket, name, function, inputs)) = self.run.next_io()
         {
             // From here on the run may have had an effect, so a 503 would be a lie.
             self.client.never_shed();
+            if name == SLEEP.name {
+                self.run.begin_sleep(ticket);
+            }
             self.shared.meters.bytes_out.count(&inputs);
             let started = Instant::now();
             self.io_since.get_or_insert(started);

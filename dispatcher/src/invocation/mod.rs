@@ -4,11 +4,12 @@ mod implicit;
 mod io;
 mod lookups;
 mod notes;
+mod sleeps;
 mod spread;
 mod tally;
 mod waits;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -55,6 +56,8 @@ pub(crate) struct Invocation<'a> {
     run: Run<'a>,
     client: Client<'a>,
     io: Waits<'a, IoResult>,
+    /// The sleeps that have ended, and wait for room in their loops.
+    woken: VecDeque<(Ticket, IoResult)>,
     loads: Waits<'a, Result<Loaded, Error>>,
     /// Made on first use.
     lookups: Option<Box<Lookups<'a>>>,
@@ -94,6 +97,7 @@ impl<'a> Invocation<'a> {
             client,
             io_since: None,
             io: None,
+            woken: VecDeque::new(),
             loads: None,
             lookups: None,
             spread: None,
@@ -155,10 +159,13 @@ impl<'a> Invocation<'a> {
                 }
                 return Ok(outputs);
             }
+            let sleeps = self.run.sleeps();
             let has_new_io = self.start_io() | self.start_lookups(is_idle);
             self.start_choices();
             self.start_chains();
-            let has_more = has_more | self.place()?;
+            // Each new sleep makes room for more frames.
+            let has_more = has_more | self.place()? | (self.run.sleeps() > sleeps);
+            let has_more = has_more | self.tend_sleeps(is_idle && !has_more && self.is_idle())?;
             if is_idle && !has_more && self.is_idle() {
                 self.check_for_a_circle()?;
             }
@@ -263,9 +270,7 @@ impl<'a> Invocation<'a> {
         while let Some((ticket, result)) = next(&mut self.io, context) {
             let since = self.io_since.take_if(|_| count(&self.io) == 0);
             self.tally.work.io += since.map_or(Duration::ZERO, |since| since.elapsed());
-            if let Some(result) = result.filter(|_| self.run.wants(ticket)) {
-                self.take_io(ticket, result)?;
-            }
+            self.end_io(ticket, result)?;
             // Its own reservation has just ended.
             self.held.resize(self.run.held()).map_err(Error::from_exhausted)?;
             any = true;

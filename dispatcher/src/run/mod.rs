@@ -20,6 +20,7 @@ mod pace;
 mod path;
 mod plan;
 mod site;
+mod sleeps;
 mod stage;
 mod steps;
 mod stream;
@@ -43,6 +44,7 @@ pub(crate) use memo::Settled;
 use path::Catches;
 pub(crate) use plan::Plan;
 pub(crate) use site::Site;
+use sleeps::Sleeps;
 
 /// With more variables and steps than this in live frames, a loop opens new frames only when nothing
 /// else can move. Other calls have as much again, so that turns which have begun can finish. It bounds
@@ -97,6 +99,7 @@ pub(crate) struct Run<'a> {
     /// Frames whose steps have all finished.
     closed: Vec<FrameId>,
     memo: Memo,
+    sleeps: Sleeps,
     /// `None` unless it is durable.
     catches: Option<Box<Catches>>,
     calls: usize,
@@ -134,6 +137,7 @@ impl<'a> Run<'a> {
             unloaded: VecDeque::new(),
             closed: Vec::new(),
             memo: Memo::default(),
+            sleeps: Sleeps::default(),
             catches: None,
             calls: 0,
             held: 0,
@@ -172,7 +176,9 @@ impl<'a> Run<'a> {
 
     /// The weight of what the run keeps.
     pub fn held(&self) -> usize {
-        self.held + self.frames.size().saturating_sub(3 * WINDOW) * SLOT_WEIGHT
+        self.held
+            + self.frames.size().saturating_sub(3 * WINDOW) * SLOT_WEIGHT
+            + self.sleeps.weight()
     }
 
     /// The run's outputs, once it has finished.
@@ -251,7 +257,8 @@ impl<'a> Run<'a> {
 
     fn may_open(&mut self, (id, step): Place, is_idle: bool) -> bool {
         let window = if self.frames[id].stage(step).is_some() { WINDOW } else { 2 * WINDOW };
-        self.frames.size() < window || is_idle && self.has_nothing_to_hand_out()
+        self.frames.size() < window + self.window_for_sleeps()
+            || is_idle && self.has_nothing_to_hand_out()
     }
 
     fn has_nothing_to_hand_out(&mut self) -> bool {

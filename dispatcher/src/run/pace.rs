@@ -1,9 +1,11 @@
 //! How far a loop may run ahead of the stages that it feeds, or a `reduce` of its higher levels.
 
+use std::collections::BTreeMap;
+
 use dandelion_data::{Item, LARGE};
 
 /// The part of the data budget that one loop may have on its way to them.
-const PART: usize = 4;
+pub(super) const PART: usize = 4;
 
 /// How many turns may be under way before any has shown how much it gives, and how many more for each
 /// that has.
@@ -15,6 +17,10 @@ pub(super) struct Pace {
     /// What a turn is expected to give, however little the earlier ones gave.
     least: usize,
     under_way: usize,
+    /// Those of them that do not count, each with its number of sleeps.
+    asleep: BTreeMap<usize, usize>,
+    /// Whether each turn is just a sleep, so that none counts.
+    only_sleeps: bool,
     /// How many turns have ended, the bytes that they gave, and the most that one did.
     ended: usize,
     total: usize,
@@ -38,6 +44,8 @@ impl Pace {
             allowance: room / PART,
             least: if calls_a_function { 0 } else { LARGE },
             under_way: 0,
+            asleep: BTreeMap::new(),
+            only_sleeps: false,
             ended: 0,
             total: 0,
             largest: 0,
@@ -46,13 +54,20 @@ impl Pace {
         }
     }
 
+    /// That of a loop over `system_Sleep`, which only its backlog holds back.
+    pub fn of_sleeps(room: usize) -> Self {
+        Self { only_sleeps: true, least: 0, ..Self::new(room, false) }
+    }
+
     pub fn allows_a_turn(&self) -> bool {
+        let awake =
+            if self.only_sleeps { 0 } else { self.under_way.saturating_sub(self.asleep.len()) };
         let each = (self.total / self.ended.max(1)).max(self.least);
         let backlog = if self.is_forced { 0 } else { self.backlog };
         // Always two, so that stages overlap and a `reduce` gets a pair.
         let limit = self.allowance.max(2 * self.largest.max(each));
-        self.under_way < FIRST_TURNS + GROWTH * self.ended
-            && backlog.saturating_add(each.saturating_mul(self.under_way + 1)) <= limit
+        awake < FIRST_TURNS + GROWTH * self.ended
+            && backlog.saturating_add(each.saturating_mul(awake + 1)) <= limit
     }
 
     pub fn begin_turn(&mut self) {
@@ -65,6 +80,17 @@ impl Pace {
         self.total = self.total.saturating_add(bytes);
         self.largest = self.largest.max(bytes);
         self.backlog += bytes;
+    }
+
+    pub fn fall_asleep(&mut self, turn: usize) {
+        *self.asleep.entry(turn).or_default() += 1;
+    }
+
+    pub fn wake(&mut self, turn: usize) {
+        match self.asleep.get_mut(&turn) {
+            Some(sleeps @ 2..) => *sleeps -= 1,
+            _ => _ = self.asleep.remove(&turn),
+        }
     }
 
     /// A follower has finished with `bytes`.

@@ -19,6 +19,7 @@ use super::tree::Tree;
 use super::turns::{Onward, Turns};
 use super::{Place, Run};
 use crate::Error;
+use crate::state::SLEEP;
 
 impl Run<'_> {
     /// Starts a loop or a `reduce` that waits for nothing more.
@@ -31,8 +32,10 @@ impl Run<'_> {
         let (wiring, block) = (frame.wiring, frame.block);
         let results = || block.steps[index].results.iter().flatten();
         if results().any(|&variable| !wiring.is_kept_whole(variable)) {
-            let calls_a_function = frame.callee(index).is_some_and(|it| it.function().is_some());
-            stage.pace = Some(Pace::new(self.room, calls_a_function));
+            stage.pace = Some(match frame.callee(index) {
+                Some(callee) if callee.name == SLEEP.name => Pace::of_sleeps(self.room),
+                callee => Pace::new(self.room, callee.is_some_and(|it| it.function().is_some())),
+            });
         }
         stage.is_started = true;
         self.put_stage(place, stage);
@@ -192,7 +195,12 @@ impl Run<'_> {
     }
 
     /// Brings a stage news of `items` items. It acts on that later, since it has followers of its own.
-    fn tell(&mut self, place @ (id, step): Place, items: usize, news: impl FnOnce(&mut Stage)) {
+    pub(super) fn tell(
+        &mut self,
+        place @ (id, step): Place,
+        items: usize,
+        news: impl FnOnce(&mut Stage),
+    ) {
         let Some(stage) = self.frames[id].stage_mut(step) else { return };
         self.held -= stage.weight();
         news(stage);

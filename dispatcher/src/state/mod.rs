@@ -17,7 +17,7 @@ use crate::durable::{Entry, unpack};
 use crate::registry::Catalog;
 use crate::{Code, Dispatcher, Error};
 pub use arguments::{field_path, parse_terms};
-pub(crate) use sleep::{sleep_until, waking_time};
+pub(crate) use sleep::{SLEEP, sleep_until, waking_time};
 pub(crate) use transact::{TRANSACT, Turnstiles};
 
 type Outputs<'a> = Pin<Box<dyn Future<Output = Result<Vec<Set>, Error>> + Send + 'a>>;
@@ -42,7 +42,7 @@ pub(crate) struct Call<'a> {
 }
 
 pub(crate) fn verbs() -> impl Iterator<Item = &'static Verb> {
-    books::VERBS.iter().chain(&json::VERBS).chain(&queues::VERBS).chain([&TRANSACT, &sleep::SLEEP])
+    books::VERBS.iter().chain(&json::VERBS).chain(&queues::VERBS).chain([&TRANSACT, &SLEEP])
 }
 
 impl Call<'_> {

@@ -15,7 +15,7 @@ use crate::limits::{MAX_SLEEP, MAX_TIMEOUT};
 /// A timer knows nothing of a machine that was suspended, or of a clock that was set.
 const LOOK_AGAIN: u64 = 10_000;
 
-pub(super) static SLEEP: Verb = Verb {
+pub(crate) static SLEEP: Verb = Verb {
     name: "system_Sleep",
     inputs: &["duration"],
     outputs: &["time"],
