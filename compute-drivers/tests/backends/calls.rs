@@ -1,9 +1,9 @@
 //! What goes in comes out.
 
-use dandelion_compute_drivers::{FailureKind, Interface};
+use dandelion_compute_drivers::{FailureKind, Interface, Preset};
 use dandelion_data::{Item, Set};
 
-use crate::rig::{MIB, Rig, function, interface, order};
+use crate::rig::{MIB, Rig, function, interface, order, single};
 
 crate::on_every_backend!(
     items_keep_their_bytes_names_keys_and_order,
@@ -12,12 +12,14 @@ crate::on_every_backend!(
     exit_codes_count_and_carry_standard_error,
     the_end_of_a_flood_on_standard_error_is_kept,
     the_thread_pointer_can_be_set_and_lasts_the_call,
+    a_program_s_random_bytes_are_chacha20_under_its_seed,
 );
 crate::on_every_backend!(
     wasm: items_keep_their_bytes_names_keys_and_order,
     large_and_many_items_pass,
     outputs_may_lie_in_constants_and_in_untouched_memory,
     the_end_of_a_flood_on_standard_error_is_kept,
+    a_program_s_random_bytes_are_chacha20_under_its_seed,
 );
 
 fn items_keep_their_bytes_names_keys_and_order(rig: &mut Rig) {
@@ -79,4 +81,26 @@ fn the_end_of_a_flood_on_standard_error_is_kept(rig: &mut Rig) {
 
 fn the_thread_pointer_can_be_set_and_lasts_the_call(rig: &mut Rig) {
     assert_eq!(rig.ask("thread pointer", 0, 0), "77");
+}
+
+/// Stored runs depend on this stream. The bytes are those of RFC 8439, A.1, vectors 1 and 2.
+fn a_program_s_random_bytes_are_chacha20_under_its_seed(rig: &mut Rig) {
+    let source = r#"#include <stdio.h>
+        #include <time.h>
+        #include <unistd.h>
+        int main(void) {
+            unsigned char bytes[6];
+            for (int request = 0; request < 2 && getentropy(bytes, sizeof bytes) == 0; request++) {
+                for (int i = 0; i < 6; i++) printf("%02x", bytes[i]);
+            }
+            printf(" %lld", (long long)time(NULL));
+        }"#;
+    let binary = rig.build.compiler().build(source, &[]).unwrap();
+    let (arguments, outputs) = (vec!["program".into()], vec!["stdout".into()]);
+    let interface = Interface { arguments, outputs, snapshot: true, ..interface(0, 16 * MIB) };
+    let mut chain = single(&function(binary.into(), interface), []);
+    chain[0].preset = Some(Box::new(Preset { seed: [0; 32], time: Some(5_000_000_000) }));
+    let report = rig.engine.run(&[chain]).remove(0);
+    assert_eq!(report.outputs[0][0].data(), "76b8e0ada0f19f07e7be5551 5");
+    assert_eq!(report.records[0].time, 5_000_000_000);
 }

@@ -26,6 +26,7 @@ mod run;
 mod runs;
 mod rust;
 mod scripting;
+mod secrets;
 mod serve;
 mod settings;
 mod soak;

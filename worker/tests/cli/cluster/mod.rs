@@ -6,6 +6,8 @@ mod clients;
 mod faults;
 mod folders;
 mod formats;
+#[cfg(feature = "wasm")]
+mod implicit;
 mod linearizability;
 mod link;
 mod nats;
