@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use dandelion_data::Set;
 use dandelion_store::state::{Effect, Fault, Parcel, Reply, RunId, StateError, Step, StepOf, now};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::deliveries::Deliveries;
 use super::implicit::{IMPLICIT, ImplicitLog};
@@ -45,6 +46,8 @@ pub(crate) struct Journal<'a> {
     /// When each sleep that is under way ends, and its id.
     sleeps: Mutex<BTreeSet<(u64, u128)>>,
     parked_until: AtomicU64,
+    /// Tells the calls that a replay has no result for that nothing else can move.
+    is_stuck: Notify,
 }
 
 pub(super) enum Logged {
@@ -92,6 +95,7 @@ impl<'a> Journal<'a> {
             watcher: None,
             sleeps,
             parked_until,
+            is_stuck: Notify::new(),
         }
     }
 
@@ -130,6 +134,12 @@ impl<'a> Journal<'a> {
     /// Fails if the run should be put away, as its only calls are this many long sleeps.
     pub fn check_awake(&self, calls: usize) -> Result<(), Error> {
         let sleeps = self.sleeps.lock();
+        if self.is_replay() {
+            if sleeps.len() == calls {
+                self.is_stuck.notify_waiters();
+            }
+            return Ok(());
+        }
         let first =
             sleeps.first().filter(|(time, _)| sleeps.len() == calls && *time >= now() + LONG_SLEEP);
         first.map_or(Ok(()), |&(time, _)| {
@@ -164,6 +174,10 @@ impl<'a> Journal<'a> {
             // The cache had answered for what calls it.
             None if errand.function.is_pure() => errand.attempt(None).await?,
             None => {
+                // It may have been in flight when another call failed, which must come first.
+                self.sleeps.lock().insert((u64::MAX, id));
+                let _sleep = Sleep(self, (u64::MAX, id));
+                self.is_stuck.notified().await;
                 let detail = format!(
                     "the recording has no result of `{}`; the run had got no further",
                     errand.name

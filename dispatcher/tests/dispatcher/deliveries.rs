@@ -119,6 +119,9 @@ async fn only_the_step_that_failed_is_made_again_however_short_the_retention() {
     assert_eq!(rig.eval(r#"y = system_JSONGet("count")"#).await, ["1"]);
     assert_eq!(rig.length("jobs.dead"), 0);
 
+    // A message that waits for its next delivery during an upgrade must keep its keys.
+    assert_eq!(&server.keys_of("order")[0][33..], "62d388d72ea8467063e95840e4ccba3b");
+
     // An equal message is another message.
     rig.push(set(["order"])).await;
     rig.drain().await;
@@ -221,6 +224,7 @@ async fn reads_and_error_statuses_are_tried_again_unless_an_effect_may_rest_on_t
             assert_eq!(server.count(request), (count, 1), "{request} in {statements}");
         }
         assert_eq!(rig.length("jobs.dead"), dead, "{statements}");
+        rig.assert_replays().await;
     };
     tokio::join!(
         check(
