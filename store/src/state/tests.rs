@@ -98,6 +98,16 @@ async fn books_agree_with_a_model_across_restarts() {
 }
 
 #[tokio::test]
+async fn a_group_with_many_keys_is_committed_in_parts_and_answered_in_order() {
+    let state = State::open(None, Arc::new(Space::new(None))).unwrap();
+    let records = vec![Bytes::from("record"); 1500];
+    let effect = Effect::Append { book: "b".into(), tags: Vec::new(), records, if_last: None };
+    for (index, change) in (0..).zip([(); 9].map(|()| state.change(effect.clone()))) {
+        assert_eq!(change.await.unwrap().numbers()[0], 1 + 1500 * index);
+    }
+}
+
+#[tokio::test]
 async fn a_message_is_redelivered_until_it_is_acknowledged_or_dead() {
     let state = State::open(None, Arc::new(Space::new(None))).unwrap();
     let messages = vec!["a".into(), "b".into()];

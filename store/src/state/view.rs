@@ -126,6 +126,10 @@ impl View {
         }
     }
 
+    pub(super) fn count_changes(&self) -> usize {
+        self.changes.len()
+    }
+
     pub(super) fn into_changes(self) -> Changes {
         self.changes
     }

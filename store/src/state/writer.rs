@@ -24,6 +24,9 @@ const MAX_WAITING: usize = 256 << 20;
 /// A group takes no further command once it has this many bytes.
 const MAX_GROUP: usize = 4 << 20;
 
+/// A commit takes no further command once it changes this many keys, as each may copy a leaf in memory.
+const MAX_KEYS: usize = 4096;
+
 /// Whoever has just been answered often has another command, and waking a thread costs much of a sync.
 const LINGER: Duration = Duration::from_micros(200);
 
@@ -225,15 +228,27 @@ impl Desk {
 impl Clerk {
     fn commit_group(&mut self, commands: Vec<Command>) -> Vec<Result<Reply>> {
         let (begun, count) = (Instant::now(), commands.len());
-        let replies = self.commit(self.desk.root.is_some(), |machine, is_full| {
-            let apply = |command: Command| match is_full && !command.effect.is_always_allowed() {
-                true => Err(StateError::DiskFull),
-                false => machine.apply(command),
-            };
-            Ok(commands.into_iter().map(apply).collect())
-        });
+        let (mut commands, mut replies) = (commands.into_iter(), Vec::with_capacity(count));
+        while replies.len() < count {
+            let some = self.commit(self.desk.root.is_some(), |machine, is_full| {
+                let mut replies = Vec::new();
+                while machine.count_changes() < MAX_KEYS
+                    && let Some(command) = commands.next()
+                {
+                    replies.push(match is_full && !command.effect.is_always_allowed() {
+                        true => Err(StateError::DiskFull),
+                        false => machine.apply(command),
+                    });
+                }
+                Ok(replies)
+            });
+            match some {
+                Ok(some) => replies.extend(some),
+                Err(error) => replies.resize(count, Err(error)),
+            }
+        }
         self.is_quick = begun.elapsed() < QUICK;
-        replies.unwrap_or_else(|error| vec![Err(error); count])
+        replies
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {

@@ -84,11 +84,11 @@ fn a_full_disk_refuses_new_work_and_holds_up_the_accepted() {
     fs::write(format!("{data}/other"), vec![0; 100 << 20]).unwrap_err();
     ask("books append book refused").failure(1, &["disk is full"]);
     ask("invoke late --async").failure(1, &["disk is full"]);
-    // These are let through, until one needs a new page and the write itself fails.
-    let pop = || {
-        request(&worker.url, "POST /v1/queues/queue/pop?lease=1ms&deliveries=9999", "", "").unwrap()
-    };
-    wait_until("a write fails", || pop().0 == 500);
+    // These are let through, and need more pages than the journal has, which the reserve gives.
+    for _ in 0..1500 {
+        let pop = "POST /v1/queues/queue/pop?lease=1ms&deliveries=9999";
+        assert_eq!(request(&worker.url, pop, "", "").unwrap().0, 200);
+    }
     assert_eq!(ask("books read book").text(), "1\t\tfirst\n");
     worker.wait_for_log("a durable run has to wait");
 
