@@ -216,7 +216,8 @@ impl Builder {
     }
 
     fn try_backends(&self, buffers: &Arc<Buffers>) -> Result<Backends, Error> {
-        let names = self.backend.as_deref().map_or(BACKENDS.into(), |name| vec![name]);
+        let names =
+            self.backend.as_deref().map_or(host::preferred_backends().into(), |name| vec![name]);
         let (mut working, mut unavailable) = (Vec::new(), Vec::new());
         for name in names {
             match if self.backend.is_some() { probe(name) } else { probe_when_needed(name) } {

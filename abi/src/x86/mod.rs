@@ -28,9 +28,14 @@ pub const BORROW: usize = NOTIFIED[1];
 /// has a descriptor in its low half and the new item's number in its high half, or is negative.
 pub const LEND: usize = NOTIFIED[2];
 
-/// The one in which it asks whether a context may grow by another [step](crate::engine::GROWTH_STEP).
-/// A negative answer is no.
+/// The one in which it asks whether a context, whose size is its argument, may grow by another
+/// [step](crate::engine::GROWTH_STEP). A negative answer is no.
 pub const GROW: usize = NOTIFIED[3];
+
+/// The word with which an `mpk` engine sends a socket in place of its listener. Linux allows a process no listener
+/// if an ancestor has one. Each request is then a message of its number and argument, and each answer one of a
+/// word, with the descriptor if there is one.
+pub const BY_SOCKET: usize = 1;
 
 /// Room for the largest signal frame there is.
 pub const SIGNAL_STACK: usize = 16 << 10;

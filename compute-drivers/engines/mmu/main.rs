@@ -65,10 +65,11 @@ extern "C" fn main() -> ! {
         give(ALLOW),
         give(TRAP),
     ];
-    // SAFETY: `install` makes only valid calls, and the descriptors are of no more use.
+    // SAFETY: `hand_over` makes only valid calls, and the descriptors are of no more use.
     let call = |number, first, second| unsafe { setup_call(first, second, 0, number) };
+    let listener = seccomp::installed(seccomp::try_install(rules, seccomp::NEW_LISTENER));
     // The worker has the stub unmap this program, up to that address.
-    seccomp::install(rules, sys::end_of_engine(), call);
+    seccomp::hand_over(listener, sys::end_of_engine(), call);
     if [SHARED_FD, POOL_FD, SOCKET_FD].into_iter().any(|fd| call(CLOSE, fd, 0) < 0) {
         // The filter turns this into a trap, which the worker does not take for being ready.
         sys::exit(Refusal::Seccomp);

@@ -62,10 +62,7 @@ extern "C" fn main() -> ! {
         *rule = [seccomp::equals(number, 0, 1), seccomp::give(action)];
     }
     rules[rules.len() - 1] = seccomp::give(seccomp::TRAP);
-    // SAFETY: `install` makes only valid calls, on descriptors that nothing else uses.
-    seccomp::install(rules, 0, |number, first, second| unsafe {
-        sys::syscall(number, [first, second])
-    });
+    worker::connect(rules);
 
     loop {
         worker::ask(IDLE, 0).unwrap_or_else(|| sys::exit(Refusal::Detach));
@@ -115,7 +112,7 @@ unsafe impl Domain for Engine {
             let bytes = context.resident_bytes();
             if bytes / GROWTH_STEP > steps {
                 steps = bytes / GROWTH_STEP;
-                if worker::ask(GROW, 0).is_none() {
+                if worker::ask(GROW, bytes).is_none() {
                     self.too_large = Some(number);
                     return Err(Cause::HostFull.with(bytes));
                 }

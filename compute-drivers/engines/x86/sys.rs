@@ -71,19 +71,18 @@ pub unsafe fn require<const N: usize>(
     otherwise: Refusal,
 ) -> usize {
     // SAFETY: the caller's contract.
-    let result = unsafe { syscall(number, arguments) };
-    usize::try_from(result).unwrap_or_else(|_| fail(otherwise, number, result.unsigned_abs()))
+    check(unsafe { syscall(number, arguments) }, number, otherwise)
 }
 
-/// Exits, after telling the worker which system call has failed and how.
-#[cold]
-fn fail(reason: Refusal, number: usize, error: usize) -> ! {
-    let report = [reason.number(), number, error];
-    let payload = [report.as_ptr().expose_provenance(), size_of_val(&report)];
-    let message = [0, 0, payload.as_ptr().expose_provenance(), 1, 0, 0, 0];
-    // SAFETY: `message` is a `msghdr` with one `iovec`.
-    unsafe { syscall(SENDMSG, [SOCKET_FD, message.as_ptr().expose_provenance()]) };
-    exit(reason)
+/// The `result` of such a call. If it has failed, this tells the worker how, and exits.
+#[inline]
+pub fn check(result: isize, number: usize, otherwise: Refusal) -> usize {
+    #[cold]
+    fn fail(reason: Refusal, number: usize, error: usize) -> ! {
+        send(SOCKET_FD, &mut [reason.number(), number, error]);
+        exit(reason)
+    }
+    usize::try_from(result).unwrap_or_else(|_| fail(otherwise, number, result.unsigned_abs()))
 }
 
 pub fn exit(reason: Refusal) -> ! {
@@ -202,27 +201,41 @@ pub unsafe fn map_image<'a>(image: Range<usize>) -> &'a Layout {
     }
 }
 
+/// Gives `call` the address of a `msghdr` with these two buffers.
+pub fn with_message<T>(
+    payload: &mut [T],
+    control: &mut [usize],
+    call: impl FnOnce(usize) -> isize,
+) -> isize {
+    let payload = [payload.as_mut_ptr().expose_provenance(), size_of_val(payload)];
+    let (address, len) = (control.as_mut_ptr().expose_provenance(), size_of_val(control));
+    let mut message = [0, 0, payload.as_ptr().expose_provenance(), 1, address, len, 0];
+    call(message.as_mut_ptr().expose_provenance())
+}
+
+/// Says whether it could.
+pub fn send(socket: usize, words: &mut [usize]) -> bool {
+    // SAFETY: `message` is a valid `msghdr`.
+    with_message(words, &mut [], |message| unsafe { syscall(SENDMSG, [socket, message]) }) > 0
+}
+
+/// Waits for a message. Gives the descriptor that has come with it, if any.
+pub fn receive(socket: usize, payload: &mut [u8]) -> Option<usize> {
+    let mut control = [0; 3];
+    // SAFETY: `message` is a valid `msghdr`, and any bytes are valid in its buffers.
+    let call = |message| unsafe { syscall(RECVMSG, [socket, message]) };
+    if check(with_message(payload, &mut control, call), RECVMSG, Refusal::Map) != payload.len() {
+        exit(Refusal::Detach);
+    }
+    match control {
+        [20, SOL_SOCKET_SCM_RIGHTS, descriptor] => Some(descriptor),
+        _ => None,
+    }
+}
+
 /// Takes the next descriptor that the worker has sent.
 pub fn receive_descriptor() -> usize {
-    let (mut byte, mut control) = (0u8, [0usize; 3]);
-    let payload = [(&raw mut byte).expose_provenance(), 1];
-    let mut message = [
-        0,
-        0,
-        payload.as_ptr().expose_provenance(),
-        1,
-        control.as_mut_ptr().expose_provenance(),
-        24,
-        0,
-    ];
-    // SAFETY: `message` is a `msghdr` with one `iovec` and room for one descriptor.
-    unsafe {
-        require(RECVMSG, [SOCKET_FD, message.as_mut_ptr().expose_provenance()], Refusal::Map)
-    };
-    match control {
-        [20, SOL_SOCKET_SCM_RIGHTS, descriptor] => descriptor,
-        _ => exit(Refusal::Map),
-    }
+    receive(SOCKET_FD, &mut [0]).unwrap_or_else(|| exit(Refusal::Map))
 }
 
 /// Closes a descriptor from [`receive_descriptor`].

@@ -6,6 +6,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -15,7 +16,20 @@ use super::cgroup::{Cgroup, field};
 /// For how long a reading of the free memory is relied on.
 const FRESH: Duration = Duration::from_millis(100);
 
+/// Where tenants share the memory, the last eighth of it is for calls of up to this size.
+const SMALL: usize = 128 << 20;
+
 static HOST: LazyLock<Host> = LazyLock::new(|| Host::at(Path::new("/")));
+
+static IS_SHARED: AtomicBool = AtomicBool::new(false);
+
+/// The spare memory at one moment, and what is left of that.
+struct Reading {
+    when: Instant,
+    limit: usize,
+    spare: usize,
+    left: usize,
+}
 
 struct Host {
     meminfo: PathBuf,
@@ -28,22 +42,21 @@ pub fn memory_limit() -> Option<usize> {
     HOST.limit()
 }
 
-/// Whether a call may take `bytes` more.
-pub(crate) fn has_room(bytes: usize) -> bool {
-    /// When the free memory was last read, and how much may be taken before it is read again.
-    static READING: Mutex<Option<(Instant, usize)>> = Mutex::new(None);
-    let mut reading = READING.lock();
-    if let Some((when, left)) = &mut *reading
-        && bytes <= *left
-        && when.elapsed() < FRESH
-    {
-        *left -= bytes;
-        return true;
-    }
-    let left = HOST.spare().checked_sub(bytes);
-    // Half, since calls are not all that takes memory.
-    *reading = left.map(|left| (Instant::now(), left / 2));
-    left.is_some()
+/// From now on large calls leave memory for small ones, which may be another tenant's.
+pub fn share_memory() {
+    IS_SHARED.store(true, Relaxed);
+}
+
+/// Lets a call that has `used` so much take `bytes` more, if there is room, and gives about how much is spare then.
+pub fn take_memory(used: usize, bytes: usize) -> Option<usize> {
+    static LATEST: Mutex<Option<Reading>> = Mutex::new(None);
+    let (mut latest, is_shared) = (LATEST.lock(), IS_SHARED.load(Relaxed));
+    latest.take_if(|reading| !reading.covers(bytes));
+    let read = || Reading::new(HOST.limit().unwrap_or(usize::MAX), HOST.spare());
+    let left = latest.get_or_insert_with(read).take(used, bytes, is_shared);
+    // Whoever asks next may find that memory has been freed.
+    latest.take_if(|_| left.is_none());
+    left
 }
 
 /// Whether a call that has `used` so much is itself why memory has run out, so that waiting would not help.
@@ -54,6 +67,24 @@ pub(crate) fn is_most_of(used: usize, limit: usize) -> bool {
 /// What calls must leave free, for the worker and for what they take between two checks.
 fn reserve(limit: usize) -> usize {
     (limit / 16).clamp(32 << 20, 512 << 20)
+}
+
+impl Reading {
+    fn new(limit: usize, spare: usize) -> Self {
+        Self { when: Instant::now(), limit, spare, left: spare }
+    }
+
+    /// Only half is given out before the next reading, since calls are not all that takes memory.
+    fn covers(&self, bytes: usize) -> bool {
+        self.left.saturating_sub(bytes) > self.spare / 2 && self.when.elapsed() < FRESH
+    }
+
+    fn take(&mut self, used: usize, bytes: usize, is_shared: bool) -> Option<usize> {
+        let for_others = if is_shared && used > SMALL { self.limit / 8 } else { 0 };
+        let spare = self.left.checked_sub(bytes)?.checked_sub(for_others)?;
+        self.left -= bytes;
+        Some(spare)
+    }
 }
 
 impl Host {
@@ -109,6 +140,17 @@ mod tests {
         files.iter().for_each(|(path, text)| write(format!("sys/fs/cgroup/{path}"), text));
         let host = Host::at(root.path());
         (host.limit().unwrap() / MIB, host.spare() / MIB)
+    }
+
+    #[test]
+    fn among_tenants_a_large_call_leaves_room_for_small_ones() {
+        const STEP: usize = 8 * MIB;
+        for (is_shared, small_steps) in [(false, 0), (true, 16)] {
+            let mut reading = Reading::new(1024 * MIB, 800 * MIB);
+            let mut grow =
+                || (0..).take_while(|n| reading.take(n * STEP, STEP, is_shared).is_some()).count();
+            assert_eq!((grow(), grow()), (100 - small_steps, small_steps));
+        }
     }
 
     #[test]

@@ -2,9 +2,11 @@
 
 mod cgroup;
 mod memory;
+mod processor;
 
-pub use memory::memory_limit;
-pub(crate) use memory::{has_room, is_most_of};
+pub(crate) use memory::is_most_of;
+pub use memory::{memory_limit, share_memory, take_memory};
+pub use processor::preferred_backends;
 
 /// Makes a write beyond `ulimit -f` fail with an error. By default it kills the process without a word.
 #[expect(unsafe_code, reason = "sets what a signal does")]

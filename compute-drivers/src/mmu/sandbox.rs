@@ -282,7 +282,7 @@ impl Sandbox {
         self.checked_bytes = bytes;
         // What is open can be filled without another fault.
         let untouched = bytes.saturating_sub(self.memory.shared.allocated());
-        host::has_room(GROWTH_STEP + untouched)
+        host::take_memory(bytes, GROWTH_STEP + untouched).is_some()
     }
 
     /// The outputs of a call that has exited, of which no more than `limit` is copied.

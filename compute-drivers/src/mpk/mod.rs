@@ -3,6 +3,7 @@
 #[expect(unsafe_code, reason = "reads the time-stamp counter")]
 mod clock;
 mod link;
+mod requests;
 
 use std::arch::x86_64::__cpuid_count;
 use std::io;

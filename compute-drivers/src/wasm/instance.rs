@@ -64,6 +64,9 @@ fn conclude(
     system: &mut System,
     outcome: wasmtime::Result<()>,
 ) -> Result<Outputs, Box<Failure>> {
+    if let Some(wanted) = system.meter.outgrew_host {
+        return Err(Failure::host_full(wanted));
+    }
     let memory = Size::of(module.interface.memory);
     let out_of_memory = || {
         let detail = format!(

@@ -7,16 +7,13 @@
 //! goes on. An answer can be lost then even though it was accepted, so each backend recognises repeats.
 
 use std::fs::File;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, mem, ptr};
 
-use super::refusal;
+use super::handshake;
 use crate::process::Process;
-
-/// How long a new process may take to get ready, on a machine under any load.
-const START_UP: Duration = Duration::from_secs(10);
 
 /// Makes the two sides hand one core back and forth, which is faster than waking another.
 const SYNC_WAKE_UP: libc::c_ulong = 1;
@@ -38,49 +35,18 @@ impl Listener {
         process: &mut Process,
         socket: &UnixStream,
     ) -> io::Result<(Self, usize, Notification)> {
-        socket.set_read_timeout(Some(START_UP))?;
-        let (listener, word) = Self::receive(process, socket)?;
-        let started = Instant::now();
-        while let Some(left) = START_UP.checked_sub(started.elapsed()) {
-            if let Some(first) = listener.next(left).map_err(|error| process.explain(error))? {
-                return Ok((listener, word, first));
-            }
-        }
-        Err(io::ErrorKind::TimedOut.into())
+        let (descriptor, word) = handshake::receive(process, socket)?;
+        let listener = Self::new(descriptor);
+        let first = handshake::first(process, |patience| listener.next(patience))?;
+        Ok((listener, word, first))
     }
 
-    /// Takes the first message of a process: a listener and a word, or why it is exiting.
-    fn receive(process: &mut Process, socket: &UnixStream) -> io::Result<(Self, usize)> {
-        #[repr(C)]
-        struct Control(libc::cmsghdr, libc::c_int);
-        let mut words = [0usize; 3];
-        let mut payload =
-            libc::iovec { iov_base: (&raw mut words).cast(), iov_len: size_of_val(&words) };
-        // SAFETY: zeros are a valid value of both.
-        let (mut message, mut control): (libc::msghdr, Control) = unsafe { mem::zeroed() };
-        (message.msg_iov, message.msg_iovlen) = (&raw mut payload, 1);
-        (message.msg_control, message.msg_controllen) =
-            ((&raw mut control).cast(), size_of::<Control>());
-        // SAFETY: `message` points to buffers of the lengths that it states.
-        let received = retry(|| unsafe {
-            libc::recvmsg(socket.as_raw_fd(), &raw mut message, libc::MSG_CMSG_CLOEXEC) as i64
-        });
-        if received.map_err(|error| process.explain(error))? == 0 {
-            // Its socket closes only as it exits.
-            process.end();
-            return Err(process.explain(io::ErrorKind::UnexpectedEof.into()));
-        }
-        if (control.0.cmsg_level, control.0.cmsg_type) != (libc::SOL_SOCKET, libc::SCM_RIGHTS) {
-            let no_room = || "the worker has too many open files; raise `ulimit -n`".into();
-            return Err(io::Error::other(refusal::explain(words).unwrap_or_else(no_room)));
-        }
-        // SAFETY: the kernel has just installed this descriptor, for us alone.
-        let listener = Self(unsafe { OwnedFd::from_raw_fd(control.1) });
+    pub fn new(descriptor: OwnedFd) -> Self {
         // SAFETY: takes a plain number. Before Linux 6.6 it fails, and calls are only slower.
         unsafe {
-            libc::ioctl(listener.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP)
+            libc::ioctl(descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP)
         };
-        Ok((listener, words[0]))
+        Self(descriptor)
     }
 
     /// The next notification, if one comes within `patience`.

@@ -1,5 +1,6 @@
 //! What the two x86-64 backends share.
 
+pub(crate) mod handshake;
 #[expect(unsafe_code, reason = "wraps the system calls of seccomp notifications")]
 mod listener;
 mod refusal;
@@ -28,13 +29,20 @@ pub(crate) fn check_processor() -> Result<(), String> {
 
 /// Leaves `file` on an engine's socket, without waiting.
 pub(crate) fn send_file(socket: &UnixStream, file: &File) -> io::Result<()> {
-    let (mut space, files) =
-        ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [file.as_fd()]);
+    send(socket, &[0], Some(file))
+}
+
+/// The same for a message, which may come with a file.
+pub(crate) fn send(socket: impl AsFd, bytes: &[u8], file: Option<&File>) -> io::Result<()> {
+    let (mut space, file) =
+        ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], file.map(File::as_fd));
     let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&files));
+    if file.is_some() {
+        control.push(SendAncillaryMessage::ScmRights(file.as_slice()));
+    }
     sendmsg(
         socket,
-        &[IoSlice::new(&[0])],
+        &[IoSlice::new(bytes)],
         &mut control,
         SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
     )?;

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use blake3::Hash;
-use dandelion_compute_drivers::Outputs;
+use dandelion_compute_drivers::{Outputs, host};
 use dandelion_data::{Bytes, Item, LARGE};
 use dandelion_memory_domains::{Buffers, map_file};
 use dandelion_store::{Blob, ResultFiles, Streams};
@@ -52,7 +52,8 @@ impl Shelves {
         streams: Option<Arc<dyn Streams>>,
     ) -> Self {
         let files = folder.map(|folder| ResultFiles::new(folder.join("results"), limit));
-        let memory_limit = IN_MEMORY.min(limit);
+        let affordable = host::memory_limit().map_or(usize::MAX, |memory| memory / 16);
+        let memory_limit = IN_MEMORY.min(limit).min(affordable);
         let largest = if files.is_some() { limit } else { memory_limit } / LARGEST_PART;
         let (pending, queue) = Default::default();
         let state = State {

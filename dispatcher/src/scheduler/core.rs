@@ -15,8 +15,11 @@ use super::client::Answer;
 use super::queue::{Tag, Task};
 use crate::{Code, Error};
 
-/// How often a call is tried again after its engine is lost, before it is taken to be the cause.
+/// How often a call is tried again after its engine is lost or stalled, before it is taken to be the cause.
 const MAX_LOSSES: u8 = 2;
+
+/// A step that overruns by this much shows that the worker has been stopped, frozen or starved.
+const STALL: Duration = Duration::from_secs(1);
 
 /// An input of up to this weight is copied in a few microseconds.
 const SMALL_SET: usize = 128 << 10;
@@ -31,6 +34,8 @@ pub(super) struct Core {
     chains: Vec<Chain>,
     tags: Vec<Tag>,
     is_started: bool,
+    /// For how long the worker has stood still during the trip.
+    stalled: Duration,
     /// How many of them have been answered, and the reports on the next ones.
     answered: usize,
     reports: Vec<Report>,
@@ -49,6 +54,7 @@ impl Core {
             chains,
             tags,
             is_started: false,
+            stalled: Duration::ZERO,
             answered: 0,
             reports,
             is_paused: false,
@@ -100,11 +106,11 @@ impl Core {
         self.is_paused
     }
 
-    /// Takes the trip further, for at most `patience`, and delivers what has finished. Gives back
+    /// Takes the trip further, for at most `patience` from `now`, and delivers what has finished. Gives back
     /// the tasks that it will not get to: a trip that outlasts `patience` keeps only its running one.
-    pub fn step(&mut self, patience: Duration) -> (Trip, Vec<Task>) {
+    pub fn step(&mut self, now: Instant, patience: Duration) -> (Trip, Vec<Task>) {
         // A bug in a driver must fail its calls, and not leave their runs waiting for ever.
-        catch_unwind(AssertUnwindSafe(|| self.try_step(patience))).unwrap_or_else(|_| {
+        catch_unwind(AssertUnwindSafe(|| self.try_step(now, patience))).unwrap_or_else(|_| {
             for tag in self.tags.iter().skip(self.answered) {
                 let error = Error::new(
                     Code::Internal,
@@ -117,18 +123,22 @@ impl Core {
         })
     }
 
-    fn try_step(&mut self, patience: Duration) -> (Trip, Vec<Task>) {
+    fn try_step(&mut self, started: Instant, patience: Duration) -> (Trip, Vec<Task>) {
         let backend = self.tags[0].backend;
         let engine = &mut self.engines[backend];
         if !std::mem::replace(&mut self.is_started, true) {
-            self.idle_rounds = 0;
+            (self.idle_rounds, self.stalled) = (0, Duration::ZERO);
             engine.start(&self.chains);
         } else if std::mem::take(&mut self.is_paused) {
             engine.resume();
         }
         let trip = engine.wait(&self.chains, patience, &mut self.reports);
-        self.forgive_loss();
-        self.deliver();
+        let now = Instant::now();
+        if now - started > patience + STALL {
+            self.stalled += now - started;
+        }
+        self.forgive();
+        self.deliver(now);
 
         let engine = &mut self.engines[backend];
         let needed = match trip {
@@ -154,13 +164,21 @@ impl Core {
         (trip, returned)
     }
 
-    /// An engine can be lost for reasons that have nothing to do with the call that it was running.
-    /// That call is pure, so it simply runs again.
-    fn forgive_loss(&mut self) {
+    /// An engine can be lost for reasons that have nothing to do with the call that it was running, and a
+    /// deadline can pass while the worker stands still. That call is pure, so it simply runs again.
+    fn forgive(&mut self) {
         let count = self.reports.len();
         let Some(last) = self.reports.last_mut() else { return };
-        let tag = &mut self.tags[self.answered + count - 1];
-        if last.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Lost) {
+        let index = self.answered + count - 1;
+        let is_blameless = match last.failure.as_ref().map(|failure| failure.kind) {
+            Some(FailureKind::Lost) => true,
+            Some(FailureKind::Timeout) => self.chains[index]
+                .get(last.records.len())
+                .is_some_and(|call| self.stalled > call.function.timeout() / 10),
+            _ => false,
+        };
+        if is_blameless {
+            let tag = &mut self.tags[index];
             if !last.records.is_empty() {
                 last.failure = None;
             } else if tag.losses < MAX_LOSSES {
@@ -170,11 +188,11 @@ impl Core {
         }
     }
 
-    fn deliver(&mut self) {
+    fn deliver(&mut self, now: Instant) {
         let tags = &self.tags[self.answered..][..self.reports.len()];
         self.answered += tags.len();
         // They ran one after another, and the last has just ended.
-        let mut ended = Some(Instant::now());
+        let mut ended = Some(now);
         for report in self.reports.iter_mut().rev() {
             (report.ended, ended) = (ended, ended.and_then(|it| it.checked_sub(report.elapsed())));
         }

@@ -236,7 +236,7 @@ impl Floor {
     fn step(state: &mut Guard<'_>, tenant: usize, core: &mut Core, patience: Duration) -> Trip {
         let ((trip, returned), time) = MutexGuard::unlocked(state, || {
             let started = Instant::now();
-            (core.step(patience), started.elapsed())
+            (core.step(started, patience), started.elapsed())
         });
         state.tenants[tenant].charge(time);
         if state.waiting.iter().all(|&other| other == tenant || !state.tenants[other].is_waiting())

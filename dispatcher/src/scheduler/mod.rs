@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use dandelion_compute_drivers::Backend;
+use dandelion_compute_drivers::{Backend, host};
 use dandelion_memory_domains::Buffers;
 
 use crate::{Code, Error};
@@ -92,6 +92,7 @@ impl Scheduler {
 
     /// Another tenant of the same cores. When all want more than there is, time goes by `weight`.
     pub fn join(&self, weight: u32, buffers: Arc<Buffers>) -> Self {
+        host::share_memory();
         Self::on(self.staff.clone(), weight, buffers)
     }
 

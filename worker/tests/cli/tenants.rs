@@ -1,6 +1,8 @@
 //! `--tenants`, `--secrets` and `dandelion usage`.
 
-use crate::harness::{ECHO, Run, Scratch, Upstream, Worker, assert_has, saved_forms};
+use crate::harness::{
+    ECHO, Run, Scratch, Upstream, Worker, assert_has, function, saved_forms, wait_until,
+};
 
 const FETCH: &str = "input item url\noutput item body\nbody = system_HTTPGet(url)\n";
 
@@ -125,4 +127,24 @@ fn each_mistake_is_shown_in_its_place_and_no_token_is() {
     }
     scratch.write("tenants.toml", "# nobody yet\n");
     scratch.run("serve --listen 0 --tenants tenants.toml").failure(2, &["has no tenant"]);
+}
+
+#[test]
+fn endless_durable_runs_of_one_tenant_hold_up_no_other_even_after_a_restart() {
+    let scratch = scratch();
+    scratch.write("spin.c", function("for (volatile int on = 1; on;) {}"));
+    scratch.write("app/dandelion.toml", "[functions.spin]\nsource = '../spin.c'\ntimeout = '1h'");
+    for is_first_start in [true, false] {
+        let line = "serve --listen 0 --data-dir data --engines 2 --tenants etc/tenants.toml";
+        let worker = Worker::start(scratch.command(line).env("ACME", "a-token"));
+        let ask = |token, line: &str| scratch.ask(&worker, &format!("{line} --token {token}"));
+        if is_first_start {
+            ask("a-token", "deploy echo.c").success();
+            ask("z-token", "deploy app").success();
+            (0..12).for_each(|_| _ = ask("z-token", "invoke spin --async").success());
+        }
+        let time = || ask("z-token", "usage --json").json()["cpu_seconds"].as_f64();
+        wait_until("they have the engines", || time() > Some(0.2));
+        assert_eq!(ask("a-token", "invoke echo stdin=hi").text(), "hi");
+    }
 }

@@ -38,15 +38,23 @@ static NATIVE: LazyLock<Vec<&str>> = LazyLock::new(|| {
     ["mpk", "mmu"].into_iter().filter(works).collect()
 });
 
-/// A folder with `app`, which has been built, and has `echo_B` and `fill_B` for each native backend `B`.
-fn scratch() -> Scratch {
-    let scratch = Scratch::new();
-    let functions = NATIVE.iter().flat_map(|backend| {
+/// Has `echo_B` and `fill_B` for each backend `B`.
+fn manifest(backends: &[&str]) -> String {
+    let functions = backends.iter().flat_map(|backend| {
         ["echo", "fill"].map(|name| {
-            format!("[functions.{name}_{backend}]\nsource = '{name}.c'\nbackend = '{backend}'\nmemory = '2GiB'\ntimeout = '2m'\n")
+            format!(
+                "[functions.{name}_{backend}]\nsource = '{name}.c'\nbackend = '{backend}'\n\
+                 memory = '2GiB'\ntimeout = '2m'\n"
+            )
         })
     });
-    scratch.write("app/dandelion.toml", functions.collect::<String>());
+    functions.collect()
+}
+
+/// A folder with `app`, which has been built for the native backends.
+fn scratch() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("app/dandelion.toml", manifest(&NATIVE));
     scratch.write("app/echo.c", ECHO).write("app/fill.c", function(FILL));
     scratch.run("build app").success();
     scratch
@@ -85,8 +93,12 @@ const SERVE: &str = "\"$0\" serve --listen 0 --data-dir data app";
 
 /// Small and large items, first touches of memory, and a durable run.
 fn assert_works(scratch: &Scratch, worker: &Worker) {
+    assert_works_on(&NATIVE, scratch, worker);
+}
+
+fn assert_works_on(backends: &[&str], scratch: &Scratch, worker: &Worker) {
     let large: Vec<u8> = (0..3_000_001_u32).map(|n| n.to_le_bytes()[1]).collect();
-    for backend in &*NATIVE {
+    for backend in backends {
         let ask = |line: &str| scratch.ask(worker, &line.replace('B', backend));
         assert_eq!(ask("invoke echo_B stdin=hi").text(), "hi");
         assert_eq!(ask("invoke fill_B stdin=20").text(), "20");
@@ -153,12 +165,26 @@ fn a_filter_that_is_in_the_way_is_named() {
     let scratch = Scratch::new();
     build_filter(&scratch);
     for (policy, words) in [
-        ("listener", &["has a seccomp listener", "networkingMode=nat"]),
         ("104", &["`getgid` was refused", "seccomp profile"]),
         ("436", &["`close_range` was refused", "seccomp profile"]),
     ] {
         let report = doctor(&scratch, &format!("./filter {policy}")).run().stdout;
         problems(&report).iter().for_each(|problem| assert_has(problem, words));
+    }
+}
+
+#[test]
+fn under_a_seccomp_listener_mpk_works_and_mmu_names_the_cause() {
+    let scratch = scratch();
+    build_filter(&scratch);
+    let problems = problems(&doctor(&scratch, "./filter listener").run().stdout);
+    assert_has(problems.last().unwrap(), &["has a seccomp listener", "networkingMode=nat"]);
+    if NATIVE.contains(&"mpk") {
+        scratch.write("app/dandelion.toml", manifest(&["mpk"]));
+        let worker =
+            Worker::start(&mut shell(&scratch, &format!("exec ./filter listener {SERVE}")));
+        assert_works_on(&["mpk"], &scratch, &worker);
+        assert_has(&worker.log(), &["has a seccomp listener"]);
     }
 }
 
@@ -291,6 +317,35 @@ fn stops_at_any_moment_of_a_call_change_no_result() {
     });
 }
 
+#[test]
+fn a_call_does_not_time_out_because_the_worker_was_stopped() {
+    const TIMEOUT: Duration = Duration::from_secs(4);
+    let scratch = scratch();
+    scratch.write("app/dandelion.toml", manifest(&NATIVE).replace("'2m'", "'4s'"));
+    thread::scope(|scope| {
+        for backend in &*NATIVE {
+            let serve = format!("serve --listen 0 --data-dir {backend} app");
+            let worker = Worker::start(&mut scratch.command(&serve));
+            let mut call = scratch
+                .command(&format!("invoke fill_{backend} stdin=400 --server {}", worker.url));
+            scope.spawn(move || {
+                let mut call = call.spawn().unwrap();
+                let time = || {
+                    request(&worker.url, "GET /v1/usage", "", "").unwrap().1["cpu_seconds"].as_f64()
+                };
+                wait_until("it runs", || time() > Some(0.02) || call.try_wait().unwrap().is_some());
+                let engines = children_of(worker.child.id());
+                signal(&engines, Signal::STOP);
+                worker.freeze();
+                thread::sleep(TIMEOUT);
+                worker.signal(Signal::CONT);
+                signal(&engines, Signal::CONT);
+                assert_eq!(finish(call).text(), "400");
+            });
+        }
+    });
+}
+
 /// A new cgroup within this process's own, removed when dropped.
 struct Cgroup(PathBuf);
 
@@ -369,10 +424,18 @@ fn a_cgroup_s_limit_sets_the_budgets_and_costs_only_the_call_that_outgrows_it() 
     has("the right to make a cgroup with a limit on memory", limited.is_some());
     let Some(outer) = limited else { return };
     let (inner, scratch) = (Cgroup::within(&outer.0).unwrap(), scratch());
+    let mut backends = NATIVE.clone();
+    if has(
+        "a C compiler for Wasm",
+        cfg!(feature = "wasm") && scratch.run("cc --target wasm app/fill.c").code == Some(0),
+    ) {
+        backends.push("wasm");
+    }
+    scratch.write("app/dandelion.toml", manifest(&backends)).run("build app").success();
     let worker = inner.serve(&scratch);
     let (_, usage) = request(&worker.url, "GET /v1/usage", "", "").unwrap();
     assert_eq!(usage["quotas"]["memory"], 128 << 20);
-    for backend in &*NATIVE {
+    for backend in backends {
         let fill = |size| scratch.ask(&worker, &format!("invoke fill_{backend} stdin={size}"));
         fill(1500).failure(1, &["ran out of memory", "of the worker's 384MiB"]);
         assert_eq!(fill(100).text(), "100");

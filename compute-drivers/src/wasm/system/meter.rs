@@ -1,12 +1,21 @@
 //! The one limit on a call's linear memory, tables, files and outputs.
 
+use dandelion_abi::engine::GROWTH_STEP;
+
 use super::{End, Errno};
+use crate::host;
 
 pub struct Meter {
     limit: usize,
     used: usize,
     /// A module that fails after this has most likely failed for that reason.
     pub has_refused: bool,
+    /// What it would have used, if the host had no memory for that. The call then fails whatever the module
+    /// does next, or its result would depend on the host.
+    pub outgrew_host: Option<usize>,
+    /// What it used when the host was last asked, and the most that the host had room for when first asked.
+    checked: usize,
+    room: Option<usize>,
 }
 
 /// Bytes that grow, and whose capacity is metered.
@@ -19,16 +28,33 @@ pub struct Buffer {
 
 impl Meter {
     pub fn new(limit: usize) -> Self {
-        Self { limit, used: 0, has_refused: false }
+        Self { limit, used: 0, has_refused: false, outgrew_host: None, checked: 0, room: None }
     }
 
     pub(super) fn take(&mut self, bytes: usize) -> Result<(), Errno> {
-        if bytes > self.limit - self.used {
+        if bytes > self.limit - self.used || !self.fits_host(self.used + bytes) {
             self.has_refused = true;
             return Err(Errno::NoSpace);
         }
         self.used += bytes;
         Ok(())
+    }
+
+    /// A module's memory is the worker's own, so the kernel would kill the worker for it.
+    fn fits_host(&mut self, wanted: usize) -> bool {
+        if wanted < self.checked + GROWTH_STEP {
+            return true;
+        }
+        // The host does not count linear memory until it is touched, so its first answer caps the call.
+        let spare = host::take_memory(wanted, wanted - self.checked);
+        if spare
+            .is_some_and(|spare| wanted <= *self.room.get_or_insert(wanted.saturating_add(spare)))
+        {
+            self.checked = wanted;
+            return true;
+        }
+        self.outgrew_host = Some(wanted);
+        false
     }
 
     /// For what a call cannot do without.
