@@ -46,6 +46,11 @@ pub enum FailureKind {
     Overloaded,
     /// There never is room for its outputs.
     TooMuch,
+    /// The host had no memory to spare for it.
+    HostFull {
+        /// Whether the call itself had most of that memory, so that waiting would not help.
+        is_final: bool,
+    },
 }
 
 /// Why the worker stops a running call.
@@ -91,17 +96,17 @@ impl Failure {
             Size::of(used >> 20 << 20),
             Size::of(limit >> 20 << 20)
         );
-        if host::is_most_of(used, limit) {
-            let detail = format!(
+        let is_final = host::is_most_of(used, limit);
+        let detail = if is_final {
+            format!(
                 "ran out of memory with {sizes}; give the worker more, or have the function use less"
-            );
-            Self::new(FailureKind::OutOfMemory, detail)
+            )
         } else {
-            let detail = format!(
+            format!(
                 "found no more memory free, with {sizes}; try again shortly, or give the worker more"
-            );
-            Self::new(FailureKind::Overloaded, detail)
-        }
+            )
+        };
+        Self::new(FailureKind::HostFull { is_final }, detail)
     }
 
     pub(crate) fn no_room(error: NoRoom) -> Box<Self> {

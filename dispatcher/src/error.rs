@@ -228,8 +228,12 @@ impl Error {
             FailureKind::Exit(exit_code) => (Code::FunctionExit, Some(exit_code)),
             FailureKind::Fault(_) | FailureKind::Lost => (Code::FunctionFault, None),
             FailureKind::BadInput => (Code::InvalidRequest, None),
-            FailureKind::OutOfMemory => (Code::OutOfMemory, None),
-            FailureKind::Overloaded => (Code::Overloaded, None),
+            FailureKind::OutOfMemory | FailureKind::HostFull { is_final: true } => {
+                (Code::OutOfMemory, None)
+            }
+            FailureKind::Overloaded | FailureKind::HostFull { is_final: false } => {
+                (Code::Overloaded, None)
+            }
             FailureKind::TooMuch => (Code::LimitExceeded, None),
             FailureKind::Timeout => (Code::Timeout, None),
             FailureKind::Cancelled | FailureKind::Host => (Code::Internal, None),

@@ -40,6 +40,8 @@ pub(super) struct Core {
     answered: usize,
     reports: Vec<Report>,
     pub is_paused: bool,
+    /// Whether a call has just found the host's memory full, and is to be tried again once idle cores have rested.
+    pub wants_memory: bool,
 }
 
 impl Core {
@@ -58,6 +60,7 @@ impl Core {
             answered: 0,
             reports,
             is_paused: false,
+            wants_memory: false,
         }
     }
 
@@ -164,14 +167,18 @@ impl Core {
         (trip, returned)
     }
 
-    /// An engine can be lost for reasons that have nothing to do with the call that it was running, and a
-    /// deadline can pass while the worker stands still. That call is pure, so it simply runs again.
+    /// An engine can be lost for reasons that have nothing to do with the call that it was running, a
+    /// deadline can pass while the worker stands still, and idle contexts can hold the memory. That call is pure, so it simply runs again.
     fn forgive(&mut self) {
         let count = self.reports.len();
         let Some(last) = self.reports.last_mut() else { return };
         let index = self.answered + count - 1;
         let is_blameless = match last.failure.as_ref().map(|failure| failure.kind) {
             Some(FailureKind::Lost) => true,
+            Some(FailureKind::HostFull { .. }) => {
+                self.wants_memory = self.tags[index].losses == 0;
+                self.wants_memory
+            }
             Some(FailureKind::Timeout) => self.chains[index]
                 .get(last.records.len())
                 .is_some_and(|call| self.stalled > call.function.timeout() / 10),

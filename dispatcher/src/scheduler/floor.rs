@@ -154,26 +154,40 @@ impl Floor {
                 let Some(tenant) = state.tenants.get_mut(id) else { continue };
                 tenant.account.end_round(part_of(tenant.queue.backlog(), 1, self.seats()));
                 tenant.idle.iter_mut().for_each(|core| core.idle_rounds += 1);
-                // Idle for longest first, and so in their order again afterwards.
-                let surplus = tenant.idle.len().saturating_sub(self.seats());
-                let mut cores: Vec<_> =
-                    tenant.idle.extract_if(.., |core| core.idle_rounds > 1).collect();
-                if cores.is_empty() {
-                    continue;
-                }
-                tenant.is_resting = true;
-                MutexGuard::unlocked(&mut state, || {
-                    let unwanted = cores
-                        .iter()
-                        .take(surplus)
-                        .take_while(|core| core.idle_rounds > SURPLUS_ROUNDS);
-                    cores.drain(..unwanted.count());
-                    cores.iter_mut().for_each(Core::rest);
-                });
-                state.tenants[id].idle.splice(..0, cores);
-                state.tenants[id].is_resting = false;
-                Self::bury(&mut state, id);
+                Self::rest(&mut state, id, 2, self.seats());
             }
+        }
+    }
+
+    /// Has those cores of a tenant give back memory that have been idle for `rounds`. Of those idle for long,
+    /// it keeps no more than `kept`.
+    fn rest(state: &mut Guard<'_>, id: usize, rounds: u32, kept: usize) {
+        let Some(tenant) = state.tenants.get_mut(id) else { return };
+        // Idle for longest first, and so in their order again afterwards.
+        let surplus = tenant.idle.len().saturating_sub(kept);
+        let mut cores: Vec<_> =
+            tenant.idle.extract_if(.., |core| core.idle_rounds >= rounds).collect();
+        if cores.is_empty() {
+            return;
+        }
+        tenant.resting += 1;
+        MutexGuard::unlocked(state, || {
+            let unwanted =
+                cores.iter().take(surplus).take_while(|core| core.idle_rounds > SURPLUS_ROUNDS);
+            cores.drain(..unwanted.count());
+            cores.iter_mut().for_each(Core::rest);
+        });
+        state.tenants[id].idle.splice(..0, cores);
+        state.tenants[id].resting -= 1;
+        Self::bury(state, id);
+    }
+
+    /// Frees at once the contexts that exceed the code budget, which would otherwise stay for a round or two.
+    #[cold]
+    fn free_memory(state: &mut Guard<'_>, core: &mut Core) {
+        MutexGuard::unlocked(state, || core.rest());
+        for id in state.tenants.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            Self::rest(state, id, 0, usize::MAX);
         }
     }
 
@@ -243,6 +257,9 @@ impl Floor {
         {
             state.clock = state.clock.max(state.tenants[tenant].served());
         }
+        if std::mem::take(&mut core.wants_memory) && trip == Trip::Ended {
+            Self::free_memory(state, core);
+        }
         if !returned.is_empty() {
             state.will_wait(tenant).queue.put_back(returned);
         }
@@ -256,7 +273,7 @@ impl Floor {
 
     /// Ends the engines of a tenant that has gone, once none of them is in use.
     fn bury(state: &mut Guard<'_>, id: usize) {
-        if let Tenant { is_gone: true, seated: 0, is_resting: false, .. } = state.tenants[id] {
+        if let Tenant { is_gone: true, seated: 0, resting: 0, .. } = state.tenants[id] {
             state.waiting.retain(|&other| other != id);
             let tenant = state.tenants.remove(id);
             MutexGuard::unlocked(state, || drop(tenant));

@@ -23,8 +23,8 @@ pub(super) struct Tenant {
     pub paused: VecDeque<Core>,
     /// How many seats it has now.
     pub seated: u32,
-    /// Whether some of its idle cores have been taken out, to give back memory.
-    pub is_resting: bool,
+    /// How many threads have taken some of its idle cores out, to give back memory.
+    pub resting: u32,
     /// How many of its clients are about to look for a free seat themselves.
     pub promises: usize,
     /// Whether its dispatcher has been dropped.
@@ -52,7 +52,7 @@ impl Tenant {
             idle,
             paused,
             seated: 0,
-            is_resting: false,
+            resting: 0,
             promises: 0,
             is_gone: false,
             account,

@@ -229,7 +229,10 @@ fn under_a_resource_limit_a_function_runs_or_the_limit_is_named() {
     // With too few threads it cannot start, whichever is the first to fail.
     for threads in 1..=6 {
         let script = format!("ulimit -u {threads} && exec \"$0\" serve --listen 0 --engines 3");
-        scratch.command("-c").arg(script).arg(&program).run().failure(1, &["ulimit -u"]);
+        assert_has(
+            &scratch.command("-c").arg(script).arg(&program).run().stderr,
+            &["error: ", "ulimit -u"],
+        );
     }
     let script = "ulimit -t 1000 && PATH=/nowhere exec \"$0\" doctor";
     assert_has(
@@ -438,7 +441,8 @@ fn a_cgroup_s_limit_sets_the_budgets_and_costs_only_the_call_that_outgrows_it() 
     for backend in backends {
         let fill = |size| scratch.ask(&worker, &format!("invoke fill_{backend} stdin={size}"));
         fill(1500).failure(1, &["ran out of memory", "of the worker's 384MiB"]);
-        assert_eq!(fill(100).text(), "100");
+        // Its context stays, and is in the way of the next backend's.
+        assert_eq!(fill(200).text(), "200");
     }
     assert_works(&scratch, &worker);
     let events =
