@@ -23,6 +23,11 @@ pub enum Error {
     /// What was written may or may not be on the disk.
     #[error("cannot sync {}: {source}", .path.display())]
     Sync { path: PathBuf, source: io::Error },
+    #[error(
+        "{} has format 1, and the disk has no room to convert it; free as much as it has in use, or trim \
+         it with the release that wrote it", .0.display()
+    )]
+    NoRoomToConvert(PathBuf),
     #[error("a key has {0} bytes and its value {1}, which the state cannot hold")]
     Size(usize, usize),
 }

@@ -44,9 +44,15 @@ pub fn owns(name: &str) -> bool {
 }
 
 pub fn migrate(folder: &Path) -> Result {
-    let mut builder = Builder::new(folder)?;
-    copy(folder, &mut builder, None)?;
-    builder.finish()?;
+    let convert = || {
+        let mut builder = Builder::new(folder)?;
+        copy(folder, &mut builder, None)?;
+        builder.finish()
+    };
+    convert().map_err(|error| match error.is_disk_full() {
+        true => Error::NoRoomToConvert(folder.into()),
+        false => error,
+    })?;
     tracing::info!("converted {} to the current format", folder.display());
     Ok(())
 }
@@ -55,17 +61,26 @@ pub fn copy(folder: &Path, builder: &mut Builder, mut losses: Losses) -> Result 
     let scratch =
         TempDir::with_prefix_in(SCRATCH, builder.folder()).map_err(at(builder.folder()))?;
     let keyspace = folder.join(KEYSPACE);
-    let flushed = match open_tables(&keyspace, scratch.path(), losses.is_some()) {
-        Ok(tables) => {
-            copy_tables(&keyspace, &tables, builder, &mut losses)?;
-            tables.get_highest_persisted_seqno()
-        }
+    let tables = match open_tables(&keyspace, scratch.path(), losses.is_some()) {
         Err(error) if error.is_damage() => {
-            lose(&mut losses, error, Loss::all_keys()).map(|()| None)?
+            lose(&mut losses, error, Loss::all_keys()).map(|()| None)
         }
-        Err(error) => return Err(error),
-    };
-    copy_journals(folder, flushed, builder, &mut losses)
+        tables => tables.map(Some),
+    }?;
+    let flushed = tables.as_ref().and_then(AnyTree::get_highest_persisted_seqno);
+    let newer = read_journals(folder, flushed, &mut losses)?;
+    if let Some(tables) = tables {
+        // What has been removed since must take no room, as the disk may be full of it.
+        let add = |key: Slice, value: &[u8]| match newer.contains_key(&key) {
+            true => Ok(()),
+            false => builder.add((key, Some(value.into()))),
+        };
+        read_tables(&keyspace, &tables, add, &mut losses)?;
+    }
+    newer
+        .into_iter()
+        .filter(|(_, value)| value.is_some())
+        .try_for_each(|change| builder.add(change))
 }
 
 fn lose(losses: &mut Losses, error: Error, loss: Loss) -> Result {
@@ -105,10 +120,10 @@ fn open_tables(keyspace: &Path, scratch: &Path, allows_damage: bool) -> Result<A
         })
 }
 
-fn copy_tables(
+fn read_tables(
     keyspace: &Path,
     tables: &AnyTree,
-    builder: &mut Builder,
+    mut add: impl FnMut(Slice, &[u8]) -> Result,
     losses: &mut Losses,
 ) -> Result {
     // Gives the last key that it could read, and why it could not read the next.
@@ -116,10 +131,7 @@ fn copy_tables(
         let mut last = None;
         for entry in entries {
             match entry {
-                Ok((key, value)) => {
-                    let key = last.insert(Slice::from(&key[..])).clone();
-                    builder.add((key, Some(value[..].into())))?;
-                }
+                Ok((key, value)) => add(last.insert(Slice::from(&key[..])).clone(), &value)?,
                 Err(error) => return Ok((last, Some(error))),
             }
         }
@@ -132,14 +144,12 @@ fn copy_tables(
     lose(losses, Error::damaged(&keyspace.join("tables"), error), loss)
 }
 
-/// The journals reach at least as far as the tables, so to apply all their batches in order is right even
-/// if the tables have some of them.
-fn copy_journals(
+/// The changes that the tables, which go up to `flushed`, do not have yet.
+fn read_journals(
     folder: &Path,
     flushed: Option<SeqNo>,
-    builder: &mut Builder,
     losses: &mut Losses,
-) -> Result {
+) -> Result<BTreeMap<Slice, Option<Slice>>> {
     let names = files::names(folder)?;
     let numbers = || names.iter().filter_map(|name| name.strip_suffix(".jnl")?.parse::<u64>().ok());
     let oldest = flushed.and(numbers().min()).unwrap_or(0);
@@ -158,7 +168,13 @@ fn copy_journals(
         while offset < bytes.len() {
             let mut rest = &bytes[offset..];
             if let Some((seqno, batch)) = parse_batch(&mut rest) {
-                changes.extend(batch);
+                // No checksum covers the number, so it is believed only if it follows the one before. To
+                // apply the last batches of the tables again does no harm.
+                if last.is_some_and(|last| last < seqno) && Some(seqno) <= flushed {
+                    changes.clear();
+                } else {
+                    changes.extend(batch);
+                }
                 (offset, last) = (bytes.len() - rest.len(), Some(seqno));
                 continue;
             }
@@ -175,9 +191,10 @@ fn copy_journals(
     }
     if last.is_some() && last < flushed {
         let error = Error::damaged(&folder.join(format!("{newest}.jnl")), "its end is missing");
-        return lose(losses, error, Loss::SOME_COMMITS);
+        lose(losses, error, Loss::SOME_COMMITS)?;
+        changes.clear();
     }
-    changes.into_iter().try_for_each(|change| builder.add(change))
+    Ok(changes)
 }
 
 /// Whether the last batch, from `offset` on, lacks its end or a sector, as a crash can leave it.

@@ -165,7 +165,11 @@ fn a_migration_bears_a_power_cut_or_a_lack_of_room_at_any_point() {
             trial.disk.record_crashes();
         }
         let (outcome, has_failed) = (trial.step(0), trial.disk.heal());
-        assert!(outcome.err().is_none_or(|error| error.is_disk_full()));
+        assert!(
+            outcome
+                .err()
+                .is_none_or(|it| it.is_disk_full() || matches!(it, Error::NoRoomToConvert(_)))
+        );
         trial.step(0).unwrap();
         if !has_failed {
             return assert!(count > 10);

@@ -54,6 +54,27 @@ fn format_1_is_converted_and_then_refused_by_its_own_release() {
     assert!(files_in(folder) == new);
 }
 
+#[test]
+fn a_disk_that_format_1_has_filled_with_removed_keys_gets_its_space_back() {
+    let Some(disk) = dandelion_simulated_disk::small_disk(12 << 20) else { return };
+    let (database, mut random) =
+        (Database::builder(disk.path()).open().unwrap(), Rng::with_seed(1));
+    let keyspace = database.keyspace("state", KeyspaceCreateOptions::default).unwrap();
+    (0..50).for_each(|number| {
+        keyspace.insert(&key(number)[..], &noise(&mut random, 100_000)[..]).unwrap()
+    });
+    keyspace.rotate_memtable_and_wait().unwrap();
+    drop((keyspace, database));
+    assert!(matches!(open(disk.path()), Err(Error::NoRoomToConvert(_))));
+
+    let database = Database::builder(disk.path()).open().unwrap();
+    let keyspace = database.keyspace("state", KeyspaceCreateOptions::default).unwrap();
+    (1..50).for_each(|number| keyspace.remove(&key(number)[..]).unwrap());
+    drop((keyspace, database));
+    assert_eq!(contents(&open(disk.path()).unwrap().tree()).unwrap().len(), 1);
+    assert!(free_space(disk.path()) > 11 << 20);
+}
+
 /// That format has no mark, so a journal that has lost its end looks as after a crash.
 #[test]
 fn damage_to_format_1_is_refused_unless_it_looks_like_a_torn_end() {
@@ -78,6 +99,14 @@ fn damage_to_format_1_is_refused_unless_it_looks_like_a_torn_end() {
                 Err(_) => {
                     assert!(open(folder).is_err_and(|error| error.is_damage()), "{case:?}");
                     assert!(files_in(folder) == damaged, "{case:?}");
+                    let scratch = tempfile::tempdir().unwrap();
+                    let mut builder = Builder::new(scratch.path()).unwrap();
+                    let losses = copy_intact(folder, &mut builder).unwrap();
+                    let found = contents(&builder.tree().unwrap()).unwrap();
+                    assert!(!losses.is_empty() || found == *models.last().unwrap(), "{case:?}");
+                    let was_there =
+                        |(key, value)| models.iter().any(|it| it.get(key) == Some(value));
+                    assert!(found.iter().all(was_there), "{case:?}");
                 }
             }
         }
