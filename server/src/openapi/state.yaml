@@ -11,9 +11,9 @@ components:
       name: Idempotency-Key
       in: header
       description: >-
-        Up to 255 bytes. For 24 hours, the same change with this key is answered as it first was and not
+        One line of up to 255 bytes of UTF-8. For 24 hours, the same change with this key is answered as it first was and not
         made again, and any other change with it gets a 409.
-      schema: {type: string}
+      schema: {type: string, minLength: 1, maxLength: 255}
   responses:
     Added:
       description: It is on disk.

@@ -43,8 +43,10 @@ fn books_objects_and_queues_work_from_the_command_line_and_outlast_the_worker() 
     let ask = |line: &str| scratch.ask(&worker, line);
     assert_eq!(ask("queues push q hello --key k").text(), "1\n");
     ask("json increment w --key k").failure(1, &["use a new key"]);
+    scratch.write("send.flow", "input item m\noutput item y\ny = system_QueuePush(\"r\", m)");
+    ask("deploy send.flow").success();
     for _ in 0..2 {
-        assert_eq!(ask("invoke system_QueuePush queue=r messages=x --key push").text(), "1");
+        assert_eq!(ask("invoke send m=x --key push").text(), "1");
         assert_eq!(ask("queues push r y --key second").text(), "2\n");
         assert_eq!(ask("queues pop r --count 9 --key pop").text(), "1-1\tx\n2-1\ty\n");
         ask("queues ack r 1-1 2-1 --key ack").success();
