@@ -12,7 +12,7 @@ use dandelion_store::state::State;
 
 use crate::cache::Cache;
 use crate::durable::Durable;
-use crate::objects::CACHE_PART;
+use crate::objects::{CACHE_PART, Mentions};
 use crate::registry::{Backends, Change, Kind, Registry};
 use crate::remote::{Cluster, Remote, open_store};
 use crate::scheduler::Scheduler;
@@ -43,6 +43,7 @@ pub(crate) struct Shared {
     pub remote: Option<Remote>,
     pub registry: Registry,
     pub objects: Objects,
+    pub mentions: Mentions,
     pub scheduler: Scheduler,
     pub budget: Budget,
     pub buffers: Arc<Buffers>,
@@ -111,6 +112,7 @@ impl Parts {
             turnstiles: Turnstiles::default(),
             registry,
             objects,
+            mentions: Mentions::default(),
             scheduler,
             budget: buffers.memory().clone(),
             buffers,

@@ -61,6 +61,8 @@ mod target;
 mod tenant;
 #[doc(hidden)]
 pub mod trace;
+#[doc(hidden)]
+pub mod upkeep;
 
 pub use builder::{BackendStatus, Builder, backends};
 pub use composition::CompositionConfig;

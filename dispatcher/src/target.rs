@@ -11,6 +11,7 @@ use dandelion_dsl::outline::Outline;
 use crate::durable::Journal;
 use crate::error::{listed, quoted, suggestion};
 use crate::invocation::Invocation;
+use crate::objects::Mentions;
 use crate::registry::{Body, Catalog, Entry};
 use crate::run::Run;
 use crate::scheduler::Client;
@@ -150,10 +151,12 @@ impl Target {
             Watch::begin(&shared.tracer, &self.entry, tracing, journal.map(|it| &it.run));
         let mut place = shared.runs.reservation();
         let result = {
+            let mentioner = Mentions::begin(shared, &self.catalog, &self.entry, &inputs);
             let (client, run) = self
                 .admit(&mut place, inputs, journal)
                 .map_err(|error| error.clone().with_trace(watch.end(Some(&error))))?;
             let mut invocation = Invocation::new(shared, client, run, self.is_timed, journal);
+            invocation.mentioner = mentioner;
             invocation.trace(watch.timeline.as_deref_mut(), tracing);
             invocation.finish().await
         };

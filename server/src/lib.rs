@@ -46,6 +46,7 @@ mod share;
 mod state;
 mod tenant;
 mod tls;
+mod upkeep;
 pub mod wire;
 // Public so that the command line gives its advice in the same words.
 #[doc(hidden)]

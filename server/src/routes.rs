@@ -17,7 +17,7 @@ use crate::reply::{Content, Refusal, Reply, json};
 use crate::tenant::{Seat, Tenancy};
 use crate::wire::PortsView;
 use crate::wording::tamed;
-use crate::{Options, console, invoke, objects, openapi, query, runs, state};
+use crate::{Options, console, invoke, objects, openapi, query, runs, state, upkeep};
 
 /// What all connections share.
 pub(crate) struct Worker {
@@ -38,6 +38,8 @@ enum Route<'a> {
     /// Likewise.
     Runs(&'a str),
     State(state::Kind, &'a str),
+    Backup,
+    Verify,
     Collection(Kind),
     Member(Kind, Cow<'a, str>),
     BsonInvoke {
@@ -127,6 +129,8 @@ impl Worker {
             Route::State(kind, path) => {
                 Box::pin(state::answer(tenant, kind, path, head, body)).await
             }
+            Route::Backup => Box::pin(upkeep::back_up(tenant, &self.tenants, head)).await,
+            Route::Verify => Box::pin(upkeep::verify(tenant, &self.tenants, head)).await,
             Route::Collection(kind) => {
                 Box::pin(registry::list(tenant, kind, head.uri.query())).await
             }
@@ -172,6 +176,8 @@ impl<'a> Route<'a> {
             "json" => return Some(Self::State(state::Kind::Json, name)),
             "queues" => return Some(Self::State(state::Kind::Queue, name)),
             _ if name.contains('/') => return None,
+            "backup" if name.is_empty() => return Some(Self::Backup),
+            "verify" if name.is_empty() => return Some(Self::Verify),
             "usage" if name.is_empty() => return Some(Self::Insight(Sight::Usage)),
             "cluster" if name.is_empty() => return Some(Self::Insight(Sight::Cluster)),
             "traces" if name.is_empty() => return Some(Self::Insight(Sight::Traces)),

@@ -59,8 +59,8 @@ pub(crate) struct Tenancy {
     /// For its compressed bodies.
     pub decoder: Decoder,
     pub disk: Arc<Lane>,
-    /// For what may read all of its objects.
-    pub upkeep: Lane,
+    /// For what may read all that it stores.
+    pub upkeep: Arc<Lane>,
     /// Counts connections, not bytes.
     connections: Budget,
 }
@@ -129,7 +129,7 @@ impl Tenancy {
             codings: Lane::new("large bodies and replies", cores, MAX_CODINGS),
             decoder: Decoder::default(),
             disk: Lane::new("requests for objects", DISK_THREADS, MAX_PIECES).into(),
-            upkeep: Lane::new("checks and collections", 2, MAX_CHANGES),
+            upkeep: Lane::new("checks, collections and backups", 2, MAX_CHANGES).into(),
             connections: Budget::new(usize::MAX),
             name,
             dispatcher,

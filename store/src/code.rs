@@ -82,7 +82,7 @@ impl CodeFiles {
     }
 
     /// Removes the files without a handle. Call it only while every record's handle is held.
-    pub fn sweep(&mut self) {
+    pub(crate) fn sweep(&mut self) {
         self.files.retain(|name, handle| {
             // One that cannot be removed now is found again at the next start.
             handle.strong_count() > 0 || {

@@ -128,9 +128,8 @@ impl Store {
     }
 
     /// Puts an empty registry in the place of a damaged one, and gives the folder in which that is kept
-    /// with its code. A sound one is left as it is.
+    /// with its code. A sound one is left as it is. The caller must have `folder` to itself.
     pub fn salvage(folder: &Path) -> Result<Option<PathBuf>, StoreError> {
-        let _lock = Lock::take(File::create(folder.join(LOCK)), folder)?;
         let registry = folder.join(REGISTRY);
         match Records::inspect(registry.clone()) {
             Err(StoreError::Damaged { .. }) if Self::is_in(folder)? => {}

@@ -34,7 +34,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches, 
 
 use self::commands::{
     build, cc, check, completions, delete, deploy, doctor, graph, invoke, list, new, objects,
-    replay, run, runs, serve, state, test, usage,
+    replay, run, runs, serve, state, test, upkeep, usage,
 };
 use self::failure::{Failure, Result};
 
@@ -74,6 +74,12 @@ enum Cli {
     Cluster(commands::cluster::Args),
     /// Make a stopped worker's damaged state usable again, and say what was lost
     Salvage(commands::salvage::Args),
+    /// Check all that a worker stores
+    Verify(upkeep::Verify),
+    /// Copy all that a worker stores to a file, while it runs
+    Backup(upkeep::Backup),
+    /// Make a data folder of such a file
+    Restore(upkeep::Restore),
     /// Write a small app to start from
     New(new::Args),
     /// Build the functions of an app that have changed
@@ -162,6 +168,9 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         Cli::Usage(args) => args.execute(),
         Cli::Cluster(args) => args.execute(),
         Cli::Salvage(args) => args.execute(),
+        Cli::Verify(args) => args.execute(),
+        Cli::Backup(args) => args.execute(),
+        Cli::Restore(args) => args.execute(),
         Cli::New(args) => args.execute(),
         Cli::Build(args) => args.execute(),
         Cli::Check(args) => args.execute(),

@@ -22,6 +22,16 @@ const CONFIG: &str = "config";
 /// The values that one source gives.
 type Layer = HashMap<Id, Vec<OsString>>;
 
+/// The data folder of a worker that is given none.
+pub fn default_data_dir() -> Result<PathBuf> {
+    // The XDG specification says to ignore a relative path.
+    let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
+    state.map(|state| state.join("dandelion")).ok_or_else(|| {
+        Failure::invalid("there is no home folder to keep registrations in; give --data-dir")
+    })
+}
+
 /// `command`, with defaults for what is not `given`: from a variable, or else from the file.
 pub fn with_defaults(mut command: Command, given: &ArgMatches) -> Result<Command> {
     let variables = from_variables(&command)?;

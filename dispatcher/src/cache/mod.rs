@@ -10,6 +10,7 @@ mod shelves;
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
+use std::io::Read;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -78,6 +79,11 @@ impl Cache {
     ) -> Self {
         let shelves = Arc::new(Shelves::new(folder, limit, buffers, streams));
         Self { limit, shelves, flights: Mutex::default(), next_run: AtomicU64::new(0) }
+    }
+
+    /// Gives `take` the bytes of each result that is kept here. This blocks.
+    pub fn each_result(&self, take: impl FnMut(&mut dyn Read)) {
+        self.shelves.each(take);
     }
 
     pub fn new_run(&self) -> RunId {

@@ -109,6 +109,16 @@ impl Shelves {
         }
     }
 
+    pub fn each(&self, mut take: impl FnMut(&mut dyn Read)) {
+        let state = self.state.lock();
+        let pending = state.pending.values().flatten().flatten().map(Item::data);
+        let in_memory: Vec<_> =
+            pending.chain(state.memory.iter().map(|it| it.1)).cloned().collect();
+        drop(state);
+        in_memory.iter().for_each(|bytes| take(&mut &bytes[..]));
+        self.files.iter().flat_map(ResultFiles::all).for_each(|mut file| take(&mut file));
+    }
+
     /// Waits until all has been put away.
     pub fn flush(&self) {
         self.is_tidy.wait_while(&mut self.state.lock(), |state| !state.queue.is_empty());

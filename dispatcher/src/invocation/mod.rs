@@ -20,6 +20,7 @@ use dandelion_data::{Reservation, Set};
 use crate::dispatcher::Shared;
 use crate::durable::Journal;
 use crate::load::{inputs_of, load, load_at_hand};
+use crate::objects::Mentioner;
 use crate::registry::{Catalog, Entry};
 use crate::run::{Run, Ticket};
 use crate::scheduler::{Answer, Client, QUANTUM};
@@ -69,6 +70,8 @@ pub(crate) struct Invocation<'a> {
     /// Since when it has had I/O under way.
     io_since: Option<Instant>,
     held: Reservation,
+    /// Set if the ids that it is given must keep their objects.
+    pub mentioner: Option<Mentioner<'a>>,
     tally: Tally,
     timeline: Option<&'a mut Timeline>,
     tracing: Option<&'a Tracing>,
@@ -96,6 +99,7 @@ impl<'a> Invocation<'a> {
             run,
             client,
             io_since: None,
+            mentioner: None,
             io: None,
             woken: VecDeque::new(),
             loads: None,
@@ -270,6 +274,10 @@ impl<'a> Invocation<'a> {
         while let Some((ticket, result)) = next(&mut self.io, context) {
             let since = self.io_since.take_if(|_| count(&self.io) == 0);
             self.tally.work.io += since.map_or(Duration::ZERO, |since| since.elapsed());
+            if let Some((_, Ok(outputs))) = result.as_ref().filter(|_| self.run.wants(ticket)) {
+                let name = &self.run.site(ticket).callee.name;
+                self.shared.mentions.add(&mut self.mentioner, name, outputs);
+            }
             self.end_io(ticket, result)?;
             // Its own reservation has just ended.
             self.held.resize(self.run.held()).map_err(Error::from_exhausted)?;

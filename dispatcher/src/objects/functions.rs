@@ -12,6 +12,8 @@ use tokio::sync::Semaphore;
 use super::range::Cut;
 use crate::error::quoted;
 
+pub(super) const STORE: &str = "system_Store";
+
 /// How many items are stored together, and so how many more are after a run has been stopped.
 const BATCH: usize = 1024;
 
@@ -55,7 +57,7 @@ pub(crate) fn with_object_functions(
 impl IoFunction for Function {
     fn name(&self) -> &str {
         match self.verb {
-            Verb::Store => "system_Store",
+            Verb::Store => STORE,
             Verb::Load => "system_Load",
             Verb::Slice => "system_Slice",
         }

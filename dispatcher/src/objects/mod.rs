@@ -1,7 +1,9 @@
 //! A tenant's objects, for embedders and for compositions.
 
 mod functions;
+mod mentions;
 mod range;
+mod roots;
 
 use std::ops::Range;
 use std::time::Duration;
@@ -12,6 +14,7 @@ use futures_lite::future::block_on;
 
 use crate::{Code, Dispatcher, Error};
 pub(crate) use functions::with_object_functions;
+pub(crate) use mentions::{Mentioned, Mentioner, Mentions};
 
 /// Small objects are kept in memory, up to this part of the size of the data budget.
 pub(crate) const CACHE_PART: usize = 16;
@@ -51,18 +54,20 @@ impl Dispatcher {
         Ok(self.0.objects.pin(id, is_pinned)?)
     }
 
-    /// Removes an object that is neither pinned nor in use.
+    /// Removes an object that is neither pinned, nor in use, nor in the log of an unfinished run.
     pub fn delete_object(&self, id: ObjectId) -> Result<(), Error> {
         self.hold_code()?;
         if self.objects_in_use_elsewhere(None)?.contains(&id) {
             return Err(ObjectError::Held(id).into());
         }
-        self.0.objects.delete(id)?;
+        let run = || Ok(block_on(self.0.state.read(|view| view.run_holding(id)))?);
+        self.0.objects.delete_unless(id, run)?;
         block_on(self.spread_the_word())
     }
 
     /// Removes every object except those that are pinned, in use, in the log of a run, or were stored
-    /// or used within `age`, and those whose ids are written in one that stays.
+    /// or used within `age`, and those whose ids are written in one that stays, in the shared state, in
+    /// what is registered or cached, or in what a run has been given.
     pub fn collect_objects(&self, age: Duration) -> Result<Collected, Error> {
         self.collect(age, false)
     }
@@ -72,10 +77,8 @@ impl Dispatcher {
     pub fn collect(&self, age: Duration, is_dry: bool) -> Result<Collected, Error> {
         self.hold_code()?;
         let roots = |roots: &mut Roots<'_>| {
-            let mut held = self.objects_in_use_elsewhere(Some(age))?;
-            held.extend(block_on(self.0.state.read(|view| view.held_objects()))?);
-            held.into_iter().for_each(|id| roots.keep(id));
-            Ok::<_, Error>(())
+            self.objects_in_use_elsewhere(Some(age))?.into_iter().for_each(|id| roots.keep(id));
+            roots::keep_all(&self.0, roots)
         };
         let collected = self.0.objects.collect(age, is_dry, roots)?;
         block_on(self.spread_the_word()).map(|()| collected)

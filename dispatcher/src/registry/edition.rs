@@ -128,7 +128,7 @@ impl Registry {
 }
 
 /// Gives `take` each binary and archive of `entries`. This blocks.
-pub(super) fn each_file<'a>(
+pub(crate) fn each_file<'a>(
     entries: impl Iterator<Item = &'a Entry>,
     mut take: impl FnMut(&[u8]) -> Result<(), Error>,
 ) -> Result<(), Error> {

@@ -9,6 +9,7 @@ mod commons;
 mod deployment;
 mod edition;
 mod entry;
+mod ids;
 mod info;
 mod io;
 mod ledger;
@@ -28,14 +29,14 @@ use dandelion_memory_domains::Buffers;
 use dandelion_store::Store;
 use dandelion_store::objects::{Objects, Space};
 use dandelion_store::state::State;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
 use tokio::sync::Notify;
 
 use crate::{Error, Registered};
 pub(crate) use catalog::Catalog;
 pub(crate) use change::{Change, parse};
 use commons::Commons;
-pub(crate) use edition::Edition;
+pub(crate) use edition::{Edition, each_file};
 pub(crate) use entry::{Body, Entry, Kind, invalid_composition};
 pub use info::{AppInfo, CompositionInfo, FunctionInfo, ImplementationInfo};
 pub(crate) use io::Io;
@@ -96,7 +97,12 @@ impl Registry {
 
     /// Removes the files of code that nothing holds.
     pub fn sweep(&self) {
-        self.books.lock().store.iter_mut().for_each(|store| store.code.sweep());
+        self.books.lock().store.iter_mut().for_each(Store::sweep);
+    }
+
+    /// Its data folder, if it has one. Nothing is registered or swept while this is held.
+    pub fn store(&self) -> Option<MappedMutexGuard<'_, Store>> {
+        MutexGuard::try_map(self.books.lock(), |books| books.store.as_mut()).ok()
     }
 
     /// The same backends, with images that no other tenant's engines can read.
@@ -119,8 +125,7 @@ impl Registry {
             return registered;
         }
         let Books { store, ledger, retired, .. } = &mut *self.books.lock();
-        let sweep =
-            |store: &mut Option<Store>| store.iter_mut().for_each(|store| store.code.sweep());
+        let sweep = |store: &mut Option<Store>| store.iter_mut().for_each(Store::sweep);
         let old = self.catalog();
         let next = change.apply_to(&old, &self.backends, store.as_mut());
         let next = next.inspect_err(|_| sweep(store))?;
@@ -137,9 +142,11 @@ impl Registry {
             sweep(store);
             return Err(error);
         }
-        if let Some(store) = store {
-            let committed = store.records.commit(&records).map_err(Error::from_store);
-            committed.inspect_err(|_| ledger.replace(&after, &before))?;
+        if let Some(Err(error)) = store.as_mut().map(|store| store.records.commit(&records)) {
+            ledger.replace(&after, &before);
+            drop(next);
+            sweep(store);
+            return Err(Error::from_store(error));
         }
         for entry in replaced() {
             let kept = || next.catalog.get(&entry.name).into_iter().flat_map(|new| code(new));
@@ -165,6 +172,11 @@ impl Registry {
 
 fn code(entry: &Entry) -> impl Iterator<Item = &Arc<dyn Code>> {
     entry.function().into_iter().flat_map(|it| &it.implementations).map(|each| &each.code)
+}
+
+/// `entry` as it is stored, if it is.
+pub(crate) fn record_of(entry: &Entry) -> Option<Vec<u8>> {
+    record::encode(entry)
 }
 
 fn footprint(entry: &Entry) -> Option<Footprint> {

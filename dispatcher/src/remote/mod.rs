@@ -21,10 +21,13 @@ use std::time::Duration;
 use dandelion_data::Bytes;
 use dandelion_store::state::Effect;
 use dandelion_store::{Pending, Streams};
+use futures_lite::future::block_on;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::dispatcher::Shared;
-use crate::{Dispatcher, Error};
+use crate::objects::Mentioned;
+use crate::{Code, Dispatcher, Error};
 use coherence::Freshness;
 pub(crate) use folder::open_store;
 use lent::Stash;
@@ -139,6 +142,24 @@ impl Remote {
             freshness: Freshness::default(),
             calls_served: 0.into(),
         }
+    }
+
+    /// The id of each other worker, and the number of its oldest run in flight. This blocks.
+    pub fn oldest_runs(&self) -> Result<Vec<(u64, u64)>, Error> {
+        self.ask_all(&wire::Request::OldestRun)
+    }
+
+    /// The ids that their runs from those on have been given. This blocks.
+    pub fn mentioned_since(&self, oldest: Vec<(u64, u64)>) -> Result<Vec<Mentioned>, Error> {
+        self.ask_all(&wire::Request::Mentioned(oldest))
+    }
+
+    fn ask_all<T: DeserializeOwned>(&self, request: &wire::Request) -> Result<Vec<T>, Error> {
+        let answers = block_on(self.peers.ask_all(wire::encode(request)))?;
+        answers.iter().map(|it| wire::decode(it)).collect::<Option<_>>().ok_or_else(|| {
+            let detail = "another worker's answer cannot be read; run one release on all workers";
+            Error::new(Code::Internal, detail)
+        })
     }
 
     pub fn attach(&self, shared: &Arc<Shared>) {

@@ -37,6 +37,11 @@ impl Member {
             Request::InUse(age) => {
                 Some(shared.objects.in_use(age).iter().flat_map(|id| *id.as_bytes()).collect())
             }
+            Request::OldestRun => Some(encode(&(remote.me, shared.mentions.oldest()))),
+            Request::Mentioned(oldest) => {
+                let own = oldest.into_iter().find(|&(worker, _)| worker == remote.me);
+                Some(encode(&shared.mentions.since(own.map_or(1, |(_, run)| run))))
+            }
             Request::Return(id) => {
                 remote.stash.take_back(ObjectId::from_bytes(id));
                 None

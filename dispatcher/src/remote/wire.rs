@@ -31,6 +31,10 @@ pub(super) enum Request {
     Return([u8; 32]),
     /// Answered with the ids, one after another, of the objects that it holds or has used within this time.
     InUse(Option<Duration>),
+    /// Answered with its id, and the number of its oldest run in flight.
+    OldestRun,
+    /// Holds those answers. Answered with what its runs from that one on have been given.
+    Mentioned(Vec<(u64, u64)>),
 }
 
 #[derive(Serialize, Deserialize)]

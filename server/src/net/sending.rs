@@ -15,6 +15,7 @@ use futures_util::FutureExt;
 use hyper::body::{Body, Frame, SizeHint};
 
 use super::activity::Outgoing;
+use crate::objects::Download;
 
 const WINDOW: usize = 2 << 20;
 
@@ -64,8 +65,9 @@ impl Body for Sending {
             && let Some(download) = &mut last.content.download
         {
             let piece = ready!(download.poll_piece(context))?;
-            if piece.len() < *left {
-                *left -= piece.len();
+            let is_open_ended = download.size == Download::OPEN_ENDED;
+            if piece.len() < *left && !(is_open_ended && piece.is_empty()) {
+                *left -= if is_open_ended { 0 } else { piece.len() };
                 return Poll::Ready(Some(Ok(Frame::data(last.earlier(piece)))));
             }
             last.content.bytes = piece;
@@ -87,6 +89,9 @@ impl Body for Sending {
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.left as u64)
+        match self.left {
+            Download::OPEN_ENDED => SizeHint::default(),
+            left => SizeHint::with_exact(left as u64),
+        }
     }
 }

@@ -7,8 +7,7 @@ use std::task::{Context, Poll, ready};
 use dandelion_data::{Bytes, Object, ObjectId};
 use dandelion_dispatcher::{Code, Error};
 use dandelion_store::objects::Reader;
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, pending, ready};
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use http::header::{
     ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, ETAG, IF_NONE_MATCH, IF_RANGE, RANGE,
 };
@@ -23,24 +22,36 @@ use crate::tenant::Tenancy;
 /// Some bytes, and the reader unless they are the last. So the object is free before a reply ends.
 type Piece = (Bytes, Option<Reader>);
 
-/// The body of a reply.
+/// The body of a reply, which is made as it is sent.
 pub(crate) struct Download {
     pub size: usize,
-    disk: Arc<Lane>,
-    next: BoxFuture<'static, Result<Piece, Error>>,
+    pieces: BoxStream<'static, Result<Bytes, Error>>,
 }
 
 impl Download {
+    /// The size of one that ends with an empty piece.
+    pub const OPEN_ENDED: usize = usize::MAX;
+
+    pub fn open_ended(pieces: impl Stream<Item = Result<Bytes, Error>> + Send + 'static) -> Self {
+        Self { size: Self::OPEN_ENDED, pieces: pieces.boxed() }
+    }
+
+    fn of_object(size: usize, (first, reader): Piece, disk: Arc<Lane>) -> Self {
+        let rest = stream::try_unfold(reader, move |reader| {
+            let disk = disk.clone();
+            async move {
+                let Some(reader) = reader else { return Ok(None) };
+                disk.run(move || read(reader)).await.map(Some)
+            }
+        });
+        Self { size, pieces: stream::iter([Ok(first)]).chain(rest).boxed() }
+    }
+
     /// An error can only cut the reply short, so it is also logged.
     pub fn poll_piece(&mut self, context: &mut Context<'_>) -> Poll<Result<Bytes, Error>> {
-        let next = ready!(self.next.poll_unpin(context));
-        self.next = pending().boxed();
-        let (bytes, reader) = next.inspect_err(|it| tracing::error!("a download failed: {it}"))?;
-        if let Some(reader) = reader {
-            let disk = self.disk.clone();
-            self.next = async move { disk.run(move || read(reader)).await }.boxed();
-        }
-        Poll::Ready(Ok(bytes))
+        let next = ready!(self.pieces.poll_next_unpin(context));
+        let next = next.unwrap_or_else(|| Err(Error::new(Code::Internal, "it ended early")));
+        Poll::Ready(next.inspect_err(|it| tracing::error!("a download failed: {it}")))
     }
 }
 
@@ -75,9 +86,8 @@ pub(super) async fn send(tenant: &Tenancy, id: ObjectId, head: &Parts) -> Result
             let mut share = tenant.share();
             share.resize(length.min(2 * PIECE))?;
             let first = tenant.disk.run(move || read(object.reader(wanted)?)).await?;
-            let (disk, next) = (tenant.disk.clone(), ready(Ok(first)).boxed());
             content = Content::paid(Bytes::new(), share);
-            content.download = Some(Box::new(Download { size: length, disk, next }));
+            content.download = Some(Download::of_object(length, first, tenant.disk.clone()).into());
         }
         let mut reply = content.reply(StatusCode::OK, "application/octet-stream");
         reply.headers_mut().insert(CONTENT_LENGTH, length.into());

@@ -12,13 +12,14 @@ use serde_json::{Map, Value, json};
 
 use crate::reply::{Content, Refusal, Reply};
 
-const PARTS: [&str; 7] = [
+const PARTS: [&str; 8] = [
     include_str!("common.yaml"),
     include_str!("invoke.yaml"),
     include_str!("registry.yaml"),
     include_str!("objects.yaml"),
     include_str!("state.yaml"),
     include_str!("worker.yaml"),
+    include_str!("upkeep.yaml"),
     include_str!("bson.yaml"),
 ];
 

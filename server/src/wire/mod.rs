@@ -11,6 +11,7 @@ mod sets;
 mod settings;
 mod state;
 mod traces;
+mod upkeep;
 mod usage;
 mod views;
 
@@ -31,6 +32,7 @@ pub use sets::{SETS_TYPE, decode_sets, write_sets};
 pub use settings::{JOINS, RUNTIMES, query_of_config};
 pub use state::{BookView, Data, MessageView, Messages, Page, QueueView, RecordView, Records};
 pub(crate) use traces::{TracePage, TraceView};
+pub use upkeep::VerifyView;
 pub use usage::{QuotasView, UsageView};
 pub use views::{
     AppView, Apps, CompositionView, Compositions, FunctionView, Functions, ImplementationView,

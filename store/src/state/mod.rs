@@ -19,6 +19,7 @@ mod full_disk;
 mod fuzz;
 #[cfg(test)]
 mod growth;
+mod holds;
 mod json;
 mod keys;
 mod machine;
@@ -27,6 +28,7 @@ mod queues;
 mod replica;
 mod runs;
 mod salvage;
+mod single;
 mod storage;
 #[cfg(test)]
 mod tests;

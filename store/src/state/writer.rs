@@ -160,8 +160,11 @@ impl Desk {
             return look(&database.view());
         }
         self.open_existing()?;
-        let database = self.database.read();
-        look(&database.as_ref().map(Database::view).unwrap_or_default())
+        if let Some(database) = &*self.database.read() {
+            return look(&database.view());
+        }
+        // Without the lock, which a long look, such as a backup's, would keep from the first change.
+        look(&View::default())
     }
 
     fn open_existing(&self) -> Result {

@@ -1,5 +1,6 @@
 //! A worker's HTTP interface, as blocking calls.
 
+mod backup;
 mod connect;
 mod counted;
 mod form;

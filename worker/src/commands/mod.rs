@@ -20,4 +20,5 @@ pub mod salvage;
 pub mod serve;
 pub mod state;
 pub mod test;
+pub mod upkeep;
 pub mod usage;

@@ -3,8 +3,8 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use dandelion_store::StoreError;
 use dandelion_store::state::{Salvaged, State};
+use dandelion_store::{Store, StoreError};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
@@ -45,6 +45,20 @@ impl Args {
 fn salvage(tenant: Option<&str>, folder: &Path) -> Result<(Value, String)> {
     let whose = tenant.map_or("the default tenant".into(), |name| format!("the tenant `{name}`"));
     let _progress = Progress::waiting("checking");
+    let registry = Store::salvage(folder).map_err(Failure::failed)?;
+    let (mut report, mut text) = salvage_state(tenant, &whose, folder)?;
+    if let Some(kept) = registry {
+        report["damaged"] = true.into();
+        report["registry_kept"] = kept.to_string_lossy().into();
+        text += &format!(
+            "\nemptied the registry of {whose}, so deploy its apps again; the damaged one is kept in {}",
+            kept.display()
+        );
+    }
+    Ok((report, text))
+}
+
+fn salvage_state(tenant: Option<&str>, whose: &str, folder: &Path) -> Result<(Value, String)> {
     let Some(Salvaged { kept, lost, next_position }) =
         State::salvage(folder).map_err(Failure::failed)?
     else {

@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{self, PathBuf};
 use std::time::Duration;
-use std::{env, io, process};
+use std::{io, process};
 
 use clap::ValueHint;
 use dandelion_cluster::Cluster;
@@ -22,6 +22,7 @@ use crate::app::{App, Options};
 use crate::cluster::{ClusterFlags, announce};
 use crate::engines::{EngineFlags, positive, runtime};
 use crate::failure::{Failure, Result};
+use crate::settings::default_data_dir;
 use crate::telemetry::TelemetryFlags;
 use crate::tenants;
 use crate::terminal::say;
@@ -139,7 +140,8 @@ struct Reference {
 impl Args {
     pub fn execute(self) -> Result {
         let telemetry = self.telemetry.start()?;
-        let (mut options, data_dir) = (self.server_options()?, self.data_dir()?);
+        let (mut options, data_dir) =
+            (self.server_options()?, self.data_dir.clone().map_or_else(default_data_dir, Ok)?);
         let own_tenants = self.tenants.as_deref().map(TomlFile::read).transpose()?;
         let read = |file: &TomlFile| tenants::read(file, options.token.as_deref());
         let (mut tenants, builder) = (own_tenants.as_ref().map(read).transpose()?, self.builder()?);
@@ -272,16 +274,6 @@ impl Args {
             ))),
             Ok(token) => Ok(Some(token.into())),
         }
-    }
-
-    fn data_dir(&self) -> Result<PathBuf> {
-        // The XDG specification says to ignore a relative path.
-        let state =
-            env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
-        self.data_dir.clone().or_else(|| Some(state?.join("dandelion"))).ok_or_else(|| {
-            Failure::invalid("there is no home folder to keep registrations in; give --data-dir")
-        })
     }
 }
 

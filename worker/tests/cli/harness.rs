@@ -157,6 +157,12 @@ impl Scratch {
         )
     }
 
+    /// Another worker, if its workers are in a cluster.
+    pub fn serve_beside(&self, flags: &str) -> Option<Worker> {
+        let line = format!("serve --listen 0 --data-dir beside {flags} {}", self.cluster.0);
+        self.cluster.1.as_ref().map(|_| Worker::start(&mut self.command(&line)))
+    }
+
     pub fn serve_with(&mut self, flags: String, servers: impl Any + Sync) {
         self.cluster = (flags, Some(Box::new(servers)));
     }

@@ -2,16 +2,20 @@
 #![cfg(test)]
 
 mod apps;
+mod backups;
 mod bank;
 mod buckets;
 mod builds;
 mod cases;
 mod cluster;
+mod collection;
 mod console;
 mod count_events;
 mod crashes;
+mod damage;
 mod demo;
 mod disks;
+mod full_disk;
 mod graph;
 mod harness;
 mod manual;

@@ -1,6 +1,7 @@
 //! Several workers, on real NATS servers that the tests start on loopback.
 
 mod access;
+mod backups;
 mod checker;
 mod clients;
 mod faults;
@@ -15,6 +16,9 @@ mod partitions;
 mod sharing;
 
 // The tests of a single worker's state, again.
+#[expect(clippy::duplicate_mod, reason = "one suite for both stores")]
+#[path = "../collection.rs"]
+mod collection;
 #[expect(clippy::duplicate_mod, reason = "one suite for both stores")]
 #[path = "../runs.rs"]
 mod runs;

@@ -197,6 +197,8 @@ state()
 reference(binary)
 for name in "getUsage", "getMetrics", "getHealth", "getDescription", "getConsole":
     call(name, 200)
+for name in "backUp", "verify":
+    call(name, 200)
 call("getCluster", 404)
 assert unseen == {("getCluster", 200)}, f"never seen: {sorted(unseen)}"
 

@@ -1,0 +1,100 @@
+//! `/v1/backup` and `/v1/verify`. The default tenant is the operator's, and its token covers every tenant.
+//! Any other covers only its own.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use bytes::Bytes;
+use dandelion_dispatcher::upkeep::{self, CHUNK, Part};
+use dandelion_dispatcher::{Code, Error};
+use futures_util::{StreamExt, stream};
+use http::header::CACHE_CONTROL;
+use http::request::Parts;
+use http::{HeaderValue, Method, StatusCode};
+use tokio::sync::mpsc;
+
+use crate::objects::Download;
+use crate::query;
+use crate::reply::{Content, Refusal, Reply, json};
+use crate::tenant::Tenancy;
+use crate::wire::VerifyView;
+
+/// How many chunks of a backup may wait for the client.
+const AHEAD: usize = 2;
+
+/// How long the reason for a failed backup gets to reach the client, before the reply is broken off.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub(crate) async fn verify(
+    tenant: &Tenancy,
+    all: &[Tenancy],
+    head: &Parts,
+) -> Result<Reply, Refusal> {
+    if head.method != Method::POST {
+        return Err(Refusal::wrong_method("POST"));
+    }
+    query::NONE.parse(head.uri.query())?;
+    let (parts, share) = (parts(tenant, all), tenant.share());
+    let verify = move || {
+        let tenants = upkeep::verify(&Part::with_unserved(parts)?)?;
+        json(StatusCode::OK, &VerifyView { tenants }, share)
+    };
+    Ok(tenant.upkeep.run(verify).await?)
+}
+
+pub(crate) async fn back_up(
+    tenant: &Tenancy,
+    all: &[Tenancy],
+    head: &Parts,
+) -> Result<Reply, Refusal> {
+    if head.method != Method::GET {
+        return Err(Refusal::wrong_method("GET"));
+    }
+    query::NONE.parse(head.uri.query())?;
+    let (parts, lane, mut share) = (parts(tenant, all), tenant.upkeep.clone(), tenant.share());
+    share.resize((AHEAD + 3) * CHUNK)?;
+    let (sender, mut pieces) = mpsc::channel(AHEAD);
+    let pipe = Pipe(sender.clone());
+    tokio::spawn(async move {
+        let work = lane.run(move || upkeep::back_up(&Part::with_unserved(parts)?, pipe));
+        let last = tokio::select! {
+            result = work => result.map(|()| Bytes::new()),
+            () = sender.closed() => return,
+        };
+        if last.is_err() {
+            tokio::time::sleep(LINGER).await;
+        }
+        let _ = sender.send(last).await;
+    });
+    let stopped = || Error::new(Code::Internal, "the backup was stopped");
+    let first = pieces.recv().await.unwrap_or_else(|| Err(stopped()))?;
+    let rest = stream::poll_fn(move |context| pieces.poll_recv(context));
+    let mut content = Content::paid(Bytes::new(), share);
+    content.download = Some(Download::open_ended(stream::iter([Ok(first)]).chain(rest)).into());
+    let mut reply = content.reply(StatusCode::OK, "application/octet-stream");
+    reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(reply)
+}
+
+fn parts(tenant: &Tenancy, all: &[Tenancy]) -> Vec<Part> {
+    let covered = if tenant.name.is_none() { all } else { std::slice::from_ref(tenant) };
+    covered.iter().map(|it| Part::running(it.name.clone(), it.dispatcher.clone())).collect()
+}
+
+/// Waits while the client is behind, and fails once it has gone.
+struct Pipe(mpsc::Sender<Result<Bytes, Error>>);
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // An empty piece would end the reply.
+        if !bytes.is_empty() {
+            let sent = self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes)));
+            sent.map_err(|_| io::ErrorKind::BrokenPipe)?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
