@@ -6,6 +6,7 @@
 //! no other instruction runs. If somebody sends it a fault's signal from outside, the stub's handler runs and
 //! the kernel writes a frame to the signal stack; the call then fails with the process, and is run again.
 
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::net::UnixStream;
@@ -169,10 +170,8 @@ impl Sandbox {
         );
         match prepared {
             Ok(stack_pointer) => {
-                let held = self.held.unwrap_or_default();
-                let stopped = || io::Error::other("it was stopped as its call began");
-                let give = |file: &_| self.listener.give(held, file)?.ok_or_else(stopped);
-                self.windows.open(give, &mut self.errands)?;
+                let Self { listener, held, latest, .. } = self;
+                self.windows.open(|file| give(listener, held, latest, file), &mut self.errands)?;
                 self.resume(Registers::at_entry(entry, stack_pointer), SHARED + CLEAN_STATE)
             }
             Err(fault) => Ok(Status::Failed(fault)),
@@ -333,6 +332,28 @@ impl Sandbox {
             slice::from_raw_parts_mut(self.memory.shared.mapping.start().as_ptr(), CONTROL)
         })
     }
+}
+
+/// Hands a file to a process that waits in the `held` notification, of the system call `latest`. If a stop has
+/// withdrawn that, this waits for it to be raised again.
+fn give(
+    listener: &Listener,
+    held: &mut Option<u64>,
+    latest: &Errand,
+    file: &File,
+) -> io::Result<usize> {
+    let started = Instant::now();
+    while let Some(left) = ERRAND_TIME.checked_sub(started.elapsed()) {
+        if let Some(descriptor) = listener.give(held.unwrap_or_default(), file)? {
+            return Ok(descriptor);
+        }
+        match listener.next(left)? {
+            Some(again) if system_call(&again) == *latest => *held = Some(again.id),
+            Some(_) => break,
+            None => {}
+        }
+    }
+    Err(io::Error::other("it did not start cleanly"))
 }
 
 fn system_call(

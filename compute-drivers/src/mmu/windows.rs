@@ -68,7 +68,7 @@ impl Windows {
     /// Adds the errands that open them, of which the last is run first. `give` hands the process a file.
     pub fn open(
         &self,
-        give: impl Fn(&File) -> io::Result<usize>,
+        mut give: impl FnMut(&File) -> io::Result<usize>,
         errands: &mut Vec<Errand>,
     ) -> io::Result<()> {
         for window in &self.windows {

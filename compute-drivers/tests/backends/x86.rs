@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use dandelion_abi::engine::{ENGINE, SHARED};
+use dandelion_abi::x86::mmu::{ERRANDS, NOTIFIED_AT};
 use dandelion_abi::{PAGE, read_words};
 use dandelion_compute_drivers::{Cause, FailureKind, MPK_ENGINE};
 use dandelion_data::Item;
@@ -38,6 +39,14 @@ fn other_ways_into_the_kernel_are_closed(rig: &mut Rig) {
         assert!(matches!(rig.failure("sysenter", readable, 0).kind, FailureKind::Fault(_)));
     }
     assert!(matches!(rig.failure("jump", VSYSCALL + 0x400, 0).kind, FailureKind::Fault(_)));
+}
+
+/// A stop can make the stub ask again for a call that it has been permitted, and a function can imitate that.
+#[test]
+fn on_mmu_no_system_call_is_permitted_twice() {
+    let Some(mut rig) = Rig::new("mmu", false) else { return };
+    let failure = rig.failure("repeat", SHARED + ERRANDS, NOTIFIED_AT - 2);
+    assert!(failure.detail.contains("repeated a system call"), "{failure:?}");
 }
 
 fn bad_instructions_are_named(rig: &mut Rig) {

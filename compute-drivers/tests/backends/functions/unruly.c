@@ -183,6 +183,16 @@ int dandelion_main(void) {
         void (*address)(void) = nothing;
         dandelion_output_bytes(0, &address, sizeof address);
     }
+    WHEN("repeat") {
+        /* Has a chunk opened, and then makes the same system call, which is at `a`, with the instruction at `b`. */
+        zeros[2 * MEGABYTE] = 1;
+        __asm__ volatile("mov %1, %%r11\n mov %0, %%rsp\n"
+                         ".irp r, rax, rdi, rsi, rdx, r10, r8, r9\n pop %%\\r\n .endr\n"
+                         "jmp *%%r11"
+                         :
+                         : "a"(a), "c"(b)
+                         : "memory");
+    }
     WHEN("old system call") __asm__ volatile("int $0x80" : : "a"(20));
     /* The 32-bit `exit_group`. Linux reads the last argument at `ebp` before it asks seccomp. */
     WHEN("sysenter") __asm__ volatile("mov %k0, %%ebp\n sysenter" : : "r"(a ? zeros : NULL), "a"(252));
