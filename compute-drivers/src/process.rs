@@ -80,6 +80,17 @@ impl Process {
         }
     }
 
+    /// The anonymous memory that it has touched, or 0 if the system does not say.
+    #[cfg(target_arch = "x86_64")]
+    pub fn private_bytes(&self) -> usize {
+        let text =
+            std::fs::read_to_string(format!("/proc/{}/statm", self.0.id())).unwrap_or_default();
+        // The second and third numbers are its resident pages, and those of them that belong to files.
+        let pages =
+            |index| text.split(' ').nth(index).and_then(|it| it.parse().ok()).unwrap_or(0usize);
+        pages(1).saturating_sub(pages(2)) * dandelion_abi::PAGE
+    }
+
     /// Kills it, and waits until it is gone.
     pub fn end(&mut self) {
         // Either fails only if it has been reaped already.

@@ -22,6 +22,8 @@ pub(crate) struct Notified {
     socket: UnixStream,
     /// The request for a trip that it waited in last.
     held: Request,
+    /// What its other contexts take, as of the first request to grow in this trip.
+    others_bytes: Option<usize>,
 }
 
 impl Notified {
@@ -31,7 +33,7 @@ impl Notified {
         let (descriptor, word) = handshake::receive(&mut process, &socket)?;
         let requests = Requests::new(descriptor, word);
         let held = handshake::first(&mut process, |patience| requests.next(patience))?;
-        Ok(Self { process, requests, socket, held })
+        Ok(Self { process, requests, socket, held, others_bytes: None })
     }
 
     /// Answers a request that comes during a trip.
@@ -42,10 +44,19 @@ impl Notified {
             LEND => shelf
                 .lend(request.argument)
                 .and_then(|(number, file)| Some(Answer::File(number.try_into().ok()?, file))),
-            GROW => host::take_memory(request.argument, GROWTH_STEP).map(|_| Answer::Yes),
+            GROW => self.may_grow(request.argument).then_some(Answer::Yes),
             _ => None,
         };
         self.requests.answer(request, answer.unwrap_or(Answer::No))
+    }
+
+    /// Whether the host has room for a context of which `open` bytes are open. A function can open a chunk by
+    /// reading it, which takes no memory, and fill it later without a fault. So those count as still to come.
+    fn may_grow(&mut self, open: usize) -> bool {
+        let resident = self.process.private_bytes();
+        let others = *self.others_bytes.get_or_insert(resident.saturating_sub(open));
+        let untouched = open.saturating_sub(resident.saturating_sub(others));
+        host::take_memory(open, GROWTH_STEP + untouched).is_some()
     }
 }
 
@@ -68,6 +79,7 @@ impl Link for Notified {
     }
 
     fn ring(&mut self) -> io::Result<()> {
+        self.others_bytes = None;
         self.requests.answer(self.held, Answer::Yes)
     }
 

@@ -64,7 +64,9 @@ impl Listener {
             return Ok(None);
         }
         if poll.revents & libc::POLLIN == 0 {
-            return Err(io::ErrorKind::BrokenPipe.into());
+            // `POLLERR` by itself means that a stop of the worker has interrupted the poll.
+            let is_gone = poll.revents & libc::POLLHUP != 0;
+            return if is_gone { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(None) };
         }
         // SAFETY: zeros are a valid value, and what the kernel asks for.
         let mut raw: libc::seccomp_notif = unsafe { mem::zeroed() };

@@ -21,15 +21,14 @@ use crate::harness::{
 
 const DANDELION: &str = env!("CARGO_BIN_EXE_dandelion");
 
-/// Fills as many MiB as its input says, and counts them.
+/// Fills as many MiB as its input says, and counts them. Given a negative number, it reads them all first.
 const FILL: &str = "int64_t size = 0, sum = 0;
     dandelion_parse_number(dandelion_input_item(0), &size);
-    for (; size > 0; size--) {
-        volatile char *block = dandelion_alloc(1 << 20);
-        for (int at = 0; at < 1 << 20; at += 4096) block[at]++;
-        sum += block[0];
-    }
-    dandelion_output_number(0, sum)";
+    int64_t end = (size < 0 ? -size : size) << 20;
+    volatile char *bytes = dandelion_alloc(end + 1);
+    for (int64_t at = 0; size < 0 && at < end; at += 1 << 20) sum += bytes[at];
+    for (int64_t at = 0; at < end; at += 4096) sum += ++bytes[at];
+    dandelion_output_number(0, sum / 256)";
 
 /// The native backends that work on this machine when nothing is in their way.
 static NATIVE: LazyLock<Vec<&str>> = LazyLock::new(|| {
@@ -440,7 +439,9 @@ fn a_cgroup_s_limit_sets_the_budgets_and_costs_only_the_call_that_outgrows_it() 
     assert_eq!(usage["quotas"]["memory"], 128 << 20);
     for backend in backends {
         let fill = |size| scratch.ask(&worker, &format!("invoke fill_{backend} stdin={size}"));
-        fill(1500).failure(1, &["ran out of memory", "of the worker's 384MiB"]);
+        for size in [1500, -1500] {
+            fill(size).failure(1, &["ran out of memory", "of the worker's 384MiB"]);
+        }
         // Its context stays, and is in the way of the next backend's.
         assert_eq!(fill(200).text(), "200");
     }
