@@ -60,7 +60,7 @@ pub struct Args {
     /// The PEM file with the certificate's private key
     #[arg(long, value_name = "FILE")]
     tls_key: Option<PathBuf>,
-    /// Pause a call that has run this long while others wait [default: run to completion]
+    /// Pause a call that has run this long while others wait [default: 10ms, and only for other tenants]
     #[arg(long, value_name = "DURATION", value_parser = timeout)]
     time_slice: Option<Duration>,
     /// A TOML file with values for these flags
@@ -91,10 +91,10 @@ struct Limits {
     /// A run that would wait longer than this for an engine gets a 503 [default: 10s]
     #[arg(long, value_name = "DURATION")]
     max_wait: Option<Span>,
-    /// Memory for loaded code and idle contexts [default: 1GiB]
+    /// Memory for loaded code and idle contexts [default: a sixth of the memory, up to 1GiB]
     #[arg(long, value_name = "SIZE")]
     code_budget: Option<Size>,
-    /// Memory for the items of all runs together [default: 2GiB]
+    /// Memory for the items of all runs together [default: a third of the memory, up to 2GiB]
     #[arg(long, value_name = "SIZE")]
     data_budget: Option<Size>,
     /// Disk for the large items that do not fit in that [default: 64GiB]
