@@ -1,5 +1,6 @@
 //! State that is rewritten, or comes and goes, beside appends: at first, and after much of the same.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -16,7 +17,7 @@ const ROUNDS: usize = 7;
 const CROWD: usize = 250;
 
 /// Runs expire this soon, so that their keys go too.
-const RETENTION: Duration = Duration::from_secs(2);
+const RETENTION: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 enum Work {
@@ -44,6 +45,14 @@ impl Caller {
         "system_QueueAck",
         "same",
     ];
+
+    fn new(folder: &Path) -> Result<Self> {
+        let dispatcher = Dispatcher::builder().data_dir(folder).run_retention(RETENTION).build()?;
+        dispatcher.put_composition("same", "input item x\noutput item x")?;
+        let targets =
+            Self::TARGETS.iter().map(|name| dispatcher.target(name)).collect::<Result<_, _>>()?;
+        Ok(Self { dispatcher, targets })
+    }
 
     async fn work(&self, work: Work) -> Result<()> {
         let [append, increment, set, push, pop, acknowledge, same] = &self.targets[..] else {
@@ -115,13 +124,8 @@ pub fn all(bench: &mut Bench) -> Result<()> {
         (Work::Run, "Durable runs that start, end and expire", 100_000, None),
     ] {
         let folder = folder_on_disk()?;
-        let dispatcher =
-            Dispatcher::builder().data_dir(folder.path()).run_retention(RETENTION).build()?;
-        dispatcher.put_composition("same", "input item x\noutput item x")?;
-        let targets =
-            Caller::TARGETS.iter().map(|name| dispatcher.target(name)).collect::<Result<_, _>>()?;
-        let (caller, worker) =
-            (Caller { dispatcher: dispatcher.clone(), targets }, dispatcher.clone());
+        let caller = Caller::new(folder.path())?;
+        let worker = caller.dispatcher.clone();
         let worker = bench.runtime.spawn(async move { worker.work().await });
         for (before, when) in [(0, "at first".to_owned()), (age, format!("after {age}"))] {
             caller.rate(bench, work, CROWD, before / CROWD)?;
@@ -142,9 +146,33 @@ pub fn all(bench: &mut Bench) -> Result<()> {
         }
         if let Work::Increment = work {
             let sum = age + 2 * ROUNDS * CALLERS * EACH;
-            bench.check(&dispatcher, "system_JSONGet", &[Item::new("count")], &sum.to_string())?;
+            bench.check(
+                &caller.dispatcher,
+                "system_JSONGet",
+                &[Item::new("count")],
+                &sum.to_string(),
+            )?;
         }
         worker.abort();
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn each_kind_of_work_succeeds_for_many_callers() {
+        let folder = tempfile::tempdir().unwrap();
+        let caller = Caller::new(folder.path()).unwrap();
+        let worker = caller.dispatcher.clone();
+        tokio::spawn(async move { worker.work().await });
+        for work in [Work::Append, Work::Increment, Work::Set, Work::Message, Work::Run] {
+            try_join_all((0..CROWD).map(|_| caller.work(work))).await.unwrap();
+        }
+        let get = caller.dispatcher.target("system_JSONGet").unwrap();
+        let values = get.invoke([("names", Item::new("count").into())]).await.unwrap();
+        assert_eq!(values.output("values").unwrap()[0].data(), CROWD.to_string().as_bytes());
+    }
 }
