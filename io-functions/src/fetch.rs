@@ -64,6 +64,7 @@ impl Fetch {
                     request.add_unless_set("idempotency-key", &format!("{key}-{position}"));
                 }
                 call.traceparent.iter().for_each(|it| request.add_unless_set("traceparent", it));
+                request.stand_ins.clone_from(&call.stand_ins);
                 client.vet(request)
             });
             requests.push(request.map_err(|error| locate(error, position, items))?);

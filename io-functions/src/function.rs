@@ -1,5 +1,6 @@
 //! What the dispatcher knows of an I/O function.
 
+use std::collections::BTreeSet;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,6 +56,9 @@ pub struct IoCall {
     pub idempotency_key: Option<String>,
     /// The `traceparent` header for the requests that it sends.
     pub traceparent: Option<String>,
+    /// The stand-ins for secrets that functions have been given. No other text counts as one.
+    #[doc(hidden)]
+    pub stand_ins: Vec<Arc<BTreeSet<String>>>,
     /// Where large results go.
     #[doc(hidden)]
     pub buffers: Arc<Buffers>,
@@ -73,6 +77,7 @@ impl IoCall {
             budget: buffers.memory().clone(),
             idempotency_key: None,
             traceparent: None,
+            stand_ins: Vec::new(),
             buffers,
         }
     }

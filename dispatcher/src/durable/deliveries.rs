@@ -76,14 +76,13 @@ impl Deliveries {
         let has_plain_keys = matches!(origin, Origin::QueueV1(_));
         let (mut calls, mut edition, mut order) =
             (Calls { has_plain_keys, ..Calls::default() }, edition, 0);
-        let catalog = shared.registry.catalog();
         let is_redeployed = runs.iter().any(|(_, run)| run.edition != *edition);
         for (id, run) in runs.iter().filter(|_| is_redeployed) {
             if *std::mem::replace(&mut edition, &run.edition) != run.edition {
                 calls.redeploy();
             }
             let mut steps = Vec::new();
-            let log = shared.state.read_now(|view| Log::read(view, &catalog, *id))?;
+            let log = shared.state.read_now(|view| Log::read(view, *id))?;
             for (index, is_inherited) in (0..).zip(log.inherited()) {
                 let (step_id, step) = shared.state.read_now(|view| view.nth_step(*id, index))?;
                 let digest = digest(&shared.objects, &step.function, &step.inputs)?;
@@ -126,8 +125,8 @@ impl Deliveries {
 
     /// Logs what the next delivery needs to know of an attempt that has failed for good.
     pub async fn hand_over(self, shared: &Shared) -> Result<(), StateError> {
-        let (run, catalog) = (self.run, shared.registry.catalog());
-        let log = self.state.read_aside(move |view| Log::read(view, &catalog, run)).await?;
+        let run = self.run;
+        let log = self.state.read_aside(move |view| Log::read(view, run)).await?;
         let Some((id, step)) = log.last_step(self.begun.into_inner()) else { return Ok(()) };
         let step = StepOf { run, owner: shared.durable.owner, id, step, takes_reply: false };
         insist(shared, Effect::Nothing, Some(step.into()), false).await.map(drop)

@@ -20,15 +20,14 @@ pub(super) struct PastStep {
 
 /// Those of a run, in the order in which they were logged. This blocks.
 pub(super) fn history(shared: &Shared, id: RunId) -> Result<Vec<PastStep>, Error> {
-    let (runs, catalog) =
-        (shared.state.read_now(|view| view.deliveries(id))?, shared.registry.catalog());
+    let runs = shared.state.read_now(|view| view.deliveries(id))?;
     let Some((_, own)) = runs.last() else { return Ok(Vec::new()) };
     let (mut steps, mut ids) = (Vec::new(), HashSet::new());
     let (mut has_same_code, mut has_same_graph) = (true, true);
     for &(run, ref other) in runs.iter().rev() {
         has_same_code &= other.edition == own.edition;
         has_same_graph &= has_same_code || have_one_graph(shared, own, other)?;
-        let log = shared.state.read_now(|view| Log::read(view, &catalog, run))?;
+        let log = shared.state.read_now(|view| Log::read(view, run))?;
         // With other code, an id may stand for another call. `Deliveries` finds those by content.
         let fits = |step: &Summary| {
             has_same_code || step.is_note() || has_same_graph && step.function == CATCH

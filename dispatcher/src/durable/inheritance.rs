@@ -13,8 +13,8 @@ use std::collections::HashMap;
 
 use dandelion_store::state::{Content, Parcel, Piece, RunId, StateError, Step, View};
 
+use super::implicit::IMPLICIT;
 use super::journal::CATCH;
-use crate::registry::Catalog;
 
 /// What stands for the function in the step that holds a cut.
 const CUT: &str = "next delivery";
@@ -49,8 +49,8 @@ enum Kind {
     Failed {
         may_have_acted: bool,
     },
-    /// It is no call, but a note of the worker's.
-    Note,
+    /// What functions have read of the clock and of random bytes.
+    Implicit,
     Cut(u64),
 }
 
@@ -66,11 +66,10 @@ pub(super) struct Summary {
 }
 
 impl Log {
-    /// `catalog` tells the calls from the notes.
-    pub fn read(view: &View, catalog: &Catalog, run: RunId) -> Result<Self, StateError> {
+    pub fn read(view: &View, run: RunId) -> Result<Self, StateError> {
         let summary = |index| {
             let (id, step) = view.nth_step(run, index)?;
-            Ok(Summary { id, kind: kind(&step, catalog), function: step.function })
+            Ok(Summary { id, kind: kind(&step), function: step.function })
         };
         let steps = (0..view.count_steps(run)?).map(summary);
         Ok(Self { steps: steps.collect::<Result<_, StateError>>()? })
@@ -83,8 +82,8 @@ impl Log {
             _ => self.cut(HashMap::new()),
         };
         (0..).zip(&self.steps).map(move |(index, step)| match step.kind {
-            Kind::Effect | Kind::Note => true,
-            Kind::Read | Kind::Sleep | Kind::Handled { .. } => index < cut,
+            Kind::Effect => true,
+            Kind::Read | Kind::Implicit | Kind::Sleep | Kind::Handled { .. } => index < cut,
             Kind::Failed { .. } | Kind::Cut(_) => false,
         })
     }
@@ -130,7 +129,7 @@ impl Summary {
 
     /// Whether its id means the same whatever the code is.
     pub fn is_note(&self) -> bool {
-        self.kind == Kind::Note
+        self.kind == Kind::Implicit
     }
 }
 
@@ -138,11 +137,12 @@ impl Summary {
 pub(super) fn is_effect(function: &str, inputs: &Parcel) -> bool {
     match function {
         "system_HTTP" | "system_HTTPEach" => !inputs.sets.iter().flatten().all(is_safe_request),
-        _ => function != "system_Sleep" && !READS.contains(&function),
+        "system_Sleep" | IMPLICIT => false,
+        _ => !READS.contains(&function),
     }
 }
 
-fn kind(Step { function, inputs, result }: &Step, catalog: &Catalog) -> Kind {
+fn kind(Step { function, inputs, result }: &Step) -> Kind {
     let may_have_acted = is_effect(function, inputs);
     let Ok(outputs) = result else {
         return match function == CATCH {
@@ -154,13 +154,13 @@ fn kind(Step { function, inputs, result }: &Step, catalog: &Catalog) -> Kind {
         CUT => Kind::Cut(
             inputs.sets.iter().flatten().find_map(|it| word(it, 0)?.parse().ok()).unwrap_or(0),
         ),
+        IMPLICIT => Kind::Implicit,
         "system_Sleep" => Kind::Sleep,
         "system_HTTP" => kind_of_requests(inputs, outputs.sets.get(1)),
         "system_HTTPEach" => kind_of_requests(inputs, outputs.sets.first()),
         "system_QueuePop" | "system_LogAppendIf" if outputs.sets.iter().all(Vec::is_empty) => {
             Kind::Read
         }
-        _ if catalog.get(function).is_none() => Kind::Note,
         _ if may_have_acted => Kind::Effect,
         _ => Kind::Read,
     }

@@ -154,6 +154,8 @@ impl<'a> Journal<'a> {
 
     pub async fn log_catch(&'a self, id: u128, error: Error) -> Result<(), Error> {
         if !self.is_replay() {
+            // The failure will stand, and so must what it came of.
+            self.log_readings(None).await?;
             let entry = self.entry(id, CATCH, Parcel::default());
             entry.log(Effect::Nothing, Some(Err((&error).into()))).await?;
         }

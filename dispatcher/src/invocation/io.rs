@@ -40,6 +40,13 @@ impl Errand<'_> {
             Io::Outside(function) => {
                 let mut call = IoCall::with_buffers(inputs, shared.buffers.clone());
                 call.idempotency_key = entry.map(Entry::key);
+                if !function.secrets().is_empty() {
+                    // One may come through a queue from a function that this run's code does not include.
+                    call.stand_ins = vec![
+                        catalog.stand_ins.clone(),
+                        shared.registry.catalog().stand_ins.clone(),
+                    ];
+                }
                 call.traceparent.clone_from(&self.traceparent);
                 function.call(call).await.map_err(|error| Error::from_io(name, error))?
             }

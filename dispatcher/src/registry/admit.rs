@@ -67,10 +67,10 @@ impl Candidate<'_> {
         let compute =
             Compute::new(name, config, Some(deployment), implementations, archives, backends);
         let placement = compute.placement.as_ref().map_err(Error::clone)?;
-        if compute.config.runtime == Some(Runtime::Python)
-            && let Some(backend) = backends.working.get(placement.index)
-            && python::check(name, &compute, &**backend)? == Seeding::FromImplicitInputs
-        {
+        let backend = backends.working.get(placement.index);
+        let check =
+            || backend.map_or(Ok(Seeding::MayVary), |it| python::check(name, &compute, &**it));
+        if compute.config.runtime == Some(Runtime::Python) && check()? == Seeding::MayVary {
             deployment.seeds_at_start = true;
             let Compute { config, implementations, archives, .. } = compute;
             return Ok(Compute::new(

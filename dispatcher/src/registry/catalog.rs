@@ -27,6 +27,8 @@ pub(crate) struct Catalog {
     pub(super) memoized: Arc<BTreeSet<String>>,
     /// Those that have a `schedule` or a `queue`.
     triggered: Arc<BTreeSet<String>>,
+    /// Those that its functions have in the place of secrets.
+    pub stand_ins: Arc<BTreeSet<String>>,
 }
 
 impl Catalog {
@@ -111,6 +113,9 @@ impl Catalog {
         {
             Arc::make_mut(&mut self.triggered).insert(entry.name.clone());
         }
+        for stand_in in entry.function().into_iter().flat_map(|it| &it.stand_ins) {
+            Arc::make_mut(&mut self.stand_ins).insert(stand_in.clone());
+        }
         self.len += usize::from(entry.kind() != Kind::Io);
         self.entries.around(&entry.name).insert(entry.name.as_str().into(), entry.clone());
     }
@@ -118,6 +123,9 @@ impl Catalog {
     pub(super) fn remove(&mut self, name: &str) {
         let Some(entry) = self.entries.around(name).remove(name) else { return };
         self.len -= usize::from(entry.kind() != Kind::Io);
+        for stand_in in entry.function().into_iter().flat_map(|it| &it.stand_ins) {
+            Arc::make_mut(&mut self.stand_ins).remove(stand_in);
+        }
         for names in
             [&mut self.memoized, &mut self.triggered].into_iter().filter(|it| it.contains(name))
         {

@@ -10,7 +10,7 @@ use crate::FunctionConfig;
 pub(crate) struct Deployment {
     time: u64,
     seed: [u8; 32],
-    /// Whether its script seeds a generator from the clock or from random bytes, which calls must not share.
+    /// Whether its script may seed a generator from the clock or from random bytes, which calls must not share.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub seeds_at_start: bool,
 }

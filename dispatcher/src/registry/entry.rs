@@ -47,6 +47,8 @@ pub(crate) struct Compute {
     pub config: FunctionConfig,
     /// `None` in a run that the first release began.
     pub deployment: Option<Deployment>,
+    /// Those that it has in the place of secrets.
+    pub stand_ins: Vec<String>,
     /// At least one, and at most one for each machine. All have the same archives.
     pub implementations: Vec<Implementation>,
     /// Those archives, unless they are in the data folder.
@@ -230,14 +232,15 @@ impl Compute {
             .secrets
             .fill(name, &mut interface)
             .map_err(|reason| invalid_function(name, reason));
-        let placement = filled.and_then(|()| backends.place(name, &config, &implementations));
+        let stand_ins = filled.clone().unwrap_or_default();
+        let placement = filled.and_then(|_| backends.place(name, &config, &implementations));
         let code = in_use(&implementations, &placement).code.clone();
         let function = Arc::new(
             Function::new(code, interface, config.timeout)
                 .in_pool(backends.pool.clone())
                 .with_buffers(backends.buffers.clone()),
         );
-        Self { config, deployment, implementations, archives, function, placement }
+        Self { config, deployment, stand_ins, implementations, archives, function, placement }
     }
 
     /// The implementation that runs here, or the first if none does.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use blake3::{Hash, Hasher};
-use dandelion_compute_drivers::Interface;
+use dandelion_compute_drivers::{Determinism, Interface, StartUp};
 use dandelion_dsl::CALL_FUNCTION;
 use dandelion_dsl::graph::{Callee, Step};
 
@@ -36,10 +36,14 @@ impl Entry {
             hasher.update(self.name.as_bytes()).update(b"\0");
             if let Some(compute) = self.function() {
                 hasher.update(compute.in_use().description.hash.as_bytes());
-                // These hold the values of its secrets, which its record only names.
-                let Interface { arguments, environment, determinism, .. } =
+                let Interface { arguments, environment, determinism, start_up, deployment, .. } =
                     compute.function.interface();
                 hasher.update(&[*determinism as u8]);
+                // What a script's start-up has read is no call's reading.
+                if (*determinism, *start_up) == (Determinism::Off, StartUp::Script) {
+                    hasher.update(&deployment.to_bytes());
+                }
+                // These hold the values of its secrets, which its record only names.
                 for text in arguments.iter().chain(environment) {
                     hasher.update(text.as_bytes()).update(b"\0");
                 }

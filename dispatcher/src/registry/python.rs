@@ -13,8 +13,8 @@ use dandelion_libc::python::{self, Interpreter};
 use super::entry::{Compute, invalid_function};
 use crate::{Error, FunctionConfig};
 
-/// The longest that registration waits for a script's imports.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// The longest that registration waits for a script's imports, however long its `timeout`.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// 400 days, 1 hour, 1 minute and 1.1 seconds, in nanoseconds: every part of a date is then another.
 const MUCH_LATER: u64 = (400 * 86_400 + 3661) * 1_000_000_000 + 111_111_111;
@@ -51,7 +51,8 @@ pub(super) fn program(
 pub(super) enum Seeding {
     /// Nothing, or the same every time.
     Constant,
-    FromImplicitInputs,
+    /// The clock or random bytes, for all that could be found out.
+    MayVary,
 }
 
 /// Loads the script on an engine of its own. Only a refusal counts against it: a busy machine must
@@ -82,10 +83,8 @@ pub(super) fn check(
         let reason = format!("its script does not load\n{}", failure.stderr.trim_end());
         return Err(invalid_function(name, reason).with_stderr(failure.stderr));
     }
-    Ok(match seeds(first) {
-        Some(given) if seeds(load(Some(wall_clock() + MUCH_LATER))).as_ref() != Some(&given) => {
-            Seeding::FromImplicitInputs
-        }
-        _ => Seeding::Constant,
-    })
+    let is_constant = first.failure.is_none()
+        && seeds(first)
+            .is_none_or(|given| seeds(load(Some(wall_clock() + MUCH_LATER))) == Some(given));
+    Ok(if is_constant { Seeding::Constant } else { Seeding::MayVary })
 }

@@ -27,14 +27,19 @@ impl Secrets {
         Self { are_optional: true, ..self.clone() }
     }
 
-    /// Fails with the reason why `function` cannot run.
-    pub(super) fn fill(&self, function: &str, interface: &mut Interface) -> Result<(), String> {
+    /// Gives the stand-ins that it has put in, or the reason why `function` cannot run.
+    pub(super) fn fill(
+        &self,
+        function: &str,
+        interface: &mut Interface,
+    ) -> Result<Vec<String>, String> {
+        let mut stand_ins = Vec::new();
         // A run that the first release began goes on with the text that it had.
         if interface.determinism == Determinism::Frozen {
-            return Ok(());
+            return Ok(stand_ins);
         }
         let key = blake3::derive_key("Dandelion stand-ins for secrets", &interface.deployment.seed);
-        let replace = |name: &str| {
+        let mut replace = |name: &str| {
             let secret = self.known.iter().find(|secret| secret.name() == name);
             if let Some(value) = secret.and_then(|secret| secret.value_for(function)) {
                 return Ok(value.into());
@@ -46,11 +51,13 @@ impl Secrets {
                 ));
             }
             let tag = blake3::keyed_hash(&key, name.as_bytes()).as_bytes().as_chunks().0[0];
-            Ok(Secret::stand_in(name, u128::from_le_bytes(tag)))
+            let stand_in = Secret::stand_in(name, u128::from_le_bytes(tag));
+            stand_ins.push(stand_in.clone());
+            Ok(stand_in)
         };
         for text in interface.arguments.iter_mut().chain(&mut interface.environment) {
-            *text = Secret::replace_names(text, replace)?;
+            *text = Secret::replace_names(text, &mut replace)?;
         }
-        Ok(())
+        Ok(stand_ins)
     }
 }

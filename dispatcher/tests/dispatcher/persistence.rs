@@ -157,7 +157,7 @@ async fn code_is_evicted_under_its_budget_and_loaded_again() {
 
 /// Data folders of this format exist, so these texts must never be edited to suit the code.
 #[tokio::test]
-async fn records_of_format_1_are_read_and_written_as_they_always_were() {
+async fn records_of_format_1_are_read_and_gain_only_a_deployment_when_written() {
     const FUNCTION: &str = concat!(
         r#"{"function":{"app":"shop","blake3":"HASH","size":SIZE,"facts":{"unshareable":null},"#,
         r#""inputs":["x"],"outputs":["y"],"memory":16777216,"timeout":{"secs":90,"nanos":500000000},"#,
@@ -185,10 +185,10 @@ async fn records_of_format_1_are_read_and_written_as_they_always_were() {
     dispatcher.put_function("mark", binary.clone(), config).unwrap();
     dispatcher.put_composition("main", flow("y = mark(x)")).unwrap();
     drop(dispatcher);
-    assert_eq!(
-        open().records.all().unwrap(),
-        records.map(|(name, text)| (name.into(), text.into()))
-    );
+    let parse = |text: &[u8]| serde_json::from_slice::<serde_json::Value>(text).unwrap();
+    let mut written: Vec<_> = open().records.all().unwrap().iter().map(|it| parse(&it.1)).collect();
+    assert!(written[1]["function"].as_object_mut().unwrap().remove("deployment").is_some());
+    assert_eq!(written, records.map(|(_, text)| parse(text.as_bytes())));
 
     open().records.commit(&[("mark", Some("{".into()))]).unwrap();
     assert!(folder.builder().build().err().unwrap().detail().contains("`mark`"));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
-use dandelion_dispatcher::{CompositionConfig, Item, RunId, Set};
+use dandelion_dispatcher::{CompositionConfig, Item, RunId, RunState, Set};
 
 use crate::support::{
     Rig, all_rigs, build, build_for_all, finish, first_output, printed, rigs_with, wasm_rig,
@@ -229,6 +229,39 @@ fn a_failure_is_replayed_with_what_its_call_read() {
         let error = finish(rig.dispatcher.run_outputs(id)).unwrap_err();
         assert_eq!(error.stderr().unwrap().split_whitespace().count(), 2);
         assert_eq!(rig.replay(id).result.unwrap_err().stderr(), error.stderr());
+    }
+}
+
+#[test]
+fn a_later_delivery_reads_anew_unless_an_effect_rests_on_what_was_read() {
+    let rig = backends().next().unwrap();
+    rig.load(rig.tool(), &["obey"]);
+    rig.put("fail", rig.tool(), rig.config(&["cat=/dev/stdin", "exit=1"]), &[]);
+    for (queue, call, distinct) in
+        [("a", "system_LogTail(\"book\", a)", 4), ("b", "system_LogAppend(\"book\", a, \"\")", 2)]
+    {
+        let flow = format!("input item x\na = f(x)\nb = {call}\nfail(a) after b");
+        let mut config = CompositionConfig::default();
+        (config.queue, config.deliveries) = (Some(queue.into()), 2);
+        rig.dispatcher.put_composition_with(queue, flow, config).unwrap();
+        let push = format!("input item x\noutput set y\ny = system_QueuePush(\"{queue}\", x)");
+        rig.dispatcher.put_composition("push", push).unwrap();
+        rig.text("push", "now random");
+        let printed = rig.work(async {
+            loop {
+                let runs = rig.dispatcher.runs(None, 2).await.unwrap().into_iter();
+                let printed =
+                    runs.filter(|run| run.name == queue).filter_map(|run| match run.state {
+                        RunState::Failed(error) => error.stderr().map(String::from),
+                        _ => None,
+                    });
+                match printed.collect::<Vec<_>>() {
+                    both if both.len() == 2 => break both,
+                    _ => tokio::time::sleep(Duration::from_millis(20)).await,
+                }
+            }
+        });
+        assert_eq!(distinct_words(&printed), distinct, "{printed:?}");
     }
 }
 

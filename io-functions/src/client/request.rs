@@ -3,7 +3,9 @@
 //! The client alone frames messages and manages connections. A header that could make a server
 //! see another host, a second request or a tunnel does not get past [`Request::new`].
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use dandelion_data::Bytes;
@@ -52,6 +54,8 @@ pub(crate) struct Request {
     body: Bytes,
     /// How many more redirects it follows, if it says.
     redirects: Option<usize>,
+    /// As its call has them.
+    pub stand_ins: Vec<Arc<BTreeSet<String>>>,
 }
 
 impl Request {
@@ -86,7 +90,17 @@ impl Request {
         headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
         let redirects = headers.remove(REDIRECTS).as_ref().map(redirects).transpose()?;
         let (body, call_headers) = (frame(&method, &mut headers, body)?, HeaderMap::new());
-        Ok(Self { method, url, uri, destination, headers, call_headers, body, redirects })
+        Ok(Self {
+            method,
+            url,
+            uri,
+            destination,
+            headers,
+            call_headers,
+            body,
+            redirects,
+            stand_ins: Vec::new(),
+        })
     }
 
     pub(crate) fn method(&self) -> &Method {

@@ -27,7 +27,7 @@ pub(crate) fn fill(secrets: &[Secret], request: &Request) -> Result<Option<Reque
     let mut filler = Filler { secrets, request, added: 0 };
     let mut url = request.url().clone();
     let path: Vec<u8> = percent_decode_str(url.path()).collect();
-    if find(&as_names(&path), OPEN.as_bytes()).is_some() {
+    if find(&as_names(&path, &request.stand_ins), OPEN.as_bytes()).is_some() {
         let why = "a secret cannot go in the path; name it in a header or in the query";
         return Err(filler.error(IoError::Invalid, why));
     }
@@ -81,7 +81,7 @@ impl<'a> Filler<'a> {
         text: &[u8],
         encode: impl Fn(&str) -> String,
     ) -> Result<Option<Vec<u8>>, IoError> {
-        let text = as_names(text);
+        let text = as_names(text, &self.request.stand_ins);
         let (mut filled, mut rest) = (Vec::new(), &text[..]);
         while let Some(start) = find(rest, OPEN.as_bytes()) {
             let (before, named) = (&rest[..start], &rest[start + OPEN.len()..]);

@@ -1,10 +1,12 @@
 //! Stand-ins: what a function has in the place of a secret whose value it may not see.
 //!
 //! One reads `dandelion.secret.NAME.TAG`, which needs no escaping in a URL or a header. In a request it
-//! means what `{{secret:NAME}}` does, whatever its tag. The tag is there to be unguessable, so that a
-//! function which takes its stand-in for the key of a signature accepts no forgery.
+//! means what `{{secret:NAME}}` does. Its tag is unguessable, so a caller's text cannot pass for one,
+//! and a function that takes its stand-in for the key of a signature accepts no forgery.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use dandelion_data::is_name;
 use memchr::memmem::find;
@@ -40,14 +42,16 @@ impl Secret {
     }
 }
 
-/// `text` with `{{secret:NAME}}` for each stand-in.
-pub(super) fn as_names(text: &[u8]) -> Cow<'_, [u8]> {
+/// `text` with `{{secret:NAME}}` for each stand-in that is among those `given`.
+pub(super) fn as_names<'a>(text: &'a [u8], given: &[Arc<BTreeSet<String>>]) -> Cow<'a, [u8]> {
     let (mut named, mut rest) = (Vec::new(), text);
     while let Some(start) = find(rest, PREFIX.as_bytes()) {
         let (before, after) = rest.split_at(start + PREFIX.len());
         let name = after.split(|&byte| byte == b'.').next().unwrap_or_default();
-        let tag = after.get(name.len() + 1..).and_then(|it| it.split_at_checked(TAG_DIGITS));
-        rest = match tag.filter(|(tag, _)| tag.iter().all(u8::is_ascii_hexdigit)) {
+        let whole = rest[start..].split_at_checked(PREFIX.len() + name.len() + 1 + TAG_DIGITS);
+        let is_given =
+            |it: &[u8]| str::from_utf8(it).is_ok_and(|it| given.iter().any(|all| all.contains(it)));
+        rest = match whole.filter(|(stand_in, _)| is_given(stand_in)) {
             Some((_, rest)) => {
                 named.extend([&before[..start], OPEN.as_bytes(), name, CLOSE.as_bytes()].concat());
                 rest

@@ -45,6 +45,15 @@ fn a_listed_function_has_the_value_and_any_other_a_stand_in_that_requests_can_us
     assert!(stand_in.starts_with("dandelion.secret.hook.") && !stand_in.contains(VALUE));
     assert!(!ask("invoke ask stdin=").text().contains(&stand_in));
 
+    scratch
+        .write("get.flow", "input item request\noutput item body\nbody = system_HTTPGet(request)");
+    ask("deploy get.flow").success();
+    let forged = format!("dandelion.secret.hook.{}", "0".repeat(32));
+    for (token, is_filled) in [(&stand_in, "true"), (&forged, "false")] {
+        scratch.write("request", format!("GET http://{host}/\nAuthorization: Bearer {token}\n"));
+        assert_eq!(ask("invoke get request=@request").text(), is_filled);
+    }
+
     let run = ask("invoke fetch --async").text();
     ask(&format!("runs wait {run}")).success();
     ask(&format!("runs export {run} -o saved")).success();
