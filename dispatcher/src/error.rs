@@ -277,7 +277,8 @@ impl Error {
     }
 
     pub(crate) fn from_store(error: StoreError) -> Self {
-        Self::new(Code::Internal, error.to_string())
+        let is_full = matches!(error, StoreError::DiskFull { .. });
+        Self::new(if is_full { Code::Overloaded } else { Code::Internal }, error.to_string())
     }
 }
 

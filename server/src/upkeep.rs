@@ -12,6 +12,7 @@ use http::header::CACHE_CONTROL;
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use tokio::sync::mpsc;
+use tokio::time::{MissedTickBehavior, interval};
 
 use crate::objects::Download;
 use crate::query;
@@ -24,6 +25,9 @@ const AHEAD: usize = 2;
 
 /// How long the reason for a failed backup gets to reach the client, before the reply is broken off.
 const LINGER: Duration = Duration::from_secs(1);
+
+/// How often a reply is woken while the worker has nothing to send, so that its connection is not taken for stalled.
+const HEARTBEAT: Duration = Duration::from_millis(250);
 
 pub(crate) async fn verify(
     tenant: &Tenancy,
@@ -68,7 +72,12 @@ pub(crate) async fn back_up(
     });
     let stopped = || Error::new(Code::Internal, "the backup was stopped");
     let first = pieces.recv().await.unwrap_or_else(|| Err(stopped()))?;
-    let rest = stream::poll_fn(move |context| pieces.poll_recv(context));
+    let mut ticks = interval(HEARTBEAT);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let rest = stream::poll_fn(move |context| {
+        while ticks.poll_tick(context).is_ready() {}
+        pieces.poll_recv(context)
+    });
     let mut content = Content::paid(Bytes::new(), share);
     content.download = Some(Download::open_ended(stream::iter([Ok(first)]).chain(rest)).into());
     let mut reply = content.reply(StatusCode::OK, "application/octet-stream");

@@ -89,6 +89,11 @@ pub(super) struct Outgoing {
 }
 
 impl Outgoing {
+    /// Notes that the reply waits for the worker, which is no stall of the client's.
+    pub fn note_waiting(&self) {
+        self.exchange.0.progress.fetch_add(1, Relaxed);
+    }
+
     /// A part of the reply that is sent before this one.
     pub fn earlier(&self, bytes: Bytes) -> Self {
         Exchange::begin(&self.exchange.0).send(Content::free(bytes))

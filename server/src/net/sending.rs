@@ -64,7 +64,10 @@ impl Body for Sending {
         if let Some(last) = last.as_mut()
             && let Some(download) = &mut last.content.download
         {
-            let piece = ready!(download.poll_piece(context))?;
+            let Poll::Ready(piece) = download.poll_piece(context)? else {
+                last.note_waiting();
+                return Poll::Pending;
+            };
             let is_open_ended = download.size == Download::OPEN_ENDED;
             if piece.len() < *left && !(is_open_ended && piece.is_empty()) {
                 *left -= if is_open_ended { 0 } else { piece.len() };

@@ -227,3 +227,23 @@ async fn each_tenant_has_its_own_objects_and_quota() {
     assert_eq!(ask("b", "GET /v1/objects").await.json(200)["objects"], json!([]));
     worker.with_token("b", "POST /v1/objects", bytes).await.bytes(201);
 }
+
+#[tokio::test]
+async fn a_backup_outlasts_a_pause_of_the_worker_s_own() {
+    let (folder, pause) = (tempfile::tempdir().unwrap(), std::time::Duration::from_secs(2));
+    let builder = Dispatcher::builder().data_dir(folder.path());
+    let worker = Worker::custom(builder, |options| options.stall_timeout = pause);
+    worker.dispatcher.put_object(all_bytes().repeat(4000)).unwrap();
+    let frozen = worker.dispatcher.objects().freeze().unwrap();
+    let mut replies = Vec::new();
+    for version in VERSIONS {
+        replies.push(worker.call("GET /v1/backup", "").over(version).start().await);
+    }
+    tokio::time::sleep(pause * 3 / 2).await;
+    drop(frozen);
+    for (_connection, reply) in replies {
+        let counts = dandelion_dispatcher::upkeep::check(Answer::of(reply).await.bytes(200));
+        assert_eq!(counts.unwrap()[0].objects, 1);
+    }
+    until(|| worker.held() == 0).await;
+}

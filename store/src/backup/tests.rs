@@ -90,3 +90,32 @@ fn a_newer_format_a_failed_backup_and_half_a_restore_are_named() {
     restore(&write(&[None], b"code")[..], folder.path()).unwrap();
     Store::open(folder.path()).unwrap();
 }
+
+/// Backups of this format exist, so these bytes must never be edited to suit the code.
+#[test]
+fn format_1_is_written_and_read_as_it_always_was() {
+    let (hash, mut written) = (blake3::hash(b"x"), Vec::new());
+    let id = ObjectId::from_bytes(hash.into());
+    let used = std::time::UNIX_EPOCH + std::time::Duration::from_millis(300);
+    let mut writer = Writer::new(&mut written).unwrap();
+    writer.tenant(Some("t")).and_then(|()| writer.record("n", b"r")).unwrap();
+    writer.code(hash, 1).and_then(|()| writer.bytes(b"x")).unwrap();
+    writer.object(&ObjectInfo { id, size: 1, is_pinned: true, used }).unwrap();
+    writer.bytes(b"x").and_then(|()| writer.state("k".into(), "v".into())).unwrap();
+    writer.finish().unwrap();
+
+    let entries: [&[u8]; 5] = [
+        b"\x04\0\0\0\0\x01\x01t\x05\0\0\0\x01\x01n\x01r\x22\0\0\0\x02",
+        hash.as_bytes(),
+        b"\x01x\x25\0\0\0\x03",
+        hash.as_bytes(),
+        b"\x01\xac\x02\x01x\x05\0\0\0\x04\x01k\x01v",
+    ];
+    let mut expected = [&b"Dandelion backup 1\nD\x6b\0\0\0"[..], &entries.concat()].concat();
+    expected.extend(blake3::hash(&expected).as_bytes());
+    expected.extend(b"E\0\0\0\0");
+    expected.extend(blake3::hash(&expected).as_bytes());
+    assert_eq!(written, expected);
+    let counts = Counts { tenant: Some("t".into()), names: 1, files: 1, objects: 1, entries: 1 };
+    assert_eq!(check(&expected[..]).unwrap(), [counts]);
+}

@@ -9,6 +9,7 @@ mod file;
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use redb::{ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
@@ -49,6 +50,8 @@ impl Database {
         let partial = path.with_extension("new");
         let _ = fs::remove_file(&partial);
         let write = || {
+            // Only its owner can read it, whatever the folder allows.
+            File::options().write(true).create_new(true).mode(0o600).open(&partial)?;
             let database = redb::Database::builder().set_cache_size(16 << 20).create(&partial)?;
             let transaction = database.begin_write()?;
             transaction.open_table(META)?.insert("format", FORMAT)?;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use dandelion_data::ObjectId;
@@ -31,7 +32,7 @@ pub(super) fn remove(folder: &Path, ids: &[ObjectId]) {
 pub(super) fn mirror(folder: &Path, pinned: &HashSet<ObjectId>) -> io::Result<()> {
     if !folder.try_exists()? {
         let partial = folder.with_extension("new");
-        fs::create_dir_all(&partial)?;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&partial)?;
         mirror(&partial, pinned)?;
         return fs::rename(partial, folder);
     }
