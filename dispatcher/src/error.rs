@@ -182,6 +182,16 @@ impl Error {
         self
     }
 
+    /// The same for a run that may have had effects: `overloaded` would invite its caller to repeat them.
+    pub(crate) fn after(mut self, has_effects: bool) -> Self {
+        if has_effects && self.code() == Code::Overloaded {
+            self.0.code = Code::LimitExceeded;
+            self.0.detail += "; but the run has had effects, which another would repeat. With an \
+                              `Idempotency-Key`, a run waits for room instead";
+        }
+        self
+    }
+
     /// The least wait before an I/O call that failed like this is made again, or `None` if it is final.
     pub(crate) fn retry_after(&self) -> Option<Duration> {
         match self.0.retry {

@@ -43,6 +43,7 @@ mod composition;
 mod config;
 mod dispatcher;
 mod durable;
+mod effects;
 mod error;
 mod invocation;
 pub mod limits;

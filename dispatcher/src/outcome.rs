@@ -18,6 +18,8 @@ pub struct Outcome {
     pub(crate) steps: Vec<StepTime>,
     pub(crate) is_cache_hit: Option<bool>,
     pub(crate) trace: Option<u64>,
+    /// Whether invoking it again would repeat an effect.
+    pub(crate) has_effects: bool,
 }
 
 /// All the calls that one place in a composition made.
@@ -56,6 +58,13 @@ impl Outcome {
     /// The backends that ran its calls, in the order of their first results.
     pub fn backends(&self) -> &[&'static str] {
         &self.backends
+    }
+
+    /// Makes an error in passing these outputs on an error of the run.
+    #[doc(hidden)]
+    pub fn blame(&self) -> impl Fn(crate::Error) -> crate::Error + use<> {
+        let has_effects = self.has_effects;
+        move |error| error.after(has_effects)
     }
 
     /// The id of its trace, if it has left one.

@@ -174,6 +174,7 @@ impl Target {
             steps: tally.steps,
             is_cache_hit: tally.is_cache_hit,
             trace,
+            has_effects: tally.effects > 0,
         })
     }
 

@@ -15,25 +15,10 @@ use dandelion_store::state::{Content, Parcel, Piece, RunId, StateError, Step, Vi
 
 use super::implicit::IMPLICIT;
 use super::journal::CATCH;
+use crate::effects::{self, word};
 
 /// What stands for the function in the step that holds a cut.
 const CUT: &str = "next delivery";
-
-const READS: [&str; 13] = [
-    "system_HTTPGet",
-    "system_S3Get",
-    "system_S3List",
-    "system_JSONGet",
-    "system_LogRead",
-    "system_LogNext",
-    "system_LogPrevious",
-    "system_LogTail",
-    "system_Store",
-    "system_Load",
-    "system_Slice",
-    "system_Time",
-    "system_Random",
-];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -133,13 +118,8 @@ impl Summary {
     }
 }
 
-/// Whether a call may change something. One of an embedder's function is taken to.
 pub(super) fn is_effect(function: &str, inputs: &Parcel) -> bool {
-    match function {
-        "system_HTTP" | "system_HTTPEach" => !inputs.sets.iter().flatten().all(is_safe_request),
-        "system_Sleep" | IMPLICIT => false,
-        _ => !READS.contains(&function),
-    }
+    function != IMPLICIT && effects::is_effect(function, inputs.sets.iter().flatten().map(bytes))
 }
 
 fn kind(Step { function, inputs, result }: &Step) -> Kind {
@@ -152,12 +132,17 @@ fn kind(Step { function, inputs, result }: &Step) -> Kind {
     };
     match function.as_str() {
         CUT => Kind::Cut(
-            inputs.sets.iter().flatten().find_map(|it| word(it, 0)?.parse().ok()).unwrap_or(0),
+            inputs
+                .sets
+                .iter()
+                .flatten()
+                .find_map(|it| word(bytes(it), 0)?.parse().ok())
+                .unwrap_or(0),
         ),
         IMPLICIT => Kind::Implicit,
         "system_Sleep" => Kind::Sleep,
-        "system_HTTP" => kind_of_requests(inputs, outputs.sets.get(1)),
-        "system_HTTPEach" => kind_of_requests(inputs, outputs.sets.first()),
+        "system_HTTP" => kind_of_requests(may_have_acted, outputs.sets.get(1)),
+        "system_HTTPEach" => kind_of_requests(may_have_acted, outputs.sets.first()),
         "system_QueuePop" | "system_LogAppendIf" if outputs.sets.iter().all(Vec::is_empty) => {
             Kind::Read
         }
@@ -167,10 +152,9 @@ fn kind(Step { function, inputs, result }: &Step) -> Kind {
 }
 
 /// The requests of one call are made again together or not at all, so one success makes it an effect.
-fn kind_of_requests(requests: &Parcel, heads: Option<&Vec<Piece>>) -> Kind {
-    let status = |head| word(head, 1).and_then(|it| it.parse::<u16>().ok()).unwrap_or(200);
+fn kind_of_requests(is_effect: bool, heads: Option<&Vec<Piece>>) -> Kind {
+    let status = |head| word(bytes(head), 1).and_then(|it| it.parse::<u16>().ok()).unwrap_or(200);
     let statuses = || heads.into_iter().flatten().map(status);
-    let is_effect = !requests.sets.iter().flatten().all(is_safe_request);
     match statuses().max() {
         _ if is_effect && statuses().any(|status| status < 400) => Kind::Effect,
         Some(worst @ 400..) => Kind::Handled { may_have_acted: is_effect && worst >= 500 },
@@ -178,16 +162,7 @@ fn kind_of_requests(requests: &Parcel, heads: Option<&Vec<Piece>>) -> Kind {
     }
 }
 
-/// Whether it is a URL alone, or has a method that changes nothing.
-fn is_safe_request(request: &Piece) -> bool {
-    let is_safe =
-        |word: &str| ["GET", "HEAD", "OPTIONS"].iter().any(|it| it.eq_ignore_ascii_case(word));
-    word(request, 0).is_some_and(|first| is_safe(first) || first.contains("://"))
-}
-
-/// `None` for an item that is kept in an object.
-fn word(piece: &Piece, index: usize) -> Option<&str> {
-    let Content::Bytes(bytes) = &piece.content else { return None };
-    let mut words = bytes.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    str::from_utf8(words.nth(index)?).ok()
+/// Empty for an item that is kept in an object.
+fn bytes(piece: &Piece) -> &[u8] {
+    if let Content::Bytes(bytes) = &piece.content { bytes } else { &[] }
 }

@@ -102,7 +102,15 @@ impl Target {
             return Err(Error::new(Code::Conflict, detail));
         }
         let (backends, steps, is_cache_hit) = Default::default();
-        Ok(Outcome { entry: self.entry.clone(), outputs, backends, steps, is_cache_hit, trace })
+        Ok(Outcome {
+            entry: self.entry.clone(),
+            outputs,
+            backends,
+            steps,
+            is_cache_hit,
+            trace,
+            has_effects: false,
+        })
     }
 
     /// `None` if there is nothing for a trigger to do after all.

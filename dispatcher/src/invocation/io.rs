@@ -10,8 +10,9 @@ use super::Invocation;
 use super::waits::{count, wait};
 use crate::dispatcher::Shared;
 use crate::durable::Entry;
+use crate::effects::is_effect;
 use crate::load::load;
-use crate::registry::{Catalog, Io};
+use crate::registry::{Body, Catalog, Io};
 use crate::run::{DIRECT, Ticket};
 use crate::state::{Call, SLEEP, sleep_until, waking_time};
 use crate::{Code, Error};
@@ -99,6 +100,9 @@ impl Invocation<'_> {
         {
             // From here on the run may have had an effect, so a 503 would be a lie.
             self.client.never_shed();
+            // A durable run waits for room, and repeats no effect.
+            let items = inputs.iter().flatten().map(|it| &it.data()[..]);
+            self.tally.effects += usize::from(self.journal.is_none() && is_effect(name, items));
             if name == SLEEP.name {
                 self.run.begin_sleep(ticket);
             }
@@ -140,7 +144,13 @@ impl Invocation<'_> {
         let site = self.run.site(ticket);
         let outputs = match result {
             Ok(outputs) => outputs,
-            Err(error) => return self.run.fail(ticket, site.blame(error)),
+            Err(error) => {
+                // The state makes no part of a change that it has no room for.
+                let is_undone = error.code() == Code::Overloaded
+                    && matches!(site.callee.body, Body::Io(Io::Own(verb)) if is_effect(verb.name, [].into_iter()));
+                self.tally.effects = self.tally.effects.saturating_sub(is_undone.into());
+                return self.run.fail(ticket, site.blame(error));
+            }
         };
         self.shared.meters.bytes_in.count(&outputs);
         self.run.complete(ticket, 1, outputs.into())

@@ -138,6 +138,7 @@ impl<'a> Invocation<'a> {
     /// By reference, or its future would have room for it twice.
     pub async fn finish(&mut self) -> Result<(Outputs, Tally), Error> {
         let result = self.drive().await.inspect_err(|error| self.give_up(error));
+        let result = result.map_err(|error| error.after(self.tally.effects > 0));
         Ok((result?, std::mem::take(&mut self.tally)))
     }
 

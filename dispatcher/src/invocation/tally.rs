@@ -22,6 +22,8 @@ pub(crate) struct Tally {
     pub work: Work,
     /// Whether every call that was looked up was found. `None` if none was.
     pub is_cache_hit: Option<bool>,
+    /// How many I/O calls may have changed something that another run would change again.
+    pub effects: usize,
     /// The last that any call has had.
     pub reading: Option<Reading>,
     /// Where each step is in `steps`. `None` unless the run is timed.

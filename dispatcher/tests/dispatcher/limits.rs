@@ -163,6 +163,20 @@ async fn the_data_budget_is_shared_and_given_back() {
 }
 
 #[tokio::test]
+async fn a_run_that_has_had_an_effect_is_not_told_to_try_again() {
+    let rig = Rig::new(builder().data_budget(1 << 20));
+    let zeros = |size| Set::from(Item::new(vec![0; size]));
+    let _holder = begin(rig.run("gate", zeros(600 << 10)));
+    for (first, code) in [
+        (r#"system_JSONGet("n")"#, Code::Overloaded),
+        (r#"system_JSONIncrement("n", "", 1)"#, Code::LimitExceeded),
+    ] {
+        rig.flow("main", &format!("a = {first}\nb = obey(x) after a\ny = obey(x) after b"));
+        assert_eq!(rig.run("main", zeros(300 << 10)).await.unwrap_err().code(), code, "{first}");
+    }
+}
+
+#[tokio::test]
 async fn sets_that_double_without_a_call_are_held_to_the_budget() {
     let rig = Rig::new(builder().data_budget(8 << 20));
     // All of it is freed again, so only a check along the way can notice.

@@ -67,7 +67,8 @@ pub(crate) async fn invoke(
 
     let mut headers = recycled_headers(head);
     output.describe(&target, &outcome, &mut headers);
-    let mut reply = Reply::new(output.encode(tenant, outcome, share).await?);
+    let blame = outcome.blame();
+    let mut reply = Reply::new(output.encode(tenant, outcome, share).await.map_err(blame)?);
     *reply.headers_mut() = headers;
     Ok(reply)
 }

@@ -69,7 +69,8 @@ pub(crate) async fn invoke(
 
     // The run has stopped paying for its outputs.
     let weight = outcome.outputs().map(|(_, set)| set.weight()).sum();
-    share.grow(weight)?;
+    let blame = outcome.blame();
+    share.grow(weight).map_err(&blame)?;
     let longest = inputs.iter().map(|(identifier, _)| identifier.len()).max().unwrap_or(0);
     let bytes: usize = outcome.outputs().flat_map(|(_, set)| set).map(Item::size).sum();
     let size = bytes.max(weight) + longest * target.outputs().len();
@@ -82,10 +83,9 @@ pub(crate) async fn invoke(
         let sets: Vec<_> = sets.map(|(output, (_, set))| (identifier(output), set)).collect();
         Ok(Content::paid(reply::encode(&sets, &mut share)?, share))
     };
-    let content =
-        if size <= SMALL { encode()? } else { Box::pin(tenant.codings.run(encode)).await? };
+    let content = if size <= SMALL { encode() } else { Box::pin(tenant.codings.run(encode)).await };
 
-    let mut reply = Reply::new(content);
+    let mut reply = Reply::new(content.map_err(blame)?);
     *reply.headers_mut() = recycled_headers(head);
     let content_type = const { HeaderValue::from_static("application/bson") };
     reply.headers_mut().insert(CONTENT_TYPE, content_type);
