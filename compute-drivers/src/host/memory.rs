@@ -16,12 +16,15 @@ use super::cgroup::{Cgroup, field};
 /// For how long a reading of the free memory is relied on.
 const FRESH: Duration = Duration::from_millis(100);
 
-/// Where tenants share the memory, the last eighth of it is for calls of up to this size.
+/// Where tenants share the memory, the last eighth of it, and no more than `MAX_KEPT`, is for calls of up to this size.
 const SMALL: usize = 128 << 20;
+const MAX_KEPT: usize = 1 << 30;
 
 static HOST: LazyLock<Host> = LazyLock::new(|| Host::at(Path::new("/")));
 
 static IS_SHARED: AtomicBool = AtomicBool::new(false);
+
+static LATEST: Mutex<Option<Reading>> = Mutex::new(None);
 
 /// The spare memory at one moment, and what is left of that.
 struct Reading {
@@ -49,14 +52,21 @@ pub fn share_memory() {
 
 /// Lets a call that has `used` so much take `bytes` more, if there is room, and gives about how much is spare then.
 pub fn take_memory(used: usize, bytes: usize) -> Option<usize> {
-    static LATEST: Mutex<Option<Reading>> = Mutex::new(None);
     let (mut latest, is_shared) = (LATEST.lock(), IS_SHARED.load(Relaxed));
-    latest.take_if(|reading| !reading.covers(bytes));
-    let read = || Reading::new(HOST.limit().unwrap_or(usize::MAX), HOST.spare());
-    let left = latest.get_or_insert_with(read).take(used, bytes, is_shared);
-    // Whoever asks next may find that memory has been freed.
-    latest.take_if(|_| left.is_none());
-    left
+    let recent = latest.as_mut().filter(|reading| reading.covers(bytes));
+    // Only a new reading can refuse, since memory may have been freed.
+    recent.and_then(|reading| reading.take(used, bytes, is_shared)).or_else(|| {
+        let reading = Reading::new(HOST.limit().unwrap_or(usize::MAX), HOST.spare());
+        latest.insert(reading).take(used, bytes, is_shared)
+    })
+}
+
+/// Says that a call which took `bytes` has freed them, which saves the next one a reading.
+#[cfg(all(feature = "wasm", target_os = "linux"))]
+pub(crate) fn give_back_memory(bytes: usize) {
+    if let Some(reading) = &mut *LATEST.lock() {
+        reading.left = reading.spare.min(reading.left.saturating_add(bytes));
+    }
 }
 
 /// Whether a call that has `used` so much is itself why memory has run out, so that waiting would not help.
@@ -80,7 +90,7 @@ impl Reading {
     }
 
     fn take(&mut self, used: usize, bytes: usize, is_shared: bool) -> Option<usize> {
-        let for_others = if is_shared && used > SMALL { self.limit / 8 } else { 0 };
+        let for_others = if is_shared && used > SMALL { MAX_KEPT.min(self.limit / 8) } else { 0 };
         let spare = self.left.checked_sub(bytes)?.checked_sub(for_others)?;
         self.left -= bytes;
         Some(spare)

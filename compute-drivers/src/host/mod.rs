@@ -4,6 +4,8 @@ mod cgroup;
 mod memory;
 mod processor;
 
+#[cfg(all(feature = "wasm", target_os = "linux"))]
+pub(crate) use memory::give_back_memory;
 pub(crate) use memory::is_most_of;
 pub use memory::{memory_limit, share_memory, take_memory};
 pub use processor::preferred_backends;

@@ -73,6 +73,14 @@ impl Meter {
     }
 }
 
+impl Drop for Meter {
+    fn drop(&mut self) {
+        if self.checked > 0 {
+            host::give_back_memory(self.checked);
+        }
+    }
+}
+
 impl wasmtime::ResourceLimiter for Meter {
     fn memory_growing(
         &mut self,
