@@ -205,9 +205,6 @@ fn fuzz_damage_under_a_running_worker_is_neither_served_nor_committed() {
     for mut round in rounds(20) {
         let folder = tempfile::tempdir().unwrap();
         let (mut store, stored) = fill(folder.path());
-        // So much that the first records leave redb's cache, and are read from the file again.
-        store.records.commit(&[("large", Some(vec![1; 1 << 20]))]).unwrap();
-        store.records.commit(&[("large", None)]).unwrap();
         let name = Path::new(round.pick(&["registry.redb", "objects.redb"]));
         let path = folder.path().join(name);
         match harm(&mut round, &fs::read(&path).unwrap()) {

@@ -165,3 +165,37 @@ fn failure(path: &Path, error: redb::Error) -> StoreError {
     };
     StoreError::Damaged { path: path.into(), how }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PRICES: TableDefinition<&str, &str> = TableDefinition::new("prices");
+
+    #[test]
+    fn a_page_that_changes_while_it_is_open_is_neither_read_nor_committed_on() {
+        let set = |name: &'static str| {
+            move |it: &WriteTransaction| {
+                Ok(it.open_table(PRICES)?.insert(name, "price=1000").map(drop)?)
+            }
+        };
+        for is_read in [true, false] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("prices.redb");
+            Database::create(&path, set("pear")).unwrap();
+            // With no cache, each use of a page reads it again.
+            let mut database = Database::open(path.clone(), 0).unwrap();
+            let mut bytes = fs::read(&path).unwrap();
+            let at = bytes.windows(10).position(|it| it == b"price=1000").unwrap();
+            bytes[at + 6] = b'9';
+            fs::write(&path, bytes).unwrap();
+
+            let result = match is_read {
+                true => database.read(|it| Ok(it.open_table(PRICES)?.get("pear").map(drop)?)),
+                false => database.commit(Growth::Adds, set("plum")),
+            };
+            assert!(matches!(result, Err(StoreError::Damaged { .. })), "{result:?}");
+            assert!(matches!(Database::open(path, 0), Err(StoreError::Damaged { .. })));
+        }
+    }
+}
