@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use tempfile::TempDir;
+
 use super::keys::Table;
 use super::storage::{self, Builder, Limits, Slice, Stopped, Storage, at, sync_folder};
 use super::view::{Changes, View};
@@ -11,6 +13,9 @@ use super::{Result, StateError};
 /// That of the keys and values. Any change to them that an older release would misread raises it, and
 /// comes with a migration. The files have a format of their own.
 const FORMAT: u64 = 1;
+
+/// How the names begin of the folders of replaced states, which are kept while they are read.
+const REPLACED: &str = "state.replaced-";
 
 pub(super) struct Database(Storage);
 
@@ -34,12 +39,21 @@ pub(super) fn exists(root: &Path) -> Result<bool> {
     }
 }
 
+/// Removes the replaced states that an earlier process has left in `root`.
+pub(super) fn remove_replaced(root: &Path) {
+    for entry in fs::read_dir(root).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(REPLACED) {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
 impl Database {
     /// Opens the one in `root`, or makes it.
     pub fn open(root: &Path) -> Result<Self> {
         if !exists(root)? {
             Self::create(root, [].into_iter())?;
-            Self::put_in_place(root)?;
+            Self::put_in_place(root, None)?;
         }
         let this = Self(Storage::open(&path(root), Limits::DEFAULT)?);
         check_format(&this.view())?;
@@ -83,28 +97,31 @@ impl Database {
         build().inspect_err(|_| _ = fs::remove_dir_all(&partial))
     }
 
-    /// Lets the one that was made take the place of any there, which must be closed.
-    pub fn put_in_place(root: &Path) -> Result {
-        let (path, old) = (path(root), path(root).with_extension("old"));
+    /// Lets the one that was made take the place of any there. Views of the `open` one stay readable.
+    pub fn put_in_place(root: &Path, open: Option<Self>) -> Result {
+        let path = path(root);
         if path.exists() {
+            let old = TempDir::with_prefix_in(REPLACED, root).map_err(at(root))?;
             // Only a replica is replaced. If a crash leaves none, the cluster gives it again.
-            let _ = (fs::remove_file(marker(root)), fs::remove_dir_all(&old));
+            let _ = fs::remove_file(marker(root));
             sync_folder(root)?;
-            fs::rename(&path, &old).map_err(at(&path))?;
+            match open {
+                Some(open) => open.0.close_into(old)?,
+                None => fs::rename(&path, old.path()).map_err(at(&path))?,
+            }
         }
         fs::rename(path.with_extension("new"), &path).map_err(at(&path))?;
-        sync_folder(root)?;
-        let _ = fs::remove_dir_all(old);
-        Ok(())
+        Ok(sync_folder(root)?)
     }
 
     pub fn view(&self) -> View {
         View::of(self.0.tree())
     }
 
-    /// Checks all of its files, and gives what they hold.
-    pub fn check(&self) -> Result<View> {
-        Ok(View::of(self.0.check()?))
+    /// What it gives checks all of its files, even if this has been replaced, and gives what they hold.
+    pub fn begin_check(&self) -> Result<impl FnOnce() -> Result<View> + use<>> {
+        let finish = self.0.begin_check()?;
+        Ok(|| Ok(View::of(finish()?)))
     }
 
     /// Whether the disk is so full that nothing is to be added.

@@ -26,7 +26,8 @@ pub enum StateError {
     )]
     Quota(u64),
     #[error(
-        "the worker's disk is full, or has under {} free; free some space there",
+        "the worker's disk is full, or has under {} free; free some space there, or trim or delete, fewer \
+         things at a time",
         Size::of(super::storage::MIN_FREE)
     )]
     DiskFull,

@@ -103,7 +103,7 @@ impl State {
         }
         let entries = entries.map(|it| it.map(|(key, value)| (key[..].into(), value[..].into())));
         Database::create(root, entries)?;
-        Database::put_in_place(root)
+        Database::put_in_place(root, None)
     }
 
     /// Looks at the state in the folder `root`, which no worker is using, and changes no file there.

@@ -13,6 +13,9 @@ use super::storage::Slice;
 use super::writer::Clerk;
 use super::{Command, Reply, Result, StateError};
 
+#[cfg(test)]
+mod tests;
+
 const FORMAT: &[u8] = b"Dandelion state 1\n";
 
 /// Its methods block. Only one of its clones may change it.

@@ -45,7 +45,8 @@ pub(super) struct Writer {
 struct Desk {
     inbox: Mutex<Inbox>,
     has_work: Condvar,
-    /// `None` before the first change, and after a failure to open it again.
+    /// `None` before the first change, and after a failure to open it again. No reader holds the
+    /// lock for longer than it takes to get a view, since a waiting replacement holds up all others.
     database: RwLock<Option<Database>>,
     /// The folder that `state` is in. `None` for a temporary one.
     root: Option<PathBuf>,
@@ -81,7 +82,7 @@ pub(super) struct Clerk {
 impl Writer {
     pub fn open(root: Option<&Path>, space: Arc<Space>) -> Result<Self> {
         let (inbox, has_work, database, listener, was_full) = Default::default();
-        let root = root.map(Path::to_owned);
+        let root = root.inspect(|root| database::remove_replaced(root)).map(Path::to_owned);
         let desk = Desk { inbox, has_work, database, root, space, listener, was_full };
         desk.open_existing()?;
         let desk = Arc::new(desk);
@@ -129,7 +130,8 @@ impl Writer {
     /// Checks all files, and counts the entries.
     pub fn check(&self) -> Result<u64> {
         self.desk.open_existing()?;
-        self.desk.database.read().as_ref().map_or(Ok(0), |database| database.check()?.count())
+        let finish = self.desk.database.read().as_ref().map(Database::begin_check);
+        finish.map_or(Ok(0), |finish| finish?()?.count())
     }
 
     /// Whether the last commit found the disk full, and it still is.
@@ -156,15 +158,12 @@ impl Drop for Writer {
 
 impl Desk {
     fn read<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
-        if let Some(database) = &*self.database.read() {
-            return look(&database.view());
-        }
-        self.open_existing()?;
-        if let Some(database) = &*self.database.read() {
-            return look(&database.view());
-        }
-        // Without the lock, which a long look, such as a backup's, would keep from the first change.
-        look(&View::default())
+        let current = || self.database.read().as_ref().map(Database::view);
+        let view = match current() {
+            Some(view) => view,
+            None => self.open_existing().map(|()| current().unwrap_or_default())?,
+        };
+        look(&view)
     }
 
     fn open_existing(&self) -> Result {
@@ -181,7 +180,10 @@ impl Desk {
 
     /// Does nothing if it is open.
     fn open(&self, root: &Path) -> Result {
-        let mut place = self.database.write();
+        self.open_in(&mut self.database.write(), root)
+    }
+
+    fn open_in(&self, place: &mut Option<Database>, root: &Path) -> Result {
         if place.is_none() {
             let database = Database::open(root)?;
             self.count(&database.view())?;
@@ -283,10 +285,13 @@ impl Clerk {
         let root = self.desk.root.as_ref().ok_or(StateError::Closed)?;
         Database::create(root, entries)?;
         let mut place = self.desk.database.write();
-        *place = None;
-        Database::put_in_place(root)?;
-        drop(place);
-        self.desk.open(root).map(|()| self.desk.tell([Event::Reopened]))
+        // This view keeps the removal of the old files until after the lock.
+        let old = place.as_ref().map(Database::view);
+        Database::put_in_place(root, place.take())?;
+        self.desk.open_in(&mut place, root)?;
+        drop((place, old));
+        self.desk.tell([Event::Reopened]);
+        Ok(())
     }
 
     /// Sees to it that the database is open.

@@ -54,6 +54,7 @@ pub(super) fn salvage(root: &Path) -> Result<Option<Salvaged>> {
     let path = database::path(root);
     fs::create_dir_all(&path).map_err(at(&path))?;
     sync_folder(root)?;
+    storage::remove_leftovers(&path)?;
     let (kept, attempts) = storage::keep_files(&path)?;
     let mut builder = Builder::new(&path)?;
     let (key, value) = format_entry()?;

@@ -34,7 +34,8 @@ pub struct Edit {
     root: Option<Arc<Link>>,
     segments: Arc<Segments>,
     epoch: u64,
-    unwritten: usize,
+    /// What [`Head::unwritten`] becomes.
+    pub unwritten: usize,
     retired: Vec<Arc<Link>>,
 }
 
@@ -65,6 +66,12 @@ impl Head {
             }
         }
         Ok(edit)
+    }
+
+    /// Whether `edit` drops as many bytes of unwritten nodes as it adds, counting frozen ones too.
+    pub fn is_no_larger_after(&self, edit: &Edit) -> bool {
+        let dropped = edit.retired.iter().filter(|link| link.address().is_none());
+        edit.unwritten <= self.unwritten + dropped.map(|link| link.weight).sum::<usize>()
     }
 
     pub fn accept(&mut self, edit: Edit) {

@@ -28,6 +28,8 @@ pub enum Error {
          it with the release that wrote it", .0.display()
     )]
     NoRoomToConvert(PathBuf),
+    #[error("the disk has no room for the checkpoint of a change")]
+    NoRoom,
     #[error("a key has {0} bytes and its value {1}, which the state cannot hold")]
     Size(usize, usize),
 }
@@ -43,7 +45,8 @@ impl Error {
 
     pub fn is_disk_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};
-        matches!(self, Self::Io { source, .. } | Self::Sync { source, .. }
+        matches!(self, Self::NoRoom)
+            || matches!(self, Self::Io { source, .. } | Self::Sync { source, .. }
             if matches!(source.kind(), StorageFull | QuotaExceeded))
     }
 }
@@ -51,7 +54,7 @@ impl Error {
 impl From<Error> for StateError {
     fn from(error: Error) -> Self {
         match error {
-            Error::Io { .. } if error.is_disk_full() => Self::DiskFull,
+            Error::Io { .. } | Error::NoRoom if error.is_disk_full() => Self::DiskFull,
             Error::Damaged { .. } => Self::Damaged(error.to_string()),
             error => Self::Broken(error.to_string()),
         }

@@ -15,7 +15,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::error::{Error, Result, at, reading};
 use super::manifest::{Manifest, VERSION_FILE};
-use super::{Builder, Change, Loss, Slice, files};
+use super::node::Segment;
+use super::{Builder, Change, Loss, Slice, files, remove_leftovers};
 
 /// What the version file has, and what each batch in the journal ends with.
 const MAGIC: &[u8] = b"FJL\x03";
@@ -34,8 +35,24 @@ type Losses<'a> = Option<&'a mut Vec<Loss>>;
 
 /// A migration ends by replacing the version file, so until then the old files count.
 pub fn is_in(folder: &Path) -> bool {
+    is_declared(folder) || (folder.join(KEYSPACE).exists() && !Manifest::exists(folder))
+}
+
+pub fn is_declared(folder: &Path) -> bool {
     fs::read(folder.join(VERSION_FILE)).is_ok_and(|version| version == MAGIC)
-        || (folder.join(KEYSPACE).exists() && !Manifest::exists(folder))
+}
+
+/// Removes what an interrupted conversion has written in a folder that [`is_declared`].
+pub fn remove_partial_copy(folder: &Path) -> Result {
+    Manifest::remove(folder)?;
+    for name in files::names(folder)? {
+        if Segment::named(&name).is_some() {
+            let _ = fs::remove_file(folder.join(name));
+        } else if name.starts_with(SCRATCH) {
+            let _ = fs::remove_dir_all(folder.join(name));
+        }
+    }
+    Ok(())
 }
 
 /// Whether a file or folder of this name is of no use after a migration.
@@ -45,6 +62,7 @@ pub fn owns(name: &str) -> bool {
 
 pub fn migrate(folder: &Path) -> Result {
     let convert = || {
+        remove_leftovers(folder)?;
         let mut builder = Builder::new(folder)?;
         copy(folder, &mut builder, None)?;
         builder.finish()

@@ -4,13 +4,13 @@
 //! setting a key of each of its nodes to the value that it has, which copies those nodes. That takes room
 //! for one segment at a time, however large the state is.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::checkpoint::Checkpoint;
-use super::error::Result;
+use super::error::{Error, Result};
 use super::journal::{self, Mark};
 use super::manifest::{Manifest, Usage};
 use super::node::{Link, Segment};
@@ -20,9 +20,11 @@ use super::{Shared, Slice, files};
 /// How often the mark is synced, and a state that is idle or short of room is tidied.
 const TICK: Duration = Duration::from_millis(500);
 
-/// A segment is emptied when it has fewer live tenths than this; the second holds on a full disk.
-const SPARSE: usize = 5;
-const SPARSE_WHEN_FULL: usize = 9;
+/// A segment is emptied when fewer of its bytes than so many in 1000 are live: as a rule, on a full disk,
+/// and when commits are about to take the room that emptying needs.
+const SPARSE: usize = 500;
+const SPARSE_WHEN_FULL: usize = 900;
+const SPARSE_WHEN_URGENT: usize = 990;
 
 /// So many keys are set again under one hold of the writer's lock.
 const AT_ONCE: usize = 64;
@@ -32,8 +34,8 @@ pub struct Maintenance {
     manifest: Manifest,
     /// The nodes that the manifest's tree has, and the last frozen one does not.
     retired: Vec<Arc<Link>>,
-    /// For each epoch, its pin, and the segments to remove once nobody reads it or an earlier one.
-    unneeded: VecDeque<(Arc<()>, BTreeSet<Segment>)>,
+    /// The epochs that have been frozen and may still be read, in order.
+    epochs: Vec<Epoch>,
     /// Those of manifests whose write failed, which the disk may or may not have.
     in_doubt: BTreeSet<Segment>,
     /// Those that could not be emptied, as they are damaged.
@@ -41,10 +43,18 @@ pub struct Maintenance {
     has_failed: bool,
 }
 
+struct Epoch {
+    pin: Arc<()>,
+    /// Its trees need no segment above this number, which is known once their nodes have been written.
+    newest: Option<u64>,
+    /// Segments that no later epoch needs.
+    unneeded: BTreeSet<Segment>,
+}
+
 impl Maintenance {
     pub fn new(manifest: Manifest) -> Self {
-        let (retired, unneeded, in_doubt, stuck) = Default::default();
-        Self { manifest, retired, unneeded, in_doubt, stuck, has_failed: false }
+        let (retired, epochs, in_doubt, stuck) = Default::default();
+        Self { manifest, retired, epochs, in_doubt, stuck, has_failed: false }
     }
 
     /// Runs until the storage is closed.
@@ -85,7 +95,7 @@ impl Maintenance {
         };
         let room = free_space(&shared.folder) + reserve;
         let is_worth_it = || {
-            let sparse = self.sparse(shared, room, backlog.unwritten);
+            let sparse = self.sparse(shared, room, backlog.unwritten, false);
             let gain: usize = sparse.iter().map(|(_, usage)| usage.size - usage.live).sum();
             let least =
                 if room < MIN_FREE { shared.limits.slack / 16 } else { shared.limits.slack };
@@ -98,21 +108,37 @@ impl Maintenance {
                     || ((is_idle || (is_tick && room < MIN_FREE)) && is_worth_it())
             }
         };
-        is_due && self.checkpoint(shared).is_ok()
+        is_due && self.checkpoint(shared).is_ok() && !self.has_failed
     }
 
     pub fn checkpoint(&mut self, shared: &Shared) -> Result {
-        let sparse = {
-            let writer = shared.writer.lock();
-            self.sparse(
-                shared,
-                free_space(&shared.folder) + writer.reserve.size,
-                writer.backlog().unwritten,
-            )
-        };
-        for &(segment, _) in &sparse {
-            if let Err(error) = empty(shared, segment) {
-                tracing::error!("{error}");
+        let mut writer = shared.writer.lock();
+        let (room, backlog) = (writer.read_room(), writer.backlog());
+        drop(writer);
+        // Only after commits, since emptying makes a little garbage itself and would never end.
+        let is_urgent = backlog.journal > 0 && room < backlog.unwritten + 2 * shared.limits.segment;
+        self.empty_and_write(shared, is_urgent)
+    }
+
+    /// A checkpoint that frees what it can, for a commit that lacks room.
+    pub fn make_room(&mut self, shared: &Shared) -> Result {
+        self.remove_unneeded(shared);
+        self.empty_and_write(shared, true)
+    }
+
+    fn empty_and_write(&mut self, shared: &Shared, is_urgent: bool) -> Result {
+        let mut writer = shared.writer.lock();
+        let sparse = self.sparse(shared, writer.read_room(), writer.backlog().unwritten, is_urgent);
+        drop(writer);
+        let (mut emptied, mut failure) = (Vec::new(), None);
+        for (segment, _) in sparse {
+            match empty(shared, segment) {
+                Ok(()) => emptied.push(segment),
+                Err(error) if error.is_damage() => {
+                    tracing::error!("{error}");
+                    self.stuck.insert(segment);
+                }
+                Err(error) => failure = Some(error),
             }
         }
         let outcome = self.write(shared).or_else(|error| {
@@ -122,22 +148,17 @@ impl Maintenance {
             shared.writer.lock().reserve.release();
             self.write(shared)
         });
-        match &outcome {
-            Ok(()) => {
-                let left = sparse
-                    .iter()
-                    .map(|it| it.0)
-                    .filter(|it| self.manifest.segments.contains_key(it));
-                self.stuck.extend(left);
-            }
-            Err(error) if !self.has_failed => {
-                tracing::error!(
-                    "a checkpoint of the state has failed, and will be tried again: {error}"
-                );
-            }
-            Err(_) => {}
+        if outcome.is_ok() {
+            // Damage has hidden some of their keys.
+            self.stuck.extend(emptied.iter().filter(|it| self.manifest.segments.contains_key(it)));
         }
-        self.has_failed = outcome.is_err();
+        let failure = outcome.as_ref().err().or(failure.as_ref());
+        if let Some(error) = failure.filter(|_| !self.has_failed) {
+            tracing::error!(
+                "a checkpoint of the state has failed, and will be tried again: {error}"
+            );
+        }
+        self.has_failed = failure.is_some();
         self.remove_unneeded(shared);
         outcome
     }
@@ -146,7 +167,8 @@ impl Maintenance {
         let (frozen, sequence) = shared.freeze();
         self.retired.extend(frozen.retired);
         self.retired.retain(|link| link.address().is_some());
-        self.unneeded.push_back((frozen.tree.pin.clone(), BTreeSet::new()));
+        let pin = frozen.tree.pin.clone();
+        self.epochs.push(Epoch { pin, newest: None, unneeded: BTreeSet::new() });
         let mut checkpoint = Checkpoint::write(
             &mut self.manifest,
             &frozen.tree,
@@ -166,9 +188,12 @@ impl Maintenance {
             }
             return Err(failure.error);
         }
-        if let Some((_, segments)) = self.unneeded.back_mut() {
-            segments.append(&mut checkpoint.unneeded);
-            segments.append(&mut self.in_doubt);
+        if let Some(epoch) = self.epochs.last_mut() {
+            epoch.unneeded.append(&mut checkpoint.unneeded);
+            epoch.unneeded.append(&mut self.in_doubt);
+        }
+        for epoch in &mut self.epochs {
+            epoch.newest.get_or_insert(checkpoint.manifest.number);
         }
         self.manifest = checkpoint.publish();
         self.retired.clear();
@@ -186,26 +211,43 @@ impl Maintenance {
 
     fn remove_unneeded(&mut self, shared: &Shared) {
         let segments = shared.current.lock().segments.clone();
-        while let Some((_, unneeded)) =
-            self.unneeded.pop_front_if(|(pin, _)| Arc::get_mut(pin).is_some())
-        {
-            unneeded.into_iter().for_each(|segment| segments.remove(segment));
+        // Each segment is handed back to the latest epoch that is still read and may need it.
+        let mut unneeded = BTreeSet::new();
+        for index in (0..self.epochs.len()).rev() {
+            let epoch = &mut self.epochs[index];
+            unneeded.append(&mut epoch.unneeded);
+            if Arc::get_mut(&mut epoch.pin).is_some() {
+                self.epochs.remove(index);
+            } else {
+                let newest = epoch.newest.unwrap_or(u64::MAX);
+                epoch.unneeded = unneeded.extract_if(.., |it| it.number() <= newest).collect();
+            }
         }
+        unneeded.into_iter().for_each(|segment| segments.remove(segment));
     }
 
     /// The segments to empty in the next checkpoint, which has `room` bytes on the disk.
-    fn sparse(&self, shared: &Shared, room: usize, unwritten: usize) -> Vec<(Segment, Usage)> {
-        let tenths = if room < MIN_FREE { SPARSE_WHEN_FULL } else { SPARSE };
+    fn sparse(
+        &self,
+        shared: &Shared,
+        room: usize,
+        unwritten: usize,
+        is_urgent: bool,
+    ) -> Vec<(Segment, Usage)> {
+        let left = room.saturating_sub(unwritten);
+        let (most, budget) = match (is_urgent, room < MIN_FREE) {
+            (true, _) => (SPARSE_WHEN_URGENT, left / 4 * 3),
+            (false, true) => (SPARSE_WHEN_FULL, left / 2),
+            (false, false) => (SPARSE, left / 2),
+        };
         // Tiny ones count as sparse, so that their number does not grow.
         let share = |usage: &Usage| 1000 * usage.live / usage.size.max(shared.limits.slack / 16);
         let mut sparse: Vec<_> =
             (self.manifest.segments.iter().map(|(segment, usage)| (*segment, *usage)))
-                .filter(|(segment, usage)| {
-                    share(usage) < 100 * tenths && !self.stuck.contains(segment)
-                })
+                .filter(|(segment, usage)| share(usage) < most && !self.stuck.contains(segment))
                 .collect();
         sparse.sort_by_key(|(_, usage)| share(usage));
-        let mut budget = shared.limits.unwritten.min(room.saturating_sub(unwritten) / 2);
+        let mut budget = shared.limits.unwritten.min(budget);
         sparse.retain(|(_, usage)| {
             budget.checked_sub(usage.live).inspect(|&left| budget = left).is_some()
         });
@@ -231,7 +273,12 @@ fn empty(shared: &Shared, segment: Segment) -> Result {
         let as_it_is =
             |key: &Slice| Ok((key.clone(), writer.head.tree.get(key, |value| value.into())?));
         let changes: Vec<_> = live.into_iter().map(as_it_is).collect::<Result<_>>()?;
-        writer.head.apply(&changes)?;
+        let edit = writer.head.edit(&changes)?;
+        // Commits may have taken the room since this began.
+        if writer.frozen.unwritten + edit.unwritten > writer.read_room() {
+            return Err(Error::NoRoom);
+        }
+        writer.head.accept(edit);
         shared.publish(&writer);
     }
     Ok(())

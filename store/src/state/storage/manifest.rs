@@ -63,6 +63,14 @@ impl Manifest {
         COPIES.iter().any(|name| folder.join(name).exists())
     }
 
+    pub fn remove(folder: &Path) -> Result {
+        if !Self::exists(folder) {
+            return Ok(());
+        }
+        COPIES.iter().for_each(|name| _ = fs::remove_file(folder.join(name)));
+        sync_folder(folder)
+    }
+
     pub fn read(folder: &Path) -> Result<Copies> {
         match COPIES.map(|name| Self::read_copy(&folder.join(name))) {
             [Ok(first), Ok(second)] => Ok(Copies {

@@ -45,9 +45,10 @@ use std::thread::{self, JoinHandle};
 
 pub use byteview::ByteView as Slice;
 use parking_lot::{Condvar, Mutex};
+use tempfile::TempDir;
 
 pub use builder::Builder;
-use edit::{Frozen, Head};
+use edit::{Edit, Frozen, Head};
 pub use entries::Change;
 use error::Result;
 pub use error::{Error, at};
@@ -57,11 +58,14 @@ use maintenance::Maintenance;
 use recovery::Found;
 use reserve::Reserve;
 pub use reserve::{MIN_FREE, free_space};
-pub use stopped::{Loss, Stopped, copy_intact, keep_files};
+pub use stopped::{Loss, Stopped, copy_intact, keep_files, remove_leftovers};
 pub use tree::Tree;
 
 /// Commits wait for a checkpoint once this many times a limit has built up.
 const STALL: usize = 3;
+
+/// A commit that lacks room waits for at most so many checkpoints to make some.
+const ATTEMPTS: usize = 4;
 
 /// Sizes in bytes, which tests make small.
 #[derive(Clone, Copy)]
@@ -114,6 +118,8 @@ struct Writer {
     /// The bytes of the segments.
     stored: usize,
     reserve: Reserve,
+    /// The free bytes of the disk with those of the reserve, at the last reading.
+    room: usize,
 }
 
 /// What the next checkpoint has to deal with, in the terms of [`Limits`].
@@ -155,6 +161,7 @@ impl Storage {
             stored: manifest.size(),
             head,
             reserve,
+            room: 0,
         };
         let shared = Shared {
             folder: folder.into(),
@@ -176,7 +183,7 @@ impl Storage {
     /// Whether the disk has less than [`MIN_FREE`]. While it has more, this keeps the reserve in shape.
     pub fn is_full(&self) -> bool {
         let mut writer = self.shared.writer.lock();
-        let is_full = free_space(&self.shared.folder) + writer.reserve.size < MIN_FREE;
+        let is_full = writer.read_room() < MIN_FREE;
         if !is_full {
             let size = writer.stored + writer.backlog().unwritten + writer.backlog().journal;
             writer.reserve.fit(size);
@@ -185,7 +192,8 @@ impl Storage {
     }
 
     /// Makes all the changes, which are sorted, or none. Readers see them once they are written, and if
-    /// `sync`, on the disk.
+    /// `sync`, on the disk. They are refused if the disk has no room for their checkpoint, as only a
+    /// checkpoint gives space back.
     pub fn commit(&self, changes: &[Change], sync: bool) -> Result {
         let shared = &*self.shared;
         if changes.is_empty() {
@@ -200,24 +208,26 @@ impl Storage {
                 _ => {}
             }
         }
-        shared.commit(changes, sync).or_else(|error| {
-            if !error.is_disk_full() {
-                return Err(error);
-            }
-            let _ = shared.maintenance.lock().checkpoint(shared);
-            shared.writer.lock().reserve.release();
-            shared.commit(changes, sync)
-        })
+        match shared.commit(changes, sync, Writer::has_room_for) {
+            Err(error) if error.is_disk_full() => shared.make_room_and_commit(changes, sync),
+            outcome => outcome,
+        }
     }
 
-    /// Reads all files as a start would, and all nodes too. Gives the version that it found.
-    pub fn check(&self) -> Result<Tree> {
-        let (found, pin) = {
-            let (_maintenance, writer) =
-                (self.shared.maintenance.lock(), self.shared.writer.lock());
-            (Found::read(&self.shared.folder)?, writer.head.tree.pin.clone())
-        };
-        Ok(Tree { pin, ..found.check()? })
+    /// Reads the files that a start would. What it gives reads all nodes too, which takes long and needs
+    /// no open storage, and gives the version that was found.
+    pub fn begin_check(&self) -> Result<impl FnOnce() -> Result<Tree> + use<>> {
+        let (_maintenance, writer) = (self.shared.maintenance.lock(), self.shared.writer.lock());
+        let (mut found, pin) = (Found::read(&self.shared.folder)?, writer.head.tree.pin.clone());
+        found.segments = writer.head.tree.segments.uncached();
+        Ok(move || Ok(Tree { pin, ..found.check()? }))
+    }
+
+    /// Closes it, and renames its folder to the empty one `to`. That is removed once no tree reads it.
+    pub fn close_into(self, to: TempDir) -> Result {
+        let segments = self.tree().segments;
+        drop(self);
+        segments.move_to(to)
     }
 }
 
@@ -231,9 +241,40 @@ impl Drop for Storage {
 }
 
 impl Shared {
-    fn commit(&self, changes: &[Change], sync: bool) -> Result {
+    fn make_room_and_commit(&self, changes: &[Change], sync: bool) -> Result {
+        let (mut maintenance, mut attempts) = (self.maintenance.lock(), 1..ATTEMPTS);
+        loop {
+            let before = self.writer.lock().read_room();
+            let has_failed = maintenance.make_room(self).is_err();
+            let has_gained = self.writer.lock().read_room() > before;
+            // Changes that leave less to write may be what lets the next checkpoint fit.
+            let fits = |writer: &mut Writer, edit: &Edit, frame, limits| {
+                writer.has_room_for(edit, frame, limits)
+                    || (has_failed && writer.head.is_no_larger_after(edit))
+            };
+            match self.commit(changes, sync, fits) {
+                Err(Error::NoRoom) if has_gained && attempts.next().is_some() => {}
+                Err(error @ Error::NoRoom) => return Err(error),
+                Err(error) if error.is_disk_full() => {
+                    self.writer.lock().reserve.release();
+                    return self.commit(changes, sync, fits);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn commit(
+        &self,
+        changes: &[Change],
+        sync: bool,
+        fits: impl Fn(&mut Writer, &Edit, usize, Limits) -> bool,
+    ) -> Result {
         let mut writer = self.writer.lock();
         let edit = writer.head.edit(changes)?;
+        if !fits(&mut writer, &edit, changes.iter().map(entries::size).sum(), self.limits) {
+            return Err(Error::NoRoom);
+        }
         writer.journal_size += writer.journal.append(changes, sync)?;
         writer.head.accept(edit);
         self.publish(&writer);
@@ -261,6 +302,20 @@ impl Shared {
 }
 
 impl Writer {
+    fn read_room(&mut self) -> usize {
+        self.room = free_space(&self.head.tree.segments.folder) + self.reserve.size;
+        self.room
+    }
+
+    /// Whether a journal `frame` and the checkpoint of `edit` fit. Unless they are small, they must leave
+    /// room to empty a segment, or the garbage that they make could never be freed.
+    fn has_room_for(&mut self, edit: &Edit, frame: usize, limits: Limits) -> bool {
+        let needed = self.frozen.unwritten + edit.unwritten + frame;
+        let spare = (limits.segment * 3 / 2).min(self.stored / 2);
+        let spare = if needed > limits.slack { spare } else { spare.min(needed) };
+        needed + spare <= self.room || needed + spare <= self.read_room()
+    }
+
     fn backlog(&self) -> Backlog {
         Backlog {
             unwritten: self.frozen.unwritten + self.head.unwritten,

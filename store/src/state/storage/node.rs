@@ -73,11 +73,12 @@ impl Node {
         })
     }
 
-    /// The memory that it takes, without its children.
+    /// The memory that it takes, without its children. It is no less than it takes on disk, where a
+    /// branch is kept twice.
     pub fn weight(&self) -> usize {
         LINK + match self {
             Self::Leaf(entries) => entries.weight(),
-            Self::Branch(children) => children.iter().map(|it| LINK + it.first.len()).sum(),
+            Self::Branch(children) => children.iter().map(|it| LINK + 2 * it.first.len()).sum(),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use memchr::memmem;
 
@@ -21,6 +22,7 @@ use super::{Loss, legacy};
 /// The manifest and the journal.
 pub struct Found {
     folder: PathBuf,
+    pub segments: Arc<Segments>,
     pub copies: Copies,
     mark: Result<Mark>,
     /// The bytes of the journal's files since the checkpoint, by number.
@@ -42,6 +44,7 @@ impl Found {
     pub fn read(folder: &Path) -> Result<Self> {
         let mut this = Self {
             folder: folder.into(),
+            segments: Segments::new(folder),
             copies: Manifest::read(folder)?,
             mark: match Mark::read(folder) {
                 Err(error) if !error.is_damage() => return Err(error),
@@ -67,7 +70,7 @@ impl Found {
 
     /// The tree of the checkpoint.
     pub fn tree(&self) -> Tree {
-        self.manifest().tree(Segments::new(&self.folder))
+        self.manifest().tree(self.segments.clone())
     }
 
     /// The bytes of the journal.

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lru::LruCache;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
+use tempfile::TempDir;
 
-use super::error::{Error, Result, reading};
+use super::error::{Error, Result, at, reading};
 use super::files::checksum;
 use super::node::{Address, Link, Node, Place, Segment};
 use super::{Slice, entries};
@@ -32,6 +33,8 @@ thread_local! {
 
 pub struct Segments {
     pub folder: PathBuf,
+    /// Where the files are once the state has been replaced. They go with their last reader.
+    moved: Arc<RwLock<Option<TempDir>>>,
     files: Mutex<LruCache<PathBuf, Arc<File>>>,
     cache: Mutex<Cache>,
 }
@@ -69,8 +72,26 @@ impl Segment {
 
 impl Segments {
     pub fn new(folder: &Path) -> Arc<Self> {
+        Self::in_folder(folder, Arc::default())
+    }
+
+    /// The same files, with nothing open or cached.
+    pub fn uncached(&self) -> Arc<Self> {
+        Self::in_folder(&self.folder, self.moved.clone())
+    }
+
+    fn in_folder(folder: &Path, moved: Arc<RwLock<Option<TempDir>>>) -> Arc<Self> {
         let cache = Cache { nodes: LruCache::unbounded(), weight: 0 }.into();
-        Arc::new(Self { folder: folder.into(), files: LruCache::unbounded().into(), cache })
+        let (folder, files) = (folder.into(), LruCache::unbounded().into());
+        Arc::new(Self { folder, moved, files, cache })
+    }
+
+    /// Renames the folder to the empty one `to`, where reading goes on.
+    pub fn move_to(&self, to: TempDir) -> Result {
+        let mut moved = self.moved.write();
+        fs::rename(&self.folder, to.path()).map_err(at(&self.folder))?;
+        *moved = Some(to);
+        Ok(())
     }
 
     pub fn load(&self, link: &Link) -> Result<Arc<Node>> {
@@ -93,9 +114,10 @@ impl Segments {
 
     /// The same, but it must be intact in each.
     pub fn check(&self, address: Address) -> Result<Arc<Node>> {
-        let paths = address.segment.paths(&self.folder);
-        paths[1..].iter().try_for_each(|copy| self.read_in(copy, address).map(drop))?;
-        self.read_in(&paths[0], address)
+        self.with_paths(address.segment, |paths| {
+            paths[1..].iter().try_for_each(|copy| self.read_in(copy, address).map(drop))?;
+            self.read_in(&paths[0], address)
+        })
     }
 
     /// Fails unless one of its files has `size` bytes.
@@ -140,8 +162,15 @@ impl Segments {
     }
 
     fn in_any_copy<T>(&self, segment: Segment, read: impl Fn(&Path) -> Result<T>) -> Result<T> {
-        let paths = segment.paths(&self.folder);
-        read(&paths[0]).or_else(|error| paths.get(1).map_or(Err(error), |copy| read(copy)))
+        self.with_paths(segment, |paths| {
+            read(&paths[0]).or_else(|error| paths.get(1).map_or(Err(error), |copy| read(copy)))
+        })
+    }
+
+    /// The files are not moved during `read`.
+    fn with_paths<T>(&self, segment: Segment, read: impl FnOnce(&[PathBuf]) -> T) -> T {
+        let moved = self.moved.read();
+        read(&segment.paths(moved.as_ref().map_or(&self.folder, TempDir::path)))
     }
 
     fn read_in(&self, path: &Path, address: Address) -> Result<Arc<Node>> {

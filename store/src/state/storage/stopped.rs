@@ -1,4 +1,4 @@
-//! Reads a state that no worker has open, in either format, and changes none of its files.
+//! Reads a state that no worker has open, in either format, and changes none of the files that it needs.
 
 use std::fs;
 use std::io;
@@ -8,6 +8,8 @@ use tempfile::TempDir;
 
 use super::error::{Result, at};
 use super::files::{self, sync_folder};
+use super::manifest::Manifest;
+use super::node::Segment;
 use super::recovery::Found;
 use super::reserve::is_reserve;
 use super::{Builder, Slice, Tree, legacy};
@@ -73,6 +75,22 @@ pub fn copy_intact(folder: &Path, builder: &mut Builder) -> Result<Vec<Loss>> {
     found.changes().into_iter().try_for_each(|change| builder.add(change))?;
     losses.extend(found.gaps.into_iter().map(|(_, loss)| loss));
     Ok(losses)
+}
+
+/// Removes the segments of an interrupted migration or salvage, so that the next has their room.
+pub fn remove_leftovers(folder: &Path) -> Result {
+    if legacy::is_declared(folder) {
+        return legacy::remove_partial_copy(folder);
+    }
+    // A manifest that cannot be read may name any segment.
+    if let Some(copies) = Manifest::read(folder).ok().filter(|it| it.damage.is_none()) {
+        for name in files::names(folder)? {
+            if Segment::named(&name).is_some_and(|it| it.number() > copies.latest.number) {
+                let _ = fs::remove_file(folder.join(name));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Keeps the files of `folder` as they are in a new one beside it, `NAME.damaged-N`. Gives that, and `N`.

@@ -3,6 +3,7 @@
 pub mod damage;
 mod disk;
 mod legacy;
+mod space;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -40,6 +41,10 @@ fn open(folder: &Path) -> Result<Storage> {
 }
 
 impl Storage {
+    fn check(&self) -> Result<Tree> {
+        self.begin_check()?()
+    }
+
     fn checkpoint(&self) -> Result {
         self.shared.maintenance.lock().checkpoint(&self.shared)
     }
