@@ -15,6 +15,7 @@ use crate::processor::Frame;
 use crate::signals::{self, Signal};
 use crate::{devices, memory};
 
+const ENOENT: usize = 2_usize.wrapping_neg();
 const ENOSYS: usize = 38_usize.wrapping_neg();
 const EINVAL: usize = 22_usize.wrapping_neg();
 
@@ -81,6 +82,8 @@ pub fn serve(frame: &mut Frame) -> Option<Signal> {
         GETPPID => unsafe { &*ptr::with_exposed_provenance::<Header>(SHARED) }.parent.load(Relaxed),
         // There are no other descriptors, processes or privileges, and no signal is ever blocked.
         CLOSE_RANGE | PRCTL | RT_SIGPROCMASK => 0,
+        // There are no files.
+        OPENAT => ENOENT,
         _ => ENOSYS,
     };
     frame.general[0].set_address(result);
