@@ -1,4 +1,4 @@
-# Three NATS servers and three workers. See docs/cluster.md for the secret and the image that they need.
+# Three NATS servers and three workers. See docs/guides/cluster.md for the secret and the image that they need.
 apiVersion: v1
 kind: ConfigMap
 metadata:

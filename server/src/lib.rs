@@ -11,7 +11,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! `docs/http.md` describes the routes, and [`wire`] has their formats for clients.
+//! `docs/reference/http.md` describes the routes, and [`wire`] has their formats for clients.
 //!
 //! `net` keeps the connections, `guard` decides who is heard and as which `tenant`, and `routes` hands
 //! a request to `invoke`, `runs`, `registry`, `objects`, `state`, `insight` or `reference`.

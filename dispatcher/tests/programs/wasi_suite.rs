@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::support::{Program, Rig, has_wasm, printed, skip};
 
-/// Those that must fail. docs/wasm.md says why.
+/// Those that must fail. docs/guides/wasm.md says why.
 const EXCLUDED: [&str; 4] = [
     "environ_get-multiple-variables",
     "environ_sizes_get-multiple-variables",

@@ -4,7 +4,7 @@ use dandelion_dsl::parse;
 
 use crate::{PAPER, compile};
 
-const MANUAL: &str = include_str!("../../../docs/language.md");
+const MANUAL: &str = include_str!("../../../docs/reference/language.md");
 
 #[test]
 fn every_example_parses() {

@@ -1,6 +1,6 @@
 //! The reference implementation's routes and preload file, over the same dispatcher.
 //!
-//! `docs/migrating.md` describes them. A body is one BSON document, whatever the method and the
+//! `docs/guides/migrating.md` describes them. A body is one BSON document, whatever the method and the
 //! content type say.
 
 mod function;

@@ -1,5 +1,5 @@
 //! Log books, JSON objects and queues as JSON.
-#![expect(missing_docs, reason = "`docs/state.md` describes each field")]
+#![expect(missing_docs, reason = "`docs/guides/state.md` describes each field")]
 
 use base64::Engine;
 use serde::{Deserialize, Serialize};

@@ -76,18 +76,21 @@ fn the_readme_works() {
 
 #[test]
 fn the_tutorial_works() {
-    follow("docs/tutorial.md");
+    follow("docs/guides/tutorial.md");
 }
 
 #[test]
 fn every_link_of_the_manual_leads_somewhere() {
-    let pages = fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|page| page.unwrap().path());
+    let folders = ["", "docs", "docs/guides", "docs/reference", "docs/internals"];
+    let pages =
+        folders.iter().flat_map(|folder| fs::read_dir(Path::new(ROOT).join(folder)).unwrap());
+    let pages = pages.map(|page| page.unwrap().path());
     let pages = pages.filter(|page| page.extension().is_some_and(|it| it == "md"));
     let anchor = |heading: &str| {
         let kept = heading.chars().filter(|&it| it.is_alphanumeric() || " -_".contains(it));
         kept.collect::<String>().trim().to_lowercase().replace(' ', "-")
     };
-    for page in pages.chain([Path::new(ROOT).join("README.md")]) {
+    for page in pages {
         let text = fs::read_to_string(&page).unwrap();
         for (link, _) in text
             .split("](")
