@@ -3,8 +3,8 @@
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::program::GRANTED;
 use dandelion_abi::tables::{STDERR_KEPT, low_half};
-use dandelion_data::NoRoom;
 use dandelion_data::units::{Size, Span};
+use dandelion_data::{Code, Error, NoRoom};
 use dandelion_memory_domains::{Image, Remarks};
 
 use crate::{Asked, Function, host};
@@ -61,6 +61,29 @@ pub(crate) enum Stop {
 }
 
 impl Failure {
+    /// The error that users see for this failure of `function`.
+    pub fn into_error(self, function: &str) -> Error {
+        let Self { kind, detail, stderr, .. } = self;
+        let (code, exit_code) = match kind {
+            FailureKind::Exit(exit_code) => (Code::FunctionExit, Some(exit_code)),
+            FailureKind::Fault(_) | FailureKind::Lost => (Code::FunctionFault, None),
+            FailureKind::BadInput => (Code::InvalidRequest, None),
+            FailureKind::OutOfMemory | FailureKind::HostFull { is_final: true } => {
+                (Code::OutOfMemory, None)
+            }
+            FailureKind::Overloaded | FailureKind::HostFull { is_final: false } => {
+                (Code::Overloaded, None)
+            }
+            FailureKind::TooMuch => (Code::LimitExceeded, None),
+            FailureKind::Timeout => (Code::Timeout, None),
+            FailureKind::Cancelled | FailureKind::Host => (Code::Internal, None),
+        };
+        Error::new(code, format!("`{function}` {detail}"))
+            .of_function(function)
+            .with_exit_code(exit_code)
+            .with_stderr(stderr)
+    }
+
     pub(crate) fn new(kind: FailureKind, detail: String) -> Box<Self> {
         Box::new(Self { kind, detail, stderr: String::new(), asked: Asked::default() })
     }

@@ -1,11 +1,13 @@
 //! What flows through a composition: [`Item`]s in [`Set`]s, under one memory [`Budget`].
 //!
-//! Also the few conventions that every other crate shares: how [sizes and durations](units) are
+//! Also what every other crate shares: the [`Error`] type and its [wording], how [sizes and durations](units) are
 //! written, how a [file](mod@file) and its [text] are read, and what a [name](is_name) may be.
 
 #![forbid(unsafe_code)]
 
 mod budget;
+mod cancel;
+mod error;
 pub mod file;
 mod id;
 mod item;
@@ -13,10 +15,13 @@ mod set;
 mod source;
 pub mod text;
 pub mod units;
+pub mod wording;
 
 pub use budget::{Budget, Exhausted, Reservation};
 pub use bytes::Bytes;
+pub use cancel::Cancel;
 pub use dandelion_abi::window::LARGE;
+pub use error::{Code, Error};
 pub use id::{InvalidId, ObjectId};
 pub use item::Item;
 pub use set::Set;

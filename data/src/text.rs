@@ -1,4 +1,4 @@
-//! Text from users: read however an editor saved it, and made fit for a message.
+//! Text from users, read however an editor saved it.
 
 use std::borrow::Cow;
 
@@ -27,24 +27,6 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, EncodingError> {
     } else {
         text
     })
-}
-
-/// The first 200 characters of `text`, with nothing that a terminal would obey.
-pub fn tamed(text: &str) -> String {
-    let mut characters = text.chars().map(|c| if c.is_control() { '\u{fffd}' } else { c });
-    let start: String = characters.by_ref().take(200).collect();
-    if characters.next().is_some() { start + "…" } else { start }
-}
-
-/// The start of a name, in backquotes, with whatever cannot be seen spelt out.
-pub fn quoted(name: &str) -> String {
-    format!("`{}`", name.escape_debug().take(crate::MAX_NAME).collect::<String>())
-}
-
-/// `` `a`, `b` ``, or `none`.
-pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let names: Vec<_> = names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect();
-    if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
 fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, EncodingError> {

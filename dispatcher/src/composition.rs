@@ -8,8 +8,8 @@ use dandelion_data::units::Span;
 use dandelion_store::state::{check_name, now};
 
 use crate::durable::Schedule;
-use crate::error::quoted;
 use crate::limits::MAX_TIMEOUT;
+use dandelion_data::wording::quoted;
 
 /// How a composition is run. Start from [`CompositionConfig::default`] and change what differs.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,9 +9,9 @@ use dandelion_data::{Bytes, NAME_RULE, is_name};
 use dandelion_libc::Files;
 use serde::{Deserialize, Serialize};
 
-use crate::error::quoted;
 use crate::limits::MAX_TIMEOUT;
 use crate::{Code, CompositionConfig, Error};
+use dandelion_data::wording::quoted;
 
 /// How a function is called. Start from [`FunctionConfig::default`] and change what differs.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -93,7 +93,7 @@ impl Parts {
             space.clone(),
             buffers.memory().limit() / CACHE_PART,
         );
-        let objects = objects.map_err(Error::from_store)?;
+        let objects = objects.map_err(Error::from)?;
         let registry =
             Registry::open(store, self.backends, self.io_functions, space, (&state, &objects))?;
         let durable = Durable::open(&state, &registry, self.retention)?;

@@ -38,13 +38,11 @@
 
 mod builder;
 mod cache;
-mod cancel;
 mod composition;
 mod config;
 mod dispatcher;
 mod durable;
 mod effects;
-mod error;
 mod invocation;
 pub mod limits;
 mod load;
@@ -68,7 +66,9 @@ pub mod upkeep;
 pub use builder::{BackendStatus, Builder, backends};
 pub use composition::CompositionConfig;
 pub use config::{App, FunctionConfig, Join, Runtime};
-pub use dandelion_data::{Budget, Bytes, Exhausted, InvalidId, Item, ObjectId, Reservation, Set};
+pub use dandelion_data::{
+    Budget, Bytes, Code, Error, Exhausted, InvalidId, Item, ObjectId, Reservation, Set,
+};
 pub use dandelion_dsl::graph::{Port, Shape};
 pub use dandelion_store::objects::{Collected, ObjectInfo};
 pub use dandelion_store::state::{InvalidRunId, RunId};
@@ -76,7 +76,6 @@ pub use dispatcher::{Dispatcher, Registered};
 #[doc(hidden)]
 pub use durable::{Replay, ReplayedStep};
 pub use durable::{RunInfo, RunState};
-pub use error::{Code, Error};
 pub use outcome::{Outcome, StepTime};
 pub use registry::{AppInfo, CompositionInfo, FunctionInfo, ImplementationInfo};
 #[doc(hidden)]

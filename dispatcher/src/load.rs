@@ -71,7 +71,7 @@ fn from_disk(item: &Item, buffers: &Buffers) -> Result<Item, Error> {
     let mut loaded = buffers.adopt(reference.object.load(reference.range.clone())?)?;
     if loaded.place().is_none() {
         let mut held = buffers.memory().reservation();
-        held.grow(loaded.size()).map_err(Error::from_exhausted)?;
+        held.grow(loaded.size()).map_err(Error::from)?;
         loaded = Item::new(Bytes::from_owner(Paid { bytes: loaded.data().clone(), _held: held }));
     }
     Ok(item.holding(loaded))

@@ -64,7 +64,7 @@ impl Outcome {
     #[doc(hidden)]
     pub fn blame(&self) -> impl Fn(crate::Error) -> crate::Error + use<> {
         let has_effects = self.has_effects;
-        move |error| error.after(has_effects)
+        move |error| error.after_effects(has_effects)
     }
 
     /// The id of its trace, if it has left one.

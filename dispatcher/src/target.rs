@@ -9,7 +9,6 @@ use dandelion_data::{Reservation, Set};
 use dandelion_dsl::outline::Outline;
 
 use crate::durable::Journal;
-use crate::error::{listed, quoted, suggestion};
 use crate::invocation::Invocation;
 use crate::objects::Mentions;
 use crate::registry::{Body, Catalog, Entry};
@@ -17,6 +16,7 @@ use crate::run::Run;
 use crate::scheduler::Client;
 use crate::trace::{Tracing, Watch};
 use crate::{Code, Dispatcher, Error, Outcome, Port, Shape};
+use dandelion_data::wording::{listed, quoted, suggestion};
 
 /// A function or composition, and all that it calls, as they were when it was looked up.
 #[derive(Clone)]

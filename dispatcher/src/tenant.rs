@@ -8,8 +8,8 @@ use dandelion_data::{Budget, NAME_RULE, Set, is_name};
 use dandelion_io_functions::IoFunction;
 
 use crate::dispatcher::Parts;
-use crate::error::quoted;
 use crate::{Code, Dispatcher, Error};
+use dandelion_data::wording::quoted;
 
 /// Without a quota of its own, a tenant may have this part of the data budget and of the runs.
 const DEFAULT_PART: usize = 4;

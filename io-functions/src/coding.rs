@@ -11,7 +11,7 @@ use blocking::unblock;
 use brotli_decompressor::BrotliDecoderParameter::BROTLI_DECODER_PARAM_LARGE_WINDOW;
 use brotli_decompressor::Decompressor;
 use dandelion_data::Bytes;
-use dandelion_data::text::tamed;
+use dandelion_data::wording::tamed;
 use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use http::header::{CONTENT_ENCODING, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName};

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dandelion_data::{Budget, Exhausted, NoRoom, Set};
+use dandelion_data::{Budget, Code, Error, Exhausted, NoRoom, Set};
 use dandelion_memory_domains::Buffers;
 
 /// A trusted function that may wait and have effects. It runs as a future, on no engine.
@@ -119,6 +119,28 @@ pub enum IoError {
     #[doc(hidden)]
     #[error(transparent)]
     Object(dandelion_data::Unloadable),
+}
+
+impl IoError {
+    /// The error that users see for this failure of `function`.
+    pub fn into_error(self, function: &str) -> Error {
+        let code = match self {
+            Self::Exhausted(exhausted) => return Error::from(exhausted).of_function(function),
+            Self::NoRoom(error) => return Error::from(error).of_function(function),
+            Self::Object(ref error) => Error::from(error.clone()).code(),
+            Self::Invalid(_) => Code::InvalidRequest,
+            Self::NotAllowed(_) => Code::HostNotAllowed,
+            Self::TimedOut(_) => Code::Timeout,
+            Self::TooLarge(_) => Code::TooLarge,
+            Self::Failed(_) | Self::Busy(..) | Self::Permanent(_) => Code::IoFailed,
+        };
+        let error = Error::new(code, format!("`{function}` failed: {self}")).of_function(function);
+        match self {
+            Self::Busy(_, wait) => error.with_retry_after(Some(wait)),
+            Self::Permanent(_) => error.with_retry_after(None),
+            _ => error,
+        }
+    }
 }
 
 impl From<NoRoom> for IoError {

@@ -3,8 +3,8 @@
 //! Errors quote no header and no user-info, because those may hold secrets.
 
 use dandelion_data::Bytes;
-use dandelion_data::text::tamed;
 use dandelion_data::units::Size;
+use dandelion_data::wording::tamed;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use url::Url;
 

@@ -1,7 +1,7 @@
 //! The parts that error messages are made of.
 
-pub use dandelion_data::text::listed;
-pub(crate) use dandelion_data::text::tamed;
+pub use dandelion_data::wording::listed;
+pub(crate) use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Code, Error};
 
 pub(crate) fn invalid(detail: impl Into<String>) -> Error {

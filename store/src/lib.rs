@@ -63,6 +63,14 @@ pub struct Stopped {
     _lock: Option<Lock>,
 }
 
+impl From<StoreError> for dandelion_data::Error {
+    fn from(error: StoreError) -> Self {
+        use dandelion_data::Code::{Internal, Overloaded};
+        let is_full = matches!(error, StoreError::DiskFull { .. });
+        Self::new(if is_full { Overloaded } else { Internal }, error.to_string())
+    }
+}
+
 /// Why the data folder could not be used.
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it")]

@@ -1,7 +1,7 @@
 //! Finds what keeps a module from being a function, in one pass that compiles nothing.
 
 use dandelion_abi::layout::{MAX_MEMORY, MAX_SETS};
-use dandelion_data::text::quoted;
+use dandelion_data::wording::quoted;
 use dandelion_memory_domains::ImageError;
 use wasmtime::wasmparser::{
     BinaryReaderError, ElementKind, ExternalKind, Parser, Payload, TypeRef,

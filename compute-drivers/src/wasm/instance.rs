@@ -8,8 +8,8 @@ use std::task::Poll;
 
 use dandelion_abi::program::Implicit;
 use dandelion_data::Set;
-use dandelion_data::text::quoted;
 use dandelion_data::units::Size;
+use dandelion_data::wording::quoted;
 use smallvec::SmallVec;
 use wasmtime::{Extern, PoolConcurrencyLimitError, Store, Trap, WasmBacktrace};
 

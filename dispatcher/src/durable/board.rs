@@ -10,7 +10,7 @@ use event_listener::EventListener;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::cancel::Cancel;
+use dandelion_data::Cancel;
 
 #[derive(Default)]
 pub(super) struct Board {

@@ -17,7 +17,7 @@ use super::{backoff, pause};
 use crate::dispatcher::Shared;
 use crate::invocation::Errand;
 use crate::limits::MAX_TIMEOUT;
-use crate::run::{Site, is_caught};
+use crate::run::Site;
 use crate::state::{sleep_until, waking_time};
 use crate::{Code, Error, registry};
 
@@ -242,7 +242,7 @@ impl<'a> Journal<'a> {
         let outputs = match &result {
             _ if entry.is_logged.load(Relaxed) => return result,
             Ok(outputs) => Ok(entry.pack(outputs).await?),
-            Err(error) if is_caught(error.code()) => Err(Fault::from(error)),
+            Err(error) if error.code().is_caught() => Err(Fault::from(error)),
             // It is the worker's failure, and not the step's.
             Err(_) => return result,
         };

@@ -13,12 +13,12 @@ use super::history::history;
 use super::journal::{Journal, Logged, insist};
 use super::parcel::{pack, unpack};
 use super::{backoff, pause, triggers};
-use crate::cancel::unless;
 use crate::dispatcher::Shared;
 use crate::limits::MAX_TIMEOUT;
 use crate::registry::{Entry, Kind};
 use crate::state::sleep_until;
 use crate::{Code, Dispatcher, Error, Target};
+use dandelion_data::Cancel;
 
 /// Durable runs take at most this part of the places for runs, so that callers who wait find one.
 /// Those that a caller waits for may take any.
@@ -58,7 +58,7 @@ impl Dispatcher {
             {
                 let dispatcher = self.clone();
                 attempts.spawn(async move {
-                    unless(Some(turn.cancel.clone()), take(&dispatcher, &mut turn)).await
+                    Cancel::unless(Some(turn.cancel.clone()), take(&dispatcher, &mut turn)).await
                 });
             }
             tokio::select! {

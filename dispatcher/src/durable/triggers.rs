@@ -13,9 +13,9 @@ use dandelion_data::Item;
 use dandelion_store::state::{Origin, now};
 use futures_util::future::try_join_all;
 
-use crate::error::quoted;
 use crate::state::sleep_until;
 use crate::{CompositionConfig, Dispatcher, Error, Target};
+use dandelion_data::wording::quoted;
 
 /// The most runs that one trigger starts before the others have their turn.
 const BURST: usize = 256;

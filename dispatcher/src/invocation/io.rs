@@ -49,7 +49,7 @@ impl Errand<'_> {
                     ];
                 }
                 call.traceparent.clone_from(&self.traceparent);
-                function.call(call).await.map_err(|error| Error::from_io(name, error))?
+                function.call(call).await.map_err(|error| error.into_error(name))?
             }
             Io::Own(verb) => {
                 let outputs =

@@ -16,7 +16,7 @@ use super::tally::CACHE;
 use super::waits::{Waits, count, next, wait};
 use crate::cache::{Claim, Found, RunId, key};
 use crate::registry::Entry;
-use crate::run::{DIRECT, Settled, Ticket, is_caught};
+use crate::run::{DIRECT, Settled, Ticket};
 use crate::{Code, Error};
 
 /// The most lookups that a run has under way.
@@ -131,7 +131,7 @@ impl<'a> Invocation<'a> {
 
     /// If the call that failed was a leader, fails the identical ones too, in this run and in others.
     pub(super) fn share_failure(&mut self, ticket: Ticket, error: &Error) -> Result<(), Error> {
-        let would_recur = is_caught(error.code()) && !self.run.is_unrepeatable(ticket);
+        let would_recur = error.code().is_caught() && !self.run.is_unrepeatable(ticket);
         let party = would_recur.then(|| self.disband(ticket)).flatten();
         let Some((_, Party { claim, followers })) = party else { return Ok(()) };
         claim.into_iter().for_each(|claim| claim.share(Err(error.clone())));

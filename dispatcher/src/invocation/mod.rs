@@ -138,7 +138,7 @@ impl<'a> Invocation<'a> {
     /// By reference, or its future would have room for it twice.
     pub async fn finish(&mut self) -> Result<(Outputs, Tally), Error> {
         let result = self.drive().await.inspect_err(|error| self.give_up(error));
-        let result = result.map_err(|error| error.after(self.tally.effects > 0));
+        let result = result.map_err(|error| error.after_effects(self.tally.effects > 0));
         Ok((result?, std::mem::take(&mut self.tally)))
     }
 
@@ -157,7 +157,7 @@ impl<'a> Invocation<'a> {
         loop {
             let is_idle = self.is_idle();
             let has_more = self.run.advance(FUEL, is_idle)? | self.take_settled()?;
-            self.held.resize(self.run.held()).map_err(Error::from_exhausted)?;
+            self.held.resize(self.run.held()).map_err(Error::from)?;
             if let Some(mut outputs) = self.run.take_outputs() {
                 if !load_at_hand(&mut outputs) {
                     Box::pin(load(outputs.iter_mut().collect(), &self.shared.buffers)).await?;
@@ -281,7 +281,7 @@ impl<'a> Invocation<'a> {
             }
             self.end_io(ticket, result)?;
             // Its own reservation has just ended.
-            self.held.resize(self.run.held()).map_err(Error::from_exhausted)?;
+            self.held.resize(self.run.held()).map_err(Error::from)?;
             any = true;
         }
         Ok(any)
@@ -306,7 +306,7 @@ impl<'a> Invocation<'a> {
         self.note_readings(ticket, &report);
         if let Some(failure) = report.failure.take() {
             let site = self.run.sites(ticket).nth(calls).unwrap_or_else(|| self.run.site(ticket));
-            let error = Error::from_failure(&site.callee.name, *failure);
+            let error = failure.into_error(&site.callee.name);
             let blamed = site.blame(error.clone());
             self.note_report(ticket, &report, Some(&error));
             return self.take_failure(ticket, blamed, &error);

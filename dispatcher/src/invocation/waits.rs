@@ -6,8 +6,8 @@ use std::task::{Context, Poll};
 use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
-use crate::cancel::unless;
 use crate::run::{Run, Ticket};
+use dandelion_data::Cancel;
 
 /// What is waited for on behalf of a call. It gives `None` if an `or else` has called that off.
 pub(super) type Wait<'a, T> = Pin<Box<dyn Future<Output = (Ticket, Option<T>)> + Send + 'a>>;
@@ -20,7 +20,7 @@ pub(super) fn wait<'a, T: 'a>(
     ticket: Ticket,
     future: impl Future<Output = T> + Send + 'a,
 ) -> Wait<'a, T> {
-    Box::pin(unless(run.cancel(ticket), future).map(move |output| (ticket, output)))
+    Box::pin(Cancel::unless(run.cancel(ticket), future).map(move |output| (ticket, output)))
 }
 
 pub(super) fn count<T>(waits: &Waits<'_, T>) -> usize {

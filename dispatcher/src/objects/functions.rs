@@ -10,7 +10,7 @@ use dandelion_store::objects::{ObjectError, Objects};
 use tokio::sync::Semaphore;
 
 use super::range::Cut;
-use crate::error::quoted;
+use dandelion_data::wording::quoted;
 
 pub(super) const STORE: &str = "system_Store";
 

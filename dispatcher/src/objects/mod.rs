@@ -8,11 +8,11 @@ mod roots;
 use std::ops::Range;
 use std::time::Duration;
 
-use dandelion_data::{Bytes, Item, Object, ObjectId, Unloadable};
+use dandelion_data::{Bytes, Item, Object, ObjectId};
 use dandelion_store::objects::{Collected, ObjectError, ObjectInfo, Objects, Roots};
 use futures_lite::future::block_on;
 
-use crate::{Code, Dispatcher, Error};
+use crate::{Dispatcher, Error};
 pub(crate) use functions::with_object_functions;
 pub(crate) use mentions::{Mentioned, Mentioner, Mentions};
 
@@ -97,19 +97,5 @@ impl Dispatcher {
     #[doc(hidden)]
     pub fn objects(&self) -> &Objects {
         &self.0.objects
-    }
-}
-
-#[doc(hidden)]
-impl From<ObjectError> for Error {
-    fn from(error: ObjectError) -> Self {
-        match error {
-            ObjectError::Pinned(_)
-            | ObjectError::Held(_)
-            | ObjectError::Logged(..)
-            | ObjectError::BackingUp => Self::new(Code::Conflict, error.to_string()),
-            ObjectError::TooLarge => Self::new(Code::TooLarge, error.to_string()),
-            error => Unloadable::from(error).into(),
-        }
     }
 }

@@ -156,9 +156,9 @@ fn keep(
     let (binary, archives) = (binary.clone(), archives.into());
     let code = InMemory { fingerprint, binary, archives, compiled: Default::default() };
     let code: Arc<dyn Code> = match store {
-        Some(store) => Arc::new(
-            OnDisk::store(&mut store.code, &description, &code).map_err(Error::from_store)?,
-        ),
+        Some(store) => {
+            Arc::new(OnDisk::store(&mut store.code, &description, &code).map_err(Error::from)?)
+        }
         None => Arc::new(code),
     };
     Ok(Implementation { description, code })

@@ -8,9 +8,9 @@ use dandelion_dsl::{Callees, Signature, Source};
 
 use super::entry::{Entry, Kind, invalid_composition};
 use super::shards::Shards;
-use crate::error::{quoted, suggestion};
 use crate::run::Plan;
 use crate::{Code, CompositionConfig, Error, Port};
+use dandelion_data::wording::{quoted, suggestion};
 
 /// Whatever a composition in it calls is in it too, with the inputs and outputs that it was checked
 /// against.

@@ -10,9 +10,9 @@ use super::admit::Candidate;
 use super::catalog::{Catalog, check_name};
 use super::entry::{Entry, Kind, invalid_composition};
 use super::placement::Backends;
-use crate::error::{listed, quoted};
 use crate::limits::{MAX_NAMES, MAX_TRIGGERS};
 use crate::{App, Code, Error, Port, Registered};
+use dandelion_data::wording::{listed, quoted};
 
 /// Kept for I/O functions, so that a later release can add some without taking anybody's name.
 const RESERVED: &str = "system_";

@@ -49,7 +49,7 @@ impl Registry {
             };
             // The handle that `code` holds remembers a check, so a file is hashed once.
             if files.get(hash).open().is_err() {
-                files.put(hash, object.load(0..usize::MAX)?.data()).map_err(Error::from_store)?;
+                files.put(hash, object.load(0..usize::MAX)?.data()).map_err(Error::from)?;
             }
             code.objects.push(object);
         }

@@ -263,7 +263,7 @@ pub(super) fn invalid_function(name: &str, reason: impl std::fmt::Display) -> Er
 
 pub(crate) fn invalid_composition(name: &str, diagnostics: &Diagnostics) -> Error {
     Error::new(Code::InvalidComposition, diagnostics.render(&format!("{name}.flow")))
-        .at(diagnostics.position())
+        .at(diagnostics.position().line, diagnostics.position().column)
 }
 
 fn sets(names: &[impl AsRef<str>]) -> Vec<Port> {

@@ -6,8 +6,8 @@ use dandelion_compute_drivers::Machine;
 
 use super::catalog::Catalog;
 use super::entry::{Entry, Implementation, Kind};
-use crate::error::{quoted, suggestion};
 use crate::{Code, CompositionConfig, Error, FunctionConfig, Port, Target};
+use dandelion_data::wording::{quoted, suggestion};
 
 /// A registered function.
 #[derive(Clone, Debug, PartialEq, Eq)]

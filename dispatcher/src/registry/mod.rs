@@ -80,7 +80,7 @@ impl Registry {
         let io: Vec<_> = Io::all(io, objects).into_iter().map(Entry::of_io).map(Arc::new).collect();
         let mut catalog = Catalog::with_io(&io)?;
         if let Some(Store { records, code, .. }) = &mut store {
-            let records = records.all().map_err(Error::from_store)?;
+            let records = records.all().map_err(Error::from)?;
             let find = |description: &_| Ok(Arc::new(code::OnDisk::find(code, description)) as _);
             record::restore(&records, record::Source::Registry, find, &backends, &mut catalog)?;
         }
@@ -146,7 +146,7 @@ impl Registry {
             ledger.replace(&after, &before);
             drop(next);
             sweep(store);
-            return Err(Error::from_store(error));
+            return Err(Error::from(error));
         }
         for entry in replaced() {
             let kept = || next.catalog.get(&entry.name).into_iter().flat_map(|new| code(new));

@@ -8,8 +8,8 @@ use dandelion_memory_domains::Buffers;
 
 use super::entry::{Entry, Implementation, invalid_function};
 use super::secrets::Secrets;
-use crate::error::{listed, quoted};
 use crate::{Error, FunctionConfig};
+use dandelion_data::wording::{listed, quoted};
 
 /// What became of the backends that a worker tried, and what one tenant may have of them.
 #[derive(Clone)]

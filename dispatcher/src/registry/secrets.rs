@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dandelion_compute_drivers::{Determinism, Interface};
 use dandelion_io_functions::{IoFunction, Secret};
 
-use crate::error::listed;
+use dandelion_data::wording::listed;
 
 /// One tenant's.
 #[derive(Clone, Default)]

@@ -22,7 +22,7 @@ const IMPORTED: &str = "imported";
 pub(crate) fn open_store(folder: &Path, is_cache: bool) -> Result<Store, Error> {
     if !is_cache {
         check_not_imported(folder)?;
-        return Store::open(folder).map_err(Error::from_store);
+        return Store::open(folder).map_err(Error::from);
     }
     let checked = Store::open(folder).and_then(|store| Ok(State::verify(folder).map(|_| store)?));
     match checked {
@@ -32,9 +32,9 @@ pub(crate) fn open_store(folder: &Path, is_cache: bool) -> Result<Store, Error> 
                 "{place} is damaged; moving it to `{DAMAGED}` there, and fetching it anew"
             );
             set_aside(folder).map_err(failure(folder))?;
-            Store::open(folder).map_err(Error::from_store)
+            Store::open(folder).map_err(Error::from)
         }
-        checked => checked.map_err(Error::from_store),
+        checked => checked.map_err(Error::from),
     }
 }
 
@@ -72,5 +72,5 @@ fn set_aside(folder: &Path) -> io::Result<()> {
 }
 
 fn failure(folder: &Path) -> impl Fn(io::Error) -> Error {
-    |source| Error::from_store(StoreError::Io { path: folder.into(), source })
+    |source| Error::from(StoreError::Io { path: folder.into(), source })
 }

@@ -21,8 +21,8 @@ impl Dispatcher {
     #[doc(hidden)]
     pub fn import(&self, folder: &Path) -> Result<(usize, usize), Error> {
         let (mut store, space) =
-            (Store::open(folder).map_err(Error::from_store)?, Arc::new(Space::new(None)));
-        let objects = Objects::open(Some(folder), space.clone(), 0).map_err(Error::from_store)?;
+            (Store::open(folder).map_err(Error::from)?, Arc::new(Space::new(None)));
+        let objects = Objects::open(Some(folder), space.clone(), 0).map_err(Error::from)?;
         let (own, shared) = (State::open(Some(folder), space)?, &self.0.state);
         let import =
             |entries, is_last| block_on(shared.change(Effect::Import { entries, is_last }));
@@ -56,7 +56,7 @@ impl Dispatcher {
             }
             import(entries, false)
         })?;
-        let records = store.records.all().map_err(Error::from_store)?;
+        let records = store.records.all().map_err(Error::from)?;
         let records: Vec<_> =
             records.into_iter().map(|(name, it)| (name, Some(Bytes::from(it)))).collect();
         let (names, version) = (records.len(), shared.read_now(|view| view.registry_version())?);

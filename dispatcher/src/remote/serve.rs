@@ -13,7 +13,6 @@ use crate::Code;
 use crate::dispatcher::Shared;
 use crate::invocation::{Invocation, Reach};
 use crate::registry::ELSEWHERE;
-use crate::run::is_caught;
 
 impl Member {
     /// `None` refuses: the asker then turns to another worker.
@@ -83,7 +82,7 @@ async fn call(
             Ok(outputs)
         }
         // An input that cannot be had here is no fault of the function's.
-        Err(error) if is_caught(error.code()) && error.code() != Code::NotFound => {
+        Err(error) if error.code().is_caught() && error.code() != Code::NotFound => {
             Err((&error).into())
         }
         Err(_) => return None,

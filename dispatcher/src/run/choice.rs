@@ -6,9 +6,9 @@ use dandelion_dsl::graph::{Argument, Callee, Step};
 
 use super::frame::State;
 use super::{Place, Run, Ticket};
-use crate::error::{listed, quoted};
 use crate::registry::{Body, Catalog, Entry};
 use crate::{Code, Error, Port};
+use dandelion_data::wording::{listed, quoted};
 
 impl Run<'_> {
     /// A condition or a name that is a reference. Bring its bytes to [`Self::loaded`].

@@ -6,8 +6,8 @@ use dandelion_dsl::graph::Callee;
 
 use super::frame::State;
 use super::{FrameId, Place, Run, Ticket};
-use crate::cancel::Cancel;
-use crate::{Code, Error};
+use crate::Error;
+use dandelion_data::Cancel;
 
 /// An `or else` whose first block is under way.
 pub(super) struct Guard {
@@ -47,7 +47,7 @@ impl Run<'_> {
     }
 
     pub(super) fn catch(&mut self, guard: Option<usize>, error: Error) -> Result<(), Error> {
-        let Some(guard) = guard.filter(|_| is_caught(error.code())) else { return Err(error) };
+        let Some(guard) = guard.filter(|_| error.code().is_caught()) else { return Err(error) };
         self.memo.note_caught(&error);
         let place @ (id, step) = self.guards[guard].step;
         self.note_catch(place, error);
@@ -84,27 +84,5 @@ impl Run<'_> {
 
     fn guard_of(&self, id: FrameId) -> Option<usize> {
         self.frames.get(id)?.lineage.guard
-    }
-}
-
-/// Whether an error is the failure of what was tried, rather than of the run or the worker.
-pub(crate) fn is_caught(code: Code) -> bool {
-    match code {
-        Code::FunctionExit
-        | Code::FunctionFault
-        | Code::OutOfMemory
-        | Code::Timeout
-        | Code::IoFailed
-        | Code::HostNotAllowed
-        | Code::TooLarge
-        | Code::NotFound
-        | Code::InvalidRequest
-        | Code::InvalidComposition => true,
-        Code::Overloaded
-        | Code::LimitExceeded
-        | Code::Internal
-        | Code::InvalidFunction
-        | Code::Unauthorized
-        | Code::Conflict => false,
     }
 }

@@ -38,7 +38,6 @@ use crate::Error;
 use crate::registry::{Body, Catalog, Entry};
 use frames::{FrameId, Frames};
 use guard::Guard;
-pub(crate) use guard::is_caught;
 use memo::Memo;
 pub(crate) use memo::Settled;
 use path::Catches;

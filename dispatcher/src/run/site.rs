@@ -6,8 +6,8 @@ use dandelion_dsl::graph::Position;
 use super::Plan;
 use super::turns::Turns;
 use crate::Error;
-use crate::error::quoted;
 use crate::registry::Entry;
+use dandelion_data::wording::quoted;
 
 pub(crate) struct Site<'a> {
     pub callee: &'a Entry,
@@ -44,5 +44,7 @@ pub(super) fn locate(error: Error, plan: &Plan, position: Position) -> Error {
 }
 
 fn locate_turn(error: Error, plan: &Plan, position: Position, turn: &str) -> Error {
-    error.at(position).within(format_args!("`{}`, line {}{turn}", plan.name, position.line))
+    error
+        .at(position.line, position.column)
+        .within(format_args!("`{}`, line {}{turn}", plan.name, position.line))
 }

@@ -215,7 +215,7 @@ impl Run<'_> {
         if wanted <= self.room {
             return Ok(());
         }
-        Err(self.locate(place, Error::from_exhausted(Exhausted { wanted, limit: self.room })))
+        Err(self.locate(place, Error::from(Exhausted { wanted, limit: self.room })))
     }
 
     /// Takes a stage out of its frame and of the run's weight, to work on it.

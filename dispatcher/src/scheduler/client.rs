@@ -13,8 +13,8 @@ use super::admission::Admitted;
 use super::queue::{Tag, Task, cost};
 use super::{BRIEF, Floor, Promise, QUANTUM};
 use crate::Error;
-use crate::cancel::Cancel;
 use crate::run::Ticket;
+use dandelion_data::Cancel;
 
 /// The most chains that a run has with the scheduler, for each core.
 const MAX_CHAINS: usize = 1024;

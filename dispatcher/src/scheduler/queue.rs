@@ -11,9 +11,9 @@ use dandelion_data::units::Span;
 use super::client::{Answer, Mailbox};
 use super::core::Core;
 use super::{BRIEF, QUANTUM, TICK};
-use crate::cancel::Cancel;
 use crate::run::Ticket;
 use crate::{Code, Error};
+use dandelion_data::Cancel;
 
 /// The most chains in one trip.
 const MAX_TRIP: usize = 512;

@@ -8,8 +8,8 @@ use dandelion_data::{Bytes, Item, text};
 use dandelion_store::state::{MAX_BATCH, MAX_RECORD, Terms, check_name, millis};
 
 use super::Call;
-use crate::error::quoted;
 use crate::{Code, Error};
+use dandelion_data::wording::quoted;
 
 impl<'a> Call<'a> {
     /// The one item of an input.

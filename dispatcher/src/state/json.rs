@@ -49,7 +49,7 @@ pub(super) async fn read(
             let (value, version) =
                 view.json(&name)?.map_or(("null".into(), 0), |it| (it.data, it.position));
             if let Err(exhausted) = held.grow(value.len()) {
-                return Ok(Err(Error::from_exhausted(exhausted)));
+                return Ok(Err(Error::from(exhausted)));
             }
             values.push(Item::new(value).with_name(&name));
             versions.push((name, version));

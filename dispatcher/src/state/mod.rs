@@ -10,12 +10,12 @@ mod transact;
 use std::pin::Pin;
 
 use dandelion_data::Set;
-use dandelion_store::state::{Effect, Reply, State, StateError};
+use dandelion_store::state::{Effect, Reply, State};
 
 use crate::dispatcher::Shared;
 use crate::durable::{Entry, unpack};
 use crate::registry::Catalog;
-use crate::{Code, Dispatcher, Error};
+use crate::{Dispatcher, Error};
 pub use arguments::{field_path, parse_terms};
 pub(crate) use sleep::{SLEEP, sleep_until, waking_time};
 pub(crate) use transact::{TRANSACT, Turnstiles};
@@ -64,21 +64,5 @@ impl Dispatcher {
     #[doc(hidden)]
     pub fn state(&self) -> &State {
         &self.0.state
-    }
-}
-
-#[doc(hidden)]
-impl From<StateError> for Error {
-    fn from(error: StateError) -> Self {
-        let code = match error {
-            StateError::Invalid(_) => Code::InvalidRequest,
-            StateError::TooLarge(_) => Code::TooLarge,
-            StateError::NotFound(_) => Code::NotFound,
-            StateError::Conflict(_) | StateError::Stale | StateError::Fenced => Code::Conflict,
-            StateError::Limit(_) | StateError::Quota(_) => Code::LimitExceeded,
-            StateError::Busy(_) | StateError::DiskFull | StateError::Closed => Code::Overloaded,
-            StateError::Broken(_) | StateError::Damaged(_) => Code::Internal,
-        };
-        Self::new(code, error.to_string())
     }
 }

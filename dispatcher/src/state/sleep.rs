@@ -9,8 +9,8 @@ use dandelion_store::state::{millis, now};
 
 use super::{Call, Verb};
 use crate::Error;
-use crate::error::quoted;
 use crate::limits::{MAX_SLEEP, MAX_TIMEOUT};
+use dandelion_data::wording::quoted;
 
 /// A timer knows nothing of a machine that was suspended, or of a clock that was set.
 const LOOK_AGAIN: u64 = 10_000;

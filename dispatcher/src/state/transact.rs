@@ -9,10 +9,10 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use super::{Call, Verb, json};
 use crate::durable::unpack;
-use crate::error::quoted;
 use crate::invocation::{Invocation, Reach};
 use crate::registry::{Entry, Kind};
 use crate::{Code, Error};
+use dandelion_data::wording::quoted;
 
 /// How often a step is run before the transaction gives up.
 const MAX_TRIES: usize = 1000;

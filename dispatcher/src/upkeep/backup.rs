@@ -49,7 +49,7 @@ pub fn back_up(parts: &[Part], to: impl Write) -> Result<(), Error> {
 fn copy_running(shared: &Shared, to: &mut Writer<impl Write>) -> Result<(), Error> {
     // Names, objects and pins stand still until the state's view has been taken.
     let mut store = shared.registry.store().ok_or_else(no_folder)?;
-    let records = store.records.all().map_err(Error::from_store)?;
+    let records = store.records.all().map_err(Error::from)?;
     let (objects, frozen) = shared.objects.freeze()?;
     let contents = Contents { records, files: Some(Files::new(store.code.in_use())), objects };
     shared.state.read_now(|view| {
@@ -69,10 +69,10 @@ fn copy_cluster(shared: &Shared, to: &mut Writer<impl Write>) -> Result<(), Erro
 }
 
 fn copy_stopped(folder: &Path, to: &mut Writer<impl Write>) -> Result<(), Error> {
-    let mut store = Stopped::open(folder).map_err(Error::from_store)?;
-    let records = store.records().map_err(Error::from_store)?;
+    let mut store = Stopped::open(folder).map_err(Error::from)?;
+    let records = store.records().map_err(Error::from)?;
     // Without its index, each object is still whole.
-    let (objects, _) = Listing::inspect(folder).map_err(Error::from_store)?;
+    let (objects, _) = Listing::inspect(folder).map_err(Error::from)?;
     let contents = Contents { records, files: Some(Files::new(store.code.all())), objects };
     State::inspect(folder, |view| Ok(contents.copy(view, to)))?
 }

@@ -42,7 +42,7 @@ impl Part {
         let mut parts = vec![(None, folder.to_owned())];
         parts.extend(tenant_folders(folder)?.into_iter().map(|(name, path)| (Some(name), path)));
         let stopped = |(tenant, path): (_, PathBuf)| {
-            let is_there = Store::is_in(&path).map_err(Error::from_store);
+            let is_there = Store::is_in(&path).map_err(Error::from);
             is_there
                 .map(|it| it.then_some(Self { tenant, source: Source::Stopped(path) }))
                 .transpose()
@@ -67,7 +67,7 @@ fn tenant_folders(folder: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
     let path = folder.join(TENANTS);
     let entries = match fs::read_dir(&path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        entries => entries.map_err(|source| Error::from_store(StoreError::Io { path, source }))?,
+        entries => entries.map_err(|source| Error::from(StoreError::Io { path, source }))?,
     };
     let named =
         entries.iter().filter_map(|it| Some((it.file_name().into_string().ok()?, it.path())));

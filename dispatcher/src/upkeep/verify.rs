@@ -81,7 +81,7 @@ impl Verified {
     }
 
     fn check_stopped(&mut self, folder: &Path) -> Result<(), Error> {
-        let mut store = Stopped::open(folder).map_err(Error::from_store)?;
+        let mut store = Stopped::open(folder).map_err(Error::from)?;
         let records = self.records(store.records())?;
         let entries = self.state(State::verify(folder))?;
         self.counts.entries = entries.unwrap_or(0);
@@ -90,7 +90,7 @@ impl Verified {
             None => needed(&records, &View::default()),
         };
         self.check_code(&Files::new(store.code.all()), needed)?;
-        let (listing, damage) = Listing::inspect(folder).map_err(Error::from_store)?;
+        let (listing, damage) = Listing::inspect(folder).map_err(Error::from)?;
         damage.into_iter().for_each(|damage| self.add(damage));
         listing.objects.iter().try_for_each(|object| self.object(listing.verify(object)))
     }
@@ -117,7 +117,7 @@ impl Verified {
                 return Ok(records);
             }
             Err(damage @ StoreError::Damaged { .. }) => self.add(damage),
-            Err(error) => return Err(Error::from_store(error)),
+            Err(error) => return Err(Error::from(error)),
         }
         Ok(Vec::new())
     }

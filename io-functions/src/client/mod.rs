@@ -23,8 +23,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use dandelion_data::text::tamed;
 use dandelion_data::units::{Size, Span};
+use dandelion_data::wording::tamed;
 use http::StatusCode;
 use http::response::Parts;
 use tokio::time::{sleep, timeout};

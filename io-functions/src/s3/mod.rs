@@ -13,7 +13,7 @@ mod xml;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use dandelion_data::text::tamed;
+use dandelion_data::wording::tamed;
 use dandelion_data::{Item, Set};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::Method;

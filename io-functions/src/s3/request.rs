@@ -8,7 +8,7 @@ use std::fmt;
 
 use dandelion_data::Item;
 use dandelion_data::text::decode;
-use dandelion_data::text::tamed;
+use dandelion_data::wording::tamed;
 use serde_json::Value;
 
 use crate::range::Wanted;

@@ -1,8 +1,8 @@
 //! Puts secrets in the place of their names: in header values, Basic credentials and the query.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use dandelion_data::text::tamed;
 use dandelion_data::units::Size;
+use dandelion_data::wording::tamed;
 use http::header::AUTHORIZATION;
 use http::{HeaderName, HeaderValue};
 use memchr::memmem::find;

@@ -1,7 +1,7 @@
 //! What can go wrong with an object, and what to do about it.
 
 use dandelion_data::units::Size;
-use dandelion_data::{NoRoom, ObjectId, Unloadable};
+use dandelion_data::{Code, Error, NoRoom, ObjectId, Unloadable};
 
 use super::space::MAX_OBJECT;
 use crate::StoreError;
@@ -58,6 +58,19 @@ impl From<ObjectError> for Unloadable {
                 Self::Damaged(detail)
             }
             Unloadable(error) => error,
+        }
+    }
+}
+
+impl From<ObjectError> for Error {
+    fn from(error: ObjectError) -> Self {
+        match error {
+            ObjectError::Pinned(_)
+            | ObjectError::Held(_)
+            | ObjectError::Logged(..)
+            | ObjectError::BackingUp => Self::new(Code::Conflict, error.to_string()),
+            ObjectError::TooLarge => Self::new(Code::TooLarge, error.to_string()),
+            error => Unloadable::from(error).into(),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use dandelion_data::units::Size;
+use dandelion_data::{Code, Error};
 
 /// Nothing has been changed, except perhaps after [`Self::Broken`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,5 +63,20 @@ impl StateError {
 impl From<postcard::Error> for StateError {
     fn from(error: postcard::Error) -> Self {
         Self::broken(format_args!("a record is damaged ({error}); restore it from a backup"))
+    }
+}
+
+impl From<StateError> for Error {
+    fn from(error: StateError) -> Self {
+        let code = match error {
+            StateError::Invalid(_) => Code::InvalidRequest,
+            StateError::TooLarge(_) => Code::TooLarge,
+            StateError::NotFound(_) => Code::NotFound,
+            StateError::Conflict(_) | StateError::Stale | StateError::Fenced => Code::Conflict,
+            StateError::Limit(_) | StateError::Quota(_) => Code::LimitExceeded,
+            StateError::Busy(_) | StateError::DiskFull | StateError::Closed => Code::Overloaded,
+            StateError::Broken(_) | StateError::Damaged(_) => Code::Internal,
+        };
+        Self::new(code, error.to_string())
     }
 }

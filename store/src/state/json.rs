@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::slice;
 
 use dandelion_data::Bytes;
-use dandelion_data::text::{self, quoted};
+use dandelion_data::text;
+use dandelion_data::wording::quoted;
 use serde_json::value::RawValue;
 
 use super::books::check_size;

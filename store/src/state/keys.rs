@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use dandelion_data::text::quoted;
+use dandelion_data::wording::quoted;
 use smallvec::SmallVec;
 
 use super::storage::Slice;

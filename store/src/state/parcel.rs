@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use dandelion_data::{Bytes, ObjectId};
+use dandelion_data::{Bytes, Code, Error, ObjectId};
 use serde::{Deserialize, Serialize};
 
 /// Some sets.
@@ -68,5 +68,33 @@ impl Parcel {
             Content::Object(id, _) => Some(ObjectId::from_bytes(id)),
             Content::Bytes(_) => None,
         })
+    }
+}
+
+impl From<&Error> for Fault {
+    fn from(error: &Error) -> Self {
+        Self {
+            code: error.code().as_str().into(),
+            detail: error.detail().into(),
+            function: error.function().map(Into::into),
+            position: error.line().zip(error.column()),
+            exit_code: error.exit_code(),
+            stderr: error.stderr().map(Into::into),
+        }
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(Fault { code, detail, function, position, exit_code, stderr }: Fault) -> Self {
+        let mut error = Self::new(Code::from_name(&code).unwrap_or(Code::Internal), detail)
+            .with_exit_code(exit_code)
+            .with_stderr(stderr.unwrap_or_default());
+        if let Some(function) = function {
+            error = error.of_function(&function);
+        }
+        if let Some((line, column)) = position {
+            error = error.at(line, column);
+        }
+        error
     }
 }

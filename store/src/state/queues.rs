@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use dandelion_data::Bytes;
-use dandelion_data::text::quoted;
+use dandelion_data::wording::quoted;
 use serde::{Deserialize, Serialize};
 
 use super::command::MAX_BYTES;

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 use std::time::{Duration, UNIX_EPOCH};
 
-use dandelion_data::text::quoted;
+use dandelion_data::wording::quoted;
 
 use crate::state::RunId;
 use crate::state::storage::Loss;
