@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use dandelion_dispatcher::remote::{Answering, Member, Peers, Worker};
-use dandelion_store::state::{Command, Replica, Reply, StateError};
-use dandelion_store::{Blob, Pending, Streams};
+use dandelion_store::state::{Blob, Command, Pending, Replica, Replication, Reply, StateError};
 use parking_lot::Mutex;
 
 use crate::blobs::Shelf;
@@ -39,7 +38,7 @@ impl Tenant {
     }
 }
 
-impl Streams for Tenant {
+impl Replication for Tenant {
     fn worker(&self) -> u64 {
         self.site.me
     }

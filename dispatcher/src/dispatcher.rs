@@ -7,7 +7,8 @@ use std::time::Duration;
 use dandelion_data::{Budget, Bytes, Set};
 use dandelion_io_functions::IoFunction;
 use dandelion_memory_domains::Buffers;
-use dandelion_store::objects::{Objects, Space};
+use dandelion_store::Space;
+use dandelion_store::objects::Objects;
 use dandelion_store::state::State;
 
 use crate::cache::Cache;
@@ -87,7 +88,7 @@ impl Parts {
                 (State::join(folder, space.clone(), streams)?, Some(remote))
             }
         };
-        let objects = Objects::beside(
+        let objects = Objects::open_with_state(
             &state,
             folder.as_deref(),
             space.clone(),
@@ -104,7 +105,7 @@ impl Parts {
                 folder.as_deref(),
                 self.cache_budget,
                 buffers.clone(),
-                state.streams().cloned(),
+                state.replication().cloned(),
             ),
             remote,
             state,

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use dandelion_data::{Item, Object, ObjectId};
 use dandelion_fuzz::{Round, Tally, rounds};
 
-use crate::objects::{Listing, ObjectError, Objects, Space};
-use crate::{Stopped, Store, StoreError};
+use crate::objects::{Listing, ObjectError, Objects};
+use crate::{OfflineStore, Space, Store, StoreError};
 
 /// The bytes of each file, by its path in the folder.
 type Image = BTreeMap<PathBuf, Vec<u8>>;
@@ -129,7 +129,7 @@ fn try_out(image: &Image, name: &Path, changed: Option<Vec<u8>>) -> bool {
 
 /// Whether a check of the stopped folder finds nothing.
 fn inspect(root: &Path) -> bool {
-    let mut store = Stopped::open(root).unwrap();
+    let mut store = OfflineStore::open(root).unwrap();
     let (listing, damage) = Listing::inspect(root).unwrap();
     store.records().is_ok_and(|all| all == records())
         && CODE.iter().all(|code| store.code.get(blake3::hash(code)).verify().is_ok())

@@ -24,8 +24,8 @@ mod files;
 pub mod objects;
 mod records;
 mod results;
+mod space;
 pub mod state;
-mod streams;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -35,7 +35,7 @@ pub use code::{CodeFile, CodeFiles};
 use files::{Lock, make_folder, name_for_damaged};
 pub use records::Records;
 pub use results::ResultFiles;
-pub use streams::{Blob, Pending, Streams};
+pub use space::Space;
 
 const LOCK: &str = "lock";
 const REGISTRY: &str = "registry.redb";
@@ -56,7 +56,7 @@ pub struct Store {
 
 /// The data folder of a stopped worker, open only to be read.
 #[derive(Debug)]
-pub struct Stopped {
+pub struct OfflineStore {
     folder: PathBuf,
     /// The binaries.
     pub code: CodeFiles,
@@ -157,7 +157,7 @@ impl Store {
     }
 }
 
-impl Stopped {
+impl OfflineStore {
     /// This writes nothing, and keeps workers out while it lives.
     pub fn open(folder: &Path) -> Result<Self, StoreError> {
         let lock = File::open(folder.join(LOCK)).ok();
@@ -205,7 +205,7 @@ mod tests {
         let _inherited = first._locks[0].as_ref().unwrap().0.try_clone().unwrap();
         drop(first);
         let _second = Store::open(folder.path()).unwrap();
-        assert!(matches!(Stopped::open(folder.path()), Err(StoreError::Busy(_))));
+        assert!(matches!(OfflineStore::open(folder.path()), Err(StoreError::Busy(_))));
         fs::remove_file(folder.path().join(LOCK)).unwrap();
         assert!(matches!(Store::open(folder.path()), Err(StoreError::Busy(_))));
     }

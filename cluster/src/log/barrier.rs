@@ -6,8 +6,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use dandelion_store::Pending;
-use dandelion_store::state::StateError;
+use dandelion_store::state::{Pending, StateError};
 use tokio::sync::oneshot;
 
 use super::Log;

@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Instant, UNIX_EPOCH};
 
-use dandelion_store::Pending;
-use dandelion_store::state::{Command, Replica, Reply, StateError};
+use dandelion_store::state::{Command, Pending, Replica, Reply, StateError};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::task::block_in_place;

@@ -18,7 +18,7 @@ use std::sync::{Arc, OnceLock};
 use blake3::Hash;
 use dandelion_compute_drivers::Outputs;
 use dandelion_memory_domains::Buffers;
-use dandelion_store::Streams;
+use dandelion_store::state::Replication;
 use event_listener::Event;
 use parking_lot::Mutex;
 
@@ -75,7 +75,7 @@ impl Cache {
         folder: Option<&Path>,
         limit: usize,
         buffers: Arc<Buffers>,
-        streams: Option<Arc<dyn Streams>>,
+        streams: Option<Arc<dyn Replication>>,
     ) -> Self {
         let shelves = Arc::new(Shelves::new(folder, limit, buffers, streams));
         Self { limit, shelves, flights: Mutex::default(), next_run: AtomicU64::new(0) }

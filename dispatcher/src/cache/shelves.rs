@@ -12,7 +12,8 @@ use blake3::Hash;
 use dandelion_compute_drivers::{Outputs, host};
 use dandelion_data::{Bytes, Item, LARGE};
 use dandelion_memory_domains::{Buffers, map_file};
-use dandelion_store::{Blob, ResultFiles, Streams};
+use dandelion_store::ResultFiles;
+use dandelion_store::state::{Blob, Replication};
 use lru::LruCache;
 use parking_lot::{Condvar, Mutex};
 
@@ -27,7 +28,7 @@ const LARGEST_PART: usize = 4;
 pub(super) struct Shelves {
     files: Option<ResultFiles>,
     /// In a cluster, the files are copies of what this has.
-    streams: Option<Arc<dyn Streams>>,
+    streams: Option<Arc<dyn Replication>>,
     buffers: Arc<Buffers>,
     memory_limit: usize,
     largest: usize,
@@ -49,7 +50,7 @@ impl Shelves {
         folder: Option<&Path>,
         limit: usize,
         buffers: Arc<Buffers>,
-        streams: Option<Arc<dyn Streams>>,
+        streams: Option<Arc<dyn Replication>>,
     ) -> Self {
         let files = folder.map(|folder| ResultFiles::new(folder.join("results"), limit));
         let affordable = host::memory_limit().map_or(usize::MAX, |memory| memory / 16);

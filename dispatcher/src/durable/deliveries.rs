@@ -11,7 +11,7 @@ use blake3::Hasher;
 use dandelion_data::{Object, ObjectId};
 use dandelion_store::objects::Objects;
 use dandelion_store::state::{
-    Content, Effect, Origin, Parcel, Piece, Run, RunId, State, StateError, StepOf,
+    Effect, Origin, Run, RunId, RunStep, State, StateError, StoredContent, StoredItem, StoredSets,
 };
 use parking_lot::Mutex;
 
@@ -72,13 +72,13 @@ impl Deliveries {
     /// Goes through the logs as their runs did.
     fn read(shared: &Shared, id: RunId) -> Result<Self, Error> {
         let runs = shared.state.read_now(|view| view.deliveries(id))?;
-        let (first, Run { origin, edition, .. }) = &runs[0];
+        let (first, Run { origin, pinned_version: edition, .. }) = &runs[0];
         let has_plain_keys = matches!(origin, Origin::QueueV1(_));
         let (mut calls, mut edition, mut order) =
             (Calls { has_plain_keys, ..Calls::default() }, edition, 0);
-        let is_redeployed = runs.iter().any(|(_, run)| run.edition != *edition);
+        let is_redeployed = runs.iter().any(|(_, run)| run.pinned_version != *edition);
         for (id, run) in runs.iter().filter(|_| is_redeployed) {
-            if *std::mem::replace(&mut edition, &run.edition) != run.edition {
+            if *std::mem::replace(&mut edition, &run.pinned_version) != run.pinned_version {
                 calls.redeploy();
             }
             let mut steps = Vec::new();
@@ -107,7 +107,7 @@ impl Deliveries {
         objects: &Objects,
         id: u128,
         function: &str,
-        inputs: &Parcel,
+        inputs: &StoredSets,
     ) -> Result<Call, Error> {
         if is_effect(function, inputs) {
             let logged = self.state.read_now(|view| view.count_steps(self.run))?;
@@ -128,7 +128,7 @@ impl Deliveries {
         let run = self.run;
         let log = self.state.read_aside(move |view| Log::read(view, run)).await?;
         let Some((id, step)) = log.last_step(self.begun.into_inner()) else { return Ok(()) };
-        let step = StepOf { run, owner: shared.durable.owner, id, step, takes_reply: false };
+        let step = RunStep { run, owner: shared.durable.owner, id, step, takes_reply: false };
         insist(shared, Effect::Nothing, Some(step.into()), false).await.map(drop)
     }
 }
@@ -156,11 +156,11 @@ impl Calls {
 }
 
 /// It is the same wherever the bytes are kept. Keys depend on it, so it is part of the stored format.
-fn digest(objects: &Objects, function: &str, inputs: &Parcel) -> Result<Digest, Error> {
+fn digest(objects: &Objects, function: &str, inputs: &StoredSets) -> Result<Digest, Error> {
     let mut hasher = Hasher::new_keyed(blake3::hash(function.as_bytes()).as_bytes());
     for set in &inputs.sets {
         hasher.update(&set.len().to_le_bytes());
-        for Piece { name, key, content } in set {
+        for StoredItem { name, key, content } in set {
             hasher.update(&key.map_or(u64::MAX, u64::from).to_le_bytes());
             hasher.update(&name.len().to_le_bytes()).update(name.as_bytes());
             hasher.update(&hash(objects, content)?);
@@ -171,10 +171,10 @@ fn digest(objects: &Objects, function: &str, inputs: &Parcel) -> Result<Digest, 
     Ok(Digest::from_le_bytes(digest))
 }
 
-fn hash(objects: &Objects, content: &Content) -> Result<[u8; 32], Error> {
+fn hash(objects: &Objects, content: &StoredContent) -> Result<[u8; 32], Error> {
     let (id, range) = match content {
-        Content::Bytes(bytes) => return Ok(blake3::hash(bytes).into()),
-        Content::Object(id, range) => (id, range),
+        StoredContent::Bytes(bytes) => return Ok(blake3::hash(bytes).into()),
+        StoredContent::Object(id, range) => (id, range),
     };
     let (object, mut hasher) = (objects.get(ObjectId::from_bytes(*id))?, Hasher::new());
     if *range == (0..object.size()) {

@@ -25,7 +25,7 @@ struct Shelf {
 impl Editions {
     pub fn open(state: &State, registry: &Registry) -> Result<Self, Error> {
         let mut shelf = Shelf::default();
-        for hash in state.read_now(|view| view.editions())? {
+        for hash in state.read_now(|view| view.pinned_versions())? {
             shelf.by_hash.insert(hash, restore(state, registry, &hash)?);
         }
         Ok(Self(Mutex::new(shelf)))
@@ -75,13 +75,15 @@ impl Editions {
 
     /// Takes hold of the code of runs that other workers have started too. This blocks.
     pub fn hold_all(&self, shared: &Shared) -> Result<(), Error> {
-        let hashes = futures_lite::future::block_on(shared.state.read(|view| view.editions()))?;
+        let hashes =
+            futures_lite::future::block_on(shared.state.read(|view| view.pinned_versions()))?;
         hashes.iter().try_for_each(|hash| self.get(shared, hash).map(drop))
     }
 
     /// Lets go of those that no run has any more, and of their files. This blocks.
     pub fn release(&self, shared: &Shared) {
-        let is_kept = |hash: &_| shared.state.read_now(|view| view.edition(hash)) != Ok(None);
+        let is_kept =
+            |hash: &_| shared.state.read_now(|view| view.pinned_version(hash)) != Ok(None);
         // One that is held may be that of a run on its way to the disk.
         let is_unused = |hash: &_, edition: &mut Arc<Edition>| {
             Arc::strong_count(edition) == 1 && !is_kept(hash)
@@ -94,7 +96,7 @@ impl Editions {
 }
 
 fn restore(state: &State, registry: &Registry, hash: &[u8; 32]) -> Result<Arc<Edition>, Error> {
-    let records = state.read_now(|view| view.edition(hash))?;
+    let records = state.read_now(|view| view.pinned_version(hash))?;
     let records = records.ok_or_else(|| Error::new(Code::NotFound, "the run has expired"))?;
     registry.restore(records).map(Arc::new)
 }

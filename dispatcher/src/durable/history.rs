@@ -25,7 +25,7 @@ pub(super) fn history(shared: &Shared, id: RunId) -> Result<Vec<PastStep>, Error
     let (mut steps, mut ids) = (Vec::new(), HashSet::new());
     let (mut has_same_code, mut has_same_graph) = (true, true);
     for &(run, ref other) in runs.iter().rev() {
-        has_same_code &= other.edition == own.edition;
+        has_same_code &= other.pinned_version == own.pinned_version;
         has_same_graph &= has_same_code || have_one_graph(shared, own, other)?;
         let log = shared.state.read_now(|view| Log::read(view, run))?;
         // With other code, an id may stand for another call. `Deliveries` finds those by content.
@@ -48,7 +48,8 @@ pub(super) fn history(shared: &Shared, id: RunId) -> Result<Vec<PastStep>, Error
 /// Whether two runs have the same compositions, so that each `or else` has the same id in both.
 fn have_one_graph(shared: &Shared, run: &Run, other: &Run) -> Result<bool, Error> {
     let editions = &shared.durable.editions;
-    let (one, other) = (editions.get(shared, &run.edition)?, editions.get(shared, &other.edition)?);
+    let (one, other) =
+        (editions.get(shared, &run.pinned_version)?, editions.get(shared, &other.pinned_version)?);
     Ok(one.catalog.entries().all(|entry| {
         let earlier = other.catalog.get(&entry.name).and_then(|it| it.composition());
         entry.composition().zip(earlier).is_none_or(|(now, earlier)| now.text == earlier.text)

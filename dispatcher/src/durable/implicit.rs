@@ -7,7 +7,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use dandelion_compute_drivers::{Preset, new_seed};
-use dandelion_store::state::{Content, Effect, Fault, Parcel, Step};
+use dandelion_store::state::{Effect, Step, StoredContent, StoredError, StoredSets};
 use parking_lot::Mutex;
 
 use super::Journal;
@@ -52,7 +52,7 @@ impl ImplicitLog {
     /// the earlier.
     pub(super) fn recall(&mut self, step: &Step) -> Result<(), Error> {
         let content = step.inputs.sets.iter().flatten().next().map(|piece| &piece.content);
-        let bytes = if let Some(Content::Bytes(bytes)) = content { &bytes[..] } else { &[] };
+        let bytes = if let Some(StoredContent::Bytes(bytes)) = content { &bytes[..] } else { &[] };
         let damaged =
             || Error::new(Code::Internal, "the run's log of time and randomness is damaged");
         let (seed, mut rest) = bytes.split_first_chunk().ok_or_else(damaged)?;
@@ -89,14 +89,14 @@ impl ImplicitLog {
     }
 
     /// The input of the next step and how many calls it covers, unless `goal` calls are logged already.
-    fn next_step(&self, goal: usize) -> Option<(Parcel, usize)> {
+    fn next_step(&self, goal: usize) -> Option<(StoredSets, usize)> {
         let backlog = self.backlog.lock();
         let calls = backlog.calls.iter().take(MAX_TIMES);
         let mut bytes = Some(self.seed).filter(|_| backlog.logged < goal)?.to_vec();
         for (id, time) in calls.clone().filter_map(|&(id, time)| Some((id, time?))) {
             bytes.extend(id.to_le_bytes().into_iter().chain(time.to_le_bytes()));
         }
-        Some((Parcel::of([vec![bytes.into()]]), calls.len()))
+        Some((StoredSets::of([vec![bytes.into()]]), calls.len()))
     }
 }
 
@@ -112,7 +112,7 @@ impl Journal<'_> {
         let _writing = log.writing.lock().await;
         while let Some((inputs, calls)) = log.next_step(goal) {
             if !self.is_replay() {
-                let result = failure.map(Fault::from).map_or(Ok(Parcel::default()), Err);
+                let result = failure.map(StoredError::from).map_or(Ok(StoredSets::default()), Err);
                 let entry = self.entry(fastrand::u128(..), IMPLICIT, inputs);
                 Box::pin(entry.log(Effect::Nothing, Some(result))).await?;
             }

@@ -11,7 +11,9 @@
 
 use std::collections::HashMap;
 
-use dandelion_store::state::{Content, Parcel, Piece, RunId, StateError, Step, View};
+use dandelion_store::state::{
+    RunId, StateError, Step, StoredContent, StoredItem, StoredSets, View,
+};
 
 use super::implicit::IMPLICIT;
 use super::journal::CATCH;
@@ -77,9 +79,9 @@ impl Log {
     /// attempt, each with the number of steps that were logged when it began.
     pub fn last_step(&self, begun: HashMap<u128, u64>) -> Option<(u128, Step)> {
         let cut = Some(self.cut(begun)).filter(|&cut| cut != self.cut(HashMap::new()))?;
-        let inputs = Parcel::of([vec![cut.to_string().into()]]);
+        let inputs = StoredSets::of([vec![cut.to_string().into()]]);
         let id = u128::from_be_bytes(*b"next delivery\0\0\0") ^ self.steps.len() as u128;
-        Some((id, Step { function: CUT.into(), inputs, result: Ok(Parcel::default()) }))
+        Some((id, Step { function: CUT.into(), inputs, result: Ok(StoredSets::default()) }))
     }
 
     fn cut(&self, mut begun: HashMap<u128, u64>) -> u64 {
@@ -118,7 +120,7 @@ impl Summary {
     }
 }
 
-pub(super) fn is_effect(function: &str, inputs: &Parcel) -> bool {
+pub(super) fn is_effect(function: &str, inputs: &StoredSets) -> bool {
     function != IMPLICIT && effects::is_effect(function, inputs.sets.iter().flatten().map(bytes))
 }
 
@@ -152,7 +154,7 @@ fn kind(Step { function, inputs, result }: &Step) -> Kind {
 }
 
 /// The requests of one call are made again together or not at all, so one success makes it an effect.
-fn kind_of_requests(is_effect: bool, heads: Option<&Vec<Piece>>) -> Kind {
+fn kind_of_requests(is_effect: bool, heads: Option<&Vec<StoredItem>>) -> Kind {
     let status = |head| word(bytes(head), 1).and_then(|it| it.parse::<u16>().ok()).unwrap_or(200);
     let statuses = || heads.into_iter().flatten().map(status);
     match statuses().max() {
@@ -163,6 +165,6 @@ fn kind_of_requests(is_effect: bool, heads: Option<&Vec<Piece>>) -> Kind {
 }
 
 /// Empty for an item that is kept in an object.
-fn bytes(piece: &Piece) -> &[u8] {
-    if let Content::Bytes(bytes) = &piece.content { bytes } else { &[] }
+fn bytes(piece: &StoredItem) -> &[u8] {
+    if let StoredContent::Bytes(bytes) = &piece.content { bytes } else { &[] }
 }

@@ -5,7 +5,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use dandelion_data::Set;
-use dandelion_store::state::{Effect, Fault, Parcel, Reply, RunId, StateError, Step, StepOf, now};
+use dandelion_store::state::{
+    Effect, Reply, RunId, RunStep, StateError, Step, StoredError, StoredSets, now,
+};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -72,7 +74,7 @@ pub(crate) struct Entry<'a> {
     /// The two parts of its idempotency key.
     key: (RunId, u128),
     function: &'a str,
-    inputs: Parcel,
+    inputs: StoredSets,
     is_logged: AtomicBool,
 }
 
@@ -156,7 +158,7 @@ impl<'a> Journal<'a> {
         if !self.is_replay() {
             // The failure will stand, and so must what it came of.
             self.log_readings(None).await?;
-            let entry = self.entry(id, CATCH, Parcel::default());
+            let entry = self.entry(id, CATCH, StoredSets::default());
             entry.log(Effect::Nothing, Some(Err((&error).into()))).await?;
         }
         Ok(())
@@ -223,7 +225,8 @@ impl<'a> Journal<'a> {
             if let Some((run, index)) = call.result {
                 let step = Logged::At(run, index).read(self.shared)?;
                 // Its object stays that run's, which outlasts this one.
-                let result = step.result.clone().map(|parcel| Parcel { own: None, ..parcel });
+                let result =
+                    step.result.clone().map(|parcel| StoredSets { backing_object: None, ..parcel });
                 entry.log(Effect::Nothing, Some(result)).await?;
                 return self.repeat(step, errand.name).await;
             }
@@ -242,18 +245,23 @@ impl<'a> Journal<'a> {
         let outputs = match &result {
             _ if entry.is_logged.load(Relaxed) => return result,
             Ok(outputs) => Ok(entry.pack(outputs).await?),
-            Err(error) if error.code().is_caught() => Err(Fault::from(error)),
+            Err(error) if error.code().is_caught() => Err(StoredError::from(error)),
             // It is the worker's failure, and not the step's.
             Err(_) => return result,
         };
-        let logged = outputs.as_ref().map(|it| it.parcel.clone()).map_err(Fault::clone);
+        let logged = outputs.as_ref().map(|it| it.parcel.clone()).map_err(StoredError::clone);
         match entry.log(Effect::Nothing, Some(logged)).await? {
             Reply::Repeated(step) => self.repeat(*step, errand.name).await,
             _ => result,
         }
     }
 
-    pub(super) fn entry<'b>(&'b self, id: u128, function: &'b str, inputs: Parcel) -> Entry<'b> {
+    pub(super) fn entry<'b>(
+        &'b self,
+        id: u128,
+        function: &'b str,
+        inputs: StoredSets,
+    ) -> Entry<'b> {
         Entry { journal: self, id, key: (self.run, id), function, inputs, is_logged: false.into() }
     }
 }
@@ -272,13 +280,13 @@ impl Entry<'_> {
     pub async fn log(
         &self,
         effect: Effect,
-        result: Option<Result<Parcel, Fault>>,
+        result: Option<Result<StoredSets, StoredError>>,
     ) -> Result<Reply, StateError> {
         let Journal { shared, run, .. } = *self.journal;
-        let (takes_reply, result) = (result.is_none(), result.unwrap_or(Ok(Parcel::default())));
+        let (takes_reply, result) = (result.is_none(), result.unwrap_or(Ok(StoredSets::default())));
         let step = Step { function: self.function.into(), inputs: self.inputs.clone(), result };
         let step =
-            Box::new(StepOf { run, owner: shared.durable.owner, id: self.id, step, takes_reply });
+            Box::new(RunStep { run, owner: shared.durable.owner, id: self.id, step, takes_reply });
         let reply =
             insist(shared, effect, Some(step), self.journal.has_one_call.load(Relaxed)).await?;
         self.is_logged.store(true, Relaxed);
@@ -296,17 +304,17 @@ impl Drop for Sleep<'_> {
 pub(super) async fn insist(
     shared: &Shared,
     effect: Effect,
-    step: Option<Box<StepOf>>,
+    step: Option<Box<RunStep>>,
     is_run_s_only: bool,
 ) -> Result<Reply, StateError> {
     let mut failures = 0_u32;
     loop {
         let reply = match is_run_s_only && shared.runs.used() <= 1 {
-            true => shared.state.change_alone(effect.clone(), step.clone()).await,
-            false => shared.state.change_as(effect.clone(), step.clone()).await,
+            true => shared.state.change_inline(effect.clone(), step.clone()).await,
+            false => shared.state.change_with_step(effect.clone(), step.clone()).await,
         };
         match reply {
-            Err(error) if error.is_passing() => {
+            Err(error) if error.is_transient() => {
                 failures = failures.saturating_add(1);
                 if failures == 1 {
                     tracing::warn!("a durable run has to wait: {error}");

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 use dandelion_compute_drivers::Outputs;
 use dandelion_data::{ObjectId, Set};
-use dandelion_store::state::{Effect, Origin, Reply, Run, RunId, Start, State};
+use dandelion_store::state::{Effect, Origin, Reply, Run, RunId, Start, State, new_run_id};
 
 use crate::registry::Registry;
 use crate::{Code, Error, Outcome, Target, cache};
@@ -45,7 +45,8 @@ pub(crate) struct Durable {
 impl Durable {
     /// Takes hold of the code of every run that is kept.
     pub fn open(state: &State, registry: &Registry, retention: Duration) -> Result<Self, Error> {
-        let (owner, board) = (state.streams().map_or(0, |it| it.worker()), Arc::<Board>::default());
+        let (owner, board) =
+            (state.replication().map_or(0, |it| it.worker()), Arc::<Board>::default());
         let listener = board.clone();
         state.listen(move |event| listener.hear(event, owner));
         Ok(Self { owner, retention, board, editions: Editions::open(state, registry)? })
@@ -117,12 +118,12 @@ impl Target {
     async fn start_for(&self, origin: Origin, inputs: Outputs) -> Result<Option<RunId>, Error> {
         let shared = &*self.dispatcher.0;
         self.entry.check_runnable()?;
-        let (id, edition) = (RunId::new()?, shared.durable.editions.of(self)?);
+        let (id, edition) = (new_run_id()?, shared.durable.editions.of(self)?);
         let inputs = parcel::pack(shared, id, &inputs).await?;
         let run = Run {
             name: self.name().into(),
             outputs: self.outputs().iter().map(|port| port.name.clone()).collect(),
-            edition: edition.hash,
+            pinned_version: edition.hash,
             shards: shared.most_shards,
             origin,
             created: 0,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use dandelion_data::units::Size;
 use dandelion_data::{Item, LARGE, Object, ObjectId, Set};
 use dandelion_store::objects::{Handle, ObjectError, Objects};
-use dandelion_store::state::{Content, Parcel, Piece, RunId};
+use dandelion_store::state::{RunId, StoredContent, StoredItem, StoredSets};
 
 use crate::dispatcher::Shared;
 use crate::load::load;
@@ -24,7 +24,7 @@ const MAX_TABLE: usize = 64 << 20;
 const ALIGNMENT: usize = 4096;
 
 pub(crate) struct Packed {
-    pub parcel: Parcel,
+    pub parcel: StoredSets,
     /// Keeps its own object until the log does.
     _object: Option<Arc<Handle>>,
 }
@@ -46,25 +46,25 @@ pub(super) async fn pack(shared: &Shared, run: RunId, sets: &[Set]) -> Result<Pa
         );
         return Err(Error::new(Code::LimitExceeded, detail));
     } else if items().map(|item| item.data().len()).sum::<usize>() <= INLINE {
-        let parcel = describe(sets, |item| Content::Bytes(item.data().clone()));
+        let parcel = describe(sets, |item| StoredContent::Bytes(item.data().clone()));
         return Ok(Packed { parcel, _object: None });
     }
     let (objects, sets) = (shared.objects.clone(), sets.to_vec());
     Ok(blocking::unblock(move || store(&objects, run, &sets)).await?)
 }
 
-pub(crate) async fn unpack(shared: &Shared, parcel: Parcel) -> Result<Vec<Set>, Error> {
+pub(crate) async fn unpack(shared: &Shared, parcel: StoredSets) -> Result<Vec<Set>, Error> {
     let (objects, may_block) = (shared.objects.clone(), parcel.objects().next().is_some());
     Ok(crate::io::disk::aside(may_block, move || open(&objects, parcel)).await?)
 }
 
 /// The same, here and now.
-pub(super) fn open(objects: &Objects, parcel: Parcel) -> Result<Vec<Set>, ObjectError> {
+pub(super) fn open(objects: &Objects, parcel: StoredSets) -> Result<Vec<Set>, ObjectError> {
     let mut wholes = HashMap::new();
-    let mut item = |Piece { name, key, content }| {
+    let mut item = |StoredItem { name, key, content }| {
         let item = match content {
-            Content::Bytes(bytes) => Item::new(bytes),
-            Content::Object(id, range) => match wholes.entry(id) {
+            StoredContent::Bytes(bytes) => Item::new(bytes),
+            StoredContent::Object(id, range) => match wholes.entry(id) {
                 Entry::Occupied(whole) => Item::slice(whole.get(), range),
                 Entry::Vacant(slot) => {
                     slot.insert(objects.reference(ObjectId::from_bytes(id))?).slice(range)
@@ -77,18 +77,18 @@ pub(super) fn open(objects: &Objects, parcel: Parcel) -> Result<Vec<Set>, Object
 }
 
 /// `place` gets each item that is not a reference, in order.
-fn describe(sets: &[Set], mut place: impl FnMut(&Item) -> Content) -> Parcel {
-    let mut piece = |item: &Item| Piece {
+fn describe(sets: &[Set], mut place: impl FnMut(&Item) -> StoredContent) -> StoredSets {
+    let mut piece = |item: &Item| StoredItem {
         name: item.name().into(),
         key: item.own_key(),
         content: match item.reference() {
-            Some(it) => Content::Object(*it.object.id().as_bytes(), it.range.clone()),
+            Some(it) => StoredContent::Object(*it.object.id().as_bytes(), it.range.clone()),
             None => place(item),
         },
     };
-    Parcel {
+    StoredSets {
         sets: sets.iter().map(|set| set.iter().map(&mut piece).collect()).collect(),
-        own: None,
+        backing_object: None,
     }
 }
 
@@ -111,6 +111,6 @@ fn store(objects: &Objects, run: RunId, sets: &[Set]) -> Result<Packed, ObjectEr
     writer.append(&[&small[..], run.to_string().as_bytes()].concat())?;
     let (object, mut ranges) = (writer.finish(false)?, ranges.into_iter());
     let id = *object.id().as_bytes();
-    let parcel = describe(sets, |_| Content::Object(id, ranges.next().unwrap_or_default()));
-    Ok(Packed { parcel: Parcel { own: Some(id), ..parcel }, _object: Some(object) })
+    let parcel = describe(sets, |_| StoredContent::Object(id, ranges.next().unwrap_or_default()));
+    Ok(Packed { parcel: StoredSets { backing_object: Some(id), ..parcel }, _object: Some(object) })
 }

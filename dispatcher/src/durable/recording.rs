@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use dandelion_data::{Bytes, Item, Object, Set};
 use dandelion_memory_domains::Draft;
-use dandelion_store::state::{Fault, Parcel, RunId, Status, Step};
+use dandelion_store::state::{RunId, Status, Step, StoredError, StoredSets};
 use serde::{Deserialize, Serialize};
 
 use super::history::history;
@@ -36,9 +36,9 @@ struct Head {
     name: String,
     shards: usize,
     records: Bytes,
-    inputs: Parcel,
+    inputs: StoredSets,
     /// `None` unless it has succeeded or failed.
-    result: Option<Result<Parcel, Fault>>,
+    result: Option<Result<StoredSets, StoredError>>,
 }
 
 /// What came of a replay.
@@ -160,9 +160,9 @@ fn record(shared: &Shared, id: RunId) -> Result<Item, Error> {
         let has_result = run.end.is_some_and(|(_, status)| status != Status::Cancelled);
         Ok((run, view.inputs(id)?, has_result.then(|| view.result(id)).transpose()?))
     })?;
-    let edition = shared.durable.editions.get(shared, &run.edition)?;
+    let edition = shared.durable.editions.get(shared, &run.pinned_version)?;
     let mut objects: BTreeSet<_> =
-        inputs.objects().chain(result.iter().flatten().flat_map(Parcel::objects)).collect();
+        inputs.objects().chain(result.iter().flatten().flat_map(StoredSets::objects)).collect();
     let mut draft = Draft::new(&shared.buffers, 0);
     draft.append(FORMAT)?;
     let mut add = |kind: u8, bytes: &[u8]| {
@@ -173,7 +173,7 @@ fn record(shared: &Shared, id: RunId) -> Result<Item, Error> {
     add(HEAD, &encode(&Head { id, name, shards, records, inputs, result })?)?;
     for past in history(shared, id)? {
         let step = shared.state.read_now(|view| view.nth_step(past.run, past.index))?;
-        objects.extend(step.1.parcels().flat_map(Parcel::objects));
+        objects.extend(step.1.stored_sets().flat_map(StoredSets::objects));
         add(STEP, &encode(&step)?)?;
     }
     edition.each_file(|file| add(FILE, file))?;

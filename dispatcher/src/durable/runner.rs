@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use dandelion_compute_drivers::Outputs;
-use dandelion_store::state::{Effect, Fault, RunId, StateError, millis, now};
+use dandelion_store::state::{Effect, RunId, StateError, StoredError, millis, now};
 use tokio::task::JoinSet;
 
 use super::board::{Tries, Turn};
@@ -73,8 +73,8 @@ impl Dispatcher {
         let Shared { state, durable, .. } = &*self.0;
         loop {
             let before = now().saturating_sub(millis(durable.retention));
-            while state.read_now(|view| view.needs_tidying(before)) == Ok(true)
-                && state.change(Effect::Tidy { before }).await.is_ok()
+            while state.read_now(|view| view.needs_purge(before)) == Ok(true)
+                && state.change(Effect::Purge { before }).await.is_ok()
             {}
             let dispatcher = self.clone();
             blocking::unblock(move || {
@@ -123,7 +123,7 @@ async fn take(dispatcher: &Dispatcher, turn: &mut Turn) {
             // This is refused only if the run has ended anyway.
             let _ = insist(
                 shared,
-                Effect::End { run, owner, result: Err(Fault::from(&error)) },
+                Effect::End { run, owner, result: Err(StoredError::from(&error)) },
                 None,
                 true,
             )
@@ -141,7 +141,8 @@ async fn attempt(dispatcher: &Dispatcher, id: RunId, tries: &mut Tries) -> Resul
     let (run, inputs, count) = shared
         .state
         .read_now(|view| Ok((view.run(id)?, view.inputs(id)?, view.count_steps(id)?)))?;
-    let catalog = shared.durable.editions.find(&dispatcher.0, run.edition).await?.catalog.clone();
+    let catalog =
+        shared.durable.editions.find(&dispatcher.0, run.pinned_version).await?.catalog.clone();
     let entry =
         catalog.get(&run.name).ok_or_else(|| catalog.not_found("function", &run.name))?.clone();
 

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use dandelion_data::{ObjectId, Set};
-use dandelion_store::objects::Links;
+use dandelion_store::objects::IdScanner;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -93,7 +93,7 @@ impl Mentioner<'_> {
         let mut count = 0;
         for item in sets.iter().flatten() {
             item.reference().into_iter().for_each(|it| self.mark(it.object.id()));
-            let mut links = Links::default();
+            let mut links = IdScanner::default();
             for piece in item.data().chunks(PIECE) {
                 links.find(piece, |id| {
                     self.mark(id);

@@ -19,7 +19,7 @@ pub(super) fn keep_all(shared: &Shared, roots: &mut Roots<'_>) -> Result<(), Err
     if let Some((remote, oldest)) = shared.remote.as_ref().zip(elsewhere) {
         mentioned.append(&mut remote.mentioned_since(oldest)?);
     }
-    for id in roots.doomed() {
+    for id in roots.unmarked() {
         if mentioned.iter().any(|it| it.may_have(id)) {
             roots.keep(id);
         }
@@ -27,7 +27,7 @@ pub(super) fn keep_all(shared: &Shared, roots: &mut Roots<'_>) -> Result<(), Err
     in_registry(shared, roots)?;
     shared.cache.each_result(|result| {
         // One that cannot be read is never given to a run either.
-        let _ = io::copy(result, &mut Search(roots.search()));
+        let _ = io::copy(result, &mut Search(roots.scanner()));
     });
     Ok(())
 }
@@ -51,7 +51,7 @@ fn in_state(shared: &Shared, roots: &mut Roots<'_>) -> Result<(), Error> {
         view.held_objects()?.into_iter().for_each(|id| roots.keep(id));
         // A cluster's records are searched with the catalog.
         view.export_for_one_worker().try_for_each(|entry| {
-            <[_; 2]>::from(entry?).iter().for_each(|bytes| roots.search()(bytes));
+            <[_; 2]>::from(entry?).iter().for_each(|bytes| roots.scanner()(bytes));
             Ok(())
         })
     }))?)
@@ -61,21 +61,21 @@ fn in_state(shared: &Shared, roots: &mut Roots<'_>) -> Result<(), Error> {
 fn in_registry(shared: &Shared, roots: &mut Roots<'_>) -> Result<(), Error> {
     let catalog = shared.registry.catalog();
     for entry in catalog.entries() {
-        roots.search()(&record_of(entry).unwrap_or_default());
+        roots.scanner()(&record_of(entry).unwrap_or_default());
         // The record has these in base64.
         let fixed = entry.function().into_iter().flat_map(|it| it.config.reference.fixed.values());
-        fixed.flatten().for_each(|item| roots.search()(item.data()));
+        fixed.flatten().for_each(|item| roots.scanner()(item.data()));
     }
     let files = shared.registry.store().map(|store| store.code.in_use());
     match files {
         // A cluster's code is objects that are held, and so are searched anyway.
         _ if shared.remote.is_some() => Ok(()),
         None => each_file(catalog.entries(), |bytes| {
-            roots.search()(bytes);
+            roots.scanner()(bytes);
             Ok(())
         }),
         Some(files) => files.iter().try_for_each(|file| {
-            let mut search = Search(roots.search());
+            let mut search = Search(roots.scanner());
             let searched = file.scan(|piece| search.write_all(piece));
             searched.map_err(|error| Error::new(Code::Internal, error.to_string()))
         }),

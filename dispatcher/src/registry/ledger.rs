@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use blake3::Hash;
-use dandelion_store::objects::{ObjectError, Space};
+use dandelion_store::Space;
+use dandelion_store::objects::ObjectError;
 
 use super::entry::Entry;
 use crate::Error;

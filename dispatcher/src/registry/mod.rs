@@ -26,9 +26,9 @@ use std::sync::{Arc, Weak};
 use dandelion_compute_drivers::{Backend, Code};
 use dandelion_io_functions::IoFunction;
 use dandelion_memory_domains::Buffers;
-use dandelion_store::Store;
-use dandelion_store::objects::{Objects, Space};
+use dandelion_store::objects::Objects;
 use dandelion_store::state::State;
+use dandelion_store::{Space, Store};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
 use tokio::sync::Notify;
 
@@ -90,7 +90,7 @@ impl Registry {
         let books = Mutex::new(Books { store, ledger, retired: Vec::new(), version: 0 });
         let (catalog, changed) = (RwLock::new(Arc::new(catalog)), Notify::new());
         let commons =
-            state.streams().map(|_| Commons { state: state.clone(), objects: objects.clone() });
+            state.replication().map(|_| Commons { state: state.clone(), objects: objects.clone() });
         let registry = Self { catalog, books, space, backends, io, changed, commons };
         registry.refresh().map(|()| registry)
     }

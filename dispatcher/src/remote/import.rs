@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use dandelion_data::{Bytes, Item};
-use dandelion_store::Store;
-use dandelion_store::objects::{Objects, Space};
+use dandelion_store::objects::Objects;
 use dandelion_store::state::{Effect, State};
+use dandelion_store::{Space, Store};
 use futures_lite::future::block_on;
 
 use super::folder::mark_imported;

@@ -1,6 +1,6 @@
 //! A dispatcher as one of a cluster. Not part of the public API.
 //!
-//! What lasts is in the cluster's [`Streams`]. Beside that, workers ask each other to make calls
+//! What lasts is in the cluster's [`Replication`]. Beside that, workers ask each other to make calls
 //! (`wire`, `serve`), leave large items with whoever made them until they are needed (`lent`), and keep
 //! each other's names current (`coherence`).
 
@@ -19,8 +19,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use dandelion_data::Bytes;
-use dandelion_store::state::Effect;
-use dandelion_store::{Pending, Streams};
+use dandelion_store::state::{Effect, Pending, Replication};
 use futures_lite::future::block_on;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -38,7 +37,7 @@ const ROUND: Duration = Duration::from_millis(200);
 
 pub type Answering = Pin<Box<dyn Future<Output = Option<Bytes>> + Send>>;
 
-pub type Part = (Arc<dyn Streams>, Arc<dyn Peers>);
+pub type Part = (Arc<dyn Replication>, Arc<dyn Peers>);
 
 pub trait Cluster: Send + Sync {
     /// The part of the tenant with this name, or of the default one.

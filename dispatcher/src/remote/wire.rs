@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use dandelion_compute_drivers::{BACKENDS, Preset, new_seed};
 use dandelion_data::{Bytes, Item, LARGE, ObjectId, Set};
-use dandelion_store::state::Fault;
+use dandelion_store::state::StoredError;
 use serde::{Deserialize, Serialize};
 
 use super::Remote;
@@ -41,7 +41,7 @@ pub(super) enum Request {
 pub(super) struct Answer {
     pub backend: String,
     pub elapsed: Duration,
-    pub result: Result<Sets, Fault>,
+    pub result: Result<Sets, StoredError>,
     pub reading: Option<Reading>,
 }
 

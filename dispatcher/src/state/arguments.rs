@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use dandelion_data::units::Span;
 use dandelion_data::{Bytes, Item, text};
-use dandelion_store::state::{MAX_BATCH, MAX_RECORD, Terms, check_name, millis};
+use dandelion_store::state::{MAX_BATCH, MAX_RECORD, PopOptions, check_name, millis};
 
 use super::Call;
 use crate::{Code, Error};
@@ -102,8 +102,8 @@ pub fn field_path(text: &str) -> Vec<String> {
 #[doc(hidden)]
 pub fn parse_terms<T: AsRef<str>>(
     options: impl IntoIterator<Item = (T, T)>,
-) -> Result<Terms, Error> {
-    let mut terms = Terms::default();
+) -> Result<PopOptions, Error> {
+    let mut terms = PopOptions::default();
     for (name, value) in options {
         let (name, value) = (name.as_ref(), value.as_ref());
         let is_read = match name {

@@ -54,7 +54,7 @@ impl Call<'_> {
         };
         match reply {
             Reply::Repeated(step) => unpack(self.shared, step.result?).await,
-            reply => unpack(self.shared, reply.parcel()).await,
+            reply => unpack(self.shared, reply.outputs()).await,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use dandelion_data::ObjectId;
-use dandelion_store::Stopped;
+use dandelion_store::OfflineStore;
 use dandelion_store::backup::Writer;
 use dandelion_store::objects::Listing;
 use dandelion_store::state::{State, View};
@@ -63,13 +63,13 @@ fn copy_running(shared: &Shared, to: &mut Writer<impl Write>) -> Result<(), Erro
 fn copy_cluster(shared: &Shared, to: &mut Writer<impl Write>) -> Result<(), Error> {
     let mut objects = shared.objects.freeze()?.0;
     block_on(shared.state.read(|view| {
-        objects.show_cluster(view)?;
+        objects.list_replicated(view)?;
         Ok(Contents { records: view.records()?, files: None, objects }.copy(view, to))
     }))?
 }
 
 fn copy_stopped(folder: &Path, to: &mut Writer<impl Write>) -> Result<(), Error> {
-    let mut store = Stopped::open(folder).map_err(Error::from)?;
+    let mut store = OfflineStore::open(folder).map_err(Error::from)?;
     let records = store.records().map_err(Error::from)?;
     // Without its index, each object is still whole.
     let (objects, _) = Listing::inspect(folder).map_err(Error::from)?;

@@ -76,8 +76,8 @@ pub(super) fn needed(
     for (name, record) in records {
         add(name, serde_json::from_slice(record).map_err(|error| unreadable(name, error))?)?;
     }
-    for hash in view.editions()? {
-        let records = view.edition(&hash)?.unwrap_or_default();
+    for hash in view.pinned_versions()? {
+        let records = view.pinned_version(&hash)?.unwrap_or_default();
         let records: BTreeMap<String, Record> =
             serde_json::from_slice(&records).map_err(|error| unreadable("a run", error))?;
         records.into_iter().try_for_each(|(name, record)| add(&name, record))?;

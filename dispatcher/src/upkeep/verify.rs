@@ -6,7 +6,7 @@ use std::path::Path;
 use dandelion_store::backup::Counts;
 use dandelion_store::objects::{Listing, ObjectError};
 use dandelion_store::state::{State, StateError, View};
-use dandelion_store::{CodeFile, Stopped, StoreError};
+use dandelion_store::{CodeFile, OfflineStore, StoreError};
 use futures_lite::future::block_on;
 use serde::{Deserialize, Serialize};
 
@@ -81,7 +81,7 @@ impl Verified {
     }
 
     fn check_stopped(&mut self, folder: &Path) -> Result<(), Error> {
-        let mut store = Stopped::open(folder).map_err(Error::from)?;
+        let mut store = OfflineStore::open(folder).map_err(Error::from)?;
         let records = self.records(store.records())?;
         let entries = self.state(State::verify(folder))?;
         self.counts.entries = entries.unwrap_or(0);

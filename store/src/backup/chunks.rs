@@ -84,7 +84,7 @@ impl<R: Read> ChunkReader<R> {
         match this.pull(NAME.len() + VERSION.len()) {
             Ok(line) if line.strip_prefix(NAME) == Some(VERSION) => Ok(this),
             Ok(line) if line.starts_with(NAME) => Err(BackupError::Format),
-            Ok(_) | Err(BackupError::Damaged(_)) => Err(BackupError::Foreign),
+            Ok(_) | Err(BackupError::Damaged(_)) => Err(BackupError::NotABackup),
             Err(error) => Err(error),
         }
     }
@@ -114,7 +114,7 @@ impl<R: Read> ChunkReader<R> {
             }
             (true, END) => self.has_ended = true,
             (true, FAILED) => {
-                return Err(BackupError::GivenUp(String::from_utf8_lossy(&data).into()));
+                return Err(BackupError::Aborted(String::from_utf8_lossy(&data).into()));
             }
             _ => return Err(damaged()),
         }

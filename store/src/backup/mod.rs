@@ -62,17 +62,17 @@ pub struct Counts {
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum BackupError {
     #[error("that is not a backup; give a file that `dandelion backup` wrote")]
-    Foreign,
+    NotABackup,
     #[error("the backup has a format that this release does not read; use a newer release")]
     Format,
     #[error("the backup is damaged: {0}; use another copy of it")]
     Damaged(String),
     #[error("the worker could not finish the backup: {0}")]
-    GivenUp(String),
+    Aborted(String),
     #[error("cannot read the backup: {0}")]
     Unreadable(io::Error),
     #[error("{} is not empty; restore into a new or empty --data-dir", .0.display())]
-    Occupied(PathBuf),
+    NotEmpty(PathBuf),
     #[error(transparent)]
     Store(StoreError),
 }

@@ -53,7 +53,7 @@ fn check_empty(folder: &Path) -> Result<(), BackupError> {
     for entry in fs::read_dir(folder).map_err(at(folder))? {
         let name = entry.map_err(at(folder))?.file_name();
         if ![LOCK, RESTORING, "lost+found"].iter().any(|&allowed| name == allowed) {
-            return Err(BackupError::Occupied(folder.into()));
+            return Err(BackupError::NotEmpty(folder.into()));
         }
     }
     Ok(())

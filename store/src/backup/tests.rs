@@ -5,8 +5,8 @@ use dandelion_data::{Item, Object};
 use dandelion_fuzz::rounds;
 
 use super::*;
-use crate::Store;
-use crate::objects::{Objects, Space};
+use crate::objects::Objects;
+use crate::{Space, Store};
 
 fn open_objects(folder: Option<&std::path::Path>) -> Objects {
     Objects::open(folder, Arc::new(Space::new(None)), 0).unwrap()
@@ -36,7 +36,7 @@ fn a_backup_is_restored_whole_and_only_into_an_empty_folder() {
     let (bytes, folder) = (write(&[None, Some("acme")], b"code"), tempfile::tempdir().unwrap());
     let root = folder.path().join("new/data");
     assert_eq!(restore(&bytes[..], &root).unwrap(), check(&bytes[..]).unwrap());
-    assert!(matches!(restore(&bytes[..], &root), Err(BackupError::Occupied(_))));
+    assert!(matches!(restore(&bytes[..], &root), Err(BackupError::NotEmpty(_))));
     for root in [root.join("tenants/acme"), root] {
         let (mut store, objects) = (Store::open(&root).unwrap(), open_objects(Some(&root)));
         assert_eq!(store.records.all().unwrap(), [("name".into(), b"record".into())]);
@@ -77,11 +77,11 @@ fn fuzz_no_changed_backup_is_restored() {
 #[test]
 fn a_newer_format_a_failed_backup_and_half_a_restore_are_named() {
     assert!(matches!(check(&b"Dandelion backup 2\n"[..]), Err(BackupError::Format)));
-    assert!(matches!(check(&b"hello"[..]), Err(BackupError::Foreign)));
+    assert!(matches!(check(&b"hello"[..]), Err(BackupError::NotABackup)));
     let mut bytes = Vec::new();
     Writer::new(&mut bytes).unwrap().fail("the reason").unwrap();
     assert!(
-        matches!(check(&bytes[..]), Err(BackupError::GivenUp(reason)) if reason == "the reason")
+        matches!(check(&bytes[..]), Err(BackupError::Aborted(reason)) if reason == "the reason")
     );
 
     let folder = tempfile::tempdir().unwrap();

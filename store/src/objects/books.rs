@@ -15,9 +15,9 @@ use dandelion_data::ObjectId;
 use super::folder::Folder;
 use super::index::{Index, Row};
 use super::known::Known;
-use super::{Handle, ObjectError, Space};
+use super::{Handle, ObjectError};
 use crate::state::ObjectChange;
-use crate::{StoreError, at};
+use crate::{Space, StoreError, at};
 
 /// How the name of a list of ids in `incoming/` begins.
 const CHANGE: &str = "change-";

@@ -12,7 +12,7 @@ use dandelion_data::ObjectId;
 
 use super::books::Books;
 use super::folder::Folder;
-use super::links::Links;
+use super::id_scanner::IdScanner;
 use super::read::Entry;
 use super::{ObjectError, Objects, millis, now};
 
@@ -144,7 +144,7 @@ impl Marks {
         while !self.doomed.is_empty()
             && let Some((id, size)) = self.unread.pop()
         {
-            let mut links = Links::default();
+            let mut links = IdScanner::default();
             let read = Entry::new(id, size, self.folder.clone()).scan(|piece| {
                 links.find(piece, |link| self.spare(link));
                 Ok(())
@@ -164,13 +164,13 @@ impl Roots<'_> {
     }
 
     /// Something to give the pieces of a text. It keeps the objects whose ids are written there.
-    pub fn search(&mut self) -> impl FnMut(&[u8]) {
-        let mut links = Links::default();
+    pub fn scanner(&mut self) -> impl FnMut(&[u8]) {
+        let mut links = IdScanner::default();
         move |piece| links.find(piece, |id| self.0.spare(id))
     }
 
     /// The objects that nothing has kept so far.
-    pub fn doomed(&self) -> Vec<ObjectId> {
+    pub fn unmarked(&self) -> Vec<ObjectId> {
         self.0.doomed.keys().copied().collect()
     }
 }

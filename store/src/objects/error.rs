@@ -3,7 +3,7 @@
 use dandelion_data::units::Size;
 use dandelion_data::{Code, Error, NoRoom, ObjectId, Unloadable};
 
-use super::space::MAX_OBJECT;
+use super::quota::MAX_OBJECT;
 use crate::StoreError;
 use crate::state::RunId;
 
@@ -38,7 +38,7 @@ pub enum ObjectError {
         "the objects being stored just now are together over the tenant's quota of {}; try again \
          shortly", Size::of(*.0)
     )]
-    Crowded(usize),
+    Contended(usize),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
@@ -53,7 +53,7 @@ impl From<ObjectError> for Unloadable {
             Unknown(_) => Self::Missing(detail),
             TooLarge | Quota { .. } => NoRoom::Ever(detail).into(),
             // So a durable run waits for room.
-            Crowded(_) | Store(StoreError::DiskFull { .. }) => NoRoom::Now(detail).into(),
+            Contended(_) | Store(StoreError::DiskFull { .. }) => NoRoom::Now(detail).into(),
             Damaged { .. } | Pinned(_) | Held(_) | Logged(..) | BackingUp | Store(_) => {
                 Self::Damaged(detail)
             }

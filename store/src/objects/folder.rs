@@ -7,7 +7,7 @@ use std::sync::Arc;
 use dandelion_data::ObjectId;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::commons::Commons;
+use super::replicated::Commons;
 use crate::files::make_folder;
 use crate::{StoreError, at, sync_folder};
 

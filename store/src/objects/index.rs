@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use dandelion_data::ObjectId;
 
-use super::commons::Commons;
 use super::folder::Folder;
+use super::replicated::Commons;
 use super::table::{Rows, Table};
 use crate::StoreError;
 use crate::database::Growth;

@@ -54,7 +54,7 @@ impl Listing {
     }
 
     /// Lists the objects that a view of a cluster has.
-    pub fn show_cluster(&mut self, view: &View) -> Result<(), StateError> {
+    pub fn list_replicated(&mut self, view: &View) -> Result<(), StateError> {
         let objects = view.objects(None, usize::MAX)?;
         self.objects = objects.iter().map(|(id, it)| describe((*id, it.into()))).collect();
         Ok(())

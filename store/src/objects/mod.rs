@@ -9,16 +9,16 @@
 
 mod books;
 mod collect;
-mod commons;
 mod error;
 mod folder;
+mod id_scanner;
 mod index;
 mod known;
-mod links;
 mod listing;
 mod pins;
+mod quota;
 mod read;
-mod space;
+mod replicated;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -32,21 +32,20 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use dandelion_data::{Item, ObjectId};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::StoreError;
 use crate::state::{ObjectChange, RunId, State, millis, now};
+use crate::{Space, StoreError};
 use books::Books;
 pub use collect::{Collected, Roots};
-use commons::Commons;
 pub use error::ObjectError;
 use folder::Folder;
+pub use id_scanner::IdScanner;
 use index::Row;
 use known::Known;
-pub use links::Links;
 pub(crate) use listing::Import;
 pub use listing::Listing;
+use quota::Quota;
 pub use read::{Handle, Reader};
-pub use space::Space;
-pub(crate) use space::charge;
+use replicated::Commons;
 pub use write::Writer;
 
 /// The first use after this long writes down all so far, so that a crash forgets few.
@@ -65,7 +64,7 @@ struct Shared {
     /// Whether there are `books`.
     has_had_any: AtomicBool,
     known: Arc<Known>,
-    space: Arc<Space>,
+    quota: Quota,
     collecting: Mutex<()>,
     /// When uses were last written down.
     recorded: AtomicU64,
@@ -97,13 +96,13 @@ impl Objects {
     }
 
     /// The same for the objects of the cluster that `state` is in, if it is in one.
-    pub fn beside(
+    pub fn open_with_state(
         state: &State,
         root: Option<&Path>,
         space: Arc<Space>,
         cache: usize,
     ) -> Result<Self, StoreError> {
-        let Some(streams) = state.streams() else { return Self::open(root, space, cache) };
+        let Some(streams) = state.replication() else { return Self::open(root, space, cache) };
         let (objects, mut folder) = (Self::new(root, space.clone(), cache), Folder::make(root)?);
         folder.commons =
             Some(Commons::new(state.clone(), streams.clone(), &folder.objects)?.into());
@@ -218,7 +217,7 @@ impl Objects {
             books: Mutex::default(),
             has_had_any: false.into(),
             known: Arc::new(Known::new(cache)),
-            space,
+            quota: Quota::new(space),
             collecting: Mutex::default(),
             recorded: now().into(),
         }))
@@ -255,11 +254,13 @@ impl Objects {
     }
 
     fn make_books(&self) -> Result<MappedMutexGuard<'_, Books>, StoreError> {
-        let Shared { root, books, known, space, .. } = &*self.0;
+        let Shared { root, books, known, quota, .. } = &*self.0;
         let mut place = books.lock();
         let books = match place.take() {
             Some(books) => books,
-            None => Books::open(Folder::make(root.as_deref())?, known.clone(), space.clone())?,
+            None => {
+                Books::open(Folder::make(root.as_deref())?, known.clone(), quota.space.clone())?
+            }
         };
         self.0.has_had_any.store(true, Relaxed);
         Ok(MutexGuard::map(place, |place| place.insert(books)))

@@ -12,10 +12,10 @@ use redb::{ReadTransaction, ReadableTable, TableDefinition, WriteTransaction};
 
 use super::folder::{INDEX, OBJECTS, PINS};
 use super::index::Row;
-use super::space::charge;
 use super::{now, pins};
 use crate::database::{Database, Growth, META};
 use crate::files::name_for_damaged;
+use crate::space::charge;
 use crate::{StoreError, at};
 
 const ROWS: TableDefinition<&[u8; 32], (u64, u64, bool)> = TableDefinition::new("objects");

@@ -53,11 +53,11 @@ fn objects_of_every_size_outlast_a_restart_with_their_pins() {
     assert!(!folder.path().join("objects").exists());
     let stored = SIZES.map(|size| put(&objects, pattern(size)));
     objects.pin(stored[1], true).unwrap();
-    let taken = objects.0.space.data();
+    let taken = objects.0.quota.space.data();
     drop(objects);
 
     let objects = open(&folder, None);
-    assert_eq!((objects.0.space.data(), ids(&objects).len()), (taken, SIZES.len()));
+    assert_eq!((objects.0.quota.space.data(), ids(&objects).len()), (taken, SIZES.len()));
     assert!(matches!(objects.delete(stored[1]), Err(ObjectError::Pinned(_))));
     for (id, bytes) in stored.into_iter().zip(SIZES.map(pattern)) {
         let (object, size) = (objects.get(id).unwrap(), bytes.len());
@@ -168,7 +168,7 @@ fn a_collection_keeps_what_is_pinned_held_recent_or_linked() {
     drop(handle);
     objects.pin(root, false).unwrap();
     assert_eq!(objects.collect(Duration::ZERO, false, no_roots).unwrap().removed, 4);
-    assert_eq!((names(&folder, "objects"), objects.0.space.data()), (0, 0));
+    assert_eq!((names(&folder, "objects"), objects.0.quota.space.data()), (0, 0));
 }
 
 #[test]

@@ -12,9 +12,9 @@ use tempfile::{NamedTempFile, TempPath};
 use super::folder::Folder;
 use super::index::Row;
 use super::known::SMALL;
-use super::space::charge;
 use super::{Handle, ObjectError, Objects, now};
 use crate::at;
+use crate::space::charge;
 use crate::state::ObjectChange;
 
 /// An object whose bytes are still arriving. Dropping it leaves nothing.
@@ -43,9 +43,9 @@ enum Staged {
 impl Objects {
     /// Starts an object. It is refused at once if it could never have the `expected` size.
     pub fn writer(&self, expected: usize) -> Result<Writer, ObjectError> {
-        self.0.space.check_size(expected)?;
+        self.0.quota.check_size(expected)?;
         let folder = self.make_books()?.folder.clone();
-        let (file, held) = (folder.new_file("object-")?, self.0.space.reservation());
+        let (file, held) = (folder.new_file("object-")?, self.0.quota.reservation());
         Ok(Writer { objects: self.clone(), folder, file, hasher: Box::default(), held })
     }
 
@@ -54,7 +54,7 @@ impl Objects {
     pub fn put(&self, items: &[Item]) -> Result<Vec<Arc<Handle>>, ObjectError> {
         let folder = self.make_books()?.folder.clone();
         let (mut ids, mut seen, mut staged) = (Vec::new(), HashSet::new(), Vec::new());
-        let (mut held, mut added) = (self.0.space.reservation(), 0);
+        let (mut held, mut added) = (self.0.quota.reservation(), 0);
         for item in items {
             let (id, loaded) = match item.reference().filter(|it| it.is_whole()) {
                 Some(reference) => (reference.object.id(), None),
@@ -72,9 +72,9 @@ impl Objects {
                 Err(_) => added += charge(item.size()),
                 Ok(_) => {}
             }
-            self.0.space.admit(added)?;
+            self.0.quota.admit(added)?;
             let size = held.bytes() + item.size();
-            self.0.space.reserve(&mut held, size)?;
+            self.0.quota.reserve(&mut held, size)?;
             let (item, mut file) =
                 (loaded.map_or_else(|| load(item), Ok)?, folder.new_file("object-")?);
             file.as_file_mut().write_all(item.data()).map_err(at(&folder.incoming))?;
@@ -121,7 +121,7 @@ impl Objects {
             let is_pinned = pin || old.is_some_and(|old| old.is_pinned);
             rows.push((id, Some(Row { size, used, is_pinned })));
         }
-        self.0.space.admit(added)?;
+        self.0.quota.admit(added)?;
 
         let (mut written, mut present) = (HashMap::new(), Vec::new());
         books.change(&rows.iter().map(|&(id, _)| id).collect::<Vec<_>>(), |books| {
@@ -161,7 +161,7 @@ impl Writer {
     /// Adds `bytes`. After an error the writer is of no more use.
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), ObjectError> {
         let size = self.held.bytes().saturating_add(bytes.len());
-        self.objects.0.space.reserve(&mut self.held, size)?;
+        self.objects.0.quota.reserve(&mut self.held, size)?;
         self.hasher.update(bytes);
         Ok(self.file.as_file_mut().write_all(bytes).map_err(at(&self.folder.incoming))?)
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::keys::Table;
-use super::storage::{self, Builder, Limits, Slice, Stopped, Storage, at, sync_folder};
+use super::storage::{self, Builder, Limits, Offline, Slice, Storage, at, sync_folder};
 use super::view::{Changes, View};
 use super::{Result, StateError};
 
@@ -75,8 +75,8 @@ impl Database {
         if !exists(root)? {
             return look(&View::default());
         }
-        let stopped = Stopped::open(&path(root), is_thorough)?;
-        let view = View::of(stopped.tree.clone());
+        let offline = Offline::open(&path(root), is_thorough)?;
+        let view = View::of(offline.tree.clone());
         check_format(&view).and_then(|()| look(&view))
     }
 

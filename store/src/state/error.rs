@@ -46,7 +46,7 @@ pub enum StateError {
 
 impl StateError {
     /// Whether the same may well work later.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Busy(_) | Self::Closed) || self.is_of_disk()
     }
 

@@ -32,8 +32,8 @@ fn exhaust(folder: &Path) {
 
 async fn wait_for_room(state: &State, folder: &Path, bytes: usize) {
     let begun = Instant::now();
-    while state.read_now(|view| view.needs_tidying(0)).unwrap() {
-        numbers(state, Effect::Tidy { before: 0 }).await;
+    while state.read_now(|view| view.needs_purge(0)).unwrap() {
+        numbers(state, Effect::Purge { before: 0 }).await;
     }
     while free_space(folder) < bytes {
         assert!(begun.elapsed() < Duration::from_secs(60), "{} are free", free_space(folder));

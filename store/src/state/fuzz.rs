@@ -10,15 +10,15 @@ use super::*;
 fn commands() -> Vec<Command> {
     let (text, data) = (|text: &str| text.to_owned(), || Bytes::from(r#"{"n": 1}"#));
     let ids = [1, 2, 3].map(|it| postcard::from_bytes::<RunId>(&[it; 16]).unwrap());
-    let parcel = || Parcel::of([vec![data()]]);
+    let parcel = || StoredSets::of([vec![data()]]);
     let start = |id, origin| {
-        let (name, outputs, edition) = (text("f"), Vec::new(), [7; 32]);
-        let run = Run { name, outputs, edition, shards: 1, origin, created: 0, end: None };
+        let (name, outputs, pinned_version) = (text("f"), Vec::new(), [7; 32]);
+        let run = Run { name, outputs, pinned_version, shards: 1, origin, created: 0, end: None };
         Effect::Start(Start { id, run, owner: 1, inputs: parcel(), records: Some(data()) }.into())
     };
     let (code, detail) = (text("timeout"), text("late"));
     let fault =
-        Fault { code, detail, function: None, position: None, exit_code: None, stderr: None };
+        StoredError { code, detail, function: None, position: None, exit_code: None, stderr: None };
     let append = || Effect::Append {
         book: text("b"),
         tags: vec![text("t")],
@@ -35,7 +35,7 @@ fn commands() -> Vec<Command> {
         Effect::Write { read: vec![(text("j"), 0)], writes: vec![(text("j"), Some(data()))] },
         Effect::Increment { name: text("j"), path: vec![text("n")], by: 1 },
         Effect::Push { queue: text("q"), messages: vec![data(); 3] },
-        Effect::Pop { queue: text("q"), terms: Terms::default() },
+        Effect::Pop { queue: text("q"), terms: PopOptions::default() },
         Effect::Acknowledge { queue: text("q"), receipts: vec!["1-1".parse().unwrap()] },
         start(ids[0], Origin::queue("q", 2, 1)),
         start(ids[1], Origin::Request(Some((text("k"), [3; 32])))),
@@ -48,11 +48,11 @@ fn commands() -> Vec<Command> {
         Effect::Register { version: 0, records: vec![(text("f"), Some(data()))] },
         Effect::Objects(vec![([4; 32], store.clone()), ([5; 32], store)]),
         Effect::Objects(vec![([4; 32], ObjectChange::Remove(99))]),
-        Effect::Tidy { before: 99 },
+        Effect::Purge { before: 99 },
     ];
     let command = |(time, effect)| {
         let step = Step { function: text("g"), inputs: parcel(), result: Ok(parcel()) };
-        let step = StepOf { run: ids[1], owner: 1, id: 6, step, takes_reply: true };
+        let step = RunStep { run: ids[1], owner: 1, id: 6, step, takes_reply: true };
         let step = matches!(effect, Effect::Nothing).then(|| step.into());
         Command { time, room: 1 << 30, effect, step }
     };

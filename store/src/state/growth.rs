@@ -24,7 +24,7 @@ impl Subject {
     }
 
     fn pop(&mut self, queue: &str, lease: u64) -> Vec<Receipt> {
-        let terms = Terms { count: 1, lease, deliveries: u32::MAX };
+        let terms = PopOptions { count: 1, lease, deliveries: u32::MAX };
         let Reply::Messages(messages) = self.apply(Effect::Pop { queue: queue.into(), terms })
         else {
             panic!()
@@ -114,10 +114,10 @@ fn runs_that_start_end_and_expire() {
                 [view.runs_of(1, 9).unwrap(), view.runs(None, true, 9).unwrap()],
                 [[run]; 2]
             );
-            subject.apply(Effect::End { run, owner: 1, result: Ok(Parcel::default()) });
+            subject.apply(Effect::End { run, owner: 1, result: Ok(StoredSets::default()) });
         }
-        subject.apply(Effect::Tidy { before: u64::MAX });
-        assert!(!subject.database.view().needs_tidying(u64::MAX).unwrap());
+        subject.apply(Effect::Purge { before: u64::MAX });
+        assert!(!subject.database.view().needs_purge(u64::MAX).unwrap());
     });
 }
 

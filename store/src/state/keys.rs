@@ -59,7 +59,7 @@ pub(super) enum Table {
     /// Id, object: whether the object was made for that run.
     Held = b'H',
     /// Hash: the records of what a run may call.
-    Editions = b'C',
+    Versions = b'C',
     /// Hash: how many runs have that edition.
     Uses = b'N',
     /// Composition and schedule: the last time that it was due.

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::keys::Table;
 use super::view::Changes;
-use super::{Command, Effect, Event, Reply, Result, StateError, StepOf, View};
+use super::{Command, Effect, Event, Reply, Result, RunStep, StateError, View};
 
 /// A view that commands are changing.
 pub(super) struct Machine {
@@ -89,15 +89,15 @@ impl Machine {
         }
     }
 
-    fn as_step(&mut self, effect: Effect, of: StepOf) -> Result<Reply> {
-        let StepOf { run, owner, id, mut step, takes_reply } = of;
+    fn as_step(&mut self, effect: Effect, of: RunStep) -> Result<Reply> {
+        let RunStep { run, owner, id, mut step, takes_reply } = of;
         self.check_owner(run, owner)?;
         if let Some(logged) = self.step(run, id)? {
             return Ok(Reply::Repeated(logged.into()));
         }
         let reply = self.cause(effect)?;
         if takes_reply {
-            step.result = Ok(reply.parcel());
+            step.result = Ok(reply.outputs());
         }
         self.log_step(run, id, &step).map(|()| reply)
     }
@@ -144,7 +144,7 @@ impl Machine {
                 self.import(entries, is_last).map(|()| Reply::Numbers(Vec::new()))?
             }
             Effect::Keyed(keyed) => self.once(&keyed)?,
-            Effect::Tidy { before } => {
+            Effect::Purge { before } => {
                 self.expire_keys()?;
                 self.expire(before)?;
                 self.sweep_some().map(|()| Reply::Numbers(Vec::new()))?

@@ -4,13 +4,12 @@
 //! `machine`, which has no clock and no randomness of its own. The `writer` applies all that are waiting,
 //! and answers them after one sync. Readers get a [`View`], which shows only what is on disk.
 //!
-//! In a cluster the commands of all workers are put in one order by [`Streams`], and each worker's [`Replica`]
+//! In a cluster the commands of all workers are put in one order by [`Replication`], and each worker's [`Replica`]
 //! applies them all. The `commons` are what only a cluster keeps here.
 
 mod books;
 mod cached;
 mod command;
-mod commons;
 mod database;
 mod error;
 #[cfg(test)]
@@ -23,13 +22,15 @@ mod holds;
 mod json;
 mod keys;
 mod machine;
-mod parcel;
 mod queues;
 mod replica;
+mod replicated;
+mod replication;
 mod runs;
 mod salvage;
 mod single;
 mod storage;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -44,21 +45,21 @@ use dandelion_data::Bytes;
 use futures_util::future::Either;
 use parking_lot::Mutex;
 
-use crate::Streams;
-use crate::objects::Space;
+use crate::Space;
 pub use books::{MAX_RECORD, Record};
 use cached::Cached;
-pub use command::{Command, Effect, Event, MAX_BATCH, Reply, StepOf};
-pub use commons::{ObjectChange, SharedObject};
+pub use command::{Command, Effect, Event, MAX_BATCH, Reply, RunStep};
 use database::Database;
 pub use error::StateError;
 pub use json::parse_json;
 pub use keys::check_name;
-pub use parcel::{Content, Fault, Parcel, Piece};
-pub use queues::{Message, Receipt, Terms};
+pub use queues::{Message, PopOptions, Receipt};
 pub use replica::Replica;
-pub use runs::{InvalidRunId, Origin, Run, RunId, Start, Status, Step};
+pub use replicated::{ObjectChange, ReplicatedObject};
+pub use replication::{Blob, Pending, Replication};
+pub use runs::{InvalidRunId, Origin, Run, RunId, Start, Status, Step, new_run_id};
 pub use salvage::{Lost, Salvaged};
+pub use stored::{StoredContent, StoredError, StoredItem, StoredSets};
 pub use view::{Order, View};
 use writer::Writer;
 
@@ -70,7 +71,7 @@ pub struct State(Arc<Shared>);
 
 struct Shared {
     writer: Writer,
-    streams: Option<Arc<dyn Streams>>,
+    streams: Option<Arc<dyn Replication>>,
     space: Arc<Space>,
     cached: Mutex<Cached>,
 }
@@ -84,7 +85,7 @@ impl State {
     }
 
     /// The state in `streams`, of which the folder `root` keeps a copy. This blocks until that is current.
-    pub fn join(root: &Path, space: Arc<Space>, streams: Arc<dyn Streams>) -> Result<Self> {
+    pub fn join(root: &Path, space: Arc<Space>, streams: Arc<dyn Replication>) -> Result<Self> {
         let writer = Writer::open(Some(root), space.clone())?;
         streams.follow(Replica::new(writer.clerk()))?;
         Ok(Self(Arc::new(Shared {
@@ -128,7 +129,7 @@ impl State {
     }
 
     /// Its part of the cluster, if it is in one.
-    pub fn streams(&self) -> Option<&Arc<dyn Streams>> {
+    pub fn replication(&self) -> Option<&Arc<dyn Replication>> {
         self.0.streams.as_ref()
     }
 
@@ -142,14 +143,14 @@ impl State {
 
     /// Makes a change, and answers once that is on disk. It is made even if the future is dropped.
     pub fn change(&self, effect: Effect) -> impl Future<Output = Result<Reply>> + Send + use<> {
-        self.change_as(effect, None)
+        self.change_with_step(effect, None)
     }
 
     /// The same as a `step` of a durable run: it is logged with the change, and never made twice.
-    pub fn change_as(
+    pub fn change_with_step(
         &self,
         effect: Effect,
-        step: Option<Box<StepOf>>,
+        step: Option<Box<RunStep>>,
     ) -> impl Future<Output = Result<Reply>> + Send + use<> {
         let command = Command { time: now(), room: self.0.space.room_for_state(), effect, step };
         let answer = command.effect.check().and_then(|()| match &self.0.streams {
@@ -170,9 +171,9 @@ impl State {
 
     /// The same for a caller who knows that no other is likely to share its sync. It may then be made on
     /// this thread, which saves waking two.
-    pub async fn change_alone(&self, effect: Effect, step: Option<Box<StepOf>>) -> Result<Reply> {
+    pub async fn change_inline(&self, effect: Effect, step: Option<Box<RunStep>>) -> Result<Reply> {
         if self.0.streams.is_some() {
-            return self.change_as(effect, step).await;
+            return self.change_with_step(effect, step).await;
         }
         effect.check()?;
         match self.0.writer.try_here(Command {
@@ -183,7 +184,7 @@ impl State {
         }) {
             ControlFlow::Break(reply) => reply,
             ControlFlow::Continue(Command { effect, step, .. }) => {
-                self.change_as(effect, step).await
+                self.change_with_step(effect, step).await
             }
         }
     }

@@ -25,7 +25,7 @@ const MAX_BURIALS: usize = 100;
 
 /// How messages are popped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Terms {
+pub struct PopOptions {
     /// The most to deliver.
     pub count: usize,
     /// The milliseconds after which each is delivered again, unless it has been acknowledged.
@@ -119,12 +119,17 @@ impl Machine {
             .collect()
     }
 
-    pub fn pop(&mut self, queue: &str, terms: Terms) -> Result<Vec<Message>> {
+    pub fn pop(&mut self, queue: &str, terms: PopOptions) -> Result<Vec<Message>> {
         self.deliver(queue, terms, false)
     }
 
     /// A trigger passes over parked messages, and parks the dead letters that have had their deliveries.
-    fn deliver(&mut self, queue: &str, terms: Terms, is_trigger: bool) -> Result<Vec<Message>> {
+    fn deliver(
+        &mut self,
+        queue: &str,
+        terms: PopOptions,
+        is_trigger: bool,
+    ) -> Result<Vec<Message>> {
         let is_dead = queue.ends_with(DEAD);
         let (mut messages, mut size, mut burials) = (Vec::new(), 0, 0);
         while messages.len() < terms.count
@@ -171,14 +176,14 @@ impl Machine {
         Ok(is_current)
     }
 
-    /// Pops a message that stays with a run until that ends, unless `most` runs have one already.
+    /// Pops a message that stays with a run until that ends, unless `max_runs` runs have one already.
     pub fn pop_for_run(
         &mut self,
-        &Delivery { ref queue, deliveries, most, .. }: &Delivery,
+        &Delivery { ref queue, deliveries, max_runs, .. }: &Delivery,
         may_park: bool,
     ) -> Result<Option<Message>> {
-        let count = usize::from(self.queue_runs(queue)? < most);
-        Ok(self.deliver(queue, Terms { count, lease: NEVER, deliveries }, may_park)?.pop())
+        let count = usize::from(self.queue_runs(queue)? < max_runs);
+        Ok(self.deliver(queue, PopOptions { count, lease: NEVER, deliveries }, may_park)?.pop())
     }
 
     /// Has a message delivered again after `delay` milliseconds.
@@ -230,7 +235,7 @@ impl Machine {
     }
 }
 
-impl Default for Terms {
+impl Default for PopOptions {
     fn default() -> Self {
         Self { count: 1, lease: 30_000, deliveries: 5 }
     }

@@ -18,7 +18,7 @@ pub async fn numbers(state: &State, effect: Effect) -> Vec<u64> {
 }
 
 async fn pop(state: &State, queue: &str, lease: u64) -> Vec<Message> {
-    let terms = Terms { count: 10, lease, deliveries: 2 };
+    let terms = PopOptions { count: 10, lease, deliveries: 2 };
     match state.change(Effect::Pop { queue: queue.into(), terms }).await.unwrap() {
         Reply::Messages(messages) => messages,
         other => panic!("{other:?}"),
@@ -26,17 +26,17 @@ async fn pop(state: &State, queue: &str, lease: u64) -> Vec<Message> {
 }
 
 pub fn start(origin: Origin) -> (RunId, Effect) {
-    let (id, name) = (RunId::new().unwrap(), "f".into());
+    let (id, name) = (new_run_id().unwrap(), "f".into());
     let run = Run {
         name,
         outputs: Vec::new(),
-        edition: [7; 32],
+        pinned_version: [7; 32],
         shards: 1,
         origin,
         created: 0,
         end: None,
     };
-    let (inputs, records) = (Parcel::of([vec!["in".into()]]), Some("records".into()));
+    let (inputs, records) = (StoredSets::of([vec!["in".into()]]), Some("records".into()));
     (id, Effect::Start(Box::new(Start { id, run, owner: 1, inputs, records })))
 }
 
@@ -142,19 +142,19 @@ async fn a_step_has_its_effect_once_and_only_for_the_owner() {
     let step = |owner| {
         let step = Step {
             function: "add".into(),
-            inputs: Parcel::default(),
-            result: Ok(Parcel::default()),
+            inputs: StoredSets::default(),
+            result: Ok(StoredSets::default()),
         };
         let effect = Effect::Increment { name: "n".into(), path: Vec::new(), by: 5 };
-        state.change_as(
+        state.change_with_step(
             effect,
-            Some(Box::new(StepOf { run, owner, id: 9, step, takes_reply: true })),
+            Some(Box::new(RunStep { run, owner, id: 9, step, takes_reply: true })),
         )
     };
     assert_eq!(step(2).await, Err(StateError::Fenced));
     assert_eq!(step(1).await, Ok(Reply::Value("5".into())));
     let Ok(Reply::Repeated(logged)) = step(1).await else { panic!() };
-    assert_eq!(logged.result, Ok(Parcel::of([vec!["5".into()]])));
+    assert_eq!(logged.result, Ok(StoredSets::of([vec!["5".into()]])));
     state.change(Effect::Cancel(run)).await.unwrap();
     assert_eq!(step(1).await, Err(StateError::Fenced));
 
@@ -164,7 +164,7 @@ async fn a_step_has_its_effect_once_and_only_for_the_owner() {
         Effect::Write { read: vec![("n".into(), 1)], writes: vec![("n".into(), None)] },
     )
     .await;
-    numbers(&state, Effect::Tidy { before: u64::MAX }).await;
+    numbers(&state, Effect::Purge { before: u64::MAX }).await;
     let everything = Table::Meta.key().end()..Table::Unswept.key().end();
     assert_eq!(state.read_now(|view| view.keys(everything, Order::Forward, 99)).unwrap().len(), 1);
     assert_eq!(space.used(), 33);
@@ -180,8 +180,8 @@ async fn a_spent_quota_takes_nothing_new_until_there_is_room() {
     }
     assert!(matches!(add().await, Err(StateError::Quota(_))) && count == 41);
     assert_eq!(numbers(&state, Effect::Trim { book: "book".into(), before: 99 }).await, [42]);
-    while state.read_now(|view| view.needs_tidying(0)).unwrap() {
-        numbers(&state, Effect::Tidy { before: 0 }).await;
+    while state.read_now(|view| view.needs_purge(0)).unwrap() {
+        numbers(&state, Effect::Purge { before: 0 }).await;
     }
     for position in 42..82 {
         assert_eq!(add().await.unwrap().numbers(), [position]);
@@ -203,8 +203,11 @@ fn a_million_runs_may_be_unfinished_and_each_may_log_a_million_steps() {
     let mut extent = machine.extent(&book).unwrap();
     extent.tail = 1 + 999_999;
     machine.put(&Table::Books.name(&book), &extent).unwrap();
-    let step =
-        Step { function: "f".into(), inputs: Parcel::default(), result: Ok(Parcel::default()) };
+    let step = Step {
+        function: "f".into(),
+        inputs: StoredSets::default(),
+        result: Ok(StoredSets::default()),
+    };
     machine.log_step(run, 1, &step).unwrap();
     assert!(matches!(machine.log_step(run, 2, &step), Err(StateError::Limit(_))));
 }

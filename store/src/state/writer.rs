@@ -16,7 +16,7 @@ use super::database::{self, Database};
 use super::machine::Machine;
 use super::storage::{MIN_FREE, Slice, free_space};
 use super::{Command, Event, Reply, Result, StateError, View};
-use crate::objects::Space;
+use crate::Space;
 
 /// With this many bytes of commands waiting, further ones are refused.
 const MAX_WAITING: usize = 256 << 20;

@@ -126,7 +126,7 @@ impl Backup {
         });
         match checked.map_err(|_| Failure::failed("the backup could not be checked"))? {
             (_, Some(error)) => Err(Failure::writing(&self.file)(error)),
-            (Err(error @ BackupError::GivenUp(_)), _) if self.source.data_dir.is_none() => {
+            (Err(error @ BackupError::Aborted(_)), _) if self.source.data_dir.is_none() => {
                 Err(Failure::failed(error))
             }
             (checked, _) => sent.and(checked.map_err(Failure::failed)),
@@ -153,7 +153,7 @@ impl Restore {
         };
         drop(progress);
         let counts = counts.map_err(|error| match error {
-            BackupError::Foreign | BackupError::Occupied(_) => Failure::invalid(error),
+            BackupError::NotABackup | BackupError::NotEmpty(_) => Failure::invalid(error),
             error => Failure::failed(error),
         })?;
         report(done, &counts)

@@ -163,7 +163,7 @@ mod tests {
             (reply, machine.bytes, machine.has_expired_keys(time).unwrap())
         };
         let sum = |sum: &'static str| Ok(Reply::Value(sum.into()));
-        let tidy = || Effect::Tidy { before: u64::MAX };
+        let tidy = || Effect::Purge { before: u64::MAX };
         let plain = apply(0, Effect::Increment { name: "n".into(), path: Vec::new(), by: 0 }).1;
         assert_eq!(apply(0, add(1, "a")).0, sum("1"));
         assert_eq!(apply(1, add(1, "b")).0, sum("2"));

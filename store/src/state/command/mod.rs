@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::books::{MAX_TAGS, check_size};
 use super::{
-    Fault, Message, ObjectChange, Parcel, Receipt, Result, RunId, Start, StateError, Step, Terms,
-    check_name,
+    Message, ObjectChange, PopOptions, Receipt, Result, RunId, Start, StateError, Step,
+    StoredError, StoredSets, check_name,
 };
 use keyed::Keyed;
 pub(super) use keyed::check_key;
@@ -25,7 +25,7 @@ pub struct Command {
     /// The most bytes that the state may grow to.
     pub(super) room: u64,
     pub(super) effect: Effect,
-    pub(super) step: Option<Box<StepOf>>,
+    pub(super) step: Option<Box<RunStep>>,
 }
 
 /// A change. Each names its [`Reply`].
@@ -50,17 +50,17 @@ pub enum Effect {
     /// `Numbers`: the messages' positions.
     Push { queue: String, messages: Vec<Bytes> },
     /// `Messages`.
-    Pop { queue: String, terms: Terms },
+    Pop { queue: String, terms: PopOptions },
     /// Removes messages. `Numbers`: for each, 1, or 0 if it is gone or has been delivered again.
     Acknowledge { queue: String, receipts: Vec<Receipt> },
-    /// `Run`, or `NeedsEdition`.
+    /// `Run`, or `NeedsVersion`.
     Start(Box<Start>),
     /// As `End`, but the next delivery of a message starts afresh, and a dead letter may be dropped.
-    EndV1 { run: RunId, owner: u64, result: std::result::Result<Parcel, Fault> },
+    EndV1 { run: RunId, owner: u64, result: std::result::Result<StoredSets, StoredError> },
     /// As `Cancel`, but a dead letter is dropped.
     CancelV1(RunId),
     /// Removes some of the runs that ended `before` a time, and some trimmed records. `Numbers`: none.
-    Tidy { before: u64 },
+    Purge { before: u64 },
     /// Gives some of one worker's unfinished runs to another. `Numbers`: how many.
     Adopt { from: u64, to: u64 },
     /// Sets or removes the records of names, unless the registry has another version by now, which is
@@ -72,7 +72,7 @@ pub enum Effect {
     /// changed. `Numbers`: none.
     Import { entries: Vec<(Bytes, Bytes)>, is_last: bool },
     /// Ends a run on behalf of its `owner`. `Run`.
-    End { run: RunId, owner: u64, result: std::result::Result<Parcel, Fault> },
+    End { run: RunId, owner: u64, result: std::result::Result<StoredSets, StoredError> },
     /// Ends a run, if it has not ended. `Run`.
     Cancel(RunId),
     /// Makes a change, unless that has been made under its key. Either way, the reply to the change.
@@ -81,7 +81,7 @@ pub enum Effect {
 
 /// The step of a durable run that makes a change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct StepOf {
+pub struct RunStep {
     /// The run.
     pub run: RunId,
     /// The worker that takes it to be its own.
@@ -106,7 +106,7 @@ pub enum Reply {
     /// `None` if a trigger had nothing to start.
     Run(Option<RunId>),
     /// No run has this edition yet, so it must be sent along.
-    NeedsEdition,
+    NeedsVersion,
     /// The step had been logged before, with this result, and so nothing was done.
     Repeated(Box<Step>),
 }
@@ -120,7 +120,7 @@ pub enum Event {
     Ended(RunId),
     /// A message may be due sooner, or a trigger may have room.
     Queue,
-    /// There is work for [`Effect::Tidy`].
+    /// There is work for [`Effect::Purge`].
     Trimmed,
     /// An object that was made for a run is no longer needed.
     Released(ObjectId),
@@ -134,18 +134,18 @@ pub enum Event {
 
 impl Reply {
     /// As the outputs of an I/O function.
-    pub fn parcel(&self) -> Parcel {
+    pub fn outputs(&self) -> StoredSets {
         let text = |text: String| Bytes::from(text);
         match self {
             Self::Numbers(numbers) => {
-                Parcel::of([numbers.iter().map(|it| text(it.to_string())).collect()])
+                StoredSets::of([numbers.iter().map(|it| text(it.to_string())).collect()])
             }
-            Self::Value(value) => Parcel::of([vec![value.clone()]]),
-            Self::Messages(messages) => Parcel::of([
+            Self::Value(value) => StoredSets::of([vec![value.clone()]]),
+            Self::Messages(messages) => StoredSets::of([
                 messages.iter().map(|it| it.data.clone()).collect(),
                 messages.iter().map(|it| text(it.receipt.to_string())).collect(),
             ]),
-            Self::Run(_) | Self::NeedsEdition | Self::Repeated(_) => Parcel::default(),
+            Self::Run(_) | Self::NeedsVersion | Self::Repeated(_) => StoredSets::default(),
         }
     }
 
@@ -191,7 +191,7 @@ impl Effect {
             | Self::Acknowledge { .. }
             | Self::Cancel(_)
             | Self::CancelV1(_)
-            | Self::Tidy { .. } => true,
+            | Self::Purge { .. } => true,
             _ => false,
         }
     }

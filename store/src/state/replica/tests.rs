@@ -9,11 +9,10 @@ use dandelion_simulated_disk::small_disk;
 use parking_lot::Mutex;
 
 use super::*;
-use crate::objects::Space;
+use crate::Space;
 use crate::state::storage::{MIN_FREE, free_space};
 use crate::state::tests::{append, numbers};
-use crate::state::{Effect, State};
-use crate::{Blob, Pending, Streams};
+use crate::state::{Blob, Effect, Pending, Replication, State};
 
 /// Applies each command at once.
 #[derive(Default)]
@@ -25,7 +24,7 @@ impl std::fmt::Debug for Alone {
     }
 }
 
-impl Streams for Alone {
+impl Replication for Alone {
     fn worker(&self) -> u64 {
         1
     }

@@ -6,7 +6,9 @@ use super::deliveries::Settle;
 use super::{Origin, Run, RunId, Start, Status, Step, book};
 use crate::state::keys::{Table, last_number, tail};
 use crate::state::machine::{Machine, sane};
-use crate::state::{Event, Fault, ObjectChange, Order, Parcel, Reply, Result, StateError};
+use crate::state::{
+    Event, ObjectChange, Order, Reply, Result, StateError, StoredError, StoredSets,
+};
 
 /// The most steps that one run may log.
 const MAX_STEPS: u64 = 1_000_000;
@@ -22,17 +24,19 @@ impl Machine {
         &mut self,
         Start { id, mut run, owner, mut inputs, records }: Start,
     ) -> Result<Reply> {
-        let (uses, edition) =
-            (Table::Uses.key().bytes(&run.edition), Table::Editions.key().bytes(&run.edition));
+        let (uses, pinned_version) = (
+            Table::Uses.key().bytes(&run.pinned_version),
+            Table::Versions.key().bytes(&run.pinned_version),
+        );
         let count = sane(self.get(&uses)?.unwrap_or(0))?;
         if count == 0 && records.is_none() {
-            return Ok(Reply::NeedsEdition);
+            return Ok(Reply::NeedsVersion);
         } else if let Some(reply) = self.claim(id, &mut run, &mut inputs)? {
             return Ok(reply);
         }
         if let Some(records) = records.filter(|_| count == 0) {
             self.bytes += records.len() as u64;
-            self.put(&edition, &records)?;
+            self.put(&pinned_version, &records)?;
         }
         self.put(&uses, &(count + 1))?;
         if self.count_unfinished(1)? > MAX_UNFINISHED {
@@ -43,12 +47,17 @@ impl Machine {
         run.created = self.time;
         self.put(&id.key(Table::Runs), &run)?;
         self.assign(id, Some(owner))?;
-        self.log(id, &[], &Step { function: run.name, inputs, result: Ok(Parcel::default()) })?;
+        self.log(id, &[], &Step { function: run.name, inputs, result: Ok(StoredSets::default()) })?;
         Ok(Reply::Run(Some(id)))
     }
 
     /// Takes what a run is started for. If that is not to be had, gives the reply instead.
-    fn claim(&mut self, id: RunId, run: &mut Run, inputs: &mut Parcel) -> Result<Option<Reply>> {
+    fn claim(
+        &mut self,
+        id: RunId,
+        run: &mut Run,
+        inputs: &mut StoredSets,
+    ) -> Result<Option<Reply>> {
         match &run.origin {
             Origin::Request(None) => {}
             Origin::Request(Some((key, hash))) => {
@@ -68,7 +77,7 @@ impl Machine {
             }
             Origin::Schedule(..) => return Ok(Some(Reply::Run(None))),
             Origin::QueueV1(_) | Origin::Queue(..) => match self.claim_message(run)? {
-                Some(message) => *inputs = Parcel::of([vec![message]]),
+                Some(message) => *inputs = StoredSets::of([vec![message]]),
                 None => return Ok(Some(Reply::Run(None))),
             },
         }
@@ -110,7 +119,7 @@ impl Machine {
     pub fn end(
         &mut self,
         id: RunId,
-        result: Option<std::result::Result<Parcel, Fault>>,
+        result: Option<std::result::Result<StoredSets, StoredError>>,
         settle: Settle,
     ) -> Result<Reply> {
         let mut run = self.run(id)?;
@@ -126,8 +135,8 @@ impl Machine {
         self.put(&id.key(Table::Runs), &run)?;
         self.assign(id, None)?;
         self.count_unfinished(-1)?;
-        let result = result.unwrap_or(Ok(Parcel::default()));
-        self.log(id, &[], &Step { function: run.name, inputs: Parcel::default(), result })?;
+        let result = result.unwrap_or(Ok(StoredSets::default()));
+        self.log(id, &[], &Step { function: run.name, inputs: StoredSets::default(), result })?;
         let is_needed = match run.origin.message() {
             Some((delivery, receipt)) => settle(self, id, status, delivery, receipt)?,
             None => false,
@@ -149,7 +158,7 @@ impl Machine {
         let range = Table::Ended.key()..Table::Ended.key().number(before);
         for key in self.keys(range, Order::Forward, MAX_AT_ONCE)? {
             let (id, ended) = (RunId::from_bytes(tail(&key)), last_number(&key[..key.len() - 16]));
-            let Run { edition, origin, .. } = self.run(id)?;
+            let Run { pinned_version, origin, .. } = self.run(id)?;
             self.remove(key);
             self.remove(id.key(Table::Runs));
             match origin {
@@ -157,7 +166,7 @@ impl Machine {
                 Origin::Queue(_, Some(previous)) => self.allow_expiry(previous, ended)?,
                 _ => {}
             }
-            self.release_edition(&edition)?;
+            self.release_version(&pinned_version)?;
             for key in self.keys(id.key(Table::Held).all(), Order::Forward, usize::MAX)? {
                 let object: [u8; 32] = tail(&key);
                 if self.get(&id.key(Table::Held).bytes(&object))? == Some(true) {
@@ -170,14 +179,14 @@ impl Machine {
         Ok(())
     }
 
-    fn release_edition(&mut self, hash: &[u8; 32]) -> Result {
+    fn release_version(&mut self, hash: &[u8; 32]) -> Result {
         let uses = Table::Uses.key().bytes(hash);
         if let Some(count @ 2..) = self.get::<u64>(&uses)? {
             return self.put(&uses, &(count - 1));
         }
-        let size = self.edition(hash)?.map_or(0, |records| records.len());
+        let size = self.pinned_version(hash)?.map_or(0, |records| records.len());
         self.bytes = self.bytes.saturating_sub(size as u64);
-        self.remove(Table::Editions.key().bytes(hash));
+        self.remove(Table::Versions.key().bytes(hash));
         self.remove(uses);
         Ok(())
     }
@@ -195,12 +204,12 @@ impl Machine {
 
     /// Keeps the objects that a step refers to for as long as its run.
     pub fn hold(&mut self, run: RunId, step: &Step) -> Result {
-        for parcel in step.parcels() {
+        for parcel in step.stored_sets() {
             let mut objects: Vec<_> = parcel.objects().collect();
             objects.dedup();
             for object in objects {
                 let key = run.key(Table::Held).bytes(object.as_bytes());
-                let is_own = parcel.own.as_ref() == Some(object.as_bytes());
+                let is_own = parcel.backing_object.as_ref() == Some(object.as_bytes());
                 if is_own || self.get::<bool>(&key)?.is_none() {
                     self.put(&key, &is_own)?;
                     // In a cluster, another worker's collection may have begun without knowing of this run.

@@ -22,7 +22,7 @@ pub struct Delivery {
     /// How often a message is tried.
     pub deliveries: u32,
     /// The most runs at once.
-    pub most: u64,
+    pub max_runs: u64,
     /// Filled in once there is a message.
     pub receipt: Option<Receipt>,
 }
@@ -32,9 +32,9 @@ pub(in crate::state) type Settle =
     fn(&mut Machine, RunId, Status, &Delivery, Receipt) -> Result<bool>;
 
 impl Origin {
-    /// The next message of a queue, unless `most` runs have one already.
-    pub fn queue(queue: &str, deliveries: u32, most: u64) -> Self {
-        Self::Queue(Delivery { queue: queue.into(), deliveries, most, receipt: None }, None)
+    /// The next message of a queue, unless `max_runs` runs have one already.
+    pub fn queue(queue: &str, deliveries: u32, max_runs: u64) -> Self {
+        Self::Queue(Delivery { queue: queue.into(), deliveries, max_runs, receipt: None }, None)
     }
 
     /// How its message was delivered, if it has one.

@@ -19,15 +19,14 @@ pub struct RunId([u8; 16]);
 #[non_exhaustive]
 pub struct InvalidRunId;
 
-impl RunId {
-    /// 48 bits of the time, and 80 random ones.
-    #[doc(hidden)]
-    pub fn new() -> Result<Self, StateError> {
-        let mut bytes = (u128::from(now()) << 80).to_be_bytes();
-        getrandom::fill(&mut bytes[6..]).map_err(StateError::broken)?;
-        Ok(Self(bytes))
-    }
+/// Generates an id from 48 bits of the current time and 80 random bits.
+pub fn new_run_id() -> Result<RunId, StateError> {
+    let mut bytes = (u128::from(now()) << 80).to_be_bytes();
+    getrandom::fill(&mut bytes[6..]).map_err(StateError::broken)?;
+    Ok(RunId(bytes))
+}
 
+impl RunId {
     pub(in crate::state) fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(bytes)
     }

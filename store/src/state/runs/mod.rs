@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use super::command::check_key;
 use super::keys::{Key, RUN_BOOKS, Table, last_number, tail};
-use super::{Fault, Order, Parcel, Record, Result, StateError, View, now};
+use super::{Order, Record, Result, StateError, StoredError, StoredSets, View, now};
 pub use deliveries::Delivery;
-pub use id::{InvalidRunId, RunId};
+pub use id::{InvalidRunId, RunId, new_run_id};
 
 /// What is known of a run, beside its book.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct Run {
     /// The names of its outputs.
     pub outputs: Vec<String>,
     /// The hash of the records of all that it may call.
-    pub edition: [u8; 32],
+    pub pinned_version: [u8; 32],
     /// Into how many calls it splits what may be split in any way.
     pub shards: usize,
     /// What started it.
@@ -76,7 +76,7 @@ pub struct Start {
     /// The worker that is to finish it.
     pub owner: u64,
     /// Its inputs.
-    pub inputs: Parcel,
+    pub inputs: StoredSets,
     /// Its edition, unless that is thought to be there.
     pub records: Option<Bytes>,
 }
@@ -87,18 +87,18 @@ pub struct Step {
     /// What it called.
     pub function: String,
     /// What it gave that.
-    pub inputs: Parcel,
+    pub inputs: StoredSets,
     /// What it got.
-    pub result: std::result::Result<Parcel, Fault>,
+    pub result: std::result::Result<StoredSets, StoredError>,
 }
 
 impl Step {
     pub(super) fn weight(&self) -> usize {
-        self.parcels().map(Parcel::weight).sum()
+        self.stored_sets().map(StoredSets::weight).sum()
     }
 
     /// Its inputs, and any outputs.
-    pub fn parcels(&self) -> impl Iterator<Item = &Parcel> {
+    pub fn stored_sets(&self) -> impl Iterator<Item = &StoredSets> {
         [&self.inputs].into_iter().chain(&self.result)
     }
 }
@@ -165,24 +165,24 @@ impl View {
     }
 
     /// A run's inputs.
-    pub fn inputs(&self, run: RunId) -> Result<Parcel> {
+    pub fn inputs(&self, run: RunId) -> Result<StoredSets> {
         Ok(step_in(&self.entry(run, 1)?)?.inputs)
     }
 
     /// The result of a run that has succeeded or failed.
-    pub fn result(&self, run: RunId) -> Result<std::result::Result<Parcel, Fault>> {
+    pub fn result(&self, run: RunId) -> Result<std::result::Result<StoredSets, StoredError>> {
         Ok(step_in(&self.entry(run, self.extent(&book(run))?.tail)?)?.result)
     }
 
     /// The hashes of the editions that runs have.
-    pub fn editions(&self) -> Result<Vec<[u8; 32]>> {
+    pub fn pinned_versions(&self) -> Result<Vec<[u8; 32]>> {
         let keys = self.keys(Table::Uses.key().all(), Order::Forward, usize::MAX)?;
         Ok(keys.iter().map(|key| tail(key)).collect())
     }
 
     /// The records of an edition, if a run has it.
-    pub fn edition(&self, hash: &[u8; 32]) -> Result<Option<Bytes>> {
-        self.get(&Table::Editions.key().bytes(hash))
+    pub fn pinned_version(&self, hash: &[u8; 32]) -> Result<Option<Bytes>> {
+        self.get(&Table::Versions.key().bytes(hash))
     }
 
     /// The objects that the logs of runs refer to, some perhaps several times.
@@ -196,8 +196,8 @@ impl View {
         self.get(&Table::Schedules.name(schedule))
     }
 
-    /// Whether [`Effect::Tidy`](super::Effect::Tidy) would do anything.
-    pub fn needs_tidying(&self, before: u64) -> Result<bool> {
+    /// Whether [`Effect::Purge`](super::Effect::Purge) would do anything.
+    pub fn needs_purge(&self, before: u64) -> Result<bool> {
         let first = self.first_key(Table::Ended.key().all(), Order::Forward)?;
         let is_old = first.is_some_and(|key| last_number(&key[..key.len() - 16]) < before);
         Ok(is_old || self.has_expired_keys(now())? || self.first_unswept()?.is_some())

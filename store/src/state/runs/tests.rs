@@ -4,7 +4,7 @@ use dandelion_data::Bytes;
 
 use super::*;
 use crate::state::machine::Machine;
-use crate::state::{Command, Effect, Message, Reply, Terms};
+use crate::state::{Command, Effect, Message, PopOptions, Reply};
 
 const HOUR: u64 = 3_600_000;
 
@@ -29,9 +29,10 @@ impl Rig {
     }
 
     fn start(&mut self, origin: Origin) -> Option<RunId> {
-        let (name, outputs, edition) = ("f".into(), Vec::new(), [7; 32]);
-        let run = Run { name, outputs, edition, shards: 1, origin, created: 0, end: None };
-        let (id, inputs, records) = (RunId::new().unwrap(), Parcel::default(), Some(Bytes::new()));
+        let (name, outputs, pinned_version) = ("f".into(), Vec::new(), [7; 32]);
+        let run = Run { name, outputs, pinned_version, shards: 1, origin, created: 0, end: None };
+        let (id, inputs, records) =
+            (new_run_id().unwrap(), StoredSets::default(), Some(Bytes::new()));
         match self.apply(Effect::Start(Start { id, run, owner: 1, inputs, records }.into())) {
             Reply::Run(id) => id,
             other => panic!("{other:?}"),
@@ -44,7 +45,7 @@ impl Rig {
     }
 
     fn pop(&mut self, queue: &str) -> Option<Message> {
-        let terms = Terms { deliveries: 3, ..Terms::default() };
+        let terms = PopOptions { deliveries: 3, ..PopOptions::default() };
         match self.apply(Effect::Pop { queue: queue.into(), terms }) {
             Reply::Messages(mut messages) => messages.pop(),
             other => panic!("{other:?}"),
@@ -53,20 +54,20 @@ impl Rig {
 
     /// The runs that are left once all that may expire have.
     fn kept(&mut self) -> Vec<RunId> {
-        while self.machine.needs_tidying(u64::MAX).unwrap() {
-            self.apply(Effect::Tidy { before: u64::MAX });
+        while self.machine.needs_purge(u64::MAX).unwrap() {
+            self.apply(Effect::Purge { before: u64::MAX });
         }
         self.machine.runs(None, false, 99).unwrap()
     }
 }
 
-fn fault() -> Fault {
+fn fault() -> StoredError {
     let (code, detail) = ("timeout".into(), "late".into());
-    Fault { code, detail, function: None, position: None, exit_code: None, stderr: None }
+    StoredError { code, detail, function: None, position: None, exit_code: None, stderr: None }
 }
 
 fn origin_v1(queue: &str, deliveries: u32) -> Origin {
-    Origin::QueueV1(Delivery { queue: queue.into(), deliveries, most: 1, receipt: None })
+    Origin::QueueV1(Delivery { queue: queue.into(), deliveries, max_runs: 1, receipt: None })
 }
 
 #[test]
@@ -91,7 +92,7 @@ fn the_runs_of_a_message_are_kept_until_it_has_left_its_queue() {
             let linked = rig.machine.deliveries(run).unwrap().into_iter().map(|it| it.0);
             assert_eq!(linked.collect::<Vec<_>>(), [runs[0], runs[1], run]);
             rig.apply(match way_out {
-                "success" => Effect::End { run, owner: 1, result: Ok(Parcel::default()) },
+                "success" => Effect::End { run, owner: 1, result: Ok(StoredSets::default()) },
                 "failure" => Effect::End { run, owner: 1, result: Err(fault()) },
                 _ => Effect::Cancel(run),
             });

@@ -48,7 +48,7 @@ impl Mender {
         self.each(Table::Runs.key(), |machine, key| {
             let id = RunId::from_bytes(tail(key));
             let mut run = machine.run(id)?;
-            let uses = Table::Uses.key().bytes(&run.edition);
+            let uses = Table::Uses.key().bytes(&run.pinned_version);
             let count = machine.get::<u64>(&uses)?.unwrap_or(0);
             machine.put(&uses, &(count + 1))?;
             match &mut run.origin {
@@ -100,9 +100,9 @@ impl Mender {
                 _ => Ok(()),
             }
         })?;
-        self.retain(Table::Editions, |view, key| view.has(&Table::Uses.key().bytes(&key[1..])))?;
-        self.each(Table::Editions.key(), |machine, key| {
-            bytes += machine.edition(&tail(key))?.map_or(0, |records| records.len() as u64);
+        self.retain(Table::Versions, |view, key| view.has(&Table::Uses.key().bytes(&key[1..])))?;
+        self.each(Table::Versions.key(), |machine, key| {
+            bytes += machine.pinned_version(&tail(key))?.map_or(0, |records| records.len() as u64);
             Ok(())
         })?;
         self.bytes += bytes;
@@ -112,7 +112,7 @@ impl Mender {
 
 impl View {
     fn is_whole(&self, id: RunId) -> Result<bool> {
-        let (Run { edition, origin, end, .. }, book) = (self.run(id)?, book(id));
+        let (Run { pinned_version, origin, end, .. }, book) = (self.run(id)?, book(id));
         let length = self.extent(&book)?.tail;
         let count = self.positions(&book, None, Order::Forward, 0, usize::MAX)?.len() as u64;
         // Only the inputs and the result have no tag.
@@ -128,7 +128,7 @@ impl View {
             && count == length
             && has_result == end.is_some()
             && has_message
-            && self.has(&Table::Editions.key().bytes(&edition))?)
+            && self.has(&Table::Versions.key().bytes(&pinned_version))?)
     }
 }
 

@@ -5,11 +5,13 @@ use dandelion_fuzz::{Tally, rounds};
 use tempfile::TempDir;
 
 use super::*;
-use crate::objects::Space;
+use crate::Space;
 use crate::state::storage::tests::damage::Damage;
 use crate::state::storage::tests::files_in;
 use crate::state::tests::{append, numbers, open, start};
-use crate::state::{Effect, Fault, Origin, Parcel, Reply, State, Step, StepOf, Terms};
+use crate::state::{
+    Effect, Origin, PopOptions, Reply, RunStep, State, Step, StoredError, StoredSets,
+};
 
 fn record(position: u64) -> Bytes {
     format!("record {position:03}").repeat(20).into()
@@ -52,7 +54,7 @@ async fn a_damaged_append_among_200_is_refused_and_then_the_only_loss() {
     let all = state.read_now(|view| view.positions("book", None, Order::Forward, 0, 999)).unwrap();
     assert_eq!(all, Vec::from_iter((1..=100).chain(102..=200).chain([LEAP + 1])));
     numbers(&state, Effect::Trim { book: "book".into(), before: u64::MAX }).await;
-    assert!(!state.read_now(|view| view.needs_tidying(0)).unwrap());
+    assert!(!state.read_now(|view| view.needs_purge(0)).unwrap());
 }
 
 #[tokio::test]
@@ -77,7 +79,7 @@ async fn live(state: &State, rounds: Range<u64>) {
             Effect::Trim { book: "book".into(), before: round / 3 },
             Effect::Increment { name, path: Vec::new(), by: 1 },
             Effect::Push { queue: queue.clone(), messages: vec![record(round); 3] },
-            Effect::Pop { queue, terms: Terms::default() },
+            Effect::Pop { queue, terms: PopOptions::default() },
         ];
         for effect in effects {
             state.change(effect).await.unwrap();
@@ -91,16 +93,22 @@ async fn live(state: &State, rounds: Range<u64>) {
         assert_eq!(state.change(effect).await, Ok(Reply::Run(Some(run))));
         let step = Step {
             function: "g".into(),
-            inputs: Parcel::of([vec![record(0)]]),
-            result: Ok(Parcel::default()),
+            inputs: StoredSets::of([vec![record(0)]]),
+            result: Ok(StoredSets::default()),
         };
-        let step = StepOf { run, owner: 0, id: 1, step, takes_reply: false };
-        state.change_as(Effect::Nothing, Some(step.into())).await.unwrap();
+        let step = RunStep { run, owner: 0, id: 1, step, takes_reply: false };
+        state.change_with_step(Effect::Nothing, Some(step.into())).await.unwrap();
         let (code, detail) = ("timeout".into(), String::new());
-        let fault =
-            Fault { code, detail, function: None, position: None, exit_code: None, stderr: None };
+        let fault = StoredError {
+            code,
+            detail,
+            function: None,
+            position: None,
+            exit_code: None,
+            stderr: None,
+        };
         if let Some(result) =
-            [None, Some(Ok(Parcel::default())), Some(Err(fault))][(round % 3) as usize].clone()
+            [None, Some(Ok(StoredSets::default())), Some(Err(fault))][(round % 3) as usize].clone()
         {
             state.change(Effect::End { run, owner: 0, result }).await.unwrap();
         }
@@ -146,7 +154,7 @@ fn drain(view: &mut Machine) -> Result {
         apply(view, Effect::Cancel(run))?;
     }
     for queue in view.queues(None, 9)? {
-        let terms = Terms { count: 999, ..Terms::default() };
+        let terms = PopOptions { count: 999, ..PopOptions::default() };
         let Reply::Messages(messages) = apply(view, Effect::Pop { queue: queue.clone(), terms })?
         else {
             panic!()
@@ -160,7 +168,7 @@ fn drain(view: &mut Machine) -> Result {
     let writes = view.json_names("", None, 99)?.into_iter().map(|name| (name, None)).collect();
     apply(view, Effect::Write { read: Vec::new(), writes })?;
     apply(view, Effect::Trim { book: "book".into(), before: u64::MAX })?;
-    (0..30).try_for_each(|_| apply(view, Effect::Tidy { before: u64::MAX }).map(drop))
+    (0..30).try_for_each(|_| apply(view, Effect::Purge { before: u64::MAX }).map(drop))
 }
 
 #[tokio::test]

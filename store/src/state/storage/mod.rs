@@ -31,10 +31,10 @@ mod legacy;
 mod maintenance;
 mod manifest;
 mod node;
+mod offline;
 mod recovery;
 mod reserve;
 mod segments;
-mod stopped;
 #[cfg(test)]
 pub mod tests;
 mod tree;
@@ -55,10 +55,10 @@ pub use error::{Error, at};
 pub use files::sync_folder;
 use journal::Journal;
 use maintenance::Maintenance;
+pub use offline::{Loss, Offline, copy_intact, keep_files, remove_leftovers};
 use recovery::Found;
 use reserve::Reserve;
 pub use reserve::{MIN_FREE, free_space};
-pub use stopped::{Loss, Stopped, copy_intact, keep_files, remove_leftovers};
 pub use tree::Tree;
 
 /// Commits wait for a checkpoint once this many times a limit has built up.

@@ -104,7 +104,7 @@ fn damage_to_any_file_gives_no_wrong_byte_and_no_rollback() {
         let intact = files_in(folder);
         for case @ (path, damage) in &Damage::to_each(&intact, &mut round, 16) {
             let damaged = damage.inflict(folder, &intact, path);
-            let is_verified = Stopped::open(folder, true).is_ok();
+            let is_verified = Offline::open(folder, true).is_ok();
             let outcome = match open(folder).map(|storage| contents(&storage.tree())) {
                 Ok(Ok(found)) => {
                     assert!(found == model, "{case:?}");

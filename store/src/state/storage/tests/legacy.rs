@@ -41,7 +41,7 @@ fn format_1_is_converted_and_then_refused_by_its_own_release() {
     let (folder, models) = sample(&mut Rng::with_seed(1));
     let (folder, model) = (folder.path(), models.last().unwrap());
     let old = files_in(folder);
-    assert!(contents(&Stopped::open(folder, true).unwrap().tree).unwrap() == *model);
+    assert!(contents(&Offline::open(folder, true).unwrap().tree).unwrap() == *model);
     assert!(files_in(folder) == old);
 
     assert!(contents(&open(folder).unwrap().tree()).unwrap() == *model);
@@ -89,7 +89,7 @@ fn damage_to_format_1_is_refused_unless_it_looks_like_a_torn_end() {
                 Damage::Zero { sector } => sector + 60 > sectors,
                 _ => false,
             };
-            let outcome = Stopped::open(folder, true).and_then(|it| contents(&it.tree));
+            let outcome = Offline::open(folder, true).and_then(|it| contents(&it.tree));
             tally.count(outcome.is_ok());
             match outcome {
                 Ok(found) if path.ends_with("0.jnl") && is_at_end => {

@@ -31,13 +31,13 @@ impl Loss {
     }
 }
 
-pub struct Stopped {
+pub struct Offline {
     pub tree: Tree,
     /// Where one of format 1 has been converted to.
     _converted: Option<(Builder, TempDir)>,
 }
 
-impl Stopped {
+impl Offline {
     /// If `is_thorough`, it fails for any damage; otherwise only for what a start would refuse.
     pub fn open(folder: &Path, is_thorough: bool) -> Result<Self> {
         if legacy::is_in(folder) {

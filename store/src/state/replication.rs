@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::io::{self, Read, Write};
 use std::pin::Pin;
 
-use crate::state::{Command, Replica, Reply, StateError};
+use super::{Command, Replica, Reply, StateError};
 
 /// Something that is under way. It goes on if this is dropped, and needs no particular executor.
 pub type Pending<T> = Pin<Box<dyn Future<Output = Result<T, StateError>> + Send>>;
@@ -19,7 +19,7 @@ pub enum Blob {
 }
 
 /// One tenant's part of a cluster.
-pub trait Streams: Debug + Send + Sync {
+pub trait Replication: Debug + Send + Sync {
     /// Which worker this is. It stays the same for as long as the folder does.
     fn worker(&self) -> u64;
 

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::keys::{Key, Table, name_at, tail};
 use super::machine::{Machine, sane};
 use super::{Event, Order, Result, StateError, View};
-use crate::objects::charge;
+use crate::space::charge;
 
 /// The most workers that are remembered to have an object.
 const MAX_HOLDERS: usize = 16;
 
 /// An object of a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SharedObject {
+pub struct ReplicatedObject {
     /// How many bytes it has.
     pub size: usize,
     /// When it was last stored or used, as far as has been written down.
@@ -61,7 +61,7 @@ impl View {
     }
 
     /// An object, if the cluster has it.
-    pub fn object(&self, id: ObjectId) -> Result<Option<SharedObject>> {
+    pub fn object(&self, id: ObjectId) -> Result<Option<ReplicatedObject>> {
         self.get(&object_key(id.as_bytes()))
     }
 
@@ -70,7 +70,7 @@ impl View {
         &self,
         after: Option<ObjectId>,
         limit: usize,
-    ) -> Result<Vec<(ObjectId, SharedObject)>> {
+    ) -> Result<Vec<(ObjectId, ReplicatedObject)>> {
         let all = Table::Objects.key().all();
         let keys = self.keys(
             after.map_or(all.start, |id| object_key(id.as_bytes()).end())..all.end,
@@ -161,17 +161,17 @@ impl Machine {
 }
 
 fn changed(
-    old: Option<SharedObject>,
+    old: Option<ReplicatedObject>,
     change: ObjectChange,
     now: u64,
-) -> Result<Option<SharedObject>> {
+) -> Result<Option<ReplicatedObject>> {
     Ok(match (old, change) {
         (None, ObjectChange::Store { blob: None, .. }) => {
             return Err(StateError::Busy("another worker has just removed the object".into()));
         }
         (old, ObjectChange::Store { size, blob, pin }) => {
             let old = old.unwrap_or_default();
-            Some(SharedObject {
+            Some(ReplicatedObject {
                 size,
                 used: now,
                 is_pinned: pin || old.is_pinned,
@@ -180,9 +180,9 @@ fn changed(
             })
         }
         (None, _) => None,
-        (Some(old), ObjectChange::Pin(is_pinned)) => Some(SharedObject { is_pinned, ..old }),
+        (Some(old), ObjectChange::Pin(is_pinned)) => Some(ReplicatedObject { is_pinned, ..old }),
         (Some(old), ObjectChange::Use(time)) => {
-            Some(SharedObject { used: time.max(old.used), ..old })
+            Some(ReplicatedObject { used: time.max(old.used), ..old })
         }
         (Some(mut object), ObjectChange::Hold(worker, is_held)) => {
             object.holders.retain(|&other| other != worker);

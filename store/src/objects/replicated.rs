@@ -12,23 +12,24 @@ use futures_lite::future::block_on;
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use super::ObjectError;
 use super::folder::Folder;
 use super::index::Row;
-use super::{ObjectError, charge};
-use crate::state::{Effect, ObjectChange, SharedObject, State, StateError};
-use crate::{Blob, StoreError, Streams, at};
+use crate::space::charge;
+use crate::state::{Blob, Effect, ObjectChange, ReplicatedObject, Replication, State, StateError};
+use crate::{StoreError, at};
 
 #[derive(Debug)]
 pub(super) struct Commons {
     state: State,
-    streams: Arc<dyn Streams>,
+    streams: Arc<dyn Replication>,
     /// The size of each file, and their sum.
     files: Mutex<(LruCache<ObjectId, u64>, u64)>,
 }
 
 /// Blobs that no object has yet. Those that are still here when it is dropped are deleted.
 pub(super) struct Uploads {
-    streams: Arc<dyn Streams>,
+    streams: Arc<dyn Replication>,
     pub blobs: HashMap<ObjectId, u64>,
 }
 
@@ -42,7 +43,7 @@ impl Commons {
     /// Files that the cluster no longer has are removed from the folder `objects`.
     pub fn new(
         state: State,
-        streams: Arc<dyn Streams>,
+        streams: Arc<dyn Replication>,
         objects: &Path,
     ) -> Result<Self, StoreError> {
         let (mut files, mut total) = (LruCache::unbounded(), 0);
@@ -176,7 +177,7 @@ impl Commons {
         let _ = fs::remove_file(folder.path(id));
     }
 
-    fn find(&self, id: ObjectId) -> Result<Option<SharedObject>, StoreError> {
+    fn find(&self, id: ObjectId) -> Result<Option<ReplicatedObject>, StoreError> {
         match self.state.read_now(|view| view.object(id))? {
             None => Ok(block_on(self.state.read(|view| view.object(id)))?),
             found => Ok(found),
@@ -184,8 +185,8 @@ impl Commons {
     }
 }
 
-impl From<&SharedObject> for Row {
-    fn from(&SharedObject { size, used, is_pinned, .. }: &SharedObject) -> Self {
+impl From<&ReplicatedObject> for Row {
+    fn from(&ReplicatedObject { size, used, is_pinned, .. }: &ReplicatedObject) -> Self {
         Self { size, used, is_pinned }
     }
 }

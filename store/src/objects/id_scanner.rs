@@ -6,14 +6,14 @@ const DIGITS: usize = 64;
 
 /// Finds every 64 hexadecimal digits in a row, also among further ones, across pieces, and in UTF-16.
 #[derive(Debug, Default)]
-pub struct Links {
+pub struct IdScanner {
     /// The value of the last 64 digits, the high half first.
     window: [u128; 2],
     run: usize,
     last: u8,
 }
 
-impl Links {
+impl IdScanner {
     /// Goes on with the next `piece`.
     pub fn find(&mut self, mut piece: &[u8], mut found: impl FnMut(ObjectId)) {
         while let [byte, rest @ ..] = piece {
@@ -73,7 +73,7 @@ mod tests {
             let mut broken = form.clone();
             broken[form.len() / 2..][..2].fill(b'-');
             for (form, is_there) in [(form, true), (&broken, false)] {
-                let (mut links, mut is_found) = (Links::default(), false);
+                let (mut links, mut is_found) = (IdScanner::default(), false);
                 for piece in [&before[..], form, &after].concat().chunks(random.usize(1..300)) {
                     links.find(piece, |link| is_found |= link == id);
                 }

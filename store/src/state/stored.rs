@@ -7,27 +7,27 @@ use serde::{Deserialize, Serialize};
 
 /// Some sets.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Parcel {
+pub struct StoredSets {
     /// Their items.
-    pub sets: Vec<Vec<Piece>>,
+    pub sets: Vec<Vec<StoredItem>>,
     /// The object that was made to hold their bytes, if those are many.
-    pub own: Option<[u8; 32]>,
+    pub backing_object: Option<[u8; 32]>,
 }
 
 /// An item.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Piece {
+pub struct StoredItem {
     /// Its name.
     pub name: String,
     /// Its key, if it has one of its own.
     pub key: Option<u32>,
     /// Its bytes.
-    pub content: Content,
+    pub content: StoredContent,
 }
 
 /// The bytes of an item.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Content {
+pub enum StoredContent {
     /// These.
     Bytes(Bytes),
     /// A range of the object with this id.
@@ -37,7 +37,7 @@ pub enum Content {
 /// An error, with the fields that users are shown.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "they are those of the dispatcher's error")]
-pub struct Fault {
+pub struct StoredError {
     pub code: String,
     pub detail: String,
     pub function: Option<String>,
@@ -47,31 +47,35 @@ pub struct Fault {
     pub stderr: Option<String>,
 }
 
-impl Parcel {
+impl StoredSets {
     /// Sets of items with no names or keys.
     pub fn of<const N: usize>(sets: [Vec<Bytes>; N]) -> Self {
-        let piece =
-            |bytes| Piece { name: String::new(), key: None, content: Content::Bytes(bytes) };
+        let piece = |bytes| StoredItem {
+            name: String::new(),
+            key: None,
+            content: StoredContent::Bytes(bytes),
+        };
         Self { sets: sets.map(|set| set.into_iter().map(piece).collect()).into(), own: None }
     }
 
     /// Roughly how many bytes it is stored in.
     pub fn weight(&self) -> usize {
-        let size =
-            |content: &Content| if let Content::Bytes(bytes) = content { bytes.len() } else { 48 };
+        let size = |content: &StoredContent| {
+            if let StoredContent::Bytes(bytes) = content { bytes.len() } else { 48 }
+        };
         self.sets.iter().flatten().map(|it| 8 + it.name.len() + size(&it.content)).sum()
     }
 
     /// The objects that it refers to, some perhaps several times.
     pub fn objects(&self) -> impl Iterator<Item = ObjectId> {
         self.sets.iter().flatten().filter_map(|piece| match piece.content {
-            Content::Object(id, _) => Some(ObjectId::from_bytes(id)),
-            Content::Bytes(_) => None,
+            StoredContent::Object(id, _) => Some(ObjectId::from_bytes(id)),
+            StoredContent::Bytes(_) => None,
         })
     }
 }
 
-impl From<&Error> for Fault {
+impl From<&Error> for StoredError {
     fn from(error: &Error) -> Self {
         Self {
             code: error.code().as_str().into(),
@@ -84,8 +88,10 @@ impl From<&Error> for Fault {
     }
 }
 
-impl From<Fault> for Error {
-    fn from(Fault { code, detail, function, position, exit_code, stderr }: Fault) -> Self {
+impl From<StoredError> for Error {
+    fn from(
+        StoredError { code, detail, function, position, exit_code, stderr }: StoredError,
+    ) -> Self {
         let mut error = Self::new(Code::from_name(&code).unwrap_or(Code::Internal), detail)
             .with_exit_code(exit_code)
             .with_stderr(stderr.unwrap_or_default());
