@@ -4,7 +4,7 @@ COPY . .
 RUN cargo build --release --locked && strip target/release/dandelion
 
 FROM debian:bookworm-slim
-# All but the certificates are for linking the interpreter of Python functions.
+# The certificates are for HTTPS. The worker needs the rest to link the interpreter for Python functions.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates gcc libc6-dev libexpat1-dev libpython3-dev zlib1g-dev \
     && rm -rf /var/lib/apt/lists/* \
@@ -12,7 +12,7 @@ RUN apt-get update \
 COPY --from=build /source/target/release/dandelion /usr/local/bin/
 USER 1000:1000
 ENV DANDELION_LISTEN=0.0.0.0:8080 DANDELION_DATA_DIR=/data XDG_CACHE_HOME=/data/cache
-# With /tmp as a volume, the rest can be read-only.
+# With /tmp as a volume too, the root file system can be read-only.
 VOLUME /data /tmp
 EXPOSE 8080
 ENTRYPOINT ["dandelion"]

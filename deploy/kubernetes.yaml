@@ -1,4 +1,4 @@
-# Three NATS servers and three workers. See docs/guides/cluster.md for the secret and the image that they need.
+# Runs three NATS servers and three workers. See docs/guides/cluster.md for the secret and the image that they need.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -72,7 +72,7 @@ spec:
               valueFrom: { fieldRef: { fieldPath: metadata.name } }
             - name: NATS_PASSWORD
               valueFrom: { secretKeyRef: { name: dandelion, key: nats-password } }
-            # Go collects garbage by this, and does not read the limit below.
+            # Go's garbage collector does not read the container's memory limit, so this sets a lower one.
             - { name: GOMEMLIMIT, value: 1600MiB }
           readinessProbe:
             httpGet: { path: /healthz, port: 8222 }
@@ -136,9 +136,10 @@ spec:
       labels: { app: dandelion }
     spec:
       automountServiceAccountToken: false
-      # Its variables would be taken for flags.
+      # Service links set DANDELION_* variables, which the worker would read as flags.
       enableServiceLinks: false
-      # Twice --drain-timeout: for its own requests, and then for the calls of other workers.
+      # This covers --drain-timeout twice: a worker drains its own requests, and then the calls that
+      # other workers have offloaded to it.
       terminationGracePeriodSeconds: 70
       securityContext:
         runAsNonRoot: true
@@ -160,9 +161,9 @@ spec:
           readinessProbe:
             httpGet: { path: /healthz, port: 8080 }
           lifecycle:
-            # Until the service has stopped sending it requests.
+            # This delays SIGTERM until the Service has stopped routing requests to the pod.
             preStop: { sleep: { seconds: 5 } }
-          # The number of engines and the default budgets follow the limits.
+          # The number of engines and the default budgets follow from these limits.
           resources:
             requests: { cpu: "2", memory: 4Gi }
             limits: { cpu: "2", memory: 4Gi }
@@ -174,7 +175,7 @@ spec:
             - { name: data, mountPath: /data }
             - { name: tmp, mountPath: /tmp }
       volumes:
-        # Only a cache.
+        # In a cluster the data folder is only a cache, so it needs no persistent volume.
         - name: data
           emptyDir: {}
         - name: tmp
