@@ -3,10 +3,10 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, Write};
 use std::process::{Command, Output};
 
 use dandelion_libc::{BuildError, Compiled, Compiler};
+use dandelion_test_support::{Requirement, skip};
 use tempfile::TempDir;
 
 const BARE: &str = "int dandelion_main(void) { return 0; }\n";
@@ -80,7 +80,7 @@ fn exceptions_pass_through_c() {
         ),
     ]);
     if let Err(error @ BuildError::NoCompiler { .. }) = project.cc("-c call.c throw.cc") {
-        return writeln!(io::stderr(), "SKIPPED exceptions_pass_through_c: {error}").unwrap();
+        return skip(Requirement::Program("c++"), error);
     }
     for line in ["call.c throw.cc", "call.o throw.o", "call.c throw.o"] {
         assert!(!project.makes_bare(line));
@@ -118,8 +118,7 @@ fn morello_functions_are_small_aarch64_executables() {
     let atomic = "_Atomic int n;\nint dandelion_main(void) { return n++; }";
     let bare = match compiler.build(atomic, &[]) {
         Err(error @ BuildError::NoCompiler { .. }) => {
-            let test = "morello_functions_are_small_aarch64_executables";
-            return writeln!(io::stderr(), "SKIPPED {test}: {error}").unwrap();
+            return skip(Requirement::MorelloCompiler, error);
         }
         result => result.unwrap(),
     };

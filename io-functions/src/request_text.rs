@@ -145,8 +145,8 @@ mod tests {
             "https://a.test:8443/x?y=1#z",
             "POST http://u:p@[::1]:80/x HTTP/1.1\r\nA: 1\r\nContent-Length: 4\r\n\r\nbody",
         ];
-        let mut tally = dandelion_fuzz::Tally::default();
-        for mut round in dandelion_fuzz::rounds(5000) {
+        let mut tally = dandelion_test_support::Tally::default();
+        for mut round in dandelion_test_support::rounds(5000) {
             let sample = round.pick(&samples);
             let request = parse(&round.mutant(sample).into());
             tally.count(request.is_ok());
@@ -211,8 +211,8 @@ mod tests {
     #[test]
     fn the_destination_is_that_of_the_url_that_is_sent() {
         let samples = ["http://u:p@a.test:81/x y?@b.test", "GET https://[::1]\\@0x7f.1 #@b"];
-        let mut tally = dandelion_fuzz::Tally::default();
-        for mut round in dandelion_fuzz::rounds(5000) {
+        let mut tally = dandelion_test_support::Tally::default();
+        for mut round in dandelion_test_support::rounds(5000) {
             let sample = round.pick(&samples);
             let request = parse(&round.mutant(sample).into());
             tally.count(request.is_ok());

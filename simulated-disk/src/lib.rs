@@ -4,17 +4,17 @@
 //! more than POSIX does: each unsynced sector, size and name is kept or lost by itself, and to sync a file
 //! does not sync its name. It can also fail a sync as Linux does, and run out of room at any write.
 //!
-//! Mounting needs `/dev/fuse` and the right to mount, as root has. Without them, tests say SKIPPED.
+//! Mounting needs `/dev/fuse` and the right to mount, as root has. Without them, the tests are skipped.
 
 mod fuse;
 mod model;
 mod mount;
 
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
-use std::thread;
+use std::{io, thread};
 
+use dandelion_test_support::{Requirement, skip};
 use parking_lot::Mutex;
 
 pub use model::Image;
@@ -40,7 +40,8 @@ impl Disk {
             }
             Err(error) => _ = sender.send(Err(error)),
         });
-        Some(Self { mount: or_skip(mounted.recv().ok()?)?, model })
+        let mount = mounted.recv().unwrap_or_else(|error| Err(io::Error::other(error)));
+        Some(Self { mount: mount.inspect_err(|error| skip(Requirement::Fuse, error)).ok()?, model })
     }
 
     /// Where it is.
@@ -85,16 +86,7 @@ impl Disk {
 
 /// A real file system of `size` bytes, in memory. If it cannot be mounted, this says that the test is skipped.
 pub fn small_disk(size: usize) -> Option<Mount> {
-    or_skip(Mount::tmpfs(size))
-}
-
-fn or_skip(mount: io::Result<Mount>) -> Option<Mount> {
-    let skip = |error: &io::Error| {
-        let test = thread::current().name().unwrap_or("a test").to_owned();
-        // The test harness would hide what `eprintln!` prints.
-        let _ = writeln!(io::stderr(), "SKIPPED {test}: it cannot mount a file system: {error}");
-    };
-    mount.inspect_err(skip).ok()
+    Mount::tmpfs(size).inspect_err(|error| skip(Requirement::Tmpfs, error)).ok()
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use dandelion_data::{Item, Object, ObjectId};
-use dandelion_fuzz::{Round, Tally, rounds};
+use dandelion_test_support::{Round, Tally, rounds};
 
 use crate::objects::{Listing, ObjectError, Objects};
 use crate::{OfflineStore, Space, Store, StoreError};

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use dandelion_abi::channel::{BODY, Header};
 use dandelion_abi::{Data, ItemRef, Sink, WORD};
 use dandelion_data::{Bytes, Item};
-use dandelion_fuzz::{Tally, rounds};
 use dandelion_libc::Compiler;
+use dandelion_test_support::{Tally, rounds};
 use parking_lot::Mutex;
 
 use super::*;

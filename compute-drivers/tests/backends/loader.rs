@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use dandelion_compute_drivers::{FailureKind, Function, inspect};
 use dandelion_data::{Bytes, Item};
-use dandelion_fuzz::{Round, Tally, rounds};
 use dandelion_libc::Compiler;
+use dandelion_test_support::{Round, Tally, rounds};
 
 use crate::rig::{Build, MIB, Rig, function, interface};
 

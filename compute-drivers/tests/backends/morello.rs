@@ -7,8 +7,9 @@ use dandelion_compute_drivers::{Cause, FailureKind, Function, Interface, Machine
 use dandelion_data::Item;
 use dandelion_libc::BuildError;
 use dandelion_memory_domains::bounds::alignment;
+use dandelion_test_support::{Requirement, skip};
 
-use crate::rig::{Build, MIB, Rig, function, interface, order, skip};
+use crate::rig::{Build, MIB, Rig, function, interface, order};
 
 crate::on_every_backend!(morello:
     a_mapped_and_writable_neighbour_is_out_of_reach,
@@ -203,7 +204,9 @@ fn the_loader_takes_aarch64_binaries_and_names_what_it_cannot() {
     let bare = "#include <dandelion.h>\nint dandelion_main(void) { return 0; }";
     let compiler = Build::MORELLO.compiler();
     let good = match compiler.build(bare, &[]) {
-        Err(error @ BuildError::NoCompiler { .. }) => return skip(error),
+        Err(error @ BuildError::NoCompiler { .. }) => {
+            return skip(Requirement::MorelloCompiler, error);
+        }
         result => result.unwrap(),
     };
     let look =

@@ -7,7 +7,7 @@ use dandelion_abi::engine::{ENGINE, SHARED};
 use dandelion_abi::{PAGE, read_words};
 use dandelion_compute_drivers::{Failure, FailureKind, Function, inspect};
 use dandelion_data::{Bytes, Item, Set};
-use dandelion_fuzz::{Round, Tally, rounds};
+use dandelion_test_support::{Round, Tally, rounds};
 use memchr::memmem;
 
 use crate::rig::{Build, MIB, Rig, function, interface, order};

@@ -1,7 +1,6 @@
 //! An engine, and functions to run on it.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use dandelion_compute_drivers::{
 };
 use dandelion_data::{Bytes, Item, Set};
 use dandelion_libc::{Compiler, Target};
+use dandelion_test_support::{Requirement, skip};
 use smallvec::smallvec;
 
 pub const MIB: usize = 1 << 20;
@@ -55,11 +55,6 @@ impl Build {
     }
 }
 
-pub fn skip(reason: impl std::fmt::Display) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "SKIPPED {test}: {reason}").unwrap();
-}
-
 pub fn interface(sets: usize, memory: usize) -> Interface {
     let names: Vec<_> = (0..sets).map(|set| format!("set{set}")).collect();
     Interface {
@@ -85,12 +80,12 @@ pub fn single(function: &Arc<Function>, inputs: impl IntoIterator<Item = Set>) -
 }
 
 impl Rig {
-    /// `None` only on a machine that lacks what the backend needs, which is then said.
+    /// `None`, with the test reported as skipped, if the machine lacks what the backend needs.
     pub fn new(name: &str, is_fixed: bool) -> Option<Self> {
         let backend = match probe(name) {
             Ok(backend) => backend,
             Err(problem) if is_missing(name, &problem.reason) => {
-                skip(problem);
+                skip(Requirement::Backend(name), problem.reason);
                 return None;
             }
             Err(problem) => panic!("{problem}"),
@@ -99,7 +94,7 @@ impl Rig {
         if let Some(Err(problem)) =
             build.is_wasm.then(|| build.compiler().build("int main() {}", &[]))
         {
-            skip(problem);
+            skip(Requirement::WasmCompiler, problem);
             return None;
         }
         let unruly = function(build.binary("unruly.c"), interface(1, 32 * MIB));

@@ -118,8 +118,8 @@ fn what_cannot_run_is_refused_with_the_cause(_: &mut Rig) {
 fn damaged_modules_are_inspected_or_refused() {
     let parts = r#"(table 2 funcref) (data (i32.const 8) "data")"#;
     let good = command(&[("fd_write", "i32 i32 i32 i32")], parts, "nop");
-    let mut tally = dandelion_fuzz::Tally::default();
-    for mut round in dandelion_fuzz::rounds(3000) {
+    let mut tally = dandelion_test_support::Tally::default();
+    for mut round in dandelion_test_support::rounds(3000) {
         let module = if round.bool() { round.mutant(&good) } else { round.overwritten(&good) };
         tally.count(inspect(&module, &interface(1, 8 * MIB)).is_ok());
     }

@@ -100,7 +100,7 @@ mod tests {
             assert!(!is_intact(&changed) && !is_intact(&bytes[..at]));
         }
         // Even unchecked, damage only gives parts of the file.
-        for mut round in dandelion_fuzz::rounds(3000) {
+        for mut round in dandelion_test_support::rounds(3000) {
             let damaged = Item::new(round.mutant(&bytes[256..]));
             let outputs = read(&key, &damaged).unwrap_or_default();
             assert!(outputs.iter().flatten().all(|item| item.size() <= damaged.size()));

@@ -7,7 +7,7 @@ use dandelion_dispatcher::{
 };
 use futures_util::future::join_all;
 
-use crate::support::{Rig, begin, bounded, builder, config, flow, has, set};
+use crate::support::{Rig, begin, bounded, builder, config, flow, has_backends, set};
 
 fn memoized(change: impl FnOnce(&mut FunctionConfig)) -> FunctionConfig {
     let mut config = config();
@@ -30,8 +30,8 @@ fn put(dispatcher: &Dispatcher, name: &str, statements: &str) -> Result<(), Erro
 }
 
 /// With `down(x) => (y, is_more)`.
-fn counting_rig(test: &str) -> Option<Rig> {
-    let rig = has(test, &["mmu"]).then(|| rig(builder()))?;
+fn counting_rig() -> Option<Rig> {
+    let rig = has_backends(&["mmu"]).then(|| rig(builder()))?;
     let compiler = dandelion_libc::Compiler::new().unwrap();
     let (binary, mut config) =
         (compiler.build(include_str!("functions/count_down.c"), &[]), config());
@@ -173,7 +173,7 @@ async fn when_the_first_caller_goes_away_another_takes_over() {
 
 #[tokio::test]
 async fn branching_recursion_is_linear_even_in_runs_that_wait_for_each_other() {
-    let Some(rig) = counting_rig("branching recursion") else { return };
+    let Some(rig) = counting_rig() else { return };
     let twice = "less, more = down(x)\n y = if more : obey(twice(down(less))) else : x\n\
                  a = if more : twice(less) else : x";
     put(&rig.dispatcher, "twice", twice).unwrap();
@@ -186,7 +186,7 @@ async fn branching_recursion_is_linear_even_in_runs_that_wait_for_each_other() {
 
 #[tokio::test]
 async fn a_long_line_of_tail_calls_ends_and_a_circle_is_refused() {
-    let Some(rig) = counting_rig("tail calls and circles") else { return };
+    let Some(rig) = counting_rig() else { return };
     put(&rig.dispatcher, "line", "less, more = down(x)\n y = if more : line(less) else : x")
         .unwrap();
     let depth = dandelion_dispatcher::limits::MAX_DEPTH + 100;

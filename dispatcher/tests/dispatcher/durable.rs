@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use dandelion_dispatcher::io::{IoCall, IoError, IoFunction, IoFuture};
 use dandelion_dispatcher::{Builder, Code, CompositionConfig, Item, RunId, RunState, Set};
-use dandelion_fuzz::{Tally, rounds};
+use dandelion_test_support::{Tally, rounds};
 use parking_lot::Mutex;
 
 use crate::support::{Rig, assert_fails, bounded, builder, config, flow, set, until};

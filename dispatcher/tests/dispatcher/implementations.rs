@@ -3,7 +3,7 @@
 use dandelion_dispatcher::{App, Bytes, Code, Dispatcher, Error, Runtime};
 
 use crate::persistence::Folder;
-use crate::support::{BACKENDS, BINARIES, Rig, builder, config, has, morello, run, set};
+use crate::support::{BACKENDS, BINARIES, Rig, builder, config, has_backends, morello, run, set};
 
 fn machines(dispatcher: &Dispatcher, name: &str) -> Vec<&'static str> {
     dispatcher.function(name).unwrap().implementations.iter().map(|each| each.machine).collect()
@@ -17,7 +17,7 @@ fn assert_refused<T: std::fmt::Debug>(result: Result<T, Error>, code: Code, word
 
 #[tokio::test]
 async fn one_is_kept_for_each_machine_until_the_function_is_replaced() {
-    let Some(arm) = morello("one_is_kept_for_each_machine") else { return };
+    let Some(arm) = morello() else { return };
     let folder = Folder::new();
     let dispatcher = folder.builder().build().unwrap();
     let add = |binary: &Bytes| dispatcher.add_implementation("f", binary.clone());
@@ -47,7 +47,7 @@ async fn one_is_kept_for_each_machine_until_the_function_is_replaced() {
 
 #[test]
 fn an_app_brings_them_along() {
-    let Some(arm) = morello("an_app_brings_them_along") else { return };
+    let Some(arm) = morello() else { return };
     let dispatcher = builder().build().unwrap();
     let put = |owner, other: &Bytes, runtime| {
         let (mut app, mut config) = (App::default(), config());
@@ -68,7 +68,7 @@ fn an_app_brings_them_along() {
 
 #[test]
 fn a_binary_that_nothing_here_runs_is_refused_with_the_remedy() {
-    let Some(arm) = morello("a_binary_that_nothing_here_runs") else { return };
+    let Some(arm) = morello() else { return };
     let put = |of_worker, of_function: &str, binary: &Bytes| {
         let mut config = config();
         config.backend = Some(of_function.into());
@@ -90,10 +90,10 @@ fn a_binary_that_nothing_here_runs_is_refused_with_the_remedy() {
 
 #[tokio::test]
 async fn hardware_is_preferred_and_each_start_chooses_again() {
-    if !has("hardware_is_preferred", &["cheri"]) {
+    if !has_backends(&["cheri"]) {
         return;
     }
-    let (arm, folder) = (morello("hardware_is_preferred").unwrap(), Folder::new());
+    let (arm, folder) = (morello().unwrap(), Folder::new());
     let dispatcher = folder.builder().build().unwrap();
     dispatcher.put_function("f", arm.mark_b.clone(), config()).unwrap();
     assert!(dispatcher.function("f").unwrap().note.unwrap().contains("emulated"));
@@ -110,12 +110,12 @@ async fn hardware_is_preferred_and_each_start_chooses_again() {
 
 #[tokio::test]
 async fn a_composition_mixes_machines() {
-    if !has("a_composition_mixes_machines", &["cheri"]) {
+    if !has_backends(&["cheri"]) {
         return;
     }
     let rig = Rig::new(builder());
     rig.function("a", &BINARIES.mark_a);
-    rig.function("b", &morello("a_composition_mixes_machines").unwrap().mark_b);
+    rig.function("b", &morello().unwrap().mark_b);
     rig.flow("main", "y = for each i in x : a(b(b(a(i))))");
     for _ in 0..20 {
         let outcome = rig.dispatcher.invoke("main", [("x", set(0..9))]).await.unwrap();

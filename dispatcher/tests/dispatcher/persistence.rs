@@ -9,7 +9,9 @@ use dandelion_store::Store;
 use tempfile::TempDir;
 
 use crate::registry::app;
-use crate::support::{BACKENDS, BINARIES, Rig, binaries_for, builder, config, flow, has, run, set};
+use crate::support::{
+    BACKENDS, BINARIES, Rig, binaries_for, builder, config, flow, has_backends, run, set,
+};
 
 pub struct Folder(TempDir);
 
@@ -75,7 +77,7 @@ fn a_text_that_is_accepted_can_be_read_back() {
 
 #[tokio::test]
 async fn reopening_with_another_backend_moves_what_can_move() {
-    if !has("reopening_with_another_backend", &["mpk", "mmu"]) {
+    if !has_backends(&["mpk", "mmu"]) {
         return;
     }
     let folder = Folder::new();

@@ -2,7 +2,7 @@
 
 use dandelion_dispatcher::{App, Code, Error, FunctionConfig, Registered};
 
-use crate::support::{BINARIES, Rig, builder, config, flow, has, set};
+use crate::support::{BINARIES, Rig, builder, config, flow, has_backends, set};
 
 fn code<T>(result: Result<T, Error>) -> Option<Code> {
     result.err().map(|error| error.code())
@@ -107,7 +107,7 @@ async fn an_app_changes_whole_or_not_at_all() {
 
 #[test]
 fn a_function_gets_the_fastest_backend_that_can_hold_it_unless_it_names_one() {
-    if !has("a_function_gets_the_fastest_backend", &["mpk", "mmu"]) {
+    if !has_backends(&["mpk", "mmu"]) {
         return;
     }
     let rig = Rig::new(builder());

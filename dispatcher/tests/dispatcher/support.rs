@@ -1,6 +1,5 @@
 //! Functions to call, I/O functions to watch and hold runs with, and short ways to use them.
 
-use std::io::Write;
 use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -9,6 +8,7 @@ use dandelion_dispatcher::io::{IoCall, IoError, IoFunction, IoFuture};
 use dandelion_dispatcher::limits::MAX_TIMEOUT;
 use dandelion_dispatcher::{Builder, Bytes, Code, Dispatcher, Error, FunctionConfig, Item, Set};
 use dandelion_libc::{BuildError, Compiler, Target};
+use dandelion_test_support::{Requirement, has, shared_setup, skip};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -61,8 +61,8 @@ fn build_for(target: Target) -> Result<Binaries, BuildError> {
 }
 
 /// The binaries for AArch64, if there is a compiler for them.
-pub fn morello(test: &str) -> Option<&'static Binaries> {
-    MORELLO.as_ref().inspect_err(|problem| skip(test, problem)).ok()
+pub fn morello() -> Option<&'static Binaries> {
+    MORELLO.as_ref().inspect_err(|problem| skip(Requirement::MorelloCompiler, problem)).ok()
 }
 
 /// The binaries for one of [`BACKENDS`].
@@ -75,31 +75,27 @@ pub fn binaries_for(backend: &str) -> &'static Binaries {
 }
 
 /// The backends that work here, and that functions can be built for.
-pub static BACKENDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+pub static BACKENDS: LazyLock<Vec<&str>> = LazyLock::new(|| shared_setup(working_backends));
+
+fn working_backends() -> Vec<&'static str> {
     let mut working = Vec::new();
     for backend in dandelion_dispatcher::backends() {
-        let tests = format!("the tests on `{}`", backend.name);
         match backend.problem {
-            Some(problem) => skip(&tests, &problem),
-            None if backend.name == "cheri" && morello(&tests).is_none() => {}
+            Some(problem) => skip(Requirement::Backend(backend.name), problem),
+            None if backend.name == "cheri" && morello().is_none() => {}
             None if backend.name == "wasm"
-                && WASM.as_ref().inspect_err(|it| skip(&tests, it)).is_err() => {}
+                && WASM.as_ref().inspect_err(|it| skip(Requirement::WasmCompiler, it)).is_err() => {
+            }
             None => working.push(backend.name),
         }
     }
     assert!(!working.is_empty(), "no backend works here");
     working
-});
-
-/// Whether `test` has all the backends that it needs.
-pub fn has(test: &str, needed: &[&str]) -> bool {
-    let missing = needed.iter().find(|backend| !BACKENDS.contains(backend));
-    missing.inspect(|backend| skip(test, &format!("it needs `{backend}`"))).is_none()
 }
 
-/// Not with `eprintln!`, which the harness would hide.
-pub fn skip(test: &str, why: &str) {
-    writeln!(std::io::stderr(), "SKIPPED {test}: {why}").unwrap();
+/// Whether all of these backends work. If not, the test is reported as skipped.
+pub fn has_backends(needed: &[&str]) -> bool {
+    needed.iter().all(|name| has(Requirement::Backend(name), BACKENDS.contains(name)))
 }
 
 /// An I/O function that notes its input, waits until it is open, and gives back that input and a new

@@ -12,7 +12,8 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use dandelion_dispatcher::Code;
-use support::{BINARIES, Rig, begin, binaries_for, builder, has, set, skip, until};
+use dandelion_test_support::{Requirement, skip};
+use support::{BINARIES, Rig, begin, binaries_for, builder, has_backends, set, until};
 use tokio::sync::Mutex;
 
 static ALONE: Mutex<()> = Mutex::const_new(());
@@ -154,9 +155,12 @@ async fn a_start_boots_the_emulator_only_if_a_stored_function_needs_it_and_only_
         return drop(builder().data_dir(folder).build().unwrap());
     }
     let _alone = ALONE.lock().await;
-    let Some(emulator) = std::env::var(EMULATOR).ok().filter(|_| has(NAME, &["cheri"])) else {
-        return skip(NAME, &format!("it needs an emulator that is named in {EMULATOR}"));
+    let Ok(emulator) = std::env::var(EMULATOR) else {
+        return skip(Requirement::MorelloEmulator, format!("{EMULATOR} is not set"));
     };
+    if !has_backends(&["cheri"]) {
+        return;
+    }
     let top = tempfile::tempdir().unwrap();
     let [data, counter, boots] = ["data", "counter", "boots"].map(|name| top.path().join(name));
     let script = format!("#!/bin/sh\necho >>'{}'\nexec '{emulator}' \"$@\"\n", boots.display());

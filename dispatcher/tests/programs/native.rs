@@ -1,10 +1,11 @@
 //! Programs give what they give under a kernel.
 
 use dandelion_dispatcher::{Code, Item};
+use dandelion_test_support::{Requirement, skip};
 
 use crate::support::{
     Files, Program, Rig, TOOLS, build, build_c, build_for_all, build_wasm, first_output, rigs,
-    skip, wasm_rig,
+    wasm_rig,
 };
 
 /// Runs each program on each input, and gives the exit codes.
@@ -56,7 +57,7 @@ fn compare_on(
 fn busybox_tools() {
     let binary = std::fs::read("/bin/busybox").unwrap_or_default();
     if binary.is_empty() || binary[..1024].windows(8).any(|bytes| bytes == b"ld-linux") {
-        return skip("/bin/busybox", "there is no static one; install busybox-static");
+        return skip(Requirement::Busybox, "install busybox-static");
     }
     let busybox = [Program { how: "busybox".into(), binary: binary.into(), twin: None }];
     let mut random = fastrand::Rng::with_seed(1);

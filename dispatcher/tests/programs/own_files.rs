@@ -1,9 +1,10 @@
 //! The read-only files that belong to a function.
 
 use dandelion_dispatcher::{Builder, Code, Item};
+use dandelion_test_support::{Requirement, skip};
 use futures_util::future::join_all;
 
-use crate::support::{BACKENDS, Rig, TOOLS, all_rigs, finish, printed, rigs, rigs_with, skip};
+use crate::support::{BACKENDS, Rig, TOOLS, all_rigs, finish, printed, rigs, rigs_with};
 
 #[test]
 fn they_can_be_read_and_not_changed() {
@@ -31,7 +32,7 @@ fn they_outlast_a_restart() {
 #[test]
 fn an_added_implementation_has_them_too() {
     let Some(arm) = TOOLS.iter().find(|tool| tool.twin.is_some()) else {
-        return skip("cheri", "an added implementation cannot run");
+        return skip(Requirement::Backend("cheri"), "an added implementation cannot run");
     };
     let folder = tempfile::tempdir().unwrap();
     let start = |backend| Rig::new(backend, true, |builder| builder.data_dir(folder.path()));

@@ -9,6 +9,7 @@ use dandelion_dispatcher::{
     App, Builder, Bytes, Code, Dispatcher, Error, FunctionConfig, Item, Outcome, Set,
 };
 use dandelion_libc::{BuildError, Compiler, Target};
+use dandelion_test_support::{Requirement, has, has_program, shared_setup, skip};
 
 /// Only what hangs takes this long, however loaded the machine is.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -32,30 +33,32 @@ const C_COMPILERS: [&str; 4] = [
 /// Put before `gcc` or `g++`. For AArch64 there are no builds with musl, of Rust or of busybox.
 const CROSS: &str = "aarch64-linux-gnu-";
 
-pub static TOOLS: LazyLock<Vec<Program>> = LazyLock::new(|| build_c("tool.c"));
+pub static TOOLS: LazyLock<Vec<Program>> = LazyLock::new(|| shared_setup(|| build_c("tool.c")));
 
-/// `tool.c` for Wasm, if that can be built and run here.
-pub static WASM_TOOL: LazyLock<Option<Program>> =
-    LazyLock::new(|| build_wasm(include_str!("sources/tool.c"), &[]));
+static WASM_TOOL: LazyLock<Option<Program>> =
+    LazyLock::new(|| shared_setup(|| build_wasm(include_str!("sources/tool.c"), &[])));
 
-/// Those for native code.
-pub static BACKENDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    let mut all = dandelion_dispatcher::backends();
-    all.retain(|backend| backend.name != "wasm");
-    all.retain(|backend| {
-        backend.problem.as_ref().inspect(|problem| skip(backend.name, problem)).is_none()
-    });
-    if Command::new(format!("{CROSS}gcc")).arg("--version").output().is_err() {
-        skip("cheri", &format!("{CROSS}gcc is not installed"));
-        all.retain(|backend| backend.name != "cheri");
+/// The backends for native code that work here.
+pub static BACKENDS: LazyLock<Vec<&str>> = LazyLock::new(|| shared_setup(native_backends));
+
+fn native_backends() -> Vec<&'static str> {
+    let mut working = Vec::new();
+    for backend in dandelion_dispatcher::backends() {
+        match backend.problem {
+            _ if backend.name == "wasm" => {}
+            Some(problem) => skip(Requirement::Backend(backend.name), problem),
+            None if backend.name == "cheri" && !has_program(&format!("{CROSS}gcc")) => {}
+            None => working.push(backend.name),
+        }
     }
-    assert!(!all.is_empty(), "no backend works here");
-    all.iter().map(|backend| backend.name).collect()
-});
+    assert!(!working.is_empty(), "no backend works here");
+    working
+}
 
-/// Not with `eprintln!`, which the harness would hide.
-pub fn skip(what: &str, why: &str) {
-    writeln!(std::io::stderr(), "SKIPPED: what needs `{what}`: {why}").unwrap();
+/// `tool.c` for Wasm. If that cannot be built or run here, the test is reported as skipped.
+pub fn wasm_tool() -> Option<&'static Program> {
+    (has_wasm() && has(Requirement::WasmCompiler, WASM_TOOL.is_some()))
+        .then(|| WASM_TOOL.as_ref())?
 }
 
 pub fn build_c(source: &str) -> Vec<Program> {
@@ -64,18 +67,14 @@ pub fn build_c(source: &str) -> Vec<Program> {
 }
 
 pub fn has_wasm() -> bool {
-    let works = cfg!(all(feature = "wasm", target_os = "linux"));
-    if !works {
-        skip("wasm", "this build has no such backend");
-    }
-    works
+    has(Requirement::Backend("wasm"), cfg!(all(feature = "wasm", target_os = "linux")))
 }
 
 pub fn build_wasm(source: &str, flags: &[&str]) -> Option<Program> {
     let flags = [flags, &["-O1", "-Wall", "-Wextra", "-Werror"]].concat();
     match has_wasm().then(|| Compiler::for_target(Target::Wasm).unwrap().build(source, &flags))? {
         Err(error @ (BuildError::NoCompiler { .. } | BuildError::NoLibrary { .. })) => {
-            skip("wasm", &error.to_string());
+            skip(Requirement::WasmCompiler, error);
             None
         }
         built => Some(Program { how: "wasm".into(), binary: built.unwrap().into(), twin: None }),
@@ -101,7 +100,7 @@ pub fn build(how: &str, source: &str, flags: &str) -> Option<Program> {
     let mut command = Command::new(compiler);
     match command.arg(source).args(words).args(flags.split(' ')).arg("-o").arg(&path).output() {
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            skip(compiler, "it is not installed");
+            skip(Requirement::Program(compiler), error);
             None
         }
         output => {
@@ -160,7 +159,7 @@ pub fn rigs() -> impl Iterator<Item = Rig> {
 }
 
 pub fn wasm_rig() -> Option<Rig> {
-    WASM_TOOL.as_ref().map(|_| Rig::new("wasm", false, |builder| builder))
+    wasm_tool().map(|_| Rig::new("wasm", false, |builder| builder))
 }
 
 /// For what a Wasm module must see as a native program does.

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use dandelion_dispatcher::{Item, Set};
+use dandelion_test_support::{Requirement, skip};
 use serde_json::Value;
 
-use crate::support::{Program, Rig, has_wasm, printed, skip};
+use crate::support::{Program, Rig, has_wasm, printed};
 
 /// Those that must fail. docs/guides/wasm.md says why.
 const EXCLUDED: [&str; 4] = [
@@ -48,9 +49,12 @@ fn run(rig: &Rig, module: &Path) -> Result<(), String> {
 
 #[test]
 fn the_public_wasi_test_suite() {
-    let Some(folder) = env::var_os("DANDELION_WASI_TESTSUITE").filter(|_| has_wasm()) else {
-        return skip("the WASI test suite", "DANDELION_WASI_TESTSUITE does not name a checkout");
+    let Some(folder) = env::var_os("DANDELION_WASI_TESTSUITE") else {
+        return skip(Requirement::WasiTestSuite, "DANDELION_WASI_TESTSUITE is not set");
     };
+    if !has_wasm() {
+        return;
+    }
     let mut modules = files_under(&Path::new(&folder).join("tests"));
     modules.retain(|path| {
         path.extension().is_some_and(|extension| extension == "wasm")

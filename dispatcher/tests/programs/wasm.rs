@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use dandelion_dispatcher::{Code, Item};
 
-use crate::support::{BACKENDS, Program, Rig, WASM_TOOL, build_wasm, printed, rigs};
+use crate::support::{BACKENDS, Program, Rig, build_wasm, printed, rigs, wasm_tool};
 
 fn saying(word: &str) -> Option<Program> {
     let source = format!("#include <unistd.h>\nint main(void) {{ write(1, \"{word}\", 3); }}");
@@ -19,7 +19,7 @@ fn compiled(folder: &Path, program: &Program) -> PathBuf {
 
 #[test]
 fn one_composition_mixes_both_kinds() {
-    let Some(wasm) = WASM_TOOL.as_ref() else { return };
+    let Some(wasm) = wasm_tool() else { return };
     let (native, rig) = (rigs().next().unwrap().tool(), Rig::new("auto", true, |it| it));
     rig.put("n", native, rig.config(&["cat=/dev/stdin", "say=n"]), &[]);
     rig.put("w", wasm, rig.config(&["cat=/dev/stdin", "say=w"]), &[]);
@@ -33,7 +33,7 @@ fn one_composition_mixes_both_kinds() {
 
 #[test]
 fn a_function_may_have_a_module_beside_its_native_binary() {
-    let Some(wasm) = WASM_TOOL.as_ref() else { return };
+    let Some(wasm) = wasm_tool() else { return };
     let (native, folder) = (rigs().next().unwrap().tool(), tempfile::tempdir().unwrap());
     let start = |backend| Rig::new(backend, true, |it| it.data_dir(folder.path()));
     let rig = start("auto");

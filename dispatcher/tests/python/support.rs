@@ -1,18 +1,29 @@
 //! Registers one script, and calls it.
 
-use std::io::Write;
+use std::sync::LazyLock;
 
 use dandelion_dispatcher::{
-    App, Dispatcher, Error, FunctionConfig, Item, Outcome, Runtime, Set, backends,
+    App, BackendStatus, Dispatcher, Error, FunctionConfig, Item, Outcome, Runtime, Set, backends,
 };
 use dandelion_libc::python;
+use dandelion_test_support::{Requirement, has, shared_setup, skip};
 
-/// Whether the tests can run. If not, that is said past the harness's capture.
+/// Whether Python functions can run. If not, the test is reported as skipped.
 pub fn has_python() -> bool {
-    let say =
-        |error: &_| writeln!(std::io::stderr(), "SKIPPED without libpython: {error}").unwrap();
-    python::status().inspect_err(say).is_ok()
+    python::status().inspect_err(|error| skip(Requirement::Libpython, error)).is_ok()
 }
+
+/// The backends that work here and run x86-64, which the interpreter is built for.
+static BACKENDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let works = |BackendStatus { name, problem, .. }| {
+        problem
+            .inspect(|problem| skip(Requirement::Backend(name), problem))
+            .is_none()
+            .then_some(name)
+    };
+    let x86 = backends().into_iter().filter(|backend| matches!(backend.name, "mpk" | "mmu"));
+    shared_setup(|| x86.filter_map(works).collect())
+});
 
 pub fn config() -> FunctionConfig {
     let mut config = FunctionConfig::default();
@@ -26,17 +37,17 @@ pub struct Bench {
     pub config: FunctionConfig,
 }
 
-/// One for each backend that runs x86-64, which the interpreter is built for.
+/// One for each of [`BACKENDS`], or none if the test is skipped.
 pub fn benches() -> Vec<Bench> {
-    let usable = backends().into_iter().filter(|backend| {
-        matches!(backend.name, "mpk" | "mmu") && backend.problem.is_none() && has_python()
-    });
+    if !has_python() || !has(Requirement::Backend("mmu"), !BACKENDS.is_empty()) {
+        return Vec::new();
+    }
     let bench = |name: &str| {
         let mut config = config();
         config.backend = Some(name.into());
         Bench { dispatcher: Dispatcher::builder().build().unwrap(), config }
     };
-    usable.map(|backend| bench(backend.name)).collect()
+    BACKENDS.iter().copied().map(bench).collect()
 }
 
 impl Bench {

@@ -1,6 +1,6 @@
 //! Mutates right texts. What is accepted must be a sound graph, and the rest must be explained.
 
-use dandelion_fuzz::{Round, Tally, rounds};
+use dandelion_test_support::{Round, Tally, rounds};
 
 use crate::{PAPER, compile};
 

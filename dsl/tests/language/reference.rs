@@ -2,7 +2,7 @@
 
 use dandelion_dsl::graph::Callee;
 use dandelion_dsl::parse;
-use dandelion_fuzz::{Tally, rounds};
+use dandelion_test_support::{Tally, rounds};
 
 use crate::fuzz::is_accepted;
 use crate::{Library, compile};

@@ -123,8 +123,8 @@ async fn a_body_that_is_cut_short_is_refused_and_no_mutant_does_harm() {
             assert_eq!(decode(coding, body[..length].into()).await, None, "{coding} {length}");
         }
     }
-    let mut tally = dandelion_fuzz::Tally::default();
-    for mut round in dandelion_fuzz::rounds(1000) {
+    let mut tally = dandelion_test_support::Tally::default();
+    for mut round in dandelion_test_support::rounds(1000) {
         let (coding, body) = round.pick(&samples);
         tally.count(decode(coding, round.mutant(body)).await.is_some());
     }

@@ -6,6 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use dandelion_test_support::{Requirement, skip};
 use tempfile::TempDir;
 
 pub const KEY_ID: &str = "test-key-id";
@@ -58,9 +59,10 @@ impl Seaweed {
         let log = fs::File::create(folder.path().join("log")).unwrap();
         let child = match command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn() {
             Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {
-                let test = thread::current().name().unwrap_or_default().to_owned();
-                let lacks = "SeaweedFS, as `weed` or in DANDELION_SEAWEEDFS";
-                writeln!(io::stderr(), "SKIPPED {test}: it needs {lacks}").unwrap();
+                skip(
+                    Requirement::Program("weed"),
+                    "put SeaweedFS on PATH or in DANDELION_SEAWEEDFS",
+                );
                 return None;
             }
             child => child.expect("SeaweedFS should start"),

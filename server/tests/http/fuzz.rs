@@ -1,8 +1,8 @@
 //! Right requests to every route that parses something, each with a few bytes changed. BSON has its own.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use dandelion_fuzz::{Tally, rounds};
 use dandelion_server::wire::SETS_TYPE;
+use dandelion_test_support::{Tally, rounds};
 
 use crate::client::rest;
 use crate::harness::{MIRROR, Worker, until};

@@ -1,10 +1,9 @@
 //! Registering, showing and removing, and routes that do not exist.
 
-use std::io::Write;
-
 use dandelion_dispatcher::FunctionConfig;
 use dandelion_libc::{BuildError, Compiler, Target};
 use dandelion_server::wire::{AppBody, AppComposition, AppFunction, Compositions, Functions};
+use dandelion_test_support::{Requirement, has, skip};
 use serde_json::json;
 
 use crate::client::VERSIONS;
@@ -43,8 +42,7 @@ async fn a_function_is_created_replaced_shown_and_removed() {
 async fn an_implementation_is_added_under_the_same_settings() {
     let arm = match Compiler::for_target(Target::Morello).unwrap().build(SOURCE, &[]) {
         Err(error @ BuildError::NoCompiler { .. }) => {
-            return writeln!(std::io::stderr(), "SKIPPED an_implementation_is_added: {error}")
-                .unwrap();
+            return skip(Requirement::MorelloCompiler, error);
         }
         built => built.unwrap(),
     };
@@ -72,9 +70,8 @@ async fn an_implementation_is_added_under_the_same_settings() {
     let shown = worker.ask("GET /v1/functions/g", "").await.json(200);
     assert_eq!(shown["implementations"], both["implementations"]);
 
-    if !worker.dispatcher.backends().contains(&"cheri") {
-        return writeln!(std::io::stderr(), "SKIPPED a run on two machines: it needs `cheri`")
-            .unwrap();
+    if !has(Requirement::Backend("cheri"), worker.dispatcher.backends().contains(&"cheri")) {
+        return;
     }
     worker.ask("PUT /v1/functions/f", &arm).await.bytes(200);
     worker

@@ -2,7 +2,7 @@ use std::fs;
 use std::sync::Arc;
 
 use dandelion_data::{Item, Object};
-use dandelion_fuzz::rounds;
+use dandelion_test_support::rounds;
 
 use super::*;
 use crate::objects::Objects;

@@ -1,7 +1,7 @@
 //! Damaged commands and damaged values. Every worker of a cluster applies the same ones, so one that
 //! made the machine panic or loop would stop them all, and again at each start.
 
-use dandelion_fuzz::{Tally, rounds};
+use dandelion_test_support::{Tally, rounds};
 
 use super::machine::Machine;
 use super::*;

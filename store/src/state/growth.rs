@@ -1,7 +1,7 @@
 //! Keys that are rewritten or come and go cost as much after many rounds as after a few. The cost is counted
 //! in nodes visited, and in keys stored, since a scan can walk only those.
 
-use dandelion_fuzz::effort;
+use dandelion_test_support::effort;
 
 use super::machine::Machine;
 use super::storage::tests::VISITS;

@@ -4,7 +4,9 @@ use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
-use crate::harness::{ECHO, Run, Scratch, Upstream, function, has, has_program};
+use dandelion_test_support::{Requirement, has, has_program};
+
+use crate::harness::{ECHO, Run, Scratch, Upstream, function};
 
 const DRIVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/console.py");
 
@@ -47,7 +49,10 @@ _ = system_HTTPGet(url)
 fn an_operator_can_use_it_in_a_browser() {
     let import = Command::new("python3").args(["-c", "import playwright.sync_api"]).output();
     if !has_program("chromium")
-        || !has("Python's playwright", import.is_ok_and(|output| output.status.success()))
+        || !has(
+            Requirement::PythonModule("playwright"),
+            import.is_ok_and(|output| output.status.success()),
+        )
     {
         return;
     }

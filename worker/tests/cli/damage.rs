@@ -4,7 +4,7 @@
 use std::fs;
 
 use dandelion_data::ObjectId;
-use dandelion_fuzz::{Round, rounds};
+use dandelion_test_support::{Round, rounds};
 
 use crate::harness::{Scratch, assert_has};
 use crate::released::{FLAGS, assert_whole, unpack};

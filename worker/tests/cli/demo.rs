@@ -1,21 +1,25 @@
 //! `demo` and `doctor`.
 
-use crate::harness::{Run, Scratch, assert_has, has};
+use dandelion_test_support::{Requirement, has, skip};
+
+use crate::harness::{Run, Scratch, assert_has};
 
 fn demo_on(backend: &str) {
     let scratch = Scratch::new();
     let report = Scratch::new().run("doctor --json").json();
     let backends = report["backends"].as_array().unwrap();
     let status = backends.iter().find(|each| each["name"] == backend).unwrap();
-    let compiler = &report[if backend == "cheri" { "morello_compiler" } else { "compiler" }];
-    if !has(&format!("a compiler for `{backend}`"), compiler["works"] == true) {
+    let (compiler, key) = match backend {
+        "cheri" => (Requirement::MorelloCompiler, "morello_compiler"),
+        _ => (Requirement::NativeCompiler, "compiler"),
+    };
+    if !has(compiler, report[key]["works"] == true) {
         return;
     }
     let ended = scratch.run(&format!("demo --backend {backend}"));
     if let Some(problem) = status["problem"].as_str() {
         ended.failure(1, &[problem]);
-        has(&format!("the backend `{backend}` ({problem})"), false);
-        return;
+        return skip(Requirement::Backend(backend), problem);
     }
     let text = ended.text();
     assert_has(&text, &["total: 308 ", &format!("backend: {backend}\n"), "system_HTTPGet"]);

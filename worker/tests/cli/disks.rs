@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use dandelion_fuzz::rounds;
 use dandelion_simulated_disk::{Disk, Image};
+use dandelion_test_support::rounds;
 
 use crate::harness::{Scratch, Worker, assert_has, function, request};
 

@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
 
-use crate::harness::{ECHO, Scratch, Worker, assert_has, function, has, request, wait_until};
+use dandelion_test_support::{Requirement, has};
+
+use crate::harness::{ECHO, Scratch, Worker, assert_has, function, request, wait_until};
 
 /// A tmpfs that outlasts the workers on it.
 struct Disk {
@@ -28,7 +30,7 @@ impl Disk {
         let disk = disk.and_then(|mut disk| {
             BufReader::new(disk.holder.stdout.take()?).lines().next().map(|_| disk)
         });
-        has("`unshare`, and the right to mount a tmpfs", disk.is_some());
+        has(Requirement::Tmpfs, disk.is_some());
         disk
     }
 

@@ -2,9 +2,10 @@
 
 use std::process::{Command, Stdio};
 
+use dandelion_test_support::{Requirement, has};
 use serde_json::Value;
 
-use crate::harness::{Run, Scratch, assert_has, has};
+use crate::harness::{Run, Scratch, assert_has};
 
 const FLOW: &str = r#"input set urls
 input item end
@@ -42,7 +43,7 @@ fn mermaid_has_every_step_and_text_stays_text() {
 
 #[test]
 fn graphviz_draws_the_text_as_it_was_written() {
-    if !has("Graphviz", Command::new("dot").arg("-V").output().is_ok()) {
+    if !has(Requirement::Program("dot"), Command::new("dot").arg("-V").output().is_ok()) {
         return;
     }
     let text = app().run("graph --format dot").text();

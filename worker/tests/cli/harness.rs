@@ -11,6 +11,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use dandelion_test_support::{Requirement, has};
 use rustix::process::{Pid, Signal, WaitOptions, geteuid, kill_process, waitpid};
 use tempfile::TempDir;
 
@@ -33,19 +34,6 @@ pub fn function(body: &str) -> String {
 
 pub fn every_byte() -> Vec<u8> {
     (0..=255).collect()
-}
-
-/// Says so if `tool` is not there, past the test runner, which hides what a passing test prints.
-pub fn has(tool: &str, is_there: bool) -> bool {
-    if !is_there {
-        let test = thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "SKIPPED {test}: it needs {tool}").unwrap();
-    }
-    is_there
-}
-
-pub fn has_program(program: &str) -> bool {
-    has(program, Command::new(program).arg("--version").output().is_ok_and(|o| o.status.success()))
 }
 
 /// The ways in which editors save `text`.
@@ -179,7 +167,7 @@ impl Scratch {
         };
         fs::create_dir(self.path("data")).unwrap();
         let can_mount = on_disk("true").output().is_ok_and(|output| output.status.success());
-        has("`unshare`, and the right to mount a tmpfs", can_mount).then(|| {
+        has(Requirement::Tmpfs, can_mount).then(|| {
             let worker = Worker::start(&mut on_disk("\"$0\" serve --listen 0 --data-dir data"));
             let data = format!("/proc/{}/cwd/data", worker.child.id());
             (worker, data)

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use crate::harness::{Run, Scratch, has, has_program};
+use dandelion_test_support::{Requirement, has, has_program};
+
+use crate::harness::{Run, Scratch};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
@@ -21,8 +23,8 @@ await() { for _ in $(seq 600); do (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null && re
 fn follow(page: &str) {
     let scratch = Scratch::new();
     let can_run =
-        has("static Python", scratch.run("doctor --json").json()["python"]["works"] == true)
-            && has("a static busybox", Path::new("/bin/busybox").exists());
+        has(Requirement::Libpython, scratch.run("doctor --json").json()["python"]["works"] == true)
+            && has(Requirement::Busybox, Path::new("/bin/busybox").exists());
     if !(can_run && has_program("curl") && has_program("python3")) {
         return;
     }

@@ -4,9 +4,10 @@
 use std::sync::LazyLock;
 use std::{env, fs};
 
+use dandelion_test_support::{Requirement, has, has_program};
 use serde_json::Value;
 
-use crate::harness::{Run, Scratch, assert_has, has, has_program};
+use crate::harness::{Run, Scratch, assert_has};
 
 /// A bare function that says what it was built for.
 const WHICH: &str = r#"#include <dandelion.h>
@@ -25,12 +26,15 @@ int main() try { throw std::runtime_error(\"caught\"); } catch (std::exception &
 static DOCTOR: LazyLock<Value> = LazyLock::new(|| Scratch::new().run("doctor --json").json());
 
 fn has_compiler() -> bool {
-    has("a C compiler for Morello", DOCTOR["morello_compiler"]["works"] == true)
+    has(Requirement::MorelloCompiler, DOCTOR["morello_compiler"]["works"] == true)
 }
 
 fn has_cheri() -> bool {
     let mut backends = DOCTOR["backends"].as_array().unwrap().iter();
-    has("the backend `cheri`", backends.any(|it| it["name"] == "cheri" && it["works"] == true))
+    has(
+        Requirement::Backend("cheri"),
+        backends.any(|it| it["name"] == "cheri" && it["works"] == true),
+    )
 }
 
 fn is_aarch64(scratch: &Scratch, file: &str) -> bool {

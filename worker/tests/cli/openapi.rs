@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use dandelion_test_support::{Requirement, has};
 use serde_json::Value;
 
-use crate::harness::{ECHO, Run, Scratch, has, request};
+use crate::harness::{ECHO, Run, Scratch, request};
 
 const TOKEN: &str = "s3cret";
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/openapi");
@@ -39,7 +40,7 @@ fn the_description_is_public_and_whole() {
 #[test]
 fn schemathesis_finds_the_worker_as_described() {
     let tools = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/tools/bin");
-    if !has("schemathesis, from `.ci/install`", tools.join("schemathesis").exists()) {
+    if !has(Requirement::Program("schemathesis"), tools.join("schemathesis").exists()) {
         return;
     }
     let scratch = Scratch::new();

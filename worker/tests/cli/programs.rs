@@ -3,7 +3,9 @@
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use crate::harness::{Run, Scratch, assert_has, has, has_program};
+use dandelion_test_support::{Requirement, has, has_program};
+
+use crate::harness::{Run, Scratch, assert_has};
 
 const BUSYBOX: &str = "/bin/busybox";
 
@@ -20,7 +22,7 @@ int main(int count, char **words) {
 
 fn has_busybox() -> bool {
     let is_static = |bytes: Vec<u8>| !bytes.windows(7).take(4096).any(|part| part == b"/lib64/");
-    has("busybox-static", std::fs::read(BUSYBOX).is_ok_and(is_static))
+    has(Requirement::Busybox, std::fs::read(BUSYBOX).is_ok_and(is_static))
 }
 
 #[test]

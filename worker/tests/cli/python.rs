@@ -2,10 +2,12 @@
 
 use std::process::Command;
 
-use crate::harness::{Ended, Run, Scratch, assert_has, has, has_program};
+use dandelion_test_support::{Requirement, has, has_program};
+
+use crate::harness::{Ended, Run, Scratch, assert_has};
 
 fn has_python() -> bool {
-    has("a static libpython", dandelion_libc::python::status().is_ok())
+    has(Requirement::Libpython, dandelion_libc::python::status().is_ok())
 }
 
 /// Shares one linked interpreter among the tests.

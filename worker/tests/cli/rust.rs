@@ -2,7 +2,9 @@
 
 use std::env;
 
-use crate::harness::{Run, Scratch, assert_has, has_program};
+use dandelion_test_support::has_program;
+
+use crate::harness::{Run, Scratch, assert_has};
 
 #[test]
 fn a_new_rust_app_greets_and_is_rebuilt_only_on_a_change() {

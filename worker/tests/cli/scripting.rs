@@ -7,12 +7,11 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use dandelion_test_support::has_program;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use serde_json::{Value, json};
 
-use crate::harness::{
-    Run, Scratch, Upstream, assert_has, finish, function, has_program, wait_until,
-};
+use crate::harness::{Run, Scratch, Upstream, assert_has, finish, function, wait_until};
 
 /// Every command, as its words, with its help.
 fn commands(scratch: &Scratch, line: &str) -> Vec<(String, String)> {

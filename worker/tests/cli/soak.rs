@@ -271,7 +271,8 @@ fn no_reply_is_wrong_and_the_worker_does_not_grow() {
         Soak::upset,
     ];
     let phase = |_| {
-        let end = Instant::now() + Duration::from_secs(10) * dandelion_fuzz::effort() / PHASES;
+        let end =
+            Instant::now() + Duration::from_secs(10) * dandelion_test_support::effort() / PHASES;
         thread::scope(|scope| {
             for act in actors {
                 let mut random = random.fork();

@@ -6,12 +6,11 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use dandelion_test_support::has_program;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{
-    ECHO, Run, Scratch, Upstream, Worker, assert_has, function, has_program, request,
-};
+use crate::harness::{ECHO, Run, Scratch, Upstream, Worker, assert_has, function, request};
 
 const TRACE: &str = "000102030405060708090a0b0c0d0e0f";
 

@@ -4,7 +4,9 @@
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use crate::harness::{Run, Scratch, assert_has, has, has_program};
+use dandelion_test_support::{Requirement, has, has_program};
+
+use crate::harness::{Run, Scratch, assert_has};
 
 /// Says what it was built for.
 const WHICH: &str = r#"#include <dandelion.h>
@@ -17,7 +19,7 @@ pub fn has_compiler() -> bool {
     static WORKS: LazyLock<bool> = LazyLock::new(|| {
         Scratch::new().run("doctor --json").json()["wasm_compiler"]["works"] == true
     });
-    has("a C compiler for Wasm", *WORKS)
+    has(Requirement::WasmCompiler, *WORKS)
 }
 
 #[test]
@@ -76,7 +78,7 @@ fn rust_is_built_for_wasm_or_says_what_it_lacks() {
     let mut rustc = std::process::Command::new("rustc");
     let folder = rustc.args(["--print", "target-libdir", "--target", "wasm32-wasip1"]).output();
     let folder = String::from_utf8(folder.unwrap().stdout).unwrap();
-    if has("Rust's target wasm32-wasip1", fs::exists(folder.trim_end()).unwrap()) {
+    if has(Requirement::RustWasmTarget, fs::exists(folder.trim_end()).unwrap()) {
         assert_eq!(ended.text(), "Hello, Ada!\n");
     } else {
         ended.failure(1, &["rustup target add wasm32-wasip1"]);

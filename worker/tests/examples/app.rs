@@ -1,11 +1,12 @@
 //! A built copy of an app, and the tools and backends to run it with.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs, thread};
+use std::{env, fs};
 
+use dandelion_dispatcher::BackendStatus;
 use dandelion_libc::{Compiler, Target};
+use dandelion_test_support::{Requirement, has, skip};
 
 use crate::harness::{Ended, Run, Scratch, assert_has};
 
@@ -90,48 +91,41 @@ pub fn backends() -> Vec<&'static str> {
         let compiler = Compiler::for_target(Target::Morello).unwrap();
         let probe =
             |language| compiler.compile(&["-x", language, "-E", "/dev/null"].map(Into::into), None);
-        probe("c").and(probe("c++")).err().map(|error| error.to_string())
+        let probed = probe("c").and(probe("c++"));
+        probed.inspect_err(|error| skip(Requirement::MorelloCompiler, error)).is_ok()
     })
 }
 
 /// The same for Rust, whose examples take too long to build a second time.
 pub fn native_backends() -> Vec<&'static str> {
-    working(|| (!Target::Morello.is_native()).then(|| "on `cheri`, it needs a cross build".into()))
+    working(|| has(Requirement::MorelloHost, Target::Morello.is_native()))
 }
 
-fn working(cheri_lacks: impl Fn() -> Option<String>) -> Vec<&'static str> {
-    let usable = |backend: dandelion_dispatcher::BackendStatus| {
-        let problem = backend.problem.or_else(|| (backend.name == "cheri").then(&cheri_lacks)?);
-        problem.inspect(|problem| skip(problem)).is_none().then_some(backend.name)
-    };
+/// The backends for native code that work here. `cheri` also needs `can_build_for_morello`.
+fn working(can_build_for_morello: impl Fn() -> bool) -> Vec<&'static str> {
     let native = dandelion_dispatcher::backends().into_iter().filter(|it| it.name != "wasm");
-    native.filter_map(usable).collect()
+    let usable = native.filter(|it| works(it) && (it.name != "cheri" || can_build_for_morello()));
+    usable.map(|it| it.name).collect()
+}
+
+fn works(backend: &BackendStatus) -> bool {
+    let skip = |problem: &&String| skip(Requirement::Backend(backend.name), problem);
+    backend.problem.as_ref().inspect(skip).is_none()
 }
 
 /// The same as [`backends`], and `wasm`, for the examples in plain C.
 pub fn c_backends() -> Vec<&'static str> {
     let built = Compiler::for_target(Target::Wasm).unwrap().build("int main() {}", &[]);
     let status = dandelion_dispatcher::backends().into_iter().find(|it| it.name == "wasm").unwrap();
-    let problem = status.problem.or(built.err().map(|error| error.to_string()));
-    let wasm = problem.inspect(|problem| skip(problem)).is_none().then_some("wasm");
-    backends().into_iter().chain(wasm).collect()
+    let has_wasm =
+        works(&status) && built.inspect_err(|error| skip(Requirement::WasmCompiler, error)).is_ok();
+    backends().into_iter().chain(has_wasm.then_some("wasm")).collect()
 }
 
-/// Whether a command cannot be run, in which case the test is reported as skipped.
-pub fn lacks(line: &str) -> bool {
-    let mut words = line.split(' ');
-    let output = process(words.next().unwrap()).args(words).output();
-    let lacks = !output.is_ok_and(|output| output.status.success());
-    if lacks {
-        skip(&format!("`{line}` does not work"));
-    }
-    lacks
-}
-
-/// Not with `eprintln`, whose output the test runner hides.
-pub fn skip(reason: &str) {
-    let test = thread::current();
-    writeln!(io::stderr(), "SKIPPED {}: {reason}", test.name().unwrap_or_default()).unwrap();
+/// Whether `python3 -m` can run this module. If not, the test is reported as skipped.
+pub fn has_python_module(name: &str) -> bool {
+    let output = process("python3").args(["-m", name, "--version"]).output();
+    has(Requirement::PythonModule(name), output.is_ok_and(|output| output.status.success()))
 }
 
 #[track_caller]

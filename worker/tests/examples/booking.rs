@@ -2,13 +2,15 @@
 
 use std::thread;
 
-use crate::app::{App, skip};
+use dandelion_test_support::{Requirement, skip};
+
+use crate::app::App;
 use crate::harness::{assert_has, wait_until};
 
 #[test]
 fn a_crowd_gets_both_or_neither_and_a_booking_replays_without_the_worker() {
     if let Err(error) = dandelion_libc::python::status() {
-        return skip(&error.to_string());
+        return skip(Requirement::Libpython, error);
     }
     let App(scratch) = App::example("booking");
     let worker = scratch.serve("app");

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::app::{App, assert_same, process, skip};
+use dandelion_test_support::{Requirement, skip};
+
+use crate::app::{App, assert_same, process};
 use crate::harness::Run;
 
 const BUSYBOX: &str = "/bin/busybox";
@@ -12,7 +14,7 @@ fn pipeline() {
     // A dynamically linked one names its loader in its first page.
     let is_static = |bytes: Vec<u8>| !String::from_utf8_lossy(&bytes[..4096]).contains("/ld-");
     if !fs::read(BUSYBOX).is_ok_and(is_static) {
-        return skip("/bin/busybox is missing or not static; install busybox-static");
+        return skip(Requirement::Busybox, "install busybox-static");
     }
     let app = App::example("busybox-pipeline");
     let line = |page, status| {

@@ -1,9 +1,10 @@
 //! Sets, names and keys through the Rust SDK, and through `dandelion.h` in a program; and
 //! what `dandelion cc` does that only a process of its own can show.
 
+use dandelion_test_support::has_program;
 use serde_json::{Value, json};
 
-use crate::app::{App, c_backends, lacks, native_backends, native_rust};
+use crate::app::{App, c_backends, native_backends, native_rust};
 use crate::harness::{Run, Scratch, assert_has, every_byte};
 
 /// The name, key and text of each item.
@@ -17,7 +18,7 @@ fn items(set: &Value) -> Value {
 
 #[test]
 fn the_sdk() {
-    if lacks("cargo --version") {
+    if !has_program("cargo") {
         return;
     }
     let app = App::build("tests/examples/sdk");

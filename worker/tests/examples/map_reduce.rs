@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs;
 
-use crate::app::{App, assert_same, backends, c_backends, lacks};
+use dandelion_test_support::has_program;
+
+use crate::app::{App, assert_same, backends, c_backends};
 use crate::harness::Run;
 
 /// Checks that each file that a process left in `SET@KEY` is an item that the function gave.
@@ -64,7 +66,7 @@ fn word_count() {
 
 #[test]
 fn parallel_sort() {
-    if lacks("c++ --version") {
+    if !has_program("c++") {
         return;
     }
     let app = App::example("parallel-sort");

@@ -1,14 +1,16 @@
 //! `report`.
 
-use crate::app::{App, lacks, process, skip};
+use dandelion_test_support::{Requirement, skip};
+
+use crate::app::{App, has_python_module, process};
 use crate::harness::{Run, assert_has};
 
 #[test]
 fn page() {
     if let Err(problem) = dandelion_libc::python::status() {
-        return skip(&problem.to_string());
+        return skip(Requirement::Libpython, problem);
     }
-    if lacks("python3 -m pip --version") {
+    if !has_python_module("pip") {
         return;
     }
     let app = App::example("report");
@@ -32,7 +34,7 @@ fn page() {
         assert_eq!(app.run(backend, "title=<März> sales=@app/sales.csv").text(), native);
         app.run(backend, "title=x sales=@bad").failure(1, &["line 2 of `sales`"]);
     }
-    if !lacks("python3 -m pytest --version") {
+    if has_python_module("pytest") {
         python(&["-m", "pytest"]).success();
     }
 }

@@ -1,6 +1,8 @@
 //! `thumbnail`.
 
-use crate::app::{App, assert_same, lacks, native_backends, native_rust};
+use dandelion_test_support::has_program;
+
+use crate::app::{App, assert_same, native_backends, native_rust};
 use crate::harness::Run;
 
 fn crc32(bytes: &[u8]) -> u32 {
@@ -55,7 +57,7 @@ fn jpeg() -> Vec<u8> {
 
 #[test]
 fn images_shrink() {
-    if lacks("cargo --version") {
+    if !has_program("cargo") {
         return;
     }
     let app = App::example("thumbnail");

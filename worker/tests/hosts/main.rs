@@ -12,11 +12,12 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use dandelion_test_support::{Requirement, has, shared_setup, skip};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde_json::Value;
 
 use crate::harness::{
-    ECHO, Run, Scratch, Worker, assert_has, finish, function, has, request, wait_until,
+    ECHO, Run, Scratch, Worker, assert_has, finish, function, request, wait_until,
 };
 
 const DANDELION: &str = env!("CARGO_BIN_EXE_dandelion");
@@ -32,9 +33,11 @@ const FILL: &str = "int64_t size = 0, sum = 0;
 
 /// The native backends that work on this machine when nothing is in their way.
 static NATIVE: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    let works =
-        |name: &&str| has(&format!("`{name}`"), dandelion_compute_drivers::probe(name).is_ok());
-    ["mpk", "mmu"].into_iter().filter(works).collect()
+    let works = |name: &&str| {
+        let probed = dandelion_compute_drivers::probe(name);
+        probed.inspect_err(|problem| skip(Requirement::Backend(name), &problem.reason)).is_ok()
+    };
+    shared_setup(|| ["mpk", "mmu"].into_iter().filter(works).collect())
 });
 
 /// Has `echo_B` and `fill_B` for each backend `B`.
@@ -85,7 +88,7 @@ fn in_namespaces(scratch: &Scratch, setup: &str, script: &str) -> Option<Command
         command
     };
     let is_allowed = command("true").output().is_ok_and(|output| output.status.success());
-    has(&format!("namespaces in which to run `{setup}`"), is_allowed).then(|| command(script))
+    has(Requirement::Namespaces, is_allowed).then(|| command(script))
 }
 
 const SERVE: &str = "\"$0\" serve --listen 0 --data-dir data app";
@@ -178,7 +181,7 @@ fn under_a_seccomp_listener_mpk_works_and_mmu_names_the_cause() {
     build_filter(&scratch);
     let problems = problems(&doctor(&scratch, "./filter listener").run().stdout);
     assert_has(problems.last().unwrap(), &["has a seccomp listener", "networkingMode=nat"]);
-    if NATIVE.contains(&"mpk") {
+    if has(Requirement::Backend("mpk"), NATIVE.contains(&"mpk")) {
         scratch.write("app/dandelion.toml", manifest(&["mpk"]));
         let worker =
             Worker::start(&mut shell(&scratch, &format!("exec ./filter listener {SERVE}")));
@@ -297,7 +300,7 @@ fn stops_at_any_moment_of_a_call_change_no_result() {
     let worker = scratch.serve("app --engines 1");
     let numbers: Vec<_> = (0..200).map(|n| (n % 3).to_string()).collect();
     let inputs: Vec<_> = numbers.iter().map(|n| format!("x={n}")).collect();
-    let until = Instant::now() + Duration::from_millis(500) * dandelion_fuzz::effort();
+    let until = Instant::now() + Duration::from_millis(500) * dandelion_test_support::effort();
     thread::scope(|scope| {
         let calls = scope.spawn(|| {
             while {
@@ -397,9 +400,10 @@ fn a_frozen_worker_goes_on_with_its_calls() {
         ("", "cgroup.freeze", ["1", "0"], ("cgroup.events", "frozen 1")),
     ];
     for (controller, file, [freeze, thaw], (status, frozen)) in freezers {
-        let cgroup = Cgroup::with(controller, file);
-        has(&format!("the right to make a cgroup with `{file}`"), cgroup.is_some());
-        let Some(cgroup) = cgroup else { continue };
+        let Some(cgroup) = Cgroup::with(controller, file) else {
+            skip(Requirement::Cgroup(file), "none can be made here");
+            continue;
+        };
         let worker = cgroup.serve(&scratch);
         assert_works(&scratch, &worker);
         for backend in &*NATIVE {
@@ -423,12 +427,13 @@ fn a_cgroup_s_limit_sets_the_budgets_and_costs_only_the_call_that_outgrows_it() 
             Cgroup::with(controller, file).inspect(|it| it.write(file, "402653184"))
         },
     );
-    has("the right to make a cgroup with a limit on memory", limited.is_some());
-    let Some(outer) = limited else { return };
+    let Some(outer) = limited else {
+        return skip(Requirement::Cgroup("memory.max"), "none can be made here, in either version");
+    };
     let (inner, scratch) = (Cgroup::within(&outer.0).unwrap(), scratch());
     let mut backends = NATIVE.clone();
     if has(
-        "a C compiler for Wasm",
+        Requirement::WasmCompiler,
         cfg!(feature = "wasm") && scratch.run("cc --target wasm app/fill.c").code == Some(0),
     ) {
         backends.push("wasm");

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use dandelion_dispatcher::{App, Builder, CompositionConfig, Set};
 
-use crate::support::{Rig, Simple, bounded, builder, config, has, set};
+use crate::support::{Rig, Simple, bounded, builder, config, has_backends, set};
 use generate::Generator;
 use model::{Model, to_set};
 
@@ -43,7 +43,7 @@ async fn compositions_agree_with_the_model_when_results_are_cached() {
 
 #[tokio::test]
 async fn compositions_agree_with_the_model_on_cheri() {
-    if has("compositions_agree_with_the_model_on_cheri", &["cheri"]) {
+    if has_backends(&["cheri"]) {
         compare(builder().backend("cheri"), 0..100, false).await;
     }
 }

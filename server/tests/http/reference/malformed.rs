@@ -71,7 +71,7 @@ async fn truncated_and_mutated_bodies_get_a_reply() {
         for length in (0..body.len()).step_by(3) {
             worker.ask(line, &body[..length]).await.invalid("not valid BSON");
         }
-        for mut round in dandelion_fuzz::rounds(300) {
+        for mut round in dandelion_test_support::rounds(300) {
             let body = [&body[..4], &round.overwritten(&body[4..])].concat();
             let answer = worker.ask(line, &body).await;
             assert!([200, 400, 404].contains(&answer.status), "{answer:?}");

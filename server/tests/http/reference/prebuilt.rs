@@ -1,9 +1,8 @@
 //! The reference implementation's own test functions, from the folder that
 //! `DANDELION_REFERENCE_FUNCTIONS` names. They are not part of this project.
 
-use std::io::{Write, stderr};
-
 use dandelion_dispatcher::{Dispatcher, backends};
+use dandelion_test_support::{Requirement, skip};
 
 use super::*;
 
@@ -79,13 +78,12 @@ fn examples(build: &str) -> Vec<Example> {
 }
 
 async fn check(build: &str, backend: &str) {
-    let skip = |why: &str| writeln!(stderr(), "SKIPPED the prebuilt {build} functions: {why}");
     let Some(folder) = env::var_os("DANDELION_REFERENCE_FUNCTIONS") else {
-        return skip("DANDELION_REFERENCE_FUNCTIONS names no folder").unwrap();
+        return skip(Requirement::ReferenceFunctions, "DANDELION_REFERENCE_FUNCTIONS is not set");
     };
     let status = backends().into_iter().find(|status| status.name == backend);
     if let Some(problem) = status.map_or(Some(format!("no `{backend}`")), |status| status.problem) {
-        return skip(&problem).unwrap();
+        return skip(Requirement::Backend(backend), problem);
     }
     let worker = Worker::without_functions(Dispatcher::builder().backend(backend), |options| {
         options.local_path_root = Some(folder.into());

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use dandelion_data::Bytes;
-use dandelion_fuzz::{Tally, rounds};
+use dandelion_test_support::{Tally, rounds};
 use tempfile::TempDir;
 
 use super::*;

@@ -3,10 +3,11 @@
 use std::net::TcpStream;
 use std::process::{self, Child, Stdio};
 
+use dandelion_test_support::{Requirement, has};
 use rcgen::KeyPair;
 
 use super::nats::{Nats, SHIPPED, program};
-use crate::harness::{Scratch, has, saved_forms, wait_until};
+use crate::harness::{Scratch, saved_forms, wait_until};
 use crate::tls::{authority, params};
 
 const SERVE: &str = "serve --listen 0 --data-dir data";
@@ -81,7 +82,7 @@ fn the_shipped_configuration_needs_no_flag_for_that() {
             let _ = (self.0.kill(), self.0.wait());
         }
     }
-    if !has("`nats-server`", program().arg("--version").output().is_ok()) {
+    if !has(Requirement::Program("nats-server"), program().arg("--version").output().is_ok()) {
         return;
     }
     // On a loopback address of its own, the usual ports are free.

@@ -88,7 +88,7 @@ pub fn check(history: &[Operation]) -> Result<(), (Operation, Value)> {
 }
 
 mod tests {
-    use dandelion_fuzz::rounds;
+    use dandelion_test_support::rounds;
 
     use super::Action::{Add, Append, CompareAndSet, Read, Write};
     use super::*;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use dandelion_fuzz::Rng;
+use dandelion_test_support::Rng;
 use serde_json::{Value as Json, json};
 
 use super::checker::{Action, Operation, Value};

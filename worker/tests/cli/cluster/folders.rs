@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, thread};
 
-use dandelion_fuzz::rounds;
+use dandelion_test_support::rounds;
 use rustix::process::Signal;
 
 use super::{Site, members};

@@ -6,6 +6,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use dandelion_test_support::{Requirement, has};
 use serde_json::{Value, json};
 
 use super::Site;
@@ -65,7 +66,7 @@ fn the_records_of_format_1_open_whole() {
             .failure(1, &["pinned"]);
         assert_eq!(ask(&format!("runs wait {UNFINISHED}")), "3");
         assert_eq!(texts("steps"), json!(["snapshot", "log", "unfinished"]));
-        if cfg!(feature = "wasm") {
+        if has(Requirement::Backend("wasm"), cfg!(feature = "wasm")) {
             assert_eq!(ask("invoke greet stdin=you"), "hello");
         }
         if name == "a" {

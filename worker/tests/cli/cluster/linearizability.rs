@@ -5,7 +5,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 
-use dandelion_fuzz::{Rng, effort};
+use dandelion_test_support::{Rng, effort};
 use rustix::process::Signal;
 
 use super::Site;

@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, fs, process};
 
+use dandelion_test_support::{Requirement, has};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::link::{Cut, Link};
-use crate::harness::{has, request, wait_until};
+use crate::harness::{request, wait_until};
 
 pub const SHIPPED: &str = include_str!("../../../../deploy/nats.conf");
 
@@ -60,7 +61,7 @@ impl Nats {
 
     fn create(count: usize, config: &str, has_links: bool) -> Option<Self> {
         let is_there = program().arg("--version").output().is_ok();
-        has("`nats-server`, on PATH or in DANDELION_NATS_SERVER", is_there).then_some(())?;
+        has(Requirement::Program("nats-server"), is_there).then_some(())?;
         let claims: Vec<_> = (0..count).map(|_| [(); 4].map(|()| claim_port())).collect();
         let port = |claim: &UdpSocket| claim.local_addr().unwrap().port();
         let mut nats = Self {

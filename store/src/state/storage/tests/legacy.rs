@@ -1,6 +1,6 @@
 //! States of format 1, written by fjall as they were then.
 
-use dandelion_fuzz::Tally;
+use dandelion_test_support::Tally;
 use fjall::{Database, KeyspaceCreateOptions, PersistMode};
 
 use super::damage::Damage;

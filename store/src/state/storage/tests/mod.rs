@@ -8,7 +8,7 @@ mod space;
 use std::collections::BTreeMap;
 use std::fs;
 
-use dandelion_fuzz::{Rng, rounds};
+use dandelion_test_support::{Rng, rounds};
 use tempfile::TempDir;
 
 use super::node::{Link, Node};

@@ -1,22 +1,20 @@
-//! Seeded rounds and mutations, for the tests that feed our parsers and sandboxes with noise.
+//! Seeded rounds and mutations, for the tests that fuzz the parsers and sandboxes.
 //!
 //! Every run makes the same rounds. `DANDELION_EFFORT=100` makes a hundred times as many.
-
-#![forbid(unsafe_code)]
 
 use std::ops::{Deref, DerefMut};
 
 pub use fastrand::Rng;
 
-/// Numbers at which lengths, sums and casts go wrong.
+/// Boundary values, at which lengths, sums and casts overflow.
 const EDGES: [u64; 10] =
     [0, 1, 0x7F, 0xFF, 0xFFFF, 0x7FFF_FFFF, 0xFFFF_FFFF, 1 << 40, u64::MAX >> 1, u64::MAX];
 
-/// What means something in one of our formats, or is awkward in any.
-const PIECES: &str =
+/// The fuzzing dictionary: tokens that mean something in one of our formats, separated by `|`.
+const DICTIONARY: &str =
     "\0|\r\n|\n| |\"|\\|%|%00|%FF|-|--|=|&|,|;|:|/|..|*|[|]|{|}|null|1e999|é|\u{feff}";
 
-/// How many times its quick share each test is to do.
+/// The factor by which each randomised test multiplies its work: `DANDELION_EFFORT`, or 1.
 ///
 /// # Panics
 /// If `DANDELION_EFFORT` is not a whole number above zero.
@@ -26,7 +24,7 @@ pub fn effort() -> u32 {
     effort
 }
 
-/// `quick` rounds for each unit of [`effort`].
+/// `quick` times [`effort`] rounds, with the seeds 0, 1, 2 and so on.
 pub fn rounds(quick: u32) -> impl Iterator<Item = Round> {
     (0..u64::from(quick) * u64::from(effort())).map(|seed| Round {
         seed,
@@ -35,19 +33,19 @@ pub fn rounds(quick: u32) -> impl Iterator<Item = Round> {
     })
 }
 
-/// A source of random numbers. If the test fails meanwhile, it prints its seed and its last mutant.
+/// A seeded random number generator. If the test panics, it prints its seed and its last mutant.
 pub struct Round {
     seed: u64,
     random: Rng,
     mutant: Vec<u8>,
 }
 
-/// Counts what was accepted and what was refused, since a test that only sees one has missed its mark.
+/// Counts accepted and refused inputs. A fuzzing test that sees only one kind covers little.
 #[derive(Default)]
 pub struct Tally([u64; 2]);
 
 impl Round {
-    /// One of `all`.
+    /// A random element of `all`.
     pub fn pick<'a, T>(&mut self, all: &'a [T]) -> &'a T {
         &all[self.usize(..all.len())]
     }
@@ -57,7 +55,7 @@ impl Round {
         self.changed(sample.as_ref(), Self::reshape)
     }
 
-    /// The same, with every byte left in its place: for formats that are full of offsets.
+    /// Like [`Self::mutant`], but no byte moves. This suits formats that are full of offsets.
     pub fn overwritten(&mut self, sample: impl AsRef<[u8]>) -> Vec<u8> {
         self.changed(sample.as_ref(), |round, bytes| round.overwrite(bytes))
     }
@@ -94,7 +92,7 @@ impl Round {
             0 => (span, Vec::new()),
             1 => (at..at, bytes[span].repeat(*self.pick(&[1, 2, 300]))),
             2 => (at..bytes.len(), Vec::new()),
-            3 | 4 => (at..at, (*self.pick(&PIECES.split('|').collect::<Vec<_>>())).into()),
+            3 | 4 => (at..at, (*self.pick(&DICTIONARY.split('|').collect::<Vec<_>>())).into()),
             5 => (at..at + 1, varint(self.edge())),
             6..9 => {
                 let start = (at..bytes.len()).find(|&it| bytes[it].is_ascii_digit()).unwrap_or(at);
@@ -111,7 +109,7 @@ impl Round {
     }
 }
 
-/// A number as postcard and Wasm write it.
+/// Encodes a number as LEB128, as postcard and Wasm do.
 fn varint(number: u64) -> Vec<u8> {
     let rests = std::iter::successors(Some(number), |rest| Some(rest >> 7).filter(|&it| it > 0));
     rests.map(|rest| rest.to_le_bytes()[0] & 0x7F | u8::from(rest > 0x7F) << 7).collect()
@@ -146,6 +144,8 @@ impl Tally {
         self.0[usize::from(is_accepted)] += 1;
     }
 
+    /// Checks that the test has exercised both outcomes.
+    ///
     /// # Panics
     /// Unless at least a twentieth was accepted, and a twentieth refused.
     #[track_caller]
