@@ -1,13 +1,13 @@
 //! The channel between the worker and an engine that holds many contexts (`mpk`, `cheri`): a
-//! [`Header`], then one trip's request, then its replies, in the encoding of [`wire`](crate::wire).
+//! [`Header`], then one batch's request, then its replies, in the encoding of [`wire`](crate::wire).
 //!
-//! - **Request**: a count and that many context numbers to unload; whether any call has a parcel; then
+//! - **Request**: a count and that many context numbers to unload; whether any call has a setup; then
 //!   calls.
-//! - **Call**: context number, the image's address and length, the lengths of its parcel, its inputs,
-//!   its windows and its implicit inputs; the parcel; for each input [`INLINE`] and a set, or
+//! - **Call**: context number, the image's address and length, the lengths of its setup, its inputs,
+//!   its windows and its implicit inputs; the setup; for each input [`INLINE`] and a set, or
 //!   [`PREVIOUS`] or [`PREVIOUS_ITEM`] and an output's index; each [window](crate::window::Window); and
 //!   for a program its [implicit inputs](crate::program::Implicit).
-//! - **Parcel**: what the engine needs for a context number that is new, in a form that is up to the
+//! - **Setup**: what the engine needs for a context number that is new, in a form that is up to the
 //!   backend. All are taken in before any call runs.
 //! - **Reply**: cause (0 for success), value, instruction, ticks of its clock, resident bytes, what
 //!   was asked for, the lengths of standard error and of the outputs; then the outputs, then

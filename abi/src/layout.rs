@@ -6,7 +6,6 @@
 
 use core::ops::Range;
 
-use crate::morello::Compartment;
 use crate::program::MAX_ARCHIVES;
 
 /// The most input sets, and the most output sets, that a function may have.
@@ -45,6 +44,22 @@ pub struct Segment {
     pub first_chunk: usize,
     /// How many chunks it has.
     pub chunk_count: usize,
+}
+
+/// The capabilities of a context, and where it lies. All zeros on x86.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Compartment {
+    /// What the processor adds to the function's addresses; 0 unless it is linked at a fixed one.
+    pub base: usize,
+    /// The function's address of the [`GATE`](crate::morello::GATE).
+    pub gate: usize,
+    /// Its address of the [`RETURN_SYMBOL`](crate::morello::RETURN_SYMBOL), or 0.
+    pub return_slot: usize,
+    /// The start and end of what it may run, as the engine sees them. Exactly representable.
+    pub code: [usize; 2],
+    /// The same of what it may read and write.
+    pub data: [usize; 2],
 }
 
 /// All that an engine knows of a function. Written by the worker, read-only to everyone else.

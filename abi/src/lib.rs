@@ -6,6 +6,7 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod archive;
 pub mod channel;
 pub mod engine;
 pub mod fault;
@@ -41,7 +42,7 @@ pub enum Data<'a> {
     Here(&'a [u8]),
     /// They are part of a large item that the worker has, and stay there.
     Shared {
-        /// What the worker calls that item during this trip.
+        /// What the worker calls that item during this batch.
         number: usize,
         /// Where in it they begin.
         start: usize,

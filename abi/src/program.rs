@@ -1,7 +1,7 @@
-//! What the platform and the layer under a program's C library agree on, beyond the
-//! [tables](crate::tables). `dandelion-libc/layer/layer.h` has the other side.
+//! What the platform and the library OS under a program's C library agree on, beyond the
+//! [tables](crate::tables). `dandelion-libc/libos/libos.h` has the other side.
 
-/// The symbol of the layer's stand-in for the system-call instruction. On x86 it returns to `rcx`; for
+/// The symbol of the library OS's stand-in for the system-call instruction. On x86 it returns to `rcx`; for
 /// AArch64, see [`NUMBER_SHIFT`](crate::morello::NUMBER_SHIFT).
 pub const SYSTEM_CALL_SYMBOL: &str = "__dandelion_system_call";
 

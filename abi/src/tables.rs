@@ -1,6 +1,6 @@
 //! How a bare function finds its inputs and hands back its outputs. Every field is one word.
 
-use crate::{WORD, read_words, write_words};
+use crate::WORD;
 
 /// The symbol of a function's [`SystemData`].
 pub const SYSTEM_DATA_SYMBOL: &str = "__dandelion_system_data";
@@ -20,6 +20,7 @@ pub const EXIT_OUT_OF_MEMORY: i32 = 259;
 /// The alignment of each input item's bytes.
 pub const DATA_ALIGNMENT: usize = 128;
 
+/// Declares a structure of words, which can be read from bytes and written to them.
 macro_rules! table {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident,)* }) => {
         $(#[$meta])*
@@ -33,17 +34,18 @@ macro_rules! table {
             /// Copies one from the start of `bytes`, if they are long enough.
             #[inline]
             pub fn read(bytes: &[u8]) -> Option<Self> {
-                read_words(bytes).map(|[$($field),*]| Self { $($field),* })
+                $crate::read_words(bytes).map(|[$($field),*]| Self { $($field),* })
             }
 
             /// Writes it at the start of `bytes`, which must be long enough.
             #[inline]
             pub fn write(self, bytes: &mut [u8]) {
-                write_words(bytes, [$(self.$field),*]);
+                $crate::write_words(bytes, [$(self.$field),*]);
             }
         }
     };
 }
+pub(crate) use table;
 
 table! {
     /// The one object through which a function and the platform talk.

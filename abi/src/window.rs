@@ -36,7 +36,7 @@ pub type Errand = [usize; 7];
 /// One large input of a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Window {
-    /// What the worker calls the item during this trip.
+    /// What the worker calls the item during this batch.
     pub number: usize,
     /// The address of its first byte.
     pub address: usize,

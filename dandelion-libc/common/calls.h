@@ -1,5 +1,5 @@
 /*
- * The system calls that the layer adds, with which a program reaches its sets without files. They
+ * The system calls that the library OS adds, with which a program reaches its sets without files. They
  * fail with ENOSYS under a real kernel. Binaries hold these numbers, so they never change.
  */
 #ifndef DANDELION_CALLS_H

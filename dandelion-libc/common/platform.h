@@ -1,4 +1,4 @@
-/* The tables that the platform lays out, for the code that talks to it: the bare runtime and the layer. */
+/* The tables that the platform lays out, for the code that talks to it: the bare runtime and the library OS. */
 #ifndef DANDELION_PLATFORM_H
 #define DANDELION_PLATFORM_H
 

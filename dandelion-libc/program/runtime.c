@@ -1,4 +1,4 @@
-/* dandelion.h for a program, which has a C library, on top of the layer's own system calls. */
+/* dandelion.h for a program, which has a C library, on top of the library OS's own system calls. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>

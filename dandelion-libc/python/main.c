@@ -39,7 +39,7 @@ static void start_interpreter(int argc, char **argv) {
 
 /* Prints the exception that has been raised. */
 static void show_error(void) {
-    /* The layer takes a failure after a refused request for memory as running out of it. */
+    /* The library OS takes a failure after a refused request for memory as running out of it. */
     if (PyErr_ExceptionMatches(PyExc_MemoryError)) (void)mmap(NULL, SIZE_MAX / 2, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);

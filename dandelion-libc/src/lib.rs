@@ -1,4 +1,4 @@
-//! The function's side of Dandelion: the layer under a program's C library, `include/dandelion.h`
+//! The function's side of Dandelion: the library OS under a program's C library, `include/dandelion.h`
 //! and the runtimes behind it, the Rust SDK, and the ways to build functions with them.
 //!
 //! The sources are embedded, so a worker can build functions wherever there is a compiler.
@@ -13,7 +13,6 @@ macro_rules! embed {
 }
 
 mod compiler;
-mod files;
 #[doc(hidden)]
 pub mod python;
 #[doc(hidden)]
@@ -21,15 +20,14 @@ pub mod rust;
 mod target;
 
 pub use compiler::{BuildError, Compiled, Compiler, Tool};
-#[doc(hidden)]
-pub use files::{BadPath, Files};
+pub use dandelion_data::archive::{BadPath, Files};
 pub use target::{Target, UnknownTarget};
 
-/// The executable that stands under an x86-64 program's C library, built from `layer/`. Empty if this
+/// The executable that stands under an x86-64 program's C library, built from `libos/`. Empty if this
 /// build has none.
 #[doc(hidden)]
-pub const LAYER_X86_64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer-x86_64"));
+pub const LAYER_X86_64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-x86_64"));
 
 /// The same for AArch64.
 #[doc(hidden)]
-pub const LAYER_AARCH64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer-aarch64"));
+pub const LAYER_AARCH64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-aarch64"));

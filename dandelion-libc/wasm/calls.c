@@ -1,4 +1,4 @@
-/* The layer's own system calls for a Wasm module, made of what the `wasm` backend lets it import. */
+/* The library OS's own system calls for a Wasm module, made of what the `wasm` backend lets it import. */
 #include <dandelion.h>
 
 #include "../common/calls.h"

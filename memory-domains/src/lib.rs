@@ -5,7 +5,7 @@
 //! between calls, lays out inputs and checks outputs. How its bounds are enforced is up to the
 //! engine; the code here is the same for all of them, and needs no operating system.
 //!
-//! Large items live outside any context, in [`Buffers`] that contexts see through windows.
+//! Large items live outside any context, in the files of `dandelion-buffers`, which contexts see through windows.
 
 #![cfg_attr(not(feature = "std"), no_std)]
 

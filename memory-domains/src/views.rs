@@ -8,7 +8,7 @@ use crate::Context;
 /// A [window](dandelion_abi::window) that is open.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct View<'a> {
-    /// What the worker calls its item during this trip.
+    /// What the worker calls its item during this batch.
     pub number: usize,
     /// Where the function sees its first byte.
     pub address: usize,

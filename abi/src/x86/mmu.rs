@@ -20,7 +20,7 @@ pub const RETURNED: usize = NOTIFIED[0];
 pub const TRAPPED: usize = NOTIFIED[1];
 
 /// The answer to either that also resets the protection-key register, on processors that have it.
-/// No errand returns this: it is not an address of a page, and more than a page's worth of bytes.
+/// No syscall returns this: it is not an address of a page, and more than a page's worth of bytes.
 pub const RESET_KEYS: i64 = 0x1_0001;
 
 /// Offset of the initial vector state, in the format of `xsave`.
@@ -34,11 +34,11 @@ pub const SYSTEM_CALL: usize = VECTOR_STATE + WORD;
 /// Offset of a word that the worker sets before it answers, and that the stub clears as soon as it runs.
 /// If it is still set at the next notification, a stop or a freeze has made the stub miss the answer.
 pub const UNREAD: usize = SYSTEM_CALL + WORD;
-/// Offset of the number of errands: system calls that the stub makes first, last one first.
+/// Offset of the number of syscalls: system calls that the stub makes first, last one first.
 pub const ERRAND_COUNT: usize = UNREAD + WORD;
-/// Offset of the errands, each a system call's number and arguments.
+/// Offset of the syscalls, each a system call's number and arguments.
 pub const ERRANDS: usize = ERRAND_COUNT + WORD;
-/// The size of an errand.
+/// The size of a syscall.
 pub const ERRAND: usize = size_of::<Errand>();
 /// Offset of the worker's process id and the image's address and length, read once at start-up.
 pub const SETUP: usize = STACK - 3 * WORD;

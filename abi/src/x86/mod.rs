@@ -15,7 +15,7 @@ pub const EXIT: usize = ENGINE;
 /// worker answers them itself and never lets one run. If one did, it would change nothing.
 pub const NOTIFIED: [usize; 4] = [39, 186, 102, 104];
 
-/// The notification in which an `mpk` engine waits for a trip.
+/// The notification in which an `mpk` engine waits for a batch.
 ///
 /// The second argument of this and the next three is a sequence number. A stop or a freeze interrupts the
 /// wait, even if the answer is on its way; the kernel then repeats the notification, with the same number.

@@ -53,15 +53,10 @@ impl Contexts {
 
 // SAFETY: it opens no windows.
 unsafe impl Domain for Contexts {
-    /// The parcel is the image, and then each archive in whole pages.
-    fn receive(
-        &mut self,
-        number: usize,
-        image: Range<usize>,
-        mut parcel: Reader<'_>,
-    ) -> Option<()> {
+    /// The setup is the image, and then each archive in whole pages.
+    fn receive(&mut self, number: usize, image: Range<usize>, mut setup: Reader<'_>) -> Option<()> {
         self.forget(number);
-        let bytes = parcel.bytes(image.len())?;
+        let bytes = setup.bytes(image.len())?;
         // SAFETY: the worker has set the image's addresses aside, and an image begins with a layout.
         let layout: &Layout = unsafe {
             install(image.clone(), bytes, READ, || ());
@@ -71,7 +66,7 @@ unsafe impl Domain for Contexts {
         for archive in layout.archives() {
             // SAFETY: the worker has set the context's addresses aside too.
             unsafe {
-                install(moved(archive.clone(), base), parcel.bytes(archive.len())?, READ, || ())
+                install(moved(archive.clone(), base), setup.bytes(archive.len())?, READ, || ())
             };
         }
         for segment in layout.segments().iter().filter(|segment| !segment.is_writable()) {

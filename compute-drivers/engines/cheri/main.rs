@@ -18,7 +18,7 @@ use core::arch::{asm, global_asm};
 
 use dandelion_abi::engine::Refusal;
 
-use common::{Channel, run_trip};
+use common::{Channel, run_batch};
 use contexts::Contexts;
 use switch::Switch;
 
@@ -50,9 +50,9 @@ extern "C" fn main(first_stack: *const usize) -> ! {
     os::confine(channel.worker());
     loop {
         os::take_turns();
-        // SAFETY: the worker has just handed a trip over, and hears nothing until the next turn.
-        let trip = unsafe { channel.trip() };
-        run_trip(trip, &mut contexts).unwrap_or_else(|| os::exit(Refusal::Bug));
+        // SAFETY: the worker has just handed a batch over, and hears nothing until the next turn.
+        let batch = unsafe { channel.batch() };
+        run_batch(batch, &mut contexts).unwrap_or_else(|| os::exit(Refusal::Bug));
     }
 }
 

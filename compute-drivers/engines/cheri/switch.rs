@@ -20,7 +20,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use dandelion_abi::engine::{INTERRUPT, Refusal};
 use dandelion_abi::fault::{Cause, Fault};
-use dandelion_abi::morello::Compartment;
+use dandelion_abi::layout::Compartment;
 use dandelion_memory_domains::trap::Verdict;
 use dandelion_memory_domains::{Context, Grant};
 

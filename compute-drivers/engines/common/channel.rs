@@ -11,7 +11,7 @@ pub struct Channel {
 }
 
 /// A request, and room for its replies.
-pub struct Trip<'a> {
+pub struct Batch<'a> {
     pub request: &'a [u8],
     header: &'a Header,
     free: &'a mut [u8],
@@ -31,14 +31,14 @@ impl Channel {
         self.header.parent.load(Relaxed)
     }
 
-    /// The trip that the worker has handed over.
+    /// The batch that the worker has handed over.
     ///
     /// # Safety
     ///
-    /// It must have done so, and must not be told that the trip has ended before this is dropped.
+    /// It must have done so, and must not be told that the batch has ended before this is dropped.
     #[inline]
-    pub unsafe fn trip(&mut self) -> Trip<'_> {
-        // SAFETY: during a trip the worker writes none of the body, and reads only
+    pub unsafe fn batch(&mut self) -> Batch<'_> {
+        // SAFETY: during a batch the worker writes none of the body, and reads only
         // replies that have been published.
         let body = unsafe {
             slice::from_raw_parts_mut(
@@ -47,11 +47,11 @@ impl Channel {
             )
         };
         let (request, free) = body.split_at_mut(self.header.request_len.load(Relaxed));
-        Trip { request, header: self.header, free, replied: 0 }
+        Batch { request, header: self.header, free, replied: 0 }
     }
 }
 
-impl<'a> Trip<'a> {
+impl<'a> Batch<'a> {
     /// Takes the next call, unless the worker has recalled it.
     #[inline]
     pub fn claim(&self) -> bool {

@@ -1,8 +1,8 @@
 //! What the engines that hold many contexts share: the channel that `abi::channel` describes, and the
 //! loop that serves it.
 
+mod batch;
 mod channel;
-mod trip;
 
+pub use batch::{Domain, Inputs, run_batch};
 pub use channel::Channel;
-pub use trip::{Domain, Inputs, run_trip};

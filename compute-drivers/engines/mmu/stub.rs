@@ -31,7 +31,7 @@ global_asm!(
         mov eax, {returned}
     notify:
         syscall
-        // Below 0: an errand failed. Otherwise the key register may be denying us everything.
+        // Below 0: a syscall failed. Otherwise the key register may be denying us everything.
         test rax, rax
         js 4f
         cmp rax, {reset_keys}
@@ -42,19 +42,19 @@ global_asm!(
         wrpkru
     3:  lea rsp, [rip + stub + {control}]
         mov qword ptr [rsp + {unread}], 0
-        mov rcx, [rsp + {errand_count}]
+        mov rcx, [rsp + {syscall_count}]
         test rcx, rcx
         jz 5f
         dec rcx
-        mov [rsp + {errand_count}], rcx
-        imul rcx, rcx, {errand}
-        mov rax, [rsp + rcx + {errands}]
-        mov rdi, [rsp + rcx + {errands} + 8]
-        mov rsi, [rsp + rcx + {errands} + 16]
-        mov rdx, [rsp + rcx + {errands} + 24]
-        mov r10, [rsp + rcx + {errands} + 32]
-        mov r8, [rsp + rcx + {errands} + 40]
-        mov r9, [rsp + rcx + {errands} + 48]
+        mov [rsp + {syscall_count}], rcx
+        imul rcx, rcx, {syscall_size}
+        mov rax, [rsp + rcx + {syscalls}]
+        mov rdi, [rsp + rcx + {syscalls} + 8]
+        mov rsi, [rsp + rcx + {syscalls} + 16]
+        mov rdx, [rsp + rcx + {syscalls} + 24]
+        mov r10, [rsp + rcx + {syscalls} + 32]
+        mov r8, [rsp + rcx + {syscalls} + 40]
+        mov r9, [rsp + rcx + {syscalls} + 48]
         jmp notify
     4:  ud2
 
@@ -71,7 +71,7 @@ global_asm!(
         jne notify
         test r9, r9
         jz notify
-        // A program's system call, which goes to its layer just as `Trap::judge` would send it.
+        // A program's system call, which goes to its library OS just as `Trap::judge` would send it.
         mov eax, [rsi + {number}]
         .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 15, 17
         mov rcx, [rdx + {frame} + 8 * \n]
@@ -107,9 +107,9 @@ global_asm!(
     vector_state = const VECTOR_STATE,
     vector_parts = const VECTOR_PARTS,
     unread = const UNREAD,
-    errand_count = const ERRAND_COUNT,
-    errands = const ERRANDS,
-    errand = const ERRAND,
+    syscall_count = const ERRAND_COUNT,
+    syscalls = const ERRANDS,
+    syscall_size = const ERRAND,
     system_call = const SYSTEM_CALL,
     frame = const FRAME_REGISTERS,
     sigsys = const 31,

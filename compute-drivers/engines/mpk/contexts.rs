@@ -180,7 +180,7 @@ impl Contexts {
     /// Maps a parked context.
     #[inline(never)]
     fn load(&mut self, number: usize, image: Range<usize>) {
-        // SAFETY: the worker keeps the image while it sends calls, and a trip's unloading comes first.
+        // SAFETY: the worker keeps the image while it sends calls, and a batch's unloading comes first.
         let layout = unsafe { sys::map_image(image.clone()) };
         let span = layout.reach();
         assert!(ARENA.start <= span.start && span.end <= ARENA.end);
@@ -207,7 +207,7 @@ impl Contexts {
             unsafe { sys::map(range, 0, sys::MAP_PRIVATE, descriptor, 0) };
         }
         // SAFETY: the image stays mapped until `unload`, and the segments are private copies of it. The
-        // worker frees an image only between trips, and the next trip begins by forgetting its context.
+        // worker frees an image only between batches, and the next batch begins by forgetting its context.
         // Of a parked context only the layout and counters are read, and of a running one nothing.
         let context = unsafe {
             Context::new(NonNull::from(layout), ptr::with_exposed_provenance_mut(span.start))

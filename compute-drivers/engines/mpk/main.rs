@@ -26,7 +26,7 @@ use dandelion_abi::x86::{EXIT, GROW, IDLE, NOTIFIED, Registers};
 use dandelion_memory_domains::trap::Verdict;
 use dandelion_memory_domains::{Context, Grant, View};
 
-use common::{Channel, Domain, Inputs, run_trip};
+use common::{Channel, Domain, Inputs, run_batch};
 use contexts::Contexts;
 use gates::Gates;
 use x86::{seccomp, sys};
@@ -66,9 +66,9 @@ extern "C" fn main() -> ! {
 
     loop {
         worker::ask(IDLE, 0).unwrap_or_else(|| sys::exit(Refusal::Detach));
-        // SAFETY: `IDLE` tells the worker that the last trip has ended, and is answered with the next.
-        let trip = unsafe { channel.trip() };
-        run_trip(trip, &mut engine).unwrap_or_else(|| sys::exit(Refusal::Bug));
+        // SAFETY: `IDLE` tells the worker that the last batch has ended, and is answered with the next.
+        let batch = unsafe { channel.batch() };
+        run_batch(batch, &mut engine).unwrap_or_else(|| sys::exit(Refusal::Bug));
         if let Some(number) = engine.too_large.take() {
             engine.contexts.unload(number);
         }
@@ -78,15 +78,15 @@ extern "C" fn main() -> ! {
 struct Engine {
     contexts: Contexts,
     gates: Gates,
-    /// The context that has outgrown the host in this trip.
+    /// The context that has outgrown the host in this batch.
     too_large: Option<usize>,
 }
 
 // SAFETY: a window is a private mapping that can only be read, and only `close_windows` unmaps it.
 unsafe impl Domain for Engine {
-    /// The parcel is the number of archives that wait on the socket.
-    fn receive(&mut self, number: usize, _: Range<usize>, mut parcel: Reader<'_>) -> Option<()> {
-        parcel.words().map(|[archives]| self.contexts.receive_archives(number, archives))
+    /// The setup is the number of archives that wait on the socket.
+    fn receive(&mut self, number: usize, _: Range<usize>, mut setup: Reader<'_>) -> Option<()> {
+        setup.words().map(|[archives]| self.contexts.receive_archives(number, archives))
     }
 
     fn forget(&mut self, number: usize) {

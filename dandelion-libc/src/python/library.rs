@@ -4,8 +4,9 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use dandelion_data::archive::Files;
+
 use super::{Installation, PythonError};
-use crate::Files;
 
 const OWN: &[(&str, &str)] = embed!(
     "/python/",

@@ -13,8 +13,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use dandelion_data::Bytes;
+use dandelion_data::archive::{BadPath, Files};
 
-use crate::{BadPath, Files};
 use installation::Installation;
 pub use scan::parameters;
 

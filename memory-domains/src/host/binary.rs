@@ -1,4 +1,4 @@
-//! An executable as it will be mapped: a bare function as it is, and a program joined with the layer.
+//! An executable as it will be mapped: a bare function as it is, and a program joined with the library OS.
 
 use std::ops::Range;
 
@@ -51,7 +51,7 @@ pub struct Binary<'a> {
     pub(super) program: Option<Program>,
 }
 
-/// What only a program has. To the platform, it is the layer that is the function.
+/// What only a program has. To the platform, it is the library OS that is the function.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Program {
     pub entry: usize,
@@ -62,18 +62,18 @@ pub(super) struct Program {
 
 impl<'a> Binary<'a> {
     /// Checks everything about `file` that does not depend on a function's settings. Unless it is a
-    /// bare function, it is joined with the executable that `layer` gives for its machine.
+    /// bare function, it is joined with the executable that `libos` gives for its machine.
     pub fn parse(
         file: &'a [u8],
-        layer: fn(Machine) -> Option<&'static [u8]>,
+        libos: fn(Machine) -> Option<&'static [u8]>,
     ) -> Result<Self, BinaryError> {
         let elf = Elf::parse(file)?;
         require(&elf.loads, "the entry point", elf.entry(), 1, EXECUTE)?;
         let mut binary = match elf.symbols.object(SYSTEM_DATA_SYMBOL) {
             Some(system_data) => Self::bare(elf, system_data)?,
             None => {
-                let layer = layer(elf.machine).ok_or(BinaryError::NoLayer(elf.machine))?;
-                Self::program(elf, Elf::parse(layer)?)?
+                let libos = libos(elf.machine).ok_or(BinaryError::NoLibos(elf.machine))?;
+                Self::program(elf, Elf::parse(libos)?)?
             }
         };
         if binary.span().len() > MAX_MEMORY {
@@ -117,13 +117,14 @@ impl<'a> Binary<'a> {
         Ok(binary)
     }
 
-    /// After the program come its gate, the detours of its system calls, and then the layer.
-    fn program(elf: Elf<'a>, layer: Elf<'a>) -> Result<Self, BinaryError> {
+    /// After the program come its gate, the detours of its system calls, and then the library OS.
+    fn program(elf: Elf<'a>, libos: Elf<'a>) -> Result<Self, BinaryError> {
         let (own, gate, rewrite) = (span(&elf.loads), gate(elf.machine), Rewrite::plan(&elf));
         let base = own.end + (gate.len() + rewrite.len()).next_multiple_of(PAGE);
         let symbol = |name| {
-            let missing = || BinaryError::Damaged(format!("this build's layer has no `{name}`"));
-            layer.symbols.object(name).map(|address| base + address).ok_or_else(missing)
+            let missing =
+                || BinaryError::Damaged(format!("this build's library OS has no `{name}`"));
+            libos.symbols.object(name).map(|address| base + address).ok_or_else(missing)
         };
         let system_call = symbol(SYSTEM_CALL_SYMBOL)?;
         let (detours, patches) = rewrite.build(own.end + gate.len(), system_call);
@@ -136,7 +137,7 @@ impl<'a> Binary<'a> {
             own_len: own.len(),
             machine: elf.machine,
             is_movable: elf.is_movable(),
-            entry: base + layer.entry(),
+            entry: base + libos.entry(),
             system_data: symbol(SYSTEM_DATA_SYMBOL)?,
             stderr: Some(symbol(STDERR_SYMBOL)?),
             return_slot: None,
@@ -146,7 +147,7 @@ impl<'a> Binary<'a> {
         binary.append_code([gate, detours].concat(), base - own.end);
         let moved =
             |load: Load<'a>| Load { range: base + load.range.start..base + load.range.end, ..load };
-        binary.loads.extend(layer.loads.into_iter().map(moved));
+        binary.loads.extend(libos.loads.into_iter().map(moved));
         Ok(binary)
     }
 

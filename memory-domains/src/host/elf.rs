@@ -45,7 +45,7 @@ pub enum BinaryError {
     )]
     PureCapability,
     #[error("it is an {0} program, and this worker was built with no C compiler for those; install one ({packages}), run `cargo clean -p dandelion-libc` and build the worker again", packages = if *.0 == Machine::Aarch64 { "gcc-aarch64-linux-gnu" } else { "gcc-x86-64-linux-gnu" })]
-    NoLayer(Machine),
+    NoLibos(Machine),
     #[error("it is an object file or a core dump, not an executable; link it with `dandelion cc`")]
     NotExecutable,
     #[error(

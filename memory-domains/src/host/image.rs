@@ -5,8 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use dandelion_abi::layout::{ARENA, EXECUTE, Layout, MAX_MEMORY, MAX_SETS};
-use dandelion_abi::morello::Compartment;
+use dandelion_abi::layout::{ARENA, Compartment, EXECUTE, Layout, MAX_MEMORY, MAX_SETS};
 use dandelion_abi::{PAGE, write_words};
 use dandelion_data::units::Size;
 

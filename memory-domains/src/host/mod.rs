@@ -2,14 +2,9 @@
 
 mod binary;
 pub mod bounds;
-mod buffers;
 mod elf;
 mod image;
 mod machine;
-#[expect(unsafe_code, reason = "wraps the system calls that map memory")]
-mod mapping;
-#[expect(unsafe_code, reason = "wraps the system calls that differ between systems")]
-mod os;
 mod plan;
 mod pool;
 mod rewrite;
@@ -17,11 +12,10 @@ pub mod scan;
 mod snapshot;
 
 pub use binary::{Binary, Facts};
-pub use buffers::{Buffers, Draft, MAX_BUFFERS, map_file};
+pub use dandelion_buffers::{Buffers, Draft, Mapping, MemoryFile, copy_of, map_file};
 pub use elf::BinaryError;
 pub use image::{Image, ImageError};
 pub use machine::Machine;
-pub use mapping::{Mapping, MemoryFile, copy_of};
 pub use plan::{Determinism, Interface, Join, StartUp};
 pub use pool::Pool;
 

@@ -187,7 +187,7 @@ pub(super) fn arrange(layout: &mut Layout, parts: &[Part]) -> Result<usize, Imag
     if chunks <= MAX_CHUNKS { Ok(len) } else { Err(ImageError::TooManySegments) }
 }
 
-/// What the layer needs to start a program. It lies right after the layer, and gives addresses as
+/// What the library OS needs to start a program. It lies right after the library OS, and gives addresses as
 /// distances from there. Empty for a bare function.
 pub(super) fn manifest(
     binary: &Binary<'_>,

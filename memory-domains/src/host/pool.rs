@@ -12,9 +12,8 @@ use std::sync::{Arc, OnceLock};
 
 use dandelion_abi::layout::ARENA;
 use dandelion_abi::{HUGE, PAGE};
+use dandelion_buffers::MemoryFile;
 use parking_lot::Mutex;
-
-use super::MemoryFile;
 
 /// Unmapped addresses between two leases, so that running off a context faults.
 const GAP: usize = HUGE;

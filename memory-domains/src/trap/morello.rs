@@ -50,9 +50,9 @@ impl Exception {
             |cause, address: usize| Fault { cause, value: address.wrapping_sub(base), instruction };
         match self {
             Self::SystemCall { is_resumable } => {
-                let layer =
-                    Some(context.layout().system_call).filter(|&layer| layer != 0 && is_resumable);
-                system_call(registers, base, layer)
+                let libos =
+                    Some(context.layout().system_call).filter(|&libos| libos != 0 && is_resumable);
+                system_call(registers, base, libos)
             }
             Self::Page(_, address) if address == registers[PC] => {
                 Verdict::Fail(at(Cause::Jump, address))
@@ -73,18 +73,18 @@ impl Exception {
     }
 }
 
-/// A program's calls go to its `layer`, which traps again to go back: no register is free to hold that
+/// A program's calls go to its `libos`, which traps again to go back: no register is free to hold that
 /// address. A bare function may only end itself. The program counter stays under the function's own
 /// code capability, so a forged address gains nothing.
-fn system_call(registers: &mut Registers, base: usize, layer: Option<usize>) -> Verdict {
+fn system_call(registers: &mut Registers, base: usize, libos: Option<usize>) -> Verdict {
     const ADDRESS: usize = (1 << NUMBER_SHIFT) - 1;
     let (next, number) = (registers[PC].wrapping_sub(base), low_half(registers[NUMBER]) as usize);
-    (registers[PC], registers[NUMBER]) = match layer {
-        Some(layer) if next == layer + DIRECT_ENTRY => {
+    (registers[PC], registers[NUMBER]) = match libos {
+        Some(libos) if next == libos + DIRECT_ENTRY => {
             (base + (registers[NUMBER] & ADDRESS), registers[NUMBER] >> NUMBER_SHIFT)
         }
-        Some(layer) => {
-            (base + layer, next | number.min(usize::MAX >> NUMBER_SHIFT) << NUMBER_SHIFT)
+        Some(libos) => {
+            (base + libos, next | number.min(usize::MAX >> NUMBER_SHIFT) << NUMBER_SHIFT)
         }
         None if matches!(number, SYS_EXIT | SYS_EXIT_GROUP) => return Verdict::Exit,
         None => {
@@ -100,15 +100,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_trapped_system_call_goes_to_the_layer_and_comes_back() {
-        let (base, layer) = (0x2000_0000_0000, 0x50_0000);
+    fn a_trapped_system_call_goes_to_the_libos_and_comes_back() {
+        let (base, libos) = (0x2000_0000_0000, 0x50_0000);
         let mut registers: Registers = core::array::from_fn(|index| 1000 + index);
         registers[PC] = base + 0x40_1234;
         let before = registers;
-        assert_eq!(system_call(&mut registers, base, Some(layer)), Verdict::Resume);
-        assert_eq!((registers[PC], registers[NUMBER] >> NUMBER_SHIFT), (base + layer, 1008));
+        assert_eq!(system_call(&mut registers, base, Some(libos)), Verdict::Resume);
+        assert_eq!((registers[PC], registers[NUMBER] >> NUMBER_SHIFT), (base + libos, 1008));
         registers[PC] += DIRECT_ENTRY;
-        assert_eq!(system_call(&mut registers, base, Some(layer)), Verdict::Resume);
+        assert_eq!(system_call(&mut registers, base, Some(libos)), Verdict::Resume);
         assert_eq!(registers, before);
     }
 }

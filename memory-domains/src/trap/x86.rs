@@ -100,17 +100,17 @@ impl Trap {
         }
     }
 
-    /// A program's calls go to its `layer`. A bare function has none, and may only end itself and set
+    /// A program's calls go to its `libos`. A bare function has none, and may only end itself and set
     /// its thread pointer. Nothing reaches the kernel.
-    fn system_call(&mut self, layer: usize) -> Verdict {
+    fn system_call(&mut self, libos: usize) -> Verdict {
         let registers = &mut self.registers.0;
         let number = low_half(self.system_call) as usize;
         let is_native = self.is_64_bit && self.system_call >> 32 == AUDIT_ARCH_X86_64;
         match (number, registers[Registers::RDI], registers[Registers::RSI]) {
-            _ if is_native && layer != 0 => {
+            _ if is_native && libos != 0 => {
                 (registers[Registers::RAX], registers[Registers::RCX]) =
                     (number, registers[Registers::RIP]);
-                registers[Registers::RIP] = layer;
+                registers[Registers::RIP] = libos;
                 Verdict::Resume
             }
             (SYS_EXIT | SYS_EXIT_GROUP, ..) if is_native => Verdict::Exit,

@@ -84,7 +84,7 @@ pub fn map_channel() {
     };
 }
 
-/// Tells the worker that the engine is idle, and waits for a trip.
+/// Tells the worker that the engine is idle, and waits for a batch.
 pub fn take_turns() {
     let mut byte = BELL;
     for number in [system::WRITE, system::READ] {

@@ -18,7 +18,7 @@ type Code<'a> = (usize, &'a [u8]);
 /// Far more than any C library has.
 const MAX_SITES: usize = 2048;
 
-/// The system calls that can become jumps to the layer, which saves each of them a signal.
+/// The system calls that can become jumps to the library OS, which saves each of them a signal.
 pub(super) struct Rewrite {
     shortcuts: Shortcuts,
     repairs: Vec<Patch>,

@@ -1,0 +1,238 @@
+//! Runs the calls of one batch, each on the outputs of the one before if it asks for those.
+
+use core::ops::Range;
+
+use dandelion_abi::channel::{INLINE, LONG, PREVIOUS_ITEM, REPLY_WORDS};
+use dandelion_abi::fault::Fault;
+use dandelion_abi::program::Implicit;
+use dandelion_abi::window::{LARGE, MAX_WINDOWS, Window};
+use dandelion_abi::wire::{Items, Reader, Writer};
+use dandelion_abi::{Data, ItemRef, Sink, WORD};
+use dandelion_memory_domains::{Context, Grant, Remarks, View};
+
+use super::channel::Batch;
+
+/// An engine's contexts, by the worker's numbers, and its way of running a function in one.
+///
+/// # Safety
+///
+/// The bytes that [`Self::open_window`] gives must be readable, and stay the same, until
+/// [`Self::close_windows`].
+pub unsafe trait Domain {
+    /// Takes in what comes with a new number. Gives `None` if that makes no sense.
+    fn receive(&mut self, number: usize, image: Range<usize>, setup: Reader<'_>) -> Option<()>;
+
+    /// Frees a number for another context.
+    fn forget(&mut self, number: usize);
+
+    /// Makes a context pristine, and says whether it was there already.
+    fn reset(&mut self, number: usize, image: Range<usize>) -> bool;
+
+    /// Runs the function of the context that has just been reset, up to its exit.
+    fn run(&mut self, number: usize, inputs: Inputs<'_>, views: &[View<'_>]) -> Result<(), Fault>;
+
+    /// That context.
+    fn context(&mut self, number: usize) -> (&mut Context, impl Grant);
+
+    /// Shows a large input to the context that has just been reset, if this engine can.
+    fn open_window(&mut self, _number: usize, _window: Window) -> Option<*const [u8]> {
+        None
+    }
+
+    fn close_windows(&mut self) {}
+
+    /// Hands the worker a large output other than through the channel, if this engine can, and gives its
+    /// number.
+    fn share(_bytes: &[u8]) -> Option<usize> {
+        None
+    }
+
+    /// The time, in units that the worker knows.
+    fn ticks() -> usize;
+}
+
+struct Call<'a> {
+    number: usize,
+    image: Range<usize>,
+    setup: &'a [u8],
+    inputs: &'a [u8],
+    windows: &'a [u8],
+    implicit: &'a [u8],
+}
+
+/// Writes the outputs of a call, but for the large ones that `share` takes.
+struct Reply<'a, F> {
+    writer: Writer<'a>,
+    share: F,
+    has_shared: bool,
+}
+
+impl<F: Fn(&[u8]) -> Option<usize>> Sink for Reply<'_, F> {
+    #[inline]
+    fn begin_set(&mut self, items: usize) {
+        self.writer.begin_set(items);
+    }
+
+    #[inline]
+    fn item(&mut self, mut item: ItemRef<'_>) {
+        if let Data::Here(bytes) = item.data
+            && bytes.len() >= LARGE
+            && let Some(number) = (self.share)(bytes)
+        {
+            item.data = Data::Shared { number, start: 0, len: bytes.len() };
+        }
+        self.has_shared |= matches!(item.data, Data::Shared { .. });
+        self.writer.item(item);
+    }
+
+    #[inline]
+    fn end_set(&mut self) {
+        self.writer.end_set();
+    }
+}
+
+#[inline]
+fn next_call<'a>(request: &mut Reader<'a>) -> Option<Call<'a>> {
+    let [number, image, image_len, setup_len, inputs_len, windows_len, implicit_len] =
+        request.words()?;
+    let (setup, inputs) = (request.bytes(setup_len)?, request.bytes(inputs_len)?);
+    Some(Call {
+        number,
+        image: image..image + image_len,
+        setup,
+        inputs,
+        windows: request.bytes(windows_len)?,
+        implicit: request.bytes(implicit_len)?,
+    })
+}
+
+/// Gives `None` if the request makes no sense.
+#[inline]
+pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> {
+    let mut request = Reader(batch.request);
+    for _ in 0..request.words::<1>()?[0] {
+        domain.forget(request.words::<1>()?[0]);
+    }
+    // First, since the worker counts on them however early the batch ends.
+    if request.words()? != [0] {
+        let mut calls = request;
+        while let Some(Call { number, image, setup, .. }) = next_call(&mut calls) {
+            if !setup.is_empty() {
+                domain.receive(number, image, Reader(setup))?;
+            }
+        }
+    }
+
+    let (mut previous, mut views) = (Reader::default(), [View::default(); MAX_WINDOWS]);
+    let (mut started, mut growth) = (D::ticks(), 0);
+    while let Some(Call { number, image, inputs, windows, implicit, .. }) = next_call(&mut request)
+    {
+        let inputs = Inputs { encoded: Reader(inputs), previous, implicit: implicit.first_chunk() };
+        if batch.replied() + growth > LONG || !inputs.have_their_shape() || !batch.claim() {
+            break;
+        }
+        if !domain.reset(number, image) {
+            started = D::ticks();
+        }
+
+        batch.enter();
+        let bytes_before = domain.context(number).0.resident_bytes();
+        let (mut windows, mut count) = (Reader(windows), 0);
+        while let Some(window) = windows.words().map(Window::from_words) {
+            // SAFETY: `Domain`'s contract, and the views are cleared before the windows close.
+            let bytes = unsafe { &*domain.open_window(number, window)? };
+            *views.get_mut(count)? = View { number: window.number, address: window.address, bytes };
+            count += 1;
+        }
+        let open = &views[..count];
+        let result = domain.run(number, inputs, open);
+        batch.leave();
+        let (context, mut grant) = domain.context(number);
+        let mut reply =
+            Reply { writer: Writer::new(batch.free()), share: D::share, has_shared: false };
+        reply.writer.rewind(REPLY_WORDS * WORD);
+        let mut result = result.and_then(|()| context.collect(open, &mut reply, &mut grant));
+        let Reply { writer: mut reply, has_shared, .. } = reply;
+        if let Err(fault) = &mut result {
+            reply.rewind(REPLY_WORDS * WORD);
+            if count > 0 {
+                *fault = context.excuse_windows(*fault);
+            }
+        }
+        let Remarks { stderr, printed, asked } = context.remarks(open, &mut grant);
+        let mut outputs_len = reply.written() - REPLY_WORDS * WORD;
+        if result.is_err() {
+            outputs_len = printed.len();
+            reply.bytes(printed);
+        }
+        let stderr_len = stderr.len();
+        reply.bytes(stderr);
+
+        let [cause, value, instruction] = result
+            .err()
+            .map_or([0; 3], |fault| [fault.cause.number(), fault.value, fault.instruction]);
+        let now = D::ticks();
+        let (elapsed, bytes) = (now.saturating_sub(started), context.resident_bytes());
+        reply.patch(0, [cause, value, instruction, elapsed, bytes, asked, stderr_len, outputs_len]);
+        (started, growth) = (now, growth + bytes - bytes_before);
+        let len = reply.written();
+        drop(grant);
+        if count > 0 {
+            views.fill(View::default());
+            domain.close_windows();
+        }
+        // Only the worker can give the next call a window on what has been shared.
+        let outputs = &batch.publish(len)[REPLY_WORDS * WORD..];
+        previous = Reader(if has_shared { &[] } else { outputs });
+        if result.is_err() {
+            break;
+        }
+    }
+    Some(())
+}
+
+/// The inputs of a call. It iterates over the sets.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    encoded: Reader<'a>,
+    /// The outputs of the call before.
+    previous: Reader<'a>,
+    /// `None` for a bare function.
+    pub implicit: Option<&'a [u8; Implicit::SIZE]>,
+}
+
+impl<'a> Inputs<'a> {
+    #[inline]
+    fn next_with_source(&mut self) -> Option<(usize, Items<'a>)> {
+        let [source] = self.encoded.words()?;
+        if source == INLINE {
+            return Some((source, self.encoded.set()?));
+        }
+        let mut outputs = self.previous;
+        for _ in 0..self.encoded.words::<1>()?[0] {
+            outputs.set()?;
+        }
+        Some((source, outputs.set()?))
+    }
+
+    /// Whether they are all there, and each that must be one item is.
+    #[inline]
+    fn have_their_shape(mut self) -> bool {
+        while !self.encoded.0.is_empty() {
+            match self.next_with_source() {
+                Some((source, set)) if source != PREVIOUS_ITEM || set.len() == 1 => {}
+                _ => return false,
+            }
+        }
+        true
+    }
+}
+
+impl<'a> Iterator for Inputs<'a> {
+    type Item = Items<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Items<'a>> {
+        self.next_with_source().map(|(_, set)| set)
+    }
+}
