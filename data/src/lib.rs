@@ -1,13 +1,15 @@
 //! What flows through a composition: [`Item`]s in [`Set`]s, under one memory [`Budget`].
 //!
-//! Also what every other crate shares: the [`Error`] type and its [wording], how [sizes and durations](units) are
-//! written, how a [file](mod@file) and its [text] are read, and what a [name](is_name) may be.
+//! It also has what every other crate shares: the [`Error`] type and its [wording], the spelling of
+//! [sizes and durations](units), the reading of a [file](mod@file) and of its [text](decode_text), the
+//! rule for [names](is_name), and the [archive] of a function's files.
 
 #![forbid(unsafe_code)]
 
 pub mod archive;
 mod budget;
 mod cancel;
+mod encoding;
 mod error;
 pub mod file;
 mod id;
@@ -22,6 +24,7 @@ pub use budget::{Budget, Exhausted, Reservation};
 pub use bytes::Bytes;
 pub use cancel::Cancel;
 pub use dandelion_abi::window::LARGE;
+pub use encoding::{InvalidText, decode_lines, decode_text};
 pub use error::{Code, Error};
 pub use id::{InvalidId, ObjectId};
 pub use item::Item;

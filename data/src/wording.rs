@@ -2,22 +2,41 @@
 
 use strsim::osa_distance;
 
-/// The first 200 characters of `text`, with nothing that a terminal would obey.
+/// The first 200 characters of `text`, with every control character replaced.
 pub fn tamed(text: &str) -> String {
     let mut characters = text.chars().map(|c| if c.is_control() { '\u{fffd}' } else { c });
     let start: String = characters.by_ref().take(200).collect();
     if characters.next().is_some() { start + "…" } else { start }
 }
 
-/// The start of a name, in backquotes, with whatever cannot be seen spelt out.
+/// The start of a name, in backquotes, with backslashes and invisible characters escaped.
 pub fn quoted(name: &str) -> String {
-    format!("`{}`", name.escape_debug().take(crate::MAX_NAME).collect::<String>())
+    let mut characters = name.escape_debug();
+    let start: String = characters.by_ref().take(crate::MAX_NAME).collect();
+    let ellipsis = if characters.next().is_some() { "…" } else { "" };
+    // Quotation marks need no escape between backquotes.
+    format!("`{}{ellipsis}`", start.replace("\\\"", "\"").replace("\\'", "'"))
 }
 
 /// `` `a`, `b` ``, or `none`.
 pub fn listed(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let names: Vec<_> = names.into_iter().map(|name| format!("`{}`", name.as_ref())).collect();
     if names.is_empty() { "none".into() } else { names.join(", ") }
+}
+
+/// `names` with `separator` between them. The middle of a long list is left out.
+pub fn abridged(names: &[impl AsRef<str>], separator: &str) -> String {
+    const ENDS: usize = 6;
+    let mut names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
+    if names.len() > 2 * ENDS + 1 {
+        names.splice(ENDS..names.len() - ENDS, ["..."]);
+    }
+    names.join(separator)
+}
+
+/// A number with its noun: "1 function", "3 functions".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Advice naming the candidate that `word` is most likely a typo for, if any is close.
@@ -46,4 +65,35 @@ pub fn did_you_mean(
 /// [`did_you_mean`] after a semicolon, for the end of a message. Empty if no candidate is close.
 pub fn suggestion<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> String {
     did_you_mean(word, candidates).map(|advice| format!("; {advice}")).unwrap_or_default()
+}
+
+/// Advice for a `word` that is none of the `choices`: the closest one, or else all of them.
+pub fn choose_from(word: &str, choices: &[impl AsRef<str>]) -> String {
+    if choices.is_empty() {
+        return "there are none".into();
+    }
+    did_you_mean(word, choices.iter().map(AsRef::as_ref))
+        .unwrap_or_else(|| format!("choose from {}", listed(choices)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quoted_name_is_short_and_shows_what_is_invisible() {
+        assert_eq!(quoted("it's \"é\"\x1b\u{200b}\\\""), r#"`it's "é"\u{1b}\u{200b}\\"`"#);
+        let longest = "n".repeat(crate::MAX_NAME);
+        assert_eq!(quoted(&longest), format!("`{longest}`"));
+        assert_eq!(quoted(&longest.repeat(2)), format!("`{longest}…`"));
+    }
+
+    #[test]
+    fn only_a_close_name_is_suggested() {
+        let choices = ["memory", "timeout", "x"];
+        assert_eq!(choose_from("Memroy", &choices), "did you mean `memory`?");
+        for word in ["y", "retries", ""] {
+            assert_eq!(choose_from(word, &choices), "choose from `memory`, `timeout`, `x`");
+        }
+    }
 }

@@ -43,4 +43,4 @@ mod syntax;
 pub use check::{CALL_FUNCTION, Callees, Signature};
 pub use diagnostics::Diagnostics;
 pub use reference::HTTP_FUNCTION;
-pub use source::{Source, parse};
+pub use source::{Source, parse, parse_decoded};

@@ -1,6 +1,6 @@
 //! The bounds that keep any text from exhausting time, memory or the stack.
 
-/// The largest text, in bytes as saved.
+/// The largest text, in bytes, both as it is saved and as UTF-8.
 pub const MAX_TEXT: usize = 4 << 20;
 
 /// How deep calls, loops, branches and parentheses may nest in one statement.

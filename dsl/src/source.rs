@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use dandelion_data::text::decode;
+use dandelion_data::decode_lines;
 
 use crate::check::{self, Callees};
 use crate::diagnostics::Diagnostics;
@@ -26,27 +26,42 @@ enum Tree {
     Reference(Arc<Program>, usize),
 }
 
-/// Reads a composition, however an editor saved it.
+/// Reads a composition in UTF-8, or in UTF-16 with a byte-order mark, with any line endings.
 ///
 /// # Errors
 ///
 /// The text is too large or cannot be decoded, or else the first mistake of each statement whose
 /// syntax is wrong.
 pub fn parse(bytes: &[u8]) -> Result<Source, Diagnostics> {
-    if bytes.len() > MAX_TEXT {
-        let message = format!("the composition is larger than {} MiB", MAX_TEXT >> 20);
-        let help = "split it into compositions that call each other, and pass data as inputs";
-        return Err(Diagnostics::unreadable(1, &message, help));
-    }
-    let text = decode(bytes).map_err(|error| {
+    check_size(bytes.len())?;
+    let text = decode_lines(bytes).map_err(|error| {
         Diagnostics::unreadable(error.line, "the text cannot be decoded", &error.to_string())
     })?;
-    let tree = if reference::recognises(&text) {
-        Tree::Reference(Arc::new(reference::parse(&text)?), 0)
+    parse_decoded(&text)
+}
+
+/// Reads the [text](Source::text) of a composition again, as when it has been stored.
+///
+/// # Errors
+///
+/// As for [`parse`], except that nothing is decoded.
+pub fn parse_decoded(text: &str) -> Result<Source, Diagnostics> {
+    check_size(text.len())?;
+    let tree = if reference::recognises(text) {
+        Tree::Reference(Arc::new(reference::parse(text)?), 0)
     } else {
-        Tree::Flow(syntax::parse(&text)?)
+        Tree::Flow(syntax::parse(text)?)
     };
     Ok(Source { text: text.into(), tree })
+}
+
+fn check_size(len: usize) -> Result<(), Diagnostics> {
+    if len <= MAX_TEXT {
+        return Ok(());
+    }
+    let message = format!("the composition is larger than {} MiB", MAX_TEXT >> 20);
+    let help = "split it into compositions that call each other, and pass data as inputs";
+    Err(Diagnostics::unreadable(1, &message, help))
 }
 
 impl Source {

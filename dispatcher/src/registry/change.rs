@@ -191,14 +191,7 @@ fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Erro
 }
 
 pub(crate) fn parse(name: &str, text: &[u8]) -> Result<Source, Error> {
-    let parse = |text: &[u8]| {
-        dandelion_dsl::parse(text).map_err(|diagnostics| invalid_composition(name, &diagnostics))
-    };
-    let source = parse(text)?;
-    // It is stored as decoded, which can be larger or look like another encoding, and a record
-    // that cannot be read keeps the data folder from opening.
-    let stored = source.text().as_bytes();
-    if stored == text { Ok(source) } else { parse(stored) }
+    dandelion_dsl::parse(text).map_err(|diagnostics| invalid_composition(name, &diagnostics))
 }
 
 /// Compositions outside the change were checked against what is there now, and must stay right.

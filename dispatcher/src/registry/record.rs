@@ -241,7 +241,7 @@ pub(super) fn restore(
             }
             Record::Composition { app, text, settings, since } => {
                 let source =
-                    dandelion_dsl::parse(text.as_bytes()).and_then(|source| source.select(name));
+                    dandelion_dsl::parse_decoded(&text).and_then(|source| source.select(name));
                 let source = source.map_err(|error| damaged(&error))?;
                 let mut config = CompositionConfig { since, ..CompositionConfig::default() };
                 settings

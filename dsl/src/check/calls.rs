@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::diagnostics::wording::{counted, did_you_mean, listed};
+use dandelion_data::wording::{abridged, counted, did_you_mean};
+
 use crate::diagnostics::{Mistake, Report};
 use crate::span::Span;
 
@@ -30,7 +31,7 @@ pub struct Signature {
 
 impl Signature {
     fn misfit(&self, name: &str, problem: &str) -> Mistake {
-        let (inputs, outputs) = (listed(&self.inputs, ", "), listed(&self.outputs, ", "));
+        let (inputs, outputs) = (abridged(&self.inputs, ", "), abridged(&self.outputs, ", "));
         let help = format!("its signature is `{name}({inputs}) => ({outputs})`");
         Mistake::new(format!("`{name}` {problem}"), help)
     }
@@ -152,7 +153,7 @@ pub(crate) fn unknown(callees: &dyn Callees, name: &str) -> Mistake {
         } else if names.is_empty() {
             advice.into()
         } else {
-            format!("{advice}; these exist: {}", listed(&names, ", "))
+            format!("{advice}; these exist: {}", abridged(&names, ", "))
         }
     });
     Mistake::new(format!("unknown function `{name}`"), help)

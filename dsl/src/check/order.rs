@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use dandelion_data::wording::abridged;
+
 use super::resolved::{Statement, Wait};
-use crate::diagnostics::wording::listed;
 use crate::diagnostics::{Mistake, Report};
 
 /// Of the statements that could come next, always takes the first in the text.
@@ -54,7 +55,7 @@ fn report_cycles(text: &str, mut blockers: Vec<Option<Wait>>, report: &mut Repor
                     cycle.iter().map(|(_, wait)| wait.mention.of(text)).collect();
                 let name = path[path.len() - 1];
                 path.insert(0, name);
-                let message = format!("`{name}` depends on itself: {}", listed(&path, " -> "));
+                let message = format!("`{name}` depends on itself: {}", abridged(&path, " -> "));
                 Mistake::new(message, "each waits for the next, so none can start; break the cycle")
             });
         }

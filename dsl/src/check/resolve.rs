@@ -1,10 +1,11 @@
 //! Looks up every name in a statement.
 
+use dandelion_data::wording::{did_you_mean, quoted};
+
 use super::calls::{CALL_FUNCTION, Callees, Calls, Wanted};
 use super::resolved::{Axis, Branches, Form, Loop, Statement, Value, Wait};
 use super::scopes::{Scopes, Slot};
 use super::variables::Variables;
-use crate::diagnostics::wording::{did_you_mean, quoted};
 use crate::diagnostics::{Mistake, Report};
 use crate::limits::MAX_CAPTURES;
 use crate::span::Span;

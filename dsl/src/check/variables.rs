@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::diagnostics::wording::did_you_mean;
+use dandelion_data::wording::did_you_mean;
+
 use crate::diagnostics::{Mistake, Report};
 use crate::graph::{Block, Shape, Variable};
 use crate::span::Span;

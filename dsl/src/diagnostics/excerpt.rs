@@ -1,6 +1,11 @@
 //! One line of the text, made safe and short enough to print, and where to underline it.
+//!
+//! A line may be megabytes long and hold characters that a terminal would obey. The renderer gets only
+//! these excerpts, so that its time and its output are bounded.
 
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use std::ops::Range;
+
+use unicode_width::UnicodeWidthChar;
 
 use crate::span::Span;
 
@@ -8,13 +13,13 @@ use crate::span::Span;
 const CONTEXT: usize = 80;
 const ELLIPSIS: &str = "...";
 
-/// A printable line with a marked part. `indent` and `width` count terminal cells.
+/// A printable line, with its number.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Excerpt {
     pub line: usize,
     pub text: String,
-    pub indent: usize,
-    pub width: usize,
+    /// The bytes of `text` to underline.
+    pub marked: Range<usize>,
 }
 
 impl Excerpt {
@@ -35,18 +40,17 @@ impl Excerpt {
         Self {
             line,
             text: format!("{lead}{}{closing}", printable(after)),
-            indent: lead.width(),
-            width: printable(marked).width().max(1),
+            marked: lead.len()..lead.len() + printable(marked).len(),
         }
     }
 }
 
 /// The first `most` characters of `text`, and an ellipsis if there were more.
-pub fn clip(text: &str, most: usize) -> (&str, &'static str) {
+fn clip(text: &str, most: usize) -> (&str, &'static str) {
     text.char_indices().nth(most).map_or((text, ""), |(cut, _)| (&text[..cut], ELLIPSIS))
 }
 
-/// Spells out whatever a terminal would hide or obey. Tabs become spaces, so that carets line up.
+/// Escapes whatever a terminal would hide or obey, and turns tabs into spaces.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {

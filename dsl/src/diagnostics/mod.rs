@@ -2,7 +2,6 @@
 
 mod excerpt;
 mod render;
-pub(crate) mod wording;
 
 use std::fmt;
 
@@ -37,7 +36,7 @@ impl Diagnostics {
     /// Each mistake with its line, carets and advice, for a terminal or a log. `origin` names the
     /// text, usually by its path. There is no final newline.
     pub fn render(&self, origin: &str) -> String {
-        render::Rendered { diagnostics: self, origin }.to_string()
+        render::render(self, origin)
     }
 
     /// A mistake that leaves no text to quote.
@@ -55,7 +54,7 @@ impl Diagnostics {
 
 impl fmt::Display for Diagnostics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        render::Rendered { diagnostics: self, origin: "" }.fmt(f)
+        f.write_str(&self.render(""))
     }
 }
 

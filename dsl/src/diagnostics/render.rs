@@ -1,56 +1,43 @@
-//! Lays diagnostics out as a compiler does.
+//! Lays diagnostics out as a compiler does, with `annotate-snippets`.
 
-use std::fmt::{self, Display, Formatter};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::excerpt::{Excerpt, printable};
 use super::{Diagnostic, Diagnostics};
 use crate::graph::Position;
 
-/// Diagnostics and the name of their text, which may be empty.
-pub struct Rendered<'a> {
-    pub diagnostics: &'a Diagnostics,
-    pub origin: &'a str,
+/// An [`Excerpt`] is already short, so the renderer is told that any line fits.
+const RENDERER: Renderer = Renderer::plain().term_width(usize::MAX / 2);
+
+/// `origin` is the name of the text, and may be empty.
+pub fn render(Diagnostics { shown, truncated }: &Diagnostics, origin: &str) -> String {
+    let note =
+        truncated.then(|| format!("note: only the first {} mistakes are shown", shown.len()));
+    let parts: Vec<_> = shown.iter().map(|it| render_one(it, origin)).chain(note).collect();
+    parts.join("\n\n")
 }
 
-impl Display for Rendered<'_> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Diagnostics { shown, truncated } = self.diagnostics;
-        for (index, diagnostic) in shown.iter().enumerate() {
-            if index > 0 {
-                f.write_str("\n\n")?;
-            }
-            write_one(f, diagnostic, self.origin)?;
-        }
-        if *truncated {
-            write!(f, "\n\nnote: only the first {} mistakes are shown", shown.len())?;
-        }
-        Ok(())
-    }
-}
-
-fn write_one(f: &mut Formatter<'_>, diagnostic: &Diagnostic, origin: &str) -> fmt::Result {
+fn render_one(diagnostic: &Diagnostic, origin: &str) -> String {
     let Diagnostic { position: Position { line, column }, message, help, excerpt, related } =
         diagnostic;
-    let last_line = related.as_ref().map_or(*line, |(other, _)| other.line.max(*line));
-    let gutter = " ".repeat(last_line.to_string().len());
+    // The renderer would count the column in the excerpt, which may be clipped or escaped.
     let colon = if origin.is_empty() { "" } else { ":" };
-
-    writeln!(f, "error: {}", printable(message))?;
-    writeln!(f, "{gutter}--> {}{colon}{line}:{column}", printable(origin))?;
-    if let Some(excerpt) = excerpt {
-        write_excerpt(f, &gutter, excerpt, "^")?;
-        writeln!(f)?;
-    }
-    if let Some((excerpt, label)) = related {
-        write_excerpt(f, &gutter, excerpt, "-")?;
-        writeln!(f, " {label}")?;
-    }
-    write!(f, "{gutter} = help: {}", printable(help))
+    let place = Origin::path(format!("{}{colon}{line}:{column}", printable(origin)));
+    let title = Level::ERROR.primary_title(printable(message)).element(place);
+    let primary = excerpt.iter().map(|it| quote(it, AnnotationKind::Primary, None));
+    let related = related.iter().map(|(it, label)| quote(it, AnnotationKind::Context, Some(label)));
+    // The renderer ends the first group with an empty gutter line, which the excerpt would repeat.
+    let head = [Group::with_level(Level::ERROR), title];
+    let mut groups: Vec<_> = head.into_iter().chain(primary).chain(related).collect();
+    let last = groups.pop().map(|last| last.element(Level::HELP.message(printable(help))));
+    groups.extend(last);
+    RENDERER.render(&groups).trim_start().into()
 }
 
-fn write_excerpt(f: &mut Formatter<'_>, gutter: &str, shown: &Excerpt, mark: &str) -> fmt::Result {
-    let Excerpt { line, text, indent, width } = shown;
-    let quoted = format!("{line:>digits$} | {text}", digits = gutter.len());
-    writeln!(f, "{gutter} |\n{}", quoted.trim_end_matches(' '))?;
-    write!(f, "{gutter} | {}{}", " ".repeat(*indent), mark.repeat(*width))
+/// Each excerpt is a group of its own, or the renderer would take it for a part of another file.
+fn quote<'a>(excerpt: &'a Excerpt, kind: AnnotationKind, label: Option<&'a str>) -> Group<'a> {
+    let Excerpt { line, text, marked } = excerpt;
+    let annotation = kind.span(marked.clone()).label(label);
+    let snippet = Snippet::source(text).line_start(*line).annotation(annotation);
+    Group::with_level(Level::ERROR).element(snippet)
 }

@@ -11,8 +11,9 @@ mod tree;
 pub(crate) use syntax::{parse, recognises};
 pub(crate) use tree::Program;
 
+use dandelion_data::wording::{abridged, quoted};
+
 use crate::check::Callees;
-use crate::diagnostics::wording::{listed, quoted};
 use crate::diagnostics::{Diagnostics, Report};
 use crate::graph::Block;
 
@@ -51,6 +52,9 @@ pub(crate) fn not_defined(name: &str, names: &[&str]) -> Diagnostics {
     Diagnostics::unreadable(
         1,
         &message,
-        &format!("use one of these names, or a text with one composition: {}", listed(names, ", ")),
+        &format!(
+            "use one of these names, or a text with one composition: {}",
+            abridged(names, ", ")
+        ),
     )
 }

@@ -3,10 +3,11 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
+use dandelion_data::wording::{abridged, did_you_mean};
+
 use super::HTTP_FUNCTION;
 use super::tree::{Application, Composition, Header, Input, Program, Split};
 use crate::check::{Callees, unknown};
-use crate::diagnostics::wording::{did_you_mean, listed};
 use crate::diagnostics::{Mistake, Report};
 use crate::graph::Join;
 use crate::limits::{MAX_CAPTURES, MAX_LOOP_VARIABLES};
@@ -71,7 +72,7 @@ impl<'a> Declared<'a> {
                         || differs(&header.outputs, &real.outputs) =>
                 {
                     report.add(header.name, || {
-                        let (inputs, outputs) = (listed(&real.inputs, ", "), listed(&real.outputs, ", "));
+                        let (inputs, outputs) = (abridged(&real.inputs, ", "), abridged(&real.outputs, ", "));
                         let help = format!("declare it as it is registered: `function {own}({inputs}) => ({outputs});`");
                         Mistake::new(format!("`{own}` has other inputs or outputs"), help)
                     });
@@ -143,7 +144,7 @@ impl<'a> Declared<'a> {
                     let all: Vec<_> = all.iter().map(|span| span.of(text)).collect();
                     let message =
                         format!("`{}` has no {what} `{}`", header.name.of(text), span.of(text));
-                    Mistake::new(message, format!("its {what}s are: {}", listed(&all, ", ")))
+                    Mistake::new(message, format!("its {what}s are: {}", abridged(&all, ", ")))
                 });
             }
             found

@@ -1,6 +1,7 @@
 //! Reads the text. Keywords need no space after them, so it goes by characters, not by tokens.
 
 use dandelion_data::MAX_NAME;
+use dandelion_data::wording::quoted;
 use nom::branch::alt;
 use nom::bytes::complete::{take_till, take_while, take_while1};
 use nom::character::complete::{char, satisfy};
@@ -9,7 +10,6 @@ use nom::multi::many0_count;
 use nom::{IResult, Parser};
 
 use super::tree::{Application, Composition, Header, Input, Output, Program, Split};
-use crate::diagnostics::wording::quoted;
 use crate::diagnostics::{Diagnostics, Mistake, Report};
 use crate::graph::Join;
 use crate::limits::MAX_COMPOSITIONS;

@@ -1,11 +1,11 @@
 //! The tokens of a statement, one at a time. This alone decides where a statement ends.
 
+use dandelion_data::wording::{did_you_mean, quoted};
 use dandelion_data::{NAME_RULE, is_name};
 
 use super::lexer::{self, Kind, Token};
 use super::tree::{DISCARD, Role};
 use super::{Parsed, fail};
-use crate::diagnostics::wording::{did_you_mean, quoted};
 use crate::span::Span;
 
 pub const ROLES: [(&str, Role); 3] =

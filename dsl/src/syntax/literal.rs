@@ -1,6 +1,7 @@
 //! The bytes that a literal stands for.
 
 use dandelion_data::Bytes;
+use dandelion_data::wording::quoted;
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_while_m_n};
 use nom::character::complete::char;
@@ -9,7 +10,6 @@ use nom::sequence::{delimited, preceded};
 use nom::{IResult, Parser};
 
 use super::{Parsed, fail};
-use crate::diagnostics::wording::quoted;
 use crate::span::Span;
 
 /// An integer is its own digits.

@@ -1,11 +1,12 @@
 //! `for each`, with its groups and joins, and `reduce`.
 
+use dandelion_data::wording::did_you_mean;
+
 use super::cursor::Cursor;
 use super::expression::{expression, primary};
 use super::lexer::Kind;
 use super::tree::{Axis, Binding, Expression, Form};
 use super::{Parsed, fail};
-use crate::diagnostics::wording::did_you_mean;
 use crate::graph::{GroupBy, Join};
 use crate::limits::MAX_LOOP_VARIABLES;
 

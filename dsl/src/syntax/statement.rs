@@ -1,12 +1,13 @@
 //! Declarations and statements.
 
+use dandelion_data::wording::did_you_mean;
+
 use super::branches::{IF, OR_ELSE};
 use super::cursor::{Cursor, ROLES};
 use super::expression::expression;
 use super::lexer::Kind;
 use super::tree::{Composition, Declaration, Form, Statement};
 use super::{Parsed, fail};
-use crate::diagnostics::wording::did_you_mean;
 use crate::graph::Shape;
 use crate::span::Span;
 

@@ -42,7 +42,10 @@ fn every_way_of_saving_gives_the_same_graph_and_lines() {
         |text| text.trim_end().into(),
         |text| text.replace('\n', " # “é” (\"\n").into(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        |text| text.replace('\n', "\r\n").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        |text| {
+            let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+            windows.encode_utf16().flat_map(u16::to_be_bytes).collect()
+        },
     ];
     for save in savings {
         assert_eq!(compile(save(PAPER)).unwrap(), compile(PAPER).unwrap());
@@ -50,6 +53,14 @@ fn every_way_of_saving_gives_the_same_graph_and_lines() {
         assert_eq!(mistake.position(), Position { line: 9, column: 18 });
     }
     assert_eq!(parse(&savings[6](PAPER)).unwrap().text(), PAPER);
+}
+
+/// The first release accepted a NUL in a comment or a literal, and stored such texts.
+#[test]
+fn a_stored_text_may_hold_a_nul() {
+    let text = "output item y # \0\ny = \"a\0b\"";
+    assert!(parse(text.as_bytes()).unwrap_err().to_string().contains("line 1 holds a NUL"));
+    assert_eq!(dandelion_dsl::parse_decoded(text).unwrap().text(), text);
 }
 
 #[test]

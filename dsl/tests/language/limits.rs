@@ -30,7 +30,7 @@ fn size_of_the_text() {
 
 #[test]
 fn length_of_a_name() {
-    let message = format!("`{}...` is not a valid name", "n".repeat(40));
+    let message = format!("`{}…` is not a valid name", "n".repeat(MAX_NAME));
     assert_limit(MAX_NAME, |length| format!("{} = 1", "n".repeat(length)), &message);
 }
 

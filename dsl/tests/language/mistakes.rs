@@ -80,7 +80,7 @@ fn a_long_line_is_shown_around_the_mistake() {
 
 #[test]
 fn text_that_cannot_be_decoded_is_located() {
-    let expected = "error: the text cannot be decoded\n --> app.flow:2:1\n  \
+    let expected = "error: the text cannot be decoded\n--> app.flow:2:1\n \
                     = help: line 2 is not valid UTF-8; save the file as UTF-8";
     assert_eq!(rendered(b"input item x\n# caf\xe9"), expected);
 }
