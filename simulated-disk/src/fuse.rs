@@ -1,4 +1,5 @@
-//! The kernel's side of FUSE, version 7.31. The layouts are those of `linux/fuse.h`, on a little-endian machine.
+//! A server for the FUSE protocol, version 7.31. The layouts are those of `linux/fuse.h` on a
+//! little-endian machine.
 
 #![expect(clippy::cast_possible_truncation, reason = "numbers are cut to the size of their fields")]
 
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::model::{Errno, Id, Model, Slot, children};
+use crate::model::{DirEntry, Errno, Id, Model, children};
 
 const LOOKUP: usize = 1;
 const FORGET: usize = 2;
@@ -47,14 +48,15 @@ const FUSE_BIG_WRITES: usize = 1 << 5;
 
 const MAX_WRITE: usize = 128 << 10;
 
-/// How many seconds the kernel may remember a name. Nobody else changes them.
+/// How many seconds the kernel may cache a directory entry. Nothing changes entries behind its
+/// back.
 const VALID: usize = 3600;
 
 /// What follows the header of a request.
 #[derive(Clone, Copy)]
 struct Body<'a>(&'a [u8]);
 
-/// The entries of each folder that has been opened, as they were then.
+/// A snapshot of the entries of each folder that has been opened, indexed by file handle.
 type Listings = Vec<Vec<(OsString, Id)>>;
 
 /// Answers requests until the file system is unmounted.
@@ -78,7 +80,7 @@ pub fn serve(mut device: File, model: &Mutex<Model>) {
                 Err(errno) => (-errno, Vec::new()),
             };
         let header = [u32s(&[16 + body.len()]), errno.to_le_bytes().into(), u64s(&[unique])];
-        // It fails if the caller has been killed meanwhile.
+        // The write fails if the caller has been killed meanwhile.
         let _ = device.write(&[header.concat(), body].concat());
     }
 }
@@ -90,13 +92,15 @@ fn answer(
     id: Id,
     body: Body,
 ) -> Result<Vec<u8>, Errno> {
-    let slot = |at| (id, body.name(at));
-    let find = |model: &Model, slot: &Slot| model.names.get(slot).copied().ok_or(libc::ENOENT);
+    let dir_entry = |at| (id, body.name(at));
+    let find = |model: &Model, dir_entry: &DirEntry| {
+        model.names.get(dir_entry).copied().ok_or(libc::ENOENT)
+    };
     let is_empty = |model: &Model, id| children(&model.names, id).next().is_none();
     Ok(match opcode {
         INIT => u32s(&[7, 31, 0, FUSE_BIG_WRITES, 0, MAX_WRITE, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0]),
         STATFS => [u64s(&[1 << 30; 5]), u32s(&[4096, 255, 4096, 0, 0, 0, 0, 0, 0, 0])].concat(),
-        LOOKUP => entry(model, find(model, &slot(0))?),
+        LOOKUP => entry(model, find(model, &dir_entry(0))?),
         GETATTR => [u64s(&[0, 0]), attributes(model, id)].concat(),
         SETATTR => {
             let (valid, inode) = (body.u32(0), &mut model.inodes[id]);
@@ -112,39 +116,41 @@ fn answer(
             [u64s(&[0, 0]), attributes(model, id)].concat()
         }
         MKDIR => {
-            let new = model.create(slot(8), libc::S_IFDIR | body.u32(0) as u32)?;
+            let new = model.create(dir_entry(8), libc::S_IFDIR | body.u32(0) as u32)?;
             entry(model, new)
         }
         CREATE => {
-            let new = model.create(slot(16), body.u32(4) as u32)?;
+            let new = model.create(dir_entry(16), body.u32(4) as u32)?;
             [entry(model, new), u64s(&[0, 0])].concat()
         }
         SYMLINK => {
-            let new = model.create(slot(0), libc::S_IFLNK | 0o777)?;
+            let new = model.create(dir_entry(0), libc::S_IFLNK | 0o777)?;
             model.inodes[new].write(0, body.name(body.name(0).len() + 1).as_bytes());
             entry(model, new)
         }
         READLINK => model.inodes[id].bytes.clone(),
         LINK => {
             model.allocate()?;
-            model.rename(vec![(slot(8), Some(body.u64(0)))]);
+            model.change_names(vec![(dir_entry(8), Some(body.u64(0)))]);
             entry(model, body.u64(0))
         }
-        UNLINK | RMDIR if !is_empty(model, find(model, &slot(0))?) => return Err(libc::ENOTEMPTY),
+        UNLINK | RMDIR if !is_empty(model, find(model, &dir_entry(0))?) => {
+            return Err(libc::ENOTEMPTY);
+        }
         UNLINK | RMDIR => {
-            model.rename(vec![(slot(0), None)]);
+            model.change_names(vec![(dir_entry(0), None)]);
             Vec::new()
         }
         RENAME | RENAME2 => {
             let start = if opcode == RENAME { 8 } else { 16 };
-            let from = slot(start);
+            let from = dir_entry(start);
             let to = (body.u64(0), body.name(start + from.1.len() + 1));
             let is_exchange = opcode == RENAME2 && body.u32(8) as u32 & libc::RENAME_EXCHANGE != 0;
             let (moved, replaced) = (find(model, &from)?, find(model, &to).ok());
             if !is_exchange && replaced.is_some_and(|it| !is_empty(model, it)) {
                 return Err(libc::ENOTEMPTY);
             }
-            model.rename(vec![(from, replaced.filter(|_| is_exchange)), (to, Some(moved))]);
+            model.change_names(vec![(from, replaced.filter(|_| is_exchange)), (to, Some(moved))]);
             Vec::new()
         }
         OPEN => u64s(&[0, 0]),

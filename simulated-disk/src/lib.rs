@@ -1,8 +1,10 @@
-//! A disk for tests: a FUSE file system in memory, which any process can use as a folder.
+//! A simulated disk for crash tests: an in-memory FUSE file system, which any process can use as a
+//! folder.
 //!
-//! It knows what has been synced, and can give an [`Image`] of what a power cut might leave. It promises no
-//! more than POSIX does: each unsynced sector, size and name is kept or lost by itself, and to sync a file
-//! does not sync its name. It can also fail a sync as Linux does, and run out of room at any write.
+//! It tracks what has been synced, and can produce an [`Image`] of what a power cut might leave. It
+//! promises no more than POSIX does: each unsynced sector, size and directory entry is kept or lost
+//! independently, and syncing a file does not sync its directory entry. It can also fail an fsync
+//! as Linux does, and run out of space at any write.
 //!
 //! Mounting needs `/dev/fuse` and the right to mount, as root has. Without them, the tests are skipped.
 
@@ -21,7 +23,7 @@ pub use model::Image;
 use model::Model;
 pub use mount::Mount;
 
-/// It is unmounted when it is dropped.
+/// A mounted simulated disk. It is unmounted on drop.
 pub struct Disk {
     mount: Mount,
     model: Arc<Mutex<Model>>,
@@ -44,39 +46,39 @@ impl Disk {
         Some(Self { mount: mount.inspect_err(|error| skip(Requirement::Fuse, error)).ok()?, model })
     }
 
-    /// Where it is.
+    /// The mount point.
     pub fn path(&self) -> &Path {
         self.mount.path()
     }
 
-    /// What a power cut might leave now. The disk itself goes on as if there had been none.
+    /// An image of what a power cut might leave now. The disk itself is unaffected.
     pub fn crash(&self) -> Image {
         self.model.lock().crash()
     }
 
-    /// From now on, it takes an image just before each sync, when the most is at stake.
+    /// Starts taking a crash image just before each sync, when the most data is at risk.
     pub fn record_crashes(&self) {
         self.model.lock().crashes = Some(Vec::new());
     }
 
-    /// Those that have been taken since the last call.
+    /// The crash images taken since the last call.
     pub fn take_crashes(&self) -> Vec<Image> {
         self.model.lock().crashes.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
-    /// Lets `count` syncs succeed, and fails the next. Some of the writes that it covered then never reach
-    /// the disk, though they can still be read, and later syncs succeed.
+    /// Lets `count` syncs succeed, and fails the next. Some of the writes that it covered then
+    /// never become durable, although they can still be read and later syncs succeed.
     pub fn fail_sync_after(&self, count: u64) {
         self.model.lock().syncs_left = Some(count);
     }
 
-    /// Lets `count` further writes or creations succeed. It then takes half of the next, and no other, though
-    /// it still claims to have room.
+    /// Lets `count` more writes or creations succeed. The next write is cut to half, and all later
+    /// ones fail with `ENOSPC`, although `statfs` still reports free space.
     pub fn fill_after(&self, count: u64) {
         self.model.lock().writes_left = Some(count);
     }
 
-    /// Ends both of those, and says whether anything has failed by them.
+    /// Clears both injected faults, and returns whether either has made an operation fail.
     pub fn heal(&self) -> bool {
         let mut model = self.model.lock();
         (model.syncs_left, model.writes_left) = (None, None);
@@ -97,7 +99,7 @@ mod tests {
 
     use super::*;
 
-    /// For each way that the file `a` is found after a crash, the first byte of each sector.
+    /// The distinct states of the file `a` after a crash, as the first byte of each sector.
     fn outcomes(disk: &Disk) -> BTreeSet<Option<Vec<u8>>> {
         let read = |_| fs::read(disk.crash().folder().unwrap().path().join("a")).ok();
         (0..200).map(read).map(|it| Some(it?.into_iter().step_by(512).collect())).collect()

@@ -1,4 +1,4 @@
-//! Files and folders, each as programs see it and as the disk has it.
+//! The file system's model: each file and folder as programs see it, and as it is durable.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -19,15 +19,15 @@ pub const ROOT: Id = 1;
 
 pub type Errno = i32;
 
-/// A folder and a name in it.
-pub type Slot = (Id, OsString);
+/// A directory entry: a folder and a name in it.
+pub type DirEntry = (Id, OsString);
 
 pub struct Model {
     pub inodes: Vec<Inode>,
-    pub names: BTreeMap<Slot, Id>,
-    durable_names: BTreeMap<Slot, Id>,
-    /// Changes to names that are not synced. A rename has two parts, which go together.
-    renames: Vec<Vec<(Slot, Option<Id>)>>,
+    pub names: BTreeMap<DirEntry, Id>,
+    durable_names: BTreeMap<DirEntry, Id>,
+    /// Unsynced changes to directory entries. A rename has two parts, which are atomic.
+    unsynced_names: Vec<Vec<(DirEntry, Option<Id>)>>,
     random: Rng,
     pub crashes: Option<Vec<Image>>,
     pub syncs_left: Option<u64>,
@@ -46,7 +46,7 @@ pub struct Inode {
 
 enum Change {
     Size(usize),
-    /// All that a sector had after a write, and where it is.
+    /// A sector's offset, and its whole contents after a write.
     Sector(usize, Vec<u8>),
 }
 
@@ -54,9 +54,9 @@ enum Change {
 pub struct Image(Vec<(PathBuf, Option<Vec<u8>>)>);
 
 impl Image {
-    /// A temporary folder that has it.
+    /// Writes the image to a temporary folder.
     pub fn folder(&self) -> io::Result<TempDir> {
-        // In memory if possible, where the syncs of whatever opens it cost nothing.
+        // A tmpfs is preferred, because syncs cost nothing there.
         let folder = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new())?;
         for (path, bytes) in &self.0 {
             match bytes {
@@ -115,7 +115,7 @@ impl Model {
             inodes: vec![Inode::default(), root],
             names: BTreeMap::new(),
             durable_names: BTreeMap::new(),
-            renames: Vec::new(),
+            unsynced_names: Vec::new(),
             random: Rng::with_seed(seed),
             crashes: None,
             syncs_left: None,
@@ -124,7 +124,7 @@ impl Model {
         }
     }
 
-    /// Counts an operation that needs room.
+    /// Counts an operation that needs disk space, and fails it if the disk is full.
     pub fn allocate(&mut self) -> Result<(), Errno> {
         if self.writes_left == Some(0) {
             self.has_failed = true;
@@ -134,17 +134,17 @@ impl Model {
         Ok(())
     }
 
-    pub fn create(&mut self, slot: Slot, mode: u32) -> Result<Id, Errno> {
+    pub fn create(&mut self, dir_entry: DirEntry, mode: u32) -> Result<Id, Errno> {
         self.allocate()?;
         let id = self.inodes.len();
         self.inodes.push(Inode { mode, ..Inode::default() });
-        self.rename(vec![(slot, Some(id))]);
+        self.change_names(vec![(dir_entry, Some(id))]);
         Ok(id)
     }
 
-    pub fn rename(&mut self, parts: Vec<(Slot, Option<Id>)>) {
+    pub fn change_names(&mut self, parts: Vec<(DirEntry, Option<Id>)>) {
         set_names(&mut self.names, &parts);
-        self.renames.push(parts);
+        self.unsynced_names.push(parts);
     }
 
     pub fn sync(&mut self, id: Id) -> Result<(), Errno> {
@@ -165,11 +165,11 @@ impl Model {
             return Err(libc::EIO);
         }
         let chosen =
-            self.choose_renames(|_, parts| parts.iter().any(|((folder, _), _)| *folder == id));
-        for (parts, is_chosen) in mem::take(&mut self.renames).into_iter().zip(chosen) {
+            self.choose_name_changes(|_, parts| parts.iter().any(|((folder, _), _)| *folder == id));
+        for (parts, is_chosen) in mem::take(&mut self.unsynced_names).into_iter().zip(chosen) {
             match is_chosen {
                 true => set_names(&mut self.durable_names, &parts),
-                false => self.renames.push(parts),
+                false => self.unsynced_names.push(parts),
             }
         }
         Ok(())
@@ -177,8 +177,9 @@ impl Model {
 
     pub fn crash(&mut self) -> Image {
         let mut names = self.durable_names.clone();
-        let chosen = self.choose_renames(|random, _| random.bool());
-        for (parts, _) in self.renames.iter().zip(chosen).filter(|(_, is_chosen)| *is_chosen) {
+        let chosen = self.choose_name_changes(|random, _| random.bool());
+        for (parts, _) in self.unsynced_names.iter().zip(chosen).filter(|(_, is_chosen)| *is_chosen)
+        {
             set_names(&mut names, parts);
         }
         let (mut image, mut folders) = (Vec::new(), vec![(ROOT, PathBuf::new())]);
@@ -188,7 +189,7 @@ impl Model {
                 if inode.is_folder() {
                     folders.push((id, path.clone()));
                 }
-                // Of each file, it keeps nothing, a half, nearly all or all.
+                // Each file keeps none, half, nearly all or all of its unsynced changes.
                 let (mut bytes, share) =
                     (inode.durable.clone(), [0, 10, 19, 20][self.random.usize(..4)]);
                 let kept = inode.unsynced.iter().filter(|_| self.random.u8(..20) < share);
@@ -199,13 +200,14 @@ impl Model {
         Image(image)
     }
 
-    /// For each unsynced change to names, whether it `is_wanted` or a later one that is depends on it.
-    fn choose_renames(
+    /// Selects the unsynced directory changes for which `is_wanted` holds, and the earlier ones
+    /// that those depend on.
+    fn choose_name_changes(
         &mut self,
-        is_wanted: impl Fn(&mut Rng, &[(Slot, Option<Id>)]) -> bool,
+        is_wanted: impl Fn(&mut Rng, &[(DirEntry, Option<Id>)]) -> bool,
     ) -> Vec<bool> {
-        let (mut needed, mut chosen) = (BTreeSet::new(), vec![false; self.renames.len()]);
-        for (parts, is_chosen) in self.renames.iter().zip(&mut chosen).rev() {
+        let (mut needed, mut chosen) = (BTreeSet::new(), vec![false; self.unsynced_names.len()]);
+        for (parts, is_chosen) in self.unsynced_names.iter().zip(&mut chosen).rev() {
             *is_chosen =
                 is_wanted(&mut self.random, parts) || parts.iter().any(|it| needed.contains(&it.0));
             needed.extend(parts.iter().filter(|_| *is_chosen).map(|it| &it.0));
@@ -214,17 +216,20 @@ impl Model {
     }
 }
 
-pub fn children(names: &BTreeMap<Slot, Id>, folder: Id) -> impl Iterator<Item = (&OsString, Id)> {
+pub fn children(
+    names: &BTreeMap<DirEntry, Id>,
+    folder: Id,
+) -> impl Iterator<Item = (&OsString, Id)> {
     names
         .range((folder, OsString::new())..(folder + 1, OsString::new()))
         .map(|((_, name), id)| (name, *id))
 }
 
-fn set_names(names: &mut BTreeMap<Slot, Id>, parts: &[(Slot, Option<Id>)]) {
-    for (slot, id) in parts {
+fn set_names(names: &mut BTreeMap<DirEntry, Id>, parts: &[(DirEntry, Option<Id>)]) {
+    for (dir_entry, id) in parts {
         match id {
-            Some(id) => names.insert(slot.clone(), *id),
-            None => names.remove(slot),
+            Some(id) => names.insert(dir_entry.clone(), *id),
+            None => names.remove(dir_entry),
         };
     }
 }

@@ -19,7 +19,7 @@ pub struct Mount {
 }
 
 impl Mount {
-    /// Where it is.
+    /// The mount point.
     pub fn path(&self) -> &Path {
         self.folder.path()
     }
@@ -28,13 +28,14 @@ impl Mount {
         Self::new(c"tmpfs", format!("size={size}"))
     }
 
-    /// Also gives the device to serve it on, which only this thread has. It must be a new thread.
+    /// Mounts a FUSE file system, and returns the device to serve it on. Call this on a new thread,
+    /// which becomes the only one that has the device open.
     ///
-    /// If the others had the device too, one that waits for a reply when the process is killed would keep
-    /// it open, and so wait for ever.
+    /// If other threads shared the descriptor, one that is waiting for a reply when the process is
+    /// killed would keep the device open, and so would wait forever.
     pub(crate) fn fuse() -> io::Result<(Self, File)> {
-        // SAFETY: this gives the thread a table of descriptors of its own, and closes them only there. A new
-        // thread owns none of them.
+        // SAFETY: this unshares the thread's descriptor table, and closes descriptors only in the
+        // new copy. A new thread owns none of them.
         if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_UNSHARE) }
             != 0
         {

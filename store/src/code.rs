@@ -1,4 +1,4 @@
-//! Binaries as files named by their hash, removed once nothing refers to them.
+//! Content-addressed storage for binaries. A file is deleted once nothing refers to it.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -10,14 +10,14 @@ use std::sync::{Arc, Weak};
 use blake3::Hash;
 use parking_lot::Mutex;
 
-use crate::files::{Stamp, drop_cached_pages, hash_file};
-use crate::{StoreError, at, sync_folder};
+use crate::error::{StoreError, at};
+use crate::files::{Stamp, drop_cached_pages, hash_file, sync_folder};
 
 /// The folder of binaries.
 #[derive(Debug)]
 pub struct CodeFiles {
     folder: PathBuf,
-    /// Every file in it, with the handle that keeps it there.
+    /// Every file in the folder, with the handle that keeps it alive.
     files: HashMap<OsString, Weak<CodeFile>>,
 }
 
@@ -27,7 +27,8 @@ pub struct CodeFiles {
 pub struct CodeFile {
     path: PathBuf,
     hash: Hash,
-    /// How its file looked when it last matched. Locked while it is hashed, so that one asker does that.
+    /// The file's stamp when it was last verified. The lock is held while hashing, so that
+    /// concurrent callers hash it only once.
     checked: Mutex<Option<Stamp>>,
 }
 
@@ -47,7 +48,7 @@ impl CodeFiles {
         Ok(Self { folder, files })
     }
 
-    /// The handle of the binary with this hash, whether or not its file is there.
+    /// The handle of the binary with this hash, whether or not its file exists.
     pub fn get(&mut self, hash: Hash) -> Arc<CodeFile> {
         let name = hash.to_hex();
         let handle = self.files.entry(name.as_str().into()).or_default();
@@ -59,7 +60,7 @@ impl CodeFiles {
         })
     }
 
-    /// Stores `binary`, whose hash is `hash`, and returns once it is on disk. Mends a damaged copy.
+    /// Stores `binary` durably under its `hash`. This also repairs a damaged copy.
     pub fn put(&mut self, hash: Hash, binary: &[u8]) -> Result<Arc<CodeFile>, StoreError> {
         let file = self.get(hash);
         match file.scan(|_| Ok(())) {
@@ -76,15 +77,15 @@ impl CodeFiles {
         hashes.into_iter().map(|hash| self.get(hash)).filter(|file| file.exists()).collect()
     }
 
-    /// The handles that are held.
+    /// The handles that are still in use.
     pub fn in_use(&self) -> Vec<Arc<CodeFile>> {
         self.files.values().filter_map(Weak::upgrade).collect()
     }
 
-    /// Removes the files without a handle. Call it only while every record's handle is held.
+    /// Deletes the files that have no handle. Call it only while every record's handle is held.
     pub(crate) fn sweep(&mut self) {
         self.files.retain(|name, handle| {
-            // One that cannot be removed now is found again at the next start.
+            // A file that cannot be deleted now is found again at the next start.
             handle.strong_count() > 0 || {
                 let _ = fs::remove_file(self.folder.join(name));
                 let _ = fs::remove_file(compiled_folder(&self.folder).join(name));
@@ -104,7 +105,7 @@ impl CodeFile {
         &self.hash
     }
 
-    /// Whether its file is there.
+    /// Whether the file exists.
     pub fn exists(&self) -> bool {
         self.path.exists()
     }
@@ -117,8 +118,8 @@ impl CodeFile {
         )
     }
 
-    /// The file, to be read as far as it is needed. It is checked against its hash the first time, and
-    /// again whenever it looks different from then.
+    /// Opens the file for partial reads. It is verified against its hash the first time, and again
+    /// whenever its metadata has changed.
     pub fn open(&self) -> io::Result<File> {
         let mut checked = self.checked.lock();
         let (file, stamp) = self.open_unchecked()?;
@@ -130,19 +131,19 @@ impl CodeFile {
         Ok(file)
     }
 
-    /// Gives `take` all its bytes, which are right only if this succeeds.
+    /// Passes the whole binary to `take` in chunks. The bytes are valid only if this succeeds.
     pub fn scan(&self, take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
         let (file, stamp) = self.open_unchecked()?;
         self.hash_all(&file, stamp, take)
     }
 
-    /// Checks the file as the disk has it.
+    /// Verifies the file, bypassing the page cache.
     pub fn verify(&self) -> io::Result<()> {
         File::open(&self.path).iter().for_each(drop_cached_pages);
         self.scan(|_| Ok(())).inspect_err(|_| *self.checked.lock() = None)
     }
 
-    /// Puts all of `from` in the place of its file, and returns once that is on disk.
+    /// Atomically and durably replaces the file with the contents of `from`.
     pub fn write(&self, from: &mut impl Read) -> Result<(), StoreError> {
         let folder = self.path.parent().unwrap_or(&self.path);
         let mut write = || {
@@ -155,12 +156,13 @@ impl CodeFile {
         sync_folder(folder)
     }
 
-    /// What [`Self::write_compiled`] was last given. Nothing here checks it.
+    /// Reads what [`Self::write_compiled`] stored. The caller must verify it.
     pub fn read_compiled(&self) -> io::Result<Vec<u8>> {
         fs::read(self.compiled_folder().join(self.hash.to_string()))
     }
 
-    /// Keeps what the binary compiles to, for as long as the binary. A crash may lose or damage it.
+    /// Caches the binary's machine code until the binary is deleted. It is not synced, so a crash
+    /// may lose or damage it.
     pub fn write_compiled(&self, compiled: &[u8]) -> io::Result<()> {
         let folder = self.compiled_folder();
         fs::create_dir(&folder)

@@ -1,4 +1,5 @@
-//! Damages each file of a data folder but those of its state, at many places, and opens what is left.
+//! Corruption tests: they damage each file of a data folder, other than the shared state's, and
+//! then open the folder.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -16,17 +17,17 @@ type Image = BTreeMap<PathBuf, Vec<u8>>;
 
 const CODE: [&[u8]; 2] = [b"a binary", b"price=1000"];
 
-/// redb's header, with its two commits.
+/// The size of redb's header, with its two commit slots.
 const HEADER: usize = 320;
 
-/// Some have several pages to themselves, and the rest need a tree with inner nodes.
+/// One record spans several pages, and the others are enough for a tree with inner nodes.
 fn records() -> Vec<(String, Vec<u8>)> {
     let record =
         |number: usize| format!("price=1000 {number} ").repeat(if number == 7 { 900 } else { 9 });
     (0..40).map(|number| (format!("name{number:02}"), record(number).into())).collect()
 }
 
-/// The bytes of each, and whether it is pinned.
+/// The bytes of each object, and whether it is pinned.
 fn objects() -> Vec<(Vec<u8>, bool)> {
     vec![(b"loose".into(), false), (vec![7; 70_000], true), (b"pinned last".into(), true)]
 }
@@ -35,7 +36,7 @@ fn open_objects(folder: &Path) -> Result<Objects, StoreError> {
     Objects::open(Some(folder), Arc::new(Space::new(None)), 0)
 }
 
-/// The last change to each database is one whose loss would show.
+/// Fills a folder so that a rollback of either database's last commit would be noticed.
 fn fill(folder: &Path) -> (Store, Objects) {
     let (mut store, stored) = (Store::open(folder).unwrap(), open_objects(folder).unwrap());
     CODE.iter().for_each(|code| drop(store.code.put(blake3::hash(code), code).unwrap()));
@@ -66,7 +67,7 @@ fn image_of(folder: &Path) -> Image {
     image
 }
 
-/// The folder as a kill leaves it, and as a stop does.
+/// The folder after a kill, and after a clean shutdown.
 fn images() -> [Image; 2] {
     let folder = tempfile::tempdir().unwrap();
     let open = fill(folder.path());
@@ -75,9 +76,9 @@ fn images() -> [Image; 2] {
     [killed, image_of(folder.path())]
 }
 
-/// Flips a bit, zeroes a range, cuts the file short, empties it or deletes it. Most of a database is unused
-/// and zero, so the place is in its header or at a byte that is not zero.
-fn harm(round: &mut Round, bytes: &[u8]) -> Option<Vec<u8>> {
+/// Flips a bit, zeroes a range, truncates the file, empties it or deletes it. Most of a database is
+/// zeros, so the damage is aimed at its header or at a non-zero byte.
+fn corrupt(round: &mut Round, bytes: &[u8]) -> Option<Vec<u8>> {
     let mut bytes = bytes.to_vec();
     let used =
         (0..1000).map(|_| round.usize(..bytes.len().max(1))).find(|&at| bytes.get(at) != Some(&0));
@@ -97,8 +98,9 @@ fn harm(round: &mut Round, bytes: &[u8]) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-/// Lays `image` out with `changed` in the place of one file, and says whether all of it could be read.
-fn try_out(image: &Image, name: &Path, changed: Option<Vec<u8>>) -> bool {
+/// Writes out `image` with one file replaced by `changed`, and returns whether everything could be
+/// read.
+fn open_with_damage(image: &Image, name: &Path, changed: Option<Vec<u8>>) -> bool {
     let (folder, mut image) = (tempfile::tempdir().unwrap(), image.clone());
     let root = folder.path();
     for path in image.keys() {
@@ -127,7 +129,7 @@ fn try_out(image: &Image, name: &Path, changed: Option<Vec<u8>>) -> bool {
     is_whole
 }
 
-/// Whether a check of the stopped folder finds nothing.
+/// Whether an offline check finds no damage.
 fn inspect(root: &Path) -> bool {
     let mut store = OfflineStore::open(root).unwrap();
     let (listing, damage) = Listing::inspect(root).unwrap();
@@ -137,7 +139,8 @@ fn inspect(root: &Path) -> bool {
         && listing.objects.iter().all(|object| listing.verify(object).is_ok())
 }
 
-/// Whatever is given must be right, and only what is in the file `name` may fail.
+/// Reads everything. Every successful read must be correct, and only reads from the file `name` may
+/// fail.
 fn read_all(store: &mut Store, stored: &Objects, name: &Path) -> bool {
     let mut is_whole = true;
     let mut may_fail = |what: &str| {
@@ -178,7 +181,7 @@ fn fuzz_damage_to_any_file_is_harmless_repaired_or_refused() {
         let names: Vec<_> = image.keys().map(|name| &**name).collect();
         let any = *round.pick(&names);
         let name = *round.pick(&[any, "registry.redb".as_ref(), "objects.redb".as_ref()]);
-        tally.count(try_out(image, name, harm(&mut round, &image[name])));
+        tally.count(open_with_damage(image, name, corrupt(&mut round, &image[name])));
     }
     tally.assert_both_sides();
 }
@@ -187,14 +190,14 @@ fn fuzz_damage_to_any_file_is_harmless_repaired_or_refused() {
 fn a_database_never_falls_back_to_an_earlier_commit_and_is_never_taken_for_new() {
     for image in images() {
         for name in ["registry.redb", "objects.redb"].map(Path::new) {
-            // The bits that say which commit is the current one, and a bit of each commit.
+            // These bits select the current commit slot, and the last two lie inside the slots.
             for (at, bit) in [(9, 0), (9, 1), (9, 2), (9, 3), (80, 0), (208, 0)] {
                 let mut bytes = image[name].clone();
                 bytes[at] ^= 1 << bit;
-                try_out(&image, name, Some(bytes));
+                open_with_damage(&image, name, Some(bytes));
             }
             for lost in [None, Some(Vec::new())] {
-                assert_eq!(try_out(&image, name, lost), name == "objects.redb");
+                assert_eq!(open_with_damage(&image, name, lost), name == "objects.redb");
             }
         }
     }
@@ -207,7 +210,7 @@ fn fuzz_damage_under_a_running_worker_is_neither_served_nor_committed() {
         let (mut store, stored) = fill(folder.path());
         let name = Path::new(round.pick(&["registry.redb", "objects.redb"]));
         let path = folder.path().join(name);
-        match harm(&mut round, &fs::read(&path).unwrap()) {
+        match corrupt(&mut round, &fs::read(&path).unwrap()) {
             Some(bytes) => fs::write(&path, bytes).unwrap(),
             None => fs::remove_file(&path).unwrap(),
         }

@@ -1,16 +1,16 @@
-//! What all the kinds of file in a data folder need.
+//! File system helpers: locks, durable folders and hashing.
 
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crate::{StoreError, at, sync_folder};
+use crate::error::{StoreError, at};
 
 /// How much of a file is read at a time.
 const PIECE: usize = 256 << 10;
 
-/// What changes whenever a file is written or replaced.
+/// The metadata that changes whenever a file is written or replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Stamp {
     pub size: u64,
@@ -30,13 +30,13 @@ impl From<Metadata> for Stamp {
 pub(crate) struct Lock(pub File);
 
 impl Lock {
-    /// Locks `file`, which lies in `folder`.
+    /// Takes an exclusive lock on `file`, which is in `folder`.
     pub fn take(file: io::Result<File>, folder: &Path) -> Result<Self, StoreError> {
         let file = file.map_err(at(folder))?;
         Self::of(file.try_lock(), file, folder)
     }
 
-    /// The same for a reader, who bears other readers.
+    /// Takes a shared lock, for a reader.
     pub fn share(file: File, folder: &Path) -> Result<Self, StoreError> {
         Self::of(file.try_lock_shared(), file, folder)
     }
@@ -56,12 +56,18 @@ impl Lock {
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        // Closing is not enough while a process that is being started has a copy of the descriptor.
+        // Closing does not release the lock while a forked child still has a copy of the
+        // descriptor.
         let _ = self.0.unlock();
     }
 }
 
-/// Makes a private folder and any above it, and returns once their names are on disk.
+/// Syncs a folder. A new file is not durable until its directory entry is.
+pub(crate) fn sync_folder(folder: &Path) -> Result<(), StoreError> {
+    File::open(folder).and_then(|folder| folder.sync_all()).map_err(at(folder))
+}
+
+/// Creates a folder and its missing parents with mode 0700, and syncs their directory entries.
 pub(crate) fn make_folder(folder: &Path) -> Result<(), StoreError> {
     let missing: Vec<_> = folder.ancestors().take_while(|it| *it != "" && !it.exists()).collect();
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(at(folder))?;
@@ -69,18 +75,19 @@ pub(crate) fn make_folder(folder: &Path) -> Result<(), StoreError> {
     parents.try_for_each(|parent| sync_folder(if parent == "" { ".".as_ref() } else { parent }))
 }
 
-/// A free name in `folder` under which to keep what was found damaged.
+/// An unused path in `folder` under which to preserve something that is damaged.
 pub(crate) fn name_for_damaged(folder: &Path, name: &str) -> PathBuf {
     let mut names = (1_u64..).map(|number| folder.join(format!("{name}.damaged-{number}")));
     names.find(|path| !path.exists()).unwrap_or_default()
 }
 
-/// Has the next reads come from the disk, where the system allows it.
+/// Evicts the file from the page cache where the system allows it, so that reads come from the
+/// disk.
 pub(crate) fn drop_cached_pages(file: &File) {
     let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
 }
 
-/// Gives `take` the first `size` bytes of a file piece by piece, and then their hash.
+/// Passes the first `size` bytes of a file to `take` in chunks, and returns their hash.
 pub(crate) fn hash_file<E>(
     file: &File,
     size: usize,

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use redb::{ReadableTable, TableDefinition};
 
-use crate::StoreError;
 use crate::database::{Database, Growth};
+use crate::error::StoreError;
 
 const REGISTRY: TableDefinition<&str, &[u8]> = TableDefinition::new("registry");
 
@@ -16,7 +16,7 @@ const CACHE: usize = 1 << 20;
 #[derive(Debug)]
 pub struct Records {
     database: Database,
-    /// What some names had before a commit that failed, and that may have been made all the same.
+    /// The values from before a failed commit, which may have reached the disk despite the error.
     undo: Vec<(String, Option<Vec<u8>>)>,
 }
 
@@ -33,14 +33,14 @@ impl Records {
         Ok(Self { database: Database::inspect(path, CACHE)?, undo: Vec::new() })
     }
 
-    /// Checks its file.
+    /// Verifies the database file.
     pub fn check(&self) -> Result<(), StoreError> {
         self.database.check()
     }
 
     /// Every name and its record.
     pub fn all(&mut self) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
-        self.settle()?;
+        self.roll_back_failed_commit()?;
         self.database.read(|transaction| {
             let table = transaction.open_table(REGISTRY)?;
             table
@@ -52,18 +52,18 @@ impl Records {
         })
     }
 
-    /// Sets each name to its record, or removes it, all or nothing. Returns once that is on disk.
+    /// Atomically sets each name to its record, or removes it. Returns once the change is durable.
     pub fn commit(&mut self, changes: &[(&str, Option<Vec<u8>>)]) -> Result<(), StoreError> {
-        self.settle()?;
+        self.roll_back_failed_commit()?;
         let before = self.current(changes)?;
         self.write(changes).inspect_err(|_| {
             self.undo = before;
-            let _ = self.settle();
+            let _ = self.roll_back_failed_commit();
         })
     }
 
-    /// Makes sure that no commit which failed is on disk.
-    pub(crate) fn settle(&mut self) -> Result<(), StoreError> {
+    /// Undoes the last commit if it failed and reached the disk anyway.
+    pub(crate) fn roll_back_failed_commit(&mut self) -> Result<(), StoreError> {
         let undo = self.undo.clone();
         if !undo.is_empty() && self.current(&undo)? != undo {
             self.write(&undo)?;
@@ -72,7 +72,7 @@ impl Records {
         Ok(())
     }
 
-    /// What the names of `changes` have now.
+    /// The current records of the names in `changes`.
     #[expect(clippy::type_complexity, reason = "it is the type of `undo`")]
     fn current(
         &mut self,
@@ -103,10 +103,11 @@ impl Records {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::database::{FORMAT, META};
+    use crate::database::META;
+    use crate::layout::FORMAT;
 
     #[test]
-    fn records_last_and_a_newer_format_is_refused() {
+    fn records_persist_and_a_newer_format_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("registry.redb");
         Records::create(&path).unwrap();
@@ -128,7 +129,7 @@ mod tests {
     }
 
     #[test]
-    fn a_failed_commit_that_reached_the_disk_is_taken_back_before_the_next() {
+    fn a_failed_commit_that_reached_the_disk_is_rolled_back_before_the_next() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("registry.redb");
         Records::create(&path).unwrap();

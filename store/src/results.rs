@@ -1,6 +1,7 @@
-//! Cached results as files named by their keys, of which the least recently used make way.
+//! The on-disk result cache: one file for each key, with LRU eviction.
 //!
-//! Nothing is synced, since any of them can be made again. So whoever reads one must check it.
+//! Nothing is synced, since any result can be computed again. Readers must therefore verify what
+//! they read.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -12,19 +13,19 @@ use blake3::Hash;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-/// A file takes whole blocks.
+/// File sizes are rounded up to whole blocks.
 const BLOCK: u64 = 4096;
 
-/// Results also make way while their disk has less than this free, since what cannot be made again comes
-/// first. It is twice what the shared state needs.
+/// Results are also evicted while the disk has less than this free, because data that cannot be
+/// recomputed comes first. It is twice the free space that the shared state needs.
 const SPARE: u64 = 128 << 20;
 
-/// The folder of results.
+/// The folder of cached results.
 #[derive(Debug)]
 pub struct ResultFiles {
     folder: PathBuf,
     limit: u64,
-    /// Read on first use, so that starting takes no longer for a full cache.
+    /// Loaded on first use, so that a full cache does not slow down the start.
     index: OnceLock<Mutex<Index>>,
 }
 
@@ -35,26 +36,26 @@ struct Index {
 }
 
 impl ResultFiles {
-    /// The files in `folder`, which are to take no more than `limit` bytes. This touches no disk.
+    /// A cache in `folder` of at most `limit` bytes. This does no I/O.
     pub fn new(folder: PathBuf, limit: usize) -> Self {
         Self { folder, limit: limit as u64, index: OnceLock::new() }
     }
 
-    /// Whether there may be one for `key`, which then counts as used. This touches no disk.
+    /// Whether a result may exist for `key`, which counts as a use. This does no I/O.
     pub fn may_have(&self, key: &Hash) -> bool {
         self.index.get().is_none_or(|index| index.lock().sizes.get(key).is_some())
     }
 
-    /// The one for `key`.
+    /// Opens the result for `key`.
     pub fn open(&self, key: &Hash) -> Option<File> {
         self.index().lock().sizes.get(key)?;
         let file = File::open(self.path(key)).inspect_err(|_| self.remove(key)).ok()?;
-        // The order of use outlasts a restart in these times.
+        // Modification times preserve the LRU order across restarts.
         let _ = file.set_modified(SystemTime::now());
         Some(file)
     }
 
-    /// Keeps what `write` writes for `key`.
+    /// Stores what `write` writes as the result for `key`.
     pub fn put(
         &self,
         key: &Hash,
@@ -69,15 +70,15 @@ impl ResultFiles {
         result
     }
 
-    /// The files of them all. That does not count as a use.
+    /// Opens every result in turn, without counting that as a use.
     pub fn all(&self) -> impl Iterator<Item = File> {
         let keys: Vec<_> = self.index().lock().sizes.iter().map(|(&key, _)| key).collect();
         keys.into_iter().filter_map(|key| File::open(self.path(&key)).ok())
     }
 
-    /// How much less than [`SPARE`] is free.
+    /// The bytes by which the free space falls short of [`SPARE`].
     fn shortfall(&self) -> u64 {
-        // Some file systems do not say how large they are.
+        // Some file systems report no size.
         let disk = rustix::fs::statvfs(&self.folder).ok().filter(|disk| disk.f_blocks > 0);
         disk.map_or(0, |disk| SPARE.saturating_sub(disk.f_bavail.saturating_mul(disk.f_frsize)))
     }
@@ -100,7 +101,7 @@ impl ResultFiles {
         Ok(())
     }
 
-    /// Forgets the one for `key`.
+    /// Removes the result for `key`.
     pub fn remove(&self, key: &Hash) {
         self.index().lock().remove(key);
         let _ = fs::remove_file(self.path(key));
@@ -116,7 +117,7 @@ impl ResultFiles {
             for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
                 match (Hash::from_hex(entry.file_name().as_encoded_bytes()), entry.metadata()) {
                     (Ok(key), Ok(file)) => found.push((file.modified().ok(), key, file.len())),
-                    // Left by a crash.
+                    // This is a temporary file that a crash left behind.
                     _ => _ = fs::remove_file(entry.path()),
                 }
             }
@@ -137,7 +138,7 @@ impl Index {
         self.total += size;
     }
 
-    /// Gives the keys that have had to make way.
+    /// Evicts down to `limit` bytes, and returns the evicted keys.
     fn shrink_to(&mut self, limit: u64) -> Vec<Hash> {
         let evict = || {
             let (key, size) = (self.total > limit).then(|| self.sizes.pop_lru())??;
@@ -157,7 +158,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_least_recently_used_make_way_also_after_a_restart() {
+    fn eviction_follows_lru_order_across_a_restart() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("results");
         let keys = [b"a", b"b", b"c"].map(|name| blake3::hash(name));

@@ -1,8 +1,9 @@
-//! The outer layer of a backup, which shows any damage before a byte of it is used.
+//! The framing of a backup, which detects corruption before any affected byte is used.
 //!
-//! After a line that names the format come chunks: a kind in one byte, a length in 4 little-endian bytes,
-//! that many bytes, and the BLAKE3 hash of the whole file up to there. So a chunk that is changed, moved or
-//! left out fails a hash, and a file that is cut short lacks its last chunk.
+//! A line that names the format is followed by chunks. Each has a kind in one byte, a length in 4
+//! little-endian bytes, that many bytes, and the BLAKE3 hash of the whole file up to that point. A
+//! chunk that is changed, moved or omitted therefore fails a hash, and a truncated file lacks its
+//! end marker.
 
 use std::io::{self, ErrorKind, Read, Write};
 
@@ -16,7 +17,7 @@ const VERSION: &[u8] = b"1\n";
 /// The most bytes in a chunk.
 pub const CHUNK: usize = 256 << 10;
 
-/// The kinds: some of the contents; their end; and in place of that, why the backup was given up.
+/// The kinds of chunk: data, the end marker, and the reason why the backup was aborted.
 const DATA: u8 = b'D';
 const END: u8 = b'E';
 const FAILED: u8 = b'F';
@@ -24,7 +25,7 @@ const FAILED: u8 = b'F';
 pub(super) struct ChunkWriter<W> {
     to: W,
     hasher: Hasher,
-    /// What has yet to be written.
+    /// The data of the next chunk.
     data: Vec<u8>,
 }
 
@@ -122,7 +123,7 @@ impl<R: Read> ChunkReader<R> {
     }
 }
 
-/// Its errors hold a [`BackupError`].
+/// The I/O errors wrap a [`BackupError`].
 impl<R: Read> Read for ChunkReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {

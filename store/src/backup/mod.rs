@@ -1,8 +1,10 @@
-//! A backup: all that some tenants keep, as one stream that is written and read from start to end.
+//! The backup format: the data of one or more tenants, as a stream that is written and read
+//! sequentially.
 //!
-//! Inside the `chunks` is a series of entries, each after its length in 4 little-endian bytes and in
-//! postcard's encoding. The bytes of a file or an object follow its entry. They are the contents and not
-//! the files of a data folder, so a restored folder has the formats of the release that restores it.
+//! Inside the framing of `chunks` is a series of entries in postcard's encoding, each after its
+//! length in 4 little-endian bytes. The bytes of a binary or an object follow its entry. A backup
+//! is logical, not a copy of the data folder's files, so a restored folder has the formats of the
+//! release that restores it.
 
 mod chunks;
 mod restore;
@@ -15,17 +17,16 @@ use std::path::PathBuf;
 use dandelion_data::{Bytes, ObjectId};
 use serde::{Deserialize, Serialize};
 
-use crate::StoreError;
+use crate::error::StoreError;
 use crate::objects::ObjectInfo;
 pub use chunks::CHUNK;
 use chunks::{ChunkReader, ChunkWriter};
-pub(crate) use restore::RESTORING;
 pub use restore::restore;
 
 /// This is a stored format: variants are added only at the end, and with a new version in `chunks`.
 #[derive(Debug, Serialize, Deserialize)]
 enum Entry {
-    /// Whose the entries are from here on. `None` is the default tenant.
+    /// The tenant of the entries that follow. `None` is the default tenant.
     Tenant(Option<String>),
     Record(String, Bytes),
     Code {
@@ -42,7 +43,7 @@ enum Entry {
     State(Bytes, Bytes),
 }
 
-/// How much one tenant keeps.
+/// How much data one tenant has in a backup.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     /// `None` for the default tenant.
@@ -86,7 +87,7 @@ impl From<io::Error> for BackupError {
 impl From<StoreError> for BackupError {
     fn from(error: StoreError) -> Self {
         match error {
-            // A file is written as the backup is read, so the fault may lie with either.
+            // Files are written while the backup is read, so the error may come from either side.
             StoreError::Io { path, source } => source
                 .downcast()
                 .unwrap_or_else(|source| Self::Store(StoreError::Io { path, source })),
@@ -95,16 +96,16 @@ impl From<StoreError> for BackupError {
     }
 }
 
-/// Writes a backup. For each tenant, the state comes last.
+/// Writes a backup. Each tenant's shared state must come after its other entries.
 pub struct Writer<W>(ChunkWriter<W>);
 
 impl<W: Write> Writer<W> {
-    /// Starts one.
+    /// Writes the header.
     pub fn new(to: W) -> io::Result<Self> {
         ChunkWriter::new(to).map(Self)
     }
 
-    /// Starts the part of a tenant, or of the default one.
+    /// Starts a tenant's section. `None` is the default tenant.
     pub fn tenant(&mut self, name: Option<&str>) -> io::Result<()> {
         self.entry(&Entry::Tenant(name.map(Into::into)))
     }
@@ -119,13 +120,13 @@ impl<W: Write> Writer<W> {
         self.entry(&Entry::Code { hash: hash.into(), size: size as u64 })
     }
 
-    /// The same for an object.
+    /// Starts an object. All its [bytes](Self::bytes) must follow.
     pub fn object(&mut self, info: &ObjectInfo) -> io::Result<()> {
         let (hash, size, used) = (*info.id.as_bytes(), info.size as u64, info.used_millis());
         self.entry(&Entry::Object { hash, size, used, is_pinned: info.is_pinned })
     }
 
-    /// Adds to what was started last.
+    /// Appends bytes to the binary or object that was started last.
     pub fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.0.write(bytes)
     }
@@ -135,12 +136,12 @@ impl<W: Write> Writer<W> {
         self.entry(&Entry::State(key, value))
     }
 
-    /// Ends it. Until then, what has been written is no backup.
+    /// Writes the end marker, without which readers reject the backup as truncated.
     pub fn finish(self) -> io::Result<()> {
         self.0.finish()
     }
 
-    /// Ends it so that a reader refuses it, and learns why.
+    /// Aborts the backup. Readers reject it and report `reason`.
     pub fn fail(self, reason: &str) -> io::Result<()> {
         self.0.fail(reason)
     }
@@ -154,7 +155,7 @@ impl<W: Write> Writer<W> {
 
 struct Reader<R> {
     from: ChunkReader<R>,
-    /// Of the entries so far.
+    /// The counts of the entries read so far.
     counts: Vec<Counts>,
 }
 
@@ -163,7 +164,7 @@ impl<R: Read> Reader<R> {
         Ok(Self { from: ChunkReader::new(from)?, counts: Vec::new() })
     }
 
-    /// `None` at the end, once all of the backup has been found sound.
+    /// Returns `None` at the end, once the whole backup has been verified.
     fn next(&mut self) -> Result<Option<Entry>, BackupError> {
         let mut take = |count: u32| {
             let mut bytes = Vec::new();
@@ -195,7 +196,7 @@ impl<R: Read> Reader<R> {
         Ok(Some(entry))
     }
 
-    /// Has `take` read all the bytes that follow an entry, and checks them against its `hash`.
+    /// Lets `take` read all the bytes that follow an entry, and verifies them against its `hash`.
     fn bytes(
         &mut self,
         (hash, size): ([u8; 32], u64),
@@ -221,7 +222,7 @@ fn malformed(how: impl ToString) -> BackupError {
     BackupError::Damaged(how.to_string())
 }
 
-/// Reads a whole backup, and says what it holds if all of it is sound.
+/// Verifies a whole backup, and returns what it holds.
 pub fn check(from: impl Read) -> Result<Vec<Counts>, BackupError> {
     let mut reader = Reader::new(from)?;
     while let Some(entry) = reader.next()? {

@@ -1,7 +1,7 @@
-//! Makes a data folder of a backup.
+//! Restores a backup into a data folder.
 //!
-//! It is built in a folder within, since the data folder may be a mount point, and moved up once all of
-//! the backup has been found sound. No worker starts while that inner folder is there.
+//! The data folder may be a mount point, so the files are staged in a subfolder, and moved up once
+//! the whole backup has been verified. No worker starts while the staging folder exists.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -11,23 +11,23 @@ use std::path::Path;
 use dandelion_data::ObjectId;
 
 use super::{BackupError, Counts, Entry, Reader};
-use crate::files::{Lock, make_folder};
+use crate::data_folder::Store;
+use crate::error::{StoreError, at};
+use crate::files::{Lock, make_folder, sync_folder};
+use crate::layout::{LOCK, RESTORING, TENANTS};
 use crate::objects::Import;
 use crate::state::{State, StateError};
-use crate::{LOCK, Store, StoreError, TENANTS, at, sync_folder};
 
-pub(crate) const RESTORING: &str = "restoring";
-
-/// Restores a backup into `folder`, which must be empty or missing, and says what it held. After an error
-/// the folder has no data.
+/// Restores a backup into `folder`, which must be empty or missing, and returns what it held. After
+/// an error the folder has no data.
 pub fn restore(from: impl Read, folder: &Path) -> Result<Vec<Counts>, BackupError> {
     let (mut reader, inner) = (Reader::new(from)?, folder.join(RESTORING));
     make_folder(folder)?;
     check_empty(folder)?;
     let _lock = Lock::take(File::create(folder.join(LOCK)), folder)?;
-    // A worker may have come and gone meanwhile.
+    // A worker may have started and stopped before the lock was taken.
     check_empty(folder)?;
-    // What is there is left from a restore that was broken off.
+    // An interrupted restore may have left its staging folder.
     let _ = fs::remove_dir_all(&inner);
     make_folder(&inner)?;
     if let Err(error) = fill(&mut reader, &inner) {
@@ -68,7 +68,7 @@ fn fill(reader: &mut Reader<impl Read>, folder: &Path) -> Result<(), BackupError
     Ok(())
 }
 
-/// Gives the entry that follows this tenant's.
+/// Restores one tenant, and returns the entry after its section.
 fn fill_tenant(reader: &mut Reader<impl Read>, root: &Path) -> Result<Option<Entry>, BackupError> {
     let (mut store, mut records, mut objects) = (Store::open(root)?, Vec::new(), None);
     let mut next = loop {

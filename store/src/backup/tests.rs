@@ -12,7 +12,7 @@ fn open_objects(folder: Option<&std::path::Path>) -> Objects {
     Objects::open(folder, Arc::new(Space::new(None)), 0).unwrap()
 }
 
-/// It has several chunks.
+/// An object that spans several chunks.
 fn object() -> Vec<u8> {
     (0..2 * CHUNK + 9).map(|at| (at % 251).to_le_bytes()[0]).collect()
 }
@@ -75,7 +75,7 @@ fn fuzz_no_changed_backup_is_restored() {
 }
 
 #[test]
-fn a_newer_format_a_failed_backup_and_half_a_restore_are_named() {
+fn a_newer_format_an_aborted_backup_and_an_interrupted_restore_have_their_own_errors() {
     assert!(matches!(check(&b"Dandelion backup 2\n"[..]), Err(BackupError::Format)));
     assert!(matches!(check(&b"hello"[..]), Err(BackupError::NotABackup)));
     let mut bytes = Vec::new();

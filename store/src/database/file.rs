@@ -1,10 +1,11 @@
-//! The file under a redb database, with three guards that redb lacks.
+//! redb's storage backend, with three guards that redb lacks.
 //!
-//! - Writes are held in memory until [`GuardedFile::release`]. redb writes while it opens a file, so this
-//!   lets a damaged one stay as it was found, and a sound one be read on a full disk.
-//! - redb checks its checksums only when it opens. Here each page is hashed when it is first seen, and
-//!   compared when it is read again, so later damage is neither served nor copied into a new commit.
-//! - Some space past the end is allocated in advance, so that rows can be removed on a full disk.
+//! - Writes are buffered in memory until [`GuardedFile::release`]. redb writes while it opens a
+//!   file, so this leaves a damaged file untouched, and lets an intact one be read on a full disk.
+//! - redb verifies its checksums only when it opens. Here each page is hashed when it is first
+//!   seen, and compared when it is read again, so later corruption is neither served nor copied
+//!   into a new commit.
+//! - Some space past the end is preallocated, so that rows can be removed on a full disk.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -19,16 +20,16 @@ use crate::files::drop_cached_pages;
 
 const PAGE: usize = 4096;
 
-/// Clones share all of it.
+/// Clones refer to the same file.
 #[derive(Clone, Debug)]
 pub(super) struct GuardedFile(Arc<Mutex<Guarded>>);
 
 #[derive(Debug)]
 struct Guarded {
     file: File,
-    /// The length that it has once the `held` operations are done.
+    /// The file's length once the `held` operations have been applied.
     len: u64,
-    /// `None` once released.
+    /// The buffered operations, or `None` once they have been released.
     held: Option<VecDeque<Operation>>,
     /// A hash of each page, or 0 if it has not been seen whole.
     hashes: Vec<u64>,
@@ -49,7 +50,8 @@ impl GuardedFile {
         Ok(Self(Arc::new(guarded.into())))
     }
 
-    /// Does the held operations in their order, and later ones at once. After an error, open it anew.
+    /// Applies the buffered operations in order, and stops buffering. After an error, the file must
+    /// be reopened.
     pub fn release(&self) -> io::Result<()> {
         let this = &mut *self.0.lock();
         while let Some(operation) = this.held.as_mut().and_then(VecDeque::pop_front) {
@@ -63,7 +65,7 @@ impl GuardedFile {
         Ok(())
     }
 
-    /// Fails if the disk has no room for the file's holes and the space past its end.
+    /// Preallocates the file's holes and the spare space past its end. Fails if the disk is full.
     pub fn reserve(&self) -> io::Result<()> {
         self.0.lock().reserve()
     }
@@ -71,7 +73,7 @@ impl GuardedFile {
 
 impl Guarded {
     fn sync(&self) -> io::Result<()> {
-        // After a failed sync, Linux keeps pages as clean that the disk never got.
+        // After a failed fsync, Linux marks pages as clean that never reached the disk.
         self.file.sync_data().inspect_err(|_| drop_cached_pages(&self.file))
     }
 
@@ -81,7 +83,7 @@ impl Guarded {
             use rustix::fs::{FallocateFlags, fallocate};
             use rustix::io::Errno;
             const SPARE: u64 = 256 << 10;
-            // Any other error means that the file system cannot do this.
+            // Any other error means that the file system does not support `fallocate`.
             if let Err(full @ (Errno::NOSPC | Errno::DQUOT)) =
                 fallocate(&self.file, FallocateFlags::KEEP_SIZE, 0, self.len + SPARE)
             {
@@ -115,7 +117,7 @@ impl Guarded {
         Ok(())
     }
 
-    /// For each page that `bytes` touch: what it was known to hash to, and what it does now.
+    /// For each page that `bytes` touch, yields its recorded hash and its current hash.
     fn hashes(&mut self, offset: u64, bytes: &[u8]) -> impl Iterator<Item = (&mut u64, u64)> {
         let (start, end) = (index(offset), index(offset) + bytes.len());
         let pages = start / PAGE..end.div_ceil(PAGE);
@@ -159,7 +161,8 @@ impl StorageBackend for GuardedFile {
         this.hashes.truncate(index(len) / PAGE);
         (this.len, this.is_reserved) = (len, false);
         if this.held.is_none() {
-            // Shortening gives the spare space back. If it cannot be had again, the next addition says so.
+            // Truncation releases the spare space. If it cannot be reserved again, the next growing
+            // commit fails.
             let _ = this.reserve();
         }
         Ok(())

@@ -1,9 +1,10 @@
-//! A redb file that is checked whole when it opens, never goes back to an earlier state, outlasts errors,
-//! and knows the version of what it holds.
+//! A versioned redb database that is verified in full when it opens, never rolls back an
+//! acknowledged commit, and recovers from I/O errors.
 //!
-//! redb keeps its last two commits, and uses the earlier if the later does not check out. It cannot tell
-//! damage from a write that a crash has torn. So each change is followed by an empty commit before it is
-//! answered: both commits then hold it, and damage either leaves it whole or fails them both.
+//! redb keeps its last two commits, and falls back to the earlier one if the later fails its
+//! checksums. It cannot tell corruption from a torn write. Each change is therefore followed by an
+//! empty commit before it is acknowledged. Both commits then hold the change, so corruption either
+//! leaves it intact or fails both.
 
 mod file;
 
@@ -14,13 +15,10 @@ use std::path::{Path, PathBuf};
 
 use redb::{ReadTransaction, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
 
-use crate::files::drop_cached_pages;
-use crate::{StoreError, at, sync_folder};
+use crate::error::{StoreError, at};
+use crate::files::{drop_cached_pages, sync_folder};
+use crate::layout::FORMAT;
 use file::GuardedFile;
-
-/// The version of everything in the data folder. Any change that an older release would misread
-/// raises it, and comes with a migration.
-pub(crate) const FORMAT: u64 = 1;
 
 pub(crate) const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
 
@@ -33,16 +31,16 @@ pub(crate) struct Database {
     open: Option<(redb::Database, GuardedFile)>,
 }
 
-/// What a commit does to the space that is needed.
+/// Whether a commit needs more space.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Growth {
     Adds,
-    /// It may use the space that is kept for that.
+    /// The commit only removes data, so it may use the preallocated space.
     Frees,
 }
 
 impl Database {
-    /// Makes a file that holds what `fill` writes, in the place of any at `path`, whole or not at all.
+    /// Atomically creates or replaces the database at `path`, with what `fill` writes.
     pub fn create(
         path: &Path,
         fill: impl FnOnce(&WriteTransaction) -> Result<(), redb::Error>,
@@ -68,24 +66,25 @@ impl Database {
         sync_folder(path.parent().unwrap_or(path))
     }
 
-    /// Opens the file, keeping up to `cache` bytes of it in memory. A damaged one is not written to.
+    /// Opens the file with a cache of `cache` bytes. A damaged file is not written to.
     pub fn open(path: PathBuf, cache: usize) -> Result<Self, StoreError> {
         let mut this = Self { path, cache, is_writable: true, open: None };
         this.with(|_, _| Ok(()))?;
-        // This repeats the last commit, which a crash may have left single. A full disk can still be read.
+        // This duplicates the last commit, in case a crash prevented its empty commit. Errors are
+        // ignored, so that a database on a full disk can still be read.
         let _ = this.with(|_, file| Ok(file.release()?));
         let _ = this.open.as_ref().map(|(_, file)| file.reserve());
         Ok(this)
     }
 
-    /// Opens the file only to read it, from the disk and not from the kernel's cache.
+    /// Opens the file read-only, bypassing the page cache.
     pub fn inspect(path: PathBuf, cache: usize) -> Result<Self, StoreError> {
         File::open(&path).iter().for_each(drop_cached_pages);
         let mut this = Self { path, cache, is_writable: false, open: None };
         this.with(|_, _| Ok(())).map(|()| this)
     }
 
-    /// Checks the file as it is now.
+    /// Verifies the file as it is on disk now.
     pub fn check(&self) -> Result<(), StoreError> {
         Self::inspect(self.path.clone(), self.cache).map(drop)
     }
@@ -97,14 +96,15 @@ impl Database {
         self.with(|database, _| look(&database.begin_read()?))
     }
 
-    /// Returns once what `change` has done is on disk. After an error it may be there or not.
+    /// Commits `change` durably. After an error, the change may or may not be on disk.
     pub fn commit<T>(
         &mut self,
         growth: Growth,
         change: impl FnOnce(&WriteTransaction) -> Result<T, redb::Error>,
     ) -> Result<T, StoreError> {
         if growth == Growth::Adds {
-            // Apart from the commit, since an error there means checking the whole file again.
+            // This is a separate step because an error within a commit forces a reopen, which
+            // verifies the whole file.
             self.with(|_, file| Ok(file.reserve()))?.map_err(at(&self.path))?;
         }
         self.with(|database, file| {
@@ -132,7 +132,7 @@ impl Database {
         let connect = || {
             let file = File::options().read(true).write(self.is_writable).open(&path)?;
             if file.metadata()?.len() == 0 {
-                // redb would take it for a new one.
+                // redb would treat an empty file as a new database.
                 return Err(redb::Error::Corrupted("it is empty".into()));
             }
             let file = GuardedFile::new(file)?;
@@ -173,7 +173,7 @@ mod tests {
     const PRICES: TableDefinition<&str, &str> = TableDefinition::new("prices");
 
     #[test]
-    fn a_page_that_changes_while_it_is_open_is_neither_read_nor_committed_on() {
+    fn a_page_corrupted_while_the_database_is_open_fails_reads_and_commits() {
         let set = |name: &'static str| {
             move |it: &WriteTransaction| {
                 Ok(it.open_table(PRICES)?.insert(name, "price=1000").map(drop)?)

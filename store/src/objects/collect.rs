@@ -1,8 +1,11 @@
-//! Removes the objects that nothing wants.
+//! A concurrent mark-and-sweep garbage collector for objects.
 //!
-//! An object is *wanted* if it is pinned, held or was used lately, or if its id is written in the
-//! bytes of a wanted object. The store stays open meanwhile: a doomed object is first forgotten, so
-//! that any use of it goes through the books, which note it.
+//! The roots are the objects that are pinned, held or recently used, and those that the caller
+//! names. An object is also live if its id appears in the bytes of a live object.
+//!
+//! The store stays in use during a collection. An unmarked object is first dropped from the cache,
+//! so any access to it goes through the inventory, which records it. That is the collector's
+//! barrier.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,13 +13,13 @@ use std::time::Duration;
 
 use dandelion_data::ObjectId;
 
-use super::books::Books;
 use super::folder::Folder;
 use super::id_scanner::IdScanner;
+use super::inventory::Inventory;
 use super::read::Entry;
 use super::{ObjectError, Objects, millis, now};
 
-/// How many objects are looked at or removed each time that the books are locked.
+/// How many objects are examined or removed under one hold of the inventory's lock.
 const BATCH: usize = 4096;
 
 /// What a collection did, or would do.
@@ -31,23 +34,25 @@ pub struct Collected {
     pub kept: usize,
 }
 
-/// Where a collection is told of the objects that are wanted from outside the store.
+/// Receives the roots that are known only outside the store.
 pub struct Roots<'a>(&'a mut Marks);
 
 struct Marks {
     folder: Arc<Folder>,
-    /// Those that nothing has wanted so far, with their sizes.
-    doomed: HashMap<ObjectId, usize>,
-    wanted: HashSet<ObjectId>,
-    /// Those that are wanted, and still to be searched for ids.
-    unread: Vec<(ObjectId, usize)>,
+    /// The candidates for removal, with their sizes.
+    unmarked: HashMap<ObjectId, usize>,
+    marked: HashSet<ObjectId>,
+    /// The marked objects that have not been scanned for ids yet.
+    worklist: Vec<(ObjectId, usize)>,
 }
 
 impl Objects {
-    /// Removes what is not wanted, where "lately" means within `age`. A dry run only counts.
+    /// Removes the objects that are not live. One that was used within `age` is a root. A dry run
+    /// only counts.
     ///
-    /// `roots` names further objects that are wanted, if any might be removed. It is asked late enough to
-    /// know of any whose handle had been dropped when that was looked for.
+    /// `roots` adds further roots, and is called only if something might be removed. It is called
+    /// after the check for open handles, so it sees any reference that replaced a handle before
+    /// then.
     pub fn collect<E: From<ObjectError>>(
         &self,
         age: Duration,
@@ -55,35 +60,35 @@ impl Objects {
         roots: impl FnOnce(&mut Roots<'_>) -> Result<(), E>,
     ) -> Result<Collected, E> {
         let _alone = self.0.collecting.lock();
-        let Some(mut books) = self.books() else { return Ok(Collected::default()) };
-        books.record_uses();
-        books.noted = Some(Vec::new());
-        let (doomed, wanted, unread) = Default::default();
-        let mut marks = Marks { folder: books.folder.clone(), doomed, wanted, unread };
-        drop(books);
+        let Some(mut inventory) = self.inventory() else { return Ok(Collected::default()) };
+        inventory.record_uses();
+        inventory.accessed = Some(Vec::new());
+        let (unmarked, marked, worklist) = Default::default();
+        let mut marks = Marks { folder: inventory.folder.clone(), unmarked, marked, worklist };
+        drop(inventory);
         let cutoff = now().saturating_sub(millis(age));
-        let result = self.mark(&mut marks, cutoff).map_err(E::from).and_then(|()| {
-            if !marks.doomed.is_empty() {
+        let result = self.mark_roots(&mut marks, cutoff).map_err(E::from).and_then(|()| {
+            if !marks.unmarked.is_empty() {
                 roots(&mut Roots(&mut marks))?;
             }
             Ok(self.sweep(&mut marks, cutoff, is_dry)?)
         });
-        self.books().iter_mut().for_each(|books| books.noted = None);
+        self.inventory().iter_mut().for_each(|inventory| inventory.accessed = None);
         result
     }
 
-    fn mark(&self, marks: &mut Marks, cutoff: u64) -> Result<(), ObjectError> {
+    fn mark_roots(&self, marks: &mut Marks, cutoff: u64) -> Result<(), ObjectError> {
         let mut after = None;
         loop {
-            let mut books = self.make_books()?;
-            let page = books.index.page(after, BATCH)?;
+            let mut inventory = self.open_inventory()?;
+            let page = inventory.index.page(after, BATCH)?;
             let Some(&(last, _)) = page.last() else { return Ok(()) };
             after = Some(last);
             for (id, row) in page {
-                if row.is_pinned || row.used > cutoff || !self.0.known.forget(id, cutoff) {
-                    marks.want(id, row.size);
+                if row.is_pinned || row.used > cutoff || !self.0.cache.forget(id, cutoff) {
+                    marks.mark(id, row.size);
                 } else {
-                    marks.doomed.insert(id, row.size);
+                    marks.unmarked.insert(id, row.size);
                 }
             }
         }
@@ -97,18 +102,19 @@ impl Objects {
     ) -> Result<Collected, ObjectError> {
         let mut collected = Collected::default();
         loop {
-            // Nearly all the reading is done while others can use the books.
-            marks.take_notes(&mut *self.make_books()?)?;
-            marks.follow(|id| Ok(self.make_books()?.index.get(id)?.is_some()))?;
-            let mut books = self.make_books()?;
-            marks.take_notes(&mut books)?;
-            marks.follow(|id| Ok(books.index.get(id)?.is_some()))?;
+            // Most of the tracing happens without the inventory's lock. A second pass under the
+            // lock catches up.
+            marks.mark_accessed(&mut *self.open_inventory()?)?;
+            marks.trace(|id| Ok(self.open_inventory()?.index.get(id)?.is_some()))?;
+            let mut inventory = self.open_inventory()?;
+            marks.mark_accessed(&mut inventory)?;
+            marks.trace(|id| Ok(inventory.index.get(id)?.is_some()))?;
 
-            let batch: Vec<_> = marks.doomed.extract_if(|_, _| true).take(BATCH).collect();
+            let batch: Vec<_> = marks.unmarked.extract_if(|_, _| true).take(BATCH).collect();
             if batch.is_empty() {
-                return Ok(Collected { kept: marks.wanted.len(), ..collected });
+                return Ok(Collected { kept: marks.marked.len(), ..collected });
             } else if !is_dry {
-                books.remove(&batch.iter().map(|&(id, _)| id).collect::<Vec<_>>(), cutoff)?;
+                inventory.remove(&batch.iter().map(|&(id, _)| id).collect::<Vec<_>>(), cutoff)?;
             }
             collected.removed += batch.len();
             collected.bytes += batch.iter().map(|(_, size)| size).sum::<usize>();
@@ -117,36 +123,36 @@ impl Objects {
 }
 
 impl Marks {
-    fn want(&mut self, id: ObjectId, size: usize) {
-        self.doomed.remove(&id);
-        if self.wanted.insert(id) {
-            self.unread.push((id, size));
+    fn mark(&mut self, id: ObjectId, size: usize) {
+        self.unmarked.remove(&id);
+        if self.marked.insert(id) {
+            self.worklist.push((id, size));
         }
     }
 
-    fn spare(&mut self, id: ObjectId) {
-        self.doomed.get(&id).copied().into_iter().for_each(|size| self.want(id, size));
+    fn keep(&mut self, id: ObjectId) {
+        self.unmarked.get(&id).copied().into_iter().for_each(|size| self.mark(id, size));
     }
 
-    fn take_notes(&mut self, books: &mut Books) -> Result<(), ObjectError> {
-        for id in books.noted.replace(Vec::new()).unwrap_or_default() {
-            books.index.get(id)?.into_iter().for_each(|row| self.want(id, row.size));
+    fn mark_accessed(&mut self, inventory: &mut Inventory) -> Result<(), ObjectError> {
+        for id in inventory.accessed.replace(Vec::new()).unwrap_or_default() {
+            inventory.index.get(id)?.into_iter().for_each(|row| self.mark(id, row.size));
         }
         Ok(())
     }
 
-    /// Wants all that the wanted objects link to. Nobody knows what a damaged one does, so that is an
-    /// error for as long as it `exists`.
-    fn follow(
+    /// Marks everything that the marked objects refer to. A damaged object's references are
+    /// unknown, so it fails the collection if it still `exists`.
+    fn trace(
         &mut self,
         mut exists: impl FnMut(ObjectId) -> Result<bool, ObjectError>,
     ) -> Result<(), ObjectError> {
-        while !self.doomed.is_empty()
-            && let Some((id, size)) = self.unread.pop()
+        while !self.unmarked.is_empty()
+            && let Some((id, size)) = self.worklist.pop()
         {
-            let mut links = IdScanner::default();
+            let mut scanner = IdScanner::default();
             let read = Entry::new(id, size, self.folder.clone()).scan(|piece| {
-                links.find(piece, |link| self.spare(link));
+                scanner.find(piece, |link| self.keep(link));
                 Ok(())
             });
             if read.is_err() && exists(id)? {
@@ -158,19 +164,20 @@ impl Marks {
 }
 
 impl Roots<'_> {
-    /// Keeps this object.
+    /// Makes this object a root.
     pub fn keep(&mut self, id: ObjectId) {
-        self.0.spare(id);
+        self.0.keep(id);
     }
 
-    /// Something to give the pieces of a text. It keeps the objects whose ids are written there.
+    /// Returns a function to feed a text to, in chunks. Every object whose id appears in the text
+    /// becomes a root.
     pub fn scanner(&mut self) -> impl FnMut(&[u8]) {
-        let mut links = IdScanner::default();
-        move |piece| links.find(piece, |id| self.0.spare(id))
+        let mut scanner = IdScanner::default();
+        move |piece| scanner.find(piece, |id| self.0.keep(id))
     }
 
-    /// The objects that nothing has kept so far.
+    /// The objects that are not marked yet.
     pub fn unmarked(&self) -> Vec<ObjectId> {
-        self.0.doomed.keys().copied().collect()
+        self.0.unmarked.keys().copied().collect()
     }
 }

@@ -1,10 +1,10 @@
-//! What can go wrong with an object, and what to do about it.
+//! The errors of the object store.
 
 use dandelion_data::units::Size;
 use dandelion_data::{Code, Error, NoRoom, ObjectId, Unloadable};
 
 use super::quota::MAX_OBJECT;
-use crate::StoreError;
+use crate::error::StoreError;
 use crate::state::RunId;
 
 /// Why an object could not be stored, read or removed.
@@ -52,7 +52,7 @@ impl From<ObjectError> for Unloadable {
         match error {
             Unknown(_) => Self::Missing(detail),
             TooLarge | Quota { .. } => NoRoom::Ever(detail).into(),
-            // So a durable run waits for room.
+            // These are temporary, so that a durable run waits for space and does not fail.
             Contended(_) | Store(StoreError::DiskFull { .. }) => NoRoom::Now(detail).into(),
             Damaged { .. } | Pinned(_) | Held(_) | Logged(..) | BackingUp | Store(_) => {
                 Self::Damaged(detail)

@@ -1,4 +1,4 @@
-//! Where the files of a store lie.
+//! The paths of an object store, and how its files are synced.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -7,11 +7,11 @@ use std::sync::Arc;
 use dandelion_data::ObjectId;
 use tempfile::{NamedTempFile, TempDir};
 
-use super::replicated::Commons;
-use crate::files::make_folder;
-use crate::{StoreError, at, sync_folder};
+use super::replicated::ReplicatedObjects;
+use crate::error::{StoreError, at};
+use crate::files::{make_folder, sync_folder};
 
-/// From this many files on, syncing their file system is quicker than syncing each.
+/// From this many files on, one `syncfs` is faster than an `fsync` of each.
 #[cfg(target_os = "linux")]
 const MANY: usize = 32;
 
@@ -25,8 +25,8 @@ pub(super) struct Folder {
     pub objects: PathBuf,
     pub incoming: PathBuf,
     /// Set if the folder is a cache of a cluster's objects.
-    pub commons: Option<Arc<Commons>>,
-    /// Removes all of it when dropped. Nothing in it need survive a crash.
+    pub replicated: Option<Arc<ReplicatedObjects>>,
+    /// Set for a temporary store, which is deleted on drop and is never synced.
     temporary: Option<TempDir>,
 }
 
@@ -37,13 +37,13 @@ impl Folder {
             || fs::read_dir(root.join(OBJECTS)).is_ok_and(|mut files| files.next().is_some())
     }
 
-    /// The one in `root`, as it is.
+    /// The paths under `root`. This creates nothing.
     pub fn at(root: &Path) -> Self {
         let [objects, incoming] = [OBJECTS, "incoming"].map(|name| root.join(name));
-        Self { root: root.into(), objects, incoming, commons: None, temporary: None }
+        Self { root: root.into(), objects, incoming, replicated: None, temporary: None }
     }
 
-    /// Makes what is missing in `root`, or else in a new temporary folder.
+    /// Creates the missing subfolders in `root`, or else in a new temporary folder.
     pub fn make(root: Option<&Path>) -> Result<Self, StoreError> {
         use std::os::unix::fs::PermissionsExt;
         let (root, temporary) = match root {
@@ -67,13 +67,13 @@ impl Folder {
         self.objects.join(id.to_string())
     }
 
-    /// A file that is removed when it is dropped, or else at the next start.
+    /// Creates a staging file. It is deleted on drop, or after a crash at the next start.
     pub fn new_file(&self, prefix: &str) -> Result<NamedTempFile, StoreError> {
         let file = tempfile::Builder::new().prefix(prefix).tempfile_in(&self.incoming);
         file.map_err(at(&self.incoming))
     }
 
-    /// Returns once the bytes of these files are on disk.
+    /// Syncs the contents of these files.
     pub fn sync_files(&self, paths: &[&Path]) -> Result<(), StoreError> {
         if self.temporary.is_some() {
             return Ok(());
@@ -87,7 +87,7 @@ impl Folder {
             .try_for_each(|path| File::open(path).and_then(|it| it.sync_all()).map_err(at(path)))
     }
 
-    /// Returns once the names in `folder` are on disk.
+    /// Syncs the directory entries of `folder`.
     pub fn sync_names(&self, folder: &Path) -> Result<(), StoreError> {
         if self.temporary.is_some() { Ok(()) } else { sync_folder(folder) }
     }

@@ -1,10 +1,11 @@
-//! Finds the ids of objects in any bytes.
+//! Finds object references in arbitrary bytes, for the conservative garbage collector.
 
 use dandelion_data::ObjectId;
 
 const DIGITS: usize = 64;
 
-/// Finds every 64 hexadecimal digits in a row, also among further ones, across pieces, and in UTF-16.
+/// Finds every run of 64 hexadecimal digits: also inside a longer run, across chunks, and in
+/// UTF-16.
 #[derive(Debug, Default)]
 pub struct IdScanner {
     /// The value of the last 64 digits, the high half first.
@@ -14,10 +15,10 @@ pub struct IdScanner {
 }
 
 impl IdScanner {
-    /// Goes on with the next `piece`.
+    /// Scans the next chunk of the input.
     pub fn find(&mut self, mut piece: &[u8], mut found: impl FnMut(ObjectId)) {
         while let [byte, rest @ ..] = piece {
-            // As in Boyer-Moore, a look at where an id would end rules out most of the bytes before.
+            // As in Boyer-Moore, looking at where an id would end lets the scan skip most bytes.
             if self.run == 0
                 && let Some(ahead) = piece.get(..DIGITS)
                 && let Some(at) =
@@ -44,7 +45,7 @@ impl IdScanner {
     }
 }
 
-/// Whether these can be neighbours in an id. In UTF-16 there is a 0 between its digits.
+/// Whether two bytes can be adjacent in an id. UTF-16 has a zero between digits.
 fn may_be_inside(first: u8, second: u8) -> bool {
     let is_part = |byte: u8| byte == 0 || byte.is_ascii_hexdigit();
     is_part(first) && is_part(second) && first | second != 0
@@ -55,7 +56,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_id_is_found_wherever_it_lies_and_however_the_bytes_are_cut() {
+    fn an_id_is_found_at_any_offset_and_across_chunks() {
         let (mut random, id) = (fastrand::Rng::with_seed(1), ObjectId::of(b"x"));
         let text = id.to_string();
         let forms = [
@@ -73,9 +74,9 @@ mod tests {
             let mut broken = form.clone();
             broken[form.len() / 2..][..2].fill(b'-');
             for (form, is_there) in [(form, true), (&broken, false)] {
-                let (mut links, mut is_found) = (IdScanner::default(), false);
+                let (mut scanner, mut is_found) = (IdScanner::default(), false);
                 for piece in [&before[..], form, &after].concat().chunks(random.usize(1..300)) {
-                    links.find(piece, |link| is_found |= link == id);
+                    scanner.find(piece, |link| is_found |= link == id);
                 }
                 assert_eq!(is_found, is_there);
             }

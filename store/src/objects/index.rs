@@ -1,20 +1,21 @@
-//! A row for each object, in the order of their ids, and the sum of what they take.
+//! The index of objects, sorted by id. A single worker keeps it in redb, and a cluster in its
+//! replicated state.
 
 use std::sync::Arc;
 
 use dandelion_data::ObjectId;
 
 use super::folder::Folder;
-use super::replicated::Commons;
+use super::replicated::ReplicatedObjects;
 use super::table::{Rows, Table};
-use crate::StoreError;
 use crate::database::Growth;
+use crate::error::StoreError;
 use crate::state::ObjectChange;
 
 #[derive(Debug)]
 pub(super) enum Index {
-    Own(Table),
-    Shared(Arc<Commons>),
+    Local(Table),
+    Replicated(Arc<ReplicatedObjects>),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,34 +27,36 @@ pub(super) struct Row {
 
 impl Index {
     pub fn open(folder: &Folder) -> Result<Self, StoreError> {
-        match &folder.commons {
-            Some(commons) => Ok(Self::Shared(commons.clone())),
-            None => Table::open(&folder.root).map(Self::Own),
+        match &folder.replicated {
+            Some(replicated) => Ok(Self::Replicated(replicated.clone())),
+            None => Table::open(&folder.root).map(Self::Local),
         }
     }
 
     pub fn get(&mut self, id: ObjectId) -> Result<Option<Row>, StoreError> {
         match self {
-            Self::Own(own) => own.get(id),
-            Self::Shared(commons) => commons.get(id),
+            Self::Local(local) => local.get(id),
+            Self::Replicated(replicated) => replicated.get(id),
         }
     }
 
     pub fn page(&mut self, after: Option<ObjectId>, limit: usize) -> Result<Rows, StoreError> {
         match self {
-            Self::Own(own) => own.page(after, limit),
-            Self::Shared(commons) => commons.page(after, limit),
+            Self::Local(local) => local.page(after, limit),
+            Self::Replicated(replicated) => replicated.page(after, limit),
         }
     }
 
-    /// What the objects take. Those of a cluster are counted with its state.
+    /// The bytes that the objects are charged. A cluster's objects are charged with its state, so
+    /// this is then 0.
     pub fn bytes(&mut self) -> Result<usize, StoreError> {
-        let Self::Own(own) = self else { return Ok(0) };
-        own.bytes()
+        let Self::Local(local) = self else { return Ok(0) };
+        local.bytes()
     }
 
-    /// Sets or removes rows, all or nothing, and returns [`Self::bytes`] once that is on disk. Other
-    /// workers may be changing them too, so a cluster is told only `what` has happened to each.
+    /// Atomically and durably sets or removes rows, and returns [`Self::bytes`]. Other workers may
+    /// be changing the same rows, so a cluster is sent the operation that `what` returns, and not
+    /// the whole row.
     pub fn commit(
         &mut self,
         changes: &[(ObjectId, Option<Row>)],
@@ -61,13 +64,13 @@ impl Index {
     ) -> Result<usize, StoreError> {
         let mut each = changes.iter().map(|&(id, row)| (id, what(id, row.unwrap_or_default())));
         match self {
-            Self::Own(own) => {
+            Self::Local(local) => {
                 let frees = each.all(|(_, it)| {
                     matches!(it, ObjectChange::Remove(_) | ObjectChange::Pin(false))
                 });
-                own.commit(changes, if frees { Growth::Frees } else { Growth::Adds })
+                local.commit(changes, if frees { Growth::Frees } else { Growth::Adds })
             }
-            Self::Shared(commons) => commons.commit(each).map(|()| 0),
+            Self::Replicated(replicated) => replicated.commit(each).map(|()| 0),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! All of a store's objects at one moment, to be checked or copied; and a new store made of such copies.
+//! A snapshot of a store's objects, for verification and backup, and the bulk import that restores
+//! one.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -9,31 +10,31 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use dandelion_data::ObjectId;
 
-use super::books::half_changed;
 use super::folder::{Folder, INDEX};
 use super::index::{Index, Row};
+use super::inventory::pending_intents;
 use super::read::Entry;
 use super::table::{Rows, Table, rows_of_files};
 use super::{ObjectError, ObjectInfo, Objects, millis};
+use crate::error::{StoreError, at};
 use crate::state::{StateError, View};
-use crate::{StoreError, at};
 
 /// How many restored files are synced together.
 const BATCH: usize = 4096;
 
-/// Objects, and the way to their bytes.
+/// A snapshot of the index, through which the objects can be read.
 #[derive(Debug, Default)]
 pub struct Listing {
-    /// In the order of their ids.
+    /// The objects, sorted by id.
     pub objects: Vec<ObjectInfo>,
     folder: Option<Arc<Folder>>,
-    /// While this is shared, the store removes nothing.
+    /// The store removes nothing while this clone exists.
     _backup: Option<Arc<()>>,
 }
 
 impl Listing {
-    /// The objects in the folder of a stopped worker, and how their index is damaged, if it is. This
-    /// writes nothing.
+    /// Lists the objects of a stopped worker, and describes any damage to their index. This writes
+    /// nothing.
     pub fn inspect(root: &Path) -> Result<(Self, Option<String>), StoreError> {
         if !Folder::has_been_made(root) {
             return Ok(Default::default());
@@ -43,8 +44,8 @@ impl Listing {
             rows => (rows?, None),
         };
         let folder = Folder::at(root);
-        // The next start would finish the removals that a crash has broken off.
-        let lists = half_changed(&folder.incoming).unwrap_or_default().into_iter();
+        // Omit the objects whose interrupted removal the next start would finish.
+        let lists = pending_intents(&folder.incoming).unwrap_or_default().into_iter();
         let changed: HashSet<_> = lists.flat_map(|(_, ids)| ids).collect();
         let rows =
             rows.into_iter().filter(|&(id, _)| !changed.contains(&id) || folder.path(id).exists());
@@ -53,28 +54,28 @@ impl Listing {
         Ok((Self { objects, folder: Some(folder.into()), _backup: None }, damage))
     }
 
-    /// Lists the objects that a view of a cluster has.
+    /// Replaces the list with the cluster's objects as `view` has them.
     pub fn list_replicated(&mut self, view: &View) -> Result<(), StateError> {
         let objects = view.objects(None, usize::MAX)?;
         self.objects = objects.iter().map(|(id, it)| describe((*id, it.into()))).collect();
         Ok(())
     }
 
-    /// Gives `take` the bytes of an object, which are right only if this succeeds.
+    /// Passes an object to `take` in chunks. The bytes are valid only if this succeeds.
     pub fn read<E: From<ObjectError>>(
         &self,
         (id, size): (ObjectId, usize),
         take: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let entry = self.entry(id, size)?;
-        if self.folder.as_ref().is_some_and(|folder| folder.commons.is_some()) {
-            // This fetches it again if the copy here is damaged.
+        if self.folder.as_ref().is_some_and(|folder| folder.replicated.is_some()) {
+            // This fetches the object again if the local copy is damaged.
             entry.check()?;
         }
         entry.scan(take)
     }
 
-    /// Checks an object as the disk has it.
+    /// Verifies an object, bypassing the page cache.
     pub fn verify(&self, object: &ObjectInfo) -> Result<(), ObjectError> {
         self.entry(object.id, object.size)?.verify()
     }
@@ -85,26 +86,26 @@ impl Listing {
 }
 
 impl Objects {
-    /// Lists them all, and removes none while the listing lives. No object or pin changes until the
-    /// guard that comes with it is dropped.
+    /// Lists all objects. None is removed while the listing lives, and no object or pin changes
+    /// until the returned guard is dropped.
     pub fn freeze(&self) -> Result<(Listing, impl Sized), ObjectError> {
-        let mut books = self.0.books.lock();
-        let Some(open) = books.as_mut() else { return Ok((Listing::default(), books)) };
+        let mut inventory = self.0.inventory.lock();
+        let Some(open) = inventory.as_mut() else { return Ok((Listing::default(), inventory)) };
         let rows = open.index.page(None, usize::MAX)?;
         let listing = Listing {
             objects: rows.into_iter().map(|(id, row)| self.describe(id, row)).collect(),
             folder: Some(open.folder.clone()),
             _backup: Some(open.backups.clone()),
         };
-        Ok((listing, books))
+        Ok((listing, inventory))
     }
 
-    /// Checks the index. If it was damaged, it has been made again, and this says so.
+    /// Verifies the index. A damaged index is rebuilt, and the damage is described in the result.
     pub fn check_index(&self) -> Result<Option<String>, ObjectError> {
-        let Some(mut books) = self.books() else { return Ok(None) };
-        let Index::Own(table) = &mut books.index else { return Ok(None) };
+        let Some(mut inventory) = self.inventory() else { return Ok(None) };
+        let Index::Local(table) = &mut inventory.index else { return Ok(None) };
         let damage = table.check()?;
-        Ok(damage.map(|how| index_damage(&books.folder.root, &how, "it has been made again")))
+        Ok(damage.map(|how| index_damage(&inventory.folder.root, &how, "it has been made again")))
     }
 }
 
@@ -123,7 +124,8 @@ impl ObjectInfo {
     }
 }
 
-/// Fills a folder that has no objects, and that counts for nothing until it is finished.
+/// Fills a folder that has no objects. The objects exist only once [`Self::finish`] has written the
+/// index.
 #[derive(Debug)]
 pub(crate) struct Import {
     folder: Folder,
@@ -135,7 +137,7 @@ impl Import {
         Ok(Self { folder: Folder::make(Some(root))?, rows: Rows::new() })
     }
 
-    /// Adds all of `from`, which the caller checks against the `id`.
+    /// Adds an object. The caller verifies the bytes against the `id`.
     pub fn add(
         &mut self,
         id: ObjectId,
@@ -148,7 +150,7 @@ impl Import {
         Ok(())
     }
 
-    /// Returns once all are on disk.
+    /// Syncs the files and writes the index.
     pub fn finish(self) -> Result<(), StoreError> {
         let Self { folder, rows } = self;
         for batch in rows.chunks(BATCH) {
@@ -157,7 +159,7 @@ impl Import {
         }
         folder.sync_names(&folder.objects)?;
         Table::create(&folder.root, &rows)?;
-        // That writes the second record of the pins.
+        // Opening the index writes the `pins` folder.
         Table::open(&folder.root).map(drop)
     }
 }

@@ -1,19 +1,19 @@
 //! One tenant's objects: immutable bytes, named by their BLAKE3 hash.
 //!
-//! The `index` says which objects there are, so a start reads none of their files. What this process
-//! has learnt of those in use is `known`. Bytes come in through `write` and go out through `read`,
-//! which gives none that have not been checked. Nothing goes away but by [`Objects::delete`] and
-//! [`Objects::collect`].
+//! The `index` lists the objects, so a start reads none of their files. The `inventory` keeps the
+//! index and the files consistent, and the `cache` tracks the objects in use. Bytes come in through
+//! `write` and go out through `read`, which returns only verified bytes. Only [`Objects::delete`]
+//! and the garbage collector, [`Objects::collect`], remove objects.
 //!
-//! Every method may wait for the disk, except [`Objects::at_hand`].
+//! Every method may block on the disk, unless it says otherwise.
 
-mod books;
+mod cache;
 mod collect;
 mod error;
 mod folder;
 mod id_scanner;
 mod index;
-mod known;
+mod inventory;
 mod listing;
 mod pins;
 mod quota;
@@ -32,51 +32,54 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use dandelion_data::{Item, ObjectId};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
+use crate::error::StoreError;
+use crate::space::Space;
 use crate::state::{ObjectChange, RunId, State, millis, now};
-use crate::{Space, StoreError};
-use books::Books;
+use cache::ObjectCache;
 pub use collect::{Collected, Roots};
 pub use error::ObjectError;
 use folder::Folder;
 pub use id_scanner::IdScanner;
 use index::Row;
-use known::Known;
+use inventory::Inventory;
 pub(crate) use listing::Import;
 pub use listing::Listing;
 use quota::Quota;
 pub use read::{Handle, Reader};
-use replicated::Commons;
+use replicated::ReplicatedObjects;
 pub use write::Writer;
 
-/// The first use after this long writes down all so far, so that a crash forgets few.
+/// Access times are flushed to the index by the first access after this interval, so that a crash
+/// loses few.
 const RECORD_EVERY: Duration = Duration::from_secs(10 * 60);
 
-/// A store of objects. Clones share all of it.
+/// An object store. Clones refer to the same store.
 #[derive(Clone, Debug)]
 pub struct Objects(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    /// `None` for a store that goes away with this process.
+    /// `None` for a temporary store.
     root: Option<PathBuf>,
-    /// `None` until there has been an object. Locked for each change, and before `known` is.
-    books: Mutex<Option<Books>>,
-    /// Whether there are `books`.
+    /// `None` until the first object is stored. Every change holds this lock, which is taken before
+    /// that of `cache`.
+    inventory: Mutex<Option<Inventory>>,
+    /// Whether `inventory` is set. It can be read without the lock.
     has_had_any: AtomicBool,
-    known: Arc<Known>,
+    cache: Arc<ObjectCache>,
     quota: Quota,
     collecting: Mutex<()>,
-    /// When uses were last written down.
+    /// When access times were last flushed.
     recorded: AtomicU64,
 }
 
-/// What there is to say of an object.
+/// An object's metadata.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ObjectInfo {
     /// The hash of its bytes.
     pub id: ObjectId,
-    /// How many it has.
+    /// Its size in bytes.
     pub size: usize,
     /// Whether it is pinned.
     pub is_pinned: bool,
@@ -85,72 +88,88 @@ pub struct ObjectInfo {
 }
 
 impl Objects {
-    /// The objects in the folder `root`, which the caller must have to itself, or else new ones in a
-    /// temporary folder. They count in `space`. Up to `cache` bytes of small ones stay in memory.
-    pub fn open(root: Option<&Path>, space: Arc<Space>, cache: usize) -> Result<Self, StoreError> {
-        let objects = Self::new(root, space, cache);
+    /// Opens the objects in the folder `root`, which the caller must have exclusive use of, or else
+    /// a temporary store. Objects are charged to `space`. Up to `cache_bytes` of small objects stay
+    /// in memory.
+    pub fn open(
+        root: Option<&Path>,
+        space: Arc<Space>,
+        cache_bytes: usize,
+    ) -> Result<Self, StoreError> {
+        let objects = Self::new(root, space, cache_bytes);
         if root.is_some_and(Folder::has_been_made) {
-            drop(objects.make_books()?);
+            drop(objects.open_inventory()?);
         }
         Ok(objects)
     }
 
-    /// The same for the objects of the cluster that `state` is in, if it is in one.
+    /// Like [`Self::open`], but if `state` is replicated, this opens the cluster's objects, and
+    /// `root` holds only a cache of them.
     pub fn open_with_state(
         state: &State,
         root: Option<&Path>,
         space: Arc<Space>,
-        cache: usize,
+        cache_bytes: usize,
     ) -> Result<Self, StoreError> {
-        let Some(streams) = state.replication() else { return Self::open(root, space, cache) };
-        let (objects, mut folder) = (Self::new(root, space.clone(), cache), Folder::make(root)?);
-        folder.commons =
-            Some(Commons::new(state.clone(), streams.clone(), &folder.objects)?.into());
-        *objects.0.books.lock() = Some(Books::open(folder, objects.0.known.clone(), space)?);
+        let Some(replication) = state.replication() else {
+            return Self::open(root, space, cache_bytes);
+        };
+        let (objects, mut folder) =
+            (Self::new(root, space.clone(), cache_bytes), Folder::make(root)?);
+        folder.replicated = Some(
+            ReplicatedObjects::new(state.clone(), replication.clone(), &folder.objects)?.into(),
+        );
+        *objects.0.inventory.lock() =
+            Some(Inventory::open(folder, objects.0.cache.clone(), space)?);
         objects.0.has_had_any.store(true, Relaxed);
         Ok(objects)
     }
 
-    /// False if it has never had an object. This does not wait.
+    /// Whether the store may have objects. This does not block.
     pub fn has_had_any(&self) -> bool {
         self.0.has_had_any.load(Relaxed)
     }
 
-    /// Lets go of an object that another worker has removed from the cluster, unless it is held here.
+    /// Drops the local copy of an object that another worker has deleted from the cluster. Returns
+    /// false if it must be tried again later, for instance because a handle is open.
     pub fn forget(&self, id: ObjectId) -> bool {
-        let Some(books) = self.books() else { return true };
-        let is_back = books.folder.commons.as_ref().is_some_and(|commons| commons.has(id));
-        is_back || self.0.known.forget(id, u64::MAX) && books.remove_file(id).is_ok()
+        let Some(inventory) = self.inventory() else { return true };
+        let is_back =
+            inventory.folder.replicated.as_ref().is_some_and(|replicated| replicated.has(id));
+        is_back || self.0.cache.forget(id, u64::MAX) && inventory.remove_file(id).is_ok()
     }
 
-    /// Writes down the uses so far, if that is due. Other workers of a cluster go by those.
+    /// Flushes access times to the index if that is due. The garbage collectors of other workers
+    /// rely on them.
     pub fn record_uses(&self) {
         if self.should_record(now()) {
             self.0.recorded.store(now(), Relaxed);
-            self.books().iter_mut().for_each(|books| books.record_uses());
+            self.inventory().iter_mut().for_each(|inventory| inventory.record_uses());
         }
     }
 
-    /// Those that this process holds, or has used within `age`. The index may not show that yet.
+    /// The objects that this process holds, or has used within `age`. The index may not show those
+    /// uses yet.
     pub fn in_use(&self, age: Option<Duration>) -> Vec<ObjectId> {
-        self.0.known.in_use(age.map_or(u64::MAX, |age| now().saturating_sub(millis(age))))
+        self.0.cache.in_use(age.map_or(u64::MAX, |age| now().saturating_sub(millis(age))))
     }
 
-    /// What [`Self::get`] gives, if the object has been used lately. Outside a cluster this makes no system call.
+    /// Like [`Self::get`], but only for a recently used object. Outside a cluster this makes no
+    /// system call.
     pub fn at_hand(&self, id: ObjectId) -> Option<Arc<Handle>> {
         let now = Some(now()).filter(|&now| !self.should_record(now))?;
-        let entry = self.0.known.get(id, now).filter(|entry| !entry.is_withdrawn())?;
-        Some(Arc::new(Handle::new(entry, self.0.known.clone())))
+        let entry = self.0.cache.get(id, now).filter(|entry| !entry.is_deleted_from_cluster())?;
+        Some(Arc::new(Handle::new(entry, self.0.cache.clone())))
     }
 
-    /// A handle, which keeps the object from being removed. None of its bytes are read.
+    /// Returns a handle, which keeps the object from being removed. None of its bytes are read.
     pub fn get(&self, id: ObjectId) -> Result<Arc<Handle>, ObjectError> {
         self.at_hand(id).map_or_else(|| self.find(id, Some(now())).map(Arc::new), Ok)
     }
 
     /// Describes an object. That does not count as a use.
     pub fn info(&self, id: ObjectId) -> Result<ObjectInfo, ObjectError> {
-        let row = self.books_of(id)?.row(id)?;
+        let row = self.inventory_for(id)?.row(id)?;
         Ok(self.describe(id, row))
     }
 
@@ -160,21 +179,21 @@ impl Objects {
         after: Option<ObjectId>,
         limit: usize,
     ) -> Result<Vec<ObjectInfo>, ObjectError> {
-        let Some(mut books) = self.books() else { return Ok(Vec::new()) };
-        let rows = books.index.page(after, limit)?;
+        let Some(mut inventory) = self.inventory() else { return Ok(Vec::new()) };
+        let rows = inventory.index.page(after, limit)?;
         Ok(rows.into_iter().map(|(id, row)| self.describe(id, row)).collect())
     }
 
-    /// Pins an object, or takes its pin away.
+    /// Pins or unpins an object.
     pub fn pin(&self, id: ObjectId, is_pinned: bool) -> Result<ObjectInfo, ObjectError> {
-        let mut books = self.books_of(id)?;
-        let row = Row { is_pinned, ..books.row(id)? };
-        books.commit(&[(id, Some(row))], |_, _| ObjectChange::Pin(is_pinned))?;
-        books.note(id);
+        let mut inventory = self.inventory_for(id)?;
+        let row = Row { is_pinned, ..inventory.row(id)? };
+        inventory.commit(&[(id, Some(row))], |_, _| ObjectChange::Pin(is_pinned))?;
+        inventory.record_access(id);
         Ok(self.describe(id, row))
     }
 
-    /// Reads all of an object's file, whatever is known of it, and checks it against its id.
+    /// Reads an object's whole file and verifies it against its id, even if it was verified before.
     pub fn verify(&self, id: ObjectId) -> Result<(), ObjectError> {
         self.find(id, None)?.verify()
     }
@@ -184,24 +203,25 @@ impl Objects {
         self.delete_unless(id, || Ok(None))
     }
 
-    /// The same, unless `needed_by` names a run. No run can come by the object while that is asked.
+    /// Like [`Self::delete`], but fails if `needed_by` returns a run. No run can get a handle to
+    /// the object while `needed_by` is called.
     pub fn delete_unless(
         &self,
         id: ObjectId,
         needed_by: impl FnOnce() -> Result<Option<RunId>, StoreError>,
     ) -> Result<(), ObjectError> {
-        let mut books = self.books_of(id)?;
-        if books.row(id)?.is_pinned {
+        let mut inventory = self.inventory_for(id)?;
+        if inventory.row(id)?.is_pinned {
             Err(ObjectError::Pinned(id))
-        } else if !self.0.known.forget(id, u64::MAX) {
+        } else if !self.0.cache.forget(id, u64::MAX) {
             Err(ObjectError::Held(id))
         } else if let Some(run) = needed_by()? {
             Err(ObjectError::Logged(id, run))
         } else {
-            books.remove(&[id], u64::MAX)?;
+            inventory.remove(&[id], u64::MAX)?;
             // Another worker of a cluster may have pinned it first.
-            let is_kept = books.folder.commons.as_ref().is_some_and(|it| it.has(id))
-                && books.row(id).is_ok_and(|row| row.is_pinned);
+            let is_kept = inventory.folder.replicated.as_ref().is_some_and(|it| it.has(id))
+                && inventory.row(id).is_ok_and(|row| row.is_pinned);
             if is_kept { Err(ObjectError::Pinned(id)) } else { Ok(()) }
         }
     }
@@ -211,26 +231,26 @@ impl Objects {
         Ok(Item::of_object(self.get(id)?))
     }
 
-    fn new(root: Option<&Path>, space: Arc<Space>, cache: usize) -> Self {
+    fn new(root: Option<&Path>, space: Arc<Space>, cache_bytes: usize) -> Self {
         Self(Arc::new(Shared {
             root: root.map(Path::to_owned),
-            books: Mutex::default(),
+            inventory: Mutex::default(),
             has_had_any: false.into(),
-            known: Arc::new(Known::new(cache)),
+            cache: Arc::new(ObjectCache::new(cache_bytes)),
             quota: Quota::new(space),
             collecting: Mutex::default(),
             recorded: now().into(),
         }))
     }
 
-    /// Asks the index. The object counts as `used` then, if that is given.
+    /// Looks an object up in the index. If `used` is given, it becomes the object's access time.
     fn find(&self, id: ObjectId, used: Option<u64>) -> Result<Handle, ObjectError> {
-        let mut books = self.books_of(id)?;
-        let row = books.row(id)?;
-        let handle = books.handle(id, row, used);
+        let mut inventory = self.inventory_for(id)?;
+        let row = inventory.row(id)?;
+        let handle = inventory.handle(id, row, used);
         if let Some(now) = used.filter(|&now| self.should_record(now)) {
             self.0.recorded.store(now, Relaxed);
-            books.record_uses();
+            inventory.record_uses();
         }
         Ok(handle)
     }
@@ -240,30 +260,30 @@ impl Objects {
     }
 
     fn describe(&self, id: ObjectId, row: Row) -> ObjectInfo {
-        let used = self.0.known.last_use(id).unwrap_or(0).max(row.used);
+        let used = self.0.cache.last_use(id).unwrap_or(0).max(row.used);
         let used = UNIX_EPOCH + Duration::from_millis(used);
         ObjectInfo { id, size: row.size, is_pinned: row.is_pinned, used }
     }
 
-    fn books(&self) -> Option<MappedMutexGuard<'_, Books>> {
-        MutexGuard::try_map(self.0.books.lock(), Option::as_mut).ok()
+    fn inventory(&self) -> Option<MappedMutexGuard<'_, Inventory>> {
+        MutexGuard::try_map(self.0.inventory.lock(), Option::as_mut).ok()
     }
 
-    fn books_of(&self, id: ObjectId) -> Result<MappedMutexGuard<'_, Books>, ObjectError> {
-        self.books().ok_or(ObjectError::Unknown(id))
+    fn inventory_for(&self, id: ObjectId) -> Result<MappedMutexGuard<'_, Inventory>, ObjectError> {
+        self.inventory().ok_or(ObjectError::Unknown(id))
     }
 
-    fn make_books(&self) -> Result<MappedMutexGuard<'_, Books>, StoreError> {
-        let Shared { root, books, known, quota, .. } = &*self.0;
-        let mut place = books.lock();
-        let books = match place.take() {
-            Some(books) => books,
+    fn open_inventory(&self) -> Result<MappedMutexGuard<'_, Inventory>, StoreError> {
+        let Shared { root, inventory, cache, quota, .. } = &*self.0;
+        let mut place = inventory.lock();
+        let inventory = match place.take() {
+            Some(inventory) => inventory,
             None => {
-                Books::open(Folder::make(root.as_deref())?, known.clone(), quota.space.clone())?
+                Inventory::open(Folder::make(root.as_deref())?, cache.clone(), quota.space.clone())?
             }
         };
         self.0.has_had_any.store(true, Relaxed);
-        Ok(MutexGuard::map(place, |place| place.insert(books)))
+        Ok(MutexGuard::map(place, |place| place.insert(inventory)))
     }
 }
 

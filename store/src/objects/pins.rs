@@ -1,4 +1,5 @@
-//! A second record of the pins, as an empty file for each, so that a lost index can be made again whole.
+//! A redundant copy of the pins, as one empty file each, so that a lost index can be rebuilt with
+//! its pins.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -14,7 +15,8 @@ pub(super) fn ids_in(folder: &Path) -> io::Result<HashSet<ObjectId>> {
     names.filter_map(|name| name.map(|name| name?.ok()).transpose()).collect()
 }
 
-/// Returns once these pins are on disk. Without the folder there is no second record to keep.
+/// Durably adds pins. Does nothing if the folder is missing, since a partial copy would be taken
+/// for a complete one.
 pub(super) fn add(folder: &Path, ids: &[ObjectId]) -> io::Result<()> {
     if ids.is_empty() || !folder.try_exists()? {
         return Ok(());
@@ -23,12 +25,12 @@ pub(super) fn add(folder: &Path, ids: &[ObjectId]) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-/// One that stays behind is removed at the next start.
+/// Removes pins. A file that cannot be deleted now is deleted at the next start.
 pub(super) fn remove(folder: &Path, ids: &[ObjectId]) {
     ids.iter().for_each(|id| _ = fs::remove_file(folder.join(id.to_string())));
 }
 
-/// Makes the folder hold just the `pinned` ones. A new folder appears only once it is complete.
+/// Makes the folder hold exactly the `pinned` ids. A new folder appears only once it is complete.
 pub(super) fn mirror(folder: &Path, pinned: &HashSet<ObjectId>) -> io::Result<()> {
     if !folder.try_exists()? {
         let partial = folder.with_extension("new");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dandelion_data::{Budget, Reservation};
 
 use super::ObjectError;
-use crate::Space;
+use crate::space::Space;
 
 /// The size of the largest object.
 pub(super) const MAX_OBJECT: usize = 1 << 40;

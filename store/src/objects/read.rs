@@ -1,6 +1,6 @@
-//! Reads objects, and gives no byte of a file that is not known to match its id.
+//! Reads objects. No byte is returned from a file that has not been verified against its id.
 //!
-//! A file is hashed before its first use, and again whenever it looks different from then.
+//! A file is hashed before its first use, and again whenever its metadata has changed.
 
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
@@ -14,38 +14,39 @@ use dandelion_memory_domains::map_file;
 use parking_lot::Mutex;
 
 use super::ObjectError;
+use super::cache::{ObjectCache, SMALL};
 use super::folder::Folder;
-use super::known::{Known, SMALL};
-use crate::at;
+use crate::error::at;
 use crate::files::{Stamp, drop_cached_pages, hash_file};
 
-/// An object, as all its handles share it.
+/// The state that all handles of an object share.
 #[derive(Debug)]
 pub(super) struct Entry {
     pub id: ObjectId,
     pub size: usize,
     folder: Arc<Folder>,
-    /// How its file looked when it last matched. Locked while it is hashed, so that one asker does that.
+    /// The file's stamp when it was last verified. The lock is held while hashing, so that
+    /// concurrent callers hash it only once.
     checked: Mutex<Option<Stamp>>,
 }
 
-/// An object, which is not removed while this lives.
+/// A handle to an object. The object is not removed while it has one.
 #[derive(Debug)]
 pub struct Handle {
     entry: Arc<Entry>,
-    known: Arc<Known>,
+    cache: Arc<ObjectCache>,
     /// One mapping serves all the slices of a reference.
     mapped: Mutex<Option<(Stamp, Item)>>,
 }
 
-/// A range of an object, piece by piece, straight from its file.
+/// Streams a range of an object from its file.
 #[derive(Debug)]
 pub struct Reader {
     entry: Arc<Entry>,
     file: File,
     stamp: Stamp,
     rest: Range<usize>,
-    /// Of what has been read, if that is to be all of the object.
+    /// Hashes the bytes read, if the range is the whole object.
     hasher: Option<Box<Hasher>>,
 }
 
@@ -54,12 +55,13 @@ impl Entry {
         Self { id, size, folder, checked: Mutex::default() }
     }
 
-    /// Whether it has been removed from the cluster, which another worker may have done.
-    pub fn is_withdrawn(&self) -> bool {
-        self.folder.commons.as_ref().is_some_and(|commons| !commons.has(self.id))
+    /// Whether some worker has deleted the object from the cluster.
+    pub fn is_deleted_from_cluster(&self) -> bool {
+        self.folder.replicated.as_ref().is_some_and(|replicated| !replicated.has(self.id))
     }
 
-    /// Hashes the file as it hands it to `take`, so what that made of it counts only if this succeeds.
+    /// Passes the file to `take` in chunks while hashing it. The bytes are valid only if this
+    /// succeeds.
     pub fn scan<E: From<ObjectError>>(
         &self,
         take: impl FnMut(&[u8]) -> Result<(), E>,
@@ -67,12 +69,12 @@ impl Entry {
         self.hash(&self.open()?.0, take)
     }
 
-    /// Hashes the file, unless it has been and still looks the same.
+    /// Verifies the file, unless it is unchanged since it was last verified.
     pub fn check(&self) -> Result<(), ObjectError> {
         self.open_checked().map(drop)
     }
 
-    /// Hashes the file as the disk has it, whatever is known of it.
+    /// Verifies the file unconditionally, bypassing the page cache.
     pub fn verify(&self) -> Result<(), ObjectError> {
         File::open(self.folder.path(self.id)).iter().for_each(drop_cached_pages);
         *self.checked.lock() = None;
@@ -81,15 +83,15 @@ impl Entry {
 
     fn open(&self) -> Result<(File, Stamp), ObjectError> {
         let path = self.folder.path(self.id);
-        let file = match (File::open(&path), &self.folder.commons) {
-            (Ok(file), commons) => {
-                commons.iter().for_each(|commons| commons.touch(self.id));
+        let file = match (File::open(&path), &self.folder.replicated) {
+            (Ok(file), replicated) => {
+                replicated.iter().for_each(|replicated| replicated.touch(self.id));
                 file
             }
             (Err(error), _) if error.kind() != ErrorKind::NotFound => {
                 return Err(at(&path)(error).into());
             }
-            (Err(_), Some(commons)) => commons.fetch(&self.folder, self.id)?,
+            (Err(_), Some(replicated)) => replicated.fetch(&self.folder, self.id)?,
             (Err(_), None) => return Err(self.damaged("its file is gone".into())),
         };
         let stamp = self.stamp(&file)?;
@@ -102,7 +104,7 @@ impl Entry {
 
     fn open_checked(&self) -> Result<(File, Stamp), ObjectError> {
         let mut checked = self.checked.lock();
-        self.mending(|| {
+        self.with_repair(|| {
             let (file, stamp) = self.open()?;
             if *checked != Some(stamp) {
                 self.hash(&file, |_| Ok::<_, ObjectError>(()))?;
@@ -112,14 +114,15 @@ impl Entry {
         })
     }
 
-    /// In a cluster a damaged file is only a copy, so it is fetched again.
-    fn mending<T>(
+    /// Runs `read`. In a cluster a damaged file is only a cached copy, so it is fetched again and
+    /// `read` is retried.
+    fn with_repair<T>(
         &self,
         mut read: impl FnMut() -> Result<T, ObjectError>,
     ) -> Result<T, ObjectError> {
-        match (read(), &self.folder.commons) {
-            (Err(ObjectError::Damaged { .. }), Some(commons)) => {
-                commons.evict(&self.folder, self.id);
+        match (read(), &self.folder.replicated) {
+            (Err(ObjectError::Damaged { .. }), Some(replicated)) => {
+                replicated.evict(&self.folder, self.id);
                 read()
             }
             (result, _) => result,
@@ -154,18 +157,19 @@ impl Entry {
 }
 
 impl Handle {
-    pub(super) fn new(entry: Arc<Entry>, known: Arc<Known>) -> Self {
-        Self { entry, known, mapped: Mutex::default() }
+    pub(super) fn new(entry: Arc<Entry>, cache: Arc<ObjectCache>) -> Self {
+        Self { entry, cache, mapped: Mutex::default() }
     }
 
-    /// Checks the file, and starts to read `range` of it. What lies past the end is left off.
+    /// Verifies the file, and starts to read `range` of it. The range is clamped to the object's
+    /// size.
     pub fn reader(&self, range: Range<usize>) -> Result<Reader, ObjectError> {
         let ((file, stamp), rest) = (self.entry.open_checked()?, self.clamp(range));
         let hasher = (rest.len() == self.entry.size).then(Box::default);
         Ok(Reader { entry: self.entry.clone(), file, stamp, rest, hasher })
     }
 
-    /// Hashes the file, unless it has been and still looks the same.
+    /// Verifies the file, unless it is unchanged since it was last verified.
     pub(super) fn check(&self) -> Result<(), ObjectError> {
         self.entry.check()
     }
@@ -174,11 +178,12 @@ impl Handle {
         self.entry.verify()
     }
 
-    /// Counts the file as checked, because it has just been written. Its `bytes` may be kept.
-    pub(super) fn trust(&self, file: Metadata, bytes: Option<Bytes>) {
-        // Not worth waiting for whoever is hashing the file that was replaced.
+    /// Marks a file that was just written as verified, and offers its `bytes` to the cache.
+    pub(super) fn mark_verified(&self, file: Metadata, bytes: Option<Bytes>) {
+        // If the lock is taken, another thread is hashing the replaced file, which is not worth
+        // waiting for.
         self.entry.checked.try_lock().iter_mut().for_each(|it| **it = Some(file.clone().into()));
-        bytes.into_iter().for_each(|bytes| self.known.keep(self.entry.id, bytes));
+        bytes.into_iter().for_each(|bytes| self.cache.cache_bytes(self.entry.id, bytes));
     }
 
     fn clamp(&self, range: Range<usize>) -> Range<usize> {
@@ -187,7 +192,7 @@ impl Handle {
     }
 
     fn load_small(&self) -> Result<Bytes, ObjectError> {
-        let bytes = self.entry.mending(|| {
+        let bytes = self.entry.with_repair(|| {
             let mut bytes = Vec::with_capacity(self.entry.size);
             let take = |piece: &[u8]| {
                 bytes.extend_from_slice(piece);
@@ -195,14 +200,14 @@ impl Handle {
             };
             self.entry.scan(take).map(|()| Bytes::from(bytes))
         })?;
-        self.known.keep(self.entry.id, bytes.clone());
+        self.cache.cache_bytes(self.entry.id, bytes.clone());
         Ok(bytes)
     }
 
     fn map(&self, range: Range<usize>) -> Result<Item, Unloadable> {
         let Entry { id, size, .. } = *self.entry;
         let (file, stamp) = self.entry.open_checked()?;
-        // A mapping outlasts the removal of its file, so it need not hold the object.
+        // A mapping stays valid after its file is deleted, so it need not hold the object.
         if range.len() == size {
             return Ok(map_file(file, size, id, ())?);
         }
@@ -225,7 +230,7 @@ impl Object for Handle {
     }
 
     fn at_hand(&self, range: Range<usize>) -> Option<Item> {
-        Some(Item::new(self.known.bytes(self.entry.id)?.slice(self.clamp(range))))
+        Some(Item::new(self.cache.bytes(self.entry.id)?.slice(self.clamp(range))))
     }
 
     fn load(&self, range: Range<usize>) -> Result<Item, Unloadable> {
@@ -245,14 +250,16 @@ impl Reader {
         self.rest.len()
     }
 
-    /// Up to `most` more bytes. Those that end a whole object come only if all of it matched its id.
+    /// Reads up to `most` bytes. The last chunk of a whole object is returned only if the object
+    /// matched its id.
     pub fn read(&mut self, most: usize) -> Result<Bytes, ObjectError> {
         let Self { entry, file, stamp, rest, hasher } = self;
         let mut piece = vec![0; rest.len().min(most)];
         let read = file.read_exact_at(&mut piece, rest.start as u64);
         read.map_err(|error| entry.unreadable(&error))?;
         if entry.stamp(file)? != *stamp {
-            // Perhaps only its owner or its links have changed, as they do in a backup.
+            // Only the owner or the link count may have changed, as when a backup tool hard-links
+            // the file.
             (*file, *stamp) = entry.open_checked()?;
             let read = file.read_exact_at(&mut piece, rest.start as u64);
             read.map_err(|error| entry.unreadable(&error))?;

@@ -1,5 +1,5 @@
-//! The objects of a cluster. Their index is in its state and their bytes are blobs, so the folder is a
-//! cache, in which the least recently used make way.
+//! The objects of a cluster. Their index is in the replicated state and their bytes are blobs, so
+//! the local folder is only an LRU cache.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -15,35 +15,35 @@ use parking_lot::Mutex;
 use super::ObjectError;
 use super::folder::Folder;
 use super::index::Row;
+use crate::error::{StoreError, at};
 use crate::space::charge;
 use crate::state::{Blob, Effect, ObjectChange, ReplicatedObject, Replication, State, StateError};
-use crate::{StoreError, at};
 
 #[derive(Debug)]
-pub(super) struct Commons {
+pub(super) struct ReplicatedObjects {
     state: State,
-    streams: Arc<dyn Replication>,
-    /// The size of each file, and their sum.
+    replication: Arc<dyn Replication>,
+    /// The size of each cached file, and their sum.
     files: Mutex<(LruCache<ObjectId, u64>, u64)>,
 }
 
-/// Blobs that no object has yet. Those that are still here when it is dropped are deleted.
+/// Uploaded blobs that the index does not refer to yet. Those that remain are deleted on drop.
 pub(super) struct Uploads {
-    streams: Arc<dyn Replication>,
+    replication: Arc<dyn Replication>,
     pub blobs: HashMap<ObjectId, u64>,
 }
 
 impl Drop for Uploads {
     fn drop(&mut self) {
-        self.blobs.values().for_each(|&blob| self.streams.delete_blob(Blob::Object(blob)));
+        self.blobs.values().for_each(|&blob| self.replication.delete_blob(Blob::Object(blob)));
     }
 }
 
-impl Commons {
-    /// Files that the cluster no longer has are removed from the folder `objects`.
+impl ReplicatedObjects {
+    /// Scans the folder `objects`, and deletes the files of objects that the cluster no longer has.
     pub fn new(
         state: State,
-        streams: Arc<dyn Replication>,
+        replication: Arc<dyn Replication>,
         objects: &Path,
     ) -> Result<Self, StoreError> {
         let (mut files, mut total) = (LruCache::unbounded(), 0);
@@ -56,7 +56,7 @@ impl Commons {
                 None => _ = fs::remove_file(file.path()),
             }
         }
-        Ok(Self { state, streams, files: Mutex::new((files, total)) })
+        Ok(Self { state, replication, files: Mutex::new((files, total)) })
     }
 
     pub fn get(&self, id: ObjectId) -> Result<Option<Row>, StoreError> {
@@ -80,15 +80,18 @@ impl Commons {
         let are_uses = changes.iter().all(|(_, change)| matches!(change, ObjectChange::Use(_)));
         let reply = self.state.change(Effect::Objects(changes));
         if are_uses {
-            // No reader, and no worker that is stopping, should wait for NATS over those.
+            // Access times are not worth making a reader or a stopping worker wait for NATS.
             return Ok(());
         }
         let unneeded = block_on(reply)?;
-        unneeded.numbers().iter().for_each(|&blob| self.streams.delete_blob(Blob::Object(blob)));
+        unneeded
+            .numbers()
+            .iter()
+            .for_each(|&blob| self.replication.delete_blob(Blob::Object(blob)));
         Ok(())
     }
 
-    /// Whether the cluster has an object, as far as this worker has heard.
+    /// Whether the cluster has an object, according to the local replica.
     pub fn has(&self, id: ObjectId) -> bool {
         matches!(self.state.read_now(|view| view.object(id)), Ok(Some(_)))
     }
@@ -98,27 +101,27 @@ impl Commons {
         &self,
         files: impl Iterator<Item = (ObjectId, &'a Path)>,
     ) -> Result<Uploads, StoreError> {
-        let mut uploads = Uploads { streams: self.streams.clone(), blobs: HashMap::new() };
+        let mut uploads = Uploads { replication: self.replication.clone(), blobs: HashMap::new() };
         for (id, path) in files {
             let blob =
                 getrandom::u64().map_err(|error| at(path)(io::Error::other(error.to_string())))?;
             let mut file = File::open(path).map_err(at(path))?;
             uploads.blobs.insert(id, blob);
-            self.streams
+            self.replication
                 .put_blob(Blob::Object(blob), &mut file)
-                .map_err(|error| unreachable(&error))?;
+                .map_err(|error| transfer_failed(&error))?;
         }
         Ok(uploads)
     }
 
-    /// Brings an object's file into `folder`. Whoever reads it checks it.
+    /// Downloads an object into `folder`. The reader verifies it.
     pub fn fetch(&self, folder: &Folder, id: ObjectId) -> Result<File, ObjectError> {
         let mut is_current = false;
         loop {
             let object = self.find(id)?.ok_or(ObjectError::Unknown(id))?;
             let mut file = BufWriter::new(folder.new_file("object-")?);
-            match self.streams.get_blob(Blob::Object(object.blob), &mut file) {
-                // It may have been stored again.
+            match self.replication.get_blob(Blob::Object(object.blob), &mut file) {
+                // The object may have been stored again under another blob, so catch up and retry.
                 Err(error) if error.kind() == io::ErrorKind::NotFound && !is_current => {
                     block_on(self.state.catch_up()).map_err(StoreError::from)?;
                     is_current = true;
@@ -129,7 +132,7 @@ impl Commons {
                         how: "NATS does not have its bytes".into(),
                     });
                 }
-                Err(error) => return Err(unreachable(&error).into()),
+                Err(error) => return Err(transfer_failed(&error).into()),
                 Ok(()) => {
                     let path = folder.path(id);
                     let file = file
@@ -144,33 +147,33 @@ impl Commons {
         }
     }
 
-    /// Counts a file that has just come into `folder`, and makes room for it.
+    /// Adds a new file in `folder` to the cache, and evicts others to make room.
     pub fn keep(&self, folder: &Folder, id: ObjectId, size: usize) {
         let mut guard = self.files.lock();
         let ((files, total), size) = (&mut *guard, charge(size) as u64);
         *total = *total + size - files.put(id, size).unwrap_or(0);
-        let mut news = vec![(id, true)];
-        while *total > self.streams.object_cache()
+        let mut changes = vec![(id, true)];
+        while *total > self.replication.object_cache()
             && files.len() > 1
             && let Some((oldest, size)) = files.pop_lru()
         {
             *total -= size;
             let _ = fs::remove_file(folder.path(oldest));
-            news.push((oldest, false));
+            changes.push((oldest, false));
         }
         drop(guard);
-        // It only guides where calls go, so nobody waits for it.
+        // The list of holders is only a hint for placing calls, so the commit is not awaited.
         let hold = |(id, is_held): (ObjectId, bool)| {
-            (*id.as_bytes(), ObjectChange::Hold(self.streams.worker(), is_held))
+            (*id.as_bytes(), ObjectChange::Hold(self.replication.worker(), is_held))
         };
-        drop(self.state.change(Effect::Objects(news.into_iter().map(hold).collect())));
+        drop(self.state.change(Effect::Objects(changes.into_iter().map(hold).collect())));
     }
 
     pub fn touch(&self, id: ObjectId) {
         self.files.lock().0.promote(&id);
     }
 
-    /// Takes a file out of `folder`. Those who have it open can read on.
+    /// Deletes a cached file. Readers that have it open can continue.
     pub fn evict(&self, folder: &Folder, id: ObjectId) {
         let (files, total) = &mut *self.files.lock();
         *total -= files.pop(&id).unwrap_or(0);
@@ -191,6 +194,6 @@ impl From<&ReplicatedObject> for Row {
     }
 }
 
-fn unreachable(error: &io::Error) -> StoreError {
+fn transfer_failed(error: &io::Error) -> StoreError {
     StateError::Broken(format!("cannot move an object to or from NATS: {error}")).into()
 }

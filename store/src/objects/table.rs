@@ -1,5 +1,5 @@
-//! The index of a single worker's objects, in `objects.redb`. It holds nothing but times of use that the
-//! files in `objects/` and `pins/` do not, so it is made again from those if it is lost or damaged.
+//! The index of a single worker's objects, in `objects.redb`. Everything in it except access times
+//! can be derived from `objects/` and `pins/`, so a lost or damaged index is rebuilt from those.
 
 use std::collections::HashSet;
 use std::fs;
@@ -14,13 +14,13 @@ use super::folder::{INDEX, OBJECTS, PINS};
 use super::index::Row;
 use super::{now, pins};
 use crate::database::{Database, Growth, META};
+use crate::error::{StoreError, at};
 use crate::files::name_for_damaged;
 use crate::space::charge;
-use crate::{StoreError, at};
 
 const ROWS: TableDefinition<&[u8; 32], (u64, u64, bool)> = TableDefinition::new("objects");
 
-/// The key in `META` of what the objects take.
+/// The key in `META` of the bytes that the objects are charged.
 const BYTES: &str = "bytes";
 
 /// Enough for the inner nodes above a million rows.
@@ -41,24 +41,24 @@ impl Table {
             database => database?,
         };
         let mut this = Self { root: root.into(), database };
-        let pinned = this.mending(|database, _| database.read(pinned))?;
-        // Without room for that, objects can still be read and removed.
+        let pinned = this.with_repair(|database, _| database.read(pinned))?;
+        // A failure is ignored, so that objects can be read and removed on a full disk.
         let _ = pins::mirror(&root.join(PINS), &pinned);
         Ok(this)
     }
 
-    /// Makes the index of a folder that has none.
+    /// Creates the index of a folder that has none.
     pub fn create(root: &Path, rows: &Rows) -> Result<(), StoreError> {
         let changes = rows.iter().map(|&(id, row)| (id, Some(row)));
         Database::create(&root.join(INDEX), |new| write(new, changes).map(drop))
     }
 
-    /// Every row, without writing anything.
+    /// Reads every row, and writes nothing.
     pub fn inspect(root: &Path) -> Result<Rows, StoreError> {
         Database::inspect(root.join(INDEX), CACHE)?.read(|it| page(it, None, usize::MAX))
     }
 
-    /// Checks the file. If it was damaged, it has been made again, and this says how.
+    /// Verifies the file. A damaged index is rebuilt, and the damage is described in the result.
     pub fn check(&mut self) -> Result<Option<String>, StoreError> {
         match self.database.check() {
             Err(StoreError::Damaged { how, .. }) => {
@@ -70,27 +70,27 @@ impl Table {
     }
 
     pub fn get(&mut self, id: ObjectId) -> Result<Option<Row>, StoreError> {
-        self.mending(|database, _| {
+        self.with_repair(|database, _| {
             database
                 .read(|it| Ok(it.open_table(ROWS)?.get(id.as_bytes())?.map(|it| it.value().into())))
         })
     }
 
     pub fn page(&mut self, after: Option<ObjectId>, limit: usize) -> Result<Rows, StoreError> {
-        self.mending(|database, _| database.read(|it| page(it, after, limit)))
+        self.with_repair(|database, _| database.read(|it| page(it, after, limit)))
     }
 
     pub fn bytes(&mut self) -> Result<usize, StoreError> {
-        self.mending(|database, _| database.read(|it| bytes(&it.open_table(META)?)))
+        self.with_repair(|database, _| database.read(|it| bytes(&it.open_table(META)?)))
     }
 
-    /// Sets or removes rows, all or nothing, and returns [`Self::bytes`] once that is on disk.
+    /// Atomically and durably sets or removes rows, and returns [`Self::bytes`].
     pub fn commit(
         &mut self,
         changes: &[(ObjectId, Option<Row>)],
         growth: Growth,
     ) -> Result<usize, StoreError> {
-        self.mending(|database, root| {
+        self.with_repair(|database, root| {
             let written = database.commit(growth, |transaction| {
                 let written = write(transaction, changes.iter().copied())?;
                 pins::add(&root.join(PINS), &written.pinned)?;
@@ -101,7 +101,8 @@ impl Table {
         })
     }
 
-    fn mending<T>(
+    /// Runs `work`. If the index turns out to be damaged, rebuilds it and runs `work` again.
+    fn with_repair<T>(
         &mut self,
         work: impl Fn(&mut Database, &Path) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
@@ -115,7 +116,7 @@ impl Table {
     }
 }
 
-/// The rows that the files in `root` stand for, in order. Each counts as used now.
+/// Derives the sorted rows from the files in `root`. Each object counts as used now.
 pub(super) fn rows_of_files(root: &Path) -> Result<Rows, StoreError> {
     let list = |name| match pins::ids_in(&root.join(name)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -125,7 +126,7 @@ pub(super) fn rows_of_files(root: &Path) -> Result<Rows, StoreError> {
     let row = |id: ObjectId| {
         let path = root.join(OBJECTS).join(id.to_string());
         let size = fs::metadata(&path).map_err(at(&path))?.len();
-        // With no record of the pins, any of them may have had one.
+        // Without the `pins` folder, any object may have been pinned, so all are.
         Ok((id, Row::from((size, used, pinned.as_ref().is_none_or(|it| it.contains(&id))))))
     };
     let mut rows =
@@ -136,18 +137,18 @@ pub(super) fn rows_of_files(root: &Path) -> Result<Rows, StoreError> {
 
 fn rebuild(root: &Path, how: &str) -> Result<Database, StoreError> {
     let (path, rows) = (root.join(INDEX), rows_of_files(root)?);
-    let mut news = String::new();
+    let mut detail = String::new();
     if path.exists() {
         let kept = name_for_damaged(root, INDEX);
         fs::rename(&path, &kept).map_err(at(&path))?;
-        news = format!("; the damaged file is kept as {}", kept.display());
+        detail = format!("; the damaged file is kept as {}", kept.display());
     }
     if !rows.is_empty() && !root.join(PINS).exists() {
-        news += "; the pins are unknown, so every object is pinned until you unpin it";
+        detail += "; the pins are unknown, so every object is pinned until you unpin it";
     }
-    if !(rows.is_empty() && news.is_empty()) {
+    if !(rows.is_empty() && detail.is_empty()) {
         tracing::error!(
-            "{} is damaged ({how}), and is made again from the objects' files{news}",
+            "{} is damaged ({how}), and is made again from the objects' files{detail}",
             path.display()
         );
     }
@@ -181,7 +182,7 @@ fn pinned(from: &ReadTransaction) -> Result<HashSet<ObjectId>, redb::Error> {
 
 #[derive(Default)]
 struct Written {
-    /// What all the objects take.
+    /// The bytes that all objects are charged.
     bytes: usize,
     pinned: Vec<ObjectId>,
     unpinned: Vec<ObjectId>,

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use super::*;
 
-const SIZES: [usize; 5] = [0, 100, known::SMALL + 1, LARGE, 3 * LARGE + 7];
+const SIZES: [usize; 5] = [0, 100, cache::SMALL + 1, LARGE, 3 * LARGE + 7];
 
 fn open(folder: &TempDir, quota: Option<usize>) -> Objects {
     Objects::open(Some(folder.path()), Arc::new(Space::new(quota)), 1 << 20).unwrap()
@@ -42,13 +42,13 @@ fn no_roots(_: &mut Roots<'_>) -> Result<(), ObjectError> {
     Ok(())
 }
 
-/// As if it were later, by enough for the coarsest clock of a file system.
+/// Waits long enough for the coarsest file system timestamp to advance.
 fn tick() {
     std::thread::sleep(Duration::from_millis(15));
 }
 
 #[test]
-fn objects_of_every_size_outlast_a_restart_with_their_pins() {
+fn objects_of_every_size_survive_a_restart_with_their_pins() {
     let (folder, objects) = fresh();
     assert!(!folder.path().join("objects").exists());
     let stored = SIZES.map(|size| put(&objects, pattern(size)));
@@ -67,30 +67,32 @@ fn objects_of_every_size_outlast_a_restart_with_their_pins() {
             assert_eq!(item.place().is_some(), range.len() >= LARGE);
             assert!(item.data() == &bytes[range]);
         }
-        assert_eq!(object.at_hand(0..size).is_some(), size <= known::SMALL);
+        assert_eq!(object.at_hand(0..size).is_some(), size <= cache::SMALL);
     }
 }
 
 #[test]
-fn damage_is_caught_whenever_it_comes_and_storing_again_mends_it() {
-    let harms: [fn(&Path); 3] = [
+fn corruption_is_detected_and_storing_again_repairs_it() {
+    let corruptions: [fn(&Path); 3] = [
         |path| File::options().write(true).open(path).unwrap().write_all_at(b"\xff", 99).unwrap(),
         |path| File::options().write(true).open(path).unwrap().set_len(50).unwrap(),
         |path| fs::remove_file(path).unwrap(),
     ];
     let (folder, mut objects) = fresh();
-    for (bytes, harm) in SIZES[1..].iter().flat_map(|&size| harms.map(|it| (pattern(size), it))) {
+    for (bytes, corrupt) in
+        SIZES[1..].iter().flat_map(|&size| corruptions.map(|it| (pattern(size), it)))
+    {
         let id = put(&objects, bytes.clone());
         let is_named = |error: &dyn std::error::Error| {
             error.to_string().contains(&format!("the object {id} is damaged"))
         };
         tick();
-        harm(&file(&folder, id));
+        corrupt(&file(&folder, id));
         assert!(is_named(&objects.get(id).unwrap().reader(0..1).unwrap_err()));
         assert!(is_named(&objects.verify(id).unwrap_err()));
-        // Memory has the right bytes of a small one, until the restart.
+        // The cache has the correct bytes of a small object until the restart.
         match objects.get(id).unwrap().load(0..bytes.len()) {
-            Ok(item) => assert!(bytes.len() <= known::SMALL && item.data() == &bytes),
+            Ok(item) => assert!(bytes.len() <= cache::SMALL && item.data() == &bytes),
             Err(error) => assert!(is_named(&error)),
         }
         drop(objects);
@@ -102,7 +104,7 @@ fn damage_is_caught_whenever_it_comes_and_storing_again_mends_it() {
 }
 
 #[test]
-fn a_reader_stops_at_damage_and_not_at_a_backup() {
+fn a_reader_fails_on_corruption_but_not_on_a_new_hard_link() {
     let (folder, objects) = fresh();
     let path = file(&folder, put(&objects, pattern(300)));
     let mut reader = objects.get(ids(&objects)[0]).unwrap().reader(0..299).unwrap();
@@ -115,7 +117,7 @@ fn a_reader_stops_at_damage_and_not_at_a_backup() {
 }
 
 #[test]
-fn what_a_crash_left_half_done_is_settled_at_the_start() {
+fn interrupted_changes_are_reconciled_at_the_start() {
     let (folder, objects) = fresh();
     let [kept, half_removed] = ["kept", "half removed"].map(|text| put(&objects, text));
     let mut upload = objects.writer(0).unwrap();
@@ -140,7 +142,7 @@ fn what_a_crash_left_half_done_is_settled_at_the_start() {
 fn a_collection_keeps_what_is_pinned_held_recent_or_linked() {
     let (folder, objects) = fresh();
     let [leaf, held, used, loose] = ["leaf", "held", "used", "loose"].map(|it| put(&objects, it));
-    // The id straddles two pieces of the file, and has further digits on both sides.
+    // The id straddles two chunks of the file, and has further digits on both sides.
     let inner = put(&objects, format!("{}{leaf}ff", "0".repeat((256 << 10) - 30)));
     let root = put(&objects, format!("key\t{}\n", inner.to_string().to_uppercase()));
     let orphan = put(&objects, format!("{loose} {leaf}"));
@@ -178,7 +180,7 @@ fn a_use_keeps_an_old_object_even_across_a_restart() {
     let old = Row { size: 0, used: 1, is_pinned: false };
     let rows = [(used, Some(Row { size: 4, ..old })), (unused, Some(Row { size: 6, ..old }))];
     objects
-        .books()
+        .inventory()
         .unwrap()
         .commit(&rows, |_, row| crate::state::ObjectChange::Use(row.used))
         .unwrap();
@@ -189,8 +191,8 @@ fn a_use_keeps_an_old_object_even_across_a_restart() {
     objects.collect(Duration::from_secs(3600), false, no_roots).unwrap();
     assert_eq!(ids(&objects), [used]);
 
-    // Nor does it take a restart for a use to reach the disk.
-    let recorded = || objects.books().unwrap().row(used).unwrap().used;
+    // Access times also reach the disk without a restart.
+    let recorded = || objects.inventory().unwrap().row(used).unwrap().used;
     let before = recorded();
     tick();
     objects.get(used).unwrap();
@@ -201,7 +203,7 @@ fn a_use_keeps_an_old_object_even_across_a_restart() {
 }
 
 #[test]
-fn a_full_quota_takes_nothing_new_and_still_lets_an_object_be_mended() {
+fn a_full_quota_refuses_new_objects_but_allows_a_repair() {
     let folder = tempfile::tempdir().unwrap();
     let objects = open(&folder, Some(10_000));
     let id = put(&objects, pattern(9000));
@@ -227,7 +229,7 @@ fn the_cache_is_bounded_and_a_temporary_store_goes_away() {
     assert!(handles.iter().zip(&items).all(|(it, item)| it.load(0..1000).unwrap() == *item));
     let cached = handles.iter().filter_map(|handle| handle.at_hand(0..1)).count();
     assert!((1..=10).contains(&cached), "{cached}");
-    let root = objects.books().unwrap().folder.root.clone();
+    let root = objects.inventory().unwrap().folder.root.clone();
     drop((handles, objects));
     assert!(!root.exists());
 }
@@ -239,7 +241,7 @@ fn what_is_linked_and_pinned_during_collections_is_never_lost() {
     std::thread::scope(|scope| {
         let builder = scope.spawn(|| {
             for leaf in &leaves {
-                // Once to be garbage, and again to be wanted.
+                // The first copy is garbage, and the second becomes live.
                 put(&objects, leaf.clone());
                 let held = objects.put(&[Item::new(leaf.clone())]).unwrap();
                 let mut parent = objects.writer(0).unwrap();

@@ -1,4 +1,4 @@
-//! Stores objects. A file gets its name only once all of it is on disk.
+//! Stores objects. A file is renamed into place only after it has been synced.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -9,28 +9,28 @@ use blake3::Hasher;
 use dandelion_data::{Bytes, Item, Object, ObjectId, Reservation};
 use tempfile::{NamedTempFile, TempPath};
 
+use super::cache::SMALL;
 use super::folder::Folder;
 use super::index::Row;
-use super::known::SMALL;
 use super::{Handle, ObjectError, Objects, now};
-use crate::at;
+use crate::error::at;
 use crate::space::charge;
 use crate::state::ObjectChange;
 
-/// An object whose bytes are still arriving. Dropping it leaves nothing.
+/// An upload in progress. Dropping it discards the upload.
 #[derive(Debug)]
 pub struct Writer {
     objects: Objects,
     folder: Arc<Folder>,
     file: NamedTempFile,
     hasher: Box<Hasher>,
-    /// As many bytes as have arrived.
+    /// Reserves the bytes that have arrived.
     held: Reservation,
 }
 
-/// An object that is ready to be entered.
+/// An object that is ready to be published.
 enum Staged {
-    /// The store has a sound copy.
+    /// The store already has an intact copy.
     Present(Handle),
     Written {
         id: ObjectId,
@@ -41,18 +41,19 @@ enum Staged {
 }
 
 impl Objects {
-    /// Starts an object. It is refused at once if it could never have the `expected` size.
+    /// Starts an upload. It fails at once if an object of the `expected` size could never be
+    /// stored.
     pub fn writer(&self, expected: usize) -> Result<Writer, ObjectError> {
         self.0.quota.check_size(expected)?;
-        let folder = self.make_books()?.folder.clone();
+        let folder = self.open_inventory()?.folder.clone();
         let (file, held) = (folder.new_file("object-")?, self.0.quota.reservation());
         Ok(Writer { objects: self.clone(), folder, file, hasher: Box::default(), held })
     }
 
-    /// Stores the bytes of each item, or what it refers to, and returns once all are on disk. An
-    /// object that is there already is not written again, unless it is damaged.
+    /// Durably stores the bytes of each item, or those that it refers to. An object that already
+    /// exists is written again only if it is damaged.
     pub fn put(&self, items: &[Item]) -> Result<Vec<Arc<Handle>>, ObjectError> {
-        let folder = self.make_books()?.folder.clone();
+        let folder = self.open_inventory()?.folder.clone();
         let (mut ids, mut seen, mut staged) = (Vec::new(), HashSet::new(), Vec::new());
         let (mut held, mut added) = (self.0.quota.reservation(), 0);
         for item in items {
@@ -78,7 +79,7 @@ impl Objects {
             let (item, mut file) =
                 (loaded.map_or_else(|| load(item), Ok)?, folder.new_file("object-")?);
             file.as_file_mut().write_all(item.data()).map_err(at(&folder.incoming))?;
-            // A copy, since the item's bytes may be a part of many more.
+            // The bytes are copied, since they may be a slice of a much larger buffer.
             let bytes = (item.size() <= SMALL).then(|| Bytes::copy_from_slice(item.data()));
             staged.push(Staged::Written {
                 id,
@@ -87,12 +88,12 @@ impl Objects {
                 bytes,
             });
         }
-        let handles = self.enter(&folder, staged, false)?;
+        let handles = self.publish(&folder, staged, false)?;
         Ok(ids.iter().filter_map(|id| handles.get(id).cloned()).collect())
     }
 
-    /// Gives files their names and objects their rows.
-    fn enter(
+    /// Renames the staged files into place, and adds their rows to the index.
+    fn publish(
         &self,
         folder: &Folder,
         staged: Vec<Staged>,
@@ -102,21 +103,21 @@ impl Objects {
             Staged::Written { id, path, .. } => Some((*id, &**path)),
             Staged::Present(_) => None,
         });
-        let mut uploads = match &folder.commons {
-            Some(commons) => Some(commons.upload(files)?),
+        let mut uploads = match &folder.replicated {
+            Some(replicated) => Some(replicated.upload(files)?),
             None => folder
                 .sync_files(&files.map(|(_, path)| path).collect::<Vec<_>>())
                 .map(|()| None)?,
         };
 
-        let (mut books, used) = (self.make_books()?, now());
+        let (mut inventory, used) = (self.open_inventory()?, now());
         let (mut rows, mut added) = (Vec::new(), 0);
         for staged in &staged {
             let (id, size) = match staged {
                 Staged::Present(handle) => (handle.id(), handle.size()),
                 Staged::Written { id, size, .. } => (*id, *size),
             };
-            let old = books.index.get(id)?;
+            let old = inventory.index.get(id)?;
             added += if old.is_none() { charge(size) } else { 0 };
             let is_pinned = pin || old.is_some_and(|old| old.is_pinned);
             rows.push((id, Some(Row { size, used, is_pinned })));
@@ -124,7 +125,7 @@ impl Objects {
         self.0.quota.admit(added)?;
 
         let (mut written, mut present) = (HashMap::new(), Vec::new());
-        books.change(&rows.iter().map(|&(id, _)| id).collect::<Vec<_>>(), |books| {
+        inventory.change(&rows.iter().map(|&(id, _)| id).collect::<Vec<_>>(), |inventory| {
             for staged in staged {
                 match staged {
                     Staged::Present(handle) => present.push(handle),
@@ -138,19 +139,26 @@ impl Objects {
             if !written.is_empty() {
                 folder.sync_names(&folder.objects)?;
             }
-            // They stay from here on, as a commit that fails may have been made all the same.
+            // The blobs are kept from here on, because a commit that reports an error may still
+            // have been applied.
             let blobs =
                 uploads.as_mut().map(|it| std::mem::take(&mut it.blobs)).unwrap_or_default();
-            books.commit(&rows, |id, Row { size, .. }| ObjectChange::Store {
+            inventory.commit(&rows, |id, Row { size, .. }| ObjectChange::Store {
                 size,
                 blob: blobs.get(&id).copied(),
                 pin,
             })
         })?;
         let handles = rows.into_iter().filter_map(|(id, row)| {
-            let handle = books.handle(id, row?, Some(used));
-            folder.commons.iter().for_each(|commons| commons.keep(folder, id, handle.size()));
-            written.remove(&id).into_iter().for_each(|(file, bytes)| handle.trust(file, bytes));
+            let handle = inventory.handle(id, row?, Some(used));
+            folder
+                .replicated
+                .iter()
+                .for_each(|replicated| replicated.keep(folder, id, handle.size()));
+            written
+                .remove(&id)
+                .into_iter()
+                .for_each(|(file, bytes)| handle.mark_verified(file, bytes));
             Some((id, Arc::new(handle)))
         });
         Ok(handles.collect())
@@ -158,7 +166,7 @@ impl Objects {
 }
 
 impl Writer {
-    /// Adds `bytes`. After an error the writer is of no more use.
+    /// Appends `bytes`. After an error the writer must be dropped.
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), ObjectError> {
         let size = self.held.bytes().saturating_add(bytes.len());
         self.objects.0.quota.reserve(&mut self.held, size)?;
@@ -171,14 +179,14 @@ impl Writer {
         ObjectId::from_bytes(self.hasher.finalize().into())
     }
 
-    /// Stores the object, with a pin if `pin` is set, and returns once that is on disk.
+    /// Durably stores the object, and pins it if `pin` is set.
     pub fn finish(self, pin: bool) -> Result<Arc<Handle>, ObjectError> {
         let (id, size) = (self.id(), self.held.bytes());
         let staged = match self.objects.find(id, None) {
             Ok(handle) if handle.verify().is_ok() => Staged::Present(handle),
             _ => Staged::Written { id, size, path: self.file.into_temp_path(), bytes: None },
         };
-        let mut handles = self.objects.enter(&self.folder, vec![staged], pin)?;
+        let mut handles = self.objects.publish(&self.folder, vec![staged], pin)?;
         handles.remove(&id).ok_or(ObjectError::Unknown(id))
     }
 }

@@ -7,7 +7,7 @@ use dandelion_data::units::Size;
 use serde::{Deserialize, Serialize};
 
 use super::keys::{Key, RUN_BOOKS, Table, last_number, name_at};
-use super::machine::{Machine, sane};
+use super::machine::{Machine, bounded};
 use super::{Event, Order, Result, StateError, View};
 
 /// The most bytes of a record, a JSON object or a message.
@@ -16,7 +16,7 @@ pub const MAX_RECORD: usize = 1 << 20;
 /// The most tags of a record.
 pub const MAX_TAGS: usize = 64;
 
-/// What a key counts as in the quota, beside its names.
+/// The bytes that a key is charged, besides its names.
 const OVERHEAD: u64 = 32;
 
 /// One command removes about this many bytes of trimmed records, and leaves the rest for later.
@@ -25,38 +25,38 @@ const SWEEP: u64 = 1 << 20;
 /// A record of a book.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
-    /// Where it is.
+    /// Its position in the book.
     #[serde(skip)]
     pub position: u64,
     /// When it was appended.
     pub time: u64,
-    /// What it can be found by.
+    /// The tags by which it can be found.
     pub tags: Vec<String>,
     /// Its bytes.
     pub data: Bytes,
 }
 
-/// Which positions a book has records at.
+/// The range of positions that a book has records at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extent {
-    /// Those up to this one are trimmed.
+    /// Records up to this position are trimmed.
     pub trimmed: u64,
-    /// The last that has been given out, or 0.
+    /// The last position that has been assigned, or 0.
     pub tail: u64,
-    /// Those up to this one are gone from the disk too.
+    /// Records up to this position have also been swept from the disk.
     pub(super) swept: u64,
 }
 
 impl View {
-    /// That of a book that has never been written is empty.
+    /// A book's extent, which is empty if the book has never been written.
     pub fn extent(&self, book: &str) -> Result<Extent> {
         let extent: Extent = self.get(&Table::Books.name(book))?.unwrap_or_default();
-        sane(extent.tail.max(extent.trimmed)).map(|_| extent)
+        bounded(extent.tail.max(extent.trimmed)).map(|_| extent)
     }
 
     /// The names of up to `limit` books that come `after` that one.
     pub fn books(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
-        // The worker's own sort before a space.
+        // The names of internal books sort before a space.
         let start = Table::Books.name(after.unwrap_or_default().max(" ")).end();
         let keys = self.keys(start..Table::Books.key().end(), Order::Forward, limit)?;
         Ok(keys.iter().map(|key| name_at(key, 1)).collect())
@@ -110,7 +110,7 @@ impl View {
         self.next_record(book, Some(tag), Order::Backward, u64::MAX)
     }
 
-    /// Even one that is trimmed.
+    /// Reads a record, even if it is trimmed.
     pub(super) fn fetch(&self, book: &str, position: u64) -> Result<Option<Record>> {
         let record = self.get::<Record>(&record_key(book, position))?;
         Ok(record.map(|record| Record { position, ..record }))
@@ -129,7 +129,7 @@ impl Machine {
         } else if extent.tail == 0 {
             self.bytes += charge(book, &[], &[]);
         }
-        // A salvage sets this, above all positions that may have been given out before.
+        // A salvage sets this floor above all positions that may have been assigned before.
         if !book.starts_with(RUN_BOOKS) {
             extent.tail = extent.tail.max(self.meta("floor")?);
         }
@@ -137,7 +137,7 @@ impl Machine {
         for data in records {
             self.bytes += charge(book, tags, data);
             extent.tail += 1;
-            // As a `Record` is, without a copy.
+            // This tuple encodes like a `Record`, and avoids a copy.
             let record = (self.time, tags, data);
             self.put(&record_key(book, extent.tail), &record)?;
             tags.iter().try_for_each(|tag| self.put(&tag_key(book, tag, extent.tail), &()))?;
@@ -146,14 +146,14 @@ impl Machine {
         Ok(first..extent.tail + 1)
     }
 
-    /// Takes one record out of a book.
+    /// Deletes one record from a book.
     pub fn erase(&mut self, book: &str, Record { position, tags, data, .. }: &Record) {
         self.remove(record_key(book, *position));
         tags.iter().for_each(|tag| self.remove(tag_key(book, tag, *position)));
         self.bytes = self.bytes.saturating_sub(charge(book, tags, data));
     }
 
-    /// Gives the first position that is not trimmed.
+    /// Trims the records `before` a position, and returns the first position that is not trimmed.
     pub fn trim(&mut self, book: &str, before: u64) -> Result<u64> {
         let mut extent = self.extent(book)?;
         let last = before.saturating_sub(1).min(extent.tail);
@@ -183,12 +183,12 @@ impl Machine {
             }
         }
         if extent.swept < extent.trimmed {
-            self.tell(Event::Trimmed);
+            self.emit(Event::Trimmed);
             self.put(&mark, &())?;
         } else if self.get::<()>(&mark)?.is_some() {
             self.remove(mark);
         }
-        // A user's book keeps its tail, so that no position is given out twice.
+        // A user's book keeps its extent, so that no position is assigned twice.
         if extent.swept == extent.tail && book.starts_with(RUN_BOOKS) {
             self.bytes = self.bytes.saturating_sub(charge(book, &[], &[]));
             self.remove(Table::Books.name(book));

@@ -1,4 +1,4 @@
-//! The state's folder within a data folder: how it comes to be, is opened and is replaced.
+//! Creates, opens and replaces the `state` folder within a data folder.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -10,11 +10,11 @@ use super::storage::{self, Builder, Limits, Offline, Slice, Storage, at, sync_fo
 use super::view::{Changes, View};
 use super::{Result, StateError};
 
-/// That of the keys and values. Any change to them that an older release would misread raises it, and
-/// comes with a migration. The files have a format of their own.
+/// The format of the keys and values. Any change that an older release would misread raises it, and
+/// comes with a migration. The storage engine's files have a separate format number.
 const FORMAT: u64 = 1;
 
-/// How the names begin of the folders of replaced states, which are kept while they are read.
+/// The prefix of the folders of replaced states, which are kept while they have readers.
 const REPLACED: &str = "state.replaced-";
 
 pub(super) struct Database(Storage);
@@ -24,14 +24,15 @@ pub(super) fn path(root: &Path) -> PathBuf {
     root.join("state")
 }
 
-/// An empty file that is made once the state is there, so that a lost one is not taken for a new one.
+/// An empty file that is created after the state, so that a lost state is not mistaken for a new
+/// one.
 pub(super) fn marker(root: &Path) -> PathBuf {
     root.join("state.exists")
 }
 
 /// Whether `root` has a state. Fails if it has had one, and that is gone.
 pub(super) fn exists(root: &Path) -> Result<bool> {
-    // In this order, since another thread may be making them.
+    // The marker is checked first, since another thread may be creating both.
     let has_had = marker(root).try_exists().map_err(at(root))?;
     match path(root).try_exists().map_err(at(root))? {
         false if has_had => Err(storage::Error::damaged(&path(root), "it is missing").into()),
@@ -49,7 +50,7 @@ pub(super) fn remove_replaced(root: &Path) {
 }
 
 impl Database {
-    /// Opens the one in `root`, or makes it.
+    /// Opens or creates the database in `root`.
     pub fn open(root: &Path) -> Result<Self> {
         if !exists(root)? {
             Self::create(root, [].into_iter())?;
@@ -58,7 +59,7 @@ impl Database {
         let this = Self(Storage::open(&path(root), Limits::DEFAULT)?);
         check_format(&this.view())?;
         if !marker(root).exists() {
-            // The folder's name must be on the disk first.
+            // The folder's directory entry must be durable before the marker is.
             sync_folder(root)?;
             File::create(marker(root)).map_err(at(root))?;
             sync_folder(root)?;
@@ -66,21 +67,22 @@ impl Database {
         Ok(this)
     }
 
-    /// Looks at the one in `root`, and changes no file. If `is_thorough`, it checks all of them first.
+    /// Reads the database in `root`, and changes no file. With `verify_all`, it verifies every file
+    /// first.
     pub fn inspect<T>(
         root: &Path,
-        is_thorough: bool,
+        verify_all: bool,
         look: impl FnOnce(&View) -> Result<T>,
     ) -> Result<T> {
         if !exists(root)? {
             return look(&View::default());
         }
-        let offline = Offline::open(&path(root), is_thorough)?;
+        let offline = Offline::open(&path(root), verify_all)?;
         let view = View::of(offline.tree.clone());
         check_format(&view).and_then(|()| look(&view))
     }
 
-    /// Makes one with `entries`, beside any that `root` has.
+    /// Builds a database from `entries` in a staging folder, beside any that `root` has.
     pub fn create(root: &Path, entries: impl Iterator<Item = Result<(Slice, Slice)>>) -> Result {
         let partial = path(root).with_extension("new");
         let _ = fs::remove_dir_all(&partial);
@@ -97,12 +99,13 @@ impl Database {
         build().inspect_err(|_| _ = fs::remove_dir_all(&partial))
     }
 
-    /// Lets the one that was made take the place of any there. Views of the `open` one stay readable.
+    /// Renames the staged database into place. Existing views of the `open` one stay readable.
     pub fn put_in_place(root: &Path, open: Option<Self>) -> Result {
         let path = path(root);
         if path.exists() {
             let old = TempDir::with_prefix_in(REPLACED, root).map_err(at(root))?;
-            // Only a replica is replaced. If a crash leaves none, the cluster gives it again.
+            // Only a replica is ever replaced. If a crash leaves no database, the cluster supplies
+            // it again.
             let _ = fs::remove_file(marker(root));
             sync_folder(root)?;
             match open {
@@ -118,20 +121,21 @@ impl Database {
         View::of(self.0.tree())
     }
 
-    /// What it gives checks all of its files, even if this has been replaced, and gives what they hold.
+    /// Returns a function that verifies all files and returns a view of them. It works even if this
+    /// database is replaced meanwhile.
     pub fn begin_check(&self) -> Result<impl FnOnce() -> Result<View> + use<>> {
         let finish = self.0.begin_check()?;
         Ok(|| Ok(View::of(finish()?)))
     }
 
-    /// Whether the disk is so full that nothing is to be added.
+    /// Whether the disk is too full for new data.
     pub fn is_full(&self) -> bool {
         self.0.is_full()
     }
 
-    /// Makes all the changes or none. Views show them only once they are on disk, if they must `last`.
-    pub fn commit(&self, changes: Changes, last: bool) -> Result {
-        Ok(self.0.commit(&Vec::from_iter(changes), last)?)
+    /// Commits the changes atomically. With `sync`, views show them only once they are durable.
+    pub fn commit(&self, changes: Changes, sync: bool) -> Result {
+        Ok(self.0.commit(&Vec::from_iter(changes), sync)?)
     }
 }
 

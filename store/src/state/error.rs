@@ -1,11 +1,14 @@
-//! Why shared state was not read or changed.
+//! The errors of the shared state.
 
 use std::fmt::Display;
 
 use dandelion_data::units::Size;
 use dandelion_data::{Code, Error};
 
-/// Nothing has been changed, except perhaps after [`Self::Broken`].
+use super::storage;
+
+/// Why the state could not be read or changed. A failed change has no effect, except perhaps after
+/// [`Self::Broken`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum StateError {
@@ -29,7 +32,7 @@ pub enum StateError {
     #[error(
         "the worker's disk is full, or has under {} free; free some space there, or trim or delete, fewer \
          things at a time",
-        Size::of(super::storage::MIN_FREE)
+        Size::of(storage::MIN_FREE)
     )]
     DiskFull,
     #[error("an object has been changed since it was read")]
@@ -45,18 +48,29 @@ pub enum StateError {
 }
 
 impl StateError {
-    /// Whether the same may well work later.
+    /// Whether a retry may succeed.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Busy(_) | Self::Closed) || self.is_of_disk()
+        matches!(self, Self::Busy(_) | Self::Closed) || self.is_disk_failure()
     }
 
     /// Whether this worker's disk is the cause, so that another worker would not have met it.
-    pub(super) fn is_of_disk(&self) -> bool {
+    pub(super) fn is_disk_failure(&self) -> bool {
         matches!(self, Self::DiskFull | Self::Broken(_) | Self::Damaged(_))
     }
 
     pub(super) fn broken(cause: impl Display) -> Self {
         Self::Broken(format!("cannot use `state` in the data folder: {cause}"))
+    }
+}
+
+impl From<storage::Error> for StateError {
+    fn from(error: storage::Error) -> Self {
+        use storage::Error;
+        match error {
+            Error::Io { .. } | Error::NoRoom if error.is_disk_full() => Self::DiskFull,
+            Error::Damaged { .. } => Self::Damaged(error.to_string()),
+            error => Self::Broken(error.to_string()),
+        }
     }
 }
 

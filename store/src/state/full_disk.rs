@@ -94,7 +94,7 @@ async fn deletions_free_space_on_a_disk_that_another_program_has_filled_to_the_l
 }
 
 #[tokio::test]
-async fn the_first_change_bears_a_power_cut_a_failed_sync_or_a_lack_of_room_at_any_point() {
+async fn the_first_change_survives_a_power_cut_a_failed_sync_or_a_full_disk_at_any_point() {
     let tail = |state: &State| state.read_now(|view| view.tail("book", None)).unwrap();
     for fault in [Disk::fill_after, Disk::fail_sync_after] {
         for count in 0.. {

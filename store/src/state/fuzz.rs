@@ -1,23 +1,23 @@
-//! Damaged commands and damaged values. Every worker of a cluster applies the same ones, so one that
-//! made the machine panic or loop would stop them all, and again at each start.
+//! Fuzzes commands and stored values. Every worker of a cluster applies the same commands, so one
+//! that made the machine panic or loop would stop them all, and again at each start.
 
 use dandelion_test_support::{Tally, rounds};
 
 use super::machine::Machine;
 use super::*;
 
-/// A life that touches every table.
+/// A workload that touches every table.
 fn commands() -> Vec<Command> {
     let (text, data) = (|text: &str| text.to_owned(), || Bytes::from(r#"{"n": 1}"#));
     let ids = [1, 2, 3].map(|it| postcard::from_bytes::<RunId>(&[it; 16]).unwrap());
-    let parcel = || StoredSets::of([vec![data()]]);
+    let sets = || StoredSets::of([vec![data()]]);
     let start = |id, origin| {
         let (name, outputs, pinned_version) = (text("f"), Vec::new(), [7; 32]);
         let run = Run { name, outputs, pinned_version, shards: 1, origin, created: 0, end: None };
-        Effect::Start(Start { id, run, owner: 1, inputs: parcel(), records: Some(data()) }.into())
+        Effect::Start(Start { id, run, owner: 1, inputs: sets(), records: Some(data()) }.into())
     };
     let (code, detail) = (text("timeout"), text("late"));
-    let fault =
+    let error =
         StoredError { code, detail, function: None, position: None, exit_code: None, stderr: None };
     let append = || Effect::Append {
         book: text("b"),
@@ -41,9 +41,9 @@ fn commands() -> Vec<Command> {
         start(ids[1], Origin::Request(Some((text("k"), [3; 32])))),
         start(ids[2], Origin::Schedule(text("s"), 5)),
         Effect::Nothing,
-        Effect::End { run: ids[0], owner: 1, result: Err(fault) },
+        Effect::End { run: ids[0], owner: 1, result: Err(error) },
         Effect::Adopt { from: 1, to: 2 },
-        Effect::End { run: ids[1], owner: 2, result: Ok(parcel()) },
+        Effect::End { run: ids[1], owner: 2, result: Ok(sets()) },
         Effect::Cancel(ids[2]),
         Effect::Register { version: 0, records: vec![(text("f"), Some(data()))] },
         Effect::Objects(vec![([4; 32], store.clone()), ([5; 32], store)]),
@@ -51,7 +51,7 @@ fn commands() -> Vec<Command> {
         Effect::Purge { before: 99 },
     ];
     let command = |(time, effect)| {
-        let step = Step { function: text("g"), inputs: parcel(), result: Ok(parcel()) };
+        let step = Step { function: text("g"), inputs: sets(), result: Ok(sets()) };
         let step = RunStep { run: ids[1], owner: 1, id: 6, step, takes_reply: true };
         let step = matches!(effect, Effect::Nothing).then(|| step.into());
         Command { time, room: 1 << 30, effect, step }
@@ -76,7 +76,7 @@ fn damaged_commands_are_applied_or_refused() {
         commands[at] = command;
         let mut machine = Machine::new(View::default()).unwrap();
         apply(&mut machine, &commands);
-        // The database panics on any other key.
+        // The storage engine cannot hold any other key.
         assert!(machine.finish().unwrap().0.keys().all(|key| (1..=0xFFFF).contains(&key.len())));
     }
     tally.assert_both_sides();

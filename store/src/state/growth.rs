@@ -1,5 +1,6 @@
-//! Keys that are rewritten or come and go cost as much after many rounds as after a few. The cost is counted
-//! in nodes visited, and in keys stored, since a scan can walk only those.
+//! Tests that churn does not slow the state down: keys that are rewritten, or added and removed,
+//! cost as much after many rounds as after a few. The cost is counted in nodes visited and in keys
+//! stored.
 
 use dandelion_test_support::effort;
 
@@ -36,7 +37,7 @@ impl Subject {
 fn assert_constant(round: impl Fn(&mut Subject)) {
     let folder = tempfile::tempdir().unwrap();
     let mut subject = Subject { database: Database::open(folder.path()).unwrap(), time: 0 };
-    // So that the tree has more than one level.
+    // This gives the tree more than one level.
     (0..100).for_each(|_| _ = subject.apply(append("other", &["tag"], vec![0; 1000], None)));
     let mut cost_after = |rounds| {
         (0..rounds).for_each(|_| round(&mut subject));

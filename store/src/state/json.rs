@@ -18,8 +18,8 @@ use super::{Order, Record, Result, StateError, View};
 /// How deep in an object a number can be incremented.
 const MAX_DEPTH: usize = 32;
 
-/// What is stored for `bytes` under `name`: their text without the white space around it, and nothing
-/// for `null`.
+/// Validates a JSON value for the object `name`, and returns what to store: its text without
+/// surrounding white space, or `None` for `null`.
 pub fn parse_json(name: &str, bytes: &[u8]) -> Result<Option<Bytes>> {
     let invalid = |error: &dyn std::fmt::Display| {
         let name = quoted(name);
@@ -84,15 +84,15 @@ impl Machine {
         Ok(sum.to_string().into())
     }
 
-    /// Gives the new version, which is 0 for no value.
+    /// Replaces an object's record. Returns the new version, which is 0 after a deletion.
     fn replace(&mut self, old: Option<Record>, name: String, value: Option<Bytes>) -> Result<u64> {
         old.inspect(|old| self.erase(JSON_BOOK, old));
         Ok(self.append(JSON_BOOK, slice::from_ref(&name), value.as_slice())?.next().unwrap_or(0))
     }
 }
 
-/// `json` with `by` added to the number at `path`, and that sum. What is missing counts as 0, and all
-/// else keeps its order and its digits.
+/// Returns `json` with `by` added to the integer at `path`, and the sum. A missing field counts as
+/// 0. The rest of the text is kept byte for byte.
 fn add(json: &str, path: &[String], by: i64) -> std::result::Result<(String, i64), &'static str> {
     let Some((field, rest)) = path.split_first() else {
         let number = if json == "null" { Ok(0) } else { json.parse::<i64>() };

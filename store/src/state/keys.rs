@@ -1,4 +1,4 @@
-//! Where each thing is kept. A key is the letter of its table, then names that end in a NUL and
+//! The key schema. A key is the letter of its table, followed by NUL-terminated names and
 //! big-endian numbers. Values are in postcard's encoding. All of this is part of the stored format.
 
 use std::ops::Range;
@@ -11,28 +11,30 @@ use super::{Result, StateError};
 
 const MAX_NAME: usize = 255;
 
-/// What follows a queue's name in that of its dead letters.
+/// The suffix of a dead-letter queue's name.
 pub(super) const DEAD: &str = ".dead";
 
-/// The books that are the worker's own. No user's name has a control character.
+/// The names and prefixes of internal books. They cannot clash with users' names, which have no
+/// control characters.
 pub(super) const JSON_BOOK: &str = "\x01";
 pub(super) const QUEUE_BOOKS: &str = "\x02";
 pub(super) const RUN_BOOKS: &str = "\x03";
 
-/// Each with its keys and its values.
+/// The tables. Each comment gives the parts of the key, then a colon and the value, if there is
+/// one.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub(super) enum Table {
     /// `format`, `bytes`, `unfinished`, and in a cluster `applied`, `registry`, `objects` and `importing`:
     /// a number.
     Meta = b'!',
-    /// Book: its head.
+    /// Book: its extent.
     Books = b'b',
     /// Book, position: the record.
     Records = b'r',
     /// Book, tag, position.
     Tags = b't',
-    /// Book, if some of its records are trimmed and still there.
+    /// Book. Lists the books with trimmed records that have not been swept from the disk yet.
     Unswept = b'w',
     /// Queue: its counts.
     Queues = b'q',
@@ -44,29 +46,29 @@ pub(super) enum Table {
     Failed = b'f',
     /// Id: the run.
     Runs = b'R',
-    /// Id: the worker that is to finish it.
+    /// Id: the worker that owns the unfinished run.
     Unfinished = b'U',
-    /// That worker, id.
+    /// Owner, id.
     Owned = b'O',
-    /// When it ended, id.
+    /// The start of the run's retention period, id.
     Ended = b'E',
-    /// Idempotency key: the id, and a hash of the request.
+    /// Idempotency key of a run: the run's id, and a hash of the request.
     Keys = b'K',
     /// Idempotency key of a change: when that was made, its hash, and its reply.
     Replies = b'y',
-    /// When such a change was made, its key.
+    /// The time of such a change, its idempotency key. This is the expiry index of `Replies`.
     Replied = b'Y',
-    /// Id, object: whether the object was made for that run.
+    /// Id, object: whether the object is a backing object of that run.
     Held = b'H',
-    /// Hash: the records of what a run may call.
+    /// Hash of a pinned version: its registry records.
     Versions = b'C',
-    /// Hash: how many runs have that edition.
-    Uses = b'N',
+    /// Hash of a pinned version: how many runs refer to it.
+    VersionRefs = b'N',
     /// Composition and schedule: the last time that it was due.
     Schedules = b'S',
-    /// The rest are a cluster's. Name: its record.
+    /// Name: its registry record. This table and those below exist only in a cluster.
     Names = b'n',
-    /// Id: where the object is.
+    /// Object id: its row in the index.
     Objects = b'o',
     /// Worker: the number of its last batch of commands.
     Batches = b'B',
@@ -99,7 +101,7 @@ impl Key {
         self.bytes(&number.to_be_bytes())
     }
 
-    /// The first key after all that begin with this one.
+    /// The first key after all keys with this prefix.
     pub fn end(mut self) -> Self {
         while let Some(last) = self.0.pop() {
             if last < u8::MAX {
@@ -109,7 +111,7 @@ impl Key {
         self
     }
 
-    /// All that begin with this one.
+    /// The range of all keys with this prefix.
     pub fn all(self) -> Range<Self> {
         self.clone()..self.end()
     }
@@ -142,7 +144,7 @@ pub(super) fn name_at(key: &Slice, start: usize) -> String {
     String::from_utf8_lossy(name.unwrap_or_default()).into()
 }
 
-/// Fails unless `name` can be that of a `what`: a book, a tag, a JSON object or a queue.
+/// Validates the name of a book, a tag, a JSON object or a queue. `what` says which, for the error.
 pub fn check_name(what: &str, name: &str) -> Result {
     let length = name.strip_suffix(DEAD).filter(|_| what == "queue").unwrap_or(name).len();
     if length <= MAX_NAME

@@ -1,4 +1,5 @@
-//! Applies commands, each whole or not at all. The same commands always lead to the same state.
+//! The deterministic state machine. Each command is atomic, and the same commands always lead to
+//! the same state.
 
 use std::ops::{Deref, DerefMut};
 
@@ -6,12 +7,12 @@ use super::keys::Table;
 use super::view::Changes;
 use super::{Command, Effect, Event, Reply, Result, RunStep, StateError, View};
 
-/// A view that commands are changing.
+/// A transaction: a view that commands are applied to.
 pub(super) struct Machine {
     view: View,
-    /// That of the command.
+    /// The time of the current command.
     pub time: u64,
-    /// What counts against the quota, now and at first.
+    /// The bytes that are charged to the quota, now and at the start of the transaction.
     pub bytes: u64,
     stored_bytes: u64,
     pub events: Vec<Event>,
@@ -25,13 +26,13 @@ impl View {
     }
 
     pub(super) fn meta(&self, name: &str) -> Result<u64> {
-        sane(self.get(&Table::Meta.name(name))?.unwrap_or(0))
+        bounded(self.get(&Table::Meta.name(name))?.unwrap_or(0))
     }
 }
 
-/// A count, size or time that was stored or sent. None comes near the end of its type, so sums of those
-/// that pass here need no checks of their own.
-pub(super) fn sane(number: u64) -> Result<u64> {
+/// Rejects an implausibly large count, size or time that was stored or received. Sums of numbers
+/// that pass cannot overflow, so they need no checks of their own.
+pub(super) fn bounded(number: u64) -> Result<u64> {
     match number >> 60 {
         0 => Ok(number),
         _ => Err(StateError::Invalid(format!("the state is damaged: it has the number {number}"))),
@@ -53,26 +54,26 @@ impl Machine {
             ));
         }
         let (bytes, events) = (self.bytes, self.events.len());
-        // A cluster's objects count with its state.
+        // A cluster's objects are charged together with its state.
         let room = if room == u64::MAX { room } else { room.saturating_sub(self.object_bytes()?) };
         let is_recorded = step.is_some() || matches!(effect, Effect::Keyed(_));
         let room =
             if effect.is_always_allowed() && !is_recorded { u64::MAX } else { room.max(bytes) };
-        self.time = sane(time)?;
+        self.time = bounded(time)?;
         let reply = match step {
-            Some(step) => self.as_step(effect, *step),
-            None => self.cause(effect),
+            Some(step) => self.execute_step(effect, *step),
+            None => self.execute(effect),
         };
         let reply = reply.and_then(|reply| match self.bytes.saturating_sub(room) {
             0 => Ok(reply),
             excess => Err(StateError::Quota(excess)),
         });
         if reply.is_err() {
-            self.view.undo();
+            self.view.rollback();
             self.events.truncate(events);
             self.bytes = bytes;
         }
-        self.view.keep();
+        self.view.savepoint();
         reply
     }
 
@@ -83,26 +84,26 @@ impl Machine {
         Ok((self.view.into_changes(), self.events))
     }
 
-    pub fn tell(&mut self, event: Event) {
+    pub fn emit(&mut self, event: Event) {
         if self.events.last() != Some(&event) {
             self.events.push(event);
         }
     }
 
-    fn as_step(&mut self, effect: Effect, of: RunStep) -> Result<Reply> {
+    fn execute_step(&mut self, effect: Effect, of: RunStep) -> Result<Reply> {
         let RunStep { run, owner, id, mut step, takes_reply } = of;
         self.check_owner(run, owner)?;
         if let Some(logged) = self.step(run, id)? {
             return Ok(Reply::Repeated(logged.into()));
         }
-        let reply = self.cause(effect)?;
+        let reply = self.execute(effect)?;
         if takes_reply {
             step.result = Ok(reply.outputs());
         }
         self.log_step(run, id, &step).map(|()| reply)
     }
 
-    pub fn cause(&mut self, effect: Effect) -> Result<Reply> {
+    pub fn execute(&mut self, effect: Effect) -> Result<Reply> {
         Ok(match effect {
             Effect::Nothing => Reply::Numbers(Vec::new()),
             Effect::Append { book, tags, records, if_last } => {
@@ -143,7 +144,7 @@ impl Machine {
             Effect::Import { entries, is_last } => {
                 self.import(entries, is_last).map(|()| Reply::Numbers(Vec::new()))?
             }
-            Effect::Keyed(keyed) => self.once(&keyed)?,
+            Effect::Keyed(keyed) => self.execute_keyed(&keyed)?,
             Effect::Purge { before } => {
                 self.expire_keys()?;
                 self.expire(before)?;

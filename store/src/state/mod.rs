@@ -1,34 +1,34 @@
 //! A tenant's shared state: log books, and the JSON objects, queues and durable runs that are kept in them.
 //!
-//! It is a state machine. Every change is a [`Command`], and commands are applied one after another by the
-//! `machine`, which has no clock and no randomness of its own. The `writer` applies all that are waiting,
-//! and answers them after one sync. Readers get a [`View`], which shows only what is on disk.
+//! It is a deterministic state machine. Every change is a [`Command`], and the `machine` applies
+//! commands one at a time, with no clock or randomness of its own. The `writer` does group commit:
+//! it applies all waiting commands, syncs once, and replies. Readers get a [`View`], a snapshot of
+//! what has been committed. The `storage` engine keeps the keys and values on disk.
 //!
-//! In a cluster the commands of all workers are put in one order by [`Replication`], and each worker's [`Replica`]
-//! applies them all. The `commons` are what only a cluster keeps here.
+//! In a cluster, [`Replication`] puts the commands of all workers in one total order, and each
+//! worker's [`Replica`] applies them all. The tables in `replicated` exist only in a cluster.
 
 mod books;
-mod cached;
 mod command;
 mod database;
 mod error;
+mod export;
 #[cfg(test)]
 mod full_disk;
 #[cfg(test)]
 mod fuzz;
 #[cfg(test)]
 mod growth;
-mod holds;
 mod json;
 mod keys;
 mod machine;
 mod queues;
+mod record_cache;
 mod replica;
 mod replicated;
 mod replication;
 mod runs;
 mod salvage;
-mod single;
 mod storage;
 mod stored;
 #[cfg(test)]
@@ -45,15 +45,15 @@ use dandelion_data::Bytes;
 use futures_util::future::Either;
 use parking_lot::Mutex;
 
-use crate::Space;
+use crate::space::Space;
 pub use books::{MAX_RECORD, Record};
-use cached::Cached;
 pub use command::{Command, Effect, Event, MAX_BATCH, Reply, RunStep};
 use database::Database;
 pub use error::StateError;
 pub use json::parse_json;
 pub use keys::check_name;
 pub use queues::{Message, PopOptions, Receipt};
+use record_cache::RecordCache;
 pub use replica::Replica;
 pub use replicated::{ObjectChange, ReplicatedObject};
 pub use replication::{Blob, Pending, Replication};
@@ -65,38 +65,41 @@ use writer::Writer;
 
 type Result<T = ()> = std::result::Result<T, StateError>;
 
-/// Clones share all of it. Nothing is on disk, and no thread runs, until the first change.
+/// A handle to a tenant's shared state. Clones refer to the same state. No file is created and no
+/// thread is started until the first change.
 #[derive(Clone)]
 pub struct State(Arc<Shared>);
 
 struct Shared {
     writer: Writer,
-    streams: Option<Arc<dyn Replication>>,
+    replication: Option<Arc<dyn Replication>>,
     space: Arc<Space>,
-    cached: Mutex<Cached>,
+    cached: Mutex<RecordCache>,
 }
 
 impl State {
-    /// The state in the folder `root`, which the caller must have to itself, or else one that goes away
-    /// with this process. It counts in `space`.
+    /// Opens the state in the folder `root`, which the caller must have exclusive use of, or else a
+    /// temporary state. It is charged to `space`.
     pub fn open(root: Option<&Path>, space: Arc<Space>) -> Result<Self> {
         let writer = Writer::open(root, space.clone())?;
-        Ok(Self(Arc::new(Shared { writer, streams: None, space, cached: Mutex::default() })))
+        Ok(Self(Arc::new(Shared { writer, replication: None, space, cached: Mutex::default() })))
     }
 
-    /// The state in `streams`, of which the folder `root` keeps a copy. This blocks until that is current.
-    pub fn join(root: &Path, space: Arc<Space>, streams: Arc<dyn Replication>) -> Result<Self> {
+    /// Opens a replicated state, whose local replica is in the folder `root`. This blocks until the
+    /// replica has caught up.
+    pub fn join(root: &Path, space: Arc<Space>, replication: Arc<dyn Replication>) -> Result<Self> {
         let writer = Writer::open(Some(root), space.clone())?;
-        streams.follow(Replica::new(writer.clerk()))?;
+        replication.follow(Replica::new(writer.committer()))?;
         Ok(Self(Arc::new(Shared {
             writer,
-            streams: Some(streams),
+            replication: Some(replication),
             space,
             cached: Mutex::default(),
         })))
     }
 
-    /// Makes the state in the folder `root`, which has none, from what [`View::export`] gave.
+    /// Creates the state in the folder `root`, which must have none, from the entries of
+    /// [`View::export`].
     pub fn create(root: &Path, entries: impl Iterator<Item = Result<(Bytes, Bytes)>>) -> Result {
         let path = database::path(root);
         if path.try_exists().map_err(StateError::broken)? {
@@ -107,58 +110,63 @@ impl State {
         Database::put_in_place(root, None)
     }
 
-    /// Looks at the state in the folder `root`, which no worker is using, and changes no file there.
+    /// Reads the state in the folder `root`, which no worker may be using. This changes no file
+    /// there.
     pub fn inspect<T>(root: &Path, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
         Database::inspect(root, false, look)
     }
 
-    /// Checks all of the state in such a folder, and counts its entries.
+    /// Verifies the whole state in a folder that no worker is using, and counts its entries.
     pub fn verify(root: &Path) -> Result<u64> {
         Database::inspect(root, true, View::count)
     }
 
-    /// The same for one that is in use. This blocks.
+    /// Verifies this open state, and counts its entries. This blocks.
     pub fn check(&self) -> Result<u64> {
         self.0.writer.check()
     }
 
-    /// Makes a damaged state usable again, in a folder that no worker is using. Gives `None`, and changes
-    /// nothing, if it is not damaged.
+    /// Recovers what is intact in a damaged state, in a folder that no worker is using. Returns
+    /// `None`, and changes nothing, if the state is not damaged.
     pub fn salvage(root: &Path) -> Result<Option<Salvaged>> {
         salvage::salvage(root)
     }
 
-    /// Its part of the cluster, if it is in one.
+    /// The connection to the cluster, if the state is replicated.
     pub fn replication(&self) -> Option<&Arc<dyn Replication>> {
-        self.0.streams.as_ref()
+        self.0.replication.as_ref()
     }
 
-    /// Completes once [`Self::read_now`] would see every change that has been answered, on any worker.
+    /// A read barrier: completes once [`Self::read_now`] would see every change that any worker has
+    /// acknowledged.
     pub async fn catch_up(&self) -> Result {
-        match &self.0.streams {
-            Some(streams) => streams.catch_up().await,
+        match &self.0.replication {
+            Some(replication) => replication.catch_up().await,
             None => Ok(()),
         }
     }
 
-    /// Makes a change, and answers once that is on disk. It is made even if the future is dropped.
+    /// Submits a change, and completes once it is durable. The change is applied even if the future
+    /// is dropped.
     pub fn change(&self, effect: Effect) -> impl Future<Output = Result<Reply>> + Send + use<> {
         self.change_with_step(effect, None)
     }
 
-    /// The same as a `step` of a durable run: it is logged with the change, and never made twice.
+    /// Like [`Self::change`], and atomically logs it as a `step` of a durable run, so that it is
+    /// applied at most once.
     pub fn change_with_step(
         &self,
         effect: Effect,
         step: Option<Box<RunStep>>,
     ) -> impl Future<Output = Result<Reply>> + Send + use<> {
         let command = Command { time: now(), room: self.0.space.room_for_state(), effect, step };
-        let answer = command.effect.check().and_then(|()| match &self.0.streams {
-            // Once it is in the cluster's order, it is applied whatever room there is.
+        let answer = command.effect.check().and_then(|()| match &self.0.replication {
+            // A replicated command must be applied whatever space is left, so a full disk refuses
+            // it beforehand.
             Some(_) if !command.effect.is_always_allowed() && self.0.writer.is_full() => {
                 Err(StateError::DiskFull)
             }
-            Some(streams) => Ok(Either::Left(streams.submit(command))),
+            Some(replication) => Ok(Either::Left(replication.submit(command))),
             None => self.0.writer.submit(command).map(Either::Right),
         });
         async move {
@@ -169,14 +177,14 @@ impl State {
         }
     }
 
-    /// The same for a caller who knows that no other is likely to share its sync. It may then be made on
-    /// this thread, which saves waking two.
+    /// Like [`Self::change_with_step`], for a caller who expects no other change to share its sync.
+    /// The commit may then run on the calling thread, which saves two thread wake-ups.
     pub async fn change_inline(&self, effect: Effect, step: Option<Box<RunStep>>) -> Result<Reply> {
-        if self.0.streams.is_some() {
+        if self.0.replication.is_some() {
             return self.change_with_step(effect, step).await;
         }
         effect.check()?;
-        match self.0.writer.try_here(Command {
+        match self.0.writer.try_inline(Command {
             time: now(),
             room: self.0.space.room_for_state(),
             effect,
@@ -189,13 +197,14 @@ impl State {
         }
     }
 
-    /// Looks at a little of it. The view has every change that was answered before.
+    /// Does a small, linearizable read on the calling thread. The view has every change that was
+    /// acknowledged before.
     pub async fn read<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
         self.catch_up().await?;
         self.read_now(look)
     }
 
-    /// The same for much of it, on a thread that may wait for the disk.
+    /// Like [`Self::read`], but on the blocking pool, for reads that may take long.
     pub async fn read_aside<T: Send + 'static>(
         &self,
         look: impl FnOnce(&View) -> Result<T> + Send + 'static,
@@ -205,38 +214,40 @@ impl State {
         blocking::unblock(move || state.read_now(look)).await
     }
 
-    /// The same on this thread, but perhaps without the latest changes of other workers.
+    /// Reads the local copy on the calling thread. In a cluster it may lack the latest changes of
+    /// other workers.
     pub fn read_now<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
-        self.0.writer.read(look).map_err(|error| match (error, &self.0.streams) {
-            (StateError::Damaged(_), Some(streams)) => streams.report_damage(),
+        self.0.writer.read(look).map_err(|error| match (error, &self.0.replication) {
+            (StateError::Damaged(_), Some(replication)) => replication.report_damage(),
             (error, _) => error,
         })
     }
 
-    /// Has `listener` told of each event, before the change that caused it is answered. It must not wait.
+    /// Calls `listener` with each event, before the change that caused it is acknowledged. The
+    /// listener must not block.
     pub fn listen(&self, listener: impl Fn(Event) + Send + 'static) {
         self.0.writer.listen(Box::new(listener));
     }
 
-    /// Keeps `data` beside a record for as long as there is room in memory.
+    /// Attaches `data` to a record in an in-memory LRU cache.
     pub fn cache(&self, book: &str, position: u64, data: &[u8]) -> Result {
         books::check_size(data)?;
         self.0.cached.lock().put(book, position, data);
         Ok(())
     }
 
-    /// What [`Self::cache`] was last given for a record, if it is still there.
+    /// The data that [`Self::cache`] last attached to a record, unless it has been evicted.
     pub fn cached(&self, book: &str, position: u64) -> Option<Bytes> {
         self.0.cached.lock().get(book, position)
     }
 }
 
-/// In milliseconds since 1970, as all times here are.
+/// The current time in milliseconds since 1970, the unit of all times in the state.
 pub fn now() -> u64 {
     millis(UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
-/// A duration in the same unit.
+/// Converts a duration to milliseconds, saturating.
 pub fn millis(duration: std::time::Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }

@@ -1,5 +1,5 @@
 //! Queues. Each is a book, whose records are erased as they are acknowledged, and an index of when
-//! each is due. A delivery only puts that time off.
+//! each message is due. A delivery leases a message by postponing its due time.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,18 +10,18 @@ use serde::{Deserialize, Serialize};
 
 use super::command::MAX_BYTES;
 use super::keys::{DEAD, Key, QUEUE_BOOKS, Table, last_number, name_at};
-use super::machine::{Machine, sane};
+use super::machine::{Machine, bounded};
 use super::runs::Delivery;
 use super::{Event, Order, Result, StateError, View};
 
-/// When a message is due that a run is working on.
+/// The due time of a message that a run is working on.
 pub(super) const NEVER: u64 = u64::MAX;
 
-/// When a dead letter is due that a trigger has given up on. Only a pop delivers it.
+/// The due time of a dead letter that a trigger has given up on. Only a pop delivers it.
 const PARKED: u64 = NEVER - 1;
 
 /// The most messages that one pop moves to the dead letters.
-const MAX_BURIALS: usize = 100;
+const MAX_DEAD_LETTERS: usize = 100;
 
 /// How messages are popped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,14 +30,14 @@ pub struct PopOptions {
     pub count: usize,
     /// The milliseconds after which each is delivered again, unless it has been acknowledged.
     pub lease: u64,
-    /// One that has been delivered this often becomes a dead letter instead.
+    /// A message that has already been delivered this often becomes a dead letter.
     pub deliveries: u32,
 }
 
-/// Stands for one delivery of a message. It is written `POSITION-DELIVERY`.
+/// Identifies one delivery of a message. It is written `POSITION-DELIVERY`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Receipt {
-    /// The message's.
+    /// The message's position.
     pub position: u64,
     /// Which delivery it is, from 1.
     pub delivery: u32,
@@ -48,7 +48,7 @@ pub struct Receipt {
 pub struct Message {
     /// Its bytes.
     pub data: Bytes,
-    /// What acknowledges it.
+    /// The receipt with which to acknowledge it.
     pub receipt: Receipt,
 }
 
@@ -57,12 +57,12 @@ struct Counts {
     length: u64,
     /// How many runs are working on its messages.
     runs: u64,
-    /// No message is due before this time and position.
+    /// A lower bound on the due time and position of every message, at which searches start.
     floor: (u64, u64),
 }
 
 /// When a message is due, and how often it has been delivered.
-type Standing = (u64, u32);
+type MessageState = (u64, u32);
 
 impl View {
     /// How many messages a queue has that are not acknowledged.
@@ -103,10 +103,10 @@ impl View {
     fn counts(&self, queue: &str) -> Result<Counts> {
         let counts = self.get(&Table::Queues.name(queue))?;
         let counts = counts.unwrap_or(Counts { floor: (NEVER, 0), ..Counts::default() });
-        sane(counts.length.max(counts.runs)).map(|_| counts)
+        bounded(counts.length.max(counts.runs)).map(|_| counts)
     }
 
-    pub(super) fn standing(&self, queue: &str, position: u64) -> Result<Option<Standing>> {
+    pub(super) fn message_state(&self, queue: &str, position: u64) -> Result<Option<MessageState>> {
         self.get(&Table::Messages.name(queue).number(position))
     }
 }
@@ -115,7 +115,7 @@ impl Machine {
     pub fn push(&mut self, queue: &str, messages: &[Bytes]) -> Result<Vec<u64>> {
         let positions = self.append(&book(queue), &[], messages)?;
         positions
-            .map(|it| self.set_standing(queue, it, Some((self.time, 0))).map(|()| it))
+            .map(|it| self.set_message_state(queue, it, Some((self.time, 0))).map(|()| it))
             .collect()
     }
 
@@ -123,7 +123,8 @@ impl Machine {
         self.deliver(queue, terms, false)
     }
 
-    /// A trigger passes over parked messages, and parks the dead letters that have had their deliveries.
+    /// Leases the messages that are due. A trigger skips parked messages, and parks dead letters
+    /// that have no deliveries left.
     fn deliver(
         &mut self,
         queue: &str,
@@ -131,15 +132,15 @@ impl Machine {
         is_trigger: bool,
     ) -> Result<Vec<Message>> {
         let is_dead = queue.ends_with(DEAD);
-        let (mut messages, mut size, mut burials) = (Vec::new(), 0, 0);
+        let (mut messages, mut size, mut dead_letters) = (Vec::new(), 0, 0);
         while messages.len() < terms.count
-            && burials < MAX_BURIALS
+            && dead_letters < MAX_DEAD_LETTERS
             && let Some(position) = self.next_due(queue, is_dead && !is_trigger)?
         {
-            let delivered = self.standing(queue, position)?.map_or(0, |(_, count)| count);
+            let delivered = self.message_state(queue, position)?.map_or(0, |(_, count)| count);
             if delivered >= terms.deliveries && (is_trigger || !is_dead) {
-                burials += 1;
-                self.bury(queue, position)?;
+                dead_letters += 1;
+                self.dead_letter(queue, position)?;
                 continue;
             }
             let data = self.fetch(&book(queue), position)?.map(|it| it.data).unwrap_or_default();
@@ -149,13 +150,14 @@ impl Machine {
             }
             let receipt = Receipt { position, delivery: delivered.saturating_add(1) };
             let due = self.time.saturating_add(terms.lease.max(1));
-            self.set_standing(queue, position, Some((due, receipt.delivery)))?;
+            self.set_message_state(queue, position, Some((due, receipt.delivery)))?;
             messages.push(Message { data, receipt });
         }
         Ok(messages)
     }
 
-    /// The position of the message to deliver next. It raises the floor of the search to there.
+    /// The position of the next message to deliver. This also raises the queue's `floor` to that
+    /// message.
     fn next_due(&mut self, queue: &str, takes_parked: bool) -> Result<Option<u64>> {
         let parked = || due_key(queue, (PARKED, 0))..due_key(queue, (NEVER, 0));
         if takes_parked && let Some(key) = self.first_key(parked(), Order::Forward)? {
@@ -167,16 +169,17 @@ impl Machine {
     }
 
     pub fn acknowledge(&mut self, queue: &str, receipt: Receipt) -> Result<bool> {
-        let standing = self.standing(queue, receipt.position)?;
+        let message_state = self.message_state(queue, receipt.position)?;
         let is_current =
-            standing.is_some_and(|(due, count)| due != NEVER && count == receipt.delivery);
+            message_state.is_some_and(|(due, count)| due != NEVER && count == receipt.delivery);
         if is_current {
             self.take(queue, receipt.position)?;
         }
         Ok(is_current)
     }
 
-    /// Pops a message that stays with a run until that ends, unless `max_runs` runs have one already.
+    /// Pops a message and leases it until its run ends, unless the queue already has `max_runs`
+    /// runs.
     pub fn pop_for_run(
         &mut self,
         &Delivery { ref queue, deliveries, max_runs, .. }: &Delivery,
@@ -186,16 +189,20 @@ impl Machine {
         Ok(self.deliver(queue, PopOptions { count, lease: NEVER, deliveries }, may_park)?.pop())
     }
 
-    /// Has a message delivered again after `delay` milliseconds.
-    pub fn put_off(&mut self, queue: &str, receipt: Receipt, delay: u64) -> Result {
-        self.set_standing(queue, receipt.position, Some((self.time + delay, receipt.delivery)))
+    /// Schedules a redelivery after `delay` milliseconds.
+    pub fn postpone(&mut self, queue: &str, receipt: Receipt, delay: u64) -> Result {
+        self.set_message_state(queue, receipt.position, Some((self.time + delay, receipt.delivery)))
     }
 
-    /// Moves a message to the dead letters. One that is there already is parked.
-    pub fn bury(&mut self, queue: &str, position: u64) -> Result {
+    /// Moves a message to the dead-letter queue. A message that is already in one is parked.
+    pub fn dead_letter(&mut self, queue: &str, position: u64) -> Result {
         if queue.ends_with(DEAD) {
-            let standing = self.standing(queue, position)?;
-            return self.set_standing(queue, position, standing.map(|(_, count)| (PARKED, count)));
+            let message_state = self.message_state(queue, position)?;
+            return self.set_message_state(
+                queue,
+                position,
+                message_state.map(|(_, count)| (PARKED, count)),
+            );
         }
         let data = self.take(queue, position)?;
         self.push(&format!("{queue}{DEAD}"), data.as_slice()).map(drop)
@@ -203,22 +210,27 @@ impl Machine {
 
     /// Removes a message.
     pub fn take(&mut self, queue: &str, position: u64) -> Result<Option<Bytes>> {
-        self.set_standing(queue, position, None)?;
+        self.set_message_state(queue, position, None)?;
         self.release_deliveries(queue, position)?;
         let record = self.fetch(&book(queue), position)?;
         Ok(record.inspect(|record| self.erase(&book(queue), record)).map(|record| record.data))
     }
 
-    pub fn set_standing(&mut self, queue: &str, position: u64, new: Option<Standing>) -> Result {
+    pub fn set_message_state(
+        &mut self,
+        queue: &str,
+        position: u64,
+        new: Option<MessageState>,
+    ) -> Result {
         let (key, mut counts) = (Table::Messages.name(queue).number(position), self.counts(queue)?);
-        if let Some((due, _)) = self.get::<Standing>(&key)? {
+        if let Some((due, _)) = self.get::<MessageState>(&key)? {
             self.remove(due_key(queue, (due, position)));
             counts.length = counts.length.saturating_sub(1);
             counts.runs = counts.runs.saturating_sub(u64::from(due == NEVER));
         }
         match new {
-            Some(standing @ (due, _)) => {
-                self.put(&key, &standing)?;
+            Some(message_state @ (due, _)) => {
+                self.put(&key, &message_state)?;
                 self.put(&due_key(queue, (due, position)), &())?;
                 counts.length += 1;
                 counts.runs += u64::from(due == NEVER);
@@ -226,7 +238,7 @@ impl Machine {
             }
             None => self.remove(key),
         }
-        self.tell(Event::Queue);
+        self.emit(Event::Queue);
         if counts.length == 0 {
             self.remove(Table::Queues.name(queue));
             return Ok(());

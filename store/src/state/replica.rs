@@ -1,4 +1,5 @@
-//! A worker's copy of a cluster's state. It is not synced, since the cluster can give it again.
+//! A worker's replica of a cluster's state. Commits are not synced, since the cluster's log can
+//! replay them.
 //!
 //! A snapshot is a line that names its format, then each key and each value after its length in 4
 //! little-endian bytes, a length of 0, and the BLAKE3 hash of the keys and values.
@@ -10,7 +11,7 @@ use blake3::Hasher;
 use super::keys::Table;
 use super::machine::Machine;
 use super::storage::Slice;
-use super::writer::Clerk;
+use super::writer::Committer;
 use super::{Command, Reply, Result, StateError};
 
 #[cfg(test)]
@@ -18,50 +19,50 @@ mod tests;
 
 const FORMAT: &[u8] = b"Dandelion state 1\n";
 
-/// Its methods block. Only one of its clones may change it.
+/// A handle to the local replica. Its methods block, and only one of its clones may change it.
 #[derive(Clone)]
-pub struct Replica(Clerk);
+pub struct Replica(Committer);
 
 impl Replica {
-    pub(super) fn new(clerk: Clerk) -> Self {
-        Self(clerk)
+    pub(super) fn new(committer: Committer) -> Self {
+        Self(committer)
     }
 
-    /// The place in the cluster's order of the last batch that it has had.
+    /// The log sequence number of the last batch that was applied.
     pub fn applied(&self) -> Result<u64> {
         self.0.read(|view| view.meta("applied"))
     }
 
-    /// The number of a worker's last batch.
+    /// The number that a worker gave its last applied batch.
     pub fn last_batch(&self, worker: u64) -> Result<u64> {
         self.0.read(|view| Ok(view.get(&Table::Batches.key().number(worker))?.unwrap_or(0)))
     }
 
-    /// Applies the batch at a `place`, and gives its replies; unless the worker has had a batch with
-    /// that `number` or a higher one applied, as when it has sent one twice.
+    /// Applies the batch at log position `sequence`, and returns its replies. Returns `None` for a
+    /// duplicate: a batch whose `number` is not above that of the worker's last batch.
     pub fn apply(
         &mut self,
-        place: u64,
+        sequence: u64,
         (worker, number): (u64, u64),
         commands: Vec<Command>,
     ) -> Result<Option<Vec<Result<Reply>>>> {
         self.0.commit(false, |machine: &mut Machine, _| {
             let key = Table::Batches.key().number(worker);
-            machine.put(&Table::Meta.name("applied"), &place)?;
+            machine.put(&Table::Meta.name("applied"), &sequence)?;
             let is_new = machine.get::<u64>(&key)? < Some(number);
             if is_new {
                 machine.put(&key, &number)?;
             }
-            machine.keep();
+            machine.savepoint();
             let apply = |command| match machine.apply(command) {
-                Err(error) if error.is_of_disk() => Err(error),
+                Err(error) if error.is_disk_failure() => Err(error),
                 reply => Ok(reply),
             };
             is_new.then(|| commands.into_iter().map(apply).collect()).transpose()
         })
     }
 
-    /// Writes a snapshot, and gives the place that it was taken at.
+    /// Writes a snapshot, and returns the log sequence number that it was taken at.
     pub fn save(&self, to: &mut dyn Write) -> Result<u64> {
         self.0.read(|view| {
             let mut hasher = Hasher::new();
@@ -82,7 +83,7 @@ impl Replica {
         })
     }
 
-    /// Becomes what a snapshot has.
+    /// Replaces the whole state with a snapshot.
     pub fn load(&mut self, from: &mut dyn Read) -> Result {
         let mut take = |length: u64| {
             let mut bytes = Vec::new();

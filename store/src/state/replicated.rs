@@ -1,50 +1,50 @@
-//! What a single worker keeps in other files, and a cluster in its state: the registry, and the index
-//! of objects. Also the way in for a single worker's state.
+//! The tables that only a cluster keeps in its state: the registry and the index of objects. A
+//! single worker keeps those in separate files.
 
 use dandelion_data::{Bytes, ObjectId};
 use serde::{Deserialize, Serialize};
 
 use super::keys::{Key, Table, name_at, tail};
-use super::machine::{Machine, sane};
+use super::machine::{Machine, bounded};
 use super::{Event, Order, Result, StateError, View};
 use crate::space::charge;
 
-/// The most workers that are remembered to have an object.
+/// The most workers that are recorded as caching one object.
 const MAX_HOLDERS: usize = 16;
 
-/// An object of a cluster.
+/// An object's row in a cluster's index.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReplicatedObject {
-    /// How many bytes it has.
+    /// Its size in bytes.
     pub size: usize,
-    /// When it was last stored or used, as far as has been written down.
+    /// The last access time that has been flushed.
     pub used: u64,
     /// Whether it is pinned.
     pub is_pinned: bool,
     /// The blob that has its bytes.
     pub blob: u64,
-    /// Some workers that have them on their disks too.
+    /// Some of the workers that have a cached copy.
     pub holders: Vec<u64>,
 }
 
-/// What happens to one.
+/// An operation on a [`ReplicatedObject`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum ObjectChange {
-    /// It is stored, with a new `blob` or else the one that it has.
+    /// Stores the object in a new `blob`, or else keeps the blob that it has.
     Store { size: usize, blob: Option<u64>, pin: bool },
-    /// It is pinned, or no longer.
+    /// Pins or unpins the object.
     Pin(bool),
-    /// It was used then.
+    /// Records an access at this time.
     Use(u64),
-    /// A worker has it on its disk, or no longer.
+    /// Records that a worker has cached the object, or has evicted it.
     Hold(u64, bool),
-    /// It is removed, unless it is pinned or has been used after this time.
+    /// Removes the object, unless it is pinned or was used after this time.
     Remove(u64),
 }
 
 impl View {
-    /// How often the registry has changed.
+    /// The registry's version, which each change increments.
     pub fn registry_version(&self) -> Result<u64> {
         self.meta("registry")
     }
@@ -81,25 +81,9 @@ impl View {
         ids.map(|id| Ok((id, self.object(id)?.unwrap_or_default()))).collect()
     }
 
-    /// What the objects take.
+    /// The bytes that the objects are charged.
     pub fn object_bytes(&self) -> Result<u64> {
         self.meta("objects")
-    }
-
-    /// Every key and value. Last come those that would make a worker act.
-    pub fn export(&self) -> impl Iterator<Item = Result<(Bytes, Bytes)>> {
-        let is_late = |key: &[u8]| {
-            [Table::Queues, Table::Owned, Table::Ended, Table::Unswept]
-                .iter()
-                .any(|&it| key[0] == it as u8)
-        };
-        let part = move |late| {
-            self.entries()
-                .filter(move |it| it.as_ref().map_or(true, |(key, _)| is_late(key) == late))
-        };
-        part(false)
-            .chain(part(true))
-            .map(|entry| entry.map(|(key, value)| (key.to_vec().into(), value.to_vec().into())))
     }
 }
 
@@ -114,7 +98,7 @@ impl Machine {
                 None => self.remove(Table::Names.name(&name)),
             }
         }
-        self.tell(Event::Registry);
+        self.emit(Event::Registry);
         self.put(&Table::Meta.name("registry"), &(version + 1))
     }
 
@@ -126,7 +110,7 @@ impl Machine {
             let new = changed(old.clone(), change, self.time)?;
             let [before, after] =
                 [&old, &new].map(|it| it.as_ref().map_or(0, |it| charge(it.size) as u64));
-            total = (total + sane(after)?).saturating_sub(before);
+            total = (total + bounded(after)?).saturating_sub(before);
             unneeded.extend(
                 old.map(|it| it.blob).filter(|&blob| new.as_ref().is_none_or(|it| it.blob != blob)),
             );
@@ -134,29 +118,11 @@ impl Machine {
                 Some(object) => self.put(&key, &object)?,
                 None => {
                     self.remove(key);
-                    self.tell(Event::Dropped(id));
+                    self.emit(Event::Dropped(id));
                 }
             }
         }
         self.put(&Table::Meta.name("objects"), &total).map(|()| unneeded)
-    }
-
-    /// An import that broke off may be made again.
-    pub fn import(&mut self, entries: Vec<(Bytes, Bytes)>, is_last: bool) -> Result {
-        if !self.is_importing && self.bytes + self.registry_version()? > 0 {
-            let detail = "the cluster has names or state of this tenant already; import into one that is new";
-            return Err(StateError::Conflict(detail.into()));
-        }
-        if !entries.iter().all(|(key, _)| (1..=u16::MAX.into()).contains(&key.len())) {
-            return Err(StateError::Invalid(
-                "the import is damaged: a key has no valid length".into(),
-            ));
-        }
-        entries.iter().for_each(|(key, value)| self.set(key, Some(value[..].into())));
-        self.bytes = self.bytes.max(View::bytes(self)?);
-        self.is_importing = !is_last;
-        self.tell(Event::Queue);
-        self.put(&Table::Meta.name("importing"), &u64::from(!is_last))
     }
 }
 

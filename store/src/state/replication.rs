@@ -1,4 +1,5 @@
-//! What a tenant's store needs of a cluster. Its own folder is then only a cache.
+//! The interface through which a cluster replicates a tenant's state and objects. The local folder
+//! is then only a cache.
 
 use std::fmt::Debug;
 use std::io::{self, Read, Write};
@@ -6,40 +7,42 @@ use std::pin::Pin;
 
 use super::{Command, Replica, Reply, StateError};
 
-/// Something that is under way. It goes on if this is dropped, and needs no particular executor.
+/// An operation in flight. It continues if this is dropped, and can be polled on any executor.
 pub type Pending<T> = Pin<Box<dyn Future<Output = Result<T, StateError>> + Send>>;
 
-/// Bytes that the cluster keeps.
+/// The name of a blob in the cluster's storage.
 #[derive(Clone, Copy, Debug)]
 pub enum Blob {
-    /// One upload of an object, under a random number.
+    /// One upload of an object, named by a random number.
     Object(u64),
-    /// The cached result with this key, which may go at any time.
+    /// The cached result with this key. It may be evicted at any time.
     Result([u8; 32]),
 }
 
-/// One tenant's part of a cluster.
+/// One tenant's replicated command log and blob storage.
 pub trait Replication: Debug + Send + Sync {
-    /// Which worker this is. It stays the same for as long as the folder does.
+    /// This worker's id, which is stable for the life of its data folder.
     fn worker(&self) -> u64;
 
-    /// The most bytes of objects to keep in the folder.
+    /// The most bytes of objects to cache in the local folder.
     fn object_cache(&self) -> u64;
 
-    /// From now on gives `replica` the commands of all workers, in their one order. This blocks until it
-    /// has had those so far.
+    /// Starts feeding `replica` the commands of all workers, in log order. This blocks until the
+    /// replica has caught up.
     fn follow(&self, replica: Replica) -> Result<(), StateError>;
 
-    /// Puts a command in that order, after those that were submitted before it, and gives its reply.
+    /// Appends a command to the log, after those submitted before it, and returns its reply.
     fn submit(&self, command: Command) -> Pending<Reply>;
 
-    /// Completes once the replica has every command that any worker has been answered for.
+    /// A read barrier: completes once the replica has applied every command that any worker has
+    /// acknowledged.
     fn catch_up(&self) -> Pending<()>;
 
-    /// Takes note that the replica is damaged, and gives the error for whoever has met that.
+    /// Records that the replica is damaged, and returns the error for the caller that found the
+    /// damage.
     fn report_damage(&self) -> StateError;
 
-    /// Keeps all of `from`. This blocks.
+    /// Stores the contents of `from` as a blob. This blocks.
     fn put_blob(&self, blob: Blob, from: &mut dyn Read) -> io::Result<()>;
 
     /// Writes a blob to `to`, or fails with `NotFound`. This blocks.

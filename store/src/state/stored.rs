@@ -1,20 +1,21 @@
-//! Sets and errors as a run's log holds them.
+//! The stored form of sets and errors, as a durable run's log holds them.
 
 use std::ops::Range;
 
 use dandelion_data::{Bytes, Code, Error, ObjectId};
 use serde::{Deserialize, Serialize};
 
-/// Some sets.
+/// The inputs or outputs of a call, in stored form.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredSets {
-    /// Their items.
+    /// The items of each set.
     pub sets: Vec<Vec<StoredItem>>,
-    /// The object that was made to hold their bytes, if those are many.
+    /// The object that was created to hold the items' bytes, if they were too large to store
+    /// inline.
     pub backing_object: Option<[u8; 32]>,
 }
 
-/// An item.
+/// An item in stored form.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredItem {
     /// Its name.
@@ -28,13 +29,13 @@ pub struct StoredItem {
 /// The bytes of an item.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StoredContent {
-    /// These.
+    /// The bytes themselves, stored inline.
     Bytes(Bytes),
     /// A range of the object with this id.
     Object([u8; 32], Range<usize>),
 }
 
-/// An error, with the fields that users are shown.
+/// An error in stored form, with the fields that users are shown.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "they are those of the dispatcher's error")]
 pub struct StoredError {
@@ -50,15 +51,18 @@ pub struct StoredError {
 impl StoredSets {
     /// Sets of items with no names or keys.
     pub fn of<const N: usize>(sets: [Vec<Bytes>; N]) -> Self {
-        let piece = |bytes| StoredItem {
+        let item = |bytes| StoredItem {
             name: String::new(),
             key: None,
             content: StoredContent::Bytes(bytes),
         };
-        Self { sets: sets.map(|set| set.into_iter().map(piece).collect()).into(), own: None }
+        Self {
+            sets: sets.map(|set| set.into_iter().map(item).collect()).into(),
+            backing_object: None,
+        }
     }
 
-    /// Roughly how many bytes it is stored in.
+    /// The approximate stored size in bytes.
     pub fn weight(&self) -> usize {
         let size = |content: &StoredContent| {
             if let StoredContent::Bytes(bytes) = content { bytes.len() } else { 48 }
@@ -66,9 +70,9 @@ impl StoredSets {
         self.sets.iter().flatten().map(|it| 8 + it.name.len() + size(&it.content)).sum()
     }
 
-    /// The objects that it refers to, some perhaps several times.
+    /// The objects that the items refer to, possibly with duplicates.
     pub fn objects(&self) -> impl Iterator<Item = ObjectId> {
-        self.sets.iter().flatten().filter_map(|piece| match piece.content {
+        self.sets.iter().flatten().filter_map(|item| match item.content {
             StoredContent::Object(id, _) => Some(ObjectId::from_bytes(id)),
             StoredContent::Bytes(_) => None,
         })

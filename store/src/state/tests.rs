@@ -40,7 +40,8 @@ pub fn start(origin: Origin) -> (RunId, Effect) {
     (id, Effect::Start(Box::new(Start { id, run, owner: 1, inputs, records })))
 }
 
-/// Bursts of changes, so that many see others of their own group, against a list for each book.
+/// Submits changes in bursts, so that many share a group commit, and compares each book with a
+/// list.
 #[tokio::test]
 async fn books_agree_with_a_model_across_restarts() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(8));
@@ -198,7 +199,7 @@ fn a_million_runs_may_be_unfinished_and_each_may_log_a_million_steps() {
     let refused = machine.apply(command(start(Origin::Request(None)).1));
     assert!(matches!(refused, Err(StateError::Busy(_))), "{refused:?}");
 
-    // Its start is a record, too.
+    // The run's inputs take a record too.
     let book = format!("{}{run}", keys::RUN_BOOKS);
     let mut extent = machine.extent(&book).unwrap();
     extent.tail = 1 + 999_999;
@@ -240,7 +241,7 @@ fn a_replica_applies_a_batch_once_and_another_can_start_from_its_snapshot() {
     let writers = folders
         .each_ref()
         .map(|it| Writer::open(Some(it.path()), Arc::new(Space::new(None))).unwrap());
-    let [mut first, mut second] = writers.each_ref().map(|writer| Replica::new(writer.clerk()));
+    let [mut first, mut second] = writers.each_ref().map(|writer| Replica::new(writer.committer()));
     let batch = || {
         vec![Command {
             time: 1,

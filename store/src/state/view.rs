@@ -1,4 +1,4 @@
-//! The state at one moment, under the changes that are being made to it.
+//! A snapshot of the state, overlaid with the uncommitted changes of a transaction.
 
 use std::collections::BTreeMap;
 use std::ops::{Bound, Range};
@@ -10,26 +10,26 @@ use super::Result;
 use super::keys::Key;
 use super::storage::{Slice, Tree};
 
-/// `None` removes a key.
+/// The write set of a transaction. `None` removes a key.
 pub(super) type Changes = BTreeMap<Slice, Option<Slice>>;
 
-/// The state at one moment.
+/// A consistent snapshot of the state.
 #[derive(Default)]
 pub struct View {
     /// `None` before the first change.
     stored: Option<Tree>,
     changes: Changes,
-    /// What `changes` had before each one that may yet be undone.
+    /// The undo log: what `changes` had for each key that was set since the last savepoint.
     undo: Vec<(Slice, Option<Option<Slice>>)>,
     scratch: Vec<u8>,
 }
 
-/// Which way to go through something.
+/// The direction of a scan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
-    /// From the first.
+    /// Ascending.
     Forward,
-    /// From the last.
+    /// Descending.
     Backward,
 }
 
@@ -84,7 +84,7 @@ impl View {
         Ok(self.keys(range, order, 1)?.pop())
     }
 
-    /// Every key that is stored, and its value.
+    /// Every committed key and its value.
     pub(super) fn entries(&self) -> impl Iterator<Item = Result<(Slice, Slice)>> {
         self.stored.iter().flat_map(Tree::entries).map(|entry| Ok(entry.map_err(|it| it.error)?))
     }
@@ -102,7 +102,8 @@ impl View {
 
     pub(super) fn remove(&mut self, key: impl AsRef<[u8]>) {
         let key = key.as_ref();
-        // A key that comes and goes within one commit leaves nothing for scans to skip or the journal to hold.
+        // A key that is added and removed within one commit needs no tombstone for scans to skip or
+        // the log to hold.
         let is_absent = |tree: &Tree| matches!(tree.get(key, |_| ()), Ok(None));
         if self.changes.contains_key(key) && self.stored.as_ref().is_none_or(is_absent) {
             self.undo.extend(self.changes.remove_entry(key).map(|(key, value)| (key, Some(value))));
@@ -111,13 +112,13 @@ impl View {
         }
     }
 
-    /// Makes the changes so far final.
-    pub(super) fn keep(&mut self) {
+    /// Sets the point to which [`Self::rollback`] returns.
+    pub(super) fn savepoint(&mut self) {
         self.undo.clear();
     }
 
-    /// Takes back the changes since then.
-    pub(super) fn undo(&mut self) {
+    /// Undoes the changes since the last savepoint.
+    pub(super) fn rollback(&mut self) {
         for (key, before) in self.undo.drain(..).rev() {
             match before {
                 Some(value) => self.changes.insert(key, value),

@@ -1,5 +1,5 @@
-//! Changes under an idempotency key. The reply is stored in the same write as the change, and given again
-//! to whoever repeats it.
+//! Idempotency keys. The reply is stored in the same commit as the change, and is returned again
+//! for a repeated request.
 
 use dandelion_data::Bytes;
 use serde::{Deserialize, Serialize};
@@ -10,28 +10,28 @@ use crate::state::{Effect, Order, Reply, Result, StateError, View};
 
 const MAX_KEY: usize = 255;
 
-/// For how many milliseconds a key is kept. Workers must agree on it, so it is part of the stored format.
+/// A key's lifetime in milliseconds. Replicas must agree on it, so it is part of the stored format.
 const LIFETIME: u64 = 24 * 60 * 60 * 1000;
 
 /// One command removes at most this many keys, and no more once it has freed this many bytes.
 const MAX_EXPIRED: usize = 1024;
 const MAX_FREED: u64 = 1 << 20;
 
-/// What a key counts as in the quota, beside its text and its reply.
+/// The bytes that a key is charged, besides its text and its reply.
 const OVERHEAD: usize = 96;
 
 /// A change and its idempotency key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Keyed {
     key: String,
-    /// An encoded [`Effect`], so that damaged commands cannot nest without end.
+    /// An encoded [`Effect`]. Encoding it keeps a damaged command from nesting without bound.
     change: Bytes,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct StoredReply {
     time: u64,
-    /// That of the change.
+    /// The hash of the change.
     hash: [u8; 32],
     /// An encoded [`Reply`].
     reply: Bytes,
@@ -46,7 +46,8 @@ pub fn check_key(key: &str) -> Result {
 }
 
 impl Effect {
-    /// This change to a book, a JSON object or a queue, to be made only once under `key`.
+    /// Wraps a change to a book, a JSON object or a queue, so that it is applied at most once for
+    /// `key`.
     pub fn keyed(&self, key: &str) -> Result<Self> {
         check_key(key).and_then(|()| self.check())?;
         Ok(Self::Keyed(Keyed { key: key.into(), change: postcard::to_stdvec(self)?.into() }))
@@ -58,7 +59,8 @@ impl Keyed {
         self.key.len() + self.change.len()
     }
 
-    /// Whether it helps with a full disk. A pop does not, as its messages are stored again with the key.
+    /// Whether the change is allowed on a full disk. A pop is not, as its messages are stored again
+    /// with the key.
     pub(super) fn frees_space(&self) -> bool {
         self.change().is_ok_and(|it| it.is_always_allowed() && !matches!(it, Effect::Pop { .. }))
     }
@@ -86,11 +88,12 @@ impl View {
 }
 
 impl Machine {
-    /// A change that fails leaves nothing, so its key may be used again.
-    pub fn once(&mut self, keyed @ Keyed { key, change }: &Keyed) -> Result<Reply> {
+    /// Applies the change or repeats its reply. A failed change stores nothing, so its key may be
+    /// reused.
+    pub fn execute_keyed(&mut self, keyed @ Keyed { key, change }: &Keyed) -> Result<Reply> {
         check_key(key)?;
         let hash = blake3::hash(change).into();
-        if let Some(stored) = self.get::<Stored>(&Table::Replies.name(key))? {
+        if let Some(stored) = self.get::<StoredReply>(&Table::Replies.name(key))? {
             if stored.time < self.time.saturating_sub(LIFETIME) {
                 self.forget(key, &stored);
             } else if stored.hash == hash {
@@ -100,14 +103,15 @@ impl Machine {
                 return Err(StateError::Conflict(detail.into()));
             }
         }
-        let reply = self.cause(keyed.change()?)?;
-        let stored = Stored { time: self.time, hash, reply: postcard::to_stdvec(&reply)?.into() };
+        let reply = self.execute(keyed.change()?)?;
+        let stored =
+            StoredReply { time: self.time, hash, reply: postcard::to_stdvec(&reply)?.into() };
         self.bytes += charge(key, &stored);
         self.put(&Table::Replies.name(key), &stored)?;
         self.put(&index_key(key, &stored), &()).map(|()| reply)
     }
 
-    /// Removes some of the keys that have had their time.
+    /// Removes a batch of expired keys.
     pub fn expire_keys(&mut self) -> Result {
         let goal = self.bytes.saturating_sub(MAX_FREED);
         for entry in self.keys(expired(self.time), Order::Forward, MAX_EXPIRED)? {
@@ -121,20 +125,23 @@ impl Machine {
         Ok(())
     }
 
-    /// Gives a stored reply its entry in the index, and says what it counts as in the quota.
+    /// Rebuilds a stored reply's entry in the expiry index, and returns the bytes that it is
+    /// charged.
     pub fn index_reply(&mut self, key: &str) -> Result<u64> {
-        let Some(stored) = self.get::<Stored>(&Table::Replies.name(key))? else { return Ok(0) };
+        let Some(stored) = self.get::<StoredReply>(&Table::Replies.name(key))? else {
+            return Ok(0);
+        };
         self.put(&index_key(key, &stored), &()).map(|()| charge(key, &stored))
     }
 
-    fn forget(&mut self, key: &str, stored: &Stored) {
+    fn forget(&mut self, key: &str, stored: &StoredReply) {
         self.remove(Table::Replies.name(key));
         self.remove(index_key(key, stored));
         self.bytes = self.bytes.saturating_sub(charge(key, stored));
     }
 }
 
-fn index_key(key: &str, stored: &Stored) -> Key {
+fn index_key(key: &str, stored: &StoredReply) -> Key {
     Table::Replied.key().number(stored.time).name(key)
 }
 
@@ -142,7 +149,7 @@ fn expired(now: u64) -> std::ops::Range<Key> {
     Table::Replied.key()..Table::Replied.key().number(now.saturating_sub(LIFETIME))
 }
 
-fn charge(key: &str, stored: &Stored) -> u64 {
+fn charge(key: &str, stored: &StoredReply) -> u64 {
     (OVERHEAD + 2 * key.len() + stored.reply.len()) as u64
 }
 
@@ -156,31 +163,31 @@ mod tests {
     }
 
     #[test]
-    fn a_key_holds_for_a_day_and_then_takes_no_room() {
+    fn an_idempotency_key_lasts_a_day_and_then_frees_its_space() {
         let mut machine = Machine::new(View::default()).unwrap();
         let mut apply = |time, effect| {
             let reply = machine.apply(Command { time, room: u64::MAX, effect, step: None });
             (reply, machine.bytes, machine.has_expired_keys(time).unwrap())
         };
         let sum = |sum: &'static str| Ok(Reply::Value(sum.into()));
-        let tidy = || Effect::Purge { before: u64::MAX };
+        let purge = || Effect::Purge { before: u64::MAX };
         let plain = apply(0, Effect::Increment { name: "n".into(), path: Vec::new(), by: 0 }).1;
         assert_eq!(apply(0, add(1, "a")).0, sum("1"));
         assert_eq!(apply(1, add(1, "b")).0, sum("2"));
         assert!(matches!(apply(2, add(i64::MAX, "c")).0, Err(StateError::Invalid(_))));
         assert_eq!(apply(2, add(1, "c")).0, sum("3"));
-        apply(LIFETIME, tidy()).0.unwrap();
+        apply(LIFETIME, purge()).0.unwrap();
         assert_eq!(apply(LIFETIME, add(1, "a")).0, sum("1"));
         assert!(matches!(apply(LIFETIME, add(2, "a")).0, Err(StateError::Conflict(_))));
 
         assert_eq!(apply(LIFETIME + 1, add(2, "a")).0, sum("5"));
-        assert!(apply(LIFETIME + 9, Effect::Nothing).2 && !apply(LIFETIME + 9, tidy()).2);
+        assert!(apply(LIFETIME + 9, Effect::Nothing).2 && !apply(LIFETIME + 9, purge()).2);
         assert_eq!(apply(LIFETIME + 9, add(2, "a")).0, sum("5"));
-        assert_eq!(apply(3 * LIFETIME, tidy()).1, plain);
+        assert_eq!(apply(3 * LIFETIME, purge()).1, plain);
     }
 
     #[test]
-    fn keys_count_against_the_quota_and_a_spent_one_still_repeats() {
+    fn keys_count_against_the_quota_and_replies_repeat_when_it_is_spent() {
         let mut machine = Machine::new(View::default()).unwrap();
         let mut apply = |room, effect| machine.apply(Command { time: 1, room, effect, step: None });
         let first = apply(u64::MAX, add(1, "a")).unwrap();

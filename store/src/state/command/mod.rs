@@ -1,4 +1,4 @@
-//! What can be asked of the state, and what comes of it.
+//! The commands of the state machine, with their replies and events.
 
 mod keyed;
 
@@ -18,7 +18,7 @@ pub(super) use keyed::check_key;
 pub const MAX_BATCH: usize = 10_000;
 pub(super) const MAX_BYTES: usize = 16 << 20;
 
-/// A change, with all that it depends on beside the state.
+/// A change, with every input other than the state that its result depends on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
     pub(super) time: u64,
@@ -28,93 +28,102 @@ pub struct Command {
     pub(super) step: Option<Box<RunStep>>,
 }
 
-/// A change. Each names its [`Reply`].
+/// A change. Each variant's comment names its [`Reply`].
 ///
-/// A cluster's log may be applied again by a later release, so a variant never changes its meaning. A
-/// new one takes over, at the end, and the old one is only read.
+/// A later release may replay a cluster's log, so a variant never changes its meaning. To change
+/// one, add a variant at the end, and keep the old one for replay.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[expect(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Effect {
-    /// Only its step is logged. `Numbers`, of which there are none.
+    /// Changes nothing, so that only the command's step is logged. Replies with empty `Numbers`.
     Nothing,
-    /// Adds records, unless the last one with the first of the tags, or with no tags the book's last, is
-    /// not at `if_last`. `Numbers`: their positions, or none.
+    /// Appends records. With `if_last`, it does so only if that is the position of the last record
+    /// with the first tag, or without tags of the book's last record. Replies with their positions
+    /// as `Numbers`, which are empty if the condition failed.
     Append { book: String, tags: Vec<String>, records: Vec<Bytes>, if_last: Option<u64> },
-    /// Removes the records `before` a position. `Numbers`: the first that is left.
+    /// Removes the records `before` a position. Replies with the first remaining position as
+    /// `Numbers`.
     Trim { book: String, before: u64 },
-    /// Sets or removes JSON objects, unless one that was `read` has another version by now, which is
-    /// [`StateError::Stale`]. `Numbers`: their new versions.
+    /// Sets or removes JSON objects. Fails with [`StateError::Stale`] if an object that was `read`
+    /// has another version by now. Replies with the new versions as `Numbers`.
     Write { read: Vec<(String, u64)>, writes: Vec<(String, Option<Bytes>)> },
-    /// Adds to the whole number at a path in a JSON object. `Value`: the sum.
+    /// Adds to the integer at a path in a JSON object. Replies with the sum as `Value`.
     Increment { name: String, path: Vec<String>, by: i64 },
-    /// `Numbers`: the messages' positions.
+    /// Enqueues messages. Replies with their positions as `Numbers`.
     Push { queue: String, messages: Vec<Bytes> },
-    /// `Messages`.
+    /// Leases messages that are due. Replies with `Messages`.
     Pop { queue: String, terms: PopOptions },
-    /// Removes messages. `Numbers`: for each, 1, or 0 if it is gone or has been delivered again.
+    /// Removes delivered messages. Replies with `Numbers`: 1 for each, or 0 if it is gone or has
+    /// been redelivered.
     Acknowledge { queue: String, receipts: Vec<Receipt> },
-    /// `Run`, or `NeedsVersion`.
+    /// Starts a durable run. Replies with `Run` or `NeedsVersion`.
     Start(Box<Start>),
-    /// As `End`, but the next delivery of a message starts afresh, and a dead letter may be dropped.
+    /// Only replayed. Like `End`, but a message's next delivery starts afresh, and a dead letter
+    /// may be dropped.
     EndV1 { run: RunId, owner: u64, result: std::result::Result<StoredSets, StoredError> },
-    /// As `Cancel`, but a dead letter is dropped.
+    /// Only replayed. Like `Cancel`, but a dead letter is dropped.
     CancelV1(RunId),
-    /// Removes some of the runs that ended `before` a time, and some trimmed records. `Numbers`: none.
+    /// Removes a bounded batch of trimmed records, expired idempotency keys, and runs that ended
+    /// `before` a time. Replies with empty `Numbers`.
     Purge { before: u64 },
-    /// Gives some of one worker's unfinished runs to another. `Numbers`: how many.
+    /// Reassigns a batch of one worker's unfinished runs to another. Replies with their count as
+    /// `Numbers`.
     Adopt { from: u64, to: u64 },
-    /// Sets or removes the records of names, unless the registry has another version by now, which is
-    /// [`StateError::Stale`]. `Numbers`: none.
+    /// Sets or removes registry records. Fails with [`StateError::Stale`] if the registry has
+    /// another version by now. Replies with empty `Numbers`.
     Register { version: u64, records: Vec<(String, Option<Bytes>)> },
-    /// `Numbers`: the blobs that no object has any more.
+    /// Changes a cluster's index of objects. Replies with the blobs that are now unreferenced as
+    /// `Numbers`.
     Objects(Vec<([u8; 32], ObjectChange)>),
-    /// Adds keys and values that [`View::export`](super::View::export) gave to a state that nothing else has
-    /// changed. `Numbers`: none.
+    /// Adds entries from [`View::export`](super::View::export) to a state that nothing else has
+    /// changed. Replies with empty `Numbers`.
     Import { entries: Vec<(Bytes, Bytes)>, is_last: bool },
-    /// Ends a run on behalf of its `owner`. `Run`.
+    /// Ends a run on behalf of its `owner`. Replies with `Run`.
     End { run: RunId, owner: u64, result: std::result::Result<StoredSets, StoredError> },
-    /// Ends a run, if it has not ended. `Run`.
+    /// Cancels a run, unless it has ended. Replies with `Run`.
     Cancel(RunId),
-    /// Makes a change, unless that has been made under its key. Either way, the reply to the change.
+    /// Applies a change at most once for its idempotency key. Replies with that change's first
+    /// reply.
     Keyed(Keyed),
 }
 
-/// The step of a durable run that makes a change.
+/// A step of a durable run, which is logged atomically with a change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunStep {
     /// The run.
     pub run: RunId,
-    /// The worker that takes it to be its own.
+    /// The worker that believes it owns the run. The step is refused if it no longer does
+    /// (fencing).
     pub owner: u64,
-    /// Tells the step from all others of the run.
+    /// The step's id, which is unique within the run.
     pub id: u128,
     /// What is logged.
     pub step: Step,
-    /// Whether the reply to the change takes the place of its result.
+    /// Whether the change's reply is logged as the step's result.
     pub takes_reply: bool,
 }
 
-/// What a change gave. That of a keyed change is stored, so new variants go last.
+/// The result of a change. Replies are stored for idempotency keys, so new variants go last.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
     /// Positions, versions or flags.
     Numbers(Vec<u64>),
-    /// JSON.
+    /// A JSON value.
     Value(Bytes),
-    /// What was popped.
+    /// The messages that were popped.
     Messages(Vec<Message>),
-    /// `None` if a trigger had nothing to start.
+    /// The run's id, or `None` if a trigger had nothing to start.
     Run(Option<RunId>),
-    /// No run has this edition yet, so it must be sent along.
+    /// The pinned version is not stored yet, so the command must be sent again with its records.
     NeedsVersion,
-    /// The step had been logged before, with this result, and so nothing was done.
+    /// The step was already logged, as given here, so nothing was changed.
     Repeated(Box<Step>),
 }
 
-/// What others may be waiting for.
+/// A notification of a committed change that others may be waiting for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// A run is now that worker's to finish.
+    /// A run has been assigned to the worker with this id.
     Assigned(RunId, u64),
     /// A run has ended.
     Ended(RunId),
@@ -122,18 +131,18 @@ pub enum Event {
     Queue,
     /// There is work for [`Effect::Purge`].
     Trimmed,
-    /// An object that was made for a run is no longer needed.
+    /// A run's backing object is no longer needed.
     Released(ObjectId),
-    /// The records of names have changed.
+    /// The registry has changed.
     Registry,
     /// The cluster no longer has this object.
     Dropped(ObjectId),
-    /// Events may have been lost.
+    /// The database was opened or replaced, so events may have been missed.
     Reopened,
 }
 
 impl Reply {
-    /// As the outputs of an I/O function.
+    /// The reply as the outputs of an I/O function.
     pub fn outputs(&self) -> StoredSets {
         let text = |text: String| Bytes::from(text);
         match self {
@@ -156,9 +165,9 @@ impl Reply {
 }
 
 impl Command {
-    /// Roughly the memory that it takes.
+    /// The approximate size in memory.
     pub fn weight(&self) -> usize {
-        let parcels = match &self.effect {
+        let sets = match &self.effect {
             Effect::Start(start) => {
                 start.inputs.weight() + start.records.as_ref().map_or(0, Bytes::len)
             }
@@ -174,12 +183,13 @@ impl Command {
             _ => 0,
         };
         let step = self.step.as_ref().map_or(0, |it| it.step.weight());
-        256 + parcels + step + self.effect.data().map(|data| 64 + data.len()).sum::<usize>()
+        256 + sets + step + self.effect.data().map(|data| 64 + data.len()).sum::<usize>()
     }
 }
 
 impl Effect {
-    /// Whether it is made even when the quota is spent or the disk nearly full, as it helps with that.
+    /// Whether the change is allowed even when the quota is spent or the disk is nearly full,
+    /// because it leads to freeing space.
     pub(super) fn is_always_allowed(&self) -> bool {
         match self {
             Self::Write { writes, .. } => writes.iter().all(|(_, value)| value.is_none()),
@@ -196,7 +206,7 @@ impl Effect {
         }
     }
 
-    /// Checks all that does not depend on the state.
+    /// Validates everything that does not depend on the state.
     pub(super) fn check(&self) -> Result {
         let count = match self {
             Self::Append { book, tags, records, .. } => {

@@ -1,4 +1,4 @@
-//! The state of a cluster that has one worker.
+//! Tests of a replicated state, in a cluster of one worker.
 
 use std::fs;
 use std::path::Path;
@@ -9,22 +9,22 @@ use dandelion_simulated_disk::small_disk;
 use parking_lot::Mutex;
 
 use super::*;
-use crate::Space;
+use crate::space::Space;
 use crate::state::storage::{MIN_FREE, free_space};
 use crate::state::tests::{append, numbers};
 use crate::state::{Blob, Effect, Pending, Replication, State};
 
 /// Applies each command at once.
 #[derive(Default)]
-struct Alone(Mutex<Option<Replica>>);
+struct SingleWorker(Mutex<Option<Replica>>);
 
-impl std::fmt::Debug for Alone {
+impl std::fmt::Debug for SingleWorker {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Alone")
     }
 }
 
-impl Replication for Alone {
+impl Replication for SingleWorker {
     fn worker(&self) -> u64 {
         1
     }
@@ -40,8 +40,9 @@ impl Replication for Alone {
 
     fn submit(&self, command: Command) -> Pending<Reply> {
         let mut replica = self.0.lock().clone().unwrap();
-        let place = replica.applied().unwrap() + 1;
-        let reply = replica.apply(place, (1, place), vec![command]).unwrap().unwrap().remove(0);
+        let sequence = replica.applied().unwrap() + 1;
+        let reply =
+            replica.apply(sequence, (1, sequence), vec![command]).unwrap().unwrap().remove(0);
         Box::pin(async { reply })
     }
 
@@ -65,9 +66,9 @@ impl Replication for Alone {
 }
 
 fn join(root: &Path) -> (State, Replica) {
-    let streams = Arc::new(Alone::default());
-    let state = State::join(root, Arc::new(Space::new(None)), streams.clone()).unwrap();
-    (state, streams.0.lock().clone().unwrap())
+    let replication = Arc::new(SingleWorker::default());
+    let state = State::join(root, Arc::new(Space::new(None)), replication.clone()).unwrap();
+    (state, replication.0.lock().clone().unwrap())
 }
 
 #[tokio::test]
@@ -102,7 +103,7 @@ async fn a_worker_whose_own_disk_is_full_refuses_new_data_and_still_trims() {
     let add = || state.change(append("book", &[], "record", None));
     add().await.unwrap();
     fs::write(&other, vec![1; free_space(disk.path()) - MIN_FREE / 10 * 9]).unwrap();
-    // It learns of the full disk from the next command that it applies.
+    // The worker notices the full disk when it applies the next command.
     numbers(&state, Effect::Trim { book: "book".into(), before: 1 }).await;
     assert_eq!(add().await, Err(StateError::DiskFull));
     numbers(&state, Effect::Trim { book: "book".into(), before: 2 }).await;

@@ -1,11 +1,11 @@
-//! A run's life: it starts, logs steps, ends and expires.
+//! The life cycle of a durable run: it starts, logs steps, ends and expires.
 
 use dandelion_data::ObjectId;
 
 use super::deliveries::Settle;
 use super::{Origin, Run, RunId, Start, Status, Step, book};
 use crate::state::keys::{Table, last_number, tail};
-use crate::state::machine::{Machine, sane};
+use crate::state::machine::{Machine, bounded};
 use crate::state::{
     Event, ObjectChange, Order, Reply, Result, StateError, StoredError, StoredSets,
 };
@@ -25,10 +25,10 @@ impl Machine {
         Start { id, mut run, owner, mut inputs, records }: Start,
     ) -> Result<Reply> {
         let (uses, pinned_version) = (
-            Table::Uses.key().bytes(&run.pinned_version),
+            Table::VersionRefs.key().bytes(&run.pinned_version),
             Table::Versions.key().bytes(&run.pinned_version),
         );
-        let count = sane(self.get(&uses)?.unwrap_or(0))?;
+        let count = bounded(self.get(&uses)?.unwrap_or(0))?;
         if count == 0 && records.is_none() {
             return Ok(Reply::NeedsVersion);
         } else if let Some(reply) = self.claim(id, &mut run, &mut inputs)? {
@@ -51,7 +51,8 @@ impl Machine {
         Ok(Reply::Run(Some(id)))
     }
 
-    /// Takes what a run is started for. If that is not to be had, gives the reply instead.
+    /// Claims the run's origin: its idempotency key, schedule time or message. If that is taken or
+    /// absent, returns the reply to send instead of starting the run.
     fn claim(
         &mut self,
         id: RunId,
@@ -84,7 +85,7 @@ impl Machine {
         Ok(None)
     }
 
-    /// From here on, whatever `from` tries to log for those runs is refused.
+    /// Reassigns a batch of runs, which fences `from`: its further steps for them are refused.
     pub fn adopt(&mut self, from: u64, to: u64) -> Result<u64> {
         let runs = self.runs_of(from, MAX_AT_ONCE)?;
         runs.iter().try_for_each(|&id| self.assign(id, Some(to))).map(|()| runs.len() as u64)
@@ -97,7 +98,7 @@ impl Machine {
             self.remove(id.key(Table::Unfinished));
             return Ok(());
         };
-        self.tell(Event::Assigned(id, owner));
+        self.emit(Event::Assigned(id, owner));
         self.put(&owned(owner), &())?;
         self.put(&id.key(Table::Unfinished), &owner)
     }
@@ -115,7 +116,7 @@ impl Machine {
         self.log(run, &[format!("{id:x}")], step)
     }
 
-    /// With no `result`, it is cancelled.
+    /// Ends a run. Without a `result`, the run is cancelled.
     pub fn end(
         &mut self,
         id: RunId,
@@ -144,16 +145,16 @@ impl Machine {
         if !is_needed {
             self.allow_expiry(id, self.time)?;
         }
-        self.tell(Event::Ended(id));
+        self.emit(Event::Ended(id));
         Ok(Reply::Run(Some(id)))
     }
 
-    /// Has a run kept for the retention from this `time`, and no longer.
+    /// Starts the run's retention period at `time`.
     pub(super) fn allow_expiry(&mut self, id: RunId, time: u64) -> Result {
         self.put(&id.after(Table::Ended.key().number(time)), &())
     }
 
-    /// Removes some of the runs that ended `before` a time.
+    /// Removes a batch of the runs that ended `before` a time.
     pub fn expire(&mut self, before: u64) -> Result {
         let range = Table::Ended.key()..Table::Ended.key().number(before);
         for key in self.keys(range, Order::Forward, MAX_AT_ONCE)? {
@@ -170,7 +171,7 @@ impl Machine {
             for key in self.keys(id.key(Table::Held).all(), Order::Forward, usize::MAX)? {
                 let object: [u8; 32] = tail(&key);
                 if self.get(&id.key(Table::Held).bytes(&object))? == Some(true) {
-                    self.tell(Event::Released(ObjectId::from_bytes(object)));
+                    self.emit(Event::Released(ObjectId::from_bytes(object)));
                 }
                 self.remove(key);
             }
@@ -180,7 +181,7 @@ impl Machine {
     }
 
     fn release_version(&mut self, hash: &[u8; 32]) -> Result {
-        let uses = Table::Uses.key().bytes(hash);
+        let uses = Table::VersionRefs.key().bytes(hash);
         if let Some(count @ 2..) = self.get::<u64>(&uses)? {
             return self.put(&uses, &(count - 1));
         }
@@ -202,17 +203,18 @@ impl Machine {
         self.append(&book(run), tags, &[postcard::to_stdvec(step)?.into()]).map(drop)
     }
 
-    /// Keeps the objects that a step refers to for as long as its run.
+    /// Makes the objects that a step refers to GC roots for as long as the run is kept.
     pub fn hold(&mut self, run: RunId, step: &Step) -> Result {
-        for parcel in step.stored_sets() {
-            let mut objects: Vec<_> = parcel.objects().collect();
+        for sets in step.stored_sets() {
+            let mut objects: Vec<_> = sets.objects().collect();
             objects.dedup();
             for object in objects {
                 let key = run.key(Table::Held).bytes(object.as_bytes());
-                let is_own = parcel.backing_object.as_ref() == Some(object.as_bytes());
-                if is_own || self.get::<bool>(&key)?.is_none() {
-                    self.put(&key, &is_own)?;
-                    // In a cluster, another worker's collection may have begun without knowing of this run.
+                let is_backing = sets.backing_object.as_ref() == Some(object.as_bytes());
+                if is_backing || self.get::<bool>(&key)?.is_none() {
+                    self.put(&key, &is_backing)?;
+                    // Another worker may have begun a garbage collection without knowing of this
+                    // run. A fresh access time makes its removal fail.
                     if self.object(object)?.is_some() {
                         self.change_objects(vec![(
                             *object.as_bytes(),

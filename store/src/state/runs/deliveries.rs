@@ -1,5 +1,6 @@
-//! The runs of one message. Each delivery is a run, which names that of the previous delivery and goes on
-//! from its log. So they are all kept while the message is, and then for as long as the last of them.
+//! Runs that a queue triggers. Each delivery of a message is a run, which links to the run of the
+//! previous delivery and resumes from its log. All of them are therefore kept while the message
+//! exists, and then for as long as the last of them.
 
 use dandelion_data::Bytes;
 use serde::{Deserialize, Serialize};
@@ -9,8 +10,8 @@ use crate::state::keys::{DEAD, Key, Table};
 use crate::state::machine::Machine;
 use crate::state::{Receipt, Result, View};
 
-/// A message whose run has failed is due after this many milliseconds, twice as many each further time,
-/// and at most `1 << MAX_DOUBLINGS` times as many.
+/// The exponential backoff of a message whose run has failed: it starts at this many milliseconds,
+/// and doubles at most `MAX_DOUBLINGS` times.
 const REDELIVERY: u64 = 1000;
 const MAX_DOUBLINGS: u32 = 8;
 
@@ -19,25 +20,26 @@ const MAX_DOUBLINGS: u32 = 8;
 pub struct Delivery {
     /// The queue.
     pub queue: String,
-    /// How often a message is tried.
+    /// The most times that a message is delivered.
     pub deliveries: u32,
-    /// The most runs at once.
+    /// The most concurrent runs for the queue.
     pub max_runs: u64,
-    /// Filled in once there is a message.
+    /// Set once a message has been claimed.
     pub receipt: Option<Receipt>,
 }
 
-/// Deals with the message of a run that has ended, and says whether the message still needs that run.
+/// Acknowledges, postpones or dead-letters the message of a run that has ended. Returns whether the
+/// run must be kept for the message's next delivery.
 pub(in crate::state) type Settle =
     fn(&mut Machine, RunId, Status, &Delivery, Receipt) -> Result<bool>;
 
 impl Origin {
-    /// The next message of a queue, unless `max_runs` runs have one already.
+    /// The next message of a queue, unless `max_runs` runs are already working on the queue.
     pub fn queue(queue: &str, deliveries: u32, max_runs: u64) -> Self {
         Self::Queue(Delivery { queue: queue.into(), deliveries, max_runs, receipt: None }, None)
     }
 
-    /// How its message was delivered, if it has one.
+    /// The delivery and its receipt, if a message started the run.
     pub fn message(&self) -> Option<(&Delivery, Receipt)> {
         let (Self::Queue(delivery, _) | Self::QueueV1(delivery)) = self else { return None };
         Some((delivery, delivery.receipt?))
@@ -50,10 +52,10 @@ impl Origin {
 }
 
 impl View {
-    /// The runs of the earlier deliveries of a run's message, from the first, and last that run itself.
+    /// The runs of all deliveries of a run's message, in order, ending with that run itself.
     pub fn deliveries(&self, id: RunId) -> Result<Vec<(RunId, Run)>> {
         let mut runs = vec![(id, self.run(id)?)];
-        // Damaged links could form a circle.
+        // Damaged links could form a cycle.
         while let Some(id) = runs.last().and_then(|(_, run)| run.origin.previous())
             && runs.iter().all(|(other, _)| *other != id)
         {
@@ -65,7 +67,7 @@ impl View {
 }
 
 impl Machine {
-    /// Gives `run` the next message of its queue, if one is due.
+    /// Claims the next message of the run's queue, if one is due.
     pub(super) fn claim_message(&mut self, run: &mut Run) -> Result<Option<Bytes>> {
         let (delivery, previous) = match &mut run.origin {
             Origin::Queue(delivery, previous) => (delivery, Some(previous)),
@@ -79,14 +81,14 @@ impl Machine {
         if let Some(previous) = previous {
             *previous = self.take_failed(&delivery.queue, message.receipt.position)?;
             if let Some(previous) = *previous {
-                // The ids of its steps depend on this, which differs between workers.
+                // Step ids depend on the number of shards, which differs between workers.
                 run.shards = self.run(previous)?.shards;
             }
         }
         Ok(Some(message.data))
     }
 
-    /// A [`Settle`].
+    /// The current [`Settle`] policy.
     pub fn settle(
         &mut self,
         run: RunId,
@@ -97,10 +99,10 @@ impl Machine {
         let is_kept = match status {
             Status::Succeeded => self.take(queue, receipt.position).map(|_| false)?,
             Status::Failed if receipt.delivery < *deliveries => {
-                self.put_off(queue, receipt, delay(receipt)).map(|()| true)?
+                self.postpone(queue, receipt, delay(receipt)).map(|()| true)?
             }
             Status::Failed | Status::Cancelled => {
-                self.bury(queue, receipt.position).map(|()| queue.ends_with(DEAD))?
+                self.dead_letter(queue, receipt.position).map(|()| queue.ends_with(DEAD))?
             }
         };
         if is_kept {
@@ -109,7 +111,8 @@ impl Machine {
         Ok(is_kept)
     }
 
-    /// The same for [`Effect::EndV1`](crate::state::Effect::EndV1) and its like.
+    /// The [`Settle`] policy for replaying [`Effect::EndV1`](crate::state::Effect::EndV1) and
+    /// `CancelV1`.
     pub fn settle_v1(
         &mut self,
         _: RunId,
@@ -118,16 +121,16 @@ impl Machine {
         receipt: Receipt,
     ) -> Result<bool> {
         if status == Status::Failed && receipt.delivery < *deliveries {
-            self.put_off(queue, receipt, delay(receipt))?;
+            self.postpone(queue, receipt, delay(receipt))?;
         } else if status == Status::Succeeded || queue.ends_with(DEAD) {
             self.take(queue, receipt.position)?;
         } else {
-            self.bury(queue, receipt.position)?;
+            self.dead_letter(queue, receipt.position)?;
         }
         Ok(false)
     }
 
-    /// Lets the runs of a message expire, as that has been removed between two deliveries.
+    /// Lets the runs of a message expire, because the message was removed between two deliveries.
     pub fn release_deliveries(&mut self, queue: &str, position: u64) -> Result {
         self.take_failed(queue, position)?.map_or(Ok(()), |run| self.allow_expiry(run, self.time))
     }

@@ -1,4 +1,4 @@
-//! What a durable run is known by.
+//! The ids of durable runs.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,8 +1,9 @@
-//! Durable runs. Each has a book: its inputs, then a record for each step that is logged, with the
-//! step's id as the tag, and last its result.
+//! Durable runs. Each run's log is a book: first its inputs, then a record for each logged step,
+//! tagged with the step's id, and last its result.
 
 mod changes;
 mod deliveries;
+mod holds;
 mod id;
 #[cfg(test)]
 mod tests;
@@ -18,20 +19,21 @@ use super::{Order, Record, Result, StateError, StoredError, StoredSets, View, no
 pub use deliveries::Delivery;
 pub use id::{InvalidRunId, RunId, new_run_id};
 
-/// What is known of a run, beside its book.
+/// A run's metadata.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
-    /// What was invoked.
+    /// The name of the function or composition that was invoked.
     pub name: String,
     /// The names of its outputs.
     pub outputs: Vec<String>,
-    /// The hash of the records of all that it may call.
+    /// Its pinned version: the hash of the registry records of everything that it may call.
     pub pinned_version: [u8; 32],
-    /// Into how many calls it splits what may be split in any way.
+    /// The number of calls into which it splits a set that may be split in any way. It is fixed so
+    /// that a replay makes the same calls.
     pub shards: usize,
     /// What started it.
     pub origin: Origin,
-    /// When that was.
+    /// When it started.
     pub created: u64,
     /// When it ended, and how.
     pub end: Option<(u64, Status)>,
@@ -49,18 +51,20 @@ pub enum Status {
 /// What starts a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
-    /// A request, perhaps with an idempotency key and the hash of what it asks.
+    /// A request, with its idempotency key and hash if it has a key.
     Request(Option<(String, [u8; 32])>),
-    /// The schedule with this name, for this time. Only one run is started for each.
+    /// The schedule with this name, firing for this time. At most one run starts for each such
+    /// pair.
     Schedule(String, u64),
-    /// As `Queue`, from before the deliveries of a message were linked. It is only read.
+    /// Like `Queue`, without the link to the previous delivery. It is only read, from older data.
     QueueV1(Delivery),
-    /// A message, which becomes its input. The run of its previous delivery is filled in, if it had one.
+    /// A message, which becomes the run's input. The state machine fills in the run of the previous
+    /// delivery, if there was one.
     Queue(Delivery, Option<RunId>),
 }
 
 impl Origin {
-    /// A request with an idempotency key, and the `hash` of what it asks.
+    /// A request with an idempotency key and the `hash` of its contents.
     pub fn keyed(key: &str, hash: [u8; 32]) -> Result<Self> {
         check_key(key).map(|()| Self::Request(Some((key.into(), hash))))
     }
@@ -71,24 +75,25 @@ impl Origin {
 pub struct Start {
     /// Its id.
     pub id: RunId,
-    /// It, with no end.
+    /// Its metadata, with no `end`.
     pub run: Run,
-    /// The worker that is to finish it.
+    /// The worker that owns it.
     pub owner: u64,
     /// Its inputs.
     pub inputs: StoredSets,
-    /// Its edition, unless that is thought to be there.
+    /// The records of its pinned version, or `None` if the sender expects them to be stored
+    /// already.
     pub records: Option<Bytes>,
 }
 
-/// Something that a run did, which might not come out the same again.
+/// A logged call: one whose result might differ if it were made again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
-    /// What it called.
+    /// The name of the function.
     pub function: String,
-    /// What it gave that.
+    /// The call's inputs.
     pub inputs: StoredSets,
-    /// What it got.
+    /// The call's result.
     pub result: std::result::Result<StoredSets, StoredError>,
 }
 
@@ -97,14 +102,14 @@ impl Step {
         self.stored_sets().map(StoredSets::weight).sum()
     }
 
-    /// Its inputs, and any outputs.
+    /// The step's inputs, and its outputs if it succeeded.
     pub fn stored_sets(&self) -> impl Iterator<Item = &StoredSets> {
         [&self.inputs].into_iter().chain(&self.result)
     }
 }
 
 impl View {
-    /// Fails if there is no such run.
+    /// A run's metadata. Fails if there is no such run.
     pub fn run(&self, id: RunId) -> Result<Run> {
         self.get(&id.key(Table::Runs))?.ok_or_else(|| {
             StateError::NotFound(format!(
@@ -125,7 +130,7 @@ impl View {
         self.ids(start..before.map_or(end, |id| id.key(table)), Order::Backward, limit)
     }
 
-    /// The worker that is to finish a run, unless it has ended.
+    /// The worker that owns a run, or `None` if the run has ended.
     pub fn owner(&self, id: RunId) -> Result<Option<u64>> {
         self.get(&id.key(Table::Unfinished))
     }
@@ -157,7 +162,7 @@ impl View {
         self.last_record(&book(run), &format!("{id:x}"))?.as_ref().map(step_in).transpose()
     }
 
-    /// The step that was logged as number `index`, from 0, with its id.
+    /// The step at `index` in the log, counted from 0, with its id.
     pub fn nth_step(&self, run: RunId, index: u64) -> Result<(u128, Step)> {
         let record = self.entry(run, index + 2)?;
         let id = record.tags.first().and_then(|tag| u128::from_str_radix(tag, 16).ok());
@@ -174,18 +179,18 @@ impl View {
         Ok(step_in(&self.entry(run, self.extent(&book(run))?.tail)?)?.result)
     }
 
-    /// The hashes of the editions that runs have.
+    /// The hashes of the versions that runs have pinned.
     pub fn pinned_versions(&self) -> Result<Vec<[u8; 32]>> {
-        let keys = self.keys(Table::Uses.key().all(), Order::Forward, usize::MAX)?;
+        let keys = self.keys(Table::VersionRefs.key().all(), Order::Forward, usize::MAX)?;
         Ok(keys.iter().map(|key| tail(key)).collect())
     }
 
-    /// The records of an edition, if a run has it.
+    /// The records of a pinned version, if a run still refers to it.
     pub fn pinned_version(&self, hash: &[u8; 32]) -> Result<Option<Bytes>> {
         self.get(&Table::Versions.key().bytes(hash))
     }
 
-    /// The objects that the logs of runs refer to, some perhaps several times.
+    /// The objects that the logs of runs refer to, possibly with duplicates.
     pub fn held_objects(&self) -> Result<Vec<ObjectId>> {
         let keys = self.keys(Table::Held.key().all(), Order::Forward, usize::MAX)?;
         Ok(keys.iter().map(|key| ObjectId::from_bytes(tail(key))).collect())

@@ -20,7 +20,8 @@ impl Rig {
         rig
     }
 
-    /// An hour after the last command, as a cluster's log would carry it.
+    /// Applies a command an hour after the last, and encodes and decodes it as a cluster's log
+    /// would.
     fn apply(&mut self, effect: Effect) -> Reply {
         self.time += HOUR;
         let command = Command { time: self.time, room: u64::MAX, effect, step: None };
@@ -40,7 +41,7 @@ impl Rig {
     }
 
     fn fail(&mut self, run: RunId) -> RunId {
-        self.apply(Effect::End { run, owner: 1, result: Err(fault()) });
+        self.apply(Effect::End { run, owner: 1, result: Err(error()) });
         run
     }
 
@@ -52,7 +53,7 @@ impl Rig {
         }
     }
 
-    /// The runs that are left once all that may expire have.
+    /// The runs that remain after everything has been purged that may be.
     fn kept(&mut self) -> Vec<RunId> {
         while self.machine.needs_purge(u64::MAX).unwrap() {
             self.apply(Effect::Purge { before: u64::MAX });
@@ -61,7 +62,7 @@ impl Rig {
     }
 }
 
-fn fault() -> StoredError {
+fn error() -> StoredError {
     let (code, detail) = ("timeout".into(), "late".into());
     StoredError { code, detail, function: None, position: None, exit_code: None, stderr: None }
 }
@@ -74,7 +75,7 @@ fn origin_v1(queue: &str, deliveries: u32) -> Origin {
 fn the_runs_of_a_message_are_kept_until_it_has_left_its_queue() {
     for way_out in ["success", "failure", "cancellation", "acknowledgement", "pops"] {
         let mut rig = Rig::with_message("q");
-        // The first was under way when the worker was upgraded.
+        // The first run was in progress when the worker was upgraded.
         let runs = [origin_v1("q", 3), Origin::queue("q", 3, 1)].map(|origin| {
             let run = rig.start(origin).unwrap();
             rig.fail(run)
@@ -93,7 +94,7 @@ fn the_runs_of_a_message_are_kept_until_it_has_left_its_queue() {
             assert_eq!(linked.collect::<Vec<_>>(), [runs[0], runs[1], run]);
             rig.apply(match way_out {
                 "success" => Effect::End { run, owner: 1, result: Ok(StoredSets::default()) },
-                "failure" => Effect::End { run, owner: 1, result: Err(fault()) },
+                "failure" => Effect::End { run, owner: 1, result: Err(error()) },
                 _ => Effect::Cancel(run),
             });
         }
@@ -127,7 +128,7 @@ fn a_dead_letter_stays_until_it_is_acknowledged() {
             let message = rig.pop(queue).unwrap();
             assert_eq!(message.data, "m");
             receipts = vec![message.receipt];
-            // Its lease has lapsed, and it has had its deliveries.
+            // The lease has expired, and the message has no deliveries left.
             assert_eq!(rig.start(Origin::queue(queue, 2, 1)), None);
         }
         assert_eq!(rig.machine.queues(None, 9).unwrap(), [queue]);
@@ -136,13 +137,13 @@ fn a_dead_letter_stays_until_it_is_acknowledged() {
     }
 }
 
-/// A worker that joins a cluster applies them, and must come to the state that the others have.
+/// A worker that joins a cluster replays them, and must reach the same state as the others.
 #[test]
 fn the_commands_of_the_first_release_keep_their_meaning() {
     let mut rig = Rig::with_message("q.dead");
     for _ in 0..2 {
         let run = rig.start(origin_v1("q.dead", 2)).unwrap();
-        let end = Effect::EndV1 { run, owner: 1, result: Err(fault()) };
+        let end = Effect::EndV1 { run, owner: 1, result: Err(error()) };
         assert_eq!(postcard::to_stdvec(&end).unwrap()[0], 9);
         rig.apply(end);
         assert_eq!(rig.kept(), []);

@@ -1,13 +1,13 @@
-//! Mends books, and with them JSON objects.
+//! Repairs books, and with them JSON objects.
 
-use super::{Lost, Mender};
+use super::{Lost, Repairer};
 use crate::state::books::{Extent, charge, record_key, tag_key};
 use crate::state::keys::{JSON_BOOK, Table, last_number, name_at};
 use crate::state::{Order, Result};
 
-impl Mender {
+impl Repairer {
     /// Makes extents and tags agree with the records.
-    pub(super) fn mend_books(&mut self) -> Result {
+    pub(super) fn repair_books(&mut self) -> Result {
         self.each(Table::Records.key(), |machine, key| {
             let (book, position) = (name_at(key, 1), last_number(key));
             let Some(record) = machine.fetch(&book, position)? else { return Ok(()) };
@@ -46,7 +46,8 @@ impl Mender {
         Ok(())
     }
 
-    /// Adds up what the books count as, and notes the gaps in those of users. Gives the highest tail.
+    /// Totals the books' charges, and reports the gaps in users' books as lost. Returns the highest
+    /// tail.
     pub(super) fn survey_books(&mut self) -> Result<u64> {
         let (mut books, mut bytes, mut highest) = (Vec::new(), 0, 0);
         self.clear(Table::Unswept)?;
@@ -71,8 +72,9 @@ impl Mender {
                 Ok(())
             })?;
             gaps.extend((next <= tail).then_some(next..=tail));
-            // An earlier salvage has leapt over those.
-            gaps.retain(|gap| gap.end() % super::LEAP != 0);
+            // A gap that ends at a multiple of the step was skipped by an earlier salvage, and is
+            // no loss.
+            gaps.retain(|gap| gap.end() % super::POSITION_STEP != 0);
             if !book.starts_with(char::is_control) {
                 self.lost.extend(
                     gaps.into_iter().map(|positions| Lost::Records(book.clone(), positions)),

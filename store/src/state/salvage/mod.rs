@@ -1,7 +1,7 @@
-//! Makes a damaged state usable again, with all that is still intact in it.
+//! Recovers everything that is still intact in a damaged state.
 //!
-//! What was lost may have been a part of any change, so afterwards the tables are brought into agreement
-//! with each other. Records are the authority: indexes and counts are worked out from them again.
+//! The lost data may have been part of any change, so the tables are then made consistent with each
+//! other. Records are the source of truth: indexes and counts are rebuilt from them.
 
 mod books;
 mod queues;
@@ -21,31 +21,33 @@ use super::storage::{self, Builder, Loss, Slice, at, sync_folder};
 use super::{Order, Result, StateError, View};
 pub use report::Lost;
 
-/// Positions go on from a multiple of this. A book would take months at full speed to use so many.
-const LEAP: u64 = 1_000_000_000_000;
+/// After a salvage, positions continue from a multiple of this. A book would need months at full
+/// speed to use so many.
+const POSITION_STEP: u64 = 1_000_000_000_000;
 
-/// So many keys are mended at a time.
+/// How many keys are repaired in one transaction.
 const PAGE: usize = 256;
 
-/// What came of salvaging a state.
+/// The outcome of a salvage.
 #[derive(Debug)]
 pub struct Salvaged {
-    /// The folder that has its files as they were.
+    /// The folder that preserves the damaged files.
     pub kept: PathBuf,
-    /// What it no longer has.
+    /// What was lost.
     pub lost: Vec<Lost>,
-    /// Where each book and queue goes on, if it is not known which positions were given out.
+    /// The position at which each book and queue continues, if it is unknown which positions had
+    /// been assigned.
     pub next_position: Option<u64>,
 }
 
-struct Mender {
+struct Repairer {
     builder: Builder,
     lost: Vec<Lost>,
-    /// What counts against the quota, as far as it has been added up.
+    /// The running total of the bytes that are charged to the quota.
     bytes: u64,
 }
 
-/// Gives `None`, and changes nothing, if the state in `root` is not damaged.
+/// Returns `None`, and changes nothing, if the state in `root` is not damaged.
 pub(super) fn salvage(root: &Path) -> Result<Option<Salvaged>> {
     match Database::inspect(root, true, |_| Ok(())) {
         Err(StateError::Damaged(_)) => {}
@@ -61,22 +63,24 @@ pub(super) fn salvage(root: &Path) -> Result<Option<Salvaged>> {
     builder.add((key, Some(value)))?;
     let losses = storage::copy_intact(&path, &mut builder)?;
     check_format(&View::of(builder.tree()?))?;
-    let mut mender = Mender { builder, lost: losses.iter().map(Lost::of).collect(), bytes: 0 };
+    let mut repairer = Repairer { builder, lost: losses.iter().map(Lost::of).collect(), bytes: 0 };
     let mut next_position = None;
     if !losses.is_empty() {
-        let highest = mender.mend()?;
+        let highest = repairer.repair()?;
         if losses.iter().any(hides_positions) {
             // The floor of an earlier salvage may be among what was lost.
-            let floor = (highest + LEAP / 10).next_multiple_of(LEAP).max(attempts * LEAP);
-            mender.change(|machine| machine.put(&Table::Meta.name("floor"), &floor))?;
+            let floor = (highest + POSITION_STEP / 10)
+                .next_multiple_of(POSITION_STEP)
+                .max(attempts * POSITION_STEP);
+            repairer.change(|machine| machine.put(&Table::Meta.name("floor"), &floor))?;
             next_position = Some(floor + 1);
         }
     }
-    mender.builder.finish()?;
-    Ok(Some(Salvaged { kept, lost: mender.lost, next_position }))
+    repairer.builder.finish()?;
+    Ok(Some(Salvaged { kept, lost: repairer.lost, next_position }))
 }
 
-/// Whether a book's tail, or an earlier floor, may have gone with it.
+/// Whether the loss may include a book's tail, or the floor of an earlier salvage.
 fn hides_positions(loss: &Loss) -> bool {
     let Loss::Keys { from, before } = loss else { return true };
     [Table::Meta, Table::Books].map(|table| table.key().all()).iter().any(|Range { start, end }| {
@@ -84,13 +88,13 @@ fn hides_positions(loss: &Loss) -> bool {
     })
 }
 
-impl Mender {
-    /// Gives the highest position that is known to have been given out.
-    fn mend(&mut self) -> Result<u64> {
-        self.mend_books()?;
+impl Repairer {
+    /// Repairs all tables, and returns the highest position that is known to have been assigned.
+    fn repair(&mut self) -> Result<u64> {
+        self.repair_books()?;
         self.drop_broken_runs()?;
-        self.mend_queues()?;
-        self.mend_runs()?;
+        self.repair_queues()?;
+        self.repair_runs()?;
         let highest = self.survey_books()?;
         let mut bytes = self.bytes;
         self.clear(Table::Replied)?;
@@ -111,7 +115,7 @@ impl Mender {
         Ok(outcome)
     }
 
-    /// Does `work` for each key that begins with `prefix`.
+    /// Calls `work` for each key that begins with `prefix`.
     fn each(
         &mut self,
         prefix: Key,

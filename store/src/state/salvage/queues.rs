@@ -1,16 +1,17 @@
-//! Mends queues.
+//! Repairs queues.
 
 use std::collections::BTreeMap;
 
-use super::{Lost, Mender};
+use super::{Lost, Repairer};
 use crate::state::books::record_key;
 use crate::state::keys::{Key, QUEUE_BOOKS, Table, last_number, name_at};
 use crate::state::queues::{NEVER, book};
 use crate::state::{Result, RunId};
 
-impl Mender {
-    /// Each record of a queue's book is a message. One that was with a run is due, until that claims it.
-    pub(super) fn mend_queues(&mut self) -> Result {
+impl Repairer {
+    /// Rebuilds the queues from the records of their books. A message that a run had leased becomes
+    /// due, until `repair_runs` leases it to that run again.
+    pub(super) fn repair_queues(&mut self) -> Result {
         let mut missing = BTreeMap::<_, u64>::new();
         self.each(Table::Messages.key(), |machine, key| {
             let queue = name_at(key, 1);
@@ -25,14 +26,14 @@ impl Mender {
         self.clear(Table::Queues)?;
         self.each(Table::Records.key().bytes(QUEUE_BOOKS.as_bytes()), |machine, key| {
             let (queue, position) = (name_at(key, 1 + QUEUE_BOOKS.len()), last_number(key));
-            let (due, deliveries) = machine.standing(&queue, position)?.unwrap_or((NEVER, 0));
+            let (due, deliveries) = machine.message_state(&queue, position)?.unwrap_or((NEVER, 0));
             let due = if due == NEVER { machine.time } else { due };
             machine.remove(Table::Messages.name(&queue).number(position));
-            machine.set_standing(&queue, position, Some((due, deliveries)))
+            machine.set_message_state(&queue, position, Some((due, deliveries)))
         })?;
         self.retain(Table::Failed, |view, key| {
             let run = view.get::<RunId>(&Key::from(key))?;
-            Ok(view.standing(&name_at(key, 1), last_number(key))?.is_some()
+            Ok(view.message_state(&name_at(key, 1), last_number(key))?.is_some()
                 && run.map_or(Ok(false), |run| view.has(&run.key(Table::Runs)))?)
         })
     }

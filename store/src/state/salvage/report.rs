@@ -1,4 +1,4 @@
-//! Says what a salvaged state has lost.
+//! Describes what a salvaged state has lost.
 
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
@@ -9,20 +9,20 @@ use dandelion_data::wording::quoted;
 use crate::state::RunId;
 use crate::state::storage::Loss;
 
-/// Something that a salvaged state no longer has. The first two are causes, and the others what is known
-/// to have followed.
+/// Something that a salvaged state has lost. `Commits` and `Keys` are the physical losses, and the
+/// other variants are their known consequences.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Lost {
-    /// Commits in a row, made `after` one time and `before` another, as far as that is known.
+    /// Consecutive commits, made `after` one time and `before` another, as far as that is known.
     Commits { count: Option<u64>, after: Option<u64>, before: Option<u64> },
     /// The stored keys `from` one on, and `before` another.
     Keys { from: Vec<u8>, before: Option<Vec<u8>> },
-    /// Those of a book at these positions.
+    /// The records of a book at these positions.
     Records(String, RangeInclusive<u64>),
     /// The JSON object with this name.
     Json(String),
-    /// So many of a queue.
+    /// This many messages of a queue.
     Messages(String, u64),
     /// A durable run, with its log.
     Run(RunId),

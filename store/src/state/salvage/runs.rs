@@ -1,21 +1,22 @@
-//! Mends durable runs. One whose log has a hole is dropped, since to go on with it would repeat its effects.
+//! Repairs durable runs. A run whose log has a gap is dropped, because resuming it would repeat its
+//! effects.
 
-use super::{Lost, Mender};
+use super::{Lost, Repairer};
 use crate::state::books::record_key;
 use crate::state::keys::{Key, RUN_BOOKS, Table, last_number, name_at, tail};
 use crate::state::queues::{self, NEVER};
 use crate::state::runs::book;
 use crate::state::{Order, Origin, Result, Run, RunId, Step, View};
 
-/// That of a worker which is in no cluster.
+/// The id of a worker outside a cluster.
 const OWNER: u64 = 0;
 
-impl Mender {
+impl Repairer {
     pub(super) fn drop_broken_runs(&mut self) -> Result {
         let mut lost = Vec::new();
         self.each(Table::Runs.key(), |machine, key| {
             let id = RunId::from_bytes(tail(key));
-            if !machine.is_whole(id)? {
+            if !machine.is_intact(id)? {
                 machine.remove(key);
                 lost.push(id);
             }
@@ -24,7 +25,7 @@ impl Mender {
         self.each(Table::Books.key().bytes(RUN_BOOKS.as_bytes()), |machine, key| {
             let book = name_at(key, 1);
             let Ok(id) = book[RUN_BOOKS.len()..].parse::<RunId>() else { return Ok(()) };
-            // That of a run which has expired is trimmed already.
+            // The book of an expired run is already trimmed.
             if !machine.has(&id.key(Table::Runs))? && machine.extent(&book)?.trimmed == 0 {
                 machine.trim(&book, u64::MAX)?;
                 lost.push(id);
@@ -37,18 +38,23 @@ impl Mender {
         Ok(())
     }
 
-    /// Works out all that follows from the runs that are left.
-    pub(super) fn mend_runs(&mut self) -> Result {
-        for table in
-            [Table::Unfinished, Table::Owned, Table::Ended, Table::Keys, Table::Held, Table::Uses]
-        {
+    /// Rebuilds every table that is derived from the remaining runs.
+    pub(super) fn repair_runs(&mut self) -> Result {
+        for table in [
+            Table::Unfinished,
+            Table::Owned,
+            Table::Ended,
+            Table::Keys,
+            Table::Held,
+            Table::VersionRefs,
+        ] {
             self.clear(table)?;
         }
         let (mut unfinished, mut bytes) = (0_u64, 0);
         self.each(Table::Runs.key(), |machine, key| {
             let id = RunId::from_bytes(tail(key));
             let mut run = machine.run(id)?;
-            let uses = Table::Uses.key().bytes(&run.pinned_version);
+            let uses = Table::VersionRefs.key().bytes(&run.pinned_version);
             let count = machine.get::<u64>(&uses)?.unwrap_or(0);
             machine.put(&uses, &(count + 1))?;
             match &mut run.origin {
@@ -67,7 +73,7 @@ impl Mender {
                 return machine.put(&ended_key(id, time), &());
             }
             if let Some((delivery, receipt)) = run.origin.message() {
-                machine.set_standing(
+                machine.set_message_state(
                     &delivery.queue,
                     receipt.position,
                     Some((NEVER, receipt.delivery)),
@@ -100,7 +106,9 @@ impl Mender {
                 _ => Ok(()),
             }
         })?;
-        self.retain(Table::Versions, |view, key| view.has(&Table::Uses.key().bytes(&key[1..])))?;
+        self.retain(Table::Versions, |view, key| {
+            view.has(&Table::VersionRefs.key().bytes(&key[1..]))
+        })?;
         self.each(Table::Versions.key(), |machine, key| {
             bytes += machine.pinned_version(&tail(key))?.map_or(0, |records| records.len() as u64);
             Ok(())
@@ -111,7 +119,7 @@ impl Mender {
 }
 
 impl View {
-    fn is_whole(&self, id: RunId) -> Result<bool> {
+    fn is_intact(&self, id: RunId) -> Result<bool> {
         let (Run { pinned_version, origin, end, .. }, book) = (self.run(id)?, book(id));
         let length = self.extent(&book)?.tail;
         let count = self.positions(&book, None, Order::Forward, 0, usize::MAX)?.len() as u64;

@@ -5,7 +5,7 @@ use dandelion_test_support::{Tally, rounds};
 use tempfile::TempDir;
 
 use super::*;
-use crate::Space;
+use crate::space::Space;
 use crate::state::storage::tests::damage::Damage;
 use crate::state::storage::tests::files_in;
 use crate::state::tests::{append, numbers, open, start};
@@ -29,7 +29,7 @@ fn entries(view: &View) -> Result<BTreeMap<Bytes, Bytes>> {
 }
 
 #[tokio::test]
-async fn a_damaged_append_among_200_is_refused_and_then_the_only_loss() {
+async fn one_damaged_append_among_200_blocks_the_start_and_is_all_that_salvage_loses() {
     let folder = TempDir::new().unwrap();
     let (root, state) = (folder.path(), open(folder.path()));
     for position in 1..=200 {
@@ -52,7 +52,7 @@ async fn a_damaged_append_among_200_is_refused_and_then_the_only_loss() {
         assert_eq!(numbers(&state, append(book, &[], "new", None)).await, [next_position.unwrap()]);
     }
     let all = state.read_now(|view| view.positions("book", None, Order::Forward, 0, 999)).unwrap();
-    assert_eq!(all, Vec::from_iter((1..=100).chain(102..=200).chain([LEAP + 1])));
+    assert_eq!(all, Vec::from_iter((1..=100).chain(102..=200).chain([POSITION_STEP + 1])));
     numbers(&state, Effect::Trim { book: "book".into(), before: u64::MAX }).await;
     assert!(!state.read_now(|view| view.needs_purge(0)).unwrap());
 }
@@ -60,7 +60,7 @@ async fn a_damaged_append_among_200_is_refused_and_then_the_only_loss() {
 #[tokio::test]
 async fn a_state_that_is_gone_is_not_taken_for_a_new_one() {
     let folder = TempDir::new().unwrap();
-    for floor in [LEAP, 2 * LEAP] {
+    for floor in [POSITION_STEP, 2 * POSITION_STEP] {
         numbers(&open(folder.path()), append("book", &[], "record", None)).await;
         fs::remove_dir_all(folder.path().join("state")).unwrap();
         assert!(refusal(folder.path()).contains("is missing"));
@@ -68,8 +68,8 @@ async fn a_state_that_is_gone_is_not_taken_for_a_new_one() {
     }
 }
 
-/// Some rounds of a life that touches every table of a single worker.
-async fn live(state: &State, rounds: Range<u64>) {
+/// Runs some rounds of a workload that touches every table of a single worker.
+async fn exercise(state: &State, rounds: Range<u64>) {
     for round in rounds {
         let (queue, name) = (String::from("q"), format!("n{}", round % 3));
         let effects = [
@@ -99,7 +99,7 @@ async fn live(state: &State, rounds: Range<u64>) {
         let step = RunStep { run, owner: 0, id: 1, step, takes_reply: false };
         state.change_with_step(Effect::Nothing, Some(step.into())).await.unwrap();
         let (code, detail) = ("timeout".into(), String::new());
-        let fault = StoredError {
+        let error = StoredError {
             code,
             detail,
             function: None,
@@ -108,42 +108,42 @@ async fn live(state: &State, rounds: Range<u64>) {
             stderr: None,
         };
         if let Some(result) =
-            [None, Some(Ok(StoredSets::default())), Some(Err(fault))][(round % 3) as usize].clone()
+            [None, Some(Ok(StoredSets::default())), Some(Err(error))][(round % 3) as usize].clone()
         {
             state.change(Effect::End { run, owner: 0, result }).await.unwrap();
         }
     }
 }
 
-/// With a checkpoint of several leaves, and a journal.
+/// A state with a checkpoint of several leaves, and a write-ahead log.
 async fn sample() -> TempDir {
     let [first, second] = [(); 2].map(|()| TempDir::new().unwrap());
     let state = open(first.path());
-    live(&state, 0..9).await;
+    exercise(&state, 0..9).await;
     state.read_now(|view| State::create(second.path(), view.export())).unwrap();
-    live(&open(second.path()), 9..12).await;
+    exercise(&open(second.path()), 9..12).await;
     second
 }
 
 #[tokio::test]
-async fn mending_changes_nothing_that_is_right() {
+async fn repair_leaves_a_consistent_state_unchanged() {
     let (folder, scratch) = (sample().await, TempDir::new().unwrap());
     let mut builder = Builder::new(scratch.path()).unwrap();
     storage::copy_intact(&database::path(folder.path()), &mut builder).unwrap();
-    let mut mender = Mender { builder, lost: Vec::new(), bytes: 0 };
-    mender.mend().unwrap();
-    assert_eq!(mender.lost, []);
-    let mended = entries(&View::of(mender.builder.tree().unwrap())).unwrap();
-    let [mended, intact] =
-        [mended, State::inspect(folder.path(), entries).unwrap()].map(|mut all| {
-            // Its floor is only a lower bound.
+    let mut repairer = Repairer { builder, lost: Vec::new(), bytes: 0 };
+    repairer.repair().unwrap();
+    assert_eq!(repairer.lost, []);
+    let repaired = entries(&View::of(repairer.builder.tree().unwrap())).unwrap();
+    let [repaired, intact] =
+        [repaired, State::inspect(folder.path(), entries).unwrap()].map(|mut all| {
+            // The queue's floor is only a lower bound, so it may differ.
             all.get_mut(Table::Queues.name("q").as_ref()).unwrap().truncate(2);
             all
         });
-    assert_eq!(mended, intact);
+    assert_eq!(repaired, intact);
 }
 
-/// Works off all that is in it, and so finds whatever refers to something that is not there.
+/// Consumes everything in the state, which exposes any dangling reference.
 fn drain(view: &mut Machine) -> Result {
     let apply = |machine: &mut Machine, effect| {
         let command = crate::state::Command { time: 1 << 50, room: u64::MAX, effect, step: None };

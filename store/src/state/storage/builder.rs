@@ -1,4 +1,5 @@
-//! Builds a state from nothing, beside whatever its folder has. It counts only once it is finished.
+//! Bulk-loads a new tree, beside whatever files the folder has. The tree takes effect only when its
+//! manifest is written.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,37 +10,38 @@ use super::checkpoint::Checkpoint;
 use super::edit::Head;
 use super::entries::{self, Change};
 use super::error::{Result, at};
-use super::journal::{self, Mark};
 use super::manifest::{Manifest, declare_format};
 use super::node::Segment;
-use super::recovery::remove_unneeded;
+use super::recovery::remove_obsolete;
 use super::segments::Segments;
 use super::tree::Tree;
+use super::wal::{self, SyncMark};
 use super::{Limits, Slice, files};
 
 /// Changes go into the tree in batches of this many bytes.
 const BATCH: usize = 256 << 10;
 
-/// Dropped unfinished, it removes what it has written.
+/// A bulk load. Dropping it unfinished deletes what it has written.
 pub struct Builder {
     head: Head,
     manifest: Manifest,
     batch: BTreeMap<Slice, Option<Slice>>,
     batch_size: usize,
-    /// Its segments, until they are those of the folder's manifest.
+    /// The new segments, until the folder's manifest refers to them.
     segments: Vec<Segment>,
 }
 
 impl Builder {
     pub fn new(folder: &Path) -> Result<Self> {
         let mut manifest = Manifest::default();
-        getrandom::fill(&mut manifest.marker).map_err(io::Error::other).map_err(at(folder))?;
-        // Its numbers are above all that are there, so those files are outdated once it is finished.
+        getrandom::fill(&mut manifest.salt).map_err(io::Error::other).map_err(at(folder))?;
+        // The new numbers start above all existing ones, so that the old files are obsolete once
+        // this finishes.
         manifest.number = Manifest::read(folder).map_or(0, |it| it.latest.number);
-        manifest.sequence = Mark::read(folder).map_or(0, |it| it.sequence);
+        manifest.sequence = SyncMark::read(folder).map_or(0, |it| it.sequence);
         for name in files::names(folder)? {
             manifest.number = manifest.number.max(Segment::named(&name).map_or(0, Segment::number));
-            manifest.sequence = manifest.sequence.max(journal::number(&name).unwrap_or(0));
+            manifest.sequence = manifest.sequence.max(wal::number(&name).unwrap_or(0));
         }
         let head = Head::new(manifest.tree(Segments::new(folder)));
         Ok(Self { head, manifest, batch: BTreeMap::new(), batch_size: 0, segments: Vec::new() })
@@ -49,7 +51,7 @@ impl Builder {
         &self.head.tree.segments.folder
     }
 
-    /// Changes may come in any order.
+    /// Adds a change. Changes may come in any order.
     pub fn add(&mut self, change: Change) -> Result {
         self.batch_size += entries::size(&change);
         self.batch.insert(change.0, change.1);
@@ -57,15 +59,15 @@ impl Builder {
             return Ok(());
         }
         self.apply()?;
-        if self.head.unwritten < Limits::DEFAULT.unwritten { Ok(()) } else { self.write() }
+        if self.head.dirty < Limits::DEFAULT.dirty { Ok(()) } else { self.write() }
     }
 
-    /// What it has so far.
+    /// A snapshot of what has been added so far.
     pub fn tree(&mut self) -> Result<Tree> {
         self.apply().map(|()| self.head.tree.clone())
     }
 
-    /// Makes it the folder's state, and removes the files of the one before.
+    /// Writes the manifest, and deletes the files of the previous state.
     pub fn finish(mut self) -> Result {
         self.apply()?;
         self.write()?;
@@ -75,11 +77,11 @@ impl Builder {
             self.segments.clear();
         }
         outcome.map_err(|failure| failure.error)?;
-        let mark = Mark { sequence: self.manifest.sequence, file: 0 };
-        files::replace(&Mark::path(&folder), &mark.bytes())?;
+        let mark = SyncMark { sequence: self.manifest.sequence, file: 0 };
+        files::replace(&SyncMark::path(&folder), &mark.bytes())?;
         files::sync_folder(&folder)?;
         declare_format(&folder)?;
-        remove_unneeded(&folder, &self.manifest)
+        remove_obsolete(&folder, &self.manifest)
     }
 
     fn apply(&mut self) -> Result {

@@ -1,4 +1,4 @@
-//! Writes the nodes of a frozen tree that are only in memory to new segments.
+//! Writes the dirty nodes of a frozen tree to new segments.
 
 use std::collections::BTreeSet;
 use std::mem;
@@ -8,35 +8,35 @@ use super::entries;
 use super::error::{Error, Result};
 use super::files::{self, checksum};
 use super::manifest::{Manifest, Usage};
-use super::node::{Address, Link, Node, Place, Segment};
+use super::node::{Address, Location, Node, NodeRef, Segment};
 use super::segments::{PREFIX, Segments};
 use super::tree::Tree;
 
-/// Nodes that are on disk, though their links do not say so yet.
+/// A checkpoint whose segments are written, but whose nodes do not point to them yet.
 pub struct Checkpoint<'a> {
     pub manifest: Manifest,
-    /// The segments that the manifest before had, and this one does not.
-    pub unneeded: BTreeSet<Segment>,
+    /// The segments of the previous manifest that have no live node left.
+    pub obsolete: BTreeSet<Segment>,
     segments: &'a Segments,
     segment_size: usize,
     /// The segments that are being filled.
     leaves: Option<(Segment, Vec<u8>)>,
     branches: Option<(Segment, Vec<u8>)>,
-    written: Vec<(Arc<Link>, Arc<Node>, Address)>,
+    written: Vec<(Arc<NodeRef>, Arc<Node>, Address)>,
 }
 
 impl<'a> Checkpoint<'a> {
-    /// Follows `last`, whose tree had the `retired` nodes. It raises the number of `last`, so that no name
-    /// is used twice even if it fails.
+    /// Writes the checkpoint after `last`, whose `retired` nodes become garbage. This advances the
+    /// number of `last`, so that no file name is reused even after a failure.
     pub fn write(
         last: &mut Manifest,
         tree: &'a Tree,
-        retired: &[Arc<Link>],
+        retired: &[Arc<NodeRef>],
         segment_size: usize,
     ) -> Result<Self> {
         let mut this = Self {
             manifest: last.clone(),
-            unneeded: BTreeSet::new(),
+            obsolete: BTreeSet::new(),
             segments: &tree.segments,
             segment_size,
             leaves: None,
@@ -51,21 +51,21 @@ impl<'a> Checkpoint<'a> {
             new.for_each(|&segment| tree.segments.remove(segment));
             return Err(error);
         }
-        // One that has no address was frozen for a checkpoint that failed.
-        for address in retired.iter().filter_map(|link| link.address()) {
+        // A retired node without an address was frozen for a checkpoint that failed.
+        for address in retired.iter().filter_map(|node_ref| node_ref.address()) {
             let usage = this.manifest.segments.entry(address.segment).or_default();
             usage.live -= PREFIX + address.length;
         }
         let dead = this.manifest.segments.extract_if(.., |_, usage| usage.live == 0);
-        this.unneeded = dead.map(|(segment, _)| segment).collect();
+        this.obsolete = dead.map(|(segment, _)| segment).collect();
         Ok(this)
     }
 
-    /// Points the links at the disk, and leaves their nodes to the cache.
+    /// Points the nodes' references at their addresses, and moves the nodes to the cache.
     pub fn publish(self) -> Manifest {
-        for (link, node, address) in self.written {
-            self.segments.remember(address, node);
-            link.move_to(address);
+        for (node_ref, node, address) in self.written {
+            self.segments.cache_node(address, node);
+            node_ref.move_to(address);
         }
         self.manifest
     }
@@ -80,10 +80,10 @@ impl<'a> Checkpoint<'a> {
             .try_for_each(|it| self.seal(it))
     }
 
-    fn store(&mut self, link: &Arc<Link>) -> Result<Address> {
-        let node = match link.place() {
-            Place::Disk(address) => return Ok(address),
-            Place::Memory(node) => node,
+    fn store(&mut self, node_ref: &Arc<NodeRef>) -> Result<Address> {
+        let node = match node_ref.location() {
+            Location::Disk(address) => return Ok(address),
+            Location::Memory(node) => node,
         };
         let address = match &*node {
             Node::Leaf(entries) => self.append(entries.bytes(), true)?,
@@ -97,7 +97,7 @@ impl<'a> Checkpoint<'a> {
                 self.append(&bytes, false)?
             }
         };
-        self.written.push((link.clone(), node, address));
+        self.written.push((node_ref.clone(), node, address));
         Ok(address)
     }
 

@@ -1,4 +1,4 @@
-//! Makes the next version of the tree, by copying the paths to the keys that change.
+//! Builds the next version of the tree by path copying.
 //!
 //! A node is split when it is too large, and dropped when it is empty, but never merged with another.
 //! All leaves stay at one depth, which grows only with the logarithm of the number of insertions.
@@ -8,46 +8,46 @@ use std::sync::Arc;
 
 use super::entries::{Change, Entries};
 use super::error::Result;
-use super::node::{Link, MAX_CHILDREN, MAX_LEAF, Node, child_for};
+use super::node::{MAX_CHILDREN, MAX_LEAF, Node, NodeRef, child_for};
 use super::segments::Segments;
 use super::tree::Tree;
 
-/// The latest version, and how it differs from the last that was frozen.
+/// The latest version, and how it differs from the last frozen one.
 pub struct Head {
     pub tree: Tree,
     epoch: u64,
-    /// The bytes of the nodes that it has gained.
-    pub unwritten: usize,
-    /// The nodes that it has lost, and their bytes.
-    retired: Vec<Arc<Link>>,
+    /// The bytes of the nodes created since the last freeze.
+    pub dirty: usize,
+    /// The older nodes that have been replaced since the last freeze, and their bytes.
+    retired: Vec<Arc<NodeRef>>,
     pub garbage: usize,
 }
 
-/// A version that is to be written, and the nodes of the one before that it no longer has.
+/// A version that a checkpoint is to write, and the nodes of the previous one that it has replaced.
 pub struct Frozen {
     pub tree: Tree,
-    pub retired: Vec<Arc<Link>>,
+    pub retired: Vec<Arc<NodeRef>>,
 }
 
-/// A next version. Nothing has changed until it is accepted.
+/// A proposed next version. It has no effect until [`Head::accept`].
 pub struct Edit {
-    root: Option<Arc<Link>>,
+    root: Option<Arc<NodeRef>>,
     segments: Arc<Segments>,
     epoch: u64,
-    /// What [`Head::unwritten`] becomes.
-    pub unwritten: usize,
-    retired: Vec<Arc<Link>>,
+    /// What [`Head::dirty`] becomes.
+    pub dirty: usize,
+    retired: Vec<Arc<NodeRef>>,
 }
 
 impl Head {
     pub fn new(tree: Tree) -> Self {
-        Self { tree, epoch: 1, unwritten: 0, retired: Vec::new(), garbage: 0 }
+        Self { tree, epoch: 1, dirty: 0, retired: Vec::new(), garbage: 0 }
     }
 
-    /// `changes` are sorted, and have no key twice.
+    /// Builds the version after `changes`, which must be sorted and have distinct keys.
     pub fn edit(&self, changes: &[Change]) -> Result<Edit> {
-        let (segments, epoch, unwritten) = (self.tree.segments.clone(), self.epoch, self.unwritten);
-        let mut edit = Edit { root: None, segments, epoch, unwritten, retired: Vec::new() };
+        let (segments, epoch, dirty) = (self.tree.segments.clone(), self.epoch, self.dirty);
+        let mut edit = Edit { root: None, segments, epoch, dirty, retired: Vec::new() };
         let mut level = Vec::new();
         match &self.tree.root {
             Some(root) => edit.rewrite(root, changes, &mut level)?,
@@ -68,56 +68,57 @@ impl Head {
         Ok(edit)
     }
 
-    /// Whether `edit` drops as many bytes of unwritten nodes as it adds, counting frozen ones too.
+    /// Whether `edit` drops at least as many bytes of dirty nodes as it adds, counting frozen ones
+    /// too.
     pub fn is_no_larger_after(&self, edit: &Edit) -> bool {
-        let dropped = edit.retired.iter().filter(|link| link.address().is_none());
-        edit.unwritten <= self.unwritten + dropped.map(|link| link.weight).sum::<usize>()
+        let dropped = edit.retired.iter().filter(|node_ref| node_ref.address().is_none());
+        edit.dirty <= self.dirty + dropped.map(|node_ref| node_ref.weight).sum::<usize>()
     }
 
     pub fn accept(&mut self, edit: Edit) {
-        self.garbage += edit.retired.iter().map(|link| link.weight).sum::<usize>();
+        self.garbage += edit.retired.iter().map(|node_ref| node_ref.weight).sum::<usize>();
         self.retired.extend(edit.retired);
-        (self.tree.root, self.unwritten) = (edit.root, edit.unwritten);
+        (self.tree.root, self.dirty) = (edit.root, edit.dirty);
     }
 
     pub fn apply(&mut self, changes: &[Change]) -> Result {
         self.edit(changes).map(|edit| self.accept(edit))
     }
 
-    /// Begins the next epoch.
+    /// Freezes the latest version, and begins the next epoch.
     pub fn freeze(&mut self) -> Frozen {
         let tree = self.tree.clone();
         self.tree.pin = Arc::default();
-        (self.epoch, self.unwritten, self.garbage) = (self.epoch + 1, 0, 0);
+        (self.epoch, self.dirty, self.garbage) = (self.epoch + 1, 0, 0);
         Frozen { tree, retired: mem::take(&mut self.retired) }
     }
 }
 
 impl Edit {
-    /// Adds what takes the place of `link` to `level`.
+    /// Applies `changes` to a subtree, and adds the nodes that replace it to `level`.
     fn rewrite(
         &mut self,
-        link: &Arc<Link>,
+        node_ref: &Arc<NodeRef>,
         changes: &[Change],
-        level: &mut Vec<Arc<Link>>,
+        level: &mut Vec<Arc<NodeRef>>,
     ) -> Result {
         let none = Entries::default();
         if changes.is_empty() {
-            level.push(link.clone());
+            level.push(node_ref.clone());
             return Ok(());
-        } else if link.is_large
-            && let Err(index) = changes.binary_search_by(|(key, _)| key.cmp(&link.first))
+        } else if node_ref.is_large
+            && let Err(index) = changes.binary_search_by(|(key, _)| key.cmp(&node_ref.first))
         {
-            // A large value is not written again for the sake of its neighbours.
+            // A large value is not rewritten when only its neighbours change.
             self.add_leaves(&none, &changes[..index], level)?;
-            level.push(link.clone());
+            level.push(node_ref.clone());
             return self.add_leaves(&none, &changes[index..], level);
         }
-        self.retire(link);
-        if link.is_large {
+        self.retire(node_ref);
+        if node_ref.is_large {
             return self.add_leaves(&none, changes, level);
         }
-        let node = self.segments.load(link)?;
+        let node = self.segments.load(node_ref)?;
         let children = match &*node {
             Node::Leaf(entries) => return self.add_leaves(entries, changes, level),
             Node::Branch(children) => children,
@@ -141,31 +142,31 @@ impl Edit {
         &mut self,
         old: &Entries,
         changes: &[Change],
-        level: &mut Vec<Arc<Link>>,
+        level: &mut Vec<Arc<NodeRef>>,
     ) -> Result {
-        old.merged(changes)?.split(MAX_LEAF, |leaf| level.push(self.link(Node::Leaf(leaf))));
+        old.merged(changes)?.split(MAX_LEAF, |leaf| level.push(self.node_ref(Node::Leaf(leaf))));
         Ok(())
     }
 
-    fn add_branches(&mut self, children: Vec<Arc<Link>>, level: &mut Vec<Arc<Link>>) {
+    fn add_branches(&mut self, children: Vec<Arc<NodeRef>>, level: &mut Vec<Arc<NodeRef>>) {
         let mut children = children.into_iter();
         for left in (1..=children.len().div_ceil(MAX_CHILDREN)).rev() {
             let count = children.len() / left;
-            level.push(self.link(Node::Branch(children.by_ref().take(count).collect())));
+            level.push(self.node_ref(Node::Branch(children.by_ref().take(count).collect())));
         }
     }
 
-    fn link(&mut self, node: Node) -> Arc<Link> {
-        let link = Link::new(node, self.epoch);
-        self.unwritten += link.weight;
-        link
+    fn node_ref(&mut self, node: Node) -> Arc<NodeRef> {
+        let node_ref = NodeRef::new(node, self.epoch);
+        self.dirty += node_ref.weight;
+        node_ref
     }
 
-    fn retire(&mut self, link: &Arc<Link>) {
-        if link.epoch == self.epoch {
-            self.unwritten -= link.weight;
+    fn retire(&mut self, node_ref: &Arc<NodeRef>) {
+        if node_ref.epoch == self.epoch {
+            self.dirty -= node_ref.weight;
         } else {
-            self.retired.push(link.clone());
+            self.retired.push(node_ref.clone());
         }
     }
 }

@@ -1,5 +1,6 @@
-//! Keys and values as bytes, in nodes and in the journal: the key's length in 2 little-endian bytes, the
-//! value's in 4, the key and the value. In the journal, a removal has the greatest length and no value.
+//! The encoding of entries in nodes and in the WAL: the key's length in 2 little-endian bytes, the
+//! value's length in 4, the key and the value. In the WAL, a removal has the maximum length and no
+//! value.
 
 use std::ops::Range;
 
@@ -39,7 +40,7 @@ pub fn encode(bytes: &mut Vec<u8>, key: &[u8], value: Option<&[u8]>) -> Result {
     Ok(())
 }
 
-/// Takes an entry from the front of `bytes`.
+/// Decodes the entry at the front of `bytes`, and advances past it.
 pub fn decode<'a>(bytes: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)> {
     let (&[a, b, length @ ..], rest) = bytes.split_first_chunk::<HEADER>()?;
     let (key, mut rest) = rest.split_at_checked(u16::from_le_bytes([a, b]).into())?;
@@ -87,7 +88,7 @@ impl Entries {
         (index < self.len() && self.key(index) == key).then(|| self.value(index))
     }
 
-    /// A copy with `changes`, which are sorted.
+    /// Returns a copy with `changes` applied, which must be sorted.
     pub fn merged(&self, changes: &[Change]) -> Result<Self> {
         let mut new = Self {
             bytes: Vec::with_capacity(self.bytes.len() + changes.iter().map(size).sum::<usize>()),
@@ -109,7 +110,8 @@ impl Entries {
         Ok(new)
     }
 
-    /// Pieces of about equal size. One that has more than `most` bytes has a single entry.
+    /// Splits the entries into nodes of about equal size. A node with more than `most` bytes has a
+    /// single entry.
     pub fn split(mut self, most: usize, mut take: impl FnMut(Self)) {
         if self.bytes.is_empty() {
             return;
@@ -129,7 +131,7 @@ impl Entries {
         }
     }
 
-    /// The memory that it takes.
+    /// The entries' size in memory.
     pub fn weight(&self) -> usize {
         self.bytes.len() + size_of_val(&self.starts[..])
     }

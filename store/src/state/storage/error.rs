@@ -1,10 +1,8 @@
-//! Why the state's files could not be read or written.
+//! The errors of the storage engine.
 
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
-
-use crate::state::StateError;
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -51,16 +49,6 @@ impl Error {
     }
 }
 
-impl From<Error> for StateError {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Io { .. } | Error::NoRoom if error.is_disk_full() => Self::DiskFull,
-            Error::Damaged { .. } => Self::Damaged(error.to_string()),
-            error => Self::Broken(error.to_string()),
-        }
-    }
-}
-
 pub fn at(path: &Path) -> impl Fn(io::Error) -> Error {
     |source| Error::Io { path: path.into(), source }
 }
@@ -69,7 +57,8 @@ pub fn syncing(path: &Path) -> impl Fn(io::Error) -> Error {
     |source| Error::Sync { path: path.into(), source }
 }
 
-/// For a file that must be there, whole. Other failures, such as a lack of descriptors, are no damage.
+/// Classifies an error from reading a file that must exist in full. Other failures, such as running
+/// out of descriptors, are not damage.
 pub fn reading(path: &Path) -> impl Fn(io::Error) -> Error {
     |source| match source.kind() {
         io::ErrorKind::NotFound => Error::damaged(path, "it is missing"),

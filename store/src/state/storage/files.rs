@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::error::{Result, at, syncing};
 
-/// The start of a BLAKE3 hash.
+/// A truncated BLAKE3 hash.
 pub type Checksum = [u8; 16];
 
 pub fn checksum(bytes: &[u8]) -> Checksum {
@@ -21,7 +21,7 @@ pub fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-/// What [`with_checksum`] was given, if it is intact.
+/// Strips the checksum that [`with_checksum`] added, or returns `None` if it does not match.
 pub fn checked(bytes: &[u8]) -> Option<&[u8]> {
     bytes.split_last_chunk().filter(|(bytes, sum)| checksum(bytes) == **sum).map(|it| it.0)
 }
@@ -33,7 +33,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result {
     file.sync_all().map_err(syncing(path))
 }
 
-/// The same, so that a crash leaves either the old file or the new one.
+/// Like [`write`], but atomic: a crash leaves either the old file or the new one.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result {
     let partial = path.with_added_extension("new");
     write(&partial, bytes)

@@ -1,7 +1,8 @@
 //! Reads a state of format 1, which is a database of [fjall](https://docs.rs/fjall) 3 with one keyspace.
 //!
-//! fjall itself cuts its journal short at damage, and deletes what a damaged manifest does not name. So the
-//! journal is parsed here, and its library for tables is shown only links to files that have been checked.
+//! fjall itself truncates its journal at the first damage, and deletes the files that a damaged
+//! manifest does not name. Its journal is therefore parsed here, and `lsm-tree` is given only
+//! symbolic links to files that have been verified.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -18,7 +19,7 @@ use super::manifest::{Manifest, VERSION_FILE};
 use super::node::Segment;
 use super::{Builder, Change, Loss, Slice, files, remove_leftovers};
 
-/// What the version file has, and what each batch in the journal ends with.
+/// The contents of the version file, and the trailer of each batch in fjall's journal.
 const MAGIC: &[u8] = b"FJL\x03";
 
 /// The tags of a batch's parts.
@@ -30,10 +31,11 @@ const KEYSPACE: &str = "keyspaces/1";
 const SCRATCH: &str = "scratch-";
 const SECTOR: usize = 512;
 
-/// `None` if damage is to be refused.
+/// Collects the losses of a salvage. `None` makes any damage an error.
 type Losses<'a> = Option<&'a mut Vec<Loss>>;
 
-/// A migration ends by replacing the version file, so until then the old files count.
+/// Whether `folder` has format 1. A migration ends by replacing the version file, so until then the
+/// old files are authoritative.
 pub fn is_in(folder: &Path) -> bool {
     is_declared(folder) || (folder.join(KEYSPACE).exists() && !Manifest::exists(folder))
 }
@@ -55,7 +57,7 @@ pub fn remove_partial_copy(folder: &Path) -> Result {
     Ok(())
 }
 
-/// Whether a file or folder of this name is of no use after a migration.
+/// Whether a file or folder of this name is obsolete after a migration.
 pub fn owns(name: &str) -> bool {
     matches!(name, "keyspaces" | "lock") || name.ends_with(".jnl") || name.starts_with(SCRATCH)
 }
@@ -88,7 +90,7 @@ pub fn copy(folder: &Path, builder: &mut Builder, mut losses: Losses) -> Result 
     let flushed = tables.as_ref().and_then(AnyTree::get_highest_persisted_seqno);
     let newer = read_journals(folder, flushed, &mut losses)?;
     if let Some(tables) = tables {
-        // What has been removed since must take no room, as the disk may be full of it.
+        // Keys that the journal supersedes are skipped, as the disk may be full of deleted data.
         let add = |key: Slice, value: &[u8]| match newer.contains_key(&key) {
             true => Ok(()),
             false => builder.add((key, Some(value.into()))),
@@ -112,7 +114,7 @@ fn open_tables(keyspace: &Path, scratch: &Path, allows_damage: bool) -> Result<A
             .and_then(|path| symlink(path, scratch.join(name)))
             .map_err(at(scratch))
     };
-    // It has the number of the manifest, and that one's checksum.
+    // The file `current` has the manifest's number and checksum.
     let current = read("current")?;
     let (number, checksum) = current.split_first_chunk().unwrap_or((&[0; 8], &[]));
     let name = format!("v{}", u64::from_le_bytes(*number));
@@ -144,7 +146,7 @@ fn read_tables(
     mut add: impl FnMut(Slice, &[u8]) -> Result,
     losses: &mut Losses,
 ) -> Result {
-    // Gives the last key that it could read, and why it could not read the next.
+    // Returns the last key that was read, and the error that stopped the scan.
     let mut copy = |entries: &mut dyn Iterator<Item = lsm_tree::Result<lsm_tree::KvPair>>| {
         let mut last = None;
         for entry in entries {
@@ -186,8 +188,8 @@ fn read_journals(
         while offset < bytes.len() {
             let mut rest = &bytes[offset..];
             if let Some((seqno, batch)) = parse_batch(&mut rest) {
-                // No checksum covers the number, so it is believed only if it follows the one before. To
-                // apply the last batches of the tables again does no harm.
+                // No checksum covers the sequence number, so it is trusted only if it is above the
+                // previous one. Replaying batches that the tables already have is harmless.
                 if last.is_some_and(|last| last < seqno) && Some(seqno) <= flushed {
                     changes.clear();
                 } else {
@@ -224,7 +226,7 @@ fn is_torn(bytes: &[u8], offset: usize) -> bool {
     same < MAGIC.len() - 1 || is_zeroed(first) || rest.chunks(SECTOR).any(is_zeroed)
 }
 
-/// Takes a batch from the front of `bytes`, and gives its sequence number and its changes.
+/// Decodes the batch at the front of `bytes`, and returns its sequence number and its changes.
 fn parse_batch(bytes: &mut &[u8]) -> Option<(SeqNo, Vec<Change>)> {
     fn number(bytes: &mut &[u8], size: usize) -> Option<u64> {
         Some(bytes.split_off(..size)?.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))

@@ -1,5 +1,5 @@
-//! The manifest names the last checkpoint. It is kept twice, and each copy is a line with the format, the
-//! fields in postcard's encoding, and a checksum.
+//! The manifest describes the last checkpoint. It is kept in two copies, each with a line that
+//! names the format, the fields in postcard's encoding, and a checksum.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,14 +10,16 @@ use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result, at, reading};
 use super::files::{self, checked, sync_folder, with_checksum};
-use super::node::{Address, Link, Segment};
+use super::node::{Address, NodeRef, Segment};
 use super::segments::Segments;
 use super::tree::Tree;
 
-/// That of the files. Any change that an older release would misread raises it, and comes with a migration.
+/// The format of the files. Any change that an older release would misread raises it, and comes
+/// with a migration.
 pub const FORMAT: u64 = 2;
 
-/// Has the line with the format alone. Format 1 has a file of this name too, so its release refuses ours.
+/// The file that holds only the format line. Format 1 has a file of this name too, so its release
+/// refuses a migrated folder.
 pub const VERSION_FILE: &str = "version";
 
 const FORMAT_PREFIX: &str = "Dandelion state ";
@@ -25,36 +27,36 @@ const COPIES: [&str; 2] = ["manifest", "manifest.copy"];
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
-    /// Above that of each of its segments, and of each earlier manifest.
+    /// Greater than the number of each of its segments, and of each earlier manifest.
     pub number: u64,
-    /// Begins each frame of the journal. It is random, so no user's data can pass for a frame.
-    pub marker: [u8; 8],
-    /// The last commit that the tree has.
+    /// The random bytes that begin each WAL frame, so that no user data can pass for a frame.
+    pub salt: [u8; 8],
+    /// The sequence number of the last commit in the checkpoint.
     pub sequence: u64,
     /// The first key of the root, and its address.
     pub root: Option<(Vec<u8>, Address)>,
     pub segments: BTreeMap<Segment, Usage>,
 }
 
-/// The bytes of a segment, and how many of them the tree needs.
+/// The size of a segment, and how many of its bytes are live.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub size: usize,
     pub live: usize,
 }
 
-/// What was found in a folder.
+/// The result of reading both copies.
 pub struct Copies {
     pub latest: Manifest,
-    /// Whether the other is the same. A crash can leave it one behind.
+    /// Whether the other copy is identical. A crash can leave it one checkpoint behind.
     pub are_equal: bool,
-    /// Why the other could not be read.
+    /// Why the other copy could not be read.
     pub damage: Option<Error>,
 }
 
 pub struct WriteFailure {
     pub error: Error,
-    /// Whether the disk may have the new manifest all the same.
+    /// Whether the new manifest may have reached the disk despite the error.
     pub is_in_doubt: bool,
 }
 
@@ -95,7 +97,7 @@ impl Manifest {
                 .map(with_checksum)
                 .map_err(|error| Error::damaged(folder, error))?;
             partial.iter().try_for_each(|path| files::write(path, &bytes))?;
-            // The names of its segments must be on the disk first.
+            // The directory entries of its segments must be durable first.
             sync_folder(folder)
         };
         let switch = || {
@@ -110,10 +112,10 @@ impl Manifest {
     }
 
     pub fn tree(&self, segments: Arc<Segments>) -> Tree {
-        Tree::new(segments, self.root.as_ref().map(|(first, at)| Link::stored(first, *at)))
+        Tree::new(segments, self.root.as_ref().map(|(first, at)| NodeRef::stored(first, *at)))
     }
 
-    /// The bytes of its segments.
+    /// The total size of its segments.
     pub fn size(&self) -> usize {
         self.segments.values().map(|usage| usage.size).sum()
     }
@@ -128,7 +130,7 @@ impl Manifest {
     }
 }
 
-/// Writes the [`VERSION_FILE`], unless it is right.
+/// Writes the [`VERSION_FILE`], unless it is already correct.
 pub fn declare_format(folder: &Path) -> Result {
     if declared_format(folder) == Some(FORMAT) {
         return Ok(());

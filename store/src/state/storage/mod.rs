@@ -1,34 +1,37 @@
-//! The files of the state: a write-ahead log in front of a copy-on-write B+ tree.
+//! The storage engine: a write-ahead log (WAL) in front of a copy-on-write B+ tree, whose nodes are
+//! stored in immutable segment files.
 //!
 //! ```text
 //! version                  the format
-//! manifest, manifest.copy  the last checkpoint: the tree's root, and its segments
-//! journal-N                the commits since then, from number N on
-//! synced                   the number of the last commit that was synced
-//! leaves-N                 a segment of the tree, with keys and values
-//! branches-N, ….copy       a segment with the nodes above those
-//! reserve                  zeros, which hold room on the disk
+//! manifest, manifest.copy  the last checkpoint: the tree's root and its segments
+//! journal-N                the WAL: the commits since that checkpoint, from sequence number N on
+//! synced                   the sync mark: the sequence number of the last synced commit
+//! leaves-N                 a segment of leaves, with keys and values
+//! branches-N, ….copy       a segment of inner nodes
+//! reserve                  a ballast file, which holds back disk space
 //! ```
 //!
-//! A commit makes the next version of the tree in memory, appends a frame to the journal, syncs that, and
-//! only then shows the version to readers. In the background, checkpoints write the new nodes.
+//! A commit builds the next version of the tree in memory, appends a frame to the WAL, syncs it,
+//! and only then publishes the version to readers, who each hold a snapshot. In the background, a
+//! checkpoint writes the dirty nodes to new segments, switches the manifest to them, and deletes
+//! the WAL files that it covers. Compaction copies the live nodes out of segments that are mostly
+//! garbage.
 //!
-//! - A removed key or an old value is gone from the tree at once, so nothing that is read or written
-//!   costs more for what was there before.
-//! - The manifest has the checksum of the root, and each branch those of its children. So a node that is
-//!   damaged, outdated or misplaced is never taken for the right one.
-//! - Nothing that was synced is overwritten, and a file whose write or sync has failed is not used again.
-//!   So a failure leaves the state as it was, and the next commit can go ahead.
+//! - There are no tombstones. A removed key or an old value leaves the tree at once, so past writes
+//!   do not slow down reads or writes.
+//! - The checksums form a Merkle tree: the manifest has that of the root, and each branch has those
+//!   of its children. A node that is damaged, stale or misplaced is therefore always detected.
+//! - Synced data is never overwritten, and a file is not used again after a failed write or sync. A
+//!   failure therefore leaves the state as it was, and the next commit can proceed.
 
 mod builder;
 mod checkpoint;
+mod checkpointer;
 mod edit;
 mod entries;
 mod error;
 mod files;
-mod journal;
 mod legacy;
-mod maintenance;
 mod manifest;
 mod node;
 mod offline;
@@ -38,6 +41,7 @@ mod segments;
 #[cfg(test)]
 pub mod tests;
 mod tree;
+mod wal;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -48,49 +52,49 @@ use parking_lot::{Condvar, Mutex};
 use tempfile::TempDir;
 
 pub use builder::Builder;
+use checkpointer::Checkpointer;
 use edit::{Edit, Frozen, Head};
 pub use entries::Change;
 use error::Result;
 pub use error::{Error, at};
 pub use files::sync_folder;
-use journal::Journal;
-use maintenance::Maintenance;
 pub use offline::{Loss, Offline, copy_intact, keep_files, remove_leftovers};
-use recovery::Found;
+use recovery::Recovery;
 use reserve::Reserve;
 pub use reserve::{MIN_FREE, free_space};
 pub use tree::Tree;
+use wal::Wal;
 
-/// Commits wait for a checkpoint once this many times a limit has built up.
-const STALL: usize = 3;
+/// A write stall: commits wait for a checkpoint once the backlog reaches this multiple of a limit.
+const STALL_FACTOR: usize = 3;
 
-/// A commit that lacks room waits for at most so many checkpoints to make some.
-const ATTEMPTS: usize = 4;
+/// The most checkpoints that a commit waits for when the disk has no room for it.
+const MAX_ATTEMPTS: usize = 4;
 
-/// Sizes in bytes, which tests make small.
+/// Thresholds in bytes. Tests use smaller ones.
 #[derive(Clone, Copy)]
 pub struct Limits {
-    /// A checkpoint begins at this much of new nodes, or of the journal, or of garbage.
-    pub unwritten: usize,
-    pub journal: usize,
+    /// A checkpoint starts when the dirty nodes, the WAL or the garbage reach these sizes.
+    pub dirty: usize,
+    pub wal: usize,
     pub garbage: usize,
-    /// A segment takes no further node once it has this much.
+    /// A segment is sealed once it reaches this size.
     pub segment: usize,
-    /// An idle state makes a checkpoint if that frees this much.
-    pub slack: usize,
+    /// An idle engine runs a checkpoint if that would reclaim this much.
+    pub min_reclaim: usize,
 }
 
 impl Limits {
     pub const DEFAULT: Self = Self {
-        unwritten: 16 << 20,
-        journal: 24 << 20,
+        dirty: 16 << 20,
+        wal: 24 << 20,
         garbage: 64 << 20,
         segment: 8 << 20,
-        slack: 1 << 20,
+        min_reclaim: 1 << 20,
     };
 }
 
-/// An open state.
+/// An open storage engine, with its checkpointer thread.
 pub struct Storage {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
@@ -100,9 +104,9 @@ pub struct Storage {
 struct Shared {
     folder: PathBuf,
     limits: Limits,
-    maintenance: Mutex<Maintenance>,
+    checkpointer: Mutex<Checkpointer>,
     writer: Mutex<Writer>,
-    /// What readers see.
+    /// The published version, which readers see.
     current: Mutex<Tree>,
     is_closed: Mutex<bool>,
     wake: Condvar,
@@ -110,33 +114,34 @@ struct Shared {
 
 struct Writer {
     head: Head,
-    journal: Journal,
-    /// The bytes of the journal since the last freeze.
-    journal_size: usize,
-    /// What was frozen and is not yet in a checkpoint.
+    wal: Wal,
+    /// The bytes written to the WAL since the last freeze.
+    wal_size: usize,
+    /// The backlog of frozen versions that no checkpoint has written yet.
     frozen: Backlog,
-    /// The bytes of the segments.
+    /// The total size of the segments.
     stored: usize,
     reserve: Reserve,
-    /// The free bytes of the disk with those of the reserve, at the last reading.
+    /// The disk's free bytes plus the reserve, when they were last measured.
     room: usize,
 }
 
-/// What the next checkpoint has to deal with, in the terms of [`Limits`].
+/// The work that is waiting for the next checkpoint, in the units of [`Limits`].
 #[derive(Clone, Copy, Default)]
 struct Backlog {
-    unwritten: usize,
-    journal: usize,
+    dirty: usize,
+    wal: usize,
     garbage: usize,
 }
 
 impl Storage {
-    /// Opens the state in `folder`, after converting one of format 1. If it is refused, no file has changed.
+    /// Recovers the state in `folder`, after migrating it from format 1 if necessary. If the state
+    /// is refused, no file has changed.
     pub fn open(folder: &Path, limits: Limits) -> Result<Self> {
         let mut this = Self::open_without_thread(folder, limits)?;
         let shared = this.shared.clone();
         let thread = thread::Builder::new().name("checkpoints".into());
-        this.thread = Some(thread.spawn(move || Maintenance::run(&shared)).map_err(at(folder))?);
+        this.thread = Some(thread.spawn(move || Checkpointer::run(&shared)).map_err(at(folder))?);
         Ok(this)
     }
 
@@ -144,19 +149,19 @@ impl Storage {
         if legacy::is_in(folder) {
             legacy::migrate(folder)?;
         }
-        let (mut found, mut reserve) = (Found::read(folder)?, Reserve::new(folder));
-        let head = found.head()?;
-        let mark = found.settle().or_else(|error| {
+        let (mut recovery, mut reserve) = (Recovery::read(folder)?, Reserve::new(folder));
+        let head = recovery.head()?;
+        let mark = recovery.finish().or_else(|error| {
             if !error.is_disk_full() {
                 return Err(error);
             }
             reserve.release();
-            found.settle()
+            recovery.finish()
         })?;
-        let manifest = found.manifest().clone();
+        let manifest = recovery.manifest().clone();
         let writer = Writer {
-            journal: Journal::new(folder, manifest.marker, mark)?,
-            journal_size: found.journal_size(),
+            wal: Wal::new(folder, manifest.salt, mark)?,
+            wal_size: recovery.wal_size(),
             frozen: Backlog::default(),
             stored: manifest.size(),
             head,
@@ -166,7 +171,7 @@ impl Storage {
         let shared = Shared {
             folder: folder.into(),
             limits,
-            maintenance: Maintenance::new(manifest).into(),
+            checkpointer: Checkpointer::new(manifest).into(),
             current: writer.head.tree.clone().into(),
             writer: writer.into(),
             is_closed: false.into(),
@@ -175,35 +180,37 @@ impl Storage {
         Ok(Self { shared: shared.into(), thread: None })
     }
 
-    /// The latest version.
+    /// A snapshot of the latest committed version.
     pub fn tree(&self) -> Tree {
         self.shared.current.lock().clone()
     }
 
-    /// Whether the disk has less than [`MIN_FREE`]. While it has more, this keeps the reserve in shape.
+    /// Whether the disk has less than [`MIN_FREE`]. While it has more, this also resizes the
+    /// reserve.
     pub fn is_full(&self) -> bool {
         let mut writer = self.shared.writer.lock();
         let is_full = writer.read_room() < MIN_FREE;
         if !is_full {
-            let size = writer.stored + writer.backlog().unwritten + writer.backlog().journal;
+            let size = writer.stored + writer.backlog().dirty + writer.backlog().wal;
             writer.reserve.fit(size);
         }
         is_full
     }
 
-    /// Makes all the changes, which are sorted, or none. Readers see them once they are written, and if
-    /// `sync`, on the disk. They are refused if the disk has no room for their checkpoint, as only a
-    /// checkpoint gives space back.
+    /// Atomically commits the changes, which must be sorted. Readers see them once they are in the
+    /// WAL, and with `sync` once that is synced. They are refused if the disk has no room for their
+    /// checkpoint, because only a checkpoint reclaims space.
     pub fn commit(&self, changes: &[Change], sync: bool) -> Result {
         let shared = &*self.shared;
         if changes.is_empty() {
             return Ok(());
         }
-        let is_behind = || shared.writer.lock().backlog().exceeds(shared.limits, STALL);
+        let is_behind = || shared.writer.lock().backlog().exceeds(shared.limits, STALL_FACTOR);
         if is_behind() {
-            let mut maintenance = shared.maintenance.lock();
-            match is_behind().then(|| maintenance.checkpoint(shared)) {
-                // These changes may be the removals that let the next one fit.
+            let mut checkpointer = shared.checkpointer.lock();
+            match is_behind().then(|| checkpointer.checkpoint(shared)) {
+                // A full disk is not fatal here, since these changes may be the removals that let
+                // the next checkpoint fit.
                 Some(Err(error)) if !error.is_disk_full() => return Err(error),
                 _ => {}
             }
@@ -214,16 +221,18 @@ impl Storage {
         }
     }
 
-    /// Reads the files that a start would. What it gives reads all nodes too, which takes long and needs
-    /// no open storage, and gives the version that was found.
+    /// Reads the manifest and the WAL, as recovery would. The returned function verifies every node
+    /// and returns the recovered version. It takes long, and does not need the engine to stay open.
     pub fn begin_check(&self) -> Result<impl FnOnce() -> Result<Tree> + use<>> {
-        let (_maintenance, writer) = (self.shared.maintenance.lock(), self.shared.writer.lock());
-        let (mut found, pin) = (Found::read(&self.shared.folder)?, writer.head.tree.pin.clone());
-        found.segments = writer.head.tree.segments.uncached();
-        Ok(move || Ok(Tree { pin, ..found.check()? }))
+        let (_checkpointer, writer) = (self.shared.checkpointer.lock(), self.shared.writer.lock());
+        let (mut recovery, pin) =
+            (Recovery::read(&self.shared.folder)?, writer.head.tree.pin.clone());
+        recovery.segments = writer.head.tree.segments.uncached();
+        Ok(move || Ok(Tree { pin, ..recovery.check()? }))
     }
 
-    /// Closes it, and renames its folder to the empty one `to`. That is removed once no tree reads it.
+    /// Closes the engine, and renames its folder to the empty folder `to`, which is deleted once no
+    /// snapshot reads from it.
     pub fn close_into(self, to: TempDir) -> Result {
         let segments = self.tree().segments;
         drop(self);
@@ -233,7 +242,7 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        self.shared.writer.lock().journal.rotate();
+        self.shared.writer.lock().wal.rotate();
         *self.shared.is_closed.lock() = true;
         self.shared.wake.notify_one();
         self.thread.take().map(JoinHandle::join);
@@ -242,12 +251,13 @@ impl Drop for Storage {
 
 impl Shared {
     fn make_room_and_commit(&self, changes: &[Change], sync: bool) -> Result {
-        let (mut maintenance, mut attempts) = (self.maintenance.lock(), 1..ATTEMPTS);
+        let (mut checkpointer, mut attempts) = (self.checkpointer.lock(), 1..MAX_ATTEMPTS);
         loop {
             let before = self.writer.lock().read_room();
-            let has_failed = maintenance.make_room(self).is_err();
+            let has_failed = checkpointer.make_room(self).is_err();
             let has_gained = self.writer.lock().read_room() > before;
-            // Changes that leave less to write may be what lets the next checkpoint fit.
+            // Changes that shrink the dirty set are allowed, since they may be what lets the next
+            // checkpoint fit.
             let fits = |writer: &mut Writer, edit: &Edit, frame, limits| {
                 writer.has_room_for(edit, frame, limits)
                     || (has_failed && writer.head.is_no_larger_after(edit))
@@ -275,7 +285,7 @@ impl Shared {
         if !fits(&mut writer, &edit, changes.iter().map(entries::size).sum(), self.limits) {
             return Err(Error::NoRoom);
         }
-        writer.journal_size += writer.journal.append(changes, sync)?;
+        writer.wal_size += writer.wal.append(changes, sync)?;
         writer.head.accept(edit);
         self.publish(&writer);
         if writer.backlog().exceeds(self.limits, 1) {
@@ -289,15 +299,16 @@ impl Shared {
         let _old = std::mem::replace(&mut *self.current.lock(), writer.head.tree.clone());
     }
 
-    /// The latest version, and the number of its commit.
+    /// Freezes the latest version for a checkpoint, and rotates the WAL. Also returns the sequence
+    /// number of its last commit.
     fn freeze(&self) -> (Frozen, u64) {
         let mut writer = self.writer.lock();
         writer.frozen = writer.backlog();
-        writer.journal_size = 0;
-        writer.journal.rotate();
+        writer.wal_size = 0;
+        writer.wal.rotate();
         let frozen = writer.head.freeze();
         self.publish(&writer);
-        (frozen, writer.journal.sequence)
+        (frozen, writer.wal.sequence)
     }
 }
 
@@ -307,19 +318,20 @@ impl Writer {
         self.room
     }
 
-    /// Whether a journal `frame` and the checkpoint of `edit` fit. Unless they are small, they must leave
-    /// room to empty a segment, or the garbage that they make could never be freed.
+    /// Whether the disk has room for a WAL `frame` and for the checkpoint of `edit`. Unless they
+    /// are small, they must also leave room to compact a segment, or their garbage could never be
+    /// reclaimed.
     fn has_room_for(&mut self, edit: &Edit, frame: usize, limits: Limits) -> bool {
-        let needed = self.frozen.unwritten + edit.unwritten + frame;
+        let needed = self.frozen.dirty + edit.dirty + frame;
         let spare = (limits.segment * 3 / 2).min(self.stored / 2);
-        let spare = if needed > limits.slack { spare } else { spare.min(needed) };
+        let spare = if needed > limits.min_reclaim { spare } else { spare.min(needed) };
         needed + spare <= self.room || needed + spare <= self.read_room()
     }
 
     fn backlog(&self) -> Backlog {
         Backlog {
-            unwritten: self.frozen.unwritten + self.head.unwritten,
-            journal: self.frozen.journal + self.journal_size,
+            dirty: self.frozen.dirty + self.head.dirty,
+            wal: self.frozen.wal + self.wal_size,
             garbage: self.frozen.garbage + self.head.garbage,
         }
     }
@@ -327,8 +339,8 @@ impl Writer {
 
 impl Backlog {
     fn exceeds(self, limits: Limits, times: usize) -> bool {
-        self.unwritten >= times * limits.unwritten
-            || self.journal >= times * limits.journal
+        self.dirty >= times * limits.dirty
+            || self.wal >= times * limits.wal
             || self.garbage >= times * limits.garbage
     }
 }

@@ -1,4 +1,4 @@
-//! The nodes of the tree. None ever changes, and each is named by a link that has its checksum.
+//! The nodes of the B+ tree. Nodes are immutable, and the address of each includes its checksum.
 
 use std::sync::Arc;
 
@@ -15,17 +15,17 @@ pub const MAX_LEAF: usize = 8 << 10;
 /// The most children of a branch.
 pub const MAX_CHILDREN: usize = 48;
 
-/// The memory that a link takes, with its allocation and the pointer to that.
-const LINK: usize = size_of::<Link>() + 40;
+/// The memory of a [`NodeRef`], including its allocation and the pointer to it.
+const NODE_REF_SIZE: usize = size_of::<NodeRef>() + 40;
 
-/// It is never empty.
+/// A node, which is never empty.
 pub enum Node {
     Leaf(Entries),
-    /// On disk, these are entries too: each child's first key, and its address.
-    Branch(Vec<Arc<Link>>),
+    /// On disk a branch is encoded like a leaf, with each child's first key and its address.
+    Branch(Vec<Arc<NodeRef>>),
 }
 
-/// A file of nodes, with its number.
+/// Identifies a segment file by its kind and number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Segment {
     Leaves(u64),
@@ -40,21 +40,23 @@ pub struct Address {
     pub checksum: Checksum,
 }
 
-/// All versions of the tree that have a node share its link, so a checkpoint frees its memory for all.
-pub struct Link {
+/// A reference to a node, in memory or on disk. All versions that have the node share one
+/// reference, so a checkpoint frees the node's memory for all of them.
+pub struct NodeRef {
     /// The first key at or below the node.
     pub first: Slice,
-    /// Whether the node is a leaf that is too large to have any other key. Searches then need not read it.
+    /// Whether the node is an oversized leaf, which has exactly one key. Searches then need not
+    /// read it.
     pub is_large: bool,
-    /// Roughly the bytes of the node.
+    /// The node's approximate size in bytes.
     pub weight: usize,
-    /// The interval between checkpoints in which it was made, from 1; or 0 if it was read.
+    /// The epoch in which the node was created, from 1, or 0 if it was read from disk.
     pub epoch: u64,
-    place: Mutex<Place>,
+    location: Mutex<Location>,
 }
 
 #[derive(Clone)]
-pub enum Place {
+pub enum Location {
     Memory(Arc<Node>),
     Disk(Address),
 }
@@ -62,35 +64,41 @@ pub enum Place {
 impl Node {
     pub fn parse(segment: Segment, bytes: Vec<u8>) -> Option<Self> {
         let entries = Entries::parse(bytes).filter(|it| it.len() > 0)?;
-        let link = |index| {
-            Some(Link::stored(entries.key(index), postcard::from_bytes(entries.value(index)).ok()?))
+        let node_ref = |index| {
+            Some(NodeRef::stored(
+                entries.key(index),
+                postcard::from_bytes(entries.value(index)).ok()?,
+            ))
         };
         Some(match segment {
             Segment::Leaves(_) => Self::Leaf(entries),
             Segment::Branches(_) => {
-                Self::Branch((0..entries.len()).map(link).collect::<Option<_>>()?)
+                Self::Branch((0..entries.len()).map(node_ref).collect::<Option<_>>()?)
             }
         })
     }
 
-    /// The memory that it takes, without its children. It is no less than it takes on disk, where a
-    /// branch is kept twice.
+    /// The node's memory, without its children. It is an upper bound on its size on disk, where a
+    /// branch is stored twice.
     pub fn weight(&self) -> usize {
-        LINK + match self {
-            Self::Leaf(entries) => entries.weight(),
-            Self::Branch(children) => children.iter().map(|it| LINK + 2 * it.first.len()).sum(),
-        }
+        NODE_REF_SIZE
+            + match self {
+                Self::Leaf(entries) => entries.weight(),
+                Self::Branch(children) => {
+                    children.iter().map(|it| NODE_REF_SIZE + 2 * it.first.len()).sum()
+                }
+            }
     }
 }
 
-impl Link {
+impl NodeRef {
     pub fn new(node: Node, epoch: u64) -> Arc<Self> {
         let (first, is_large) = match &node {
             Node::Leaf(entries) => (entries.key(0).into(), entries.bytes().len() > MAX_LEAF),
             Node::Branch(children) => (children[0].first.clone(), false),
         };
-        let (weight, place) = (node.weight(), Place::Memory(node.into()).into());
-        Arc::new(Self { first, is_large, weight, epoch, place })
+        let (weight, location) = (node.weight(), Location::Memory(node.into()).into());
+        Arc::new(Self { first, is_large, weight, epoch, location })
     }
 
     pub fn stored(first: &[u8], address: Address) -> Arc<Self> {
@@ -99,24 +107,24 @@ impl Link {
             is_large: matches!(address.segment, Segment::Leaves(_)) && address.length > MAX_LEAF,
             weight: address.length,
             epoch: 0,
-            place: Place::Disk(address).into(),
+            location: Location::Disk(address).into(),
         })
     }
 
-    pub fn place(&self) -> Place {
-        self.place.lock().clone()
+    pub fn location(&self) -> Location {
+        self.location.lock().clone()
     }
 
     pub fn address(&self) -> Option<Address> {
-        if let Place::Disk(address) = *self.place.lock() { Some(address) } else { None }
+        if let Location::Disk(address) = *self.location.lock() { Some(address) } else { None }
     }
 
     pub fn move_to(&self, address: Address) {
-        *self.place.lock() = Place::Disk(address);
+        *self.location.lock() = Location::Disk(address);
     }
 }
 
 /// The index of the child that has `key`, or would have it.
-pub fn child_for(children: &[Arc<Link>], key: &[u8]) -> usize {
+pub fn child_for(children: &[Arc<NodeRef>], key: &[u8]) -> usize {
     children.partition_point(|child| &child.first[..] <= key).saturating_sub(1)
 }

@@ -1,4 +1,5 @@
-//! Reads a state that no worker has open, in either format, and changes none of the files that it needs.
+//! Offline access for verification and salvage. It reads either format, and changes no file that
+//! the state needs.
 
 use std::fs;
 use std::io;
@@ -10,16 +11,16 @@ use super::error::{Result, at};
 use super::files::{self, sync_folder};
 use super::manifest::Manifest;
 use super::node::Segment;
-use super::recovery::Found;
+use super::recovery::Recovery;
 use super::reserve::is_reserve;
 use super::{Builder, Slice, Tree, legacy};
 
 /// A part of a damaged state that cannot be read.
 #[derive(Debug)]
 pub enum Loss {
-    /// Commits in a row, made `after` one time and `before` another, as far as that is known.
+    /// Consecutive commits, made `after` one time and `before` another, as far as that is known.
     Commits { count: Option<u64>, after: Option<u64>, before: Option<u64> },
-    /// The keys `from` one on and `before` another, unless a commit in the journal sets them.
+    /// The keys from `from` up to `before`, except those that a commit in the WAL sets.
     Keys { from: Slice, before: Option<Slice> },
 }
 
@@ -33,36 +34,37 @@ impl Loss {
 
 pub struct Offline {
     pub tree: Tree,
-    /// Where one of format 1 has been converted to.
+    /// The temporary copy to which a state of format 1 has been converted.
     _converted: Option<(Builder, TempDir)>,
 }
 
 impl Offline {
-    /// If `is_thorough`, it fails for any damage; otherwise only for what a start would refuse.
-    pub fn open(folder: &Path, is_thorough: bool) -> Result<Self> {
+    /// Opens a state read-only. With `verify_all` it fails for any damage, and otherwise only for
+    /// damage that recovery would refuse.
+    pub fn open(folder: &Path, verify_all: bool) -> Result<Self> {
         if legacy::is_in(folder) {
             let scratch = TempDir::with_prefix("dandelion-").map_err(at(&std::env::temp_dir()))?;
             let mut builder = Builder::new(scratch.path())?;
             legacy::copy(folder, &mut builder, None)?;
             return Ok(Self { tree: builder.tree()?, _converted: Some((builder, scratch)) });
         }
-        let mut found = Found::read(folder)?;
-        let tree = if is_thorough { found.check()? } else { found.head()?.tree };
+        let mut recovery = Recovery::read(folder)?;
+        let tree = if verify_all { recovery.check()? } else { recovery.head()?.tree };
         Ok(Self { tree, _converted: None })
     }
 }
 
-/// Gives all that is intact in `folder` to `builder`, and says what is not.
+/// Copies everything that is intact in `folder` to `builder`, and returns what is not.
 pub fn copy_intact(folder: &Path, builder: &mut Builder) -> Result<Vec<Loss>> {
     let mut losses = Vec::new();
     if legacy::is_in(folder) {
         return legacy::copy(folder, builder, Some(&mut losses)).map(|()| losses);
     }
-    let found = match Found::read(folder) {
+    let recovery = match Recovery::read(folder) {
         Err(error) if error.is_damage() => return Ok(vec![Loss::all_keys(), Loss::SOME_COMMITS]),
-        found => found?,
+        recovery => recovery?,
     };
-    for entry in found.tree().entries() {
+    for entry in recovery.tree().entries() {
         match (entry, losses.last_mut()) {
             (Ok((key, value)), _) => builder.add((key, Some(value)))?,
             (Err(lost), _) if !lost.error.is_damage() => return Err(lost.error),
@@ -72,12 +74,13 @@ pub fn copy_intact(folder: &Path, builder: &mut Builder) -> Result<Vec<Loss>> {
             (Err(lost), _) => losses.push(Loss::Keys { from: lost.from, before: lost.before }),
         }
     }
-    found.changes().into_iter().try_for_each(|change| builder.add(change))?;
-    losses.extend(found.gaps.into_iter().map(|(_, loss)| loss));
+    recovery.changes().into_iter().try_for_each(|change| builder.add(change))?;
+    losses.extend(recovery.gaps.into_iter().map(|(_, loss)| loss));
     Ok(losses)
 }
 
-/// Removes the segments of an interrupted migration or salvage, so that the next has their room.
+/// Deletes the segments of an interrupted migration or salvage, so that the next attempt can use
+/// their space.
 pub fn remove_leftovers(folder: &Path) -> Result {
     if legacy::is_declared(folder) {
         return legacy::remove_partial_copy(folder);
@@ -93,7 +96,7 @@ pub fn remove_leftovers(folder: &Path) -> Result {
     Ok(())
 }
 
-/// Keeps the files of `folder` as they are in a new one beside it, `NAME.damaged-N`. Gives that, and `N`.
+/// Preserves the files of `folder` in a new sibling, `NAME.damaged-N`. Returns its path and `N`.
 pub fn keep_files(folder: &Path) -> Result<(PathBuf, u64)> {
     let mut number = 1;
     let kept = loop {
@@ -107,7 +110,7 @@ pub fn keep_files(folder: &Path) -> Result<(PathBuf, u64)> {
     sync_folder(kept.parent().unwrap_or(&kept)).map(|()| (kept, number))
 }
 
-/// Hard links take no room, and a [`Builder`] changes no file in place.
+/// Hard links need no space, and are safe because a [`Builder`] changes no file in place.
 fn link_all(folder: &Path, kept: &Path) -> Result {
     for name in files::names(folder)?.iter().filter(|name| !is_reserve(name)) {
         let (from, to) = (folder.join(name), kept.join(name));

@@ -1,4 +1,5 @@
-//! Finds out what a folder holds. Only [`Found::settle`] writes, and only once all has been accepted.
+//! Crash recovery: reads the manifest, replays the WAL, and tells a torn tail from corruption. Only
+//! [`Recovery::finish`] writes, after everything has been validated.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -12,24 +13,24 @@ use super::edit::Head;
 use super::entries::{self, Change};
 use super::error::{Error, Result, at, reading, syncing};
 use super::files::{self, sync_folder};
-use super::journal::{self, Header, Mark, parse_frame};
 use super::manifest::{Copies, Manifest, declare_format};
 use super::node::Segment;
 use super::segments::Segments;
 use super::tree::Tree;
+use super::wal::{self, Header, SyncMark, parse_frame};
 use super::{Loss, legacy};
 
-/// The manifest and the journal.
-pub struct Found {
+/// The manifest and the WAL, as they were found on disk.
+pub struct Recovery {
     folder: PathBuf,
     pub segments: Arc<Segments>,
     pub copies: Copies,
-    mark: Result<Mark>,
-    /// The bytes of the journal's files since the checkpoint, by number.
+    mark: Result<SyncMark>,
+    /// The contents of the WAL files after the checkpoint, by number.
     files: BTreeMap<u64, Vec<u8>>,
-    /// Those that are intact, in order.
+    /// The intact frames, in order.
     frames: Vec<Frame>,
-    /// The commits that were synced and are not among them.
+    /// The commits that were synced, but have no intact frame.
     pub gaps: Vec<(Error, Loss)>,
 }
 
@@ -40,13 +41,13 @@ struct Frame {
     size: usize,
 }
 
-impl Found {
+impl Recovery {
     pub fn read(folder: &Path) -> Result<Self> {
         let mut this = Self {
             folder: folder.into(),
             segments: Segments::new(folder),
             copies: Manifest::read(folder)?,
-            mark: match Mark::read(folder) {
+            mark: match SyncMark::read(folder) {
                 Err(error) if !error.is_damage() => return Err(error),
                 mark => mark,
             },
@@ -54,9 +55,9 @@ impl Found {
             frames: Vec::new(),
             gaps: Vec::new(),
         };
-        let numbers = files::names(folder)?.into_iter().filter_map(|name| journal::number(&name));
+        let numbers = files::names(folder)?.into_iter().filter_map(|name| wal::number(&name));
         for number in numbers.filter(|&it| it > this.copies.latest.sequence) {
-            let path = journal::path(folder, number);
+            let path = wal::path(folder, number);
             this.files.insert(number, fs::read(&path).map_err(reading(&path))?);
         }
         this.find_frames();
@@ -73,22 +74,23 @@ impl Found {
         self.manifest().tree(self.segments.clone())
     }
 
-    /// The bytes of the journal.
-    pub fn journal_size(&self) -> usize {
+    /// The total size of the intact frames.
+    pub fn wal_size(&self) -> usize {
         self.frames.iter().map(|frame| frame.size).sum()
     }
 
-    /// The changes of all the frames, sorted, with the last for each key.
+    /// The net changes of all frames, sorted by key.
     pub fn changes(&self) -> Vec<Change> {
         let mut changes = BTreeMap::new();
         for frame in &self.frames {
-            let mut rest = journal::changes_of(self.bytes(frame));
+            let mut rest = wal::changes_of(self.bytes(frame));
             changes.extend(std::iter::from_fn(|| entries::decode(&mut rest)));
         }
         changes.into_iter().map(|(key, value)| (key.into(), value.map(Into::into))).collect()
     }
 
-    /// The latest version, unless something that it needs is known to be damaged. It reads few nodes.
+    /// Replays the WAL onto the checkpoint. Fails if something that is needed is known to be
+    /// damaged. This reads few nodes.
     pub fn head(&mut self) -> Result<Head> {
         if !self.gaps.is_empty() {
             return Err(self.gaps.swap_remove(0).0);
@@ -100,25 +102,26 @@ impl Found {
         head.apply(&self.changes()).map(|()| head)
     }
 
-    /// The same, but it reads all nodes, and fails even for damage that costs nothing.
+    /// Like [`Self::head`], but verifies every node, and also fails for damage that a redundant
+    /// copy covers.
     pub fn check(mut self) -> Result<Tree> {
         let head = self.head()?;
         self.tree().check()?;
         self.copies.damage.or(self.mark.err()).map_or(Ok(head.tree), Err)
     }
 
-    /// Makes what was found durable, repairs the files that can be made again, and removes those that are
-    /// not needed. Gives the mark of the last commit.
-    pub fn settle(&self) -> Result<Mark> {
+    /// Makes the recovered commits durable, repairs redundant files, and deletes obsolete ones.
+    /// Returns the sync mark of the last commit.
+    pub fn finish(&self) -> Result<SyncMark> {
         let (folder, old) = (&self.folder, self.mark.as_ref().ok().copied());
         let marked = old.map_or(0, |mark| mark.sequence);
-        // These may be only in the kernel's cache, even as clean pages if their sync failed. Written again,
-        // they are dirty.
+        // Frames past the mark may exist only in the page cache, even as clean pages if their fsync
+        // failed. Rewriting them makes those pages dirty again.
         let unmarked =
             &self.frames[self.frames.partition_point(|it| it.header.sequence <= marked)..];
         for frames in unmarked.chunk_by(|a, b| a.file == b.file) {
             let (first, last) = (&frames[0], &frames[frames.len() - 1]);
-            let path = journal::path(folder, first.file);
+            let path = wal::path(folder, first.file);
             let file = File::options().write(true).open(&path).map_err(at(&path))?;
             let bytes = &self.files[&first.file][first.offset..last.offset + last.size];
             file.write_all_at(bytes, first.offset as u64).map_err(at(&path))?;
@@ -126,11 +129,11 @@ impl Found {
         }
         sync_folder(folder)?;
         let mark = match self.frames.last() {
-            Some(last) => Mark { sequence: last.header.sequence, file: last.file },
-            None => Mark { sequence: self.manifest().sequence, file: 0 },
+            Some(last) => SyncMark { sequence: last.header.sequence, file: last.file },
+            None => SyncMark { sequence: self.manifest().sequence, file: 0 },
         };
         if old.is_none_or(|old| old.sequence < mark.sequence) {
-            files::replace(&Mark::path(folder), &mark.bytes())?;
+            files::replace(&SyncMark::path(folder), &mark.bytes())?;
             sync_folder(folder)?;
         }
         if !self.copies.are_equal {
@@ -142,7 +145,7 @@ impl Found {
                 tracing::warn!("repaired {}, which was damaged: {what}", path.display());
             }
         }
-        remove_unneeded(folder, self.manifest()).map(|()| mark)
+        remove_obsolete(folder, self.manifest()).map(|()| mark)
     }
 
     fn bytes(&self, frame: &Frame) -> &[u8] {
@@ -150,7 +153,7 @@ impl Found {
     }
 
     fn find_frames(&mut self) {
-        let finder = memmem::Finder::new(&self.copies.latest.marker);
+        let finder = memmem::Finder::new(&self.copies.latest.salt);
         for (&file, bytes) in &self.files {
             let limit = self.files.range(file + 1..).next().map_or(u64::MAX, |(&next, _)| next);
             let (mut offset, mut next) = (0, file);
@@ -167,7 +170,8 @@ impl Found {
         }
     }
 
-    /// Also drops the frames that follow a torn one, as unsynced writes reach the disk in any order.
+    /// Finds the synced commits that are missing. Also drops the frames after a torn one, since
+    /// unsynced writes reach the disk in any order.
     fn find_gaps(&mut self) {
         let checkpoint = self.manifest().sequence;
         let mark = self.mark.as_ref().ok().copied();
@@ -177,9 +181,9 @@ impl Found {
         if let Some(mark) =
             mark.filter(|it| it.sequence > checkpoint && !self.files.contains_key(&it.file))
         {
-            // An earlier file may have a frame that this one overrode.
+            // The marked file is missing, and an earlier file may have a frame that it superseded.
             self.frames.retain(|it| !(mark.file..=mark.sequence).contains(&it.header.sequence));
-        } else if mark.is_none() && self.has_stray_end() {
+        } else if mark.is_none() && self.has_trailing_garbage() {
             // Without the mark, a damaged commit cannot be told from a torn one.
             synced = synced.max(self.frames.last().map_or(checkpoint, |it| it.header.sequence) + 1);
         }
@@ -194,7 +198,7 @@ impl Found {
                 let missing =
                     mark.map(|it| it.file).filter(|it| (checkpoint + 1..=first).contains(it));
                 let file = self.files.range(..=first).next_back().map(|it| *it.0).max(missing);
-                let path = journal::path(&self.folder, file.unwrap_or(first));
+                let path = wal::path(&self.folder, file.unwrap_or(first));
                 let what = format!("commit {first}, which had been synced, is not intact there");
                 let (after, before) = (before.map(|it| it.header.time), after.map(|it| it.time));
                 let loss = Loss::Commits { count: Some(end - first), after, before };
@@ -204,7 +208,7 @@ impl Found {
     }
 
     /// Whether anything but zeros follows the last frame of the last file.
-    fn has_stray_end(&self) -> bool {
+    fn has_trailing_garbage(&self) -> bool {
         self.files.last_key_value().is_some_and(|(&file, bytes)| {
             let last = self.frames.last().filter(|it| it.file == file);
             bytes[last.map_or(0, |it| it.offset + it.size)..].iter().any(|&byte| byte != 0)
@@ -212,11 +216,11 @@ impl Found {
     }
 }
 
-/// Removes what `manifest`, which must be durable in both copies, has no use for.
-pub fn remove_unneeded(folder: &Path, manifest: &Manifest) -> Result {
+/// Deletes the files that `manifest` does not need. Both its copies must be durable.
+pub fn remove_obsolete(folder: &Path, manifest: &Manifest) -> Result {
     for name in files::names(folder)? {
         if Segment::named(&name).is_some_and(|it| !manifest.segments.contains_key(&it))
-            || journal::number(&name).is_some_and(|it| it <= manifest.sequence)
+            || wal::number(&name).is_some_and(|it| it <= manifest.sequence)
             || name.ends_with(".new")
         {
             let _ = fs::remove_file(folder.join(name));

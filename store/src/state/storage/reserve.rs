@@ -1,12 +1,12 @@
-//! Room on the disk. Removing data takes a little of it first, so some is held back in a file, which is
-//! given up if another writer fills the disk to its last byte.
+//! Reserved disk space. Even a deletion needs some space first, so a ballast file holds some back.
+//! It is released if another program fills the disk completely.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FallocateFlags, fallocate};
 
-/// With less free than this, nothing is added. A state's own reserve counts as free.
+/// New data is refused when less than this is free. The state's own reserve counts as free.
 pub const MIN_FREE: usize = 64 << 20;
 
 /// The reserve is as large as the state, within these bounds.
@@ -18,7 +18,7 @@ const FILE: &str = "reserve";
 pub struct Reserve {
     path: PathBuf,
     pub size: usize,
-    /// The size that was last tried. Some file systems cannot allocate ahead.
+    /// The size that was last attempted. Some file systems do not support `fallocate`.
     tried: usize,
 }
 
@@ -29,7 +29,7 @@ impl Reserve {
         Self { path, size, tried: size }
     }
 
-    /// Suits it to a state of `size` bytes. It shrinks only when it is far too large.
+    /// Resizes the reserve for a state of `size` bytes. It shrinks only when it is far too large.
     pub fn fit(&mut self, size: usize) {
         let wanted = size.clamp(SMALLEST, LARGEST).next_power_of_two();
         if (wanted..=4 * wanted).contains(&self.tried) {
@@ -56,7 +56,8 @@ pub fn is_reserve(name: &str) -> bool {
     name == FILE
 }
 
-/// The free bytes of the disk that `folder` is on, or very many if it does not say how large it is.
+/// The free bytes of the disk that `folder` is on, or a huge number if the file system reports no
+/// size.
 pub fn free_space(folder: &Path) -> usize {
     let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0);
     let free = disk.and_then(|disk| disk.f_bavail.saturating_mul(disk.f_frsize).try_into().ok());

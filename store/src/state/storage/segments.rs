@@ -1,7 +1,8 @@
-//! Reads nodes from their files, and caches them.
+//! Reads nodes from segment files, through an LRU cache.
 //!
-//! A segment is written once. It is a row of nodes, each after its length in 8 little-endian bytes. One of
-//! branches is kept twice, since the loss of a branch would cut off all that is below it.
+//! A segment is immutable. It is a sequence of nodes, each after its length in 8 little-endian
+//! bytes. A segment of branches is kept in two copies, since a lost branch would cut off its whole
+//! subtree.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -14,15 +15,15 @@ use tempfile::TempDir;
 
 use super::error::{Error, Result, at, reading};
 use super::files::checksum;
-use super::node::{Address, Link, Node, Place, Segment};
+use super::node::{Address, Location, Node, NodeRef, Segment};
 use super::{Slice, entries};
 
-/// The bytes of cached nodes.
+/// The cache's capacity in bytes.
 const CACHE: usize = 32 << 20;
 
 const MAX_OPEN_FILES: usize = 64;
 
-/// The bytes before each node.
+/// The size of each node's length prefix.
 pub const PREFIX: usize = 8;
 
 #[cfg(test)]
@@ -33,7 +34,8 @@ thread_local! {
 
 pub struct Segments {
     pub folder: PathBuf,
-    /// Where the files are once the state has been replaced. They go with their last reader.
+    /// Where the files are after the state has been replaced. They are deleted with their last
+    /// reader.
     moved: Arc<RwLock<Option<TempDir>>>,
     files: Mutex<LruCache<PathBuf, Arc<File>>>,
     cache: Mutex<Cache>,
@@ -45,7 +47,7 @@ struct Cache {
 }
 
 impl Segment {
-    /// The one that a file of this name holds.
+    /// The segment that a file of this name holds.
     pub fn named(name: &str) -> Option<Self> {
         match name.trim_end_matches(".copy").split_once('-')? {
             ("leaves", number) => number.parse().ok().map(Self::Leaves),
@@ -86,7 +88,7 @@ impl Segments {
         Arc::new(Self { folder, moved, files, cache })
     }
 
-    /// Renames the folder to the empty one `to`, where reading goes on.
+    /// Renames the folder to the empty folder `to`, from which reads continue.
     pub fn move_to(&self, to: TempDir) -> Result {
         let mut moved = self.moved.write();
         fs::rename(&self.folder, to.path()).map_err(at(&self.folder))?;
@@ -94,25 +96,25 @@ impl Segments {
         Ok(())
     }
 
-    pub fn load(&self, link: &Link) -> Result<Arc<Node>> {
+    pub fn load(&self, node_ref: &NodeRef) -> Result<Arc<Node>> {
         #[cfg(test)]
         VISITS.set(VISITS.get() + 1);
-        let address = match link.place() {
-            Place::Memory(node) => return Ok(node),
-            Place::Disk(address) => address,
+        let address = match node_ref.location() {
+            Location::Memory(node) => return Ok(node),
+            Location::Disk(address) => address,
         };
         if let Some(node) = self.cache.lock().nodes.get(&(address.segment, address.offset)) {
             return Ok(node.clone());
         }
-        self.read(address).inspect(|node| self.remember(address, node.clone()))
+        self.read(address).inspect(|node| self.cache_node(address, node.clone()))
     }
 
-    /// From the first file that has it intact, and not from the cache.
+    /// Reads a node from the first copy in which it is intact, bypassing the cache.
     pub fn read(&self, address: Address) -> Result<Arc<Node>> {
         self.in_any_copy(address.segment, |path| self.read_in(path, address))
     }
 
-    /// The same, but it must be intact in each.
+    /// Like [`Self::read`], but the node must be intact in every copy.
     pub fn check(&self, address: Address) -> Result<Arc<Node>> {
         self.with_paths(address.segment, |paths| {
             paths[1..].iter().try_for_each(|copy| self.read_in(copy, address).map(drop))?;
@@ -120,7 +122,7 @@ impl Segments {
         })
     }
 
-    /// Fails unless one of its files has `size` bytes.
+    /// Fails unless one of the segment's copies has at least `size` bytes.
     pub fn check_size(&self, segment: Segment, size: usize) -> Result {
         self.in_any_copy(segment, |path| match fs::metadata(path).map_err(reading(path))?.len() {
             found if found >= size as u64 => Ok(()),
@@ -139,7 +141,7 @@ impl Segments {
         Ok(std::iter::from_fn(next).collect())
     }
 
-    pub fn remember(&self, address: Address, node: Arc<Node>) {
+    pub fn cache_node(&self, address: Address, node: Arc<Node>) {
         let (mut evicted, mut cache) = (Vec::new(), self.cache.lock());
         cache.weight += node.weight();
         let old = cache.nodes.put((address.segment, address.offset), node);
@@ -148,12 +150,12 @@ impl Segments {
             && let Some((_, old)) = cache.nodes.pop_lru()
         {
             cache.weight -= old.weight();
-            // They are freed once the lock has been released.
+            // Evicted nodes are freed after the lock is released.
             evicted.push(old);
         }
     }
 
-    /// A file that stays by a failure here is removed at the next start.
+    /// Deletes a segment. A file that cannot be deleted now is deleted at the next start.
     pub fn remove(&self, segment: Segment) {
         for path in segment.paths(&self.folder) {
             self.files.lock().pop(&path);
@@ -167,7 +169,7 @@ impl Segments {
         })
     }
 
-    /// The files are not moved during `read`.
+    /// Calls `read` with the paths of the segment's copies, which are not moved meanwhile.
     fn with_paths<T>(&self, segment: Segment, read: impl FnOnce(&[PathBuf]) -> T) -> T {
         let moved = self.moved.read();
         read(&segment.paths(moved.as_ref().map_or(&self.folder, TempDir::path)))

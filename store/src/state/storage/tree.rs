@@ -1,24 +1,24 @@
-//! Reads one version of the tree.
+//! Point lookups and range scans on one version of the B+ tree.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::Slice;
 use super::error::{Error, Result};
-use super::node::{Address, Link, Node, Place, Segment, child_for};
+use super::node::{Address, Location, Node, NodeRef, Segment, child_for};
 use super::segments::Segments;
 use crate::state::Order;
 
-/// The state at one moment. A clone is cheap, and later commits do not change it.
+/// An immutable snapshot of the tree. Clones are cheap.
 #[derive(Clone)]
 pub struct Tree {
-    pub(super) root: Option<Arc<Link>>,
+    pub(super) root: Option<Arc<NodeRef>>,
     pub(super) segments: Arc<Segments>,
-    /// Shared by the versions of one epoch. While it is held, no segment that they need is removed.
+    /// Pins the snapshot's epoch. While it is held, no segment that the epoch needs is deleted.
     pub(super) pin: Arc<()>,
 }
 
-/// Keys that could not be read: those `from` one on, and `before` another.
+/// A range of keys that could not be read: `from` is inclusive, and `before` is exclusive.
 pub struct Unreadable {
     pub from: Slice,
     pub before: Option<Slice>,
@@ -26,15 +26,16 @@ pub struct Unreadable {
 }
 
 impl Tree {
-    pub(super) fn new(segments: Arc<Segments>, root: Option<Arc<Link>>) -> Self {
+    pub(super) fn new(segments: Arc<Segments>, root: Option<Arc<NodeRef>>) -> Self {
         Self { root, segments, pin: Arc::default() }
     }
 
-    /// What `take` makes of the value of `key`.
+    /// Looks up `key`, and maps its value with `take`.
     pub fn get<T>(&self, key: &[u8], take: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let child = |link: &Link| {
-            let is_absent = key < &link.first[..] || (link.is_large && key != &link.first[..]);
-            if is_absent { Ok(None) } else { self.segments.load(link).map(Some) }
+        let child = |node_ref: &NodeRef| {
+            let is_absent =
+                key < &node_ref.first[..] || (node_ref.is_large && key != &node_ref.first[..]);
+            if is_absent { Ok(None) } else { self.segments.load(node_ref).map(Some) }
         };
         let mut next = self.root.as_deref().map_or(Ok(None), child)?;
         while let Some(node) = next {
@@ -46,18 +47,19 @@ impl Tree {
         Ok(None)
     }
 
-    /// Gives the keys in `range` to `take`, for as long as that returns true.
+    /// Passes the keys in `range` to `take`, until that returns false.
     pub fn keys(
         &self,
         range: Range<&[u8]>,
         order: Order,
         mut take: impl FnMut(&[u8]) -> bool,
     ) -> Result {
-        let visit = |root: &Link| self.keys_below(root, &range, order, &mut take).map(drop);
+        let visit = |root: &NodeRef| self.keys_below(root, &range, order, &mut take).map(drop);
         self.root.as_deref().map_or(Ok(()), visit)
     }
 
-    /// Every key and value, in order. It goes on after what it cannot read, and leaves the cache alone.
+    /// Every key and value, in order. The scan continues after unreadable nodes, and bypasses the
+    /// cache.
     pub fn entries(&self) -> impl Iterator<Item = std::result::Result<(Slice, Slice), Unreadable>> {
         self.leaves(Segments::read).flat_map(|leaf| {
             let (leaf, unreadable) = match leaf {
@@ -79,15 +81,15 @@ impl Tree {
         self.leaves(Segments::check).try_for_each(|leaf| leaf.map(drop).map_err(|it| it.error))
     }
 
-    /// Whether a node on the way to `key` is in `segment`.
+    /// Whether a node on the path to `key` is stored in `segment`.
     pub(super) fn passes_through(&self, key: &[u8], segment: Segment) -> Result<bool> {
         let mut next = self.root.clone();
-        while let Some(link) = next.take() {
-            match link.address().map(|it| it.segment) {
+        while let Some(node_ref) = next.take() {
+            match node_ref.address().map(|it| it.segment) {
                 Some(found) if found == segment => return Ok(true),
                 Some(Segment::Leaves(_)) => {}
                 _ => {
-                    if let Node::Branch(children) = &*self.segments.load(&link)? {
+                    if let Node::Branch(children) = &*self.segments.load(&node_ref)? {
                         next = Some(children[child_for(children, key)].clone());
                     }
                 }
@@ -96,18 +98,18 @@ impl Tree {
         Ok(false)
     }
 
-    /// Says whether to go on.
+    /// Scans a subtree, and returns whether the scan should continue.
     fn keys_below(
         &self,
-        link: &Link,
+        node_ref: &NodeRef,
         range: &Range<&[u8]>,
         order: Order,
         take: &mut impl FnMut(&[u8]) -> bool,
     ) -> Result<bool> {
-        if link.is_large {
-            return Ok(!range.contains(&&link.first[..]) || take(&link.first));
+        if node_ref.is_large {
+            return Ok(!range.contains(&&node_ref.first[..]) || take(&node_ref.first));
         }
-        match &*self.segments.load(link)? {
+        match &*self.segments.load(node_ref)? {
             Node::Leaf(entries) => {
                 let indices = entries.seek(range.start)..entries.seek(range.end);
                 Ok(order.apply(indices).all(|index| take(entries.key(index))))
@@ -131,17 +133,17 @@ impl Tree {
         let mut stack = Vec::from_iter(self.root.clone());
         std::iter::from_fn(move || {
             loop {
-                let link = stack.pop()?;
-                let node = match link.place() {
-                    Place::Memory(node) => Ok(node),
-                    Place::Disk(address) => read(&self.segments, address),
+                let node_ref = stack.pop()?;
+                let node = match node_ref.location() {
+                    Location::Memory(node) => Ok(node),
+                    Location::Disk(address) => read(&self.segments, address),
                 };
                 if let Ok(Node::Branch(children)) = node.as_deref() {
                     stack.extend(children.iter().rev().cloned());
                     continue;
                 }
                 return Some(node.map_err(|error| Unreadable {
-                    from: link.first.clone(),
+                    from: node_ref.first.clone(),
                     before: stack.last().map(|next| next.first.clone()),
                     error,
                 }));

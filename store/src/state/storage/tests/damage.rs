@@ -13,7 +13,8 @@ pub enum Damage {
 }
 
 impl Damage {
-    /// For each file, its loss, its emptying, and `count` of each other kind, the first at its very end.
+    /// For each file: its deletion, its truncation to nothing, and `count` of each other kind of
+    /// damage, the first at the file's very end.
     pub fn to_each(
         files: &BTreeMap<PathBuf, Vec<u8>>,
         random: &mut Rng,
@@ -38,7 +39,7 @@ impl Damage {
         all
     }
 
-    /// Leaves just `files` in `folder`, with the one at `path` damaged. Gives what is there then.
+    /// Resets `folder` to `files`, with the file at `path` damaged. Returns the resulting files.
     pub fn inflict(
         self,
         folder: &Path,
@@ -72,7 +73,7 @@ pub fn restore(folder: &Path, files: &BTreeMap<PathBuf, Vec<u8>>) {
     }
 }
 
-/// Segments of several checkpoints, and a journal in two files.
+/// A state with the segments of several checkpoints, and a WAL in two files.
 fn sample(random: &mut Rng) -> (TempDir, Model) {
     let (folder, mut model) = (new_folder(), Model::new());
     for (commits, is_checkpointed) in [(14, true), (6, true), (3, false), (4, false)] {
@@ -134,11 +135,12 @@ fn damage_to_any_file_gives_no_wrong_byte_and_no_rollback() {
     }
 }
 
-/// The same bytes are dropped or refused, by whether the commit is known to have been synced.
+/// The same bytes are either dropped or refused, depending on whether the commit is known to have
+/// been synced.
 #[test]
 fn a_torn_last_write_is_told_from_a_damaged_one() {
     let (folder, mut random) = (new_folder(), Rng::with_seed(2));
-    let (folder, mark) = (folder.path(), journal::Mark::path(folder.path()));
+    let (folder, mark) = (folder.path(), wal::SyncMark::path(folder.path()));
     let storage = open(folder).unwrap();
     let mut marks = Vec::new();
     for number in 0..3 {
@@ -146,9 +148,9 @@ fn a_torn_last_write_is_told_from_a_damaged_one() {
         marks.push(fs::read(&mark).unwrap());
     }
     drop(storage);
-    let (intact, journal) = (files_in(folder), journal::path(folder, 1));
+    let (intact, wal) = (files_in(folder), wal::path(folder, 1));
     let count_after = |damage: Damage, mark_bytes: &[u8]| {
-        damage.inflict(folder, &intact, &journal);
+        damage.inflict(folder, &intact, &wal);
         fs::write(&mark, mark_bytes).unwrap();
         open(folder).ok().map(|storage| contents(&storage.tree()).unwrap().len())
     };
@@ -164,12 +166,12 @@ fn a_torn_last_write_is_told_from_a_damaged_one() {
         let keys = contents(&open(folder).unwrap().tree()).unwrap().into_keys();
         assert_eq!(Vec::from_iter(keys), [key(0), key(1), key(9)]);
     }
-    // A mark that lags is made up for by the frames that follow.
+    // The headers of later frames make up for a sync mark that lags.
     assert_eq!(count_after(Damage::Zero { sector: 9 }, &marks[0]), None);
 }
 
 #[test]
-fn damage_is_found_while_it_runs_and_spares_the_other_keys() {
+fn damage_is_detected_online_and_spares_the_other_keys() {
     let (folder, mut random) = (new_folder(), Rng::with_seed(3));
     let changes = Vec::from_iter((0..200).map(|it| (key(it), Some(noise(&mut random, 1000)))));
     let storage = open(folder.path()).unwrap();
@@ -185,7 +187,7 @@ fn damage_is_found_while_it_runs_and_spares_the_other_keys() {
     assert_is_damage(&storage.tree().get(&key(0), |_| ()).unwrap_err(), &());
     assert_is_damage(&storage.commit(&[(key(1), None)], true).unwrap_err(), &());
     storage.commit(&Vec::from_iter((10..200).map(|it| (key(it), None))), true).unwrap();
-    storage.tidy();
+    storage.run_until_idle();
     storage.checkpoint().unwrap();
     assert!(fs::read(&first).unwrap() == bytes);
 }

@@ -9,7 +9,8 @@ struct Trial {
     disk: Disk,
     random: Rng,
     storage: Option<Storage>,
-    /// The first is what has been acknowledged. The others have a commit that failed, or is under way.
+    /// The first is the acknowledged state. The others include a commit that failed or is in
+    /// flight.
     allowed: Vec<Model>,
 }
 
@@ -20,14 +21,14 @@ impl Trial {
         Some(Self { disk, random: Rng::with_seed(1), storage: None, allowed: vec![Model::new()] })
     }
 
-    /// A start, a commit or a checkpoint.
+    /// Runs one step: a restart, a commit or a checkpoint.
     fn step(&mut self, number: usize) -> Result {
         let Some(storage) = self.storage.as_ref().filter(|_| number % 7 != 6) else {
             self.storage = None;
             let model = contents(&self.storage.insert(open(self.disk.path())?).tree())?;
             assert!(self.allowed.contains(&model));
             self.check_crashes();
-            // What it shows now must last.
+            // Whatever recovery has shown must now be durable.
             self.allowed.retain(|it| *it != model);
             self.allowed.insert(0, model);
             return Ok(());
@@ -69,8 +70,8 @@ fn a_power_cut_at_any_sync_loses_nothing_that_was_acknowledged() {
     }
 }
 
-/// Has `fault` begin at each of the operations that it counts, and end after the step that meets it.
-fn goes_on_after(fault: fn(&Disk, u64)) {
+/// Injects `fault` at each operation in turn, and clears it after the step that it fails.
+fn assert_continues_after(fault: fn(&Disk, u64)) {
     for (count, mut round) in (0..).zip(rounds(1000)) {
         let Some(mut trial) = Trial::new(round.u64(..)) else { return };
         fault(&trial.disk, count);
@@ -86,7 +87,7 @@ fn goes_on_after(fault: fn(&Disk, u64)) {
             .storage
             .iter()
             .for_each(|it| assert!(contents(&it.tree()).unwrap() == trial.allowed[0]));
-        // Half of them start again without a power cut, and so with what the kernel has cached.
+        // Half of the trials restart without a power cut, and so keep the page cache.
         trial.storage.take_if(|_| round.bool());
         for number in failed + 1..failed + 5 {
             trial.step(number).unwrap();
@@ -97,27 +98,27 @@ fn goes_on_after(fault: fn(&Disk, u64)) {
 }
 
 #[test]
-fn it_goes_on_after_a_failure_of_any_sync() {
-    goes_on_after(Disk::fail_sync_after);
+fn the_engine_continues_after_any_failed_sync() {
+    assert_continues_after(Disk::fail_sync_after);
 }
 
 #[test]
-fn it_goes_on_after_a_lack_of_room_at_any_write() {
-    goes_on_after(Disk::fill_after);
+fn the_engine_continues_after_a_full_disk_at_any_write() {
+    assert_continues_after(Disk::fill_after);
 }
 
-/// As a process leaves it that is killed between a sync's failure and its own reaction to that.
+/// This is what a process leaves if it is killed after a failed fsync, before it can react.
 #[test]
-fn a_frame_that_only_the_kernel_has_is_written_again_before_it_is_shown() {
+fn recovery_rewrites_a_frame_that_is_only_in_the_page_cache() {
     let Some(mut trial) = Trial::new(1) else { return };
     (0..2).for_each(|number| trial.step(number).unwrap());
-    let (journal, before) = (journal::path(trial.disk.path(), 1), trial.disk.crash());
+    let (wal, before) = (wal::path(trial.disk.path(), 1), trial.disk.crash());
     let (copy, changes) =
         (before.folder().unwrap(), [(key(1), Some(noise(&mut trial.random, 9000)))]);
     open(copy.path()).unwrap().commit(&changes, true).unwrap();
     trial.storage = None;
-    let mut file = fs::File::create(journal.with_file_name("journal-2")).unwrap();
-    std::io::copy(&mut fs::File::open(journal::path(copy.path(), 2)).unwrap(), &mut file).unwrap();
+    let mut file = fs::File::create(wal.with_file_name("journal-2")).unwrap();
+    std::io::copy(&mut fs::File::open(wal::path(copy.path(), 2)).unwrap(), &mut file).unwrap();
     trial.disk.fail_sync_after(0);
     file.sync_all().unwrap_err();
 
@@ -146,7 +147,7 @@ fn unsynced_commits_are_lost_only_from_the_end() {
 }
 
 #[test]
-fn a_migration_bears_a_power_cut_or_a_lack_of_room_at_any_point() {
+fn a_migration_survives_a_power_cut_or_a_full_disk_at_any_point() {
     let (old, models) = super::legacy::sample(&mut Rng::with_seed(1));
     for count in 0.. {
         let Some(disk) = Disk::mount(count) else { return };

@@ -1,4 +1,4 @@
-//! States of format 1, written by fjall as they were then.
+//! Tests of the migration from format 1, with states that fjall writes.
 
 use dandelion_test_support::Tally;
 use fjall::{Database, KeyspaceCreateOptions, PersistMode};
@@ -6,7 +6,8 @@ use fjall::{Database, KeyspaceCreateOptions, PersistMode};
 use super::damage::Damage;
 use super::*;
 
-/// Two tables, and a journal that goes beyond them. Gives what it had after each commit.
+/// A state with two tables, and a journal that goes beyond them. Also returns its contents after
+/// each commit.
 pub fn sample(random: &mut Rng) -> (TempDir, Vec<Model>) {
     let (folder, mut models) = (tempfile::tempdir().unwrap(), vec![Model::new()]);
     let open = || Database::builder(folder.path()).open().unwrap();
@@ -75,7 +76,7 @@ fn a_disk_that_format_1_has_filled_with_removed_keys_gets_its_space_back() {
     assert!(free_space(disk.path()) > 11 << 20);
 }
 
-/// That format has no mark, so a journal that has lost its end looks as after a crash.
+/// Format 1 has no sync mark, so a truncated journal looks like the result of a crash.
 #[test]
 fn damage_to_format_1_is_refused_unless_it_looks_like_a_torn_end() {
     for mut round in rounds(1) {

@@ -1,4 +1,4 @@
-//! The storage against a map in memory.
+//! Model tests: they compare the storage engine with a map in memory.
 
 pub mod damage;
 mod disk;
@@ -11,7 +11,7 @@ use std::fs;
 use dandelion_test_support::{Rng, rounds};
 use tempfile::TempDir;
 
-use super::node::{Link, Node};
+use super::node::{Node, NodeRef};
 use super::segments::PREFIX;
 use super::*;
 use crate::state::Order;
@@ -20,13 +20,13 @@ pub use super::segments::VISITS;
 
 type Model = BTreeMap<Slice, Slice>;
 
-/// With these, a few dozen commits make checkpoints, and fill and empty segments.
+/// With these limits, a few dozen commits cause checkpoints and compaction.
 const SMALL: Limits = Limits {
-    unwritten: 96 << 10,
-    journal: 64 << 10,
+    dirty: 96 << 10,
+    wal: 64 << 10,
     garbage: 256 << 10,
     segment: 32 << 10,
-    slack: 16 << 10,
+    min_reclaim: 16 << 10,
 };
 
 fn new_folder() -> TempDir {
@@ -35,7 +35,7 @@ fn new_folder() -> TempDir {
     folder
 }
 
-/// It makes checkpoints only when a test has it do so.
+/// Opens the engine without its thread, so that checkpoints run only when a test asks.
 fn open(folder: &Path) -> Result<Storage> {
     Storage::open_without_thread(folder, SMALL)
 }
@@ -46,16 +46,16 @@ impl Storage {
     }
 
     fn checkpoint(&self) -> Result {
-        self.shared.maintenance.lock().checkpoint(&self.shared)
+        self.shared.checkpointer.lock().checkpoint(&self.shared)
     }
 
-    /// Does all that the thread would do if it were left idle.
-    fn tidy(&self) {
-        while self.shared.maintenance.lock().step(&self.shared, true, true) {}
+    /// Runs all the work that the checkpointer thread would do while idle.
+    fn run_until_idle(&self) {
+        while self.shared.checkpointer.lock().step(&self.shared, true, true) {}
     }
 }
 
-/// Long, so that few of them fill a leaf.
+/// Keys are long, so that few of them fill a leaf.
 fn key(number: u32) -> Slice {
     format!("{number:05}{}", "-".repeat(number as usize % 7 * 20)).into()
 }
@@ -66,7 +66,7 @@ fn noise(random: &mut Rng, length: usize) -> Slice {
     bytes.into()
 }
 
-/// Some changes to the first so many `keys`: scattered ones, or the removal of a row.
+/// Random changes among the first `keys` keys: scattered writes, or the removal of a range.
 fn changes(random: &mut Rng, keys: u32) -> Vec<Change> {
     if random.u8(..12) == 0 {
         let first = random.u32(..keys);
@@ -103,16 +103,16 @@ pub fn files_in(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     paths.flat_map(files).collect()
 }
 
-/// The manifest counts just the nodes that its tree has.
+/// Asserts that the manifest's live bytes match the nodes of its tree.
 fn assert_usage_is_right(folder: &Path) {
-    fn count(tree: &Tree, link: &Link, live: &mut BTreeMap<node::Segment, usize>) {
-        let address = link.address().unwrap();
+    fn count(tree: &Tree, node_ref: &NodeRef, live: &mut BTreeMap<node::Segment, usize>) {
+        let address = node_ref.address().unwrap();
         *live.entry(address.segment).or_default() += PREFIX + address.length;
-        if let Node::Branch(children) = &*tree.segments.load(link).unwrap() {
+        if let Node::Branch(children) = &*tree.segments.load(node_ref).unwrap() {
             children.iter().for_each(|child| count(tree, child, live));
         }
     }
-    let (found, mut live) = (Found::read(folder).unwrap(), BTreeMap::new());
+    let (found, mut live) = (Recovery::read(folder).unwrap(), BTreeMap::new());
     let tree = found.tree();
     tree.root.iter().for_each(|root| count(&tree, root, &mut live));
     assert_eq!(
@@ -122,7 +122,7 @@ fn assert_usage_is_right(folder: &Path) {
 }
 
 #[test]
-fn it_agrees_with_a_map_across_checkpoints_and_restarts() {
+fn the_engine_agrees_with_a_map_across_checkpoints_and_restarts() {
     const KEYS: u32 = 1500;
     for mut round in rounds(2) {
         let (folder, mut model) = (new_folder(), Model::new());
@@ -167,7 +167,7 @@ fn the_files_stay_in_proportion_to_what_is_stored() {
         let changes = changes(&mut random, 400);
         storage.commit(&changes, false).unwrap();
         apply(&mut model, &changes);
-        storage.shared.maintenance.lock().step(&storage.shared, false, false);
+        storage.shared.checkpointer.lock().step(&storage.shared, false, false);
         let stored: usize = model.iter().map(|(key, value)| key.len() + value.len()).sum();
         assert!(
             random.u8(..20) > 0 || on_disk() < 3 * stored + (400 << 10),
@@ -177,10 +177,10 @@ fn the_files_stay_in_proportion_to_what_is_stored() {
     }
     let reader = storage.tree();
     storage.commit(&Vec::from_iter(model.keys().map(|key| (key.clone(), None))), false).unwrap();
-    storage.tidy();
+    storage.run_until_idle();
     assert!(contents(&reader).unwrap() == model);
     drop(reader);
-    storage.tidy();
+    storage.run_until_idle();
     assert!(on_disk() < 1000, "{:?}", files_in(folder.path()).keys());
 }
 

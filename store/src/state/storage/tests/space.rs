@@ -1,4 +1,4 @@
-//! Space comes back, whatever readers, failures and interruptions there are.
+//! Tests that space is reclaimed despite readers, failures and interruptions.
 
 use dandelion_simulated_disk::small_disk;
 
@@ -13,7 +13,7 @@ fn set_all(storage: &Storage, keys: impl Iterator<Item = u32>, value: Option<&[u
 }
 
 #[test]
-fn a_reader_keeps_only_the_segments_of_its_own_time() {
+fn a_snapshot_pins_only_the_segments_of_its_epoch() {
     let folder = new_folder();
     let (storage, mut readers) = (open(folder.path()).unwrap(), Vec::new());
     for round in 0..40 {
@@ -27,12 +27,12 @@ fn a_reader_keeps_only_the_segments_of_its_own_time() {
     for (round, tree) in readers {
         assert!(contents(&tree).unwrap().values().eq(&vec![Slice::from([round; 1000]); 20]));
     }
-    storage.tidy();
+    storage.run_until_idle();
     assert!(size_of_files(folder.path()) < 30_000);
 }
 
 #[test]
-fn a_segment_is_emptied_after_a_passing_failure_to_read_it() {
+fn a_segment_is_compacted_after_a_transient_read_failure() {
     let folder = new_folder();
     let storage = open(folder.path()).unwrap();
     set_all(&storage, 0..3, Some(&[1; 9000])).unwrap();
@@ -44,9 +44,9 @@ fn a_segment_is_emptied_after_a_passing_failure_to_read_it() {
 
     let aside = folder.path().join("aside");
     fs::rename(&path, &aside).and_then(|()| fs::create_dir(&path)).unwrap();
-    storage.tidy();
+    storage.run_until_idle();
     fs::remove_dir(&path).and_then(|()| fs::rename(&aside, &path)).unwrap();
-    storage.tidy();
+    storage.run_until_idle();
     assert!(!path.exists());
     assert_eq!(contents(&storage.check().unwrap()).unwrap().len(), 1);
 }
@@ -56,7 +56,7 @@ fn scattered_removals_never_take_more_room_than_a_checkpoint_has() {
     const KEYS: u32 = 6000;
     let Some(disk) = small_disk(8 << 20) else { return };
     Builder::new(disk.path()).unwrap().finish().unwrap();
-    let limits = Limits { segment: 128 << 10, unwritten: 256 << 10, ..SMALL };
+    let limits = Limits { segment: 128 << 10, dirty: 256 << 10, ..SMALL };
     let storage = Storage::open_without_thread(disk.path(), limits).unwrap();
     for first in (0..KEYS).step_by(200) {
         set_all(&storage, first..first + 200, Some(&[1; 900])).unwrap();
@@ -73,12 +73,12 @@ fn scattered_removals_never_take_more_room_than_a_checkpoint_has() {
     storage.checkpoint().unwrap();
     assert_eq!(contents(&storage.check().unwrap()).unwrap().len(), KEYS as usize - scattered.len());
     set_all(&storage, 0..KEYS / 2, None).unwrap();
-    storage.tidy();
+    storage.run_until_idle();
     assert!(free_space(disk.path()) > 2 << 20);
 }
 
 #[test]
-fn an_interrupted_migration_leaves_its_room_to_the_next() {
+fn a_migration_reclaims_the_space_of_an_interrupted_one() {
     let Some(disk) = small_disk(4 << 20) else { return };
     let (old, models) = super::legacy::sample(&mut Rng::with_seed(1));
     for (path, bytes) in files_in(old.path()) {

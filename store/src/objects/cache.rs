@@ -1,4 +1,5 @@
-//! The objects that are held or were used lately, and the checked bytes of small ones.
+//! An in-memory cache of the objects that are held or were recently used, with the verified bytes
+//! of small ones.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,16 +11,16 @@ use super::folder::Folder;
 use super::index::Row;
 use super::read::Entry;
 
-/// How many objects are remembered, unless more than half as many are held.
-const REMEMBERED: usize = 1 << 16;
+/// How many objects are cached. The limit grows if more than half that many are held.
+const CAPACITY: usize = 1 << 16;
 
-/// The size of the largest object whose bytes are kept.
+/// The size of the largest object whose bytes are cached.
 pub(super) const SMALL: usize = 64 << 10;
 
 #[derive(Debug)]
-pub(super) struct Known {
-    /// The most bytes that are kept.
-    cache: usize,
+pub(super) struct ObjectCache {
+    /// The most bytes of objects to cache.
+    byte_limit: usize,
     table: Mutex<Table>,
 }
 
@@ -33,17 +34,17 @@ struct Table {
 
 #[derive(Debug)]
 struct Slot {
-    /// The object is held while this is shared.
+    /// The object is held while a handle has a clone of this.
     entry: Arc<Entry>,
     bytes: Option<Bytes>,
     used: u64,
-    /// What the index has as its last use.
+    /// The access time that the index has.
     recorded: u64,
 }
 
-impl Known {
-    pub fn new(cache: usize) -> Self {
-        Self { cache, table: Mutex::default() }
+impl ObjectCache {
+    pub fn new(byte_limit: usize) -> Self {
+        Self { byte_limit, table: Mutex::default() }
     }
 
     pub fn get(&self, id: ObjectId, used: u64) -> Option<Arc<Entry>> {
@@ -64,7 +65,7 @@ impl Known {
         let slots = &mut self.table.lock().slots;
         let slot = slots.entry(id).or_insert_with(new);
         if slot.entry.size != row.size {
-            // The index was made again from a file of the wrong size, which has now been mended.
+            // The index was rebuilt from a file of the wrong size, which has now been repaired.
             *slot = new();
         }
         slot.recorded = row.used;
@@ -79,17 +80,17 @@ impl Known {
         self.table.lock().slots.get(&id)?.bytes.clone()
     }
 
-    /// Keeps the checked bytes of a small object, at the cost of those that were used longest ago.
-    pub fn keep(&self, id: ObjectId, bytes: Bytes) {
+    /// Caches the verified bytes of a small object, and evicts the least recently used.
+    pub fn cache_bytes(&self, id: ObjectId, bytes: Bytes) {
         let Table { slots, cached, .. } = &mut *self.table.lock();
         let Some(slot) = slots.get_mut(&id).filter(|slot| slot.bytes.is_none()) else { return };
         *cached += bytes.len();
         slot.bytes = Some(bytes);
-        if *cached > self.cache {
+        if *cached > self.byte_limit {
             let mut kept: Vec<_> = slots.values_mut().filter(|slot| slot.bytes.is_some()).collect();
             kept.sort_unstable_by_key(|slot| std::cmp::Reverse(slot.used));
-            // A quarter at a time, so that sorting is rare.
-            while *cached > self.cache - self.cache / 4
+            // Evict a quarter at a time, so that sorting is rare.
+            while *cached > self.byte_limit - self.byte_limit / 4
                 && let Some(slot) = kept.pop()
             {
                 *cached -= slot.bytes.take().map_or(0, |bytes| bytes.len());
@@ -97,38 +98,39 @@ impl Known {
         }
     }
 
-    /// Forgets an object unless it is held or was used after `cutoff`, and says whether it did.
+    /// Drops an object unless it is held or was used after `cutoff`. Returns whether it is now
+    /// absent.
     pub fn forget(&self, id: ObjectId, cutoff: u64) -> bool {
         let mut table = self.table.lock();
-        let is_wanted = table.slots.get(&id).is_some_and(|it| it.is_held() || it.used > cutoff);
-        if !is_wanted {
+        let is_in_use = table.slots.get(&id).is_some_and(|it| it.is_held() || it.used > cutoff);
+        if !is_in_use {
             table.remove(id);
         }
-        !is_wanted
+        !is_in_use
     }
 
     pub fn is_full(&self) -> bool {
         let table = self.table.lock();
-        table.slots.len() >= REMEMBERED.max(2 * table.left)
+        table.slots.len() >= CAPACITY.max(2 * table.left)
     }
 
-    /// Forgets those used longest ago, until it is half full.
+    /// Evicts the least recently used objects until the cache is half full.
     pub fn trim(&self) {
         let mut table = self.table.lock();
         let idle = table.slots.iter().filter(|(_, slot)| !slot.is_held());
         let mut idle: Vec<_> = idle.map(|(&id, slot)| (slot.used, id)).collect();
         idle.sort_unstable();
-        idle.truncate(table.slots.len().saturating_sub(REMEMBERED / 2));
+        idle.truncate(table.slots.len().saturating_sub(CAPACITY / 2));
         idle.into_iter().for_each(|(_, id)| table.remove(id));
         table.left = table.slots.len();
-        table.slots.shrink_to(REMEMBERED);
+        table.slots.shrink_to(CAPACITY);
     }
 
-    /// Those that are held, or were used after `cutoff`.
+    /// The objects that are held, or were used after `cutoff`.
     pub fn in_use(&self, cutoff: u64) -> Vec<ObjectId> {
         let table = self.table.lock();
-        let wanted = table.slots.iter().filter(|(_, slot)| slot.is_held() || slot.used > cutoff);
-        wanted.map(|(&id, _)| id).collect()
+        let in_use = table.slots.iter().filter(|(_, slot)| slot.is_held() || slot.used > cutoff);
+        in_use.map(|(&id, _)| id).collect()
     }
 
     pub fn unrecorded_uses(&self) -> Vec<(ObjectId, u64)> {

@@ -1,14 +1,15 @@
-//! Which unfinished run needs an object.
+//! Finds the unfinished run that refers to an object.
 
 use dandelion_data::ObjectId;
 
-use super::keys::{Table, tail};
-use super::{Order, Result, RunId, View};
+use crate::state::keys::{Table, tail};
+use crate::state::{Order, Result, RunId, View};
 
 impl View {
     /// An unfinished run whose log refers to `object`.
     pub fn run_holding(&self, object: ObjectId) -> Result<Option<RunId>> {
-        // Both tables are in the order of the runs, so each skips ahead to the other's next run.
+        // Both tables are sorted by run, so this is a merge join in which each side seeks to the
+        // other's next run.
         let next = |table: Table, from| {
             let key = self.first_key(from..table.key().end(), Order::Forward)?;
             Result::Ok(key.map(|key| RunId::from_bytes(tail(&key[..key.len().min(17)]))))
