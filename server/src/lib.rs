@@ -13,52 +13,44 @@
 //!
 //! `docs/reference/http.md` describes the routes, and [`wire`] has their formats for clients.
 //!
-//! `net` keeps the connections, `guard` decides who is heard and as which `tenant`, and `routes` hands
-//! a request to `invoke`, `runs`, `registry`, `objects`, `state`, `insight` or `reference`.
-//! Whatever a request makes the worker hold is on its
-//! `share` of the tenant's data budget, and whatever takes long runs in one of the tenant's `lane`s, off
-//! the threads that serve connections.
+//! # The path of a request
+//!
+//! 1. `net` accepts the connection and parses HTTP, on one of its threads.
+//! 2. `router` has `auth` find the tenant and the `role` of the bearer token, and picks a handler
+//!    from `routes`. For `POST /v1/invoke/{name}` that is `routes::invoke`.
+//! 3. The handler reads the query and the body with `request`, and calls the tenant's dispatcher.
+//! 4. It encodes the outputs as a `reply`, which `net` writes to the socket.
+//!
+//! Two rules hold throughout. All memory that a request holds is on its `charge` against the
+//! tenant's data budget, until the last byte of the reply is written. And work that blocks or takes
+//! long runs in one of the tenant's `blocking_pool`s, never on a connection's thread.
 //!
 //! [`Dispatcher`]: dandelion_dispatcher::Dispatcher
 
 #![forbid(unsafe_code)]
 
-mod backstage;
-mod body;
+mod auth;
+mod blocking_pool;
+mod charge;
+mod connection_slot;
 mod console;
-mod guard;
-mod idempotency;
-mod insight;
-mod invoke;
-mod lane;
+mod durable_runtime;
+mod error;
 mod net;
-mod objects;
 mod openapi;
 mod options;
-mod query;
-mod reference;
-mod registry;
+pub mod reference;
 mod reply;
+mod request;
+mod role;
+mod router;
 mod routes;
-mod runs;
 mod server;
-mod share;
-mod state;
 mod tenant;
 mod tls;
-mod upkeep;
 pub mod wire;
-// Public so that the command line gives its advice in the same words.
-#[doc(hidden)]
-pub mod wording;
 
-#[doc(hidden)]
-pub use guard::is_token;
-pub use options::Options;
-#[doc(hidden)]
-pub use reference::preload;
+pub use options::{Options, Tenant, is_token};
+pub use role::Role;
 pub use server::{BindError, Server};
-pub use tenant::{Role, Tenant};
-#[doc(hidden)]
-pub use tls::read_certificates;
-pub use tls::{Tls, TlsError};
+pub use tls::{Tls, TlsError, read_certificates};

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Tenant, Tls};
+use dandelion_dispatcher::Dispatcher;
+
+use crate::role::Role;
+use crate::tls::Tls;
 
 /// The settings of a [`Server`](crate::Server). Start from [`Options::default`].
 // Not `Debug`, which would put the token in a log sooner or later.
@@ -11,22 +14,22 @@ use crate::{Tenant, Tls};
 #[non_exhaustive]
 pub struct Options {
     /// The bearer token of the default tenant, whose dispatcher the server is bound with. With no
-    /// token and no other tenant, everybody is heard, and only loopback can be served.
+    /// token and no other tenant, every request is allowed, and only loopback can be served.
     pub token: Option<String>,
     /// The other tenants. By default, none.
     pub tenants: Vec<Tenant>,
-    /// Makes it speak TLS and nothing else. By default, it speaks plain HTTP.
+    /// With this, the server accepts only TLS. By default, it serves plain HTTP.
     pub tls: Option<Tls>,
     /// The largest request body, in bytes. By default, 256 MiB.
     pub max_body: usize,
-    /// How many connections are served at once; further ones get a 503, unless their tenant has less
-    /// than an equal part of this. By default, 8192.
+    /// How many connections are served at once. Further ones get a 503, unless their tenant has
+    /// less than an equal share of this. By default, 8192.
     pub max_connections: usize,
     /// How long requests in flight may go on after shutdown begins. By default, 30 s.
     pub drain_timeout: Duration,
     /// How long a new connection has to send the headers of its first request. By default, 30 s.
     pub header_timeout: Duration,
-    /// How long a request's body or a reply may stand still. By default, 30 s.
+    /// How long a request's body or a reply may stall. By default, 30 s.
     pub stall_timeout: Duration,
     /// How long after a reply the next request's headers must be complete. By default, 2 min,
     /// which is longer than most clients keep a connection, so that they are the ones to close it.
@@ -54,4 +57,29 @@ impl Default for Options {
             bson_timeout: Duration::from_secs(60),
         }
     }
+}
+
+/// A tenant of a [`Server`](crate::Server), other than the default one.
+// Not `Debug`, which would put the tokens in a log sooner or later.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Tenant {
+    /// Its name.
+    pub name: String,
+    /// The dispatcher for its requests, from [`Dispatcher::tenant`].
+    pub dispatcher: Dispatcher,
+    /// Its bearer tokens. No two tokens of a server may be the same.
+    pub tokens: Vec<(String, Role)>,
+}
+
+impl Tenant {
+    /// A tenant with no tokens yet.
+    pub fn new(name: &str, dispatcher: Dispatcher) -> Self {
+        Self { name: name.into(), dispatcher, tokens: Vec::new() }
+    }
+}
+
+/// Whether a client could send `text` as a bearer token.
+pub fn is_token(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())
 }

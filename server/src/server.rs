@@ -1,4 +1,4 @@
-//! A server's life: bind, serve, drain.
+//! The life cycle of a server: bind, serve, drain.
 
 use std::collections::HashSet;
 use std::io;
@@ -7,11 +7,11 @@ use std::pin::pin;
 
 use dandelion_dispatcher::Dispatcher;
 
-use crate::Options;
-use crate::backstage::Backstage;
-use crate::guard::is_token;
+use crate::durable_runtime::DurableRuntime;
 use crate::net::{Connections, Listener, Threads};
-use crate::routes::Worker;
+use crate::options::{Options, is_token};
+use crate::reference;
+use crate::router::Router;
 
 /// Why a [`Server`] cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +26,7 @@ pub enum BindError {
     /// No client could send the token.
     #[error("the token in --token or DANDELION_TOKEN must be visible ASCII, and not empty")]
     BadToken,
-    /// A tenant has a token that no client could send, or that stands for somebody else too.
+    /// A tenant has a token that no client could send, or that is already in use.
     #[error("each token of the tenant `{0}` must be visible ASCII, and differ from all the others")]
     BadTenantToken(String),
     /// No connection would ever be served.
@@ -38,9 +38,9 @@ pub enum BindError {
     /// The operating system refused.
     #[error("cannot listen on {address} ({source}); choose another address with --listen")]
     Io {
-        /// What was asked for.
+        /// The address that was asked for.
         address: SocketAddr,
-        /// Why it cannot be had.
+        /// The operating system's error.
         source: io::Error,
     },
 }
@@ -49,8 +49,8 @@ pub enum BindError {
 pub struct Server {
     listener: Listener,
     threads: Threads,
-    backstage: Backstage,
-    worker: Worker,
+    durable_runtime: DurableRuntime,
+    router: Router,
 }
 
 impl Server {
@@ -70,8 +70,8 @@ impl Server {
         Ok(Self {
             listener,
             threads: Threads::start().map_err(BindError::Threads)?,
-            backstage: Backstage::start().map_err(BindError::Threads)?,
-            worker: Worker::new(dispatcher, options),
+            durable_runtime: DurableRuntime::start().map_err(BindError::Threads)?,
+            router: Router::new(dispatcher, options, Box::new(reference::Routes)),
         })
     }
 
@@ -80,25 +80,24 @@ impl Server {
         self.listener.address()
     }
 
-    /// Serves, and makes durable runs, until `shutdown` completes.
-    /// Then it stops listening, gives the requests in flight
-    /// [`Options::drain_timeout`] to finish, and stops the rest.
+    /// Serves requests and drives durable runs until `shutdown` completes. Then it stops listening,
+    /// gives the requests in flight [`Options::drain_timeout`] to finish, and stops the rest.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
-        let Self { mut listener, threads, backstage, worker } = self;
-        worker.dispatchers().for_each(|dispatcher| backstage.spawn(dispatcher));
-        let mut connections = Connections::new(worker, threads);
+        let Self { mut listener, threads, durable_runtime, router } = self;
+        router.dispatchers().for_each(|dispatcher| durable_runtime.spawn(dispatcher));
+        let mut connections = Connections::new(router, threads);
         let mut shutdown = pin!(shutdown);
         loop {
             tokio::select! {
                 biased;
                 () = &mut shutdown => break,
-                () = connections.tend() => {}
+                () = connections.maintain() => {}
                 stream = listener.accept(), if connections.has_room() => connections.open(stream),
             }
         }
         drop(listener);
         connections.drain().await;
-        backstage.stop().await;
+        durable_runtime.stop().await;
     }
 }
 

@@ -87,7 +87,8 @@ fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
     Err(unusable(path, problem))
 }
 
-/// With its lines trimmed, as PEM that was pasted from a web page or from YAML is often indented.
+/// Reads a PEM file and trims its lines, as text pasted from a web page or from YAML is often
+/// indented.
 fn read(path: &Path) -> Result<String, TlsError> {
     let bytes =
         file::read(path, MAX_TEXT).map_err(|source| TlsError::Io { path: path.into(), source })?;

@@ -8,9 +8,7 @@ use dandelion_dispatcher::Code;
 use dandelion_server::BindError;
 use dandelion_server::wire::Problem;
 use serde::Serialize;
-use serde_json::json;
-
-use crate::terminal::{is_json, note, printable, say};
+use serde_json::{Value, json};
 
 pub type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
@@ -26,14 +24,14 @@ enum Status {
 #[derive(Debug, PartialEq)]
 pub struct Failure {
     status: Status,
-    errors: Vec<Described>,
+    errors: Vec<ErrorReport>,
     /// Whether the command's own JSON has told of it.
     is_in_answer: bool,
 }
 
 /// One error, with the fields that a worker gives its own.
 #[derive(Debug, Default, PartialEq, Serialize)]
-struct Described {
+struct ErrorReport {
     code: String,
     detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -105,20 +103,14 @@ impl Failure {
         joined.map_or(Ok(()), Err)
     }
 
-    /// Prints it, and gives the process's exit code.
-    pub fn report(self) -> ExitCode {
-        note(printable(&self.to_string()));
-        self.report_json();
+    pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(self.status as u8)
     }
 
-    /// With `--json`, it takes the answer's place. Standard error would not do, as compilers share it.
-    pub fn report_json(&self) {
-        if let (true, false, [error, further @ ..]) = (is_json(), self.is_in_answer, &*self.errors)
-        {
-            // There is nowhere left to report a failure.
-            let _ = say(json!({"error": error, "further_errors": further}));
-        }
+    /// What `--json` prints in place of the answer, unless an answer has been printed already.
+    pub fn json(&self) -> Option<Value> {
+        let (error, further) = self.errors.split_first().filter(|_| !self.is_in_answer)?;
+        Some(json!({"error": error, "further_errors": further}))
     }
 
     /// Diagnostics that quote a file come with their heading already.
@@ -130,7 +122,7 @@ impl Failure {
             Status::Invalid => "invalid",
             Status::Unreachable => "unreachable",
         };
-        let error = Described { code: code.into(), detail, ..Described::default() };
+        let error = ErrorReport { code: code.into(), detail, ..ErrorReport::default() };
         Self { status, errors: vec![error], is_in_answer: false }
     }
 }
@@ -138,7 +130,7 @@ impl Failure {
 /// As it is laid out for standard error.
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Described { detail, stderr, .. }) in self.errors.iter().enumerate() {
+        for (index, ErrorReport { detail, stderr, .. }) in self.errors.iter().enumerate() {
             write!(f, "{}error: {detail}", if index == 0 { "" } else { "\n\n" })?;
             if let Some(stderr) = stderr {
                 write!(f, "\nits standard error:")?;
@@ -158,7 +150,7 @@ impl From<Problem> for Failure {
         let mut failure = if is_invalid { Self::invalid(detail) } else { Self::failed(detail) };
         let detail = failure.errors.pop().unwrap_or_default().detail;
         let error =
-            Described { code, detail, function, file: None, line, column, exit_code, stderr };
+            ErrorReport { code, detail, function, file: None, line, column, exit_code, stderr };
         Self { errors: vec![error], ..failure }
     }
 }

@@ -1,7 +1,11 @@
 //! The `dandelion` command: a worker, its client, and the tools that build apps for it.
 //!
-//! Each of the `commands` is thin. `app` reads and checks what the user wrote, `binaries` builds it,
-//! `sets` carries data in and out, and `client` talks to a worker.
+//! Each subcommand is a module of `commands`. They share the rest: `app` reads and checks what the
+//! user wrote, `binaries` builds it, `engines` sets up a dispatcher, `client` talks to a worker,
+//! `sets` carries inputs and outputs, and `terminal` prints.
+//!
+//! The worker itself is `commands::serve`, which builds a dispatcher and hands it to the HTTP server
+//! of `dandelion_server`. The documentation of that crate follows a request from there.
 
 #![forbid(unsafe_code)]
 
@@ -10,22 +14,21 @@ mod binaries;
 mod client;
 mod cluster;
 mod commands;
-mod demo;
-mod drawing;
+mod credentials;
 mod engines;
 mod failure;
+mod files;
+mod flag_defaults;
 mod progress;
+mod resource_limits;
+mod runtime;
 mod sets;
-mod settings;
 mod telemetry;
 mod tenants;
 mod terminal;
 mod testing;
 mod toml_file;
-mod trace_file;
-mod tree;
-mod watch;
-mod wording;
+mod values;
 
 use std::env;
 use std::process::ExitCode;
@@ -33,8 +36,8 @@ use std::process::ExitCode;
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches, Parser};
 
 use self::commands::{
-    build, cc, check, completions, delete, deploy, doctor, graph, invoke, list, new, objects,
-    replay, run, runs, serve, state, test, upkeep, usage,
+    backup, build, cc, check, completions, delete, demo, deploy, doctor, graph, invoke, list, new,
+    objects, replay, run, runs, salvage, serve, state, test, usage,
 };
 use self::failure::{Failure, Result};
 
@@ -73,13 +76,13 @@ enum Cli {
     /// Show the workers of a cluster and their load, or move data into one
     Cluster(commands::cluster::Args),
     /// Make a stopped worker's damaged state usable again, and say what was lost
-    Salvage(commands::salvage::Args),
+    Salvage(salvage::Args),
     /// Check all that a worker stores
-    Verify(upkeep::Verify),
+    Verify(backup::Verify),
     /// Copy all that a worker stores to a file, while it runs
-    Backup(upkeep::Backup),
+    Backup(backup::Backup),
     /// Make a data folder of such a file
-    Restore(upkeep::Restore),
+    Restore(backup::Restore),
     /// Write a small app to start from
     New(new::Args),
     /// Build the functions of an app that have changed
@@ -100,7 +103,10 @@ enum Cli {
 
 fn main() -> ExitCode {
     dandelion_compute_drivers::host::survive_file_size_limit();
-    parse().and_then(execute).unwrap_or_else(Failure::report)
+    parse().and_then(execute).unwrap_or_else(|failure| {
+        terminal::report(&failure);
+        failure.exit_code()
+    })
 }
 
 const JSON: &str = "json";
@@ -125,7 +131,7 @@ fn parse() -> Result<Cli> {
     let mut matches = command().try_get_matches().unwrap_or_else(|error| refuse(&error));
     if let Some((name @ "serve", given)) = matches.subcommand() {
         let serve = command().find_subcommand(name).cloned().unwrap_or_default();
-        let serve = settings::with_defaults(serve, given)?;
+        let serve = flag_defaults::with_defaults(serve, given)?;
         matches = command().mut_subcommand(name, |_| serve).get_matches();
     }
     if has_json(&matches) {
@@ -144,7 +150,7 @@ fn refuse(error: &clap::Error) -> ! {
     let mut flags = env::args_os().take_while(|word| word != "--");
     if error.use_stderr() && flags.any(|word| word == "--json") {
         terminal::choose_json();
-        Failure::invalid(error).report_json();
+        terminal::report_json(&Failure::invalid(error));
     }
     error.exit()
 }

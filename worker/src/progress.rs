@@ -22,7 +22,7 @@ static CURRENT: Mutex<Option<ProgressBar>> = Mutex::new(None);
 pub struct Progress {
     bar: ProgressBar,
     /// Ends when the sender is dropped.
-    painter: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    ticker: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Progress {
@@ -32,21 +32,21 @@ impl Progress {
         bar.set_style(style(template));
         let mut current = current();
         if current.is_some() || !io::stderr().is_terminal() {
-            return Self { bar, painter: None };
+            return Self { bar, ticker: None };
         }
-        let ((stop, stopped), painted) = (mpsc::channel(), bar.clone());
-        let paint = move || {
+        let ((stop, stopped), shown) = (mpsc::channel(), bar.clone());
+        let tick = move || {
             let goes_on = |time| stopped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
             if goes_on(DELAY) {
-                painted.set_draw_target(ProgressDrawTarget::stderr());
+                shown.set_draw_target(ProgressDrawTarget::stderr());
                 while goes_on(TICK) {
-                    painted.tick();
+                    shown.tick();
                 }
             }
         };
-        let painter = thread::Builder::new().spawn(paint).ok().map(|thread| (stop, thread));
-        *current = painter.as_ref().map(|_| bar.clone());
-        Self { bar, painter }
+        let ticker = thread::Builder::new().spawn(tick).ok().map(|thread| (stop, thread));
+        *current = ticker.as_ref().map(|_| bar.clone());
+        Self { bar, ticker }
     }
 
     /// For work of unknown length.
@@ -60,13 +60,13 @@ impl Progress {
 const WAITING: &str = "{spinner} {elapsed} {wide_msg}";
 
 /// Turns `bar` into that of [`Progress::waiting`].
-pub fn wait_instead(bar: &ProgressBar, message: &'static str) {
+pub fn switch_to_waiting(bar: &ProgressBar, message: &'static str) {
     bar.set_style(style(WAITING));
     bar.set_message(message);
 }
 
 /// Takes the line away while `write` writes.
-pub fn aside<T>(write: impl FnOnce() -> T) -> T {
+pub fn suspend<T>(write: impl FnOnce() -> T) -> T {
     let bar = current().clone();
     match bar {
         Some(bar) => bar.suspend(write),
@@ -92,7 +92,7 @@ impl Deref for Progress {
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.painter.take() {
+        if let Some((stop, thread)) = self.ticker.take() {
             drop(stop);
             let _ = thread.join();
             self.bar.finish_and_clear();

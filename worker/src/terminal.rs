@@ -34,9 +34,23 @@ pub fn answer_each(steps: impl Iterator<Item = Result<(serde_json::Value, String
     let mut all = Vec::new();
     for step in steps {
         let (json, text) = step?;
-        if is_json() { all.push(json) } else { progress::aside(|| say(text))? }
+        if is_json() { all.push(json) } else { progress::suspend(|| say(text))? }
     }
-    progress::aside(|| answer_quietly(&all))
+    progress::suspend(|| answer_quietly(&all))
+}
+
+/// Writes a failure to standard error, and with `--json` to standard output too.
+pub fn report(failure: &Failure) {
+    note(printable(&failure.to_string()));
+    report_json(failure);
+}
+
+/// Only the JSON. It goes to standard output, because compilers write to standard error too.
+pub fn report_json(failure: &Failure) {
+    if let Some(json) = failure.json().filter(|_| is_json()) {
+        // There is nowhere left to report a failure.
+        let _ = say(json);
+    }
 }
 
 /// Writes to standard output. A reader that has gone away, as `head` does, is no error.
@@ -68,11 +82,11 @@ pub fn say_json(value: &impl serde::Serialize) -> Result {
 /// Writes a line to standard error.
 pub fn note(line: impl Display) {
     // There is nowhere left to report a failure.
-    let _ = progress::aside(|| io::stderr().write_all(format!("{line}\n").as_bytes()));
+    let _ = progress::suspend(|| io::stderr().write_all(format!("{line}\n").as_bytes()));
 }
 
 /// Whether a terminal would obey `character` rather than show it.
-pub fn is_command(character: char) -> bool {
+pub fn is_terminal_control(character: char) -> bool {
     character.is_control() && !matches!(character, '\n' | '\t')
 }
 
@@ -80,7 +94,7 @@ pub fn is_command(character: char) -> bool {
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if is_command(character) {
+        if is_terminal_control(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);

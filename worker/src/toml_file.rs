@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use dandelion_data::file::{self, MAX_TEXT};
 use dandelion_data::text::decode;
+use dandelion_data::wording::choose_from;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 use crate::failure::{Failure, Result};
-use crate::wording::choose_from;
+use crate::files::folder_of;
 
 pub type Key<'a> = Spanned<DeString<'a>>;
 pub type Value<'a> = Spanned<DeValue<'a>>;
@@ -181,11 +182,6 @@ impl TomlFile {
 /// Those of a list. A single value is a list of one.
 pub fn elements<'a, 'b>(value: &'a Value<'b>) -> &'a [Value<'b>] {
     value.get_ref().as_array().map_or(std::slice::from_ref(value), |all| all)
-}
-
-/// The folder that holds `file`, which is `.` for a bare name.
-pub fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Web pages and word processors put in characters that only look like the right ones.

@@ -1,11 +1,12 @@
-//! The console's files. They hold nothing of any tenant's, so they need no token.
+//! Serves the console's static files. They hold no tenant's data, so they need no token.
 
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_FRAME_OPTIONS};
 use http::{HeaderValue, StatusCode};
 
 use crate::reply::{Content, Reply};
 
-/// Only our own files and routes. With no trusted types, the browser parses no string as markup.
+/// The Content Security Policy allows only this server's files and routes. With no trusted types,
+/// the browser parses no string as markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                       connect-src 'self'; base-uri 'none'; form-action 'none'; \
                       frame-ancestors 'none'; require-trusted-types-for 'script'; \
@@ -37,12 +38,12 @@ pub(crate) fn asset(path: &str) -> Option<Reply> {
         Some("svg") => "image/svg+xml",
         _ => "text/html; charset=utf-8",
     };
-    let mut reply = Content::free(text).reply(StatusCode::OK, content_type);
+    let mut reply = Content::uncharged(text).reply(StatusCode::OK, content_type);
     let headers = [
         (CONTENT_SECURITY_POLICY, POLICY),
         (X_FRAME_OPTIONS, "DENY"),
         (REFERRER_POLICY, "same-origin"),
-        // The names stay the same from one version to the next.
+        // The file names stay the same across releases, so a browser must revalidate.
         (CACHE_CONTROL, "no-cache"),
     ];
     reply.headers_mut().extend(headers.map(|(name, text)| (name, HeaderValue::from_static(text))));

@@ -5,14 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use bytes::{Buf, Bytes};
 
+use crate::connection_slot::ConnectionSlot;
 use crate::reply::Content;
-use crate::routes::Worker;
-use crate::tenant::Seat;
+use crate::router::Router;
 
-/// What a connection's requests, its socket and the watchdog share.
+/// The state that a connection's requests, its socket and the watchdog share.
 pub(super) struct Connection {
-    pub worker: Arc<Worker>,
-    pub seat: Seat,
+    pub router: Arc<Router>,
+    pub slot: ConnectionSlot,
     /// Whether the client may still be sending when the connection ends.
     pub should_linger: AtomicBool,
     open: AtomicUsize,
@@ -20,23 +20,23 @@ pub(super) struct Connection {
     progress: AtomicUsize,
 }
 
-/// A connection at one moment. If two are equal, it stood still between them.
+/// A snapshot of a connection's counters. If two are equal, nothing happened between them.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Activity {
     /// Requests whose replies have not yet been sent in full.
     pub open: usize,
-    /// Those of them whose replies are ready.
+    /// The open requests whose replies are ready, and are being sent.
     pub sending: usize,
     /// Changes whenever a part of a reply is sent, or a request ends.
     progress: usize,
 }
 
 impl Connection {
-    pub fn new(worker: Arc<Worker>, is_surplus: bool) -> Self {
+    pub fn new(router: Arc<Router>, is_over_limit: bool) -> Self {
         let [open, sending, progress] = Default::default();
         Self {
-            worker,
-            seat: Seat::new(is_surplus),
+            router,
+            slot: ConnectionSlot::new(is_over_limit),
             should_linger: false.into(),
             open,
             sending,
@@ -82,21 +82,22 @@ impl Drop for Exchange {
 /// A reply's bytes on their way out.
 ///
 /// hyper drops a body as soon as it has taken the buffer out of it, but keeps the buffer until it
-/// is written. So it is the buffer that holds the share of the budget and ends the exchange.
+/// is written. So it is the buffer that holds the charge and ends the exchange.
 pub(super) struct Outgoing {
     pub content: Content,
     exchange: Exchange,
 }
 
 impl Outgoing {
-    /// Notes that the reply waits for the worker, which is no stall of the client's.
+    /// Counts as progress while the reply waits for the worker, so that the client is not taken to
+    /// have stalled.
     pub fn note_waiting(&self) {
         self.exchange.0.progress.fetch_add(1, Relaxed);
     }
 
-    /// A part of the reply that is sent before this one.
+    /// A piece of the same reply that is sent before this one.
     pub fn earlier(&self, bytes: Bytes) -> Self {
-        Exchange::begin(&self.exchange.0).send(Content::free(bytes))
+        Exchange::begin(&self.exchange.0).send(Content::uncharged(bytes))
     }
 }
 

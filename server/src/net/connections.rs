@@ -1,4 +1,4 @@
-//! All open connections, and the one watchdog that ends those that stand still.
+//! All open connections, and the one watchdog that closes those that are idle or stalled.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,31 +13,32 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval, timeout};
 use super::activity::{Activity, Connection};
 use super::socket::serve;
 use super::threads::Threads;
-use crate::routes::Worker;
+use crate::router::Router;
 
-/// How many connections over the limit are being told so at once. Further ones wait in the backlog.
-const MAX_SURPLUS: usize = 256;
+/// How many connections over `--max-connections` are accepted at once, to be sent a 503. Further
+/// ones wait in the listen backlog.
+const MAX_OVER_LIMIT: usize = 256;
 
-/// How often the watchdog looks, and so how late a time-out may be.
+/// How often the watchdog runs, and so how late a time-out may be.
 const TICK: Duration = Duration::from_millis(250);
 
 /// How long a connection with no request may take to close when asked to.
 const GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Connections {
-    worker: Arc<Worker>,
+    router: Arc<Router>,
     threads: Threads,
     tasks: JoinSet<()>,
-    watched: HashMap<Id, Watched>,
-    /// How many of them are over the limit.
-    surplus: usize,
+    open: HashMap<Id, OpenConnection>,
+    /// How many of the open connections are over the limit.
+    over_limit: usize,
     ticks: Interval,
 }
 
-struct Watched {
+struct OpenConnection {
     connection: Arc<Connection>,
-    /// Whether it was over the limit, and accepted only to be told so, when it was last looked at.
-    is_surplus: bool,
+    /// Whether it was over the limit when the watchdog last ran.
+    is_over_limit: bool,
     task: AbortHandle,
     /// `None` once it has been asked to close.
     close: Option<oneshot::Sender<()>>,
@@ -48,25 +49,25 @@ struct Watched {
 }
 
 impl Connections {
-    pub fn new(worker: Worker, threads: Threads) -> Self {
+    pub fn new(router: Router, threads: Threads) -> Self {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let worker = Arc::new(worker);
-        Self { worker, threads, tasks: JoinSet::new(), watched: HashMap::new(), surplus: 0, ticks }
+        let router = Arc::new(router);
+        Self { router, threads, tasks: JoinSet::new(), open: HashMap::new(), over_limit: 0, ticks }
     }
 
     pub fn has_room(&self) -> bool {
-        !self.is_full() || self.surplus < MAX_SURPLUS
+        !self.is_full() || self.over_limit < MAX_OVER_LIMIT
     }
 
     fn is_full(&self) -> bool {
-        self.watched.len() - self.surplus >= self.worker.options.max_connections
+        self.open.len() - self.over_limit >= self.router.options.max_connections
     }
 
     pub fn open(&mut self, stream: TcpStream) {
-        let is_surplus = self.is_full();
-        let connection = Arc::new(Connection::new(self.worker.clone(), is_surplus));
-        self.surplus += usize::from(is_surplus);
+        let is_over_limit = self.is_full();
+        let connection = Arc::new(Connection::new(self.router.clone(), is_over_limit));
+        self.over_limit += usize::from(is_over_limit);
         let (close, closed) = oneshot::channel();
         let (runtime, served) = (self.threads.least_busy(), connection.clone());
         // A socket belongs to the runtime that it is registered with.
@@ -78,11 +79,11 @@ impl Connections {
         };
         let task = self.tasks.spawn_on(work, &runtime);
         let (seen, since) = (Activity::default(), Instant::now());
-        self.watched.insert(
+        self.open.insert(
             task.id(),
-            Watched {
+            OpenConnection {
                 connection,
-                is_surplus,
+                is_over_limit,
                 task,
                 close: Some(close),
                 seen,
@@ -92,19 +93,19 @@ impl Connections {
         );
     }
 
-    /// Waits for one piece of upkeep and does it. With no connections it waits for ever, so an idle
-    /// server never wakes. Dropping the future loses nothing.
-    pub async fn tend(&mut self) {
+    /// Waits until a connection ends or the watchdog is due, and handles that. With no connections
+    /// it waits for ever, so an idle server never wakes. It is cancel-safe.
+    pub async fn maintain(&mut self) {
         tokio::select! {
             Some(ended) = self.tasks.join_next_with_id() => self.forget(ended),
-            _ = self.ticks.tick(), if !self.watched.is_empty() => {
+            _ = self.ticks.tick(), if !self.open.is_empty() => {
                 let now = Instant::now();
-                for watched in self.watched.values_mut() {
-                    if watched.is_surplus && !watched.connection.seat.is_surplus() {
-                        watched.is_surplus = false;
-                        self.surplus -= 1;
+                for each in self.open.values_mut() {
+                    if each.is_over_limit && !each.connection.slot.is_over_limit() {
+                        each.is_over_limit = false;
+                        self.over_limit -= 1;
                     }
-                    watched.check(now);
+                    each.check(now);
                 }
             }
             else => std::future::pending().await,
@@ -113,23 +114,23 @@ impl Connections {
 
     fn forget(&mut self, ended: Result<(Id, ()), JoinError>) {
         let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
-        if self.watched.remove(&id).is_some_and(|watched| watched.is_surplus) {
-            self.surplus -= 1;
+        if self.open.remove(&id).is_some_and(|each| each.is_over_limit) {
+            self.over_limit -= 1;
         }
     }
 
-    /// Lets the requests that have begun finish, for as long as that is allowed.
+    /// Lets the requests in flight finish, for up to `--drain-timeout`.
     pub async fn drain(mut self) {
         let now = Instant::now();
-        self.watched.values_mut().for_each(|watched| watched.ask_to_close(now));
-        let limit = self.worker.options.drain_timeout;
+        self.open.values_mut().for_each(|each| each.ask_to_close(now));
+        let limit = self.router.options.drain_timeout;
         let drained = async {
-            while !self.watched.is_empty() {
-                self.tend().await;
+            while !self.open.is_empty() {
+                self.maintain().await;
             }
         };
         if timeout(limit, drained).await.is_err() {
-            let open = self.watched.values().map(|watched| watched.connection.activity().open);
+            let open = self.open.values().map(|each| each.connection.activity().open);
             let open: usize = open.sum();
             if open > 0 {
                 tracing::warn!(requests = open, "stopping what outlasted --drain-timeout");
@@ -139,22 +140,22 @@ impl Connections {
     }
 }
 
-impl Watched {
+impl OpenConnection {
     fn check(&mut self, now: Instant) {
         let activity = self.connection.activity();
         let has_moved = activity != self.seen;
         self.seen = activity;
-        // Or an HTTP/2 client could keep its place by asking again and again.
-        if has_moved && !self.is_surplus {
+        // Activity does not extend a connection over the limit, or an HTTP/2 client could keep it
+        // open by repeating its request.
+        if has_moved && !self.is_over_limit {
             self.since = now;
         }
-        let (options, still) = (&self.connection.worker.options, now - self.since);
-        let patience = match self.close {
-            Some(_) if self.is_surplus => GRACE,
-            // A request that is not sending is running, which has limits of its own, or is reading
-            // its body, which has a timer.
-            _ if activity.open > 0 && !self.is_surplus => {
-                if activity.sending > 0 && still >= options.stall_timeout {
+        let (options, idle_for) = (&self.connection.router.options, now - self.since);
+        let limit = match self.close {
+            Some(_) if self.is_over_limit => GRACE,
+            // Only sending can stall here: a run has its own limits, and a body its own timer.
+            _ if activity.open > 0 && !self.is_over_limit => {
+                if activity.sending > 0 && idle_for >= options.stall_timeout {
                     self.task.abort();
                 }
                 return;
@@ -163,7 +164,7 @@ impl Watched {
             Some(_) if activity == Activity::default() => options.header_timeout,
             Some(_) => options.idle_timeout,
         };
-        if still >= patience {
+        if idle_for >= limit {
             match self.close {
                 Some(_) => self.ask_to_close(now),
                 None => self.task.abort(),

@@ -1,4 +1,4 @@
-//! The start of a connection to a server that speaks TLS.
+//! The TLS handshake.
 
 use std::io;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::server::TlsStream;
 
-use crate::Tls;
+use crate::tls::Tls;
 use crate::wire::Problem;
 
 /// The watchdog may end it sooner, as it does any connection that has sent no request.
@@ -19,7 +19,7 @@ pub(super) async fn handshake(tls: &Tls, stream: TcpStream) -> Option<TlsStream<
     let shake = async {
         let mut first = [0];
         stream.peek(&mut first).await?;
-        // A method starts with a letter, and no TLS record does.
+        // An HTTP method starts with a letter, and no TLS record does.
         if first[0].is_ascii_alphabetic() {
             refuse_plain(stream).await?;
             return Err(io::Error::other("the client sent plain HTTP"));
@@ -40,6 +40,6 @@ async fn refuse_plain(mut stream: TcpStream) -> io::Result<()> {
     );
     stream.write_all(reply.as_bytes()).await?;
     stream.shutdown().await?;
-    // Closing with input unread would destroy the reply.
+    // Closing with input unread would reset the connection, and the reply would be lost.
     copy(&mut stream, &mut sink()).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! A listening socket that outlives its errors.
+//! The listening socket, which backs off and retries when `accept` fails.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -9,10 +9,10 @@ use tokio::time::{Instant, sleep_until};
 
 const BACKLOG: u32 = 4096;
 
-/// Without descriptors `accept` fails at once and for ever, so trying again must wait.
+/// When file descriptors run out, `accept` fails at once every time, so a retry must wait.
 const BACK_OFF: Duration = Duration::from_millis(50);
 
-/// The least time between two lines in the log about that.
+/// The least time between two warnings about that.
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
 pub(crate) struct Listener {
@@ -25,7 +25,7 @@ pub(crate) struct Listener {
 impl Listener {
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        // A restart must not wait for the last run's connections to leave TIME_WAIT.
+        // A restarted worker must not wait for its old connections to leave TIME_WAIT.
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let socket = socket.listen(BACKLOG)?;
@@ -36,7 +36,7 @@ impl Listener {
         self.address
     }
 
-    /// The next connection. Dropping the future loses none.
+    /// The next connection. It is cancel-safe.
     pub async fn accept(&mut self) -> TcpStream {
         loop {
             if let Some(instant) = self.resume_at {

@@ -1,10 +1,13 @@
-//! Connections: accepting them, speaking HTTP on them, and ending those that stand still.
+//! Connections: accepting them, serving HTTP on them, and closing those that are idle or stalled.
+//!
+//! `listener` accepts a connection, `connections` spawns its task on one of the `threads`, and
+//! there `socket` passes each request to the router and sends the `reply_body`.
 
 mod activity;
 mod connections;
 mod handshake;
 mod listener;
-mod sending;
+mod reply_body;
 mod socket;
 mod threads;
 

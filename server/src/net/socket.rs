@@ -1,4 +1,4 @@
-//! HTTP on one socket.
+//! Serves HTTP/1.1 or HTTP/2 on one connection.
 
 use std::convert::Infallible;
 use std::io::{self, IoSlice};
@@ -19,11 +19,11 @@ use tokio::sync::oneshot;
 
 use super::activity::{Connection, Exchange};
 use super::handshake::handshake;
-use super::sending::Sending;
-use crate::body::Body;
+use super::reply_body::ReplyBody;
+use crate::request::body::Body;
 
-/// How far HTTP/1 reads ahead, and so the limit on a request's line and headers. hyper passes it by
-/// whatever room its buffer happens to have.
+/// How far HTTP/1 reads ahead, and so the limit on a request's line and headers. hyper may exceed
+/// it by its buffer's spare capacity.
 const MAX_READ_BUFFER: usize = 64 << 10;
 
 /// The limit on a request's headers in HTTP/2, where every stream may hold that much.
@@ -38,14 +38,14 @@ pub(super) async fn serve(
     connection: Arc<Connection>,
     mut close: oneshot::Receiver<()>,
 ) {
-    let Some(tls) = connection.worker.options.tls.clone() else {
-        return speak(stream, connection, close).await;
+    let Some(tls) = connection.router.options.tls.clone() else {
+        return serve_http(stream, connection, close).await;
     };
-    // Boxed, so that a plain connection's task has no room for it.
+    // Boxed, so that the TLS state does not enlarge the task of a plain connection.
     Box::pin(async move {
         tokio::select! {
             stream = handshake(&tls, stream) => if let Some(stream) = stream {
-                speak(stream, connection, close).await;
+                serve_http(stream, connection, close).await;
             },
             _ = &mut close => {}
         }
@@ -53,17 +53,18 @@ pub(super) async fn serve(
     .await;
 }
 
-async fn speak(
+async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     connection: Arc<Connection>,
     close: oneshot::Receiver<()>,
 ) {
     let mut http = Builder::new(TokioExecutor::new());
-    // Time-outs are the watchdog's. Queueing, unlike flattening, keeps a reply in its `Outgoing`.
+    // The watchdog handles time-outs. With `writev`, hyper keeps each `Outgoing` until it is
+    // written, instead of copying its bytes and releasing its charge early.
     http.http1().header_read_timeout(None).writev(true).max_buf_size(MAX_READ_BUFFER);
     http.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEADER_LIST);
     let socket = Socket { stream, connection: connection.clone(), is_shut: false };
-    let service = service_fn(move |request| answer(Exchange::begin(&connection), request));
+    let service = service_fn(move |request| handle(Exchange::begin(&connection), request));
     let mut serving = pin!(http.serve_connection(TokioIo::new(socket), service));
     let result = tokio::select! {
         biased;
@@ -78,14 +79,14 @@ async fn speak(
     }
 }
 
-async fn answer(
+async fn handle(
     exchange: Exchange,
     request: Request<Incoming>,
-) -> Result<Response<Sending>, Infallible> {
+) -> Result<Response<ReplyBody>, Infallible> {
     let connection = exchange.connection();
     let (mut head, incoming) = request.into_parts();
     let mut body = Body::new(incoming);
-    let mut reply = connection.worker.answer(&mut head, &mut body, &connection.seat).await;
+    let mut reply = connection.router.handle(&mut head, &mut body, &connection.slot).await;
     let is_read = body.skip();
     if head.version == Version::HTTP_2 {
         // The client sends window updates for as long as it reads.
@@ -93,21 +94,21 @@ async fn answer(
         if !is_read {
             // Dropping the body resets the stream, and then curl throws the reply away. The stream
             // stays open meanwhile, so `MAX_STREAMS` bounds these tasks.
-            tokio::spawn(body.discard(connection.worker.options.stall_timeout));
+            tokio::spawn(body.discard(connection.router.options.stall_timeout));
         }
-    } else if !is_read || connection.seat.is_surplus() {
+    } else if !is_read || connection.slot.is_over_limit() {
         connection.should_linger.store(true, Relaxed);
         reply.headers_mut().insert(CONNECTION, const { HeaderValue::from_static("close") });
     }
-    // hyper does this itself only for HTTP/1.
+    // hyper strips the body of a reply to `HEAD` only in HTTP/1.
     if head.method == Method::HEAD {
         let size = std::mem::take(reply.body_mut()).size();
         reply.headers_mut().entry(CONTENT_LENGTH).or_insert(size.into());
     }
-    Ok(reply.map(|content| Sending::new(exchange.send(content))))
+    Ok(reply.map(|content| ReplyBody::new(exchange.send(content))))
 }
 
-/// A socket that, where need be, waits for the client to close first.
+/// A socket with a lingering close: if need be, it waits for the client to close first.
 ///
 /// Closing with input unread resets the connection, and a reset destroys the reply that explains
 /// why the input was not wanted (RFC 9112, section 9.6). The watchdog bounds the wait.
@@ -176,12 +177,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Socket<S> {
 mod tests {
     use super::*;
 
-    /// It is moved a few times for each request, so what is rare belongs in a box.
+    /// The future is moved a few times for each request, so rare paths must be boxed.
     #[test]
     fn the_future_of_a_request_stays_small() {
         fn size<F>(_: fn(Exchange, Request<Incoming>) -> F) -> usize {
             size_of::<F>()
         }
-        assert!(size(answer) <= 3 << 10, "{} bytes", size(answer));
+        assert!(size(handle) <= 3 << 10, "{} bytes", size(handle));
     }
 }

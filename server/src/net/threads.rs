@@ -1,7 +1,7 @@
 //! The threads that serve connections, one for each core, each with a runtime of its own.
 //!
-//! In a runtime that shares its tasks out, every request with a body wakes a second thread, which
-//! costs more than a short call. Here a connection stays where it is put.
+//! In a work-stealing runtime, every request with a body wakes a second thread, which costs more
+//! than a short call. Here a connection stays on one thread.
 
 use std::io;
 use std::num::NonZero;
@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 pub(crate) struct Threads(Vec<Thread>);
 
-/// It ends when this is dropped.
+/// The thread ends when this is dropped.
 struct Thread {
     /// Each of its connections holds a clone, so the count of those is its load.
     runtime: Arc<Handle>,
@@ -23,7 +23,8 @@ struct Thread {
 impl Threads {
     pub fn start() -> io::Result<Self> {
         let start = |index: usize| {
-            // The thread comes first: if it cannot start, no runtime is dropped inside the caller's, which panics.
+            // The thread is spawned first. If that failed after the runtime was built, dropping the
+            // runtime inside the caller's would panic.
             let ((give, given), (stop, stopped)) = (mpsc::channel::<Runtime>(), oneshot::channel());
             thread::Builder::new()
                 .name(format!("http-{index}"))
@@ -39,7 +40,7 @@ impl Threads {
             .map(Self)
     }
 
-    /// The runtime with the fewest connections. The caller keeps it for as long as its own is open.
+    /// The runtime with the fewest connections. The caller holds it while its connection is open.
     pub fn least_busy(&self) -> Arc<Handle> {
         let runtimes = self.0.iter().map(|thread| &thread.runtime);
         runtimes

@@ -10,7 +10,7 @@ use dandelion_dispatcher::{Code, Error};
 use http::StatusCode;
 use serde_json::{Map, Value, json};
 
-use crate::reply::{Content, Refusal, Reply};
+use crate::reply::{Content, HttpError, Reply};
 
 const PARTS: [&str; 8] = [
     include_str!("common.yaml"),
@@ -19,7 +19,7 @@ const PARTS: [&str; 8] = [
     include_str!("objects.yaml"),
     include_str!("state.yaml"),
     include_str!("worker.yaml"),
-    include_str!("upkeep.yaml"),
+    include_str!("backup.yaml"),
     include_str!("bson.yaml"),
 ];
 
@@ -28,10 +28,10 @@ pub(crate) fn document() -> Reply {
         assemble().map(|it| it.to_string().into()).map_err(|error| error.to_string())
     });
     match &*JSON {
-        Ok(json) => Content::free(json.clone()).reply(StatusCode::OK, "application/json"),
+        Ok(json) => Content::uncharged(json.clone()).reply(StatusCode::OK, "application/json"),
         Err(error) => {
             let detail = format!("this build's description of the routes is not YAML: {error}");
-            Refusal::from(Error::new(Code::Internal, detail)).reply()
+            HttpError::from(Error::new(Code::Internal, detail)).reply()
         }
     }
 }

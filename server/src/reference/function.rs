@@ -1,4 +1,4 @@
-//! Turns a function as the reference describes it into one of ours.
+//! Registers a function that is described in the reference implementation's terms.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,10 +16,10 @@ pub(super) struct Function {
     pub name: String,
     pub binary: Bytes,
     pub context_size: usize,
-    /// Each with its items, if it is static.
+    /// Each input's name, and its items if they are static.
     pub inputs: Vec<(String, Option<Set>)>,
     pub outputs: Vec<String>,
-    /// For each input.
+    /// For each input, the fewest bytes that `anyEach` and `anyKeyed` give one call.
     pub min_set_bytes: Vec<usize>,
 }
 
@@ -48,13 +48,14 @@ impl Function {
     }
 }
 
-/// The `memory` that leaves a whole context beside the stack.
+/// The `memory` setting that leaves `context_size` bytes beside the stack.
 fn memory(context_size: usize) -> usize {
     let context = context_size.clamp(MIB, MAX_MEMORY).next_multiple_of(MIB);
     (context + context.div_ceil(3).min(MAX_STACK)).next_multiple_of(MIB).min(MAX_MEMORY)
 }
 
-/// Our names for `sets`. One whose own will not do gets one that is not `taken`, and a label.
+/// Valid names for `sets`. A set whose own name is invalid or repeated gets a new one that is not
+/// `taken`, and keeps the original in `labels`.
 fn ports(
     side: &str,
     sets: Vec<String>,

@@ -11,66 +11,69 @@ use http::request::Parts;
 
 use super::reply;
 use super::value::Value;
-use crate::body::Body;
-use crate::idempotency;
-use crate::lane::SMALL;
-use crate::reply::{Content, Refusal, Reply, recycled_headers};
-use crate::share::Share;
-use crate::tenant::{Role, Tenancy};
-use crate::wording::invalid;
+use crate::blocking_pool::SMALL;
+use crate::charge::Charge;
+use crate::error::invalid;
+use crate::reply::{Content, HttpError, Reply, recycled_headers};
+use crate::request::body::Body;
+use crate::request::idempotency;
+use crate::role::Role;
+use crate::tenant::TenantState;
 
 /// Roughly how many times its text an inline composition takes once it is checked.
 const GRAPH_FACTOR: usize = 32;
 
-/// A request, bound to what it calls.
+/// A decoded request, with its target.
 struct Call {
     target: Target,
     is_inline: bool,
-    /// By position, each with its identifier. There may be fewer than the target has.
+    /// The inputs by position, each with its identifier. There may be fewer than the target has.
     inputs: Vec<(String, Set)>,
-    /// The bytes that it holds beside its items.
-    kept: usize,
-    share: Share,
+    /// The memory that the request holds in addition to its items.
+    overhead: usize,
+    charge: Charge,
 }
 
-pub(crate) async fn invoke(
-    tenant: &Tenancy,
+pub(super) async fn handle(
+    tenant: &TenantState,
     role: Role,
     is_cold: bool,
     head: &mut Parts,
     body: &mut Body,
-) -> Result<Reply, Refusal> {
-    let (key, mut share) = (idempotency::key(&head.headers)?, tenant.share());
-    let bytes = body.read(&tenant.options, &mut share).await?;
-    let is_slight = bytes.len() <= SMALL
+) -> Result<Reply, HttpError> {
+    let (key, mut charge) = (idempotency::key(&head.headers)?, tenant.charge());
+    let bytes = body.read(&tenant.options, &mut charge).await?;
+    let is_cheap_to_decode = bytes.len() <= SMALL
         && Value::of_body(&bytes)?.fields(["composition"])?[0].given().is_none();
-    let Call { target, is_inline, mut inputs, kept, mut share } = if is_slight {
-        Call::decode(&tenant.dispatcher, role, bytes, share)?
+    let Call { target, is_inline, mut inputs, overhead, mut charge } = if is_cheap_to_decode {
+        Call::decode(&tenant.dispatcher, role, bytes, charge)?
     } else {
         let dispatcher = tenant.dispatcher.clone();
-        Box::pin(tenant.codings.run(move || Call::decode(&dispatcher, role, bytes, share))).await?
+        Box::pin(tenant.cpu_pool.run(move || Call::decode(&dispatcher, role, bytes, charge)))
+            .await?
     };
     let target = target.cold(is_cold);
     let sets = inputs.iter_mut().map(|(_, set)| std::mem::take(set));
     let sets = target.inputs().iter().map(|port| &port.name).zip(sets);
     let outcome = match key {
         None => {
-            // The run pays for the items itself, but they keep the rest of the body alive too.
-            share.resize(kept)?;
+            // The run charges the items itself, but they keep the rest of the body alive too.
+            charge.resize(overhead)?;
             target.invoke(sets).await?
         }
         Some(_) if is_cold || is_inline => {
-            return Err(
-                idempotency::refusal("that is neither cold nor of an inline composition").into()
-            );
+            return Err(idempotency::unsupported(
+                "that is neither cold nor of an inline composition",
+            )
+            .into());
         }
-        Some(key) => Box::pin(idempotency::invoke(&target, sets, key, None, &mut share)).await?,
+        Some(key) => Box::pin(idempotency::invoke(&target, sets, key, None, &mut charge)).await?,
     };
 
-    // The run has stopped paying for its outputs.
+    // The run released its outputs' charge when it ended.
     let weight = outcome.outputs().map(|(_, set)| set.weight()).sum();
     let blame = outcome.blame();
-    share.grow(weight).map_err(&blame)?;
+    charge.grow(weight).map_err(&blame)?;
     let longest = inputs.iter().map(|(identifier, _)| identifier.len()).max().unwrap_or(0);
     let bytes: usize = outcome.outputs().flat_map(|(_, set)| set).map(Item::size).sum();
     let size = bytes.max(weight) + longest * target.outputs().len();
@@ -81,9 +84,10 @@ pub(crate) async fn invoke(
         };
         let sets = outcome.outputs().enumerate().filter(|(_, (_, set))| !set.is_empty());
         let sets: Vec<_> = sets.map(|(output, (_, set))| (identifier(output), set)).collect();
-        Ok(Content::paid(reply::encode(&sets, &mut share)?, share))
+        Ok(Content::charged(reply::encode(&sets, &mut charge)?, charge))
     };
-    let content = if size <= SMALL { encode() } else { Box::pin(tenant.codings.run(encode)).await };
+    let content =
+        if size <= SMALL { encode() } else { Box::pin(tenant.cpu_pool.run(encode)).await };
 
     let mut reply = Reply::new(content.map_err(blame)?);
     *reply.headers_mut() = recycled_headers(head);
@@ -97,11 +101,11 @@ impl Call {
         dispatcher: &Dispatcher,
         role: Role,
         body: Bytes,
-        mut share: Share,
+        mut charge: Charge,
     ) -> Result<Self, Error> {
         let request = Value::of_body(&body)?;
         let [name, composition, sets] = request.fields(["name", "composition", "sets"])?;
-        let mut kept = body.len();
+        let mut overhead = body.len();
         let target = match (name.given(), composition.given()) {
             (Some(name), None) => {
                 role.target(name.text()?, reference::target(dispatcher, name.text()?))?
@@ -109,7 +113,7 @@ impl Call {
             (None, Some(text)) => {
                 role.check_deploy()?;
                 let target = reference::inline(dispatcher, text.text()?)?;
-                kept += GRAPH_FACTOR * text.text()?.len();
+                overhead += GRAPH_FACTOR * text.text()?.len();
                 target
             }
             _ => return Err(invalid("send exactly one of the fields `name` and `composition`")),
@@ -119,19 +123,19 @@ impl Call {
             let set = set?;
             let [identifier, items] = set.fields(["identifier", "items"])?;
             let identifier = identifier.given().map_or(Ok(""), Value::text)?;
-            share.grow(identifier.len())?;
-            kept += identifier.len();
+            charge.grow(identifier.len())?;
+            overhead += identifier.len();
             let mut gathered = Vec::new();
             for item in items.elements()? {
                 let item = item?;
                 let [name, key, data] = item.fields(["identifier", "key", "data"])?;
                 let (name, key, data) = (name.text()?, key.number(u32::MAX)?, data.binary()?);
-                share.grow(Item::OVERHEAD + name.len())?;
-                kept -= data.len();
+                charge.grow(Item::OVERHEAD + name.len())?;
+                overhead -= data.len();
                 gathered.push(Item::new(body.slice_ref(data)).with_name(name).with_key(key));
             }
             inputs.push((identifier.into(), gathered.into()));
         }
-        Ok(Self { target, is_inline: composition.given().is_some(), inputs, kept, share })
+        Ok(Self { target, is_inline: composition.given().is_some(), inputs, overhead, charge })
     }
 }

@@ -7,12 +7,13 @@ use std::time::Duration;
 use dandelion_data::Item;
 use dandelion_data::file::{self, MAX_DATA};
 use dandelion_data::text::decode;
+use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Code, Dispatcher, Error, reference};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::function::Function;
-use crate::wording::{invalid, json_mistake, tamed};
+use crate::error::{invalid, json_mistake};
 
 /// The entries are read one by one, so that an error can say which.
 #[derive(Deserialize)]

@@ -6,35 +6,47 @@ use dandelion_dispatcher::{Error, reference};
 use http::StatusCode;
 
 use super::function::Function;
-use super::local;
+use super::local_path;
 use super::value::Value;
-use crate::Options;
-use crate::body::Body;
-use crate::reply::{Content, Refusal, Reply};
-use crate::share::Share;
-use crate::tenant::Tenancy;
+use crate::charge::Charge;
+use crate::options::Options;
+use crate::reply::{Content, HttpError, Reply};
+use crate::request::body::Body;
+use crate::tenant::TenantState;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Registration {
+pub(super) enum Registration {
     Function,
     Composition,
 }
 
-pub(crate) async fn register(
-    tenant: &Tenancy,
+impl Registration {
+    pub fn of_path(path: &str) -> Option<Self> {
+        match path {
+            "/register/function" => Some(Self::Function),
+            "/register/composition" => Some(Self::Composition),
+            _ => None,
+        }
+    }
+}
+
+pub(super) async fn handle(
+    tenant: &TenantState,
     registration: Registration,
     body: &mut Body,
-) -> Result<Reply, Refusal> {
-    let mut share = tenant.share();
-    let bytes = body.read(&tenant.options, &mut share).await?;
-    let (dispatcher, options) = (tenant.dispatcher.clone(), tenant.options.clone());
+) -> Result<Reply, HttpError> {
+    let mut charge = tenant.charge();
+    let bytes = body.read(&tenant.options, &mut charge).await?;
+    let (dispatcher, mut options) = (tenant.dispatcher.clone(), tenant.options.clone());
+    // Only the operator may read the worker's own files.
+    options.local_path_root.take_if(|_| !tenant.is_operator());
     let change = move || {
         let request = Value::of_body(&bytes)?;
         match registration {
             Registration::Function => {
                 // What is copied out of the body is no longer than it.
-                share.grow(bytes.len())?;
-                let function = function(&request, &options, &mut share)?;
+                charge.grow(bytes.len())?;
+                let function = function(&request, &options, &mut charge)?;
                 function.register(&dispatcher, options.bson_timeout)
             }
             Registration::Composition => {
@@ -42,12 +54,12 @@ pub(crate) async fn register(
             }
         }
     };
-    tenant.changes.run(change).await?;
-    Ok(Content::free("Function registered").reply(StatusCode::OK, "text/plain; charset=utf-8"))
+    tenant.registry_pool.run(change).await?;
+    Ok(Content::uncharged("Function registered").reply(StatusCode::OK, "text/plain; charset=utf-8"))
 }
 
 /// `engine_type` is not read, since the binary says what it is for.
-fn function(request: &Value, options: &Options, share: &mut Share) -> Result<Function, Error> {
+fn function(request: &Value, options: &Options, charge: &mut Charge) -> Result<Function, Error> {
     let [name, context_size, binary, local_path, inputs, outputs, min_set_bytes] =
         request.fields([
             "name",
@@ -63,7 +75,7 @@ fn function(request: &Value, options: &Options, share: &mut Share) -> Result<Fun
         context_size: context_size.number(usize::MAX)?,
         inputs: for_each_set(&inputs, |input| {
             let [name, items] = input.pair("the set's name, and null or its items")?;
-            let items = items.given().map(|items| static_items(items, share)).transpose()?;
+            let items = items.given().map(|items| static_items(items, charge)).transpose()?;
             Ok((name.text()?.into(), items))
         })?,
         outputs: for_each_set(&outputs, |name| Ok(name.text()?.into()))?,
@@ -72,13 +84,13 @@ fn function(request: &Value, options: &Options, share: &mut Share) -> Result<Fun
             None => Vec::new(),
         },
         binary: match local_path.given() {
-            Some(path) => local::read(path.text()?, options, share)?.into(),
+            Some(path) => local_path::read(path.text()?, options, charge)?.into(),
             None => binary.bytes()?.into(),
         },
     })
 }
 
-/// Reads no further than it takes to know that there are too many.
+/// Reads the elements of `array`, stopping as soon as there are too many.
 fn for_each_set<T>(
     array: &Value,
     mut read: impl FnMut(&Value) -> Result<T, Error>,
@@ -86,11 +98,11 @@ fn for_each_set<T>(
     array.elements()?.take(MAX_SETS + 1).map(|element| read(&element?)).collect()
 }
 
-fn static_items(items: &Value, share: &mut Share) -> Result<Set, Error> {
+fn static_items(items: &Value, charge: &mut Charge) -> Result<Set, Error> {
     let read = |item: Result<Value, Error>| {
         let item = item?;
         let [name, data] = item.pair("the item's name and its bytes")?;
-        share.grow(Item::OVERHEAD)?;
+        charge.grow(Item::OVERHEAD)?;
         Ok(Item::new(data.bytes()?).with_name(name.text()?).with_key(0))
     };
     items.elements()?.map(read).collect()

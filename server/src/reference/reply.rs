@@ -10,13 +10,13 @@ use dandelion_data::{Bytes, Item, Set};
 use dandelion_dispatcher::{Code, Error};
 
 use super::value::MAX_DOCUMENT;
-use crate::share::Share;
+use crate::charge::Charge;
 
 /// The most that the reply, a set or an item takes beside its identifier and contents.
 const FRAMING: usize = 58;
 
-/// The document with these sets and identifiers. Afterwards `share` holds just that.
-pub(super) fn encode(sets: &[(&str, &Set)], share: &mut Share) -> Result<Bytes, Error> {
+/// The document with these sets and identifiers. Afterwards `charge` covers only that.
+pub(super) fn encode(sets: &[(&str, &Set)], charge: &mut Charge) -> Result<Bytes, Error> {
     let of_item = |item: &Item| FRAMING + item.name().len() + item.data().len();
     let of_set = |(identifier, set): &(&str, &Set)| {
         FRAMING + identifier.len() + set.iter().map(of_item).sum::<usize>()
@@ -26,7 +26,7 @@ pub(super) fn encode(sets: &[(&str, &Set)], share: &mut Share) -> Result<Bytes, 
         let detail = "the reply would be over BSON's 2GiB; ask for less at once, or use /v1/invoke";
         return Err(Error::new(Code::TooLarge, detail));
     }
-    share.grow(most)?;
+    charge.grow(most)?;
     let mut out = Writer(Vec::with_capacity(most));
     out.document(|out| {
         out.array("sets", sets, |out, (identifier, set)| {
@@ -39,7 +39,7 @@ pub(super) fn encode(sets: &[(&str, &Set)], share: &mut Share) -> Result<Bytes, 
             });
         });
     });
-    share.resize(most)?;
+    charge.resize(most)?;
     Ok(out.0.into())
 }
 
@@ -61,7 +61,7 @@ impl Writer {
         self.document(|out| {
             for (index, element) in elements.iter().enumerate() {
                 out.0.push(ElementType::EmbeddedDocument as u8);
-                // A vector takes all that it is given.
+                // Writing to a vector cannot fail.
                 write!(out.0, "{index}\0").unwrap_or_default();
                 out.document(|out| fill(out, element));
             }
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn a_reply_that_bson_cannot_hold_is_refused() {
         let set = vec![Item::new(vec![0; 1 << 20]); 2048].into();
-        let error = encode(&[("", &set)], &mut Share::new(&Budget::new(8 << 30))).unwrap_err();
+        let error = encode(&[("", &set)], &mut Charge::new(&Budget::new(8 << 30))).unwrap_err();
         assert_eq!(error.code(), Code::TooLarge);
         assert!(error.detail().contains("BSON"), "{error}");
     }

@@ -5,14 +5,15 @@
 use std::fmt::{self, Display};
 
 use bson::raw::{RawBsonRef, RawDocument};
+use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Code, Error};
 
-use crate::wording::{invalid, tamed};
+use crate::error::invalid;
 
 /// The most bytes in a document.
 pub(super) const MAX_DOCUMENT: usize = i32::MAX as usize;
 
-/// A value that may be missing, and where it belongs.
+/// A value that may be missing, and its path in the document.
 #[derive(Clone, Copy)]
 pub(super) struct Value<'p, 'a> {
     raw: Option<RawBsonRef<'a>>,
@@ -37,7 +38,7 @@ impl<'a> Value<'_, 'a> {
         Ok(Self { raw: Some(RawBsonRef::Document(document)), ..value })
     }
 
-    /// Itself, unless it is missing or null.
+    /// The value, unless it is missing or null.
     pub fn given(&self) -> Option<&Self> {
         (!matches!(self.raw, None | Some(RawBsonRef::Null))).then_some(self)
     }

@@ -5,14 +5,15 @@ use std::str::FromStr;
 
 use base64::Engine;
 use dandelion_data::units::{Size, Span, UnitError};
+use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{App, CompositionConfig, Error, FunctionConfig, Join, Runtime};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{BASE64, from_base64, without_bom};
-use crate::query::Parameters;
-use crate::wording::{invalid, json_mistake, tamed};
+use crate::error::{invalid, json_mistake};
+use crate::request::query::Parameters;
 
 const FIELDS: Parameters<18> = Parameters {
     known: [

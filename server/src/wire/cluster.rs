@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ClusterView {
-    /// Those that are being heard, in the order of their ids.
+    /// The workers whose heartbeats are arriving, in the order of their ids.
     pub workers: Vec<WorkerView>,
 }
 
@@ -15,7 +15,7 @@ pub struct ClusterView {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct WorkerView {
-    /// It stays the same for as long as its data folder does.
+    /// Its id, which stays the same for as long as its data folder does.
     pub id: String,
     /// Its host, and where it listens.
     pub name: String,

@@ -1,19 +1,24 @@
-//! The formats of requests and replies, for the server and its clients alike.
+//! The formats of requests and replies, defined once for the server and its clients.
+//!
+//! A type that ends in `View` is the JSON of a reply. Nothing here depends on a connection or a
+//! tenant.
 
 mod app;
 mod cluster;
-mod gatherer;
+pub mod headers;
 mod objects;
 mod problem;
 mod raw;
+mod registry;
 mod runs;
 mod sets;
+mod sets_builder;
 mod settings;
 mod state;
+mod timing;
 mod traces;
-mod upkeep;
 mod usage;
-mod views;
+mod verify;
 
 use base64::Engine;
 use base64::engine::DecodePaddingMode;
@@ -27,23 +32,29 @@ pub use objects::{
 };
 pub use problem::Problem;
 pub use raw::Raw;
-pub use runs::{RunPage, RunView};
-pub use sets::{SETS_TYPE, decode_sets, write_sets};
-pub use settings::{JOINS, RUNTIMES, query_of_config};
-pub use state::{BookView, Data, MessageView, Messages, Page, QueueView, RecordView, Records};
-pub(crate) use traces::{TracePage, TraceView};
-pub use upkeep::VerifyView;
-pub use usage::{QuotasView, UsageView};
-pub use views::{
+pub use registry::{
     AppView, Apps, CompositionView, Compositions, FunctionView, Functions, ImplementationView,
     PortView, PortsView,
 };
+pub use runs::{RunPage, RunStatus, RunView, SucceededRun};
+pub use sets::{SETS_TYPE, decode_sets, write_sets};
+pub use settings::{JOINS, RUNTIMES, query_of_config};
+pub use state::{
+    Appended, BookView, Data, MessageView, Messages, Page, QueueView, RecordView, Records, Trimmed,
+};
+pub use timing::StepTiming;
+pub(crate) use traces::{TracePage, TraceView};
+pub use usage::{QuotasView, UsageView};
+pub use verify::VerifyView;
 
-pub(crate) use gatherer::{Gatherer, SetId};
 pub(crate) use objects::named_object;
 pub(crate) use problem::status_of;
-pub(crate) use sets::{SetsOut, gather_json};
+pub(crate) use sets::{SetsOut, read_json_sets};
+pub(crate) use sets_builder::{SetId, SetsBuilder};
 pub(crate) use settings::Settings;
+
+/// The most entries on one page of a list, and so the greatest `limit`.
+pub const MAX_PAGE: usize = 1000;
 
 /// Writes padding, and reads with or without it.
 const BASE64: GeneralPurpose = GeneralPurpose::new(

@@ -1,14 +1,13 @@
-//! What is said about objects, and how a request names one as an input.
+//! Objects as JSON, and how a request names one as an input.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use dandelion_data::wording::tamed;
 use dandelion_data::{InvalidId, Item, Object, ObjectId, Unloadable};
 use dandelion_dispatcher::ObjectInfo;
 use serde::{Deserialize, Serialize};
-
-use crate::wording::tamed;
 
 /// The media type of a form's part that holds an object's id, and stands for that object.
 pub const OBJECT_TYPE: &str = "application/vnd.dandelion.object";
@@ -19,7 +18,7 @@ pub const OBJECT_TYPE: &str = "application/vnd.dandelion.object";
 pub struct StoredView {
     /// The BLAKE3 hash of its bytes, in hex.
     pub id: String,
-    /// How many it has.
+    /// Its size in bytes.
     pub size: usize,
 }
 
@@ -29,7 +28,7 @@ pub struct StoredView {
 pub struct ObjectView {
     /// The BLAKE3 hash of its bytes, in hex.
     pub id: String,
-    /// How many it has.
+    /// Its size in bytes.
     pub size: usize,
     /// Whether it is pinned.
     pub pinned: bool,
@@ -41,7 +40,7 @@ pub struct ObjectView {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ObjectPage {
-    /// In the order of their ids.
+    /// The objects, in the order of their ids.
     pub objects: Vec<ObjectView>,
     /// The `after` of the next page, if there is one.
     pub next: Option<String>,
@@ -88,7 +87,7 @@ impl From<ObjectInfo> for ObjectView {
     }
 }
 
-/// An object that a request has named, until it has been looked up.
+/// A placeholder for an object that a request has named, until the route has looked it up.
 #[derive(Debug)]
 struct Named(ObjectId);
 
@@ -115,8 +114,7 @@ pub(crate) fn named_object(text: &str) -> Result<Item, String> {
     parse_id(text.trim()).map(|id| Item::of_object(Arc::new(Named(id))))
 }
 
-/// The error says what an id is.
-#[doc(hidden)]
+/// Reads an object's id. The error explains the format.
 pub fn parse_id(text: &str) -> Result<ObjectId, String> {
     text.parse().map_err(|rule: InvalidId| format!("`{}` is not an id: {rule}", tamed(text)))
 }

@@ -3,14 +3,20 @@
 use std::io::{self, Write};
 
 use dandelion_data::Item;
-use dandelion_dispatcher::{Join, Port, Shape};
+use dandelion_dispatcher::{Error, Join, Port, Shape};
+
+use super::SETS_TYPE;
+use crate::error::invalid;
+
+/// Separates the cause from the advice in the error of [`Raw::not_one_item`].
+const NOT_ONE_ITEM: &str = ", and raw bytes are one;";
 
 /// An output that is given as bytes, not as JSON.
 #[derive(Clone, Copy, Debug)]
 pub struct Raw {
     /// Its position among the outputs.
     pub index: usize,
-    /// Without one, it must be one item.
+    /// How its items are joined. With `None`, it must have exactly one.
     pub join: Option<Join>,
 }
 
@@ -37,7 +43,21 @@ impl Raw {
             .try_for_each(|it| out.write_all(it))
     }
 
-    /// What follows `item`.
+    /// The error for an output that has `count` items and no `join`.
+    pub(crate) fn not_one_item(output: &str, count: usize) -> Error {
+        invalid(format!(
+            "the output `{output}` has {count} items{NOT_ONE_ITEM} add `join=lines` or \
+             `join=bytes`, or ask for JSON with `Accept: {SETS_TYPE}`"
+        ))
+    }
+
+    /// If `detail` says that an output is not one item, the part before the advice. A client can
+    /// then add advice in its own terms.
+    pub fn cause_if_not_one_item(detail: &str) -> Option<&str> {
+        detail.split_once(NOT_ONE_ITEM).map(|(cause, _)| cause)
+    }
+
+    /// The bytes to write after `item`.
     pub(crate) fn ending(self, item: &Item) -> &'static [u8] {
         if self.join == Some(Join::Lines) && !item.data().ends_with(b"\n") { b"\n" } else { b"" }
     }

@@ -1,5 +1,7 @@
 //! Durable runs as JSON.
 
+use std::fmt;
+
 use dandelion_dispatcher::{RunInfo, RunState};
 use serde::{Deserialize, Serialize};
 
@@ -13,8 +15,8 @@ pub struct RunView {
     pub id: String,
     /// What was invoked.
     pub name: String,
-    /// `queued`, `running`, `succeeded`, `failed` or `cancelled`.
-    pub state: String,
+    /// How far it has come.
+    pub state: RunStatus,
     /// `schedule` or `queue`, if one of those started it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger: Option<String>,
@@ -30,29 +32,58 @@ pub struct RunView {
     pub error: Option<Problem>,
 }
 
+/// The state of a durable run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "they are those of `RunState`")]
+pub enum RunStatus {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+/// The reply to `GET /v1/runs/{id}` for a run that has succeeded.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SucceededRun<Sets> {
+    /// The fields that every run has.
+    #[serde(flatten)]
+    pub run: RunView,
+    /// Its outputs, in the format that [`decode_sets`](super::decode_sets) reads.
+    pub outputs: Sets,
+}
+
 /// Some runs, the latest first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunPage {
-    /// Them.
+    /// The runs.
     pub runs: Vec<RunView>,
     /// The `before` to go on with, unless these are the last.
     pub next: Option<String>,
 }
 
+impl fmt::Display for RunStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl From<&RunInfo> for RunView {
     fn from(info: &RunInfo) -> Self {
         let (state, error) = match &info.state {
-            RunState::Queued => ("queued", None),
-            RunState::Succeeded => ("succeeded", None),
-            RunState::Failed(error) => ("failed", Some(error.into())),
-            RunState::Cancelled => ("cancelled", None),
-            _ => ("running", None),
+            RunState::Queued => (RunStatus::Queued, None),
+            RunState::Succeeded => (RunStatus::Succeeded, None),
+            RunState::Failed(error) => (RunStatus::Failed, Some(error.into())),
+            RunState::Cancelled => (RunStatus::Cancelled, None),
+            _ => (RunStatus::Running, None),
         };
         let time = |time| humantime::format_rfc3339_millis(time).to_string();
         Self {
             id: info.id.to_string(),
             name: info.name.clone(),
-            state: state.into(),
+            state,
             trigger: info.trigger.map(String::from),
             created: time(info.created),
             ended: info.ended.map(time),

@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use base64::display::Base64Display;
+use dandelion_data::wording::tamed;
 use dandelion_data::{Item, Set};
 use dandelion_dispatcher::Error;
 use serde::de::value::MapAccessDeserializer;
@@ -10,9 +11,9 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::gatherer::{Gatherer, SetId};
+use super::sets_builder::{SetId, SetsBuilder};
 use super::{BASE64, from_base64, named_object, without_bom};
-use crate::wording::{invalid, json_mistake, tamed};
+use crate::error::{invalid, json_mistake};
 
 /// The media type of named sets as JSON.
 pub const SETS_TYPE: &str = "application/vnd.dandelion.sets+json";
@@ -20,9 +21,7 @@ pub const SETS_TYPE: &str = "application/vnd.dandelion.sets+json";
 /// Reads sets in order. A set is an item or an array of them, and an item is an object or, for
 /// short, its text. A set that is named twice has the items of both.
 pub fn decode_sets(json: &[u8]) -> Result<Vec<(String, Set)>, Error> {
-    let mut sets = Gatherer::new(None);
-    gather_json(json, &mut sets)?;
-    let sets = sets.finish();
+    let sets = read_json_sets(json, &mut |_| Ok(()))?;
     match sets.iter().flat_map(|(_, set)| set).any(|item| item.reference().is_some()) {
         true => Err(invalid("only a worker can read an item that is given as an `object`")),
         false => Ok(sets),
@@ -73,9 +72,14 @@ impl Serialize for ItemOut<'_> {
     }
 }
 
-/// Hands over each item as it is read, so that a body too heavy for the budget is refused early.
-pub(crate) fn gather_json(json: &[u8], sets: &mut Gatherer<'_>) -> Result<(), Error> {
-    let mut reader = Reader { sets, name: None, count: 0, refusal: None };
+/// Reads sets, and calls `charge` with each item's weight as it goes, so that a body too large for
+/// the budget is refused early.
+pub(crate) fn read_json_sets(
+    json: &[u8],
+    charge: &mut dyn FnMut(usize) -> Result<(), Error>,
+) -> Result<Vec<(String, Set)>, Error> {
+    let mut reader =
+        Reader { sets: SetsBuilder::default(), charge, name: None, count: 0, refusal: None };
     let mut parser = serde_json::Deserializer::from_slice(without_bom(json));
     parser.deserialize_map(&mut reader).and_then(|()| parser.end()).map_err(|error| {
         reader.refusal.unwrap_or_else(|| {
@@ -84,19 +88,21 @@ pub(crate) fn gather_json(json: &[u8], sets: &mut Gatherer<'_>) -> Result<(), Er
             });
             invalid(format!("cannot read {place}: {}", json_mistake(&error)))
         })
-    })
+    })?;
+    Ok(reader.sets.finish())
 }
 
-struct Reader<'a, 'b> {
-    sets: &'a mut Gatherer<'b>,
+struct Reader<'a> {
+    sets: SetsBuilder,
+    charge: &'a mut dyn FnMut(usize) -> Result<(), Error>,
     /// The set that is being read, and how many of its items have been.
     name: Option<String>,
     count: usize,
-    /// What `sets` refused, since serde's errors carry only text.
+    /// The error of `sets` or `charge`, kept here since serde's errors carry only text.
     refusal: Option<Error>,
 }
 
-impl Reader<'_, '_> {
+impl Reader<'_> {
     fn refuse<E: de::Error>(&mut self, refusal: Error) -> E {
         self.refusal = Some(refusal);
         E::custom("refused")
@@ -104,11 +110,13 @@ impl Reader<'_, '_> {
 
     fn push<E: de::Error>(&mut self, set: SetId, item: Item) -> Result<(), E> {
         self.count += 1;
-        self.sets.push(set, item).map_err(|refusal| self.refuse(refusal))
+        (self.charge)(item.weight()).map_err(|refusal| self.refuse(refusal))?;
+        self.sets.push(set, item);
+        Ok(())
     }
 }
 
-impl<'de> Visitor<'de> for &mut Reader<'_, '_> {
+impl<'de> Visitor<'de> for &mut Reader<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -127,13 +135,13 @@ impl<'de> Visitor<'de> for &mut Reader<'_, '_> {
 }
 
 /// Reads a set, or one element of its array.
-struct Items<'r, 'a, 'b> {
-    reader: &'r mut Reader<'a, 'b>,
+struct Items<'r, 'a> {
+    reader: &'r mut Reader<'a>,
     set: SetId,
     is_in_array: bool,
 }
 
-impl<'de> DeserializeSeed<'de> for Items<'_, '_, '_> {
+impl<'de> DeserializeSeed<'de> for Items<'_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -141,7 +149,7 @@ impl<'de> DeserializeSeed<'de> for Items<'_, '_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Items<'_, '_, '_> {
+impl<'de> Visitor<'de> for Items<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

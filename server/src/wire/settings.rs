@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
 use dandelion_data::units::{Size, Span};
+use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Error, FunctionConfig, Join, Runtime};
 
 use super::AppFunction;
-use crate::query::{Parameters, choose, flag, pairs};
-use crate::wording::{invalid, tamed};
+use crate::error::invalid;
+use crate::request::query::{Parameters, choose, flag, pairs};
 
 /// The word for each way to join items.
 pub const JOINS: [(&str, Join); 2] = [("lines", Join::Lines), ("bytes", Join::Bytes)];

@@ -57,6 +57,18 @@ pub struct Messages {
     pub messages: Vec<MessageView>,
 }
 
+/// The reply to appending a record or pushing a message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Appended {
+    pub position: u64,
+}
+
+/// The reply to trimming a book.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trimmed {
+    pub first: u64,
+}
+
 /// Some books, queues or names of JSON objects, in the order of their names.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Page<T> {

@@ -11,7 +11,7 @@ pub struct UsageView {
     pub tenant: Option<String>,
     /// How many runs have begun.
     pub runs: u64,
-    /// How long it has had engines for.
+    /// The time that its calls have spent on engines.
     pub cpu_seconds: f64,
     /// What its runs were given, by their callers and by I/O functions.
     pub bytes_in: u64,

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use dandelion_dispatcher::{FunctionConfig, Join, Runtime};
 
-use super::{Function, values};
+use super::Function;
+use crate::values;
 
 #[derive(clap::Args)]
 pub struct FunctionFlags {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use dandelion_data::file::{self, MAX_TEXT};
 use dandelion_dispatcher::{Code, CompositionConfig, IoSignature, Port, io, io_signatures};
 use dandelion_dsl::graph::Position;
-use dandelion_dsl::outline::Outline;
+use dandelion_dsl::outline::{Edge, Kind, Node, Outline};
 use dandelion_dsl::{Callees, Diagnostics, Signature, Source};
 
 use super::Function;
@@ -119,6 +119,22 @@ pub fn check_memoized(flows: &[Flow]) -> Result {
         )))
     };
     Failure::all(flows.iter().filter(|flow| flow.config.memoize).filter_map(check))
+}
+
+/// The outline of a function by itself.
+pub fn one_call(name: &str, Signature { inputs, outputs }: &Signature) -> Outline {
+    let node =
+        |kind, label: &str| Node { kind, label: label.into(), within: Vec::new(), line: None };
+    let edge = |from, to| Edge { from, to, label: String::new(), after: false };
+    let mut nodes: Vec<_> = inputs.iter().map(|input| node(Kind::Input, input)).collect();
+    let call = nodes.len();
+    nodes.push(node(Kind::Call, name));
+    nodes.extend(outputs.iter().map(|output| node(Kind::Output, output)));
+    let edges = (0..call).map(|from| edge(from, call));
+    Outline {
+        edges: edges.chain((call + 1..nodes.len()).map(|to| edge(call, to))).collect(),
+        nodes,
+    }
 }
 
 fn rendered(mistakes: &Diagnostics, path: &Path) -> Failure {

@@ -13,7 +13,7 @@ pub struct Function {
     pub name: String,
     pub recipe: Recipe,
     /// Its finished binaries after the first, each for another processor.
-    pub further: Vec<Recipe>,
+    pub others: Vec<Recipe>,
     /// What its manifest builds it for, if that says.
     pub targets: Vec<Target>,
     pub config: FunctionConfig,
@@ -33,7 +33,7 @@ impl Function {
                 config.inputs = python::parameters(&text).unwrap_or(config.inputs);
             }
         }
-        Self { name, recipe, further: Vec::new(), targets: Vec::new(), config, files: Vec::new() }
+        Self { name, recipe, others: Vec::new(), targets: Vec::new(), config, files: Vec::new() }
     }
 
     /// A file outside an app. A program is told that file's name, as a shell would tell it.

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use dandelion_abi::layout::MAX_SETS;
+use dandelion_data::wording::choose_from;
 use dandelion_dispatcher::{CompositionConfig, FunctionConfig};
 
-use super::{Function, sources, values};
+use super::{Function, sources};
 use crate::toml_file::{Key, TomlFile, Value};
-use crate::wording::choose_from;
+use crate::values;
 
 pub const FILE_NAME: &str = "dandelion.toml";
 
@@ -46,7 +47,7 @@ pub struct Manifest {
     /// By the name of each one's file.
     pub compositions: BTreeMap<String, CompositionConfig>,
     /// Functions whose inputs and outputs may not be what the author meant.
-    pub doubtful: Vec<String>,
+    pub unknown_signatures: Vec<String>,
 }
 
 impl Manifest {
@@ -123,7 +124,7 @@ impl Manifest {
             file.complain(key.span(), message, "rename one of them");
         }
         let Some(table) = file.table(value, EXAMPLE) else {
-            return self.doubtful.push(name);
+            return self.unknown_signatures.push(name);
         };
         let mut config = FunctionConfig::default();
         for (key, value) in table {
@@ -131,16 +132,16 @@ impl Manifest {
             set(file, &mut config, key, value);
             let is_about_sets = word.ends_with("puts") || !FUNCTION_KEYS.contains(&word);
             if is_about_sets && file.mistakes() > before {
-                self.doubtful.push(name.clone());
+                self.unknown_signatures.push(name.clone());
             }
         }
         let before = file.mistakes();
-        let (recipe, further) = sources::recipes(file, key, table, config.runtime);
+        let (recipe, others) = sources::recipes(file, key, table, config.runtime);
         let mut function =
-            Function { further, ..Function::new(name, recipe, config, file.folder()) };
+            Function { others, ..Function::new(name, recipe, config, file.folder()) };
         if file.mistakes() > before && !table.contains_key("inputs") {
             // Its source might have named them.
-            self.doubtful.push(function.name.clone());
+            self.unknown_signatures.push(function.name.clone());
         }
         if let Some(value) = table.get("args") {
             function.set_arguments(&file.list(value, values::text));

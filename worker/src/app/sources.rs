@@ -3,15 +3,17 @@
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+use dandelion_data::wording::did_you_mean;
 use dandelion_dispatcher::Runtime;
 use dandelion_libc::Target;
 use toml::de::DeTable;
 
 use super::manifest::{FILE_NAME, some};
-use super::{targets, values};
+use super::targets;
 use crate::binaries::{CARGO_MANIFEST, Recipe};
-use crate::toml_file::{Key, TomlFile, Value, folder_of};
-use crate::wording::did_you_mean;
+use crate::files::folder_of;
+use crate::toml_file::{Key, TomlFile, Value};
+use crate::values;
 
 /// The recipe that the `table` of the function `name` gives, and one for each further binary.
 pub fn recipes(
@@ -64,8 +66,8 @@ pub fn recipes(
             _ => {}
         }
     }
-    let further = paths.into_iter().skip(1).filter(|_| table.contains_key("binary"));
-    (recipe, further.map(Recipe::Binary).collect())
+    let others = paths.into_iter().skip(1).filter(|_| table.contains_key("binary"));
+    (recipe, others.map(Recipe::Binary).collect())
 }
 
 /// The targets that `value` lists, for a function that is pinned to `backend`, if to any.

@@ -77,14 +77,14 @@ fn compile(
         note(warnings.trim_end());
     }
 
-    let mut ingredients = prerequisites(&rules);
+    let mut dependencies = prerequisites(&rules);
     // Our own header lies in a temporary folder, and is part of the fingerprint.
-    ingredients.retain(|path| !(path.is_absolute() && path.ends_with("dandelion.h")));
+    dependencies.retain(|path| !(path.is_absolute() && path.ends_with("dandelion.h")));
     // Objects and archives have no rule.
-    ingredients.extend_from_slice(sources);
-    ingredients.sort_unstable();
-    ingredients.dedup();
-    Ok(Product { binary: fs::read(output)?, ingredients })
+    dependencies.extend_from_slice(sources);
+    dependencies.sort_unstable();
+    dependencies.dedup();
+    Ok(Product { binary: fs::read(output)?, dependencies })
 }
 
 /// Keeps a compiler from taking a file's name for a flag, or for a file of flags.

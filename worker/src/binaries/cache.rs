@@ -24,7 +24,7 @@ const ABANDONED: Duration = Duration::from_secs(60 * 60);
 pub struct Product {
     pub binary: Vec<u8>,
     /// Every file that went into it.
-    pub ingredients: Vec<PathBuf>,
+    pub dependencies: Vec<PathBuf>,
 }
 
 pub struct Cache<'a> {
@@ -61,13 +61,13 @@ impl<'a> Cache<'a> {
         start: SystemTime,
     ) -> io::Result<()> {
         self.workspace.write(&self.path(name), &product.binary)?;
-        let files = product.ingredients.iter().map(PathBuf::as_path);
+        let files = product.dependencies.iter().map(PathBuf::as_path);
         let stamp = self.stamp(fingerprint, files.clone(), &product.binary).unwrap_or_default();
         // Of a file that was saved meanwhile, the compiler may have read the earlier text.
         let during = start..=SystemTime::now();
-        let is_moving =
+        let changed_during_build =
             |file| modified(&self.app.join(file)).is_some_and(|at| during.contains(&at));
-        let stamp = if files.clone().any(is_moving) { &[][..] } else { &stamp };
+        let stamp = if files.clone().any(changed_during_build) { &[][..] } else { &stamp };
         self.workspace.write(&self.path(name).with_extension(STAMP), stamp)
     }
 

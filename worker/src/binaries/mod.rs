@@ -54,7 +54,7 @@ pub struct Built {
     pub files: Files,
     pub origin: Origin,
     /// The same function for other processors.
-    pub further: Vec<Built>,
+    pub others: Vec<Built>,
 }
 
 pub enum Origin {
@@ -81,12 +81,12 @@ impl Recipe {
 
 impl Built {
     fn new(binary: Vec<u8>, origin: Origin) -> Self {
-        Self { binary: binary.into(), files: Files::default(), origin, further: Vec::new() }
+        Self { binary: binary.into(), files: Files::default(), origin, others: Vec::new() }
     }
 
     /// Itself, and the further ones.
     pub fn implementations(&self) -> impl Iterator<Item = &Self> {
-        iter::once(self).chain(&self.further)
+        iter::once(self).chain(&self.others)
     }
 
     fn read(path: &Path, origin: Origin) -> Result<Self> {
@@ -134,7 +134,7 @@ pub fn all(folder: &Path, jobs: &[Job<'_>], is_app: bool) -> Result<Vec<Built>> 
 fn in_parallel<T: Sync, R: Send + Sync>(jobs: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let results: Vec<OnceLock<R>> = jobs.iter().map(|_| OnceLock::new()).collect();
     let next = AtomicUsize::new(0);
-    let take_turns = || {
+    let take_jobs = || {
         let indices = iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for index in indices.take_while(|&index| index < jobs.len()) {
             results[index].get_or_init(|| work(&jobs[index]));
@@ -143,9 +143,9 @@ fn in_parallel<T: Sync, R: Send + Sync>(jobs: &[T], work: impl Fn(&T) -> R + Syn
     thread::scope(|scope| {
         for _ in 1..thread::available_parallelism().map_or(1, NonZero::get).min(jobs.len()) {
             // If there are no threads to be had, this one does the rest.
-            let _ = thread::Builder::new().spawn_scoped(scope, take_turns);
+            let _ = thread::Builder::new().spawn_scoped(scope, take_jobs);
         }
-        take_turns();
+        take_jobs();
     });
     results.into_iter().filter_map(OnceLock::into_inner).collect()
 }

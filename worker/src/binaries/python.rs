@@ -9,7 +9,7 @@ use super::requirements::Packages;
 use super::workspace::Workspace;
 use super::{Built, Origin};
 use crate::failure::{Failure, Result};
-use crate::tree;
+use crate::files::{read_into, walk};
 
 /// What the scripts of one app can import.
 pub struct Imports<'a> {
@@ -22,7 +22,7 @@ impl<'a> Imports<'a> {
     pub fn gather(app: &'a Path) -> Result<Self> {
         // Only tests and editors read it, so an app that cannot be written to still runs.
         let _ = unpack_module(app);
-        let modules = tree::walk(app, Path::new(""), &may_be_imported)?;
+        let modules = walk(app, Path::new(""), &may_be_imported)?;
         Ok(Self { app, modules, packages: Packages::of(app)? })
     }
 
@@ -38,7 +38,7 @@ impl<'a> Imports<'a> {
         };
         // The script is among them, which lets it keep its path in tracebacks and for imports.
         for module in &self.modules {
-            tree::add(&mut files, module, &self.app.join(module))?;
+            read_into(&mut files, module, &self.app.join(module))?;
         }
         Ok(Built { files, ..Built::read(&self.app.join(script), origin)? })
     }

@@ -10,8 +10,8 @@ use dandelion_libc::{Files, python};
 
 use super::workspace::Workspace;
 use crate::failure::{Failure, Result};
+use crate::files::{read_into, walk};
 use crate::terminal::note;
-use crate::tree;
 
 const REQUIREMENTS: &str = "requirements.txt";
 const FOLDER: &str = "site-packages";
@@ -54,14 +54,14 @@ impl Packages {
         }
 
         let scripts = folder.join("bin");
-        let all = tree::walk(&folder, Path::new(""), &|path| path != scripts)?;
+        let all = walk(&folder, Path::new(""), &|path| path != scripts)?;
         let (native, pure): (Vec<_>, Vec<_>) = all.into_iter().partition(|path| is_native(path));
         if is_new {
             warn_of(&native, &folder);
         }
         let mut files = Files::default();
         for path in pure {
-            tree::add(&mut files, &Path::new(FOLDER).join(&path), &folder.join(&path))?;
+            read_into(&mut files, &Path::new(FOLDER).join(&path), &folder.join(&path))?;
         }
         Ok(Some(Self { files, folder, is_new }))
     }

@@ -5,14 +5,14 @@ use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::{env, fmt};
 
+use dandelion_data::wording::listed;
 use dandelion_libc::Target;
 use dandelion_libc::rust::{SDK, cargo_build_for, executable};
 
 use super::workspace::Workspace;
 use super::{Built, Job, Origin};
 use crate::failure::{Failure, Result};
-use crate::toml_file::folder_of;
-use crate::wording::listed;
+use crate::files::folder_of;
 
 /// Builds take turns, as each uses every core and they would wait for Cargo's lock anyway.
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Toolchain {
         manifest: &Path,
         bin: Option<&str>,
     ) -> Result<Built> {
-        let _turn = self.0.lock();
+        let _one_at_a_time = self.0.lock();
         unpack_sdk(app)?;
         let whole = path::absolute(app).map_err(Failure::reading(app))?;
         let manifest = whole.join(manifest);

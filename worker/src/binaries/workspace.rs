@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::toml_file::folder_of;
+use crate::files::folder_of;
 
 /// Starts the name of what is still being written.
 pub const UNFINISHED: &str = ".unfinished-";

@@ -6,20 +6,23 @@ use http_body_util::{BodyExt, Empty};
 use hyper::Method;
 
 use super::Client;
-use super::transport::Lengthy;
+use super::transport::NoTimeout;
 use crate::failure::{Failure, Result};
 
 impl Client {
     /// Writes what the worker sends to `to`, for as long as that takes it. Nothing here checks it.
     pub fn fetch_backup(&self, mut to: impl Write) -> Result {
-        let request = self.0.request(Method::GET, "backup").extension(Lengthy);
+        let request = self.0.request(Method::GET, "backup").extension(NoTimeout);
         let request = request.body(Empty::new().map_err(|never| match never {}).boxed());
         self.0.exchange(request.map_err(Failure::invalid)?, async |mut response| {
             if !response.status().is_success() {
-                return Err(self.refusal(&self.0.collect(response).await?));
+                return Err(self.failure_of(&self.0.collect(response).await?));
             }
             while let Some(frame) = response.frame().await {
-                let bytes = frame.map_err(|it| self.0.lost(&it))?.into_data().unwrap_or_default();
+                let bytes = frame
+                    .map_err(|it| self.0.connection_lost(&it))?
+                    .into_data()
+                    .unwrap_or_default();
                 if to.write_all(&bytes).is_err() {
                     break;
                 }

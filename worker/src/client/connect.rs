@@ -21,12 +21,14 @@ pub async fn connect(uri: &Uri, tls: Option<Arc<ClientConfig>>) -> io::Result<Se
     let port = uri.port_u16().unwrap_or(if tls.is_some() { 443 } else { 80 });
     let tcp = TcpStream::connect((host, port)).await?;
     tcp.set_nodelay(true)?;
-    let Some(tls) = tls else { return speak(tcp).await };
+    let Some(tls) = tls else { return http_handshake(tcp).await };
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-    speak(TlsConnector::from(tls).connect(name, tcp).await?).await
+    http_handshake(TlsConnector::from(tls).connect(name, tcp).await?).await
 }
 
-async fn speak(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> io::Result<Sender> {
+async fn http_handshake(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> io::Result<Sender> {
     let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
     tokio::spawn(connection);
     Ok(sender)

@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use dandelion_dispatcher::Join;
-use dandelion_server::wire::{JOINS, RunView, SETS_TYPE, decode_sets};
+use dandelion_server::wire::headers::{BACKEND, PREFER, RESPOND_ASYNC, SERVER_TIMING};
+use dandelion_server::wire::{JOINS, Raw, RunView, SETS_TYPE, StepTiming, decode_sets};
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, Request};
@@ -12,7 +13,7 @@ use super::form::Form;
 use super::transport::Upload;
 use super::{Client, problem};
 use crate::failure::{Failure, Result};
-use crate::sets::{Input, JOIN_ADVICE, Sets, Step};
+use crate::sets::{Input, JOIN_ADVICE, Sets};
 use crate::terminal::write_with;
 
 /// What a run gave.
@@ -20,7 +21,7 @@ pub struct Reply {
     pub outputs: Sets,
     /// Comma-separated.
     pub backends: String,
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepTiming>,
 }
 
 impl Client {
@@ -33,7 +34,7 @@ impl Client {
         let request = self.invocation(&format!("{name}?timing={is_timed}"), inputs, SETS_TYPE)?;
         let response = self.0.exchange(request, async |response| self.0.collect(response).await)?;
         let response = self.succeeded(response)?;
-        let outputs = decode_sets(response.body()).map_err(|_| self.stranger(&response))?;
+        let outputs = decode_sets(response.body()).map_err(|_| self.not_a_worker(&response))?;
         Ok(Reply::new(response.headers(), outputs))
     }
 
@@ -52,14 +53,17 @@ impl Client {
                 let response = self.0.collect(response).await?;
                 // The worker's advice is for those who write requests themselves.
                 let detail = problem(&response).map(|problem| problem.detail).unwrap_or_default();
-                return Err(match detail.split_once(", and raw bytes are one;") {
-                    Some((cause, _)) => Failure::invalid(format!("{cause}; {JOIN_ADVICE}")),
-                    None => self.refusal(&response),
+                return Err(match Raw::cause_if_not_one_item(&detail) {
+                    Some(cause) => Failure::invalid(format!("{cause}; {JOIN_ADVICE}")),
+                    None => self.failure_of(&response),
                 });
             }
             let mut is_read = true;
             while is_read && let Some(frame) = response.frame().await {
-                let bytes = frame.map_err(|it| self.0.lost(&it))?.into_data().unwrap_or_default();
+                let bytes = frame
+                    .map_err(|it| self.0.connection_lost(&it))?
+                    .into_data()
+                    .unwrap_or_default();
                 write_with(|out| {
                     out.write_all(&bytes)
                         .and_then(|()| out.flush())
@@ -73,7 +77,7 @@ impl Client {
     /// Starts a durable run.
     pub fn start(&self, name: &str, inputs: Vec<(String, Vec<Input>)>) -> Result<RunView> {
         let mut request = self.invocation(name, inputs, "*/*")?;
-        request.headers_mut().insert("prefer", HeaderValue::from_static("respond-async"));
+        request.headers_mut().insert(PREFER, HeaderValue::from_static(RESPOND_ASYNC));
         self.json(&self.succeeded(
             self.0.exchange(request, async |response| self.0.collect(response).await)?,
         )?)
@@ -92,31 +96,11 @@ impl Client {
     }
 }
 
-/// Idempotency keys, which changes to state take too.
-impl Client {
-    /// Gives its requests a key, or none.
-    pub fn set_key(&mut self, key: Option<&str>) -> Result {
-        let key = key.map(|key| HeaderValue::from_bytes(key.as_bytes())).transpose();
-        self.0.key = key.map_err(|_| Failure::invalid("--key must be one line of text"))?;
-        Ok(())
-    }
-
-    /// Deletes one `part` of several, each of which needs a key of its own.
-    pub fn delete_part(&self, path: &str, part: &str) -> Result {
-        let mut request = self.0.request(Method::DELETE, path);
-        if let Some(key) = request.headers_mut().and_then(|it| it.get_mut("idempotency-key")) {
-            let own = HeaderValue::from_bytes(&[key.as_bytes(), b"/", part.as_bytes()].concat());
-            *key = own.map_err(Failure::invalid)?;
-        }
-        self.succeeded(self.0.send(request, Default::default())?).map(drop)
-    }
-}
-
 impl Reply {
     fn new(headers: &HeaderMap, outputs: Sets) -> Self {
         let header =
             |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let steps = header("server-timing").split(',').filter_map(Step::parse).collect();
-        Self { outputs, backends: header("dandelion-backend").into(), steps }
+        let steps = header(SERVER_TIMING).split(',').filter_map(StepTiming::parse).collect();
+        Self { outputs, backends: header(BACKEND).into(), steps }
     }
 }

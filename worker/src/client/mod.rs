@@ -2,33 +2,30 @@
 
 mod backup;
 mod connect;
-mod counted;
 mod form;
 mod invoke;
 mod objects;
+mod registry;
 mod transport;
 mod trust;
+mod upload_progress;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
 use dandelion_data::Bytes;
-use dandelion_dispatcher::{Code, Port, Registered, Shape};
-use dandelion_server::wire::{
-    AppBody, AppComposition, AppFunction, CompositionView, FunctionView, PortView, PortsView,
-    Problem, query_of_config,
-};
-use hyper::{Method, Response, StatusCode};
+use dandelion_dispatcher::Code;
+use dandelion_server::wire::Problem;
+use dandelion_server::wire::headers::IDEMPOTENCY_KEY;
+use hyper::header::HeaderValue;
+use hyper::{Method, Response};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 
 pub use self::invoke::Reply;
 use self::transport::Transport;
-use crate::app::{App, Function};
-use crate::binaries::Built;
 use crate::failure::{Failure, Result};
-use crate::sets::Ports;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Worker")]
@@ -66,18 +63,18 @@ impl Client {
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.ask(Method::GET, path)
+        self.send(Method::GET, path)
     }
 
     /// The JSON at `path` of a server that is no worker, if it has any.
-    pub fn foreign(&self, path: &str, limit: Duration) -> Option<serde_json::Value> {
+    pub fn get_external(&self, path: &str, limit: Duration) -> Option<serde_json::Value> {
         let request = hyper::Request::get(format!("{}{path}", self.url()))
-            .extension(transport::Within(limit));
+            .extension(transport::Timeout(limit));
         serde_json::from_slice(self.0.send(request, Bytes::new()).ok()?.body()).ok()
     }
 
     /// Sends `body` to such a server. The error follows its address.
-    pub fn post_foreign(
+    pub fn post_external(
         &self,
         path: &str,
         headers: &hyper::HeaderMap,
@@ -85,7 +82,7 @@ impl Client {
         limit: Duration,
     ) -> Result<(), String> {
         let request = hyper::Request::post(format!("{}{path}", self.url()))
-            .extension(transport::Within(limit));
+            .extension(transport::Timeout(limit));
         let request =
             headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         let status = self.0.send(request, body).map_err(|_| "does not answer")?.status();
@@ -105,7 +102,7 @@ impl Client {
     }
 
     /// The answer to a request with no body.
-    pub fn ask<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {
+    pub fn send<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {
         self.json(&self.call(method, path, Bytes::new())?)
     }
 
@@ -113,89 +110,13 @@ impl Client {
         self.call(Method::DELETE, path, Bytes::new()).map(drop)
     }
 
-    /// Registers `app`, with the binaries that [`App::build`] gave.
-    pub fn deploy(&self, app: &App, built: Vec<Built>) -> Result<Registered> {
-        let name = &app.name;
-        let (path, body) = match (app.is_lone, &app.functions[..], &built[..], &app.flows[..]) {
-            (true, [function], [built], []) => {
-                return self.deploy_function(name, function, built);
-            }
-            (true, [], [], [flow]) => {
-                let query = if flow.config.memoize { "?memoize=true" } else { "" };
-                (format!("compositions/{name}{query}"), flow.text().into())
-            }
-            (_, functions, built, flows) => {
-                let functions = functions.iter().zip(built).map(app_function).collect();
-                let compositions = (flows.iter())
-                    .map(|flow| AppComposition {
-                        name: flow.name.clone(),
-                        text: flow.text(),
-                        settings: flow
-                            .config
-                            .changed()
-                            .map(|(key, text)| (key.into(), text.into()))
-                            .collect(),
-                    })
-                    .collect();
-                let json = serde_json::to_vec(&AppBody { functions, compositions });
-                (format!("apps/{name}"), json.map_err(Failure::failed)?.into())
-            }
-        };
-        self.put(&path, body)
-    }
-
-    /// A function starts with a binary that the worker can run, and then is given its others.
-    fn deploy_function(
-        &self,
-        name: &str,
-        function: &Function,
-        built: &Built,
-    ) -> Result<Registered> {
-        let whole = format!("functions/{name}?{}", query_of_config(&function.config));
-        let (mut first, mut outcome) = (0, self.put(&whole, built.binary.clone()));
-        for (index, other) in built.implementations().enumerate().skip(1) {
-            if outcome.is_err()
-                && let Ok(registered) = self.put(&whole, other.binary.clone())
-            {
-                (first, outcome) = (index, Ok(registered));
-            }
-        }
-        let registered = outcome?;
-        for (_, other) in built.implementations().enumerate().filter(|&(index, _)| index != first) {
-            self.put(&format!("functions/{name}?add=true"), other.binary.clone())?;
-        }
-        Ok(registered)
-    }
-
-    fn put(&self, path: &str, body: Bytes) -> Result<Registered> {
-        let is_new = self.call(Method::PUT, path, body)?.status() == StatusCode::CREATED;
-        Ok(if is_new { Registered::Created } else { Registered::Replaced })
-    }
-
-    /// The inputs and outputs of a function or composition, if there is one of this name.
-    pub fn ports(&self, name: &str) -> Result<Option<Ports>> {
-        let port = |PortView { name, shape, .. }| {
-            Port::new(name, if shape == "item" { Shape::Item } else { Shape::Set })
-        };
-        let ports = |views: Vec<PortView>| views.into_iter().map(port).collect();
-        let function = self.0.request(Method::GET, &format!("functions/{name}"));
-        let function = self.0.send(function, Bytes::new())?;
-        // A token that may only invoke is shown no more than this, and is not told what else there is.
-        if function.status() == StatusCode::FORBIDDEN {
-            let view: PortsView = self.get(&format!("ports/{name}"))?;
-            return Ok(Some(Ports { inputs: ports(view.inputs), outputs: ports(view.outputs) }));
-        }
-        if let Some(view) = self.found::<FunctionView>(function)? {
-            let port = |name| Port::new(name, Shape::Set);
-            let ports = |names: Vec<String>| names.into_iter().map(port).collect();
-            return Ok(Some(Ports { inputs: ports(view.inputs), outputs: ports(view.outputs) }));
-        }
-        let view = self.find::<CompositionView>(&format!("compositions/{name}"))?;
-        Ok(view.map(|view| Ports { inputs: ports(view.inputs), outputs: ports(view.outputs) }))
-    }
-
     /// The answer to a request with a body.
-    pub fn tell<T: DeserializeOwned>(&self, method: Method, path: &str, body: Bytes) -> Result<T> {
+    pub fn send_body<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<T> {
         self.json(&self.call(method, path, body)?)
     }
 
@@ -204,23 +125,43 @@ impl Client {
     }
 
     fn succeeded(&self, response: Response<Bytes>) -> Result<Response<Bytes>> {
-        if response.status().is_success() { Ok(response) } else { Err(self.refusal(&response)) }
+        if response.status().is_success() { Ok(response) } else { Err(self.failure_of(&response)) }
     }
 
-    fn refusal(&self, response: &Response<Bytes>) -> Failure {
-        problem(response).map_or_else(|| self.stranger(response), Failure::from)
+    fn failure_of(&self, response: &Response<Bytes>) -> Failure {
+        problem(response).map_or_else(|| self.not_a_worker(response), Failure::from)
     }
 
     pub fn json<T: DeserializeOwned>(&self, response: &Response<Bytes>) -> Result<T> {
-        serde_json::from_slice(response.body()).map_err(|_| self.stranger(response))
+        serde_json::from_slice(response.body()).map_err(|_| self.not_a_worker(response))
     }
 
-    fn stranger(&self, response: &Response<Bytes>) -> Failure {
+    fn not_a_worker(&self, response: &Response<Bytes>) -> Failure {
         Failure::failed(format!(
             "{} answered `{}`, but not as a worker does; check --server or DANDELION_SERVER",
             self.url(),
             response.status()
         ))
+    }
+}
+
+/// Idempotency keys, which changes to state take too.
+impl Client {
+    /// Gives its requests a key, or none.
+    pub fn set_key(&mut self, key: Option<&str>) -> Result {
+        let key = key.map(|key| HeaderValue::from_bytes(key.as_bytes())).transpose();
+        self.0.key = key.map_err(|_| Failure::invalid("--key must be one line of text"))?;
+        Ok(())
+    }
+
+    /// Deletes one `part` of several, each of which needs a key of its own.
+    pub fn delete_part(&self, path: &str, part: &str) -> Result {
+        let mut request = self.0.request(Method::DELETE, path);
+        if let Some(key) = request.headers_mut().and_then(|it| it.get_mut(IDEMPOTENCY_KEY)) {
+            let own = HeaderValue::from_bytes(&[key.as_bytes(), b"/", part.as_bytes()].concat());
+            *key = own.map_err(Failure::invalid)?;
+        }
+        self.succeeded(self.0.send(request, Default::default())?).map(drop)
     }
 }
 
@@ -235,13 +176,6 @@ pub fn path(
     let given = parameters.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
     format!("{collection}/{name}{part}?{query}")
-}
-
-fn app_function((function, built): (&Function, &Built)) -> AppFunction {
-    let mut sent = AppFunction::new(&function.name, &built.binary, &function.config);
-    built.further.iter().for_each(|other| sent.add_implementation(&other.binary));
-    built.files.iter().for_each(|(path, bytes)| sent.add_file(path, bytes));
-    sent
 }
 
 fn problem(response: &Response<Bytes>) -> Option<Problem> {

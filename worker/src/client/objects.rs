@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use super::Client;
 use super::form::{PIECE, Unreadable};
-use super::transport::{ANSWER_TIMEOUT, Lengthy};
+use super::transport::{ANSWER_TIMEOUT, NoTimeout};
 use crate::failure::{Failure, Result};
 
 impl Client {
@@ -63,19 +63,22 @@ impl Client {
         progress: &ProgressBar,
         mut take: impl FnMut(&[u8]) -> Result<bool>,
     ) -> Result {
-        let request = self.0.request(Method::GET, &format!("objects/{id}")).extension(Lengthy);
+        let request = self.0.request(Method::GET, &format!("objects/{id}")).extension(NoTimeout);
         let request = request.body(Empty::new().map_err(|never| match never {}).boxed());
         self.0.exchange(request.map_err(Failure::invalid)?, async |mut response| {
             if !response.status().is_success() {
-                return Err(self.refusal(&self.0.collect(response).await?));
+                return Err(self.failure_of(&self.0.collect(response).await?));
             }
             progress.set_length(response.size_hint().lower());
             let mut hasher = Hasher::new();
-            let silent = |_| self.0.silent(ANSWER_TIMEOUT);
+            let timed_out = |_| self.0.timed_out(ANSWER_TIMEOUT);
             while let Some(frame) =
-                timeout(ANSWER_TIMEOUT, response.frame()).await.map_err(silent)?
+                timeout(ANSWER_TIMEOUT, response.frame()).await.map_err(timed_out)?
             {
-                let bytes = frame.map_err(|it| self.0.lost(&it))?.into_data().unwrap_or_default();
+                let bytes = frame
+                    .map_err(|it| self.0.connection_lost(&it))?
+                    .into_data()
+                    .unwrap_or_default();
                 hasher.update(&bytes);
                 progress.inc(bytes.len() as u64);
                 if !take(&bytes)? {

@@ -8,6 +8,7 @@ use std::{io, iter};
 
 use dandelion_data::Bytes;
 use dandelion_data::units::Span;
+use dandelion_server::wire::headers::IDEMPOTENCY_KEY;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -18,11 +19,11 @@ use tokio::time::timeout;
 use tokio_rustls::rustls::{self, CertificateError, ClientConfig};
 
 use super::connect::connect;
-use super::counted::counted;
 use super::form::Unreadable;
 use super::trust;
-use crate::engines::runtime;
+use super::upload_progress::with_progress;
 use crate::failure::{Failure, Result};
+use crate::runtime::runtime;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a `GET` or `DELETE`. An upload or a run takes as long as it takes.
@@ -32,11 +33,11 @@ pub type Upload = BoxBody<Bytes, io::Error>;
 
 /// Marks a `GET` that takes as long as it takes.
 #[derive(Clone)]
-pub struct Lengthy;
+pub struct NoTimeout;
 
 /// Gives a request a limit of its own.
 #[derive(Clone)]
-pub struct Within(pub Duration);
+pub struct Timeout(pub Duration);
 
 pub struct Transport {
     /// With a scheme, and without a final slash.
@@ -66,7 +67,7 @@ impl Transport {
     pub fn request(&self, method: Method, path: &str) -> hyper::http::request::Builder {
         let request = Request::builder().method(method).uri(format!("{}/v1/{path}", self.url));
         let request =
-            self.key.iter().fold(request, |request, key| request.header("idempotency-key", key));
+            self.key.iter().fold(request, |request, key| request.header(IDEMPOTENCY_KEY, key));
         self.authorization
             .iter()
             .fold(request, |request, value| request.header(AUTHORIZATION, value))
@@ -86,7 +87,7 @@ impl Transport {
 
     pub async fn collect(&self, response: Response<Incoming>) -> Result<Response<Bytes>> {
         let (head, body) = response.into_parts();
-        let body = body.collect().await.map_err(|error| self.lost(&error))?;
+        let body = body.collect().await.map_err(|error| self.connection_lost(&error))?;
         Ok(Response::from_parts(head, body.to_bytes()))
     }
 
@@ -103,14 +104,14 @@ impl Transport {
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
         let is_quick = matches!(*request.method(), Method::GET | Method::DELETE)
-            && request.extensions().get::<Lengthy>().is_none();
-        let own_limit = request.extensions().get::<Within>().map(|it| it.0);
+            && request.extensions().get::<NoTimeout>().is_none();
+        let own_limit = request.extensions().get::<Timeout>().map(|it| it.0);
         let (head, body) = request.into_parts();
         // Nobody is waiting for what a worker sends in the background.
         let (body, progress) = match own_limit {
             Some(_) => (body, None),
             None => {
-                let (body, progress) = counted(body);
+                let (body, progress) = with_progress(body);
                 (body, Some(progress))
             }
         };
@@ -118,9 +119,10 @@ impl Transport {
         let exchange = async {
             // A kept connection could be closed while an app builds, and a run must not be sent twice.
             let sender = timeout(CONNECT_TIMEOUT, connect(&uri, self.tls.clone())).await;
-            let sender = sender.map_err(|_| self.silent(CONNECT_TIMEOUT))?;
-            let mut sender = sender.map_err(|error| self.unconnected(&error))?;
-            let response = sender.send_request(request).await.map_err(|error| self.lost(&error))?;
+            let sender = sender.map_err(|_| self.timed_out(CONNECT_TIMEOUT))?;
+            let mut sender = sender.map_err(|error| self.connect_failure(&error))?;
+            let response =
+                sender.send_request(request).await.map_err(|error| self.connection_lost(&error))?;
             drop(progress);
             if response.headers().get(CONTENT_ENCODING).is_some_and(|it| it != "identity") {
                 return Err(Failure::unreachable(format!(
@@ -133,18 +135,18 @@ impl Transport {
         };
         let limit = own_limit.unwrap_or(if is_quick { ANSWER_TIMEOUT } else { Duration::MAX });
         self.runtime.block_on(async {
-            timeout(limit, exchange).await.unwrap_or_else(|_| Err(self.silent(limit)))
+            timeout(limit, exchange).await.unwrap_or_else(|_| Err(self.timed_out(limit)))
         })
     }
 
-    pub fn silent(&self, limit: Duration) -> Failure {
-        self.absent(&io::Error::other(format!("no answer in {}", Span(limit))))
+    pub fn timed_out(&self, limit: Duration) -> Failure {
+        self.unreachable(&io::Error::other(format!("no answer in {}", Span(limit))))
     }
 
-    fn unconnected(&self, error: &io::Error) -> Failure {
+    fn connect_failure(&self, error: &io::Error) -> Failure {
         use CertificateError::{BadSignature, Other, UnknownIssuer};
         let why = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            None => return self.absent(error),
+            None => return self.unreachable(error),
             Some(rustls::Error::InvalidCertificate(UnknownIssuer | BadSignature | Other(_))) => {
                 "its certificate is not from a trusted authority; to trust a private one, name its \
                  PEM file in --ca-cert or DANDELION_CA_CERT"
@@ -156,7 +158,7 @@ impl Transport {
         Failure::unreachable(format!("cannot connect securely to {}: {why}", self.url))
     }
 
-    fn absent(&self, error: &dyn Error) -> Failure {
+    fn unreachable(&self, error: &dyn Error) -> Failure {
         Failure::unreachable(format!(
             "cannot reach a worker at {}: {}; start one with `dandelion serve`, or name another \
              with --server or DANDELION_SERVER",
@@ -165,7 +167,7 @@ impl Transport {
         ))
     }
 
-    pub fn lost(&self, error: &hyper::Error) -> Failure {
+    pub fn connection_lost(&self, error: &hyper::Error) -> Failure {
         let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>()?.get_ref());
         if let Some(file) = cause.and_then(|cause| cause.downcast_ref::<Unreadable>()) {
             return Failure::invalid(file);

@@ -10,8 +10,8 @@ use dandelion_cluster::{Cluster, ClusterError, Options};
 use dandelion_data::units::{Size, Span};
 use dandelion_dispatcher::Dispatcher;
 
-use crate::engines::positive;
 use crate::failure::{Failure, Result};
+use crate::values::positive;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]

@@ -20,7 +20,7 @@ const TEMPORARY: &str = "/tmp/nats/jetstream";
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-const WAY_OUT: &str = "To start without this check, give --nats-skip-sync-check";
+const HOW_TO_SKIP: &str = "To start without this check, give --nats-skip-sync-check";
 
 /// What a monitoring port shows of its server.
 struct Server {
@@ -51,13 +51,14 @@ pub fn check(
     let monitors = if monitors.is_empty() { usual.collect() } else { monitors.to_vec() };
     let seen: Vec<_> = thread::scope(|scope| {
         let urls = monitors.iter().flat_map(|url| each_address(url));
-        let looks: Vec<_> = urls.map(|url| scope.spawn(move || look(&url, authority))).collect();
-        looks.into_iter().filter_map(|look| look.join().ok()?).collect()
+        let threads: Vec<_> =
+            urls.map(|url| scope.spawn(move || inspect(&url, authority))).collect();
+        threads.into_iter().filter_map(|thread| thread.join().ok()?).collect()
     });
-    judge(connection, &seen, &monitors.join(", ")).map_err(ClusterError::Refused)
+    verify(connection, &seen, &monitors.join(", ")).map_err(ClusterError::Refused)
 }
 
-fn judge(connection: &Connection, seen: &[Server], monitors: &str) -> Result<(), String> {
+fn verify(connection: &Connection, seen: &[Server], monitors: &str) -> Result<(), String> {
     let find = |id: &str| seen.iter().find(|server| server.id == id);
     let (id, name) = &connection.server;
     let routes = find(id).into_iter().flat_map(|server| &server.routes);
@@ -68,13 +69,13 @@ fn judge(connection: &Connection, seen: &[Server], monitors: &str) -> Result<(),
     {
         return Err(format!(
             "the NATS server {name} does not sync every write, so a power cut can lose what it has \
-             acknowledged; set `sync_interval: always` there, as deploy/nats.conf does. {WAY_OUT}"
+             acknowledged; set `sync_interval: always` there, as deploy/nats.conf does. {HOW_TO_SKIP}"
         ));
     }
     if let Some((name, _)) = all.iter().find(|(_, id)| find(id).is_some_and(|it| it.is_temporary)) {
         return Err(format!(
             "the NATS server {name} stores in {TEMPORARY}, which a reboot may empty; give it a \
-             `--store_dir`. {WAY_OUT}"
+             `--store_dir`. {HOW_TO_SKIP}"
         ));
     }
     match all.iter().find(|(_, id)| find(id).is_none()) {
@@ -82,7 +83,7 @@ fn judge(connection: &Connection, seen: &[Server], monitors: &str) -> Result<(),
         unseen => Err(format!(
             "cannot see whether the NATS server {} syncs every write, as its monitoring port is not at \
              {monitors}; set `sync_interval: always` and `http_port` on every server, as deploy/nats.conf \
-             does, and name those ports in --nats-monitor. {WAY_OUT}",
+             does, and name those ports in --nats-monitor. {HOW_TO_SKIP}",
             unseen.map_or("with JetStream", |(name, _)| name)
         )),
     }
@@ -96,10 +97,10 @@ fn each_address(url: &str) -> Vec<String> {
     addresses.map(|address| format!("http://{address}")).chain([url.into()]).collect()
 }
 
-fn look(url: &str, authority: Option<&Path>) -> Option<Server> {
+fn inspect(url: &str, authority: Option<&Path>) -> Option<Server> {
     let client = Client::new(url, None, authority).ok()?;
     let (settings, routes) =
-        (client.foreign("/varz", TIMEOUT)?, client.foreign("/routez", TIMEOUT)?);
+        (client.get_external("/varz", TIMEOUT)?, client.get_external("/routez", TIMEOUT)?);
     let id = settings["server_id"].as_str().filter(|&id| routes["server_id"] == id)?.into();
     let syncs = settings.pointer("/jetstream/config").map(|it| it["sync_always"] == true);
     let is_temporary = settings["jetstream"]["config"]["store_dir"] == TEMPORARY;
@@ -113,18 +114,18 @@ mod tests {
     #[test]
     fn every_server_that_is_up_must_be_seen_to_sync() {
         let connection = Connection { server: ("A".into(), "a".into()), hosts: [].into() };
-        let judge = |seen: &[(&str, Option<bool>)]| {
+        let verify = |seen: &[(&str, Option<bool>)]| {
             let server = |&(id, syncs): &(&str, _)| Server {
                 id: id.into(),
                 syncs,
                 is_temporary: false,
                 routes: vec![Route { remote_id: "B".into(), remote_name: "b".into() }],
             };
-            judge(&connection, &seen.iter().map(server).collect::<Vec<_>>(), "URL").err()
+            verify(&connection, &seen.iter().map(server).collect::<Vec<_>>(), "URL").err()
         };
         let (yes, no) = (Some(true), Some(false));
-        assert_eq!(judge(&[("A", yes), ("B", yes), ("foreign", no)]), None);
-        assert_eq!(judge(&[("A", None), ("B", yes)]), None);
+        assert_eq!(verify(&[("A", yes), ("B", yes), ("foreign", no)]), None);
+        assert_eq!(verify(&[("A", None), ("B", yes)]), None);
         for (seen, part) in [
             (&[("A", yes), ("B", no)][..], "server b does not sync"),
             (&[("A", no)], "server a does not sync"),
@@ -132,9 +133,9 @@ mod tests {
             (&[("foreign", yes)], "whether the NATS server a syncs"),
             (&[("A", None), ("B", None)], "with JetStream"),
         ] {
-            assert!(judge(seen).unwrap().contains(part), "{part}");
+            assert!(verify(seen).unwrap().contains(part), "{part}");
         }
         let server = Server { id: "A".into(), syncs: yes, is_temporary: true, routes: Vec::new() };
-        assert!(super::judge(&connection, &[server], "URL").unwrap_err().contains("--store_dir"));
+        assert!(super::verify(&connection, &[server], "URL").unwrap_err().contains("--store_dir"));
     }
 }

@@ -21,7 +21,7 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result {
         let app = App::load(&self.app, &Options::default())?;
-        if app.is_lone {
+        if app.is_standalone {
             return Err(Failure::invalid(format!(
                 "{} is not an app; build a single file with `dandelion cc FILE.c -o NAME`",
                 self.app.display()

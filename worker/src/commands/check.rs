@@ -19,7 +19,7 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result {
         let app = App::load(&self.path, &Options::default())?;
-        if app.is_lone && app.flows.is_empty() {
+        if app.is_standalone && app.flows.is_empty() {
             return Err(Failure::invalid(format!(
                 "{} is not an app or a .flow file; try a function with `dandelion run`",
                 self.path.display()

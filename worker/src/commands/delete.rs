@@ -4,10 +4,10 @@ use dandelion_dispatcher::Code;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use crate::app::values;
 use crate::client::{Client, ServerFlags};
 use crate::failure::{Failure, Result};
 use crate::terminal::answer;
+use crate::values;
 
 /// An app comes first, as it often shares its name with its main composition.
 const KINDS: [&str; 3] = ["app", "composition", "function"];

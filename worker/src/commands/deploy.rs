@@ -6,10 +6,11 @@ use dandelion_dispatcher::Registered;
 use dandelion_dsl::Signature;
 use dandelion_server::wire::{Compositions, Functions, PortView};
 
-use crate::app::{App, FunctionFlags, Options, Signatures, TargetFlag, values};
+use crate::app::{App, FunctionFlags, Options, Signatures, TargetFlag};
 use crate::client::{Client, ServerFlags};
 use crate::failure::Result;
 use crate::terminal::answer;
+use crate::values;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +35,7 @@ impl Args {
             name: self.name.as_deref(),
             entry: None,
             function: Some(&self.function),
-            elsewhere: Some(&|app| remaining(&client, app)),
+            remote_signatures: Some(&|app| remaining(&client, app)),
         };
         let app = App::load(&self.path, &options)?;
         let verb = match client.deploy(&app, app.build(self.targets.destination())?)? {
@@ -57,7 +58,7 @@ fn remaining(client: &Client, app: &App) -> Result<Signatures> {
     let compositions =
         compositions.into_iter().map(|c| (c.app, c.name, names(c.inputs), names(c.outputs)));
     Ok((functions.chain(compositions))
-        .filter(|(owner, ..)| app.is_lone || owner.as_ref() != Some(&app.name))
+        .filter(|(owner, ..)| app.is_standalone || owner.as_ref() != Some(&app.name))
         .map(|(_, name, inputs, outputs)| (name, Some(Signature { inputs, outputs })))
         .collect())
 }

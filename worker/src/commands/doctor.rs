@@ -10,8 +10,8 @@ use dandelion_libc::{BuildError, Compiler, Target, python};
 use serde::Serialize;
 
 use crate::binaries::rust::no_cargo;
-use crate::engines::{harmful_limits, raise_descriptor_limit};
 use crate::failure::{Failure, Result};
+use crate::resource_limits::{harmful_limits, raise_descriptor_limit};
 use crate::terminal::{answer, table};
 
 /// With fewer, a worker at its default limits can run out.
@@ -29,13 +29,13 @@ struct Report {
     version: &'static str,
     kernel: String,
     backends: Vec<Backend>,
-    compiler: Part,
-    static_libc: Part,
-    cxx_compiler: Part,
-    morello_compiler: Part,
-    wasm_compiler: Part,
-    cargo: Part,
-    python: Part,
+    compiler: Check,
+    static_libc: Check,
+    cxx_compiler: Check,
+    morello_compiler: Check,
+    wasm_compiler: Check,
+    cargo: Check,
+    python: Check,
     /// `None` if there is no limit.
     descriptor_limit: Option<u64>,
     /// Of the machine or the worker's cgroups, in bytes. `None` if the system does not say.
@@ -45,7 +45,7 @@ struct Report {
 }
 
 #[derive(Serialize)]
-struct Part {
+struct Check {
     name: String,
     works: bool,
     problem: Option<String>,
@@ -54,7 +54,7 @@ struct Part {
 #[derive(Serialize)]
 struct Backend {
     #[serde(flatten)]
-    part: Part,
+    check: Check,
     emulated: bool,
 }
 
@@ -62,7 +62,7 @@ impl Args {
     pub fn execute(self) -> Result {
         let report = Report::gather();
         answer(&report, report.table())?;
-        if report.backends.iter().any(|backend| backend.part.works) {
+        if report.backends.iter().any(|backend| backend.check.works) {
             return Ok(());
         }
         let message = "no backend works here, so no function can run; see the reasons above";
@@ -75,7 +75,7 @@ impl Report {
         let system = rustix::system::uname();
         let kernel = [system.sysname(), system.release(), system.machine()];
         let backends = dandelion_dispatcher::backends().into_iter().map(|each| Backend {
-            part: Part::new(each.name.into(), each.problem),
+            check: Check::new(each.name.into(), each.problem),
             emulated: each.is_emulated,
         });
         let own = Target::default();
@@ -83,16 +83,16 @@ impl Report {
             version: env!("CARGO_PKG_VERSION"),
             kernel: kernel.map(|part| part.to_string_lossy()).join(" "),
             backends: backends.collect(),
-            compiler: Part::tried("cc", try_compiler(own, "bare.c", BARE)),
-            static_libc: Part::tried(
+            compiler: Check::tried("cc", try_compiler(own, "bare.c", BARE)),
+            static_libc: Check::tried(
                 "libc",
                 try_compiler(own, "f.c", PROGRAM).map(|_| "libc".into()),
             ),
-            cxx_compiler: Part::tried("c++", try_compiler(own, "f.cpp", CXX_PROGRAM)),
-            morello_compiler: Part::tried("cc", try_compiler(Target::Morello, "bare.c", BARE)),
-            wasm_compiler: Part::tried("clang", try_compiler(Target::Wasm, "f.c", PROGRAM)),
-            cargo: Part::tried("cargo", try_cargo()),
-            python: Part::tried("python", python::status()),
+            cxx_compiler: Check::tried("c++", try_compiler(own, "f.cpp", CXX_PROGRAM)),
+            morello_compiler: Check::tried("cc", try_compiler(Target::Morello, "bare.c", BARE)),
+            wasm_compiler: Check::tried("clang", try_compiler(Target::Wasm, "f.c", PROGRAM)),
+            cargo: Check::tried("cargo", try_cargo()),
+            python: Check::tried("python", python::status()),
             descriptor_limit: raise_descriptor_limit(),
             memory_limit: host::memory_limit(),
             other_limits: harmful_limits(),
@@ -100,7 +100,7 @@ impl Report {
     }
 
     fn table(&self) -> String {
-        let state = |part: &Part, fine: &str| match &part.problem {
+        let state = |check: &Check, fine: &str| match &check.problem {
             Some(problem) => format!("off: {}", problem.trim_end()),
             None => fine.into(),
         };
@@ -113,9 +113,9 @@ impl Report {
         };
         let mut rows =
             vec![["dandelion".into(), self.version.into()], ["kernel".into(), self.kernel.clone()]];
-        let backend = |Backend { part, emulated }: &Backend| {
+        let backend = |Backend { check, emulated }: &Backend| {
             let fine = if *emulated { "works, on an emulated processor" } else { "works" };
-            [format!("backend {}", part.name), state(part, fine)]
+            [format!("backend {}", check.name), state(check, fine)]
         };
         rows.extend(self.backends.iter().map(backend));
         rows.push(["C compiler".into(), state(&self.compiler, &self.compiler.name)]);
@@ -127,7 +127,7 @@ impl Report {
             ("Rust", &self.cargo),
             ("Python", &self.python),
         ];
-        rows.extend(tools.map(|(label, part)| [label.into(), state(part, &part.name)]));
+        rows.extend(tools.map(|(label, check)| [label.into(), state(check, &check.name)]));
         rows.push(["open files".into(), descriptors]);
         let memory = self.memory_limit.map(|bytes| Size::of(bytes >> 20 << 20).to_string());
         rows.extend(memory.map(|memory| ["memory".into(), memory]));
@@ -136,7 +136,7 @@ impl Report {
     }
 }
 
-impl Part {
+impl Check {
     fn new(name: String, problem: Option<String>) -> Self {
         Self { name, works: problem.is_none(), problem }
     }

@@ -3,16 +3,16 @@
 use std::io::{self, IsTerminal};
 
 use dandelion_data::Budget;
+use dandelion_data::wording::{did_you_mean, listed};
 use dandelion_dispatcher::Code;
 use dandelion_memory_domains::Buffers;
 use dandelion_server::wire::{AppView, Compositions, Functions, Raw};
 
-use crate::app::values;
 use crate::client::{Client, ServerFlags};
 use crate::failure::{Failure, Result};
 use crate::sets::{InputFlags, OutputFlags, steps_table};
 use crate::terminal::{note, say, say_json};
-use crate::wording::{did_you_mean, listed};
+use crate::values;
 
 /// What pipes give beyond this waits in a temporary file.
 const PIPE_MEMORY: usize = 64 << 20;

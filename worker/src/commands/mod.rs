@@ -1,11 +1,13 @@
 //! A module for each command, with its flags and an `execute`.
 
+pub mod backup;
 pub mod build;
 pub mod cc;
 pub mod check;
 pub mod cluster;
 pub mod completions;
 pub mod delete;
+pub mod demo;
 pub mod deploy;
 pub mod doctor;
 pub mod graph;
@@ -20,5 +22,4 @@ pub mod salvage;
 pub mod serve;
 pub mod state;
 pub mod test;
-pub mod upkeep;
 pub mod usage;

@@ -6,12 +6,13 @@ use std::path::{self, Path, PathBuf};
 
 use serde_json::json;
 
-use crate::app::{FILE_NAME, values};
+use crate::app::FILE_NAME;
 use crate::binaries::{CARGO_MANIFEST, python, rust};
 use crate::failure::{Failure, Result};
+use crate::files::folder_of;
 use crate::terminal::answer;
 use crate::testing;
-use crate::toml_file::folder_of;
+use crate::values;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use dandelion_data::units::Size;
+use dandelion_data::wording::counted;
 use dandelion_data::{Bytes, Item, file};
 use dandelion_dispatcher::io::HttpOptions;
 use dandelion_dispatcher::{Replay, ReplayedStep};
@@ -12,12 +13,12 @@ use tokio::runtime::Builder;
 
 use super::runs::recording;
 use crate::client::ServerFlags;
-use crate::engines::{BackendFlag, builder, runtime};
+use crate::credentials::secrets;
+use crate::engines::{BackendFlag, builder};
 use crate::failure::{Failure, Result};
+use crate::runtime::runtime;
 use crate::sets::{OutputFlags, Sets};
-use crate::tenants::secrets;
 use crate::terminal::{note, printable};
-use crate::wording::counted;
 
 /// How many items of a set, and bytes of an item, are shown unless all are asked for.
 const ITEMS: usize = 5;

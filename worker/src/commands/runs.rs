@@ -5,9 +5,8 @@ use std::path::PathBuf;
 
 use dandelion_data::Bytes;
 use dandelion_dispatcher::{Port, RunId, Shape};
-use dandelion_server::wire::{RunPage, RunView, decode_sets};
+use dandelion_server::wire::{MAX_PAGE, RunPage, RunStatus, RunView, SucceededRun, decode_sets};
 use hyper::Method;
-use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -63,11 +62,6 @@ enum Command {
     },
 }
 
-#[derive(Deserialize)]
-struct Outputs {
-    outputs: Box<RawValue>,
-}
-
 impl Args {
     pub fn execute(self) -> Result {
         let client = self.server.client()?;
@@ -79,9 +73,9 @@ impl Args {
             }
             Command::Wait { id, output } => wait(&client, id, &output),
             Command::Cancel { ids } => answer_each(ids.into_iter().map(|id| {
-                match client.ask::<RunView>(Method::DELETE, &format!("runs/{id}"))?.state.as_str() {
-                    "cancelled" => Ok((
-                        json!({"id": id.to_string(), "state": "cancelled"}),
+                match client.send::<RunView>(Method::DELETE, &format!("runs/{id}"))?.state {
+                    state @ RunStatus::Cancelled => Ok((
+                        json!({"id": id.to_string(), "state": state}),
                         format!("cancelled {id}"),
                     )),
                     state => Err(Failure::failed(format!("the run {id} had {state} already"))),
@@ -105,7 +99,7 @@ impl List {
     fn execute(self, client: &Client) -> Result {
         let (mut all, mut more) = (Vec::new(), Some(String::new()));
         while let Some(before) = more.filter(|_| all.len() < self.limit) {
-            let limit = (self.limit - all.len()).min(1000);
+            let limit = (self.limit - all.len()).min(MAX_PAGE);
             let RunPage { runs, next } = client
                 .get(&format!("runs?unfinished={}&limit={limit}{before}", self.unfinished))?;
             all.extend(runs);
@@ -123,7 +117,7 @@ impl List {
             [
                 run.id,
                 run.name,
-                run.state,
+                run.state.to_string(),
                 run.created,
                 run.steps.to_string(),
                 run.trigger.unwrap_or_default(),
@@ -145,10 +139,11 @@ fn wait(client: &Client, id: RunId, flags: &OutputFlags) -> Result {
     drop(progress);
     if let Some(problem) = run.error {
         return Err(problem.into());
-    } else if run.state != "succeeded" {
+    } else if run.state != RunStatus::Succeeded {
         return Err(Failure::failed(format!("the run {id} was {}", run.state)));
     }
-    let sets = decode_sets(client.json::<Outputs>(&reply)?.outputs.get().as_bytes())?;
+    let SucceededRun::<Box<RawValue>> { outputs, .. } = client.json(&reply)?;
+    let sets = decode_sets(outputs.get().as_bytes())?;
     // What it was declared as may have changed since.
     let shape = |count| if count == 1 { Shape::Item } else { Shape::Set };
     let ports: Vec<_> = sets.iter().map(|(name, set)| Port::new(name, shape(set.len()))).collect();

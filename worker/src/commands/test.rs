@@ -3,18 +3,19 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
+use dandelion_data::wording::{counted, listed};
 use serde::Serialize;
 use serde_json::json;
 use tokio::runtime::Builder;
 
 use crate::app::{App, Options};
-use crate::engines::{BackendFlag, builder_of, runtime};
+use crate::engines::{BackendFlag, builder_of};
 use crate::failure::{Failure, Result};
+use crate::files::folder_of;
 use crate::progress::Progress;
+use crate::runtime::runtime;
 use crate::terminal::{answer, is_json, printable, say};
 use crate::testing::{Case, FILE_NAME, read_cases};
-use crate::toml_file::folder_of;
-use crate::wording::{counted, listed};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,7 +60,7 @@ impl Args {
         for case in cases {
             let (name, line, start) = (&case.name, case.line, Instant::now());
             let (progress, mocks) = (Progress::waiting(printable(name)), case.mocks());
-            let dispatcher = builder_of(&self.backend, mocks.sealed(&app)).build()?;
+            let dispatcher = builder_of(&self.backend, mocks.without_network(&app)).build()?;
             app.register(&built, &dispatcher)?;
             let problems = runtime.block_on(case.run(&dispatcher, &mocks))?;
             drop(progress);

@@ -7,9 +7,10 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{env, fs, mem};
+use std::{env, mem};
 
 use dandelion_data::units::Size;
+use dandelion_data::wording::{choose_from, counted};
 use dandelion_data::{Item, LARGE, ObjectId, is_name};
 use dandelion_dispatcher::{Port, Shape};
 use dandelion_memory_domains::{Buffers, Draft};
@@ -17,7 +18,7 @@ use dandelion_server::wire::parse_id;
 
 use super::Sets;
 use crate::failure::{Failure, Result};
-use crate::wording::{choose_from, counted};
+use crate::files::files_in;
 
 /// The most of standard input that is kept for further runs.
 const MAX_KEPT: Size = Size(256 << 20);
@@ -125,18 +126,6 @@ impl InputFlags {
         };
         ports.iter().zip(given).map(complete).collect()
     }
-}
-
-/// The files directly in `folder`, in natural order: `2.log` before `10.log`.
-pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder).and_then(|all| all.map(|each| Ok(each?.path())).collect());
-    let mut paths: Vec<PathBuf> = entries.map_err(Failure::reading(folder))?;
-    // A broken link stays, so that reading it reports it.
-    paths.retain(|path| path.is_file() || !path.exists());
-    paths.sort_by(|a, b| {
-        alphanumeric_sort::compare_str(a.to_string_lossy(), b.to_string_lossy()).then(a.cmp(b))
-    });
-    Ok(paths)
 }
 
 fn split(argument: &OsStr) -> Result<(&str, &[u8])> {

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use dandelion_data::Set;
 use dandelion_data::units::Size;
+use dandelion_data::wording::{choose_from, counted, listed};
 use dandelion_dispatcher::{Join, Port};
 use dandelion_server::wire::{Raw, write_sets};
 
 use super::{Sets, folder};
-use crate::app::values;
 use crate::failure::{Failure, Result};
-use crate::terminal::{is_command, note, write, write_with};
-use crate::wording::{choose_from, counted, listed};
+use crate::terminal::{is_terminal_control, note, write, write_with};
+use crate::values;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -87,7 +87,7 @@ fn show_raw(name: &str, set: &Set, raw: Raw) -> Result {
     let mut bytes = Vec::new();
     raw.write(&mut bytes, set).map_err(Failure::failed)?;
     match str::from_utf8(&bytes) {
-        Ok(text) if !text.replace("\r\n", "\n").contains(is_command) => {
+        Ok(text) if !text.replace("\r\n", "\n").contains(is_terminal_control) => {
             write(&bytes)?;
             write(if text.is_empty() || text.ends_with('\n') { b"" } else { b"\n" })
         }

@@ -40,7 +40,7 @@ pub struct TelemetryFlags {
 }
 
 pub struct Telemetry {
-    letters: Sender<Letter>,
+    messages: Sender<Message>,
     waiting: Arc<Waiting>,
     exports: bool,
 }
@@ -54,7 +54,7 @@ struct Waiting {
 /// A trace, after its tenant.
 type Entry = (Arc<str>, Arc<Trace>);
 
-enum Letter {
+enum Message {
     Trace(Entry),
     /// Answered by being dropped, once all before it is done.
     Flush(Sender<()>),
@@ -77,9 +77,10 @@ impl TelemetryFlags {
             .with_target("dandelion", self.log);
         tracing_subscriber::registry().with(lines).with(levels).init();
 
-        let (exporter, (letters, inbox)) =
+        let (exporter, (messages, inbox)) =
             (Exporter::new(self.otlp_endpoint.as_deref())?, mpsc::channel());
-        let telemetry = Telemetry { letters, waiting: Arc::default(), exports: exporter.is_some() };
+        let telemetry =
+            Telemetry { messages, waiting: Arc::default(), exports: exporter.is_some() };
         let waiting = telemetry.waiting.clone();
         let thread = thread::Builder::new()
             .name("traces".into())
@@ -91,14 +92,14 @@ impl TelemetryFlags {
 
 impl Telemetry {
     pub fn watch(&self, tenant: &str, dispatcher: &Dispatcher) {
-        let (tenant, letters, waiting) =
-            (Arc::<str>::from(tenant), self.letters.clone(), self.waiting.clone());
+        let (tenant, messages, waiting) =
+            (Arc::<str>::from(tenant), self.messages.clone(), self.waiting.clone());
         dispatcher.on_trace(self.exports, move |trace| {
             if waiting.bytes.load(Relaxed) > MAX_WAITING {
                 waiting.dropped.fetch_add(1, Relaxed);
             } else {
                 waiting.bytes.fetch_add(trace.weight(), Relaxed);
-                let _ = letters.send(Letter::Trace((tenant.clone(), trace.clone())));
+                let _ = messages.send(Message::Trace((tenant.clone(), trace.clone())));
             }
         });
     }
@@ -106,16 +107,16 @@ impl Telemetry {
     /// Gives the last traces a moment to get out.
     pub fn flush(&self) {
         let (sender, done) = mpsc::channel();
-        let _ = self.letters.send(Letter::Flush(sender));
+        let _ = self.messages.send(Message::Flush(sender));
         let _ = done.recv_timeout(Duration::from_secs(3));
     }
 }
 
-fn work(inbox: &Receiver<Letter>, waiting: &Waiting, mut exporter: Option<Exporter>) {
+fn work(inbox: &Receiver<Message>, waiting: &Waiting, mut exporter: Option<Exporter>) {
     while let Ok(first) = inbox.recv() {
         let (due, mut batch, mut bytes, mut next) =
             (Instant::now() + BATCH.0, Vec::new(), 0, Some(first));
-        while let Some(Letter::Trace(entry)) = next.take_if(|it| matches!(it, Letter::Trace(_))) {
+        while let Some(Message::Trace(entry)) = next.take_if(|it| matches!(it, Message::Trace(_))) {
             log(&entry);
             bytes += entry.1.weight();
             batch.push(entry);
@@ -131,7 +132,7 @@ fn work(inbox: &Receiver<Letter>, waiting: &Waiting, mut exporter: Option<Export
                 "traces were dropped, as they came faster than they could be sent"
             );
         }
-        if let Some(Letter::Flush(done)) = next {
+        if let Some(Message::Flush(done)) = next {
             drop(done);
         }
     }

@@ -63,8 +63,12 @@ impl Exporter {
         }
         let scope = json!({"scope": {"name": "dandelion"}, "spans": spans});
         let body = json!({"resourceSpans": [{"resource": {"attributes": self.resource}, "scopeSpans": [scope]}]});
-        let outcome =
-            self.client.post_foreign("/v1/traces", &self.headers, body.to_string().into(), TIMEOUT);
+        let outcome = self.client.post_external(
+            "/v1/traces",
+            &self.headers,
+            body.to_string().into(),
+            TIMEOUT,
+        );
         if let (Err(cause), false) = (&outcome, self.is_failing) {
             tracing::warn!(
                 "traces are being lost: {} {cause}; check --otlp-endpoint",

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use dandelion_data::units::Span;
+use dandelion_data::wording::choose_from;
 use dandelion_dispatcher::{Code, Dispatcher, Error, Outcome};
 use tokio::time::timeout;
 use toml::de::DeTable;
@@ -14,7 +15,6 @@ use super::{Mock, Mocks};
 use crate::app::App;
 use crate::failure::{Failure, Result};
 use crate::sets::Sets;
-use crate::wording::choose_from;
 
 const KEYS: [&str; 8] =
     ["name", "entry", "inputs", "outputs", "error", "error_has", "timeout", "mock"];
@@ -122,7 +122,8 @@ impl Case {
         };
         let mut problems = mocks.missing("case.mock");
         if problems.is_empty() {
-            problems = result.as_ref().map_or_else(|it| self.judge_error(it), |it| self.judge(it));
+            problems =
+                result.as_ref().map_or_else(|it| self.check_error(it), |it| self.check_outputs(it));
         }
         // A failure may come before any call.
         let unused = if result.is_ok() { mocks.unused(self.own_mocks) } else { Vec::new() };
@@ -132,7 +133,7 @@ impl Case {
         Ok(problems)
     }
 
-    fn judge(&self, outcome: &Outcome) -> Vec<String> {
+    fn check_outputs(&self, outcome: &Outcome) -> Vec<String> {
         if let Some(code) = self.error {
             return vec![format!("it succeeded, and should fail with `{}`", code.as_str())];
         }
@@ -142,7 +143,7 @@ impl Case {
         self.outputs.iter().flat_map(differences).collect()
     }
 
-    fn judge_error(&self, error: &Error) -> Vec<String> {
+    fn check_error(&self, error: &Error) -> Vec<String> {
         let (code, part) = (error.code().as_str(), self.error_has.as_deref().unwrap_or_default());
         let has_part =
             error.stderr().into_iter().chain([error.detail()]).any(|it| it.contains(part));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use dandelion_data::wording::counted;
 use dandelion_data::{Item, Set};
 use serde_json::Value as Json;
 use similar::TextDiff;
@@ -9,7 +10,6 @@ use similar::TextDiff;
 use super::items::{Reader, Written};
 use super::pattern::matches;
 use crate::toml_file::{Value, elements};
-use crate::wording::counted;
 
 /// How much is shown of one output's differences.
 const MAX_ITEMS: usize = 5;

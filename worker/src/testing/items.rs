@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use dandelion_data::units::Size;
+use dandelion_data::wording::{choose_from, listed};
 use dandelion_data::{Bytes, Item, Set, file};
 use toml::de::DeTable;
 
 use crate::toml_file::{TomlFile, Value, elements};
-use crate::wording::{choose_from, listed};
 
 const MAX_FILE: Size = Size(256 << 20);
 

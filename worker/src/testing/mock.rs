@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use dandelion_data::wording::choose_from;
 use dandelion_data::{Item, Set};
 use dandelion_dispatcher::IoSignature;
 use dandelion_dispatcher::io::IoError;
@@ -9,11 +10,10 @@ use hyper::StatusCode;
 use toml::de::DeTable;
 
 use super::items::Reader;
-use super::pattern::{matches, tidy};
+use super::pattern::{matches, normalize};
 use crate::app::built_in;
-use crate::engines::positive;
 use crate::toml_file::Value;
-use crate::wording::choose_from;
+use crate::values::positive;
 
 const KEYS: [&str; 6] = ["function", "when", "reply", "status", "error", "times"];
 const GET: &str = "system_HTTPGet";
@@ -54,10 +54,10 @@ impl Mock {
         tables.into_iter().filter_map(read).collect()
     }
 
-    /// Its result, if it is for a call whose inputs can each be written in these `forms`.
-    pub fn answer(&self, forms: &[Vec<String>]) -> Option<Result<Vec<Set>, IoError>> {
+    /// Its result, if it is for a call whose inputs can each be written in these `spellings`.
+    pub fn answer(&self, spellings: &[Vec<String>]) -> Option<Result<Vec<Set>, IoError>> {
         let holds = |(input, pattern): &(usize, String)| {
-            forms.get(*input).into_iter().flatten().any(|text| matches(pattern, text))
+            spellings.get(*input).into_iter().flatten().any(|text| matches(pattern, text))
         };
         self.when.iter().all(holds).then(|| self.result.clone())
     }
@@ -86,7 +86,7 @@ impl Mock {
         })?;
         let IoSignature { name, inputs, outputs, .. } = function;
         let when = (reader.by_port((table, "when"), (name, "input", inputs)).into_iter())
-            .filter_map(|(input, value)| Some((input, tidy(reader.text(value)?.as_bytes()))))
+            .filter_map(|(input, value)| Some((input, normalize(reader.text(value)?.as_bytes()))))
             .collect();
         let status =
             table.get("status").and_then(|value| file.scalar(value, |it| status(name, it)));

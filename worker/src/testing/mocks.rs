@@ -9,7 +9,7 @@ use dandelion_dispatcher::io::{
 };
 
 use super::mock::{Mock, is_http, is_per_request};
-use super::pattern::{forms_of_request, tidy};
+use super::pattern::{normalize, spellings_of_request};
 use crate::app::{App, Function, built_in};
 use crate::engines::IoFunctions;
 
@@ -30,12 +30,12 @@ struct State {
     missing: Vec<(&'static str, String)>,
 }
 
-struct Stand {
+struct MockFunction {
     signature: &'static IoSignature,
     inputs: Vec<&'static str>,
     outputs: Vec<&'static str>,
     /// For HTTP, the real function with no host allowed. It finds malformed requests and sends none.
-    judge: Option<Arc<dyn IoFunction>>,
+    validator: Option<Arc<dyn IoFunction>>,
     mocks: Mocks,
     secrets: Arc<[Secret]>,
 }
@@ -47,18 +47,20 @@ impl Mocks {
     }
 
     /// The `real` functions, but with a stand-in for each function that has a mock.
-    pub fn over(&self, mut real: IoFunctions) -> IoFunctions {
-        let stands = self.stands(
+    pub fn replace_in(&self, mut real: IoFunctions) -> IoFunctions {
+        let mock_functions = self.mock_functions(
             |_| false,
             real.iter().map(|it| it.secrets()).find(|it| !it.is_empty()).unwrap_or_default().into(),
         );
-        real.retain(|function| stands.iter().all(|stand| stand.name() != function.name()));
-        [real, stands].concat()
+        real.retain(|function| {
+            mock_functions.iter().all(|mock_function| mock_function.name() != function.name())
+        });
+        [real, mock_functions].concat()
     }
 
     /// Stand-ins for all that reaches outside the process too. Each secret that the functions of `app`
     /// name has the text `{{secret:NAME}}` for its value, which is what mocks match.
-    pub fn sealed(&self, app: &App) -> IoFunctions {
+    pub fn without_network(&self, app: &App) -> IoFunctions {
         let mut secrets = Vec::new();
         for Function { name: function, config, .. } in &app.functions {
             for text in config.args.iter().chain(config.env.values()) {
@@ -75,7 +77,7 @@ impl Mocks {
                 .ok()
         };
         let outside = standard(HttpOptions::default());
-        self.stands(
+        self.mock_functions(
             |name| outside.iter().any(|function| function.name() == name),
             secrets.iter().filter_map(secret).collect(),
         )
@@ -98,23 +100,28 @@ impl Mocks {
         state.mocks.iter().take(count).filter(|it| it.1 == 0).map(|it| it.0.clone()).collect()
     }
 
-    fn stands(&self, also: impl Fn(&str) -> bool, secrets: Arc<[Secret]>) -> IoFunctions {
+    fn mock_functions(&self, also: impl Fn(&str) -> bool, secrets: Arc<[Secret]>) -> IoFunctions {
         let (state, closed) = (self.state(), standard(HttpOptions::default()));
         let has_mock = |name: &str| state.mocks.iter().any(|(mock, _)| mock.function == name);
         let names = |all: &'static [String]| all.iter().map(String::as_str).collect();
-        let stand = |signature: &'static IoSignature| -> Arc<dyn IoFunction> {
-            let judge = closed.iter().find(|it| it.name() == signature.name && is_http(it.name()));
+        let mock_function = |signature: &'static IoSignature| -> Arc<dyn IoFunction> {
+            let validator =
+                closed.iter().find(|it| it.name() == signature.name && is_http(it.name()));
             let (inputs, outputs) = (names(&signature.inputs), names(&signature.outputs));
-            Arc::new(Stand {
+            Arc::new(MockFunction {
                 signature,
                 inputs,
                 outputs,
-                judge: judge.cloned(),
+                validator: validator.cloned(),
                 mocks: self.clone(),
                 secrets: secrets.clone(),
             })
         };
-        FUNCTIONS.iter().filter(|it| has_mock(&it.name) || also(&it.name)).map(stand).collect()
+        FUNCTIONS
+            .iter()
+            .filter(|it| has_mock(&it.name) || also(&it.name))
+            .map(mock_function)
+            .collect()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -122,7 +129,7 @@ impl Mocks {
     }
 }
 
-impl IoFunction for Stand {
+impl IoFunction for MockFunction {
     fn name(&self) -> &str {
         &self.signature.name
     }
@@ -148,7 +155,8 @@ impl IoFunction for Stand {
             if is_per_request(self.signature) {
                 return self.answer_each(&call).await;
             }
-            let lines = |set: &Set| set.iter().map(|item| tidy(item.data())).collect::<Vec<_>>();
+            let lines =
+                |set: &Set| set.iter().map(|item| normalize(item.data())).collect::<Vec<_>>();
             self.answer(
                 &call.inputs.iter().map(|set| vec![lines(set).join("\n")]).collect::<Vec<_>>(),
             )
@@ -156,7 +164,7 @@ impl IoFunction for Stand {
     }
 }
 
-impl Stand {
+impl MockFunction {
     async fn answer_each(&self, call: &IoCall) -> Result<Vec<Set>, IoError> {
         let mut requests: Vec<&Item> = call.inputs.iter().flatten().collect();
         if self.name() == dandelion_dsl::HTTP_FUNCTION {
@@ -164,35 +172,37 @@ impl Stand {
         }
         let mut outputs = vec![Vec::new(); self.outputs.len()];
         for request in requests {
-            let mut forms = vec![tidy(request.data())];
-            if let Some(judge) = &self.judge {
+            let mut spellings = vec![normalize(request.data())];
+            if let Some(validator) = &self.validator {
                 let alone = IoCall::new(vec![request.clone().into()], call.budget.clone());
-                match judge.call(alone).await {
-                    Ok(_) | Err(IoError::NotAllowed(_)) => forms = forms_of_request(forms.concat()),
+                match validator.call(alone).await {
+                    Ok(_) | Err(IoError::NotAllowed(_)) => {
+                        spellings = spellings_of_request(spellings.concat())
+                    }
                     Err(malformed) => return Err(malformed),
                 }
             }
-            for (output, set) in outputs.iter_mut().zip(self.answer(&[forms])?) {
+            for (output, set) in outputs.iter_mut().zip(self.answer(&[spellings])?) {
                 output.extend(set.iter().map(|item| item.clone().inheriting(request)));
             }
         }
         Ok(outputs.into_iter().map(Set::from).collect())
     }
 
-    /// `forms` has the ways to write each input, shortest first.
-    fn answer(&self, forms: &[Vec<String>]) -> Result<Vec<Set>, IoError> {
+    /// `spellings` has the ways to write each input, shortest first.
+    fn answer(&self, spellings: &[Vec<String>]) -> Result<Vec<Set>, IoError> {
         let (mut state, name) = (self.mocks.state(), &*self.signature.name);
         for (mock, calls) in &mut state.mocks {
             if mock.function == name
                 && *calls < mock.times
-                && let Some(result) = mock.answer(forms)
+                && let Some(result) = mock.answer(spellings)
             {
                 *calls += 1;
                 return result;
             }
         }
-        let when = self.inputs.iter().zip(forms).map(|(input, forms)| {
-            format!("\nwhen.{input} = {}", pattern_for(forms.first().map_or("", |text| text)))
+        let when = self.inputs.iter().zip(spellings).map(|(input, spellings)| {
+            format!("\nwhen.{input} = {}", pattern_for(spellings.first().map_or("", |text| text)))
         });
         let is_made_up = |output: &&&str| is_http(name) && output.starts_with("head");
         let reply = self.outputs.iter().filter(|it| !is_made_up(it));

@@ -11,12 +11,12 @@ pub fn matches(pattern: &str, text: &str) -> bool {
 }
 
 /// With LF between lines, and nothing blank around them.
-pub fn tidy(bytes: &[u8]) -> String {
+pub fn normalize(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")
 }
 
 /// The ways to name an HTTP request, shortest first: a `GET`'s URL, the method and URL, and all of it.
-pub fn forms_of_request(text: String) -> Vec<String> {
+pub fn spellings_of_request(text: String) -> Vec<String> {
     let first = text.lines().next().unwrap_or_default().trim_ascii();
     let (method, url) = split_request_line(first).unwrap_or((None, first));
     let method = method.unwrap_or_default();
@@ -32,7 +32,7 @@ mod tests {
     fn a_url_with_spaces_is_whole_in_each_form() {
         let text = "get http://a.test/b c HTTP/1.1\nx: y";
         assert_eq!(
-            forms_of_request(text.into()),
+            spellings_of_request(text.into()),
             ["http://a.test/b c", "GET http://a.test/b c", text]
         );
     }

@@ -1,6 +1,6 @@
 //! The preload file.
 
-use dandelion_server::preload;
+use dandelion_server::reference::preload;
 use serde_json::{Value, json};
 
 use super::*;

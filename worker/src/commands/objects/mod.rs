@@ -7,6 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use dandelion_data::ObjectId;
 use dandelion_data::units::Span;
+use dandelion_data::wording::counted;
 use dandelion_server::wire::{CollectedView, ObjectPage, ObjectView, VerifiedView, parse_id};
 use hyper::Method;
 use indicatif::{HumanBytes, HumanDuration};
@@ -16,7 +17,6 @@ use crate::client::{Client, ServerFlags};
 use crate::failure::{Failure, Result};
 use crate::progress::Progress;
 use crate::terminal::{answer, answer_each, is_json, note, say, say_json, table};
-use crate::wording::counted;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -82,7 +82,7 @@ impl Args {
         let pin = |method: Method| {
             let client = &client;
             move |id| {
-                client.ask::<ObjectView>(method.clone(), &format!("objects/{id}/pin")).map(drop)
+                client.send::<ObjectView>(method.clone(), &format!("objects/{id}/pin")).map(drop)
             }
         };
         match self.command {
@@ -135,7 +135,7 @@ fn verify(client: &Client, ids: &[ObjectId]) -> Result {
     let bar = Progress::new("verifying {wide_bar} {percent}%", Some(length));
     let (mut checked, mut damaged) = (0, Vec::new());
     let mut ask = |path: &str| {
-        let view: VerifiedView = client.ask(Method::POST, path)?;
+        let view: VerifiedView = client.send(Method::POST, path)?;
         checked += view.checked;
         damaged.extend(view.damaged);
         Ok::<_, Failure>(view.next)
@@ -164,7 +164,7 @@ fn collect(client: &Client, age: Option<Span>, is_dry: bool) -> Result {
     let age = age.map(|age| format!("&older_than={age}")).unwrap_or_default();
     let bar = Progress::waiting("collecting");
     let CollectedView { removed, bytes, kept, .. } =
-        client.ask(Method::POST, &format!("objects/gc?dry_run={is_dry}{age}"))?;
+        client.send(Method::POST, &format!("objects/gc?dry_run={is_dry}{age}"))?;
     drop(bar);
     let json = json!({"removed": removed, "bytes": bytes, "kept": kept, "dry_run": is_dry});
     let (remove, keep) = if is_dry { ("would remove", "keep") } else { ("removed", "kept") };

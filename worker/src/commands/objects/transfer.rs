@@ -11,8 +11,8 @@ use serde_json::json;
 
 use crate::client::Client;
 use crate::failure::{Failure, Result};
+use crate::files::files_in;
 use crate::progress::{BYTES, Progress};
-use crate::sets::files_in;
 use crate::terminal::{answer_each, answer_quietly, is_json, printable, write_with};
 
 /// Prints the id alone for one file, and otherwise the lines that `system_Load` takes names from.

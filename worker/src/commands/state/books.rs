@@ -2,14 +2,13 @@
 
 use std::ffi::OsString;
 
-use dandelion_server::wire::{BookView, RecordView, Records};
+use dandelion_server::wire::{Appended, BookView, MAX_PAGE, RecordView, Records, Trimmed};
 use hyper::Method;
-use serde_json::Value;
 
 use super::{Command, all, line, read, text};
 use crate::client::{Client, path};
 use crate::failure::Result;
-use crate::terminal::{answer_quietly, say, say_json, table};
+use crate::terminal::{answer, answer_quietly, say, say_json, table};
 
 #[derive(clap::Subcommand)]
 pub enum Books {
@@ -63,8 +62,6 @@ pub enum Books {
 
 impl Command for Books {
     fn execute(self, client: &Client, json: bool) -> Result {
-        let show =
-            |reply: Value, field: &str| if json { say_json(&reply) } else { say(&reply[field]) };
         match self {
             Self::List => {
                 let books: Vec<BookView> = all(client, "books", None)?;
@@ -79,29 +76,23 @@ impl Command for Books {
             Self::Append { book, record, tag, if_last } => {
                 let tags = tag.into_iter().map(|tag| ("tag", Some(tag)));
                 let parameters: Vec<_> = tags.chain([("if_last", text(if_last))]).collect();
-                show(
-                    client.tell(
-                        Method::POST,
-                        &path("books", &book, "/records", &parameters),
-                        read(&record)?,
-                    )?,
-                    "position",
-                )
+                let path = path("books", &book, "/records", &parameters);
+                let reply: Appended = client.send_body(Method::POST, &path, read(&record)?)?;
+                answer(&reply, reply.position)
             }
             Self::Read { book, tag, after, before, limit } => {
                 let from = before.map_or(("after", text(after)), |before| ("before", Some(before)));
                 print(client, &book, tag, from, limit.unwrap_or(usize::MAX), json)
             }
             Self::Tail { book, tag } => {
-                show(client.get(&path("books", &book, "", &[("tag", tag)]))?, "tail")
+                let reply: BookView = client.get(&path("books", &book, "", &[("tag", tag)]))?;
+                answer(&reply, reply.tail)
             }
-            Self::Trim { book, before } => show(
-                client.ask(
-                    Method::DELETE,
-                    &path("books", &book, "/records", &[("before", text(Some(before)))]),
-                )?,
-                "first",
-            ),
+            Self::Trim { book, before } => {
+                let path = path("books", &book, "/records", &[("before", text(Some(before)))]);
+                let reply: Trimmed = client.send(Method::DELETE, &path)?;
+                answer(&reply, reply.first)
+            }
             Self::Cache { book, position, data } => {
                 let path = path("books", &book, &format!("/records/{position}/cached"), &[]);
                 client.call(Method::PUT, &path, read(&data)?)?;
@@ -122,7 +113,7 @@ fn print(
 ) -> Result {
     while left > 0 {
         let parameters =
-            [("tag", tag.clone()), from.clone(), ("limit", text(Some(left.min(1000))))];
+            [("tag", tag.clone()), from.clone(), ("limit", text(Some(left.min(MAX_PAGE))))];
         let Records { records } = client.get(&path("books", book, "/records", &parameters))?;
         let Some(last) = records.last() else { break };
         (from.1, left) = (text(Some(last.position)), left.saturating_sub(records.len()));

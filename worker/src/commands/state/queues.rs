@@ -3,15 +3,14 @@
 use std::ffi::OsString;
 
 use dandelion_data::units::Span;
-use dandelion_server::wire::{Messages, QueueView};
+use dandelion_server::wire::{Appended, Messages, QueueView};
 use hyper::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
 
 use super::{Command, all, line, read, text};
 use crate::client::{Client, path};
 use crate::failure::Result;
-use crate::terminal::{answer_quietly, say, say_json, table};
+use crate::terminal::{answer, answer_quietly, say, say_json, table};
 
 #[derive(clap::Subcommand)]
 pub enum Queues {
@@ -58,12 +57,12 @@ impl Command for Queues {
                 if json { say_json(&queues) } else { say(table(&rows, &[1, 2])) }
             }
             Self::Push { queue, message } => {
-                let reply: Value = client.tell(
+                let reply: Appended = client.send_body(
                     Method::POST,
                     &path("queues", &queue, "/messages", &[]),
                     read(&message)?,
                 )?;
-                if json { say_json(&reply) } else { say(&reply["position"]) }
+                answer(&reply, reply.position)
             }
             Self::Pop { queue, count, lease, deliveries } => {
                 let terms = [
@@ -72,7 +71,7 @@ impl Command for Queues {
                     ("deliveries", text(deliveries)),
                 ];
                 let Messages { messages } =
-                    client.ask(Method::POST, &path("queues", &queue, "/pop", &terms))?;
+                    client.send(Method::POST, &path("queues", &queue, "/pop", &terms))?;
                 if json {
                     return say_json(&messages);
                 }

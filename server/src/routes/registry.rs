@@ -1,0 +1,173 @@
+//! The routes that register, show and remove functions, compositions and apps.
+
+use dandelion_data::{Bytes, Item};
+use dandelion_dispatcher::{CompositionConfig, Dispatcher, Error, Registered};
+use http::request::Parts;
+use http::{Method, StatusCode};
+
+use crate::charge::Charge;
+use crate::error::invalid;
+use crate::reply::{HttpError, Reply, empty, json};
+use crate::request::body::Body;
+use crate::request::query::{self, Parameters};
+use crate::role::Role;
+use crate::tenant::TenantState;
+use crate::wire::{
+    AppBody, AppView, Apps, CompositionView, Compositions, FunctionView, Functions, PortsView,
+    Settings,
+};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    Function,
+    Composition,
+    App,
+}
+
+pub(crate) async fn list(
+    tenant: &TenantState,
+    kind: Kind,
+    query: Option<&str>,
+) -> Result<Reply, HttpError> {
+    fn views<Info, View: From<Info>>(infos: Vec<Info>) -> Vec<View> {
+        infos.into_iter().map(View::from).collect()
+    }
+    query::NONE.parse(query)?;
+    let (dispatcher, charge, status) = (tenant.dispatcher.clone(), tenant.charge(), StatusCode::OK);
+    let list = move || match kind {
+        Kind::Function => {
+            json(status, &Functions { functions: views(dispatcher.functions()) }, charge)
+        }
+        Kind::Composition => {
+            json(status, &Compositions { compositions: views(dispatcher.compositions()) }, charge)
+        }
+        Kind::App => json(status, &Apps { apps: views(dispatcher.apps()) }, charge),
+    };
+    Ok(tenant.cpu_pool.run(list).await?)
+}
+
+/// `GET /v1/ports/{name}`, which is all that a token with the role `invoke` may see of the registry.
+pub(crate) fn ports(
+    tenant: &TenantState,
+    role: Role,
+    name: &str,
+    query: Option<&str>,
+) -> Result<Reply, Error> {
+    query::NONE.parse(query)?;
+    let target = role.target(name, tenant.dispatcher.target(name))?;
+    json(StatusCode::OK, &PortsView::of(&target), tenant.charge())
+}
+
+/// One function, composition or app, which need not exist.
+pub(crate) struct Resource {
+    dispatcher: Dispatcher,
+    kind: Kind,
+    name: String,
+}
+
+impl Resource {
+    pub fn new(tenant: &TenantState, kind: Kind, name: &str) -> Self {
+        Self { dispatcher: tenant.dispatcher.clone(), kind, name: name.into() }
+    }
+
+    pub async fn handle(
+        self,
+        tenant: &TenantState,
+        head: &Parts,
+        body: &mut Body,
+    ) -> Result<Reply, HttpError> {
+        let (query, mut charge) = (head.uri.query(), tenant.charge());
+        let reply = match head.method {
+            Method::GET | Method::HEAD => {
+                query::NONE.parse(query)?;
+                tenant.cpu_pool.run(move || self.show(StatusCode::OK, charge)).await
+            }
+            Method::PUT => {
+                let settings = self.settings(query)?;
+                let bytes = body.read(&tenant.options, &mut charge).await?;
+                tenant.registry_pool.run(move || self.put(bytes, settings, charge)).await
+            }
+            Method::DELETE => {
+                query::NONE.parse(query)?;
+                tenant.registry_pool.run(move || self.delete()).await
+            }
+            _ => return Err(HttpError::wrong_method("GET, HEAD, PUT, DELETE")),
+        };
+        Ok(reply?)
+    }
+
+    /// Reads the query of a `PUT`.
+    fn settings(&self, query: Option<&str>) -> Result<(Settings, CompositionConfig), Error> {
+        let (mut function, mut composition) = (Settings::default(), CompositionConfig::default());
+        match self.kind {
+            Kind::Function => function = Settings::of_query(query)?,
+            Kind::Composition => {
+                let (known, given) = (
+                    CompositionConfig::KEYS,
+                    Parameters { known: CompositionConfig::KEYS }.parse(query)?,
+                );
+                for (key, text) in known.into_iter().zip(given) {
+                    text.map_or(Ok(()), |text| composition.set(key, &text)).map_err(invalid)?;
+                }
+            }
+            Kind::App => _ = query::NONE.parse(query)?,
+        }
+        Ok((function, composition))
+    }
+
+    fn put(
+        &self,
+        body: Bytes,
+        (settings, config): (Settings, CompositionConfig),
+        mut charge: Charge,
+    ) -> Result<Reply, Error> {
+        let Self { dispatcher, kind, name } = self;
+        let registered = match kind {
+            Kind::Function if settings.add => {
+                // If there is no such function, `add_implementation` gives the better error.
+                if let Ok(current) = dispatcher.function(name) {
+                    settings.check_same(&current.config)?;
+                }
+                dispatcher.add_implementation(name, body).map(|()| Registered::Replaced)
+            }
+            Kind::Function => dispatcher.put_function(name, body, settings.config),
+            Kind::Composition => dispatcher.put_composition_with(name, body, config),
+            Kind::App => {
+                charge.grow(parsed_size(&body))?;
+                dispatcher.put_app(name, AppBody::decode(&body)?)
+            }
+        };
+        let status = match registered? {
+            Registered::Created => StatusCode::CREATED,
+            Registered::Replaced => StatusCode::OK,
+        };
+        charge.resize(0)?;
+        self.show(status, charge)
+    }
+
+    fn delete(&self) -> Result<Reply, Error> {
+        match self.kind {
+            Kind::Function => self.dispatcher.delete_function(&self.name),
+            Kind::Composition => self.dispatcher.delete_composition(&self.name),
+            Kind::App => self.dispatcher.delete_app(&self.name),
+        }?;
+        Ok(empty(StatusCode::NO_CONTENT))
+    }
+
+    fn show(&self, status: StatusCode, charge: Charge) -> Result<Reply, Error> {
+        let Self { dispatcher, kind, name } = self;
+        match kind {
+            Kind::Function => json(status, &FunctionView::from(dispatcher.function(name)?), charge),
+            Kind::Composition => {
+                json(status, &CompositionView::from(dispatcher.composition(name)?), charge)
+            }
+            Kind::App => json(status, &AppView::from(dispatcher.app(name)?), charge),
+        }
+    }
+}
+
+/// Roughly what an app's JSON takes once parsed: its strings, the binaries decoded from them, and
+/// something for each value, of which there are no more than commas and opening brackets.
+fn parsed_size(json: &[u8]) -> usize {
+    2 * json.len() + 2 * Item::OVERHEAD * memchr::memchr3_iter(b',', b'[', b'{', json).count()
+}

@@ -1,0 +1,144 @@
+//! Durable runs: an invocation with `Prefer: respond-async`, and the routes under `/v1/runs`.
+
+use std::time::Duration;
+
+use dandelion_data::units::Span;
+use dandelion_data::wording::tamed;
+use dandelion_data::{Item, Set};
+use dandelion_dispatcher::{Code, Error, RunId, RunInfo, RunState, Target};
+use http::header::LOCATION;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+
+use crate::error::invalid;
+use crate::reply::{Content, HttpError, Reply, json, small_json};
+use crate::request::idempotency;
+use crate::request::query::{self, Parameters, flag, page_size};
+use crate::role::Role;
+use crate::tenant::TenantState;
+use crate::wire::headers::RESPOND_ASYNC;
+use crate::wire::{RunPage, RunView, SetsOut, SucceededRun};
+
+const MAX_WAIT: Duration = Duration::from_secs(60);
+
+pub(crate) async fn start<N: AsRef<str>>(
+    tenant: &TenantState,
+    role: Role,
+    target: &Target,
+    inputs: impl IntoIterator<Item = (N, Set)>,
+    headers: &HeaderMap,
+) -> Result<Reply, Error> {
+    let id = target.start(inputs, idempotency::key(headers)?).await?;
+    let mut reply =
+        small_json(StatusCode::ACCEPTED, &view(tenant, role, tenant.dispatcher.run(id).await?));
+    reply
+        .headers_mut()
+        .extend(HeaderValue::try_from(format!("/v1/runs/{id}")).map(|it| (LOCATION, it)));
+    reply.headers_mut().insert("preference-applied", HeaderValue::from_static(RESPOND_ASYNC));
+    Ok(reply)
+}
+
+/// The reply for `path`, which is what follows `/v1/runs/`.
+pub(crate) async fn handle(
+    tenant: &TenantState,
+    role: Role,
+    path: &str,
+    head: &Parts,
+) -> Result<Reply, HttpError> {
+    let ((name, part), query) = (path.split_once('/').unwrap_or((path, "")), head.uri.query());
+    let is_read = matches!(head.method, Method::GET | Method::HEAD);
+    // Any role may use a run by id: whoever knows one has started the run, or has been told of it.
+    if name.is_empty() || !part.is_empty() {
+        role.check_deploy()?;
+    }
+    let id = || {
+        name.parse::<RunId>().map_err(|rule| {
+            Error::new(Code::NotFound, format!("there is no run `{}`: {rule}", tamed(name)))
+        })
+    };
+    let reply = match (name, part) {
+        ("", "") if is_read => list(tenant, query).await,
+        (_, "") if is_read => show(tenant, role, id()?, query).await,
+        (_, "recording") if is_read => {
+            query::NONE.parse(query)?;
+            let bytes = tenant.dispatcher.recording(id()?).await?;
+            let mut charge = tenant.charge();
+            charge.resize(bytes.weight())?;
+            Ok(Content::charged(bytes.data().clone(), charge)
+                .reply(StatusCode::OK, "application/octet-stream"))
+        }
+        ("", "") | (_, "recording") => return Err(HttpError::wrong_method("GET, HEAD")),
+        (_, "") if head.method == Method::DELETE => {
+            query::NONE.parse(query)?;
+            Ok(small_json(
+                StatusCode::OK,
+                &view(tenant, role, tenant.dispatcher.cancel_run(id()?).await?),
+            ))
+        }
+        (_, "") => return Err(HttpError::wrong_method("GET, HEAD, DELETE")),
+        _ => Err(Error::new(
+            Code::NotFound,
+            format!("a run has no `{}`; use `recording`", tamed(part)),
+        )),
+    };
+    Ok(reply?)
+}
+
+/// A run as `role` may see it. A failure names the trace of its last attempt, while this worker has that.
+fn view(tenant: &TenantState, role: Role, mut info: RunInfo) -> RunView {
+    if let RunState::Failed(error) = info.state {
+        info.state =
+            RunState::Failed(role.redact(error.with_trace(tenant.dispatcher.trace_of(info.id))));
+    }
+    RunView::from(&info)
+}
+
+async fn show(
+    tenant: &TenantState,
+    role: Role,
+    id: RunId,
+    query: Option<&str>,
+) -> Result<Reply, Error> {
+    let ([wait], dispatcher) = (Parameters { known: ["wait"] }.parse(query)?, &tenant.dispatcher);
+    if let Some(text) = wait {
+        let wait = text.parse().ok().map(|Span(wait)| wait).filter(|&wait| wait <= MAX_WAIT);
+        let wait = wait.ok_or_else(|| {
+            invalid(format!("`wait` is a duration of up to 60s, not `{}`", tamed(&text)))
+        })?;
+        let _ = tokio::time::timeout(wait, dispatcher.wait_for_run(id)).await;
+    }
+    let (info, mut charge) = (dispatcher.run(id).await?, tenant.charge());
+    if info.state != RunState::Succeeded {
+        return json(StatusCode::OK, &view(tenant, role, info), charge);
+    }
+    let outputs = dispatcher.run_outputs(id).await?;
+    charge.resize(outputs.iter().map(|(_, set)| set.weight()).sum())?;
+    let size =
+        outputs.iter().flat_map(|(_, set)| set).map(|item| item.size() + Item::OVERHEAD).sum();
+    let encode = move || {
+        json(
+            StatusCode::OK,
+            &SucceededRun { run: RunView::from(&info), outputs: SetsOut(&outputs) },
+            charge,
+        )
+    };
+    tenant.cpu_pool.run_sized(size, encode).await
+}
+
+async fn list(tenant: &TenantState, query: Option<&str>) -> Result<Reply, Error> {
+    let [before, limit, unfinished] =
+        Parameters { known: ["before", "limit", "unfinished"] }.parse(query)?;
+    let before = before
+        .map(|id| id.parse())
+        .transpose()
+        .map_err(|rule| invalid(format!("`before`: {rule}")))?;
+    let (limit, unfinished) =
+        (page_size(limit.as_deref())?, flag("unfinished", unfinished.as_deref())?);
+    let infos: Vec<RunInfo> = tenant.dispatcher.list_runs(before, unfinished, limit + 1).await?;
+    let next = (infos.len() > limit).then(|| infos[limit - 1].id.to_string());
+    json(
+        StatusCode::OK,
+        &RunPage { runs: infos.iter().take(limit).map(RunView::from).collect(), next },
+        tenant.charge(),
+    )
+}

@@ -1,0 +1,67 @@
+//! `/v1/queues`.
+
+use dandelion_dispatcher::{Code, Error, parse_terms};
+use dandelion_store::state::{Effect, Message, Reply as Change, StateError, View};
+use http::StatusCode;
+
+use super::{Kind, Request, only_number};
+use crate::reply::{HttpError, Reply, empty, small_json};
+use crate::request::query::pairs;
+use crate::wire::{Appended, MessageView, Messages, QueueView};
+
+pub(super) async fn list(request: Request<'_>) -> Result<Reply, HttpError> {
+    let paging = request.parameters(["after", "limit"])?;
+    request.page(paging, View::queues, describe).await
+}
+
+pub(super) async fn handle(mut request: Request<'_>, part: &str) -> Result<Reply, HttpError> {
+    let (queue, delivery) = (request.name.clone(), part.strip_prefix("messages/"));
+    if part != "pop" {
+        request.parameters([])?;
+    }
+    match (part, request.method, delivery) {
+        ("", "GET", _) => Ok(small_json(
+            StatusCode::OK,
+            &request.state.read(|view| describe(view, queue)).await.map_err(Error::from)?,
+        )),
+        ("", ..) => Err(HttpError::wrong_method("GET, HEAD")),
+        ("messages", "POST", _) => {
+            let messages = vec![request.bytes().await?];
+            let position = only_number(&request.change(Effect::Push { queue, messages }).await?)?;
+            Ok(small_json(StatusCode::CREATED, &Appended { position }))
+        }
+        ("pop", "POST", _) => pop(request).await,
+        ("messages" | "pop", ..) => Err(HttpError::wrong_method("POST")),
+        (_, "DELETE", Some(receipt)) => {
+            let receipts = vec![receipt.parse().map_err(Error::from)?];
+            if request.change(Effect::Acknowledge { queue, receipts }).await?.numbers() == [1] {
+                return Ok(empty(StatusCode::NO_CONTENT));
+            }
+            let detail =
+                "that message has been acknowledged, or delivered again; pop with a longer `lease`";
+            Err(Error::new(Code::Conflict, detail).into())
+        }
+        (_, _, Some(_)) => Err(HttpError::wrong_method("DELETE")),
+        _ => Err(Kind::Queue.no_part(part, "`messages` or `pop`")),
+    }
+}
+
+async fn pop(mut request: Request<'_>) -> Result<Reply, HttpError> {
+    let (queue, terms) = (request.name.clone(), parse_terms(pairs(request.query))?);
+    // `parse_terms` lets an option be repeated, which a query may not.
+    request.parameters(["count", "lease", "deliveries"])?;
+    match request.change(Effect::Pop { queue, terms }).await? {
+        Change::Messages(messages) if !messages.is_empty() => {
+            request.show(Messages { messages: messages.iter().map(view_of).collect() }).await
+        }
+        _ => Ok(small_json(StatusCode::OK, &Messages { messages: Vec::new() })),
+    }
+}
+
+fn view_of(Message { data, receipt }: &Message) -> MessageView {
+    MessageView { receipt: receipt.to_string(), delivery: receipt.delivery, data: data[..].into() }
+}
+
+fn describe(view: &View, name: String) -> Result<QueueView, StateError> {
+    Ok(QueueView { length: view.queue_length(&name)?, runs: view.queue_runs(&name)?, name })
+}

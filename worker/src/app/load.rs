@@ -1,0 +1,207 @@
+//! Reads an app from its files and the command line's flags, and finds every mistake in it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::flags::{FunctionFlags, ProgramFlags};
+use super::flows::{self, Flow, Signatures, is_flow};
+use super::manifest::{FILE_NAME, Manifest};
+use super::{App, Function};
+use crate::failure::{Failure, Result};
+use crate::files::{files_in, folder_of};
+use crate::toml_file::TomlFile;
+use crate::values;
+
+/// Gives what a worker will still have once the app is deployed there.
+pub type RemoteSignatures<'a> = &'a dyn Fn(&App) -> Result<Signatures>;
+
+/// How to read an app, beyond what its files say.
+#[derive(Default)]
+pub struct Options<'a> {
+    pub name: Option<&'a str>,
+    /// What to start at, in place of the app's own choice.
+    pub entry: Option<&'a str>,
+    pub function: Option<&'a FunctionFlags>,
+    /// Asked only if the app does not check by itself.
+    pub remote_signatures: Option<RemoteSignatures<'a>>,
+}
+
+/// What has been found wrong with an app so far.
+#[derive(Default)]
+struct Findings {
+    failures: Vec<Failure>,
+    /// The parts whose inputs and outputs are unknown as a result.
+    broken: Vec<String>,
+}
+
+impl App {
+    /// Reads and checks a folder, its manifest, one of its compositions, or a file by itself.
+    pub fn load(path: &Path, options: &Options<'_>) -> Result<Self> {
+        let is_folder = fs::metadata(path).map_err(Failure::reading(path))?.is_dir();
+        let beside = folder_of(path).join(FILE_NAME);
+        let mut findings = Findings::default();
+        let mut app = if is_folder {
+            Self::of_manifest(&path.join(FILE_NAME), &mut findings)?
+        } else if path.extension().is_some_and(|extension| extension == "toml") {
+            Self::of_manifest(path, &mut findings)?
+        } else if is_flow(path) && beside.exists() {
+            let app = Self::of_manifest(&beside, &mut findings)?;
+            let own: Vec<_> =
+                app.flows.iter().filter(|flow| flow.path.file_name() == path.file_name()).collect();
+            Self {
+                main: Some(if let [only] = own[..] { only.name.clone() } else { stem(path) }),
+                ..app
+            }
+        } else {
+            Self::of_file(path, options)?
+        };
+        let has_flags = options.function.is_some_and(|flags| flags.lone.are_for_a_function());
+        if has_flags && !(app.is_standalone && app.flows.is_empty()) {
+            return Err(Failure::invalid(format!(
+                "--inputs, --outputs, --memory, --timeout, --ok-exit and --runtime are for a \
+                 function outside an app; set them in {FILE_NAME}"
+            )));
+        }
+        if options.function.is_some_and(|flags| flags.lone.memoize) {
+            if !app.is_standalone {
+                return Err(Failure::invalid(format!(
+                    "--memoize is for a file outside an app; set `memoize = true` in {FILE_NAME}"
+                )));
+            }
+            app.flows.iter_mut().for_each(|flow| flow.config.memoize = true);
+        }
+        app.main = options.entry.map(String::from).or(app.main);
+        app.name = options.name.map_or(app.name, String::from);
+        if let (true, [only]) = (app.is_standalone, &mut app.flows[..]) {
+            only.name.clone_from(&app.name);
+        }
+        app.check(findings, options.remote_signatures)?;
+        if let Some(flags) = options.function {
+            app.amend(&flags.program)?;
+        }
+        Ok(app)
+    }
+
+    fn of_file(path: &Path, options: &Options<'_>) -> Result<Self> {
+        let after_file = || values::name_after(path.file_stem().unwrap_or_default());
+        let name = options.name.map_or_else(after_file, String::from);
+        let (mut functions, mut flows) = (Vec::new(), Vec::new());
+        if is_flow(path) {
+            flows = Flow::read(&name, path)?;
+        } else {
+            let config = options.function.map(|flags| flags.lone.config()).unwrap_or_default();
+            functions.push(Function::of_file(name.clone(), path, config));
+        }
+        // A text that names its composition knows better than the file, and one with several is an app.
+        let name = if let [only] = &flows[..] { only.name.clone() } else { name };
+        Ok(Self {
+            name,
+            folder: ".".into(),
+            is_standalone: flows.len() <= 1,
+            functions,
+            flows,
+            main: None,
+        })
+    }
+
+    fn of_manifest(path: &Path, findings: &mut Findings) -> Result<Self> {
+        let folder = folder_of(path);
+        if matches!(path.try_exists(), Ok(false)) {
+            return Err(Failure::invalid(format!(
+                "{} has no {FILE_NAME}, so it is not an app; add one, or name a file",
+                folder.display()
+            )));
+        }
+        let file = TomlFile::read(path)?;
+        let paths = flow_files(folder)?;
+        let names: Vec<_> = paths.iter().map(|path| stem(path)).collect();
+        let manifest = Manifest::read(&file, &names.iter().map(String::as_str).collect::<Vec<_>>());
+        findings.failures.extend(file.finish().err());
+
+        let mut flows = Vec::new();
+        for (name, path) in names.into_iter().zip(&paths) {
+            let misnamed = |problem| Failure::invalid(format!("{}: {problem}", path.display()));
+            match values::own_name(&name).map_err(misnamed).and_then(|_| Flow::read(&name, path)) {
+                Ok(defined) => flows.extend(defined),
+                Err(failure) => {
+                    findings.failures.push(failure);
+                    findings.broken.push(name);
+                }
+            }
+        }
+        if manifest.is_none() {
+            // With no list of functions, every call would look like a mistake.
+            flows.clear();
+        }
+        let Manifest { name, main, functions, compositions, unknown_signatures } =
+            manifest.unwrap_or_default();
+        for flow in &mut flows {
+            flow.config = compositions.get(&stem(&flow.path)).cloned().unwrap_or_default();
+        }
+        findings.broken.extend(unknown_signatures);
+        if functions.is_empty() && flows.is_empty() && findings.failures.is_empty() {
+            return Err(Failure::invalid(format!(
+                "the app in {} is empty; add a `[functions.NAME]` table, or a .flow file",
+                folder.display()
+            )));
+        }
+        let real = folder.canonicalize().map_err(Failure::reading(folder))?;
+        let name = name.unwrap_or_else(|| values::name_after(real.file_name().unwrap_or_default()));
+        Ok(Self { name, folder: folder.into(), is_standalone: false, functions, flows, main })
+    }
+
+    fn amend(&mut self, flags: &ProgramFlags) -> Result {
+        for Function { config, .. } in &mut self.functions {
+            config.snapshot &= !flags.no_snapshot;
+            config.deterministic |= flags.deterministic;
+        }
+        if !flags.are_for_one_function() {
+            return Ok(());
+        }
+        let main = self.main()?.to_owned();
+        let function = self.functions.iter_mut().find(|function| function.name == main);
+        function.map(|function| flags.amend(function)).ok_or_else(|| {
+            Failure::invalid(format!(
+                "--env, --join-stdin and the arguments after `--` are for one function, and \
+                 `{main}` is not a function; set `env`, `join` and `args` in {FILE_NAME}"
+            ))
+        })
+    }
+
+    fn check(
+        &mut self,
+        findings: Findings,
+        remote_signatures: Option<RemoteSignatures<'_>>,
+    ) -> Result {
+        let mut known = flows::signatures(&self.functions, &self.flows);
+        known.extend(findings.broken.into_iter().map(|name| (name, None)));
+        let outcome = self.check_flows(&known).or_else(|alone| {
+            match remote_signatures.map(|ask| ask(self)) {
+                None => Err(alone),
+                // Whether they are mistakes cannot be told now, so they come second.
+                Some(Err(failure)) => Failure::all([failure, alone]),
+                Some(Ok(mut all)) => {
+                    all.append(&mut known);
+                    self.check_flows(&all)
+                }
+            }
+        });
+        Failure::all(findings.failures.into_iter().chain(outcome.err()))
+    }
+
+    fn check_flows(&mut self, known: &Signatures) -> Result {
+        Failure::all(self.flows.iter_mut().filter_map(|flow| flow.check(known).err()))?;
+        flows::check_memoized(&self.flows)
+    }
+}
+
+/// Hidden files are left out: editors and macOS keep their own there, under names like `._x.flow`.
+fn flow_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = files_in(folder)?;
+    paths.retain(|path| is_flow(path) && !stem(path).starts_with('.'));
+    Ok(paths)
+}
+
+fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}

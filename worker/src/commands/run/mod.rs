@@ -1,0 +1,145 @@
+//! `dandelion run`: a dispatcher of its own, for one run.
+
+mod trace_file;
+mod watch;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use dandelion_dispatcher::io::HttpOptions;
+use dandelion_dispatcher::trace::Tracing;
+use dandelion_dispatcher::{Outcome, Port};
+use dandelion_server::wire::StepTiming;
+use tokio::runtime::Builder;
+
+use self::trace_file::TraceFile;
+use self::watch::Watch;
+use crate::app::{App, FunctionFlags, Options};
+use crate::engines::EngineFlags;
+use crate::failure::{Failure, Result};
+use crate::progress::Progress;
+use crate::runtime::runtime;
+use crate::sets::{InputFlags, OutputFlags, steps_table};
+use crate::terminal::{note, printable, report};
+use crate::testing::{Mocks, read_mocks};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An app's folder, a .flow file, a .c, .cpp or .py file, or a static executable
+    #[arg(value_name = "APP|FILE")]
+    path: PathBuf,
+    #[command(flatten)]
+    input: InputFlags,
+    /// The function or composition to start at [default: the app's `main`]
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
+    /// Run again whenever the app or an input file changes
+    #[arg(long)]
+    watch: bool,
+    /// Answer calls of I/O functions from the [[mock]] tables of this TOML file
+    #[arg(long, value_name = "FILE")]
+    mock: Option<PathBuf>,
+    /// Write a timeline of the calls, which opens in Perfetto; also if the run fails
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    #[command(flatten)]
+    engines: EngineFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    function: FunctionFlags,
+}
+
+impl Args {
+    pub fn execute(mut self) -> Result {
+        self.input.check()?;
+        if !self.watch {
+            return self.run(None).map(drop);
+        }
+        fs::metadata(&self.path).map_err(Failure::reading(&self.path))?;
+        self.input.keep_stdin();
+        let waiter = runtime(Builder::new_current_thread())?;
+        loop {
+            let mut watch = Watch::default();
+            self.trace.iter().for_each(|path| watch.ignore(path.clone()));
+            watch.add_app(&self.path);
+            self.input.paths().chain(self.mock.clone()).for_each(|path| watch.add_input(path));
+            let changed = self.run(Some(&mut watch)).unwrap_or_else(|failure| {
+                report(&failure);
+                None
+            });
+            let changed = changed.unwrap_or_else(|| {
+                note("waiting for a change; Ctrl-C stops");
+                waiter.block_on(watch.change())
+            });
+            let here = env::current_dir().unwrap_or_default();
+            let changed = changed.strip_prefix(here).unwrap_or(&changed).to_string_lossy();
+            note(format!("\n{} changed; running again", printable(&changed)));
+        }
+    }
+
+    /// Gives the file whose change cut the run short, if one did.
+    fn run(&self, mut watch: Option<&mut Watch>) -> Result<Option<PathBuf>> {
+        let options = Options {
+            entry: self.entry.as_deref(),
+            function: Some(&self.function),
+            ..Options::default()
+        };
+        let app = App::load(&self.path, &options)?;
+        let entry = app.main()?;
+        watch.iter_mut().for_each(|watch| watch.add_sources(&app));
+        let mut read = |path: &Path| watch.iter_mut().for_each(|it| it.add_input(path.into()));
+        let mocks = self.mock.as_deref().map(|path| read_mocks(path, &mut read)).transpose()?;
+        let mocks = Mocks::new(mocks.unwrap_or_default());
+        let built = app.build(self.engines.backend.destination())?;
+        let builder =
+            self.engines.builder_with(HttpOptions::default(), |real| mocks.replace_in(real))?;
+        let progress = Progress::waiting(format!("loading `{entry}`"));
+        let dispatcher = builder.build()?;
+        app.register(built, &dispatcher)?;
+        drop(progress);
+
+        // Timed in any case, as the steps carry the functions' standard error.
+        let target = dispatcher.target(entry).map_err(Failure::invalid)?.timed(true);
+        self.output.check(entry, target.outputs())?;
+        if let (Some(watch), Some(folder)) = (&mut watch, &self.output.out_dir) {
+            target.outputs().iter().for_each(|port| watch.ignore(folder.join(&port.name)));
+        }
+        let inputs = self.input.read(entry, target.inputs(), dispatcher.buffers())?;
+        let trace = self.trace.as_deref().map(TraceFile::create).transpose()?;
+        let target = if trace.is_some() { target.traced(Tracing::whole()) } else { target };
+        let progress = Progress::waiting(format!("running `{entry}`"));
+        let ended = runtime(Builder::new_multi_thread())?.block_on(async {
+            let Some(watch) = &watch else { return Ok(target.invoke(inputs).await) };
+            tokio::select! {
+                result = target.invoke(inputs) => Ok(result),
+                changed = watch.change() => Err(changed),
+            }
+        });
+        drop(progress);
+        let traced = trace.map(|file| file.write(dispatcher.traces().first().map(|it| &**it)));
+        let result = match ended {
+            Ok(result) => result,
+            Err(changed) => return Ok(Some(changed)),
+        };
+        let missing = mocks.missing("mock").into_iter().map(Failure::failed);
+        let shown = Failure::all(missing).and_then(|()| self.show(target.outputs(), &result?));
+        // The outputs are worth having without their trace.
+        let untraced = traced.and_then(Result::err).map(Failure::in_answer);
+        Failure::all(shown.err().into_iter().chain(untraced)).map(|()| None)
+    }
+
+    fn show(&self, ports: &[Port], outcome: &Outcome) -> Result {
+        for step in outcome.steps() {
+            let prefix = step.caller.as_ref().map(|_| format!("{}: ", step.function));
+            for line in step.stderr.iter().flat_map(|text| text.lines()) {
+                note(format!("{}{}", prefix.as_deref().unwrap_or_default(), printable(line)));
+            }
+        }
+        if self.output.timing {
+            note(steps_table(&outcome.steps().iter().map(StepTiming::from).collect::<Vec<_>>()));
+        }
+        let sets = outcome.outputs().map(|(name, set)| (name.into(), set.clone()));
+        self.output.show(ports, sets.collect())
+    }
+}

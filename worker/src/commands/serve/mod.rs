@@ -1,0 +1,95 @@
+//! `dandelion serve`: builds a dispatcher for each tenant, and serves them until a signal comes.
+
+mod flags;
+mod signals;
+
+use std::path::{self, PathBuf};
+
+use dandelion_cluster::Cluster;
+use dandelion_server::{Server, reference};
+use futures_util::future::OptionFuture;
+
+pub use self::flags::Args;
+use self::signals::Signals;
+use crate::app::{App, Options};
+use crate::cluster::announce;
+use crate::failure::{Failure, Result};
+use crate::files::default_data_dir;
+use crate::runtime::runtime;
+use crate::tenants;
+use crate::terminal::say;
+use crate::toml_file::TomlFile;
+
+impl Args {
+    pub fn execute(self) -> Result {
+        let telemetry = self.telemetry.start()?;
+        let (mut options, data_dir) =
+            (self.server_options()?, self.data_dir.clone().map_or_else(default_data_dir, Ok)?);
+        let own_tenants = self.tenants.as_deref().map(TomlFile::read).transpose()?;
+        let read = |file: &TomlFile| tenants::read(file, options.token.as_deref());
+        let (mut tenants, builder) = (own_tenants.as_ref().map(read).transpose()?, self.builder()?);
+        let load = |path: &PathBuf| {
+            let app = App::load(path, &Options::default())?;
+            Ok((app.build(self.engines.backend.destination())?, app))
+        };
+        let apps = self.apps.iter().map(load).collect::<Result<Vec<_>>>()?;
+        let cluster = self.cluster.connect(&data_dir, self.limits.cache_budget)?;
+        let dispatcher = match &cluster {
+            None => builder.data_dir(&data_dir).build()?,
+            Some(cluster) => {
+                if tenants.is_none() {
+                    tenants = cluster
+                        .tenants()?
+                        .map(|(path, text)| read(&TomlFile::of(path, text)))
+                        .transpose()?;
+                }
+                builder.cluster(cluster.clone(), cluster.folder().into()).build()?
+            }
+        };
+        for tenant in tenants.into_iter().flatten() {
+            options.tenants.push(tenant.start(&dispatcher, self.http())?);
+        }
+        telemetry.watch("", &dispatcher);
+        options.tenants.iter().for_each(|tenant| telemetry.watch(&tenant.name, &tenant.dispatcher));
+        let scheme = if options.tls.is_some() { "https" } else { "http" };
+
+        runtime(tokio::runtime::Builder::new_current_thread())?.block_on(async {
+            let (bson_timeout, drain_timeout) = (options.bson_timeout, options.drain_timeout);
+            // Bound first, so that a worker that cannot start changes no registration.
+            let server = Server::bind(self.listen, dispatcher.clone(), options)?;
+            if let Some(cluster) = &cluster {
+                if let Some(file) = &own_tenants {
+                    let path =
+                        path::absolute(file.path()).map_err(Failure::reading(file.path()))?;
+                    cluster.share_tenants(&path, file.text())?;
+                }
+                announce(cluster, &dispatcher, &server.local_addr().to_string())?;
+            }
+            for (built, app) in apps {
+                app.register(built, &dispatcher)?;
+            }
+            if let Some(path) = &self.reference.bin_preload_path {
+                reference::preload(&dispatcher, path, bson_timeout)?;
+            }
+            let signals = Signals::catch().map_err(Failure::failed)?;
+            say(format!("listening on {scheme}://{}", server.local_addr()))?;
+            let (backends, data_dir) = (dispatcher.backends().join(", "), data_dir.display());
+            tracing::info!(backends, %data_dir, "serving; the console is at {scheme}://{}/", server.local_addr());
+            let mut outcome = Ok(());
+            let stop = async {
+                let failure = OptionFuture::from(cluster.as_deref().map(Cluster::failure));
+                tokio::select! {
+                    () = signals.first() => {}
+                    Some(failure) = failure => outcome = Err(failure.into()),
+                }
+                cluster.iter().for_each(|cluster| cluster.drain());
+            };
+            server.run(stop).await;
+            if let Some(cluster) = cluster {
+                let _ = tokio::task::spawn_blocking(move || cluster.leave(drain_timeout)).await;
+            }
+            telemetry.flush();
+            outcome
+        })
+    }
+}
