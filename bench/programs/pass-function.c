@@ -1,4 +1,4 @@
-/* Its first input is a number of bytes to write, or says to `sum` or `forward` its second. */
+/* The first input is a number of bytes to write, or `sum` or `forward` for what to do with the second. */
 #include <dandelion.h>
 
 #include "pass.h"

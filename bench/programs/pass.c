@@ -1,4 +1,4 @@
-/* The work on either side of a large item. The functions and the baseline share one object file of it. */
+/* Writes and reads a large item. Compiled once, and linked into both the function and its baseline. */
 #include "pass.h"
 
 typedef uint64_t pair __attribute__((vector_size(16), aligned(8)));

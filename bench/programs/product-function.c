@@ -1,4 +1,4 @@
-/* The size in, the checksum out. */
+/* Takes the size of the matrix, and gives the checksum of its product. */
 #include <dandelion.h>
 
 #include "product.h"

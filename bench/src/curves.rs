@@ -5,25 +5,27 @@ use std::fmt;
 use anyhow::Result;
 use plotters::prelude::*;
 
-use crate::report::Unit;
+use crate::unit::Unit;
 
-/// Told apart by the colour-blind too.
+/// Colour-blind readers can tell these apart.
 const COLOURS: [RGBColor; 4] =
     [RGBColor(0, 114, 178), RGBColor(0, 158, 115), RGBColor(230, 159, 0), RGBColor(204, 121, 167)];
 
 pub struct Curves {
     pub backend: &'static str,
     pub is_emulated: bool,
-    /// Requests a second, rising.
+    /// The offered loads, in requests a second, in ascending order.
     pub rates: Vec<f64>,
     pub mixes: Vec<Mix>,
 }
 
-/// One share of hot calls.
+/// The results for one mix of hot and cold calls.
 pub struct Mix {
+    /// The percentage of hot calls.
     pub hot: usize,
+    /// The highest throughput, in requests a second.
     pub peak: f64,
-    /// The seconds of p50 and p99, at each rate.
+    /// p50 and p99 in seconds, at each rate.
     pub latencies: Vec<[f64; 2]>,
 }
 
@@ -33,7 +35,7 @@ impl Curves {
         format!("128×128 product on {}{emulated}", self.backend)
     }
 
-    /// p50 and p99 side by side, on one logarithmic scale.
+    /// Plots p50 and p99 side by side, on one logarithmic scale.
     pub fn svg(&self) -> Result<String> {
         let all = || self.mixes.iter().flat_map(|mix| &mix.latencies).flatten().map(|it| it * 1e3);
         let milliseconds = all().fold(f64::MAX, f64::min) / 1.5..all().fold(0.0, f64::max) * 1.5;

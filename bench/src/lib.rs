@@ -12,7 +12,7 @@ use dandelion_dispatcher::{Dispatcher, FunctionConfig, Item, Set, Target};
 use dandelion_libc::{Compiler, Target as Machine};
 use tempfile::TempDir;
 
-/// The programs in `programs/`, built.
+/// The compiled programs of `programs/`.
 pub struct Programs {
     /// The 128 × 128 product, as a function.
     pub product: Vec<u8>,
@@ -29,7 +29,7 @@ impl Programs {
         Self::build_for(Machine::default())
     }
 
-    /// The same, with the functions built for `machine`. Baselines are always for this one.
+    /// Builds the functions for `machine`. The baselines are always built for the host.
     pub fn build_for(machine: Machine) -> Result<Self> {
         let (compiler, folder) = (Compiler::for_target(machine)?, tempfile::tempdir()?);
         let source = |name: &str| Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(name);
@@ -93,8 +93,8 @@ impl Programs {
         children.into_iter().map(finish).collect()
     }
 
-    /// Registers a composition of `steps` increments in a row, taking turns through `distinct`
-    /// different binaries.
+    /// Registers a composition of `steps` increments in a row, which cycles through `distinct` different
+    /// binaries.
     pub fn chain(&self, dispatcher: &Dispatcher, steps: usize, distinct: usize) -> Result<Target> {
         for variant in 0..distinct {
             dispatcher.put_function(
@@ -116,7 +116,7 @@ impl Programs {
     }
 }
 
-/// A composition of `steps` calls in a row, taking turns through `step0`, `step1` and so on.
+/// A composition of `steps` calls in a row, which cycles through `distinct` functions: `step0`, `step1` and so on.
 pub fn chain_text(steps: usize, distinct: usize) -> String {
     let calls =
         (0..steps).map(|step| format!("v{} = step{}(v{step})\n", step + 1, step % distinct));

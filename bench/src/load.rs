@@ -11,29 +11,30 @@ use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::fd::OwnedFd;
 
 /// A server that is silent for this long has failed.
-const SILENCE: Duration = Duration::from_secs(30);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The bytes of a request, and the body that must come back. `None` takes any success.
+/// A request, and the reply that it must get.
 pub struct Exchange {
     request: Vec<u8>,
+    /// The expected body. With `None`, any successful reply is right.
     reply: Option<Vec<u8>>,
-    /// Whether a 503 is an answer too.
+    /// Whether a 503 counts as a refusal, and not as a wrong reply.
     may_be_refused: bool,
 }
 
 /// When requests are sent.
 #[derive(Clone, Copy)]
 pub enum Arrivals {
-    /// On each connection, as soon as the last reply is in, for this long.
+    /// A closed loop of this duration: each connection sends as soon as it has its last reply.
     Closed(Duration),
-    /// At random moments, the same on every run, at this rate for this long, whatever the server does.
+    /// An open loop: seeded Poisson arrivals at this rate for this long, however slow the server is.
     Open(f64, Duration),
     /// One on each connection, all at once.
     Burst,
 }
 
 pub struct Measured {
-    /// In seconds, from when each request was due.
+    /// In seconds, from when each request was due, which avoids coordinated omission.
     pub latencies: Vec<f64>,
     /// The same for the requests that were refused.
     pub refusals: Vec<f64>,
@@ -89,7 +90,8 @@ impl Exchange {
         self
     }
 
-    /// Once `received` is the whole reply: whether it was served. It is an error if it is not the right one.
+    /// Whether the request was served or refused, or `None` while `received` is incomplete. A wrong reply is
+    /// an error.
     fn outcome(&self, received: &[u8]) -> Result<Option<bool>> {
         let mut headers = [httparse::EMPTY_HEADER; 16];
         let mut response = httparse::Response::new(&mut headers);
@@ -143,7 +145,7 @@ impl Client {
                 poisson(rate, duration).map(|offset| start + offset).collect()
             }
         };
-        // Taken in turn. One that stood idle might be closed by the server just as it is used.
+        // Connections are used round-robin, since the server might close an idle one just as it is used.
         let (mut free, mut sent): (VecDeque<usize>, usize) = ((0..count).collect(), 0);
         let (mut latencies, mut refusals) = (Vec::new(), Vec::new());
         let (mut events, mut buffer) = (Vec::with_capacity(256), vec![0; 256 << 10]);
@@ -165,7 +167,7 @@ impl Client {
             epoll::wait(
                 &self.epoll,
                 spare_capacity(&mut events),
-                Some(&next.unwrap_or(SILENCE).try_into()?),
+                Some(&next.unwrap_or(REPLY_TIMEOUT).try_into()?),
             )?;
             ensure!(next.is_some() || !events.is_empty(), "the server has stopped answering");
 
@@ -173,7 +175,7 @@ impl Client {
                 let connection = &mut self.connections[index?];
                 let len = connection.stream.read(&mut buffer)?;
                 if len == 0 && connection.pending.is_none() && count > 1 {
-                    // It has been idle for too long.
+                    // The server has closed an idle connection.
                     epoll::delete(&self.epoll, &connection.stream)?;
                     free.retain(|&other| Ok(other) != index);
                     count -= 1;
@@ -216,7 +218,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_connection_gets_its_turn() {
+    fn every_connection_is_used() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let mut client = Client::connect(listener.local_addr().unwrap(), 4).unwrap();
         let serve = |_| {

@@ -8,10 +8,12 @@
 
 mod curves;
 mod load;
+mod measure;
 mod page;
 mod report;
 mod servers;
 mod suites;
+mod unit;
 mod usage;
 
 use std::time::Instant;

@@ -32,7 +32,7 @@ pub struct Server {
 pub fn build_worker() -> Result<PathBuf> {
     let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
     let mut build = Command::new(cargo);
-    // Build scripts watch what `cargo run` has set for this program, and would all run again.
+    // Some build scripts watch the variables that `cargo run` has set for this program, and would run again.
     let is_own =
         |name: &String| ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|it| name.starts_with(it));
     std::env::vars_os()
@@ -59,7 +59,7 @@ impl Server {
         let mut command = Command::new(binary);
         command
             .env_clear()
-            // What it finds the emulator by.
+            // The worker finds the emulator through these.
             .envs(std::env::vars_os().filter(|(name, _)| {
                 ["PATH", "HOME", "DANDELION_MORELLO_QEMU"].iter().any(|kept| name == kept)
             }))
@@ -134,7 +134,7 @@ impl Drop for Server {
     }
 }
 
-/// The life of the echo server.
+/// Runs the echo server until the process is killed.
 pub fn echo(delay_ms: u64) -> Result<()> {
     let answer = move |request: Request<Incoming>| async move {
         let body =

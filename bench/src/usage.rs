@@ -1,4 +1,4 @@
-//! What a server and its child processes use, from `/proc`.
+//! The CPU time and memory of a server and its child processes, from `/proc`.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use anyhow::Result;
 /// The seconds that all their threads have spent on a core.
 pub fn cpu_seconds(id: u32) -> Result<f64> {
     let mut nanoseconds = 0.0;
-    for process in family(id)? {
+    for process in process_and_children(id)? {
         for thread in fs::read_dir(process.join("task"))? {
             let statistics =
                 fs::read_to_string(thread?.path().join("schedstat")).unwrap_or_default();
@@ -20,14 +20,18 @@ pub fn cpu_seconds(id: u32) -> Result<f64> {
 
 /// The sum of their resident sets, in MiB. A shared page counts for each process that has it.
 pub fn resident_mib(id: u32) -> Result<f64> {
-    Ok(family(id)?.iter().filter_map(|process| status(process, "VmRSS:")).sum::<f64>() / 1024.0)
+    Ok(process_and_children(id)?
+        .iter()
+        .filter_map(|process| status(process, "VmRSS:"))
+        .sum::<f64>()
+        / 1024.0)
 }
 
-fn family(id: u32) -> Result<Vec<PathBuf>> {
-    let mut family = vec![PathBuf::from(format!("/proc/{id}"))];
+fn process_and_children(id: u32) -> Result<Vec<PathBuf>> {
+    let mut all = vec![PathBuf::from(format!("/proc/{id}"))];
     let processes = fs::read_dir("/proc")?.filter_map(|entry| Some(entry.ok()?.path()));
-    family.extend(processes.filter(|process| status(process, "PPid:") == Some(id.into())));
-    Ok(family)
+    all.extend(processes.filter(|process| status(process, "PPid:") == Some(id.into())));
+    Ok(all)
 }
 
 fn status(process: &std::path::Path, field: &str) -> Option<f64> {

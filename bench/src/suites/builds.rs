@@ -18,7 +18,7 @@ fn folder(name: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// With a stock compiler, which knows nothing of Dandelion.
+/// Builds `file` with a stock compiler, which knows nothing of Dandelion.
 pub fn plain(compiler: &str, flags: &[&str], file: &str) -> Result<PathBuf> {
     let output = folder(compiler)?.join(flags.concat());
     let status =

@@ -1,4 +1,4 @@
-//! What a call costs inside the worker, beside starting a process.
+//! What a call costs inside the worker, compared with starting a process.
 
 use std::time::Instant;
 
@@ -7,7 +7,9 @@ use dandelion_bench::count_up;
 use dandelion_dispatcher::{App, Dispatcher, FunctionConfig};
 
 use super::{Bench, SPAWN};
-use crate::report::{Goal, ROUND, Unit, in_turns, median, seconds, seconds_each};
+use crate::measure::{ROUND, median, medians, seconds, seconds_each};
+use crate::report::Goal;
+use crate::unit::Unit;
 
 pub fn chain(bench: &mut Bench) -> Result<()> {
     const STEPS: usize = 500;
@@ -15,7 +17,7 @@ pub fn chain(bench: &mut Bench) -> Result<()> {
         for distinct in [1, 8, 32] {
             let dispatcher = Dispatcher::builder().backend(backend).build()?;
             let chain = bench.programs.chain(&dispatcher, STEPS, distinct)?;
-            let [step, spawn] = in_turns(7, || {
+            let [step, spawn] = medians(7, || {
                 let run =
                     seconds_each(ROUND, || bench.runtime.block_on(count_up(&chain, 1, STEPS)))?;
                 Ok([run / STEPS as f64, bench.programs.spawn_time(ROUND)?])
@@ -41,7 +43,7 @@ pub fn for_each(bench: &mut Bench) -> Result<()> {
                 .map(|it| it / items as f64)
         };
         time(1000)?;
-        let [call, among_more, spawn] = in_turns(3, || {
+        let [call, among_more, spawn] = medians(3, || {
             Ok([time(100_000)?, time(1_000_000)?, bench.programs.spawn_time(ROUND)?])
         })?;
         let (report, goal) = (&mut bench.report, Goal::OneIn((rank == 0).then_some(300.0)));
@@ -76,9 +78,9 @@ pub fn first_call(bench: &mut Bench) -> Result<()> {
             bench.runtime.block_on(count_up(&target, 1, 1))?;
             Ok(started.elapsed().as_secs_f64())
         };
-        // This one starts the engine.
+        // The first call starts the engine, and is not measured.
         call()?;
-        let [first, spawn] = in_turns(ROUNDS, || {
+        let [first, spawn] = medians(ROUNDS, || {
             let times = (0..CALLS).map(|_| call()).collect::<Result<Vec<_>>>()?;
             Ok([median(&times), bench.programs.spawn_time(ROUND)?])
         })?;

@@ -6,7 +6,9 @@ use dandelion_dispatcher::{Dispatcher, FunctionConfig, backends};
 use dandelion_libc::Target;
 
 use super::{Bench, http, product};
-use crate::report::{Goal, ROUND, Unit, in_turns, seconds_each};
+use crate::measure::{ROUND, medians, seconds_each};
+use crate::report::Goal;
+use crate::unit::Unit;
 
 pub fn all(bench: &mut Bench) -> Result<()> {
     let status =
@@ -28,7 +30,7 @@ pub fn all(bench: &mut Bench) -> Result<()> {
     let time =
         |target, steps| seconds_each(ROUND, || bench.runtime.block_on(count_up(target, 1, steps)));
     let [small, large, step] =
-        in_turns(11, || Ok([time(&small, 1)?, time(&large, 1)?, time(&chain, 500)? / 500.0]))?;
+        medians(11, || Ok([time(&small, 1)?, time(&large, 1)?, time(&chain, 500)? / 500.0]))?;
     let work = format!("Hot trivial call with 128 MiB of `memory`, {label}");
     bench.report.compare(
         &work,
@@ -47,7 +49,7 @@ pub fn all(bench: &mut Bench) -> Result<()> {
     );
     drop(dispatcher);
 
-    // On a board, the suites `cold` and `idle` have these.
+    // On Morello hardware, the suites `cold` and `idle` already measure these.
     if status.is_emulated {
         let worker = bench.worker_with(&programs, &["--backend", "cheri"])?;
         product::hot_and_cold_on(bench, &worker, "cheri", true)?;

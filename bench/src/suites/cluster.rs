@@ -1,4 +1,4 @@
-//! Workers on one NATS server, beside a single worker.
+//! Workers on one NATS server, compared with a single worker.
 
 use std::process::Command;
 use std::time::Duration;
@@ -10,10 +10,12 @@ use super::Bench;
 use super::builds::example_function;
 use super::http::{ROUND, increment};
 use crate::load::Exchange;
-use crate::report::{Goal, Unit, in_turns};
+use crate::measure::medians;
+use crate::report::Goal;
 use crate::servers::Server;
+use crate::unit::Unit;
 
-/// Heartbeats bring the counts of traffic, and come ten times in this.
+/// A short lease, since the traffic counters travel in heartbeats, of which there are ten for each lease.
 const LEASE: [&str; 2] = ["--lease", "2s"];
 
 struct Cluster {
@@ -31,7 +33,7 @@ impl Cluster {
         Ok(Self { workers: (0..count).map(worker).collect::<Result<_>>()?, _nats: nats })
     }
 
-    /// The messages and bytes that all workers have had from NATS, and the calls made for others.
+    /// The totals over all workers of messages and bytes received from NATS, and of calls run for other workers.
     fn traffic(&self, bench: &Bench) -> Result<[f64; 3]> {
         std::thread::sleep(Duration::from_millis(450));
         let view: serde_json::Value =
@@ -41,7 +43,7 @@ impl Cluster {
             .map(|name| workers.iter().filter_map(|it| it[name].as_f64()).sum()))
     }
 
-    /// What `work` adds to that. Heartbeats are included.
+    /// How much `work` adds to [`Self::traffic`]. Heartbeats are included.
     fn cost(&self, bench: &Bench, work: impl FnOnce(&Server) -> Result<f64>) -> Result<[f64; 3]> {
         let before = self.traffic(bench)?;
         work(&self.workers[0])?;
@@ -75,7 +77,7 @@ pub fn all(bench: &mut Bench) -> Result<()> {
 fn small_call(bench: &mut Bench) -> Result<()> {
     let (cluster, single, call) = (Cluster::start(bench, 2, &[])?, bench.worker(&[])?, increment());
     let rate = |worker: &Server| anyhow::Ok(worker.client(32)?.run(ROUND, |_| &call)?.rate());
-    let [within, alone] = in_turns(15, || Ok([rate(&cluster.workers[0])?, rate(&single)?]))?;
+    let [within, alone] = medians(15, || Ok([rate(&cluster.workers[0])?, rate(&single)?]))?;
     let work = "Trivial function over HTTP, on one of a cluster of two";
     bench.report.compare(
         work,
@@ -99,12 +101,13 @@ fn fan_out(bench: &mut Bench) -> Result<()> {
             b"input set ns\noutput set stdout\nstdout = for each n in ns : spin(n)",
         )?;
     }
-    let fan = |calls, turns| sets("fan", &serde_json::json!({"ns": vec![turns; calls]}), "");
+    let fan =
+        |calls, iterations| sets("fan", &serde_json::json!({"ns": vec![iterations; calls]}), "");
     let heavy = fan(CALLS, "20000000");
-    let [two, one] = in_turns(7, || Ok([cluster.workers[0].ask(&heavy)?, single.ask(&heavy)?]))?;
+    let [two, one] = medians(7, || Ok([cluster.workers[0].ask(&heavy)?, single.ask(&heavy)?]))?;
     let work = format!("A `for each` of {CALLS} heavy calls, on two workers with one engine each");
     let [two, one] = [two, one].map(|seconds| CALLS as f64 / seconds);
-    bench.report.compare(&work, Unit::PerSecond, two, (one, "one of them"), Goal::Fold(1.7));
+    bench.report.compare(&work, Unit::PerSecond, two, (one, "one of them"), Goal::Speedup(1.7));
 
     let [messages, bytes, calls] =
         cluster.cost(bench, |worker| worker.ask(&fan(10 * CALLS, "4000000")))?;
@@ -138,7 +141,7 @@ fn shards(bench: &mut Bench) -> Result<()> {
         let total = sets("total", &serde_json::json!({"ids": ids}), &(SHARDS * LINES).to_string());
         anyhow::Ok(cluster.cost(bench, |worker| worker.ask(&total))?[1])
     };
-    let [nearest, random] = in_turns(3, || Ok([moved("nearest")?, moved("random")?]))?;
+    let [nearest, random] = medians(3, || Ok([moved("nearest")?, moved("random")?]))?;
     let work = "Counting in 48 shards of 4 MiB that lie on three workers, bytes moved";
     let all = (SHARDS * LINES * LINE.len()) as f64;
     bench.report.compare(

@@ -12,7 +12,9 @@ use dandelion_dispatcher::{Bytes, Dispatcher, FunctionConfig, Item, ObjectId, Se
 
 use super::builds::{example, example_function, plain};
 use super::{Bench, SPAWN, folder_on_disk, function_config};
-use crate::report::{Goal, Unit, in_turns, seconds, seconds_each};
+use crate::measure::{medians, seconds, seconds_each};
+use crate::report::Goal;
+use crate::unit::Unit;
 
 const MIB: usize = 1 << 20;
 const ROUND: Duration = Duration::from_millis(200);
@@ -28,7 +30,7 @@ impl Bench {
         Ok(set.clone())
     }
 
-    /// The same, for a call that must give `expected`.
+    /// Makes such a call, and checks that it gives `expected`.
     pub(super) fn check(
         &self,
         dispatcher: &Dispatcher,
@@ -43,7 +45,7 @@ impl Bench {
     }
 }
 
-/// The time of one copy between two buffers that have both been touched.
+/// Gives a function that times one copy of `size` bytes, with no page faults.
 fn copier(size: usize) -> impl FnMut() -> Result<f64> {
     let (from, mut to) = (vec![1_u8; size], vec![2; size]);
     move || {
@@ -71,7 +73,7 @@ pub fn pass(bench: &mut Bench) -> Result<()> {
 
         let large = bench.call(&dispatcher, "pass", &[size(256 * MIB)])?;
         let mut copy = copier(256 * MIB);
-        let [hop, copy] = in_turns(5, || {
+        let [hop, copy] = medians(5, || {
             let chain = seconds_each(ROUND, || bench.call(&dispatcher, "forward", &large))?;
             Ok([chain / HOPS as f64, copy()?])
         })?;
@@ -82,7 +84,7 @@ pub fn pass(bench: &mut Bench) -> Result<()> {
         bench.report.compare(&work, Unit::Seconds, hop, (copy, "one copy"), goal);
 
         let mut copy = copier(16 * MIB);
-        let [overhead, copy] = in_turns(9, || {
+        let [overhead, copy] = medians(9, || {
             let (native, sum) = bench.programs.native("pass", 1, ROUND)?.remove(0);
             let run = || bench.check(&dispatcher, "write-and-read", &[size(16 * MIB)], &sum);
             run()?;
@@ -134,7 +136,7 @@ impl Shards {
         [Item::new(list.join("\n")), Item::new(pattern)]
     }
 
-    /// The seconds and the total of the faster way in which `program` can get at the same files.
+    /// Runs the baseline on the same files with `mmap` and with `read`. Gives the faster time, and the count.
     fn natively(&self, program: &Path, folder: &Path, pattern: &str) -> Result<(f64, String)> {
         let files: Vec<PathBuf> =
             self.ids.iter().map(|id| folder.join("objects").join(id.to_string())).collect();
@@ -175,7 +177,7 @@ pub fn count(bench: &mut Bench) -> Result<()> {
     let mut shards = Shards::store(&dispatcher, SHARDS)?;
 
     let mut patterns = PATTERNS.iter().cycle();
-    let [native, all, tenth, first, changed] = in_turns(PATTERNS.len(), || {
+    let [native, all, tenth, first, changed] = medians(PATTERNS.len(), || {
         let pattern = patterns.next().context("there are no patterns")?;
         let (native, total) = shards.natively(&program, folder.path(), pattern)?;
         let run = |shards: &Shards, name, count: usize| {
@@ -219,9 +221,9 @@ pub fn b_tree(bench: &mut Bench) -> Result<()> {
         let inputs = [root[0].clone(), Item::new(format!("key{key}"))];
         bench.check(&dispatcher, "lookUp", &inputs, &format!("value{key}"))
     };
-    // Every node has been read once.
+    // Reads every node once, to warm the cache.
     (0..KEYS).step_by(50).try_for_each(look_up)?;
-    let [lookup, spawn] = in_turns(9, || {
+    let [lookup, spawn] = medians(9, || {
         let lookup = seconds_each(ROUND, || look_up(fastrand::usize(..KEYS)))?;
         Ok([lookup, bench.programs.spawn_time(ROUND)?])
     })?;

@@ -1,4 +1,4 @@
-//! The worker as a server, beside a bare hyper one.
+//! The worker as a server, compared with a bare hyper one.
 
 use std::time::Duration;
 
@@ -7,8 +7,10 @@ use dandelion_dispatcher::Dispatcher;
 
 use super::Bench;
 use crate::load::{Arrivals, Exchange};
-use crate::report::{Goal, Unit, in_turns, median, seconds_each};
+use crate::measure::{median, medians, seconds_each};
+use crate::report::Goal;
 use crate::servers::Server;
+use crate::unit::Unit;
 use crate::usage::{cpu_seconds, resident_mib};
 
 const ECHO: &str = "hyper echo";
@@ -29,7 +31,7 @@ pub fn trivial(bench: &mut Bench) -> Result<()> {
             let cpu = (cpu_seconds(server.id())? - before) / many.latencies.len() as f64;
             Ok([many.rate(), cpu, median(&server.client(1)?.run(ROUND, |_| exchange)?.latencies)])
         };
-        let [rate, cpu, latency, echo_rate, echo_cpu, echo_latency] = in_turns(11, || {
+        let [rate, cpu, latency, echo_rate, echo_cpu, echo_latency] = medians(11, || {
             let ([a, b, c], [d, e, f]) = (measure(&worker, &call)?, measure(&echo, &echoed)?);
             Ok([a, b, c, d, e, f])
         })?;
@@ -62,7 +64,7 @@ pub fn trivial(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// Counts and timelines cannot be turned off, so their cost is timed apart.
+/// The cost of observability. Counters and timelines cannot be turned off, so they are timed separately.
 pub fn observed(bench: &mut Bench) -> Result<()> {
     let (collector, call) = (Server::echo(Duration::ZERO)?, increment());
     let flags = [
@@ -77,7 +79,7 @@ pub fn observed(bench: &mut Bench) -> Result<()> {
     let scrape = Exchange::new("GET", "/metrics", "text/plain", b"", None);
     let rate = |worker: &Server| anyhow::Ok(worker.client(32)?.run(ROUND, |_| &call)?.rate());
     let [loud, quiet] =
-        in_turns(21, || Ok([loud.ask(&scrape).and_then(|_| rate(&loud))?, rate(&quiet)?]))?;
+        medians(21, || Ok([loud.ask(&scrape).and_then(|_| rate(&loud))?, rate(&quiet)?]))?;
 
     let dispatcher = Dispatcher::builder().build()?;
     let target = bench.programs.chain(&dispatcher, 1, 1)?;
@@ -123,7 +125,7 @@ pub fn fetch(bench: &mut Bench) -> Result<()> {
         worker.put("/v1/compositions/all", b"input set requests\noutput set stdout\nstdout = for each request in requests : one(request)")?;
         anyhow::Ok(worker.client(connections)?.run(Arrivals::Burst, |_| exchange)?.seconds)
     };
-    let times = in_turns(5, || Ok([measure(CALLS, &one)?, measure(1, &all)?]))?;
+    let times = medians(5, || Ok([measure(CALLS, &one)?, measure(1, &all)?]))?;
     for (how, time) in ["as separate requests", "in one `for each`"].into_iter().zip(times) {
         let work = format!("1,024 calls that each first wait 150 ms for a server, {how}");
         bench.report.absolute(&work, Unit::Seconds.show(time), "≤ 400 ms", time <= 0.4);
@@ -131,7 +133,7 @@ pub fn fetch(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// After it has been busy, so that its engines are running.
+/// Measures the CPU use of an idle worker. It gets some load first, so that its engines are running.
 pub fn watch_idle(bench: &mut Bench, worker: &Server, work: &str) -> Result<()> {
     const WATCHED: Duration = Duration::from_secs(5);
     let call = increment();

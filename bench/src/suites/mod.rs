@@ -71,7 +71,7 @@ impl Bench {
         Ok(Self { report, programs, runtime, worker: OnceCell::new() })
     }
 
-    /// A worker with default settings but for `flags`, which has `increment` and `product`.
+    /// Starts a worker with `flags`, and registers `increment` and `product`.
     fn worker(&self, flags: &[&str]) -> Result<Server> {
         self.worker_with(&self.programs, flags)
     }
@@ -95,7 +95,7 @@ impl Bench {
     }
 
     /// The backends that work on this processor, but for `wasm` and `cheri`, which have suites of their own.
-    /// Each of the others gets one row that says why not.
+    /// A backend that does not work gets one row that says why.
     fn backends(&mut self) -> Vec<&'static str> {
         let mut working = Vec::new();
         for BackendStatus { name, problem, is_emulated, .. } in dandelion_dispatcher::backends() {

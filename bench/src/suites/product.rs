@@ -9,12 +9,15 @@ use dandelion_libc::Target;
 use super::{Bench, cores};
 use crate::curves::{Curves, Mix};
 use crate::load::{Arrivals, Exchange};
-use crate::report::{Goal, ROUND, Unit, averaged, median, quantile};
+use crate::measure::{ROUND, means, median, quantile};
+use crate::report::Goal;
 use crate::servers::Server;
+use crate::unit::Unit;
 
+/// The percentages of hot calls.
 const HOT_SHARES: [usize; 4] = [100, 95, 90, 0];
 
-/// Shares of the all-hot peak. The first and the last are only plotted.
+/// The offered loads, as fractions of the all-hot peak. The first and the last have no target.
 const LOADS: [f64; 5] = [0.1, 0.25, 0.5, 0.75, 0.9];
 
 /// A request whose reply must be what the native code gives.
@@ -31,7 +34,7 @@ pub fn peak(bench: &mut Bench) -> Result<()> {
         for engines in [cores(), cores() - 1].into_iter().filter(|&engines| engines > 0) {
             let worker =
                 bench.worker(&["--backend", backend, "--engines", &engines.to_string()])?;
-            let [rate, native] = averaged(40, || {
+            let [rate, native] = means(40, || {
                 let rate =
                     worker.client(4 * engines)?.run(Arrivals::Closed(ROUND), |_| &call)?.rate();
                 let native = bench.programs.native("product", engines, ROUND)?;
@@ -81,7 +84,7 @@ pub fn hot_and_cold_on(
             worker.client(4 * cores())?.run(Arrivals::Closed(stretch * ROUND), mix(share))?.rate(),
         )
     };
-    let peaks = averaged(peak_rounds, || each(HOT_SHARES, peak))?;
+    let peaks = means(peak_rounds, || each(HOT_SHARES, peak))?;
 
     let rates = LOADS.map(|load| load * peaks[0]);
     let mix_of = |(hot, peak)| Mix { hot, peak, latencies: Vec::new() };

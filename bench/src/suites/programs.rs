@@ -1,4 +1,4 @@
-//! Ordinary programs as functions, beside the same executables as processes.
+//! Ordinary programs as functions, compared with the same executables as processes.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
@@ -12,11 +12,13 @@ use dandelion_dispatcher::{Bytes, Dispatcher, FunctionConfig, Item, Runtime, Tar
 use tempfile::NamedTempFile;
 
 use super::{Bench, builds};
-use crate::report::{Goal, ROUND, Unit, in_turns, seconds_each};
+use crate::measure::{ROUND, medians, seconds_each};
+use crate::report::Goal;
+use crate::unit::Unit;
 
 const BUSYBOX: &str = "/bin/busybox";
 
-/// Runs a process from a file in the page cache into a pipe, and gives what it printed.
+/// Runs a process with `input`, which is in the page cache, as its standard input. Gives what it printed.
 fn process(command: &mut Command, input: &NamedTempFile) -> Result<Vec<u8>> {
     let output = command.env_clear().stdin(File::open(input)?).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "{command:?} failed");
@@ -70,7 +72,7 @@ pub fn tiny(bench: &mut Bench) -> Result<()> {
             process(&mut Command::new(&path), &zero)
                 .and_then(|output| expect_bytes(&output, b"1\n"))
         };
-        let [call, process] = in_turns(7, || {
+        let [call, process] = medians(7, || {
             Ok([seconds_each(ROUND, run_chain)? / STEPS as f64, seconds_each(ROUND, spawn)?])
         })?;
         let goal = Goal::OneIn(Some(if backend == "mpk" { limit } else { 12.0 }));
@@ -133,7 +135,7 @@ pub fn python(bench: &mut Bench) -> Result<()> {
         let spawn = || {
             expect_bytes(&process(Command::new(&python).arg(&script), &request)?, REPLY.as_bytes())
         };
-        let times = in_turns(7, || {
+        let times = medians(7, || {
             Ok([
                 seconds_each(ROUND, call)?,
                 seconds_each(ROUND, &mut fork)?,
@@ -169,7 +171,7 @@ pub fn heavy(bench: &mut Bench) -> Result<()> {
             for tool in ["sort", "gzip"] {
                 let mut config = FunctionConfig::default();
                 config.args = vec!["busybox".into(), tool.into()];
-                race(
+                compare_with_process(
                     bench,
                     &format!("busybox `{tool}`, {megabytes} MB"),
                     (busybox, tool),
@@ -184,7 +186,7 @@ pub fn heavy(bench: &mut Bench) -> Result<()> {
             (config.inputs, config.outputs) =
                 (vec!["image".into(), "size".into()], vec!["thumbnail".into()]);
             let inputs = [picture(size)?.into(), "128".into()];
-            race(
+            compare_with_process(
                 bench,
                 &format!("Thumbnail of a PNG, {megabytes} MB"),
                 (thumbnail, "128"),
@@ -197,8 +199,9 @@ pub fn heavy(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// The first input is the process's standard input. Its output is what the function must give.
-fn race(
+/// Times one executable as a function and as a process. The first input is the process's standard input, and
+/// the function must give the same output.
+fn compare_with_process(
     bench: &mut Bench,
     work: &str,
     (path, argument): (&impl AsRef<Path>, &str),
@@ -210,7 +213,7 @@ fn race(
     (config.memory, config.timeout) = (1 << 30, Duration::from_secs(300));
     dispatcher.put_function("heavy", fs::read(path)?, config)?;
     let (target, mut backend) = (dispatcher.target("heavy")?, "");
-    let [call, native] = in_turns(rounds, || {
+    let [call, native] = medians(rounds, || {
         let started = Instant::now();
         let expected = process(Command::new(path.as_ref()).arg(argument), &file)?;
         let native = started.elapsed();

@@ -12,8 +12,10 @@ use dandelion_dispatcher::{Dispatcher, FunctionConfig, Item};
 
 use super::Bench;
 use crate::load::{Arrivals, Exchange};
-use crate::report::{Goal, ROUND, Unit, averaged};
+use crate::measure::{ROUND, means};
+use crate::report::Goal;
 use crate::servers::Server;
+use crate::unit::Unit;
 
 const BSON: &str = "application/bson";
 
@@ -37,7 +39,7 @@ pub fn matmul(bench: &mut Bench) -> Result<()> {
 
     let (body, call) = exchange(1)?;
     let echoed = Exchange::post("/hot/matmul", &body, &body);
-    let [ours, theirs] = averaged(20, || Ok([rate(&worker, &call)?, rate(&echo, &echoed)?]))?;
+    let [ours, theirs] = means(20, || Ok([rate(&worker, &call)?, rate(&echo, &echoed)?]))?;
     let work = format!("{whose} over BSON, 1×1, one engine, 8 connections");
     bench.report.compare(
         &work,
@@ -62,7 +64,7 @@ pub fn matmul(bench: &mut Bench) -> Result<()> {
         }
         anyhow::Ok(calls / time.as_secs_f64())
     };
-    let [ours, own] = averaged(40, || Ok([rate(&worker, &call)?, alone()?]))?;
+    let [ours, own] = means(40, || Ok([rate(&worker, &call)?, alone()?]))?;
     bench.report.compare(
         "The same, 128×128",
         Unit::PerSecond,
@@ -73,7 +75,7 @@ pub fn matmul(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// The reference's own if it is at hand, and otherwise the tests' function with the same conventions.
+/// The reference's own binary if it is available, and otherwise the tests' function with the same conventions.
 fn binary() -> Result<(Vec<u8>, &'static str)> {
     if let Some(folder) = env::var_os("DANDELION_REFERENCE_FUNCTIONS").map(PathBuf::from) {
         return Ok((

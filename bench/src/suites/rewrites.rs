@@ -1,4 +1,4 @@
-//! State that is rewritten, or comes and goes, beside appends: at first, and after much of the same.
+//! State that is overwritten or deleted, compared with appends, both in a new store and in an aged one.
 
 use std::path::Path;
 use std::time::Duration;
@@ -8,15 +8,17 @@ use dandelion_dispatcher::{Dispatcher, Item, RunState, Set, Target};
 use futures_util::future::try_join_all;
 
 use super::{Bench, folder_on_disk};
-use crate::report::{Goal, Unit, in_turns, seconds};
+use crate::measure::{medians, seconds};
+use crate::report::Goal;
+use crate::unit::Unit;
 
 const CALLERS: usize = 32;
 const ROUNDS: usize = 7;
 
-/// So many callers age the state, which is quicker.
-const CROWD: usize = 250;
+/// The number of callers that age the store. It is high, so that ageing takes less time.
+const AGEING_CALLERS: usize = 250;
 
-/// Runs expire this soon, so that their keys go too.
+/// Runs expire this soon, so that their keys are deleted during the benchmark.
 const RETENTION: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
@@ -31,7 +33,7 @@ enum Work {
 #[derive(Clone)]
 struct Caller {
     dispatcher: Dispatcher,
-    /// Those of [`Self::TARGETS`].
+    /// The targets that [`Self::TARGETS`] names, in that order.
     targets: Vec<Target>,
 }
 
@@ -93,7 +95,7 @@ impl Caller {
         Ok(())
     }
 
-    /// How often a second `work` is done, while so many `callers` do it `each` times.
+    /// The operations a second, when `callers` concurrent callers do `work` `each` times.
     fn rate(&self, bench: &Bench, work: Work, callers: usize, each: usize) -> Result<f64> {
         let spawn = |_| {
             let caller = self.clone();
@@ -128,8 +130,8 @@ pub fn all(bench: &mut Bench) -> Result<()> {
         let worker = caller.dispatcher.clone();
         let worker = bench.runtime.spawn(async move { worker.work().await });
         for (before, when) in [(0, "at first".to_owned()), (age, format!("after {age}"))] {
-            caller.rate(bench, work, CROWD, before / CROWD)?;
-            let [rate, appends] = in_turns(ROUNDS, || {
+            caller.rate(bench, work, AGEING_CALLERS, before / AGEING_CALLERS)?;
+            let [rate, appends] = medians(ROUNDS, || {
                 Ok([
                     caller.rate(bench, work, CALLERS, EACH)?,
                     caller.rate(bench, Work::Append, CALLERS, EACH)?,
@@ -169,10 +171,13 @@ mod tests {
         let worker = caller.dispatcher.clone();
         tokio::spawn(async move { worker.work().await });
         for work in [Work::Append, Work::Increment, Work::Set, Work::Message, Work::Run] {
-            try_join_all((0..CROWD).map(|_| caller.work(work))).await.unwrap();
+            try_join_all((0..AGEING_CALLERS).map(|_| caller.work(work))).await.unwrap();
         }
         let get = caller.dispatcher.target("system_JSONGet").unwrap();
         let values = get.invoke([("names", Item::new("count").into())]).await.unwrap();
-        assert_eq!(values.output("values").unwrap()[0].data(), CROWD.to_string().as_bytes());
+        assert_eq!(
+            values.output("values").unwrap()[0].data(),
+            AGEING_CALLERS.to_string().as_bytes()
+        );
     }
 }

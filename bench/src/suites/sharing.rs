@@ -1,4 +1,4 @@
-//! A worker that is wanted by more than it can serve: another tenant, too many runs, too many functions.
+//! A worker under contention: a noisy neighbour, too many runs, or too many functions.
 
 use std::time::Duration;
 use std::{fs, thread};
@@ -10,7 +10,9 @@ use dandelion_server::wire::{AppBody, AppFunction};
 
 use super::{Bench, product};
 use crate::load::{Arrivals, Exchange};
-use crate::report::{Goal, Unit, averaged, quantile};
+use crate::measure::{means, quantile};
+use crate::report::Goal;
+use crate::unit::Unit;
 use crate::usage::resident_mib;
 
 const TENANTS: &str = r#"
@@ -58,10 +60,11 @@ pub fn slice(bench: &mut Bench) -> Result<()> {
         };
         worker.ask(&quick(put("increment", &bench.programs.increment(0))))?;
         worker.ask(&slow(put("spin", &spin)))?;
-        let turns = |count: f64| {
+        let spin_for = |count: f64| {
             slow(Exchange::post("/v1/invoke/spin", format!("{count:.0}").as_bytes(), b""))
         };
-        let (short, long) = (quick(increment("increment")), turns(1e9 / worker.ask(&turns(1e9))?));
+        let (short, long) =
+            (quick(increment("increment")), spin_for(1e9 / worker.ask(&spin_for(1e9))?));
         worker.ask(&short)?;
 
         let latencies = thread::scope(|scope| {
@@ -182,7 +185,7 @@ pub fn many(bench: &mut Bench) -> Result<()> {
     };
     zipf(Duration::from_secs(5))?;
     let (round, hot) = (Duration::from_millis(500), increment("increment"));
-    let [rate, one] = averaged(10, || {
+    let [rate, one] = means(10, || {
         Ok([zipf(round)?, worker.client(32)?.run(Arrivals::Closed(round), |_| &hot)?.rate()])
     })?;
     let work = "10,000 small binaries over HTTP, by a Zipf distribution";

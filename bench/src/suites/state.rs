@@ -1,4 +1,4 @@
-//! Log books and durable runs, beside one write and `fsync` on the same disk.
+//! Log books and durable runs, compared with one write and `fsync` on the same disk.
 
 use std::fs::File;
 use std::io::Write;
@@ -11,8 +11,10 @@ use futures_util::future::try_join_all;
 
 use super::{Bench, SPAWN, folder_on_disk};
 use crate::load::Exchange;
-use crate::report::{Goal, Unit, in_turns, seconds, seconds_each};
+use crate::measure::{medians, seconds, seconds_each};
+use crate::report::Goal;
 use crate::servers::Server;
+use crate::unit::Unit;
 
 const ROUND: Duration = Duration::from_millis(200);
 
@@ -49,7 +51,7 @@ pub fn books(bench: &mut Bench) -> Result<()> {
             anyhow::Ok(())
         })
     };
-    let [each, fsync] = in_turns(ROUNDS, || {
+    let [each, fsync] = medians(ROUNDS, || {
         let all = || {
             bench
                 .runtime
@@ -71,7 +73,7 @@ pub fn books(bench: &mut Bench) -> Result<()> {
         Unit::PerSecond,
         1.0 / each,
         (1.0 / fsync, "an `fsync` each"),
-        Goal::Fold(30.0),
+        Goal::Speedup(30.0),
     );
 
     dispatcher.put_composition(
@@ -85,7 +87,7 @@ pub fn books(bench: &mut Bench) -> Result<()> {
         Ok(())
     };
     let [read, spawn] =
-        in_turns(7, || Ok([seconds_each(ROUND, read)?, bench.programs.spawn_time(ROUND)?]))?;
+        medians(7, || Ok([seconds_each(ROUND, read)?, bench.programs.spawn_time(ROUND)?]))?;
     let work = "A composition that reads one of 1,000 cached records";
     bench.report.compare(work, Unit::Seconds, read, (spawn, SPAWN), Goal::OneIn(Some(20.0)));
     Ok(())
@@ -108,7 +110,7 @@ pub fn durable(bench: &mut Bench) -> Result<()> {
             ensure!(run.state == RunState::Succeeded && run.steps == steps, "{run:?}");
             Ok(())
         };
-        let [more, fsync] = in_turns(9, || {
+        let [more, fsync] = medians(9, || {
             let plain =
                 seconds_each(ROUND / 4, || Ok(bench.runtime.block_on(target.invoke(inputs()))?))?;
             let durable = seconds_each(ROUND, || bench.runtime.block_on(run_durably()))?;

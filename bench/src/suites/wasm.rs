@@ -1,4 +1,4 @@
-//! What a Wasm call costs inside the worker, beside the least that Wasmtime needs for it.
+//! What a Wasm call costs inside the worker, compared with the least that Wasmtime needs for it.
 
 use anyhow::{Result, anyhow, ensure};
 use dandelion_bench::{chain_text, count_up};
@@ -8,7 +8,9 @@ use wasmtime::{Caller, Config, Engine, Extern, InstancePre, Linker, Module};
 use wasmtime::{PoolingAllocationConfig, Store};
 
 use super::Bench;
-use crate::report::{Goal, ROUND, Unit, in_turns, seconds_each};
+use crate::measure::{ROUND, medians, seconds_each};
+use crate::report::Goal;
+use crate::unit::Unit;
 
 const STEPS: usize = 500;
 const WASI: &str = "wasi_snapshot_preview1";
@@ -38,7 +40,7 @@ pub fn per_call(bench: &mut Bench) -> Result<()> {
         ensure!(last == STEPS.to_le_bytes(), "the baseline gave a wrong result");
         Ok(())
     };
-    let [step, call, baseline] = in_turns(11, || {
+    let [step, call, baseline] = medians(11, || {
         let baseline = seconds_each(ROUND, bare_chain)? / STEPS as f64;
         Ok([time(&chain, STEPS)?, time(&single, 1)?, baseline])
     })?;
@@ -54,14 +56,14 @@ pub fn per_call(bench: &mut Bench) -> Result<()> {
     let work = format!("Chain of {STEPS} increments, `mpk`, per step");
     let native = Dispatcher::builder().backend("mpk").build()?;
     let chain = bench.programs.chain(&native, STEPS, 1)?;
-    let [step, bare] = in_turns(7, || {
-        Ok([time(&chain, STEPS)?, seconds_each(ROUND, bare_chain)? / STEPS as f64])
-    })?;
+    let [step, bare] =
+        medians(7, || Ok([time(&chain, STEPS)?, seconds_each(ROUND, bare_chain)? / STEPS as f64]))?;
     bench.report.compare(&work, Unit::Seconds, step, (bare, baseline.1), Goal::OneIn(Some(5.0)));
     Ok(())
 }
 
-/// With resident memory, and with no limits, deadline or stack of its own. Its state is the number.
+/// The baseline: a pooled instance with resident memory, and no limits, deadline or stack of its own. The
+/// store holds the number to increment.
 fn link_bare(module: &[u8]) -> wasmtime::Result<InstancePre<[u8; 8]>> {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_memories(8).total_tables(8).total_stacks(0).total_core_instances(8);
