@@ -1,4 +1,4 @@
-//! What `run`, `serve` and `demo` share: setting up a dispatcher, and a runtime around it.
+//! The flags that configure a dispatcher, for the commands that start one.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -49,7 +49,7 @@ impl EngineFlags {
         self.builder_with(http, |all| all)
     }
 
-    /// The same with what `replace` makes of the standard I/O functions.
+    /// Like [`Self::builder`], but `replace` may substitute the standard I/O functions.
     pub fn builder_with(
         &self,
         mut http: HttpOptions,

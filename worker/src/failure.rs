@@ -25,11 +25,12 @@ enum Status {
 pub struct Failure {
     status: Status,
     errors: Vec<ErrorReport>,
-    /// Whether the command's own JSON has told of it.
+    /// Whether the command has printed JSON that describes it already.
     is_in_answer: bool,
 }
 
-/// One error, with the fields that a worker gives its own.
+/// One error as `--json` shows it: the fields of a worker's [`Problem`] that apply here, and the
+/// file.
 #[derive(Debug, Default, PartialEq, Serialize)]
 struct ErrorReport {
     code: String,
@@ -74,7 +75,7 @@ impl Failure {
         move |error| Self::failed(format!("cannot write {}: {error}", path.display()))
     }
 
-    /// Says where in a file the mistake is, for those who read JSON.
+    /// Adds the position of the mistake, for `--json`.
     pub fn at(mut self, file: &Path, line: usize, column: usize) -> Self {
         for error in &mut self.errors {
             error.file = Some(file.to_string_lossy().into());
@@ -83,7 +84,7 @@ impl Failure {
         self
     }
 
-    /// Gives it the code that a worker would.
+    /// Sets the error code that a worker would give.
     pub fn with_code(mut self, code: Code) -> Self {
         self.errors.iter_mut().for_each(|error| error.code = code.as_str().into());
         self
@@ -94,7 +95,7 @@ impl Failure {
         Self { is_in_answer: true, ..self }
     }
 
-    /// Succeeds if there are no `failures`, and otherwise has them all, with the first one's status.
+    /// Succeeds if there are no `failures`, and otherwise joins them, with the first one's status.
     pub fn all(failures: impl IntoIterator<Item = Self>) -> Result {
         let joined = failures.into_iter().reduce(|mut first, next| {
             first.errors.extend(next.errors);
@@ -113,7 +114,7 @@ impl Failure {
         Some(json!({"error": error, "further_errors": further}))
     }
 
-    /// Diagnostics that quote a file come with their heading already.
+    /// Strips the `error: ` that a rendered diagnostic starts with, as printing adds it again.
     fn new(status: Status, message: impl fmt::Display) -> Self {
         let message = message.to_string();
         let detail = message.strip_prefix("error: ").unwrap_or(&message).trim_end().into();
@@ -127,7 +128,7 @@ impl Failure {
     }
 }
 
-/// As it is laid out for standard error.
+/// The text for standard error.
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, ErrorReport { detail, stderr, .. }) in self.errors.iter().enumerate() {
@@ -141,7 +142,7 @@ impl fmt::Display for Failure {
     }
 }
 
-/// What a dispatcher said, whether in this process or behind HTTP.
+/// An error of a dispatcher, whether in this process or behind HTTP.
 impl From<Problem> for Failure {
     fn from(problem: Problem) -> Self {
         let Problem { code, detail, function, line, column, exit_code, stderr, .. } = problem;

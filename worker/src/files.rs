@@ -36,8 +36,8 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// The files at or below `start`, which like them is relative to `root`. Links are followed. Left
-/// out, with all that is in them, are the entries below `start` that are hidden or not `wanted`.
+/// The files at or below `start`. It and they are relative to `root`. Links are followed. Entries
+/// that are hidden or not `wanted` are skipped, with all that is in them.
 pub fn walk(root: &Path, start: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
     let (mut files, mut pending) = (Vec::new(), vec![(start.to_owned(), 0)]);
     let mut ancestors = Vec::new();

@@ -19,10 +19,11 @@ use crate::toml_file::TomlFile;
 /// The flag that names the file.
 const CONFIG: &str = "config";
 
-/// The values that one source gives.
+/// The values of flags that one source gives.
 type Defaults = HashMap<Id, Vec<OsString>>;
 
-/// `command`, with defaults for what is not `given`: from a variable, or else from the file.
+/// Gives each flag that is not on the command line (`given`) a default from its variable, or else
+/// from the file.
 pub fn with_defaults(mut command: Command, given: &ArgMatches) -> Result<Command> {
     let variables = from_variables(&command)?;
     let path = given.get_one::<PathBuf>(CONFIG).cloned();

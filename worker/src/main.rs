@@ -110,7 +110,7 @@ fn main() -> ExitCode {
 }
 
 const JSON: &str = "json";
-/// What these print is a log, a compiler's output and a script.
+/// These commands print a log, a compiler's output and a script, so `--json` would mean nothing.
 const WITHOUT_JSON: [&str; 3] = ["serve", "cc", "completions"];
 
 /// The commands, with `--json` on each that has no flag of its own by that name.
@@ -145,7 +145,7 @@ fn has_json(matches: &ArgMatches) -> bool {
         || matches.subcommand().is_some_and(|(_, inner)| has_json(inner))
 }
 
-/// Ends with help, or with what is wrong with the command line.
+/// Exits with the help text, or with what is wrong with the command line.
 fn refuse(error: &clap::Error) -> ! {
     let mut flags = env::args_os().take_while(|word| word != "--");
     if error.use_stderr() && flags.any(|word| word == "--json") {

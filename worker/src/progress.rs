@@ -1,4 +1,4 @@
-//! A line on standard error that shows long work going on, if that is a terminal.
+//! A progress bar on standard error, if that is a terminal.
 
 use std::io::{self, IsTerminal};
 use std::ops::Deref;
@@ -15,13 +15,13 @@ const TICK: Duration = Duration::from_millis(100);
 
 pub const BYTES: &str = "{wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}";
 
-/// There is one line, and it belongs to the outermost work.
+/// The bar that is shown. When work is nested, it is that of the outermost.
 static CURRENT: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
-/// It is cleared when dropped.
+/// A progress bar, which is cleared when it is dropped.
 pub struct Progress {
     bar: ProgressBar,
-    /// Ends when the sender is dropped.
+    /// The thread that redraws the bar. It ends when the sender is dropped.
     ticker: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -59,13 +59,13 @@ impl Progress {
 
 const WAITING: &str = "{spinner} {elapsed} {wide_msg}";
 
-/// Turns `bar` into that of [`Progress::waiting`].
+/// Turns `bar` into a spinner, as [`Progress::waiting`] shows.
 pub fn switch_to_waiting(bar: &ProgressBar, message: &'static str) {
     bar.set_style(style(WAITING));
     bar.set_message(message);
 }
 
-/// Takes the line away while `write` writes.
+/// Hides the bar while `write` writes.
 pub fn suspend<T>(write: impl FnOnce() -> T) -> T {
     let bar = current().clone();
     match bar {

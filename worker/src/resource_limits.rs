@@ -5,12 +5,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// Room for the default number of connections, in and out.
 const DESCRIPTORS: i32 = 16_384;
 
-/// Gives the new limit, or `None` if there is none. The usual 1024 is soon spent on connections.
+/// Raises the limit on open files, as the usual 1024 is soon used up by connections. Returns the
+/// new limit, or `None` if there is none.
 pub fn raise_descriptor_limit() -> Option<u64> {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let limit = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
         .map_or(current, |()| maximum);
-    // Once there are threads, each doubling of the table of descriptors stalls them for milliseconds.
+    // The descriptor table is grown now: once there are threads, each doubling stalls them for
+    // milliseconds.
     let highest = limit
         .and_then(|limit| i32::try_from(limit).ok())
         .map_or(DESCRIPTORS, |limit| limit.min(DESCRIPTORS))

@@ -30,7 +30,8 @@ const KEYS: [&str; 9] = [
 const ROLES: [(&str, Role); 2] = [("invoke", Role::Invoke), ("deploy", Role::Deploy)];
 const MAX_WEIGHT: u32 = 1000;
 
-/// A tenant has this part of the outgoing requests and connections that the default one has.
+/// A tenant's limits on outgoing requests and connections are the default tenant's, divided by
+/// this.
 const HTTP_LIMIT_DIVISOR: usize = 4;
 
 pub struct Tenant {
@@ -68,7 +69,8 @@ pub fn read(file: &TomlFile, default_token: Option<&str>) -> Result<Vec<Tenant>>
 }
 
 impl Tenant {
-    /// Opens its data folder. `http` has the limits on its outgoing requests.
+    /// Starts the tenant's dispatcher, which opens its data folder. `http` has the limits on
+    /// outgoing requests.
     pub fn start(
         self,
         parent: &Dispatcher,

@@ -9,7 +9,7 @@ use crate::progress;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
-/// Notes that the command was given `--json`.
+/// Records that the command was given `--json`.
 pub fn choose_json() {
     IS_JSON.store(true, Relaxed);
 }
@@ -23,7 +23,7 @@ pub fn answer(json: &impl serde::Serialize, text: impl Display) -> Result {
     if is_json() { say_json(json) } else { say(text) }
 }
 
-/// The same for a command that has nothing to tell a person.
+/// Writes a command's result with `--json`, and otherwise nothing.
 pub fn answer_quietly(json: &impl serde::Serialize) -> Result {
     if is_json() { say_json(json) } else { Ok(()) }
 }
@@ -58,7 +58,7 @@ pub fn write(bytes: &[u8]) -> Result {
     write_with(|out| out.write_all(bytes))
 }
 
-/// The same for what `write` writes, in as many pieces as it likes.
+/// Like [`write`], for output that `write` produces in several pieces.
 pub fn write_with(write: impl FnOnce(&mut BufWriter<StdoutLock<'_>>) -> io::Result<()>) -> Result {
     let mut stdout = BufWriter::new(io::stdout().lock());
     match write(&mut stdout).and_then(|()| stdout.flush()) {
@@ -90,7 +90,7 @@ pub fn is_terminal_control(character: char) -> bool {
     character.is_control() && !matches!(character, '\n' | '\t')
 }
 
-/// Text from a function or a worker, with what a terminal would obey spelt out.
+/// Escapes the control characters in text from a function or a worker.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {

@@ -38,7 +38,7 @@ impl TomlFile {
         Ok(Self::of(path.into(), text.into()))
     }
 
-    /// The file at `path`, whose `text` has come some other way.
+    /// A file whose `text` has been read already.
     pub fn of(path: PathBuf, text: String) -> Self {
         Self { path, text, mistakes: RefCell::default() }
     }
@@ -138,8 +138,8 @@ impl TomlFile {
         self.finish_showing(|_| true)
     }
 
-    /// The same for a file that may hold a secret, perhaps under a misspelt key. A quoted line is
-    /// starred out after its first word, unless that word `is_public`.
+    /// Like [`Self::finish`], for a file that may hold a secret, perhaps under a misspelt key. A
+    /// quoted line is redacted after its first word, unless that word `is_public`.
     pub fn finish_showing(&self, is_public: impl Fn(&str) -> bool) -> Result {
         let mut mistakes = self.mistakes.take();
         mistakes.sort_by_key(|mistake| mistake.span.start);
@@ -179,7 +179,7 @@ impl TomlFile {
     }
 }
 
-/// Those of a list. A single value is a list of one.
+/// The elements of a list. A single value is a list of one.
 pub fn elements<'a, 'b>(value: &'a Value<'b>) -> &'a [Value<'b>] {
     value.get_ref().as_array().map_or(std::slice::from_ref(value), |all| all)
 }
@@ -195,7 +195,7 @@ fn syntax_help(line: &str) -> &'static str {
     }
 }
 
-/// Keeps the length in bytes, so that spans stay right.
+/// Redacts a line after its key. The length in bytes is kept, so that spans stay right.
 fn conceal(line: &str, is_public: impl Fn(&str) -> bool) -> String {
     let is_in_key = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '[');
     let rest = line.trim_start().trim_start_matches(is_in_key);

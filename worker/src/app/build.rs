@@ -10,7 +10,7 @@ use crate::failure::Result;
 use crate::files::{read_into, walk};
 
 impl App {
-    /// What there is to build or read for each function, in order.
+    /// The binaries to build or read for each function, in order.
     pub fn jobs(&self, destination: Destination<'_>) -> Result<Vec<Vec<Job<'_>>>> {
         let mut all = Vec::new();
         for function @ Function { name, recipe, others, .. } in &self.functions {

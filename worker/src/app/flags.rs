@@ -82,12 +82,12 @@ impl LoneFlags {
 }
 
 impl ProgramFlags {
-    /// Whether any is given that [`Self::amend`] would apply.
+    /// Whether any is given that [`Self::apply_flags`] would apply.
     pub fn are_for_one_function(&self) -> bool {
         !self.arguments.is_empty() || !self.env.is_empty() || self.join_stdin.is_some()
     }
 
-    pub fn amend(&self, function: &mut Function) {
+    pub fn apply_flags(&self, function: &mut Function) {
         if !self.arguments.is_empty() {
             function.set_arguments(&self.arguments);
         }

@@ -13,10 +13,10 @@ use dandelion_dsl::{Callees, Diagnostics, Signature, Source};
 use super::Function;
 use crate::failure::{Failure, Result};
 
-/// What can be called, by name. `None` stands for something that has a mistake of its own.
+/// The signature of everything that can be called. `None` if a mistake has left it unknown.
 pub type Signatures = BTreeMap<String, Option<Signature>>;
 
-/// A composition whose syntax is right.
+/// A composition from a `.flow` file. It has been parsed, but may not have been checked.
 pub struct Flow {
     pub name: String,
     /// What it calls, once it has been checked.
@@ -31,7 +31,8 @@ pub fn is_flow(path: &Path) -> bool {
 }
 
 impl Flow {
-    /// The file's composition, called `name`; or those that it names itself, in the reference's language.
+    /// Reads the file's composition as `name`. A file in the reference implementation's language
+    /// names its own compositions, and may have several.
     pub fn read(name: &str, path: &Path) -> Result<Vec<Self>> {
         let text = file::read(path, MAX_TEXT).map_err(Failure::reading(path))?;
         let source = dandelion_dsl::parse(&text).map_err(|mistakes| rendered(&mistakes, path))?;
@@ -60,25 +61,26 @@ impl Flow {
     }
 
     pub fn outline(&self, signatures: &Signatures) -> Result<Outline> {
-        let graph = self.source.check(&Scope { signatures, met_broken: Cell::new(false) });
+        let graph = self.source.check(&Scope { signatures, found_unknown_signature: Cell::new(false) });
         graph.map(|graph| Outline::of(&graph)).map_err(|mistakes| rendered(&mistakes, &self.path))
     }
 
-    /// Says nothing if it calls something broken, as its own mistakes may only follow from that.
+    /// Checks it. Errors are suppressed if it calls something broken, as they may only follow from
+    /// that.
     pub fn check(&mut self, signatures: &Signatures) -> Result {
-        let unfit = |problem| Failure::invalid(format!("{}: {problem}", self.path.display()));
-        self.config.check(self.source.inputs().len()).map_err(unfit)?;
-        let scope = Scope { signatures, met_broken: Cell::new(false) };
+        let in_file = |problem| Failure::invalid(format!("{}: {problem}", self.path.display()));
+        self.config.check(self.source.inputs().len()).map_err(in_file)?;
+        let scope = Scope { signatures, found_unknown_signature: Cell::new(false) };
         match self.source.check(&scope) {
             Ok(graph) => self.calls = graph.callees,
-            Err(_) if scope.met_broken.get() => {}
+            Err(_) if scope.found_unknown_signature.get() => {}
             Err(mistakes) => return Err(rendered(&mistakes, &self.path)),
         }
         Ok(())
     }
 }
 
-/// Those of the standard I/O functions, `functions` and `flows`.
+/// The signatures of the standard I/O functions, `functions` and `flows`.
 pub fn signatures(functions: &[Function], flows: &[Flow]) -> Signatures {
     let mut all = Signatures::new();
     let mut add = |name: &str, inputs, outputs| {
@@ -102,7 +104,7 @@ pub fn built_in() -> Vec<IoSignature> {
     io_signatures(io::standard(io::HttpOptions::default()))
 }
 
-/// Fails if one of `flows` has `memoize` and does I/O, as far as the app itself shows.
+/// Fails if one of `flows` is memoized and does I/O, directly or through others of the app.
 pub fn check_memoized(flows: &[Flow]) -> Result {
     let built_in = built_in();
     let has_effects = |name: &&String| built_in.iter().any(|it| it.name == **name && !it.is_pure);
@@ -145,13 +147,13 @@ fn rendered(mistakes: &Diagnostics, path: &Path) -> Failure {
 
 struct Scope<'a> {
     signatures: &'a Signatures,
-    met_broken: Cell<bool>,
+    found_unknown_signature: Cell<bool>,
 }
 
 impl Callees for Scope<'_> {
     fn signature(&self, name: &str) -> Option<Signature> {
         let signature = self.signatures.get(name)?;
-        self.met_broken.set(self.met_broken.get() || signature.is_none());
+        self.found_unknown_signature.set(self.found_unknown_signature.get() || signature.is_none());
         signature.clone()
     }
 

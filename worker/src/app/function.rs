@@ -12,9 +12,9 @@ use crate::binaries::Recipe;
 pub struct Function {
     pub name: String,
     pub recipe: Recipe,
-    /// Its finished binaries after the first, each for another processor.
+    /// Its prebuilt binaries after the first, each for another processor.
     pub others: Vec<Recipe>,
-    /// What its manifest builds it for, if that says.
+    /// The `targets` of its manifest, if any.
     pub targets: Vec<Target>,
     pub config: FunctionConfig,
     /// The app's files and folders that it can read.
@@ -36,7 +36,8 @@ impl Function {
         Self { name, recipe, others: Vec::new(), targets: Vec::new(), config, files: Vec::new() }
     }
 
-    /// A file outside an app. A program is told that file's name, as a shell would tell it.
+    /// The function in a file outside an app. A program gets the file's name as `argv[0]`, as it
+    /// would from a shell.
     pub fn of_file(name: String, path: &Path, config: FunctionConfig) -> Self {
         let interface = Interface { memory: config.memory, ..Interface::default() };
         let is_program = |binary: Vec<u8>| inspect(&binary, &interface).is_ok_and(|f| f.is_program);
@@ -49,8 +50,8 @@ impl Function {
         function
     }
 
-    /// Sets what follows `argv[0]`. That is the name of its file, if it is run as it stands, since
-    /// a program such as busybox goes by it.
+    /// Sets the arguments after `argv[0]`. For a binary or a script, `argv[0]` is the name of its
+    /// file, since a program such as busybox dispatches on that.
     pub fn set_arguments(&mut self, arguments: &[String]) {
         let file = match &self.recipe {
             Recipe::Binary(path) | Recipe::Python(path) => path.file_name(),

@@ -12,26 +12,26 @@ use crate::files::{files_in, folder_of};
 use crate::toml_file::TomlFile;
 use crate::values;
 
-/// Gives what a worker will still have once the app is deployed there.
+/// Fetches the signatures that a worker will still have once the app is deployed there.
 pub type RemoteSignatures<'a> = &'a dyn Fn(&App) -> Result<Signatures>;
 
 /// How to read an app, beyond what its files say.
 #[derive(Default)]
 pub struct Options<'a> {
     pub name: Option<&'a str>,
-    /// What to start at, in place of the app's own choice.
+    /// The function or composition to run, in place of the app's `main`.
     pub entry: Option<&'a str>,
     pub function: Option<&'a FunctionFlags>,
-    /// Asked only if the app does not check by itself.
+    /// Called only if the app does not pass its checks by itself.
     pub remote_signatures: Option<RemoteSignatures<'a>>,
 }
 
 /// What has been found wrong with an app so far.
 #[derive(Default)]
-struct Findings {
+struct Mistakes {
     failures: Vec<Failure>,
     /// The parts whose inputs and outputs are unknown as a result.
-    broken: Vec<String>,
+    unknown_signatures: Vec<String>,
 }
 
 impl App {
@@ -39,13 +39,13 @@ impl App {
     pub fn load(path: &Path, options: &Options<'_>) -> Result<Self> {
         let is_folder = fs::metadata(path).map_err(Failure::reading(path))?.is_dir();
         let beside = folder_of(path).join(FILE_NAME);
-        let mut findings = Findings::default();
+        let mut mistakes = Mistakes::default();
         let mut app = if is_folder {
-            Self::of_manifest(&path.join(FILE_NAME), &mut findings)?
+            Self::of_manifest(&path.join(FILE_NAME), &mut mistakes)?
         } else if path.extension().is_some_and(|extension| extension == "toml") {
-            Self::of_manifest(path, &mut findings)?
+            Self::of_manifest(path, &mut mistakes)?
         } else if is_flow(path) && beside.exists() {
-            let app = Self::of_manifest(&beside, &mut findings)?;
+            let app = Self::of_manifest(&beside, &mut mistakes)?;
             let own: Vec<_> =
                 app.flows.iter().filter(|flow| flow.path.file_name() == path.file_name()).collect();
             Self {
@@ -75,9 +75,9 @@ impl App {
         if let (true, [only]) = (app.is_standalone, &mut app.flows[..]) {
             only.name.clone_from(&app.name);
         }
-        app.check(findings, options.remote_signatures)?;
+        app.check(mistakes, options.remote_signatures)?;
         if let Some(flags) = options.function {
-            app.amend(&flags.program)?;
+            app.apply_flags(&flags.program)?;
         }
         Ok(app)
     }
@@ -92,7 +92,7 @@ impl App {
             let config = options.function.map(|flags| flags.lone.config()).unwrap_or_default();
             functions.push(Function::of_file(name.clone(), path, config));
         }
-        // A text that names its composition knows better than the file, and one with several is an app.
+        // A composition's own name overrides that of its file, and a file with several is an app.
         let name = if let [only] = &flows[..] { only.name.clone() } else { name };
         Ok(Self {
             name,
@@ -104,7 +104,7 @@ impl App {
         })
     }
 
-    fn of_manifest(path: &Path, findings: &mut Findings) -> Result<Self> {
+    fn of_manifest(path: &Path, mistakes: &mut Mistakes) -> Result<Self> {
         let folder = folder_of(path);
         if matches!(path.try_exists(), Ok(false)) {
             return Err(Failure::invalid(format!(
@@ -116,7 +116,7 @@ impl App {
         let paths = flow_files(folder)?;
         let names: Vec<_> = paths.iter().map(|path| stem(path)).collect();
         let manifest = Manifest::read(&file, &names.iter().map(String::as_str).collect::<Vec<_>>());
-        findings.failures.extend(file.finish().err());
+        mistakes.failures.extend(file.finish().err());
 
         let mut flows = Vec::new();
         for (name, path) in names.into_iter().zip(&paths) {
@@ -124,8 +124,8 @@ impl App {
             match values::own_name(&name).map_err(misnamed).and_then(|_| Flow::read(&name, path)) {
                 Ok(defined) => flows.extend(defined),
                 Err(failure) => {
-                    findings.failures.push(failure);
-                    findings.broken.push(name);
+                    mistakes.failures.push(failure);
+                    mistakes.unknown_signatures.push(name);
                 }
             }
         }
@@ -138,8 +138,8 @@ impl App {
         for flow in &mut flows {
             flow.config = compositions.get(&stem(&flow.path)).cloned().unwrap_or_default();
         }
-        findings.broken.extend(unknown_signatures);
-        if functions.is_empty() && flows.is_empty() && findings.failures.is_empty() {
+        mistakes.unknown_signatures.extend(unknown_signatures);
+        if functions.is_empty() && flows.is_empty() && mistakes.failures.is_empty() {
             return Err(Failure::invalid(format!(
                 "the app in {} is empty; add a `[functions.NAME]` table, or a .flow file",
                 folder.display()
@@ -150,7 +150,7 @@ impl App {
         Ok(Self { name, folder: folder.into(), is_standalone: false, functions, flows, main })
     }
 
-    fn amend(&mut self, flags: &ProgramFlags) -> Result {
+    fn apply_flags(&mut self, flags: &ProgramFlags) -> Result {
         for Function { config, .. } in &mut self.functions {
             config.snapshot &= !flags.no_snapshot;
             config.deterministic |= flags.deterministic;
@@ -160,7 +160,7 @@ impl App {
         }
         let main = self.main()?.to_owned();
         let function = self.functions.iter_mut().find(|function| function.name == main);
-        function.map(|function| flags.amend(function)).ok_or_else(|| {
+        function.map(|function| flags.apply_flags(function)).ok_or_else(|| {
             Failure::invalid(format!(
                 "--env, --join-stdin and the arguments after `--` are for one function, and \
                  `{main}` is not a function; set `env`, `join` and `args` in {FILE_NAME}"
@@ -170,15 +170,15 @@ impl App {
 
     fn check(
         &mut self,
-        findings: Findings,
+        mistakes: Mistakes,
         remote_signatures: Option<RemoteSignatures<'_>>,
     ) -> Result {
         let mut known = flows::signatures(&self.functions, &self.flows);
-        known.extend(findings.broken.into_iter().map(|name| (name, None)));
+        known.extend(mistakes.unknown_signatures.into_iter().map(|name| (name, None)));
         let outcome = self.check_flows(&known).or_else(|alone| {
             match remote_signatures.map(|ask| ask(self)) {
                 None => Err(alone),
-                // Whether they are mistakes cannot be told now, so they come second.
+                // Without the worker's signatures these may be no mistakes, so they come second.
                 Some(Err(failure)) => Failure::all([failure, alone]),
                 Some(Ok(mut all)) => {
                     all.append(&mut known);
@@ -186,7 +186,7 @@ impl App {
                 }
             }
         });
-        Failure::all(findings.failures.into_iter().chain(outcome.err()))
+        Failure::all(mistakes.failures.into_iter().chain(outcome.err()))
     }
 
     fn check_flows(&mut self, known: &Signatures) -> Result {

@@ -1,4 +1,5 @@
-//! Apps: a folder with a manifest, compositions and sources. A file by itself is an app of one part.
+//! Apps: a folder with a manifest, compositions and sources. A standalone file is treated as an app
+//! with one part.
 
 mod build;
 mod flags;
@@ -30,7 +31,8 @@ pub struct App {
     pub name: String,
     /// What its paths are relative to.
     pub folder: PathBuf,
-    /// Whether it is one file, which leaves nothing behind and is registered as itself.
+    /// Whether it is a single file. Then no build is cached, and it is registered as a function or
+    /// a composition instead of as an app.
     pub is_standalone: bool,
     pub functions: Vec<Function>,
     pub flows: Vec<Flow>,
@@ -38,7 +40,7 @@ pub struct App {
 }
 
 impl App {
-    /// What to run.
+    /// The name of the function or composition to run.
     pub fn main(&self) -> Result<&str> {
         if let Some(main) = &self.main {
             return Ok(main);
@@ -93,7 +95,7 @@ impl App {
         }
     }
 
-    /// The same for those who read JSON.
+    /// The same summary as JSON.
     pub fn contents(&self) -> serde_json::Value {
         let functions: Vec<_> = self.functions.iter().map(|function| &function.name).collect();
         let flows: Vec<_> = self.flows.iter().map(|flow| &flow.name).collect();

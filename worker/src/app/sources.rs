@@ -1,4 +1,4 @@
-//! The keys of a manifest that name files: what a function is made from, and what goes with it.
+//! The keys of a manifest that name files: a function's sources, and the files that it can read.
 
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
@@ -26,7 +26,7 @@ pub fn recipes(
     let paths = match (table.get("binary"), table.get("source")) {
         (Some(value), _) => some(file, value, "file", |path| regular_file(folder, path)),
         (None, Some(value)) => some(file, value, "file", |path| source(folder, path)),
-        (None, None) => Vec::from_iter(usual_source(file, name)),
+        (None, None) => Vec::from_iter(default_source(file, name)),
     };
     let Some(first) = paths.first() else { return (Recipe::Binary(PathBuf::new()), Vec::new()) };
     let mut recipe = match Recipe::of_file(first, runtime) {
@@ -102,7 +102,7 @@ fn words(file: &TomlFile, value: &Value) -> Vec<String> {
     }
 }
 
-fn usual_source(file: &TomlFile, key: &Key) -> Option<PathBuf> {
+fn default_source(file: &TomlFile, key: &Key) -> Option<PathBuf> {
     let name = key.get_ref();
     let files = ["c", "cpp", "cc", "cxx", "py"].map(|end| PathBuf::from(format!("{name}.{end}")));
     let packages = [Path::new(&**name).join(CARGO_MANIFEST), CARGO_MANIFEST.into()];

@@ -11,7 +11,7 @@ use crate::failure::{Failure, Result};
 pub enum Destination<'a> {
     /// In this process, with this `--backend`.
     Here(&'a str),
-    /// On any worker. These targets, if there are any, stand in for the manifest's.
+    /// On any worker. These targets, if there are any, replace the manifest's.
     Anywhere(&'a [Target]),
 }
 
@@ -39,7 +39,7 @@ pub fn of_backend(backend: &str) -> Option<Target> {
 }
 
 impl Function {
-    /// What to follow its recipe for: at least one target, and none twice.
+    /// The targets to build it for: at least one, and none twice.
     pub fn targets_for(&self, destination: Destination<'_>) -> Result<Vec<Target>> {
         let own = Target::default();
         let pinned = self.config.backend.as_deref().and_then(of_backend);

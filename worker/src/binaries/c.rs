@@ -1,4 +1,4 @@
-//! C and C++. A build is kept until a file that the compiler read changes.
+//! Builds C and C++. A binary is cached until a file that the compiler read changes.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -69,7 +69,8 @@ fn compile(
     let output = scratch.path().join("function");
     let mut arguments: Vec<OsString> = sources.iter().map(|path| operand(path).into()).collect();
     arguments.extend(flags.iter().map(OsString::from));
-    // In a named file, the rule of each source would replace that of the one before.
+    // The dependency rules go to standard output: in a file, each source's would overwrite the
+    // last.
     arguments.extend(["-MD", "-MF", "-", "-MT", RULE, "-o"].map(OsString::from));
     arguments.push(output.clone().into());
     let Compiled { stdout: rules, warnings, .. } = compiler.compile(&arguments, Some(folder))?;

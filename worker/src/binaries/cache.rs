@@ -17,7 +17,7 @@ use dandelion_libc::Target;
 use super::workspace::{UNFINISHED, Workspace};
 
 const STAMP: &str = "stamp";
-/// An unfinished file of this age belongs to a process that was killed.
+/// A temporary file of this age was left by a process that was killed.
 const ABANDONED: Duration = Duration::from_secs(60 * 60);
 
 /// What a compiler made.
@@ -52,7 +52,7 @@ impl<'a> Cache<'a> {
         (self.stamp(fingerprint, files, &binary).ok()? == stamp).then_some(binary)
     }
 
-    /// Keeps the product of a build that began at `start`.
+    /// Caches the product of a build that began at `start`.
     pub fn put(
         &self,
         name: &str,
@@ -63,7 +63,7 @@ impl<'a> Cache<'a> {
         self.workspace.write(&self.path(name), &product.binary)?;
         let files = product.dependencies.iter().map(PathBuf::as_path);
         let stamp = self.stamp(fingerprint, files.clone(), &product.binary).unwrap_or_default();
-        // Of a file that was saved meanwhile, the compiler may have read the earlier text.
+        // If a file was saved during the build, the compiler may have read the earlier text.
         let during = start..=SystemTime::now();
         let changed_during_build =
             |file| modified(&self.app.join(file)).is_some_and(|at| during.contains(&at));

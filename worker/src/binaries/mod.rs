@@ -27,7 +27,7 @@ pub const CARGO_MANIFEST: &str = "Cargo.toml";
 /// Where a function's binary comes from. Paths are relative to the app's folder.
 pub enum Recipe {
     Binary(PathBuf),
-    /// C++ too.
+    /// C or C++.
     C {
         sources: Vec<PathBuf>,
         flags: Vec<String>,
@@ -39,10 +39,10 @@ pub enum Recipe {
     },
 }
 
-/// One binary to come by.
+/// One binary to build or read.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
-    /// The function's.
+    /// The function's name.
     pub name: &'a str,
     pub recipe: &'a Recipe,
     pub target: Target,
@@ -58,15 +58,15 @@ pub struct Built {
 }
 
 pub enum Origin {
-    /// It is a file that needs no building, or that no cache is wanted for.
+    /// It needs no building, or is not to be cached.
     Direct,
     UpToDate(PathBuf),
-    /// It was built just now, and is kept here if the app can be written to.
+    /// It was built just now. This is where it is cached, or why it could not be.
     Compiled(io::Result<PathBuf>),
 }
 
 impl Recipe {
-    /// Goes by the file's name, unless a `runtime` is given.
+    /// Chooses by the file's extension, unless a `runtime` is given.
     pub fn of_file(path: &Path, runtime: Option<Runtime>) -> Self {
         match (runtime, path.extension().and_then(|extension| extension.to_str())) {
             (Some(Runtime::Python), _) | (_, Some("py")) => Self::Python(path.into()),
@@ -84,7 +84,7 @@ impl Built {
         Self { binary: binary.into(), files: Files::default(), origin, others: Vec::new() }
     }
 
-    /// Itself, and the further ones.
+    /// This binary, and those for other processors.
     pub fn implementations(&self) -> impl Iterator<Item = &Self> {
         iter::once(self).chain(&self.others)
     }
@@ -94,13 +94,14 @@ impl Built {
     }
 }
 
-/// Does each job, in order. Only if `folder` `is_app` is anything kept there.
+/// Does the jobs in parallel, and returns their results in order. Builds are cached in `folder`
+/// only if it `is_app`.
 pub fn all(folder: &Path, jobs: &[Job<'_>], is_app: bool) -> Result<Vec<Built>> {
     let has_python = is_app && jobs.iter().any(|job| matches!(job.recipe, Recipe::Python(_)));
     let imports = has_python.then(|| python::Imports::gather(folder)).transpose()?;
     let cache = |target| is_app.then(|| Cache::of(folder, target));
     let (c, rust) = (c::Toolchain::default(), rust::Toolchain::default());
-    // Cargo shows its own, on the same line.
+    // Cargo draws its own progress bar on the same line.
     let has_rust = jobs.iter().any(|job| matches!(job.recipe, Recipe::Rust { .. }));
     let template = "{spinner} {elapsed} building, {pos} of {len} done";
     let progress = (!has_rust).then(|| Progress::new(template, Some(jobs.len() as u64)));
@@ -142,7 +143,7 @@ fn in_parallel<T: Sync, R: Send + Sync>(jobs: &[T], work: impl Fn(&T) -> R + Syn
     };
     thread::scope(|scope| {
         for _ in 1..thread::available_parallelism().map_or(1, NonZero::get).min(jobs.len()) {
-            // If there are no threads to be had, this one does the rest.
+            // If no thread can be started, the current one does the work.
             let _ = thread::Builder::new().spawn_scoped(scope, take_jobs);
         }
         take_jobs();

@@ -1,4 +1,4 @@
-//! Python. A script is not built, but what it may import goes along with it.
+//! Bundles a Python script with the modules and packages that it may import.
 
 use std::path::{Path, PathBuf};
 
@@ -36,7 +36,7 @@ impl<'a> Imports<'a> {
             }
             None => (Files::default(), Origin::Direct),
         };
-        // The script is among them, which lets it keep its path in tracebacks and for imports.
+        // The script is among the modules, so that it keeps its path in tracebacks and imports.
         for module in &self.modules {
             read_into(&mut files, module, &self.app.join(module))?;
         }

@@ -17,7 +17,7 @@ const REQUIREMENTS: &str = "requirements.txt";
 const FOLDER: &str = "site-packages";
 
 pub struct Packages {
-    /// By their paths in a function's working folder.
+    /// The packages' files, by their paths in a function's working folder.
     pub files: Files,
     pub folder: PathBuf,
     /// Whether they were installed just now.
@@ -25,7 +25,7 @@ pub struct Packages {
 }
 
 impl Packages {
-    /// Those of `app`, if it asks for any.
+    /// The packages that `app` requires, if any. They are installed if they are out of date.
     pub fn of(app: &Path) -> Result<Option<Self>> {
         let list = app.join(REQUIREMENTS);
         let mut file = match File::open(&list) {
@@ -43,7 +43,8 @@ impl Packages {
 
         let (workspace, version) = (Workspace::of(app), version()?);
         let folder = workspace.path(FOLDER);
-        // Written last and removed with the folder, so that it vouches for a whole installation.
+        // The stamp is written last and removed with the folder, so it marks a complete
+        // installation.
         let (stamp_file, stamp) = (folder.join(".stamp"), stamp(app, &text, &version));
         let is_new = !fs::read(&stamp_file).is_ok_and(|old| old == stamp.as_bytes());
         if is_new {
@@ -72,7 +73,8 @@ fn words(requirements: &str) -> impl Iterator<Item = &str> {
     requirements.lines().flat_map(of_line)
 }
 
-/// Covers the files that the list names too: wheels, constraints and further lists.
+/// A hash of the requirements and of the files that they name: wheels, constraints and further
+/// lists.
 fn stamp(app: &Path, requirements: &str, version: &str) -> String {
     let mut hasher = blake3::Hasher::new();
     hasher.update(format!("{version} {:?} {requirements}", python::executable()).as_bytes());
@@ -82,7 +84,7 @@ fn stamp(app: &Path, requirements: &str, version: &str) -> String {
     hasher.finalize().to_string()
 }
 
-/// That of the Python in which functions run, like `3.11`.
+/// The version of the Python in which functions run, like `3.11`.
 fn version() -> Result<String> {
     let text = match python::executable() {
         Some(path) => path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
@@ -120,7 +122,8 @@ fn install(app: &Path, folder: &Path, version: &str) -> Result {
     Ok(())
 }
 
-/// That of the matching Python if it has one, since markers are evaluated for the Python of pip.
+/// The pip to run. That of the functions' Python is preferred, since pip evaluates environment
+/// markers for its own interpreter.
 fn pip() -> Result<Command> {
     let pythons = python::executable().into_iter().chain(["python3".into()]);
     let modules = pythons.map(|python| (python, &["-m", "pip"][..]));
@@ -147,7 +150,7 @@ fn is_native(path: &Path) -> bool {
     name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').ends_with(".so")
 }
 
-/// Names each package that has any of the `native` files, going by its record of what it installed.
+/// Warns of each package that has any of the `native` files, according to its `RECORD`.
 fn warn_of(native: &[PathBuf], folder: &Path) {
     let owner = |entry: fs::DirEntry| {
         let record = fs::read_to_string(entry.path().join("RECORD")).ok()?;

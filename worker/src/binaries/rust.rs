@@ -1,4 +1,4 @@
-//! Rust. Cargo decides what is out of date.
+//! Builds Rust. Cargo decides what is out of date.
 
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -14,7 +14,7 @@ use super::{Built, Job, Origin};
 use crate::failure::{Failure, Result};
 use crate::files::folder_of;
 
-/// Builds take turns, as each uses every core and they would wait for Cargo's lock anyway.
+/// Runs one build at a time, as each uses every core and would wait for Cargo's lock anyway.
 #[derive(Default)]
 pub struct Toolchain(Mutex<()>);
 

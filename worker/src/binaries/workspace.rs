@@ -1,4 +1,4 @@
-//! `.dandelion/`, the folder in an app that holds all that is made for it.
+//! `.dandelion/`, the folder in an app that holds everything that is generated for it.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::files::folder_of;
 
-/// Starts the name of what is still being written.
+/// The prefix of a temporary file that is still being written.
 pub const UNFINISHED: &str = ".unfinished-";
 
 pub struct Workspace(PathBuf);
@@ -28,8 +28,8 @@ impl Workspace {
     }
 }
 
-/// Readers see the old contents or the new, never a part. A file that is right already keeps its
-/// date, which Cargo goes by.
+/// Replaces a file atomically. One that has these contents already keeps its modification time,
+/// which Cargo relies on.
 fn update(path: &Path, contents: &[u8]) -> io::Result<()> {
     if fs::read(path).is_ok_and(|old| old == contents) {
         return Ok(());

@@ -1,4 +1,4 @@
-//! Fetches a backup piece by piece.
+//! Downloads a backup as a stream.
 
 use std::io::Write;
 
@@ -10,7 +10,7 @@ use super::transport::NoTimeout;
 use crate::failure::{Failure, Result};
 
 impl Client {
-    /// Writes what the worker sends to `to`, for as long as that takes it. Nothing here checks it.
+    /// Writes the worker's backup to `to`, with no time-out. The caller must check it.
     pub fn fetch_backup(&self, mut to: impl Write) -> Result {
         let request = self.0.request(Method::GET, "backup").extension(NoTimeout);
         let request = request.body(Empty::new().map_err(|never| match never {}).boxed());

@@ -25,7 +25,7 @@ pub struct Form {
 
 enum Piece {
     Bytes(Bytes),
-    /// It is opened in its turn, since a folder may have more files than can be open at once.
+    /// Opened only when it is sent, since a folder may have more files than can be open at once.
     File {
         path: PathBuf,
         file: Option<File>,
@@ -35,7 +35,7 @@ enum Piece {
 
 impl Form {
     pub fn new(sets: Vec<(String, Vec<Input>)>) -> Self {
-        // No file holds it by chance.
+        // No file contains 128 random bits by chance.
         let boundary = format!("{:032x}", fastrand::u128(..));
         let mut pieces = VecDeque::new();
         let text = |text: String| Piece::Bytes(text.into());
@@ -81,7 +81,7 @@ impl Form {
 #[error("cannot read {}: {}", .0.display(), .1)]
 pub struct Unreadable(pub PathBuf, pub String);
 
-/// The next piece of a file. One that has grown is sent as long as it was.
+/// The next piece of a file. If the file has grown, only its original length is sent.
 fn read(path: &Path, open: &mut Option<File>, left: &mut u64) -> io::Result<Bytes> {
     let file = open.take().map_or_else(|| File::open(path), Ok)?;
     let mut bytes = vec![0; PIECE.min(*left).try_into().map_err(io::Error::other)?];

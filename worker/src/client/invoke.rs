@@ -1,4 +1,4 @@
-//! Runs something on a worker.
+//! Invokes a function or composition on a worker.
 
 use std::io::Write;
 
@@ -16,10 +16,10 @@ use crate::failure::{Failure, Result};
 use crate::sets::{Input, JOIN_ADVICE, Sets};
 use crate::terminal::write_with;
 
-/// What a run gave.
+/// The result of an invocation.
 pub struct Reply {
     pub outputs: Sets,
-    /// Comma-separated.
+    /// The backends that ran it, separated by commas.
     pub backends: String,
     pub steps: Vec<StepTiming>,
 }
@@ -38,7 +38,8 @@ impl Client {
         Ok(Reply::new(response.headers(), outputs))
     }
 
-    /// The same, but prints the bytes of one `output` as they arrive, and gives none.
+    /// Like [`Self::invoke`], but streams the bytes of one `output` to standard output, and returns
+    /// no sets.
     pub fn invoke_printing(
         &self,
         name: &str,
@@ -51,15 +52,16 @@ impl Client {
         self.0.exchange(self.invocation(&path, inputs, "*/*")?, async |mut response| {
             if !response.status().is_success() {
                 let response = self.0.collect(response).await?;
-                // The worker's advice is for those who write requests themselves.
+                // The worker's advice is about query parameters, so it is replaced with advice
+                // about flags.
                 let detail = problem(&response).map(|problem| problem.detail).unwrap_or_default();
                 return Err(match Raw::cause_if_not_one_item(&detail) {
                     Some(cause) => Failure::invalid(format!("{cause}; {JOIN_ADVICE}")),
                     None => self.failure_of(&response),
                 });
             }
-            let mut is_read = true;
-            while is_read && let Some(frame) = response.frame().await {
+            let mut has_reader = true;
+            while has_reader && let Some(frame) = response.frame().await {
                 let bytes = frame
                     .map_err(|it| self.0.connection_lost(&it))?
                     .into_data()
@@ -67,7 +69,7 @@ impl Client {
                 write_with(|out| {
                     out.write_all(&bytes)
                         .and_then(|()| out.flush())
-                        .inspect_err(|_| is_read = false)
+                        .inspect_err(|_| has_reader = false)
                 })?;
             }
             Ok(Reply::new(response.headers(), Sets::new()))

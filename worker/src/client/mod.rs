@@ -66,14 +66,15 @@ impl Client {
         self.send(Method::GET, path)
     }
 
-    /// The JSON at `path` of a server that is no worker, if it has any.
+    /// The JSON at `path` of a server that is not a worker, such as a NATS monitoring port.
     pub fn get_external(&self, path: &str, limit: Duration) -> Option<serde_json::Value> {
         let request = hyper::Request::get(format!("{}{path}", self.url()))
             .extension(transport::Timeout(limit));
         serde_json::from_slice(self.0.send(request, Bytes::new()).ok()?.body()).ok()
     }
 
-    /// Sends `body` to such a server. The error follows its address.
+    /// Posts `body` to a server that is not a worker. The error is worded to follow that server's
+    /// address.
     pub fn post_external(
         &self,
         path: &str,
@@ -101,7 +102,7 @@ impl Client {
         self.json(&self.succeeded(response)?)
     }
 
-    /// The answer to a request with no body.
+    /// Sends a request with no body, and returns the JSON of the reply.
     pub fn send<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {
         self.json(&self.call(method, path, Bytes::new())?)
     }
@@ -110,7 +111,7 @@ impl Client {
         self.call(Method::DELETE, path, Bytes::new()).map(drop)
     }
 
-    /// The answer to a request with a body.
+    /// Sends a request with a body, and returns the JSON of the reply.
     pub fn send_body<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -145,16 +146,16 @@ impl Client {
     }
 }
 
-/// Idempotency keys, which changes to state take too.
+/// Idempotency keys.
 impl Client {
-    /// Gives its requests a key, or none.
+    /// Sets the idempotency key of its requests.
     pub fn set_key(&mut self, key: Option<&str>) -> Result {
         let key = key.map(|key| HeaderValue::from_bytes(key.as_bytes())).transpose();
         self.0.key = key.map_err(|_| Failure::invalid("--key must be one line of text"))?;
         Ok(())
     }
 
-    /// Deletes one `part` of several, each of which needs a key of its own.
+    /// Deletes one `part` of several. Each gets a key of its own, derived from the client's.
     pub fn delete_part(&self, path: &str, part: &str) -> Result {
         let mut request = self.0.request(Method::DELETE, path);
         if let Some(key) = request.headers_mut().and_then(|it| it.get_mut(IDEMPOTENCY_KEY)) {
@@ -165,7 +166,8 @@ impl Client {
     }
 }
 
-/// The path of something that may have any name, with those `parameters` that are given.
+/// The path and query for a book, JSON object or queue, with its name escaped and without the
+/// `parameters` that are `None`.
 pub fn path(
     collection: &str,
     name: &str,

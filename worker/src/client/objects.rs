@@ -1,4 +1,4 @@
-//! Sends and fetches objects piece by piece, and checks them against their ids on this side too.
+//! Uploads and downloads objects as streams, and checks them against their ids on this side too.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -22,7 +22,7 @@ use super::transport::{ANSWER_TIMEOUT, NoTimeout};
 use crate::failure::{Failure, Result};
 
 impl Client {
-    /// Stores what `source` gives, which is `size` bytes if that is known. It was opened as `path`.
+    /// Uploads `source`, which has `size` bytes if that is known. `path` names it in errors.
     pub fn put_object(
         &self,
         (path, source, size): (&Path, impl Read + Send + 'static, Option<u64>),
@@ -55,8 +55,8 @@ impl Client {
         })
     }
 
-    /// Hands the bytes of an object to `take` for as long as that wants more. They are right only if
-    /// this succeeds.
+    /// Passes an object's bytes to `take` until that returns `false`. They have been verified only
+    /// once this has returned `Ok` at their end.
     pub fn get_object(
         &self,
         id: ObjectId,
@@ -95,7 +95,8 @@ impl Client {
     }
 }
 
-/// Gives `send` all of `source`, unless it stops taking. A file that has grown is sent as it was.
+/// Passes all of `source` to `send`, and returns its hash. If a file has grown, only its original
+/// `size` is sent.
 fn read_all(
     source: impl Read,
     size: Option<u64>,

@@ -52,7 +52,8 @@ impl Client {
         self.put(&path, body)
     }
 
-    /// A function starts with a binary that the worker can run, and then is given its others.
+    /// Registers a function with the first of its binaries that the worker accepts, and then adds
+    /// the others.
     fn deploy_function(
         &self,
         name: &str,
@@ -85,7 +86,7 @@ impl Client {
         let ports = |views: Vec<PortView>| views.into_iter().map(Port::from).collect();
         let function = self.0.request(Method::GET, &format!("functions/{name}"));
         let function = self.0.send(function, Bytes::new())?;
-        // A token that may only invoke is shown no more than this, and is not told what else there is.
+        // A token with the role `invoke` may read only `/v1/ports`.
         if function.status() == StatusCode::FORBIDDEN {
             let view: PortsView = self.get(&format!("ports/{name}"))?;
             return Ok(Some(Ports { inputs: ports(view.inputs), outputs: ports(view.outputs) }));

@@ -1,4 +1,4 @@
-//! One HTTP exchange with a worker, and what to tell the user when there is none.
+//! One HTTP exchange with a worker, and the errors for when it fails.
 
 use std::error::Error;
 use std::path::Path;
@@ -26,16 +26,16 @@ use crate::failure::{Failure, Result};
 use crate::runtime::runtime;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For a `GET` or `DELETE`. An upload or a run takes as long as it takes.
+/// The time-out of a `GET` or `DELETE`. An upload or a run has none.
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub type Upload = BoxBody<Bytes, io::Error>;
 
-/// Marks a `GET` that takes as long as it takes.
+/// A request extension that lifts the time-out of a `GET`.
 #[derive(Clone)]
 pub struct NoTimeout;
 
-/// Gives a request a limit of its own.
+/// A request extension that sets a time-out. Such a request shows no progress.
 #[derive(Clone)]
 pub struct Timeout(pub Duration);
 
@@ -91,7 +91,7 @@ impl Transport {
         Ok(Response::from_parts(head, body.to_bytes()))
     }
 
-    /// Gives what `receive` makes of the response.
+    /// Sends `request` on a new connection, and passes the response to `receive`.
     pub fn exchange<T>(
         &self,
         mut request: Request<Upload>,
@@ -107,7 +107,7 @@ impl Transport {
             && request.extensions().get::<NoTimeout>().is_none();
         let own_limit = request.extensions().get::<Timeout>().map(|it| it.0);
         let (head, body) = request.into_parts();
-        // Nobody is waiting for what a worker sends in the background.
+        // Requests with their own time-out are made in the background, so they get no bar.
         let (body, progress) = match own_limit {
             Some(_) => (body, None),
             None => {
@@ -117,7 +117,8 @@ impl Transport {
         };
         let request = Request::from_parts(head, body);
         let exchange = async {
-            // A kept connection could be closed while an app builds, and a run must not be sent twice.
+            // Connections are not reused: an idle one might be closed, and an invocation cannot be
+            // retried.
             let sender = timeout(CONNECT_TIMEOUT, connect(&uri, self.tls.clone())).await;
             let sender = sender.map_err(|_| self.timed_out(CONNECT_TIMEOUT))?;
             let mut sender = sender.map_err(|error| self.connect_failure(&error))?;

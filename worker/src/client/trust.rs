@@ -1,4 +1,4 @@
-//! Which servers the client believes to be who they say.
+//! Verifies a worker's TLS certificate.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -25,21 +25,21 @@ pub fn config(authority: Option<&Path>) -> Result<ClientConfig> {
     );
     #[allow(deprecated, reason = "ring needs only a C compiler, and the server uses it too")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
-    let usual = usual.map_err(|_| {
+    let standard = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+    let standard = standard.map_err(|_| {
         Failure::invalid("no authority is trusted; give --ca-cert a PEM file with its certificate")
     })?;
-    let verifier = Arc::new(Verifier { usual, given: given.unwrap_or_default() });
+    let verifier = Arc::new(Verifier { standard, given: given.unwrap_or_default() });
     let builder = ClientConfig::builder_with_provider(provider);
     let builder = builder.with_safe_default_protocol_versions().map_err(Failure::failed)?;
     Ok(builder.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
 }
 
-/// The usual checks refuse a server whose own certificate says that it is an authority, as those of
-/// `openssl req -x509` do. This lets one pass that the user has named, byte for byte.
+/// The standard verifier refuses a server whose own certificate is marked as an authority, as those
+/// of `openssl req -x509` are. This one accepts it if it is, byte for byte, in `--ca-cert`.
 #[derive(Debug)]
 struct Verifier {
-    usual: Arc<WebPkiServerVerifier>,
+    standard: Arc<WebPkiServerVerifier>,
     given: Vec<CertificateDer<'static>>,
 }
 
@@ -52,14 +52,14 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        match self.usual.verify_server_cert(own, issuers, name, ocsp, now) {
+        match self.standard.verify_server_cert(own, issuers, name, ocsp, now) {
             // Its dates are checked first, and have errors of their own.
             Err(Error::InvalidCertificate(CertificateError::Other(_)))
                 if self.given.contains(own) =>
             {
                 verify_server_name(&own.try_into()?, name).map(|()| ServerCertVerified::assertion())
             }
-            verdict => verdict,
+            result => result,
         }
     }
 
@@ -69,7 +69,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls12_signature(message, certificate, signature)
+        self.standard.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -78,10 +78,10 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        self.usual.verify_tls13_signature(message, certificate, signature)
+        self.standard.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
+        self.standard.supported_verify_schemes()
     }
 }

@@ -1,4 +1,4 @@
-//! A request's body that shows how much of it has been sent.
+//! A request's body that shows a progress bar as it is sent.
 
 use std::io;
 use std::pin::Pin;
@@ -13,7 +13,7 @@ use super::transport::Upload;
 use crate::progress::{BYTES, Progress, switch_to_waiting};
 
 const WAITING: &str = "waiting for the worker";
-/// The connection is handed this much at once. A body that is no longer gets no bar.
+/// The connection is handed this much at once. A body of at most this size gets no bar.
 const STEP: usize = 256 << 10;
 
 struct ProgressBody {
@@ -24,7 +24,7 @@ struct ProgressBody {
     bar: ProgressBar,
 }
 
-/// The same bytes, and a bar for them that goes on to show the wait for a reply.
+/// Wraps `body` in a progress bar, which becomes a spinner once the body has been sent.
 pub fn with_progress(body: Upload) -> (Upload, Progress) {
     let Some(left) = body.size_hint().exact().filter(|&size| size > STEP as u64) else {
         return (body, Progress::waiting(WAITING));

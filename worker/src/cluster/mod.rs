@@ -1,4 +1,4 @@
-//! The flags that make a worker one of a cluster, and joining it.
+//! The flags that make a worker a member of a cluster, and the connection to it.
 
 mod sync_check;
 
@@ -58,7 +58,7 @@ pub struct ClusterFlags {
 }
 
 impl ClusterFlags {
-    /// `None` without `--nats`.
+    /// Connects to the cluster, or returns `None` without `--nats`.
     pub fn connect(
         &self,
         data_dir: &Path,
@@ -92,7 +92,7 @@ impl ClusterFlags {
     }
 }
 
-/// Tells the cluster of a worker, which listens at `place`.
+/// Announces this worker, which listens at `place`, to the cluster.
 pub fn announce(cluster: &Cluster, dispatcher: &Dispatcher, place: &str) -> Result {
     let name = format!("{} {place}", rustix::system::uname().nodename().to_string_lossy());
     let backends = dispatcher.backends().iter().map(|it| it.to_string()).collect();

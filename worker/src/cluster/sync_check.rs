@@ -15,7 +15,7 @@ use crate::client::Client;
 /// The customary `http_port`, which `deploy/nats.conf` sets.
 const PORT: u16 = 8222;
 
-/// Where NATS stores unless it is told another place.
+/// The default storage folder of NATS.
 const TEMPORARY: &str = "/tmp/nats/jetstream";
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -37,8 +37,8 @@ struct Route {
     remote_name: String,
 }
 
-/// Fails unless the server of the `connection`, and each that it has a route to, is seen to sync at one of the
-/// `monitors`. With none given, the usual port of each of its hosts is tried.
+/// Fails unless the `monitors` show that the server of the `connection` syncs, and every server
+/// that it has a route to. With none given, the usual port of each of its hosts is tried.
 pub fn check(
     connection: &Connection,
     monitors: &[String],

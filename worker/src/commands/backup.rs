@@ -18,7 +18,7 @@ use crate::files::default_data_dir;
 use crate::progress::{BYTES, Progress};
 use crate::terminal::{answer, is_json, note};
 
-/// A running worker, or a stopped one's folder.
+/// Where the data comes from: a running worker, or the folder of a stopped one.
 #[derive(clap::Args)]
 struct Source {
     /// Read the data folder of a stopped worker, and ask no running one
@@ -96,7 +96,7 @@ impl Backup {
         }
         let target = &fs::canonicalize(path).unwrap_or_else(|_| path.into());
         let folder = target.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
-        // Only its owner can read it.
+        // A temporary file can be read only by its owner, as befits a backup.
         let file = tempfile::Builder::new().prefix(".dandelion-").tempfile_in(folder);
         let file = file.map_err(Failure::writing(path))?;
         let counts = self.copy_to(file.as_file())?;
@@ -160,7 +160,7 @@ impl Restore {
     }
 }
 
-/// Writes all that is read through it.
+/// A reader that also writes what it reads to a file.
 struct Tee<'a, R> {
     from: R,
     to: &'a File,

@@ -24,7 +24,7 @@ impl Args {
             Compiler::for_target(target).and_then(|compiler| compiler.compile(&arguments, None));
         let (stdout, messages, code) = match outcome {
             Ok(Compiled { stdout, warnings, .. }) => (stdout, warnings, ExitCode::SUCCESS),
-            // As the compiler said it, for editors and build tools to read.
+            // The messages are passed on unchanged, for editors and build tools to read.
             Err(BuildError::Refused(messages)) => (Vec::new(), messages, ExitCode::FAILURE),
             Err(other) => return Err(Failure::failed(other)),
         };
@@ -35,7 +35,8 @@ impl Args {
     }
 }
 
-/// The last `--target` of ours, and the other arguments. A triple is for clang, and stays among them.
+/// Splits off the last `--target` that names one of our targets. A triple is for clang, and stays
+/// among the arguments.
 fn take_target(arguments: Vec<OsString>) -> Result<(Target, Vec<OsString>)> {
     let (mut target, mut rest) = (Target::default(), Vec::new());
     let mut words = arguments.into_iter();

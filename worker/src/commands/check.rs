@@ -25,7 +25,7 @@ impl Args {
                 self.path.display()
             )));
         }
-        // Under `auto` it may be meant for another worker.
+        // With `auto` the app may be meant for another worker, so its targets are not checked.
         if self.backend.backend != "auto" {
             app.jobs(self.backend.destination())?;
         }

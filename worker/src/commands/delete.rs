@@ -9,7 +9,7 @@ use crate::failure::{Failure, Result};
 use crate::terminal::answer;
 use crate::values;
 
-/// An app comes first, as it often shares its name with its main composition.
+/// An app is tried first, as it often shares its name with its main composition.
 const KINDS: [&str; 3] = ["app", "composition", "function"];
 
 #[derive(clap::Args)]

@@ -49,7 +49,7 @@ impl Args {
     }
 }
 
-/// All that the worker has, less the parts of the version that `app` replaces.
+/// The signatures of all that the worker has, without the version that `app` replaces.
 fn remaining(client: &Client, app: &App) -> Result<Signatures> {
     let (Functions { functions }, Compositions { compositions }) =
         (client.get("functions")?, client.get("compositions")?);

@@ -14,7 +14,7 @@ use crate::failure::{Failure, Result};
 use crate::resource_limits::{harmful_limits, raise_descriptor_limit};
 use crate::terminal::{answer, table};
 
-/// With fewer, a worker at its default limits can run out.
+/// With fewer file descriptors, a worker at its default limits can run out.
 const ENOUGH_DESCRIPTORS: u64 = 16_384;
 
 const BARE: &str = "int dandelion_main(void) { return 0; }";
@@ -38,9 +38,10 @@ struct Report {
     python: Check,
     /// `None` if there is no limit.
     descriptor_limit: Option<u64>,
-    /// Of the machine or the worker's cgroups, in bytes. `None` if the system does not say.
+    /// The memory of the machine or the worker's cgroups, in bytes. `None` if the system does not
+    /// say.
     memory_limit: Option<usize>,
-    /// What else the shell or the service has limited, and what follows from that.
+    /// The other resource limits that are set, each with its consequence.
     other_limits: Vec<String>,
 }
 
@@ -141,7 +142,7 @@ impl Check {
         Self { name, works: problem.is_none(), problem }
     }
 
-    /// A tool that goes by its `version` if it works.
+    /// The check of a tool, which is named by its `version` if it works.
     fn tried(name: &str, version: Result<String, impl ToString>) -> Self {
         match version {
             Ok(version) => Self::new(version, None),
@@ -150,7 +151,8 @@ impl Check {
     }
 }
 
-/// Builds a function, as a compiler may start and yet be unable to link. Gives its version.
+/// Builds a function, as a compiler may start and yet be unable to link. Returns the compiler's
+/// version.
 fn try_compiler(target: Target, file: &str, source: &str) -> Result<String, BuildError> {
     let (compiler, folder) = (Compiler::for_target(target)?, tempfile::tempdir()?);
     fs::write(folder.path().join(file), source)?;
@@ -163,7 +165,7 @@ fn try_compiler(target: Target, file: &str, source: &str) -> Result<String, Buil
 
 fn try_cargo() -> Result<String, String> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    // Or rustup may download a toolchain just to answer.
+    // Otherwise rustup may download a toolchain just to answer.
     let output =
         cargo.env("RUSTUP_AUTO_INSTALL", "0").arg("--version").output().map_err(no_cargo)?;
     match output.status.success() {

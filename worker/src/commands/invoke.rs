@@ -14,7 +14,7 @@ use crate::sets::{InputFlags, OutputFlags, steps_table};
 use crate::terminal::{note, say, say_json};
 use crate::values;
 
-/// What pipes give beyond this waits in a temporary file.
+/// Piped input beyond this size is kept in a temporary file.
 const PIPE_MEMORY: usize = 64 << 20;
 
 #[derive(clap::Args)]

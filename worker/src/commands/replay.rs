@@ -1,4 +1,4 @@
-//! `dandelion replay`: a dispatcher of its own, which may reach no host.
+//! `dandelion replay`: repeats a recorded run in a local dispatcher, which may reach no host.
 
 use std::fmt::Write;
 use std::io;

@@ -144,7 +144,7 @@ fn wait(client: &Client, id: RunId, flags: &OutputFlags) -> Result {
     }
     let SucceededRun::<Box<RawValue>> { outputs, .. } = client.json(&reply)?;
     let sets = decode_sets(outputs.get().as_bytes())?;
-    // What it was declared as may have changed since.
+    // The shapes are inferred from the sets, as the declaration may have changed since the run.
     let shape = |count| if count == 1 { Shape::Item } else { Shape::Set };
     let ports: Vec<_> = sets.iter().map(|(name, set)| Port::new(name, shape(set.len()))).collect();
     flags.check(&run.name, &ports)?;

@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Verdict<'a> {
+struct CaseResult<'a> {
     name: &'a str,
     line: usize,
     passed: bool,
@@ -56,7 +56,7 @@ impl Args {
         let cases = self.choose(&all, &path)?;
 
         let built = app.build(self.backend.destination())?;
-        let (runtime, mut verdicts) = (runtime(Builder::new_multi_thread())?, Vec::new());
+        let (runtime, mut results) = (runtime(Builder::new_multi_thread())?, Vec::new());
         for case in cases {
             let (name, line, start) = (&case.name, case.line, Instant::now());
             let (progress, mocks) = (Progress::waiting(printable(name)), case.mocks());
@@ -65,21 +65,21 @@ impl Args {
             let problems = runtime.block_on(case.run(&dispatcher, &mocks))?;
             drop(progress);
             let seconds = start.elapsed().as_secs_f64();
-            let verdict = Verdict { name, line, passed: problems.is_empty(), seconds, problems };
+            let result = CaseResult { name, line, passed: problems.is_empty(), seconds, problems };
             if !is_json() {
-                say(printable(&verdict.describe(&path)))?;
+                say(printable(&result.describe(&path)))?;
             }
-            verdicts.push(verdict);
+            results.push(result);
         }
-        let failed = verdicts.iter().filter(|verdict| !verdict.passed).count();
-        let passed = verdicts.len() - failed;
-        let json = json!({"passed": passed, "failed": failed, "cases": verdicts});
+        let failed = results.iter().filter(|result| !result.passed).count();
+        let passed = results.len() - failed;
+        let json = json!({"passed": passed, "failed": failed, "cases": results});
         answer(&json, format!("{passed} passed, {failed} failed"))?;
-        let message = format!("{failed} of {} failed", counted(verdicts.len(), "case"));
+        let message = format!("{failed} of {} failed", counted(results.len(), "case"));
         Failure::all((failed > 0).then(|| Failure::failed(message).in_answer()))
     }
 
-    /// To run none is a mistake, lest it pass for success.
+    /// The cases to run. Having none is an error, so that it cannot pass for success.
     fn choose<'a>(&self, all: &'a [Case], path: &str) -> Result<Vec<&'a Case>> {
         let filter = self.filter.as_deref().unwrap_or_default();
         let chosen: Vec<_> = all.iter().filter(|case| case.name.contains(filter)).collect();
@@ -97,7 +97,7 @@ impl Args {
     }
 }
 
-impl Verdict<'_> {
+impl CaseResult<'_> {
     fn describe(&self, path: &str) -> String {
         let Self { name, line, problems, .. } = self;
         if self.passed {

@@ -1,4 +1,4 @@
-//! The buckets that the S3 functions may reach: those of a table, and those of `--s3-bucket`.
+//! The buckets that the S3 functions may reach, from a TOML table or from `--s3-bucket`.
 
 use std::env;
 
@@ -65,7 +65,7 @@ impl BucketFlags {
     }
 }
 
-/// Fails with `None` if some of the keys are missing.
+/// The error is `None` if only some of the keys are given.
 fn bucket(
     name: &str,
     endpoint: &Option<String>,

@@ -1,4 +1,5 @@
-//! Reads a token or a secret from where its table says that it is. No mistake shows one.
+//! Reads a token or a secret from the variable or file that its table names. No error message shows
+//! the value.
 
 use std::env;
 use std::path::Path;
@@ -11,12 +12,13 @@ use toml::de::DeTable;
 use crate::failure::Result;
 use crate::toml_file::{TomlFile, Value};
 
-/// The first words of the lines that hold nothing to hide.
+/// The first words of the lines that an error may quote in full. Other lines are redacted.
 const PUBLIC: &str = "[tenants [[tenants [secrets memory concurrency stored weight allow_host \
                       allow-host role hosts functions file [buckets region read_only read-only http_cache \
                       http-cache";
 
-/// A kind of table: one of the keys in `sources`, and at least one of `others`.
+/// The keys of a table that describes a token or a secret. It has exactly one of `sources`, and at
+/// least one of `others`.
 pub struct CredentialTable {
     pub noun: &'static str,
     pub sources: &'static [&'static str],
@@ -24,7 +26,7 @@ pub struct CredentialTable {
 }
 
 impl CredentialTable {
-    /// The hidden text. `whole` is the value that `table` is.
+    /// The token or secret. `whole` is `table` with its span.
     pub fn read(&self, file: &TomlFile, whole: &Value, table: &DeTable) -> Option<String> {
         let Self { noun, sources, others } = *self;
         let keys = [sources, others].concat();
@@ -53,18 +55,18 @@ impl CredentialTable {
     }
 }
 
-/// The hidden text, of which `value` says where it is in `source`.
+/// Reads a credential. `source` is `env`, `file` or `value`, and `value` is what follows that key.
 pub fn read_from(file: &TomlFile, noun: &str, source: &str, value: &Value) -> Option<String> {
     file.scalar(value, |text| match source {
         "env" => from_variable(text),
         "file" => from_file(&file.folder().join(text)),
-        // TOML would have rewritten it.
+        // TOML would have normalised a number, and so changed the credential.
         _ if !value.get_ref().is_str() => Err(format!("a {noun} is text; put it in quotes")),
         _ => Ok(text.into()),
     })
 }
 
-/// Fails with every mistake in `file`.
+/// Fails with every mistake in `file`, with any line that may hold a credential redacted.
 pub fn finish(file: &TomlFile) -> Result {
     file.finish_showing(|word| PUBLIC.split(' ').any(|public| public == word))
 }

@@ -40,7 +40,7 @@ fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
     }
 }
 
-/// All different, and each a single step of a path.
+/// A distinct file name for each item, none of which can leave the folder.
 fn file_names(items: &[Item]) -> Vec<String> {
     let mut taken = HashSet::new();
     let name = |(position, item): (usize, &Item)| {

@@ -29,16 +29,16 @@ pub struct InputFlags {
     /// and set=@object:ID an object that the worker has
     #[arg(value_name = "SET=VALUE")]
     items: Vec<OsString>,
-    /// Standard input, if there is to be more than one run.
+    /// A copy of standard input, if there is to be more than one run.
     #[arg(skip)]
     kept: Option<OnceCell<Vec<u8>>>,
 }
 
-/// An item that was given.
+/// An input item from the command line.
 #[derive(Clone)]
 pub enum Input {
     Item(Item),
-    /// One that the worker has.
+    /// An object that the worker has.
     Object(ObjectId),
     /// A large file, which has not been read yet.
     File {
@@ -54,7 +54,7 @@ impl InputFlags {
         self.items.iter().try_for_each(|argument| split(argument).map(drop))
     }
 
-    /// Gives standard input to every run, though it can be read only once.
+    /// Keeps a copy of standard input for further runs, as it can be read only once.
     pub fn keep_stdin(&mut self) {
         self.kept = Some(OnceCell::new());
     }
@@ -87,7 +87,7 @@ impl InputFlags {
         self.find(target, ports, buffers)?.into_iter().map(set).collect()
     }
 
-    /// The same, with large files left where they are.
+    /// Like [`Self::read`], but large files are not read yet.
     pub fn find(
         &self,
         target: &str,
@@ -175,7 +175,7 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> Failure {
     }
 }
 
-/// All that `reader` has, which is likely to be `expected` bytes.
+/// Reads all of `reader`, which is likely to have `expected` bytes, into an item.
 fn draft(reader: impl Read, path: &Path, expected: usize, buffers: &Arc<Buffers>) -> Result<Item> {
     let no_room = |error| Failure::failed(format!("cannot keep {}: {error}", path.display()));
     let mut reader = BufReader::with_capacity(LARGE / 2, reader);

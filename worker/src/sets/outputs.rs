@@ -35,7 +35,7 @@ pub struct OutputFlags {
 }
 
 impl OutputFlags {
-    /// Refuses what cannot be shown before the run, which may have effects, is made.
+    /// Checks the flags against the target's outputs before the run, which may have effects.
     pub fn check(&self, target: &str, ports: &[Port]) -> Result {
         let names: Vec<_> = ports.iter().map(|port| port.name.as_str()).collect();
         match self.output.as_deref() {
@@ -73,7 +73,7 @@ impl OutputFlags {
     }
 }
 
-/// What to do about an output that is not one item.
+/// The advice for an output that is not one item.
 pub const JOIN_ADVICE: &str = "add --join lines, --join bytes, --json or -o DIR";
 
 fn show_raw(name: &str, set: &Set, raw: Raw) -> Result {

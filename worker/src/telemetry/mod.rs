@@ -1,5 +1,5 @@
-//! A worker's log, and what becomes of its traces. A thread of their own deals with those, so that no run
-//! waits for a log or a collector.
+//! A worker's log, and the export of its traces. A background thread logs and exports traces, so
+//! that no run waits for either.
 
 mod otlp;
 
@@ -51,12 +51,12 @@ struct Waiting {
     dropped: AtomicUsize,
 }
 
-/// A trace, after its tenant.
+/// A tenant's name, and one of its traces.
 type Entry = (Arc<str>, Arc<Trace>);
 
 enum Message {
     Trace(Entry),
-    /// Answered by being dropped, once all before it is done.
+    /// The sender is dropped once every earlier trace has been handled.
     Flush(Sender<()>),
 }
 
@@ -104,7 +104,7 @@ impl Telemetry {
         });
     }
 
-    /// Gives the last traces a moment to get out.
+    /// Waits a few seconds at most for the remaining traces to be exported.
     pub fn flush(&self) {
         let (sender, done) = mpsc::channel();
         let _ = self.messages.send(Message::Flush(sender));
@@ -138,7 +138,7 @@ fn work(inbox: &Receiver<Message>, waiting: &Waiting, mut exporter: Option<Expor
     }
 }
 
-/// With no detail and no standard error, since those hold users' data.
+/// Logs a run, without its error's detail or standard error, since those hold users' data.
 fn log((tenant, trace): &Entry) {
     let (tenant, name, seconds) = (&**tenant, &trace.name, trace.duration.as_secs_f64());
     let (trace_id, run) =

@@ -24,7 +24,7 @@ pub struct Exporter {
     client: Client,
     headers: HeaderMap,
     resource: Value,
-    /// So that an outage is logged once.
+    /// Whether the last export failed, so that an outage is logged only once.
     is_failing: bool,
 }
 
@@ -54,7 +54,7 @@ impl Exporter {
         Ok(Some(Self { client, headers, resource, is_failing: false }))
     }
 
-    /// What the collector does not take is lost.
+    /// Exports the sampled traces of `batch`. If the collector does not take them, they are lost.
     pub fn send(&mut self, batch: &[Entry]) {
         let sampled = batch.iter().filter(|(_, trace)| trace.is_sampled());
         let spans: Vec<_> = sampled.flat_map(|(tenant, trace)| spans(tenant, trace)).collect();
@@ -87,7 +87,7 @@ fn header(pair: &str) -> Option<(HeaderName, HeaderValue)> {
     ))
 }
 
-/// No detail or standard error leaves with them, since those hold users' data.
+/// The spans of a trace, without errors' details or standard error, since those hold users' data.
 fn spans(tenant: &str, trace: &Trace) -> impl Iterator<Item = Value> {
     let time = |offset: Duration| {
         (trace.started.duration_since(UNIX_EPOCH).unwrap_or_default() + offset)
@@ -98,7 +98,7 @@ fn spans(tenant: &str, trace: &Trace) -> impl Iterator<Item = Value> {
                      kind: u8,
                      (id, parent): (u64, Option<u64>),
                      (start, end),
-                     facts,
+                     fields,
                      error: Option<&str>| {
         json!({
             "traceId": format!("{:032x}", trace.trace_id),
@@ -108,21 +108,21 @@ fn spans(tenant: &str, trace: &Trace) -> impl Iterator<Item = Value> {
             "kind": kind,
             "startTimeUnixNano": time(start),
             "endTimeUnixNano": time(end),
-            "attributes": attributes(facts),
+            "attributes": attributes(fields),
             "status": error.map_or(json!({}), |message| json!({"code": ERROR, "message": message})),
         })
     };
     let code = trace.error.as_ref().map(|error| error.code().as_str());
-    let facts = json!({
+    let fields = json!({
         "dandelion.tenant": tenant,
         "dandelion.run": trace.run.map(|run| run.to_string()),
         "dandelion.calls": trace.call_count,
         "error.type": code,
     });
     let ids = (trace.id, trace.parent.map(|parent| parent.span_id));
-    let root = span(&trace.name, SERVER, ids, (Duration::ZERO, trace.duration), facts, code);
+    let root = span(&trace.name, SERVER, ids, (Duration::ZERO, trace.duration), fields, code);
     let calls = trace.calls.iter().enumerate().map(move |(index, call): (_, &Call)| {
-        let facts = json!({
+        let fields = json!({
             "dandelion.backend": call.backend,
             "dandelion.worker": call.worker.map(|id| format!("{id:016x}")),
             "dandelion.composition": call.caller.as_ref().map(|it| &it.0),
@@ -132,13 +132,13 @@ fn spans(tenant: &str, trace: &Trace) -> impl Iterator<Item = Value> {
             "dandelion.bytes_out": call.bytes_out,
         });
         let (kind, ids) = (if call.backend.is_some() { INTERNAL } else { CLIENT }, (trace.span_of(index), Some(trace.id)));
-        span(&call.function, kind, ids, (call.start, call.end), facts, call.error.as_ref().map(|_| "it failed, or was called off"))
+        span(&call.function, kind, ids, (call.start, call.end), fields, call.error.as_ref().map(|_| "it failed, or was called off"))
     });
     [root].into_iter().chain(calls)
 }
 
-/// Those of the texts and whole numbers in an object.
-fn attributes(facts: Value) -> Value {
+/// OTLP attributes for the strings and integers in a JSON object.
+fn attributes(fields: Value) -> Value {
     let attribute = |(key, value): (&String, &Value)| match value {
         Value::String(text) => Some(json!({"key": key, "value": {"stringValue": text}})),
         Value::Number(number) => {
@@ -146,5 +146,5 @@ fn attributes(facts: Value) -> Value {
         }
         _ => None,
     };
-    facts.as_object().into_iter().flatten().filter_map(attribute).collect()
+    fields.as_object().into_iter().flatten().filter_map(attribute).collect()
 }

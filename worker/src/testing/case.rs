@@ -20,7 +20,7 @@ const KEYS: [&str; 8] =
     ["name", "entry", "inputs", "outputs", "error", "error_has", "timeout", "mock"];
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// What a run can end with.
+/// The error codes that a run can end with.
 const CODES: [Code; 11] = [
     Code::FunctionExit,
     Code::FunctionFault,
@@ -45,7 +45,7 @@ pub struct Case {
     /// A part of the error's detail or standard error.
     error_has: Option<String>,
     timeout: Duration,
-    /// Its own, and then those that all cases share.
+    /// Its own mocks, and then those that all cases share.
     mocks: Vec<Mock>,
     own_mocks: usize,
 }
@@ -113,7 +113,8 @@ impl Case {
         Mocks::new(self.mocks.clone())
     }
 
-    /// Gives what is wrong, which is nothing if it passes. `dispatcher` answers from `mocks`.
+    /// Runs the case, and returns its problems, of which there are none if it passes. The I/O
+    /// functions of `dispatcher` answer from `mocks`.
     pub async fn run(&self, dispatcher: &Dispatcher, mocks: &Mocks) -> Result<Vec<String>> {
         let target = dispatcher.target(&self.entry)?;
         let Ok(result) = timeout(self.timeout, target.invoke(self.inputs.clone())).await else {
@@ -125,7 +126,7 @@ impl Case {
             problems =
                 result.as_ref().map_or_else(|it| self.check_error(it), |it| self.check_outputs(it));
         }
-        // A failure may come before any call.
+        // A run that fails may not reach its mocks, so unused ones count only after a success.
         let unused = if result.is_ok() { mocks.unused(self.own_mocks) } else { Vec::new() };
         problems.extend(unused.iter().map(|Mock { function, line, .. }| {
             format!("the mock on line {line} answered no call of `{function}`")

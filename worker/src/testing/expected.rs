@@ -15,7 +15,7 @@ use crate::toml_file::{Value, elements};
 const MAX_ITEMS: usize = 5;
 const MAX_LINES: usize = 40;
 const MAX_WIDTH: usize = 200;
-/// After this, a diff settles for being longer than it need be.
+/// After this long, the diff stops searching for the shortest form.
 const DIFF_TIME: Duration = Duration::from_secs(1);
 
 pub struct Expected(Vec<Written>);
@@ -34,7 +34,7 @@ impl Expected {
         Self(elements(value).iter().filter_map(item).collect())
     }
 
-    /// How the output `name` is wrong.
+    /// Describes each way in which the output `name` differs from what was expected.
     pub fn differences(&self, name: &str, set: &Set) -> Vec<String> {
         let Self(items) = self;
         if items.len() != set.len() {
@@ -90,7 +90,7 @@ fn difference(wanted: &Written, item: &Item) -> Option<String> {
 
 const LEGEND: &str = " (- expected, + actual):";
 
-/// With sorted keys, and a line for each value.
+/// Formats JSON for comparison, with sorted keys and a line for each value.
 fn normal_json(bytes: &[u8]) -> serde_json::Result<String> {
     let mut json: Json = serde_json::from_slice(bytes)?;
     json.sort_all_objects();

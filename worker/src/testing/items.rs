@@ -13,13 +13,13 @@ const MAX_FILE: Size = Size(256 << 20);
 
 pub struct Reader<'a> {
     pub file: &'a TomlFile,
-    /// Told of each further file before it is read.
+    /// Called with each file that is named, before it is read.
     pub on_read: &'a mut dyn FnMut(&Path),
 }
 
 /// One item, as it was written.
 pub struct Written {
-    /// The key that gave its bytes.
+    /// The key that gave its bytes, such as `text` or `file`.
     pub form: &'static str,
     pub bytes: Bytes,
     pub file_name: Option<String>,
@@ -37,8 +37,8 @@ impl Reader<'_> {
         self.file.scalar(value, |text| Ok::<_, String>(text.into()))
     }
 
-    /// The entries of the table `word` in `table`, whose keys are among the `names` of what `owner`
-    /// has as a `noun`. Each comes with its place among those.
+    /// The entries of the subtable `word`, each with the index of its key in `names`, which are the
+    /// inputs or outputs (`noun`) of `owner`. Any other key is a mistake.
     pub fn by_port<'a, 'b>(
         &self,
         (table, word): (&'a DeTable<'b>, &str),
@@ -70,7 +70,7 @@ impl Reader<'_> {
         written.map(item).collect()
     }
 
-    /// A table has exactly one of the keys in `forms`.
+    /// Reads one item. If it is a table, it must have exactly one of the keys in `forms`.
     pub fn item(&mut self, value: &Value<'_>, forms: &[&'static str]) -> Option<Written> {
         let (file, plain) = (self.file, |form, text: String| Written {
             form,

@@ -18,8 +18,8 @@ use crate::values::positive;
 const KEYS: [&str; 6] = ["function", "when", "reply", "status", "error", "times"];
 const GET: &str = "system_HTTPGet";
 
-type Kind = fn(String) -> IoError;
-const ERRORS: [(&str, Kind); 5] = [
+type ErrorKind = fn(String) -> IoError;
+const ERRORS: [(&str, ErrorKind); 5] = [
     ("io_failed", IoError::Failed),
     ("timeout", IoError::TimedOut),
     ("host_not_allowed", IoError::NotAllowed),
@@ -33,7 +33,7 @@ pub struct Mock {
     pub line: usize,
     /// The most calls that it answers.
     pub times: usize,
-    /// Patterns, each with the place of its input.
+    /// The patterns that a call must match, each with the index of its input.
     when: Vec<(usize, String)>,
     result: Result<Vec<Set>, IoError>,
 }
@@ -54,7 +54,7 @@ impl Mock {
         tables.into_iter().filter_map(read).collect()
     }
 
-    /// Its result, if it is for a call whose inputs can each be written in these `spellings`.
+    /// Its result, if every pattern matches one of the `spellings` of its input.
     pub fn answer(&self, spellings: &[Vec<String>]) -> Option<Result<Vec<Set>, IoError>> {
         let holds = |(input, pattern): &(usize, String)| {
             spellings.get(*input).into_iter().flatten().any(|text| matches(pattern, text))
@@ -92,12 +92,12 @@ impl Mock {
             table.get("status").and_then(|value| file.scalar(value, |it| status(name, it)));
         let status = status.unwrap_or(StatusCode::OK);
 
-        let usual = |output: &String| match &**output {
+        let default_reply = |output: &String| match &**output {
             "head" | "headers" if is_http(name) => Item::new(format!("HTTP/1.1 {status}\n")).into(),
             _ if is_per_request(function) && name != "system_S3List" => Item::new("").into(),
             _ => Set::default(),
         };
-        let mut reply: Vec<Set> = outputs.iter().map(usual).collect();
+        let mut reply: Vec<Set> = outputs.iter().map(default_reply).collect();
         for (output, value) in reader.by_port((table, "reply"), (name, "output", outputs)) {
             reply[output] = reader.set(value, false);
         }
@@ -136,7 +136,7 @@ fn status(function: &str, text: &str) -> Result<StatusCode, String> {
     text.parse().map_err(|_| format!("`{text}` is not an HTTP status; write one like 404"))
 }
 
-fn kind(code: &str) -> Result<Kind, String> {
+fn kind(code: &str) -> Result<ErrorKind, String> {
     ERRORS.iter().find(|(known, _)| *known == code).map(|&(_, kind)| kind).ok_or_else(|| {
         format!("a mock cannot fail with `{code}`; {}", choose_from(code, &ERRORS.map(|it| it.0)))
     })

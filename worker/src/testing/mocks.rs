@@ -1,4 +1,4 @@
-//! I/O functions that answer from mocks, and remember the calls that none was for.
+//! I/O functions that answer from mocks, and record the calls that no mock matched.
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -13,20 +13,20 @@ use super::pattern::{normalize, spellings_of_request};
 use crate::app::{App, Function, built_in};
 use crate::engines::IoFunctions;
 
-/// How many unanswered calls are told of, and how many characters of each input.
+/// How many unmatched calls are reported, and how many characters of each input.
 const MAX_MISSING: usize = 5;
 const MAX_QUOTE: usize = 200;
 
 static FUNCTIONS: LazyLock<Vec<IoSignature>> = LazyLock::new(built_in);
 
-/// Those of one run. The first that fits a call answers it.
+/// The mocks of one run. The first that matches a call answers it.
 #[derive(Clone)]
 pub struct Mocks(Arc<Mutex<State>>);
 
 struct State {
-    /// With the calls that each has answered.
+    /// Each mock, with the number of calls that it has answered.
     mocks: Vec<(Mock, usize)>,
-    /// The function, and the lines of a mock that would have answered.
+    /// For each unmatched call, its function and the TOML of a mock that would have matched.
     missing: Vec<(&'static str, String)>,
 }
 
@@ -34,7 +34,8 @@ struct MockFunction {
     signature: &'static IoSignature,
     inputs: Vec<&'static str>,
     outputs: Vec<&'static str>,
-    /// For HTTP, the real function with no host allowed. It finds malformed requests and sends none.
+    /// For HTTP, the real function with no host allowed. It rejects malformed requests, and sends
+    /// none.
     validator: Option<Arc<dyn IoFunction>>,
     mocks: Mocks,
     secrets: Arc<[Secret]>,
@@ -46,7 +47,7 @@ impl Mocks {
         Self(Arc::new(Mutex::new(State { mocks, missing: Vec::new() })))
     }
 
-    /// The `real` functions, but with a stand-in for each function that has a mock.
+    /// The `real` functions, with a mock function in place of each that has a mock.
     pub fn replace_in(&self, mut real: IoFunctions) -> IoFunctions {
         let mock_functions = self.mock_functions(
             |_| false,
@@ -58,8 +59,8 @@ impl Mocks {
         [real, mock_functions].concat()
     }
 
-    /// Stand-ins for all that reaches outside the process too. Each secret that the functions of `app`
-    /// name has the text `{{secret:NAME}}` for its value, which is what mocks match.
+    /// Mock functions for everything that has a mock or reaches outside the process. Each secret
+    /// that `app` names has the value `{{secret:NAME}}`, which is what mocks match.
     pub fn without_network(&self, app: &App) -> IoFunctions {
         let mut secrets = Vec::new();
         for Function { name: function, config, .. } in &app.functions {
@@ -83,8 +84,8 @@ impl Mocks {
         )
     }
 
-    /// What to say of the calls that had no mock, which is to be added as `[[heading]]`. An `or else`
-    /// may have hidden their errors.
+    /// A message for each unmatched call, with a `[[heading]]` table to paste. They are reported
+    /// apart from the run's result, as an `or else` may have caught their errors.
     pub fn missing(&self, heading: &str) -> Vec<String> {
         let advise = |(name, lines): &(&str, String)| {
             format!(
@@ -94,19 +95,19 @@ impl Mocks {
         self.state().missing.iter().map(advise).collect()
     }
 
-    /// Those of the first `count` that answered no call.
+    /// The mocks among the first `count` that answered no call.
     pub fn unused(&self, count: usize) -> Vec<Mock> {
         let state = self.state();
         state.mocks.iter().take(count).filter(|it| it.1 == 0).map(|it| it.0.clone()).collect()
     }
 
     fn mock_functions(&self, also: impl Fn(&str) -> bool, secrets: Arc<[Secret]>) -> IoFunctions {
-        let (state, closed) = (self.state(), standard(HttpOptions::default()));
+        let (state, offline) = (self.state(), standard(HttpOptions::default()));
         let has_mock = |name: &str| state.mocks.iter().any(|(mock, _)| mock.function == name);
         let names = |all: &'static [String]| all.iter().map(String::as_str).collect();
         let mock_function = |signature: &'static IoSignature| -> Arc<dyn IoFunction> {
             let validator =
-                closed.iter().find(|it| it.name() == signature.name && is_http(it.name()));
+                offline.iter().find(|it| it.name() == signature.name && is_http(it.name()));
             let (inputs, outputs) = (names(&signature.inputs), names(&signature.outputs));
             Arc::new(MockFunction {
                 signature,
@@ -204,8 +205,8 @@ impl MockFunction {
         let when = self.inputs.iter().zip(spellings).map(|(input, spellings)| {
             format!("\nwhen.{input} = {}", pattern_for(spellings.first().map_or("", |text| text)))
         });
-        let is_made_up = |output: &&&str| is_http(name) && output.starts_with("head");
-        let reply = self.outputs.iter().filter(|it| !is_made_up(it));
+        let has_default = |output: &&&str| is_http(name) && output.starts_with("head");
+        let reply = self.outputs.iter().filter(|it| !has_default(it));
         let lines: String = when.chain(reply.map(|it| format!("\nreply.{it} = \"\""))).collect();
         let missing = (name, format!("function = \"{name}\"{lines}"));
         if state.missing.len() < MAX_MISSING && !state.missing.contains(&missing) {

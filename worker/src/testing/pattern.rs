@@ -1,4 +1,4 @@
-//! Texts in which `*` stands for anything, and the forms of a request that they are tried on.
+//! Patterns in which `*` matches anything, and the spellings of a request that they are tried on.
 
 use dandelion_dispatcher::io::split_request_line;
 
@@ -10,7 +10,7 @@ pub fn matches(pattern: &str, text: &str) -> bool {
     between.and_then(|text| middle.split('*').try_fold(text, after)).is_some()
 }
 
-/// With LF between lines, and nothing blank around them.
+/// The text with LF line ends, and trimmed.
 pub fn normalize(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")
 }

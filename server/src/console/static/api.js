@@ -3,7 +3,7 @@
 /** @import { Problem } from "./wire.js" */
 
 const TOKEN = "dandelion-token";
-const PATIENCE_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 
 /** Fires `refused` when the worker wants another token. */
 export const access = new EventTarget();
@@ -41,7 +41,7 @@ export function setToken(token) {
  * @param {string} path
  * @param {RequestInit} [options]
  */
-export async function request(path, options = { signal: AbortSignal.timeout(PATIENCE_MS) }) {
+export async function request(path, options = { signal: AbortSignal.timeout(TIMEOUT_MS) }) {
   const headers = new Headers(options.headers);
   const token = sessionStorage.getItem(TOKEN);
   if (token !== null) headers.set("Authorization", `Bearer ${token}`);
@@ -54,8 +54,8 @@ export async function request(path, options = { signal: AbortSignal.timeout(PATI
     access.dispatchEvent(new Event("refused"));
   }
   const problem = await reply.json().catch(() => null);
-  const foreign = { code: `HTTP ${reply.status}`, detail: "this reply is not the worker's own" };
-  throw new Failure(reply.status, typeof problem?.detail === "string" ? problem : foreign);
+  const fallback = { code: `HTTP ${reply.status}`, detail: "this reply is not the worker's own" };
+  throw new Failure(reply.status, typeof problem?.detail === "string" ? problem : fallback);
 }
 
 /**
@@ -72,7 +72,7 @@ export async function get(collection, name) {
  * For `catch`: turns a 404 into null.
  * @param {unknown} error
  */
-export function absent(error) {
+export function nullIfNotFound(error) {
   if (Failure.of(error).status === 404) return null;
   throw error;
 }

@@ -16,7 +16,7 @@ export function chart(title, lines, format) {
   const highest = Math.max(0, ...lines.flatMap(({ points }) => points.map((it) => it.value ?? 0)));
   const top = highest > 0 ? roundUp(highest) : 1;
   const paths = lines.map(({ tone, points }) =>
-    svg("path", { class: tone, d: trace(points, top) }),
+    svg("path", { class: tone, d: linePath(points, top) }),
   );
   const plot = svg(
     "svg",
@@ -48,7 +48,7 @@ export function chart(title, lines, format) {
  * @param {Point[]} points
  * @param {number} top
  */
-function trace(points, top) {
+function linePath(points, top) {
   const moves = points.map(({ age, value }, at) => {
     if (value === null) return "";
     const place = `${100 - (100 * age) / HISTORY_SECONDS} ${100 - (100 * value) / top}`;

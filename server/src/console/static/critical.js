@@ -3,7 +3,7 @@
 /** @import { Call, Trace } from "./wire.js" */
 
 /**
- * Whether it was cut short through no fault of its own.
+ * Whether the call was cancelled, as when another call has failed.
  * @param {Call} call
  */
 export function wasStopped({ error }) {
@@ -11,10 +11,10 @@ export function wasStopped({ error }) {
 }
 
 /**
- * The call whose failure was the run's.
+ * The call that made the run fail.
  * @param {Trace} trace
  */
-export function culprit({ calls, error }) {
+export function failedCall({ calls, error }) {
   const failed = calls.filter((call) => call.error !== null && !wasStopped(call));
   return failed.findLast(
     (it) => it.function === error?.function && it.line === (error.line ?? null),
@@ -27,7 +27,7 @@ export function culprit({ calls, error }) {
  * @param {Trace} trace
  */
 export function criticalPath(trace) {
-  const last = culprit(trace);
+  const last = failedCall(trace);
   const path = last ? [last] : [];
   for (const call of trace.calls.toSorted((a, b) => b.end - a.end)) {
     if (call !== last && (path.length === 0 || call.end <= path[0].ready)) path.unshift(call);

@@ -39,7 +39,7 @@ export function count(amount, noun) {
  * In the browser's zone, with the date unless it is today.
  * @param {string} stamp
  */
-export function moment(stamp) {
+export function formatTime(stamp) {
   const date = new Date(stamp);
   const isToday = date.toDateString() === new Date().toDateString();
   const day = isToday ? undefined : "medium";

@@ -22,7 +22,7 @@ function short(text) {
 }
 
 /**
- * Null if it is too large.
+ * The graph as SVG, or null if it is too large.
  * @param {Graph} graph
  * @param {string[]} callees
  */
@@ -57,14 +57,16 @@ export function drawGraph({ nodes, edges }, callees) {
 }
 
 /**
- * Empty if a node at its end says the same.
+ * An edge's label, which is empty if a node at its end says the same.
  * @param {GraphEdge} edge
  * @param {GraphNode[]} nodes
  */
 function edgeLabel({ from, to, label, after }, nodes) {
   if (after) return "after";
-  const isSaid = [nodes[from], nodes[to]].some((it) => it.kind !== "call" && it.label === label);
-  return isSaid || nodes[from].within.at(-1) === label ? "" : short(label ?? "");
+  const isRedundant = [nodes[from], nodes[to]].some(
+    (it) => it.kind !== "call" && it.label === label,
+  );
+  return isRedundant || nodes[from].within.at(-1) === label ? "" : short(label ?? "");
 }
 
 /**

@@ -34,7 +34,7 @@ export function invokeCard(name, { inputs }, afterRun, signal) {
     event.preventDefault();
     if (run) return;
     run = new AbortController();
-    // Unlike `disabled`, this leaves it the keyboard's focus.
+    // Unlike `disabled`, this lets it keep the keyboard's focus.
     submit.ariaDisabled = "true";
     fill(
       status,
@@ -86,7 +86,7 @@ async function send(name, body, signal) {
 }
 
 /**
- * Text, or files in its place.
+ * The field for one input, which takes text or files.
  * @param {Port} port
  */
 function field({ name, shape }) {

@@ -1,5 +1,5 @@
-// Places a DAG in rows, top to bottom. An edge takes a slot in each row that it passes, and there is
-// a row for labels between those of nodes, so nothing is drawn over a node or a label.
+// Lays out a DAG in rows, top to bottom (a layered, or Sugiyama, layout). An edge takes a slot in
+// each row that it passes, and labels have rows between those of nodes, so nothing overlaps.
 
 const GAP = 22;
 const ROW_GAP = 22;
@@ -53,7 +53,7 @@ export function layOut(nodes, edges) {
 }
 
 /**
- * Moves each slot towards its neighbours, looking up and down by turns, which undoes most crossings.
+ * Moves each slot to the barycentre of its neighbours, sweeping down and up, to reduce crossings.
  * @param {Slot[][]} rows
  */
 function arrange(rows) {
@@ -70,7 +70,7 @@ function arrange(rows) {
 }
 
 /**
- * Parts the slots that overlap. Those that touch form a block, centred on where they want to be.
+ * Separates slots that overlap. Those that touch form a block, centred on where they want to be.
  * @param {Slot[]} row
  */
 function spread(row) {

@@ -33,26 +33,26 @@ export async function repeat(signal, work) {
  * @param {() => boolean} [isPaused]
  */
 export async function live(signal, load, draw, isPaused = () => false) {
-  const trouble = h("div", { class: "stack", role: "status" });
+  const problem = h("div", { class: "stack", role: "status" });
   const content = h("div", { class: "stack" });
   let shown = "";
   const refresh = async () => {
     try {
       const data = await load();
-      fill(trouble);
+      fill(problem);
       const text = JSON.stringify(data);
       if (text !== shown) redraw(content, draw(data));
       shown = text;
     } catch (error) {
-      if (!trouble.firstChild) fill(trouble, problemCard(Failure.of(error).problem));
+      if (!problem.firstChild) fill(problem, problemCard(Failure.of(error).problem));
     }
   };
   await repeat(signal, async () => (isPaused() ? undefined : refresh()));
-  return { element: h("div", { class: "stack" }, trouble, content), refresh };
+  return { element: h("div", { class: "stack" }, problem, content), refresh };
 }
 
 /**
- * Keeps the keyboard's place, and how far tables are scrolled.
+ * Replaces the children, and keeps the keyboard's focus and the tables' scroll positions.
  * @param {HTMLElement} element
  * @param {Child | Child[]} children
  */

@@ -1,6 +1,6 @@
 // Finds out whom the token belongs to, and shows the page that the address names.
 
-import { Failure, absent, access, get, hasToken, setToken } from "./api.js";
+import { Failure, access, get, hasToken, nullIfNotFound, setToken } from "./api.js";
 import { catalogPage } from "./catalog.js";
 import { clusterPage } from "./cluster.js";
 import { button, fill, h } from "./dom.js";
@@ -22,7 +22,7 @@ import { invokeOnlyPage, tokenPage } from "./token.js";
  * @property {AbortSignal} signal Aborts when the page is left.
  */
 /** @typedef {(visit: Visit) => Child[] | Promise<Child[]>} Page */
-/** @typedef {{path: string, title: string, page: Page, member?: Page}} Section */
+/** @typedef {{path: string, title: string, page: Page, detail?: Page}} Section */
 
 const [nav, caller, main] = ["nav", ".caller", "main"].map(
   (selector) => /** @type {HTMLElement} */ (document.querySelector(selector)),
@@ -61,7 +61,7 @@ function askForToken() {
 async function identify(signal) {
   /** @type {{tenant: string | null} | null} */
   const usage = await get("usage").catch((error) => {
-    // The page itself got past the guard, so a 403 is about the role.
+    // The page's own origin is allowed, so a 403 means that the token lacks the role.
     if (Failure.of(error).status === 403 && hasToken()) return null;
     throw error;
   });
@@ -71,15 +71,15 @@ async function identify(signal) {
   }
   const { tenant } = usage;
   const [cluster, samples] = await Promise.all([
-    tenant === null && get("cluster").catch(absent),
+    tenant === null && get("cluster").catch(nullIfNotFound),
     watchMetrics(tenant ?? "", signal),
   ]);
   /** @type {Section[]} */
   const sections = [
     { path: "", title: "Overview", page: (at) => overviewPage(at, samples) },
-    { path: "catalog", title: "Catalog", page: catalogPage, member: targetPage },
-    { path: "runs", title: "Runs", page: runsPage, member: runPage },
-    { path: "durable", title: "Durable", page: durablePage, member: durableRunPage },
+    { path: "catalog", title: "Catalog", page: catalogPage, detail: targetPage },
+    { path: "runs", title: "Runs", page: runsPage, detail: runPage },
+    { path: "durable", title: "Durable", page: durablePage, detail: durableRunPage },
   ];
   if (cluster) sections.push({ path: "cluster", title: "Cluster", page: clusterPage });
   const who = tenant === null ? ["Default tenant"] : ["Tenant ", h("strong", {}, tenant)];
@@ -115,7 +115,7 @@ async function show(sections) {
   /** @type {Child[]} */
   let children;
   try {
-    const page = (name && section?.member) || section?.page;
+    const page = (name && section?.detail) || section?.page;
     children = page
       ? await page({ name, query: new URLSearchParams(query), signal })
       : [empty("No such page", "Pick one above.")];

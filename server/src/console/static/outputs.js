@@ -27,7 +27,7 @@ export function drawOutputs(outputs) {
  * @param {Item} item
  */
 function drawItem(set, { name, key, text, base64 = "" }) {
-  // With this type, a browser never shows it as a page of this origin.
+  // With this type, a browser downloads the item and never runs it as a page of this origin.
   const blob = new Blob([text ?? decode(base64)], { type: "application/octet-stream" });
   const isCut = (text?.length ?? 0) > MAX_CHARACTERS;
   const notes = [

@@ -150,5 +150,5 @@ function names(then, now) {
  */
 function failuresLink(name, failures) {
   const href = `#/runs?failed&name=${encodeURIComponent(name)}`;
-  return failures ? h("a", { class: "complaint", href }, number(failures)) : "0";
+  return failures ? h("a", { class: "error-text", href }, number(failures)) : "0";
 }

@@ -1,7 +1,7 @@
 // The pieces that pages share.
 
 import { h } from "./dom.js";
-import { moment } from "./format.js";
+import { formatTime } from "./format.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Problem } from "./wire.js" */
@@ -43,7 +43,7 @@ export function empty(title, advice) {
 }
 
 /**
- * Sets what is between backticks as code.
+ * Renders what is between backticks as code.
  * @param {string} text
  */
 export function prose(text) {
@@ -66,7 +66,7 @@ export function table(rows, columns) {
 }
 
 /**
- * Those without a value are left out.
+ * A list of terms and their values. Those without a value are left out.
  * @param {[string, Child | Child[]][]} pairs
  */
 export function facts(pairs) {
@@ -78,7 +78,7 @@ export function facts(pairs) {
 
 /** @param {string} stamp */
 export function time(stamp) {
-  return h("time", { datetime: stamp, title: stamp }, moment(stamp));
+  return h("time", { datetime: stamp, title: stamp }, formatTime(stamp));
 }
 
 /**

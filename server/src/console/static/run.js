@@ -1,7 +1,7 @@
 // The page of one run: why it failed, where its time went, and its timeline.
 
 import { get } from "./api.js";
-import { breakDown, criticalPath, culprit } from "./critical.js";
+import { breakDown, criticalPath, failedCall } from "./critical.js";
 import { h } from "./dom.js";
 import { count, duration, number, percent } from "./format.js";
 import {
@@ -49,7 +49,7 @@ export async function runPage({ name: id }) {
   const state = error ? badge("failed", "bad") : badge("succeeded", "good");
   return [
     heading(name, about, state, links),
-    error && problemCard(error, culprit(trace)?.composition),
+    error && problemCard(error, failedCall(trace)?.composition),
     ...(calls.length > 0 ? timeCards(trace) : [card("Timeline", noTimeline(trace))]),
   ];
 }

@@ -1,6 +1,6 @@
 // The page of one function or composition.
 
-import { absent, get } from "./api.js";
+import { get, nullIfNotFound } from "./api.js";
 import { backendBadge, signature } from "./catalog.js";
 import { h } from "./dom.js";
 import { size } from "./format.js";
@@ -19,9 +19,9 @@ const MAX_LINES = 5000;
 export async function targetPage({ name, query, signal }) {
   const ports = await get("ports", name);
   /** @type {CompositionView | null} */
-  const composition = await get("compositions", name).catch(absent);
+  const composition = await get("compositions", name).catch(nullIfNotFound);
   /** @type {FunctionView | null} */
-  const view = composition ? null : await get("functions", name).catch(absent);
+  const view = composition ? null : await get("functions", name).catch(nullIfNotFound);
   const runs = await live(
     signal,
     () => get(`traces?limit=8&name=${encodeURIComponent(name)}`),

@@ -19,7 +19,7 @@ export function drawTimeline({ calls, seconds }, path) {
   );
   const head = h(
     "div",
-    { class: "lane scale", "aria-hidden": "true" },
+    { class: "timeline-row scale", "aria-hidden": "true" },
     h("span", {}, "Call"),
     h("span", { class: "wide" }, "Ran on"),
     h("span", { class: "ticks" }, ticks),
@@ -47,11 +47,11 @@ function row(call, span, isCritical) {
     { class: "callee" },
     h("span", { class: "name", title: call.function }, call.function),
     line !== null && h("span", { class: "muted wide" }, `:${line}`),
-    h("span", { class: "wide" }, remark(call)),
+    h("span", { class: "wide" }, statusBadge(call)),
   );
   const summary = h(
     "summary",
-    { class: isCritical ? "lane critical" : "lane" },
+    { class: isCritical ? "timeline-row critical" : "timeline-row" },
     name,
     h("span", { class: "wide" }, place(call)),
     h(
@@ -63,11 +63,11 @@ function row(call, span, isCritical) {
     h("span", { class: "number" }, duration(end - ready)),
     h("span", { class: "number muted wide" }, `${size(call.bytes_in)} → ${size(call.bytes_out)}`),
   );
-  return h("details", {}, summary, particulars(call));
+  return h("details", {}, summary, callDetails(call));
 }
 
 /** @param {Call} call */
-function remark(call) {
+function statusBadge(call) {
   if (wasStopped(call)) return badge("stopped");
   return call.error === null ? call.stderr && badge("stderr") : badge("failed", "bad");
 }
@@ -79,7 +79,7 @@ function place({ kind, backend, worker }) {
 }
 
 /** @param {Call} call */
-function particulars(call) {
+function callDetails(call) {
   const { composition, line, ready, start, end, error, stderr } = call;
   const list = facts([
     ["Ready at", duration(ready)],
@@ -95,6 +95,6 @@ function particulars(call) {
     ],
     ["Asked for", call.asked.join(", ")],
   ]);
-  const cause = error && h("p", { class: wasStopped(call) ? "muted" : "complaint" }, prose(error));
-  return h("div", { class: "particulars stack" }, list, cause, stderr && standardError(stderr));
+  const cause = error && h("p", { class: wasStopped(call) ? "muted" : "error-text" }, prose(error));
+  return h("div", { class: "call-details stack" }, list, cause, stderr && standardError(stderr));
 }

@@ -28,16 +28,16 @@ function ask(label, input, action, submit) {
  */
 export function tokenPage(wasRefused, signIn) {
   const input = h("input", { type: "password", required: true, autocomplete: "off" });
-  const complaint = h("p", { class: "complaint", role: "alert" });
-  if (wasRefused) fill(complaint, "The worker does not know that token.");
+  const errorText = h("p", { class: "error-text", role: "alert" });
+  if (wasRefused) fill(errorText, "The worker does not know that token.");
   const form = ask("Token", input, "Sign in", (token) => {
     if (/^[!-~]+$/.test(token)) signIn(token);
-    else fill(complaint, "A token is ASCII, with no spaces.");
+    else fill(errorText, "A token is ASCII, with no spaces.");
   });
   const advice =
     "Give the one from `--token`, or a tenant's from `--tenants`. It is kept in this tab only.";
   const title = heading("This worker needs a token", prose(advice));
-  return h("div", { class: "card gate stack" }, title, form, complaint);
+  return h("div", { class: "card gate stack" }, title, form, errorText);
 }
 
 export function invokeOnlyPage() {

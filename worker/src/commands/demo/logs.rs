@@ -48,7 +48,7 @@ impl LogServer {
 
 async fn serve(listener: TcpListener, log: Bytes) {
     while let Ok((stream, _)) = listener.accept().await {
-        // Without it the demo is only slower.
+        // If this fails, the demo is only slower.
         let _ = stream.set_nodelay(true);
         let log = log.clone();
         let reply =

@@ -69,7 +69,7 @@ impl Args {
         say(format!("total: {expected} (as many as the log servers wrote)"))?;
         let backend = &hot.0.backends;
         say(format!("backend: {backend}"))?;
-        // Only one backend can be, and asking tries them all.
+        // Only `cheri` can be emulated, and `backends()` starts every backend, so it is called only then.
         let is_emulated = |each: &BackendStatus| each.name == backend && each.is_emulated;
         let is_emulated =
             backend == "cheri" && dandelion_dispatcher::backends().iter().any(is_emulated);

@@ -1,4 +1,5 @@
-//! An outline in the languages of Mermaid and Graphviz. Whatever a label holds stays text.
+//! Writes a composition's outline for Mermaid or Graphviz. Labels are escaped, so that they stay
+//! text.
 
 use dandelion_dsl::outline::{Edge, Kind, Node, Outline};
 

@@ -23,7 +23,7 @@ pub fn put(client: &Client, paths: &[PathBuf], pin: bool) -> Result {
         let is_folder = !is_stdin(path) && path.is_dir();
         files.extend(if is_folder { files_in(path)? } else { vec![path.clone()] });
     }
-    // Before anything is sent, so that a slip in the last name costs nothing.
+    // Every file is looked at before any is sent, so that a typo in the last name wastes no upload.
     let size = |path: &PathBuf| match is_stdin(path) {
         true => Ok(None),
         // The size of a pipe, or of a file in /proc or /sys, says nothing.
@@ -71,11 +71,11 @@ fn fetch(client: &Client, id: ObjectId, path: Option<&Path>) -> Result {
     let Some(path) = path else {
         return client.get_object(id, &bar, |bytes| {
             let shown = is_shown.then(|| printable(&String::from_utf8_lossy(bytes)));
-            let (bytes, mut is_read) = (shown.as_ref().map_or(bytes, String::as_bytes), true);
+            let (bytes, mut has_reader) = (shown.as_ref().map_or(bytes, String::as_bytes), true);
             write_with(|out| {
-                out.write_all(bytes).and_then(|()| out.flush()).inspect_err(|_| is_read = false)
+                out.write_all(bytes).and_then(|()| out.flush()).inspect_err(|_| has_reader = false)
             })?;
-            Ok(is_read)
+            Ok(has_reader)
         });
     };
     let fill = |mut file: &File| {

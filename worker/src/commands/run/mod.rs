@@ -1,4 +1,4 @@
-//! `dandelion run`: a dispatcher of its own, for one run.
+//! `dandelion run`: runs an app once, in a dispatcher in this process.
 
 mod trace_file;
 mod watch;
@@ -78,7 +78,7 @@ impl Args {
         }
     }
 
-    /// Gives the file whose change cut the run short, if one did.
+    /// Runs the app once. Returns the file whose change cut the run short, if one did.
     fn run(&self, mut watch: Option<&mut Watch>) -> Result<Option<PathBuf>> {
         let options = Options {
             entry: self.entry.as_deref(),
@@ -99,7 +99,7 @@ impl Args {
         app.register(built, &dispatcher)?;
         drop(progress);
 
-        // Timed in any case, as the steps carry the functions' standard error.
+        // The run is always timed, as the steps also carry the functions' standard error.
         let target = dispatcher.target(entry).map_err(Failure::invalid)?.timed(true);
         self.output.check(entry, target.outputs())?;
         if let (Some(watch), Some(folder)) = (&mut watch, &self.output.out_dir) {
@@ -124,7 +124,7 @@ impl Args {
         };
         let missing = mocks.missing("mock").into_iter().map(Failure::failed);
         let shown = Failure::all(missing).and_then(|()| self.show(target.outputs(), &result?));
-        // The outputs are worth having without their trace.
+        // The outputs are shown even if the trace could not be written.
         let untraced = traced.and_then(Result::err).map(Failure::in_answer);
         Failure::all(shown.err().into_iter().chain(untraced)).map(|()| None)
     }

@@ -23,7 +23,7 @@ pub struct TraceFile<'a> {
 }
 
 impl<'a> TraceFile<'a> {
-    /// Comes before the run, which may have effects.
+    /// Creates the file before the run, so that a bad path is found before any effect.
     pub fn create(path: &'a Path) -> Result<Self> {
         let refuse = |error| Failure::invalid(format!("cannot write {}: {error}", path.display()));
         Ok(Self { path, file: File::create(path).map_err(refuse)? })
@@ -85,7 +85,7 @@ fn group_of(call: &Call) -> &'static str {
     }
 }
 
-/// For each of the `calls`, which are sorted by their starts, the first lane that is free.
+/// Assigns each of the `calls`, which are sorted by their starts, to the first track that is free.
 fn tracks(calls: &[&Call]) -> Vec<usize> {
     let (mut busy, mut free) = (BinaryHeap::new(), BinaryHeap::new());
     let place = |call: &&Call| {

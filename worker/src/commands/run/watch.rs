@@ -1,5 +1,5 @@
-//! Notices that files have changed. It asks again and again, which also works on network and shared
-//! folders, and for files that are replaced or not there yet.
+//! Watches files for changes. It polls, which also works on network and shared folders, and for
+//! files that are replaced or do not exist yet.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata};
@@ -16,7 +16,7 @@ use crate::binaries::Recipe;
 use crate::files::folder_of;
 
 const PAUSE: Duration = Duration::from_millis(100);
-/// How often a change is given another pause to be completed, as when many files are saved.
+/// How many more pauses a change gets to settle, as when many files are being saved.
 const MAX_SETTLING_PAUSES: usize = 10;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +32,7 @@ enum Root {
 /// For each file's real path, its inode, its size and when it was changed.
 type Stamps = BTreeMap<PathBuf, (u64, u64, i64, i64)>;
 
-/// What one run is made from. Each file is added before it is read, so that no change is missed.
+/// The files that one run depends on. Each is added before it is read, so that no change is missed.
 #[derive(Default)]
 pub struct Watch {
     roots: BTreeSet<Root>,
@@ -78,7 +78,7 @@ impl Watch {
         self.outputs.push(path);
     }
 
-    /// Waits for a change, and gives a file that has one.
+    /// Waits for a change, and returns a file that has changed.
     pub async fn change(&self) -> PathBuf {
         loop {
             let start = Instant::now();
@@ -118,7 +118,7 @@ impl Watch {
     fn scan<'a>(&self, roots: impl IntoIterator<Item = &'a Root>) -> Stamps {
         let identity = |metadata: &Metadata| (metadata.dev(), metadata.ino());
         let of = |fd: BorrowedFd<'_>| File::from(fd.try_clone_to_owned()?).metadata();
-        // As in `dandelion run --watch . > result`.
+        // Our own output is ignored, as in `dandelion run --watch . > result`.
         let streams = [of(io::stdout().as_fd()), of(io::stderr().as_fd())];
         let streams: Vec<_> = streams.iter().flatten().map(identity).collect();
         let mut stamps = Stamps::new();

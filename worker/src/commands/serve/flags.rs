@@ -20,8 +20,8 @@ use crate::failure::{Failure, Result};
 use crate::telemetry::TelemetryFlags;
 use crate::values::positive;
 
-/// The flags. `settings` fills them in from the environment and the config file: a path there is
-/// known by its `AnyPath` hint, which a `PathBuf` has by default, and a secret by `hide_env_values`.
+/// `flag_defaults` fills these in from the environment and the config file. It knows a path by its
+/// `AnyPath` hint, which a `PathBuf` has by default, and a secret by `hide_env_values`.
 #[derive(clap::Args)]
 #[command(after_help = "Each flag can also be set by a variable (DANDELION_MAX_BODY=1GiB) or in \
     the config file (max-body = \"1GiB\").\nA flag overrides a variable, which overrides the file.")]

@@ -102,7 +102,7 @@ impl Command for Books {
     }
 }
 
-/// As JSON, each record is an object on a line of its own.
+/// Prints up to `left` records, page by page. As JSON, each is an object on a line of its own.
 fn print(
     client: &Client,
     book: &str,

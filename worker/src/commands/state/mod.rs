@@ -44,7 +44,8 @@ impl<C: Command> Args<C> {
     }
 }
 
-/// Text, `@file`, or `@-` for standard input. Two `@` stand for one.
+/// Reads an argument that is text, `@file`, or `@-` for standard input. `@@` stands for a literal
+/// `@`.
 fn read(argument: &OsStr) -> Result<Bytes> {
     let mut piped = Vec::new();
     Ok(match argument.as_bytes() {
@@ -84,7 +85,7 @@ fn all<T: DeserializeOwned>(
     }
 }
 
-/// Bytes on one line.
+/// Escapes bytes so that they print on one line.
 fn line(data: Data) -> String {
     match data {
         Data::Text(text) => {
