@@ -62,20 +62,6 @@ pub fn did_you_mean(
     Some(format!("did you mean `{}`?", closest.as_ref()))
 }
 
-/// Advice for a `word` that is none of the `choices`: the one that it is a typo for, or else all.
-pub fn choose_from(word: &str, choices: &[impl AsRef<str>]) -> String {
-    if choices.is_empty() {
-        return "there are none".into();
-    }
-    did_you_mean(word, choices.iter().map(AsRef::as_ref))
-        .unwrap_or_else(|| format!("choose from {}", listed(choices)))
-}
-
-/// `1 function`, or `3 functions`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// [`did_you_mean`] after a semicolon, for the end of a message. Empty if no candidate is close.
 pub fn suggestion<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> String {
     did_you_mean(word, candidates).map(|advice| format!("; {advice}")).unwrap_or_default()

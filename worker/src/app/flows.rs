@@ -61,7 +61,8 @@ impl Flow {
     }
 
     pub fn outline(&self, signatures: &Signatures) -> Result<Outline> {
-        let graph = self.source.check(&Scope { signatures, found_unknown_signature: Cell::new(false) });
+        let graph =
+            self.source.check(&Scope { signatures, found_unknown_signature: Cell::new(false) });
         graph.map(|graph| Outline::of(&graph)).map_err(|mistakes| rendered(&mistakes, &self.path))
     }
 

@@ -25,7 +25,8 @@ pub fn config(authority: Option<&Path>) -> Result<ClientConfig> {
     );
     #[allow(deprecated, reason = "ring needs only a C compiler, and the server uses it too")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let standard = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
+    let standard =
+        WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build();
     let standard = standard.map_err(|_| {
         Failure::invalid("no authority is trusted; give --ca-cert a PEM file with its certificate")
     })?;
