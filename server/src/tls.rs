@@ -4,8 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use dandelion_data::decode_lines;
 use dandelion_data::file::{self, MAX_TEXT};
-use dandelion_data::text::decode;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -92,7 +92,7 @@ fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
 fn read(path: &Path) -> Result<String, TlsError> {
     let bytes =
         file::read(path, MAX_TEXT).map_err(|source| TlsError::Io { path: path.into(), source })?;
-    let text = decode(&bytes)
+    let text = decode_lines(&bytes)
         .map_err(|_| unusable(path, "is not PEM text; if it is DER, convert it with `openssl`"))?;
     Ok(text.lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }

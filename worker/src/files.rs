@@ -4,8 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use dandelion_data::archive::Files;
 use dandelion_data::file::{self, MAX_DATA};
-use dandelion_libc::Files;
 
 use crate::failure::{Failure, Result};
 

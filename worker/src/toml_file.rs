@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use dandelion_data::decode_lines;
 use dandelion_data::file::{self, MAX_TEXT};
-use dandelion_data::text::decode;
 use dandelion_data::wording::choose_from;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
@@ -33,7 +33,7 @@ struct Mistake {
 impl TomlFile {
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = file::read(path, MAX_TEXT).map_err(Failure::reading(path))?;
-        let text = decode(&bytes)
+        let text = decode_lines(&bytes)
             .map_err(|error| Failure::invalid(format!("{}: {error}", path.display())))?;
         Ok(Self::of(path.into(), text.into()))
     }

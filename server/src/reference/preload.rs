@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use dandelion_data::Item;
+use dandelion_data::decode_text;
 use dandelion_data::file::{self, MAX_DATA};
-use dandelion_data::text::decode;
 use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Code, Dispatcher, Error, reference};
 use serde::Deserialize;
@@ -57,7 +57,7 @@ pub fn preload(dispatcher: &Dispatcher, path: &Path, timeout: Duration) -> Resul
     let file = path.display();
     let unreadable = |cause: &dyn Display| invalid(format!("cannot read {file}: {cause}"));
     let bytes = file::read(path, MAX_DATA).map_err(|error| unreadable(&error))?;
-    let text = decode(&bytes).map_err(|error| unreadable(&error))?;
+    let text = decode_text(&bytes).map_err(|error| unreadable(&error))?;
     let Contents { functions, compositions } =
         serde_json::from_str(&text).map_err(|error| unreadable(&json_mistake(&error)))?;
     let blame = |entry: &str, error: Error| {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use base64::Engine;
+use dandelion_data::decode_text;
 use dandelion_data::units::{Size, Span, UnitError};
 use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{App, CompositionConfig, Error, FunctionConfig, Join, Runtime};
@@ -11,7 +12,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{BASE64, from_base64, without_bom};
+use super::{BASE64, from_base64};
 use crate::error::{invalid, json_mistake};
 use crate::request::query::Parameters;
 
@@ -112,9 +113,11 @@ pub struct AppComposition {
 
 impl AppBody {
     pub(crate) fn decode(json: &[u8]) -> Result<App, Error> {
-        let body: Self = serde_json::from_slice(without_bom(json)).map_err(|error| {
-            invalid(format!("cannot read the JSON of the app: {}", json_mistake(&error)))
-        })?;
+        let unreadable =
+            |cause: String| invalid(format!("cannot read the JSON of the app: {cause}"));
+        let json = decode_text(json).map_err(|error| unreadable(error.to_string()))?;
+        let body: Self =
+            serde_json::from_str(&json).map_err(|error| unreadable(json_mistake(&error)))?;
         let mut app = App::default();
         for mut function in body.functions {
             let name = std::mem::take(&mut function.name);

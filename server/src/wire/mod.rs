@@ -63,16 +63,10 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 );
 
 /// Ignores white space, since the `base64` command breaks its lines.
-fn from_base64(mut text: String) -> Result<Vec<u8>, String> {
-    let decoded = BASE64.decode(&text).or_else(|_| {
-        text.retain(|c| !c.is_ascii_whitespace());
-        BASE64.decode(&text)
-    });
-    decoded.map_err(|error| {
+fn from_base64(text: String) -> Result<Vec<u8>, String> {
+    let mut digits = text.into_bytes();
+    digits.retain(|byte| !byte.is_ascii_whitespace());
+    BASE64.decode(digits).map_err(|error| {
         format!("`base64` is not standard base64 ({})", error.to_string().trim_end_matches('.'))
     })
-}
-
-fn without_bom(json: &[u8]) -> &[u8] {
-    json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)
 }

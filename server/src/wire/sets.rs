@@ -1,10 +1,11 @@
 //! Named sets as JSON: `{"set": [{"name": "a", "key": 1, "text": "…"}, {"base64": "…"}]}`.
 
+use std::borrow::Cow;
 use std::{fmt, io};
 
 use base64::display::Base64Display;
 use dandelion_data::wording::tamed;
-use dandelion_data::{Item, Set};
+use dandelion_data::{Item, Set, decode_text};
 use dandelion_dispatcher::Error;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
@@ -12,7 +13,7 @@ use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::sets_builder::{SetId, SetsBuilder};
-use super::{BASE64, from_base64, named_object, without_bom};
+use super::{BASE64, from_base64, named_object};
 use crate::error::{invalid, json_mistake};
 
 /// The media type of named sets as JSON.
@@ -78,9 +79,14 @@ pub(crate) fn read_json_sets(
     json: &[u8],
     charge: &mut dyn FnMut(usize) -> Result<(), Error>,
 ) -> Result<Vec<(String, Set)>, Error> {
+    let json = decode_text(json)
+        .map_err(|error| invalid(format!("cannot read the JSON of the sets: {error}")))?;
+    if let Cow::Owned(transcoded) = &json {
+        charge(transcoded.len())?;
+    }
     let mut reader =
         Reader { sets: SetsBuilder::default(), charge, name: None, count: 0, refusal: None };
-    let mut parser = serde_json::Deserializer::from_slice(without_bom(json));
+    let mut parser = serde_json::Deserializer::from_str(&json);
     parser.deserialize_map(&mut reader).and_then(|()| parser.end()).map_err(|error| {
         reader.refusal.unwrap_or_else(|| {
             let place = reader.name.map_or("the JSON of the sets".into(), |name| {

@@ -2,16 +2,17 @@
 #![expect(missing_docs, reason = "`docs/guides/state.md` describes each field")]
 
 use base64::Engine;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::BASE64;
+use super::{BASE64, from_base64};
 
-/// Bytes, as `text` if they are UTF-8.
+/// Bytes, as `text` if they are UTF-8, and otherwise as `base64`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
 pub enum Data {
+    #[serde(rename = "text")]
     Text(String),
-    Base64(String),
+    #[serde(rename = "base64", serialize_with = "write_base64", deserialize_with = "read_base64")]
+    Binary(Vec<u8>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,16 +81,14 @@ pub struct Page<T> {
 impl From<&[u8]> for Data {
     fn from(bytes: &[u8]) -> Self {
         str::from_utf8(bytes)
-            .map_or_else(|_| Self::Base64(BASE64.encode(bytes)), |text| Self::Text(text.into()))
+            .map_or_else(|_| Self::Binary(bytes.into()), |text| Self::Text(text.into()))
     }
 }
 
-impl Data {
-    /// Its bytes.
-    pub fn into_bytes(self) -> Vec<u8> {
-        match self {
-            Self::Text(text) => text.into_bytes(),
-            Self::Base64(text) => BASE64.decode(text).unwrap_or_default(),
-        }
-    }
+fn write_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64.encode(bytes))
+}
+
+fn read_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    from_base64(String::deserialize(deserializer)?).map_err(de::Error::custom)
 }

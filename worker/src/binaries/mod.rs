@@ -14,9 +14,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{io, iter, thread};
 
 use dandelion_data::Bytes;
+use dandelion_data::archive::Files;
 use dandelion_data::file::{self, MAX_DATA};
 use dandelion_dispatcher::Runtime;
-use dandelion_libc::{Files, Target};
+use dandelion_libc::Target;
 
 use self::cache::Cache;
 use crate::failure::{Failure, Result};

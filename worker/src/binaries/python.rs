@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use dandelion_libc::Files;
+use dandelion_data::archive::Files;
 use dandelion_libc::python::MODULE;
 
 use super::requirements::Packages;

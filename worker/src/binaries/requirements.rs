@@ -6,7 +6,9 @@ use std::io;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use dandelion_libc::{Files, python};
+use dandelion_data::archive::Files;
+use dandelion_libc::python;
+use encoding_rs::UTF_8;
 
 use super::workspace::Workspace;
 use crate::failure::{Failure, Result};
@@ -36,7 +38,8 @@ impl Packages {
         let _ = file.lock();
         let mut bytes = Vec::new();
         io::copy(&mut file, &mut bytes).map_err(Failure::reading(&list))?;
-        let text = String::from_utf8_lossy(&bytes);
+        // Only pip decides whether the text is valid.
+        let (text, ..) = UTF_8.decode(&bytes);
         if words(&text).next().is_none() {
             return Ok(None);
         }

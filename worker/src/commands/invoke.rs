@@ -2,10 +2,10 @@
 
 use std::io::{self, IsTerminal};
 
+use dandelion_buffers::Buffers;
 use dandelion_data::Budget;
 use dandelion_data::wording::{did_you_mean, listed};
 use dandelion_dispatcher::Code;
-use dandelion_memory_domains::Buffers;
 use dandelion_server::wire::{AppView, Compositions, Functions, Raw};
 
 use crate::client::{Client, ServerFlags};

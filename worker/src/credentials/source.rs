@@ -4,8 +4,8 @@
 use std::env;
 use std::path::Path;
 
+use dandelion_data::decode_text;
 use dandelion_data::file::{self, MAX_TEXT};
-use dandelion_data::text::decode;
 use dandelion_data::wording::{choose_from, listed};
 use toml::de::DeTable;
 
@@ -84,8 +84,8 @@ fn from_variable(name: &str) -> Result<String, String> {
 fn from_file(path: &Path) -> Result<String, String> {
     let bytes =
         file::read(path, MAX_TEXT).map_err(|it| format!("cannot read {}: {it}", path.display()))?;
-    match decode(&bytes).as_deref().map(str::trim) {
-        Ok("") | Err(_) => Err(format!("{} holds no text; write one line there", path.display())),
-        Ok(text) => Ok(text.into()),
+    match decode_text(&bytes).map_err(|error| format!("{}: {error}", path.display()))?.trim() {
+        "" => Err(format!("{} holds no text; write one line there", path.display())),
+        text => Ok(text.into()),
     }
 }

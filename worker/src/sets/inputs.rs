@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, mem};
 
+use dandelion_buffers::{Buffers, Draft};
 use dandelion_data::units::Size;
 use dandelion_data::wording::{choose_from, counted};
 use dandelion_data::{Item, LARGE, ObjectId, is_name};
 use dandelion_dispatcher::{Port, Shape};
-use dandelion_memory_domains::{Buffers, Draft};
 use dandelion_server::wire::parse_id;
 
 use super::Sets;

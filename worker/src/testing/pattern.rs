@@ -1,6 +1,7 @@
 //! Patterns in which `*` matches anything, and the spellings of a request that they are tried on.
 
 use dandelion_dispatcher::io::split_request_line;
+use encoding_rs::UTF_8;
 
 pub fn matches(pattern: &str, text: &str) -> bool {
     let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
@@ -10,9 +11,9 @@ pub fn matches(pattern: &str, text: &str) -> bool {
     between.and_then(|text| middle.split('*').try_fold(text, after)).is_some()
 }
 
-/// The text with LF line ends, and trimmed.
+/// The text, trimmed and with LF line ends. A call may hold binary data, which only `*` matches.
 pub fn normalize(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")
+    UTF_8.decode(bytes).0.trim().replace("\r\n", "\n")
 }
 
 /// The ways to name an HTTP request, shortest first: a `GET`'s URL, the method and URL, and all of it.

@@ -6,11 +6,11 @@ mod representation;
 use std::time::Duration;
 
 use bytes::Bytes;
+use dandelion_buffers::Draft;
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{Item, LARGE};
 use dandelion_dispatcher::io::disk;
 use dandelion_dispatcher::{Code, Error};
-use dandelion_memory_domains::Draft;
 use futures_util::FutureExt;
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;

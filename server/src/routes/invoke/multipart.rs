@@ -7,10 +7,10 @@
 use std::mem;
 use std::sync::Arc;
 
+use dandelion_buffers::{Buffers, Draft};
 use dandelion_data::{Bytes, LARGE, Set};
 use dandelion_dispatcher::Error;
 use dandelion_dispatcher::io::disk::aside;
-use dandelion_memory_domains::{Buffers, Draft};
 use memchr::memmem::Finder;
 use percent_encoding::percent_decode;
 

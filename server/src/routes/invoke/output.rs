@@ -3,10 +3,10 @@
 use std::io::{self, BufWriter, Write};
 use std::slice;
 
+use dandelion_buffers::Draft;
 use dandelion_data::wording::{choose_from, tamed};
 use dandelion_data::{Item, LARGE, NoRoom};
 use dandelion_dispatcher::{Error, Join, Outcome, Target};
-use dandelion_memory_domains::Draft;
 use http::header::{ACCEPT, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
 

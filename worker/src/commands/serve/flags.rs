@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueHint;
+use dandelion_data::decode_text;
 use dandelion_data::file::{self, MAX_TEXT};
-use dandelion_data::text::decode;
 use dandelion_data::units::{Size, Span};
 use dandelion_dispatcher::Builder;
 use dandelion_dispatcher::io::HttpOptions;
@@ -187,12 +187,10 @@ impl Args {
             return Err(Failure::invalid("both a token and a token file are set; keep one"));
         }
         let bytes = file::read(path, MAX_TEXT).map_err(Failure::reading(path))?;
-        match decode(&bytes).as_deref().map(str::trim) {
-            Ok("") | Err(_) => Err(Failure::invalid(format!(
-                "{} holds no token; write one there, as a line of text",
-                path.display()
-            ))),
-            Ok(token) => Ok(Some(token.into())),
+        let mistake = |what: String| Failure::invalid(format!("{}{what}", path.display()));
+        match decode_text(&bytes).map_err(|error| mistake(format!(": {error}")))?.trim() {
+            "" => Err(mistake(" holds no token; write one there, as a line of text".into())),
+            token => Ok(Some(token.into())),
         }
     }
 }

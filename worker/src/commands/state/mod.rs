@@ -91,7 +91,7 @@ fn line(data: Data) -> String {
         Data::Text(text) => {
             printable(text.strip_suffix('\n').unwrap_or(&text)).replace('\n', "\\n")
         }
-        binary => binary.into_bytes().escape_ascii().to_string(),
+        Data::Binary(bytes) => bytes.escape_ascii().to_string(),
     }
 }
 
