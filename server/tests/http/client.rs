@@ -1,4 +1,5 @@
-//! Clients: a well-behaved one for both protocols, and a bare socket for the rest.
+//! Test clients: a real one for both protocols, and a bare socket for malformed or stalled
+//! requests.
 
 use std::net::SocketAddr;
 
@@ -13,11 +14,11 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use crate::harness::{Worker, soon};
+use crate::harness::{Worker, with_timeout};
 
 pub const VERSIONS: [Version; 2] = [Version::HTTP_11, Version::HTTP_2];
 
-/// A request that is being put together. Each gets a connection of its own.
+/// A request that is being built. Each gets a connection of its own.
 pub struct Call {
     address: SocketAddr,
     request: Request<Full<Bytes>>,
@@ -32,14 +33,14 @@ impl Worker {
         Call { address: self.address, request }.header("host", &self.address.to_string())
     }
 
-    pub async fn ask(&self, line: &str, body: impl AsRef<[u8]>) -> Answer {
+    pub async fn ask(&self, line: &str, body: impl AsRef<[u8]>) -> Reply {
         self.call(line, body).send().await
     }
 
     /// A connection on which `bytes` have been sent.
     pub async fn raw(&self, bytes: impl AsRef<[u8]>) -> TcpStream {
         let mut stream = TcpStream::connect(self.address).await.unwrap();
-        soon(stream.write_all(bytes.as_ref())).await.unwrap();
+        with_timeout(stream.write_all(bytes.as_ref())).await.unwrap();
         stream
     }
 }
@@ -55,7 +56,7 @@ impl Call {
         self
     }
 
-    /// Sends it, and gives the connection's task and the reply to come.
+    /// Sends the request without waiting. Returns the tasks of the connection and of the reply.
     pub async fn start(mut self) -> (JoinHandle<hyper::Result<()>>, JoinHandle<Pending>) {
         let stream = TokioIo::new(TcpStream::connect(self.address).await.unwrap());
         if self.request.version() == Version::HTTP_2 {
@@ -76,26 +77,26 @@ impl Call {
         }
     }
 
-    pub async fn send(self) -> Answer {
-        Answer::of(self.start().await.1).await
+    pub async fn send(self) -> Reply {
+        Reply::of(self.start().await.1).await
     }
 }
 
 pub type Pending = hyper::Result<Response<Incoming>>;
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct Reply {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
 
-impl Answer {
+impl Reply {
     pub async fn of(reply: JoinHandle<Pending>) -> Self {
-        let (head, body) = soon(reply).await.unwrap().unwrap().into_parts();
+        let (head, body) = with_timeout(reply).await.unwrap().unwrap().into_parts();
         assert_eq!(head.headers["x-content-type-options"], "nosniff");
         assert!(head.headers.keys().all(|name| !name.as_str().starts_with("access-control")));
-        let body = soon(body.collect()).await.unwrap().to_bytes();
+        let body = with_timeout(body.collect()).await.unwrap().to_bytes();
         Self { status: head.status.as_u16(), headers: head.headers, body }
     }
 
@@ -148,7 +149,7 @@ pub fn http2_echo() -> Vec<u8> {
 /// All that the server sends until it closes.
 pub async fn rest(mut stream: TcpStream) -> String {
     let mut bytes = Vec::new();
-    soon(stream.read_to_end(&mut bytes)).await.unwrap();
+    with_timeout(stream.read_to_end(&mut bytes)).await.unwrap();
     String::from_utf8_lossy(&bytes).into()
 }
 
@@ -156,7 +157,7 @@ pub async fn rest(mut stream: TcpStream) -> String {
 pub async fn read_through(stream: &mut TcpStream, end: &str) -> String {
     let mut text = String::new();
     while !text.ends_with(end) {
-        text.push(soon(stream.read_u8()).await.unwrap().into());
+        text.push(with_timeout(stream.read_u8()).await.unwrap().into());
     }
     text
 }

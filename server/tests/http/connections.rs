@@ -8,19 +8,19 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 
 use crate::client::{
-    Answer, HTTP2_HELLO, VERSIONS, echo_head, frame, http2_echo, read_through, rest,
+    HTTP2_HELLO, Reply, VERSIONS, echo_head, frame, http2_echo, read_through, rest,
 };
-use crate::harness::{HUGE, PATIENCE, Worker, soon, until};
+use crate::harness::{HUGE, TIMEOUT, Worker, wait_until, with_timeout};
 
 const SHORT: Duration = Duration::from_millis(100);
 
 /// Waits until a run, and not just its request, holds the input.
 async fn running(worker: &Worker) {
-    until(|| worker.held() > Item::OVERHEAD).await;
+    wait_until(|| worker.budget_used() > Item::OVERHEAD).await;
 }
 
 #[tokio::test]
-async fn a_connection_outlives_errors_and_keeps_no_header_of_them() {
+async fn a_connection_survives_errors_and_echoes_no_request_header() {
     let worker = Worker::start();
     let wrong = echo_head("Content-Length: 2").replace("echo", "nothing") + "no";
     let right = echo_head("Content-Length: 2\r\nX-Secret: 1") + "hi";
@@ -40,7 +40,7 @@ async fn a_client_that_leaves_stops_its_function() {
         reply.abort();
         // There is one engine, and the function's own time-out is far off.
         assert_eq!(worker.ask("POST /v1/invoke/echo", "next").await.bytes(200), b"next");
-        until(|| worker.held() == 0).await;
+        wait_until(|| worker.budget_used() == 0).await;
     }
 }
 
@@ -75,7 +75,7 @@ async fn an_idle_connection_is_closed_even_if_headers_trickle_in() {
 
     let mut stream = worker.raw(request + "GET /").await;
     read_through(&mut stream, "\r\n\r\nhi").await;
-    soon(async {
+    with_timeout(async {
         while stream.write_all(b"x").await.is_ok() {
             sleep(SHORT / 4).await;
         }
@@ -95,7 +95,7 @@ async fn a_long_run_is_neither_idle_nor_stalled() {
     sleep(Duration::from_millis(2500)).await;
     worker.gate.0.add_permits(replies.len());
     for reply in replies {
-        assert_eq!(Answer::of(reply).await.bytes(200), b"slow");
+        assert_eq!(Reply::of(reply).await.bytes(200), b"slow");
     }
 }
 
@@ -108,18 +108,18 @@ async fn a_stalled_or_truncated_body_never_runs() {
     let mut stream = worker.raw(request).await;
     stream.shutdown().await.unwrap();
     assert!(!rest(stream).await.starts_with("HTTP/1.1 200"));
-    until(|| worker.held() == 0).await;
+    wait_until(|| worker.budget_used() == 0).await;
 }
 
 #[tokio::test]
-async fn a_reply_is_paid_for_until_its_stalled_reader_is_cut_off() {
+async fn a_reply_is_charged_until_its_stalled_reader_is_cut_off() {
     let worker = Worker::with(|options| options.stall_timeout = Duration::from_secs(2));
     for version in VERSIONS {
         let (_, reply) = worker.call("POST /v1/invoke/echo", "!huge").over(version).start().await;
-        let reply = soon(reply).await.unwrap().unwrap();
-        assert_eq!(worker.held(), HUGE);
-        until(|| worker.held() == 0).await;
-        soon(reply.into_body().collect()).await.unwrap_err();
+        let reply = with_timeout(reply).await.unwrap().unwrap();
+        assert_eq!(worker.budget_used(), HUGE);
+        wait_until(|| worker.budget_used() == 0).await;
+        with_timeout(reply.into_body().collect()).await.unwrap_err();
     }
 }
 
@@ -131,14 +131,14 @@ async fn a_slow_reader_is_not_a_stalled_one() {
     let mut part = vec![0; HUGE / 32];
     for _ in 0..32 {
         sleep(SHORT).await;
-        soon(stream.read_exact(&mut part)).await.unwrap();
+        with_timeout(stream.read_exact(&mut part)).await.unwrap();
     }
 }
 
 #[tokio::test]
 async fn shutdown_finishes_requests_and_waits_for_no_idle_client() {
     for version in VERSIONS {
-        let mut worker = Worker::with(|options| options.drain_timeout = 10 * PATIENCE);
+        let mut worker = Worker::with(|options| options.drain_timeout = 10 * TIMEOUT);
         let (silent, _deaf) = (worker.raw("").await, worker.raw(HTTP2_HELLO).await);
         let (_, reply) = worker.call("POST /v1/invoke/gate", "last").over(version).start().await;
         running(&worker).await;
@@ -146,8 +146,8 @@ async fn shutdown_finishes_requests_and_waits_for_no_idle_client() {
         assert_eq!(rest(silent).await, "");
         assert!(!worker.task.is_finished());
         worker.gate.0.add_permits(1);
-        assert_eq!(Answer::of(reply).await.bytes(200), b"last");
-        soon(worker.task).await.unwrap();
+        assert_eq!(Reply::of(reply).await.bytes(200), b"last");
+        with_timeout(worker.task).await.unwrap();
     }
 }
 
@@ -158,8 +158,8 @@ async fn shutdown_stops_what_outlasts_the_drain() {
         let (_, reply) = worker.call("POST /v1/invoke/echo", "!spin").over(version).start().await;
         running(&worker).await;
         worker.running = None;
-        soon(&mut worker.task).await.unwrap();
-        soon(reply).await.unwrap().unwrap_err();
-        until(|| worker.held() == 0).await;
+        with_timeout(&mut worker.task).await.unwrap();
+        with_timeout(reply).await.unwrap().unwrap_err();
+        wait_until(|| worker.budget_used() == 0).await;
     }
 }

@@ -4,20 +4,20 @@ use dandelion_dispatcher::FunctionConfig;
 use dandelion_libc::Compiler;
 use serde_json::json;
 
-use crate::tenants::shared;
+use crate::tenants::with_tenants;
 
 const FAILS: &str =
     "#include <dandelion.h>\nint dandelion_main(void) { dandelion_fail(\"classified\"); }";
 
 #[tokio::test]
 async fn an_invoke_token_gets_the_code_and_a_trace_that_a_deploy_token_can_read() {
-    let (worker, [dispatcher, _]) = shared(|_| {}, |_| {});
+    let (worker, [dispatcher, _]) = with_tenants(|_| {}, |_| {});
     let binary = Compiler::new().unwrap().build(FAILS, &[]).unwrap();
     dispatcher.put_function("hidden", binary, FunctionConfig::default()).unwrap();
     dispatcher.put_composition("main", "input set x\noutput item y\ny = hidden(x)").unwrap();
     dispatcher.put_composition("waits", "input set a\noutput set b\nb = gate(a)").unwrap();
 
-    // More than get a timeline in a second.
+    // This is more runs than get a timeline in one second.
     for _ in 0..30 {
         let answer = worker.with_token("a-invoke", "POST /v1/invoke/main", "x").await;
         let (problem, id) = (answer.json(422), answer.headers["dandelion-trace"].to_str().unwrap());

@@ -1,11 +1,12 @@
-//! Right requests to every route that parses something, each with a few bytes changed. BSON has its own.
+//! Fuzzes every route that parses something, by mutating valid requests. `reference::malformed`
+//! does so for BSON.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use dandelion_server::wire::SETS_TYPE;
 use dandelion_test_support::{Tally, rounds};
 
 use crate::client::rest;
-use crate::harness::{MIRROR, Worker, until};
+use crate::harness::{ECHO, Worker, wait_until};
 use crate::inputs::form;
 
 /// The request line without its version, the headers, and the body.
@@ -17,7 +18,7 @@ fn samples(object: &str) -> Vec<Request> {
         r#"{{"a": [{{"name": "n", "key": 7, "base64": "AAEC"}}, "t"], "b": {{"object": "{object}"}}}}"#
     );
     let parts = form(&[(r#"name="a"; filename="x\"y.txt""#, b"1"), ("name=b", b"2\r\n-")]);
-    let (parts, binary) = (String::from_utf8(parts).unwrap(), BASE64_STANDARD.encode(&*MIRROR));
+    let (parts, binary) = (String::from_utf8(parts).unwrap(), BASE64_STANDARD.encode(&*ECHO));
     let app = format!(
         r#"{{"compositions": [{{"name": "in", "text": "input set x\noutput set x", "retries": 1}}],
         "functions": [{{"name": "own", "memory": "16MiB", "ok_exit": [0, 1], "base64": "{binary}"}}]}}"#
@@ -65,7 +66,7 @@ fn samples(object: &str) -> Vec<Request> {
     ];
     let settings =
         "PUT /v1/functions/f?inputs=a,b&memory=16MiB&timeout=1s&ok_exit=0,1&content_type=a/b";
-    let function = [settings.into(), Vec::new(), MIRROR.clone()];
+    let function = [settings.into(), Vec::new(), ECHO.clone()];
     texts.into_iter().map(|parts| parts.map(Vec::from)).chain([function]).collect()
 }
 
@@ -83,7 +84,7 @@ async fn is_served(worker: &Worker, [line, headers, body]: &Request) -> bool {
 }
 
 #[tokio::test]
-async fn mutants_get_a_reply_that_is_not_the_workers_fault() {
+async fn a_mutated_request_never_gets_a_500() {
     let worker = Worker::start();
     let object = worker.ask("POST /v1/objects?pin=true", "object").await.json(201);
     let (samples, mut tally) = (samples(object["id"].as_str().unwrap()), Tally::default());
@@ -94,12 +95,13 @@ async fn mutants_get_a_reply_that_is_not_the_workers_fault() {
         let mut request = round.pick(&samples).clone();
         let filled: Vec<_> = (0..3).filter(|&part| !request[part].is_empty()).collect();
         let part = &mut request[*round.pick(&filled)];
-        // The method and the start of the path are the HTTP library's to parse, and a binary the loader's.
+        // The method and the start of the path are left alone, as hyper parses them, and so is most
+        // of a binary.
         let start = part.windows(4).position(|it| it == b"/v1/").map_or(0, |at| at + 4);
         let range = start..part.len().min(400);
         part.splice(range.clone(), round.mutant(&part[range]));
         tally.count(is_served(&worker, &request).await);
     }
     tally.assert_both_sides();
-    until(|| worker.held() == 0).await;
+    wait_until(|| worker.budget_used() == 0).await;
 }

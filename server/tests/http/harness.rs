@@ -1,4 +1,4 @@
-//! A server to test, and the functions on it.
+//! A server under test, and the functions that are registered with it.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
@@ -11,7 +11,7 @@ use dandelion_server::{Options, Server};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
 
-/// Copies each input set to the output in the same place, and misbehaves if an item says so.
+/// Copies each input set to the output with the same index, and misbehaves on command.
 pub const SOURCE: &str = r#"
 #include <dandelion.h>
 int memcmp(const void *, const void *, size_t);
@@ -35,25 +35,25 @@ int dandelion_main(void) {
 }
 "#;
 
-pub static MIRROR: LazyLock<Vec<u8>> =
+pub static ECHO: LazyLock<Vec<u8>> =
     LazyLock::new(|| Compiler::new().unwrap().build(SOURCE, &[]).unwrap());
 
 /// The size of the reply to `!huge`, which is more than a socket's buffers hold.
 pub const HUGE: usize = 32 << 20;
 
-/// Long enough for anything that works, on a busy machine too.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+/// The time-out of every wait, which is long enough for a busy machine.
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn all_bytes() -> Vec<u8> {
     (0..=255).collect()
 }
 
-pub async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("it should have happened by now")
+pub async fn with_timeout<T>(future: impl Future<Output = T>) -> T {
+    tokio::time::timeout(TIMEOUT, future).await.expect("it should have happened by now")
 }
 
-pub async fn until(condition: impl Fn() -> bool) {
-    soon(async {
+pub async fn wait_until(condition: impl Fn() -> bool) {
+    with_timeout(async {
         while !condition() {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
@@ -61,7 +61,7 @@ pub async fn until(condition: impl Fn() -> bool) {
     .await;
 }
 
-/// An I/O function that gives back its input once the test lets it, or fails as it is told to.
+/// An I/O function that returns its input once the test adds a permit, or fails on command.
 pub struct Gate(pub Semaphore);
 
 impl IoFunction for Gate {
@@ -112,11 +112,11 @@ impl Worker {
     pub fn custom(builder: Builder, change: impl FnOnce(&mut Options)) -> Self {
         let worker = Self::without_functions(builder, change);
         let mut config = FunctionConfig::default();
-        config.timeout = 10 * PATIENCE;
-        worker.dispatcher.put_function("echo", &MIRROR[..], config.clone()).unwrap();
+        config.timeout = 10 * TIMEOUT;
+        worker.dispatcher.put_function("echo", &ECHO[..], config.clone()).unwrap();
         (config.inputs, config.outputs) =
             (vec!["a".into(), "b".into()], vec!["x".into(), "y".into()]);
-        worker.dispatcher.put_function("pair", &MIRROR[..], config).unwrap();
+        worker.dispatcher.put_function("pair", &ECHO[..], config).unwrap();
         worker
     }
 
@@ -137,7 +137,7 @@ impl Worker {
     }
 
     /// The bytes of the data budget that are in use.
-    pub fn held(&self) -> usize {
+    pub fn budget_used(&self) -> usize {
         self.dispatcher.data_budget().used()
     }
 }

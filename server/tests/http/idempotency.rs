@@ -3,11 +3,11 @@
 use dandelion_dispatcher::Dispatcher;
 use futures_util::future::join_all;
 
-use crate::client::{Answer, rest};
-use crate::harness::{Worker, soon};
+use crate::client::{Reply, rest};
+use crate::harness::{Worker, with_timeout};
 
 impl Worker {
-    async fn keyed(&self, key: &str, line: &str, body: &str) -> Answer {
+    async fn keyed(&self, key: &str, line: &str, body: &str) -> Reply {
         self.call(line, body).header("idempotency-key", key).send().await
     }
 }
@@ -50,7 +50,7 @@ async fn every_change_is_made_once_and_answered_alike_after_a_restart_too() {
         assert!(book["first"] == 3 && book["tail"] == 3, "{book}");
         assert!(read("queues/q").await["length"] == 1 && read("json/n").await == 2);
         worker.running.take();
-        soon(&mut worker.task).await.unwrap();
+        with_timeout(&mut worker.task).await.unwrap();
     }
 }
 
@@ -109,7 +109,7 @@ async fn an_invocation_runs_once_and_is_answered_as_a_plain_one_is() {
     }
 }
 
-/// Else durable runs that invoke something on their own worker would wait for each other.
+/// Otherwise durable runs that invoke something on their own worker would deadlock.
 #[tokio::test]
 async fn an_invocation_does_not_queue_behind_durable_runs() {
     let worker = Worker::custom(Dispatcher::builder().max_runs(2), |_| {});
@@ -117,5 +117,8 @@ async fn an_invocation_does_not_queue_behind_durable_runs() {
         let start = worker.call("POST /v1/invoke/gate", "x").header("prefer", "respond-async");
         start.send().await.bytes(202);
     }
-    assert_eq!(soon(worker.keyed("k", "POST /v1/invoke/echo", "now")).await.bytes(200), b"now");
+    assert_eq!(
+        with_timeout(worker.keyed("k", "POST /v1/invoke/echo", "now")).await.bytes(200),
+        b"now"
+    );
 }

@@ -4,14 +4,14 @@ use dandelion_data::{Item, Set};
 use dandelion_server::wire::{SETS_TYPE, decode_sets, write_sets};
 use serde_json::json;
 
-use crate::client::{Answer, VERSIONS, echo_head, rest};
-use crate::harness::{MIRROR, Worker, all_bytes};
+use crate::client::{Reply, VERSIONS, echo_head, rest};
+use crate::harness::{ECHO, Worker, all_bytes};
 
-async fn send_json(worker: &Worker, body: impl AsRef<[u8]>) -> Answer {
+async fn send_json(worker: &Worker, body: impl AsRef<[u8]>) -> Reply {
     worker.call("POST /v1/invoke/pair", body).header("content-type", SETS_TYPE).send().await
 }
 
-async fn send_form(worker: &Worker, body: impl AsRef<[u8]>) -> Answer {
+async fn send_form(worker: &Worker, body: impl AsRef<[u8]>) -> Reply {
     let call = worker.call("POST /v1/invoke/pair", body);
     call.header("content-type", "Multipart/Form-Data; boundary=\"B\"").send().await
 }
@@ -25,7 +25,7 @@ pub fn form(parts: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 #[track_caller]
-fn assert_sets(answer: &Answer, x: Vec<Item>, y: Vec<Item>) {
+fn assert_sets(answer: &Reply, x: Vec<Item>, y: Vec<Item>) {
     let expected = [("x".into(), x.into()), ("y".into(), y.into())];
     assert_eq!(decode_sets(answer.bytes(200)).unwrap(), expected);
 }
@@ -62,7 +62,7 @@ async fn a_raw_body_needs_one_input_to_go_to() {
     let worker = Worker::start();
     let line = format!("curl -F a=@FILE -F b=@FILE http://{}/v1/invoke/pair", worker.address);
     worker.ask("POST /v1/invoke/pair", "x").await.invalid(&line);
-    worker.ask("PUT /v1/functions/source?inputs=", &*MIRROR).await.bytes(201);
+    worker.ask("PUT /v1/functions/source?inputs=", &*ECHO).await.bytes(201);
     assert_eq!(worker.ask("POST /v1/invoke/source", "").await.bytes(200), b"");
     worker.ask("POST /v1/invoke/source", "x").await.invalid("has no inputs");
 }

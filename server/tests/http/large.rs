@@ -6,13 +6,13 @@ use dandelion_server::wire::{SETS_TYPE, decode_sets};
 use tokio::io::AsyncWriteExt;
 
 use crate::client::{VERSIONS, echo_head, rest};
-use crate::harness::{Worker, until};
+use crate::harness::{Worker, wait_until};
 use crate::inputs::form;
 
 const MIB: usize = 1 << 20;
 const FORM: &str = "multipart/form-data; boundary=B";
 
-/// One with 2 MiB of memory, whose `gate` is open.
+/// A worker with a data budget of 2 MiB, whose `gate` is open.
 fn with_disk(bytes: usize) -> Worker {
     let builder = Dispatcher::builder().data_budget(2 * MIB).spill_budget(bytes);
     let worker = Worker::custom(builder, |_| {});
@@ -36,7 +36,7 @@ async fn a_raw_body_and_its_reply_are_one_file_on_disk() {
     for version in VERSIONS {
         let answer = worker.call("POST /v1/invoke/gate", &body).over(version).send().await;
         assert!(answer.bytes(200) == body);
-        until(|| worker.held() + spilled(&worker) == 0).await;
+        wait_until(|| worker.budget_used() + spilled(&worker) == 0).await;
     }
 }
 
@@ -55,7 +55,7 @@ async fn the_parts_of_a_form_spill_and_are_joined_or_encoded() {
     let json = send("POST /v1/invoke/gate").header("accept", SETS_TYPE).send().await;
     let set: Set = parts.into_iter().map(|part| Item::new(part).with_name("f")).collect();
     assert!(decode_sets(json.bytes(200)).unwrap() == [("stdout".into(), set)]);
-    until(|| worker.held() + spilled(&worker) == 0).await;
+    wait_until(|| worker.budget_used() + spilled(&worker) == 0).await;
 }
 
 #[tokio::test]
@@ -70,11 +70,11 @@ async fn a_spent_spill_budget_refuses_and_a_broken_upload_gives_its_room_back() 
 
     let head = echo_head(&format!("Content-Length: {}", 7 * MIB));
     let unfinished = worker.raw([head.into_bytes(), noise(6 * MIB)].concat()).await;
-    until(|| spilled(&worker) == 6 * MIB).await;
+    wait_until(|| spilled(&worker) == 6 * MIB).await;
     send(3 * MIB).await.problem(503, "overloaded", "--spill-budget");
     assert_eq!(send(100).await.bytes(200), noise(100));
     drop(unfinished);
-    until(|| worker.held() + spilled(&worker) == 0).await;
+    wait_until(|| worker.budget_used() + spilled(&worker) == 0).await;
 
     let call = worker.call("POST /v1/invoke/gate", noise(5 * MIB)).header("accept", SETS_TYPE);
     call.send().await.problem(503, "overloaded", "--spill-budget");

@@ -5,8 +5,8 @@ use dandelion_dispatcher::Dispatcher;
 use dandelion_server::wire::SETS_TYPE;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::client::{Answer, VERSIONS, echo_head, frame, http2_echo, read_through, rest};
-use crate::harness::{HUGE, Worker, soon, until};
+use crate::client::{Reply, VERSIONS, echo_head, frame, http2_echo, read_through, rest};
+use crate::harness::{HUGE, Worker, wait_until, with_timeout};
 
 const LIMIT: usize = 100_000;
 
@@ -15,7 +15,7 @@ fn with_budget(bytes: usize) -> Worker {
 }
 
 #[track_caller]
-fn assert_overloaded(answer: &Answer, words: &str) {
+fn assert_overloaded(answer: &Reply, words: &str) {
     answer.problem(503, "overloaded", words);
     assert_eq!(answer.headers["retry-after"], "1");
 }
@@ -45,7 +45,7 @@ async fn headers_have_a_limit_for_each_protocol() {
         for (size, status) in sizes.into_iter().zip([200, 431]) {
             let call = worker.call("GET /healthz", "").header("padding", &"x".repeat(size));
             let (_, reply) = call.over(version).start().await;
-            assert_eq!(soon(reply).await.unwrap().unwrap().status(), status, "{version:?}");
+            assert_eq!(with_timeout(reply).await.unwrap().unwrap().status(), status, "{version:?}");
         }
     }
 }
@@ -67,12 +67,12 @@ async fn an_http2_stream_that_is_refused_early_is_not_reset() {
     let mut kinds = Vec::new();
     while kinds.last() != Some(&PING) {
         let mut head = [0; 9];
-        soon(stream.read_exact(&mut head)).await.unwrap();
+        with_timeout(stream.read_exact(&mut head)).await.unwrap();
         let mut payload = vec![0; u16::from_be_bytes([head[1], head[2]]).into()];
-        soon(stream.read_exact(&mut payload)).await.unwrap();
+        with_timeout(stream.read_exact(&mut payload)).await.unwrap();
         kinds.push(head[3]);
         if payload.starts_with(br#"{"code":"too_large""#) {
-            // A reset would come before the answer to this.
+            // A reset would arrive before the reply to this frame.
             stream.write_all(&frame(PING, 0, 0, &[0; 8])).await.unwrap();
         }
     }
@@ -91,28 +91,28 @@ async fn continue_is_sent_only_for_a_body_that_is_wanted() {
 }
 
 #[tokio::test]
-async fn a_body_is_paid_for_as_it_arrives_and_only_once() {
+async fn a_body_is_charged_as_it_arrives_and_only_once() {
     let worker = with_budget(LIMIT);
     let echo = |size| worker.ask("POST /v1/invoke/echo", vec![1; size]);
     echo(LIMIT + 1).await.problem(413, "too_large", "--data-budget");
 
     let head = echo_head(&format!("Content-Length: {LIMIT}"));
     let unfinished = worker.raw(head + &"x".repeat(80_000)).await;
-    until(|| worker.held() == 80_000).await;
+    wait_until(|| worker.budget_used() == 80_000).await;
     assert_overloaded(&echo(30_000).await, "data budget");
     worker.ask("GET /healthz", "").await.bytes(200);
     drop(unfinished);
-    until(|| worker.held() == 0).await;
+    wait_until(|| worker.budget_used() == 0).await;
 
     let (_connection, reply) = worker.call("POST /v1/invoke/gate", [1; 80_000]).start().await;
-    until(|| worker.held() > 80_000).await;
+    wait_until(|| worker.budget_used() > 80_000).await;
     worker.gate.0.add_permits(1);
-    assert_eq!(Answer::of(reply).await.bytes(200).len(), 80_000);
-    until(|| worker.held() == 0).await;
+    assert_eq!(Reply::of(reply).await.bytes(200).len(), 80_000);
+    wait_until(|| worker.budget_used() == 0).await;
 }
 
 #[tokio::test]
-async fn empty_items_are_not_free() {
+async fn empty_items_count_against_the_budget() {
     let worker = with_budget(LIMIT);
     let count = LIMIT / Item::OVERHEAD + 1;
     let json = format!(r#"{{"stdin": [{}""]}}"#, r#""","#.repeat(count));
@@ -127,7 +127,7 @@ async fn empty_items_are_not_free() {
         let answer = worker.call(line, body).header("content-type", content_type).send().await;
         answer.problem(413, "too_large", "--data-budget");
     }
-    until(|| worker.held() == 0).await;
+    wait_until(|| worker.budget_used() == 0).await;
 }
 
 #[tokio::test]
@@ -136,7 +136,7 @@ async fn a_reply_that_grows_in_encoding_must_fit_too() {
     // Each NUL takes six bytes in JSON.
     let call = || worker.call("POST /v1/invoke/echo", [0; LIMIT / 5]);
     call().send().await.bytes(200);
-    until(|| worker.held() == 0).await;
+    wait_until(|| worker.budget_used() == 0).await;
     call().header("accept", SETS_TYPE).send().await.problem(413, "too_large", "--data-budget");
 }
 
@@ -144,10 +144,10 @@ async fn a_reply_that_grows_in_encoding_must_fit_too() {
 async fn too_many_runs_are_refused_while_the_others_go_on() {
     let worker = Worker::custom(Dispatcher::builder().max_runs(1), |_| {});
     let (_connection, reply) = worker.call("POST /v1/invoke/gate", "first").start().await;
-    until(|| worker.held() > Item::OVERHEAD).await;
+    wait_until(|| worker.budget_used() > Item::OVERHEAD).await;
     assert_overloaded(&worker.ask("POST /v1/invoke/echo", "").await, "--max-runs");
     worker.gate.0.add_permits(1);
-    assert_eq!(Answer::of(reply).await.bytes(200), b"first");
+    assert_eq!(Reply::of(reply).await.bytes(200), b"first");
 }
 
 #[tokio::test]
@@ -164,6 +164,6 @@ async fn a_connection_over_the_limit_is_told_so_and_closed() {
 
     first.write_all(echo_head("Connection: close").as_bytes()).await.unwrap();
     assert!(rest(first).await.starts_with("HTTP/1.1 200"));
-    // The place is free once the server has noticed the close.
-    soon(async { while worker.ask("GET /v1/apps", "").await.status != 200 {} }).await;
+    // The connection's slot is free once the server has noticed the close.
+    with_timeout(async { while worker.ask("GET /v1/apps", "").await.status != 200 {} }).await;
 }

@@ -2,12 +2,12 @@
 
 #![cfg(test)]
 
+mod auth;
+mod boundaries;
 mod client;
 mod connections;
-mod edges;
 mod failures;
 mod fuzz;
-mod guard;
 mod harness;
 mod idempotency;
 mod inputs;

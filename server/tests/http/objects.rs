@@ -11,11 +11,11 @@ use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
-use crate::client::{Answer, HTTP2_HELLO, VERSIONS, frame, rest};
-use crate::harness::{HUGE, Worker, all_bytes, soon, until};
-use crate::tenants::shared;
+use crate::client::{HTTP2_HELLO, Reply, VERSIONS, frame, rest};
+use crate::harness::{HUGE, Worker, all_bytes, wait_until, with_timeout};
+use crate::tenants::with_tenants;
 
-/// One whose limits on bodies and memory are far below the size of an object.
+/// A worker whose limits on bodies and memory are far below the size of an object.
 fn start() -> (Worker, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let builder = Dispatcher::builder().data_dir(folder.path()).data_budget(2 << 20);
@@ -68,7 +68,7 @@ async fn objects_of_any_size_go_in_and_come_out_whole_or_in_ranges() {
         let gone = worker.ask(&format!("GET {}", path(id)), "").await;
         gone.problem(404, "not_found", &format!("no object {id}"));
     }
-    until(|| worker.held() == 0).await;
+    wait_until(|| worker.budget_used() == 0).await;
 }
 
 #[tokio::test]
@@ -92,12 +92,12 @@ async fn a_broken_upload_leaves_nothing() {
         (http2.concat(), Some(reset(8))),
     ] {
         let mut stream = Some(worker.raw(start).await);
-        until(|| count(&folder, "incoming") == 1).await;
+        wait_until(|| count(&folder, "incoming") == 1).await;
         match (&mut stream, end) {
             (Some(stream), Some(end)) => stream.write_all(&end).await.unwrap(),
             _ => stream = None,
         }
-        until(|| count(&folder, "incoming") == 0 && worker.held() == 0).await;
+        wait_until(|| count(&folder, "incoming") == 0 && worker.budget_used() == 0).await;
         assert_eq!(count(&folder, "objects"), 0);
         drop(stream);
     }
@@ -113,10 +113,10 @@ async fn damage_is_an_error_before_a_download_and_cuts_one_short() {
     let id = worker.dispatcher.put_object(bytes.clone()).unwrap();
     let file = File::options().write(true).open(folder.path().join(format!("objects/{id}")));
     let (_connection, reply) = worker.call(&format!("GET {}", path(id)), "").start().await;
-    let body = soon(reply).await.unwrap().unwrap().into_body();
+    let body = with_timeout(reply).await.unwrap().unwrap().into_body();
     worker.ask(&format!("DELETE {}", path(id)), "").await.problem(409, "conflict", "in use");
     file.unwrap().write_all_at(&[2], HUGE as u64 - 1).unwrap();
-    assert!(soon(body.collect()).await.is_err());
+    assert!(with_timeout(body.collect()).await.is_err());
 
     let words = format!("the object {id} is damaged");
     worker.ask(&format!("GET {}", path(id)), "").await.problem(500, "internal", &words);
@@ -203,9 +203,9 @@ async fn objects_are_listed_in_pages_pinned_and_collected() {
 
 #[tokio::test]
 async fn each_tenant_has_its_own_objects_and_quota() {
-    let (worker, _) = shared(|config| config.stored = Some(10_000), |_| {});
+    let (worker, _) = with_tenants(|config| config.stored = Some(10_000), |_| {});
     let (bytes, id) = ([5; 9000], ObjectId::of(&[5; 9000]));
-    let ask = async |token, line: &str| -> Answer { worker.with_token(token, line, "").await };
+    let ask = async |token, line: &str| -> Reply { worker.with_token(token, line, "").await };
     worker.with_token("a", "POST /v1/objects", bytes).await.bytes(201);
     assert_eq!(ask("a", "GET /v1/usage").await.json(200)["stored_bytes"], 9000);
     worker.with_token("a", "POST /v1/objects", "x").await.problem(422, "limit_exceeded", "quota");
@@ -229,7 +229,7 @@ async fn each_tenant_has_its_own_objects_and_quota() {
 }
 
 #[tokio::test]
-async fn a_backup_outlasts_a_pause_of_the_worker_s_own() {
+async fn a_backup_that_waits_for_the_worker_is_not_taken_for_stalled() {
     let (folder, pause) = (tempfile::tempdir().unwrap(), std::time::Duration::from_secs(2));
     let builder = Dispatcher::builder().data_dir(folder.path());
     let worker = Worker::custom(builder, |options| options.stall_timeout = pause);
@@ -242,8 +242,8 @@ async fn a_backup_outlasts_a_pause_of_the_worker_s_own() {
     tokio::time::sleep(pause * 3 / 2).await;
     drop(frozen);
     for (_connection, reply) in replies {
-        let counts = dandelion_dispatcher::upkeep::check(Answer::of(reply).await.bytes(200));
+        let counts = dandelion_dispatcher::upkeep::check(Reply::of(reply).await.bytes(200));
         assert_eq!(counts.unwrap()[0].objects, 1);
     }
-    until(|| worker.held() == 0).await;
+    wait_until(|| worker.budget_used() == 0).await;
 }

@@ -3,11 +3,11 @@
 use dandelion_server::wire::SETS_TYPE;
 use serde_json::json;
 
-use crate::client::Answer;
-use crate::harness::{MIRROR, Worker};
+use crate::client::Reply;
+use crate::harness::{ECHO, Worker};
 
 /// Invokes `target`, which may have a query, with sets as JSON.
-async fn invoke(worker: &Worker, target: &str, sets: &str) -> Answer {
+async fn invoke(worker: &Worker, target: &str, sets: &str) -> Reply {
     let call = worker.call(&format!("POST /v1/invoke/{target}"), sets);
     call.header("content-type", &format!("{SETS_TYPE}; charset=utf-8")).send().await
 }
@@ -15,7 +15,7 @@ async fn invoke(worker: &Worker, target: &str, sets: &str) -> Answer {
 #[tokio::test]
 async fn json_has_every_output_in_its_declared_order() {
     let worker = Worker::start();
-    worker.ask("PUT /v1/functions/f?outputs=z,a", &*MIRROR).await.bytes(201);
+    worker.ask("PUT /v1/functions/f?outputs=z,a", &*ECHO).await.bytes(201);
     let answer = worker.ask("POST /v1/invoke/f", [0xFF]).await;
     assert_eq!(answer.bytes(200), br#"{"z":[{"name":"","key":0,"base64":"/w=="}],"a":[]}"#);
     assert_eq!(answer.headers["content-type"], SETS_TYPE);
@@ -78,12 +78,12 @@ async fn an_only_item_is_raw_unless_exactly_the_vendor_type_is_accepted() {
 async fn a_declared_type_is_served_in_a_sandbox() {
     let worker = Worker::start();
     let put = "PUT /v1/functions/page?content_type=image/svg+xml;+charset=utf-8";
-    worker.ask(put, &*MIRROR).await.bytes(201);
+    worker.ask(put, &*ECHO).await.bytes(201);
     let answer = worker.ask("POST /v1/invoke/page", "<svg/>").await;
     assert_eq!(answer.headers["content-type"], "image/svg+xml; charset=utf-8");
     assert_eq!(answer.headers["content-security-policy"], "sandbox");
     let split = "PUT /v1/functions/page?content_type=text/html%0D%0ASet-Cookie:x";
-    worker.ask(split, &*MIRROR).await.problem(400, "invalid_function", "content_type");
+    worker.ask(split, &*ECHO).await.problem(400, "invalid_function", "content_type");
 }
 
 #[tokio::test]
@@ -105,7 +105,7 @@ async fn timing_lists_the_first_steps() {
 #[tokio::test]
 async fn each_failure_has_its_status_and_the_next_call_works() {
     let worker = Worker::start();
-    worker.ask("PUT /v1/functions/hasty?timeout=20ms", &*MIRROR).await.bytes(201);
+    worker.ask("PUT /v1/functions/hasty?timeout=20ms", &*ECHO).await.bytes(201);
     let endless = "input item x\noutput item y\ny = echo(deep(x))";
     worker.ask("PUT /v1/compositions/deep", endless).await.bytes(201);
     for (name, input, status, code) in [

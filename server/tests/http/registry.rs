@@ -7,24 +7,24 @@ use dandelion_test_support::{Requirement, has, skip};
 use serde_json::json;
 
 use crate::client::VERSIONS;
-use crate::harness::{MIRROR, SOURCE, Worker};
+use crate::harness::{ECHO, SOURCE, Worker};
 
 const CALLS_F: &str = "input item x\noutput set y\ny = f(x)\n";
 
 #[tokio::test]
 async fn a_function_is_created_replaced_shown_and_removed() {
     let worker = Worker::start();
-    worker.ask("PUT /v1/functions/f", &*MIRROR).await.bytes(201);
+    worker.ask("PUT /v1/functions/f", &*ECHO).await.bytes(201);
     let query = "inputs=a,b&outputs=&memory=64MiB&timeout=1.5s&ok_exit=0,3&backend=auto";
-    let put = worker.ask(&format!("PUT /v1/functions/f?{query}"), &*MIRROR).await.json(200);
+    let put = worker.ask(&format!("PUT /v1/functions/f?{query}"), &*ECHO).await.json(200);
     let expected = json!({
         "name": "f", "app": null, "inputs": ["a", "b"], "outputs": [], "memory": "64MiB",
         "timeout": "1500ms", "ok_exit": [0, 3], "content_type": null, "pinned": false,
-        "backend": worker.dispatcher.backends()[0], "note": null, "size": MIRROR.len(),
-        "blake3": blake3::hash(&MIRROR).to_string(),
+        "backend": worker.dispatcher.backends()[0], "note": null, "size": ECHO.len(),
+        "blake3": blake3::hash(&ECHO).to_string(),
         "args": [], "env": {}, "join": null, "snapshot": true, "runtime": null, "memoize": false,
         "implementations": [
-            {"machine": "x86_64", "size": MIRROR.len(), "blake3": blake3::hash(&MIRROR).to_string()},
+            {"machine": "x86_64", "size": ECHO.len(), "blake3": blake3::hash(&ECHO).to_string()},
         ],
     });
     assert_eq!(put, expected);
@@ -52,7 +52,7 @@ async fn an_implementation_is_added_under_the_same_settings() {
         "not_found",
         "without `add`",
     );
-    worker.ask("PUT /v1/functions/f?memory=64MiB&inputs=a", &*MIRROR).await.bytes(201);
+    worker.ask("PUT /v1/functions/f?memory=64MiB&inputs=a", &*ECHO).await.bytes(201);
     for (query, name) in [("memory=256MiB", "`memory`"), ("inputs=a&arg=x", "`arg`")] {
         worker.ask(&format!("PUT /v1/functions/f?add=true&{query}"), &arm).await.invalid(name);
     }
@@ -61,9 +61,9 @@ async fn an_implementation_is_added_under_the_same_settings() {
     let expected =
         json!({"machine": "aarch64", "size": arm.len(), "blake3": blake3::hash(&arm).to_string()});
     assert_eq!(both["implementations"][1], expected);
-    assert_eq!(json!([both["size"], both["inputs"]]), json!([MIRROR.len(), ["a"]]));
+    assert_eq!(json!([both["size"], both["inputs"]]), json!([ECHO.len(), ["a"]]));
 
-    let mut function = AppFunction::new("g", &MIRROR, &FunctionConfig::default());
+    let mut function = AppFunction::new("g", &ECHO, &FunctionConfig::default());
     function.add_implementation(&arm);
     let app = AppBody { functions: vec![function], compositions: Vec::new() };
     worker.ask("PUT /v1/apps/shop", serde_json::to_vec(&app).unwrap()).await.bytes(201);
@@ -105,10 +105,10 @@ async fn bad_settings_and_binaries_are_refused_at_once() {
         ("runtime=ruby", "is `python`, not `ruby`"),
     ];
     for (query, words) in mistakes {
-        worker.ask(&format!("PUT /v1/functions/f?{query}"), &*MIRROR).await.invalid(words);
+        worker.ask(&format!("PUT /v1/functions/f?{query}"), &*ECHO).await.invalid(words);
     }
     worker.ask("PUT /v1/functions/f", "#!/bin/sh").await.problem(400, "invalid_function", "");
-    assert_eq!(worker.ask("PUT /v1/functions/a%20b", &*MIRROR).await.status, 400);
+    assert_eq!(worker.ask("PUT /v1/functions/a%20b", &*ECHO).await.status, 400);
     assert_eq!(worker.dispatcher.functions().len(), 2);
 }
 
@@ -118,7 +118,7 @@ async fn a_composition_is_checked_and_keeps_what_it_calls() {
     let refused = worker.ask("PUT /v1/compositions/c", CALLS_F).await;
     let problem = refused.problem(400, "invalid_composition", "`f`");
     assert_eq!(json!([problem["line"], problem["column"]]), json!([3, 5]));
-    worker.ask("PUT /v1/functions/f", &*MIRROR).await.bytes(201);
+    worker.ask("PUT /v1/functions/f", &*ECHO).await.bytes(201);
     worker.ask("PUT /v1/compositions/c?memory=1MiB", CALLS_F).await.invalid("`memoize`");
     let put = worker.ask("PUT /v1/compositions/c", CALLS_F).await.json(201);
     let expected = json!({
@@ -139,7 +139,7 @@ async fn a_composition_is_checked_and_keeps_what_it_calls() {
 async fn a_reply_says_whether_it_was_cached() {
     let worker = Worker::start();
     assert_eq!(
-        worker.ask("PUT /v1/functions/f?memoize=true", &*MIRROR).await.json(201)["memoize"],
+        worker.ask("PUT /v1/functions/f?memoize=true", &*ECHO).await.json(201)["memoize"],
         true
     );
     worker.ask("PUT /v1/compositions/c?memoize=true", CALLS_F).await.bytes(201);
@@ -161,7 +161,7 @@ async fn an_app_goes_in_whole_or_not_at_all() {
     let mut config = FunctionConfig::default();
     (config.memory, config.ok_exit) = (12_345_678, vec![0, 3]);
     let app = json!(AppBody {
-        functions: vec![AppFunction::new("f", &MIRROR, &config)],
+        functions: vec![AppFunction::new("f", &ECHO, &config)],
         compositions: vec![AppComposition {
             name: "c".into(),
             text: CALLS_F.into(),

@@ -8,8 +8,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use crate::client::{Answer, VERSIONS, echo_head, rest};
-use crate::harness::{MIRROR, Worker, all_bytes, until};
+use crate::client::{Reply, VERSIONS, echo_head, rest};
+use crate::harness::{ECHO, Worker, all_bytes, wait_until};
 use crate::inputs::form;
 
 const FORM: &str = "multipart/form-data; boundary=B";
@@ -21,7 +21,7 @@ fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 }
 
 impl Worker {
-    async fn zipped(&self, line: &str, content_type: &str, body: impl AsRef<[u8]>) -> Answer {
+    async fn zipped(&self, line: &str, content_type: &str, body: impl AsRef<[u8]>) -> Reply {
         let call = self.call(line, gzip(body)).header("content-encoding", "gzip");
         call.header("content-type", content_type).send().await
     }
@@ -37,7 +37,7 @@ async fn every_route_takes_the_content_of_a_compressed_body() {
     assert_eq!(worker.zipped(echo, SETS_TYPE, r#"{"stdin": "a"}"#).await.bytes(200), b"a");
     assert_eq!(worker.zipped(echo, FORM, form(&[("name=stdin", b"b")])).await.bytes(200), b"b");
     assert_eq!(worker.zipped(echo, "text/plain", "").await.bytes(200), b"");
-    worker.zipped("PUT /v1/functions/new", "", &*MIRROR).await.bytes(201);
+    worker.zipped("PUT /v1/functions/new", "", &*ECHO).await.bytes(201);
     worker.zipped("PUT /v1/json/a", "", "[1]").await.bytes(204);
     assert_eq!(worker.ask("GET /v1/json/a", "").await.json(200), json!([1]));
     let stored = worker.zipped("POST /v1/objects", "", "object").await.json(201);
@@ -74,7 +74,7 @@ async fn a_body_that_would_be_misread_is_refused_and_changes_nothing() {
 }
 
 #[tokio::test]
-async fn a_label_that_changes_nothing_is_no_obstacle() {
+async fn a_header_that_changes_no_byte_is_accepted() {
     let worker = Worker::start();
     for (name, value, body) in [
         ("content-encoding", "identity", &b"\xE9"[..]),
@@ -90,7 +90,7 @@ async fn a_label_that_changes_nothing_is_no_obstacle() {
 }
 
 #[tokio::test]
-async fn the_parts_of_a_form_are_held_to_the_same() {
+async fn the_same_headers_are_checked_on_the_parts_of_a_form() {
     let worker = Worker::start();
     let send = async |header: &str, data: &[u8]| {
         let body = form(&[(&format!("name=stdin\r\n{header}"), data)]);
@@ -108,7 +108,7 @@ async fn the_parts_of_a_form_are_held_to_the_same() {
 }
 
 #[tokio::test]
-async fn a_bomb_is_stopped_by_the_limit_or_the_budget() {
+async fn a_decompression_bomb_is_stopped_by_the_limit_or_the_budget() {
     let (limited, bomb) = (Worker::with(|options| options.max_body = 1 << 20), vec![0; 3 << 20]);
     for line in ["POST /v1/invoke/echo", "POST /v1/objects", "PUT /v1/functions/new"] {
         limited.zipped(line, "", &bomb).await.problem(413, "too_large", "once decompressed");
@@ -119,5 +119,5 @@ async fn a_bomb_is_stopped_by_the_limit_or_the_budget() {
         "too_large",
         "--data-budget",
     );
-    until(|| limited.held() == 0 && poor.held() == 0).await;
+    wait_until(|| limited.budget_used() == 0 && poor.budget_used() == 0).await;
 }

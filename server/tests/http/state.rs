@@ -1,4 +1,4 @@
-//! What only HTTP has of books, JSON objects and queues.
+//! The features of books, JSON objects and queues that only the HTTP interface has.
 
 use serde_json::json;
 
@@ -62,5 +62,5 @@ async fn lists_come_in_pages_and_mistakes_are_named() {
     worker.ask("POST /v1/queues/a/pop?leas=1s", "").await.invalid("`lease=30s`");
     worker.ask("POST /v1/queues/a/pop?count=1&count=2", "").await.invalid("given twice");
     worker.ask("DELETE /v1/queues/a/messages/1-0", "").await.invalid("not a receipt");
-    assert_eq!(worker.held(), 0);
+    assert_eq!(worker.budget_used(), 0);
 }

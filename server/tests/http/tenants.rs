@@ -1,4 +1,4 @@
-//! Several tenants on one server: who is heard, what each sees, and that none shuts another out.
+//! Several tenants on one server: authentication, what each sees, and that none can starve another.
 
 use std::sync::Arc;
 
@@ -9,13 +9,13 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 
-use crate::client::{Answer, VERSIONS, read_through, rest};
-use crate::harness::{Gate, MIRROR, Worker, soon, until};
+use crate::client::{Reply, VERSIONS, read_through, rest};
+use crate::harness::{ECHO, Gate, Worker, wait_until, with_timeout};
 
 const FLOW: &str = "input set a\noutput set b\nb = gate(a)\n";
 
 /// Serves the tenants `a` and `b`, whose tokens are `a`, `a-invoke`, `b` and `b-invoke`.
-pub fn shared(
+pub fn with_tenants(
     quotas: impl Fn(&mut TenantConfig),
     change: impl FnOnce(&mut Options),
 ) -> (Worker, [Dispatcher; 2]) {
@@ -37,11 +37,11 @@ pub fn shared(
 }
 
 impl Worker {
-    pub async fn with_token(&self, token: &str, line: &str, body: impl AsRef<[u8]>) -> Answer {
+    pub async fn with_token(&self, token: &str, line: &str, body: impl AsRef<[u8]>) -> Reply {
         self.call(line, body).header("authorization", &format!("Bearer {token}")).send().await
     }
 
-    async fn bson(&self, token: &str, path: &str, body: bson::Document) -> Answer {
+    async fn bson(&self, token: &str, path: &str, body: bson::Document) -> Reply {
         self.with_token(token, &format!("POST {path}"), body.to_vec().unwrap()).await
     }
 }
@@ -55,7 +55,7 @@ fn head(token: &str, line: &str, length: usize) -> String {
 
 #[tokio::test]
 async fn a_tenant_learns_nothing_of_the_names_of_another() {
-    let (worker, _) = shared(|_| {}, |options| options.token = Some("owner".into()));
+    let (worker, _) = with_tenants(|_| {}, |options| options.token = Some("owner".into()));
     let probes = async |token| {
         let mut answers = Vec::new();
         for name in ["payroll", "payrol"] {
@@ -78,15 +78,15 @@ async fn a_tenant_learns_nothing_of_the_names_of_another() {
         answers.into_iter().map(|answer| (answer.status, answer.body)).collect::<Vec<_>>()
     };
     let before = [probes("b").await, probes("owner").await];
-    worker.with_token("a", "PUT /v1/functions/payroll", &*MIRROR).await.bytes(201);
+    worker.with_token("a", "PUT /v1/functions/payroll", &*ECHO).await.bytes(201);
     assert_eq!(worker.with_token("a", "POST /v1/invoke/payroll", "x").await.bytes(200), b"x");
     assert_eq!([probes("b").await, probes("owner").await], before);
     worker.with_token("b", "PUT /v1/compositions/payroll", FLOW).await.bytes(201);
 }
 
 #[tokio::test]
-async fn with_tenants_nobody_is_heard_without_a_token() {
-    let (worker, [a, _]) = shared(|_| {}, |_| {});
+async fn with_tenants_every_request_needs_a_token() {
+    let (worker, [a, _]) = with_tenants(|_| {}, |_| {});
     for line in ["GET /v1/functions", "GET /v1/usage", "POST /hot/x", "POST /register/function"] {
         worker.ask(line, "").await.problem(401, "unauthorized", "needs a token");
         worker.with_token("c", line, "").await.problem(401, "unauthorized", "not this worker's");
@@ -103,8 +103,8 @@ async fn with_tenants_nobody_is_heard_without_a_token() {
 
 #[tokio::test]
 async fn an_invoke_token_only_invokes_what_is_registered() {
-    let (worker, _) = shared(|_| {}, |_| {});
-    worker.with_token("a", "PUT /v1/functions/echo", &*MIRROR).await.bytes(201);
+    let (worker, _) = with_tenants(|_| {}, |_| {});
+    worker.with_token("a", "PUT /v1/functions/echo", &*ECHO).await.bytes(201);
     let ask = async |line| worker.with_token("a-invoke", line, "x").await;
     let hot = async |request| worker.bson("a-invoke", "/hot/x", request).await;
     assert_eq!(ask("POST /v1/invoke/echo").await.bytes(200), b"x");
@@ -132,8 +132,8 @@ async fn an_invoke_token_only_invokes_what_is_registered() {
 #[tokio::test]
 async fn only_the_default_tenant_reads_local_paths() {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("f"), &*MIRROR).unwrap();
-    let (worker, _) = shared(
+    std::fs::write(folder.path().join("f"), &*ECHO).unwrap();
+    let (worker, _) = with_tenants(
         |_| {},
         |options| {
             options.token = Some("owner".into());
@@ -148,11 +148,11 @@ async fn only_the_default_tenant_reads_local_paths() {
 }
 
 #[tokio::test]
-async fn bodies_use_up_only_their_own_tenant() {
-    let (worker, [a, b]) = shared(|config| config.memory = Some(1 << 20), |_| {});
+async fn bodies_use_up_only_their_own_tenants_budget() {
+    let (worker, [a, b]) = with_tenants(|config| config.memory = Some(1 << 20), |_| {});
     let almost = (1 << 20) - 1;
     let upload = worker.raw(head("a", "PUT /v1/apps/c", almost + 1) + &" ".repeat(almost)).await;
-    until(|| a.data_budget().used() == almost).await;
+    wait_until(|| a.data_budget().used() == almost).await;
     assert_eq!(b.data_budget().used(), 0);
     let put = async |token| worker.with_token(token, "PUT /v1/compositions/c", FLOW).await;
     put("a").await.problem(503, "overloaded", "1MiB");
@@ -163,33 +163,33 @@ async fn bodies_use_up_only_their_own_tenant() {
 
 #[tokio::test]
 async fn a_tenant_that_holds_every_connection_shuts_no_other_out() {
-    let (worker, _) = shared(|_| {}, |options| options.max_connections = 4);
-    let mut held = Vec::new();
+    let (worker, _) = with_tenants(|_| {}, |options| options.max_connections = 4);
+    let mut budget_used = Vec::new();
     for token in ["a", "a", "a", "a", "b", "b"] {
         let mut stream = worker.raw(head(token, "GET /v1/apps", 0)).await;
         assert!(read_through(&mut stream, "]}").await.starts_with("HTTP/1.1 200"));
-        held.push(stream);
+        budget_used.push(stream);
     }
     for token in ["a", "b"] {
         let reply = rest(worker.raw(head(token, "GET /v1/apps", 0)).await).await;
         assert!(reply.starts_with("HTTP/1.1 503"), "{reply}");
     }
-    // Longer than a connection that is over the limit is kept.
+    // This is longer than a connection over the limit is kept open.
     tokio::time::sleep(std::time::Duration::from_millis(2600)).await;
-    held[5].write_all(head("b", "GET /v1/apps", 0).as_bytes()).await.unwrap();
-    assert!(read_through(&mut held[5], "]}").await.starts_with("HTTP/1.1 200"));
+    budget_used[5].write_all(head("b", "GET /v1/apps", 0).as_bytes()).await.unwrap();
+    assert!(read_through(&mut budget_used[5], "]}").await.starts_with("HTTP/1.1 200"));
 }
 
 #[tokio::test]
 async fn usage_and_the_stored_quota_are_each_tenants_own() {
-    let quota = MIRROR.len() + 2000;
+    let quota = ECHO.len() + 2000;
     let quotas = |config: &mut TenantConfig| {
         (config.stored, config.concurrency, config.memory) = (Some(quota), Some(3), Some(1 << 29));
     };
-    let (worker, _) = shared(quotas, |_| {});
+    let (worker, _) = with_tenants(quotas, |_| {});
     let usage = async |token| worker.with_token(token, "GET /v1/usage", "").await.json(200);
-    let other = [&MIRROR[..], b"other"].concat();
-    worker.with_token("a", "PUT /v1/functions/one", &*MIRROR).await.bytes(201);
+    let other = [&ECHO[..], b"other"].concat();
+    worker.with_token("a", "PUT /v1/functions/one", &*ECHO).await.bytes(201);
     worker.with_token("a", "POST /v1/invoke/one", "12345").await.bytes(200);
     let answer = worker.with_token("a", "PUT /v1/functions/two", &other).await;
     answer.problem(422, "limit_exceeded", "`stored`");
@@ -199,8 +199,8 @@ async fn usage_and_the_stored_quota_are_each_tenants_own() {
     assert_eq!((&seen["bytes_in"], &seen["bytes_out"]), (&json!(5), &json!(5)));
     assert_eq!(seen["quotas"], json!({"memory": 1 << 29, "concurrency": 3, "stored": quota}));
     // An engine's time is charged after it has answered.
-    soon(async { while usage("a").await["cpu_seconds"].as_f64().unwrap() == 0.0 {} }).await;
-    assert!(seen["stored_bytes"].as_u64().unwrap() > MIRROR.len() as u64);
+    with_timeout(async { while usage("a").await["cpu_seconds"].as_f64().unwrap() == 0.0 {} }).await;
+    assert!(seen["stored_bytes"].as_u64().unwrap() > ECHO.len() as u64);
     assert_eq!(
         (&usage("b").await["runs"], &usage("b").await["stored_bytes"]),
         (&json!(0), &json!(0))
@@ -219,7 +219,7 @@ async fn a_run_is_stopped_at_its_deadline() {
             worker.ask("POST /v1/invoke/echo?deadline=1h", "x").await.bytes(200);
         }
     }
-    until(|| worker.held() == 0).await;
+    wait_until(|| worker.budget_used() == 0).await;
     for bad in ["0s", "500", "soon", "-1s", ""] {
         worker.ask(&format!("POST /v1/invoke/echo?deadline={bad}"), "").await.invalid("`500ms`");
     }

@@ -15,8 +15,8 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
-use crate::client::{Answer, echo_head, rest};
-use crate::harness::{Worker, soon};
+use crate::client::{Reply, echo_head, rest};
+use crate::harness::{Worker, with_timeout};
 
 fn pair() -> (CertificateDer<'static>, String, String) {
     let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
@@ -43,7 +43,7 @@ impl Secure {
         Self(worker, root)
     }
 
-    async fn echo(&self, protocol: &str, body: &[u8]) -> Answer {
+    async fn echo(&self, protocol: &str, body: &[u8]) -> Reply {
         let mut roots = RootCertStore::empty();
         roots.add(self.1.clone()).unwrap();
         #[allow(deprecated, reason = "the provider that the server uses")]
@@ -53,12 +53,12 @@ impl Secure {
         config.alpn_protocols = vec![protocol.into()];
         let tcp = TcpStream::connect(self.0.address).await.unwrap();
         let tls = TlsConnector::from(Arc::new(config));
-        let stream = soon(tls.connect("localhost".try_into().unwrap(), tcp)).await.unwrap();
+        let stream = with_timeout(tls.connect("localhost".try_into().unwrap(), tcp)).await.unwrap();
         assert_eq!(stream.get_ref().1.alpn_protocol(), Some(protocol.as_bytes()));
 
         let (stream, body) = (TokioIo::new(stream), Full::new(Bytes::copy_from_slice(body)));
         let request = Request::post("https://localhost/v1/invoke/echo").body(body).unwrap();
-        Answer::of(if protocol == "h2" {
+        Reply::of(if protocol == "h2" {
             let (mut sender, task) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
             tokio::spawn(task);
             tokio::spawn(async move { sender.send_request(request).await })
@@ -96,7 +96,7 @@ async fn a_handshake_takes_a_connection_and_is_not_waited_for_long() {
     let stalled = secure.0.raw(b"\x16\x03\x01").await;
     secure.echo("http/1.1", b"x").await.problem(503, "overloaded", "--max-connections");
     assert_eq!(rest(stalled).await, "");
-    soon(async { while secure.echo("http/1.1", b"x").await.status != 200 {} }).await;
+    with_timeout(async { while secure.echo("http/1.1", b"x").await.status != 200 {} }).await;
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn tenants(report: &Value) -> Vec<&Value> {
 #[test]
 fn a_backup_of_a_running_or_a_stopped_worker_is_restored_whole() {
     let scratch = unpack("killed");
-    // The folder of the first release, with its run still unfinished.
+    // This is the folder of the first release, with its run still unfinished.
     assert_has(&scratch.run("verify --data-dir data").text(), &["8 names", "`acme`", "0 damaged"]);
     scratch.run("backup stopped --data-dir data").success();
     // The second tenant is not served, and is backed up all the same.
@@ -102,7 +102,7 @@ fn a_backup_that_fails_leaves_the_last_one_and_a_damaged_one_restores_nothing() 
 }
 
 #[test]
-fn a_backup_is_of_one_moment_while_names_objects_and_state_change() {
+fn a_backup_is_consistent_while_names_objects_and_state_change() {
     let (scratch, is_done) = (Scratch::new(), AtomicBool::new(false));
     let worker = scratch.serve("");
     let send = |line: &str, body: &str| request(&worker.url, line, "", body).unwrap();

@@ -46,7 +46,7 @@ noted = system_LogAppend("ledger", id, accounts) after rested
 system_QueuePush("done", amount) after noted
 "#;
 
-/// What the workers have been asked, and what they have acknowledged.
+/// The transfers that have been requested, and those that the workers have acknowledged.
 #[derive(Default)]
 pub struct Bank {
     /// The workers that clients pick from.
@@ -68,7 +68,7 @@ fn transfer(number: usize) -> (usize, usize, i64) {
 }
 
 impl Bank {
-    /// Deploys it on the worker at `url`.
+    /// Deploys the app and opens the accounts, on the worker at `url`.
     pub fn open(scratch: &Scratch, url: &str) -> Self {
         scratch.write("bank/dandelion.toml", MANIFEST).write("bank/move.c", function(MOVE));
         scratch.write("bank/transfer.flow", TRANSFER);
@@ -88,8 +88,8 @@ impl Bank {
         Self { urls: vec![url.into()].into(), ..Self::default() }
     }
 
-    /// Makes transfers until it closes, and asks for each until that has been accepted.
-    pub fn serve_a_client(&self) {
+    /// Makes transfers until the bank closes, and retries each until it has been accepted.
+    pub fn run_client(&self) {
         let url = || fastrand::choice(self.urls.lock().unwrap().clone()).unwrap();
         while !self.is_closing.load(SeqCst) {
             if self.allowance.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_err() {

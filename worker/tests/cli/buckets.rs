@@ -6,7 +6,7 @@ use crate::harness::{Run, Scratch, Upstream, assert_has, saved_forms};
 
 const GET: &str = "input item address\noutput item body\nbody = system_S3Get(address)";
 
-/// A server whose objects are the requests for them.
+/// An S3 server that answers each request with the text of that request.
 fn mirror() -> String {
     format!("http://{}", Upstream::answering(str::to_owned))
 }

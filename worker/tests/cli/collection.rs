@@ -91,7 +91,7 @@ fn an_id_that_a_run_in_flight_has_only_as_text_keeps_its_object() {
         own = system_Load(stored) after waited";
     let flags = format!("--allow-host {}", upstream.address);
     let worker = scratch.write("late.flow", flow).serve(&format!("late.flow {flags}"));
-    // In a cluster, the collection is another worker's.
+    // In a cluster, another worker does the collection.
     let other = scratch.serve_beside(&flags);
     let [loose, given, fetched] = store(&worker, ["loose", "given", "fetched"]);
     let ids = [loose, given, fetched, ObjectId::of(b"stored")];

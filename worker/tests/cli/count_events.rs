@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Ended, Run, Scratch, Upstream, Worker, saved_forms};
+use crate::harness::{Finished, Run, Scratch, Upstream, Worker, saved_forms};
 
 const APP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../compositions/count-events");
 
@@ -16,7 +16,7 @@ fn copy() -> Scratch {
     scratch
 }
 
-fn count(scratch: &Scratch, worker: &Worker, pattern: &[u8], list: &[u8]) -> Ended {
+fn count(scratch: &Scratch, worker: &Worker, pattern: &[u8], list: &[u8]) -> Finished {
     scratch.write("pattern", pattern).write("list", list);
     scratch.ask(worker, "invoke count-events eventPattern=@pattern serverList=@list")
 }

@@ -15,7 +15,7 @@ fn transfers_survive_being_killed_at_200_moments() {
     let (bank, mut interrupted) = (Bank::open(&scratch, &first.url), 0);
     let last = thread::scope(|scope| {
         let (_closing, mut worker) = (Closing(&bank), first);
-        (0..4).for_each(|_| drop(scope.spawn(|| bank.serve_a_client())));
+        (0..4).for_each(|_| drop(scope.spawn(|| bank.run_client())));
         for _ in 0..200 {
             bank.allowance.store(4, SeqCst);
             thread::sleep(Duration::from_micros(random.u64(..40_000)));
@@ -60,7 +60,7 @@ fn a_run_resumes_with_its_own_code_and_repeats_only_the_request_in_flight() {
     assert_eq!(scratch.ask(&worker, &format!("runs wait {run}")).text(), "old");
     assert_eq!(scratch.ask(&worker, "invoke version stdin=").text(), "new");
 
-    // Its code goes when it does.
+    // The run's code is deleted when the run expires.
     drop(worker);
     assert_eq!(scratch.list("data/code").len(), 2);
     let worker = scratch.serve("--run-retention 1ms");

@@ -10,7 +10,7 @@ use crate::harness::{Scratch, assert_has};
 use crate::released::{FLAGS, assert_whole, unpack};
 
 /// Flips a bit, zeroes some bytes, cuts the file short or deletes it.
-fn harm(scratch: &Scratch, round: &mut Round, name: &str) {
+fn damage(scratch: &Scratch, round: &mut Round, name: &str) {
     let before = fs::read(scratch.path(name)).unwrap();
     let mut bytes = before.clone();
     while bytes == before {
@@ -25,11 +25,14 @@ fn harm(scratch: &Scratch, round: &mut Round, name: &str) {
     scratch.write(name, bytes);
 }
 
-fn harm_each(scratch: &Scratch, round: &mut Round, folder: &str) {
-    scratch.list(folder).iter().for_each(|name| harm(scratch, round, &format!("{folder}/{name}")));
+fn damage_each(scratch: &Scratch, round: &mut Round, folder: &str) {
+    scratch
+        .list(folder)
+        .iter()
+        .for_each(|name| damage(scratch, round, &format!("{folder}/{name}")));
 }
 
-/// Changes `price=1000` to `price=9000` where it lies, which is one bit.
+/// Flips one bit in place, which changes `price=1000` to `price=9000`.
 fn raise_the_price(scratch: &Scratch) {
     use std::os::unix::fs::FileExt;
     let paths = scratch
@@ -44,20 +47,20 @@ fn raise_the_price(scratch: &Scratch) {
 }
 
 #[test]
-fn fuzz_what_can_be_made_again_is_and_the_rest_fails_by_name() {
+fn fuzz_damaged_caches_are_rebuilt_and_other_damage_is_named() {
     for mut round in rounds(2) {
         let scratch = unpack("killed");
         assert_whole(&scratch, &scratch.serve(FLAGS));
         for folder in ["data/compiled", "data/results"] {
-            harm_each(&scratch, &mut round, folder);
+            damage_each(&scratch, &mut round, folder);
         }
         for name in ["data/objects.redb", "data/tenants/acme/objects.redb"] {
-            harm(&scratch, &mut round, name);
+            damage(&scratch, &mut round, name);
         }
         assert_whole(&scratch, &scratch.serve(FLAGS));
 
         for folder in ["data/code", "data/objects", "data/compiled", "data/tenants/acme/code"] {
-            harm_each(&scratch, &mut round, folder);
+            damage_each(&scratch, &mut round, folder);
         }
         let found = ["`price`", "`stampWasm`", "the tenant `acme`: `loud`", "the object"];
         assert_eq!(

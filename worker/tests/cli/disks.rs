@@ -59,11 +59,11 @@ const CHANGES: [Change; 6] = [
     Change::Append(2),
 ];
 
-struct Site {
+struct Fixture {
     scratch: Scratch,
 }
 
-impl Site {
+impl Fixture {
     fn new() -> Self {
         let scratch = Scratch::new();
         for version in ["first", "second"] {
@@ -86,7 +86,7 @@ impl Site {
         )
     }
 
-    /// Says whether it was acknowledged. It may be made again.
+    /// Makes a change, and returns whether it was acknowledged. It is safe to repeat.
     fn make(&self, worker: &Worker, change: Change) -> bool {
         let line = match change {
             Change::Deploy(version) => format!("deploy {version}"),
@@ -140,40 +140,44 @@ impl Site {
 
 #[test]
 fn a_power_cut_at_any_sync_loses_no_deployment_object_or_record() {
-    let site = Site::new();
+    let fixture = Fixture::new();
     for mut round in rounds(1) {
         let Some(disk) = Disk::mount(round.u64(..)) else { return };
         disk.record_crashes();
-        let (worker, mut images) = (site.serve(disk.path()), Vec::new());
+        let (worker, mut images) = (fixture.serve(disk.path()), Vec::new());
         for (count, change) in CHANGES.into_iter().enumerate() {
-            assert!(site.make(&worker, change));
+            assert!(fixture.make(&worker, change));
             images.extend(disk.take_crashes().into_iter().map(|image| (image, count)));
             images.push((disk.crash(), count + 1));
         }
         drop(worker);
-        images.iter().for_each(|(image, count)| site.check(image, *count));
+        images.iter().for_each(|(image, count)| fixture.check(image, *count));
     }
 }
 
 /// Each round has one of the first 40 syncs fail, or the disk fill up at one of the first 80 writes.
 #[test]
 fn a_worker_goes_on_after_a_failed_sync_or_a_lack_of_room() {
-    let (site, mut failures) = (Site::new(), 0);
+    let (fixture, mut failures) = (Fixture::new(), 0);
     for (index, mut round) in (0..).zip(rounds(10)) {
         let Some(disk) = Disk::mount(round.u64(..)) else { return };
-        let worker = site.serve(disk.path());
+        let worker = fixture.serve(disk.path());
         match index % 2 {
             0 => disk.fail_sync_after(index / 2 * 7 % 40),
             _ => disk.fill_after(index / 2 * 13 % 80),
         }
         for change in CHANGES {
-            if !site.make(&worker, change) {
+            if !fixture.make(&worker, change) {
                 failures += 1;
-                assert!(disk.heal() && site.make(&worker, change), "{change:?}: {}", worker.log());
+                assert!(
+                    disk.heal() && fixture.make(&worker, change),
+                    "{change:?}: {}",
+                    worker.log()
+                );
             }
         }
         drop(worker);
-        site.check(&disk.crash(), CHANGES.len());
+        fixture.check(&disk.crash(), CHANGES.len());
     }
     assert!(failures > 5);
 }

@@ -34,7 +34,7 @@ impl Disk {
         disk
     }
 
-    /// Fills it but for so many KiB.
+    /// Fills the disk until only `free` KiB are left.
     fn leave(&self, free: u64) {
         let mut filler = File::options()
             .append(true)

@@ -15,9 +15,9 @@ use dandelion_test_support::{Requirement, has};
 use rustix::process::{Pid, Signal, WaitOptions, geteuid, kill_process, waitpid};
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Gives each input set back as the output set in the same place.
+/// Copies each input set to the output set with the same index.
 pub const ECHO: &str = "#include <dandelion.h>
 int dandelion_main(void) {
     for (size_t set = 0; set < dandelion_input_count(); set++) {
@@ -68,12 +68,12 @@ impl Scratch {
         }
     }
 
-    /// One whose commands have no privileges, even if the tests do.
+    /// A scratch folder whose commands have no privileges, even if the tests do.
     pub fn unprivileged() -> Self {
         let mut scratch = Self::new();
         if geteuid().is_root() {
             scratch.set_mode("", 0o777);
-            // Were this process to write the copy, a child of another test could hold it open.
+            // If this process wrote the copy, a child of another test could hold it open (ETXTBSY).
             let copy = scratch.path("dandelion");
             Command::new("cp").arg(&scratch.program).arg(&copy).run().success();
             scratch.set_mode("dandelion", 0o755);
@@ -111,7 +111,7 @@ impl Scratch {
         command
     }
 
-    /// From now on, this is `dandelion`.
+    /// Runs `program` in place of `dandelion` from now on.
     pub fn use_program(&mut self, program: PathBuf) {
         self.program = program;
     }
@@ -133,7 +133,7 @@ impl Scratch {
         command
     }
 
-    pub fn run(&self, line: &str) -> Ended {
+    pub fn run(&self, line: &str) -> Finished {
         self.command(line).run()
     }
 
@@ -175,22 +175,22 @@ impl Scratch {
     }
 
     /// Runs a command that talks to `worker`.
-    pub fn ask(&self, worker: &Worker, line: &str) -> Ended {
+    pub fn ask(&self, worker: &Worker, line: &str) -> Finished {
         self.command(line).args(["--server", &worker.url]).run()
     }
 }
 
 pub trait Run {
-    fn run(&mut self) -> Ended;
-    fn feed(&mut self, input: &[u8]) -> Ended;
+    fn run(&mut self) -> Finished;
+    fn feed(&mut self, input: &[u8]) -> Finished;
 }
 
 impl Run for Command {
-    fn run(&mut self) -> Ended {
+    fn run(&mut self) -> Finished {
         finish(self.spawn().unwrap())
     }
 
-    fn feed(&mut self, input: &[u8]) -> Ended {
+    fn feed(&mut self, input: &[u8]) -> Finished {
         let mut child = self.stdin(Stdio::piped()).spawn().unwrap();
         let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_vec());
         thread::spawn(move || stdin.write_all(&input));
@@ -198,24 +198,24 @@ impl Run for Command {
     }
 }
 
-pub fn finish(child: Child) -> Ended {
+pub fn finish(child: Child) -> Finished {
     let id = Pid::from_child(&child);
-    let Some(output) = within_patience(|| child.wait_with_output().unwrap()) else {
+    let Some(output) = with_timeout(|| child.wait_with_output().unwrap()) else {
         kill_process(id, Signal::KILL).unwrap();
         panic!("the command did not end");
     };
     let stderr = String::from_utf8_lossy(&output.stderr).into();
-    Ended { code: output.status.code(), stdout: output.stdout, stderr }
+    Finished { code: output.status.code(), stdout: output.stdout, stderr }
 }
 
 #[derive(Debug)]
-pub struct Ended {
+pub struct Finished {
     pub code: Option<i32>,
     pub stdout: Vec<u8>,
     pub stderr: String,
 }
 
-impl Ended {
+impl Finished {
     #[track_caller]
     pub fn success(self) -> Self {
         assert_eq!(self.code, Some(0), "{}", self.stderr);
@@ -263,7 +263,7 @@ impl Worker {
         let child = command.stderr(log.reopen().unwrap()).spawn().unwrap();
         let mut worker = Self { url: String::new(), child, log };
         let stdout = BufReader::new(worker.child.stdout.take().unwrap());
-        let line = within_patience(|| stdout.lines().next()?.ok()).flatten().unwrap_or_default();
+        let line = with_timeout(|| stdout.lines().next()?.ok()).flatten().unwrap_or_default();
         let url = line.strip_prefix("listening on ");
         worker.url = url.unwrap_or_else(|| panic!("no worker: {}", worker.log())).into();
         worker
@@ -305,15 +305,15 @@ impl Drop for Worker {
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_so() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for: {what}");
+        assert!(start.elapsed() < TIMEOUT, "gave up waiting for: {what}");
         thread::sleep(Duration::from_millis(10));
     }
 }
 
-fn within_patience<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+fn with_timeout<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || sender.send(work()).ok());
-    receiver.recv_timeout(PATIENCE).ok()
+    receiver.recv_timeout(TIMEOUT).ok()
 }
 
 /// A web server that answers when the test says so.
@@ -342,12 +342,13 @@ impl Upstream {
         Self { address, requests }
     }
 
-    /// One that answers every request at once, with what `body` makes of it. Gives its address.
+    /// Starts a server that answers every request at once, with what `body` makes of it. Returns
+    /// its address.
     pub fn answering(body: impl Fn(&str) -> String + Send + 'static) -> String {
         Self::answering_with("", body)
     }
 
-    /// The same with more `headers`, each ended by CRLF.
+    /// Like [`Self::answering`], with more `headers`, each ended by CRLF.
     pub fn answering_with(
         headers: &'static str,
         body: impl Fn(&str) -> String + Send + 'static,
@@ -362,7 +363,7 @@ impl Upstream {
     }
 
     pub fn next(&self) -> Request {
-        self.requests.recv_timeout(PATIENCE).unwrap()
+        self.requests.recv_timeout(TIMEOUT).unwrap()
     }
 }
 
@@ -397,8 +398,8 @@ pub fn request(
 ) -> Option<(u16, serde_json::Value)> {
     let host = url.strip_prefix("http://")?;
     let mut stream = TcpStream::connect(host).ok()?;
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    // In this version no reply comes in chunks.
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
+    // In HTTP/1.0, no reply is chunked.
     let head = format!("{line} HTTP/1.0\r\nhost: {host}\r\nconnection: close\r\n{headers}");
     stream
         .write_all(format!("{head}content-length: {}\r\n\r\n{body}", body.len()).as_bytes())

@@ -32,7 +32,7 @@ mod rust;
 mod scripting;
 mod secrets;
 mod serve;
-mod settings;
+mod serve_flags;
 mod soak;
 mod state;
 mod telemetry;

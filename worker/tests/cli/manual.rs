@@ -11,7 +11,7 @@ use crate::harness::{Run, Scratch};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// `cargo` is what has built the binary and runs this test, so it is only stood in for.
+/// The start of each script. `cargo` is replaced by a function, as the binary is built already.
 const PRELUDE: &str = r#"
 set -euo pipefail
 trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT

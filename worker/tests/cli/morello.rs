@@ -101,7 +101,7 @@ fn the_sdk_builds_what_it_can_link() {
     for (sdk, variable) in [("cheri/output/morello-sdk", "UNUSED"), ("sdk", "CHERI_SDK")] {
         let (scratch, file) = (Scratch::new(), format!("{sdk}/bin/clang"));
         scratch.write("clang", clang).write("bare.c", WHICH).write("program.c", PROGRAM);
-        // Were this process to write it, a child of another test could hold it open.
+        // If this process wrote the script, a child of another test could hold it open (ETXTBSY).
         let mut install = std::process::Command::new("install");
         install.arg("-D").args([scratch.path("clang"), scratch.path(&file)]).run().success();
         for source in ["bare.c", "program.c"] {

@@ -91,7 +91,7 @@ fn timing_shows_what_was_asked_for() {
 }
 
 #[test]
-fn a_dynamically_linked_binary_is_refused_with_the_cure() {
+fn a_dynamically_linked_binary_is_refused_with_advice() {
     let scratch = Scratch::new();
     scratch.write("f.c", "int main(void) {}");
     Command::new("cc").args(["f.c", "-o", "f"]).current_dir(scratch.path("")).run().success();

@@ -4,14 +4,14 @@ use std::process::Command;
 
 use dandelion_test_support::{Requirement, has, has_program};
 
-use crate::harness::{Ended, Run, Scratch, assert_has};
+use crate::harness::{Finished, Run, Scratch, assert_has};
 
 fn has_python() -> bool {
     has(Requirement::Libpython, dandelion_libc::python::status().is_ok())
 }
 
 /// Shares one linked interpreter among the tests.
-fn run(scratch: &Scratch, line: &str) -> Ended {
+fn run(scratch: &Scratch, line: &str) -> Finished {
     scratch.command(line).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")).run()
 }
 

@@ -18,7 +18,7 @@ use crate::harness::{ECHO, Scratch, Upstream, Worker, drain, function, request};
 const PHASES: u32 = 10;
 const SETS: &str = "content-type: application/vnd.dandelion.sets+json\r\n";
 
-const UNRULY: &str = "char order = *(char *)dandelion_input_item(0).data;
+const FAULTY: &str = "char order = *(char *)dandelion_input_item(0).data;
     if (order == 't') __builtin_trap();
     if (order == 'm') dandelion_alloc((size_t)1 << 40);
     while (order == 'l') __asm__ volatile(\"\");
@@ -30,14 +30,14 @@ int main(void) { for (int c; (c = getchar()) >= 0;) putchar(c); }";
 struct Soak {
     worker: Worker,
     upstream: String,
-    /// The functions that give back what they get.
-    mirrors: Vec<&'static str>,
-    /// Says its version, once that is written over `VERSION?`.
+    /// The functions and compositions that return their input.
+    echoes: Vec<&'static str>,
+    /// A binary that outputs its version, once that is written over `VERSION?`.
     versioned: Vec<u8>,
     /// The last version whose deployment has begun, and has ended.
     versions: [AtomicU64; 2],
     increments: AtomicU64,
-    /// Actions, and engines killed.
+    /// How many actions were taken, and how many engines killed.
     counts: [AtomicU64; 2],
 }
 
@@ -52,7 +52,7 @@ impl Soak {
         let mut soak = Self {
             worker,
             upstream,
-            mirrors: vec!["echo", "cached", "program", "chain"],
+            echoes: vec!["echo", "cached", "program", "chain"],
             versioned: build(&function(r#"dandelion_output_text(0, "VERSION?")"#), "-O0"),
             versions: Default::default(),
             increments: 0.into(),
@@ -64,7 +64,7 @@ impl Soak {
         put("functions/echo", &build(ECHO, ""));
         put("functions/cached?memoize=true", &build(ECHO, ""));
         put("functions/program", &build(PROGRAM, "-O2"));
-        put("functions/unruly?timeout=50ms", &build(&function(UNRULY), ""));
+        put("functions/unruly?timeout=50ms", &build(&function(FAULTY), ""));
         for (name, statement) in [
             ("chain", "y = echo(program(echo(x)))"),
             ("each", "y = for each i in x : unruly(i) or else echo(i)"),
@@ -76,13 +76,13 @@ impl Soak {
         #[cfg(all(feature = "wasm", target_os = "linux"))]
         if crate::wasm::has_compiler() {
             put("functions/wasm", &build(ECHO, "--target wasm"));
-            soak.mirrors.push("wasm");
+            soak.echoes.push("wasm");
         }
         soak.redeploy();
         soak
     }
 
-    /// A connection that has had the head of a request.
+    /// A connection on which the head of a request has been sent.
     fn begin(&self, line: &str, headers: &str, len: usize) -> TcpStream {
         let mut stream = TcpStream::connect(&self.worker.url["http://".len()..]).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
@@ -103,7 +103,7 @@ impl Soak {
         expect(self.ask(&format!("POST /v1/invoke/{name}"), headers, body), expected);
     }
 
-    fn behave(&self, random: &mut Rng) {
+    fn send_valid_request(&self, random: &mut Rng) {
         let len = if random.u8(..100) == 0 { 1 << 20 } else { random.usize(1..2000) };
         let mut bytes = vec![0; len];
         random.fill(&mut bytes);
@@ -135,10 +135,11 @@ impl Soak {
                 let answer = self.ask("POST /v1/invoke/version", "", b"");
                 let version = String::from_utf8_lossy(&answer.1).parse().unwrap_or(0);
                 assert!(
-                    is_loss(&answer) || (oldest..=self.versions[0].load(SeqCst)).contains(&version)
+                    is_engine_loss(&answer)
+                        || (oldest..=self.versions[0].load(SeqCst)).contains(&version)
                 );
             }
-            _ => match *random.choice(&self.mirrors).unwrap() {
+            _ => match *random.choice(&self.echoes).unwrap() {
                 // Few enough that the cache does not grow for ever.
                 "cached" => self.call("cached", "", &bytes[..1], &bytes[..1]),
                 name => self.call(name, "", &bytes, &bytes),
@@ -153,11 +154,11 @@ impl Soak {
         let (status, run) =
             ask(&format!("GET /v1/runs/{}?wait=60s", run["id"].as_str().unwrap()), "", "");
         let is_right = run["outputs"]["stdout"][0]["text"] == word;
-        // It is kept for a second only.
+        // A run is kept for only a second, so it may be gone.
         assert!(is_right || status == 404 || run.to_string().contains("signal 9"), "{run}");
     }
 
-    fn misbehave(&self, random: &mut Rng) {
+    fn send_failing_request(&self, random: &mut Rng) {
         let (name, headers, body, status) = random
             .choice([
                 ("unruly", "", "trap", 422),
@@ -170,10 +171,14 @@ impl Soak {
             ])
             .unwrap();
         let answer = self.ask(&format!("POST /v1/invoke/{name}"), headers, body.as_bytes());
-        assert!(answer.0 == status || is_loss(&answer), "{body}: {}", answer.1.escape_ascii());
+        assert!(
+            answer.0 == status || is_engine_loss(&answer),
+            "{body}: {}",
+            answer.1.escape_ascii()
+        );
     }
 
-    fn dawdle(&self, random: &mut Rng) {
+    fn send_slowly(&self, random: &mut Rng) {
         let mut stream = self.begin("POST /v1/invoke/echo", "", 5);
         for byte in b"slow!" {
             thread::sleep(Duration::from_millis(random.u64(..30)));
@@ -182,8 +187,8 @@ impl Soak {
         expect(reply(stream), b"slow!");
     }
 
-    /// In the middle of a large body, of a call, or of a large reply.
-    fn vanish(&self, random: &mut Rng) {
+    /// Disconnects in the middle of a large body, of a call, or of a large reply.
+    fn disconnect_early(&self, random: &mut Rng) {
         let large = vec![7; 1 << 20];
         let ways = [("echo", &large[..], 1), ("unruly", b"loop", 0), ("echo", &large, 0)];
         let (name, body, missing) = random.choice(ways).unwrap();
@@ -203,7 +208,7 @@ impl Soak {
         self.versions[1].store(version, SeqCst);
     }
 
-    fn upset(&self, random: &mut Rng) {
+    fn redeploy_or_kill_an_engine(&self, random: &mut Rng) {
         thread::sleep(Duration::from_millis(random.u64(..200)));
         if random.bool() {
             self.redeploy();
@@ -245,8 +250,9 @@ fn reply(stream: TcpStream) -> (u16, Vec<u8>) {
     (String::from_utf8_lossy(&bytes[9..12]).parse().unwrap(), bytes[body..].into())
 }
 
-/// A call that loses engine after engine is taken to be the cause.
-fn is_loss((status, body): &(u16, Vec<u8>)) -> bool {
+/// Whether a call failed because its engine was killed again and again, which the worker blames on
+/// the call.
+fn is_engine_loss((status, body): &(u16, Vec<u8>)) -> bool {
     [422, 500].contains(status) && String::from_utf8_lossy(body).contains("signal 9")
 }
 
@@ -254,7 +260,7 @@ fn is_loss((status, body): &(u16, Vec<u8>)) -> bool {
 fn expect(answer: (u16, Vec<u8>), expected: &[u8]) {
     let is_right = answer.0 == 200 && answer.1 == expected;
     let start = answer.1[..answer.1.len().min(500)].escape_ascii();
-    assert!(is_right || is_loss(&answer), "{}: {start}", answer.0);
+    assert!(is_right || is_engine_loss(&answer), "{}: {start}", answer.0);
 }
 
 #[test]
@@ -262,13 +268,13 @@ fn no_reply_is_wrong_and_the_worker_does_not_grow() {
     let scratch = Scratch::new();
     let (soak, mut random) = (&Soak::start(&scratch), Rng::with_seed(11));
     let actors: [fn(&Soak, &mut Rng); 7] = [
-        Soak::behave,
-        Soak::behave,
-        Soak::behave,
-        Soak::misbehave,
-        Soak::dawdle,
-        Soak::vanish,
-        Soak::upset,
+        Soak::send_valid_request,
+        Soak::send_valid_request,
+        Soak::send_valid_request,
+        Soak::send_failing_request,
+        Soak::send_slowly,
+        Soak::disconnect_early,
+        Soak::redeploy_or_kill_an_engine,
     ];
     let phase = |_| {
         let end =
@@ -284,7 +290,7 @@ fn no_reply_is_wrong_and_the_worker_does_not_grow() {
                 });
             }
         });
-        // So that the calls of clients that have gone are over.
+        // Waits for the calls of disconnected clients to end.
         thread::sleep(Duration::from_millis(300));
         let size = soak.size();
         println!(

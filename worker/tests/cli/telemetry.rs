@@ -45,7 +45,7 @@ fn get(worker: &Worker, upstream: &Upstream, flags: &str) -> String {
 }
 
 #[test]
-fn a_timeline_has_every_kind_of_call_and_a_flood_washes_no_failure_away() {
+fn a_timeline_has_every_kind_of_call_and_many_successes_evict_no_failure() {
     let (scratch, upstream) = (app(), Upstream::start());
     scratch.write("tenants", "[tenants.acme]\ntokens = [{ role = \"deploy\", value = \"acme\" }]");
     let mut worker = scratch.serve(&format!("app --allow-host {}", upstream.address));
@@ -118,7 +118,7 @@ fn a_timeline_has_every_kind_of_call_and_a_flood_washes_no_failure_away() {
     }
 }
 
-/// Its address, and the head and the body of each request.
+/// Starts an OTLP collector. Returns its address, and the head and the body of each request.
 fn collector() -> (String, mpsc::Receiver<(String, Value)>) {
     let (listener, (sender, posts)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
     let address = listener.local_addr().unwrap().to_string();

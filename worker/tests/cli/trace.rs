@@ -12,7 +12,7 @@ fn slices(scratch: &Scratch) -> Vec<Value> {
 }
 
 #[test]
-fn calls_that_overlap_have_lanes_of_their_own_and_a_failure_is_traced() {
+fn calls_that_overlap_have_tracks_of_their_own_and_a_failure_is_traced() {
     let (scratch, upstream) = (Scratch::new(), Upstream::start());
     let flow = "input set urls\noutput set out\n\
                 bodies = for each url in urls : system_HTTPGet(url)\nout = refuse(bodies)";
@@ -27,9 +27,9 @@ fn calls_that_overlap_have_lanes_of_their_own_and_a_failure_is_traced() {
     let all = slices(&scratch);
     let named = |name: &str| all.iter().filter(|it| it["name"] == name).collect::<Vec<_>>();
     let (run, fetches, refusal) = (named("main")[0], named("system_HTTPGet"), named("refuse")[0]);
-    let mut lanes: Vec<_> = all.iter().map(|it| it["tid"].as_u64().unwrap()).collect();
-    lanes.sort_unstable();
-    assert_eq!((fetches.len(), lanes), (3, vec![1, 2, 3, 4, 5]));
+    let mut tracks: Vec<_> = all.iter().map(|it| it["tid"].as_u64().unwrap()).collect();
+    tracks.sort_unstable();
+    assert_eq!((fetches.len(), tracks), (3, vec![1, 2, 3, 4, 5]));
     let end = |it: &Value| it["ts"].as_f64().unwrap() + it["dur"].as_f64().unwrap();
     assert!(fetches.iter().all(|fetch| end(fetch) <= end(refusal) && fetch["args"]["line"] == 3));
     assert!(end(refusal) <= end(run));
@@ -38,7 +38,7 @@ fn calls_that_overlap_have_lanes_of_their_own_and_a_failure_is_traced() {
 }
 
 #[test]
-fn calls_in_a_row_share_a_lane_and_a_bad_path_stops_the_run() {
+fn calls_in_a_row_share_a_track_and_a_bad_path_stops_the_run() {
     let scratch = Scratch::new();
     scratch.write("a.flow", "output item b\na = system_Sleep(\"1ms\")\nb = system_Time() after a");
     scratch.run("run a.flow --trace t.json").success();

@@ -8,7 +8,7 @@ use dandelion_dispatcher::BackendStatus;
 use dandelion_libc::{Compiler, Target};
 use dandelion_test_support::{Requirement, has, skip};
 
-use crate::harness::{Ended, Run, Scratch, assert_has};
+use crate::harness::{Finished, Run, Scratch, assert_has};
 
 /// Outlives the tests, so that the dependencies of Rust apps are built once.
 const RUST_TARGET: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/examples");
@@ -21,7 +21,7 @@ impl App {
         Self::build(&format!("../compositions/{name}"))
     }
 
-    /// `folder` starts from this crate's.
+    /// Copies and builds the app in `folder`, which is relative to this crate.
     pub fn build(folder: &str) -> Self {
         let app = Self(Scratch::new());
         copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), &app.0.path("app"));
@@ -40,7 +40,7 @@ impl App {
         command
     }
 
-    pub fn run(&self, backend: &str, line: &str) -> Ended {
+    pub fn run(&self, backend: &str, line: &str) -> Finished {
         self.command(&format!("run app --backend {backend} {line}")).run()
     }
 
@@ -96,7 +96,7 @@ pub fn backends() -> Vec<&'static str> {
     })
 }
 
-/// The same for Rust, whose examples take too long to build a second time.
+/// The backends for the examples in Rust, which take too long to build for a second processor.
 pub fn native_backends() -> Vec<&'static str> {
     working(|| has(Requirement::MorelloHost, Target::Morello.is_native()))
 }
@@ -129,7 +129,7 @@ pub fn has_python_module(name: &str) -> bool {
 }
 
 #[track_caller]
-pub fn assert_same(function: &Ended, process: &Ended) {
+pub fn assert_same(function: &Finished, process: &Finished) {
     assert_eq!(function.stdout, process.stdout, "{}", function.stderr);
     match process.code.unwrap() {
         0 => assert_eq!(function.code, Some(0), "{}", function.stderr),

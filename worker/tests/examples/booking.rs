@@ -8,7 +8,7 @@ use crate::app::App;
 use crate::harness::{assert_has, wait_until};
 
 #[test]
-fn a_crowd_gets_both_or_neither_and_a_booking_replays_without_the_worker() {
+fn concurrent_bookings_are_atomic_and_one_replays_without_the_worker() {
     if let Err(error) = dandelion_libc::python::status() {
         return skip(Requirement::Libpython, error);
     }

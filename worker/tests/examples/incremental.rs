@@ -1,10 +1,10 @@
 //! `incremental`.
 
 use crate::app::App;
-use crate::harness::{Ended, Worker};
+use crate::harness::{Finished, Worker};
 
 /// How many calls of `measure` ran, and how many were answered from the cache.
-fn calls(ended: &Ended) -> [usize; 2] {
+fn calls(ended: &Finished) -> [usize; 2] {
     let rows = ended.stderr.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
     let rows: Vec<_> = rows.filter(|row| row.first() == Some(&"measure")).collect();
     [false, true].map(|is_hit| {

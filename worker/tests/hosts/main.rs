@@ -79,7 +79,7 @@ fn shell(scratch: &Scratch, script: &str) -> Command {
     command
 }
 
-/// The same as process 1 of namespaces of its own, if that is allowed here.
+/// Like [`shell`], but as process 1 of new namespaces, if that is allowed here.
 fn in_namespaces(scratch: &Scratch, setup: &str, script: &str) -> Option<Command> {
     let command = |script: &str| {
         let mut command = scratch.other("unshare");
@@ -111,7 +111,7 @@ fn assert_works_on(backends: &[&str], scratch: &Scratch, worker: &Worker) {
     }
 }
 
-/// What `doctor` holds against each native backend.
+/// The problem that `doctor` reports for each native backend.
 fn problems(report: &[u8]) -> Vec<String> {
     let report: Value = serde_json::from_slice(report).unwrap();
     let backends = report["backends"].as_array().unwrap().iter();
@@ -119,7 +119,7 @@ fn problems(report: &[u8]) -> Vec<String> {
     native.map(|it| it["problem"].as_str().unwrap_or_default().into()).collect()
 }
 
-/// With no compilers to try, it is quick.
+/// Runs `doctor` with an empty PATH, so that it tries no compilers and is quick.
 fn doctor(scratch: &Scratch, before: &str) -> Command {
     shell(scratch, &format!("{before} env PATH=/nowhere \"$0\" doctor --json"))
 }
@@ -355,7 +355,8 @@ fn a_call_does_not_time_out_because_the_worker_was_stopped() {
 struct Cgroup(PathBuf);
 
 impl Cgroup {
-    /// One that has `file`, in version 1's hierarchy of `controller` or, if that is empty, in version 2's.
+    /// A new cgroup that has `file`, in version 1's hierarchy of `controller` or, if that is empty,
+    /// in version 2's.
     fn with(controller: &str, file: &str) -> Option<Self> {
         let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
         let own = groups.lines().find_map(|line| line.split_once(&format!(":{controller}:")))?.1;
@@ -386,7 +387,7 @@ impl Cgroup {
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        // Or its processes could not die.
+        // Frozen processes cannot die.
         let _ = fs::write(self.0.join("freezer.state"), "THAWED");
         wait_until("its processes have gone", || fs::remove_dir(&self.0).is_ok());
     }
@@ -447,7 +448,7 @@ fn a_cgroup_s_limit_sets_the_budgets_and_costs_only_the_call_that_outgrows_it() 
         for size in [1500, -1500] {
             fill(size).failure(1, &["ran out of memory", "of the worker's 384MiB"]);
         }
-        // Its context stays, and is in the way of the next backend's.
+        // This call's context stays cached, and must make way for the next backend's.
         assert_eq!(fill(200).text(), "200");
     }
     assert_works(&scratch, &worker);

@@ -6,7 +6,7 @@ use dandelion_dispatcher::Dispatcher;
 
 use super::*;
 use crate::client::VERSIONS;
-use crate::harness::{all_bytes, until};
+use crate::harness::{all_bytes, wait_until};
 
 #[tokio::test]
 async fn any_suffix_method_type_and_protocol_will_do() {
@@ -104,11 +104,11 @@ async fn large_requests_work_within_the_limits() {
     let text = "composition c(In) => (In) {}";
     let answer = worker.hot(inline(text, [one("", vec![0; 5 << 20])])).await;
     answer.problem(413, "too_large", "--data-budget");
-    until(|| worker.held() == 0).await;
+    wait_until(|| worker.budget_used() == 0).await;
 }
 
 #[tokio::test]
-async fn the_token_and_the_guard_apply() {
+async fn the_token_and_the_origin_are_checked() {
     let worker = Worker::with(|options| options.token = Some("s3cret".into()));
     for (path, body) in [
         ("/register/function", probe()),

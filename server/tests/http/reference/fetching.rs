@@ -73,7 +73,7 @@ impl Upstream {
 
 async fn start() -> (Upstream, Worker) {
     let upstream = Upstream::start().await;
-    let worker = upstream.worker(crate::harness::PATIENCE).await;
+    let worker = upstream.worker(crate::harness::TIMEOUT).await;
     (upstream, worker)
 }
 

@@ -1,7 +1,7 @@
-//! Bodies that are not what they should be.
+//! Malformed BSON bodies.
 
 use super::*;
-use crate::harness::until;
+use crate::harness::wait_until;
 
 #[tokio::test]
 async fn a_mistake_is_named_by_its_field() {
@@ -77,5 +77,5 @@ async fn truncated_and_mutated_bodies_get_a_reply() {
             assert!([200, 400, 404].contains(&answer.status), "{answer:?}");
         }
     }
-    until(|| worker.held() == 0).await;
+    wait_until(|| worker.budget_used() == 0).await;
 }

@@ -15,13 +15,13 @@ use std::{env, fs};
 use bson::spec::BinarySubtype;
 use bson::{Binary, Bson, Document, bson, doc};
 
-use crate::client::Answer;
+use crate::client::Reply;
 use crate::harness::Worker;
 
 static MATMUL: LazyLock<Vec<u8>> = LazyLock::new(|| build("matmul.c"));
 static PROBE: LazyLock<Vec<u8>> = LazyLock::new(|| build("probe.c"));
 
-/// Not with our own compiler, so that nothing of our runtime gets in.
+/// Builds with the plain C compiler, so that nothing of our runtime is linked in.
 fn build(source: &str) -> Vec<u8> {
     let flags = "-O2 -Wall -Werror -ffreestanding -fno-stack-protector -nostdlib -static -no-pie \
                  -Wl,-Ttext-segment=0x10000";
@@ -93,19 +93,19 @@ fn without(mut document: Document, field: &str) -> Document {
 }
 
 impl Worker {
-    async fn post(&self, path: &str, body: Document) -> Answer {
+    async fn post(&self, path: &str, body: Document) -> Reply {
         self.ask(&format!("POST {path}"), body.to_vec().unwrap()).await
     }
 
-    async fn hot(&self, request: Document) -> Answer {
+    async fn hot(&self, request: Document) -> Reply {
         self.post("/hot/compute", request).await
     }
 
-    async fn register(&self, function: Document) -> Answer {
+    async fn register(&self, function: Document) -> Reply {
         self.post("/register/function", function).await
     }
 
-    async fn compose(&self, text: &str) -> Answer {
+    async fn compose(&self, text: &str) -> Reply {
         self.post("/register/composition", doc! {"composition": text}).await
     }
 
@@ -115,13 +115,13 @@ impl Worker {
     }
 }
 
-impl Answer {
+impl Reply {
     #[track_caller]
     fn registered(&self) {
         assert_eq!(self.bytes(200), b"Function registered");
     }
 
-    /// Compares the very bytes, and so the types and the order of the fields too.
+    /// Compares the encoded bytes, and so the types and the order of the fields too.
     #[track_caller]
     fn has_sets(&self, sets: impl Into<Vec<Document>>) {
         let expected = doc! {"sets": sets.into()};

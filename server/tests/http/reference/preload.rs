@@ -4,7 +4,7 @@ use dandelion_server::reference::preload;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::harness::PATIENCE;
+use crate::harness::TIMEOUT;
 
 fn entry(name: &str, path: impl AsRef<Path>, inputs: Value) -> Value {
     json!({
@@ -19,7 +19,7 @@ fn load(worker: &Worker, text: &str) -> Result<(), String> {
     let path = folder.path().join("preload.json");
     fs::write(folder.path().join("probe"), &*PROBE).unwrap();
     fs::write(&path, format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap();
-    preload(&worker.dispatcher, &path, PATIENCE).map_err(|error| error.to_string())
+    preload(&worker.dispatcher, &path, TIMEOUT).map_err(|error| error.to_string())
 }
 
 #[tokio::test]
@@ -37,7 +37,7 @@ async fn functions_and_then_compositions_are_registered() {
     }
     worker.hot(call("c", [one("", "in")])).await.has_sets([one("x", "in")]);
     worker.hot(call("fixed", [])).await.has_sets([set("x", [item("n", 0, "hi")])]);
-    assert_eq!(worker.dispatcher.function("probe").unwrap().config.timeout, PATIENCE);
+    assert_eq!(worker.dispatcher.function("probe").unwrap().config.timeout, TIMEOUT);
 }
 
 #[tokio::test]

@@ -6,10 +6,10 @@ use dandelion_dispatcher::Dispatcher;
 use serde_json::json;
 
 use super::*;
-use crate::harness::{all_bytes, soon};
+use crate::harness::{all_bytes, with_timeout};
 
 #[tokio::test]
-async fn a_name_can_be_registered_again_and_the_binary_decides() {
+async fn a_name_can_be_registered_again_and_engine_type_is_ignored() {
     let worker = Worker::start();
     let request = call("f", [one("", matrix(&[1, 3]))]);
     for (code, engine, result) in [(&PROBE, "Kvm", 3), (&MATMUL, "anything", 9)] {
@@ -57,7 +57,7 @@ async fn there_may_be_64_sets_each_way_with_names_of_255_bytes() {
 }
 
 #[tokio::test]
-async fn what_fitted_a_context_fits() {
+async fn a_function_gets_all_of_its_context_size() {
     let worker = Worker::start();
     for mebibytes in [1_i64, 5, 64] {
         let size = ((mebibytes - 1) << 20) + 1;
@@ -94,7 +94,7 @@ async fn static_inputs_replace_the_callers_and_survive_a_restart() {
     check(&worker).await;
     let Worker { running, task, dispatcher, .. } = worker;
     drop((running, dispatcher));
-    soon(task).await.unwrap();
+    with_timeout(task).await.unwrap();
     check(&start()).await;
 }
 

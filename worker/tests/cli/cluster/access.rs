@@ -1,4 +1,4 @@
-//! Getting in, and being told what is wrong with a server.
+//! Authenticating to NATS, and the errors for a server that is misconfigured.
 
 use std::net::TcpStream;
 use std::process::{self, Child, Stdio};
@@ -63,7 +63,7 @@ fn a_worker_starts_only_on_servers_that_are_seen_to_sync() {
             .failure(1, &["n0 does not sync", "sync_interval: always", "--nats-skip-sync-check"]);
     }
     assert_eq!(lazy.ask("$JS.API.STREAM.NAMES", b"")["total"], 0);
-    // Neither another server's port will do, nor those of only some servers.
+    // The monitoring port of a different server is not enough, and nor are those of only some.
     for (url, unseen) in [(lazy.url(0), "n0"), (safe.url(0), "n2")] {
         let monitors = format!("{},{}", safe.monitor(0), safe.monitor(1));
         let refused = scratch.run(&format!("{SERVE} --nats {url} --nats-monitor {monitors}"));
@@ -75,7 +75,7 @@ fn a_worker_starts_only_on_servers_that_are_seen_to_sync() {
 }
 
 #[test]
-fn the_shipped_configuration_needs_no_flag_for_that() {
+fn the_shipped_configuration_passes_the_sync_check_with_no_flag() {
     struct Server(Child);
     impl Drop for Server {
         fn drop(&mut self) {

@@ -2,18 +2,18 @@
 
 use std::fs;
 
-use super::Site;
+use super::TestCluster;
 use crate::harness::{ECHO, Upstream, Worker, assert_has, wait_until};
 
 #[test]
 fn a_cluster_is_backed_up_by_any_worker_and_restored_as_a_single_one() {
-    let Some(site) = Site::start_small() else { return };
+    let Some(cluster) = TestCluster::start_small() else { return };
     let flow = "input item url\noutput set y\nn = system_JSONIncrement(\"n\", \"\", 1)\n\
         page = system_HTTPGet(url) after n\ny = echo(page)";
     let upstream = Upstream::start();
     let allow = format!("--allow-host {}", upstream.address);
     let (scratch, [first, second]) =
-        (&site.scratch, ["a", "b"].map(|name| site.worker(name, &allow)));
+        (&cluster.scratch, ["a", "b"].map(|name| cluster.worker(name, &allow)));
     scratch
         .write("app/dandelion.toml", "[functions.echo]")
         .write("app/echo.c", ECHO)
@@ -24,12 +24,12 @@ fn a_cluster_is_backed_up_by_any_worker_and_restored_as_a_single_one() {
     let run = ask(&format!("invoke get --async url=http://{}", upstream.address));
     let _in_flight = upstream.next();
 
-    // Its copy of the code is damaged, and it has none of the object.
-    let cluster = scratch
+    // The second worker's copy of the code is damaged, and it has no copy of the object.
+    let cluster_id = scratch
         .list("b/cluster")
         .into_iter()
         .find(|it| scratch.path(&format!("b/cluster/{it}/code")).is_dir());
-    let code = format!("b/cluster/{}/code", cluster.unwrap());
+    let code = format!("b/cluster/{}/code", cluster_id.unwrap());
     wait_until("it has the code", || !scratch.list(&code).is_empty());
     fs::write(scratch.path(&format!("{code}/{}", scratch.list(&code)[0])), "damaged").unwrap();
     assert_eq!(scratch.ask(&second, "invoke echo stdin=mended").text(), "mended");

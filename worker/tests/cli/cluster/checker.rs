@@ -3,20 +3,22 @@
 
 use std::collections::HashSet;
 
-/// What a register or a counter holds, which is one number once it has been written; or a book's records.
+/// The state of a key: a register's or counter's number once it has been written, or a book's
+/// records.
 pub type Value = Vec<u64>;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
-    /// Gives the value.
+    /// Returns the value.
     Read,
-    /// Gives nothing.
+    /// Returns nothing.
     Write(u64),
-    /// Writes the second if it holds the first. Gives 1 if it did, and otherwise 0.
+    /// Writes the second number if the key holds the first. Returns 1 if it did, and otherwise 0.
     CompareAndSet(Option<u64>, u64),
-    /// Gives the sum.
+    /// Returns the sum.
     Add(u64),
-    /// Appends the first, unless there is a second that is not its length. Gives the position, or 0.
+    /// Appends the first number, if the second is absent or is the book's length. Returns the
+    /// position, or 0.
     Append(u64, Option<u64>),
 }
 
@@ -64,7 +66,7 @@ pub fn check(history: &[Operation]) -> Result<(), (Operation, Value)> {
     let (mut stack, mut tried) = (vec![(vec![false; order.len()], Value::new())], HashSet::new());
     let mut furthest = (0, Value::new());
     while let Some((done, value)) = stack.pop() {
-        // Of those that are left, the first to return: all that come next were called before that.
+        // The next operation must have been called before the earliest return among those left.
         let first = done.iter().position(|&is_done| !is_done);
         let Some(first) = first.filter(|&it| order[it].returned.is_some()) else { return Ok(()) };
         if first > furthest.0 {
@@ -143,7 +145,7 @@ mod tests {
         assert_eq!(check(&history).unwrap_err().0.called, 7);
     }
 
-    /// The definition: tries every order.
+    /// The definition of linearizability, by brute force: tries every order.
     fn has_order(left: &[Operation], value: &Value) -> bool {
         left.iter().all(|it| it.returned.is_none())
             || (0..left.len()).any(|index| {

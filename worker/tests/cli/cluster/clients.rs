@@ -39,7 +39,7 @@ pub struct Clients {
     pub histories: Mutex<BTreeMap<Key, Vec<Operation>>>,
     pub is_over: AtomicBool,
     clock: AtomicU64,
-    /// Also makes every written value unique.
+    /// Counts the changes, which also makes every written value unique.
     changes: AtomicU64,
 }
 
@@ -50,7 +50,8 @@ struct Reply {
 }
 
 impl Clients {
-    /// Uses one worker until it is over. A client that only reads is never held up by a change.
+    /// Uses one worker until the test is over. A client that only reads is never held up by a
+    /// change.
     pub fn run(&self, worker: usize, only_reads: bool, mut random: Rng) {
         while !self.is_over.load(SeqCst) {
             thread::sleep(Duration::from_millis(random.u64(..40)));
@@ -138,7 +139,7 @@ impl Clients {
     }
 }
 
-/// The `query` is for a book.
+/// The path of a key. `query` is added only for a book.
 fn path((kind, index): Key, query: &str) -> String {
     match kind {
         Kind::Register => format!("/v1/json/r{index}"),

@@ -1,4 +1,5 @@
-//! Workers and NATS servers are lost. Nothing acknowledged is, and nothing is done twice.
+//! Workers and NATS servers fail, yet nothing that was acknowledged is lost, and nothing is done
+//! twice.
 
 use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
@@ -6,22 +7,24 @@ use std::{fs, thread};
 
 use rustix::process::Signal;
 
-use super::{Nats, Site, figure, members, numbers};
+use super::{Nats, TestCluster, heartbeat_field, members, numbers};
 use crate::bank::{Bank, Closing};
 use crate::harness::{Scratch, Upstream, finish, request, wait_until};
 
 #[test]
 fn a_worker_is_killed_and_another_drains_in_the_middle_of_a_fan_out() {
-    let Some(site) = Site::start() else { return };
-    site.write_fan();
+    let Some(cluster) = TestCluster::start() else { return };
+    cluster.write_fan();
     // Nothing is summed before all has been made, so the lost worker takes items with it.
     let flow = "input set ns\noutput set stdout\nlarge = for each n in ns : grow(n)\nstdout = for each item in large : sum(item) after large";
-    let scratch = site.scratch.write("fan/fan.flow", flow);
+    let scratch = cluster.scratch.write("fan/fan.flow", flow);
     let ([a, b, mut c], alone) =
-        (site.three("fan"), scratch.run(&format!("run fan {}", numbers(90))).text());
+        (cluster.three("fan"), scratch.run(&format!("run fan {}", numbers(90))).text());
     let mut run =
         scratch.command(&format!("invoke fan {} --server {}", numbers(90), a.url)).spawn().unwrap();
-    wait_until("they have helped", || [&b, &c].iter().all(|it| figure(it, "calls_served") > 1));
+    wait_until("they have helped", || {
+        [&b, &c].iter().all(|it| heartbeat_field(it, "calls_served") > 1)
+    });
     drop(b);
     c.signal(Signal::TERM);
     assert!(run.try_wait().unwrap().is_none());
@@ -30,11 +33,11 @@ fn a_worker_is_killed_and_another_drains_in_the_middle_of_a_fan_out() {
 }
 
 #[test]
-fn a_worker_that_wakes_after_its_lease_has_no_say() {
-    let Some(site) = Site::start() else { return };
-    let (upstream, scratch) = (Upstream::start(), &site.scratch);
+fn a_worker_that_wakes_after_its_lease_is_fenced_off() {
+    let Some(cluster) = TestCluster::start() else { return };
+    let (upstream, scratch) = (Upstream::start(), &cluster.scratch);
     scratch.write("get.flow", "input item url\noutput item body\nbody = system_HTTPGet(url)\nsystem_LogAppend(\"seen\", body, \"\")");
-    let [a, b, _c] = site.three(&format!("get.flow --allow-host {}", upstream.address));
+    let [a, b, _c] = cluster.three(&format!("get.flow --allow-host {}", upstream.address));
     let run =
         scratch.ask(&a, &format!("invoke get --async url=http://{}/", upstream.address)).text();
     let first = upstream.next();
@@ -52,10 +55,10 @@ fn a_worker_that_wakes_after_its_lease_has_no_say() {
 
 #[test]
 fn transfers_survive_lost_servers_and_workers_and_compaction() {
-    let Some(mut site) = Site::start() else { return };
+    let Some(mut cluster) = TestCluster::start() else { return };
     let flags = "--backend mmu --nats-compact-at 1KiB";
-    let [a, b, c] = site.three(flags);
-    let bank = Bank::open(&site.scratch, &a.url);
+    let [a, b, c] = cluster.three(flags);
+    let bank = Bank::open(&cluster.scratch, &a.url);
     let use_only =
         |urls: &[&String]| *bank.urls.lock().unwrap() = urls.iter().map(|&it| it.clone()).collect();
     let begin = |count| {
@@ -65,12 +68,12 @@ fn transfers_survive_lost_servers_and_workers_and_compaction() {
     let late = thread::scope(|scope| {
         let _closing = Closing(&bank);
         use_only(&[&a.url, &b.url, &c.url]);
-        (0..4).for_each(|_| drop(scope.spawn(|| bank.serve_a_client())));
+        (0..4).for_each(|_| drop(scope.spawn(|| bank.run_client())));
         begin(40);
-        let leader = site.nats.leader("dandelion_log_0");
-        site.nats.kill(leader);
+        let leader = cluster.nats.leader("dandelion_log_0");
+        cluster.nats.kill(leader);
         begin(40);
-        site.nats.launch(leader);
+        cluster.nats.launch(leader);
         drop(c);
         use_only(&[&a.url, &b.url]);
         begin(40);
@@ -78,28 +81,29 @@ fn transfers_survive_lost_servers_and_workers_and_compaction() {
         use_only(&[&a.url]);
         b.freeze();
         wait_until("it is missed", || members(&a).len() == 1);
-        let log = |end: &str| site.nats.stream("dandelion_log_0")["state"][end].as_u64().unwrap();
+        let log =
+            |end: &str| cluster.nats.stream("dandelion_log_0")["state"][end].as_u64().unwrap();
         let frozen_at = log("last_seq");
         wait_until("the log has been purged past it", || {
             request(&a.url, "PUT /v1/json/filler", "", "0");
             log("first_seq") > frozen_at
         });
         b.signal(Signal::CONT);
-        let late = site.worker("d", flags);
+        let late = cluster.worker("d", flags);
         use_only(&[&a.url, &b.url, &late.url]);
         begin(40);
         late
     });
     for worker in [&late, &a, &b] {
-        bank.audit(&site.scratch, &worker.url);
+        bank.audit(&cluster.scratch, &worker.url);
     }
 
     // All of NATS goes at once, and comes back to a worker with an empty disk.
-    (0..3).for_each(|index| site.nats.kill(index));
+    (0..3).for_each(|index| cluster.nats.kill(index));
     assert_eq!(request(&a.url, "GET /v1/functions/move", "", "").unwrap().0, 200);
     drop((a, b, late));
-    (0..3).for_each(|index| site.nats.launch(index));
-    bank.audit(&site.scratch, &site.worker("e", flags).url);
+    (0..3).for_each(|index| cluster.nats.launch(index));
+    bank.audit(&cluster.scratch, &cluster.worker("e", flags).url);
 }
 
 #[test]
@@ -124,32 +128,32 @@ fn a_server_that_has_lost_writes_is_noticed() {
 
 #[test]
 fn a_log_that_was_deleted_is_not_taken_for_a_new_one() {
-    let Some(site) = Site::start_small() else { return };
-    let worker = site.worker("a", "--nats-compact-at 1KiB");
+    let Some(cluster) = TestCluster::start_small() else { return };
+    let worker = cluster.worker("a", "--nats-compact-at 1KiB");
     wait_until("there is a snapshot", || {
         request(&worker.url, "PUT /v1/json/n", "", "0");
-        site.nats.stream("dandelion_log_0")["state"]["first_seq"].as_u64() > Some(1)
+        cluster.nats.stream("dandelion_log_0")["state"]["first_seq"].as_u64() > Some(1)
     });
     drop(worker);
-    site.nats.ask("$JS.API.STREAM.DELETE.dandelion_log_0", b"");
-    let refused = site.scratch.run(&format!("serve --listen 0 {}", site.nats.flags()));
+    cluster.nats.ask("$JS.API.STREAM.DELETE.dandelion_log_0", b"");
+    let refused = cluster.scratch.run(&format!("serve --listen 0 {}", cluster.nats.flags()));
     refused.failure(1, &["has lost its changes", "backup"]);
 }
 
 #[test]
 fn lost_writes_are_noticed_when_others_have_taken_their_places() {
-    let Some(mut site) = Site::start_small() else { return };
+    let Some(mut cluster) = TestCluster::start_small() else { return };
     let (worker, store, saved) =
-        (site.worker("a", ""), site.nats.store(0), site.scratch.path("saved"));
-    site.scratch.ask(&worker, "json set n 1").success();
+        (cluster.worker("a", ""), cluster.nats.store(0), cluster.scratch.path("saved"));
+    cluster.scratch.ask(&worker, "json set n 1").success();
     assert!(Command::new("cp").arg("-a").args([&store, &saved]).status().unwrap().success());
-    site.scratch.ask(&worker, "json set n 2").success();
+    cluster.scratch.ask(&worker, "json set n 2").success();
     worker.freeze();
-    site.nats.kill(0);
+    cluster.nats.kill(0);
     fs::remove_dir_all(&store).and_then(|()| fs::rename(saved, store)).unwrap();
-    site.nats.launch(0);
-    let other = site.worker("b", "");
-    (0..3).for_each(|_| drop(site.scratch.ask(&other, "json increment m").success()));
+    cluster.nats.launch(0);
+    let other = cluster.worker("b", "");
+    (0..3).for_each(|_| drop(cluster.scratch.ask(&other, "json increment m").success()));
     worker.signal(Signal::CONT);
-    site.scratch.ask(&worker, "json get n").failure(1, &["NATS has lost changes"]);
+    cluster.scratch.ask(&worker, "json get n").failure(1, &["NATS has lost changes"]);
 }

@@ -7,11 +7,11 @@ use std::{fs, thread};
 use dandelion_test_support::rounds;
 use rustix::process::Signal;
 
-use super::{Site, members};
+use super::{TestCluster, members};
 use crate::harness::{ECHO, Upstream, Worker, request, wait_until};
 
-fn copy(site: &Site, from: &str, to: &str) {
-    let paths = [from, to].map(|name| site.scratch.path(name));
+fn copy(cluster: &TestCluster, from: &str, to: &str) {
+    let paths = [from, to].map(|name| cluster.scratch.path(name));
     assert!(Command::new("cp").arg("-aT").args(paths).status().unwrap().success());
 }
 
@@ -22,21 +22,21 @@ fn id(worker: &Worker) -> String {
 
 #[test]
 fn a_copied_folder_joins_under_a_new_id() {
-    let Some(site) = Site::start_small() else { return };
-    let first = site.worker("a", "");
+    let Some(cluster) = TestCluster::start_small() else { return };
+    let first = cluster.worker("a", "");
     let first_id = id(&first);
-    site.scratch.ask(&first, "json set n 1").success();
+    cluster.scratch.ask(&first, "json set n 1").success();
     first.freeze();
-    copy(&site, "a", "while-running");
+    copy(&cluster, "a", "while-running");
     first.signal(Signal::CONT);
-    site.scratch.ask(&first, "json set n 2").success();
-    let second = format!("serve --listen 0 --data-dir a {}", site.nats.flags());
-    site.scratch.run(&second).failure(1, &["another worker is using"]);
+    cluster.scratch.ask(&first, "json set n 2").success();
+    let second = format!("serve --listen 0 --data-dir a {}", cluster.nats.flags());
+    cluster.scratch.run(&second).failure(1, &["another worker is using"]);
     drop(first);
-    copy(&site, "a", "while-stopped");
+    copy(&cluster, "a", "while-stopped");
 
     // One copy starts while the original is down, and the other while it runs.
-    let workers = ["while-stopped", "a", "while-running"].map(|name| site.worker(name, ""));
+    let workers = ["while-stopped", "a", "while-running"].map(|name| cluster.worker(name, ""));
     let [stopped, original, running] = workers.each_ref().map(id);
     assert!(
         original == first_id && stopped != original && running != original && running != stopped
@@ -57,27 +57,27 @@ fn a_copied_folder_joins_under_a_new_id() {
     answered.sort();
     let book: String = answered.iter().map(|(at, record)| format!("{at}\t\t{record}\n")).collect();
     for worker in &workers {
-        assert_eq!(site.scratch.ask(worker, "books read book").text(), book);
-        assert_eq!(site.scratch.ask(worker, "json get n").json(), 2);
+        assert_eq!(cluster.scratch.ask(worker, "books read book").text(), book);
+        assert_eq!(cluster.scratch.ask(worker, "json get n").json(), 2);
     }
 }
 
 #[test]
 fn a_copy_takes_over_the_runs_of_its_original_only_once_that_is_gone() {
-    let (Some(site), upstream) = (Site::start_small(), Upstream::start()) else { return };
-    let scratch = site
+    let (Some(cluster), upstream) = (TestCluster::start_small(), Upstream::start()) else { return };
+    let scratch = cluster
         .scratch
         .write("get.flow", "input item url\noutput item body\nbody = system_HTTPGet(url)");
     let flags = format!("get.flow --allow-host {}", upstream.address);
-    let original = site.worker("a", &flags);
+    let original = cluster.worker("a", &flags);
     let run = scratch
         .ask(&original, &format!("invoke get --async url=http://{}/", upstream.address))
         .text();
     let _first = upstream.next();
     original.freeze();
-    copy(&site, "a", "b");
+    copy(&cluster, "a", "b");
     original.signal(Signal::CONT);
-    let copy = site.worker("b", &flags);
+    let copy = cluster.worker("b", &flags);
     wait_until("both are heard", || members(&copy).len() == 2);
     drop(original);
     upstream.next().answer("done");
@@ -98,11 +98,11 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
-fn damage_to_any_file_is_mended_at_the_start() {
-    let Some(site) = Site::start_small() else { return };
-    let scratch = site.scratch.write("app/dandelion.toml", "[functions.echo]\nmemoize = true");
+fn damage_to_any_file_is_repaired_at_the_start() {
+    let Some(cluster) = TestCluster::start_small() else { return };
+    let scratch = cluster.scratch.write("app/dandelion.toml", "[functions.echo]\nmemoize = true");
     scratch.write("app/echo.c", ECHO).write("object", "stored");
-    let worker = site.worker("a", "app --backend mmu");
+    let worker = cluster.worker("a", "app --backend mmu");
     (0..20)
         .for_each(|n| _ = request(&worker.url, "POST /v1/books/book/records", "", &n.to_string()));
     let object = scratch.ask(&worker, "objects put object").text();
@@ -127,7 +127,7 @@ fn damage_to_any_file_is_mended_at_the_start() {
                 _ => bytes.truncate(at),
             }
             fs::write(&path, bytes).unwrap();
-            let worker = site.worker("a", "--backend mmu");
+            let worker = cluster.worker("a", "--backend mmu");
             assert_eq!(answers(&worker), expected, "{path:?}");
             rebuilt += usize::from(worker.log().contains("fetching it anew"));
         }
@@ -136,19 +136,19 @@ fn damage_to_any_file_is_mended_at_the_start() {
 }
 
 #[test]
-fn a_worker_that_meets_damage_stops_and_is_mended_by_a_restart() {
-    let Some(site) = Site::start_small() else { return };
-    let (first, value) = (site.worker("a", "--nats-compact-at 1KiB"), "7".repeat(15));
+fn a_worker_that_meets_damage_stops_and_is_repaired_by_a_restart() {
+    let Some(cluster) = TestCluster::start_small() else { return };
+    let (first, value) = (cluster.worker("a", "--nats-compact-at 1KiB"), "7".repeat(15));
     let set =
         |name: &str| request(&first.url, &format!("PUT /v1/json/{name}"), "", &value).unwrap();
     (0..500).for_each(|n| _ = set(&format!("{n:0200}")));
     wait_until("there is a snapshot", || {
-        site.nats.stream("dandelion_log_0")["state"]["first_seq"].as_u64() > Some(1)
+        cluster.nats.stream("dandelion_log_0")["state"]["first_seq"].as_u64() > Some(1)
     });
     // Its state is built from the snapshot, so most of it is on disk and has not been read.
-    let mut worker = site.worker("b", "");
+    let mut worker = cluster.worker("b", "");
     let is_leaves = |path: &PathBuf| path.to_string_lossy().contains("/leaves-");
-    for path in files(&site.scratch.path("b")).into_iter().filter(is_leaves) {
+    for path in files(&cluster.scratch.path("b")).into_iter().filter(is_leaves) {
         fs::write(&path, fs::read(&path).unwrap().iter().map(|byte| !byte).collect::<Vec<_>>())
             .unwrap();
     }
@@ -160,6 +160,6 @@ fn a_worker_that_meets_damage_stops_and_is_mended_by_a_restart() {
     assert!(!(0..500).all(|n| is_right(&worker, n)));
     assert_eq!(worker.exit_code(), Some(1));
     worker.wait_for_log("start the worker again");
-    let worker = site.worker("b", "");
+    let worker = cluster.worker("b", "");
     assert!((0..500).all(|n| is_right(&worker, n)));
 }

@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use dandelion_test_support::{Requirement, has};
 use serde_json::{Value, json};
 
-use super::Site;
+use super::TestCluster;
 use crate::harness::{request, wait_until};
 
 const RECORDS: &str = include_str!("format-1.txt");
@@ -33,14 +33,15 @@ fn payload(text: &str) -> Vec<u8> {
 
 #[test]
 fn the_records_of_format_1_open_whole() {
-    let Some(site) = Site::start_small() else { return };
+    let Some(cluster) = TestCluster::start_small() else { return };
     for (subject, text) in RECORDS.lines().map(|line| line.split_once(' ').unwrap()) {
-        site.nats.ask(subject, &payload(text));
+        cluster.nats.ask(subject, &payload(text));
     }
     // The second also reads what the first has added in today's format.
     for name in ["a", "b"] {
-        let worker = site.worker(name, "--token first --run-retention 36500d");
-        let ask = |line: &str| site.scratch.ask(&worker, &format!("{line} --token first")).text();
+        let worker = cluster.worker(name, "--token first --run-retention 36500d");
+        let ask =
+            |line: &str| cluster.scratch.ask(&worker, &format!("{line} --token first")).text();
         let get = |path: &str| {
             let headers = "authorization: Bearer first\r\n";
             request(&worker.url, &format!("GET /v1/{path}"), headers, "").unwrap().1
@@ -52,7 +53,7 @@ fn the_records_of_format_1_open_whole() {
         assert_eq!(ask("books read book"), "1\tsnapshot\tsnapshot\n2\tlog\tlog\n");
         assert!(texts("large") == json!(["x".repeat(400_000)]));
         assert_eq!(get("json/count"), 111);
-        assert_eq!(site.scratch.ask(&worker, "json get own --token acme").json(), 7);
+        assert_eq!(cluster.scratch.ask(&worker, "json get own --token acme").json(), 7);
         for (index, (era, padding)) in [("snapshot", 0), ("log", 300_000)].into_iter().enumerate() {
             assert_eq!(get(&format!("json/{era}")), json!({"from": era}));
             assert!(
@@ -61,7 +62,8 @@ fn the_records_of_format_1_open_whole() {
             );
             assert_eq!(ask(&format!("runs wait {}", RUNS[index])), (index + 1).to_string());
         }
-        site.scratch
+        cluster
+            .scratch
             .ask(&worker, &format!("objects delete {} --token first", OBJECTS[0]))
             .failure(1, &["pinned"]);
         assert_eq!(ask(&format!("runs wait {UNFINISHED}")), "3");
@@ -80,23 +82,26 @@ fn the_records_of_format_1_open_whole() {
         }
         assert_eq!(texts("sorted"), json!(["snapshot", "log", "new"]));
     }
-    // So that a worker of format 1 stops at them.
+    // New records have format 2, so that a worker of format 1 stops at them.
     let last = br#"{"last_by_subj": "dandelion.log.0.small"}"#;
-    let last = site.nats.ask("$JS.API.STREAM.MSG.GET.dandelion_log_0", last);
+    let last = cluster.nats.ask("$JS.API.STREAM.MSG.GET.dandelion_log_0", last);
     assert_eq!(payload(last["message"]["data"].as_str().unwrap())[0], 2);
 }
 
 #[test]
 fn a_record_that_cannot_be_read_is_never_skipped() {
     for (record, fix) in [(&[3, 1, 1, 1, 0][..], "format 3"), (&[2, 1, 1, 1, 1], "damaged")] {
-        let Some(site) = Site::start_small() else { return };
-        let worker = site.worker("a", "");
-        site.scratch.ask(&worker, "json set n 1").success();
-        site.nats.ask("dandelion.log.0.small", record);
+        let Some(cluster) = TestCluster::start_small() else { return };
+        let worker = cluster.worker("a", "");
+        cluster.scratch.ask(&worker, "json set n 1").success();
+        cluster.nats.ask("dandelion.log.0.small", record);
         worker.wait_for_log(fix);
         for line in ["json get n", "json set n 2"] {
-            site.scratch.ask(&worker, line).failure(1, &[fix]);
+            cluster.scratch.ask(&worker, line).failure(1, &[fix]);
         }
-        site.scratch.run(&format!("serve --listen 0 {}", site.nats.flags())).failure(1, &[fix]);
+        cluster
+            .scratch
+            .run(&format!("serve --listen 0 {}", cluster.nats.flags()))
+            .failure(1, &[fix]);
     }
 }

@@ -1,6 +1,6 @@
 //! The clock and random bytes of calls that other workers make, or make again.
 
-use super::{Site, members};
+use super::{TestCluster, members};
 use crate::harness::{assert_has, wait_until};
 
 const DRAW: &str = r#"#include <stdio.h>
@@ -19,12 +19,14 @@ logged = system_LogAppend(\"book\", drawn, \"\")
 woke = system_Sleep(\"2s\") after logged
 stdout = echo(drawn) after woke";
 
-/// The run begins on a worker that must send `draw` away, and ends on the one that makes it itself.
+/// The run begins on a worker that must offload `draw`, and ends on one that can run it itself.
 #[test]
 fn a_run_that_is_taken_over_reads_what_its_remote_call_did() {
-    let Some(site) = Site::start_small().filter(|_| crate::wasm::has_compiler()) else { return };
-    let (native, scratch) = (site.worker("a", "--backend mmu"), &site.scratch);
-    let other = site.worker("b", "");
+    let Some(cluster) = TestCluster::start_small().filter(|_| crate::wasm::has_compiler()) else {
+        return;
+    };
+    let (native, scratch) = (cluster.worker("a", "--backend mmu"), &cluster.scratch);
+    let other = cluster.worker("b", "");
     wait_until("they know each other", || members(&native).len() == 2);
     scratch.write("draw.c", DRAW).run("cc --target wasm draw.c -o draw.wasm").success();
     scratch.write("echo.c", crate::harness::ECHO).write("main.flow", FLOW);

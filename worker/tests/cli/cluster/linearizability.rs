@@ -8,7 +8,7 @@ use std::thread;
 use dandelion_test_support::{Rng, effort};
 use rustix::process::Signal;
 
-use super::Site;
+use super::TestCluster;
 use super::checker::check;
 use super::clients::{Clients, FLOW};
 use super::link::Cut;
@@ -46,16 +46,17 @@ const FAULTS: [Fault; 10] = [
     Fault::FreezeWorker,
 ];
 
-/// Each worker knows only the server with its own index, so it stays on its side of a partition.
+/// Injects the faults. Each worker knows only the server with its own index, so it stays on its
+/// side of a partition.
 struct Nemesis<'a> {
-    site: Site,
+    cluster: TestCluster,
     workers: [Option<Worker>; 3],
     clients: &'a Clients,
 }
 
 impl Nemesis<'_> {
     fn start_worker(&mut self, index: usize) {
-        let worker = self.workers[index].insert(self.site.worker_at(index, FLAGS));
+        let worker = self.workers[index].insert(self.cluster.worker_at(index, FLAGS));
         self.clients.urls.lock().unwrap()[index] = Some(worker.url.clone());
     }
 
@@ -68,32 +69,32 @@ impl Nemesis<'_> {
         });
     }
 
-    /// Keeps up a fault until those that it spares have got on, and then mends it.
-    fn inflict(&mut self, fault: Fault, random: &mut Rng) {
-        let leader = self.site.nats.leader(LOG);
+    /// Keeps up a fault until the unaffected workers have made progress, and then heals it.
+    fn inject(&mut self, fault: Fault, random: &mut Rng) {
+        let leader = self.cluster.nats.leader(LOG);
         let (follower, any) = ((leader + random.usize(1..3)) % 3, random.usize(..3));
         let all_but = |index: usize| [(index + 1) % 3, (index + 2) % 3];
         match fault {
             Fault::IsolateLeader(cut) | Fault::IsolateFollower(cut) => {
                 let index =
                     if matches!(fault, Fault::IsolateLeader(_)) { leader } else { follower };
-                self.site.nats.isolate(index, Some(cut));
+                self.cluster.nats.isolate(index, Some(cut));
                 self.wait_for_changes(&all_but(index));
-                self.site.nats.isolate(index, None);
+                self.cluster.nats.isolate(index, None);
             }
             Fault::Bridge(cut) => {
-                self.site.nats.cut(leader, follower, Some(cut));
+                self.cluster.nats.cut(leader, follower, Some(cut));
                 (0..5).for_each(|_| self.wait_for_changes(&[3 - leader - follower]));
-                self.site.nats.cut(leader, follower, None);
+                self.cluster.nats.cut(leader, follower, None);
             }
             Fault::KillLeader => {
-                self.site.nats.kill(leader);
+                self.cluster.nats.kill(leader);
                 self.wait_for_changes(&all_but(leader));
-                self.site.nats.launch(leader);
+                self.cluster.nats.launch(leader);
             }
             Fault::KillAllServers => {
-                (0..3).for_each(|index| self.site.nats.kill(index));
-                (0..3).for_each(|index| self.site.nats.launch(index));
+                (0..3).for_each(|index| self.cluster.nats.kill(index));
+                (0..3).for_each(|index| self.cluster.nats.launch(index));
             }
             Fault::KillWorker => {
                 // Frozen first, so that it dies with changes under way.
@@ -121,12 +122,12 @@ impl Drop for Nemesis<'_> {
 
 #[test]
 fn histories_are_linearizable_under_partitions_and_kills() {
-    let Some(site) = Site::start_linked() else { return };
+    let Some(cluster) = TestCluster::start_linked() else { return };
     let (clients, mut random) = (&Clients::default(), Rng::with_seed(effort().into()));
     thread::scope(|scope| {
-        let mut nemesis = Nemesis { site, workers: Default::default(), clients };
+        let mut nemesis = Nemesis { cluster, workers: Default::default(), clients };
         (0..3).for_each(|index| nemesis.start_worker(index));
-        let scratch = nemesis.site.scratch.write("append.flow", FLOW);
+        let scratch = nemesis.cluster.scratch.write("append.flow", FLOW);
         scratch.ask(nemesis.workers[0].as_ref().unwrap(), "deploy append.flow").success();
         let start = |index: usize| {
             let random = random.fork();
@@ -134,17 +135,18 @@ fn histories_are_linearizable_under_partitions_and_kills() {
         };
         let threads: Vec<_> = (0..9).map(start).collect();
         nemesis.wait_for_changes(&[0, 1, 2]);
-        for turn in 0..3 * effort() as usize {
-            let fault = FAULTS.get(turn).copied().unwrap_or_else(|| random.choice(FAULTS).unwrap());
+        for index in 0..3 * effort() as usize {
+            let fault =
+                FAULTS.get(index).copied().unwrap_or_else(|| random.choice(FAULTS).unwrap());
             println!("{fault:?}");
-            nemesis.inflict(fault, &mut random);
+            nemesis.inject(fault, &mut random);
         }
         clients.is_over.store(true, SeqCst);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
 
         // What was lost or made twice shows at the end, in every copy and in a new one.
         let (keys, late) =
-            (clients.histories.lock().unwrap().clone(), nemesis.site.worker("late", ""));
+            (clients.histories.lock().unwrap().clone(), nemesis.cluster.worker("late", ""));
         for worker in nemesis.workers.iter().flatten().chain([&late]) {
             for &key in keys.keys() {
                 wait_until("a last read", || clients.read(&worker.url, key).is_some());
@@ -167,12 +169,12 @@ fn histories_are_linearizable_under_partitions_and_kills() {
 
 #[test]
 fn concurrent_reads_share_a_message_and_on_one_server_need_none() {
-    for (site, most) in [(Site::start(), 319), (Site::start_small(), 0)] {
-        let Some(site) = site else { return };
-        let worker = site.worker("a", "");
-        site.scratch.ask(&worker, "json set n 1").success();
+    for (cluster, most) in [(TestCluster::start(), 319), (TestCluster::start_small(), 0)] {
+        let Some(cluster) = cluster else { return };
+        let worker = cluster.worker("a", "");
+        cluster.scratch.ask(&worker, "json set n 1").success();
         let last = || {
-            site.nats.ask(&format!("$JS.API.STREAM.INFO.{LOG}"), b"")["state"]["last_seq"]
+            cluster.nats.ask(&format!("$JS.API.STREAM.INFO.{LOG}"), b"")["state"]["last_seq"]
                 .as_u64()
                 .unwrap()
         };

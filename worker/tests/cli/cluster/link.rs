@@ -7,7 +7,8 @@ use std::thread;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cut {
-    /// Nothing passes, and neither end is told. What was sent arrives late, once it is mended.
+    /// Nothing passes, and neither end is told. What was sent arrives late, once the link is
+    /// healed.
     Stall,
     /// Connections are closed as soon as they carry anything.
     Close,

@@ -15,7 +15,7 @@ mod nats;
 mod partitions;
 mod sharing;
 
-// The tests of a single worker's state, again.
+// The tests of a single worker's state are run again, on a cluster.
 #[expect(clippy::duplicate_mod, reason = "one suite for both stores")]
 #[path = "../collection.rs"]
 mod collection;
@@ -31,7 +31,7 @@ use serde_json::Value;
 use crate::harness::{Scratch, Worker, function, request, wait_until};
 use nats::Nats;
 
-/// One whose workers are in a cluster.
+/// A scratch folder whose workers are in a cluster.
 fn scratch() -> Scratch {
     let mut scratch = Scratch::new();
     if let Some(nats) = Nats::start(3, "") {
@@ -40,13 +40,13 @@ fn scratch() -> Scratch {
     scratch
 }
 
-/// Three servers, and a folder for workers.
-struct Site {
+/// NATS servers, and a scratch folder for workers.
+struct TestCluster {
     nats: Nats,
     scratch: Scratch,
 }
 
-impl Site {
+impl TestCluster {
     fn start() -> Option<Self> {
         Some(Self { nats: Nats::start(3, "")?, scratch: Scratch::new() })
     }
@@ -66,7 +66,7 @@ impl Site {
         self.serve(name, &format!("{} {flags}", self.nats.flags()))
     }
 
-    /// One that knows only the server with this `index`.
+    /// A worker that knows only the server with this `index`.
     fn worker_at(&self, index: usize, flags: &str) -> Worker {
         let nats = self.nats.flags_with(&self.nats.url(index));
         self.serve(&format!("at{index}"), &format!("{nats} {flags}"))
@@ -114,7 +114,7 @@ fn members(worker: &Worker) -> Vec<Value> {
 }
 
 /// A figure from the last heartbeat of `worker`.
-fn figure(worker: &Worker, name: &str) -> u64 {
+fn heartbeat_field(worker: &Worker, name: &str) -> u64 {
     let place = worker.url.strip_prefix("http://").unwrap();
     let own = members(worker).into_iter().find(|it| it["name"].as_str().unwrap().ends_with(place));
     own.unwrap()[name].as_u64().unwrap()

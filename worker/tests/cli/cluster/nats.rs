@@ -18,9 +18,9 @@ use crate::harness::{request, wait_until};
 
 pub const SHIPPED: &str = include_str!("../../../../deploy/nats.conf");
 
-/// They are killed when it is dropped.
+/// A cluster of NATS servers, which are killed when it is dropped.
 pub struct Nats {
-    /// For each: the ports for clients, for the other servers and for monitoring, and one that stays closed.
+    /// Each server's ports: for clients, for routes, for monitoring, and one that stays closed.
     ports: Vec<[u16; 4]>,
     _claims: Vec<[UdpSocket; 4]>,
     /// If it can be partitioned, the link by which each server reaches each other one.
@@ -33,8 +33,8 @@ pub fn program() -> Command {
     Command::new(env::var_os("DANDELION_NATS_SERVER").unwrap_or("nats-server".into()))
 }
 
-/// Below the range that other tests are given theirs from, so that it stays free while a server is down.
-/// The UDP socket of the same number claims it, also against tests in other processes.
+/// Claims a port below the ephemeral range, so that it stays free while its server is down. The UDP
+/// socket of the same number is the claim, which other processes see too.
 fn claim_port() -> UdpSocket {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let start = 10_000 + u16::try_from(process::id() % 100).unwrap() * 200;
@@ -86,7 +86,7 @@ impl Nats {
         self.flags_with(&(0..self.ports.len()).map(|it| self.url(it)).collect::<Vec<_>>().join(","))
     }
 
-    /// The same with these `urls`.
+    /// Like [`Self::flags`], with these `urls`.
     pub fn flags_with(&self, urls: &str) -> String {
         let monitors: Vec<_> = (0..self.ports.len()).map(|it| self.monitor(it)).collect();
         format!("--nats {urls} --nats-monitor {}", monitors.join(","))
@@ -96,12 +96,12 @@ impl Nats {
         format!("nats://127.0.0.1:{}", self.ports[index][0])
     }
 
-    /// Cuts the routes between two servers, or with `None` mends them.
+    /// Cuts the routes between two servers, or with `None` heals them.
     pub fn cut(&self, one: usize, other: usize, how: Option<Cut>) {
         [(one, other), (other, one)].iter().for_each(|pair| self.links[pair].set(how));
     }
 
-    /// The same between one server and both others.
+    /// Cuts or heals the routes between one server and both others.
     pub fn isolate(&self, index: usize, how: Option<Cut>) {
         (1..3).for_each(|step| self.cut(index, (index + step) % 3, how));
     }

@@ -8,7 +8,7 @@ use std::thread;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::Site;
+use super::TestCluster;
 use super::link::Cut;
 use crate::harness::{Upstream, Worker, drain, request, wait_until};
 
@@ -18,10 +18,10 @@ fn flow(text: &str) -> String {
 
 #[test]
 fn names_objects_and_runs_are_never_stale() {
-    let Some(site) = Site::start_linked() else { return };
-    let (roaming, scratch) = (site.worker("roaming", ""), &site.scratch);
+    let Some(cluster) = TestCluster::start_linked() else { return };
+    let (roaming, scratch) = (cluster.worker("roaming", ""), &cluster.scratch);
     let has_client = |&index: &usize| {
-        request(&site.nats.monitor(index), "GET /varz", "", "").unwrap().1["connections"] == 1
+        request(&cluster.nats.monitor(index), "GET /varz", "", "").unwrap().1["connections"] == 1
     };
     let lost = (0..3).find(has_client).unwrap();
     let (requests, upstream) = mpsc::channel();
@@ -30,10 +30,12 @@ fn names_objects_and_runs_are_never_stale() {
     });
     let late = format!("t = system_Sleep(\"8s\")\nsystem_HTTPGet(\"http://{address}/\") after t");
     scratch.write("late.flow", late);
-    let cut_off = site.worker_at(lost, &format!("late.flow --allow-host {address}"));
-    let other = site.worker_at((lost + 1) % 3, "");
-    let stale = site
-        .serve("stale", &format!("--serve-stale {}", site.nats.flags_with(&site.nats.url(lost))));
+    let cut_off = cluster.worker_at(lost, &format!("late.flow --allow-host {address}"));
+    let other = cluster.worker_at((lost + 1) % 3, "");
+    let stale = cluster.serve(
+        "stale",
+        &format!("--serve-stale {}", cluster.nats.flags_with(&cluster.nats.url(lost))),
+    );
     scratch.write("word.flow", flow("old")).ask(&other, "deploy word.flow").success();
     let object = scratch.write("object", "old").ask(&other, "objects put object").text();
     let lines = ["invoke word".into(), format!("objects get {object}")];
@@ -43,7 +45,7 @@ fn names_objects_and_runs_are_never_stale() {
     let run =
         format!("GET /v1/runs/{}", scratch.ask(&cut_off, "invoke late --async").text().trim());
     wait_until("the run sleeps", || request(&cut_off.url, &run, "", "").unwrap().1["steps"] == 1);
-    site.nats.isolate(lost, Some(Cut::Stall));
+    cluster.nats.isolate(lost, Some(Cut::Stall));
     scratch.write("word.flow", flow("new"));
     wait_until("it is deployed", || scratch.ask(&other, "deploy word.flow").code == Some(0));
     scratch.ask(&other, &format!("objects delete {object}")).success();
@@ -52,9 +54,9 @@ fn names_objects_and_runs_are_never_stale() {
         assert_eq!(ask_both(&stale), ["old", "old"]);
         let workers = |worker: &Worker| request(&worker.url, "GET /v1/cluster", "", "");
         assert!(matches!(workers(&cut_off), Some((200, Value::Object(_)))));
-        // One that knows further servers turns to them.
+        // A worker that knows other servers fails over to them.
         wait_until("it has moved", || scratch.ask(&roaming, "invoke word").stdout == b"new");
-        site.nats.isolate(lost, None);
+        cluster.nats.isolate(lost, None);
         answers.into_iter().for_each(|answer| assert_ne!(answer.join().unwrap().stdout, b"old"));
     });
     for worker in [&cut_off, &stale] {
@@ -67,9 +69,9 @@ fn names_objects_and_runs_are_never_stale() {
 
 #[test]
 fn a_frozen_worker_wakes_to_what_was_deployed_meanwhile() {
-    let Some(site) = Site::start_small() else { return };
-    let scratch = site.scratch.write("word.flow", flow("0"));
-    let (sleeper, other) = (site.worker("a", "word.flow"), site.worker("b", ""));
+    let Some(cluster) = TestCluster::start_small() else { return };
+    let scratch = cluster.scratch.write("word.flow", flow("0"));
+    let (sleeper, other) = (cluster.worker("a", "word.flow"), cluster.worker("b", ""));
     assert_eq!(scratch.ask(&sleeper, "invoke word").text(), "0");
     sleeper.freeze();
     scratch.write("word.flow", flow("1")).ask(&other, "deploy word.flow").success();

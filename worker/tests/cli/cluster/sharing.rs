@@ -1,16 +1,16 @@
-//! What one worker is given, all have.
+//! Names, objects and state are replicated to every worker, and calls are offloaded to them.
 
 use std::collections::HashSet;
 
 use rustix::process::Signal;
 
-use super::{Site, figure, members, numbers};
+use super::{TestCluster, heartbeat_field, members, numbers};
 use crate::harness::{ECHO, Run, Upstream, assert_has, finish, function, request, wait_until};
 
 #[test]
 fn names_objects_results_and_state_are_the_same_on_every_worker() {
-    let Some(site) = Site::start() else { return };
-    let ([a, b, mut c], scratch) = (site.three("--object-cache 4MiB"), &site.scratch);
+    let Some(cluster) = TestCluster::start() else { return };
+    let ([a, b, mut c], scratch) = (cluster.three("--object-cache 4MiB"), &cluster.scratch);
     scratch
         .write("app/dandelion.toml", "[functions.echo]\nmemoize = true")
         .write("app/echo.c", ECHO);
@@ -56,7 +56,7 @@ fn names_objects_results_and_state_are_the_same_on_every_worker() {
     scratch.ask(&c, "objects gc --older-than 0s").success();
     wait_until("the copies are gone", || scratch.list(&cache).is_empty());
     wait_until("so are the blobs", || {
-        site.nats.stream("dandelion_blobs")["state"]["bytes"].as_u64() < Some(5_000_000)
+        cluster.nats.stream("dandelion_blobs")["state"]["bytes"].as_u64() < Some(5_000_000)
     });
     assert!(scratch.ask(&c, &format!("objects get {}", ids[0])).text() == objects[0]);
 
@@ -69,11 +69,11 @@ fn names_objects_results_and_state_are_the_same_on_every_worker() {
 
 #[test]
 fn an_object_that_another_worker_uses_is_kept() {
-    let (Some(site), upstream) = (Site::start_small(), Upstream::start()) else { return };
+    let (Some(cluster), upstream) = (TestCluster::start_small(), Upstream::start()) else { return };
     let flow = "input item url, data\noutput item stdout\nreply = system_HTTPGet(url)\nstdout = data after reply";
-    let scratch = site.scratch.write("late.flow", flow).write("object", "kept");
+    let scratch = cluster.scratch.write("late.flow", flow).write("object", "kept");
     let flags = format!("late.flow --allow-host {}", upstream.address);
-    let (user, other) = (site.worker("a", &flags), site.worker("b", ""));
+    let (user, other) = (cluster.worker("a", &flags), cluster.worker("b", ""));
     let object = scratch.ask(&other, "objects put object").text();
     let inputs = format!("url=http://{}/ data=@object:{}", upstream.address, object.trim());
     let run =
@@ -88,17 +88,19 @@ fn an_object_that_another_worker_uses_is_kept() {
 }
 
 #[test]
-fn a_fan_out_spreads_and_its_large_items_stay_where_they_are_made() {
-    let Some(site) = Site::start() else { return };
-    site.write_fan();
-    let ([a, b, c], scratch) = (site.three("fan"), &site.scratch);
+fn a_fan_out_is_offloaded_and_its_large_items_stay_where_they_are_made() {
+    let Some(cluster) = TestCluster::start() else { return };
+    cluster.write_fan();
+    let ([a, b, c], scratch) = (cluster.three("fan"), &cluster.scratch);
     scratch.ask(&a, "invoke grow stdin=1").success();
     let alone = scratch.run(&format!("run fan {}", numbers(30))).text();
     assert_eq!(scratch.ask(&a, &format!("invoke fan {}", numbers(30))).text(), alone);
-    wait_until("both have helped", || [&b, &c].iter().all(|it| figure(it, "calls_served") >= 4));
-    let moved: u64 = [&a, &b, &c].iter().map(|it| figure(it, "bytes_in")).sum();
+    wait_until("both have helped", || {
+        [&b, &c].iter().all(|it| heartbeat_field(it, "calls_served") >= 4)
+    });
+    let moved: u64 = [&a, &b, &c].iter().map(|it| heartbeat_field(it, "bytes_in")).sum();
     assert!(moved < 12 << 20, "{moved} bytes of 60MiB have moved");
-    assert_eq!(figure(&a, "calls_served"), 0);
+    assert_eq!(heartbeat_field(&a, "calls_served"), 0);
 
     scratch.write("bad.c", function("for (volatile int i = 0; i < 9000000; i++) {} return 3"));
     scratch.write(
@@ -114,15 +116,17 @@ fn a_fan_out_spreads_and_its_large_items_stay_where_they_are_made() {
 #[cfg(feature = "wasm")]
 #[test]
 fn a_call_goes_to_a_worker_that_can_run_it() {
-    let Some(site) = Site::start().filter(|_| crate::wasm::has_compiler()) else { return };
-    let (native, scratch) = (site.worker("a", "--backend mmu"), &site.scratch);
+    let Some(cluster) = TestCluster::start().filter(|_| crate::wasm::has_compiler()) else {
+        return;
+    };
+    let (native, scratch) = (cluster.worker("a", "--backend mmu"), &cluster.scratch);
     scratch.write("native.c", ECHO).run("cc --target wasm native.c -o portable.wasm").success();
     scratch.write("both.flow", "input item x\noutput item y\ny = native(portable(native(x)))");
     for file in ["native.c", "portable.wasm", "both.flow"] {
         scratch.ask(&native, &format!("deploy {file}")).success();
     }
     scratch.ask(&native, "invoke both x=hi").failure(2, &["no other worker has a backend"]);
-    let wasm = site.worker("b", "--backend wasm");
+    let wasm = cluster.worker("b", "--backend wasm");
     let large = "x".repeat(3 << 20);
     scratch.write("large", &large);
     for worker in [&native, &wasm] {
@@ -133,13 +137,15 @@ fn a_call_goes_to_a_worker_that_can_run_it() {
 
 #[test]
 fn a_schedule_fires_once_for_the_whole_cluster() {
-    let Some(site) = Site::start() else { return };
-    site.scratch.write("app/dandelion.toml", "[compositions.tick]\nschedule = \"* * * * * *\"");
-    site.scratch.write("app/tick.flow", "input item time\nsystem_LogAppend(\"ticks\", time, \"\")");
-    let ([a, b, _c], mut ticks) = (site.three("app"), String::new());
+    let Some(cluster) = TestCluster::start() else { return };
+    cluster.scratch.write("app/dandelion.toml", "[compositions.tick]\nschedule = \"* * * * * *\"");
+    cluster
+        .scratch
+        .write("app/tick.flow", "input item time\nsystem_LogAppend(\"ticks\", time, \"\")");
+    let ([a, b, _c], mut ticks) = (cluster.three("app"), String::new());
     let mut wait_for = |count| {
         wait_until("it has fired", || {
-            ticks = site.scratch.ask(&b, "books read ticks").text();
+            ticks = cluster.scratch.ask(&b, "books read ticks").text();
             ticks.lines().count() >= count
         });
     };
@@ -151,9 +157,9 @@ fn a_schedule_fires_once_for_the_whole_cluster() {
 }
 
 #[test]
-fn a_single_worker_s_data_and_tenants_move_in() {
-    let Some(site) = Site::start() else { return };
-    let scratch = site.scratch.write("echo.c", ECHO).write("object", "stored");
+fn a_single_worker_s_data_and_tenants_are_imported() {
+    let Some(cluster) = TestCluster::start() else { return };
+    let scratch = cluster.scratch.write("echo.c", ECHO).write("object", "stored");
     scratch.write(
         "tenants.toml",
         "[tenants.acme]\ntokens = [{ role = \"deploy\", value = \"acme\" }]",
@@ -174,7 +180,7 @@ fn a_single_worker_s_data_and_tenants_move_in() {
         "invoke late --async",
     ];
     let [.., object, run] = lines.map(|line| ask(single.url.clone(), line).text());
-    let import = format!("cluster import data {}", site.nats.flags());
+    let import = format!("cluster import data {}", cluster.nats.flags());
     scratch.run(&import).failure(1, &["another worker is using"]);
     drop(single);
     assert_has(&scratch.run(&import).text(), &["default tenant: 2 names, 1 objects", "`acme`"]);
@@ -183,7 +189,7 @@ fn a_single_worker_s_data_and_tenants_move_in() {
         .run("serve --listen 0 --data-dir data")
         .failure(1, &["imported into a cluster", "--nats"]);
 
-    let (_a, b) = (site.worker("a", flags), site.worker("b", "--token first"));
+    let (_a, b) = (cluster.worker("a", flags), cluster.worker("b", "--token first"));
     let ask = |line: &str| ask(b.url.clone(), line);
     assert_eq!(ask("invoke echo stdin=hi").text(), "hi");
     assert_eq!([ask("json get n").json(), ask("json get n --token acme").json()], [1, 2]);
@@ -197,14 +203,14 @@ fn a_single_worker_s_data_and_tenants_move_in() {
 
 #[test]
 fn the_tenants_file_may_have_256_kib_with_its_path() {
-    let Some(site) = Site::start() else { return };
-    let path = site.scratch.path("tenants.toml");
+    let Some(cluster) = TestCluster::start() else { return };
+    let path = cluster.scratch.path("tenants.toml");
     let tenant = "[tenants.acme]\ntokens = [{ role = \"deploy\", value = \"acme\" }]\n";
     let most = tenant.to_owned() + &" ".repeat((256 << 10) - path.as_os_str().len() - tenant.len());
     let flags = "--token first --tenants tenants.toml";
-    site.scratch.write("tenants.toml", &most);
-    drop(site.worker("a", flags));
-    site.scratch.write("tenants.toml", most + " ");
-    let line = format!("serve --listen 0 {} {flags}", site.nats.flags());
-    site.scratch.run(&line).failure(1, &["256KiB", "shorten"]);
+    cluster.scratch.write("tenants.toml", &most);
+    drop(cluster.worker("a", flags));
+    cluster.scratch.write("tenants.toml", most + " ");
+    let line = format!("serve --listen 0 {} {flags}", cluster.nats.flags());
+    cluster.scratch.run(&line).failure(1, &["256KiB", "shorten"]);
 }
