@@ -1,21 +1,23 @@
-//! The channel between the worker and an engine that holds many contexts (`mpk`, `cheri`): a
-//! [`Header`], then one batch's request, then its replies, in the encoding of [`wire`](crate::wire).
+//! The shared-memory channel between the worker and an engine that holds many contexts (`mpk`, `cheri`).
 //!
-//! - **Request**: a count and that many context numbers to unload; whether any call has a setup; then
-//!   calls.
-//! - **Call**: context number, the image's address and length, the lengths of its setup, its inputs,
-//!   its windows and its implicit inputs; the setup; for each input [`INLINE`] and a set, or
-//!   [`PREVIOUS`] or [`PREVIOUS_ITEM`] and an output's index; each [window](crate::window::Window); and
-//!   for a program its [implicit inputs](crate::program::Implicit).
-//! - **Setup**: what the engine needs for a context number that is new, in a form that is up to the
-//!   backend. All are taken in before any call runs.
-//! - **Reply**: cause (0 for success), value, instruction, ticks of its clock, resident bytes, what
-//!   was asked for, the lengths of standard error and of the outputs; then the outputs, then
-//!   standard error. After a failure, the end of standard output stands in the place of the outputs.
+//! The worker sends calls in *batches*. The channel holds a [`Header`], the request of one batch, and then
+//! its replies, in the encoding of [`wire`](crate::wire).
 //!
-//! The engine runs a prefix of the calls: it stops after a failure, when it is recalled, when it
-//! has taken much memory, before a [`PREVIOUS_ITEM`] that is not one item, and before a call that
-//! reads outputs of which one is [shared](crate::Data::Shared).
+//! - **Request**: a count and that many context numbers to unload; whether any call has setup data; then
+//!   the calls.
+//! - **Call**: the context number; the image's address and length; the lengths of its setup data, inputs,
+//!   windows and implicit inputs; then those four. Each input is [`INLINE`] and a set, or [`PREVIOUS`] or
+//!   [`PREVIOUS_ITEM`] and an output's index. See also [`Window`](crate::window::Window) and
+//!   [`Implicit`](crate::program::Implicit), which only a program has.
+//! - **Setup data**: what the engine needs to load a new context, in a form that is up to the backend.
+//!   The engine reads that of all calls before it runs any.
+//! - **Reply**: the fault's cause (0 for success), value and instruction; the clock ticks used; the resident
+//!   bytes; the [`ASKED`](crate::program::ASKED) bits; the lengths of standard error and of the outputs; then
+//!   the outputs and standard error. After a failure, the end of standard output replaces the outputs.
+//!
+//! The engine runs a prefix of the calls. It stops after a failure, when the worker recalls the batch, when
+//! the batch has used [`LONG`] bytes, before a [`PREVIOUS_ITEM`] that is not exactly one item, and
+//! before a call that reads the outputs of a call with a [shared](crate::Data::Shared) output.
 
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
@@ -28,8 +30,8 @@ pub const CHANNEL: usize = 4 * MAX_MEMORY;
 /// Where the request begins.
 pub const BODY: usize = 256;
 
-/// No call is added to a request longer than this, or started once the replies and the growth of
-/// contexts come to more.
+/// The worker adds no call to a request longer than this. The engine starts no call once the replies and
+/// the growth of its contexts add up to more.
 pub const LONG: usize = 8 << 20;
 
 /// Context numbers are below this.
@@ -37,12 +39,12 @@ pub const MAX_CONTEXTS: usize = 8192;
 
 /// The input's items follow.
 pub const INLINE: usize = 0;
-/// The input is an output of the call before.
+/// The input is an output of the previous call.
 pub const PREVIOUS: usize = 1;
 /// The same, and it must be exactly one item.
 pub const PREVIOUS_ITEM: usize = 2;
 
-/// The words before a reply's outputs.
+/// The number of words before a reply's outputs.
 pub const REPLY_WORDS: usize = 8;
 
 /// The start of the channel.
@@ -53,14 +55,15 @@ pub struct Header {
     pub parent: AtomicUsize,
     /// The length of the request.
     pub request_len: AtomicUsize,
-    /// How many calls the engine has set out to start. It writes this and then reads `is_recalled`,
-    /// and the worker does the reverse: an emulated processor has no atomic update that the host sees.
+    /// How many calls the engine has claimed. It writes this and then reads `is_recalled`, and the worker
+    /// does the reverse, as in Dekker's algorithm. An emulated processor has no read-modify-write that is
+    /// atomic for the host.
     pub claimed: AtomicU32,
-    /// Set by the worker, after which no call starts.
+    /// Set by the worker to take the rest of the batch back. No call starts after that.
     pub is_recalled: AtomicBool,
-    /// How many of those it has finished unloading and resetting for. A deadline counts from then.
+    /// How many claimed calls have their context ready. A call's timeout counts from that moment.
     pub entered: AtomicU32,
-    /// How many of those have left their function. What remains is not part of their deadline.
+    /// How many of those have returned from their function. Their timeout no longer applies.
     pub left: AtomicU32,
     /// The length of the replies that are complete.
     pub replies_len: AtomicUsize,

@@ -2,8 +2,8 @@
 
 use crate::fault::numbered;
 
-/// Where an engine is linked, and so where its gates lie. Above 4 GiB, so that an x86 function which
-/// drops to 32-bit mode cannot run the same bytes as other instructions.
+/// The address at which an engine is linked, which is where its call gates are. It is above 4 GiB, so
+/// that an x86 function which switches to 32-bit mode cannot run the same bytes as other instructions.
 pub const ENGINE: usize = 0x6000_0000_0000;
 
 /// Where an engine maps the memory that it shares with the worker.
@@ -24,13 +24,13 @@ pub const INTERRUPT: i32 = 14;
 /// Each time that a context has grown by this much, the worker checks that the host has memory to spare.
 pub const GROWTH_STEP: usize = 8 << 20;
 
-/// Makes the kernel, when it is out of memory, kill an engine before any process that is not as willing.
+/// The file and the value that make an engine the first choice of the kernel's OOM killer.
 pub const OOM_SCORE: (&core::ffi::CStr, &str) = (c"/proc/self/oom_score_adj", "1000");
 
 numbered! {
-    /// What an engine could not do, as its exit status.
+    /// Why an engine has exited, as its exit status. Each variant names what it failed to do.
     Refusal from 64 {
-        /// Tie its life to the worker's and close other descriptors.
+        /// Set its parent-death signal, and close the descriptors that it has inherited.
         Detach,
         /// Unmap the vDSO and the initial stack.
         Unmap,
@@ -42,11 +42,11 @@ numbered! {
         Keys,
         /// Turn on syscall user dispatch.
         Dispatch,
-        /// Give up the system calls that it does not need.
+        /// Install its seccomp filter.
         Seccomp,
         /// Find a free page on the emulated machine.
         Memory,
-        /// Make sense of the worker's request, or of its own state.
+        /// Parse the worker's request, or pass one of its own assertions.
         Bug,
     }
 }

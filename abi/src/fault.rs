@@ -29,7 +29,7 @@ numbered! {
     Cause from 1 {
         /// It ended with an exit code that is not a success. The value is that code's bits.
         Exit,
-        /// It said that its heap ran out, or ran over the end of it.
+        /// It reported that its heap ran out, or ran over the end of it.
         HeapFull,
         /// Its inputs, of the size in the value, do not fit.
         InputsTooLarge,
@@ -61,11 +61,11 @@ numbered! {
         SystemCall,
         /// The processor refused an instruction, with the signal in the value.
         Signal,
-        /// It ran the engine's code, other than through the exit.
+        /// It jumped into the engine's code at another place than the exit gate.
         Gate,
         /// The worker stopped it.
         Interrupted,
-        /// It did to a window what it may do to a copy, and is to be run again without windows.
+        /// It used a [window](crate::window) in a way that only a copy allows, and must be run again on copies.
         NeedsCopies,
         /// The host has no memory to spare for its context, which has the size in the value.
         HostFull,
@@ -84,7 +84,7 @@ pub struct Fault {
 }
 
 impl Cause {
-    /// A fault with this cause that no one instruction is to blame for.
+    /// A fault with this cause and `value`, and with no offending instruction.
     #[inline]
     pub const fn with(self, value: usize) -> Fault {
         Fault { cause: self, value, instruction: 0 }

@@ -1,4 +1,4 @@
-//! The first page of a loaded image: what lies where in a context.
+//! The first page of a loaded image: the memory layout of its contexts.
 //!
 //! ```text
 //! image segments | heap: tables, inputs, free | guard | stack | guard | archives
@@ -17,7 +17,7 @@ pub const MAX_SEGMENTS: usize = 32;
 /// The most memory that a call may be given.
 pub const MAX_MEMORY: usize = 4 << 30;
 
-/// The addresses that images and position-independent contexts are given, the same in every
+/// The address range of all images and position-independent contexts, which is the same in every
 /// engine. An image's offset in the image pool is its distance from the start.
 pub const ARENA: Range<usize> = 0x1000_0000_0000..0x5000_0000_0000;
 
@@ -28,7 +28,7 @@ pub const WRITE: usize = 2;
 /// The segment may be executed.
 pub const EXECUTE: usize = 4;
 
-/// Whole pages with the same rights and the same origin.
+/// A range of whole pages that have the same rights, and all come from the image or all start as zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Segment {
@@ -40,13 +40,13 @@ pub struct Segment {
     pub rights: usize,
     /// Where its bytes begin in the image, or 0 if it starts out as zeros.
     pub contents: usize,
-    /// The number of its first chunk, if it is writable. Chunks are what writes are tracked by.
+    /// The number of its first chunk, if it is writable. Writes are tracked by the chunk.
     pub first_chunk: usize,
     /// How many chunks it has.
     pub chunk_count: usize,
 }
 
-/// The capabilities of a context, and where it lies. All zeros on x86.
+/// The bounds of a context's capabilities on Morello. It is all zeros on x86.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Compartment {
@@ -72,13 +72,13 @@ pub struct Layout {
     pub system_data: usize,
     /// The address of its standard error, or 0.
     pub stderr: usize,
-    /// Where a program's system calls go; 0 for a bare function.
+    /// The library OS's entry point for system calls, or 0 for a bare function.
     pub system_call: usize,
-    /// 1 if this is a program that is run only to be paused. Its one output is then its memory.
+    /// 1 if this image only runs a program's start-up, for a snapshot. Its one output is then its memory.
     pub is_starter: usize,
     /// The address and length of each archive of read-only files; a length of 0 for none.
     pub archive_table: [[usize; 2]; MAX_ARCHIVES],
-    /// How capabilities bound it.
+    /// The bounds of its capabilities.
     pub compartment: Compartment,
     /// Its memory limit, which also bounds its outputs.
     pub memory: usize,
@@ -91,7 +91,7 @@ pub struct Layout {
     /// The length of the sets' names. They follow this structure, each after a byte with its
     /// length, inputs first.
     pub names_len: usize,
-    /// Which segment is the heap. Those after it are the stack.
+    /// The index of the heap among the segments. Those after it are the stack.
     pub heap: usize,
     /// How many entries of `segment_table` are in use.
     pub segment_count: usize,
@@ -147,7 +147,7 @@ impl Layout {
         self.span().start..self.archives().last().unwrap_or(self.span()).end
     }
 
-    /// Makes `codes` the ones that count as success.
+    /// Sets the exit codes that count as success.
     pub fn accept(&mut self, codes: &[u8]) {
         self.ok_exit = [0; 4];
         codes.iter().for_each(|code| self.ok_exit[usize::from(code / 64)] |= 1 << (code % 64));
@@ -166,7 +166,7 @@ impl Layout {
             .is_ok_and(|code| self.ok_exit[usize::from(code / 64)] >> (code % 64) & 1 == 1)
     }
 
-    /// The structure as it lies in memory.
+    /// Its fields as words, in their order in memory.
     pub fn words(&self) -> impl Iterator<Item = usize> {
         let Self { entry, system_data, stderr, system_call, is_starter, memory, ok_exit, .. } =
             *self;

@@ -1,7 +1,7 @@
 //! The memory layouts that the worker, its engines and functions agree on.
 //!
-//! [`tables`] is a promise to function binaries. The rest is private to one build: the engines are
-//! embedded in the worker, so both sides always change together.
+//! Stored functions depend on [`tables`] and [`archive`], so those must stay compatible. The rest is
+//! private to one build: the engines are embedded in the worker, so both sides always change together.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -24,7 +24,7 @@ pub const PAGE: usize = 4096;
 /// The size of a huge page.
 pub const HUGE: usize = 2 << 20;
 
-/// An item, borrowed from wherever it lies.
+/// A borrowed item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ItemRef<'a> {
     /// Its name.
@@ -38,15 +38,15 @@ pub struct ItemRef<'a> {
 /// The bytes of an item.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Data<'a> {
-    /// They are at hand, to be copied.
+    /// They are in local memory, and are passed by copying.
     Here(&'a [u8]),
-    /// They are part of a large item that the worker has, and stay there.
+    /// They are part of a large item in one of the worker's files, and are passed by reference.
     Shared {
-        /// What the worker calls that item during this batch.
+        /// The worker's number for that item, valid for this batch.
         number: usize,
-        /// Where in it they begin.
+        /// Their offset in that item.
         start: usize,
-        /// How many there are.
+        /// Their length.
         len: usize,
     },
 }

@@ -11,20 +11,20 @@ pub const CAPABILITY: usize = 16;
 /// and padding. The engine puts the sealed capability right after it.
 pub const GATE: [u32; 4] = [0x1000_0080, 0xC240_0000, 0xC2C4_101D, 0];
 
-/// How far into the library OS's way in for trapped system calls its way in for rewritten ones lies. Just
-/// before that is the `svc` with which the first goes back.
+/// The offset from the library OS's entry point for trapped system calls to the one for rewritten system
+/// calls. The instruction just before that is the `svc` with which a trapped call returns.
 pub const DIRECT_ENTRY: usize = 20;
 
-/// While the library OS serves a trapped system call, `x8` holds the address to go back to, and from this
-/// bit up the call's number.
+/// While the library OS serves a trapped system call, `x8` holds the return address below this bit,
+/// and the call's number from this bit up.
 pub const NUMBER_SHIFT: u32 = 48;
 
-/// The byte on the socket that starts a batch, and the one that ends it. From the monitor, any other
+/// The byte on the socket that signals the start of a batch, and its end. Any other byte from the monitor
 /// is the [reason](crate::engine::Refusal) why the engine has exited.
 pub const BELL: u8 = 1;
 
 /// The byte that has the monitor [interrupt](crate::engine::INTERRUPT) the engine.
 pub const STOP: u8 = 2;
 
-/// The size of the emulated machine's memory lies here in the channel while it boots.
+/// The offset in the channel of the emulated machine's memory size, while it boots.
 pub const MEMORY_SIZE: usize = crate::channel::BODY;

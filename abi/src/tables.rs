@@ -48,7 +48,7 @@ macro_rules! table {
 pub(crate) use table;
 
 table! {
-    /// The one object through which a function and the platform talk.
+    /// The root of the tables, through which a function and the platform exchange everything.
     SystemData {
         /// An `i32` in the low half: -1 at entry, set by the function.
         exit_code,
@@ -58,11 +58,11 @@ table! {
         heap_end,
         /// The number of input sets.
         input_count,
-        /// The address of their [`SetEntry`]s, which one more entry closes.
+        /// The address of their [`SetEntry`]s, which end in a sentinel entry.
         input_sets,
         /// The number of output sets.
         output_count,
-        /// The address of their [`SetEntry`]s, which one more entry closes.
+        /// The address of their [`SetEntry`]s, which end in a sentinel entry.
         output_sets,
         /// The address of the [`ItemEntry`]s of all inputs.
         input_items,

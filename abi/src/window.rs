@@ -1,8 +1,8 @@
 //! How a function on x86 sees a large input: through a *window*, a read-only mapping of its file.
 //!
 //! Windows lie outside every context, and are open only for the one call that is running. They show
-//! no byte of the file beyond the item. A function that does anything to one but read it is run
-//! again on copies, which is sound because it is pure.
+//! no byte of the file beyond the item. A function that does anything but read a window is run
+//! again on copies of its inputs, which is sound because it is pure.
 
 use core::ops::Range;
 
@@ -12,17 +12,17 @@ use crate::{HUGE, PAGE};
 /// From this size on, mapping an item costs less than copying it.
 pub const LARGE: usize = 512 << 10;
 
-/// The addresses of windows. Below the arena, since a function's runtime takes all that lies above its
-/// heap for its stack.
+/// The addresses of windows. They are below the arena, because a function's runtime assumes that any
+/// address above its heap is on its stack.
 pub const WINDOWS: Range<usize> = ARENA.start - 2 * MAX_MEMORY..ARENA.start;
 
-// `is_in_window`, in dandelion-libc, knows them by these bits.
+// `is_in_window`, in dandelion-libc, recognises them by these bits.
 const _: () = assert!(WINDOWS.start == 0x7FF << 33 && WINDOWS.end == 0x800 << 33);
 
 /// The most windows of one call. Further inputs are copied.
 pub const MAX_WINDOWS: usize = 32;
 
-/// The most system calls that open one.
+/// The most system calls that it takes to open one window.
 pub const MAX_STEPS: usize = 6;
 
 const MMAP: usize = 9;
@@ -36,13 +36,13 @@ pub type Errand = [usize; 7];
 /// One large input of a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Window {
-    /// What the worker calls the item during this batch.
+    /// The worker's number for the item, valid for this batch.
     pub number: usize,
     /// The address of its first byte.
     pub address: usize,
-    /// How many it has, which is at least [`LARGE`].
+    /// Its length, which is at least [`LARGE`].
     pub len: usize,
-    /// Where they begin in their file.
+    /// The offset of its bytes in their file.
     pub offset: usize,
     /// Whether only zeros follow them in their last page.
     pub is_last: bool,
@@ -62,7 +62,7 @@ impl Window {
     }
 
     /// The system calls that fill its pages from `descriptor`, after which they must be made read-only.
-    /// A page that it shares with other bytes of the file is a copy of just its own.
+    /// A page that also holds other bytes of the file is not mapped: the item's part is copied to a zeroed page.
     pub fn errands(&self, descriptor: usize) -> impl Iterator<Item = Errand> + use<> {
         let (pages, end) = (self.pages(), self.address + self.len);
         let whole = self.address.next_multiple_of(PAGE)..if self.is_last {
@@ -88,7 +88,7 @@ impl Window {
         steps.into_iter().flatten()
     }
 
-    /// How it travels to an engine.
+    /// Its encoding in the channel.
     pub fn words(self) -> [usize; 5] {
         [self.number, self.address, self.len, self.offset, self.is_last.into()]
     }

@@ -1,4 +1,4 @@
-//! Words, bytes and sets in a row, as they travel between the worker and an engine.
+//! The encoding of words, bytes and sets between the worker and an engine.
 //!
 //! A set is its item count, the length of what follows, and the items. An item is its key, the
 //! lengths of its name and data, and those two, each padded to a whole word. Data that is
@@ -15,11 +15,11 @@ pub struct Writer<'a> {
     set_start: usize,
 }
 
-/// Takes from the front of a buffer. `None` means that it ended too soon.
+/// Reads from the front of a buffer. `None` means that it ended too soon.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Reader<'a>(pub &'a [u8]);
 
-/// The items of a set that has not been taken apart yet.
+/// An iterator that decodes the items of a set.
 #[derive(Clone, Debug, Default)]
 pub struct Items<'a> {
     count: usize,
@@ -44,7 +44,7 @@ impl<'a> Writer<'a> {
         self.len
     }
 
-    /// Forgets all but the first `len` bytes.
+    /// Truncates what has been written to `len` bytes.
     #[inline]
     pub fn rewind(&mut self, len: usize) {
         self.len = len;
@@ -153,7 +153,7 @@ impl<'a> Iterator for Items<'a> {
     }
 }
 
-/// A damaged set ends early, with a length that is still above zero.
+/// The iterator of a damaged set ends early, while its length is still above zero.
 impl ExactSizeIterator for Items<'_> {}
 
 #[cfg(test)]

@@ -50,7 +50,7 @@ fn build_x86(out: &Path) -> Outcome {
     for (name, features) in [("mpk", "+avx2,+bmi1,+bmi2,+lzcnt,+xsave"), ("mmu", "+sse2")] {
         let flags = ["--crate-type=staticlib", &format!("-Ctarget-feature={features}")];
         run(rustc.program(name, &format!("engines/{name}/main.rs"))?.args(flags))?;
-        // Without relaxation, which would try to make addresses absolute and 32 bits wide.
+        // Linker relaxation is off, because it would try to make addresses absolute and 32 bits wide.
         let flags = ["-static", "-no-pie", "-Tengines/engine.ld", "-Wl,--no-relax,--gc-sections"];
         run(cc(name).args(flags).arg(out.join(format!("lib{name}.a"))))?;
     }

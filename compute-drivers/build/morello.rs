@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use crate::{Outcome, Rustc, run};
 
-/// `rustc` insists on this crate. The engines bring the few routines that they need of it.
+/// `rustc` requires a `compiler_builtins` crate. It is empty, since the engines define the routines they need.
 const NO_BUILTINS: &str = "#![feature(compiler_builtins)] #![compiler_builtins] #![no_std]";
 
 pub fn build(out: &Path) -> Outcome {
@@ -22,7 +22,7 @@ pub fn build(out: &Path) -> Outcome {
     programs.iter().try_for_each(|(name, ..)| fs::write(out.join(name), []))?;
     let Some(library) = library_source()? else { return Ok(()) };
 
-    // An empty root, so that `core` is ours even where the target is installed.
+    // The sysroot is empty, so that `core` is ours even where the target is installed.
     let folder = out.join(target);
     let flags = format!(
         "--target={target} -Ctarget-cpu=neoverse-n1 -Crelocation-model=static -Cforce-unwind-tables=no"
@@ -34,9 +34,9 @@ pub fn build(out: &Path) -> Outcome {
         return Ok(());
     }
     rustc.libraries()?;
-    let linker = ask("--print=target-libdir")?.with_file_name("bin/rust-lld");
+    let linker = rustc_print("--print=target-libdir")?.with_file_name("bin/rust-lld");
     let linker = if linker.exists() { linker } else { "ld.lld".into() };
-    // The monitor stands in for Linux.
+    // The monitor emulates Linux, so a build for CheriBSD leaves it out.
     for (name, source, link_flags) in &programs[..if is_bsd { 2 } else { 3 }] {
         let mut command = rustc.program(name, source)?;
         command
@@ -55,7 +55,7 @@ pub fn build(out: &Path) -> Outcome {
 /// The folder of the component `rust-src`.
 fn library_source() -> Outcome<Option<PathBuf>> {
     println!("cargo::rerun-if-env-changed=RUST_SRC_PATH");
-    let components = ask("--print=sysroot")?.join("lib/rustlib");
+    let components = rustc_print("--print=sysroot")?.join("lib/rustlib");
     let candidates = env::var_os("RUST_SRC_PATH").map(PathBuf::from).into_iter();
     let found = candidates
         .chain([components.join("src/rust/library")])
@@ -66,7 +66,7 @@ fn library_source() -> Outcome<Option<PathBuf>> {
     Ok(found)
 }
 
-/// Once: a build script gets a new folder with each compiler.
+/// Builds `core` unless it is there. It cannot be stale, since each compiler gets a new `OUT_DIR`.
 fn build_core(rustc: &Rustc, library: &Path) -> Outcome {
     let builtins = rustc.folder.join("builtins.rs");
     fs::create_dir_all(&rustc.folder)?;
@@ -89,7 +89,7 @@ fn build_core(rustc: &Rustc, library: &Path) -> Outcome {
     Ok(())
 }
 
-fn ask(what: &str) -> Outcome<PathBuf> {
+fn rustc_print(what: &str) -> Outcome<PathBuf> {
     Ok(String::from_utf8(Command::new(env::var("RUSTC")?).arg(what).output()?.stdout)?
         .trim()
         .into())

@@ -11,7 +11,7 @@ pub const ADDRESS_HIGH: u32 = 12;
 
 pub const LOAD: u16 = 0x20;
 pub const EQUALS: u16 = 0x15;
-pub const GIVE: u16 = 0x06;
+pub const RETURN: u16 = 0x06;
 
 /// An operation, how many to skip if it holds and if not, and an operand.
 #[derive(Clone, Copy)]
@@ -27,6 +27,6 @@ pub const fn equals(value: usize, yes: u8, no: u8) -> Instruction {
     Instruction(EQUALS, yes, no, dandelion_abi::tables::low_half(value))
 }
 
-pub const fn give(action: u32) -> Instruction {
-    Instruction(GIVE, 0, 0, action)
+pub const fn ret(action: u32) -> Instruction {
+    Instruction(RETURN, 0, 0, action)
 }

@@ -30,7 +30,7 @@ pub struct Port {
 }
 
 impl Port {
-    #[doc(hidden)]
+    /// A port with this name and shape.
     pub fn new(name: impl Into<String>, shape: Shape) -> Self {
         Self { name: name.into(), shape }
     }
@@ -52,7 +52,7 @@ pub struct Block {
     pub variables: Vec<Variable>,
     /// How many arguments it takes.
     pub parameters: usize,
-    /// The variables that it gives back, in order. One may be a parameter.
+    /// The variables that it returns, in order. One may be a parameter.
     pub results: Vec<usize>,
     /// Its steps, each after those that it waits for.
     pub steps: Vec<Step>,
@@ -69,10 +69,10 @@ pub struct Variable {
     pub constant: Option<Set>,
 }
 
-/// One call, or one call for each turn of a loop.
+/// One call, or one call for each iteration of a loop.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
-    /// What is called.
+    /// What it calls.
     pub callee: Callee,
     /// Empty for a plain call. Otherwise there is a call for each combination of the axes'
     /// positions, the first axis varying slowest.
@@ -109,9 +109,9 @@ pub enum Callee {
     Named(usize),
     /// An entry of [`Graph::blocks`], never the first.
     Block(usize),
-    /// Gives back its arguments unchanged, as in `y = x`.
+    /// Returns its arguments unchanged, as in `y = x`.
     Identity,
-    /// Gives back the last of its arguments that is not empty.
+    /// Returns the last of its arguments that is not empty.
     Latest,
     /// Passes all arguments but the first to one of two blocks, by whether the first holds.
     If {
@@ -138,7 +138,7 @@ pub enum Callee {
 pub enum Argument {
     /// The whole of a variable.
     Whole(usize),
-    /// A loop variable: this turn's part of the n-th set that the step's axes go through,
+    /// A loop variable: this iteration's part of the n-th set that the step's axes go through,
     /// counting through all axes in order.
     Part(usize),
 }

@@ -11,7 +11,7 @@ pub const MAX_LOOP_VARIABLES: usize = 64;
 
 /// How many outer variables the loops and branches of one composition may use, each counting its own.
 ///
-/// A variable is handed down through every loop around its use. Nothing else lets a graph grow
+/// A variable is captured by every loop around its use. Nothing else lets a graph grow
 /// faster than its text.
 pub const MAX_CAPTURES: usize = 500_000;
 

@@ -1,4 +1,4 @@
-//! A composition as it is drawn: only where data flows, with every block opened out.
+//! A composition's data-flow graph for drawing, with every block inlined.
 
 use serde::Serialize;
 
@@ -42,7 +42,7 @@ pub enum Kind {
     Choice,
 }
 
-/// Between the nodes with these indexes.
+/// An edge between the nodes with these indexes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[expect(missing_docs, reason = "the type's comment covers them")]
 pub struct Edge {
@@ -57,36 +57,36 @@ pub struct Edge {
 /// The node that a variable comes from, and what it is called.
 type Source = Option<(usize, String)>;
 
-struct Painter<'a> {
+struct Builder<'a> {
     graph: &'a Graph,
     outline: Outline,
     within: Vec<String>,
 }
 
 impl Outline {
-    /// That of `graph`.
+    /// The outline of `graph`.
     pub fn of(graph: &Graph) -> Self {
-        let mut painter = Painter { graph, outline: Self::default(), within: Vec::new() };
+        let mut builder = Builder { graph, outline: Self::default(), within: Vec::new() };
         let inputs = graph
             .inputs
             .iter()
-            .map(|port| Some((painter.node(Kind::Input, &port.name, None), String::new())));
+            .map(|port| Some((builder.node(Kind::Input, &port.name, None), String::new())));
         let inputs: Vec<_> = inputs.collect();
         for (port, source) in
-            graph.outputs.iter().zip(painter.block(&graph.blocks[0], &inputs, &[]))
+            graph.outputs.iter().zip(builder.block(&graph.blocks[0], &inputs, &[]))
         {
-            let node = painter.node(Kind::Output, &port.name, None);
-            painter.edge(&source.map(|(from, _)| (from, String::new())), node, false);
+            let node = builder.node(Kind::Output, &port.name, None);
+            builder.edge(&source.map(|(from, _)| (from, String::new())), node, false);
         }
-        let mut outline = painter.outline;
+        let mut outline = builder.outline;
         outline.edges.sort();
         outline.edges.dedup();
         outline
     }
 }
 
-impl Painter<'_> {
-    /// Gives its results. Its first steps come `after` those.
+impl Builder<'_> {
+    /// Inlines a block, and returns its results. Its first steps are ordered after the nodes in `after`.
     fn block(&mut self, block: &Block, arguments: &[Source], after: &[Source]) -> Vec<Source> {
         let mut sources = arguments.to_vec();
         sources.resize(block.variables.len(), None);
@@ -251,7 +251,7 @@ mod tests {
     }
 
     #[test]
-    fn blocks_are_opened_out() {
+    fn blocks_are_inlined() {
         let text = "input set xs, c\noutput set y\nys = for each x in xs : f(g(x))\nz = k(\"text\") after ys\ny = if c : h(ys) else : z";
         let Outline { nodes, edges } =
             Outline::of(&parse(text.as_bytes()).unwrap().check(&Filters).unwrap());

@@ -1,8 +1,9 @@
-//! Cuts writable segments into chunks, the units in which use is tracked and undone.
+//! Divides writable segments into chunks, the units of dirty tracking and of reset.
 //!
-//! A chunk costs a fault to open and a copy to reset, and each gap between open ones costs the
-//! kernel a mapping. So data with contents goes by the page, where writes are scattered; heap and
-//! stack, which fill from one end, go in chunks that double up to the size of a huge page.
+//! A chunk is *open* once it has been made writable. It costs a page fault to open and a copy to reset,
+//! and each gap between open chunks costs the kernel a mapping. Writes to initialised data are scattered,
+//! so there a chunk is one page. The heap and the stack fill from one end, so their chunks double in
+//! size, up to a huge page.
 
 use core::ops::Range;
 
@@ -12,13 +13,13 @@ use dandelion_abi::{HUGE, PAGE};
 /// How many chunks, of 1, 1, 2, 4 … pages, cover the first [`HUGE`] bytes.
 const DOUBLING: usize = (HUGE / PAGE).ilog2() as usize + 1;
 
-/// A larger segment with contents gets larger chunks, not more of them.
+/// The most chunks of a segment with contents. A larger segment gets larger chunks.
 const MAX_EVEN: usize = 8192;
 
 /// The most chunks in one context.
 pub const MAX_CHUNKS: usize = 24_576;
 
-/// How one segment is cut.
+/// The division of one segment into chunks.
 #[derive(Clone, Copy, Debug)]
 pub struct Chunks {
     start: usize,

@@ -1,4 +1,4 @@
-//! One instance of an image, and the record of what has been touched in it.
+//! One instance of an image, and the set of its chunks that may be dirty.
 //!
 //! Invariant: outside its open chunks a context equals its image. The engine upholds it by letting
 //! a function write only what has been passed to a [`Grant`], and read only that and the segments
@@ -15,7 +15,7 @@ use dandelion_abi::{Data, ItemRef, PAGE, Sink};
 use crate::chunks::{Chunks, MAX_CHUNKS};
 use crate::restore::{is_zero, restore};
 
-/// Makes whole pages of a context readable and writable, with the rights of their segment.
+/// The engine's callback that makes whole pages of a context accessible, with the rights of their segment.
 pub trait Grant: FnMut(Range<usize>, usize) {}
 
 impl<F: FnMut(Range<usize>, usize)> Grant for F {}
@@ -30,8 +30,8 @@ pub enum Wear {
     Stale,
 }
 
-/// So many bytes may be checked in vain for ever.
-const SMALL: usize = 64 << 10;
+/// Comparing up to this many more clean bytes than dirty ones in a reset never counts as waste.
+const FREE_WASTE: usize = 64 << 10;
 
 /// A byte of a new context costs about this many times as much to fault in as to check.
 const FAULT_COST: usize = 32;
@@ -51,17 +51,17 @@ pub struct Context {
     open: [u64; MAX_CHUNKS / 64],
     open_bytes: usize,
     open_chunks: usize,
-    /// A few open chunks, last looked up first. Tables, system data and stack are mostly in them.
+    /// A cache of open chunks, most recent first. It usually covers the tables, the system data and the stack.
     recent: [Range<usize>; 4],
-    /// Bytes checked in vain since calls last used most of what is open.
+    /// The clean bytes that resets have compared since a call last dirtied most of the open chunks.
     waste: usize,
 }
 
 // SAFETY: a context has sole use of the memory that it points to, from whichever thread.
 unsafe impl Send for Context {}
 
-/// Addresses that [`Context::admit`] has found readable. They are good only for the context that gave them,
-/// so they never leave the method that asked.
+/// Addresses that [`Context::admit`] has found readable. They are valid only for the context that
+/// returned them, so they never leave the method that asked.
 #[derive(Clone, Copy)]
 pub(crate) struct Admitted {
     start: usize,
@@ -92,7 +92,7 @@ impl Context {
         }
     }
 
-    /// What lies where.
+    /// Its memory layout.
     #[inline]
     pub fn layout(&self) -> &Layout {
         // SAFETY: contract 1 of `new`.
@@ -111,15 +111,15 @@ impl Context {
         SEGMENT_MAPPINGS + 2 * self.open_chunks
     }
 
-    /// Opens the chunk at `address` after the function has faulted on it. Gives `false` if the
-    /// function has no business writing there.
+    /// Opens the chunk at `address` after the function has faulted on it. Returns `false` if the
+    /// function may not write there.
     pub fn touch(&mut self, address: usize, grant: &mut impl Grant) -> bool {
         let Some(segment) = self.segment_at(address).filter(Segment::is_writable) else {
             return false;
         };
         let chunks = Chunks::of(self.layout(), &segment);
         self.mark(&segment, &chunks, chunks.index(address));
-        // Even if it was marked before: an engine may put off a grant until it is needed.
+        // Even if it was marked before: an engine may defer a grant until it is needed.
         grant(chunks.range(chunks.index(address)), segment.rights);
         true
     }
@@ -130,7 +130,7 @@ impl Context {
         self.bytes_mut(address, 1, grant).is_some()
     }
 
-    /// Passes every open chunk to `grant` again, neighbours together.
+    /// Passes every open chunk to `grant` again, with adjacent ones merged.
     pub fn regrant(&self, grant: &mut impl Grant) {
         for segment in self.layout().segments().iter().filter(|segment| segment.is_writable()) {
             let mut run = 0..0;
@@ -158,7 +158,7 @@ impl Context {
             });
         }
         let used = self.open_bytes - unchanged;
-        self.waste = if unchanged > used + SMALL { self.waste + unchanged } else { 0 };
+        self.waste = if unchanged > used + FREE_WASTE { self.waste + unchanged } else { 0 };
         if self.waste > SETUP_COST + FAULT_COST * used { Wear::Stale } else { Wear::Fit }
     }
 
@@ -259,7 +259,7 @@ impl Context {
         Some(())
     }
 
-    /// Records a chunk as open. Gives `false` if it was already.
+    /// Records a chunk as open. Returns `false` if it was already.
     fn mark(&mut self, segment: &Segment, chunks: &Chunks, index: usize) -> bool {
         let number = segment.first_chunk + index;
         let is_new = !self.is_open(number);
@@ -296,7 +296,7 @@ impl Context {
 
     #[inline]
     fn segment_at(&self, address: usize) -> Option<Segment> {
-        // From the end, where heap and stack are.
+        // The search starts at the end, where the heap and the stack are.
         let segment = self.layout().segments().iter().rfind(|segment| segment.start <= address)?;
         (address < segment.end).then_some(*segment)
     }
@@ -321,7 +321,7 @@ impl Context {
     }
 }
 
-/// Adds `next` to `run` if they are neighbours; otherwise grants `run` and starts over with `next`.
+/// Adds `next` to `run` if they are adjacent; otherwise grants `run` and starts over with `next`.
 fn join(run: &mut Range<usize>, next: Range<usize>, rights: usize, grant: &mut impl Grant) {
     if run.end == next.start {
         run.end = next.end;

@@ -21,8 +21,8 @@ struct Heap<'a> {
 }
 
 impl Context {
-    /// Readies a pristine context for a call on `sets`, one for each input, that ends by jumping to
-    /// `exit`. A program also gets its `implicit` inputs. Gives the stack pointer to start with.
+    /// Prepares a pristine context for a call on `sets`, one for each input, that ends by jumping to
+    /// `exit`. A program also gets its `implicit` inputs. Returns the stack pointer to start with.
     #[inline]
     pub fn prepare<'a, S>(
         &mut self,
@@ -75,7 +75,7 @@ impl Context {
                 filled.item(input_items + end * ItemEntry::SIZE, item);
                 end += 1;
             }
-            // Existing binaries tell an empty set by its missing name.
+            // Existing binaries recognise an empty set by its missing name.
             let name = next_set_name();
             filled.set(
                 index * SetEntry::SIZE,
@@ -100,7 +100,7 @@ impl Context {
             input_items: heap.start + input_items,
             output_items: 0,
         };
-        // The loader has made sure of both places.
+        // The loader has checked that both addresses are writable.
         table.write(self.bytes_mut(system_data, SystemData::SIZE, grant).ok_or(too_large)?.0);
         write_words(self.bytes_mut(stack_pointer, WORD, grant).ok_or(too_large)?.0, [exit]);
         if let Some(implicit) = implicit.filter(|_| is_program) {
@@ -126,7 +126,7 @@ impl Heap<'_> {
         item.write(&mut self.memory[entry..]);
     }
 
-    /// Places an item's bytes, and gives their address and length.
+    /// Places an item's bytes, and returns their address and length.
     #[inline]
     fn data(&mut self, data: Data<'_>) -> (usize, usize) {
         match data {
@@ -143,7 +143,7 @@ impl Heap<'_> {
         }
     }
 
-    /// Places a name and gives its address.
+    /// Places a name and returns its address.
     #[inline]
     fn name(&mut self, name: &[u8]) -> usize {
         if name.is_empty() {

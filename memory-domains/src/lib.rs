@@ -1,7 +1,7 @@
-//! Contexts: one bounded region of memory for a call, pristine every time.
+//! Contexts: the bounded region of memory in which a call runs, reset before every call.
 //!
 //! The worker turns a [`Binary`] into an [`Image`] in a pool that all engines map. A [`Context`]
-//! is one instance of an image. It keeps track of what a function has touched, puts that back
+//! is one instance of an image. It tracks the memory that a function has touched, restores that
 //! between calls, lays out inputs and checks outputs. How its bounds are enforced is up to the
 //! engine; the code here is the same for all of them, and needs no operating system.
 //!

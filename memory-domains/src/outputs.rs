@@ -1,5 +1,5 @@
-//! Reads what a function left behind. All of it is hostile: each field is copied once, and each
-//! address is admitted before a byte of it is seen.
+//! Reads a function's outputs. All of them are untrusted: each field is copied once, and each
+//! address range is checked before a byte of it is read.
 
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::program::{EXIT_PAUSED, EXIT_STDIN_ITEMS, NO_KEY, PRINTED_OFFSET};
@@ -16,18 +16,18 @@ use crate::{Context, Grant, View};
 /// table could make the worker copy without end.
 const ITEM_COST: usize = 128;
 
-/// What a call leaves behind for its author, however it ends.
+/// What a call has reported for its author, whether or not it succeeded.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Remarks<'a> {
     /// The end of its standard error.
     pub stderr: &'a [u8],
-    /// The end of what a program has printed, if it has not ended well.
+    /// The end of what a program has printed, if it has failed.
     pub printed: &'a [u8],
     /// What a program has [asked](dandelion_abi::program::ASKED) for.
     pub asked: usize,
 }
 
-/// Bytes that a function has pointed to, and that are its to point to.
+/// Bytes that a function has pointed to, checked to lie in its context or in one of its windows.
 #[derive(Clone, Copy)]
 enum Found<'a> {
     Own(Admitted),
@@ -35,8 +35,8 @@ enum Found<'a> {
 }
 
 impl Context {
-    /// Passes the outputs of a call that has ended to `sink`, or says why it failed. In that case
-    /// what `sink` has received is to be thrown away.
+    /// Passes the outputs of a call that has ended to `sink`, or returns why it failed. In that
+    /// case the caller must discard what `sink` has received.
     #[inline]
     pub fn collect(
         &mut self,
@@ -88,7 +88,7 @@ impl Context {
         Ok(())
     }
 
-    /// What the function has to say.
+    /// Reads the function's standard error, and the other reports that go with it.
     #[inline]
     pub fn remarks<'a>(&'a mut self, views: &[View<'a>], grant: &mut impl Grant) -> Remarks<'a> {
         let (address, is_program) = (self.layout().stderr, self.layout().system_call != 0);
@@ -126,7 +126,7 @@ impl Context {
         Some(low_half(system.ok()?.exit_code).cast_signed())
     }
 
-    /// Whether the function has noted that it was refused memory.
+    /// Whether the function has recorded that an allocation failed.
     pub(crate) fn has_run_out(&mut self, grant: &mut impl Grant) -> bool {
         self.exit_code(grant) == Some(EXIT_OUT_OF_MEMORY)
     }

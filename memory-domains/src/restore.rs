@@ -1,18 +1,18 @@
-//! Puts whole pages back as they were.
+//! Restores whole pages to their contents in the image.
 //!
-//! Most of what a call has open it leaves as it is, and reading is two to four times as quick as writing.
+//! A call leaves most of its open chunks unchanged, and reading is two to four times as fast as writing.
 //! So only the blocks that differ are written.
 
 const BLOCK: usize = 256;
 
-/// Memory of over this size that has changed at all is written in one go, which spares the caches.
-const LONG: usize = 128 << 10;
+/// A dirty range of zeros that is longer than this is cleared with one `memset`, which spares the caches.
+const BULK_CLEAR: usize = 128 << 10;
 
-/// Makes `memory` equal to `contents`, or else to zeros, and says whether it was not.
+/// Makes `memory` equal to `contents`, or else to zeros, and returns whether it was dirty.
 #[inline]
 pub(crate) fn restore(memory: &mut [u8], contents: Option<&[u8]>) -> bool {
     match contents {
-        None if memory.len() > LONG => (!is_zero(memory)).then(|| memory.fill(0)).is_some(),
+        None if memory.len() > BULK_CLEAR => (!is_zero(memory)).then(|| memory.fill(0)).is_some(),
         None => restore_blocks(memory, core::iter::repeat(&[0; BLOCK])),
         Some(contents) => restore_blocks(memory, contents.as_chunks().0.iter()),
     }
@@ -51,7 +51,7 @@ mod tests {
     fn one_changed_byte_anywhere_is_found_and_undone() {
         let contents: Vec<u8> = (0..=u8::MAX).cycle().take(PAGE).collect();
         for (image, has_contents) in
-            [(contents, true), (vec![0; PAGE], false), (vec![0; 2 * LONG], false)]
+            [(contents, true), (vec![0; PAGE], false), (vec![0; 2 * BULK_CLEAR], false)]
         {
             let (mut memory, contents) = (image.clone(), has_contents.then_some(&image[..]));
             assert!(!restore(&mut memory, contents));

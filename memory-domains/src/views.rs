@@ -1,4 +1,4 @@
-//! The windows of the running call, as whoever lays out its inputs and reads its outputs sees them.
+//! The windows of the running call, as seen by the code that lays out its inputs and reads its outputs.
 
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::window::WINDOWS;
@@ -8,11 +8,11 @@ use crate::Context;
 /// A [window](dandelion_abi::window) that is open.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct View<'a> {
-    /// What the worker calls its item during this batch.
+    /// The worker's number for its item, valid for this batch.
     pub number: usize,
     /// Where the function sees its first byte.
     pub address: usize,
-    /// The same bytes.
+    /// The same bytes, as this process sees them.
     pub bytes: &'a [u8],
 }
 
@@ -28,9 +28,10 @@ impl<'a> View<'a> {
 }
 
 impl Context {
-    /// What a call that had windows has failed with, unless it might have succeeded on copies.
+    /// Turns the fault of a call that had windows into [`Cause::NeedsCopies`], if the call might have
+    /// succeeded on copies of its inputs.
     pub fn excuse_windows(&self, fault: Fault) -> Fault {
-        let is_excused = match fault.cause {
+        let needs_copies = match fault.cause {
             Cause::Read | Cause::Write | Cause::ForgedOutput => WINDOWS.contains(&fault.value),
             // With a fixed address, a bare function's runtime copies what it forwards to its heap.
             Cause::HeapFull => {
@@ -38,6 +39,6 @@ impl Context {
             }
             _ => false,
         };
-        if is_excused { Cause::NeedsCopies.with(0) } else { fault }
+        if needs_copies { Cause::NeedsCopies.with(0) } else { fault }
     }
 }

@@ -1,7 +1,7 @@
 //! The memory that the worker shares with an `mmu` process: a control area, then the context.
 //!
 //! The function can write all of it, so the worker rewrites the control area before every call and
-//! believes nothing that it reads there. The process reaches the worker only by the one system-call
+//! trusts nothing that it reads there. The process reaches the worker only by the one system-call
 //! instruction of its read-only stub, which raises a seccomp notification.
 
 use super::{NOTIFIED, Registers, SIGNAL_STACK};
@@ -20,25 +20,27 @@ pub const RETURNED: usize = NOTIFIED[0];
 pub const TRAPPED: usize = NOTIFIED[1];
 
 /// The answer to either that also resets the protection-key register, on processors that have it.
-/// No syscall returns this: it is not an address of a page, and more than a page's worth of bytes.
+/// No queued system call returns this value: it is neither page-aligned, as from `mmap`, nor at most a
+/// page, as from `pread`.
 pub const RESET_KEYS: i64 = 0x1_0001;
 
 /// Offset of the initial vector state, in the format of `xsave`.
 pub const CLEAN_STATE: usize = 0;
-/// Offset of the [`Registers`] to go on with.
+/// Offset of the [`Registers`] to resume with.
 pub const REGISTERS: usize = 1024;
-/// Offset of the address of the vector state to go on with.
+/// Offset of the address of the vector state to resume with.
 pub const VECTOR_STATE: usize = REGISTERS + size_of::<Registers>();
-/// Offset of the address that a program's system calls go to, without the worker; or of 0.
+/// Offset of the library OS's entry point, to which the stub forwards system calls by itself. It is 0 for a
+/// bare function.
 pub const SYSTEM_CALL: usize = VECTOR_STATE + WORD;
 /// Offset of a word that the worker sets before it answers, and that the stub clears as soon as it runs.
-/// If it is still set at the next notification, a stop or a freeze has made the stub miss the answer.
+/// If it is still set at the next notification, SIGSTOP or the cgroup freezer has made the stub miss the answer.
 pub const UNREAD: usize = SYSTEM_CALL + WORD;
-/// Offset of the number of syscalls: system calls that the stub makes first, last one first.
+/// Offset of the number of queued system calls. The stub makes them, last one first, before it resumes.
 pub const ERRAND_COUNT: usize = UNREAD + WORD;
-/// Offset of the syscalls, each a system call's number and arguments.
+/// Offset of the queued system calls, each a number and its arguments.
 pub const ERRANDS: usize = ERRAND_COUNT + WORD;
-/// The size of a syscall.
+/// The size of one queued system call.
 pub const ERRAND: usize = size_of::<Errand>();
 /// Offset of the worker's process id and the image's address and length, read once at start-up.
 pub const SETUP: usize = STACK - 3 * WORD;

@@ -17,14 +17,14 @@ pub const NOTIFIED: [usize; 4] = [39, 186, 102, 104];
 
 /// The notification in which an `mpk` engine waits for a batch.
 ///
-/// The second argument of this and the next three is a sequence number. A stop or a freeze interrupts the
-/// wait, even if the answer is on its way; the kernel then repeats the notification, with the same number.
+/// The second argument of this and the next three is a sequence number. SIGSTOP or the cgroup freezer
+/// interrupts the wait, even if the answer is on its way; the kernel then repeats the notification, with the same number.
 pub const IDLE: usize = NOTIFIED[0];
 
 /// The notification in which it asks for a descriptor of the shared item whose number is its argument.
 pub const BORROW: usize = NOTIFIED[1];
 
-/// The one in which it asks for a new file to put an output in, whose length is its argument. The answer
+/// The one in which it asks for a new file for an output, whose length is its argument. The answer
 /// has a descriptor in its low half and the new item's number in its high half, or is negative.
 pub const LEND: usize = NOTIFIED[2];
 
@@ -32,9 +32,9 @@ pub const LEND: usize = NOTIFIED[2];
 /// [step](crate::engine::GROWTH_STEP). A negative answer is no.
 pub const GROW: usize = NOTIFIED[3];
 
-/// The word with which an `mpk` engine sends a socket in place of its listener. Linux allows a process no listener
-/// if an ancestor has one. Each request is then a message of its number and argument, and each answer one of a
-/// word, with the descriptor if there is one.
+/// The word with which an `mpk` engine sends a socket in place of its seccomp listener, because Linux
+/// allows a process no listener if an ancestor has one. Each request is then a message with its number and
+/// argument. Each answer is a message with one word, and with the descriptor if there is one.
 pub const BY_SOCKET: usize = 1;
 
 /// Room for the largest signal frame there is.
@@ -50,10 +50,10 @@ pub const MXCSR_OFFSET: usize = 24;
 /// denies it those, and they lie beyond the end of a signal frame.
 pub const VECTOR_PARTS: u32 = !(1 << 18);
 
-/// That register's initial value: round to nearest, exceptions masked.
+/// The initial value of the SSE control register: round to nearest, exceptions masked.
 pub const MXCSR: usize = 0x1F80;
 
-/// No flag but the two that are always set.
+/// The value of `RFLAGS` with only the two flags that are always set.
 pub const CLEAN_FLAGS: usize = 0x202;
 
 /// The state that a function starts or resumes with: the first 18 words as in a signal frame, then

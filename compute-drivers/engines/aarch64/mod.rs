@@ -30,7 +30,7 @@ core::arch::global_asm!(
         b 4b
     5:  ret
 
-    // Never with `dc zva`, after which the emulator goes on running the code that was there.
+    // It avoids `dc zva`, after which the emulator goes on running the code that was there.
     .globl memset
     memset:
         mov x3, x0
@@ -48,7 +48,7 @@ core::arch::global_asm!(
         b 3b
     4:  ret
 
-    // Only ever asked whether two runs are equal.
+    // It reports only equality.
     .globl bcmp
     bcmp:
         mov x3, x0

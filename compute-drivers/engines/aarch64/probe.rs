@@ -33,7 +33,7 @@ core::arch::global_asm!(
         b 2f
     4:  strb wzr, [x1]
         b 2f
-        // Of no bytes, and one that the engine itself may make: `mprotect`.
+        // An `mprotect` of no bytes, which is a system call that the engine itself may make.
     5:  mov x8, #{mprotect}
         mov x0, #0
         svc #0

@@ -20,7 +20,7 @@ use crate::common::{Domain, Inputs};
 use crate::os;
 use crate::switch::Switch;
 
-/// With more than this open, new pages cost less than a look at every old one.
+/// With more than this many bytes open, mapping new pages costs less than comparing every old one.
 const RENEW_ABOVE: usize = 64 << 20;
 
 /// Of the 65,530 mappings that Linux gives a process, open chunks of idle contexts may take this many.
@@ -53,7 +53,7 @@ impl Contexts {
 
 // SAFETY: it opens no windows.
 unsafe impl Domain for Contexts {
-    /// The setup is the image, and then each archive in whole pages.
+    /// The setup data is the image, and then each archive in whole pages.
     fn receive(&mut self, number: usize, image: Range<usize>, mut setup: Reader<'_>) -> Option<()> {
         self.forget(number);
         let bytes = setup.bytes(image.len())?;
@@ -104,12 +104,12 @@ unsafe impl Domain for Contexts {
             self.mappings = 0;
         }
         let resident = loaded(self.residents, number);
-        let is_fit = resident.context.resident_bytes() <= RENEW_ABOVE
+        let is_reused = resident.context.resident_bytes() <= RENEW_ABOVE
             && resident.context.reset() == Wear::Fit;
-        if !is_fit {
+        if !is_reused {
             resident.renew();
         }
-        is_fit
+        is_reused
     }
 
     #[inline]
@@ -194,7 +194,7 @@ fn grant(base: usize) -> impl Grant {
     move |range, rights| unsafe { os::protect(moved(range, base), rights) }
 }
 
-/// The engine's addresses for a function's.
+/// Translates a function's addresses to the engine's.
 fn moved(range: Range<usize>, base: usize) -> Range<usize> {
     assert!(ARENA.start <= base + range.start && base + range.end <= ARENA.end);
     base + range.start..base + range.end

@@ -49,8 +49,8 @@ extern "C" fn main(first_stack: *const usize) -> ! {
         unsafe { (Channel::new(), Contexts::new(Switch::new(features))) };
     os::confine(channel.worker());
     loop {
-        os::take_turns();
-        // SAFETY: the worker has just handed a batch over, and hears nothing until the next turn.
+        os::wait_for_batch();
+        // SAFETY: the worker has just handed a batch over, and is not told that it has ended before the next wait.
         let batch = unsafe { channel.batch() };
         run_batch(batch, &mut contexts).unwrap_or_else(|| os::exit(Refusal::Bug));
     }

@@ -33,14 +33,14 @@ const RELATIVE_ADDRESSES: usize = 0b1100;
 static IS_INSIDE: AtomicBool = AtomicBool::new(false);
 /// Whether the worker has asked for the call to be stopped.
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
-/// While [`IS_INSIDE`], the running call's [`Judge`].
-static JUDGE: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
+/// While [`IS_INSIDE`], the running call's [`TrapHandler`].
+static TRAP_HANDLER: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 
 /// The engine's own `SSBS`, or 1 on a processor without that register.
 static SPECULATION: AtomicUsize = AtomicUsize::new(1);
 
-/// Takes a signal's frame, and says whether the function goes on.
-type Judge<'a> = &'a mut dyn FnMut(os::Signal<'_>) -> bool;
+/// Takes a signal's frame, and returns whether the function resumes.
+type TrapHandler<'a> = &'a mut dyn FnMut(os::Signal<'_>) -> bool;
 
 /// What `enter` reads. Only `stack_pointer` and `gate` are addresses of the function's.
 #[repr(C)]
@@ -244,11 +244,11 @@ impl Switch {
         let (start, addressing) =
             (base + context.layout().entry, if base == 0 { 0 } else { RELATIVE_ADDRESSES });
         let mut verdict = Verdict::Exit;
-        let mut judge: Judge<'_> = &mut |signal| {
+        let mut handler: TrapHandler<'_> = &mut |signal| {
             verdict = signal.exception.judge(signal.registers, context, grant);
             verdict == Verdict::Resume
         };
-        JUDGE.store((&raw mut judge).cast(), SeqCst);
+        TRAP_HANDLER.store((&raw mut handler).cast(), SeqCst);
         // SAFETY: the caller's contract. It keeps the registers that a C function must.
         unsafe { enter(&Entry { data, code, start, stack_pointer, gate, addressing }) };
         if IS_INTERRUPTED.load(SeqCst) {
@@ -260,7 +260,7 @@ impl Switch {
 }
 
 /// No signal is ever blocked, so leaving a handler takes no system call. An interrupt of the engine
-/// itself is only noted, and heeded before the function next runs.
+/// itself is only recorded, and acted on before the function next runs.
 unsafe extern "C" fn on_signal(number: i32, info: *const c_void, frame: *mut c_void) {
     let was_inside = IS_INSIDE.swap(false, SeqCst);
     if number == INTERRUPT {
@@ -271,10 +271,12 @@ unsafe extern "C" fn on_signal(number: i32, info: *const c_void, frame: *mut c_v
     } else if !was_inside {
         os::exit(Refusal::Bug);
     } else {
-        // SAFETY: the kernel has passed both pointers. `run` is waiting in `enter`, and has left its
-        // judge, which nothing else uses as long as `IS_INSIDE` is off.
+        // SAFETY: the kernel has passed both pointers. `run` is waiting in `enter`, and has stored its
+        // handler, which nothing else uses as long as `IS_INSIDE` is off.
         let goes_on = unsafe {
-            (*JUDGE.load(SeqCst).cast::<Judge<'_>>())(os::Signal::read(number, info, frame))
+            (*TRAP_HANDLER.load(SeqCst).cast::<TrapHandler<'_>>())(os::Signal::read(
+                number, info, frame,
+            ))
         };
         IS_INSIDE.store(true, SeqCst);
         if goes_on && !IS_INTERRUPTED.load(SeqCst) {

@@ -1,4 +1,4 @@
-//! Runs the calls of one batch, each on the outputs of the one before if it asks for those.
+//! Runs the calls of one batch, each of which may read the outputs of the previous one.
 
 use core::ops::Range;
 
@@ -19,22 +19,22 @@ use super::channel::Batch;
 /// The bytes that [`Self::open_window`] gives must be readable, and stay the same, until
 /// [`Self::close_windows`].
 pub unsafe trait Domain {
-    /// Takes in what comes with a new number. Gives `None` if that makes no sense.
+    /// Reads the setup data of a new context. Returns `None` if that is malformed.
     fn receive(&mut self, number: usize, image: Range<usize>, setup: Reader<'_>) -> Option<()>;
 
     /// Frees a number for another context.
     fn forget(&mut self, number: usize);
 
-    /// Makes a context pristine, and says whether it was there already.
+    /// Makes a context pristine, and returns whether it was loaded already.
     fn reset(&mut self, number: usize, image: Range<usize>) -> bool;
 
     /// Runs the function of the context that has just been reset, up to its exit.
     fn run(&mut self, number: usize, inputs: Inputs<'_>, views: &[View<'_>]) -> Result<(), Fault>;
 
-    /// That context.
+    /// The context that has just been reset, and the callback that opens its chunks.
     fn context(&mut self, number: usize) -> (&mut Context, impl Grant);
 
-    /// Shows a large input to the context that has just been reset, if this engine can.
+    /// Maps a large input for the context that has just been reset, if this engine can.
     fn open_window(&mut self, _number: usize, _window: Window) -> Option<*const [u8]> {
         None
     }
@@ -60,7 +60,7 @@ struct Call<'a> {
     implicit: &'a [u8],
 }
 
-/// Writes the outputs of a call, but for the large ones that `share` takes.
+/// Writes the outputs of a call, except for the large ones that `share` takes.
 struct Reply<'a, F> {
     writer: Writer<'a>,
     share: F,
@@ -106,14 +106,14 @@ fn next_call<'a>(request: &mut Reader<'a>) -> Option<Call<'a>> {
     })
 }
 
-/// Gives `None` if the request makes no sense.
+/// Returns `None` if the request is malformed.
 #[inline]
 pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> {
     let mut request = Reader(batch.request);
     for _ in 0..request.words::<1>()?[0] {
         domain.forget(request.words::<1>()?[0]);
     }
-    // First, since the worker counts on them however early the batch ends.
+    // All setup data is read first, since the worker assumes that it has arrived even if the batch ends early.
     if request.words()? != [0] {
         let mut calls = request;
         while let Some(Call { number, image, setup, .. }) = next_call(&mut calls) {
@@ -128,7 +128,7 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
     while let Some(Call { number, image, inputs, windows, implicit, .. }) = next_call(&mut request)
     {
         let inputs = Inputs { encoded: Reader(inputs), previous, implicit: implicit.first_chunk() };
-        if batch.replied() + growth > LONG || !inputs.have_their_shape() || !batch.claim() {
+        if batch.replied() + growth > LONG || !inputs.are_ready() || !batch.claim() {
             break;
         }
         if !domain.reset(number, image) {
@@ -195,7 +195,7 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
     encoded: Reader<'a>,
-    /// The outputs of the call before.
+    /// The outputs of the previous call.
     previous: Reader<'a>,
     /// `None` for a bare function.
     pub implicit: Option<&'a [u8; Implicit::SIZE]>,
@@ -215,9 +215,9 @@ impl<'a> Inputs<'a> {
         Some((source, outputs.set()?))
     }
 
-    /// Whether they are all there, and each that must be one item is.
+    /// Whether every input is available, and is exactly one item where that is required.
     #[inline]
-    fn have_their_shape(mut self) -> bool {
+    fn are_ready(mut self) -> bool {
         while !self.encoded.0.is_empty() {
             match self.next_with_source() {
                 Some((source, set)) if source != PREVIOUS_ITEM || set.len() == 1 => {}

@@ -52,23 +52,23 @@ impl Channel {
 }
 
 impl<'a> Batch<'a> {
-    /// Takes the next call, unless the worker has recalled it.
+    /// Claims the next call. Returns `false` if the worker has recalled the batch.
     #[inline]
     pub fn claim(&self) -> bool {
         self.header.claimed.store(self.header.claimed.load(Relaxed) + 1, SeqCst);
-        // The processor needs none here, but its emulator does.
+        // The processor needs no fence here, but its emulator does.
         #[cfg(target_arch = "aarch64")]
         core::sync::atomic::fence(SeqCst);
         !self.header.is_recalled.load(SeqCst)
     }
 
-    /// Tells the worker that the claimed call's own time begins.
+    /// Tells the worker that the claimed call's timeout starts now.
     #[inline]
     pub fn enter(&self) {
         self.header.entered.store(self.header.entered.load(Relaxed) + 1, Relaxed);
     }
 
-    /// Tells it that this time has ended.
+    /// Tells the worker that the function has returned, so that its timeout no longer applies.
     #[inline]
     pub fn leave(&self) {
         self.header.left.store(self.header.entered.load(Relaxed), Relaxed);

@@ -17,7 +17,7 @@ use dandelion_abi::engine::{POOL_FD, Refusal, SHARED, SHARED_FD, SOCKET_FD};
 use dandelion_abi::layout::{ARENA, READ, WRITE};
 use dandelion_abi::x86::mmu::{CONTROL, NOTIFIED_AT, SETUP, STACK, context_offset};
 
-use x86::seccomp::{self, ADDRESS_HIGH, ALLOW, NOTIFY, TRAP, equals, give, load};
+use x86::seccomp::{self, ADDRESS_HIGH, ALLOW, NOTIFY, TRAP, equals, load, ret};
 use x86::sys::{self, CLOSE, SENDMSG};
 
 const ADDRESS_LOW: u32 = 8;
@@ -57,13 +57,13 @@ extern "C" fn main() -> ! {
         equals(NOTIFIED_AT >> 32, 0, 8),
         load(ADDRESS_LOW),
         equals(NOTIFIED_AT, 0, 1),
-        give(NOTIFY),
+        ret(NOTIFY),
         equals(setup, 0, 4),
         load(seccomp::NUMBER),
         equals(SENDMSG, 1, 0),
         equals(CLOSE, 0, 1),
-        give(ALLOW),
-        give(TRAP),
+        ret(ALLOW),
+        ret(TRAP),
     ];
     // SAFETY: `hand_over` makes only valid calls, and the descriptors are of no more use.
     let call = |number, first, second| unsafe { setup_call(first, second, 0, number) };
@@ -71,7 +71,7 @@ extern "C" fn main() -> ! {
     // The worker has the stub unmap this program, up to that address.
     seccomp::hand_over(listener, sys::end_of_engine(), call);
     if [SHARED_FD, POOL_FD, SOCKET_FD].into_iter().any(|fd| call(CLOSE, fd, 0) < 0) {
-        // The filter turns this into a trap, which the worker does not take for being ready.
+        // The filter turns this into a trap, which the worker does not mistake for the ready signal.
         sys::exit(Refusal::Seccomp);
     }
     // SAFETY: all is set up, and nothing here is needed again.

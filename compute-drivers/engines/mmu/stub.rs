@@ -3,7 +3,7 @@
 //! The function can jump anywhere in it, so the worker relies on one thing alone: when it answers
 //! a notification, the process goes on at `NOTIFIED_AT`. From there to the function's first
 //! instruction, the stub sets every register, and uses only memory that the worker has just written.
-//! If that does not go smoothly, say because the trap flag was left on, the signal shows an address
+//! If that raises a signal, for example because the trap flag was left on, the signal shows an address
 //! in here, and the worker ends the process.
 
 use core::arch::global_asm;
@@ -31,7 +31,7 @@ global_asm!(
         mov eax, {returned}
     notify:
         syscall
-        // Below 0: a syscall failed. Otherwise the key register may be denying us everything.
+        // A negative result means that a queued system call failed. Otherwise, PKRU may still deny all access.
         test rax, rax
         js 4f
         cmp rax, {reset_keys}

@@ -32,7 +32,7 @@ pub fn serve(frame: &mut Frame) -> Option<Signal> {
     let range = a..a.saturating_add(b);
     let result = match number {
         RT_SIGRETURN => {
-            signals::go_back(frame);
+            signals::sigreturn(frame);
             return None;
         }
         EXIT_GROUP => devices::halt(a),
@@ -41,12 +41,12 @@ pub fn serve(frame: &mut Frame) -> Option<Signal> {
             1
         }
         READ => {
-            devices::await_bell();
+            devices::await_doorbell();
             1
         }
         // The channel is there already.
         MMAP if a == SHARED => a,
-        MMAP | MUNMAP | MPROTECT if !memory::is_its_own(&range) => EINVAL,
+        MMAP | MUNMAP | MPROTECT if !memory::is_user_range(&range) => EINVAL,
         MMAP | MUNMAP => {
             memory::unmap(range.clone());
             if number == MMAP && c != 0 {
@@ -102,7 +102,7 @@ fn is_allowed(number: usize, address: usize) -> bool {
         match operation {
             bpf::LOAD => loaded = data[operand as usize / 4],
             bpf::EQUALS => next += usize::from(if loaded == operand { yes } else { no }),
-            _ => return operation == bpf::GIVE && operand == bpf::ALLOW,
+            _ => return operation == bpf::RETURN && operand == bpf::ALLOW,
         }
     }
     filter.is_empty()

@@ -31,7 +31,7 @@ fn read(register: usize) -> u32 {
     unsafe { ptr::with_exposed_provenance::<u32>(register).read_volatile() }
 }
 
-/// Gives the physical address of the channel.
+/// Returns the physical address of the channel.
 pub fn set_up() -> usize {
     const MEMORY_ON: usize = 2;
     const ON_RECEIVING: usize = 1 << 4;
@@ -41,7 +41,7 @@ pub fn set_up() -> usize {
         (SHARED_MEMORY + 0x04, MEMORY_ON),
         (DISTRIBUTOR + 0x100 + SERIAL_INTERRUPT / 32 * 4, 1 << (SERIAL_INTERRUPT % 32)),
         (DISTRIBUTOR, 1),
-        // Of any priority.
+        // Interrupts of every priority are let through.
         (CPU_INTERFACE + 0x04, 0xFF),
         (CPU_INTERFACE, 1),
         (SERIAL + 0x38, ON_RECEIVING),
@@ -54,7 +54,7 @@ pub fn send(byte: usize) {
     write(SERIAL, byte);
 }
 
-/// Takes what the worker has sent, which also ends the interrupt.
+/// Reads what the worker has sent, which also clears the interrupt.
 pub fn listen() {
     const IS_EMPTY: u32 = 1 << 4;
     while read(SERIAL + 0x18) & IS_EMPTY == 0 {
@@ -66,8 +66,8 @@ pub fn listen() {
     }
 }
 
-/// Sleeps until the worker rings. The emulator then uses no processor time.
-pub fn await_bell() {
+/// Sleeps until the worker rings the doorbell. The emulator then uses no processor time.
+pub fn await_doorbell() {
     listen();
     while !HAS_RUNG.swap(false, Relaxed) {
         // SAFETY: only waits. An interrupt ends that even while it is masked.

@@ -43,7 +43,7 @@ const OWN_DATA_ABORT: usize = 0x25;
 const MISALIGNED_SP: usize = 0x26;
 const BREAKPOINT: usize = 0x3C;
 
-/// Fills in the engine's first state, with which the boot code then leaves.
+/// Fills in the engine's initial registers, which the boot code then loads.
 extern "C" fn main(frame: &mut Frame) {
     memory::map_window(devices::set_up());
     // SAFETY: the channel has just been mapped, and the worker wrote this before the machine started.
@@ -53,7 +53,7 @@ extern "C" fn main(frame: &mut Frame) {
     frame.start_at(load_engine().unwrap_or_else(|| devices::halt(Refusal::Bug.number())));
 }
 
-/// Gives its entry point.
+/// Loads the engine's ELF file, and returns its entry point.
 fn load_engine() -> Option<usize> {
     const PT_LOAD: usize = 1;
     const HEADER: usize = 56;
@@ -80,7 +80,7 @@ extern "C" fn on_exception(frame: &mut Frame) {
     let raised = match (syndrome >> 26 & 0x3F, syndrome & 0x3F) {
         // The monitor's own use of a page that the engine has not touched yet.
         (OWN_DATA_ABORT, _) if memory::page_in(address) => return,
-        _ if !frame.is_of_the_process() => devices::halt(Refusal::Bug.number()),
+        _ if !frame.is_from_process() => devices::halt(Refusal::Bug.number()),
         (SYSTEM_CALL, _) => calls::serve(frame),
         (FETCH_ABORT | DATA_ABORT, status) => match status {
             0x04..=0x07 if memory::page_in(address) => None,

@@ -32,7 +32,7 @@ const NO_PROCESS_CODE: usize = 1 << 54;
 /// Capabilities keep their tags when stored and loaded.
 const TAGS: usize = 0b11 << 60;
 
-/// Atomics only for want of a plainer cell: there is one processor, and the monitor is not interrupted.
+/// The entries are atomics only for interior mutability: there is one processor, and the monitor is not interrupted.
 #[repr(align(4096))]
 struct Table([AtomicUsize; ENTRIES]);
 
@@ -73,7 +73,7 @@ pub fn set_size(bytes: usize) {
     END.store(RAM + bytes.min(MAX_RAM), Relaxed);
 }
 
-/// Shows the channel, which is at the physical address `window`, to the process and the monitor.
+/// Maps the channel, which is at the physical address `window`, for the process and the monitor.
 pub fn map_window(window: usize) {
     for offset in (0..CHANNEL).step_by(GIB) {
         entry(SHARED + offset, 2)
@@ -82,7 +82,7 @@ pub fn map_window(window: usize) {
 }
 
 /// Whether the process may change what is mapped at `range`.
-pub fn is_its_own(range: &Range<usize>) -> bool {
+pub fn is_user_range(range: &Range<usize>) -> bool {
     (range.start | range.end).is_multiple_of(PAGE)
         && ARENA.start <= range.start
         && range.end <= ARENA.end
@@ -104,13 +104,13 @@ pub fn protect(range: Range<usize>, rights: usize) {
         entry.store(entry.load(Relaxed) & (ADDRESS | VALID) | bits, Relaxed);
     }
     if was_present {
-        forget_translations();
+        flush_tlb();
     }
 }
 
 pub fn unmap(range: Range<usize>) {
     clear(&ROOT, 3, range);
-    forget_translations();
+    flush_tlb();
 }
 
 /// Gives memory to the page at `address`, if that is all that it lacks.
@@ -124,12 +124,12 @@ pub fn page_in(address: usize) -> bool {
 impl Table {
     /// Level 0 has the entries of pages.
     fn entry(&self, address: usize, level: usize) -> &AtomicUsize {
-        &self.0[address / reach(level) % ENTRIES]
+        &self.0[address / span_of_entry(level) % ENTRIES]
     }
 }
 
 /// How many addresses an entry covers.
-fn reach(level: usize) -> usize {
+fn span_of_entry(level: usize) -> usize {
     PAGE << (9 * level)
 }
 
@@ -153,11 +153,17 @@ fn below(entry: &AtomicUsize) -> Option<&'static Table> {
 
 /// Frees the pages of `range`, and the tables that this leaves empty.
 fn clear(table: &Table, level: usize, range: Range<usize>) {
-    for start in (range.start / reach(level) * reach(level)..range.end).step_by(reach(level)) {
+    for start in (range.start / span_of_entry(level) * span_of_entry(level)..range.end)
+        .step_by(span_of_entry(level))
+    {
         let entry = table.entry(start, level);
         if let Some(next) = below(entry) {
             if level > 0 {
-                clear(next, level - 1, start.max(range.start)..range.end.min(start + reach(level)));
+                clear(
+                    next,
+                    level - 1,
+                    start.max(range.start)..range.end.min(start + span_of_entry(level)),
+                );
                 if next.0.iter().any(|entry| entry.load(Relaxed) != 0) {
                     continue;
                 }
@@ -190,7 +196,7 @@ fn page(address: usize) -> &'static Table {
     unsafe { &*ptr::with_exposed_provenance(address) }
 }
 
-fn forget_translations() {
-    // SAFETY: only empties a cache.
+fn flush_tlb() {
+    // SAFETY: only invalidates the TLB.
     unsafe { asm!("dsb ishst", "tlbi vmalle1", "dsb ish", "isb", options(nostack)) };
 }

@@ -167,13 +167,13 @@ impl Capability {
 }
 
 impl Frame {
-    /// Makes it go on at `address`, in Executive mode, with every right that there is. As on Linux,
+    /// Makes it resume at `address`, in Executive mode, with every right that there is. As on Linux,
     /// it stays in the instruction set that it was in.
     pub fn start_at(&mut self, address: usize) {
         make_code_capability(&mut self.pc, address);
     }
 
-    pub fn is_of_the_process(&self) -> bool {
+    pub fn is_from_process(&self) -> bool {
         self.state & LEVEL == 0
     }
 
@@ -198,7 +198,7 @@ impl Frame {
     }
 }
 
-/// Its syndrome, and the address that it is about. The top byte of an address does not count.
+/// The last exception's syndrome and fault address. The top byte of an address does not count.
 pub fn last_exception() -> (usize, usize) {
     let (syndrome, address): (usize, isize);
     // SAFETY: only reads two registers.

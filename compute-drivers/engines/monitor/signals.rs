@@ -73,8 +73,8 @@ pub fn deliver(frame: &mut Frame, Signal { number, code, address, syndrome }: Si
     frame.start_at(HANDLER.load(Relaxed));
 }
 
-/// Goes on where a signal came. What the handler has changed is merged into the saved capabilities.
-pub fn go_back(frame: &mut Frame) {
+/// Resumes where the signal arrived. What the handler has changed is merged into the saved capabilities.
+pub fn sigreturn(frame: &mut Frame) {
     // SAFETY: the engine returns from a handler with the stack pointer that it was given.
     let signal = unsafe { &*ptr::with_exposed_provenance::<SignalFrame>(frame.stack_pointer) };
     frame.copy_from(&signal.saved);

@@ -1,4 +1,4 @@
-//! The contexts that are resident in this engine, and which of them hold a key.
+//! The contexts that are resident in this engine, and which of them hold a protection key.
 //!
 //! Invariant: a key is on the pages of at most one context. A context without a key is parked: none
 //! of its pages can be read, written or run, by anybody.
@@ -33,7 +33,8 @@ pub struct Resident {
     pub context: Context,
     /// Meaningless while the context is parked.
     pub key: Key,
-    /// Those of its image, and its own. The image itself may be gone by the time it is unloaded.
+    /// The addresses of its image, and its own. They are copied here because the image may be gone by the
+    /// time the context is unloaded.
     addresses: [Range<usize>; 2],
     /// Its share of [`Contexts::mappings`].
     mappings: usize,
@@ -47,14 +48,14 @@ pub struct Contexts {
     archives: &'static mut [[usize; MAX_ARCHIVES]; MAX_CONTEXTS],
     holders: [Holder; KEYS],
     clock: u64,
-    /// The mappings of all contexts, but for what the latest has opened since it was asked for.
+    /// The mappings of all contexts, except for those that `latest` has added since its last reset.
     mappings: usize,
     latest: usize,
-    /// The next number to unload when those are too many.
+    /// The clock hand: the last context that was unloaded because there were too many mappings.
     hand: usize,
 }
 
-/// Who has a key, and when they last ran.
+/// The context that holds a key, and when it last ran, for LRU eviction.
 #[derive(Clone, Copy, Default)]
 struct Holder {
     number: Option<usize>,
@@ -99,7 +100,8 @@ impl Contexts {
         }
     }
 
-    /// Makes the context with this number pristine, and gives it a key. Says whether it was there already.
+    /// Makes the context with this number pristine, and gives it a key. Returns whether it was loaded
+    /// already.
     #[inline]
     pub fn reset(&mut self, number: usize, image: Range<usize>) -> bool {
         self.limit_mappings(number);
@@ -146,7 +148,8 @@ impl Contexts {
         }
     }
 
-    /// The worker need not hear of what this unloads: a context is loaded whenever it is called.
+    /// Unloads contexts while there are too many mappings. The worker need not be told, since a context is
+    /// loaded again whenever it is called.
     #[inline]
     fn limit_mappings(&mut self, next: usize) {
         let latest = core::mem::replace(&mut self.latest, next);
@@ -234,13 +237,13 @@ impl Contexts {
     #[inline(never)]
     fn take_oldest_key(&mut self, number: usize) -> usize {
         let oldest = (0..KEYS).min_by_key(|&index| self.holders[index].used).unwrap_or(0);
-        if let Some(loser) = self.holders[oldest].number.replace(number) {
-            protect(self.loaded(loser).context.layout().reach(), 0, 0);
+        if let Some(evicted) = self.holders[oldest].number.replace(number) {
+            protect(self.loaded(evicted).context.layout().reach(), 0, 0);
         }
         let resident = self.loaded(number);
         resident.key = Key::nth(oldest);
         let key = resident.key.number();
-        // Each call costs microseconds, so neighbours are made readable together.
+        // Each call costs microseconds, so adjacent segments are made readable together.
         for run in runs_with_contents(resident.context.layout()) {
             protect(run[0].start..run[run.len() - 1].end, READ, key);
             let code = run.iter().filter(|segment| segment.rights & EXECUTE != 0);
@@ -252,7 +255,7 @@ impl Contexts {
     }
 }
 
-/// Neighbouring segments that come from the image, where they are neighbours too.
+/// The runs of adjacent segments that come from the image. They are adjacent in the image too.
 fn runs_with_contents(layout: &Layout) -> impl Iterator<Item = &[Segment]> {
     let runs =
         layout.segments().chunk_by(|a, b| a.end == b.start && a.contents != 0 && b.contents != 0);
@@ -261,7 +264,7 @@ fn runs_with_contents(layout: &Layout) -> impl Iterator<Item = &[Segment]> {
 
 fn protect(range: Range<usize>, rights: usize, key: usize) {
     assert!(ARENA.start <= range.start && range.end <= ARENA.end);
-    // SAFETY: each caller passes a part of one context's reach, which overlaps no image, and a context's
+    // SAFETY: each caller passes a part of one context's addresses, which overlaps no image, and a context's
     // memory is not borrowed while it loses rights.
     unsafe { sys::require(PKEY_MPROTECT, [range.start, range.len(), rights, key], Refusal::Map) };
 }

@@ -1,4 +1,4 @@
-//! The only code that changes the key register: the ways into and out of a function.
+//! The call gates into and out of a function: the only code that changes the key register (PKRU).
 //!
 //! Keys do not govern instruction fetch, so a function can jump to any byte here, with any
 //! registers. It gains nothing, because:
@@ -8,8 +8,8 @@
 //!   can read but not write.
 //! - The exit gate's `wrpkru` is followed by a check for zero and by the engine's own stack. Jumping
 //!   there is ending the call.
-//! - The signal handler changes no keys. It begins by touching the engine's memory, which only the
-//!   kernel's way in allows, and leaves through the exit gate. Nothing ever returns from a signal.
+//! - The signal handler changes no keys. It begins by touching the engine's memory, which works only if
+//!   the kernel has called it, and leaves through the exit gate. Nothing ever returns from a signal.
 //! - While a function runs, syscall user dispatch turns every system-call instruction into a signal,
 //!   the engine's own included. Its switch is [`Public::selector`].
 //!
@@ -224,8 +224,8 @@ impl Gates {
     /// The function can change all memory that has `key`, so none of that may be borrowed.
     #[inline]
     pub unsafe fn start(&mut self, key: Key, registers: &Registers) -> Option<Trap> {
-        // SAFETY: the worker has checked for this instruction. A bit that it leaves clear vouches for a
-        // part of the vector state that is as after a reset.
+        // SAFETY: the worker has checked for this instruction. A clear bit guarantees that its
+        // part of the vector state is in its initial state.
         let in_use = unsafe { _xgetbv(1) };
         // `xrstor` takes a tenth of a short call, and most calls leave nothing that needs it.
         let is_needed = in_use & !u64::from(XSAVE_SSE_AND_AVX | XSAVE_PKRU) != 0;
@@ -236,7 +236,7 @@ impl Gates {
         }
     }
 
-    /// Goes on after `trap`.
+    /// Resumes the function after `trap`.
     ///
     /// # Safety
     ///

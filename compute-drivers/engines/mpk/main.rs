@@ -59,9 +59,9 @@ extern "C" fn main() -> ! {
     let actions = (NOTIFIED.map(|number| (number, seccomp::NOTIFY)).into_iter())
         .chain(ALLOWED.map(|number| (number, seccomp::ALLOW)));
     for (rule, (number, action)) in rules[1..].as_chunks_mut().0.iter_mut().zip(actions) {
-        *rule = [seccomp::equals(number, 0, 1), seccomp::give(action)];
+        *rule = [seccomp::equals(number, 0, 1), seccomp::ret(action)];
     }
-    rules[rules.len() - 1] = seccomp::give(seccomp::TRAP);
+    rules[rules.len() - 1] = seccomp::ret(seccomp::TRAP);
     worker::connect(rules);
 
     loop {
@@ -78,13 +78,13 @@ extern "C" fn main() -> ! {
 struct Engine {
     contexts: Contexts,
     gates: Gates,
-    /// The context that has outgrown the host in this batch.
+    /// The context that the host had no more memory for in this batch. It is unloaded afterwards.
     too_large: Option<usize>,
 }
 
 // SAFETY: a window is a private mapping that can only be read, and only `close_windows` unmaps it.
 unsafe impl Domain for Engine {
-    /// The setup is the number of archives that wait on the socket.
+    /// The setup data is the number of archives that wait on the socket.
     fn receive(&mut self, number: usize, _: Range<usize>, mut setup: Reader<'_>) -> Option<()> {
         setup.words().map(|[archives]| self.contexts.receive_archives(number, archives))
     }

@@ -40,7 +40,7 @@ pub fn close_windows() {
     unsafe { sys::require(sys::MUNMAP, [WINDOWS.start, WINDOWS.len()], Refusal::Map) };
 }
 
-/// Writes `bytes` to a new file of the worker's, and gives its number. If there is no room for that,
+/// Writes `bytes` to a new file of the worker's, and returns its number. If there is no room for that,
 /// they go through the channel, and the worker finds out why.
 #[inline(never)]
 pub fn share(bytes: &[u8]) -> Option<usize> {

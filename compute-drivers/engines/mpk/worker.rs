@@ -11,7 +11,7 @@ use crate::x86::sys;
 /// The socket for requests, or 0 if they are notifications.
 static SOCKET: AtomicUsize = AtomicUsize::new(0);
 
-/// Installs the engine's filter, and gives the worker its way to hear requests.
+/// Installs the engine's filter, and sends the worker the listener or the socket for requests.
 pub fn connect<const N: usize>(rules: [Instruction; N]) {
     const EBUSY: isize = 16;
     const SOCKETPAIR: usize = 53;
@@ -33,7 +33,7 @@ pub fn connect<const N: usize>(rules: [Instruction; N]) {
     seccomp::hand_over(theirs, word, |number, a, b| unsafe { sys::syscall(number, [a, b]) });
 }
 
-/// Waits for the worker's answer to a request in [`NOTIFIED`]. Gives `None` if it refuses, or has gone.
+/// Waits for the worker's answer to a request in [`NOTIFIED`]. Returns `None` if it refuses, or has gone.
 #[inline]
 pub fn ask(request: usize, argument: usize) -> Option<usize> {
     static SEQUENCE: AtomicUsize = AtomicUsize::new(0);

@@ -4,7 +4,7 @@ pub mod seccomp;
 mod start;
 pub mod sys;
 
-/// Assembly that clears the segment selectors, whose low bits could carry a message, and loads the
+/// Assembly that clears the segment selectors, whose low bits could be a covert channel, and loads the
 /// FS and GS bases from the `Registers` at `rsp`. Uses `rax` and `rcx`.
 macro_rules! load_segments {
     () => {

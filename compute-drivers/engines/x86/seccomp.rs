@@ -1,4 +1,4 @@
-//! A seccomp filter through which the worker hears from the engine.
+//! The engine's seccomp filter, whose user notifications carry its requests to the worker.
 
 #[path = "../bpf.rs"]
 #[allow(dead_code, reason = "each engine uses a part")]
@@ -19,7 +19,7 @@ pub const NEW_LISTENER: usize = 8;
 const PR_SET_NO_NEW_PRIVS: usize = 38;
 const AUDIT_ARCH_X86_64: u32 = 0xC000_003E;
 
-/// Exits if the host's own filter refuses a call that is to become a notification, since that would win.
+/// Exits if the host's own filter refuses a call that is to become a notification, since that verdict would win.
 pub fn check_host_filter() {
     for number in NOTIFIED {
         // SAFETY: each takes no argument, and only returns an id.
@@ -27,7 +27,7 @@ pub fn check_host_filter() {
     }
 }
 
-/// Installs `rules` for native calls, after a trap for all others. Gives what `seccomp` returns: with
+/// Installs `rules` for native calls, after a trap for all others. Returns what `seccomp` returns: with
 /// [`NEW_LISTENER`] that is the listener, or a negative error.
 ///
 /// The wait for an answer is interruptible. With `SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV`, an idle engine
@@ -36,7 +36,7 @@ pub fn try_install<const N: usize>(rules: [Instruction; N], flags: usize) -> isi
     #[repr(C)]
     struct Filter<const N: usize>([Instruction; 3], [Instruction; N]);
     let filter =
-        Filter([load(ARCHITECTURE), equals(AUDIT_ARCH_X86_64 as usize, 1, 0), give(TRAP)], rules);
+        Filter([load(ARCHITECTURE), equals(AUDIT_ARCH_X86_64 as usize, 1, 0), ret(TRAP)], rules);
     let program = [3 + N, (&raw const filter).expose_provenance()];
     // SAFETY: `program` is a `sock_fprog`, and a filter can only make later calls fail.
     unsafe {

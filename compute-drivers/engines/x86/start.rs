@@ -29,7 +29,7 @@ global_asm!(
     rust_eh_personality:
         ud2
 
-    // String instructions are slow to start, so they are kept for what no cache holds.
+    // String instructions are slow to start, so they are used only for copies too large for the caches.
     .globl memcpy
     memcpy:
         mov rax, rdi
@@ -94,7 +94,7 @@ global_asm!(
     4:  mov rax, r8
         ret
 
-    // Only ever asked whether two runs are equal, and fast for whole pages.
+    // It reports only equality, and is fast for whole pages.
     .globl bcmp
     bcmp:
         xor eax, eax

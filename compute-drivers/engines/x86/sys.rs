@@ -99,7 +99,7 @@ pub fn end_of_engine() -> usize {
 
 /// Unmaps all but the engine, and maps `shared` bytes of the worker's file at [`SHARED`].
 ///
-/// What goes is the first stack and the vDSO, whose code nobody has scanned.
+/// That removes the initial stack, and the vDSO, whose code has not been scanned for `wrpkru`.
 ///
 /// # Safety
 ///
@@ -113,14 +113,14 @@ pub unsafe fn clear_address_space(shared: usize) {
     unsafe { map(SHARED..SHARED + shared, 3, MAP_SHARED, SHARED_FD, 0) };
 }
 
-/// Ends with the worker, and before it if memory runs out; holds none of its descriptors by accident; and
-/// leaves no core dump.
+/// Makes the engine die with the worker, and be the OOM killer's first choice. It also closes inherited
+/// descriptors, and turns core dumps off.
 pub fn detach(worker: usize, name: &core::ffi::CStr) {
     const O_WRONLY: usize = 1;
     let (path, score) = OOM_SCORE;
     // SAFETY: `name` and `path` end in NUL, `score` has that length, and no other argument is a pointer.
     unsafe {
-        // First, since only root can write it for a process that is not dumpable. It works without.
+        // This comes first, since only root can write it for a process that is not dumpable. It may fail.
         if let Ok(file) =
             syscall(OPENAT, [0, path.as_ptr().expose_provenance(), O_WRONLY]).try_into()
         {
@@ -188,7 +188,7 @@ pub unsafe fn map(range: Range<usize>, rights: usize, flags: usize, fd: usize, o
     };
 }
 
-/// Maps the image at `image` read-only, and gives its layout.
+/// Maps the image at `image` read-only, and returns its layout.
 ///
 /// # Safety
 ///
@@ -201,7 +201,7 @@ pub unsafe fn map_image<'a>(image: Range<usize>) -> &'a Layout {
     }
 }
 
-/// Gives `call` the address of a `msghdr` with these two buffers.
+/// Passes `call` the address of a `msghdr` with these two buffers.
 pub fn with_message<T>(
     payload: &mut [T],
     control: &mut [usize],
@@ -213,13 +213,13 @@ pub fn with_message<T>(
     call(message.as_mut_ptr().expose_provenance())
 }
 
-/// Says whether it could.
+/// Sends `words` as one message, and returns whether that worked.
 pub fn send(socket: usize, words: &mut [usize]) -> bool {
     // SAFETY: `message` is a valid `msghdr`.
     with_message(words, &mut [], |message| unsafe { syscall(SENDMSG, [socket, message]) }) > 0
 }
 
-/// Waits for a message. Gives the descriptor that has come with it, if any.
+/// Waits for a message. Returns the descriptor that has come with it, if any.
 pub fn receive(socket: usize, payload: &mut [u8]) -> Option<usize> {
     let mut control = [0; 3];
     // SAFETY: `message` is a valid `msghdr`, and any bytes are valid in its buffers.

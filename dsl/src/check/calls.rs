@@ -7,7 +7,7 @@ use dandelion_data::wording::{abridged, counted, did_you_mean};
 use crate::diagnostics::{Mistake, Report};
 use crate::span::Span;
 
-/// What a text calls to have a value name the callee. It is a form of the language, so it needs no
+/// The built-in that calls the function whose name is its first argument. It is a form of the language, so it needs no
 /// [`Signature`].
 pub const CALL_FUNCTION: &str = "system_Call";
 
@@ -30,17 +30,17 @@ pub struct Signature {
 }
 
 impl Signature {
-    fn misfit(&self, name: &str, problem: &str) -> Mistake {
+    fn mismatch(&self, name: &str, problem: &str) -> Mistake {
         let (inputs, outputs) = (abridged(&self.inputs, ", "), abridged(&self.outputs, ", "));
         let help = format!("its signature is `{name}({inputs}) => ({outputs})`");
         Mistake::new(format!("`{name}` {problem}"), help)
     }
 }
 
-/// What becomes of an expression's results.
+/// How an expression's results are used.
 #[derive(Clone, Copy)]
 pub(super) enum Wanted<'a> {
-    /// The first is an argument, or a set to go through.
+    /// The first is an argument, or a set to loop over.
     First,
     /// They go to these names, which may be none.
     Targets(&'a [Span]),
@@ -68,7 +68,7 @@ impl<'a> Calls<'a> {
         })
     }
 
-    /// Checks the call that starts at `head`, and gives the number of its callee.
+    /// Checks the call that starts at `head`, and returns the number of its callee.
     pub fn check(
         &mut self,
         head: Span,
@@ -78,21 +78,21 @@ impl<'a> Calls<'a> {
     ) -> Option<usize> {
         let (name, index) = (head.of(self.text), self.expect(head, report)?);
         let signature @ Signature { inputs, outputs } = &self.called[index].1;
-        let misfit = |problem: String| signature.misfit(name, &problem);
+        let mismatch = |problem: String| signature.mismatch(name, &problem);
         if arguments != inputs.len() {
             report.add(head, || {
                 let takes = counted(inputs.len(), "argument");
-                misfit(format!("takes {takes}, but is given {arguments}"))
+                mismatch(format!("takes {takes}, but is given {arguments}"))
             });
         }
         match wanted {
             Wanted::First if outputs.is_empty() => {
-                report.add(head, || misfit("gives no result to use here".into()));
+                report.add(head, || mismatch("gives no result to use here".into()));
             }
             Wanted::Targets(targets) if targets.len() > outputs.len() => {
                 report.add(targets[outputs.len()], || {
                     let gives = counted(outputs.len(), "result");
-                    misfit(format!("gives {gives}, but is asked for {}", targets.len()))
+                    mismatch(format!("gives {gives}, but is asked for {}", targets.len()))
                 });
             }
             Wanted::First | Wanted::Targets(_) => {}
@@ -100,7 +100,7 @@ impl<'a> Calls<'a> {
         Some(index)
     }
 
-    /// Checks the function of a `reduce`, and gives its number.
+    /// Checks the function of a `reduce`, and returns its number.
     pub fn check_reducer(
         &mut self,
         head: Span,
@@ -121,7 +121,7 @@ impl<'a> Calls<'a> {
         let signature = &self.called[index].1;
         if signature.inputs.len() != 2 || signature.outputs.is_empty() {
             let problem = "must take two arguments and give a result to be used in a `reduce`";
-            report.add(head, || signature.misfit(name, problem));
+            report.add(head, || signature.mismatch(name, problem));
         }
         Some(index)
     }

@@ -1,4 +1,4 @@
-//! A syntax tree to blocks of steps.
+//! Turns a syntax tree into blocks of steps.
 //!
 //! [`variables`] finds what writes each variable, [`resolve`] looks up every name, and [`order`]
 //! sorts the statements. Each goes on after a mistake, so that independent ones are reported
@@ -20,7 +20,7 @@ use crate::diagnostics::{Diagnostics, Report};
 use crate::graph::Block;
 use crate::syntax::tree::Composition;
 
-/// Gives the graph's callees and blocks.
+/// Returns the graph's callees and blocks.
 pub(crate) fn check(
     text: &str,
     tree: &Composition,

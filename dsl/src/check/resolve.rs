@@ -161,7 +161,7 @@ impl<'a, 'r> Resolver<'a, 'r> {
         if self.scopes.is_exhausted() {
             return UNRESOLVED;
         }
-        let index = self.scopes.reach(name, home);
+        let index = self.scopes.capture(name, home);
         if self.scopes.is_exhausted() {
             let message = format!("the loops use more than {MAX_CAPTURES} outer variables in all");
             let help = "a variable counts once for each loop or branch around it; nest fewer";

@@ -1,4 +1,4 @@
-//! The loops around an expression, and how a variable gets through them. A pair of branches counts as
+//! The loops around an expression, and the outer variables that each captures. A pair of branches counts as
 //! a loop without variables.
 
 use std::collections::HashMap;
@@ -50,7 +50,7 @@ impl<'a> Scopes<'a> {
         self.loops.push(scope);
     }
 
-    /// Closes the innermost loop, and gives what its body needs.
+    /// Closes the innermost loop, and returns what its body needs.
     pub fn leave(&mut self) -> Vec<Parameter<'a>> {
         let depth = self.loops.len();
         let parameters = self.loops.pop().unwrap_or_default().parameters;
@@ -72,8 +72,8 @@ impl<'a> Scopes<'a> {
         parameters.filter(|each| matches!(each.argument, Argument::Part(_))).map(|each| each.name)
     }
 
-    /// Hands a variable down from its `home` to the innermost loop, and gives its number there.
-    pub fn reach(&mut self, name: &'a str, home: Slot) -> usize {
+    /// Has every loop inside a variable's `home` capture it, and returns its number in the innermost one.
+    pub fn capture(&mut self, name: &'a str, home: Slot) -> usize {
         let between = &mut self.loops[home.depth..];
         let nearest = between.iter().enumerate().rev().find_map(|(depth, scope)| {
             scope.captured.get(name).map(|&index| Slot { depth: depth + 1, index })
@@ -88,7 +88,7 @@ impl<'a> Scopes<'a> {
         index
     }
 
-    /// Whether more variables have been handed down than a composition may.
+    /// Whether more variables have been captured than a composition may capture.
     pub fn is_exhausted(&self) -> bool {
         self.captures > MAX_CAPTURES
     }

@@ -1,4 +1,4 @@
-//! Checked calls to a block of steps. This cannot fail.
+//! Turns checked calls into a block of steps. This cannot fail.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -14,9 +14,9 @@ use crate::span::Locator;
 struct Builder<'a> {
     text: &'a str,
     block: Block,
-    /// The variable that each set is, by now.
+    /// The variable that currently holds each set.
     sets: HashMap<&'a str, usize>,
-    /// The variable for what is not bound.
+    /// The empty variable that is passed for an input which is not bound.
     empty: usize,
 }
 

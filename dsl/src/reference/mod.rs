@@ -20,7 +20,7 @@ use crate::graph::Block;
 /// The I/O function that such a text means by `HTTP`, unless something is registered under that name.
 pub const HTTP_FUNCTION: &str = "system_HTTPEach";
 
-/// Gives the callees and blocks of the composition number `index`. With no such composition, this only
+/// Returns the callees and blocks of the composition number `index`. With no such composition, this only
 /// checks the declarations.
 pub(crate) fn check(
     text: &str,

@@ -41,7 +41,7 @@ type Parsed<T> = Result<T, (Span, Mistake)>;
 
 struct Cursor<'a> {
     text: &'a str,
-    /// With no space at its start.
+    /// The rest of the text, with no space at its start.
     rest: &'a str,
     /// The advice for a mistake at this point.
     help: &'static str,

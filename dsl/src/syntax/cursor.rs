@@ -104,7 +104,7 @@ impl<'a> Cursor<'a> {
                 || matches!(taken.kind, Kind::Colon | Kind::Comma | Kind::Equals)
                 || taken.span.of(self.text) == "else";
             let goes_on = next.span.of(self.text) == "else" || self.is_or_else(next);
-            // Stopping short of a new statement puts the blame on the unfinished one.
+            // Stopping short of a new statement reports the mistake in the unfinished one.
             if unfinished && !self.starts_statement(next) || goes_on {
                 self.token = next;
             }
@@ -120,12 +120,12 @@ impl<'a> Cursor<'a> {
         self.at_word(word).then(|| self.take()).is_some()
     }
 
-    /// Takes one of `words`, if it is next, and gives its meaning.
+    /// Takes one of `words`, if it is next, and returns its meaning.
     pub fn eat_one_of<T: Copy>(&mut self, words: &[(&str, T)]) -> Option<T> {
         words.iter().find(|(word, _)| self.eat_word(word)).map(|&(_, meaning)| meaning)
     }
 
-    /// Takes one of `words`, which must be next, and gives its meaning.
+    /// Takes one of `words`, which must be next, and returns its meaning.
     pub fn one_of<T: Copy>(&mut self, words: &[(&str, T)], help: &str) -> Parsed<T> {
         if let Some(meaning) = self.eat_one_of(words) {
             return Ok(meaning);
@@ -157,7 +157,7 @@ impl<'a> Cursor<'a> {
         self.name_or_discard(help)
     }
 
-    /// Refuses this token. One that is wrong anywhere is explained in its own terms.
+    /// Fails at this token. A token that is invalid anywhere gets its own message in place of `expected`.
     pub fn expected<T>(&self, expected: &str, help: &str) -> Parsed<T> {
         let (span, found) = match self.kind() {
             Kind::Stray => return self.stray(),

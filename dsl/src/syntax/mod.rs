@@ -1,4 +1,4 @@
-//! Text to a [`tree`].
+//! Parses text into a [`tree`].
 //!
 //! nom recognises tokens and escapes. The grammar over them never backtracks, so at a mistake it
 //! knows what it was reading and can say how that is written.

@@ -37,7 +37,7 @@ pub struct Statement {
     pub after: Vec<Span>,
 }
 
-/// Whatever gives results. Any form may stand wherever another does.
+/// Anything that has results. Any form may stand wherever another does.
 #[derive(Clone, Debug)]
 pub struct Expression {
     /// Where it is reported: the variable, the literal, the callee, `for` or `if`. For a `reduce` it is

@@ -55,7 +55,7 @@ fn every_way_of_saving_gives_the_same_graph_and_lines() {
     assert_eq!(parse(&savings[6](PAPER)).unwrap().text(), PAPER);
 }
 
-/// The first release accepted a NUL in a comment or a literal, and stored such texts.
+/// Data folders of the first release may hold texts with a NUL in a comment or a literal.
 #[test]
 fn a_stored_text_may_hold_a_nul() {
     let text = "output item y # \0\ny = \"a\0b\"";
@@ -120,7 +120,7 @@ fn a_loop_over_one_call_is_one_step() {
 }
 
 #[test]
-fn the_set_of_a_loop_is_computed_once_and_its_body_each_turn() {
+fn the_set_of_a_loop_is_computed_once_and_its_body_in_each_iteration() {
     let expected = [
         "%4 = g(xs)",
         "r = #1($0, z) over %4",
@@ -145,7 +145,7 @@ fn a_block_gives_only_the_results_that_are_kept() {
 }
 
 #[test]
-fn outer_variables_are_handed_down_through_nested_loops() {
+fn outer_variables_are_captured_through_nested_loops() {
     let expected = [
         "r = #2($0, ys, z) over xs",
         "#1(b, a, z) => (%3)",

@@ -62,8 +62,8 @@ fn nesting_of_every_kind_fits_a_small_stack() {
 }
 
 #[test]
-fn variables_handed_down_to_loops() {
-    // 50 loops hand down 10 variables each.
+fn variables_captured_by_loops() {
+    // 50 loops capture 10 variables each.
     let sum = format!("{}v9{}", numbered(0..9, |n| format!("pair(v{n},")), ")".repeat(9));
     let line = format!("{}{sum}\n", "for each _ in 1:".repeat(50));
     let text = |count: usize| {

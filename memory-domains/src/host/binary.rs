@@ -14,7 +14,7 @@ use super::plan::Part;
 use super::rewrite::{Patch, Rewrite};
 use super::{Machine, overlay, scan};
 
-/// What decides which backends can hold a binary. Kept with its registration.
+/// The properties of a binary that decide which backends can run it. They are stored with its registration.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Facts {
     /// What it is built for.
@@ -35,7 +35,7 @@ pub struct Facts {
 #[derive(Debug)]
 pub struct Binary<'a> {
     loads: Vec<Load<'a>>,
-    /// Where each pointer lies, and what it points to. A program sees to its own.
+    /// The address and the target of each relative relocation. A program applies its own.
     pointers: Vec<(usize, usize)>,
     patches: Vec<Patch>,
     pub(super) parts: Vec<Part>,
@@ -51,7 +51,7 @@ pub struct Binary<'a> {
     pub(super) program: Option<Program>,
 }
 
-/// What only a program has. To the platform, it is the library OS that is the function.
+/// What only a program has. To an engine, the function is the library OS, which then starts the program.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Program {
     pub entry: usize,
@@ -117,7 +117,7 @@ impl<'a> Binary<'a> {
         Ok(binary)
     }
 
-    /// After the program come its gate, the detours of its system calls, and then the library OS.
+    /// After the program come its gate, the trampolines of its system calls, and then the library OS.
     fn program(elf: Elf<'a>, libos: Elf<'a>) -> Result<Self, BinaryError> {
         let (own, gate, rewrite) = (span(&elf.loads), gate(elf.machine), Rewrite::plan(&elf));
         let base = own.end + (gate.len() + rewrite.len()).next_multiple_of(PAGE);
@@ -127,7 +127,7 @@ impl<'a> Binary<'a> {
             libos.symbols.object(name).map(|address| base + address).ok_or_else(missing)
         };
         let system_call = symbol(SYSTEM_CALL_SYMBOL)?;
-        let (detours, patches) = rewrite.build(own.end + gate.len(), system_call);
+        let (trampolines, patches) = rewrite.build(own.end + gate.len(), system_call);
 
         let (headers, header_count) = elf.loaded_headers();
         let mut binary = Self {
@@ -144,7 +144,7 @@ impl<'a> Binary<'a> {
             program: Some(Program { entry: elf.entry(), headers, header_count, system_call }),
             loads: elf.loads,
         };
-        binary.append_code([gate, detours].concat(), base - own.end);
+        binary.append_code([gate, trampolines].concat(), base - own.end);
         let moved =
             |load: Load<'a>| Load { range: base + load.range.start..base + load.range.end, ..load };
         binary.loads.extend(libos.loads.into_iter().map(moved));
@@ -163,7 +163,7 @@ impl<'a> Binary<'a> {
         }
     }
 
-    /// Looks at all of its code.
+    /// Works out its [`Facts`], which scans all of its code.
     pub fn facts(&self) -> Facts {
         Facts {
             machine: self.machine,
@@ -239,8 +239,8 @@ impl<'a> Binary<'a> {
         if has_capabilities {
             return None;
         }
-        // What is left is scanned as it will be mapped. Neighbouring code is one run, so nothing
-        // hides across an edge; and a page of code holds no pointer, so its place changes nothing.
+        // The code is scanned as it will be mapped. Adjacent code is one run, so no instruction can hide
+        // across a boundary. Code has no relocations, so its load address does not change its bytes.
         self.parts.iter().filter(|run| run.rights & EXECUTE != 0).find_map(|run| {
             let mut code = vec![0; run.range.len()];
             self.copy(run.range.start, &mut code, 0);
@@ -251,7 +251,7 @@ impl<'a> Binary<'a> {
     }
 }
 
-/// The way out of a Morello compartment must lie inside it, with room for its capability.
+/// The exit gate of a Morello compartment must lie inside it, with room for its capability.
 fn gate(machine: Machine) -> Vec<u8> {
     match machine {
         Machine::X86_64 | Machine::Wasm => Vec::new(),

@@ -1,14 +1,14 @@
 //! Which bounds a Morello capability can have.
 //!
-//! A capability keeps only the upper bits of its length, so its bounds must be aligned the more, the
-//! further apart they are. Asking for any others clears its tag.
+//! A capability keeps only the upper bits of its length, so the longer it is, the more its bounds
+//! must be aligned. Setting bounds that are not representable clears its tag.
 
 use std::ops::Range;
 
 /// Lengths below this can have any bounds.
 const ALWAYS_EXACT: usize = 1 << 14;
 
-/// Of any other, this many bits after the highest count.
+/// A longer length keeps this many bits after its highest one.
 const PRECISION: u32 = 11;
 
 /// What the start and the length of a capability for at least `len` bytes must be multiples of. The

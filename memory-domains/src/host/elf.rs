@@ -1,4 +1,4 @@
-//! Reads a static ELF file, which may be hostile.
+//! Reads a static ELF file, which is untrusted.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -156,7 +156,7 @@ impl<'a> Elf<'a> {
         address.map_or((0, 0), |address| (word(address), self.headers.len()))
     }
 
-    /// Where each pointer lies and what it points to, for a binary that does not relocate itself.
+    /// The address and the target of each relative relocation, for a binary that does not relocate itself.
     pub fn pointers(&self) -> Result<Vec<(usize, usize)>, BinaryError> {
         let (mut address, mut len) = (0, 0);
         for (tag, value) in self.dynamic()? {
@@ -239,7 +239,7 @@ impl<'a> Symbols<'a> {
         Ok(Self { entries: table.symbols(), names: names.unwrap_or_default() })
     }
 
-    /// The address of a symbol. Names are compared in place, in case they never end.
+    /// The address of a symbol. Names are compared in place, since one may lack its NUL.
     pub fn object(&self, name: &str) -> Option<usize> {
         let is_it = |symbol: &&elf::Sym64<Le>| {
             let text = self.names.get(symbol.st_name(Le) as usize..).unwrap_or_default();
@@ -272,7 +272,8 @@ fn identify(file: &[u8]) -> Result<(&FileHeader64<Le>, Machine), BinaryError> {
         .ok_or(BinaryError::NotExecutable)
 }
 
-/// At least one segment, ascending, none overlapping and none near the end of the addresses.
+/// The `PT_LOAD` segments. There is at least one; they ascend, do not overlap, and are far enough from the
+/// end of the address space that sums cannot overflow.
 fn loads<'a>(
     headers: &[ProgramHeader64<Le>],
     file: &'a [u8],

@@ -13,7 +13,7 @@ use super::plan::{lay_out, manifest};
 use super::pool::{Lease, Pool};
 use super::{Binary, Facts, Interface, Machine, bounds, overlay};
 
-/// At this rate, a budget of 8 GiB is used up before the arena is.
+/// So many addresses are charged as one byte, so that a budget of 8 GiB runs out before the arena does.
 const ADDRESSES_PER_BYTE: usize = 8192;
 
 /// Why a binary and an interface do not make an image.
@@ -48,8 +48,8 @@ pub struct Image {
 /// What a snapshot shares with the image that it was taken from.
 #[derive(Debug)]
 struct Origin {
-    /// The addresses of its contexts, if they lie apart from the image: a starter's, which its snapshot
-    /// takes over, and a compartment's, whose bounds may reach a little further.
+    /// The addresses of its contexts, if they lie apart from the image. They do for a start-up image, whose
+    /// snapshot takes them over, and for a compartment, whose bounds may reach a little further.
     _place: Option<Lease>,
     archives: Vec<File>,
     facts: Facts,
@@ -59,7 +59,7 @@ struct Origin {
 }
 
 impl Image {
-    /// Checks that [`Image::load`] can only fail for want of resources.
+    /// Checks that [`Image::load`] can only fail for lack of resources.
     pub fn check(binary: &Binary<'_>, interface: &Interface) -> Result<(), ImageError> {
         lay_out(binary, interface, &[], 0).map(drop)
     }
@@ -96,7 +96,7 @@ impl Image {
             let start = place.addresses().start;
             (Lease::new(pool, len, !seed)?, Some(place), start)
         } else {
-            // Right after its image, with which it then shares page tables.
+            // The context goes right after its image, so that the two share page tables.
             let lease = Lease::new(pool, len + reach.len(), seed)?;
             let start = lease.addresses().start + len;
             (lease, None, start)
@@ -143,12 +143,12 @@ impl Image {
         self.lease.read(buffer)
     }
 
-    /// What lies where in its contexts.
+    /// The memory layout of its contexts.
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
 
-    /// The facts about exactly these bytes, whatever was on record.
+    /// The facts about the bytes that were loaded, which may differ from the stored ones.
     pub fn facts(&self) -> &Facts {
         &self.origin.facts
     }
@@ -163,7 +163,7 @@ impl Image {
         self.lease.addresses()
     }
 
-    /// What it counts for in a budget of bytes. Its addresses count too, since they are finite.
+    /// What it is charged, in bytes. Its addresses count too, since they are finite.
     pub fn cost(&self) -> usize {
         let reach = self.layout.reach();
         let leased = if self.layout.compartment.base == 0 { reach.len() } else { reach.end };
@@ -180,7 +180,7 @@ impl Image {
         self.lease.file_range()
     }
 
-    /// What the linker called `address`, if it lies in the binary's own segments.
+    /// The link-time address of `address`, if it lies in the binary's own segments.
     pub fn link_address(&self, address: usize) -> Option<usize> {
         self.origin.own.contains(&address).then(|| address.wrapping_sub(self.origin.shift))
     }

@@ -1,4 +1,4 @@
-//! Works out what lies where in a context, from a binary and its settings.
+//! Computes a context's memory layout, from a binary and its settings.
 
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ const MAX_STACK: usize = 8 << 20;
 /// Unmapped addresses around the stack, which do not count as memory.
 const GUARD: usize = 1 << 20;
 
-/// The least heap worth having, enough for the tables of any interface.
+/// The smallest heap, which is large enough for the tables of any interface.
 pub(super) const MIN_HEAP: usize = 8 * PAGE;
 
 /// How a function is called.
@@ -44,12 +44,12 @@ pub struct Interface {
     pub determinism: Determinism,
     /// Whether the keys of its hash maps are constants, even if its other random bytes are real.
     pub has_fixed_hash_keys: bool,
-    /// How far its start-up goes.
+    /// What it may do before its snapshot.
     pub start_up: StartUp,
     /// The implicit inputs of its start-up.
     pub deployment: Implicit,
-    /// Whether its data capability covers every context of its engine. Only for the control of a check
-    /// on isolation: what is refused otherwise must then succeed.
+    /// Whether its data capability covers every context of its engine. This is only for the negative
+    /// control of the isolation self-test, in which an access that is otherwise refused must succeed.
     pub is_unbounded: bool,
 }
 
@@ -59,7 +59,7 @@ pub enum Determinism {
     /// From the implicit inputs of each call.
     #[default]
     Off,
-    /// The clock starts at 2000-01-01, and random bytes follow from the input sets.
+    /// The clock starts at 2000-01-01, and random bytes derive from the input sets.
     On,
     /// The same with a clock that stands still, as in the durable runs of the first release.
     Frozen,
@@ -139,7 +139,7 @@ pub(super) fn lay_out(
         heap: parts.len(),
         ..Layout::default()
     };
-    // A starter succeeds only by pausing.
+    // A start-up image succeeds only by pausing for its snapshot.
     layout.accept(if is_starter { &[] } else { &interface.ok_exit });
 
     let heap_end = image.start + memory - stack;
@@ -156,7 +156,7 @@ pub(super) fn lay_out(
     Ok((layout, len))
 }
 
-/// Makes `parts` the segments of `layout`, and gives the length of the image.
+/// Makes `parts` the segments of `layout`, and returns the length of the image.
 pub(super) fn arrange(layout: &mut Layout, parts: &[Part]) -> Result<usize, ImageError> {
     if parts.len() > MAX_SEGMENTS {
         return Err(ImageError::TooManySegments);
@@ -187,8 +187,8 @@ pub(super) fn arrange(layout: &mut Layout, parts: &[Part]) -> Result<usize, Imag
     if chunks <= MAX_CHUNKS { Ok(len) } else { Err(ImageError::TooManySegments) }
 }
 
-/// What the library OS needs to start a program. It lies right after the library OS, and gives addresses as
-/// distances from there. Empty for a bare function.
+/// The settings with which the library OS starts a program. They lie right after the library OS, and their
+/// addresses are offsets from there. A bare function has none.
 pub(super) fn manifest(
     binary: &Binary<'_>,
     interface: &Interface,

@@ -21,13 +21,13 @@ const GAP: usize = HUGE;
 /// The images that one set of engines can read, and the addresses that they have been given.
 #[derive(Debug, Default)]
 pub struct Pool {
-    /// Made when it is first needed.
+    /// It is created on first use.
     file: OnceLock<MemoryFile>,
     /// The start and end of each lease.
     leases: Mutex<BTreeMap<usize, usize>>,
 }
 
-/// Addresses in the arena, and the bytes of the pool at their start.
+/// A range of addresses in the arena. The pool's file holds the bytes at its start.
 #[derive(Debug)]
 pub(super) struct Lease {
     pub pool: Arc<Pool>,

@@ -5,7 +5,7 @@
 /// With Intel APX, this prefix can stand in for 0x0F. `xrstor` is undefined after it.
 const REX2: u8 = 0xD5;
 
-/// An instruction that would lift `mpk`'s bounds.
+/// An instruction with which a function could escape the isolation of `mpk`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hit {
     /// Where its opcode begins.

@@ -11,7 +11,7 @@ use super::plan::{MIN_HEAP, Part, arrange};
 use super::{Image, ImageError};
 
 /// Zeros after the last byte in use are still tracked by the page, for this far. An allocator has
-/// usually set them aside, and a call touches a few here and there.
+/// usually reserved them, and a call touches a few here and there.
 const SLACK: usize = 1 << 20;
 
 /// How many long runs of zeros, such as a large array that is still empty, are left out of a segment.
@@ -72,7 +72,7 @@ impl Image {
 }
 
 impl Capture<'_> {
-    /// Lays what was captured at `start` over `memory`.
+    /// Copies the captured bytes into `memory`, whose address is `start`.
     fn copy(&self, start: usize, memory: &mut [u8]) {
         self.chunks
             .iter()

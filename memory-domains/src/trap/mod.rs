@@ -12,16 +12,16 @@ use crate::{Context, Grant};
 /// What the engine is to do about a trap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// Go on with the trap's registers.
+    /// Resume the function with the trap's registers.
     Resume,
-    /// The call has ended in an orderly way.
+    /// The function has exited.
     Exit,
     /// The call has failed.
     Fail(Fault),
 }
 
-/// `fault` is a refused read or write. If the function has only run out of memory, this says so instead.
-fn blame(
+/// Fails with `fault`, a refused read or write, unless its real cause is a stack overflow or a full heap.
+fn access_fault(
     context: &mut Context,
     fault: Fault,
     stack_pointer: usize,
@@ -32,7 +32,7 @@ fn blame(
     Verdict::Fail(if in_guard && address + PAGE >= stack_pointer {
         Fault { cause: Cause::StackOverflow, value: stack.len(), ..fault }
     } else if in_guard || address < MAX_MEMORY && context.has_run_out(grant) {
-        // The second has used the null pointer that it got instead of memory, at any offset.
+        // In the second case it has used the null pointer from a failed allocation, at some offset.
         Fault { cause: Cause::HeapFull, value: 0, ..fault }
     } else {
         fault

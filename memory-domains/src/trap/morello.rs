@@ -4,7 +4,7 @@ use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::morello::{DIRECT_ENTRY, NUMBER_SHIFT};
 use dandelion_abi::tables::low_half;
 
-use super::{Verdict, blame};
+use super::{Verdict, access_fault};
 use crate::{Context, Grant};
 
 const SYS_EXIT: usize = 93;
@@ -20,7 +20,7 @@ const PC: usize = 32;
 /// engine's address of the instruction, not the function's.
 pub type Registers = [usize; 33];
 
-/// What has stopped a function, whichever system tells of it.
+/// What has stopped a function, independent of the operating system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exception {
     /// An `svc`, which the kernel has not served.
@@ -30,14 +30,14 @@ pub enum Exception {
     },
     /// A page has refused a [read](Cause::Read) or a [write](Cause::Write) at the engine's address.
     Page(Cause, usize),
-    /// A capability has, for this cause.
+    /// A capability has refused an access at the engine's address, for this cause.
     Capability(Cause, usize),
     /// Any other signal, by its number on Linux.
     Signal(usize),
 }
 
 impl Exception {
-    /// Serves the exception if it is part of running a function, and otherwise names the fault.
+    /// Serves the exception if it is a normal part of running a function, and otherwise returns the fault.
     pub fn judge(
         self,
         registers: &mut Registers,
@@ -64,7 +64,7 @@ impl Exception {
                 Verdict::Fail(at(cause, address))
             }
             Self::Page(cause, address) | Self::Capability(cause, address) => {
-                blame(context, at(cause, address), registers[SP], grant)
+                access_fault(context, at(cause, address), registers[SP], grant)
             }
             Self::Signal(value) => {
                 Verdict::Fail(Fault { cause: Cause::Signal, value, instruction })
@@ -73,8 +73,8 @@ impl Exception {
     }
 }
 
-/// A program's calls go to its `libos`, which traps again to go back: no register is free to hold that
-/// address. A bare function may only end itself. The program counter stays under the function's own
+/// A program's system calls go to its `libos`, which traps again to return, since no register is free to
+/// hold the return address. A bare function may only exit. The program counter stays under the function's own
 /// code capability, so a forged address gains nothing.
 fn system_call(registers: &mut Registers, base: usize, libos: Option<usize>) -> Verdict {
     const ADDRESS: usize = (1 << NUMBER_SHIFT) - 1;

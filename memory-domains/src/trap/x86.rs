@@ -6,7 +6,7 @@ use dandelion_abi::tables::low_half;
 use dandelion_abi::x86::{FRAME_REGISTERS, Registers};
 use dandelion_abi::{WORD, read_words, write_words};
 
-use super::{Verdict, blame};
+use super::{Verdict, access_fault};
 use crate::{Context, Grant};
 
 const SIGSEGV: usize = 11;
@@ -73,7 +73,7 @@ impl Trap {
         })
     }
 
-    /// Serves the trap if it is part of running a function, and otherwise names the fault.
+    /// Serves the trap if it is a normal part of running a function, and otherwise returns the fault.
     pub fn judge(&mut self, context: &mut Context, grant: &mut impl Grant) -> Verdict {
         let instruction = self.registers.0[Registers::RIP];
         let fail = |cause, value| Verdict::Fail(Fault { cause, value, instruction });
@@ -94,13 +94,13 @@ impl Trap {
                 }
                 let cause = if self.error & ERROR_WRITE != 0 { Cause::Write } else { Cause::Read };
                 let fault = Fault { cause, value: self.address, instruction };
-                blame(context, fault, self.registers.0[Registers::RSP], grant)
+                access_fault(context, fault, self.registers.0[Registers::RSP], grant)
             }
             signal => fail(Cause::Signal, signal),
         }
     }
 
-    /// A program's calls go to its `libos`. A bare function has none, and may only end itself and set
+    /// A program's system calls go to its `libos`. A bare function has none, and may only exit and set
     /// its thread pointer. Nothing reaches the kernel.
     fn system_call(&mut self, libos: usize) -> Verdict {
         let registers = &mut self.registers.0;

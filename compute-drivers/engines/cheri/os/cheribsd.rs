@@ -37,7 +37,7 @@ pub const MAP_ZEROS: usize = 0x1000;
 /// `PROT_MAX` of all three rights. Without it, a mapping may never get more than it began with.
 pub const ANY_RIGHTS_LATER: usize = 7 << 16;
 
-/// The kernel keeps `CCTLR_EL0` to itself.
+/// The kernel does not let a process change `CCTLR_EL0`.
 pub const HAS_BASE_OFFSETS: bool = false;
 
 const SIGILL: i32 = 4;
@@ -77,7 +77,7 @@ pub unsafe fn call(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> Result<usiz
     if has_failed == 0 { Ok(result) } else { Err(result) }
 }
 
-/// Ends with the `worker`, and gives up every name outside the process.
+/// Makes the engine die with the `worker`, and enters Capsicum's capability mode.
 pub fn confine(worker: usize) {
     const P_PID: usize = 0;
     const PROC_TRAPCAP_CTL: usize = 9;

@@ -15,7 +15,7 @@ use dandelion_memory_domains::trap::morello::Exception;
 use super::{Handler, Signal, exit, require};
 use abi::*;
 pub use abi::{EXIT_GROUP as EXIT, MMAP, MPROTECT, MUNMAP, READ, WRITE};
-use bpf::{equals, give, load};
+use bpf::{equals, load, ret};
 
 /// `MAP_ANONYMOUS` and `MAP_NORESERVE`.
 pub const MAP_ZEROS: usize = 0x4020;
@@ -40,7 +40,7 @@ pub unsafe fn call(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> Result<usiz
     usize::try_from(result).map_err(|_| result.unsigned_abs())
 }
 
-/// Ends with the `worker`, and gives up all but a few system calls. Those work only from the engine's
+/// Makes the engine die with the `worker`, and gives up all but a few system calls. Those work only from the engine's
 /// own code, which no function's code capability covers.
 pub fn confine(worker: usize) {
     const PR_SET_PDEATHSIG: usize = 1;
@@ -51,25 +51,25 @@ pub fn confine(worker: usize) {
     const SET_FILTER: usize = 1;
     const CHECKS: usize = 7;
 
-    let mut filter = [give(bpf::TRAP); CHECKS + 2 * ALLOWED.len() + 1];
+    let mut filter = [ret(bpf::TRAP); CHECKS + 2 * ALLOWED.len() + 1];
     filter[..CHECKS].copy_from_slice(&[
         load(bpf::ARCHITECTURE),
         equals(AUDIT_ARCH_AARCH64 as usize, 1, 0),
-        give(bpf::TRAP),
+        ret(bpf::TRAP),
         load(bpf::ADDRESS_HIGH),
         equals(ENGINE >> 32, 1, 0),
-        give(bpf::TRAP),
+        ret(bpf::TRAP),
         load(bpf::NUMBER),
     ]);
     for (rule, number) in filter[CHECKS..].as_chunks_mut().0.iter_mut().zip(ALLOWED) {
-        *rule = [equals(number, 0, 1), give(bpf::ALLOW)];
+        *rule = [equals(number, 0, 1), ret(bpf::ALLOW)];
     }
     let program = [filter.len(), filter.as_ptr().expose_provenance()];
     let (path, score) = OOM_SCORE;
     // SAFETY: `program` is a `sock_fprog`, `path` ends in NUL, `score` has that length, and no other argument
     // is a pointer.
     unsafe {
-        // First, since only root can write it for a process that is not dumpable. It works without.
+        // This comes first, since only root can write it for a process that is not dumpable. It may fail.
         if let Ok(file) = call(OPENAT, [0, path.as_ptr().expose_provenance(), O_WRONLY, 0, 0, 0]) {
             let _ = call(WRITE, [file, score.as_ptr().expose_provenance(), score.len(), 0, 0, 0]);
         }

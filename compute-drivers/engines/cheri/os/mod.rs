@@ -1,4 +1,4 @@
-//! All that the engine needs of an operating system. One that cannot go on exits with the reason.
+//! All that the engine needs of an operating system. An engine that cannot go on exits with the reason.
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "freebsd", path = "cheribsd.rs")]
@@ -22,7 +22,7 @@ const EINTR: usize = 4;
 
 pub type Handler = unsafe extern "C" fn(i32, *const c_void, *mut c_void);
 
-/// A signal that an instruction has raised. `Signal::read` makes one of a [`Handler`]'s arguments.
+/// A signal that an instruction has raised. `Signal::read` builds one from a [`Handler`]'s arguments.
 pub struct Signal<'a> {
     pub exception: Exception,
     pub registers: &'a mut Registers,
@@ -85,7 +85,7 @@ pub fn map_channel() {
 }
 
 /// Tells the worker that the engine is idle, and waits for a batch.
-pub fn take_turns() {
+pub fn wait_for_batch() {
     let mut byte = BELL;
     for number in [system::WRITE, system::READ] {
         // SAFETY: both take the one byte. The second gives 0 once the worker is gone.

@@ -1,4 +1,4 @@
-//! Changes to AArch64 code.
+//! Rewrites AArch64 code.
 
 use dandelion_abi::morello::DIRECT_ENTRY;
 
@@ -13,15 +13,15 @@ const POP_LINK: u32 = 0xF841_07FE;
 const NOP: u32 = 0xD503_201F;
 
 const INSTRUCTION: usize = 4;
-const DETOUR: usize = 4 * INSTRUCTION;
+const TRAMPOLINE: usize = 4 * INSTRUCTION;
 
 fn instructions((start, code): Code<'_>) -> impl Iterator<Item = (usize, u32)> + Clone {
     let words = code.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
     (start..).step_by(INSTRUCTION).zip(words).filter(move |_| start % INSTRUCTION == 0)
 }
 
-/// For the reason that [its x86 twin](super::x86::quieten_brk) gives.
-pub(super) fn quieten_brk(code: Code<'_>) -> Option<Patch> {
+/// Does for AArch64 what [`super::x86::keep_errno_in_brk`] does for x86-64.
+pub(super) fn keep_errno_in_brk(code: Code<'_>) -> Option<Patch> {
     // mov x8, 214; svc; and a little later: mov wN, ENOMEM; str wN, [thread pointer, errno's offset]
     const NUMBER: u32 = 0xD280_1AC8;
     let (mut rest, register) = (instructions(code), |word: u32| word & 0x1F);
@@ -38,16 +38,16 @@ pub(super) fn quieten_brk(code: Code<'_>) -> Option<Patch> {
 }
 
 /// The address of each system call.
-pub(super) struct Shortcuts(Vec<usize>);
+pub(super) struct SyscallSites(Vec<usize>);
 
-impl Shortcuts {
+impl SyscallSites {
     pub fn find(all: &[Code<'_>]) -> Self {
         let sites = all.iter().copied().flat_map(instructions).filter(|&(_, word)| word == SVC);
         Self(sites.map(|(address, _)| address).take(MAX_SITES).collect())
     }
 
     pub fn len(&self) -> usize {
-        self.0.len() * DETOUR
+        self.0.len() * TRAMPOLINE
     }
 
     pub fn build(&self, start: usize, system_call: usize) -> (Vec<u8>, Vec<Patch>) {
@@ -62,8 +62,8 @@ impl Shortcuts {
             if let [Some(out), Some(onward), Some(back)] =
                 jumps.map(|(from, to)| distance(from, to))
             {
-                let detour = [PUSH_LINK, CALL | onward, POP_LINK, BRANCH | back];
-                code.extend(detour.map(u32::to_le_bytes).as_flattened());
+                let trampoline = [PUSH_LINK, CALL | onward, POP_LINK, BRANCH | back];
+                code.extend(trampoline.map(u32::to_le_bytes).as_flattened());
                 patches.push((site, (BRANCH | out).to_le_bytes().into()));
             }
         }
@@ -82,13 +82,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_system_call_becomes_a_branch_if_its_detour_is_in_reach() {
+    fn a_system_call_becomes_a_branch_if_its_trampoline_is_in_reach() {
         let code = [NOP, SVC].map(u32::to_le_bytes).concat();
-        let shortcuts = Shortcuts::find(&[(0x1000, &code)]);
-        let (detours, patches) = shortcuts.build(0x2000, 0x3000);
+        let syscall_sites = SyscallSites::find(&[(0x1000, &code)]);
+        let (trampolines, patches) = syscall_sites.build(0x2000, 0x3000);
         assert_eq!(patches, [(0x1004, 0x1400_03FF_u32.to_le_bytes().into())]);
         let expected = [PUSH_LINK, 0x9400_0404, POP_LINK, 0x17FF_FBFF];
-        assert_eq!(detours, expected.map(u32::to_le_bytes).concat());
-        assert_eq!(shortcuts.build(200 << 20, 201 << 20), (vec![], vec![]));
+        assert_eq!(trampolines, expected.map(u32::to_le_bytes).concat());
+        assert_eq!(syscall_sites.build(200 << 20, 201 << 20), (vec![], vec![]));
     }
 }

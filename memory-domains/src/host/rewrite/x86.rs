@@ -1,4 +1,4 @@
-//! Changes to x86-64 code: two that make it faster, and two that hide what differs from call to call.
+//! Rewrites x86-64 code, in two ways that make it faster, and two that hide what differs from call to call.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ const SYSCALL: [u8; 2] = [0x0F, 0x05];
 const TRAP: u8 = 0xCC;
 
 /// The checks for an error that follow nearly every `syscall` in glibc: `cmp` of `rax` or `eax` with
-/// -4096 or -4095. So many fixed bytes do not come about inside other instructions.
+/// -4096 or -4095. So many fixed bytes do not occur by chance inside other instructions.
 const CHECKS: [&[u8]; 3] =
     [b"\x48\x3D\x00\xF0\xFF\xFF", b"\x48\x3D\x01\xF0\xFF\xFF", b"\x3D\x00\xF0\xFF\xFF"];
 
@@ -18,8 +18,8 @@ const CHECKS: [&[u8]; 3] =
 const MUSL_MOVE: &[u8] = b"\x48\x89\xC7";
 const MUSL_CHECK: &[u8] = b"\x48\x81\xFF\x00\xF0\xFF\xFF";
 
-/// Room for what [`Shortcuts::build`] writes for one site.
-const DETOUR: usize = 32;
+/// Room for what [`SyscallSites::build`] writes for one site.
+const TRAMPOLINE: usize = 32;
 
 /// Static glibc carries the dynamic linker's trampolines, and never runs them. Their `xrstor` would
 /// keep it off `mpk`, so it becomes a trap.
@@ -31,9 +31,9 @@ pub(super) fn disarm_trampolines((start, code): Code<'_>) -> impl Iterator<Item 
         .map(move |offset| (start + offset + 2, vec![TRAP; 5]))
 }
 
-/// The break soon runs into other pages, and glibc's `malloc` then succeeds with `mmap`. It would
+/// The program break soon runs into other pages, and glibc's `malloc` then succeeds with `mmap`. It would
 /// leave `ENOMEM` behind, which programs such as busybox's `tac` take for a failure.
-pub(super) fn quieten_brk((start, code): Code<'_>) -> Option<Patch> {
+pub(super) fn keep_errno_in_brk((start, code): Code<'_>) -> Option<Patch> {
     // mov eax, 12; syscall; and a little later: mov dword fs:[rax], ENOMEM; mov eax, -1
     const CALL: &[u8] = b"\xB8\x0C\x00\x00\x00\x0F\x05";
     const FAILURE: &[u8] = b"\x64\xC7\x00\x0C\x00\x00\x00\xB8\xFF\xFF\xFF\xFF";
@@ -45,7 +45,7 @@ pub(super) fn quieten_brk((start, code): Code<'_>) -> Option<Patch> {
 }
 
 /// `std::random_device` takes `rdseed` or `rdrand` if `cpuid` shows them, and otherwise asks the
-/// system. Only then is it seen: it ends start-up, and repeats in a durable run.
+/// system. Only then does the library OS see the request, end start-up, and replay it in a durable run.
 pub(super) fn hide_rdrand((start, code): Code<'_>) -> impl Iterator<Item = Patch> {
     const CPUID: &[u8] = b"\x0F\xA2";
     // `and` or `test` of ebx with the bit for `rdseed`, and of ecx with that for `rdrand`
@@ -63,9 +63,9 @@ pub(super) fn hide_rdrand((start, code): Code<'_>) -> impl Iterator<Item = Patch
 }
 
 /// Each system call that can become a jump, and the instruction after it.
-pub(super) struct Shortcuts(BTreeMap<usize, &'static [u8]>);
+pub(super) struct SyscallSites(BTreeMap<usize, &'static [u8]>);
 
-impl Shortcuts {
+impl SyscallSites {
     pub fn find(all: &[Code<'_>]) -> Self {
         let sites = all.iter().flat_map(|&(start, code)| {
             memmem::find_iter(code, &SYSCALL).filter_map(move |offset| {
@@ -97,21 +97,21 @@ impl Shortcuts {
 
     /// The length of the code that [`Self::build`] gives.
     pub fn len(&self) -> usize {
-        self.0.len() * DETOUR
+        self.0.len() * TRAMPOLINE
     }
 
-    /// The detours, to be placed at `start`, and the patches that lead to them.
+    /// The trampolines, to be placed at `start`, and the patches that lead to them.
     pub fn build(&self, start: usize, system_call: usize) -> (Vec<u8>, Vec<Patch>) {
         let (mut code, mut patches) = (vec![TRAP; self.len()], Vec::new());
         for (index, (&site, check)) in self.0.iter().enumerate() {
-            let (here, len) = (start + index * DETOUR, SYSCALL.len() + check.len());
+            let (here, len) = (start + index * TRAMPOLINE, SYSCALL.len() + check.len());
             // lea rcx, [rip + 5]; jmp system_call; the check; jmp back
             let lea = b"\x48\x8D\x0D\x05\x00\x00\x00";
             let jumps =
                 [(site, here), (here + 7, system_call), (here + 12 + check.len(), site + len)];
             if let [Some(out), Some(onward), Some(back)] = jumps.map(|(from, to)| jump(from, to)) {
-                let detour = [&lea[..], &onward, check, &back].concat();
-                code[index * DETOUR..][..detour.len()].copy_from_slice(&detour);
+                let trampoline = [&lea[..], &onward, check, &back].concat();
+                code[index * TRAMPOLINE..][..trampoline.len()].copy_from_slice(&trampoline);
                 patches.push((
                     site,
                     out.into_iter().chain(std::iter::repeat(TRAP)).take(len).collect(),
@@ -160,11 +160,11 @@ mod tests {
         let site = [&SYSCALL, CHECKS[0]].concat();
         let (short, long) = (b"\x74\x02", b"\xE9\xF5\xFF\xFF\xFF");
         let code = [&site[..], short, &site, &site, long, &SYSCALL, b"\xC3"].concat();
-        let shortcuts = Shortcuts::find(&[(0x1000, &code)]);
-        let (detours, patches) = shortcuts.build(0x2000, 0x3000);
+        let syscall_sites = SyscallSites::find(&[(0x1000, &code)]);
+        let (trampolines, patches) = syscall_sites.build(0x2000, 0x3000);
         assert_eq!(patches, [(0x1000, b"\xE9\xFB\x0F\x00\x00\xCC\xCC\xCC".to_vec())]);
         assert_eq!(
-            detours[7..23],
+            trampolines[7..23],
             *b"\xE9\xF4\x0F\x00\x00\x48\x3D\x00\xF0\xFF\xFF\xE9\xF1\xEF\xFF\xFF"
         );
     }
