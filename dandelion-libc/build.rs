@@ -32,7 +32,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
             None => {
                 if machine == "aarch64" {
-                    // So that installing a cross compiler is noticed.
+                    // This reruns the script once a cross compiler is installed.
                     println!("cargo::rerun-if-changed=/usr/bin");
                 }
                 fs::write(output, [])?;

@@ -37,7 +37,7 @@ enum {
 };
 
 #ifdef __wasm__
-/* There they are made of imports. */
+/* In Wasm, wasm/calls.c implements them with imports. */
 long dandelion_call(long number, long first, long second, long third);
 #elif defined __aarch64__
 static inline long dandelion_call(long number, long first, long second, long third) {

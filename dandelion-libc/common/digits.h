@@ -6,7 +6,7 @@
 /* Room for any 64-bit number in decimal. */
 enum { DIGITS = 20 };
 
-/* Writes a number so that it ends at `end`, and gives its start. */
+/* Writes a number so that it ends at `end`, and returns its start. */
 static inline char *format_number(char *end, int64_t number) {
     uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
     do {

@@ -19,7 +19,7 @@ int hex_pair(const char *text, const char *end) {
     return end - text >= 2 && hex_digit(text[0]) >= 0 && hex_digit(text[1]) >= 0 ? hex_digit(text[0]) * 16 + hex_digit(text[1]) : -1;
 }
 
-/* Escapes as much of a name as fits in `room`, and gives the length that all of it would have. */
+/* Escapes as much of a name as fits in `room`, and returns the length that all of it would have. */
 static size_t escape(const dandelion_item *item, char *out, size_t room) {
     const char *end = item->name + item->name_size;
     bool is_dots = same(item->name, item->name_size, ".") || same(item->name, item->name_size, "..");

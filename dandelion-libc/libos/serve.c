@@ -42,7 +42,7 @@ static long select_descriptors(long count, const long *sets) {
     return ready;
 }
 
-/* Gives how many descriptors are `ready`. With none, it waits, and leaves no time in `timeout`. */
+/* Returns how many descriptors are `ready`. With none, it waits, and leaves no time in `timeout`. */
 static long or_wait(long ready, long timeout, long mask) {
     long result = ready > 0 ? ready : wait_for_nothing((const struct timespec *)timeout, (const uint64_t *)mask);
     if (result == 0) *(struct timespec *)timeout = (struct timespec){0};

@@ -1,4 +1,4 @@
-"""Works out once how call.c is to call the handler, and words what can go wrong in a call."""
+"""Works out once how call.c is to call the handler, and describes what goes wrong in a call."""
 
 import _ast
 import json

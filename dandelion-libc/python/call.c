@@ -122,7 +122,7 @@ static bool encode(Py_ssize_t set, PyObject *value, dandelion_item *item) {
     return item->data != NULL;
 }
 
-/* Gives the item's data, and takes its name and key. */
+/* Returns the item's data, and takes its name and key. */
 static PyObject *unpack(PyObject *value, dandelion_item *item, long *flags) {
     PyObject *name = PyObject_GetAttrString(value, "name"), *key = name != NULL ? PyObject_GetAttrString(value, "key") : NULL;
     if (key == NULL) return NULL;

@@ -63,7 +63,7 @@ static _Noreturn void refuse(void) {
     _exit(1);
 }
 
-/* Descriptors are handed out from the lowest, so a few of them tell. */
+/* Descriptors are allocated lowest first, so checking a few of them is enough. */
 static bool has_open_files(void) {
     for (int descriptor = STDERR_FILENO + 1; descriptor < 16; descriptor++) {
         if (fcntl(descriptor, F_GETFD) >= 0) return true;

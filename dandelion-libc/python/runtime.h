@@ -9,7 +9,7 @@
 #include "../common/calls.h"
 #include "../include/dandelion.h"
 
-/* Adds our built-in modules. Gives false if there is no memory for that. */
+/* Adds our built-in modules. Returns false if there is no memory for that. */
 bool add_modules(void);
 
 /* Functions of the module `_dandelion`, which _dandelion.pyi describes. */

@@ -22,8 +22,8 @@ use tools::{AR, Choice, Driver};
 
 use crate::Target;
 
-/// For all native code, so that an object suits either kind of function. A bare one has nothing behind stack
-/// protectors and fortified calls; and probing keeps a large frame from leaping over the stack's guard.
+/// The flags for all native code, so that an object suits either kind of function. A bare function has no
+/// runtime for stack protectors or fortified calls. Stack probes keep a large frame from skipping the guard.
 const CODE_FLAGS: [&str; 6] = [
     "-O2",
     "-fPIE",
@@ -83,7 +83,7 @@ pub struct Compiled {
 #[derive(Debug)]
 pub struct Compiler {
     target: Target,
-    /// For C, and for C++.
+    /// The compilers for C, and for C++.
     choices: [Choice; 2],
     /// Whether the SDK's compiler for each links a program, and a bare function.
     sdk_links: [[OnceLock<bool>; 2]; 2],
@@ -116,8 +116,7 @@ impl Compiler {
         Ok(Self { target, choices, sdk_links, folder, archiving: Mutex::default() })
     }
 
-    /// Text that changes whenever the runtimes or the flags do, for deciding what to rebuild.
-    #[doc(hidden)]
+    /// A text that changes whenever the runtimes or the flags do, for deciding what to rebuild.
     pub fn fingerprint(target: Target) -> String {
         let own = (target, target.code_flags(), target.link_flags(), Choice::both(target));
         format!("{SOURCES:?}{BARE:?}{PROGRAM:?}{CODE_FLAGS:?}{LINK_FLAGS}{own:?}")
@@ -135,7 +134,7 @@ impl Compiler {
     ) -> Result<Compiled, BuildError> {
         let folder = folder.unwrap_or(Path::new("."));
         let arguments = Arguments::parse(arguments, folder);
-        // Saved, since there may be two attempts.
+        // Standard input is saved, since there may be two attempts.
         let stdin = tempfile::NamedTempFile::new_in(&self.folder)?;
         if arguments.reads_stdin() {
             io::copy(&mut io::stdin(), &mut stdin.as_file())?;
@@ -159,7 +158,7 @@ impl Compiler {
         let is_wasm = self.target == Target::Wasm;
         if may_be_bare || is_wasm && mentions_entry {
             match attempt(Some(self.runtime(&BARE)), true) {
-                // Whatever is wrong with the code is as wrong in a program, which lacks less.
+                // It may only need the C library. Any real mistake shows again in the attempt at a program.
                 Err(BuildError::Refused(_)) => {}
                 result => return result,
             }
@@ -172,7 +171,7 @@ impl Compiler {
         })
     }
 
-    /// [Compiles](Self::compile) the text of one C file, with further `flags`, and gives the binary.
+    /// [Compiles](Self::compile) the text of one C file, with further `flags`, and returns the binary.
     pub fn build(&self, source: &str, flags: &[&str]) -> Result<Vec<u8>, BuildError> {
         let folder = tempfile::tempdir()?;
         fs::write(folder.path().join("function.c"), source)?;
@@ -183,7 +182,6 @@ impl Compiler {
 
     /// The C compiler with these `arguments`, to which more may be added. What it links is always a
     /// bare function. It works for as long as `self` lives.
-    #[doc(hidden)]
     pub fn command(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
         let runtime = self.runtime(&BARE);
         let mut command = self.start(self.driver(false, runtime), Some(runtime));
@@ -195,8 +193,7 @@ impl Compiler {
         command
     }
 
-    /// Runs a [command](Self::command), and gives its warnings.
-    #[doc(hidden)]
+    /// Runs a [command](Self::command), and returns its warnings.
     pub fn run(&self, command: &mut Command) -> Result<String, BuildError> {
         Ok(self.driver(false, &BARE).run(command)?.warnings)
     }
@@ -227,7 +224,7 @@ impl Compiler {
             && driver.run(&mut command).is_ok()
     }
 
-    /// A command up to the caller's arguments.
+    /// A command with everything that comes before the caller's arguments.
     fn start(&self, driver: &Driver, runtime: Option<&Runtime>) -> Command {
         let mut command = driver.command();
         match self.target {
@@ -260,7 +257,7 @@ impl Compiler {
         self.folder.path().join(runtime.archive)
     }
 
-    /// Makes a runtime's archive, once, and apart from the function, whose flags are not meant for it.
+    /// Builds a runtime's archive once, in a command of its own, since the function's flags are not meant for it.
     fn prepare(&self, runtime: &Runtime) -> Result<(), BuildError> {
         let _guard = self.archiving.lock().unwrap_or_else(PoisonError::into_inner);
         if self.archive(runtime).exists() {
@@ -271,7 +268,7 @@ impl Compiler {
         compile.args(["-c", "-fdata-sections"]).args(runtime.own_flags).args(runtime.sources);
         let compiled = c.run(compile.current_dir(&self.folder));
         if self.target == Target::Wasm {
-            // It stands for all of the objects.
+            // That file marks all of the objects as built, so it must not outlive a failure.
             let _ = compiled.is_err().then(|| fs::remove_file(self.archive(runtime)));
             return compiled.map(drop);
         }

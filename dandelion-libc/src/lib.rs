@@ -13,9 +13,7 @@ macro_rules! embed {
 }
 
 mod compiler;
-#[doc(hidden)]
 pub mod python;
-#[doc(hidden)]
 pub mod rust;
 mod target;
 
@@ -23,11 +21,9 @@ pub use compiler::{BuildError, Compiled, Compiler, Tool};
 pub use dandelion_data::archive::{BadPath, Files};
 pub use target::{Target, UnknownTarget};
 
-/// The executable that stands under an x86-64 program's C library, built from `libos/`. Empty if this
-/// build has none.
-#[doc(hidden)]
+/// The library OS for x86-64 programs: an ELF executable, built from `libos/`. It is empty if this build has
+/// none.
 pub const LAYER_X86_64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-x86_64"));
 
-/// The same for AArch64.
-#[doc(hidden)]
+/// The library OS for AArch64 programs, or empty.
 pub const LAYER_AARCH64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-aarch64"));

@@ -43,7 +43,7 @@ pub fn cargo_build_for(
         return Ok(cargo(target, manifest, bin, Vec::new()));
     }
     let compiler = Compiler::for_target(target)?;
-    // Or a linker that is missing would show only once all else is built.
+    // Otherwise a linker that is missing would show only once all else is built.
     compiler.run(compiler.linker().arg("--version"))?;
     let linker = compiler.linker();
     let mut flags = vec![format!("-Clinker={}", linker.get_program().display())];
@@ -56,7 +56,7 @@ fn cargo(target: Target, manifest: &Path, bin: Option<&str>, mut ours: Vec<Strin
         ours.extend(FLAGS.map(String::from));
         ours.extend(target.link_flags().iter().map(|flag| format!("-Clink-arg={flag}")));
     }
-    // Naming it keeps our flags from build scripts and macros, which cannot be static.
+    // Naming the target keeps our flags from build scripts and macros, which cannot be static.
     let triple = target.rust_triple();
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.args(["build", "--release", "--target", triple]);

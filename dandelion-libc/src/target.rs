@@ -26,8 +26,7 @@ impl Target {
     /// Every target.
     pub const ALL: &[Self] = &[Self::X86_64, Self::Morello, Self::Wasm];
 
-    /// What Rust calls it.
-    #[doc(hidden)]
+    /// Rust's target triple for it.
     pub fn rust_triple(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64-unknown-linux-gnu",
@@ -37,7 +36,6 @@ impl Target {
     }
 
     /// Whether this system's own compilers build for it.
-    #[doc(hidden)]
     pub fn is_native(self) -> bool {
         cfg!(target_os = "linux") && self == Self::default()
     }
@@ -51,7 +49,7 @@ impl Target {
         }
     }
 
-    /// For all of its code.
+    /// The compiler flags for all of its code.
     pub(crate) fn code_flags(self) -> &'static [&'static str] {
         match self {
             Self::X86_64 => &[],
@@ -61,13 +59,13 @@ impl Target {
         }
     }
 
-    /// Whatever the language.
+    /// The linker flags, for every language.
     pub(crate) fn link_flags(self) -> &'static [&'static str] {
         match self {
             Self::X86_64 => &[],
             // With the stack first, overflowing it traps, and overwrites no data.
             Self::Wasm => &["-Wl,--stack-first,-z,stack-size=262144"],
-            // Or each segment would be padded to 64 KiB.
+            // Otherwise each segment would be padded to 64 KiB.
             Self::Morello => &["-Wl,-z,max-page-size=4096"],
         }
     }

@@ -1,11 +1,11 @@
-//! One count of the bytes that requests, responses and runs hold at once.
+//! Memory accounting for the bytes that requests, responses and runs hold at once.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use crate::units::Size;
 
-/// By this part of its limit, a budget that has others within it can be exceeded for those that hold little.
+/// A parent budget may exceed its limit by the limit divided by this, on behalf of children that hold little.
 const OVERDRAFT: usize = 4;
 
 /// A limit on bytes held, shared by all its clones.
@@ -18,10 +18,10 @@ struct Account {
     used: AtomicUsize,
     parent: Option<Budget>,
     /// The budgets within this one.
-    parts: Mutex<Vec<Weak<Account>>>,
+    children: Mutex<Vec<Weak<Account>>>,
 }
 
-/// A share of a [`Budget`], given back when dropped.
+/// A share of a [`Budget`], released when dropped.
 #[derive(Debug)]
 pub struct Reservation {
     budget: Budget,
@@ -51,36 +51,34 @@ impl Budget {
         Self::with_parent(limit, None)
     }
 
-    /// A budget of `limit` bytes, each of which also counts in `parent`.
+    /// A child budget of `limit` bytes, each of which also counts in `parent`.
     ///
-    /// However much the others hold, it can always have an equal share of a quarter of the parent's limit, and
-    /// so can the parent itself. So the parent may be exceeded by that quarter.
-    #[doc(hidden)]
+    /// However much the others hold, each child and the parent itself can always reserve an equal share of a
+    /// quarter of the parent's limit. So the parent may be exceeded by that quarter.
     pub fn within(parent: &Self, limit: usize) -> Self {
-        let part = Self::with_parent(limit, Some(parent.clone()));
-        parent.parts().push(Arc::downgrade(&part.0));
-        part
+        let child = Self::with_parent(limit, Some(parent.clone()));
+        parent.children().push(Arc::downgrade(&child.0));
+        child
     }
 
     fn with_parent(limit: usize, parent: Option<Self>) -> Self {
-        Self(Arc::new(Account { limit, used: 0.into(), parent, parts: Mutex::default() }))
+        Self(Arc::new(Account { limit, used: 0.into(), parent, children: Mutex::default() }))
     }
 
-    fn parts(&self) -> MutexGuard<'_, Vec<Weak<Account>>> {
-        let mut parts = self.0.parts.lock().unwrap_or_else(PoisonError::into_inner);
-        parts.retain(|part| part.strong_count() > 0);
-        parts
+    fn children(&self) -> MutexGuard<'_, Vec<Weak<Account>>> {
+        let mut children = self.0.children.lock().unwrap_or_else(PoisonError::into_inner);
+        children.retain(|child| child.strong_count() > 0);
+        children
     }
 
     /// The most bytes that can be reserved.
-    #[doc(hidden)]
     pub fn limit(&self) -> usize {
         self.0.limit
     }
 
-    /// Makes a reservation of `before` bytes one of `after`, or changes nothing. If it is a `part`'s, that
-    /// has counted it already.
-    fn change(&self, before: usize, after: usize, part: Option<&Self>) -> Result<(), Exhausted> {
+    /// Resizes a reservation from `before` bytes to `after`, or fails and changes nothing. `child` is the
+    /// budget that the reservation belongs to, if that is not this one. It has counted the change already.
+    fn change(&self, before: usize, after: usize, child: Option<&Self>) -> Result<(), Exhausted> {
         let Account { limit, used, parent, .. } = &*self.0;
         let parent = || parent.as_ref().map_or(Ok(()), |it| it.change(before, after, Some(self)));
         if after <= before {
@@ -95,34 +93,35 @@ impl Budget {
             .is_ok()
         };
         if !(add(*limit)
-            || self.is_assured(more, part) && add(limit.saturating_add(limit / OVERDRAFT)))
+            || self.fits_overdraft(more, child) && add(limit.saturating_add(limit / OVERDRAFT)))
         {
             return Err(Exhausted { wanted: after, limit: *limit });
         }
         parent().inspect_err(|_| _ = used.fetch_sub(more, Relaxed))
     }
 
-    /// Whether `part`, or else this budget's own user, keeps to its share of the overdraft with `more`.
+    /// Whether `child`, or else this budget's own reservations, would stay within one share of the overdraft
+    /// with `more` bytes.
     #[cold]
-    fn is_assured(&self, more: usize, part: Option<&Self>) -> bool {
-        let parts = self.parts();
+    fn fits_overdraft(&self, more: usize, child: Option<&Self>) -> bool {
+        let children = self.children();
         let own = || {
-            let theirs = parts.iter().filter_map(Weak::upgrade).map(|part| part.used.load(Relaxed));
+            let theirs =
+                children.iter().filter_map(Weak::upgrade).map(|child| child.used.load(Relaxed));
             theirs.fold(self.used(), usize::saturating_sub).saturating_add(more)
         };
-        let share = self.limit() / OVERDRAFT / (parts.len() + 1);
-        !parts.is_empty() && part.map_or_else(own, Self::used) <= share
+        let share = self.limit() / OVERDRAFT / (children.len() + 1);
+        !children.is_empty() && child.map_or_else(own, Self::used) <= share
     }
 
     /// Whether a quarter of it would still be free with `bytes` more.
-    #[doc(hidden)]
     pub fn can_spare(&self, bytes: usize) -> bool {
         let Account { limit, parent, .. } = &*self.0;
         self.used().saturating_add(bytes) <= limit - limit / 4
             && parent.as_ref().is_none_or(|parent| parent.can_spare(bytes))
     }
 
-    /// A reservation of nothing yet.
+    /// An empty reservation, which can grow.
     pub fn reservation(&self) -> Reservation {
         Reservation { budget: self.clone(), bytes: 0 }
     }
@@ -135,17 +134,16 @@ impl Budget {
 
 impl Reservation {
     /// The bytes that it holds.
-    #[doc(hidden)]
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// Adds `bytes`, or changes nothing.
+    /// Adds `bytes`, or fails and changes nothing.
     pub fn grow(&mut self, bytes: usize) -> Result<(), Exhausted> {
         self.resize(self.bytes.saturating_add(bytes))
     }
 
-    /// Holds exactly `bytes` from now on, or changes nothing. Shrinking cannot fail.
+    /// Holds exactly `bytes` from now on, or fails and changes nothing. Shrinking cannot fail.
     pub fn resize(&mut self, bytes: usize) -> Result<(), Exhausted> {
         if bytes != self.bytes {
             self.budget.change(self.bytes, bytes, None)?;
@@ -177,15 +175,15 @@ mod tests {
         drop(second);
         assert_eq!(budget.used(), 10);
 
-        let part = Budget::within(&budget, 95);
-        let mut third = part.reservation();
+        let child = Budget::within(&budget, 95);
+        let mut third = child.reservation();
         assert_eq!([96, 91].map(|bytes| third.resize(bytes).unwrap_err().limit), [95, 100]);
         third.resize(90).unwrap();
-        assert_eq!((part.used(), budget.used()), (90, 100));
+        assert_eq!((child.used(), budget.used()), (90, 100));
     }
 
     #[test]
-    fn parts_that_fill_a_budget_leave_the_others_a_share() {
+    fn children_that_fill_a_budget_leave_the_others_a_share() {
         let whole = Budget::new(120);
         let [greedy, modest] = [120, 30].map(|limit| Budget::within(&whole, limit));
         let [mut all, mut some, mut own] = [&greedy, &modest, &whole].map(Budget::reservation);

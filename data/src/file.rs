@@ -1,4 +1,4 @@
-//! Reads the files that users name. One may be a device or a pipe that never ends.
+//! Reads the files that users name. Each read has a limit, since a file may be an endless pipe.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -6,10 +6,10 @@ use std::path::Path;
 
 use crate::units::Size;
 
-/// The most of a file that a person writes: settings, a source, a token, a key.
+/// The size limit of a file that a person writes: settings, a source, a token, a key.
 pub const MAX_TEXT: Size = Size(16 << 20);
 
-/// The most of a binary or of data, which is as much as a function's memory can be.
+/// The size limit of a binary or a data file, which is the largest memory that a function can have.
 pub const MAX_DATA: Size = Size(dandelion_abi::layout::MAX_MEMORY as u64);
 
 /// All of the file at `path`, unless it is larger than `limit`.

@@ -1,4 +1,4 @@
-//! The name that bytes have by their contents.
+//! The content hash that identifies an object.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,4 +1,4 @@
-//! One named, keyed, immutable run of bytes.
+//! An immutable byte string with a name and a key.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -28,15 +28,13 @@ impl Item {
         Self { data: data.into(), name: None, key: None, source: None }
     }
 
-    /// All the bytes of `buffer`.
-    #[doc(hidden)]
+    /// An item with all the bytes of `buffer`. The worker makes its large items in this way.
     pub fn in_buffer(buffer: Arc<dyn Buffer>) -> Self {
         let data = Bytes::from_owner(Mapped(buffer.clone()));
         Self { source: Some(Arc::new(Source::Buffer(buffer))), ..Self::new(data) }
     }
 
-    /// A reference to all of `object`.
-    #[doc(hidden)]
+    /// A reference to all of `object`, whose bytes are not read yet.
     pub fn of_object(object: Arc<dyn Object>) -> Self {
         let reference = Reference { range: 0..object.size(), object };
         Self { source: Some(Arc::new(Source::Reference(reference))), ..Self::default() }
@@ -67,7 +65,6 @@ impl Item {
     }
 
     /// What it refers to, if it is a reference.
-    #[doc(hidden)]
     #[inline]
     pub fn reference(&self) -> Option<&Reference> {
         match self.source.as_deref()? {
@@ -76,8 +73,7 @@ impl Item {
         }
     }
 
-    /// Where its bytes lie, if that is in a buffer.
-    #[doc(hidden)]
+    /// The buffer that holds its bytes, if it is a large item.
     #[inline]
     pub fn place(&self) -> Option<Place<'_>> {
         let Source::Buffer(buffer) = self.source.as_deref()? else { return None };
@@ -85,23 +81,20 @@ impl Item {
         Some(Place { buffer, range: start..start + self.data.len() })
     }
 
-    /// The hash of its bytes, if it is no reference. A whole buffer is hashed once.
-    #[doc(hidden)]
+    /// The hash of its [data](Self::data), which for a reference is empty. A whole buffer is hashed only once.
     pub fn id(&self) -> ObjectId {
         let hash = || ObjectId::of(self.data());
         let whole = self.place().filter(Place::is_whole);
         whole.map_or_else(hash, |whole| *whole.buffer.id().get_or_init(hash))
     }
 
-    /// That hash, if it costs nothing.
-    #[doc(hidden)]
+    /// Its [id](Self::id), if that has been computed already.
     pub fn known_id(&self) -> Option<ObjectId> {
         self.place().filter(Place::is_whole)?.buffer.id().get().copied()
     }
 
-    /// The bytes at `range`, under the same name and key. What lies past the end is left off. A small
-    /// part of a buffer is copied, so that it does not keep all of that alive.
-    #[doc(hidden)]
+    /// The bytes at `range`, under the same name and key. The range is clamped to its size. A small
+    /// part of a buffer is copied, so that it does not keep the whole buffer alive.
     #[must_use]
     pub fn slice(&self, range: Range<usize>) -> Self {
         let end = range.end.min(self.size());
@@ -121,14 +114,12 @@ impl Item {
     }
 
     /// The bytes of `other`, or what it refers to, under this item's name and key.
-    #[doc(hidden)]
     #[must_use]
     pub fn holding(&self, other: Item) -> Self {
         Self { name: self.name.clone(), key: self.key, ..other }
     }
 
-    /// Its key, unless it has none of its own.
-    #[doc(hidden)]
+    /// Its key, or `None` if none was set.
     pub fn own_key(&self) -> Option<u32> {
         self.key
     }
@@ -143,8 +134,8 @@ impl Item {
         self.key.unwrap_or(0)
     }
 
-    /// If unnamed, takes the name of `origin`, and its key too unless one was set.
-    #[doc(hidden)]
+    /// The same item as the result of a loop over `origin`. If it is unnamed, it takes the name of `origin`,
+    /// and its key too unless one was set.
     #[must_use]
     pub fn inheriting(mut self, origin: &Item) -> Self {
         if self.name.is_none() {
@@ -154,15 +145,14 @@ impl Item {
         self
     }
 
-    /// Roughly the memory that this item keeps alive, bookkeeping included. A buffer pays for itself.
-    #[doc(hidden)]
+    /// Roughly the bytes of memory that this item keeps alive, for charging to a [`Budget`](crate::Budget).
+    /// A buffer is left out, since it is charged separately.
     pub fn weight(&self) -> usize {
         let held = if self.source.is_some() { Self::OVERHEAD } else { self.data.len() };
         Self::OVERHEAD + held + self.name().len()
     }
 
-    /// What an item with no bytes and no name weighs.
-    #[doc(hidden)]
+    /// The [weight](Self::weight) of an item with no bytes and no name.
     pub const OVERHEAD: usize = size_of::<Self>() + 40;
 }
 

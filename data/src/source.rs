@@ -1,4 +1,4 @@
-//! Where the bytes of an item lie, when that is not ordinary memory.
+//! The two other places where an item's bytes can be, beside the heap: a mapped buffer, or a stored object.
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -13,28 +13,28 @@ pub trait Buffer: Debug + Send + Sync {
     /// All of it. The rest of the last page is zeros.
     fn bytes(&self) -> &[u8];
 
-    /// The file, for others to map, unless too many were open to keep it.
+    /// The file, for engines to map. It is `None` if the process was short of descriptors.
     fn file(&self) -> Option<&File>;
 
-    /// The hash of its bytes, once anybody has worked that out.
+    /// The cached hash of its bytes.
     fn id(&self) -> &OnceLock<ObjectId>;
 }
 
-/// A stored object, which is not collected while this handle lives.
+/// A stored object, which is not garbage-collected while this handle lives.
 pub trait Object: Any + Debug + Send + Sync {
     /// The hash of its bytes.
     fn id(&self) -> ObjectId;
 
-    /// How many it has.
+    /// Its size in bytes.
     fn size(&self) -> usize;
 
-    /// The bytes at `range`, if they can be had without waiting for the disk.
+    /// The bytes at `range`, if they are cached in memory.
     fn at_hand(&self, range: Range<usize>) -> Option<Item>;
 
-    /// The bytes at `range`, from an object that is known to match its id. This blocks.
+    /// Reads the bytes at `range`, from a file that has been checked against its id. This blocks.
     fn load(&self, range: Range<usize>) -> Result<Item, Unloadable>;
 
-    /// The worker that has it, if it is not stored at all, and only waits there for its readers.
+    /// For a remote item, which is not stored at all, the worker that holds it for its readers.
     fn lender(&self) -> Option<u64> {
         None
     }
@@ -103,7 +103,7 @@ impl AsRef<[u8]> for Mapped {
 }
 
 impl Reference {
-    /// Whether it is to all of the object.
+    /// Whether it refers to all of the object.
     pub fn is_whole(&self) -> bool {
         self.range.len() == self.object.size()
     }

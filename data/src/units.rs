@@ -54,7 +54,7 @@ impl Size {
         Self(bytes as u64)
     }
 
-    /// The size as a length in memory, or the greatest there is.
+    /// The size as a length in memory, saturating at `usize::MAX`.
     pub fn bytes(self) -> usize {
         usize::try_from(self.0).unwrap_or(usize::MAX)
     }

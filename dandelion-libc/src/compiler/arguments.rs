@@ -1,4 +1,4 @@
-//! As much of the command line of `cc` as decides which compiler runs, and what it links.
+//! Parses as much of a `cc` command line as decides which compiler runs, and what it links.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -17,7 +17,7 @@ const CXX_EXTENSIONS: &str = "cc cp cpp cxx c++ C CPP ii";
 /// These might link into a bare function, but nothing there would set them up.
 const SYSTEM_LIBRARIES: &str = "-lc -lm -lstdc++";
 
-/// How the names start that an object takes from the C++ library.
+/// The prefixes of the symbols that an object imports from the C++ library.
 const CXX_SYMBOLS: [&str; 7] =
     ["\0_ZN", "\0_ZS", "\0_ZT", "\0_Zn", "\0_Zd", "\0__cxa_guard", "__gxx_personality"];
 const BARE_SYMBOLS: [&str; 2] = ["dandelion_main", "__dandelion_system_data"];
@@ -88,7 +88,7 @@ impl Arguments {
         self.inputs().any(|(word, _)| word == "-")
     }
 
-    /// Not so without inputs, as in `cc --version`.
+    /// Whether the command links. One without inputs, such as `cc --version`, does not.
     pub fn links(&self) -> bool {
         let has_library = self.options().any(|option| option.as_bytes().starts_with(b"-l"));
         (has_library || self.inputs().next().is_some())

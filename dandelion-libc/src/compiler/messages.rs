@@ -1,9 +1,9 @@
-//! What a compiler prints, made fit for the author of a function.
+//! Rewords a compiler's output for the author of a function.
 
 use super::{BuildError, Driver};
 use crate::Target;
 
-/// Each static library: how a compiler or linker misses it, its file, and where that comes from for
+/// Each static library: the message when it is missing, its file, and where that comes from for
 /// this machine, for Morello and for x86-64.
 const LIBRARIES: [(&[&str], &str, [&str; 3]); 2] = [
     (

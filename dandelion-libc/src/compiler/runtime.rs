@@ -24,9 +24,9 @@ pub const SOURCES: &[(&str, &str)] = embed!(
 pub struct Runtime {
     pub archive: &'static str,
     pub sources: &'static [&'static str],
-    /// For its sources alone.
+    /// Compiler flags for the runtime's sources alone.
     pub own_flags: &'static [&'static str],
-    /// For the function's sources too.
+    /// Compiler flags for the function's sources too.
     pub code_flags: &'static [&'static str],
     /// A linker script that refuses what it cannot run.
     pub checks: Option<&'static str>,
@@ -38,7 +38,7 @@ pub struct Runtime {
 pub const BARE: Runtime = Runtime {
     archive: "libdandelion-bare.a",
     sources: &["bare/runtime.c", "common/items.c", "common/platform.c", "common/string.c"],
-    // Or the loops in `memcpy` would become calls of `memcpy`.
+    // Otherwise the loops in `memcpy` would become calls of `memcpy`.
     own_flags: &["-ffreestanding"],
     code_flags: &["-fno-asynchronous-unwind-tables"],
     checks: Some("bare/checks.ld"),

@@ -1,4 +1,4 @@
-//! Links the interpreter, once for each user and set of ingredients.
+//! Links the interpreter, once for each user and set of build inputs.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
@@ -56,7 +56,7 @@ pub(super) fn binary(
 ) -> Result<Vec<u8>, PythonError> {
     let name = format!("python{}-{:016x}", installation.version(), key(installation)?);
     let path = cache().map(|folder| folder.join(name));
-    // Held to the end, so that workers that start together link once between them.
+    // The lock is held to the end, so that workers that start together link once between them.
     let _lock = path.as_deref().and_then(|path| lock(path).ok());
     if let Some(binary) = path.as_ref().and_then(|path| fs::read(path).ok()).filter(|b| is_whole(b))
     {
@@ -136,7 +136,7 @@ fn is_whole(binary: &[u8]) -> bool {
         && offset.is_some_and(|&at| usize::from_le_bytes(at) < binary.len())
 }
 
-/// Gives what the command printed.
+/// Returns what the command printed.
 fn run(command: &mut Command) -> Result<String, PythonError> {
     let output = command.output().map_err(|error| {
         let name = command.get_program().display();

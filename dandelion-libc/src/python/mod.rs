@@ -47,7 +47,7 @@ pub enum PythonError {
     /// A file could not be read or written.
     #[error("cannot prepare the Python interpreter: {0}")]
     Io(#[from] io::Error),
-    /// A file has no place in an archive.
+    /// A file has a path that an archive cannot hold.
     #[error(transparent)]
     Path(#[from] BadPath),
 }
@@ -64,7 +64,7 @@ pub fn executable() -> Option<PathBuf> {
     Some(Installation::find().ok()?.executable()).filter(|path| path.is_file())
 }
 
-/// What all Python functions have in common.
+/// The linked interpreter and its standard library, which all Python functions share.
 #[derive(Debug)]
 pub struct Interpreter {
     installation: Installation,
