@@ -44,9 +44,12 @@ static inline entry take_entry(text *rest) {
     return (entry){key, line};
 }
 
-/* Without the mark and the line ending that an editor may have added. */
-static inline text without_mark(text t) {
-    return t.size >= 3 && memcmp(t.start, "\xEF\xBB\xBF", 3) == 0 ? (text){t.start + 3, t.size - 3} : t;
+/* Keys are compared as they are, so one that began with a byte-order mark would never be found. */
+static inline text plain_text_of(dandelion_item item) {
+    if (item.size >= 3 && memcmp(item.data, "\xEF\xBB\xBF", 3) == 0) {
+        dandelion_fail("an input is not plain text; save it as UTF-8 without a byte-order mark");
+    }
+    return text_of(item);
 }
 
 static inline text without_ending(text t) {

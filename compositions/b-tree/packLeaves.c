@@ -5,7 +5,7 @@
 static size_t read_entries(dandelion_set lists, entry *entries) {
     size_t count = 0;
     for (size_t i = 0; i < lists.count; i++) {
-        for (text rest = without_mark(text_of(lists.items[i])); rest.size > 0;) {
+        for (text rest = plain_text_of(lists.items[i]); rest.size > 0;) {
             text line = without_ending(take_until(&rest, '\n'));
             if (line.size == 0) continue;
             if (memchr(line.start, '\t', line.size) == NULL) {

@@ -7,7 +7,7 @@ static bool starts_with(text t, const char *prefix) {
 
 int dandelion_main(void) {
     text lines = text_of(dandelion_input_item(0));
-    text key = without_ending(without_mark(text_of(dandelion_input_item(1))));
+    text key = without_ending(plain_text_of(dandelion_input_item(1)));
     bool is_leaf = starts_with(lines, LEAF);
     if (!is_leaf && !starts_with(lines, INNER)) dandelion_fail("the object is no node; give the id that buildTree gave");
     take_until(&lines, '\n');

@@ -40,29 +40,8 @@ static void add_request(text server) {
     dandelion_output(0, (dandelion_item){.data = request, .size = size});
 }
 
-/* Windows PowerShell writes UTF-16. Addresses are ASCII, so one byte of each pair is enough. */
-static text narrow_utf16(text list) {
-    if (length(list) < 2) return list;
-    bool little = starts_with(list, "\xFF\xFE"), big = starts_with(list, "\xFE\xFF");
-    if (little || big) {
-        list.start += 2;
-    } else {
-        little = list.start[1] == 0;
-        big = list.start[0] == 0;
-        if (little == big) return list;
-    }
-    size_t size = length(list) / 2;
-    char *narrow = dandelion_alloc(size);
-    for (size_t i = 0; i < size; i++) {
-        unsigned char low = (unsigned char)list.start[2 * i + big], high = (unsigned char)list.start[2 * i + little];
-        /* Anything else becomes a byte that no URL may hold. */
-        narrow[i] = high == 0 && low < 0x80 ? (char)low : '\x7F';
-    }
-    return (text){narrow, narrow + size};
-}
-
 int dandelion_main(void) {
-    text list = narrow_utf16(input_text(0));
+    text list = input_text(0);
     while (length(list) > 0) {
         text line = skip_blanks(next_line(&list)), rest = line;
         if (is_comment_or_empty(line)) continue;

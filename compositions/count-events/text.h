@@ -1,4 +1,4 @@
-/* Runs of bytes, and text as editors save it. */
+/* Slices of bytes, and the inputs as such slices. */
 #ifndef TEXT_H
 #define TEXT_H
 
@@ -21,10 +21,12 @@ static inline text input_bytes(size_t set) {
     return (text){item.data, (const char *)item.data + item.size};
 }
 
-/* The same, without the mark that some editors put before UTF-8. */
+/* The same for text. Bytes are compared as they are, so a byte-order mark or UTF-16 would match nothing. */
 static inline text input_text(size_t set) {
     text t = input_bytes(set);
-    if (starts_with(t, "\xEF\xBB\xBF")) t.start += 3;
+    if (starts_with(t, "\xEF\xBB\xBF") || memchr(t.start, 0, length(t)) != NULL) {
+        dandelion_fail("an input is not plain text; save it as UTF-8 without a byte-order mark");
+    }
     return t;
 }
 

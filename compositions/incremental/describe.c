@@ -1,4 +1,4 @@
-/* Puts counts into words. With no shards there are none, which makes zeros. */
+/* Formats the counts as text. With no shards there are no counts, and it prints zeros. */
 #include <inttypes.h>
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-// Lists of numbers as text, and the frame of a program that throws when it fails.
+// Lists of numbers as text, and a wrapper for `main` that reports exceptions.
 #pragma once
 
 #include <algorithm>
@@ -30,7 +30,7 @@ inline void write_numbers(std::ostream &out, const Numbers &numbers) {
     if (!out.flush()) throw std::runtime_error("cannot write the numbers");
 }
 
-// Gives the exit code of doing `work`.
+// Runs `work`, and returns the exit code.
 template <typename Work> int run(Work work) try {
     std::ios::sync_with_stdio(false);
     work();

@@ -1,4 +1,4 @@
-// scatter IN OUT: deals the numbers of standard input to OUT@RANGE/numbers, by the bounds in IN's one file.
+// scatter IN OUT: distributes the numbers of standard input to OUT@RANGE/numbers, by the bounds in IN's one file.
 #include <filesystem>
 #include <fstream>
 

@@ -18,10 +18,10 @@ PAGE = Environment(
 ).get_template("report.html")
 
 
-def handler(title: str, sales: str) -> str:
+def handler(title: str, sales: bytes) -> str:
     """Render `sales`, a CSV with the columns `product` and `amount`."""
     totals: defaultdict[str, Decimal] = defaultdict(Decimal)
-    rows = csv.DictReader(io.StringIO(sales.removeprefix("\ufeff"), newline=""))
+    rows = csv.DictReader(io.StringIO(sales.decode("utf-8-sig"), newline=""))
     for row in rows:
         try:
             totals[row["product"]] += Decimal(row["amount"])

@@ -1,4 +1,4 @@
-/* splitWords OUT: deals the words of standard input, in lower case, to the files OUT@KEY/words. */
+/* splitWords OUT: distributes the words of standard input, in lower case, to the files OUT@KEY/words. */
 #include <ctype.h>
 #include <limits.h>
 #include <stdint.h>

@@ -35,7 +35,7 @@ fn its_sources_compile_without_warnings() {
 }
 
 #[test]
-fn a_server_list_gives_the_same_total_however_it_is_saved() {
+fn a_server_list_gives_the_same_total_or_is_refused_however_it_is_saved() {
     let scratch = copy();
     let address = Upstream::answering(|request| match request.split(' ').nth(1) {
         Some("/") => "ERROR\nok\nERROR ERROR\n".into(),
@@ -47,11 +47,19 @@ fn a_server_list_gives_the_same_total_however_it_is_saved() {
 
     let list = format!("{address}\nhttp://{address}/app.log\n{address}/app.log\n");
     let commented = format!("# servers\n\n  {}", list.replace('\n', " # up\n\n"));
-    for saved in [saved_forms(&list), saved_forms(&commented)].concat() {
-        assert_eq!(total(b"ERROR", &saved), "23", "{}", saved.escape_ascii());
+    for text in [&list, &commented] {
+        let [plain @ .., utf16, marked] = saved_forms(text);
+        for saved in plain.into_iter().chain([text.replace('\n', "\r\n").into()]) {
+            assert_eq!(total(b"ERROR", &saved), "23", "{}", saved.escape_ascii());
+        }
+        for saved in [utf16, marked] {
+            count(&scratch, &worker, b"ERROR", &saved).failure(1, &["without a byte-order mark"]);
+        }
     }
     assert_eq!(total(b"ERROR\n", list.as_bytes()), "23");
-    assert_eq!(total("\u{feff}ERROR\r\n".as_bytes(), list.as_bytes()), "23");
+    assert_eq!(total(b"ERROR\r\n", list.as_bytes()), "23");
+    count(&scratch, &worker, "\u{feff}ERROR".as_bytes(), list.as_bytes())
+        .failure(1, &["without a byte-order mark"]);
     assert_eq!(total(b"ERROR", b""), "0");
     assert_eq!(total(b"ERROR", b"# none\n\n"), "0");
 

@@ -14,7 +14,7 @@ fn entries(count: usize) -> String {
 fn a_key_is_found_on_every_backend_and_nothing_is_left() {
     let app = App::example("b-tree");
     app.check_warnings();
-    app.0.write("entries", entries(600)).write("more", "\u{feff}8\tlater\r\n\r\n\tno key\r\nz\t");
+    app.0.write("entries", entries(600)).write("more", "8\tlater\r\n\r\n\tno key\r\nz\t");
     for backend in c_backends() {
         let line = "entries=@entries entries=@more key=8 --join lines";
         assert_eq!(app.run(backend, line).text(), "later\n");
@@ -27,6 +27,7 @@ fn a_key_is_found_on_every_backend_and_nothing_is_left() {
     }
     assert_eq!(run("key=").text(), "");
     run("entries=untabbed key=1").failure(1, &["`untabbed` has no tab"]);
+    run("entries=\u{feff}1 key=1").failure(1, &["without a byte-order mark"]);
     assert_eq!(app.0.list(""), ["app", "entries", "more"]);
 }
 

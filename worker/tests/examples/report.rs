@@ -24,10 +24,13 @@ fn page() {
         command.args(arguments).current_dir(app.0.path("app")).env("PYTHONUTF8", "1");
         command.env("PYTHONPATH", ".dandelion/site-packages").run()
     };
-    let script = "import report; print(report.handler('<März>', open('sales.csv').read()), end='')";
+    let script =
+        "import report; print(report.handler('<März>', open('sales.csv', 'rb').read()), end='')";
     let native = python(&["-c", script]).text();
     assert_has(&native, &parts);
 
+    app.0.write("marked", "\u{feff}product,amount\r\nTea,1.5\r\n");
+    assert_has(&app.run("auto", "title=x sales=@marked").text(), &["<th>1.5</th>"]);
     app.0.write("bad", "product,amount\nTea,plenty\n");
     // Whether `mpk` can hold the interpreter depends on how the system's was built.
     for backend in ["auto", "mmu"] {
