@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
-use dandelion_data::text::decode;
+use dandelion_data::decode_lines;
 use percent_encoding::percent_decode_str;
 
 use crate::Options;
@@ -110,7 +110,9 @@ fn parse(url: &str) -> Result<(ServerAddr, Option<Login>)> {
 }
 
 fn with_credentials(connect: ConnectOptions, path: &Path) -> Result<ConnectOptions> {
-    let text = decode(&read(path)?).unwrap_or_default().replace('\r', "");
+    let bytes = read(path)?;
+    let text = decode_lines(&bytes)
+        .map_err(|error| ClusterError::Refused(format!("{}: {error}", path.display())))?;
     match text.trim() {
         seed if seed.starts_with("SU") && !seed.contains('\n') => Ok(connect.nkey(seed.into())),
         text => connect.credentials(&format!("{text}\n")).map_err(|_| {

@@ -1,7 +1,7 @@
 //! `system_Random`: bytes from the operating system's generator, fit for secrets.
 
 use dandelion_data::units::Size;
-use dandelion_data::{Item, Set, text};
+use dandelion_data::{Item, Set, decode_lines};
 
 use crate::{IoCall, IoError, IoFunction, IoFuture};
 
@@ -41,7 +41,8 @@ impl IoFunction for Random {
 }
 
 fn parse_count(bytes: &[u8]) -> Result<usize, IoError> {
-    let text = text::decode(bytes).unwrap_or_default();
+    let text = decode_lines(bytes)
+        .map_err(|error| IoError::Invalid(format!("`count` must be text: {error}")))?;
     let digits = text.trim();
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return Err(IoError::Invalid("`count` must be a number of bytes, like `32`".into()));

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use dandelion_data::Item;
-use dandelion_data::text::decode;
+use dandelion_data::decode_lines;
 use dandelion_data::wording::tamed;
 use serde_json::Value;
 
@@ -38,7 +38,8 @@ impl Request {
         if item.size() > MAX_TEXT {
             return Err(format!("a request of {} bytes is over 16KiB; {FORM}", item.size()));
         }
-        let text = decode(item.data()).map_err(|_| format!("the request is not text; {FORM}"))?;
+        let text = decode_lines(item.data())
+            .map_err(|error| format!("the request is not text: {error}"))?;
         let mut lines = text.trim_start().lines();
         let first = &*unquoted(lines.next().unwrap_or_default())?;
         let address = first.split_at_checked("s3://".len());

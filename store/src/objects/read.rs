@@ -9,8 +9,8 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use blake3::Hasher;
+use dandelion_buffers::map_file;
 use dandelion_data::{Bytes, Item, LARGE, Object, ObjectId, Unloadable};
-use dandelion_memory_domains::map_file;
 use parking_lot::Mutex;
 
 use super::ObjectError;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::slice;
 
 use dandelion_data::Bytes;
-use dandelion_data::text;
+use dandelion_data::decode_lines;
 use dandelion_data::wording::quoted;
 use serde_json::value::RawValue;
 
@@ -28,7 +28,7 @@ pub fn parse_json(name: &str, bytes: &[u8]) -> Result<Option<Bytes>> {
         ))
     };
     check_size(bytes)?;
-    let text = text::decode(bytes).map_err(|error| invalid(&error))?;
+    let text = decode_lines(bytes).map_err(|error| invalid(&error))?;
     let json = serde_json::from_str::<&RawValue>(&text).map_err(|error| invalid(&error))?.get();
     Ok((json != "null").then(|| Bytes::copy_from_slice(json.as_bytes())))
 }
