@@ -30,7 +30,7 @@ fn page() {
     assert_has(&native, &parts);
 
     app.0.write("marked", "\u{feff}product,amount\r\nTea,1.5\r\n");
-    assert_has(&app.run("auto", "title=x sales=@marked").text(), &["<th>1.5</th>"]);
+    assert_has(&app.run("auto", "title=x sales=@marked").text(), &["<th>1.50</th>"]);
     app.0.write("bad", "product,amount\nTea,plenty\n");
     // Whether `mpk` can hold the interpreter depends on how the system's was built.
     for backend in ["auto", "mmu"] {
