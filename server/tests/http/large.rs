@@ -77,7 +77,8 @@ async fn a_spent_spill_budget_refuses_and_a_broken_upload_gives_its_room_back() 
     wait_until(|| worker.budget_used() + spilled(&worker) == 0).await;
 
     let call = worker.call("POST /v1/invoke/gate", noise(5 * MIB)).header("accept", SETS_TYPE);
-    call.send().await.problem(503, "overloaded", "--spill-budget");
+    // `gate` is an I/O function, so the run has had an effect and must not invite a retry.
+    call.send().await.problem(422, "limit_exceeded", "--spill-budget");
     assert!(send(8 * MIB).await.bytes(200) == noise(8 * MIB));
 }
 

@@ -164,11 +164,11 @@ async fn bodies_use_up_only_their_own_tenants_budget() {
 #[tokio::test]
 async fn a_tenant_that_holds_every_connection_shuts_no_other_out() {
     let (worker, _) = with_tenants(|_| {}, |options| options.max_connections = 4);
-    let mut budget_used = Vec::new();
+    let mut streams = Vec::new();
     for token in ["a", "a", "a", "a", "b", "b"] {
         let mut stream = worker.raw(head(token, "GET /v1/apps", 0)).await;
         assert!(read_through(&mut stream, "]}").await.starts_with("HTTP/1.1 200"));
-        budget_used.push(stream);
+        streams.push(stream);
     }
     for token in ["a", "b"] {
         let reply = rest(worker.raw(head(token, "GET /v1/apps", 0)).await).await;
@@ -176,8 +176,8 @@ async fn a_tenant_that_holds_every_connection_shuts_no_other_out() {
     }
     // This is longer than a connection over the limit is kept open.
     tokio::time::sleep(std::time::Duration::from_millis(2600)).await;
-    budget_used[5].write_all(head("b", "GET /v1/apps", 0).as_bytes()).await.unwrap();
-    assert!(read_through(&mut budget_used[5], "]}").await.starts_with("HTTP/1.1 200"));
+    streams[5].write_all(head("b", "GET /v1/apps", 0).as_bytes()).await.unwrap();
+    assert!(read_through(&mut streams[5], "]}").await.starts_with("HTTP/1.1 200"));
 }
 
 #[tokio::test]
