@@ -10,6 +10,7 @@
 
 #[path = "../aarch64/mod.rs"]
 mod aarch64;
+mod boot;
 #[path = "../bpf.rs"]
 #[expect(dead_code, reason = "it runs filters, and writes none")]
 mod bpf;

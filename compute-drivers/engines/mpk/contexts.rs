@@ -14,10 +14,9 @@ use dandelion_abi::layout::{ARENA, EXECUTE, Layout, READ, Segment};
 use dandelion_abi::program::MAX_ARCHIVES;
 use dandelion_memory_domains::{Context, Grant, Wear};
 
-use crate::gates::{FUNCTION_KEYS, Key};
+use crate::gates::{FUNCTION_KEYS, Key, PKEY_MPROTECT};
 use crate::x86::sys;
 
-pub const PKEY_MPROTECT: usize = 329;
 pub const MADVISE: usize = 28;
 const MADV_HUGEPAGE: usize = 14;
 const MAP_ANONYMOUS: usize = 0x20;

@@ -27,12 +27,12 @@ use dandelion_abi::x86::{CLEAN_FLAGS, MXCSR, MXCSR_OFFSET, Registers, SIGNAL_STA
 use dandelion_abi::{PAGE, write_words};
 use dandelion_memory_domains::trap::x86::Trap;
 
-use crate::contexts::PKEY_MPROTECT;
 use crate::x86::{load_registers, load_segments, sys};
 
 const PUBLIC_KEY: usize = 1;
 pub const FUNCTION_KEYS: Range<usize> = 2..16;
 
+pub const PKEY_MPROTECT: usize = 329;
 const PKEY_ALLOC: usize = 330;
 const PR_SET_SYSCALL_USER_DISPATCH: usize = 59;
 const XSAVE_SSE_AND_AVX: u32 = 0b110;

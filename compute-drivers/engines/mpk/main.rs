@@ -38,7 +38,7 @@ const ALLOWED: [usize; 10] = [
     sharing::PWRITE,
     sys::SENDMSG,
     sys::CLOSE,
-    contexts::PKEY_MPROTECT,
+    gates::PKEY_MPROTECT,
     contexts::MADVISE,
     sys::MMAP,
     sys::MUNMAP,

@@ -10,8 +10,7 @@ use dandelion_abi::tables::low_half;
 use dandelion_abi::window::{WINDOWS, Window};
 use dandelion_abi::x86::{BORROW, LEND};
 
-use crate::contexts::PKEY_MPROTECT;
-use crate::gates::Key;
+use crate::gates::{Key, PKEY_MPROTECT};
 use crate::worker;
 use crate::x86::sys;
 

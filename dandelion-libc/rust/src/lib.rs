@@ -28,6 +28,9 @@ pub use error::{Error, Result};
 pub use item::Item;
 pub use sets::{Output, Set, input, output};
 
+/// The most inputs that a function can declare.
+const MAX_SETS: usize = 64;
+
 /// Whether this program is running as a function, and not as a process, which has no sets.
 pub fn is_function() -> bool {
     calls::set_names(calls::Side::Input).is_some()

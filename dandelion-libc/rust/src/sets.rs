@@ -7,10 +7,7 @@ use std::sync::OnceLock;
 use std::{process, slice};
 
 use crate::calls::{self, Side};
-use crate::{Error, Item, Result};
-
-/// The most inputs that a function can declare.
-pub(crate) const MAX_SETS: usize = 64;
+use crate::{Error, Item, MAX_SETS, Result};
 
 /// The input set called `name`.
 ///

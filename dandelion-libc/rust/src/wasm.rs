@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
-use crate::sets::MAX_SETS;
+use crate::MAX_SETS;
 
 #[derive(Clone, Copy)]
 pub enum Side {
