@@ -4,6 +4,7 @@ use anyhow::Result;
 use criterion::{Criterion, Throughput};
 use dandelion_bench::{Programs, count_up};
 use dandelion_dispatcher::{Dispatcher, backends};
+use dandelion_service::TargetExt;
 
 fn main() -> Result<()> {
     let mut criterion = Criterion::default().configure_from_args();

@@ -10,7 +10,9 @@
 mod blobs;
 mod broadcast;
 mod connect;
+mod folder;
 mod identity;
+mod import;
 mod lease;
 mod log;
 mod members;
@@ -18,20 +20,23 @@ mod nats;
 mod notes;
 mod options;
 mod post;
+mod remote;
 mod tenant;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use dandelion_dispatcher::remote::{self, Part, Worker};
-use dandelion_dispatcher::{Code, Error};
+use dandelion_data::{Code, Error};
+use dandelion_executor::Worker;
+use dandelion_service::Membership;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::watch;
 
 use blobs::Blobs;
 pub use connect::Connection;
 use identity::Identity;
+pub use import::import;
 use lease::Lease;
 use log::Log;
 use members::Members;
@@ -40,6 +45,7 @@ use nats::{CHUNK, Nats, Result};
 use notes::Notes;
 pub use options::Options;
 use post::Post;
+use remote::Remote;
 use tenant::Tenant;
 
 /// This worker's place in a cluster. Its methods block.
@@ -170,14 +176,18 @@ impl Cluster {
     }
 }
 
-impl remote::Cluster for Cluster {
-    fn tenant(&self, name: Option<&str>) -> Result<Part, Error> {
+impl dandelion_service::Cluster for Cluster {
+    fn join(&self, name: Option<&str>, folder: &Path) -> Result<Membership, Error> {
+        let store = folder::open_cache(folder)?;
         // No name starts with a digit, and a dot would split a subject.
         let name = name.map_or_else(|| "0".into(), |name| name.replace('.', "+"));
         let log = self.site.nats.block(Log::open(self.site.clone(), name.clone()));
         let log = log.map_err(|error| Error::new(Code::Internal, error.to_string()))?;
         let tenant = Arc::new(Tenant::new(self.site.clone(), name, log, self.threads.clone()));
-        Ok((tenant.clone(), tenant))
+        let remote = Remote::new(tenant.clone(), self.site.me);
+        let peers = remote.clone();
+        let attach = Box::new(move |executor: &_| remote.attach(executor));
+        Ok(Membership { store, replication: tenant, peers, attach })
     }
 }
 

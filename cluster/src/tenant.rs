@@ -1,16 +1,19 @@
 //! What one tenant's store and dispatcher see of the cluster.
 
-use std::io::{self, Read, Write};
-use std::sync::Arc;
+use std::io;
+use std::io::{Read, Write};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use dandelion_dispatcher::remote::{Answering, Member, Peers, Worker};
+use dandelion_executor::Worker;
 use dandelion_store::state::{Blob, Command, Pending, Replica, Replication, Reply, StateError};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use crate::blobs::Shelf;
 use crate::log::Log;
 use crate::nats::Task;
+use crate::post::Handler;
 use crate::{Site, Threads};
 
 pub(crate) struct Tenant {
@@ -80,16 +83,20 @@ impl Replication for Tenant {
     }
 }
 
-impl Peers for Tenant {
-    fn workers(&self) -> Arc<[Worker]> {
+impl Tenant {
+    /// The workers whose heartbeats arrive, this one included once it serves.
+    pub fn workers(&self) -> Arc<[Worker]> {
         self.site.members.heard()
     }
 
-    fn has_lapsed(&self, worker: u64) -> bool {
+    /// Whether a worker has left, or been silent for its whole lease.
+    pub fn has_lapsed(&self, worker: u64) -> bool {
         self.site.members.has_lapsed(worker)
     }
 
-    fn ask(&self, worker: u64, request: Bytes) -> Answering {
+    /// What the worker answers, however long that takes; or `None` once it is lost. Dropping the future
+    /// cancels the request. The worker may be given it twice.
+    pub fn ask(&self, worker: u64, request: Bytes) -> BoxFuture<'static, Option<Bytes>> {
         let (post, tenant) = (self.site.post.clone(), self.name.clone());
         let answer = self
             .site
@@ -98,26 +105,31 @@ impl Peers for Tenant {
         Box::pin(async move { answer.await.ok().flatten() })
     }
 
-    fn ask_all(&self, request: Bytes) -> Pending<Vec<Bytes>> {
+    /// The answers of all other workers, but for those whose lease has lapsed since this call.
+    pub fn ask_all(&self, request: Bytes) -> Pending<Vec<Bytes>> {
         let (site, tenant) = (self.site.clone(), self.name.clone());
         let answers = self.site.nats.spawn(async move { site.ask_all(&tenant, request).await });
         Box::pin(async { Ok(answers.await?) })
     }
 
-    fn lease(&self) -> Option<u64> {
+    /// While this worker has a lease, its term. That is higher after each lapse.
+    pub fn lease(&self) -> Option<u64> {
         if self.site.options.serves_stale { Some(0) } else { self.site.lease.term() }
     }
 
-    fn tell(&self, worker: u64, request: Bytes) {
+    /// Sends a request that needs no answer, and may be lost.
+    pub fn tell(&self, worker: u64, request: Bytes) {
         let (post, tenant) = (self.site.post.clone(), self.name.clone());
         self.site.nats.detach(async move { post.tell(worker, tenant, request).await });
     }
 
-    fn serve(&self, member: Member) {
-        self.site.post.serve(self.name.clone(), member);
+    /// From now on `handler` answers what other workers ask.
+    pub fn serve(&self, handler: Weak<dyn Handler>) {
+        self.site.post.serve(self.name.clone(), handler);
     }
 
-    fn places_at_random(&self) -> bool {
+    /// Whether calls are placed at random, as a baseline for benchmarks.
+    pub fn places_at_random(&self) -> bool {
         self.site.options.places_at_random
     }
 }

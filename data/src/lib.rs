@@ -14,9 +14,9 @@ mod error;
 pub mod file;
 mod id;
 mod item;
+pub mod limits;
 mod set;
 mod source;
-pub mod text;
 pub mod units;
 pub mod wording;
 
@@ -28,7 +28,7 @@ pub use encoding::{InvalidText, decode_lines, decode_text};
 pub use error::{Code, Error};
 pub use id::{InvalidId, ObjectId};
 pub use item::Item;
-pub use set::Set;
+pub use set::{Outputs, Set};
 pub use source::{Buffer, NoRoom, Object, Place, Reference, Unloadable};
 
 /// The longest name of a function, composition, app, set or variable, in bytes.

@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use crate::Item;
 
+/// A set for each output of a call.
+pub type Outputs = smallvec::SmallVec<[Set; 1]>;
+
 /// An immutable, ordered list of items. It dereferences to a slice; cloning copies nothing.
 #[derive(Clone, Default)]
 pub struct Set {

@@ -1,12 +1,16 @@
 //! What the dispatcher knows of an I/O function.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use dandelion_data::{Budget, Code, Error, Exhausted, NoRoom, Set};
 use dandelion_memory_domains::Buffers;
+
+use crate::handle::RunHandle;
+use crate::secrets::Secret;
 
 /// A trusted function that may wait and have effects. It runs as a future, on no engine.
 pub trait IoFunction: Send + Sync {
@@ -22,22 +26,46 @@ pub trait IoFunction: Send + Sync {
     /// Makes one call, which gives a set for each output. Dropping the future abandons the call.
     fn call(&self, call: IoCall) -> IoFuture<'_>;
 
+    /// What the dispatcher may assume of it. By default, nothing.
+    fn properties(&self) -> Properties {
+        Properties::default()
+    }
+
     /// The secrets that it fills in. A function's `env` may name those.
-    #[doc(hidden)]
-    fn secrets(&self) -> &[crate::Secret] {
+    fn secrets(&self) -> &[Secret] {
         &[]
     }
 
-    /// Whether it is given references to objects as they are, rather than their bytes.
-    #[doc(hidden)]
-    fn takes_references(&self) -> bool {
-        false
+    /// For a [timer](Properties::is_timer): the time until which these outputs are held back from the run.
+    /// A durable run logs them first, so it wakes at the same time after a restart.
+    fn wake_at(&self, _outputs: &[Set]) -> Option<SystemTime> {
+        None
+    }
+}
+
+/// What the dispatcher may assume of an [`IoFunction`]. Start from [`Properties::default`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Properties {
+    /// It has no effect, and the same inputs always give the same outputs.
+    pub is_pure: bool,
+    /// It is given references to objects as they are, and not their bytes.
+    pub takes_references: bool,
+    /// Its calls return at once, and then wait until [`IoFunction::wake_at`].
+    pub is_timer: bool,
+    pub(crate) uses_state: bool,
+    pub(crate) calls_by_name: bool,
+}
+
+impl Properties {
+    /// Whether it works on the tenant's shared state, as only built-in functions do.
+    pub fn uses_state(&self) -> bool {
+        self.uses_state
     }
 
-    /// Whether it has no effect, and the same inputs always give the same outputs.
-    #[doc(hidden)]
-    fn is_pure(&self) -> bool {
-        false
+    /// Whether it may call anything that is registered, as `system_Transact` does.
+    pub fn calls_by_name(&self) -> bool {
+        self.calls_by_name
     }
 }
 
@@ -45,7 +73,6 @@ pub trait IoFunction: Send + Sync {
 pub type IoFuture<'a> = Pin<Box<dyn Future<Output = Result<Vec<Set>, IoError>> + Send + 'a>>;
 
 /// One call of an [`IoFunction`].
-#[derive(Debug)]
 #[non_exhaustive]
 pub struct IoCall {
     /// A set for each input.
@@ -56,30 +83,50 @@ pub struct IoCall {
     pub idempotency_key: Option<String>,
     /// The `traceparent` header for the requests that it sends.
     pub traceparent: Option<String>,
-    /// The stand-ins for secrets that functions have been given. No other text counts as one.
-    #[doc(hidden)]
-    pub stand_ins: Vec<Arc<BTreeSet<String>>>,
+    pub(crate) stand_ins: Vec<Arc<BTreeSet<String>>>,
+    pub(crate) buffers: Arc<Buffers>,
+    pub(crate) run: Option<Box<dyn RunHandle>>,
+}
+
+/// What the dispatcher gives the built-in functions with each call, beside its inputs.
+pub struct Environment {
     /// Where large results go.
-    #[doc(hidden)]
     pub buffers: Arc<Buffers>,
+    /// The stand-ins for secrets that functions have been given. No other text counts as one.
+    pub stand_ins: Vec<Arc<BTreeSet<String>>>,
+    /// For a function that [uses the state](Properties::uses_state).
+    pub run: Option<Box<dyn RunHandle>>,
+}
+
+impl Environment {
+    /// One with nothing but `buffers`.
+    pub fn new(buffers: Arc<Buffers>) -> Self {
+        Self { buffers, stand_ins: Vec::new(), run: None }
+    }
+
+    /// A call with these inputs.
+    pub fn call(self, inputs: Vec<Set>) -> IoCall {
+        let Self { buffers, stand_ins, run } = self;
+        let budget = buffers.memory().clone();
+        IoCall { inputs, budget, idempotency_key: None, traceparent: None, stand_ins, buffers, run }
+    }
 }
 
 impl IoCall {
     /// A call with these inputs.
     pub fn new(inputs: Vec<Set>, budget: Budget) -> Self {
-        Self::with_buffers(inputs, Buffers::in_memory(budget))
+        Environment::new(Buffers::in_memory(budget)).call(inputs)
     }
+}
 
-    #[doc(hidden)]
-    pub fn with_buffers(inputs: Vec<Set>, buffers: Arc<Buffers>) -> Self {
-        Self {
-            inputs,
-            budget: buffers.memory().clone(),
-            idempotency_key: None,
-            traceparent: None,
-            stand_ins: Vec::new(),
-            buffers,
-        }
+impl fmt::Debug for IoCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IoCall")
+            .field("inputs", &self.inputs)
+            .field("budget", &self.budget)
+            .field("idempotency_key", &self.idempotency_key)
+            .field("traceparent", &self.traceparent)
+            .finish_non_exhaustive()
     }
 }
 
@@ -111,14 +158,15 @@ pub enum IoError {
     /// The worker has no room for the result.
     #[error(transparent)]
     Exhausted(#[from] Exhausted),
-    /// Nor has its disk.
-    #[doc(hidden)]
+    /// The disk has no room for the result.
     #[error(transparent)]
     NoRoom(NoRoom),
     /// An object could not be found, read or stored.
-    #[doc(hidden)]
     #[error(transparent)]
     Object(dandelion_data::Unloadable),
+    /// A failure that has its own [`Code`], such as one of the shared state.
+    #[error(transparent)]
+    Coded(Error),
 }
 
 impl IoError {
@@ -127,6 +175,9 @@ impl IoError {
         let code = match self {
             Self::Exhausted(exhausted) => return Error::from(exhausted).of_function(function),
             Self::NoRoom(error) => return Error::from(error).of_function(function),
+            Self::Coded(error) => {
+                return error.within(format_args!("`{function}` failed")).or_of_function(function);
+            }
             Self::Object(ref error) => Error::from(error.clone()).code(),
             Self::Invalid(_) => Code::InvalidRequest,
             Self::NotAllowed(_) => Code::HostNotAllowed,

@@ -18,25 +18,30 @@ mod allow;
 mod cache;
 mod client;
 mod clock;
-#[doc(hidden)]
 pub mod coding;
-#[doc(hidden)]
 pub mod disk;
+pub mod effects;
 mod fetch;
 mod function;
+mod handle;
+mod objects;
 mod options;
 mod random;
 mod range;
 mod request_text;
 mod s3;
 mod secrets;
+pub mod state;
 
 use std::sync::Arc;
 
+use dandelion_store::objects::Objects;
+
 pub use allow::{AllowedHost, InvalidHost};
-pub use function::{IoCall, IoError, IoFunction, IoFuture};
+pub use function::{Environment, IoCall, IoError, IoFunction, IoFuture, Properties};
+pub use handle::{Callee, Committed, RunHandle};
+pub use objects::STORE;
 pub use options::HttpOptions;
-#[doc(hidden)]
 pub use request_text::split_request_line;
 pub use s3::{Bucket, InvalidBucket};
 pub use secrets::{InvalidSecret, Secret, SecretHost};
@@ -56,4 +61,16 @@ pub fn standard(options: HttpOptions) -> Vec<Arc<dyn IoFunction>> {
         Arc::new(fetch::Fetch::Reference(client)),
     ];
     others.into_iter().chain(s3).collect()
+}
+
+/// `functions`, and those for shared state, sleeping and `objects` that every dispatcher has. One of
+/// `functions` replaces a built-in one of the same name.
+pub fn with_built_in(
+    functions: Vec<Arc<dyn IoFunction>>,
+    objects: &Objects,
+) -> Vec<Arc<dyn IoFunction>> {
+    let is_kept =
+        |it: &Arc<dyn IoFunction>| functions.iter().all(|other| other.name() != it.name());
+    let (state, objects) = (state::functions(), objects::functions(objects).into_iter());
+    state.filter(is_kept).chain(functions.iter().cloned()).chain(objects.filter(is_kept)).collect()
 }

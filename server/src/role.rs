@@ -2,6 +2,7 @@
 
 use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Code, Error, Target};
+use dandelion_service::TargetExt;
 
 /// What a token may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Code, Dispatcher, Error};
+use dandelion_service::DispatcherExt;
 use futures_util::future::BoxFuture;
 use http::header::X_CONTENT_TYPE_OPTIONS;
 use http::request::Parts;
@@ -16,8 +17,8 @@ use crate::options::Options;
 use crate::reply::{Content, HttpError, Reply};
 use crate::request::body::Body;
 use crate::role::Role;
-use crate::routes::registry::{self, Kind, Resource};
-use crate::routes::{backup, invoke, monitoring, objects, runs, state};
+use crate::routes::registry::{Kind, Resource};
+use crate::routes::{backup, invoke, monitoring, objects, registry, runs, state};
 use crate::tenant::TenantState;
 use crate::{console, openapi};
 
@@ -121,7 +122,7 @@ impl Router {
         }
         body.interpret(&head.headers, tenant)?;
         if route.reads_replicated_data() {
-            tenant.dispatcher.be_current().await?;
+            tenant.dispatcher.executor().be_current().await?;
         }
 
         // The rarer routes are boxed, so that they add nothing to the future of an invocation.

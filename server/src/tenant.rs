@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use dandelion_data::Budget;
 use dandelion_dispatcher::Dispatcher;
-use dandelion_dispatcher::io::coding::Decoder;
+use dandelion_io_functions::coding::Decoder;
 
 use crate::blocking_pool::BlockingPool;
 use crate::charge::Charge;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use dandelion_dispatcher::Dispatcher;
+use dandelion_service::{DispatcherExt, TargetExt};
 
 use super::Bench;
 use crate::load::{Arrivals, Exchange};
@@ -84,7 +85,7 @@ pub fn observed(bench: &mut Bench) -> Result<()> {
     let dispatcher = Dispatcher::builder().build()?;
     let target = bench.programs.chain(&dispatcher, 1, 1)?;
     let counting = seconds_each(Duration::from_millis(300), || {
-        (0..100).for_each(|_| target.count_a_run());
+        (0..100).for_each(|_| dispatcher.executor().observe_empty_run(&target.spec().entry));
         Ok(())
     })? / 100.0;
     let work = "Trivial function over HTTP, with metrics, timelines, a debug log in JSON and OTLP";

@@ -73,9 +73,9 @@ impl Post {
     }
 
     async fn work(self: Arc<Self>, key: Key, tenant: String, request: Bytes) -> crate::Result {
-        let member = self.members.read().get(&tenant).cloned();
-        let refusal = if member.is_some() { Answer::Refused } else { Answer::NoTenant };
-        let answer = async { member?.answer(request).await };
+        let handler = self.handlers.read().get(&tenant).cloned();
+        let refusal = if handler.is_some() { Answer::Refused } else { Answer::NoTenant };
+        let answer = async { handler?.upgrade()?.answer(request).await };
         match answer.await {
             Some(whole) => {
                 for part in Part::all(&whole) {

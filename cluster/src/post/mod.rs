@@ -7,13 +7,13 @@ mod answer;
 mod ask;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
-use dandelion_dispatcher::remote::{Load, Member};
 use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -25,12 +25,29 @@ pub(crate) use ask::Outcome;
 /// More than any request or answer has.
 const MAX_SIZE: usize = 64 << 20;
 
+/// Answers the requests for one tenant.
+pub(crate) trait Handler: Send + Sync {
+    /// `None` refuses, and the asker turns to another worker.
+    fn answer(self: Arc<Self>, request: Bytes) -> BoxFuture<'static, Option<Bytes>>;
+
+    /// What the tenant has had to do on this worker.
+    fn load(&self) -> Load;
+}
+
+#[derive(Default)]
+pub(crate) struct Load {
+    pub engine_time: Duration,
+    pub wait: Duration,
+    pub runs: usize,
+    pub calls_served: u64,
+}
+
 pub(crate) struct Post {
     nats: Nats,
     me: u64,
     lease: Duration,
     /// By tenant.
-    members: RwLock<HashMap<String, Member>>,
+    handlers: RwLock<HashMap<String, Weak<dyn Handler>>>,
     next_number: AtomicU64,
     /// What this worker has asked, by number, and what it has been asked, by worker and number.
     asked: Mutex<HashMap<u64, mpsc::UnboundedSender<Answer>>>,
@@ -73,7 +90,7 @@ impl Post {
             nats: nats.clone(),
             me,
             lease,
-            members: RwLock::default(),
+            handlers: RwLock::default(),
             // An answer to the process before this one must not be taken for its own.
             next_number: AtomicU64::new(random()?),
             asked: Mutex::default(),
@@ -98,14 +115,14 @@ impl Post {
         Ok(post)
     }
 
-    pub fn serve(&self, tenant: String, member: Member) {
-        self.members.write().insert(tenant, member);
+    pub fn serve(&self, tenant: String, handler: Weak<dyn Handler>) {
+        self.handlers.write().insert(tenant, handler);
     }
 
     /// That of all tenants together.
     pub fn load(&self) -> Load {
-        let members: Vec<_> = self.members.read().values().cloned().collect();
-        members.iter().map(Member::load).fold(Load::default(), |sum, load| Load {
+        let handlers: Vec<_> = self.handlers.read().values().filter_map(Weak::upgrade).collect();
+        handlers.iter().map(|it| it.load()).fold(Load::default(), |sum, load| Load {
             engine_time: sum.engine_time + load.engine_time,
             wait: sum.wait.max(load.wait),
             runs: sum.runs + load.runs,

@@ -5,6 +5,7 @@ use std::time::Duration;
 use dandelion_dispatcher::{
     Builder, Code, CompositionConfig, Dispatcher, Error, FunctionConfig, Item, Outcome, Set,
 };
+use dandelion_service::TargetExt;
 use futures_util::future::join_all;
 
 use crate::support::{Rig, begin, bounded, builder, config, flow, has_backends, set};

@@ -93,12 +93,13 @@ async fn a_fallback_takes_the_place_of_each_kind_of_failure() {
 
 #[tokio::test]
 async fn a_fallback_hides_no_limit_no_overload_and_nothing_outside_it() {
-    let crowded = Simple::named("crowded", |_| async {
+    // Named as a read, since a run that may have had an effect is never refused as overload.
+    let crowded = Simple::named("system_HTTPGet", |_| async {
         Err(IoError::Exhausted(Exhausted { wanted: 1, limit: 2 }))
     });
     let rig = Rig::with(builder().data_budget(1 << 20), [crowded]);
     for (statements, code, words) in [
-        ("y = crowded(x) or else note(x)", Code::Overloaded, "data budget"),
+        ("y = system_HTTPGet(x) or else note(x)", Code::Overloaded, "data budget"),
         (r#"y = (for each _ in x : obey("grow")) or else note(x)"#, Code::LimitExceeded, "budget"),
         (
             r#"y = obey(z) or else note(x)

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use dandelion_dispatcher::io::{IoCall, IoError, IoFunction, IoFuture};
 use dandelion_dispatcher::{Builder, Item, RunState, Set};
+use dandelion_service::DispatcherExt;
 use parking_lot::Mutex;
 
 use crate::support::{Rig, builder, set, until};
@@ -69,7 +70,7 @@ impl Rig {
     }
 
     fn length(&self, queue: &str) -> u64 {
-        self.dispatcher.state().read_now(|view| view.queue_length(queue)).unwrap()
+        self.dispatcher.executor().state.read_now(|view| view.queue_length(queue)).unwrap()
     }
 
     async fn drain(&self) {
@@ -93,8 +94,12 @@ impl Rig {
 
     async fn assert_replays(&self) {
         for run in self.dispatcher.runs(None, 99).await.unwrap() {
-            let recording = self.dispatcher.recording(run.id).await.unwrap().data().clone();
-            assert_eq!(self.dispatcher.replay(recording, &drop).await.unwrap().is_same, Some(true));
+            let recording =
+                self.dispatcher.durable().recording(run.id).await.unwrap().data().clone();
+            assert_eq!(
+                self.dispatcher.durable().replay(recording, &drop).await.unwrap().is_same,
+                Some(true)
+            );
         }
     }
 }
@@ -126,7 +131,8 @@ async fn only_the_step_that_failed_is_made_again_however_short_the_retention() {
     rig.push(set(["order"])).await;
     rig.drain().await;
     assert_eq!((server.count("order"), server.count("down")), ((2, 2), (4, 2)));
-    let runs = || rig.dispatcher.state().read_now(|view| view.runs(None, false, 9)).unwrap();
+    let runs =
+        || rig.dispatcher.executor().state.read_now(|view| view.runs(None, false, 9)).unwrap();
     rig.working(until(|| runs().is_empty())).await;
 }
 

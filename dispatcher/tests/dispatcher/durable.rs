@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use dandelion_dispatcher::io::{IoCall, IoError, IoFunction, IoFuture};
 use dandelion_dispatcher::{Builder, Code, CompositionConfig, Item, RunId, RunState, Set};
+use dandelion_service::DispatcherExt;
 use dandelion_test_support::{Tally, rounds};
 use parking_lot::Mutex;
 
@@ -253,7 +254,8 @@ async fn a_queue_triggers_runs_and_what_keeps_failing_becomes_a_dead_letter() {
     });
     rig.flow("push", r#"y = system_QueuePush("jobs", x)"#);
     rig.run("push", set(["a", "exit", "b", "c", "d"])).await.unwrap();
-    let length = |queue| rig.dispatcher.state().read_now(|view| view.queue_length(queue)).unwrap();
+    let length =
+        |queue| rig.dispatcher.executor().state.read_now(|view| view.queue_length(queue)).unwrap();
     rig.working(async {
         until(|| rig.gate.calls() == 3).await;
         assert_eq!(rig.dispatcher.runs(None, 9).await.unwrap().len(), 3);
@@ -294,8 +296,8 @@ async fn a_damaged_recording_is_replayed_or_refused() {
     rig.flow("main", "y = for each i in x : obey(serve(i)) or else system_Load(system_Store(i))");
     let id = rig.start("main", set(["a", "flaky 9"])).await;
     let _ = rig.finish(id).await;
-    let good = rig.dispatcher.recording(id).await.unwrap().data().clone();
-    let replay = async |bytes| bounded(rig.dispatcher.replay(bytes, &drop)).await;
+    let good = rig.dispatcher.durable().recording(id).await.unwrap().data().clone();
+    let replay = async |bytes| bounded(rig.dispatcher.durable().replay(bytes, &drop)).await;
     assert_eq!(replay(good.clone()).await.unwrap().is_same, Some(true));
 
     let (mut parts, mut at) = (Vec::new(), good.iter().position(|&it| it == b'\n').unwrap() + 1);

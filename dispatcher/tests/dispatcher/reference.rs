@@ -4,8 +4,10 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use dandelion_dispatcher::io::{IoCall, IoFunction, IoFuture};
-use dandelion_dispatcher::reference::{self, AnySharding, Identifier};
 use dandelion_dispatcher::{Builder, Code, Dispatcher, Item, Set};
+use dandelion_registry::SetOptions;
+use dandelion_service::reference::Identifier;
+use dandelion_service::{AnySharding, BuilderExt, reference};
 
 use crate::support::{Rig, bounded, builder, config, set};
 
@@ -105,7 +107,7 @@ async fn any_goes_by_the_mode_and_by_the_least_that_a_function_wants() {
     let rig = Rig::new(builder().any_sharding(AnySharding::Max));
     for (least, expected) in [(0, 6), (2, 3), (100, 1)] {
         let mut config = config();
-        config.reference.least_bytes.insert("x".into(), least);
+        SetOptions::of_mut(&mut config).least_bytes.insert("x".into(), least);
         rig.dispatcher.put_function("one", rig.binaries.one.clone(), config).unwrap();
         let text =
             "function one(x) => (y); composition c(x) => (y) { one(x = anyEach x) => (y = y); }";
@@ -207,8 +209,8 @@ async fn both_languages_call_each_other_and_all_of_it_outlasts_a_restart() {
     let folder = tempfile::tempdir().unwrap();
     let rig = Rig::new(builder().data_dir(folder.path()));
     let mut config = config();
-    config.reference.fixed.insert("x".into(), keyed("always"));
-    config.reference.labels.insert("y".into(), "the result".into());
+    SetOptions::of_mut(&mut config).fixed.insert("x".into(), keyed("always"));
+    SetOptions::of_mut(&mut config).labels.insert("y".into(), "the result".into());
     rig.dispatcher.put_function("constant", rig.binaries.obey.clone(), config.clone()).unwrap();
     rig.flow("inner", "y = for each one in x : constant(one)");
     let text = "function inner(x) => (y);

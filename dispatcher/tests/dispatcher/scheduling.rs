@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use dandelion_dispatcher::Code;
+use dandelion_service::TargetExt;
 use futures_util::future::join_all;
 
 use crate::support::{Rig, begin, builder, set, until};

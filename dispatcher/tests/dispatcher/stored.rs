@@ -39,7 +39,8 @@ fn a_change_over_the_quota_is_refused_whole_and_shrinking_always_works() {
     let own = tenant(&parent, 1);
     assert_eq!(own.usage().stored, stored);
     assert_eq!(own.put_function("h", a.clone(), config()).unwrap_err().code(), Code::LimitExceeded);
-    own.put_function("f", a.clone(), config()).unwrap();
+    // Each deployment has a new seed.
+    (0..10).for_each(|_| _ = own.put_function("f", a.clone(), config()).unwrap());
     own.delete_function("f").and_then(|()| own.delete_function("g")).unwrap();
     assert_eq!((own.usage().stored, files(), parent.usage().stored), (0, 0, 0));
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
 use dandelion_dispatcher::{CompositionConfig, Item, RunId, RunState, Set};
+use dandelion_service::DispatcherExt;
 
 use crate::support::{
     Rig, all_rigs, build, build_for_all, finish, first_output, printed, rigs_with, wasm_rig,
@@ -51,9 +52,9 @@ impl Rig {
         self.work(self.dispatcher.wait_for_run(self.start_run(name))).unwrap().id
     }
 
-    fn replay(&self, id: RunId) -> dandelion_dispatcher::Replay {
-        let recording = finish(self.dispatcher.recording(id)).unwrap().data().clone();
-        finish(self.dispatcher.replay(recording, &drop)).unwrap()
+    fn replay(&self, id: RunId) -> dandelion_durable::Replay {
+        let recording = finish(self.dispatcher.durable().recording(id)).unwrap().data().clone();
+        finish(self.dispatcher.durable().replay(recording, &drop)).unwrap()
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dandelion_data::{Budget, Item, Set};
-use dandelion_io_functions::{HttpOptions, IoCall, IoError, IoFunction, standard};
+use dandelion_io_functions::{Environment, HttpOptions, IoError, IoFunction, standard};
 use dandelion_memory_domains::Buffers;
 
 /// Asserts that a call failed with this variant, and that the message holds each piece.
@@ -66,7 +66,7 @@ impl Caller {
         let function = self.functions.iter().find(|function| function.name() == name).unwrap();
         inputs.resize(function.inputs().len(), inputs.last().unwrap().clone());
         let buffers = Buffers::new(self.budget.clone(), self.disk.clone(), None);
-        let mut call = IoCall::with_buffers(inputs, buffers);
+        let mut call = Environment::new(buffers).call(inputs);
         (call.idempotency_key, call.traceparent) =
             (self.run.map(Into::into), self.run.map(Into::into));
         let outputs = function.call(call).await?;

@@ -10,7 +10,7 @@ use blocking::Task;
 use bytes::Bytes;
 use dandelion_data::LARGE;
 use dandelion_dispatcher::Error;
-use dandelion_dispatcher::io::disk::page_in;
+use dandelion_io_functions::disk::page_in;
 use futures_util::FutureExt;
 use hyper::body::{Body, Frame, SizeHint};
 

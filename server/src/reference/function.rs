@@ -6,6 +6,7 @@ use std::time::Duration;
 use dandelion_abi::layout::{MAX_MEMORY, MAX_SETS};
 use dandelion_data::{Bytes, Set, is_name};
 use dandelion_dispatcher::{Code, Dispatcher, Error, FunctionConfig};
+use dandelion_registry::SetOptions;
 
 const MIB: usize = 1 << 20;
 
@@ -37,13 +38,14 @@ impl Function {
         let mut config = FunctionConfig::default();
         (config.memory, config.timeout) = (memory(self.context_size), timeout);
         let (inputs, fixed): (Vec<_>, Vec<_>) = self.inputs.into_iter().unzip();
-        let (taken, settings) = ([&inputs[..], &self.outputs].concat(), &mut config.reference);
+        let (taken, mut settings) = ([&inputs[..], &self.outputs].concat(), SetOptions::default());
         config.inputs = ports("input", inputs, &taken, &mut settings.labels);
         config.outputs = ports("output", self.outputs, &taken, &mut settings.labels);
         let inputs = || config.inputs.iter().cloned();
         settings.fixed = inputs().zip(fixed).filter_map(|(port, set)| Some((port, set?))).collect();
         settings.least_bytes =
             inputs().zip(self.min_set_bytes).filter(|&(_, bytes)| bytes > 0).collect();
+        *SetOptions::of_mut(&mut config) = settings;
         dispatcher.put_function(&self.name, self.binary, config).map(drop)
     }
 }

@@ -3,8 +3,9 @@
 //! The data of an item is a slice of the body, and is copied only into the function's context.
 
 use dandelion_data::{Bytes, Item, Set};
-use dandelion_dispatcher::reference::{self, Identifier};
 use dandelion_dispatcher::{Dispatcher, Error, Target};
+use dandelion_service::reference::Identifier;
+use dandelion_service::{TargetExt, reference};
 use http::HeaderValue;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
@@ -72,8 +73,9 @@ pub(super) async fn handle(
 
     // The run released its outputs' charge when it ended.
     let weight = outcome.outputs().map(|(_, set)| set.weight()).sum();
-    let blame = outcome.blame();
-    charge.grow(weight).map_err(&blame)?;
+    let has_effects = outcome.has_effects();
+    let blame = |error: Error| error.after_effects(has_effects);
+    charge.grow(weight).map_err(blame)?;
     let longest = inputs.iter().map(|(identifier, _)| identifier.len()).max().unwrap_or(0);
     let bytes: usize = outcome.outputs().flat_map(|(_, set)| set).map(Item::size).sum();
     let size = bytes.max(weight) + longest * target.outputs().len();

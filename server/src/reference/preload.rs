@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use dandelion_data::Item;
-use dandelion_data::decode_text;
-use dandelion_data::file::{self, MAX_DATA};
+use dandelion_data::file::MAX_DATA;
 use dandelion_data::wording::tamed;
-use dandelion_dispatcher::{Code, Dispatcher, Error, reference};
+use dandelion_data::{Item, decode_text, file};
+use dandelion_dispatcher::{Code, Dispatcher, Error};
+use dandelion_service::reference;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -2,7 +2,8 @@
 
 use dandelion_abi::layout::MAX_SETS;
 use dandelion_data::{Item, Set};
-use dandelion_dispatcher::{Error, reference};
+use dandelion_dispatcher::Error;
+use dandelion_service::reference;
 use http::StatusCode;
 
 use super::function::Function;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use dandelion_data::Set;
 use dandelion_data::units::Span;
 use dandelion_dispatcher::{Code, Error, Outcome, Target};
+use dandelion_service::TargetExt;
 use http::HeaderMap;
 
 use crate::charge::Charge;

@@ -1,12 +1,14 @@
 //! `/v1/backup` and `/v1/verify`. The operator's token covers every tenant, and any other token
 //! only its own.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::time::Duration;
 
 use bytes::Bytes;
-use dandelion_dispatcher::upkeep::{self, CHUNK, Part};
 use dandelion_dispatcher::{Code, Error};
+use dandelion_service::maintenance;
+use dandelion_service::maintenance::{CHUNK, Part};
 use futures_util::{StreamExt, stream};
 use http::header::CACHE_CONTROL;
 use http::request::Parts;
@@ -40,7 +42,7 @@ pub(crate) async fn verify(
     query::NONE.parse(head.uri.query())?;
     let (parts, charge) = (parts(tenant, all), tenant.charge());
     let verify = move || {
-        let tenants = upkeep::verify(&Part::with_unserved(parts)?)?;
+        let tenants = maintenance::verify(&Part::with_unserved(parts)?)?;
         json(StatusCode::OK, &VerifyView { tenants }, charge)
     };
     Ok(tenant.maintenance_pool.run(verify).await?)
@@ -61,7 +63,7 @@ pub(crate) async fn back_up(
     let (sender, mut pieces) = mpsc::channel(AHEAD);
     let pipe = Pipe(sender.clone());
     tokio::spawn(async move {
-        let work = pool.run(move || upkeep::back_up(&Part::with_unserved(parts)?, pipe));
+        let work = pool.run(move || maintenance::back_up(&Part::with_unserved(parts)?, pipe));
         let last = tokio::select! {
             result = work => result.map(|()| Bytes::new()),
             () = sender.closed() => return,

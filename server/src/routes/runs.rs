@@ -6,14 +6,15 @@ use dandelion_data::units::Span;
 use dandelion_data::wording::tamed;
 use dandelion_data::{Item, Set};
 use dandelion_dispatcher::{Code, Error, RunId, RunInfo, RunState, Target};
+use dandelion_service::DispatcherExt;
 use http::header::LOCATION;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use crate::error::invalid;
 use crate::reply::{Content, HttpError, Reply, json, small_json};
-use crate::request::idempotency;
-use crate::request::query::{self, Parameters, flag, page_size};
+use crate::request::query::{Parameters, flag, page_size};
+use crate::request::{idempotency, query};
 use crate::role::Role;
 use crate::tenant::TenantState;
 use crate::wire::headers::RESPOND_ASYNC;
@@ -61,7 +62,7 @@ pub(crate) async fn handle(
         (_, "") if is_read => show(tenant, role, id()?, query).await,
         (_, "recording") if is_read => {
             query::NONE.parse(query)?;
-            let bytes = tenant.dispatcher.recording(id()?).await?;
+            let bytes = tenant.dispatcher.durable().recording(id()?).await?;
             let mut charge = tenant.charge();
             charge.resize(bytes.weight())?;
             Ok(Content::charged(bytes.data().clone(), charge)
@@ -87,8 +88,9 @@ pub(crate) async fn handle(
 /// A run as `role` may see it. A failure names the trace of its last attempt, while this worker has that.
 fn view(tenant: &TenantState, role: Role, mut info: RunInfo) -> RunView {
     if let RunState::Failed(error) = info.state {
-        info.state =
-            RunState::Failed(role.redact(error.with_trace(tenant.dispatcher.trace_of(info.id))));
+        info.state = RunState::Failed(
+            role.redact(error.with_trace(tenant.dispatcher.executor().tracer.trace_of(info.id))),
+        );
     }
     RunView::from(&info)
 }
@@ -134,7 +136,8 @@ async fn list(tenant: &TenantState, query: Option<&str>) -> Result<Reply, Error>
         .map_err(|rule| invalid(format!("`before`: {rule}")))?;
     let (limit, unfinished) =
         (page_size(limit.as_deref())?, flag("unfinished", unfinished.as_deref())?);
-    let infos: Vec<RunInfo> = tenant.dispatcher.list_runs(before, unfinished, limit + 1).await?;
+    let infos: Vec<RunInfo> =
+        tenant.dispatcher.durable().list_runs(before, unfinished, limit + 1).await?;
     let next = (infos.len() > limit).then(|| infos[limit - 1].id.to_string());
     json(
         StatusCode::OK,

@@ -1,6 +1,6 @@
 //! The workers of a cluster.
 
-use dandelion_dispatcher::remote::Worker;
+use dandelion_executor::Worker;
 use serde::{Deserialize, Serialize};
 
 /// The reply to `GET /v1/cluster`.

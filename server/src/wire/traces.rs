@@ -1,6 +1,6 @@
 //! Recent runs, and their timelines.
 
-use dandelion_dispatcher::trace::{Call, Trace};
+use dandelion_executor::trace::{Call, Trace};
 use serde::Serialize;
 
 use super::Problem;

@@ -1,6 +1,7 @@
 //! What a tenant has used, and what it may use.
 
 use dandelion_dispatcher::Dispatcher;
+use dandelion_service::DispatcherExt;
 use serde::{Deserialize, Serialize};
 
 /// The reply to `GET /v1/usage`. All but `stored_bytes` count from the worker's start.
@@ -38,7 +39,9 @@ pub struct QuotasView {
 impl UsageView {
     pub(crate) fn of(tenant: Option<String>, dispatcher: &Dispatcher) -> Self {
         let usage = dispatcher.usage();
-        let (memory, concurrency, stored) = dispatcher.quotas();
+        let executor = dispatcher.executor();
+        let (memory, concurrency) = (executor.budget.limit(), executor.runs.limit());
+        let stored = executor.registry.space.quota();
         Self {
             tenant,
             runs: usage.runs,

@@ -1,6 +1,6 @@
 //! The reply to `POST /v1/verify`.
 
-use dandelion_dispatcher::upkeep::Verified;
+use dandelion_service::maintenance::Verified;
 use serde::{Deserialize, Serialize};
 
 /// What a check of all that is stored has found.

@@ -3,6 +3,7 @@
 use dandelion_data::{Item, Set};
 use dandelion_dispatcher::Dispatcher;
 use dandelion_server::wire::{SETS_TYPE, decode_sets};
+use dandelion_service::DispatcherExt;
 use tokio::io::AsyncWriteExt;
 
 use crate::client::{VERSIONS, echo_head, rest};
@@ -21,7 +22,7 @@ fn with_disk(bytes: usize) -> Worker {
 }
 
 fn spilled(worker: &Worker) -> usize {
-    worker.dispatcher.buffers().disk().used()
+    worker.dispatcher.executor().buffers.disk().used()
 }
 
 fn noise(size: usize) -> Vec<u8> {

@@ -1,11 +1,13 @@
 //! The routes under `/v1/objects`, and objects as inputs.
 
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use dandelion_dispatcher::{Dispatcher, ObjectId};
 use dandelion_server::wire::{OBJECT_TYPE, SETS_TYPE};
+use dandelion_service::DispatcherExt;
 use http_body_util::BodyExt;
 use serde_json::json;
 use tempfile::TempDir;
@@ -234,7 +236,7 @@ async fn a_backup_that_waits_for_the_worker_is_not_taken_for_stalled() {
     let builder = Dispatcher::builder().data_dir(folder.path());
     let worker = Worker::custom(builder, |options| options.stall_timeout = pause);
     worker.dispatcher.put_object(all_bytes().repeat(4000)).unwrap();
-    let frozen = worker.dispatcher.objects().freeze().unwrap();
+    let frozen = worker.dispatcher.executor().objects.freeze().unwrap();
     let mut replies = Vec::new();
     for version in VERSIONS {
         replies.push(worker.call("GET /v1/backup", "").over(version).start().await);
@@ -242,7 +244,7 @@ async fn a_backup_that_waits_for_the_worker_is_not_taken_for_stalled() {
     tokio::time::sleep(pause * 3 / 2).await;
     drop(frozen);
     for (_connection, reply) in replies {
-        let counts = dandelion_dispatcher::upkeep::check(Reply::of(reply).await.bytes(200));
+        let counts = dandelion_service::maintenance::check(Reply::of(reply).await.bytes(200));
         assert_eq!(counts.unwrap()[0].objects, 1);
     }
     wait_until(|| worker.budget_used() == 0).await;

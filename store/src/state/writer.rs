@@ -53,7 +53,7 @@ struct Shared {
     /// The data folder, or `None` for a temporary state.
     root: Option<PathBuf>,
     space: Arc<Space>,
-    listener: Mutex<Option<Listener>>,
+    listeners: Mutex<Vec<Listener>>,
     /// Whether the last commit found the disk full.
     was_full: AtomicBool,
 }
@@ -84,9 +84,9 @@ pub(super) struct Committer {
 
 impl Writer {
     pub fn open(root: Option<&Path>, space: Arc<Space>) -> Result<Self> {
-        let (inbox, has_work, database, listener, was_full) = Default::default();
+        let (inbox, has_work, database, listeners, was_full) = Default::default();
         let root = root.inspect(|root| database::remove_replaced(root)).map(Path::to_owned);
-        let shared = Shared { inbox, has_work, database, root, space, listener, was_full };
+        let shared = Shared { inbox, has_work, database, root, space, listeners, was_full };
         shared.open_existing()?;
         let shared = Arc::new(shared);
         let committer = Committer { shared: shared.clone(), temporary: None, is_fast: false };
@@ -146,7 +146,7 @@ impl Writer {
     }
 
     pub fn listen(&self, listener: Listener) {
-        *self.shared.listener.lock() = Some(listener);
+        self.shared.listeners.lock().push(listener);
     }
 }
 
@@ -230,9 +230,8 @@ impl Shared {
     }
 
     fn emit(&self, events: impl IntoIterator<Item = Event>) {
-        if let Some(listener) = &*self.listener.lock() {
-            events.into_iter().for_each(listener);
-        }
+        let listeners = self.listeners.lock();
+        events.into_iter().for_each(|event| listeners.iter().for_each(|listener| listener(event)));
     }
 }
 

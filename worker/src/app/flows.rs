@@ -4,11 +4,13 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use dandelion_data::file::{self, MAX_TEXT};
-use dandelion_dispatcher::{Code, CompositionConfig, IoSignature, Port, io, io_signatures};
+use dandelion_data::file;
+use dandelion_data::file::MAX_TEXT;
+use dandelion_dispatcher::{Code, CompositionConfig, Port, io};
 use dandelion_dsl::graph::Position;
 use dandelion_dsl::outline::{Edge, Kind, Node, Outline};
 use dandelion_dsl::{Callees, Diagnostics, Signature, Source};
+use dandelion_registry::{IoSignature, io_signatures};
 
 use super::Function;
 use crate::failure::{Failure, Result};

@@ -9,6 +9,7 @@ use std::time::Duration;
 use dandelion_cluster::{Cluster, ClusterError, Options};
 use dandelion_data::units::{Size, Span};
 use dandelion_dispatcher::Dispatcher;
+use dandelion_service::DispatcherExt;
 
 use crate::failure::{Failure, Result};
 use crate::values::positive;
@@ -96,7 +97,7 @@ impl ClusterFlags {
 pub fn announce(cluster: &Cluster, dispatcher: &Dispatcher, place: &str) -> Result {
     let name = format!("{} {place}", rustix::system::uname().nodename().to_string_lossy());
     let backends = dispatcher.backends().iter().map(|it| it.to_string()).collect();
-    Ok(cluster.announce(name, backends, dispatcher.engines())?)
+    Ok(cluster.announce(name, backends, dispatcher.executor().scheduler.slots())?)
 }
 
 impl From<ClusterError> for Failure {

@@ -1,14 +1,15 @@
 //! `dandelion verify`, `backup` and `restore`.
 
-use std::fs::{self, File};
-use std::io::{self, BufReader, IsTerminal, Read, Write};
+use std::fs::File;
+use std::io::{BufReader, IsTerminal, Read, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::{fs, io, thread};
 
 use dandelion_data::wording::counted;
-use dandelion_dispatcher::upkeep::{self, BackupError, Counts, Part};
 use dandelion_server::wire::VerifyView;
+use dandelion_service::maintenance;
+use dandelion_service::maintenance::{BackupError, Counts, Part};
 use hyper::Method;
 use serde_json::json;
 
@@ -58,7 +59,7 @@ impl Verify {
     pub fn execute(self) -> Result {
         let progress = Progress::waiting("verifying");
         let view = match &self.source.data_dir {
-            Some(folder) => VerifyView { tenants: upkeep::verify(&parts_in(folder)?)? },
+            Some(folder) => VerifyView { tenants: maintenance::verify(&parts_in(folder)?)? },
             None => self.source.server.client()?.send(Method::POST, "verify")?,
         };
         drop(progress);
@@ -117,9 +118,9 @@ impl Backup {
         let (sent, checked) = thread::scope(|scope| {
             // The pipe closes when this ends, which stops the sender.
             let checker =
-                scope.spawn(move || (upkeep::check(BufReader::new(&mut tee)), tee.failure));
+                scope.spawn(move || (maintenance::check(BufReader::new(&mut tee)), tee.failure));
             let sent = match &self.source.data_dir {
-                Some(folder) => parts_in(folder).and_then(|it| Ok(upkeep::back_up(&it, to)?)),
+                Some(folder) => parts_in(folder).and_then(|it| Ok(maintenance::back_up(&it, to)?)),
                 None => self.source.server.client().and_then(|client| client.fetch_backup(to)),
             };
             (sent, checker.join())
@@ -147,9 +148,9 @@ impl Restore {
         let progress = Progress::new(size.map_or("{spinner} {bytes}", |_| BYTES), size);
         let from = BufReader::new(progress.wrap_read(from));
         let (done, counts) = match self.data_dir.filter(|it| !it.is_empty()) {
-            _ if self.dry_run => ("would restore", upkeep::check(from)),
-            Some(folder) => ("restored", upkeep::restore(from, folder.as_ref())),
-            None => ("restored", upkeep::restore(from, &default_data_dir()?)),
+            _ if self.dry_run => ("would restore", maintenance::check(from)),
+            Some(folder) => ("restored", maintenance::restore(from, folder.as_ref())),
+            None => ("restored", maintenance::restore(from, &default_data_dir()?)),
         };
         drop(progress);
         let counts = counts.map_err(|error| match error {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use dandelion_data::units::Size;
 use dandelion_dispatcher::{Dispatcher, TenantConfig};
 use dandelion_server::wire::{ClusterView, WorkerView};
+use dandelion_service::{BuilderExt, DispatcherExt};
 
 use crate::client::ServerFlags;
 use crate::cluster::{ClusterFlags, announce};
@@ -115,7 +116,7 @@ fn import(from: &Path, only: Option<&str>, flags: &ClusterFlags, is_json: bool) 
         note(format!("importing {whose}"));
         let dispatcher = if name == "-" { first.clone() } else { first.tenant(TenantConfig::new(&name))? };
         let progress = Progress::waiting("copying");
-        let (names, objects) = dispatcher.import(&folder)?;
+        let (names, objects) = dandelion_cluster::import(dispatcher.executor(), &folder)?;
         drop(progress);
         done.push(serde_json::json!({"tenant": (name != "-").then_some(&name), "names": names, "objects": objects}));
         if is_json { Ok(()) } else { say(format!("{whose}: {names} names, {objects} objects, and its state and runs")) }

@@ -8,7 +8,8 @@ use dandelion_data::units::Size;
 use dandelion_data::wording::counted;
 use dandelion_data::{Bytes, Item, file};
 use dandelion_dispatcher::io::HttpOptions;
-use dandelion_dispatcher::{Replay, ReplayedStep};
+use dandelion_durable::{Replay, ReplayedStep};
+use dandelion_service::DispatcherExt;
 use tokio::runtime::Builder;
 
 use super::runs::recording;
@@ -57,7 +58,7 @@ impl Args {
         let (is_full, runtime) = (self.full, runtime(Builder::new_multi_thread())?);
         let watcher = |step| note(printable(describe(&step, is_full).trim_end()));
         let Replay { ports, result, is_same } =
-            runtime.block_on(dispatcher.replay(bytes, &watcher))?;
+            runtime.block_on(dispatcher.durable().replay(bytes, &watcher))?;
         match is_same {
             Some(true) => note("the replay ended as the run did"),
             Some(false) => note(

@@ -3,15 +3,16 @@
 
 mod otlp;
 
-use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{Receiver, Sender};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use dandelion_dispatcher::Dispatcher;
-use dandelion_dispatcher::trace::Trace;
+use dandelion_executor::trace::Trace;
+use dandelion_service::DispatcherExt;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -94,7 +95,7 @@ impl Telemetry {
     pub fn watch(&self, tenant: &str, dispatcher: &Dispatcher) {
         let (tenant, messages, waiting) =
             (Arc::<str>::from(tenant), self.messages.clone(), self.waiting.clone());
-        dispatcher.on_trace(self.exports, move |trace| {
+        dispatcher.executor().tracer.on_trace(self.exports, move |trace| {
             if waiting.bytes.load(Relaxed) > MAX_WAITING {
                 waiting.dropped.fetch_add(1, Relaxed);
             } else {

@@ -3,7 +3,7 @@
 use std::env;
 use std::time::{Duration, UNIX_EPOCH};
 
-use dandelion_dispatcher::trace::{Call, Trace};
+use dandelion_executor::trace::{Call, Trace};
 use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use dandelion_data::wording::choose_from;
 use dandelion_data::{Item, Set};
-use dandelion_dispatcher::IoSignature;
 use dandelion_dispatcher::io::IoError;
+use dandelion_registry::IoSignature;
 use hyper::StatusCode;
 use toml::de::DeTable;
 

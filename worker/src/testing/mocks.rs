@@ -3,10 +3,10 @@
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use dandelion_data::{Item, Set};
-use dandelion_dispatcher::IoSignature;
 use dandelion_dispatcher::io::{
-    HttpOptions, IoCall, IoError, IoFunction, IoFuture, Secret, standard,
+    HttpOptions, IoCall, IoError, IoFunction, IoFuture, Properties, Secret, standard,
 };
+use dandelion_registry::IoSignature;
 
 use super::mock::{Mock, is_http, is_per_request};
 use super::pattern::{normalize, spellings_of_request};
@@ -147,8 +147,10 @@ impl IoFunction for MockFunction {
         &self.secrets
     }
 
-    fn is_pure(&self) -> bool {
-        self.signature.is_pure
+    fn properties(&self) -> Properties {
+        let mut properties = Properties::default();
+        properties.is_pure = self.signature.is_pure;
+        properties
     }
 
     fn call(&self, call: IoCall) -> IoFuture<'_> {

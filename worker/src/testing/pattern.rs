@@ -1,6 +1,6 @@
 //! Patterns in which `*` matches anything, and the spellings of a request that they are tried on.
 
-use dandelion_dispatcher::io::split_request_line;
+use dandelion_io_functions::split_request_line;
 use encoding_rs::UTF_8;
 
 pub fn matches(pattern: &str, text: &str) -> bool {

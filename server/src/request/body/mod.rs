@@ -9,8 +9,9 @@ use bytes::Bytes;
 use dandelion_buffers::Draft;
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{Item, LARGE};
-use dandelion_dispatcher::io::disk;
 use dandelion_dispatcher::{Code, Error};
+use dandelion_io_functions::disk;
+use dandelion_service::DispatcherExt;
 use futures_util::FutureExt;
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
@@ -213,7 +214,7 @@ impl Body {
     ) -> Result<Item, HttpError> {
         charge.resize(0)?;
         let (mut draft, mut next) =
-            (Draft::new(tenant.dispatcher.buffers(), declared), Some(first));
+            (Draft::new(&tenant.dispatcher.executor().buffers, declared), Some(first));
         while let Some(bytes) = next {
             draft = disk::append(draft, bytes).await.map_err(|error| charge.no_room(error))?;
             next = self.more(draft.size(), &tenant.options).await?;
@@ -258,7 +259,7 @@ fn admit(size: usize, options: &Options, charge: &mut Charge) -> Result<(), Erro
 
 fn admit_large(size: usize, tenant: &TenantState) -> Result<(), Error> {
     check_limit(size, &tenant.options)?;
-    let buffers = tenant.dispatcher.buffers();
+    let buffers = &tenant.dispatcher.executor().buffers;
     let (memory, disk) = (buffers.memory().limit(), buffers.disk().limit());
     if size > memory.saturating_add(disk) {
         let [size, memory, disk] = [size, memory, disk].map(Size::of);

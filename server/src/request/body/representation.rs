@@ -2,8 +2,8 @@
 //! refused, and never ignored.
 
 use dandelion_data::units::Size;
-use dandelion_dispatcher::io::coding::{CodingError, Codings, Content, Decoder};
 use dandelion_dispatcher::{Code, Error};
+use dandelion_io_functions::coding::{CodingError, Codings, Content, Decoder};
 use http::header::{CONTENT_ENCODING, CONTENT_RANGE, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, StatusCode};
 

@@ -13,8 +13,9 @@ use std::time::Duration;
 use dandelion_data::Set;
 use dandelion_data::units::Span;
 use dandelion_data::wording::tamed;
-use dandelion_dispatcher::trace::{Parent, Tracing};
 use dandelion_dispatcher::{Code, Error, Outcome, Target};
+use dandelion_executor::trace::{Parent, Tracing};
+use dandelion_service::TargetExt;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName};
 
@@ -75,7 +76,8 @@ pub(crate) async fn handle(
     let mut headers = recycled_headers(head);
     output.add_headers(&target, &outcome, &mut headers);
     // If the run has had effects, a failure to encode must not become a 503, which invites a retry.
-    let blame = outcome.blame();
+    let has_effects = outcome.has_effects();
+    let blame = |error: Error| error.after_effects(has_effects);
     let mut reply = Reply::new(output.encode(tenant, outcome, charge).await.map_err(blame)?);
     *reply.headers_mut() = headers;
     Ok(reply)

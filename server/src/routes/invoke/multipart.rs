@@ -10,7 +10,8 @@ use std::sync::Arc;
 use dandelion_buffers::{Buffers, Draft};
 use dandelion_data::{Bytes, LARGE, Set};
 use dandelion_dispatcher::Error;
-use dandelion_dispatcher::io::disk::aside;
+use dandelion_io_functions::disk::aside;
+use dandelion_service::DispatcherExt;
 use memchr::memmem::Finder;
 use percent_encoding::percent_decode;
 
@@ -52,7 +53,7 @@ pub(super) async fn read(
         parts: 0,
         sets: SetsBuilder::default(),
         charge,
-        buffers: tenant.dispatcher.buffers().clone(),
+        buffers: tenant.dispatcher.executor().buffers.clone(),
     };
     let mut read = 0;
     loop {

@@ -1,12 +1,13 @@
 //! Encodes an invocation's outputs as raw bytes or as JSON, and adds the reply's headers.
 
-use std::io::{self, BufWriter, Write};
-use std::slice;
+use std::io::{BufWriter, Write};
+use std::{io, slice};
 
 use dandelion_buffers::Draft;
 use dandelion_data::wording::{choose_from, tamed};
 use dandelion_data::{Item, LARGE, NoRoom};
 use dandelion_dispatcher::{Error, Join, Outcome, Target};
+use dandelion_service::DispatcherExt;
 use http::header::{ACCEPT, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
 
@@ -109,7 +110,7 @@ impl Output {
         let weight = outcome.outputs().map(|(_, set)| set.weight()).sum();
         charge.resize(weight)?;
         let size = outcome.outputs().flat_map(|(_, set)| set).map(Item::size).sum::<usize>();
-        let buffers = (size >= LARGE).then(|| tenant.dispatcher.buffers().clone());
+        let buffers = (size >= LARGE).then(|| tenant.dispatcher.executor().buffers.clone());
         let encode = move || match (self, buffers) {
             (Self::Json, None) => {
                 let json = charge.collect(|out| write_sets(out, outcome.outputs()))?;

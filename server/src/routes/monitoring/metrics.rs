@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use dandelion_dispatcher::trace::{Counts, NameCounts};
 use dandelion_dispatcher::{Code, Dispatcher, Error, Usage};
+use dandelion_executor::trace::{Counts, NameCounts};
+use dandelion_service::DispatcherExt;
 use http::StatusCode;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
@@ -74,7 +75,7 @@ pub(super) async fn reply(caller: &TenantState, tenants: &[TenantState]) -> Resu
 
 impl TenantMetrics {
     fn of((tenant, dispatcher): (String, Dispatcher)) -> Self {
-        let (mut counts, usage) = (dispatcher.counts(), dispatcher.usage());
+        let (mut counts, usage) = (dispatcher.executor().counts(), dispatcher.usage());
         counts.names.sort_by_key(|name| Reverse(name.runs));
         counts.names.truncate(MAX_NAMES);
         Self { tenant, dispatcher, counts, usage }
@@ -136,7 +137,7 @@ impl Collector for AllTenants {
                 .iter()
                 .try_for_each(|it| family.encode_family(&[it.label()])?.encode_gauge(&read(it)))?;
         }
-        let engines = self.0.first().map_or(0, |it| it.dispatcher.engines());
+        let engines = self.0.first().map_or(0, |it| it.dispatcher.executor().scheduler.slots());
         out.encode_descriptor("engines", "How many calls run at once", None, MetricType::Gauge)?
             .encode_gauge(&(engines as f64))
     }

@@ -6,13 +6,15 @@ mod metrics;
 use std::sync::Arc;
 
 use dandelion_data::wording::tamed;
-use dandelion_dispatcher::trace::Trace;
 use dandelion_dispatcher::{Code, Error};
+use dandelion_executor::trace::Trace;
+use dandelion_service::{DispatcherExt, TargetExt};
 use http::StatusCode;
 
 use crate::error::invalid;
 use crate::reply::{Reply, json, small_json};
-use crate::request::query::{self, Parameters, flag};
+use crate::request::query;
+use crate::request::query::{Parameters, flag};
 use crate::tenant::TenantState;
 use crate::wire::{ClusterView, TracePage, TraceView, UsageView};
 
@@ -50,7 +52,10 @@ pub(crate) async fn handle(
         Route::Cluster => {
             let detail = "there is no cluster to show; ask a worker that was started with --nats, with the token of --token";
             let workers = dispatcher
-                .workers()
+                .executor()
+                .peers
+                .as_ref()
+                .map(|peers| peers.workers())
                 .filter(|_| tenant.is_operator())
                 .ok_or_else(|| Error::new(Code::NotFound, detail))?;
             Ok(small_json(StatusCode::OK, &ClusterView::of(&workers)))
@@ -60,7 +65,7 @@ pub(crate) async fn handle(
             let is_it = |trace: &Arc<Trace>| {
                 format!("{:016x}", trace.id) == id || format!("{:032x}", trace.trace_id) == id
             };
-            let trace = dispatcher.traces().into_iter().find(is_it);
+            let trace = dispatcher.executor().tracer.traces().into_iter().find(is_it);
             let gone = || {
                 format!(
                     "this worker has no trace `{}`; it keeps only recent ones, which /v1/traces lists",
@@ -95,7 +100,7 @@ fn traces(tenant: &TenantState, query: Option<&str>) -> Result<Reply, Error> {
             invalid(format!("`limit` is a number from 1 to {MAX_TRACES}, not `{}`", tamed(&text)))
         })
     })?;
-    let all = tenant.dispatcher.traces();
+    let all = tenant.dispatcher.executor().tracer.traces();
     let wanted = all.iter().filter(|it| {
         name.as_ref().is_none_or(|name| it.name == *name) && (it.error.is_some() || !only_failed)
     });

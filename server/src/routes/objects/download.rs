@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use dandelion_data::{Bytes, Object, ObjectId};
 use dandelion_dispatcher::{Code, Error};
+use dandelion_service::DispatcherExt;
 use dandelion_store::objects::Reader;
-use futures_util::stream::{self, StreamExt};
+use futures_util::stream;
+use futures_util::stream::StreamExt;
 use http::header::{
     ACCEPT_RANGES, CONTENT_LENGTH, CONTENT_RANGE, ETAG, IF_NONE_MATCH, IF_RANGE, RANGE,
 };
@@ -39,7 +41,7 @@ fn read(mut reader: Reader) -> Result<Piece, Error> {
 }
 
 pub(super) async fn send(tenant: &TenantState, id: ObjectId, head: &Parts) -> Result<Reply, Error> {
-    let objects = tenant.dispatcher.objects().clone();
+    let objects = tenant.dispatcher.executor().objects.clone();
     let object = match objects.at_hand(id) {
         Some(object) => object,
         None => tenant.disk_pool.run(move || Ok(objects.get(id)?)).await?,

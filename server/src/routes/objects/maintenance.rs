@@ -6,6 +6,7 @@ use dandelion_data::ObjectId;
 use dandelion_data::units::{Span, UnitError};
 use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Collected, Error};
+use dandelion_service::DispatcherExt;
 use dandelion_store::objects::{ObjectError, Objects};
 use http::StatusCode;
 
@@ -27,8 +28,10 @@ pub(super) async fn collect(tenant: &TenantState, query: Option<&str>) -> Result
     let age = age.map_or(Ok(Span(RECENT)), |text| text.parse());
     let Span(age) = age.map_err(|error: UnitError| invalid(tamed(&error.to_string())))?;
     let is_dry = flag("dry_run", is_dry.as_deref())?;
-    let Collected { removed, bytes, kept, .. } =
-        tenant.maintenance_pool.run(move || dispatcher.collect(age, is_dry)).await?;
+    let Collected { removed, bytes, kept, .. } = tenant
+        .maintenance_pool
+        .run(move || dispatcher.executor().collect_objects(age, is_dry))
+        .await?;
     Ok(small_json(StatusCode::OK, &CollectedView { removed, bytes, kept }))
 }
 

@@ -7,6 +7,7 @@ mod upload;
 use dandelion_data::wording::tamed;
 use dandelion_data::{Item, ObjectId, Set};
 use dandelion_dispatcher::{Code, Error};
+use dandelion_service::DispatcherExt;
 use dandelion_store::objects::Objects;
 use http::request::Parts;
 use http::{Method, StatusCode};
@@ -14,7 +15,8 @@ use http::{Method, StatusCode};
 use crate::error::invalid;
 use crate::reply::{HttpError, Reply, empty, json, small_json};
 use crate::request::body::Body;
-use crate::request::query::{self, Parameters, page_size};
+use crate::request::query;
+use crate::request::query::{Parameters, page_size};
 use crate::role::Role;
 use crate::tenant::TenantState;
 use crate::wire::{MAX_PAGE, ObjectPage, ObjectView, parse_id};
@@ -37,7 +39,7 @@ pub(crate) async fn handle(
     if !is_read || name.is_empty() {
         role.check_deploy()?;
     }
-    let objects = tenant.dispatcher.objects().clone();
+    let objects = tenant.dispatcher.executor().objects.clone();
     let id = || query::NONE.parse(query).and_then(|[]| parse_id(name).map_err(invalid));
     match (name, part, method) {
         ("", "", &Method::POST) => upload::store(tenant, head, body).await,
@@ -88,7 +90,7 @@ pub(crate) async fn look_up(
         let set = |set: &Set| set.iter().map(item).collect::<Result<_, E>>();
         sets.iter().map(|(name, items)| Ok((name.clone(), set(items)?))).collect()
     }
-    let objects = tenant.dispatcher.objects().clone();
+    let objects = tenant.dispatcher.executor().objects.clone();
     if sets.iter().map(|(_, set)| set.len()).sum::<usize>() <= MAX_PAGE
         && let Ok(sets) =
             replace(&sets, |id| objects.at_hand(id).map(|it| Item::of_object(it)).ok_or(()))

@@ -2,6 +2,7 @@
 
 use dandelion_data::Object;
 use dandelion_dispatcher::Error;
+use dandelion_service::DispatcherExt;
 use dandelion_store::objects::Writer;
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::request::Parts;
@@ -55,7 +56,7 @@ pub(super) async fn store(
     let mut charge = tenant.charge();
     charge.resize(2 * PIECE)?;
     // Space is reserved before the first poll of the body, because that sends `100 Continue`.
-    let (objects, declared) = (tenant.dispatcher.objects().clone(), body.declared());
+    let (objects, declared) = (tenant.dispatcher.executor().objects.clone(), body.declared());
     let mut upload =
         tenant.disk_pool.run(move || Ok(Upload(Some(objects.writer(declared)?)))).await?;
 
@@ -72,7 +73,7 @@ pub(super) async fn store(
             (upload, piece) = tenant.disk_pool.run(write).await?;
         }
     }
-    let objects = tenant.dispatcher.objects().clone();
+    let objects = tenant.dispatcher.executor().objects.clone();
     let finish = move || {
         let writer = upload.append(&piece)?;
         let is_new = objects.info(writer.id()).is_err();

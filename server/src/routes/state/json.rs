@@ -1,7 +1,8 @@
 //! `/v1/json`. An object's version is its `ETag`.
 
 use dandelion_data::wording::tamed;
-use dandelion_dispatcher::{Code, Error, field_path};
+use dandelion_dispatcher::{Code, Error};
+use dandelion_io_functions::state::field_path;
 use dandelion_store::state::{Effect, Reply as Change, StateError, View, parse_json};
 use http::header::{ETAG, IF_MATCH, IF_NONE_MATCH};
 use http::{HeaderValue, StatusCode};

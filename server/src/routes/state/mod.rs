@@ -10,6 +10,7 @@ use std::str::FromStr;
 use bytes::Bytes;
 use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Code, Error};
+use dandelion_service::DispatcherExt;
 use dandelion_store::state::{Effect, Reply as Change, State, StateError, View, check_name};
 use http::request::Parts;
 use http::{Method, StatusCode};
@@ -18,7 +19,8 @@ use serde::Serialize;
 
 use crate::charge::Charge;
 use crate::error::invalid;
-use crate::reply::{self, HttpError, Reply};
+use crate::reply;
+use crate::reply::{HttpError, Reply};
 use crate::request::body::Body;
 use crate::request::idempotency;
 use crate::request::query::{Parameters, page_size};
@@ -59,7 +61,8 @@ pub(crate) async fn handle(
         .map_err(|_| invalid("the name is not UTF-8"))?
         .into_owned();
     let method = if head.method == Method::HEAD { "GET" } else { head.method.as_str() };
-    let (state, query, charge) = (tenant.dispatcher.state(), head.uri.query(), tenant.charge());
+    let (state, query, charge) =
+        (&tenant.dispatcher.executor().state, head.uri.query(), tenant.charge());
     let request = Request { tenant, state, name, method, head, query, body, charge };
     if path.is_empty() && method != "GET" {
         return Err(HttpError::wrong_method("GET, HEAD"));

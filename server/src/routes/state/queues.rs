@@ -1,6 +1,7 @@
 //! `/v1/queues`.
 
-use dandelion_dispatcher::{Code, Error, parse_terms};
+use dandelion_dispatcher::{Code, Error};
+use dandelion_io_functions::state::parse_pop_options;
 use dandelion_store::state::{Effect, Message, Reply as Change, StateError, View};
 use http::StatusCode;
 
@@ -47,8 +48,8 @@ pub(super) async fn handle(mut request: Request<'_>, part: &str) -> Result<Reply
 }
 
 async fn pop(mut request: Request<'_>) -> Result<Reply, HttpError> {
-    let (queue, terms) = (request.name.clone(), parse_terms(pairs(request.query))?);
-    // `parse_terms` lets an option be repeated, which a query may not.
+    let (queue, terms) = (request.name.clone(), parse_pop_options(pairs(request.query))?);
+    // `parse_pop_options` lets an option be repeated, which a query may not.
     request.parameters(["count", "lease", "deliveries"])?;
     match request.change(Effect::Pop { queue, terms }).await? {
         Change::Messages(messages) if !messages.is_empty() => {

@@ -3,6 +3,7 @@
 use std::os::unix::fs::symlink;
 
 use dandelion_dispatcher::Dispatcher;
+use dandelion_registry::SetOptions;
 use serde_json::json;
 
 use super::*;
@@ -85,7 +86,8 @@ async fn static_inputs_replace_the_callers_and_survive_a_restart() {
         let request = call("f", [one("", "!trap"), one("", "!trap"), one("", "mine")]);
         worker.hot(request).await.has_sets([fixed.clone(), one("z", "mine")]);
         worker.hot(call("f", [])).await.has_sets([fixed]);
-        let settings = worker.dispatcher.function("f").unwrap().config.reference;
+        let config = worker.dispatcher.function("f").unwrap().config;
+        let settings = SetOptions::of(&config);
         assert_eq!(settings.least_bytes, [("given".into(), 9)].into());
         assert_eq!(settings.fixed["input0"][0].data(), "!edit");
     };

@@ -121,7 +121,7 @@ pub enum Reply {
 }
 
 /// A notification of a committed change that others may be waiting for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     /// A run has been assigned to the worker with this id.
     Assigned(RunId, u64),

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use dandelion_dispatcher::io::HttpOptions;
-use dandelion_dispatcher::trace::Tracing;
 use dandelion_dispatcher::{Outcome, Port};
+use dandelion_executor::trace::Tracing;
 use dandelion_server::wire::StepTiming;
+use dandelion_service::{DispatcherExt, TargetExt};
 use tokio::runtime::Builder;
 
 use self::trace_file::TraceFile;
@@ -105,7 +106,7 @@ impl Args {
         if let (Some(watch), Some(folder)) = (&mut watch, &self.output.out_dir) {
             target.outputs().iter().for_each(|port| watch.ignore(folder.join(&port.name)));
         }
-        let inputs = self.input.read(entry, target.inputs(), dispatcher.buffers())?;
+        let inputs = self.input.read(entry, target.inputs(), &dispatcher.executor().buffers)?;
         let trace = self.trace.as_deref().map(TraceFile::create).transpose()?;
         let target = if trace.is_some() { target.traced(Tracing::whole()) } else { target };
         let progress = Progress::waiting(format!("running `{entry}`"));
@@ -117,7 +118,8 @@ impl Args {
             }
         });
         drop(progress);
-        let traced = trace.map(|file| file.write(dispatcher.traces().first().map(|it| &**it)));
+        let traced = trace
+            .map(|file| file.write(dispatcher.executor().tracer.traces().first().map(|it| &**it)));
         let result = match ended {
             Ok(result) => result,
             Err(changed) => return Ok(Some(changed)),

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use dandelion_dispatcher::trace::{Call, Trace};
+use dandelion_executor::trace::{Call, Trace};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};

@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueHint;
-use dandelion_data::decode_text;
-use dandelion_data::file::{self, MAX_TEXT};
+use dandelion_data::file::MAX_TEXT;
 use dandelion_data::units::{Size, Span};
+use dandelion_data::{decode_text, file};
 use dandelion_dispatcher::Builder;
 use dandelion_dispatcher::io::HttpOptions;
 use dandelion_dispatcher::limits::MAX_TIMEOUT;
-use dandelion_dispatcher::reference::AnySharding;
 use dandelion_server::Tls;
+use dandelion_service::{AnySharding, BuilderExt};
 
 use crate::cluster::ClusterFlags;
 use crate::engines::EngineFlags;

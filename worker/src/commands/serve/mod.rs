@@ -3,10 +3,12 @@
 mod flags;
 mod signals;
 
-use std::path::{self, PathBuf};
+use std::path;
+use std::path::PathBuf;
 
 use dandelion_cluster::Cluster;
 use dandelion_server::{Server, reference};
+use dandelion_service::BuilderExt;
 use futures_util::future::OptionFuture;
 
 pub use self::flags::Args;

@@ -1,0 +1,188 @@
+//! What workers ask of each other, in postcard's encoding, and the asking side of a call.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dandelion_compute_drivers::{BACKENDS, Preset, new_seed};
+use dandelion_data::{Bytes, Item, LARGE, ObjectId, Set};
+use dandelion_executor::{Executor, Reading, RemoteCall, load};
+use dandelion_store::state::StoredError;
+use serde::{Deserialize, Serialize};
+
+use super::Remote;
+use super::items::{Lent, Loan, Recipe};
+
+/// The most bytes of a call's small items, either way.
+pub(crate) const MAX_MESSAGE: usize = 32 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Request {
+    /// Answered with nothing, once it has.
+    CatchUp,
+    /// Answered with an [`Answer`], or refused.
+    Call { records: Bytes, name: String, inputs: Sets, seed: [u8; 32], time: Option<u64> },
+    /// Answered with those bytes of a lent item.
+    Fetch([u8; 32], Range<usize>),
+    /// The asker has finished with one.
+    Return([u8; 32]),
+    /// Answered with the ids, one after another, of the objects that it holds or has used within this time.
+    InUse(Option<Duration>),
+    /// Answered with its id, and the number of its oldest run in flight.
+    OldestRun,
+    /// Holds those answers. Answered with what its runs from that one on have been given.
+    Referenced(Vec<(u64, u64)>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Answer {
+    pub backend: String,
+    pub elapsed: Duration,
+    pub result: Result<Sets, StoredError>,
+    pub reading: Option<Reading>,
+}
+
+pub(super) type Sets = Vec<Vec<(String, Option<u32>, Data)>>;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Data {
+    Bytes(Bytes),
+    /// A range of a stored object.
+    Stored([u8; 32], Range<usize>),
+    /// A range of an item of `size` bytes, which `lender` has.
+    Lent {
+        id: [u8; 32],
+        size: usize,
+        lender: u64,
+        range: Range<usize>,
+    },
+}
+
+impl Remote {
+    /// Has `worker` call the function `name` of the edition `records`. `None` if it is lost, or refuses.
+    pub(super) async fn call(
+        &self,
+        executor: &Executor,
+        worker: u64,
+        records: Bytes,
+        name: &str,
+        mut inputs: Vec<Set>,
+        preset: Option<Preset>,
+    ) -> Option<RemoteCall> {
+        // The seed is drawn here, since an output that is lost with that worker must be made again.
+        let Preset { seed, time } =
+            preset.unwrap_or_else(|| Preset { seed: new_seed(), time: None });
+        let ask = async |inputs: &[Set]| {
+            let (inputs, _loans) = self.send(inputs).await?;
+            let request =
+                Request::Call { records: records.clone(), name: name.into(), inputs, seed, time };
+            decode::<Answer>(&self.tenant.ask(worker, encode(&request)).await?)
+        };
+        let mut answer = ask(&inputs).await;
+        let is_lent = |item: &Item| item.reference().is_some_and(|it| it.object.lender().is_some());
+        let is_heard = self.tenant.workers().iter().any(|it| it.id == worker);
+        if answer.is_none() && is_heard && inputs.iter().flatten().any(is_lent) {
+            // An input may have been lost with its lender, and only this worker can make that again.
+            load(inputs.iter_mut().collect(), &executor.buffers).await.ok()?;
+            answer = ask(&inputs).await;
+        }
+        let Answer { backend, elapsed, result, reading } = answer?;
+        let backend = BACKENDS.into_iter().find(|&it| it == backend);
+        let result = match result {
+            Ok(outputs) => {
+                let recipe = Recipe::new(
+                    records,
+                    name,
+                    inputs,
+                    Preset { seed, time: reading.and_then(|it| it.time) },
+                );
+                let mut outputs = self.receive(executor, outputs, Some(&recipe)).await?;
+                if recipe.is_too_deep() {
+                    load(outputs.iter_mut().collect(), &executor.buffers).await.ok()?;
+                }
+                Ok(outputs)
+            }
+            Err(fault) => Err(fault.into()),
+        };
+        Some(RemoteCall { worker, backend, elapsed, result, reading })
+    }
+
+    /// Large items stay here, for as long as their loans do. `None` if the rest is too much.
+    pub(super) async fn send(&self, sets: &[Set]) -> Option<(Sets, Vec<Loan>)> {
+        let (mut sent, mut loans, mut size) = (Sets::new(), Vec::new(), 0);
+        for set in sets {
+            let mut items = Vec::with_capacity(set.len());
+            for item in set {
+                size += 64 + item.name().len();
+                let data = match item.reference() {
+                    Some(it) => {
+                        let (id, range) = (*it.object.id().as_bytes(), it.range.clone());
+                        let lent = |lender| Data::Lent {
+                            id,
+                            size: it.object.size(),
+                            lender,
+                            range: range.clone(),
+                        };
+                        it.object.lender().map_or(Data::Stored(id, range.clone()), lent)
+                    }
+                    None if item.size() >= LARGE => {
+                        let (loan, size) = (self.stash.lend(item).await, item.size());
+                        let id = *loan.id.as_bytes();
+                        loans.push(loan);
+                        Data::Lent { id, size, lender: self.me, range: 0..size }
+                    }
+                    None => {
+                        size += item.size();
+                        Data::Bytes(item.data().clone())
+                    }
+                };
+                items.push((item.name().into(), item.own_key(), data));
+            }
+            sent.push(items);
+        }
+        (size <= MAX_MESSAGE).then_some((sent, loans))
+    }
+
+    /// Items that are the outputs of a `recipe` are returned to their lender when they are dropped.
+    pub(super) async fn receive(
+        &self,
+        executor: &Executor,
+        sets: Sets,
+        recipe: Option<&Arc<Recipe>>,
+    ) -> Option<Vec<Set>> {
+        let mut received = Vec::new();
+        for (output, set) in sets.into_iter().enumerate() {
+            let mut items = Vec::with_capacity(set.len());
+            for (index, (name, key, data)) in set.into_iter().enumerate() {
+                let item = match data {
+                    Data::Bytes(bytes) => Item::new(bytes),
+                    Data::Stored(id, range) => {
+                        let (id, objects) = (ObjectId::from_bytes(id), executor.objects.clone());
+                        let object = match objects.at_hand(id) {
+                            Some(object) => object,
+                            None => blocking::unblock(move || objects.get(id)).await.ok()?,
+                        };
+                        Item::of_object(object).slice(range)
+                    }
+                    Data::Lent { id, size, lender, range } => {
+                        let origin = recipe.map(|recipe| (recipe.clone(), output, index));
+                        Lent::item(self, ObjectId::from_bytes(id), size, lender, origin)
+                            .slice(range)
+                    }
+                };
+                items.push(key.into_iter().fold(item.with_name(&name), Item::with_key));
+            }
+            received.push(items.into());
+        }
+        Some(received)
+    }
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Bytes {
+    // Only a writer can fail, and a `Vec` does not.
+    postcard::to_stdvec(value).unwrap_or_default().into()
+}
+
+pub(super) fn decode<T: for<'a> Deserialize<'a>>(bytes: &[u8]) -> Option<T> {
+    postcard::from_bytes(bytes).ok()
+}

@@ -1,0 +1,75 @@
+//! What all the durable runs of one tenant share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dandelion_data::{Code, Error};
+use dandelion_executor::Executor;
+use dandelion_store::state::{Effect, Reply, RunId, RunStep, StateError};
+
+use crate::backoff::pause;
+use crate::table::RunTable;
+
+/// Starts one tenant's durable runs, and makes them on its executor.
+pub struct Durable {
+    pub(crate) executor: Arc<Executor>,
+    /// The id of this worker, as the owner of runs.
+    pub(crate) owner: u64,
+    /// How long a run is kept after it has ended.
+    pub retention: Duration,
+    pub(crate) table: Arc<RunTable>,
+}
+
+impl Durable {
+    /// No run is made until [`Self::work`] is polled.
+    pub fn new(executor: Arc<Executor>, retention: Duration) -> Arc<Self> {
+        let owner = executor.state.replication().map_or(0, |it| it.worker());
+        let table = Arc::<RunTable>::default();
+        let listener = table.clone();
+        executor.state.listen(move |event| listener.hear(event, owner));
+        Arc::new(Self { executor, owner, retention, table })
+    }
+
+    /// Fails if a run has been cancelled or taken over while this worker was out of touch with its cluster. The
+    /// log would refuse the run's next step, but only after that had had its effect outside.
+    pub(crate) async fn check_owner(&self, run: RunId) -> Result<(), Error> {
+        let executor = &self.executor;
+        if executor.peers.is_none() {
+            return Ok(());
+        }
+        // With this code the run is tried again, and no failure is held against it.
+        executor
+            .be_current()
+            .await
+            .map_err(|error| Error::new(Code::Overloaded, error.detail()))?;
+        let owner = executor.state.read_now(|view| view.owner(run))?;
+        if owner == Some(self.owner) { Ok(()) } else { Err(StateError::Fenced.into()) }
+    }
+
+    /// Makes an idempotent change, and retries it for however long the disk takes to recover. A run's only
+    /// pending change skips the group commit if no other run is under way.
+    pub(crate) async fn commit(
+        &self,
+        effect: Effect,
+        step: Option<Box<RunStep>>,
+        is_only_change: bool,
+    ) -> Result<Reply, StateError> {
+        let mut failures = 0_u32;
+        loop {
+            let reply = match is_only_change && self.executor.runs.used() <= 1 {
+                true => self.executor.state.change_inline(effect.clone(), step.clone()).await,
+                false => self.executor.state.change_with_step(effect.clone(), step.clone()).await,
+            };
+            match reply {
+                Err(error) if error.is_transient() => {
+                    failures = failures.saturating_add(1);
+                    if failures == 1 {
+                        tracing::warn!("a durable run has to wait: {error}");
+                    }
+                    tokio::time::sleep(pause(failures)).await;
+                }
+                reply => return reply,
+            }
+        }
+    }
+}

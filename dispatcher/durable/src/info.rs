@@ -1,0 +1,134 @@
+//! Looks at durable runs, waits for them and cancels them.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use dandelion_data::{Code, Error, Set};
+use dandelion_executor::load;
+use dandelion_io_functions::state::unpack;
+use dandelion_store::state::{Effect, Origin, RunId, StateError, Status, View};
+
+use crate::durable::Durable;
+use crate::table::RunTable;
+
+/// What there is to say of a durable run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RunInfo {
+    /// Its id.
+    pub id: RunId,
+    /// What was invoked.
+    pub name: String,
+    /// How far it has got.
+    pub state: RunState,
+    /// `schedule` or `queue`, if one of those started it.
+    pub trigger: Option<&'static str>,
+    /// When it was accepted.
+    pub created: SystemTime,
+    /// When it ended.
+    pub ended: Option<SystemTime>,
+    /// How many steps it has logged.
+    pub steps: u64,
+}
+
+/// How far a durable run has got.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RunState {
+    /// It has not begun.
+    Queued,
+    /// It has, though it may be asleep.
+    Running,
+    /// It has ended with its outputs.
+    Succeeded,
+    /// It has ended with this error.
+    Failed(Error),
+    /// It was cancelled before it had ended.
+    Cancelled,
+}
+
+impl Durable {
+    /// Describes a durable run.
+    pub async fn describe(&self, id: RunId) -> Result<RunInfo, Error> {
+        Ok(self.executor.state.read(|view| describe(view, &self.table, id)).await?)
+    }
+
+    /// Describes up to `limit` runs that came `before` that one, the latest first.
+    pub async fn list_runs(
+        &self,
+        before: Option<RunId>,
+        only_unfinished: bool,
+        limit: usize,
+    ) -> Result<Vec<RunInfo>, Error> {
+        let table = self.table.clone();
+        let list = move |view: &View| {
+            view.runs(before, only_unfinished, limit)?
+                .into_iter()
+                .map(|id| describe(view, &table, id))
+                .collect()
+        };
+        Ok(self.executor.state.read_aside(list).await?)
+    }
+
+    /// Describes a run once it has ended.
+    pub async fn wait_for_run(&self, id: RunId) -> Result<RunInfo, Error> {
+        self.wait_until(id, |info| info.ended.is_some()).await
+    }
+
+    /// Ends a run, unless it has ended. Once this returns, no further step of it starts.
+    pub async fn cancel_run(&self, id: RunId) -> Result<RunInfo, Error> {
+        self.executor.state.change(Effect::Cancel(id)).await?;
+        self.executor.publish_change().await?;
+        self.wait_until(id, |_| !self.table.is_running(id)).await
+    }
+
+    /// Every output of a run that has succeeded, with its name.
+    pub async fn run_outputs(&self, id: RunId) -> Result<Vec<(String, Set)>, Error> {
+        let look = |view: &View| {
+            let run = view.run(id)?;
+            let result = matches!(run.end, Some((_, Status::Succeeded | Status::Failed)))
+                .then(|| view.result(id));
+            Ok((run.outputs, result.transpose()?))
+        };
+        let (names, result) = self.executor.state.read(look).await?;
+        let none =
+            || Error::new(Code::Conflict, format!("the run {id} has not ended, or was cancelled"));
+        let mut sets = unpack(&self.executor.objects, result.ok_or_else(none)??).await?;
+        load(sets.iter_mut().collect(), &self.executor.buffers).await?;
+        Ok(names.into_iter().zip(sets).collect())
+    }
+
+    async fn wait_until(
+        &self,
+        id: RunId,
+        is_so: impl Fn(&RunInfo) -> bool,
+    ) -> Result<RunInfo, Error> {
+        loop {
+            let news = self.table.listen(id);
+            match self.describe(id).await? {
+                info if is_so(&info) => return Ok(info),
+                _ => news.await,
+            }
+        }
+    }
+}
+
+fn describe(view: &View, table: &RunTable, id: RunId) -> Result<RunInfo, StateError> {
+    let (run, steps) = (view.run(id)?, view.count_steps(id)?);
+    let state = match run.end {
+        None if steps > 0 || table.is_running(id) => RunState::Running,
+        None => RunState::Queued,
+        Some((_, Status::Succeeded)) => RunState::Succeeded,
+        Some((_, Status::Cancelled)) => RunState::Cancelled,
+        Some((_, Status::Failed)) => {
+            view.result(id)?.map_or_else(|it| RunState::Failed(it.into()), |_| RunState::Succeeded)
+        }
+    };
+    let trigger = match run.origin {
+        Origin::Request(_) => None,
+        Origin::Schedule(..) => Some("schedule"),
+        Origin::Queue(..) | Origin::QueueV1(_) => Some("queue"),
+    };
+    let time = |millis| UNIX_EPOCH + Duration::from_millis(millis);
+    let (created, ended) = (time(run.created), run.end.map(|(ended, _)| time(ended)));
+    Ok(RunInfo { id, name: run.name, state, trigger, created, ended, steps })
+}

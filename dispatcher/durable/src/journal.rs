@@ -1,0 +1,318 @@
+//! One attempt at a durable run, and its log. A step that is there is not made again. Any other is
+//! logged before the run hears of its result.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use dandelion_compute_drivers::Preset;
+use dandelion_data::limits::MAX_TIMEOUT;
+use dandelion_data::{Code, Error, Set};
+use dandelion_executor::{Executor, IoRequest, Journal, Reading};
+use dandelion_io_functions::state::{sleep_until, unpack};
+use dandelion_registry::Entry;
+use dandelion_run::Site;
+use dandelion_store::state::{
+    Effect, Reply, RunId, StateError, Step, StoredError, StoredSets, now,
+};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::backoff::backoff;
+use crate::deliveries::Deliveries;
+use crate::durable::Durable;
+use crate::implicit::ImplicitLog;
+use crate::markers::{CATCH, IMPLICIT};
+use crate::pack::pack;
+use crate::step::LogWriter;
+use crate::watcher::Watcher;
+
+/// A run that only sleeps, for this many milliseconds or more, is put away until then.
+const LONG_SLEEP: u64 = 5000;
+
+pub(crate) struct Attempt<'a> {
+    executor: &'a Executor,
+    writer: Arc<LogWriter>,
+    shards: usize,
+    /// The I/O steps of earlier attempts that this one has not come to.
+    ahead: Mutex<HashMap<u128, Logged>>,
+    caught: HashSet<u128>,
+    implicit: ImplicitLog,
+    /// Set if the run is one of a message's deliveries.
+    pub(crate) deliveries: Option<Deliveries>,
+    /// Whether the run would be tried again if this attempt failed.
+    may_retry: bool,
+    /// Set in a replay, which does no I/O and logs nothing.
+    watcher: Option<&'a Watcher<'a>>,
+    /// When each sleep that is under way ends, and its id.
+    sleeps: Mutex<BTreeSet<(u64, u128)>>,
+    parked_until: AtomicU64,
+    /// Tells the calls that a replay has no result for that nothing else can move.
+    is_stuck: Notify,
+}
+
+pub(crate) enum Logged {
+    /// The step with this number in that run's log.
+    At(RunId, u64),
+    Here(Box<Step>),
+}
+
+impl Logged {
+    fn read(self, executor: &Executor) -> Result<Step, StateError> {
+        match self {
+            Self::At(run, index) => {
+                Ok(executor.state.read_now(|view| view.nth_step(run, index))?.1)
+            }
+            Self::Here(step) => Ok(*step),
+        }
+    }
+}
+
+/// A sleep that is under way.
+struct Sleep<'a>(&'a Attempt<'a>, (u64, u128));
+
+impl<'a> Attempt<'a> {
+    pub(crate) fn new(
+        durable: &'a Arc<Durable>,
+        run: RunId,
+        shards: usize,
+        may_retry: bool,
+    ) -> Self {
+        let (ahead, caught, sleeps, parked_until, has_one_step) = Default::default();
+        Self {
+            executor: &durable.executor,
+            writer: Arc::new(LogWriter { durable: durable.clone(), run, has_one_step }),
+            shards,
+            ahead,
+            caught,
+            implicit: ImplicitLog::default(),
+            deliveries: None,
+            may_retry,
+            watcher: None,
+            sleeps,
+            parked_until,
+            is_stuck: Notify::new(),
+        }
+    }
+
+    pub(crate) fn watched_by(self, watcher: &'a Watcher<'a>) -> Self {
+        Self { watcher: Some(watcher), ..self }
+    }
+
+    /// Learns of a step of an earlier attempt.
+    pub(crate) fn recall(&mut self, id: u128, function: &str, logged: Logged) -> Result<(), Error> {
+        match function {
+            CATCH => _ = self.caught.insert(id),
+            IMPLICIT => self.implicit.recall(&logged.read(self.executor)?)?,
+            _ => _ = self.ahead.get_mut().insert(id, logged),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn has_reached(&self, id: u128) -> bool {
+        !self.caught.contains(&id) && !self.ahead.lock().contains_key(&id)
+    }
+
+    pub fn parked_until(&self) -> Option<u64> {
+        Some(self.parked_until.load(Relaxed)).filter(|&time| time > 0)
+    }
+
+    /// Makes the I/O call with this `id`, for the composition `caller`.
+    async fn answer(
+        &self,
+        id: u128,
+        request: IoRequest<'_>,
+        caller: Option<&Entry>,
+    ) -> Result<Vec<Set>, Error> {
+        let logged = self.ahead.lock().remove(&id);
+        let outputs = match logged {
+            Some(logged) => self.repeat(logged.read(self.executor)?, &request.callee.name).await?,
+            None if !self.is_replay() => Box::pin(self.make(id, &request, caller)).await?,
+            // The cache had answered for what calls it.
+            None if request.io.properties.is_pure => request.attempt(None).await?,
+            None => {
+                // It may have been in flight when another call failed, which must come first.
+                self.sleeps.lock().insert((u64::MAX, id));
+                let _sleep = Sleep(self, (u64::MAX, id));
+                self.is_stuck.notified().await;
+                let detail = format!(
+                    "the recording has no result of `{}`; the run had got no further",
+                    &request.callee.name
+                );
+                return Err(Error::new(Code::Conflict, detail));
+            }
+        };
+        if let Some(time) = request.wake_at(&outputs).filter(|_| !self.is_replay()) {
+            self.sleeps.lock().insert((time, id));
+            let _sleep = Sleep(self, (time, id));
+            sleep_until(time).await;
+        }
+        Ok(outputs)
+    }
+
+    async fn repeat(&self, step: Step, function: &str) -> Result<Vec<Set>, Error> {
+        if step.function != function {
+            let detail = format!(
+                "the run calls `{function}` where it first called `{}`, so one of its functions does not \
+                 repeat itself; take time and randomness from the system, and not from the processor",
+                step.function
+            );
+            return Err(Error::new(Code::Conflict, detail));
+        }
+        unpack(&self.executor.objects, step.result?).await
+    }
+
+    async fn make(
+        &self,
+        id: u128,
+        request: &IoRequest<'_>,
+        caller: Option<&Entry>,
+    ) -> Result<Vec<Set>, Error> {
+        self.log_readings(None).await?;
+        let inputs = pack(self.executor, self.writer.run, &request.inputs).await?;
+        let mut pending = self.writer.step(id, &request.callee.name, inputs.parcel.clone());
+        if let Some(deliveries) = &self.deliveries {
+            let call = deliveries
+                .take(&self.executor.objects, id, &request.callee.name, &pending.inputs)
+                .await?;
+            pending.key = (deliveries.first, call.key);
+            if let Some((run, index)) = call.result {
+                let step = Logged::At(run, index).read(self.executor)?;
+                // Its object stays that run's, which outlasts this one.
+                let result =
+                    step.result.clone().map(|parcel| StoredSets { backing_object: None, ..parcel });
+                pending.log(Effect::Nothing, Some(result)).await?;
+                return self.repeat(step, &request.callee.name).await;
+            }
+        }
+        let pending = Arc::new(pending);
+        let (retries, first) = Entry::retries(caller);
+        self.writer.durable.check_owner(self.writer.run).await?;
+        let mut result = request.attempt(Some(pending.clone())).await;
+        for failures in 1..=retries {
+            let Some(asked) = result.as_ref().err().and_then(Error::retry_after) else { break };
+            // A little longer, so that those who were told the same time do not all come back at once.
+            let asked = asked.min(MAX_TIMEOUT).mul_f64(1.0 + fastrand::f64() / 20.0);
+            tokio::time::sleep(backoff(first, failures, MAX_TIMEOUT).max(asked)).await;
+            self.writer.durable.check_owner(self.writer.run).await?;
+            result = request.attempt(Some(pending.clone())).await;
+        }
+        let outputs = match &result {
+            _ if pending.is_logged() => return result,
+            Ok(outputs) => Ok(pack(self.executor, self.writer.run, outputs).await?),
+            Err(error) if error.code().is_caught() => Err(StoredError::from(error)),
+            // It is the worker's failure, and not the step's.
+            Err(_) => return result,
+        };
+        let logged = outputs.as_ref().map(|it| it.parcel.clone()).map_err(StoredError::clone);
+        match pending.log(Effect::Nothing, Some(logged)).await? {
+            Reply::Repeated(step) => self.repeat(*step, &request.callee.name).await,
+            _ => result,
+        }
+    }
+
+    /// Logs what the run's calls have read so far. If the run is about to end with a `failure`, no effect
+    /// depends on that, so only a replay gets it and the next delivery of a message does not.
+    pub async fn log_readings(&self, failure: Option<&Error>) -> Result<(), Error> {
+        let write = |inputs| async move {
+            if !self.is_replay() {
+                let result = failure.map(StoredError::from).map_or(Ok(StoredSets::default()), Err);
+                let step = self.writer.step(fastrand::u128(..), IMPLICIT, inputs);
+                step.log(Effect::Nothing, Some(result)).await?;
+            }
+            Ok(())
+        };
+        self.implicit.flush(write).await
+    }
+}
+
+impl Journal for Attempt<'_> {
+    fn run(&self) -> &RunId {
+        &self.writer.run
+    }
+
+    fn shards(&self) -> usize {
+        self.shards
+    }
+
+    fn caught(&self) -> HashSet<u128> {
+        self.caught.clone()
+    }
+
+    fn call<'a>(
+        &'a self,
+        id: u128,
+        request: IoRequest<'a>,
+        caller: Option<&'a Entry>,
+    ) -> BoxFuture<'a, Result<Vec<Set>, Error>> {
+        Box::pin(self.answer(id, request, caller))
+    }
+
+    fn log_catch(&self, id: u128, error: Error) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async move {
+            if !self.is_replay() {
+                // The failure will stand, and so must the readings that led to it.
+                self.log_readings(None).await?;
+                let step = self.writer.step(id, CATCH, StoredSets::default());
+                step.log(Effect::Nothing, Some(Err((&error).into()))).await?;
+            }
+            Ok(())
+        })
+    }
+
+    fn preset(&self, id: u128) -> Preset {
+        self.implicit.preset(id)
+    }
+
+    fn note_reading(&self, id: u128, reading: Reading) {
+        self.implicit.note(id, reading);
+    }
+
+    fn flush_readings_if_full(&self) -> Option<BoxFuture<'_, Result<(), Error>>> {
+        self.implicit.is_full().then(|| Box::pin(self.log_readings(None)) as _)
+    }
+
+    fn set_has_one_step(&self, has_one_step: bool) {
+        self.writer.has_one_step.store(has_one_step, Relaxed);
+    }
+
+    /// While logged steps lie ahead, an earlier attempt may have got past this call without a time-out.
+    fn retries_timeouts(&self) -> bool {
+        self.may_retry && !self.ahead.lock().is_empty()
+    }
+
+    fn on_idle(&self, calls: usize) -> Result<(), Error> {
+        let sleeps = self.sleeps.lock();
+        if self.is_replay() {
+            if sleeps.len() == calls {
+                self.is_stuck.notify_waiters();
+            }
+            return Ok(());
+        }
+        let first =
+            sleeps.first().filter(|(time, _)| sleeps.len() == calls && *time >= now() + LONG_SLEEP);
+        first.map_or(Ok(()), |&(time, _)| {
+            self.parked_until.store(time, Relaxed);
+            Err(Error::new(Code::Overloaded, "the run is asleep"))
+        })
+    }
+
+    fn is_suspended(&self) -> bool {
+        self.parked_until().is_some()
+    }
+
+    fn is_replay(&self) -> bool {
+        self.watcher.is_some()
+    }
+
+    fn show(&self, site: &Site<'_, Entry>, inputs: Vec<Set>, result: Result<Vec<Set>, Error>) {
+        self.watcher.inspect(|watcher| watcher.show(site, inputs, result));
+    }
+}
+
+impl Drop for Sleep<'_> {
+    fn drop(&mut self) {
+        self.0.sleeps.lock().remove(&self.1);
+    }
+}

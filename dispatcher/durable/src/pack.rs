@@ -1,0 +1,88 @@
+//! Sets and errors on their way into a run's log, and out again.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use dandelion_data::units::Size;
+use dandelion_data::{Code, Error, Item, LARGE, Object, Set};
+use dandelion_executor::{Executor, load};
+use dandelion_store::objects::{Handle, ObjectError, Objects};
+use dandelion_store::state::{RunId, StoredContent, StoredItem, StoredSets};
+
+/// Sets with more bytes than this have them in an object.
+const INLINE: usize = 256 << 10;
+
+/// The most that the names and places of their items may take.
+const MAX_TABLE: usize = 64 << 20;
+
+/// So that engines can map a large item.
+const ALIGNMENT: usize = 4096;
+
+pub(crate) struct Packed {
+    pub parcel: StoredSets,
+    /// Keeps its own object until the log does.
+    _object: Option<Arc<Handle>>,
+}
+
+pub(crate) async fn pack(executor: &Executor, run: RunId, sets: &[Set]) -> Result<Packed, Error> {
+    let is_lent = |item: &Item| item.reference().is_some_and(|it| it.object.lender().is_some());
+    let mut sets = Cow::Borrowed(sets);
+    if sets.iter().flatten().any(is_lent) {
+        // What another worker has lent would not outlast that.
+        let lent = sets.to_mut().iter_mut().filter(|set| set.iter().any(is_lent));
+        load(lent.collect(), &executor.buffers).await?;
+    }
+    let (sets, items) = (&*sets, || sets.iter().flatten());
+    if items().map(|item| 56 + item.name().len()).sum::<usize>() > MAX_TABLE {
+        let detail = format!(
+            "a durable run can log {} of names and places in one step, about a million items; pass \
+             fewer at once",
+            Size::of(MAX_TABLE)
+        );
+        return Err(Error::new(Code::LimitExceeded, detail));
+    } else if items().map(|item| item.data().len()).sum::<usize>() <= INLINE {
+        let parcel = describe(sets, |item| StoredContent::Bytes(item.data().clone()));
+        return Ok(Packed { parcel, _object: None });
+    }
+    let (objects, sets) = (executor.objects.clone(), sets.to_vec());
+    Ok(blocking::unblock(move || store(&objects, run, &sets)).await?)
+}
+
+/// `place` gets each item that is not a reference, in order.
+fn describe(sets: &[Set], mut place: impl FnMut(&Item) -> StoredContent) -> StoredSets {
+    let mut piece = |item: &Item| StoredItem {
+        name: item.name().into(),
+        key: item.own_key(),
+        content: match item.reference() {
+            Some(it) => StoredContent::Object(*it.object.id().as_bytes(), it.range.clone()),
+            None => place(item),
+        },
+    };
+    StoredSets {
+        sets: sets.iter().map(|set| set.iter().map(&mut piece).collect()).collect(),
+        backing_object: None,
+    }
+}
+
+/// The object ends with the run's id, so it is nobody else's, and can go when the run does.
+fn store(objects: &Objects, run: RunId, sets: &[Set]) -> Result<Packed, ObjectError> {
+    let (mut writer, mut small, mut ranges, mut end) =
+        (objects.writer(0)?, Vec::new(), Vec::new(), 0_usize);
+    for data in sets.iter().flatten().filter(|item| item.reference().is_none()).map(Item::data) {
+        let start = if data.len() < LARGE { end } else { end.next_multiple_of(ALIGNMENT) };
+        small.resize(small.len() + start - end, 0);
+        end = start + data.len();
+        ranges.push(start..end);
+        if small.len() + data.len() <= INLINE {
+            small.extend_from_slice(data);
+        } else {
+            writer.append(&std::mem::take(&mut small))?;
+            writer.append(data)?;
+        }
+    }
+    writer.append(&[&small[..], run.to_string().as_bytes()].concat())?;
+    let (object, mut ranges) = (writer.finish(false)?, ranges.into_iter());
+    let id = *object.id().as_bytes();
+    let parcel = describe(sets, |_| StoredContent::Object(id, ranges.next().unwrap_or_default()));
+    Ok(Packed { parcel: StoredSets { backing_object: Some(id), ..parcel }, _object: Some(object) })
+}

@@ -1,0 +1,210 @@
+//! Makes attempts at the durable runs that are due, and clears old ones away.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dandelion_data::limits::MAX_TIMEOUT;
+use dandelion_data::{Cancel, Code, Error};
+use dandelion_executor::{Executor, Outcome, RunSpec};
+use dandelion_io_functions::state::{sleep_until, unpack};
+use dandelion_registry::Entry;
+use dandelion_run::{Callable, Kind};
+use dandelion_store::state::{Effect, RunId, StateError, StoredError, millis, now};
+use tokio::task::JoinSet;
+
+use crate::backoff::{backoff, pause};
+use crate::deliveries::Deliveries;
+use crate::durable::Durable;
+use crate::history::history;
+use crate::journal::{Attempt, Logged};
+use crate::pack::pack;
+use crate::table::{Tries, Turn};
+use crate::triggers;
+
+/// Durable runs take at most this part of the places for runs, so that callers who wait find one.
+/// Those that a caller waits for may take any.
+const PART: usize = 2;
+
+/// How often runs that have expired are looked for, unless the retention is shorter.
+const ROUND: Duration = Duration::from_secs(60);
+
+impl Durable {
+    /// Makes its durable runs, starts those of its triggers, and removes those that have expired. Poll
+    /// it once for each dispatcher, inside a Tokio runtime. Runs that are under way when it is dropped
+    /// go on from their logs the next time.
+    pub async fn work(self: &Arc<Self>) -> Infallible {
+        tokio::select! {
+            never = self.make_runs() => never,
+            never = triggers::watch(self) => never,
+            never = self.tidy() => never,
+        }
+    }
+
+    async fn make_runs(self: &Arc<Self>) -> Infallible {
+        let (executor, mut attempts) = (&*self.executor, JoinSet::new());
+        let (table, most) = (&self.table, executor.runs.limit().div_ceil(PART));
+        loop {
+            if table.take_doubt()
+                && let Err(error) = find_unfinished(self).await
+            {
+                tracing::error!("cannot look for unfinished runs: {error}");
+                tokio::time::sleep(pause(u32::MAX)).await;
+                table.doubt();
+            }
+            let mut wake = u64::MAX;
+            while attempts.len() < executor.runs.limit()
+                && let Ok(mut turn) =
+                    table.next(attempts.len() >= most).inspect_err(|&due| wake = due)
+            {
+                let durable = self.clone();
+                attempts.spawn(async move {
+                    Cancel::unless(Some(turn.cancel.clone()), take(&durable, &mut turn)).await
+                });
+            }
+            tokio::select! {
+                Some(_) = attempts.join_next() => {}
+                () = table.runs_changed.notified() => {}
+                () = sleep_until(wake), if wake < u64::MAX => {}
+            }
+        }
+    }
+
+    async fn tidy(self: &Arc<Self>) -> Infallible {
+        let state = &self.executor.state;
+        loop {
+            let before = now().saturating_sub(millis(self.retention));
+            while state.read_now(|view| view.needs_purge(before)) == Ok(true)
+                && state.change(Effect::Purge { before }).await.is_ok()
+            {}
+            let durable = self.clone();
+            blocking::unblock(move || {
+                let Executor { objects, versions, .. } = &*durable.executor;
+                // One that is in use just now is left to the next collection.
+                durable.table.take_released().into_iter().for_each(|id| _ = objects.delete(id));
+                versions.release();
+            })
+            .await;
+            let round = self.retention.clamp(Duration::from_secs(1), ROUND);
+            let _ = tokio::time::timeout(round, self.table.has_litter.notified()).await;
+        }
+    }
+}
+
+async fn find_unfinished(durable: &Durable) -> Result<(), StateError> {
+    let me = durable.owner;
+    let runs = durable.executor.state.read_aside(move |view| view.runs_of(me, usize::MAX)).await?;
+    runs.into_iter().for_each(|id| durable.table.add(id));
+    Ok(())
+}
+
+/// What came of an attempt.
+enum Verdict {
+    Failed(Error),
+    Again(u64),
+    /// It has succeeded, or is not this worker's any more.
+    Gone,
+}
+
+async fn take(durable: &Arc<Durable>, turn: &mut Turn) {
+    let (executor, before) = (&durable.executor, turn.tries);
+    let verdict = attempt(durable, turn.id, &mut turn.tries).await;
+    let verdict = verdict.unwrap_or_else(|error| judge(error, None, &mut turn.tries));
+    let has_failed = turn.tries.failed > before.failed || matches!(verdict, Verdict::Failed(_));
+    turn.next = match verdict {
+        // While a cluster is out of reach, failures are not held against a run.
+        _ if has_failed && executor.state.catch_up().await.is_err() => {
+            turn.tries = before;
+            Some(now() + millis(pause(u32::MAX)))
+        }
+        Verdict::Again(time) => Some(time),
+        Verdict::Gone => None,
+        Verdict::Failed(error) => {
+            let (run, owner) = (turn.id, durable.owner);
+            // This is refused only if the run has ended anyway.
+            let _ = durable
+                .commit(
+                    Effect::End { run, owner, result: Err(StoredError::from(&error)) },
+                    None,
+                    true,
+                )
+                .await;
+            None
+        }
+    };
+}
+
+async fn attempt(durable: &Arc<Durable>, id: RunId, tries: &mut Tries) -> Result<Verdict, Error> {
+    let executor = &durable.executor;
+    if executor.state.read_now(|view| view.owner(id))? != Some(durable.owner) {
+        return Ok(Verdict::Gone);
+    }
+    let (run, inputs, count) = executor
+        .state
+        .read_now(|view| Ok((view.run(id)?, view.inputs(id)?, view.count_steps(id)?)))?;
+    let catalog = executor.versions.find(run.pinned_version).await?.catalog.clone();
+    let entry =
+        catalog.get(&run.name).ok_or_else(|| catalog.not_found("function", &run.name))?.clone();
+
+    let may_retry = tries.failed < Entry::retries(Some(&entry)).0;
+    let mut journal = Attempt::new(durable, id, run.shards, may_retry);
+    journal.deliveries = Deliveries::of(executor, id, &run).await?;
+    if count > 0 || run.origin.previous().is_some() {
+        let executor = executor.clone();
+        for step in blocking::unblock(move || history(&executor, id)).await? {
+            journal.recall(step.id, &step.function, Logged::At(step.run, step.index))?;
+        }
+    }
+    let spec = RunSpec::new(catalog, entry);
+    let result =
+        executor.run(&spec, unpack(&executor.objects, inputs).await?.into(), Some(&journal)).await;
+    let verdict = match (result, journal.parked_until()) {
+        (Ok(outcome), _) => {
+            journal.log_readings(None).await?;
+            succeed(durable, id, outcome).await?
+        }
+        // Or a time that was read before the sleep would be read again after it.
+        (Err(_), Some(time)) => journal.log_readings(None).await.map(|()| Verdict::Again(time))?,
+        (Err(error), None) => judge(error, Some(&spec), tries),
+    };
+    if let Verdict::Failed(error) = &verdict {
+        // Only a replay needs them, and the run's own error matters more.
+        let _ = journal.log_readings(Some(error)).await;
+    }
+    if let (Verdict::Failed(_), Some(deliveries)) = (&verdict, journal.deliveries) {
+        // Without that, the next delivery goes by the order of the log.
+        let _ = deliveries.hand_over(durable).await;
+    }
+    Ok(verdict)
+}
+
+/// An I/O step has had its retries. Those of a function that timed out, or of the worker's own failure,
+/// are of the whole run, which costs only the pure work.
+fn judge(error: Error, spec: Option<&RunSpec>, tries: &mut Tries) -> Verdict {
+    let (retries, first) = Entry::retries(spec.map(|spec| &*spec.entry));
+    let culprit = spec.zip(error.function()).and_then(|(spec, name)| spec.catalog.get(name));
+    let may_pass = error.code() == Code::Internal
+        || error.code() == Code::Timeout && culprit.is_some_and(|it| it.kind() == Kind::Function);
+    let wait = if error.code() == Code::Overloaded {
+        tries.crowded_out = tries.crowded_out.saturating_add(1);
+        pause(tries.crowded_out)
+    } else if may_pass && tries.failed < retries {
+        tries.failed += 1;
+        backoff(first, tries.failed, MAX_TIMEOUT)
+    } else {
+        return Verdict::Failed(error);
+    };
+    Verdict::Again(now() + millis(wait))
+}
+
+async fn succeed(durable: &Durable, run: RunId, outcome: Outcome) -> Result<Verdict, Error> {
+    let outputs: Vec<_> = outcome.outputs().map(|(_, set)| set.clone()).collect();
+    let (owner, outputs) = (durable.owner, pack(&durable.executor, run, &outputs).await?);
+    match durable
+        .commit(Effect::End { run, owner, result: Ok(outputs.parcel.clone()) }, None, true)
+        .await
+    {
+        Ok(_) | Err(StateError::Fenced) => Ok(Verdict::Gone),
+        Err(error) => Err(error.into()),
+    }
+}

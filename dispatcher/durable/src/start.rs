@@ -1,0 +1,78 @@
+//! Starts durable runs, and waits for their outcomes.
+
+use dandelion_data::{Code, Error, Outputs};
+use dandelion_executor::{Outcome, RunSpec, cache_key};
+use dandelion_run::Callable;
+use dandelion_store::state::{Effect, Origin, Reply, Run, RunId, Start, new_run_id};
+
+use crate::durable::Durable;
+use crate::pack::pack;
+
+impl Durable {
+    /// Starts a run, on inputs in their declared order, and returns once that is on disk. If a run that is
+    /// still kept was started with the same `key` and inputs, this only gives its id.
+    pub async fn start(
+        &self,
+        spec: &RunSpec,
+        inputs: Outputs,
+        key: Option<&str>,
+    ) -> Result<RunId, Error> {
+        let origin = match key {
+            None => Origin::Request(None),
+            Some(key) => {
+                let hash = cache_key(blake3::hash(spec.entry.name.as_bytes()), &inputs).await;
+                Origin::keyed(key, hash.into())?
+            }
+        };
+        let id = self.start_for(spec, origin, inputs).await?;
+        id.ok_or_else(|| Error::new(Code::Internal, "the run was not started"))
+    }
+
+    /// Waits for a durable run of it, and gives what a plain run would have. A run that is waited for
+    /// so does not queue behind other durable runs.
+    pub async fn outcome_of(&self, spec: &RunSpec, id: RunId) -> Result<Outcome, Error> {
+        self.table.hurry(id);
+        self.wait_for_run(id).await?;
+        let (outputs, trace) = (self.run_outputs(id).await, self.executor.tracer.trace_of(id));
+        let (names, outputs): (Vec<_>, _) =
+            outputs.map_err(|error| error.with_trace(trace))?.into_iter().unzip();
+        if !spec.entry.outputs.iter().map(|port| &port.name).eq(&names) {
+            let detail = format!(
+                "`{}` had other outputs when the run {id} was started with that key; ask for that run",
+                spec.entry.name
+            );
+            return Err(Error::new(Code::Conflict, detail));
+        }
+        Ok(spec.past_outcome(outputs, trace))
+    }
+
+    /// `None` if there is nothing for a trigger to do after all.
+    pub(crate) async fn start_for(
+        &self,
+        spec: &RunSpec,
+        origin: Origin,
+        inputs: Outputs,
+    ) -> Result<Option<RunId>, Error> {
+        let executor = &*self.executor;
+        spec.entry.check_runnable()?;
+        let (id, edition) = (new_run_id()?, executor.versions.pin(&spec.catalog, &spec.entry)?);
+        let inputs = pack(executor, id, &inputs).await?;
+        let run = Run {
+            name: spec.entry.name.clone(),
+            outputs: spec.entry.outputs.iter().map(|port| port.name.clone()).collect(),
+            pinned_version: edition.hash,
+            shards: executor.most_shards,
+            origin,
+            created: 0,
+            end: None,
+        };
+        let (owner, inputs) = (self.owner, &inputs.parcel);
+        for records in [None, Some(edition.records.clone())] {
+            let start = Start { id, run: run.clone(), owner, inputs: inputs.clone(), records };
+            if let Reply::Run(id) = executor.state.change(Effect::Start(Box::new(start))).await? {
+                return Ok(id);
+            }
+        }
+        Ok(None)
+    }
+}

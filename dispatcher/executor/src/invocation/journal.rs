@@ -1,0 +1,78 @@
+//! What the executor needs of a durable run's log. The `durable` crate implements these traits.
+
+use std::collections::HashSet;
+
+use dandelion_compute_drivers::Preset;
+use dandelion_data::{Error, Set};
+use dandelion_io_functions::Committed;
+use dandelion_registry::Entry;
+use dandelion_run::Site;
+use dandelion_store::state::{Effect, RunId};
+use futures_util::future::BoxFuture;
+
+use super::request::IoRequest;
+use crate::peers::Reading;
+
+/// The log of one attempt at a durable run. A call is known by an `id` that is the same in every attempt.
+pub trait Journal: Sync {
+    /// The run's id.
+    fn run(&self) -> &RunId;
+
+    /// The [`most_shards`](crate::Executor::most_shards) that the run began with.
+    fn shards(&self) -> usize;
+
+    /// The ids of the `or else`s that caught a failure in earlier attempts.
+    fn caught(&self) -> HashSet<u128>;
+
+    /// The result of an I/O call: the logged one, or else that of making `request`, once that is logged.
+    /// `caller` is the composition whose `retries` apply.
+    fn call<'a>(
+        &'a self,
+        id: u128,
+        request: IoRequest<'a>,
+        caller: Option<&'a Entry>,
+    ) -> BoxFuture<'a, Result<Vec<Set>, Error>>;
+
+    /// Logs that an `or else` has caught `error`.
+    fn log_catch(&self, id: u128, error: Error) -> BoxFuture<'_, Result<(), Error>>;
+
+    /// The implicit inputs of a call.
+    fn preset(&self, id: u128) -> Preset;
+
+    /// Notes that a call has read its implicit inputs. That is logged before the next I/O call.
+    fn note_reading(&self, id: u128, reading: Reading);
+
+    /// Logs those notes now, if so many are waiting that they fill a log record.
+    fn flush_readings_if_full(&self) -> Option<BoxFuture<'_, Result<(), Error>>>;
+
+    /// Says whether the run has only one step on its way to the log, which then need not wait for a group
+    /// commit.
+    fn set_has_one_step(&self, has_one_step: bool);
+
+    /// Whether a function's time-out should end the attempt, even under an `or else`.
+    fn retries_timeouts(&self) -> bool;
+
+    /// Says that the run waits for nothing but this many I/O `calls`. An error ends the attempt, which is
+    /// then [suspended](Self::is_suspended).
+    fn on_idle(&self, calls: usize) -> Result<(), Error>;
+
+    /// Whether the attempt has ended only because the run has nothing to do but sleep.
+    fn is_suspended(&self) -> bool;
+
+    /// Whether this is the replay of a recording, which is to be [shown](Self::show) every call.
+    fn is_replay(&self) -> bool;
+
+    /// Reports a call of a replay that has ended.
+    fn show(&self, site: &Site<'_, Entry>, inputs: Vec<Set>, result: Result<Vec<Set>, Error>);
+}
+
+/// The log record of one I/O call, before it is written.
+pub trait StepLog: Send + Sync {
+    /// Text that is the same for every attempt at this call, and for no other call.
+    fn idempotency_key(&self) -> String;
+
+    /// Changes the state and writes the record, both or neither. The record holds `outputs`, or else the
+    /// state's reply.
+    fn commit<'a>(&'a self, effect: Effect, outputs: Option<&'a [Set]>)
+    -> BoxFuture<'a, Committed>;
+}

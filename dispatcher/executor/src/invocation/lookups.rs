@@ -1,0 +1,236 @@
+//! A run's dealings with the cache.
+//!
+//! Of a run's identical calls the first *leads*: it asks the cache, and is made if it has to be. The others
+//! follow, and get what it gets.
+
+use std::collections::hash_map::Entry as Slot;
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use blake3::Hash;
+use dandelion_data::{Code, Error, Outputs};
+use dandelion_registry::Entry;
+use dandelion_run::{DIRECT, Settled, Ticket};
+
+use super::Invocation;
+use super::completions::{Completion, Kind};
+use super::tally::CACHE;
+use crate::cache::{Claim, Found, RunId, key};
+
+/// The most lookups that a run has under way.
+const MAX_LOOKUPS: usize = 64;
+
+/// With this many followers, further calls are looked up only when nothing else can move.
+const MAX_FOLLOWERS: usize = 1 << 16;
+
+pub(super) struct Lookups<'a> {
+    id: RunId,
+    /// By the address of the entry.
+    fingerprints: HashMap<usize, Option<Hash>>,
+    leaders: BTreeMap<Ticket, Hash>,
+    parties: HashMap<Hash, Party<'a>>,
+    followers: usize,
+}
+
+/// How far a lookup has got.
+pub(super) enum Lookup<'a> {
+    /// `None` for a composition that is no longer pure, since the worker has other I/O functions now.
+    Keyed(Option<Hash>),
+    Asked(Found<'a>),
+}
+
+/// The calls that have one key.
+#[derive(Default)]
+struct Party<'a> {
+    claim: Option<Claim<'a>>,
+    followers: Vec<Ticket>,
+}
+
+impl<'a> Invocation<'a> {
+    /// Starts the lookups that are ready, and says whether there were any.
+    pub(super) fn start_lookups(&mut self, is_idle: bool) -> bool {
+        let before = self.completions.count(Kind::Lookup);
+        while self.completions.count(Kind::Lookup) < MAX_LOOKUPS
+            && (is_idle || self.lookups.as_ref().is_none_or(|it| it.followers < MAX_FOLLOWERS))
+            && let Some((ticket, callee, inputs)) = self.run.next_lookup()
+        {
+            self.timeline
+                .iter_mut()
+                .for_each(|it| it.seek(ticket, super::observe::size_of(&inputs)));
+            let fingerprint = self.fingerprint(callee);
+            self.wait(ticket, Completion::Lookup, async move {
+                let Some(fingerprint) = fingerprint else { return Lookup::Keyed(None) };
+                Lookup::Keyed(Some(key(fingerprint, &inputs).await))
+            });
+        }
+        self.completions.count(Kind::Lookup) > before
+    }
+
+    /// Takes a lookup one step further. With no `lookup`, it was cancelled.
+    pub(super) fn complete_lookup(
+        &mut self,
+        ticket: Ticket,
+        lookup: Option<Lookup<'a>>,
+    ) -> Result<(), Error> {
+        match lookup.filter(|_| self.run.wants(ticket)) {
+            None => self.hand_on(ticket),
+            Some(Lookup::Keyed(None)) => self.run.claim(ticket)?,
+            Some(Lookup::Keyed(Some(key))) => self.join(ticket, key),
+            Some(Lookup::Asked(Found::Nothing(claim))) => {
+                let Lookups { leaders, parties, .. } = self.lookups();
+                if let Some(party) = leaders.get(&ticket).and_then(|key| parties.get_mut(key)) {
+                    party.claim = Some(claim);
+                }
+                self.tally.is_cache_hit = Some(false);
+                self.run.claim(ticket)?;
+            }
+            Some(Lookup::Asked(Found::Result(result))) => {
+                let followers = self.disband(ticket).map(|(_, party)| party.followers);
+                self.give([ticket].into_iter().chain(followers.into_iter().flatten()), &result)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the results of the claimed calls that have ended, and says whether there were any.
+    #[inline]
+    pub(super) fn take_settled(&mut self) -> Result<bool, Error> {
+        let mut any = false;
+        while let Some((ticket, settled)) = self.run.next_settled() {
+            any = true;
+            let outputs = match &settled {
+                Settled::Sure(outputs) | Settled::Doubtful(outputs) => outputs,
+                Settled::Unrepeatable => {
+                    self.make_each(ticket)?;
+                    continue;
+                }
+                Settled::Dropped => {
+                    self.hand_on(ticket);
+                    continue;
+                }
+            };
+            let Some((_, Party { claim, followers })) = self.disband(ticket) else { continue };
+            if let (Some(claim), Settled::Sure(_)) = (claim, &settled) {
+                claim.keep(outputs);
+            }
+            self.give(followers.into_iter(), &Ok(outputs.clone()))?;
+        }
+        Ok(any)
+    }
+
+    /// If the call that failed was a leader, fails the identical ones too, in this run and in others.
+    pub(super) fn share_failure(&mut self, ticket: Ticket, error: &Error) -> Result<(), Error> {
+        let would_recur = error.code().is_caught() && !self.run.is_unrepeatable(ticket);
+        let party = would_recur.then(|| self.disband(ticket)).flatten();
+        let Some((_, Party { claim, followers })) = party else { return Ok(()) };
+        claim.into_iter().for_each(|claim| claim.share(Err(error.clone())));
+        self.give(followers.into_iter(), &Err(error.clone()))
+    }
+
+    /// For a run that has failed: what it did finish is kept all the same.
+    pub(super) fn give_up(&mut self, error: &Error) {
+        if self.lookups.is_some() {
+            let _ = (self.take_settled(), self.share_failure(DIRECT, error));
+        }
+    }
+
+    /// For a run that can do nothing more: its followers, if any, are waiting for their own callers.
+    pub(super) fn check_for_a_circle(&self) -> Result<(), Error> {
+        let parties = self.lookups.iter().flat_map(|lookups| lookups.parties.values());
+        let followers = parties.flat_map(|party| &party.followers);
+        let Some(&ticket) = followers.filter(|&&ticket| self.run.wants(ticket)).max() else {
+            return Ok(());
+        };
+        let site = self.run.site(ticket);
+        let detail = format!(
+            "`{}` needs its own result for the same inputs, so it would never end; make the recursion get somewhere",
+            site.callee.name
+        );
+        Err(site.blame(Error::new(Code::LimitExceeded, detail)))
+    }
+
+    fn lookups(&mut self) -> &mut Lookups<'a> {
+        self.lookups.get_or_insert_with(|| {
+            let (fingerprints, leaders, parties) = Default::default();
+            let id = self.executor.cache.new_run();
+            Box::new(Lookups { id, fingerprints, leaders, parties, followers: 0 })
+        })
+    }
+
+    fn fingerprint(&mut self, entry: &Entry) -> Option<Hash> {
+        let address = std::ptr::from_ref(entry).addr();
+        let known = self.lookups().fingerprints.get(&address).copied();
+        known.unwrap_or_else(|| {
+            let fingerprint = self.spec.catalog.fingerprint(entry, self.run.most_shards());
+            *self.lookups().fingerprints.entry(address).or_insert(fingerprint)
+        })
+    }
+
+    /// Makes a call the leader for its key, or else a follower.
+    fn join(&mut self, ticket: Ticket, key: Hash) {
+        let Lookups { id, leaders, parties, followers, .. } = self.lookups();
+        match parties.entry(key) {
+            Slot::Occupied(party) => {
+                *followers += 1;
+                return party.into_mut().followers.push(ticket);
+            }
+            Slot::Vacant(slot) => _ = slot.insert(Party::default()),
+        }
+        leaders.insert(ticket, key);
+        let (id, cache) = (*id, &self.executor.cache);
+        let may_wait = self.run.site(ticket).callee.function().is_none();
+        self.wait(ticket, Completion::Lookup, async move {
+            Lookup::Asked(cache.find(key, id, may_wait).await)
+        });
+    }
+
+    fn disband(&mut self, leader: Ticket) -> Option<(Hash, Party<'a>)> {
+        let lookups = self.lookups.as_mut()?;
+        let key = lookups.leaders.remove(&leader)?;
+        let party = lookups.parties.remove(&key)?;
+        lookups.followers -= party.followers.len();
+        Some((key, party))
+    }
+
+    /// For a call that is no longer wanted. If it led, one of its followers does now.
+    fn hand_on(&mut self, ticket: Ticket) {
+        let Some((key, Party { followers, .. })) = self.disband(ticket) else { return };
+        for follower in followers {
+            if self.run.wants(follower) {
+                self.join(follower, key);
+            }
+        }
+    }
+
+    /// For a leader whose result is only its own: each of its followers is made by itself.
+    fn make_each(&mut self, leader: Ticket) -> Result<(), Error> {
+        for follower in self.disband(leader).into_iter().flat_map(|(_, party)| party.followers) {
+            if self.run.wants(follower) {
+                self.run.claim(follower)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends calls that have not had to be made.
+    fn give(
+        &mut self,
+        tickets: impl Iterator<Item = Ticket>,
+        result: &Result<Outputs, Error>,
+    ) -> Result<(), Error> {
+        for ticket in tickets {
+            if !self.run.wants(ticket) {
+                continue;
+            }
+            self.note_end(ticket, (Some(CACHE), None), Duration::ZERO, result.as_deref());
+            match result {
+                Ok(outputs) => {
+                    self.tally.is_cache_hit.get_or_insert(true);
+                    self.run.complete(ticket, 1, outputs.clone())?;
+                }
+                Err(error) => self.run.fail(ticket, self.run.site(ticket).blame(error.clone()))?,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! Tells a run's tally and timeline of its calls.
+
+use std::time::{Duration, Instant};
+
+use dandelion_compute_drivers::{Record, Report};
+use dandelion_data::{Error, Item, Set};
+use dandelion_run::Ticket;
+
+use super::Invocation;
+use crate::trace::{Ending, Timeline, Tracing};
+
+pub(super) fn size_of<'s>(sets: impl IntoIterator<Item = &'s Set>) -> usize {
+    sets.into_iter().flatten().map(Item::size).sum()
+}
+
+impl<'a> Invocation<'a> {
+    pub fn trace(&mut self, timeline: Option<&'a mut Timeline>, tracing: Option<&'a Tracing>) {
+        (self.timeline, self.tracing) = (timeline, tracing);
+    }
+
+    pub(super) fn note_ready(&mut self, ticket: Ticket, bytes: impl Fn() -> usize) {
+        if self.timeline.as_ref().is_some_and(|timeline| !timeline.is_full()) {
+            let (backend, site) = (self.backend_of(ticket), self.run.site(ticket));
+            self.timeline.iter_mut().for_each(|it| it.begin(ticket, &site, backend, bytes()));
+        }
+    }
+
+    /// For a call that has just ended, and not on an engine here.
+    pub(super) fn note_end(
+        &mut self,
+        ticket: Ticket,
+        (backend, worker): (Option<&'static str>, Option<u64>),
+        elapsed: Duration,
+        result: Result<&[Set], &Error>,
+    ) {
+        if self.timeline.is_none() && !self.tally.is_timed() {
+            return;
+        }
+        let (site, record) = (
+            self.run.site(ticket),
+            Record { elapsed, bytes: result.map_or(0, size_of), ..Record::default() },
+        );
+        if let Some(timeline) = &mut self.timeline {
+            timeline.end(
+                Some(ticket),
+                &site,
+                Ending {
+                    backend,
+                    worker,
+                    at: Instant::now(),
+                    record: &record,
+                    error: result.err(),
+                },
+            );
+        }
+        if result.is_ok() {
+            self.tally.note(&site, backend, &record);
+        }
+    }
+
+    /// For a chain, whose last call has failed with `error` if there is one.
+    pub(super) fn note_report(&mut self, ticket: Ticket, report: &Report, error: Option<&Error>) {
+        let backend = self.backend_of(ticket);
+        if error.is_none() {
+            self.tally.note_backend(backend);
+        }
+        if self.tally.is_timed() {
+            self.run
+                .sites(ticket)
+                .zip(&report.records)
+                .for_each(|(site, record)| self.tally.note(&site, backend, record));
+        }
+        let Some(timeline) = &mut self.timeline else { return };
+        if error.is_none() && timeline.only_count(report.records.len()) {
+            return;
+        }
+        let failed = Record { elapsed: report.failed_after, ..Record::default() };
+        let calls = report
+            .records
+            .iter()
+            .map(|record| (record, None))
+            .chain(error.map(|it| (&failed, Some(it))));
+        let (ended, mut first) = (report.ended.unwrap_or_else(Instant::now), Some(ticket));
+        let mut at = ended.checked_sub(report.elapsed()).unwrap_or(ended);
+        for (site, (record, error)) in self.run.sites(ticket).zip(calls) {
+            at += record.elapsed;
+            timeline.end(first.take(), &site, Ending { backend, worker: None, at, record, error });
+        }
+    }
+
+    /// The header for the requests of an I/O call.
+    pub(super) fn traceparent(&self, ticket: Ticket) -> Option<String> {
+        let own = self.timeline.as_ref().and_then(|timeline| timeline.parent_for(ticket));
+        own.or_else(|| self.tracing?.parent).map(|parent| parent.to_string())
+    }
+
+    /// `None` for an I/O function.
+    fn backend_of(&self, ticket: Ticket) -> Option<&'static str> {
+        Some(self.run.site(ticket).callee.function()?.placement.as_ref().ok()?.name)
+    }
+}

@@ -1,0 +1,127 @@
+//! One call of an I/O function, and the handle that the built-in ones are given.
+
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use dandelion_data::{Code, Error, Set};
+use dandelion_io_functions::state::sleep_until;
+use dandelion_io_functions::{Callee, Committed, Environment, RunHandle};
+use dandelion_registry::{Catalog, Entry, Io};
+use dandelion_store::objects::Objects;
+use dandelion_store::state::{Effect, State, millis};
+use futures_util::future::BoxFuture;
+
+use super::Reach;
+use super::journal::StepLog;
+use crate::executor::Executor;
+use crate::load::load;
+use crate::spec::RunSpec;
+
+/// An I/O call that is ready to be made.
+pub struct IoRequest<'a> {
+    pub(super) executor: &'a Arc<Executor>,
+    pub(super) catalog: &'a Arc<Catalog>,
+    /// What it calls.
+    pub callee: &'a Entry,
+    /// The same, as an I/O function.
+    pub io: &'a Io,
+    /// A set for each input.
+    pub inputs: Vec<Set>,
+    pub(super) traceparent: Option<String>,
+}
+
+struct Handle {
+    catalog: Arc<Catalog>,
+    log: Option<Arc<dyn StepLog>>,
+    executor: Arc<Executor>,
+}
+
+impl IoRequest<'_> {
+    /// Makes the call once. A durable run passes the call's `log` record.
+    pub async fn attempt(&self, log: Option<Arc<dyn StepLog>>) -> Result<Vec<Set>, Error> {
+        let &Self { executor, catalog, callee, io: Io { function, properties }, .. } = self;
+        let (name, mut inputs) = (&callee.name, self.inputs.clone());
+        if !properties.takes_references {
+            load(inputs.iter_mut().collect(), &executor.buffers).await?;
+        }
+        let idempotency_key = log.as_ref().map(|log| log.idempotency_key());
+        let mut environment = Environment::new(executor.buffers.clone());
+        if !function.secrets().is_empty() {
+            // A stand-in may come through a queue, from a function that this run's catalog does not have.
+            let current = executor.registry.catalog();
+            environment.stand_ins = vec![catalog.stand_ins.clone(), current.stand_ins.clone()];
+        }
+        if properties.uses_state() {
+            let handle = Handle { catalog: catalog.clone(), log, executor: executor.clone() };
+            environment.run = Some(Box::new(handle));
+        }
+        let mut call = environment.call(inputs);
+        (call.idempotency_key, call.traceparent) = (idempotency_key, self.traceparent.clone());
+        let outputs = function.call(call).await.map_err(|error| error.into_error(name))?;
+        let (given, declared) = (outputs.len(), callee.outputs.len());
+        if given != declared {
+            let detail = format!("`{name}` gave {given} outputs, and declares {declared}");
+            return Err(Error::new(Code::Internal, detail).of_function(name));
+        }
+        Ok(outputs)
+    }
+
+    /// If the run must wait before it gets these `outputs`: until when, in milliseconds since 1970.
+    pub fn wake_at(&self, outputs: &[Set]) -> Option<u64> {
+        let time = self.io.function.wake_at(outputs).filter(|_| self.io.properties.is_timer)?;
+        Some(millis(time.duration_since(UNIX_EPOCH).ok()?))
+    }
+
+    /// Makes the call for a run that is not durable.
+    pub(super) async fn make(self) -> Result<Vec<Set>, Error> {
+        let outputs = self.attempt(None).await?;
+        if let Some(time) = self.wake_at(&outputs) {
+            sleep_until(time).await;
+        }
+        Ok(outputs)
+    }
+}
+
+impl RunHandle for Handle {
+    fn state(&self) -> &State {
+        &self.executor.state
+    }
+
+    fn objects(&self) -> &Objects {
+        &self.executor.objects
+    }
+
+    fn is_durable(&self) -> bool {
+        self.log.is_some()
+    }
+
+    fn commit<'a>(
+        &'a self,
+        effect: Effect,
+        outputs: Option<&'a [Set]>,
+    ) -> BoxFuture<'a, Committed> {
+        match &self.log {
+            Some(log) => log.commit(effect, outputs),
+            None => Box::pin(async { Ok(self.state().change(effect).await) }),
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<Callee<'_>> {
+        let entry = self.catalog.get(name).filter(|entry| entry.io().is_none())?;
+        let effect = self.catalog.effect_of(entry);
+        Some(Callee { inputs: entry.inputs.len(), outputs: entry.outputs.len(), effect })
+    }
+
+    fn call<'a>(
+        &'a self,
+        name: &'a str,
+        inputs: Vec<Set>,
+    ) -> BoxFuture<'a, Result<Vec<Set>, Error>> {
+        Box::pin(async move {
+            let (catalog, reach) = (self.catalog.clone(), Reach::HereIfAble);
+            let spec = RunSpec::named(catalog, name)?;
+            let inputs = inputs.into_iter().take(spec.entry.inputs.len()).collect();
+            Ok(self.executor.subrun(&spec, inputs, reach, None).await?.result?.into_vec())
+        })
+    }
+}

@@ -1,0 +1,53 @@
+//! Hands a run the sleeps that have ended, as its loops have room for them.
+
+use dandelion_data::Error;
+use dandelion_data::limits::MAX_IO_CALLS;
+use dandelion_run::Ticket;
+
+use super::Invocation;
+use super::completions::{IoResult, Kind};
+
+/// A turn may sleep and fetch at once. So with this many other I/O calls under way, further turns that
+/// sleep still count against their loop's pace.
+const MAX_BESIDE: usize = 64;
+
+impl Invocation<'_> {
+    pub(super) fn has_room_for_io(&self) -> bool {
+        self.count_other_io() < MAX_IO_CALLS && self.run.has_room_for_a_sleep()
+    }
+
+    /// Takes the end of an I/O call. With no `result`, it has been called off.
+    pub(super) fn end_io(&mut self, ticket: Ticket, result: Option<IoResult>) -> Result<(), Error> {
+        match result.filter(|_| self.run.wants(ticket)) {
+            Some(result) if !self.run.may_wake(ticket) => self.woken.push_back((ticket, result)),
+            Some(result) => return self.wake(ticket, result),
+            None => self.run.end_sleep(ticket),
+        }
+        Ok(())
+    }
+
+    /// Says whether the run has more to do. If it `is_stuck`, one sleeper wakes whatever the pace.
+    pub(super) fn tend_sleeps(&mut self, mut is_stuck: bool) -> Result<bool, Error> {
+        if self.run.sleeps() == 0 {
+            return Ok(false);
+        }
+        let mut any =
+            self.count_other_io() < MAX_BESIDE && self.run.exempt_sleepers(!self.woken.is_empty());
+        while let Some((ticket, result)) =
+            self.woken.pop_front_if(|(ticket, _)| is_stuck || self.run.may_wake(*ticket))
+        {
+            self.wake(ticket, result)?;
+            (any, is_stuck) = (true, false);
+        }
+        Ok(any)
+    }
+
+    fn wake(&mut self, ticket: Ticket, result: IoResult) -> Result<(), Error> {
+        self.run.end_sleep(ticket);
+        if self.run.wants(ticket) { self.take_io(ticket, result) } else { Ok(()) }
+    }
+
+    fn count_other_io(&self) -> usize {
+        self.completions.count(Kind::Io) + self.woken.len() - self.run.sleeps()
+    }
+}

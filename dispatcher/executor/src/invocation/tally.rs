@@ -1,0 +1,83 @@
+//! What a run took, step by step.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use dandelion_compute_drivers::Record;
+use dandelion_registry::Entry;
+use dandelion_run::Site;
+use dandelion_scheduler::Work;
+use smallvec::SmallVec;
+
+use crate::outcome::StepTime;
+use crate::peers::Reading;
+
+/// What stands for the backend of calls that were answered from the cache.
+pub(super) const CACHE: &str = "cache";
+
+/// What is noted of a run beside its outputs.
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub backends: SmallVec<[&'static str; 2]>,
+    pub steps: Vec<StepTime>,
+    pub work: Work,
+    /// Whether every call that was looked up was found. `None` if none was.
+    pub is_cache_hit: Option<bool>,
+    /// How many I/O calls may have changed something that another run would change again.
+    pub effects: usize,
+    /// The last that any call has had.
+    pub reading: Option<Reading>,
+    /// Where each step is in `steps`. `None` unless the run is timed.
+    index: Option<HashMap<[usize; 5], usize>>,
+}
+
+impl Tally {
+    pub fn new(is_timed: bool) -> Self {
+        Self { index: is_timed.then(HashMap::new), ..Self::default() }
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.index.is_some()
+    }
+
+    pub fn note_backend(&mut self, backend: Option<&'static str>) {
+        self.backends.extend(backend.filter(|name| !self.backends.contains(name)));
+    }
+
+    pub fn note(
+        &mut self,
+        site: &Site<'_, Entry>,
+        backend: Option<&'static str>,
+        Record { elapsed, stderr, asked, .. }: &Record,
+    ) {
+        let Some(index) = &mut self.index else { return };
+        let (plan, line, column) = site
+            .caller
+            .map_or((0, 0, 0), |(plan, at)| (std::ptr::from_ref(plan).addr(), at.line, at.column));
+        // One `system_Call` can have many callees, and hits are counted apart.
+        let callee = std::ptr::from_ref(site.callee).addr();
+        let key = [plan, line, column, callee, usize::from(backend == Some(CACHE))];
+        let index = *index.entry(key).or_insert(self.steps.len());
+        if index == self.steps.len() {
+            self.steps.push(StepTime {
+                function: site.callee.name.clone(),
+                caller: site.caller.map(|(plan, position)| (plan.name.clone(), position.line)),
+                backend,
+                calls: 0,
+                total: Duration::ZERO,
+                stderr: None,
+                asked: Vec::new(),
+            });
+        }
+        let step = &mut self.steps[index];
+        step.calls += 1;
+        step.total += *elapsed;
+        for thing in asked.words() {
+            // A function chooses the number of a system call, so there could be no end of them.
+            if !step.asked.contains(&thing) && step.asked.len() < 16 {
+                step.asked.push(thing);
+            }
+        }
+        step.stderr = step.stderr.take().or_else(|| stderr.as_deref().map(String::from));
+    }
+}

@@ -1,0 +1,141 @@
+//! The calls of a run that is being traced.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use dandelion_compute_drivers::Record;
+use dandelion_data::Error;
+use dandelion_registry::Entry;
+use dandelion_run::{Site, Ticket};
+
+use super::{Call, Parent, Trace};
+
+/// So many calls that failed are kept beyond the limit.
+const SPARE: usize = 16;
+
+/// The most bytes of standard error that are kept of all calls that succeeded.
+const MAX_STDERR: usize = 256 << 10;
+
+pub(crate) struct Timeline {
+    pub(super) trace: Trace,
+    begun: Instant,
+    limit: usize,
+    is_exported: bool,
+    /// Where the calls that are under way are in the trace.
+    open: BTreeMap<Ticket, usize>,
+    /// The size of the inputs of those that are being looked up in the cache.
+    sought: BTreeMap<Ticket, usize>,
+    stderr: [usize; 2],
+    /// When the last call ended, and what it gave: the next of its chain begins with those.
+    last: (Duration, usize),
+}
+
+/// How a call has ended.
+pub(crate) struct Ending<'a> {
+    pub backend: Option<&'static str>,
+    pub worker: Option<u64>,
+    pub at: Instant,
+    pub record: &'a Record,
+    pub error: Option<&'a Error>,
+}
+
+impl Timeline {
+    pub(super) fn new(trace: Trace, begun: Instant, limit: usize, is_exported: bool) -> Self {
+        Self {
+            trace,
+            begun,
+            limit,
+            is_exported,
+            open: BTreeMap::new(),
+            sought: BTreeMap::new(),
+            stderr: [0; 2],
+            last: Default::default(),
+        }
+    }
+
+    /// Whether it keeps no further call, unless that fails.
+    pub fn is_full(&self) -> bool {
+        self.trace.calls.len() >= self.limit
+    }
+
+    /// Counts `calls` that have succeeded, if there is nothing more to note of them. Says whether it has.
+    pub fn only_count(&mut self, calls: usize) -> bool {
+        let is_over = self.is_full() && self.open.is_empty();
+        self.trace.call_count += if is_over { calls } else { 0 };
+        is_over
+    }
+
+    /// Notes that a call is ready. Until it ends, it counts as one that did not.
+    pub fn begin(
+        &mut self,
+        ticket: Ticket,
+        site: &Site<'_, Entry>,
+        backend: Option<&'static str>,
+        bytes_in: usize,
+    ) {
+        if !self.is_full() && !self.open.contains_key(&ticket) {
+            self.open.insert(ticket, self.trace.calls.len());
+            self.trace.calls.push(Call { backend, ..call(site, self.begun.elapsed(), bytes_in) });
+        }
+    }
+
+    /// Notes that a call is being looked up.
+    pub fn seek(&mut self, ticket: Ticket, bytes_in: usize) {
+        if self.sought.len() < self.limit {
+            self.sought.insert(ticket, bytes_in);
+        }
+    }
+
+    /// The first call of a chain has its `ticket`.
+    pub fn end(&mut self, ticket: Option<Ticket>, site: &Site<'_, Entry>, ending: Ending<'_>) {
+        let Ending { backend, worker, at, record, error } = ending;
+        let (calls, end) = (&mut self.trace.calls, at.saturating_duration_since(self.begun));
+        let start = end.saturating_sub(record.elapsed);
+        let before = std::mem::replace(&mut self.last, (end, record.bytes));
+        self.trace.call_count += 1;
+        let index = ticket.and_then(|ticket| self.open.remove(&ticket)).unwrap_or(calls.len());
+        if index == calls.len() && index < self.limit + error.map_or(0, |_| SPARE) {
+            let (ready, bytes_in) =
+                ticket.map_or(before, |it| (start, self.sought.remove(&it).unwrap_or(0)));
+            calls.push(call(site, ready, bytes_in));
+        }
+        let Some(call) = calls.get_mut(index) else { return };
+        (call.backend, call.worker, call.bytes_out) = (backend, worker, record.bytes);
+        (call.start, call.end) = (start.max(call.ready), end.max(call.ready));
+        call.asked = record.asked.words().collect();
+        call.error = error.map(|error| error.detail().into());
+        let stderr = error.and_then(Error::stderr).or(record.stderr.as_deref());
+        // Those that failed have as much again, so that chatter cannot crowd out a cause.
+        let kept = &mut self.stderr[usize::from(error.is_some())];
+        call.stderr = stderr.filter(|_| *kept < MAX_STDERR).map(String::from);
+        *kept += stderr.map_or(0, str::len);
+    }
+
+    /// What a request that the call with this ticket sends is a part of, if that is exported.
+    pub fn parent_for(&self, ticket: Ticket) -> Option<Parent> {
+        let span_id =
+            self.open.get(&ticket).map_or(self.trace.id, |&index| self.trace.span_of(index));
+        self.is_exported.then_some(Parent {
+            trace_id: self.trace.trace_id,
+            span_id,
+            is_sampled: true,
+        })
+    }
+
+    pub(super) fn finish(mut self, duration: Duration) -> Trace {
+        self.trace.call_count += self.open.len();
+        for index in self.open.into_values() {
+            let call = &mut self.trace.calls[index];
+            // Only of an I/O function is it known that it had begun.
+            (call.start, call.end) =
+                (if call.backend.is_none() { call.ready } else { duration }, duration);
+            call.error = Some("it was called off, or the run ended first".into());
+        }
+        self.trace
+    }
+}
+
+fn call(site: &Site<'_, Entry>, ready: Duration, bytes_in: usize) -> Call {
+    let caller = site.caller.map(|(plan, position)| (plan.name.clone(), position.line));
+    Call { function: site.callee.name.clone(), caller, ready, bytes_in, ..Call::default() }
+}

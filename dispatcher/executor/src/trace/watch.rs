@@ -1,0 +1,133 @@
+//! Sees one run from its start to its end.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime};
+
+use dandelion_data::{Code, Error};
+use dandelion_store::state::RunId;
+
+use super::{NameMeter, Timeline, Trace, Tracer, Tracing, new_id};
+
+/// How many runs in a second get a timeline, of one name and of one tenant. As many more may be
+/// logged and exported without one, because they failed or were slow.
+const PER_NAME: u64 = 10;
+const PER_TENANT: u64 = 200;
+
+/// The most calls in a timeline, and in one that is to be whole.
+const MAX_CALLS: usize = 1000;
+const MAX_WHOLE: usize = 100_000;
+
+/// A run is slow if it takes at least this long, and this many times its name's mean.
+const SLOW: (Duration, u32) = (Duration::from_millis(50), 4);
+
+/// A second, and below it in 16 bits how much has been taken in that.
+#[derive(Default)]
+pub(super) struct Ration(AtomicU64);
+
+/// A run whose watch is dropped before it has [ended](Self::end) counts as one that was stopped.
+pub(crate) struct Watch<'a> {
+    tracer: &'a Tracer,
+    name: &'a str,
+    meter: &'a NameMeter,
+    tracing: Option<&'a Tracing>,
+    run: Option<&'a RunId>,
+    begun: Instant,
+    pub timeline: Option<Box<Timeline>>,
+    has_ended: bool,
+}
+
+impl Ration {
+    /// Once it is spent, this only reads, so that cores do not contend for it.
+    fn take(&self, second: u64, limit: u64) -> bool {
+        let next = |old: u64| Some(old.max(second << 16) + 1).filter(|new| new & 0xffff <= limit);
+        self.0.fetch_update(Relaxed, Relaxed, next).is_ok()
+    }
+}
+
+impl<'a> Watch<'a> {
+    pub fn begin(
+        tracer: &'a Tracer,
+        name: &'a str,
+        meter: &'a NameMeter,
+        tracing: Option<&'a Tracing>,
+        run: Option<&'a RunId>,
+    ) -> Self {
+        let mut watch = Self {
+            tracer,
+            name,
+            meter,
+            tracing,
+            run,
+            begun: Instant::now(),
+            timeline: None,
+            has_ended: false,
+        };
+        let Tracing { parent, is_whole, .. } = tracing.copied().unwrap_or_default();
+        let is_exported =
+            tracer.listener.get().is_some_and(|it| it.1) && parent.is_none_or(|it| it.is_sampled);
+        if is_whole || is_exported && parent.is_some() || watch.has_ration(0, watch.begun) {
+            let limit = if is_whole { MAX_WHOLE } else { MAX_CALLS };
+            watch.timeline =
+                Some(Box::new(Timeline::new(watch.trace(true), watch.begun, limit, is_exported)));
+        }
+        watch
+    }
+
+    /// Gives the id of its trace, if it leaves one. Every failure does, but for a flood of refusals.
+    pub fn end(&mut self, error: Option<&Error>) -> Option<u64> {
+        let (now, meter) = (Instant::now(), self.meter);
+        let duration = now - self.begun;
+        let is_slow = duration >= SLOW.0 && duration >= SLOW.1 * meter.mean();
+        self.has_ended = true;
+        self.tracer.totals.count(meter, duration, error.map(Error::code));
+        let is_announced =
+            self.timeline.is_some() || (error.is_some() || is_slow) && self.has_ration(1, now);
+        if !is_announced && error.is_none_or(|error| error.code() == Code::Overloaded) {
+            return None;
+        }
+        let trace =
+            self.timeline.take().map_or_else(|| self.trace(false), |it| it.finish(duration));
+        let (id, trace) = (trace.id, Arc::new(Trace { duration, error: error.cloned(), ..trace }));
+        self.tracer
+            .listener
+            .get()
+            .filter(|_| is_announced)
+            .inspect(|(listener, _)| listener(&trace));
+        self.tracer.recent.add(trace, is_slow);
+        Some(id)
+    }
+
+    fn has_ration(&self, kind: usize, now: Instant) -> bool {
+        let second = (now - self.tracer.epoch).as_secs();
+        self.meter.rations[kind].take(second, PER_NAME)
+            && self.tracer.rations[kind].take(second, PER_TENANT)
+    }
+
+    fn trace(&self, has_timeline: bool) -> Trace {
+        let parent = self.tracing.and_then(|tracing| tracing.parent);
+        Trace {
+            id: self.tracing.and_then(|tracing| tracing.id).unwrap_or_else(new_id),
+            trace_id: parent.map_or_else(|| fastrand::u128(1..), |parent| parent.trace_id),
+            parent,
+            name: self.name.into(),
+            run: self.run.copied(),
+            started: SystemTime::now() - self.begun.elapsed(),
+            duration: Duration::ZERO,
+            error: None,
+            has_timeline,
+            calls: Vec::new(),
+            call_count: 0,
+        }
+    }
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            let detail = "the run was stopped: its deadline passed, its caller went away, or it was cancelled";
+            self.end(Some(&Error::new(Code::Timeout, detail)));
+        }
+    }
+}

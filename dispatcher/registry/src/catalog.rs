@@ -1,0 +1,217 @@
+//! Every name at one moment.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use dandelion_data::wording::{quoted, suggestion};
+use dandelion_data::{Code, Error, NAME_RULE, is_name};
+use dandelion_dsl::graph::Port;
+use dandelion_dsl::{Callees, Signature, Source};
+use dandelion_run::{Callable, Kind, Plan};
+
+use crate::composition::CompositionConfig;
+use crate::entry::{Entry, invalid_composition};
+use crate::shards::Shards;
+
+/// Whatever a composition in it calls is in it too, with the inputs and outputs that it was checked
+/// against.
+#[derive(Clone, Default)]
+pub struct Catalog {
+    entries: Shards<Arc<Entry>>,
+    /// Without the I/O functions, so that a release that adds some takes no room from users.
+    len: usize,
+    /// The names in each app.
+    members: Shards<Arc<BTreeSet<String>>>,
+    /// How many compositions call each name.
+    callers: Shards<usize>,
+    /// The compositions that have `memoize`.
+    pub(crate) memoized: Arc<BTreeSet<String>>,
+    /// Those that have a `schedule` or a `queue`.
+    triggered: Arc<BTreeSet<String>>,
+    /// Those that its functions have in the place of secrets.
+    pub stand_ins: Arc<BTreeSet<String>>,
+}
+
+impl Catalog {
+    pub(crate) fn with_io(functions: &[Arc<Entry>]) -> Result<Self, Error> {
+        let mut catalog = Self::default();
+        for entry in functions {
+            check_name(&entry.name)?;
+            if catalog.get(&entry.name).is_some() {
+                return Err(Error::new(
+                    Code::Conflict,
+                    format!("two I/O functions are called `{}`", entry.name),
+                ));
+            }
+            catalog.insert(entry.clone());
+        }
+        Ok(catalog)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.entries.get(name)
+    }
+
+    pub(crate) fn get_as(&self, kind: Kind, name: &str) -> Result<&Entry, Error> {
+        match self.get(name) {
+            Some(entry) if entry.kind() == kind => Ok(entry),
+            Some(entry) => Err(Error::new(
+                Code::NotFound,
+                format!("`{name}` is a {}, not a {}", entry.kind().noun(), kind.noun()),
+            )),
+            None => Err(self.not_found(kind.noun(), name)),
+        }
+    }
+
+    pub fn not_found(&self, noun: &str, name: &str) -> Error {
+        let hint = Some(suggestion(name, self.entries.iter().map(|(name, _)| name)))
+            .filter(|hint| !hint.is_empty());
+        let hint = hint.unwrap_or_else(|| "; `dandelion list` shows what is registered".into());
+        Error::new(Code::NotFound, format!("there is no {noun} called {}{hint}", quoted(name)))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().map(|(_, entry)| &**entry)
+    }
+
+    pub fn triggered(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.triggered.iter().filter_map(|name| self.get(name))
+    }
+
+    pub(crate) fn app_names(&self) -> impl Iterator<Item = &str> {
+        self.members.iter().map(|(app, _)| app)
+    }
+
+    /// The names in an app, sorted.
+    pub(crate) fn members(&self, app: &str) -> impl Iterator<Item = &String> {
+        self.members.get(app).into_iter().flat_map(|names| names.iter())
+    }
+
+    pub(crate) fn count_callers(&self, name: &str) -> usize {
+        self.callers.get(name).copied().unwrap_or(0)
+    }
+
+    pub(crate) fn insert(&mut self, entry: impl Into<Arc<Entry>>) {
+        let entry = entry.into();
+        self.remove(&entry.name);
+        if let Some(app) = entry.app.as_deref() {
+            let names = self.members.around(app).entry(app.into()).or_default();
+            Arc::make_mut(names).insert(entry.name.clone());
+        }
+        for callee in entry.callees() {
+            *self.callers.around(callee).entry(callee.as_str().into()).or_default() += 1;
+        }
+        if entry.composition().is_some() && entry.is_memoized() {
+            Arc::make_mut(&mut self.memoized).insert(entry.name.clone());
+        }
+        if entry
+            .composition()
+            .is_some_and(|it| it.config.schedule.is_some() || it.config.queue.is_some())
+        {
+            Arc::make_mut(&mut self.triggered).insert(entry.name.clone());
+        }
+        for stand_in in entry.function().into_iter().flat_map(|it| &it.stand_ins) {
+            Arc::make_mut(&mut self.stand_ins).insert(stand_in.clone());
+        }
+        self.len += usize::from(entry.kind() != Kind::Io);
+        self.entries.around(&entry.name).insert(entry.name.as_str().into(), entry.clone());
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) {
+        let Some(entry) = self.entries.around(name).remove(name) else { return };
+        self.len -= usize::from(entry.kind() != Kind::Io);
+        for stand_in in entry.function().into_iter().flat_map(|it| &it.stand_ins) {
+            Arc::make_mut(&mut self.stand_ins).remove(stand_in);
+        }
+        for names in
+            [&mut self.memoized, &mut self.triggered].into_iter().filter(|it| it.contains(name))
+        {
+            Arc::make_mut(names).remove(name);
+        }
+        if let Some(app) = entry.app.as_deref() {
+            let apps = self.members.around(app);
+            match apps.get_mut(app) {
+                Some(names) if names.len() > 1 => _ = Arc::make_mut(names).remove(name),
+                _ => _ = apps.remove(app),
+            }
+        }
+        for callee in entry.callees().iter().map(String::as_str) {
+            let counts = self.callers.around(callee);
+            match counts.get_mut(callee) {
+                Some(count @ 2..) => *count -= 1,
+                _ => _ = counts.remove(callee),
+            }
+        }
+    }
+
+    /// Adds compositions that may call each other. Those with mistakes are added as not runnable.
+    pub(crate) fn insert_compositions(
+        &mut self,
+        compositions: Vec<(&str, Option<String>, Source, CompositionConfig)>,
+    ) {
+        for (name, app, source, config) in &compositions {
+            let unchecked = Err(Error::new(Code::Internal, "the composition has not been checked"));
+            self.insert(Entry::of_composition(
+                name,
+                app.clone(),
+                source,
+                config.clone(),
+                unchecked,
+            ));
+        }
+        for (name, app, source, config) in compositions {
+            let graph =
+                source.check(self).map_err(|diagnostics| invalid_composition(name, &diagnostics));
+            self.insert(Entry::of_composition(
+                name,
+                app,
+                &source,
+                config,
+                graph.map(|graph| Plan::new(name, graph)),
+            ));
+        }
+    }
+}
+
+impl Entry {
+    /// The names that it calls, each once.
+    pub(crate) fn callees(&self) -> &[String] {
+        let plan = self.composition().and_then(|composition| composition.plan.as_ref().ok());
+        plan.map_or(&[], |plan| &plan.graph.callees)
+    }
+}
+
+impl dandelion_run::Callees<Entry> for Catalog {
+    fn get(&self, name: &str) -> Option<&Entry> {
+        self.entries.get(name).map(Arc::as_ref)
+    }
+
+    fn not_found(&self, name: &str) -> Error {
+        Catalog::not_found(self, "function", name)
+    }
+}
+
+impl Callees for Catalog {
+    fn signature(&self, name: &str) -> Option<Signature> {
+        let names = |ports: &[Port]| ports.iter().map(|port| port.name.clone()).collect();
+        self.get(name)
+            .map(|entry| Signature { inputs: names(&entry.inputs), outputs: names(&entry.outputs) })
+    }
+
+    fn names(&self) -> Vec<String> {
+        let mut names: Vec<String> = self.entries.iter().map(|(name, _)| name.into()).collect();
+        names.sort_unstable();
+        names
+    }
+}
+
+pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+    let invalid = || {
+        Error::new(Code::InvalidRequest, format!("{} cannot be a name: {NAME_RULE}", quoted(name)))
+    };
+    is_name(name).then_some(()).ok_or_else(invalid)
+}

@@ -1,0 +1,249 @@
+//! Works out the catalog that a change leads to, or why it must be refused.
+
+use std::collections::{BTreeSet, HashMap};
+
+use dandelion_data::limits::{MAX_NAMES, MAX_TRIGGERS};
+use dandelion_data::wording::{listed, quoted};
+use dandelion_data::{Bytes, Code, Error};
+use dandelion_dsl::Source;
+use dandelion_dsl::graph::Port;
+use dandelion_run::{Callable, Kind};
+use dandelion_store::Store;
+
+use crate::admit::Candidate;
+use crate::catalog::{Catalog, check_name};
+use crate::config::App;
+use crate::entry::{Entry, invalid_composition};
+use crate::placement::Backends;
+
+/// Kept for I/O functions, so that a later release can add some without taking anybody's name.
+const RESERVED: &str = "system_";
+
+/// What a registration did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Registered {
+    /// The name is new.
+    Created,
+    /// The name had an earlier version.
+    Replaced,
+}
+
+#[derive(Clone)]
+pub enum Change<'a> {
+    /// One function or composition.
+    Put(App),
+    PutApp(&'a str, App),
+    AddImplementation(&'a str, Bytes),
+    Delete(Kind, &'a str),
+    DeleteApp(&'a str),
+}
+
+pub(crate) struct Next {
+    pub catalog: Catalog,
+    /// The names that were added, replaced or removed.
+    pub touched: BTreeSet<String>,
+    pub registered: Registered,
+}
+
+impl Change<'_> {
+    /// Binaries are written to `store`. If the change is refused, a sweep removes them.
+    pub(crate) fn apply_to(
+        self,
+        old: &Catalog,
+        backends: &Backends,
+        mut store: Option<&mut Store>,
+    ) -> Result<Next, Error> {
+        let members = |app: &str| old.members(app).cloned().collect();
+        let (app, parts, mut touched): (_, _, BTreeSet<String>) = match self {
+            Self::Put(parts) => (None, parts, BTreeSet::new()),
+            Self::PutApp(name, parts) => {
+                (Some(name), parts, check_name(name).map(|()| members(name))?)
+            }
+            Self::AddImplementation(name, binary) => {
+                return add_implementation(old, name, &binary, backends, store);
+            }
+            Self::Delete(kind, name) => {
+                (None, App::default(), [old.get_as(kind, name)?.name.clone()].into())
+            }
+            Self::DeleteApp(name) => (None, App::default(), old.app(name).map(|_| members(name))?),
+        };
+        check_names(old, app, &parts)?;
+        let existed = if app.is_some() {
+            !touched.is_empty()
+        } else {
+            parts.names().any(|name| old.get(name).is_some())
+        };
+
+        let mut catalog = old.clone();
+        touched.iter().for_each(|name| catalog.remove(name));
+        touched.extend(parts.names().map(String::from));
+        // Replacing one part of an app leaves it a part of that app.
+        let owner = |name: &str| app.map(String::from).or_else(|| old.get(name)?.app.clone());
+        for (name, binary, config) in &parts.functions {
+            let others = parts.implementations.get(name).map_or(&[][..], Vec::as_slice);
+            let candidate =
+                Candidate { name, binary, others, config, files: parts.files.get(name) };
+            let compute = candidate.admit(backends, store.as_deref_mut())?;
+            catalog.insert(Entry::of_function(name, owner(name), compute));
+        }
+        // The compositions of one text come one after another, and share what was read of it.
+        let mut last: Option<(&Bytes, Source)> = None;
+        let sources = parts.compositions.iter().map(|(name, text, config)| {
+            let read = last.take().filter(|(last, _)| *last == text).map(|(_, source)| source);
+            let whole = read.map_or_else(|| parse(name, text), Ok)?;
+            let source =
+                whole.select(name).map_err(|mistake| invalid_composition(name, &mistake))?;
+            config.check(source.inputs().len()).map_err(|problem| {
+                Error::new(
+                    Code::InvalidComposition,
+                    format!("cannot use the composition `{name}`: {problem}"),
+                )
+            })?;
+            last = Some((text, whole)).filter(|(_, whole)| whole.names().is_some());
+            let earlier = old.get(name).and_then(|it| it.composition()).map(|it| &it.config);
+            Ok((name.as_str(), owner(name), source, config.replacing(earlier)))
+        });
+        catalog.insert_compositions(sources.collect::<Result<_, Error>>()?);
+        parts
+            .names()
+            .filter_map(|name| catalog.get(name))
+            .try_for_each(|entry| entry.check_runnable())?;
+
+        check_callers(old, &catalog, &touched)?;
+        if !parts.compositions.is_empty() {
+            catalog.check_memoized()?;
+            if catalog.triggered().count() > MAX_TRIGGERS {
+                let detail = format!(
+                    "more than {MAX_TRIGGERS} compositions would have a trigger; delete some"
+                );
+                return Err(Error::new(Code::LimitExceeded, detail));
+            }
+        }
+        if catalog.len() > MAX_NAMES.max(old.len()) {
+            return Err(Error::new(
+                Code::LimitExceeded,
+                format!("more than {MAX_NAMES} names would be registered; delete some"),
+            ));
+        }
+        Ok(Next {
+            catalog,
+            touched,
+            registered: if existed { Registered::Replaced } else { Registered::Created },
+        })
+    }
+}
+
+/// Its inputs, outputs and app stay as they are, so no caller can mind.
+fn add_implementation(
+    old: &Catalog,
+    name: &str,
+    binary: &Bytes,
+    backends: &Backends,
+    store: Option<&mut Store>,
+) -> Result<Next, Error> {
+    let missing = |error: Error| {
+        let advice = "an implementation is added to a function that exists, so register the first without `add`";
+        Error::new(Code::NotFound, format!("{advice}: {error}"))
+    };
+    let entry = old.get_as(Kind::Function, name).map_err(missing)?;
+    let compute = entry.function().ok_or_else(|| old.not_found("function", name))?;
+    let compute = compute.with_implementation(name, binary, backends, store)?;
+    let mut catalog = old.clone();
+    catalog.insert(Entry::of_function(name, entry.app.clone(), compute));
+    Ok(Next { catalog, touched: [name.into()].into(), registered: Registered::Replaced })
+}
+
+fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Error> {
+    let invalid = |detail| Err(Error::new(Code::InvalidRequest, detail));
+    let conflict = |detail| Err(Error::new(Code::Conflict, detail));
+    if let (Some(app), None) = (app, parts.names().next()) {
+        return invalid(format!("the app `{app}` is empty; give it a function or a composition"));
+    }
+    let files = parts.files.keys().map(|owner| ("files", owner));
+    let mut extras =
+        files.chain(parts.implementations.keys().map(|owner| ("implementations", owner)));
+    if let Some((what, owner)) =
+        extras.find(|&(_, owner)| parts.functions.iter().all(|(name, ..)| name != owner))
+    {
+        return invalid(format!(
+            "there are {what} for {}, which is not a function of the app",
+            quoted(owner)
+        ));
+    }
+    let mut seen = BTreeSet::new();
+    for (index, name) in parts.names().enumerate() {
+        check_name(name)?;
+        if name.starts_with(RESERVED) {
+            return invalid(format!(
+                "names that begin with `{RESERVED}` are kept for I/O functions; rename `{name}`"
+            ));
+        } else if !seen.insert(name) {
+            return invalid(format!("two parts of the app are called `{name}`; rename one"));
+        }
+        let Some(entry) = old.get(name) else { continue };
+        let kind = if index < parts.functions.len() { Kind::Function } else { Kind::Composition };
+        match (app, entry.app.as_deref()) {
+            (Some(app), Some(owner)) if app == owner => {}
+            (Some(_), Some(owner)) => {
+                return conflict(format!(
+                    "`{name}` belongs to the app `{owner}`; rename it, or delete that app"
+                ));
+            }
+            _ if entry.kind() != kind => {
+                return conflict(format!(
+                    "`{name}` is already a {}; delete it, or choose another name",
+                    entry.kind().noun()
+                ));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub fn parse(name: &str, text: &[u8]) -> Result<Source, Error> {
+    dandelion_dsl::parse(text).map_err(|diagnostics| invalid_composition(name, &diagnostics))
+}
+
+/// Compositions outside the change were checked against what is there now, and must stay right.
+fn check_callers(old: &Catalog, new: &Catalog, touched: &BTreeSet<String>) -> Result<(), Error> {
+    fn names(ports: &[Port]) -> impl Iterator<Item = &str> {
+        ports.iter().map(|port| port.name.as_str())
+    }
+    let mut callers_within = HashMap::new();
+    for callee in touched.iter().filter_map(|name| new.get(name)).flat_map(|it| it.callees()) {
+        *callers_within.entry(callee).or_insert(0) += 1;
+    }
+    for name in touched {
+        let Some(before) = old.get(name) else { continue };
+        let (what, fix) = match new.get(name) {
+            None => ("removed", "delete or change those first"),
+            Some(after)
+                if names(&before.inputs).eq(names(&after.inputs))
+                    && names(&before.outputs).eq(names(&after.outputs)) =>
+            {
+                continue;
+            }
+            Some(_) => (
+                "given other inputs or outputs",
+                "use a new name, or deploy them together as an app",
+            ),
+        };
+        // Counted first, so that only a refusal walks the whole catalog.
+        if new.count_callers(name) == callers_within.get(name).copied().unwrap_or(0) {
+            continue;
+        }
+        let calls_it =
+            |entry: &&Entry| entry.callees().contains(name) && !touched.contains(&entry.name);
+        let callers: BTreeSet<&str> =
+            new.entries().filter(calls_it).map(|entry| entry.name.as_str()).collect();
+        if !callers.is_empty() {
+            let callers = listed(callers.into_iter().take(10));
+            return Err(Error::new(
+                Code::Conflict,
+                format!("`{name}` cannot be {what} while it is called by {callers}; {fix}"),
+            ));
+        }
+    }
+    Ok(())
+}

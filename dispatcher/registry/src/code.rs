@@ -1,0 +1,134 @@
+//! Where a function's binary and archives are kept while it is not loaded.
+
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+
+use dandelion_compute_drivers::{Code, file_in_memory};
+use dandelion_data::{Bytes, Object};
+use dandelion_store::objects::Handle;
+use dandelion_store::{CodeFile, CodeFiles, StoreError};
+use parking_lot::Mutex;
+
+use crate::entry::Description;
+
+/// A file of up to this size is one read from the disk, if it comes to that.
+const SLIGHT: usize = 64 << 10;
+
+/// An archive of up to this size is loaded as a copy, which later damage to its file cannot reach.
+const COPIED: usize = 256 << 10;
+
+/// In the data folder.
+#[derive(Debug)]
+pub(crate) struct OnDisk {
+    binary: Arc<CodeFile>,
+    archives: Vec<(Arc<CodeFile>, usize)>,
+    fingerprint: usize,
+    is_slight: bool,
+    /// In a cluster: the objects that its files are copies of.
+    pub objects: Vec<Arc<Handle>>,
+}
+
+/// In memory, for a dispatcher without a data folder.
+#[derive(Debug)]
+pub(crate) struct InMemory {
+    pub fingerprint: usize,
+    pub binary: Bytes,
+    pub archives: Vec<Bytes>,
+    pub compiled: Mutex<Option<Bytes>>,
+}
+
+impl OnDisk {
+    pub fn find(files: &mut CodeFiles, description: &Description) -> Self {
+        let archives =
+            description.archives.iter().map(|&(hash, size)| (files.get(hash), size)).collect();
+        Self {
+            binary: files.get(description.hash),
+            archives,
+            fingerprint: description.fingerprint(),
+            is_slight: !description.facts.is_program && description.size <= SLIGHT,
+            objects: Vec::new(),
+        }
+    }
+
+    pub fn store(
+        files: &mut CodeFiles,
+        description: &Description,
+        code: &InMemory,
+    ) -> Result<Self, StoreError> {
+        let handles = Self::find(files, description);
+        files.put(description.hash, &code.binary)?;
+        for (&(hash, _), archive) in description.archives.iter().zip(&code.archives) {
+            files.put(hash, archive)?;
+        }
+        Ok(handles)
+    }
+
+    /// In a cluster a damaged file is only a copy, so it is fetched again.
+    fn mending<T>(
+        &self,
+        file: &CodeFile,
+        read: impl Fn(&CodeFile) -> io::Result<T>,
+    ) -> io::Result<T> {
+        read(file).or_else(|error| {
+            let is_its = |object: &&Arc<Handle>| file.hash() == object.id().as_bytes();
+            let object = self.objects.iter().find(is_its).ok_or(error)?;
+            let whole = object.load(0..usize::MAX).map_err(io::Error::other)?;
+            file.write(&mut &whole.data()[..]).map_err(io::Error::other)?;
+            read(file)
+        })
+    }
+}
+
+impl Code for OnDisk {
+    fn read(&self) -> io::Result<Bytes> {
+        self.mending(&self.binary, CodeFile::read).map(Bytes::from)
+    }
+
+    fn archives(&self) -> io::Result<Vec<File>> {
+        let open = |(file, size): &(Arc<CodeFile>, usize)| match *size <= COPIED {
+            true => file_in_memory(&self.mending(file, CodeFile::read)?),
+            false => self.mending(file, CodeFile::open),
+        };
+        self.archives.iter().map(open).collect()
+    }
+
+    fn is_slight(&self) -> bool {
+        self.is_slight
+    }
+
+    fn compiled(&self) -> Option<Bytes> {
+        self.binary.read_compiled().ok().map(Bytes::from)
+    }
+
+    fn keep_compiled(&self, compiled: Bytes) {
+        // Without it the function still works, and is only slower to load.
+        let _ = self.binary.write_compiled(&compiled);
+    }
+
+    fn fingerprint(&self) -> usize {
+        self.fingerprint
+    }
+}
+
+impl Code for InMemory {
+    fn read(&self) -> io::Result<Bytes> {
+        Ok(self.binary.clone())
+    }
+
+    fn archives(&self) -> io::Result<Vec<File>> {
+        self.archives.iter().map(|archive| file_in_memory(archive)).collect()
+    }
+
+    fn compiled(&self) -> Option<Bytes> {
+        self.compiled.lock().clone()
+    }
+
+    fn keep_compiled(&self, compiled: Bytes) {
+        *self.compiled.lock() = Some(compiled);
+    }
+
+    fn fingerprint(&self) -> usize {
+        self.fingerprint
+    }
+}

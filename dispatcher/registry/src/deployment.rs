@@ -1,0 +1,70 @@
+//! What a function is given once, when it is deployed: the time and the secret seed of its start-up.
+//! They are stored with it, so that every snapshot of it is the same, on any worker and after any restart.
+
+use dandelion_compute_drivers::{Determinism, Implicit, Interface, StartUp, new_seed, wall_clock};
+use serde::{Deserialize, Serialize};
+
+use crate::config::FunctionConfig;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Deployment {
+    time: u64,
+    #[serde(with = "hex")]
+    seed: [u8; 32],
+    /// Whether its script may seed a generator from the clock or from random bytes, which calls must not share.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub seeds_at_start: bool,
+}
+
+/// Every seed has the same length, so that deploying a function again takes no more of a tenant's quota.
+mod hex {
+    use blake3::Hash;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(seed: &[u8; 32], to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&Hash::from_bytes(*seed).to_hex())
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<[u8; 32], D::Error> {
+        Hash::from_hex(String::deserialize(from)?).map(Into::into).map_err(D::Error::custom)
+    }
+}
+
+impl Deployment {
+    pub fn new() -> Self {
+        Self { time: wall_clock(), seed: new_seed(), seeds_at_start: false }
+    }
+
+    pub fn implicit(&self) -> Implicit {
+        Implicit { time: self.time, seed: self.seed }
+    }
+}
+
+/// How a function is called. Only the code of a run that the first release began has no `deployment`,
+/// and it keeps that release's clock and random bytes.
+pub(crate) fn interface(
+    name: &str,
+    config: &FunctionConfig,
+    deployment: Option<&Deployment>,
+) -> Interface {
+    let determinism = match deployment {
+        None => Determinism::Frozen,
+        Some(_) if config.deterministic => Determinism::On,
+        Some(_) => Determinism::Off,
+    };
+    let is_for_each_call = !config.snapshot || deployment.is_some_and(|it| it.seeds_at_start);
+    let start_up = match config.runtime {
+        None => StartUp::Plain,
+        Some(_) if determinism == Determinism::Off && is_for_each_call => StartUp::Runtime,
+        Some(_) => StartUp::Script,
+    };
+    Interface {
+        determinism,
+        start_up,
+        // Or a hash map would keep its results out of the cache.
+        has_fixed_hash_keys: config.memoize,
+        deployment: deployment.map(Deployment::implicit).unwrap_or_default(),
+        ..config.interface(name)
+    }
+}

@@ -1,0 +1,91 @@
+//! Turns a Python script into a program, and finds out now whether it can ever work.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use dandelion_compute_drivers::{
+    Backend, Call, FailureKind, Function, Input, Preset, Report, inspect, new_seed, wall_clock,
+};
+use dandelion_data::archive::Files;
+use dandelion_data::{Bytes, Error, Set};
+use dandelion_libc::python;
+use dandelion_libc::python::Interpreter;
+
+use crate::config::FunctionConfig;
+use crate::entry::{Compute, invalid_function};
+
+/// The longest that registration waits for a script's imports, however long its `timeout`.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// 400 days, 1 hour, 1 minute and 1.1 seconds, in nanoseconds: every part of a date is then another.
+const MUCH_LATER: u64 = (400 * 86_400 + 3661) * 1_000_000_000 + 111_111_111;
+
+/// Inputs that are left at their default become the handler's parameters.
+pub(crate) fn infer_inputs(script: &[u8], config: &mut FunctionConfig) {
+    if config.inputs == FunctionConfig::default().inputs
+        && let Some(parameters) = python::parameters(script)
+    {
+        config.inputs = parameters;
+    }
+}
+
+/// The binary and the archives that run `script`.
+pub(crate) fn program(
+    name: &str,
+    script: &Bytes,
+    files: Option<&Files>,
+) -> Result<(Bytes, Vec<Bytes>), Error> {
+    let suits_every_backend = |binary: &[u8]| {
+        inspect(binary, &FunctionConfig::default().interface(name))
+            .is_ok_and(|facts| facts.unshareable.is_none())
+    };
+    let interpreter =
+        Interpreter::get(suits_every_backend).map_err(|reason| invalid_function(name, reason))?;
+    let archives = interpreter
+        .archives(name, script, files.cloned().unwrap_or_default())
+        .map_err(|reason| invalid_function(name, reason))?;
+    Ok((interpreter.binary(), archives))
+}
+
+/// What a script's start-up seeds its own generators with.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Seeding {
+    /// Nothing, or the same every time.
+    Constant,
+    /// The clock or random bytes, for all that could be found out.
+    MayVary,
+}
+
+/// Loads the script on an engine of its own. Only a refusal counts against it: a busy machine must
+/// not decide what can be registered.
+pub(crate) fn check(
+    name: &str,
+    compute: &Compute,
+    backend: &dyn Backend,
+) -> Result<Seeding, Error> {
+    let mut interface = compute.function.interface().clone();
+    interface.environment.push(python::CHECK_ONLY.into());
+    (interface.ok_exit, interface.snapshot) = (vec![0], false);
+    let (code, timeout) = (compute.in_use().code.clone(), compute.config.timeout.min(PATIENCE));
+    let function = Arc::new(Function::new(code, interface, timeout).in_pool(Arc::default()));
+    let mut engine = backend.engine(0.into());
+    let mut load = |time| {
+        let inputs = function.interface().inputs.iter().map(|_| Input::Set(Set::default()));
+        let preset = Some(Box::new(Preset { seed: new_seed(), time }));
+        let call = Call { preset, ..Call::new(function.clone(), inputs) };
+        engine.run(&[[call].into()]).pop().unwrap_or_default()
+    };
+    let seeds = |report: Report| {
+        let last = report.records.first()?.stderr.as_ref()?.lines().last()?;
+        last.strip_prefix(python::SEEDED).map(String::from)
+    };
+    let mut first = load(None);
+    if let Some(failure) = first.failure.take_if(|it| it.kind == FailureKind::Exit(1)) {
+        let reason = format!("its script does not load\n{}", failure.stderr.trim_end());
+        return Err(invalid_function(name, reason).with_stderr(failure.stderr));
+    }
+    let is_constant = first.failure.is_none()
+        && seeds(first)
+            .is_none_or(|given| seeds(load(Some(wall_clock() + MUCH_LATER))) == Some(given));
+    Ok(if is_constant { Seeding::Constant } else { Seeding::MayVary })
+}

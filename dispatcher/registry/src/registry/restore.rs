@@ -1,0 +1,86 @@
+//! Builds catalogs from stored records.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use blake3::Hash;
+use dandelion_compute_drivers::Code as Binary;
+use dandelion_data::{Bytes, Error};
+use dandelion_run::{Callable, Kind};
+use serde_json::value::RawValue;
+
+use super::Registry;
+use crate::catalog::Catalog;
+use crate::code::InMemory;
+use crate::entry::{Description, Entry};
+use crate::pinned::{PinnedVersion, unreadable};
+use crate::record::{self, Source};
+
+impl Registry {
+    /// An edition whose code is in the data folder.
+    pub fn restore(&self, records: Bytes) -> Result<PinnedVersion, Error> {
+        let mut books = self.books.lock();
+        let store = books.store.as_mut().ok_or_else(|| unreadable("there is no data folder"))?;
+        self.restore_with(records, Source::Run, |description| {
+            self.find_code(&mut store.code, description)
+        })
+    }
+
+    /// One whose code is among `files`.
+    pub fn restore_from(&self, records: Bytes, files: &[Bytes]) -> Result<PinnedVersion, Error> {
+        let files: Vec<_> = files.iter().map(|file| (blake3::hash(file), file)).collect();
+        let find = |hash: Hash| {
+            let file = files.iter().find(|(other, _)| *other == hash);
+            file.map(|(_, bytes)| Bytes::clone(bytes))
+                .ok_or_else(|| unreadable("a file is missing or damaged"))
+        };
+        self.restore_with(records, Source::Recording, |description| {
+            let archives = description
+                .archives
+                .iter()
+                .map(|&(hash, _)| find(hash))
+                .collect::<Result<_, _>>()?;
+            let (fingerprint, binary) = (description.fingerprint(), find(description.hash)?);
+            Ok(Arc::new(InMemory { fingerprint, binary, archives, compiled: None.into() }))
+        })
+    }
+
+    fn restore_with(
+        &self,
+        records: Bytes,
+        source: Source,
+        code: impl FnMut(&Description) -> Result<Arc<dyn Binary>, Error>,
+    ) -> Result<PinnedVersion, Error> {
+        let named: BTreeMap<String, &RawValue> =
+            serde_json::from_slice(&records).map_err(unreadable)?;
+        let named = named.into_iter().map(|(name, record)| (name, record.get().into())).collect();
+        Ok(PinnedVersion::new(self.catalog_of(named, source, code)?, records))
+    }
+
+    /// The I/O functions and `records`.
+    pub(super) fn catalog_of(
+        &self,
+        records: Vec<(String, Vec<u8>)>,
+        source: Source,
+        code: impl FnMut(&Description) -> Result<Arc<dyn Binary>, Error>,
+    ) -> Result<Catalog, Error> {
+        let (current, mut catalog, mut rest) =
+            (self.catalog(), Catalog::with_io(&self.io)?, Vec::new());
+        for (name, record) in records {
+            // A function that has not changed keeps its contexts.
+            let is_same = |it: &&Arc<Entry>| {
+                it.kind() == Kind::Function && record::describes(&record, source, it)
+            };
+            match current.get(&name).filter(is_same) {
+                Some(entry) => catalog.insert(entry.clone()),
+                None => rest.push((name, record)),
+            }
+        }
+        let mut backends = self.backends.clone();
+        if source == Source::Recording {
+            backends.secrets = backends.secrets.optional();
+        }
+        record::restore(&rest, source, code, &backends, &mut catalog)?;
+        Ok(catalog)
+    }
+}

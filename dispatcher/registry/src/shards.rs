@@ -1,0 +1,57 @@
+//! A map of names whose copies share all that they have not changed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// A copy costs this many counts, and a change copies one name in this many.
+const SHARDS: usize = 256;
+
+type Shard<V> = HashMap<Arc<str>, V>;
+
+#[derive(Clone)]
+pub(crate) struct Shards<V>(Box<[Option<Arc<Shard<V>>>; SHARDS]>);
+
+impl<V> Default for Shards<V> {
+    fn default() -> Self {
+        Self(Box::new([const { None }; SHARDS]))
+    }
+}
+
+impl<V: Clone> Shards<V> {
+    pub fn get(&self, name: &str) -> Option<&V> {
+        self.0[shard_of(name)].as_ref()?.get(name)
+    }
+
+    /// The part of the map that `name` belongs in, for this copy alone.
+    pub fn around(&mut self, name: &str) -> &mut Shard<V> {
+        Arc::make_mut(self.0[shard_of(name)].get_or_insert_default())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &V)> {
+        self.0.iter().flatten().flat_map(|shard| shard.iter()).map(|(name, value)| (&**name, value))
+    }
+}
+
+/// Cheap, since every call pays for it. Names chosen to collide slow only their owner's changes.
+fn shard_of(name: &str) -> usize {
+    name.bytes().fold(0, |sum: usize, byte| sum.wrapping_mul(31).wrapping_add(byte.into())) % SHARDS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_copies_few_names_and_leaves_the_original() {
+        let mut first = Shards::default();
+        for number in 0..10_000 {
+            let name = format!("f{number}");
+            first.around(&name).insert(name.into(), Arc::new(number));
+        }
+        let mut second = first.clone();
+        second.around("f7").remove("f7");
+        assert_eq!((first.get("f7"), second.get("f7")), (Some(&Arc::new(7)), None));
+        let copied = first.iter().filter(|(_, value)| Arc::strong_count(value) > 1).count();
+        assert!(copied < 100, "{copied}");
+    }
+}

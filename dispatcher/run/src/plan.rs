@@ -1,0 +1,138 @@
+//! What can be worked out about a composition once, for all of its runs.
+
+use dandelion_dsl::graph::{Argument, Axis, Block, Callee, Graph, Shape, Step};
+
+use crate::tail::Tail;
+
+pub struct Plan {
+    pub name: String,
+    pub graph: Graph,
+    /// One for each block of the graph.
+    pub(crate) wiring: Vec<Wiring>,
+}
+
+/// How the steps of one block wait for each other.
+pub(crate) struct Wiring {
+    /// For each variable, the steps that wait for all of it, once for each mention.
+    pub readers: Vec<Vec<usize>>,
+    /// For each variable, the steps that take its items one by one while a loop makes them.
+    pub followers: Vec<Vec<usize>>,
+    /// For each step, the loop that it follows.
+    pub feeders: Vec<Option<usize>>,
+    /// For each variable, the step that writes it, if one does.
+    pub writers: Vec<Option<usize>>,
+    /// For each variable, how many uses it has before it can be freed.
+    pub uses: Vec<usize>,
+    /// For each step, how many mentions of variables it waits for.
+    pub waits: Vec<usize>,
+    /// For each step, the step that can follow it in one chain.
+    pub links: Vec<Option<Link>>,
+    pub tail: Option<Tail>,
+    /// The steps that wait for nothing, and the variables that are literals.
+    pub unconditional: Vec<usize>,
+    pub constants: Vec<usize>,
+}
+
+/// The only step that reads another's results, which therefore need not leave the engine.
+#[derive(Clone, Copy)]
+pub(crate) struct Link {
+    pub step: usize,
+    /// How many of its waits are for those results.
+    pub waits: usize,
+}
+
+impl Plan {
+    pub fn new(name: &str, graph: Graph) -> Self {
+        let own = graph.callees.iter().position(|callee| callee == name);
+        let wiring = graph.blocks.iter().map(|block| Wiring::new(block, own)).collect();
+        Self { name: name.into(), wiring, graph }
+    }
+
+    /// The step that writes a variable of a block.
+    pub fn writer(&self, block: usize, variable: usize) -> Option<&Step> {
+        self.wiring[block].writers[variable].map(|step| &self.graph.blocks[block].steps[step])
+    }
+
+    /// The name of what gives the composition's output number `output`, if that is one call.
+    pub fn producer(&self, output: usize) -> Option<&str> {
+        match self.writer(0, *self.graph.blocks[0].results.get(output)?)?.callee {
+            Callee::Named(callee) | Callee::Reduce(callee) => Some(&self.graph.callees[callee]),
+            _ => None,
+        }
+    }
+}
+
+impl Wiring {
+    fn new(block: &Block, own: Option<usize>) -> Self {
+        let mut readers = vec![Vec::new(); block.variables.len()];
+        let mut writers = vec![None; block.variables.len()];
+        for (index, step) in block.steps.iter().enumerate() {
+            step.results.iter().flatten().for_each(|&variable| writers[variable] = Some(index));
+            step.reads().for_each(|variable| readers[variable].push(index));
+        }
+        let mut uses: Vec<usize> = readers.iter().map(Vec::len).collect();
+        block.results.iter().for_each(|&variable| uses[variable] += 1);
+        let waits: Vec<usize> = block.steps.iter().map(|step| step.reads().count()).collect();
+        let links = block.steps.iter().map(|step| link(block, step, &readers, &uses)).collect();
+        let tail = Tail::find(block, &readers, own);
+
+        let followed: Vec<_> = block.steps.iter().map(|it| followed(block, it, &writers)).collect();
+        let split = |(variable, readers): (usize, Vec<usize>)| {
+            readers.into_iter().partition(|&reader| followed[reader] == Some(variable))
+        };
+        let (followers, readers) = readers.into_iter().enumerate().map(split).unzip();
+        Self {
+            links,
+            tail,
+            followers,
+            feeders: followed.iter().map(|&variable| writers[variable?]).collect(),
+            unconditional: (0..waits.len()).filter(|&step| waits[step] == 0).collect(),
+            constants: (0..uses.len())
+                .filter(|&variable| block.variables[variable].constant.is_some())
+                .collect(),
+            readers,
+            writers,
+            uses,
+            waits,
+        }
+    }
+
+    /// Whether a variable is needed as one set, and not only item by item.
+    pub fn is_kept_whole(&self, variable: usize) -> bool {
+        let followers = self.followers[variable].len();
+        followers == 0 || followers < self.uses[variable]
+    }
+}
+
+/// The variable that `step` can go through while a loop is still writing it.
+fn followed(block: &Block, step: &Step, writers: &[Option<usize>]) -> Option<usize> {
+    let variable = match (step.callee, &step.axes[..], &step.arguments[..]) {
+        (Callee::Reduce(_), _, &[Argument::Whole(variable)]) => variable,
+        (_, &[Axis::Items(variable)], _) if step.sharding.is_none() => variable,
+        _ => return None,
+    };
+    let writer = &block.steps[writers[variable]?];
+    let streams = !writer.axes.is_empty()
+        && writer.sharding.is_none()
+        && block.variables[variable].shape == Shape::Set
+        && step.reads().filter(|&read| read == variable).count() == 1;
+    streams.then_some(variable)
+}
+
+fn link(block: &Block, step: &Step, readers: &[Vec<usize>], uses: &[usize]) -> Option<Link> {
+    let is_plain = |step: &Step| step.is_plain() && matches!(step.callee, Callee::Named(_));
+    let results = || step.results.iter().flatten().copied();
+    let next = *results().find_map(|variable| readers[variable].first())?;
+    let stays_inside = |variable: usize| {
+        // An engine checks the shape only of what it passes on.
+        let is_checked = block.variables[variable].shape == Shape::Set
+            || block.steps[next].arguments.contains(&Argument::Whole(variable));
+        is_checked
+            && uses[variable] == readers[variable].len()
+            && readers[variable].iter().all(|&reader| reader == next)
+    };
+    (is_plain(step) && is_plain(&block.steps[next]) && results().all(stays_inside)).then(|| Link {
+        step: next,
+        waits: results().map(|variable| readers[variable].len()).sum(),
+    })
+}

@@ -1,0 +1,45 @@
+//! The methods of a dispatcher that make, describe and cancel durable runs.
+
+use std::convert::Infallible;
+
+use dandelion_data::{Error, Set};
+use dandelion_durable::RunInfo;
+use dandelion_store::state::RunId;
+
+use crate::dispatcher::{Dispatcher, DispatcherExt};
+
+/// Runs are kept for the [retention](crate::Builder::run_retention) after they end.
+impl Dispatcher {
+    /// Makes its durable runs, starts those of its triggers, and removes those that have expired. Poll
+    /// it once for each dispatcher, inside a Tokio runtime. Runs that are under way when it is dropped
+    /// go on from their logs the next time.
+    pub async fn work(&self) -> Infallible {
+        let Some(peers) = &self.executor().peers else { return self.durable().work().await };
+        futures_lite::future::or(self.durable().work(), peers.maintain()).await
+    }
+
+    /// Describes a durable run.
+    pub async fn run(&self, id: RunId) -> Result<RunInfo, Error> {
+        self.durable().describe(id).await
+    }
+
+    /// Describes up to `limit` runs that came `before` that one, the latest first.
+    pub async fn runs(&self, before: Option<RunId>, limit: usize) -> Result<Vec<RunInfo>, Error> {
+        self.durable().list_runs(before, false, limit).await
+    }
+
+    /// Describes a run once it has ended.
+    pub async fn wait_for_run(&self, id: RunId) -> Result<RunInfo, Error> {
+        self.durable().wait_for_run(id).await
+    }
+
+    /// Ends a run, unless it has ended. Once this returns, no further step of it starts.
+    pub async fn cancel_run(&self, id: RunId) -> Result<RunInfo, Error> {
+        self.durable().cancel_run(id).await
+    }
+
+    /// Every output of a run that has succeeded, with its name.
+    pub async fn run_outputs(&self, id: RunId) -> Result<Vec<(String, Set)>, Error> {
+        self.durable().run_outputs(id).await
+    }
+}

@@ -1,0 +1,78 @@
+//! `system_JSON…`.
+
+use dandelion_data::{Error, Item, Set};
+use dandelion_store::state::{Effect, View, check_name, parse_json};
+
+use super::{Call, Operation, field_path};
+
+/// Up to this many objects are read on the thread that asks.
+const FEW: usize = 16;
+
+pub(super) static OPERATIONS: [Operation; 3] = [
+    Operation {
+        name: "system_JSONGet",
+        inputs: &["names"],
+        outputs: &["values"],
+        call: |call| Box::pin(async move { Ok(vec![read(&call, &names(&call, 0)?).await?.0]) }),
+    },
+    Operation {
+        name: "system_JSONSet",
+        inputs: &["names", "values"],
+        outputs: &["versions"],
+        call: |call| Box::pin(set(call)),
+    },
+    Operation {
+        name: "system_JSONIncrement",
+        inputs: &["name", "field", "by"],
+        outputs: &["sum"],
+        call: |call| Box::pin(increment(call)),
+    },
+];
+
+pub(super) fn names(call: &Call<'_>, input: usize) -> Result<Vec<String>, Error> {
+    let names = call.lines(input)?;
+    names.iter().try_for_each(|name| check_name("JSON object", name))?;
+    Ok(names)
+}
+
+/// The objects as they all were at one moment, and their versions.
+pub(super) async fn read(
+    call: &Call<'_>,
+    names: &[String],
+) -> Result<(Set, Vec<(String, u64)>), Error> {
+    let (state, mut held) = (call.run.state(), call.budget.reservation());
+    let (is_few, names) = (names.len() <= FEW, names.to_vec());
+    let look = move |view: &View| {
+        let (mut values, mut versions) = (Vec::new(), Vec::new());
+        for name in names {
+            let (value, version) =
+                view.json(&name)?.map_or(("null".into(), 0), |it| (it.data, it.position));
+            if let Err(exhausted) = held.grow(value.len()) {
+                return Ok(Err(Error::from(exhausted)));
+            }
+            values.push(Item::new(value).with_name(&name));
+            versions.push((name, version));
+        }
+        Ok(Ok((values.into(), versions)))
+    };
+    if is_few { state.read(look).await? } else { state.read_aside(look).await? }
+}
+
+async fn set(call: Call<'_>) -> Result<Vec<Set>, Error> {
+    let (names, values) = (names(&call, 0)?, &call.inputs[1]);
+    if names.len() != values.len() {
+        let problem =
+            format!("has {} items for {} names; give one for each", values.len(), names.len());
+        return Err(call.invalid(1, problem));
+    }
+    let write =
+        |(name, value): (String, &Item)| parse_json(&name, value.data()).map(|json| (name, json));
+    let writes = names.into_iter().zip(values).map(write).collect::<Result<_, _>>()?;
+    call.change(Effect::Write { read: Vec::new(), writes }).await
+}
+
+async fn increment(call: Call<'_>) -> Result<Vec<Set>, Error> {
+    let (name, path, by) =
+        (call.text(0)?.into(), field_path(&call.text(1)?), call.number(2, None)?);
+    call.change(Effect::Increment { name, path, by }).await
+}
