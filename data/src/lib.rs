@@ -16,7 +16,6 @@ mod id;
 mod item;
 pub mod limits;
 mod set;
-mod source;
 pub mod units;
 pub mod wording;
 
@@ -27,9 +26,8 @@ pub use dandelion_abi::window::LARGE;
 pub use encoding::{InvalidText, decode_lines, decode_text};
 pub use error::{Code, Error};
 pub use id::{InvalidId, ObjectId};
-pub use item::Item;
+pub use item::{Buffer, Item, NoRoom, Object, Place, Reference, Unloadable};
 pub use set::{Outputs, Set};
-pub use source::{Buffer, NoRoom, Object, Place, Reference, Unloadable};
 
 /// The longest name of a function, composition, app, set or variable, in bytes.
 pub const MAX_NAME: usize = 128;

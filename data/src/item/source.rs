@@ -88,13 +88,13 @@ pub enum Unloadable {
 }
 
 #[derive(Debug)]
-pub(crate) enum Source {
+pub(super) enum Source {
     Buffer(Arc<dyn Buffer>),
     Reference(Reference),
 }
 
 /// Lets `Bytes` own a buffer.
-pub(crate) struct Mapped(pub Arc<dyn Buffer>);
+pub(super) struct Mapped(pub Arc<dyn Buffer>);
 
 impl AsRef<[u8]> for Mapped {
     fn as_ref(&self) -> &[u8] {

@@ -1,12 +1,15 @@
 //! An immutable byte string with a name and a key.
 
+mod source;
+
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::source::{Buffer, Mapped, Object, Place, Reference, Source};
 use crate::{LARGE, ObjectId};
+pub use source::{Buffer, NoRoom, Object, Place, Reference, Unloadable};
+use source::{Mapped, Source};
 
 /// Bytes with a name (may be empty) and a key (0 unless set). Cloning copies no bytes.
 ///
