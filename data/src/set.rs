@@ -17,7 +17,7 @@ pub struct Set {
 }
 
 impl Set {
-    /// The items at `range`, shared with this set. What lies past the end is left off.
+    /// The items at `range`, shared with this set. The range is clamped to its length.
     #[must_use]
     pub fn slice(&self, range: Range<usize>) -> Self {
         let end = range.end.min(self.len());
@@ -28,14 +28,12 @@ impl Set {
         Self { shared: self.shared.clone(), range: first + range.start..first + end }
     }
 
-    /// Roughly the memory that these items keep alive.
-    #[doc(hidden)]
+    /// The sum of its items' [weights](Item::weight).
     pub fn weight(&self) -> usize {
         self.iter().map(Item::weight).sum()
     }
 
-    /// Its items, moved out if nobody shares them.
-    #[doc(hidden)]
+    /// Empties the set, and returns its items. They are moved if no other set shares them, and else cloned.
     pub fn drain(&mut self) -> impl Iterator<Item = Item> {
         let Self { mut shared, range } = std::mem::take(self);
         range.filter_map(move |index| {
