@@ -7,7 +7,7 @@ mod booking;
 mod busybox;
 mod fibonacci;
 #[allow(dead_code, reason = "the tests of the command line use the rest")]
-#[path = "../cli/harness.rs"]
+#[path = "../cli/harness/mod.rs"]
 mod harness;
 mod incremental;
 mod interfaces;
