@@ -6,7 +6,7 @@ mod b_tree;
 mod booking;
 mod busybox;
 mod fibonacci;
-#[allow(dead_code, reason = "the tests of the command line use the rest")]
+#[allow(dead_code, unused_imports, reason = "the tests of the command line use the rest")]
 #[path = "../cli/harness/mod.rs"]
 mod harness;
 mod incremental;
