@@ -1,5 +1,7 @@
-//! Bytes of any size, as chunks. Each chunk has a subject of its own, so that one can be sent twice,
-//! and is fetched from whichever server has it. The first is stored last, and says how many there are.
+//! Blobs of any size, stored as chunks.
+//!
+//! Each chunk has its own subject, so sending one twice is harmless, and any server that has it can
+//! answer. The first chunk holds their count and is stored last, so a blob appears atomically.
 
 use std::collections::VecDeque;
 use std::io::{Read, Write};
@@ -10,45 +12,47 @@ use bytes::Bytes;
 use futures_lite::future::block_on;
 
 use crate::nats::{
-    CHUNK, ClusterError, Nats, PATIENCE, Result, Stream, Task, decode, encode, persist, silent,
+    CHUNK, ClusterError, Nats, RETRY_TIMEOUT, Result, Stream, Task, decode, encode, retry,
+    unavailable,
 };
 
 /// How many chunks of one blob are on their way at once.
 const WINDOW: usize = 8;
 
 pub(crate) struct Blobs {
-    pub lasting: Shelf,
-    /// The oldest make way, and none is worth waiting for.
-    pub results: Shelf,
+    /// Objects, snapshots and large batches.
+    pub permanent: BlobStore,
+    /// Cached results. The oldest are evicted, and a failed request is not retried.
+    pub results: BlobStore,
 }
 
-/// Its methods block.
+/// One stream of blobs. Its methods block.
 #[derive(Clone)]
-pub(crate) struct Shelf {
+pub(crate) struct BlobStore {
     nats: Nats,
     stream: Stream,
     prefix: String,
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl Blobs {
     pub async fn open(nats: &Nats, cache_budget: u64) -> Result<Self> {
         let max_bytes = i64::try_from(cache_budget.max(1)).unwrap_or(-1);
-        let lasting = Shelf::open(nats, "blobs", -1, PATIENCE).await?;
+        let permanent = BlobStore::open(nats, "blobs", -1, RETRY_TIMEOUT).await?;
         Ok(Self {
-            lasting,
-            results: Shelf::open(nats, "results", max_bytes, Duration::ZERO).await?,
+            permanent,
+            results: BlobStore::open(nats, "results", max_bytes, Duration::ZERO).await?,
         })
     }
 }
 
-impl Shelf {
-    async fn open(nats: &Nats, kind: &str, max_bytes: i64, patience: Duration) -> Result<Self> {
+impl BlobStore {
+    async fn open(nats: &Nats, kind: &str, max_bytes: i64, timeout: Duration) -> Result<Self> {
         let (name, prefix) = (format!("dandelion_{kind}"), format!("dandelion.{kind}"));
         let subjects = vec![format!("{prefix}.>")];
         let config =
             Config { name, subjects, max_bytes, max_messages_per_subject: 1, ..Config::default() };
-        Ok(Self { nats: nats.clone(), stream: nats.stream(config).await?, prefix, patience })
+        Ok(Self { nats: nats.clone(), stream: nats.stream(config).await?, prefix, timeout })
     }
 
     pub fn put(&self, name: &str, from: &mut dyn Read) -> Result {
@@ -78,39 +82,40 @@ impl Shelf {
         Ok(())
     }
 
-    /// In the background.
+    /// Deletes a blob in the background.
     pub fn delete(&self, name: &str) {
         let (stream, chunks) = (self.stream.clone(), format!("{}.{name}.*", self.prefix));
         self.nats.detach(async move {
-            let purged = persist(PATIENCE, || async {
-                stream.purge().filter(&chunks).await.map_err(silent)
+            let purged = retry(RETRY_TIMEOUT, || async {
+                stream.purge().filter(&chunks).await.map_err(unavailable)
             });
             purged.await.inspect_err(|error| tracing::warn!("cannot purge {chunks}: {error}"))
         });
     }
 
     fn put_chunk(&self, name: &str, index: u64, chunk: Bytes) -> Task<()> {
-        let (nats, subject, patience) =
-            (self.nats.clone(), format!("{}.{name}.{index}", self.prefix), self.patience);
+        let (nats, subject, timeout) =
+            (self.nats.clone(), format!("{}.{name}.{index}", self.prefix), self.timeout);
         self.nats.spawn(async move {
-            persist(patience, || nats.put(&subject, chunk.clone(), None)).await.map(drop)
+            retry(timeout, || nats.put(&subject, chunk.clone(), None)).await.map(drop)
         })
     }
 
     fn get_chunk(&self, name: &str, index: u64) -> Task<Bytes> {
-        let (stream, subject, patience) =
-            (self.stream.clone(), format!("{}.{name}.{index}", self.prefix), self.patience);
+        let (stream, subject, timeout) =
+            (self.stream.clone(), format!("{}.{name}.{index}", self.prefix), self.timeout);
         let (nats, barrier) = (self.nats.clone(), format!("{}.barrier", self.prefix));
         self.nats.spawn(async move {
             let attempt = || async {
                 match stream.direct_get_last_for_subject(&subject).await {
                     Ok(message) => Ok(Some(message)),
-                    Err(_) if patience.is_zero() => Ok(None),
-                    // A lasting chunk never changes, but the server that answered may not have it yet.
+                    Err(_) if timeout.is_zero() => Ok(None),
+                    // A permanent chunk never changes, but the server that answered may not have it
+                    // yet.
                     Err(_) => nats.last(&stream, &subject, &barrier).await,
                 }
             };
-            Ok(persist(patience, attempt).await?.ok_or(ClusterError::Missing)?.payload)
+            Ok(retry(timeout, attempt).await?.ok_or(ClusterError::Missing)?.payload)
         })
     }
 }

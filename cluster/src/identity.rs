@@ -11,7 +11,7 @@ use std::path::Path;
 
 use crate::nats::{ClusterError, Result, random};
 
-/// Has the id, and on further lines the inode and the boot and device for which it was written.
+/// Holds the id, and on further lines the inode, the boot and the device for which it was written.
 const FILE: &str = "worker";
 
 pub(crate) struct Identity {

@@ -1,8 +1,10 @@
-//! Leases, which let a worker use its names and objects without asking NATS at each call.
+//! Leases, which let a worker serve from its local copy of the names and objects without asking
+//! NATS on each call.
 //!
-//! A worker renews its lease by writing a note, which takes a quorum. Whoever changes a name then waits until
-//! each holder has answered, or has left its note alone for a whole lease. A holder counts its lease from
-//! before it sent the note, so by then it knows that it has lapsed. Only the rates of clocks matter.
+//! A worker renews its lease by writing a key, which needs a quorum. Whoever changes a name then
+//! waits until each holder has answered, or has not renewed its key for a whole lease. A holder
+//! counts its lease from before it sent the write, so by then it knows that the lease has lapsed.
+//! Clocks need only run at the same rate; they need not agree.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -10,20 +12,25 @@ use std::time::{Duration, SystemTime};
 use parking_lot::{Mutex, RwLock};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::nats::{Nats, PATIENCE, Result, Task, persist};
-use crate::notes::Notes;
+use crate::kv::KvStore;
+use crate::nats::{Nats, RETRY_TIMEOUT, Result, Task, retry};
 
 /// How often a lease is renewed within its duration.
 const RENEWALS: u32 = 5;
 
-/// NATS elects a leader within 9 s, so a server that takes no note for this long is cut off.
+/// NATS elects a leader within 9 s, so a server that accepts no write for this long is partitioned.
 const ELECTION: Duration = Duration::from_secs(10);
+
+/// How many heartbeats a worker sends within a lease, and how many it may miss before it is given no more
+/// calls.
+pub(crate) const HEARTBEATS: u32 = 10;
+pub(crate) const MAX_MISSED: u32 = 4;
 
 const GROUP: &str = "lease";
 
 pub(crate) struct Lease {
     nats: Nats,
-    notes: Notes,
+    kv: KvStore,
     me: u64,
     pub duration: Duration,
     grant: RwLock<Option<Grant>>,
@@ -33,7 +40,8 @@ pub(crate) struct Lease {
 #[derive(Clone, Copy)]
 struct Grant {
     term: u64,
-    /// By both clocks, since the first stops while the machine is suspended and the second can be set back.
+    /// When the renewal was sent, by both clocks: the monotonic one stops while the machine is
+    /// suspended, and the wall clock can be set back.
     sent: (Instant, SystemTime),
 }
 
@@ -44,8 +52,8 @@ impl Grant {
 }
 
 impl Lease {
-    pub fn new(nats: Nats, notes: Notes, me: u64, duration: Duration) -> Arc<Self> {
-        Arc::new(Self { nats, notes, me, duration, grant: None.into(), renewing: None.into() })
+    pub fn new(nats: Nats, kv: KvStore, me: u64, duration: Duration) -> Arc<Self> {
+        Arc::new(Self { nats, kv, me, duration, grant: None.into(), renewing: None.into() })
     }
 
     /// While the lease is held, a number from 1 that rises after each lapse.
@@ -53,47 +61,48 @@ impl Lease {
         self.grant.read().filter(|it| it.is_within(self.duration)).map(|it| it.term)
     }
 
-    /// Whether the last renewals went through, so that this worker is on the side of most servers.
+    /// Whether the last renewals succeeded, which shows that this worker reaches a majority of the
+    /// servers.
     pub fn has_quorum(&self) -> bool {
         self.grant.read().is_some_and(|it| it.is_within(self.duration / 2))
     }
 
-    /// From now on keeps the lease, as far as NATS can be reached.
+    /// Takes the lease, and renews it from then on whenever NATS can be reached.
     pub async fn acquire(self: &Arc<Self>) -> Result {
-        persist(PATIENCE, || self.renew()).await?;
+        retry(RETRY_TIMEOUT, || self.renew()).await?;
         *self.renewing.lock() = Some(self.nats.spawn(self.clone().keep()));
         Ok(())
     }
 
-    /// Gives it up, so that nobody waits for it to lapse.
+    /// Gives the lease up, so that nobody has to wait for it to lapse.
     pub async fn release(&self) -> Result {
         let renewing = self.renewing.lock().take();
         if let Some(task) = renewing {
             task.stop().await;
         }
         *self.grant.write() = None;
-        self.notes.remove(&note(self.me), None).await
+        self.kv.remove(&key(self.me), None).await
     }
 
-    /// The other workers that may hold one.
+    /// The other workers that may hold a lease.
     pub async fn holders(&self) -> Result<Vec<u64>> {
-        let names = self.notes.list(GROUP).await?;
+        let names = self.kv.list(GROUP).await?;
         let ids = names.iter().filter_map(|name| u64::from_str_radix(name, 16).ok());
         Ok(ids.filter(|&id| id != self.me).collect())
     }
 
     /// Waits out a worker's lease, and says whether it has lapsed and was not renewed.
-    pub async fn outlast(&self, worker: u64) -> Result<bool> {
-        let name = note(worker);
-        let Some((revision, duration)) = self.notes.get::<Duration>(&name).await? else {
+    pub async fn wait_out(&self, worker: u64) -> Result<bool> {
+        let name = key(worker);
+        let Some((revision, duration)) = self.kv.get::<Duration>(&name).await? else {
             return Ok(true);
         };
         // A little longer, in case the holder's clock is slow.
         sleep(duration + duration / 100).await;
-        if self.notes.get::<Duration>(&name).await?.is_some_and(|(latest, _)| latest != revision) {
+        if self.kv.get::<Duration>(&name).await?.is_some_and(|(latest, _)| latest != revision) {
             return Ok(false);
         }
-        self.notes.remove(&name, Some(revision)).await.map(|()| true)
+        self.kv.remove(&name, Some(revision)).await.map(|()| true)
     }
 
     async fn keep(self: Arc<Self>) -> Result {
@@ -117,7 +126,7 @@ impl Lease {
 
     async fn renew(&self) -> Result {
         let sent = (Instant::now(), SystemTime::now());
-        self.notes.set_once(&note(self.me), &self.duration).await?;
+        self.kv.set_once(&key(self.me), &self.duration).await?;
         let mut grant = self.grant.write();
         let term = grant.map_or(1, |old| old.term + u64::from(!old.is_within(self.duration)));
         *grant = Some(Grant { term, sent });
@@ -125,6 +134,6 @@ impl Lease {
     }
 }
 
-fn note(worker: u64) -> String {
+fn key(worker: u64) -> String {
     format!("{GROUP}.{worker:016x}")
 }

@@ -1,9 +1,11 @@
-//! Makes workers one service, on NATS JetStream. Not a public API: `dandelion serve --nats` is.
+//! Makes workers one service, on NATS JetStream. This crate is internal: `dandelion serve --nats`
+//! is the interface.
 //!
-//! What must last is in streams: a `log` of commands for each tenant, which every worker applies to its
-//! own copy of the state, `blobs` for what is too large for a message, and a few `notes`. What need not
-//! last is plain messages: the heartbeats of the `members`, and the `post` in which they ask for calls.
-//! A `broadcast` reaches every worker that holds a `lease`.
+//! What must last is in streams: a `log` of commands for each tenant, which every worker applies to
+//! its own copy of the state (state machine replication), `blobs` for what is too large for one
+//! message, and a small `kv` store. What need not last travels as plain messages: the heartbeats of
+//! the `members`, and the `rpc` by which workers ask each other for `remote` calls. A `broadcast`
+//! reaches every worker that holds a `lease`.
 
 #![forbid(unsafe_code)]
 
@@ -13,14 +15,14 @@ mod connect;
 mod folder;
 mod identity;
 mod import;
+mod kv;
 mod lease;
 mod log;
 mod members;
 mod nats;
-mod notes;
 mod options;
-mod post;
 mod remote;
+mod rpc;
 mod tenant;
 
 use std::path::{Path, PathBuf};
@@ -37,34 +39,35 @@ use blobs::Blobs;
 pub use connect::Connection;
 use identity::Identity;
 pub use import::import;
+use kv::KvStore;
 use lease::Lease;
 use log::Log;
 use members::Members;
 pub use nats::ClusterError;
 use nats::{CHUNK, Nats, Result};
-use notes::Notes;
 pub use options::Options;
-use post::Post;
 use remote::Remote;
+use rpc::Rpc;
 use tenant::Tenant;
 
-/// This worker's place in a cluster. Its methods block.
+/// This worker's connection to a cluster. Its methods block.
 pub struct Cluster {
-    site: Arc<Site>,
+    shared: Arc<Shared>,
     threads: Arc<Threads>,
 }
 
-/// They run for as long as the cluster or a tenant is there to wait for them. `None` once they are stopping.
+/// The runtime of the cluster's tasks. It lives for as long as the `Cluster` or any tenant does,
+/// and is `None` only while it is dropped.
 struct Threads(Option<Runtime>);
 
-/// What its tenants share.
-struct Site {
+/// What all tenants on this worker share.
+struct Shared {
     nats: Nats,
     blobs: Blobs,
-    notes: Notes,
+    kv: KvStore,
     lease: Arc<Lease>,
     members: Arc<Members>,
-    post: Arc<Post>,
+    rpc: Arc<Rpc>,
     me: u64,
     folder: PathBuf,
     options: Options,
@@ -74,8 +77,8 @@ struct Site {
 }
 
 impl Cluster {
-    /// Connects, and makes the streams that are missing if `check` accepts the servers. Other workers do
-    /// not hear of it yet.
+    /// Connects, and creates any missing streams if `check` accepts the servers. Other workers do
+    /// not learn of this one until it is announced.
     pub fn connect(
         options: Options,
         data_dir: &Path,
@@ -90,24 +93,23 @@ impl Cluster {
             Nats::new(connect::connect(&options).await?, options.replicas).await
         })?;
         check(&Connection::of(&nats.client, &options))?;
-        let site = runtime.block_on(async {
-            let (notes, blobs) =
-                (Notes::open(&nats).await?, Blobs::open(&nats, options.cache_budget).await?);
+        let shared = runtime.block_on(async {
+            let (kv, blobs) =
+                (KvStore::open(&nats).await?, Blobs::open(&nats, options.cache_budget).await?);
             // A copy of one cluster's state must never be taken for another's.
-            let folder =
-                data_dir.join("cluster").join(format!("{:016x}", notes.cluster_id().await?));
+            let folder = data_dir.join("cluster").join(format!("{:016x}", kv.cluster_id().await?));
             let identity = Identity::claim(&folder)?;
             let me = identity.id;
-            let lease = Lease::new(nats.clone(), notes.clone(), me, options.lease);
+            let lease = Lease::new(nats.clone(), kv.clone(), me, options.lease);
             let members = Members::listen(&nats, me, lease.clone()).await?;
-            let post = Post::open(&nats, me, options.lease).await?;
-            Ok::<_, ClusterError>(Site {
+            let rpc = Rpc::open(&nats, me, options.lease).await?;
+            Ok::<_, ClusterError>(Shared {
                 nats,
                 blobs,
-                notes,
+                kv,
                 lease,
                 members,
-                post,
+                rpc,
                 me,
                 folder,
                 options,
@@ -115,19 +117,19 @@ impl Cluster {
                 _identity: identity,
             })
         })?;
-        Ok(Self { site: Arc::new(site), threads: Arc::new(Threads(Some(runtime))) })
+        Ok(Self { shared: Arc::new(shared), threads: Arc::new(Threads(Some(runtime))) })
     }
 
     /// The data folder for its dispatcher.
     pub fn folder(&self) -> &Path {
-        &self.site.folder
+        &self.shared.folder
     }
 
     /// The tenants file that was last shared: its path and its text.
     pub fn tenants(&self) -> Result<Option<(PathBuf, String)>> {
-        let site = self.site.clone();
-        let note = self.site.nats.block(async move { site.notes.get("tenants").await })?;
-        Ok(note.map(|(_, file)| file))
+        let shared = self.shared.clone();
+        let key = self.shared.nats.block(async move { shared.kv.get("tenants").await })?;
+        Ok(key.map(|(_, file)| file))
     }
 
     /// Leaves a tenants file for workers that start without one.
@@ -136,41 +138,43 @@ impl Cluster {
             let why = "a cluster's tenants file can take 256KiB with its path; shorten it";
             return Err(ClusterError::Refused(why.into()));
         }
-        let (site, file) = (self.site.clone(), (path.to_owned(), text.to_owned()));
-        self.site.nats.block(async move { site.notes.set("tenants", &file, None).await.map(drop) })
+        let (shared, file) = (self.shared.clone(), (path.to_owned(), text.to_owned()));
+        self.shared.nats.block(async move { shared.kv.set("tenants", &file, None).await.map(drop) })
     }
 
-    /// Takes a lease, and tells the other workers of this one, and from then on of its load.
+    /// Takes a lease and starts the heartbeats, which tell the other workers of this one and of its
+    /// load.
     pub fn announce(&self, name: String, backends: Vec<String>, engines: usize) -> Result {
-        let worker = Worker { id: self.site.me, name, backends, engines, ..Worker::default() };
-        let site = self.site.clone();
-        self.site.nats.block(async move {
-            site.lease.acquire().await?;
-            site.nats.detach(site.clone().expire_leases());
-            site.members.announce(worker, site.post.clone()).await
+        let worker = Worker { id: self.shared.me, name, backends, engines, ..Worker::default() };
+        let shared = self.shared.clone();
+        self.shared.nats.block(async move {
+            shared.lease.acquire().await?;
+            shared.nats.detach(shared.clone().expire_leases());
+            shared.members.announce(worker, shared.rpc.clone()).await
         })
     }
 
     /// Completes if the worker has to be started again, and says why. This does not block.
     pub async fn failure(&self) -> ClusterError {
-        let mut failure = self.site.failure.subscribe();
+        let mut failure = self.shared.failure.subscribe();
         let why = failure.wait_for(Option::is_some).await.ok().and_then(|why| why.clone());
         ClusterError::Refused(why.unwrap_or_default())
     }
 
     /// Asks the other workers to send no more calls. This does not block.
     pub fn drain(&self) {
-        self.site.members.drain();
+        self.shared.members.drain();
     }
 
-    /// Finishes the calls that it has from others, for at most `patience`, and gives up its lease.
-    pub fn leave(&self, patience: Duration) {
-        let site = self.site.clone();
-        let _ = self.site.nats.block(async move {
-            site.members.drain();
-            let _ = tokio::time::timeout(patience, site.post.idle()).await;
-            site.members.leave().await;
-            let _ = tokio::time::timeout(Duration::from_secs(1), site.lease.release()).await;
+    /// Finishes the calls that other workers have sent, for at most `timeout`, and gives up its
+    /// lease.
+    pub fn leave(&self, timeout: Duration) {
+        let shared = self.shared.clone();
+        let _ = self.shared.nats.block(async move {
+            shared.members.drain();
+            let _ = tokio::time::timeout(timeout, shared.rpc.idle()).await;
+            shared.members.leave().await;
+            let _ = tokio::time::timeout(Duration::from_secs(1), shared.lease.release()).await;
             Ok(())
         });
     }
@@ -181,10 +185,10 @@ impl dandelion_service::Cluster for Cluster {
         let store = folder::open_cache(folder)?;
         // No name starts with a digit, and a dot would split a subject.
         let name = name.map_or_else(|| "0".into(), |name| name.replace('.', "+"));
-        let log = self.site.nats.block(Log::open(self.site.clone(), name.clone()));
+        let log = self.shared.nats.block(Log::open(self.shared.clone(), name.clone()));
         let log = log.map_err(|error| Error::new(Code::Internal, error.to_string()))?;
-        let tenant = Arc::new(Tenant::new(self.site.clone(), name, log, self.threads.clone()));
-        let remote = Remote::new(tenant.clone(), self.site.me);
+        let tenant = Arc::new(Tenant::new(self.shared.clone(), name, log, self.threads.clone()));
+        let remote = Remote::new(tenant.clone(), self.shared.me);
         let peers = remote.clone();
         let attach = Box::new(move |executor: &_| remote.attach(executor));
         Ok(Membership { store, replication: tenant, peers, attach })

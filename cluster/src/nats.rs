@@ -1,4 +1,5 @@
-//! JetStream, asked again for as long as an election may take. So all that is asked must bear repeating.
+//! The client for JetStream. A request is retried for as long as an election may take, so every
+//! request must be idempotent.
 
 use std::error::Error as _;
 use std::fmt::Display;
@@ -24,9 +25,9 @@ use tokio::time::{Instant, sleep};
 /// About the most that one message carries: a quarter of what NATS allows by default.
 pub(crate) const CHUNK: usize = 256 << 10;
 
-/// How long one answer is waited for, and how long a request is repeated for.
+/// How long one attempt may take, and how long a request is retried for.
 const TIMEOUT: Duration = Duration::from_secs(3);
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const RETRY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The first byte of every message. It rises whenever an earlier release would misread a message, or apply
 /// it otherwise. Format 2 adds commands and leases to format 1, so one decoder reads both.
@@ -38,9 +39,9 @@ pub(crate) type Stream = stream::Stream<()>;
 /// Why the cluster did not do something.
 #[derive(Debug, thiserror::Error)]
 pub enum ClusterError {
-    /// It may have been done all the same.
+    /// NATS did not answer. The request may have taken effect all the same.
     #[error("NATS does not answer ({0}); check that most of its servers are up")]
-    Silent(String),
+    Unavailable(String),
     /// Trying again would not help.
     #[error("{0}")]
     Refused(String),
@@ -50,10 +51,10 @@ pub enum ClusterError {
     /// A blob, or a part of one, is not there.
     #[error("NATS does not have it")]
     Missing,
-    /// This worker's own trouble.
+    /// This worker's disk has failed.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// Likewise.
+    /// This worker's copy of the state has failed.
     #[error(transparent)]
     State(#[from] StateError),
 }
@@ -66,7 +67,7 @@ pub(crate) struct Nats {
     replicas: usize,
 }
 
-/// A task that ends when this is dropped. It needs no runtime to be awaited.
+/// A task that is aborted when this is dropped. It can be awaited outside a runtime.
 pub(crate) struct Task<T>(JoinHandle<Result<T>>);
 
 impl Nats {
@@ -106,20 +107,20 @@ impl Nats {
         futures_lite::future::block_on(self.spawn(work))
     }
 
-    /// Makes the stream, unless it is there. An operator's changes to it stay.
+    /// Creates the stream if it does not exist. An operator's changes to an existing one are kept.
     pub async fn stream(&self, config: Config) -> Result<Stream> {
         let config = Config { num_replicas: self.replicas, allow_direct: true, ..config };
-        let made = persist(PATIENCE, || async {
-            self.jetstream.get_or_create_stream(config.clone()).await.map_err(silent)
+        let made = retry(RETRY_TIMEOUT, || async {
+            self.jetstream.get_or_create_stream(config.clone()).await.map_err(unavailable)
         });
-        if let Err(ClusterError::Silent(cause)) = made.await {
+        if let Err(ClusterError::Unavailable(cause)) = made.await {
             return Err(ClusterError::Refused(format!(
                 "NATS cannot keep the stream {} in {} copies ({cause}); check that so many of its servers \
                  are up and have room, or give --nats-replicas",
                 config.name, self.replicas
             )));
         }
-        self.jetstream.get_stream_no_info(&config.name).await.map_err(silent)
+        self.jetstream.get_stream_no_info(&config.name).await.map_err(unavailable)
     }
 
     /// Stores a message, and gives its sequence number; or `None` if its subject's last is not `if_last`.
@@ -135,8 +136,9 @@ impl Nats {
         self.publish(subject, message).await
     }
 
-    /// The last message of a subject. A deposed leader may answer for that, so the answer counts only once a
-    /// message to the same stream's `barrier` has been stored on the condition that it still holds.
+    /// A linearizable read of the last message of a subject. A deposed leader may answer the read,
+    /// so the answer is confirmed by a write to the stream's `barrier` subject, on the condition
+    /// that the message is still the last.
     pub async fn last(
         &self,
         stream: &Stream,
@@ -148,7 +150,10 @@ impl Nats {
             .payload(encode(&()))
             .header("Nats-Expected-Last-Subject-Sequence-Subject", subject)
             .expected_last_subject_sequence(last.as_ref().map_or(0, |it| it.sequence));
-        self.publish(barrier, check).await?.map(|_| last).ok_or_else(|| silent("it keeps changing"))
+        self.publish(barrier, check)
+            .await?
+            .map(|_| last)
+            .ok_or_else(|| unavailable("it keeps changing"))
     }
 
     /// How many connections there have been. NATS cannot lose what it has stored within one.
@@ -156,7 +161,7 @@ impl Nats {
         self.client.statistics().connects.load(Relaxed)
     }
 
-    /// Connects anew, to any of the servers.
+    /// Reconnects, to any of the servers.
     pub async fn reconnect(&self) {
         let _ = tokio::time::timeout(TIMEOUT, self.client.force_reconnect()).await;
     }
@@ -170,7 +175,7 @@ impl Nats {
             Err(error) if is_full(&error) => Err(ClusterError::Refused(format!(
                 "NATS has no room ({error}); free some, or raise its `max_file_store`"
             ))),
-            Err(error) => Err(silent(error)),
+            Err(error) => Err(unavailable(error)),
         }
     }
 
@@ -181,14 +186,16 @@ impl Nats {
     }
 }
 
-pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(
-    patience: Duration,
+/// Repeats `attempt` with backoff while NATS is unavailable, for up to `timeout`.
+pub(crate) async fn retry<T, F: Future<Output = Result<T>>>(
+    timeout: Duration,
     mut attempt: impl FnMut() -> F,
 ) -> Result<T> {
-    let (end, mut pause) = (Instant::now() + patience, Duration::from_millis(10));
+    let (end, mut pause) = (Instant::now() + timeout, Duration::from_millis(10));
     loop {
-        let outcome = tokio::time::timeout(2 * TIMEOUT, attempt()).await.map_err(silent).flatten();
-        if !matches!(outcome, Err(ClusterError::Silent(_))) || Instant::now() >= end {
+        let outcome =
+            tokio::time::timeout(2 * TIMEOUT, attempt()).await.map_err(unavailable).flatten();
+        if !matches!(outcome, Err(ClusterError::Unavailable(_))) || Instant::now() >= end {
             return outcome;
         }
         sleep(pause).await;
@@ -196,13 +203,13 @@ pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(
     }
 }
 
-/// What a stream's leader has answered to a request for one message.
+/// Turns "no such message" into `None`.
 pub(crate) fn found(
     answer: Result<StreamMessage, RawMessageError>,
 ) -> Result<Option<StreamMessage>> {
     match answer {
         Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
-        answer => answer.map(Some).map_err(silent),
+        answer => answer.map(Some).map_err(unavailable),
     }
 }
 
@@ -220,8 +227,8 @@ fn is_full(error: &PublishError) -> bool {
     .any(|full| code.as_ref() == Some(full))
 }
 
-pub(crate) fn silent(cause: impl Display) -> ClusterError {
-    ClusterError::Silent(cause.to_string())
+pub(crate) fn unavailable(cause: impl Display) -> ClusterError {
+    ClusterError::Unavailable(cause.to_string())
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Bytes {
@@ -251,7 +258,7 @@ pub(crate) fn decode_sent<T: DeserializeOwned>(message: &[u8]) -> Option<T> {
     decode(message).ok().filter(|_| message.starts_with(&[FORMAT]))
 }
 
-/// Never 0, which stands for a worker that is in no cluster.
+/// A random id. It is never 0, which is the id of a worker outside any cluster.
 pub(crate) fn random() -> io::Result<u64> {
     getrandom::u64()
         .map(|number| number.max(1))
@@ -259,7 +266,7 @@ pub(crate) fn random() -> io::Result<u64> {
 }
 
 impl<T> Task<T> {
-    /// Completes once it does no more.
+    /// Aborts the task, and completes once it has stopped.
     pub async fn stop(self) {
         self.0.abort();
         let _ = self.await;

@@ -17,7 +17,8 @@ pub struct Options {
     pub replicas: Option<usize>,
     /// How long this worker may be silent before it loses its runs.
     pub lease: Duration,
-    /// Whether calls go on with the names and objects at hand once that has lapsed.
+    /// Whether the worker goes on serving from its local copy of the names and objects once its
+    /// lease has lapsed.
     pub serves_stale: bool,
     /// The bytes of each tenant's objects that it keeps on its own disk.
     pub object_cache: u64,
@@ -25,6 +26,6 @@ pub struct Options {
     pub cache_budget: u64,
     /// The size at which a log is replaced by a snapshot.
     pub compact_at: u64,
-    /// Whether calls are placed at random, to compare with.
+    /// Whether calls are placed at random, as a baseline for benchmarks.
     pub places_at_random: bool,
 }

@@ -23,7 +23,7 @@ impl Log {
         Box::pin(async { answer.await.unwrap_or(Err(StateError::Closed)) })
     }
 
-    /// Catches up without storing anything, and says whether that was possible. It is if the stream has a
+    /// Catches up without a write, and says whether that was possible. It is if the stream has a
     /// single copy, whose server cannot have been deposed.
     pub(super) async fn catch_up_by_asking(&self) -> Result<bool> {
         if !self.has_one_copy.load(Relaxed) {
@@ -31,12 +31,12 @@ impl Log {
         }
         let before = *self.applied.borrow();
         let last = self.state().await?.last_sequence;
-        let is_verified = self.verified.load(Relaxed) == self.site.nats.connection();
+        let is_verified = self.verified.load(Relaxed) == self.shared.nats.connection();
         if !self.has_one_copy.load(Relaxed) || !is_verified {
             return Ok(false);
         } else if last < before {
             return Err(self.halt_for_fork());
         }
-        self.reach(last).await.map(|()| true)
+        self.wait_for_applied(last).await.map(|()| true)
     }
 }

@@ -1,4 +1,5 @@
-//! Applies the log to a worker's replica, in order. What it has not heard as news, it fetches.
+//! Applies the log to a worker's replica, in order. Messages arrive on a feed of republished
+//! copies, which may drop some; those are fetched from the stream.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,9 +14,9 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Batch, Log};
-use crate::nats::{ClusterError, PATIENCE, Result, decode, found, persist};
+use crate::nats::{ClusterError, RETRY_TIMEOUT, Result, decode, found, retry};
 
-/// How long news may trail an acknowledgement.
+/// How long the feed may lag behind an acknowledgement before the message is fetched.
 const LAG: Duration = Duration::from_millis(5);
 
 /// How many messages are asked for at once.
@@ -32,14 +33,14 @@ impl Follower {
         Ok(Self { log, replica })
     }
 
-    pub async fn run(mut self, mut news: Subscriber) -> Result {
+    pub async fn run(mut self, mut feed: Subscriber) -> Result {
         let (mut stored, mut overdue) = (self.log.stored.subscribe(), None);
         loop {
             let is_behind = *stored.borrow_and_update() > self.applied();
             overdue = is_behind.then(|| overdue.unwrap_or_else(|| Instant::now() + LAG));
             let outcome = tokio::select! {
                 biased;
-                message = news.next() => self.hear(&message.ok_or(StateError::Closed)?).await,
+                message = feed.next() => self.receive(&message.ok_or(StateError::Closed)?).await,
                 () = sleep_until(overdue.unwrap_or_else(Instant::now)), if is_behind => self.fetch().await,
                 _ = stored.changed() => Ok(()),
             };
@@ -61,7 +62,7 @@ impl Follower {
 
     /// After each new connection, checks that the stream is still the one that the replica has followed.
     async fn verify(&self) -> Result {
-        let connection = self.log.site.nats.connection();
+        let connection = self.log.shared.nats.connection();
         if self.log.verified.load(Relaxed) != connection && self.applied() > 0 {
             match get(&self.log, self.applied()).await {
                 // It has been purged, or else the next batch shows that the stream is too short.
@@ -73,7 +74,8 @@ impl Follower {
         self.log.check_halted()
     }
 
-    /// Takes the message at a place that the replica has had, which must then have had its batch.
+    /// Checks a message whose sequence number the replica has applied. If the replica lacks its
+    /// batch, the log has forked.
     fn compare(&self, payload: &[u8]) -> Result {
         let Batch { worker, number, .. } = decode(payload)?;
         if self.replica.last_batch(worker)? < number {
@@ -88,10 +90,10 @@ impl Follower {
         self.verify().await?;
         let (log, last) = (self.log.clone(), *self.log.stored.borrow());
         while self.applied() < last {
-            let get = |place| get(&log, place);
+            let get = |sequence| get(&log, sequence);
             let mut messages = stream::iter(self.applied() + 1..=last).map(get).buffered(WINDOW);
             while let Some(message) = messages.next().await {
-                match message.and_then(|(place, payload)| self.apply(place, &payload)) {
+                match message.and_then(|(sequence, payload)| self.apply(sequence, &payload)) {
                     Err(ClusterError::Missing) => {
                         log.restore(&mut self.replica).await?;
                         break;
@@ -103,46 +105,46 @@ impl Follower {
         Ok(())
     }
 
-    async fn hear(&mut self, message: &Message) -> Result {
-        let place = message
+    async fn receive(&mut self, message: &Message) -> Result {
+        let sequence = message
             .headers
             .as_ref()
             .and_then(|headers| headers.get(NATS_SEQUENCE)?.as_str().parse().ok());
-        let Some(place) = place else { return Ok(()) };
-        if place <= self.applied() {
+        let Some(sequence) = sequence else { return Ok(()) };
+        if sequence <= self.applied() {
             return self.compare(&message.payload);
         }
         self.verify().await?;
-        if place == self.applied() + 1 && self.apply(place, &message.payload).is_ok() {
+        if sequence == self.applied() + 1 && self.apply(sequence, &message.payload).is_ok() {
             return Ok(());
         }
-        self.log.learn(place);
+        self.log.note_stored(sequence);
         self.fetch().await
     }
 
-    fn apply(&mut self, place: u64, payload: &[u8]) -> Result {
+    fn apply(&mut self, sequence: u64, payload: &[u8]) -> Result {
         let (log, mut batch) = (&self.log, decode::<Batch>(payload)?);
         let (worker, number) = (batch.worker, batch.number);
         let replies = block_in_place(|| {
-            // The blob of a batch that is here for the second time may be gone.
+            // The blob of a duplicate batch may have been deleted.
             if batch.commands.is_none() && self.replica.last_batch(worker)? < number {
                 let mut whole = Vec::new();
-                log.site.blobs.lasting.get(&log.blob_of(&batch), &mut whole)?;
+                log.shared.blobs.permanent.get(&log.blob_of(&batch), &mut whole)?;
                 batch = decode(&whole)?;
             }
             Ok::<_, ClusterError>(self.replica.apply(
-                place,
+                sequence,
                 (worker, number),
                 batch.commands.unwrap_or_default(),
             )?)
         })?;
-        if let Some(replies) = replies.filter(|_| worker == log.site.me)
+        if let Some(replies) = replies.filter(|_| worker == log.shared.me)
             && let Some((_, sender)) =
                 log.expected.lock().take_if(|(expected, _)| *expected == number)
         {
             let _ = sender.send(replies);
         }
-        log.applied.send_replace(place);
+        log.applied.send_replace(sequence);
         Ok(())
     }
 
@@ -151,13 +153,13 @@ impl Follower {
     }
 }
 
-async fn get(log: &Log, place: u64) -> Result<(u64, Bytes)> {
+async fn get(log: &Log, sequence: u64) -> Result<(u64, Bytes)> {
     let attempt = || async {
-        match log.stream.direct_get(place).await {
+        match log.stream.direct_get(sequence).await {
             Ok(message) => Ok(Some(message)),
             // A stored message never changes, but the server that answered may not have it yet.
-            Err(_) => found(log.stream.get_raw_message(place).await),
+            Err(_) => found(log.stream.get_raw_message(sequence).await),
         }
     };
-    Ok((place, persist(PATIENCE, attempt).await?.ok_or(ClusterError::Missing)?.payload))
+    Ok((sequence, retry(RETRY_TIMEOUT, attempt).await?.ok_or(ClusterError::Missing)?.payload))
 }

@@ -1,9 +1,9 @@
-//! A tenant's stream of commands, which gives them their one order.
+//! A tenant's replicated log: a JetStream stream that gives all workers' commands one total order.
 //!
-//! A worker `propose`s its commands in numbered batches, and learns their replies as it `follow`s the
-//! stream. A batch that is stored twice is applied once, by its number, so nothing rests on JetStream's
-//! window for duplicates. Its batches are also the `barrier` for its reads. Now and then a `snapshot` takes
-//! the place of the older part.
+//! A worker `propose`s its commands in numbered batches, and learns their replies as it `follow`s
+//! the stream. A batch that is stored twice is applied once, by its number, so nothing depends on
+//! JetStream's deduplication window. A batch is also the `barrier` for the worker's reads. From
+//! time to time a `snapshot` replaces the older part of the log.
 
 mod barrier;
 mod follow;
@@ -19,8 +19,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, oneshot, watch};
 
-use crate::Site;
-use crate::nats::{ClusterError, PATIENCE, Result, Stream, Task, persist, silent};
+use crate::Shared;
+use crate::nats::{ClusterError, RETRY_TIMEOUT, Result, Stream, Task, retry, unavailable};
 use barrier::Reader;
 use follow::Follower;
 use propose::Outbox;
@@ -28,16 +28,17 @@ use propose::Outbox;
 type Replies = Vec<Result<Reply, StateError>>;
 
 pub(crate) struct Log {
-    site: Arc<Site>,
+    shared: Arc<Shared>,
     tenant: String,
     stream: Stream,
     outbox: Outbox,
     /// The number of the batch that is under way, and where its replies go.
     expected: Mutex<Option<(u64, oneshot::Sender<Replies>)>>,
-    /// The last place that the stream is known to have, and the last that the replica has.
+    /// The last sequence number that the stream is known to have, and the last that the replica has
+    /// applied.
     stored: watch::Sender<u64>,
     applied: watch::Sender<u64>,
-    /// Those who wait for the next batch, to have caught up.
+    /// Readers that wait for the next batch as their barrier.
     readers: Mutex<Vec<Reader>>,
     /// Signals new commands or readers.
     has_work: Notify,
@@ -45,7 +46,7 @@ pub(crate) struct Log {
     has_one_copy: AtomicBool,
     /// The connection on which the stream was last seen to have what the replica has applied.
     verified: AtomicU64,
-    /// Why this worker follows the stream no further.
+    /// Why this worker has stopped following the stream.
     halted: OnceLock<String>,
 }
 
@@ -60,9 +61,10 @@ struct Batch {
 }
 
 impl Log {
-    pub async fn open(site: Arc<Site>, tenant: String) -> Result<Arc<Self>> {
+    pub async fn open(shared: Arc<Shared>, tenant: String) -> Result<Arc<Self>> {
         let all = format!("dandelion.log.{tenant}.*");
-        // Workers hear of each message in this way, so JetStream keeps no consumer, and awaits no acknowledgement.
+        // Workers get each message by republishing, so JetStream keeps no consumer and awaits no
+        // acknowledgement.
         let republish = Republish {
             source: all.clone(),
             destination: format!("dandelion.news.{tenant}.{{{{wildcard(1)}}}}"),
@@ -75,8 +77,8 @@ impl Log {
             ..Config::default()
         };
         Ok(Arc::new(Self {
-            stream: site.nats.stream(config).await?,
-            site,
+            stream: shared.nats.stream(config).await?,
+            shared,
             tenant,
             outbox: Outbox::default(),
             expected: Mutex::default(),
@@ -92,32 +94,32 @@ impl Log {
 
     /// Brings `replica` up to date, and gives the tasks that keep it so.
     pub async fn start(self: Arc<Self>, replica: Replica) -> Result<Vec<Task<()>>> {
-        let nats = &self.site.nats;
-        let news = nats
+        let nats = &self.shared.nats;
+        let feed = nats
             .client
             .subscribe(format!("dandelion.news.{}.*", self.tenant))
             .await
-            .map_err(silent)?;
+            .map_err(unavailable)?;
         let mut follower = Follower::new(self.clone(), replica.clone())?;
         self.state().await?;
         follower.fetch().await?;
         let tasks = vec![
-            nats.spawn(follower.run(news)),
+            nats.spawn(follower.run(feed)),
             nats.spawn(self.clone().propose(replica.clone())),
             nats.spawn(self.clone().watch(replica)),
         ];
         self.catch_up_with_snapshot().await.map(|()| tasks)
     }
 
-    /// What a server that takes itself for the stream's leader says of it. That may be stale.
+    /// The stream's state, from a server that believes itself the leader. It may be stale.
     async fn state(&self) -> Result<stream::State> {
         let ask = || async {
-            let info = self.stream.get_info().await.map_err(silent)?;
+            let info = self.stream.get_info().await.map_err(unavailable)?;
             let is_alone = info.cluster.as_ref().is_none_or(|it| it.replicas.is_empty());
             self.has_one_copy.store(is_alone && info.config.num_replicas == 1, Relaxed);
             Ok(info.state)
         };
-        persist(PATIENCE, ask).await.inspect(|state| self.learn(state.last_sequence))
+        retry(RETRY_TIMEOUT, ask).await.inspect(|state| self.note_stored(state.last_sequence))
     }
 
     /// Fails every later read and change, and gives their error.
@@ -126,7 +128,7 @@ impl Log {
             tracing::error!("stopped following the cluster's log: {why}");
             why
         });
-        // Wakes those who wait for a place.
+        // Wakes those who wait for a sequence number.
         self.applied.send_modify(|_| {});
         ClusterError::Refused(why.clone())
     }
@@ -135,17 +137,18 @@ impl Log {
         self.halt(format!(
             "NATS has lost changes that this worker has seen, or was restored; set `sync_interval: always` \
              there, and to go on from what it has, stop every worker and delete its {}",
-            self.site.folder.display()
+            self.shared.folder.display()
         ))
     }
 
-    /// Also asks the worker to stop. A replica that was rebuilt while in use would show the past meanwhile.
+    /// Halts, and asks the worker to stop. A replica that was rebuilt while in use would serve
+    /// stale data meanwhile.
     pub fn halt_for_damage(&self) -> ClusterError {
         let why = format!(
             "the copy of the cluster's state in {} is damaged; start the worker again, and it fetches a new one",
-            self.site.folder.display()
+            self.shared.folder.display()
         );
-        self.site.failure.send_replace(Some(why.clone()));
+        self.shared.failure.send_replace(Some(why.clone()));
         self.halt(why)
     }
 
@@ -153,16 +156,17 @@ impl Log {
         self.halted.get().map_or(Ok(()), |why| Err(ClusterError::Refused(why.clone())))
     }
 
-    fn learn(&self, place: u64) {
-        self.stored.send_if_modified(|known| std::mem::replace(known, place.max(*known)) < place);
+    fn note_stored(&self, sequence: u64) {
+        self.stored
+            .send_if_modified(|known| std::mem::replace(known, sequence.max(*known)) < sequence);
     }
 
-    /// Completes once the replica has `place`.
-    async fn reach(&self, place: u64) -> Result {
-        self.learn(place);
+    /// Completes once the replica has applied `sequence`.
+    async fn wait_for_applied(&self, sequence: u64) -> Result {
+        self.note_stored(sequence);
         let mut applied = self.applied.subscribe();
-        let is_over = |&applied: &u64| applied >= place || self.halted.get().is_some();
-        let reached = tokio::time::timeout(PATIENCE, applied.wait_for(is_over)).await;
+        let is_over = |&applied: &u64| applied >= sequence || self.halted.get().is_some();
+        let reached = tokio::time::timeout(RETRY_TIMEOUT, applied.wait_for(is_over)).await;
         self.check_halted()?;
         reached.map(drop).map_err(|_| {
             ClusterError::Refused("this worker has fallen behind the cluster; see its log".into())

@@ -10,14 +10,14 @@ use tokio::sync::oneshot;
 use tokio::task::block_in_place;
 
 use super::{Batch, Log, Replies};
-use crate::nats::{CHUNK, ClusterError, PATIENCE, Result, encode, persist, random};
+use crate::nats::{CHUNK, ClusterError, RETRY_TIMEOUT, Result, encode, random, retry};
 
 /// The most bytes of commands that wait.
 const MAX_WAITING: usize = 64 << 20;
 
 #[derive(Default)]
 pub(super) struct Outbox {
-    /// And their weight.
+    /// The commands, and their total size.
     waiting: Mutex<(VecDeque<Waiting>, usize)>,
 }
 
@@ -45,7 +45,7 @@ impl Log {
 
     pub(super) async fn propose(self: Arc<Self>, replica: Replica) -> Result {
         // A batch from before a restart may still be on its way, and must not have the same number.
-        let mut number = replica.last_batch(self.site.me)? + random()? % (1 << 20);
+        let mut number = replica.last_batch(self.shared.me)? + random()? % (1 << 20);
         loop {
             let readers = std::mem::take(&mut *self.readers.lock());
             let (commands, answers): (Vec<_>, Vec<_>) =
@@ -68,7 +68,7 @@ impl Log {
             readers.into_iter().for_each(|reader| _ = reader.send(has_caught_up.clone()));
             if !answers.is_empty() && matches!(sent, Ok(None)) {
                 // Such a batch may have had a higher number, if the clock has been set back since.
-                number = number.max(replica.last_batch(self.site.me).unwrap_or(0));
+                number = number.max(replica.last_batch(self.shared.me).unwrap_or(0));
             }
             let replies = sent.and_then(|replies| replies.ok_or_else(unknown_outcome));
             let replies = replies.unwrap_or_else(|error| vec![Err(error); answers.len()]);
@@ -76,14 +76,15 @@ impl Log {
         }
     }
 
-    /// Completes once the replica has the batch. It has no replies if that came in a snapshot.
+    /// Completes once the replica has applied the batch. There are no replies if the batch came as
+    /// part of a snapshot.
     async fn send(&self, number: u64, commands: Vec<Command>) -> Result<Option<Replies>> {
-        let mut batch = Batch { worker: self.site.me, number, commands: Some(commands) };
+        let mut batch = Batch { worker: self.shared.me, number, commands: Some(commands) };
         let mut payload = encode(&batch);
         let is_large = payload.len() > CHUNK + CHUNK / 2;
         if is_large {
             block_in_place(|| {
-                self.site.blobs.lasting.put(&self.blob_of(&batch), &mut &payload[..])
+                self.shared.blobs.permanent.put(&self.blob_of(&batch), &mut &payload[..])
             })?;
             batch.commands = None;
             payload = encode(&batch);
@@ -92,12 +93,14 @@ impl Log {
         *self.expected.lock() = Some((number, sender));
         let (subject, before) = (self.subject(is_large), *self.applied.borrow());
         let stored = async {
-            match persist(PATIENCE, || self.site.nats.put(&subject, payload.clone(), None)).await? {
-                Some(place) if place > before => self.reach(place).await,
+            match retry(RETRY_TIMEOUT, || self.shared.nats.put(&subject, payload.clone(), None))
+                .await?
+            {
+                Some(sequence) if sequence > before => self.wait_for_applied(sequence).await,
                 _ => Err(self.halt_for_fork()),
             }
         };
-        // The news of a batch may come though its acknowledgement is lost.
+        // The batch may arrive on the feed although its acknowledgement is lost.
         tokio::select! {
             biased;
             Ok(replies) = &mut replies => Ok(Some(replies)),
@@ -112,7 +115,7 @@ fn unknown_outcome() -> StateError {
 }
 
 impl Outbox {
-    /// About a message's worth. Those that have waited too long are refused.
+    /// Takes about one message's worth of commands. Those that have waited too long are refused.
     fn take(&self) -> Vec<Waiting> {
         let (queue, total) = &mut *self.waiting.lock();
         let (mut taken, mut weight) = (Vec::new(), 0);
@@ -120,7 +123,7 @@ impl Outbox {
             queue.pop_front_if(|next| weight == 0 || weight + next.weight <= CHUNK)
         {
             *total -= next.weight;
-            if next.since.elapsed() > PATIENCE {
+            if next.since.elapsed() > RETRY_TIMEOUT {
                 let _ =
                     next.answer.send(Err(StateError::Busy("NATS is not taking changes".into())));
             } else {

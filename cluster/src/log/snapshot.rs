@@ -1,4 +1,5 @@
-//! Keeps the log short. A snapshot is stored and noted before the messages that it covers are purged.
+//! Log compaction. A snapshot is stored, and recorded in the key-value store, before the messages
+//! that it covers are purged.
 
 use std::io::{BufReader, BufWriter, Seek, Write};
 use std::sync::Arc;
@@ -9,30 +10,31 @@ use serde::{Deserialize, Serialize};
 use tokio::task::block_in_place;
 
 use super::Log;
-use crate::nats::{ClusterError, PATIENCE, Result, decode, found, persist, random, silent};
+use crate::nats::{ClusterError, RETRY_TIMEOUT, Result, decode, found, random, retry, unavailable};
 
 /// How often the stream is looked at.
-const ROUND: Duration = Duration::from_secs(2);
+const PERIOD: Duration = Duration::from_secs(2);
 
-/// So many messages stay, for workers that are only a little behind.
+/// This many messages are kept, for workers that are only a little behind.
 const KEPT: u64 = 64;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 struct Snapshot {
-    place: u64,
+    sequence: u64,
     blob: u64,
     size: u64,
 }
 
 impl Log {
-    /// Notices when the latest news has been lost, and when the log has grown long.
+    /// Polls the stream, to notice a message that the feed has dropped at its end, and to compact a
+    /// long log.
     pub(super) async fn watch(self: Arc<Self>, replica: Replica) -> Result {
         loop {
-            tokio::time::sleep(ROUND).await;
+            tokio::time::sleep(PERIOD).await;
             let Ok(state) = self.state().await else { continue };
-            let is_long = state.bytes > self.site.options.compact_at && state.messages > 2 * KEPT;
+            let is_long = state.bytes > self.shared.options.compact_at && state.messages > 2 * KEPT;
             if is_long
-                && self.site.members.am_first()
+                && self.shared.members.is_lowest_id()
                 && let Err(error) = self.compact(&replica, state.bytes).await
             {
                 tracing::warn!("cannot compact the cluster's log: {error}");
@@ -44,7 +46,7 @@ impl Log {
     pub(super) async fn catch_up_with_snapshot(&self) -> Result {
         let (_, snapshot) = self.snapshot().await?;
         self.catch_up().await?;
-        if *self.applied.borrow() < snapshot.place {
+        if *self.applied.borrow() < snapshot.sequence {
             let tenant = &self.tenant;
             return Err(ClusterError::Refused(format!(
                 "the stream dandelion_log_{tenant} has lost its changes; restore NATS from a backup"
@@ -58,64 +60,65 @@ impl Log {
         let mut tried = None;
         loop {
             let (_, snapshot) = self.snapshot().await?;
-            if snapshot.place <= replica.applied()? || tried.replace(snapshot) == Some(snapshot) {
+            if snapshot.sequence <= replica.applied()? || tried.replace(snapshot) == Some(snapshot)
+            {
                 let tenant = &self.tenant;
                 return Err(ClusterError::Refused(format!(
                     "a part of the stream dandelion_log_{tenant} is gone, and no snapshot has it; restore NATS from a backup"
                 )));
             }
             let loaded = block_in_place(|| {
-                let mut file = tempfile::tempfile_in(&self.site.folder)?;
-                self.site.blobs.lasting.get(&self.blob(snapshot), &mut file)?;
+                let mut file = tempfile::tempfile_in(&self.shared.folder)?;
+                self.shared.blobs.permanent.get(&self.blob(snapshot), &mut file)?;
                 file.rewind()?;
                 Ok(replica.load(&mut BufReader::new(file))?)
             });
             // If it is missing, a later one has taken its place.
             if !matches!(loaded, Err(ClusterError::Missing)) {
-                return loaded.map(|()| _ = self.applied.send_replace(snapshot.place));
+                return loaded.map(|()| _ = self.applied.send_replace(snapshot.sequence));
             }
         }
     }
 
     async fn compact(&self, replica: &Replica, bytes: u64) -> Result {
-        let ((revision, old), shelf) = (self.snapshot().await?, &self.site.blobs.lasting);
-        // In this way snapshots never cost more than the log itself.
-        if bytes < old.size || replica.applied()? <= old.place {
+        let ((revision, old), store) = (self.snapshot().await?, &self.shared.blobs.permanent);
+        // So writing snapshots never costs more than writing the log.
+        if bytes < old.size || replica.applied()? <= old.sequence {
             return Ok(());
         }
         let mut new = Snapshot { blob: random()?, ..old };
         let stored = block_in_place(|| {
-            let mut file = BufWriter::new(tempfile::tempfile_in(&self.site.folder)?);
-            new.place = replica.save(&mut file)?;
+            let mut file = BufWriter::new(tempfile::tempfile_in(&self.shared.folder)?);
+            new.sequence = replica.save(&mut file)?;
             file.flush()?;
             new.size = file.stream_position()?;
             file.rewind()?;
-            shelf.put(&self.blob(new), file.get_mut())
+            store.put(&self.blob(new), file.get_mut())
         });
-        stored.inspect_err(|_| shelf.delete(&self.blob(new)))?;
-        let is_set = self.site.notes.set(&self.note(), &new, Some(revision)).await?;
+        stored.inspect_err(|_| store.delete(&self.blob(new)))?;
+        let is_set = self.shared.kv.set(&self.key(), &new, Some(revision)).await?;
         if !is_set
             && let (latest, snapshot) = self.snapshot().await?
             && snapshot != new
         {
-            // For as long as the note has that revision, an attempt that was held up may still set it.
+            // While the key has that revision, a delayed attempt may still set it.
             if latest != revision {
-                shelf.delete(&self.blob(new));
+                store.delete(&self.blob(new));
             }
             return Ok(());
         }
-        shelf.delete(&self.blob(old));
-        self.purge(new.place.saturating_sub(KEPT)).await
+        store.delete(&self.blob(old));
+        self.purge(new.sequence.saturating_sub(KEPT)).await
     }
 
-    /// Removes the messages `before` a place, and their blobs.
+    /// Removes the messages `before` a sequence number, and their blobs.
     async fn purge(&self, before: u64) -> Result {
         let (subject, mut blobs, mut from) = (self.subject(true), Vec::new(), 1);
         loop {
             let next = || async {
                 found(self.stream.get_first_raw_message_by_subject(&subject, from).await)
             };
-            let Some(message) = persist(PATIENCE, next).await?.filter(|it| it.sequence < before)
+            let Some(message) = retry(RETRY_TIMEOUT, next).await?.filter(|it| it.sequence < before)
             else {
                 break;
             };
@@ -123,20 +126,20 @@ impl Log {
             from = message.sequence + 1;
         }
         // To JetStream, 0 would mean all of them.
-        persist(PATIENCE, || async {
-            self.stream.purge().sequence(before.max(1)).await.map_err(silent)
+        retry(RETRY_TIMEOUT, || async {
+            self.stream.purge().sequence(before.max(1)).await.map_err(unavailable)
         })
         .await?;
-        blobs.iter().for_each(|blob| self.site.blobs.lasting.delete(blob));
+        blobs.iter().for_each(|blob| self.shared.blobs.permanent.delete(blob));
         Ok(())
     }
 
-    /// The latest, after the revision of its note.
+    /// The revision of the snapshot's key, and the latest snapshot.
     async fn snapshot(&self) -> Result<(u64, Snapshot)> {
-        Ok(self.site.notes.get(&self.note()).await?.unwrap_or_default())
+        Ok(self.shared.kv.get(&self.key()).await?.unwrap_or_default())
     }
 
-    fn note(&self) -> String {
+    fn key(&self) -> String {
         format!("snapshot.{}", self.tenant)
     }
 

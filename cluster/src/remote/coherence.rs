@@ -1,7 +1,8 @@
-//! Keeps the names and objects that a worker has at hand from being stale, at no cost in messages to a call.
+//! Cache coherence for a worker's local copy of the names and objects, with no message on a call's
+//! path.
 //!
-//! A change to them is answered once every other worker has caught up, or has lost its lease. So a worker
-//! is current if it has caught up at some time in the present term of its lease.
+//! A change to them is answered once every other worker has caught up, or has lost its lease. So a
+//! worker is current if it has caught up at some time in the present term of its lease.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -19,8 +20,9 @@ pub(super) struct Freshness {
 }
 
 impl Remote {
-    /// Does what another worker asks after a change. If that fails, this one is no longer current.
-    pub(super) async fn take_notice(&self, executor: &Executor) {
+    /// Catches up when another worker reports a change. If that fails, this worker is no longer
+    /// current.
+    pub(super) async fn on_change(&self, executor: &Executor) {
         if self.confirm(executor).await.is_err() {
             self.freshness.misses.fetch_add(1, SeqCst);
         }

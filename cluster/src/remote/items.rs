@@ -1,6 +1,8 @@
-//! Large items that stay with the worker that has them, so that the call which reads one can go there.
+//! Remote items: large items that stay with the worker that made them, so that the call which reads
+//! one can move there in place of the data.
 //!
-//! Such an item is only a saving. If its lender is lost, or has let it go, it is made again.
+//! A remote item is not stored. If its holder is lost or has dropped it, it is recomputed from its
+//! lineage, which is the call that made it.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -20,34 +22,37 @@ use parking_lot::Mutex;
 use super::Remote;
 use super::wire::{Request, encode};
 
-/// How long an item is kept after its last use: while it is lent, and as a copy that may be wanted again.
-const LENT_FOR: Duration = Duration::from_secs(10 * 60);
+/// How long an item is kept after its last use: while another worker refers to it, and as a copy
+/// that may be wanted again.
+const HELD_FOR: Duration = Duration::from_secs(10 * 60);
 const KEPT_FOR: Duration = Duration::from_secs(2);
 
-/// How much of one is asked for at a time, and how many such pieces at once.
-const PIECE: usize = 1 << 20;
-const PIECES: usize = 4;
+/// The bytes of one request for an item, and how many such requests are in flight at once.
+const CHUNK: usize = 1 << 20;
+const WINDOW: usize = 4;
 
-/// A recipe keeps its inputs, and so theirs. After this many in a row, the bytes are fetched instead.
+/// A lineage keeps its inputs, and so theirs. After this many calls in a row, the bytes are fetched
+/// instead.
 const MAX_DEPTH: usize = 4;
 
+/// The items that this worker holds for others, or has fetched from them.
 #[derive(Clone, Default)]
-pub(super) struct Stash(Arc<Mutex<HashMap<ObjectId, Stashed>>>);
+pub(super) struct ItemTable(Arc<Mutex<HashMap<ObjectId, Kept>>>);
 
-struct Stashed {
+struct Kept {
     item: Item,
-    loans: usize,
+    holds: usize,
     used: Instant,
 }
 
-/// Keeps an item in the stash.
-pub(super) struct Loan {
+/// Keeps an item in the [`ItemTable`].
+pub(super) struct Hold {
     pub id: ObjectId,
-    stash: Option<Stash>,
+    items: Option<ItemTable>,
 }
 
 /// The call that made some items.
-pub(super) struct Recipe {
+pub(super) struct Lineage {
     records: Bytes,
     name: String,
     inputs: Vec<Set>,
@@ -56,73 +61,73 @@ pub(super) struct Recipe {
 }
 
 /// An item that another worker has.
-pub(super) struct Lent {
+pub(super) struct RemoteItem {
     remote: Weak<Remote>,
     id: ObjectId,
     size: usize,
     lender: u64,
     /// How it was made: by which call, as which item of which output.
-    origin: Option<(Arc<Recipe>, usize, usize)>,
+    origin: Option<(Arc<Lineage>, usize, usize)>,
     /// Its bytes, once they have come.
     bytes: Mutex<Option<Item>>,
 }
 
-impl Stash {
-    pub async fn lend(&self, item: &Item) -> Loan {
+impl ItemTable {
+    pub async fn share(&self, item: &Item) -> Hold {
         let (whole, is_known) = (item.clone(), item.known_id().is_some());
         let id = aside(!is_known, move || whole.id()).await;
         self.keep(id, item, 1);
-        Loan { id, stash: Some(self.clone()) }
+        Hold { id, items: Some(self.clone()) }
     }
 
     pub fn get(&self, id: ObjectId) -> Option<Item> {
         let mut items = self.0.lock();
-        let stashed = items.get_mut(&id)?;
-        stashed.used = Instant::now();
-        Some(stashed.item.clone())
+        let kept = items.get_mut(&id)?;
+        kept.used = Instant::now();
+        Some(kept.item.clone())
     }
 
-    pub fn take_back(&self, id: ObjectId) {
+    pub fn release(&self, id: ObjectId) {
         let mut items = self.0.lock();
-        items.entry(id).and_modify(|it| it.loans = it.loans.saturating_sub(1));
-        let _freed = items.get(&id).is_some_and(|it| it.loans == 0).then(|| items.remove(&id));
+        items.entry(id).and_modify(|it| it.holds = it.holds.saturating_sub(1));
+        let _freed = items.get(&id).is_some_and(|it| it.holds == 0).then(|| items.remove(&id));
         drop(items);
     }
 
     pub fn expire(&self) {
         let is_stale =
-            |it: &Stashed| it.used.elapsed() > if it.loans > 0 { LENT_FOR } else { KEPT_FOR };
+            |it: &Kept| it.used.elapsed() > if it.holds > 0 { HELD_FOR } else { KEPT_FOR };
         let _freed: Vec<_> = self.0.lock().extract_if(|_, it| is_stale(it)).collect();
     }
 
-    fn keep(&self, id: ObjectId, item: &Item, loans: usize) {
-        let new = || Stashed { item: item.clone(), loans: 0, used: Instant::now() };
+    fn keep(&self, id: ObjectId, item: &Item, holds: usize) {
+        let new = || Kept { item: item.clone(), holds: 0, used: Instant::now() };
         let mut items = self.0.lock();
-        let stashed = items.entry(id).or_insert_with(new);
-        (stashed.loans, stashed.used) = (stashed.loans + loans, Instant::now());
+        let kept = items.entry(id).or_insert_with(new);
+        (kept.holds, kept.used) = (kept.holds + holds, Instant::now());
     }
 }
 
-impl Loan {
-    /// It then ends with a [`Request::Return`].
-    pub fn leave_to_the_borrower(mut self) {
-        self.stash = None;
+impl Hold {
+    /// The hold then lasts until the peer sends [`Request::Release`].
+    pub fn leave_to_the_peer(mut self) {
+        self.items = None;
     }
 }
 
-impl Drop for Loan {
+impl Drop for Hold {
     fn drop(&mut self) {
-        self.stash.iter().for_each(|stash| stash.take_back(self.id));
+        self.items.iter().for_each(|items| items.release(self.id));
     }
 }
 
-impl Recipe {
+impl Lineage {
     pub fn new(records: Bytes, name: &str, inputs: Vec<Set>, preset: Preset) -> Arc<Self> {
-        let lent = inputs
-            .iter()
-            .flatten()
-            .filter_map(|item| (&*item.reference()?.object as &dyn Any).downcast_ref::<Lent>());
-        let depth = 1 + lent.filter_map(|it| Some(it.origin.as_ref()?.0.depth)).max().unwrap_or(0);
+        let remote_items = inputs.iter().flatten().filter_map(|item| {
+            (&*item.reference()?.object as &dyn Any).downcast_ref::<RemoteItem>()
+        });
+        let depth =
+            1 + remote_items.filter_map(|it| Some(it.origin.as_ref()?.0.depth)).max().unwrap_or(0);
         Arc::new(Self { records, name: name.into(), inputs, preset, depth })
     }
 
@@ -130,7 +135,7 @@ impl Recipe {
         self.depth > MAX_DEPTH
     }
 
-    async fn cook(&self, executor: &Arc<Executor>) -> Result<Vec<Set>, Error> {
+    async fn recompute(&self, executor: &Arc<Executor>) -> Result<Vec<Set>, Error> {
         let version = executor.versions.adopt(self.records.clone()).await?;
         let spec = RunSpec::named(version.catalog.clone(), &self.name)?;
         let inputs = self.inputs.iter().cloned().collect();
@@ -139,13 +144,13 @@ impl Recipe {
     }
 }
 
-impl Lent {
+impl RemoteItem {
     pub fn item(
         remote: &Remote,
         id: ObjectId,
         size: usize,
         lender: u64,
-        origin: Option<(Arc<Recipe>, usize, usize)>,
+        origin: Option<(Arc<Lineage>, usize, usize)>,
     ) -> Item {
         Item::of_object(Arc::new(Self {
             remote: remote.this.clone(),
@@ -163,17 +168,17 @@ impl Lent {
         remote: &Remote,
     ) -> Result<Option<Item>, Unloadable> {
         let ask = |start: usize| {
-            let request = Request::Fetch(*self.id.as_bytes(), start..self.size.min(start + PIECE));
+            let request = Request::Fetch(*self.id.as_bytes(), start..self.size.min(start + CHUNK));
             remote.tenant.ask(self.lender, encode(&request))
         };
-        let mut pieces = stream::iter((0..self.size).step_by(PIECE)).map(ask).buffered(PIECES);
+        let mut chunks = stream::iter((0..self.size).step_by(CHUNK)).map(ask).buffered(WINDOW);
         let mut draft = Draft::new(&executor.buffers, self.size);
-        while let Some(piece) = pieces.next().await {
-            let Some(piece) = piece else { return Ok(None) };
-            draft.append(&piece)?;
+        while let Some(chunk) = chunks.next().await {
+            let Some(chunk) = chunk else { return Ok(None) };
+            draft.append(&chunk)?;
         }
         let item = draft.finish()?;
-        remote.stash.keep(self.id, &item, 0);
+        remote.items.keep(self.id, &item, 0);
         Ok(Some(item))
     }
 
@@ -184,21 +189,21 @@ impl Lent {
         let stopping = || lost(&"this one is stopping");
         let remote = self.remote.upgrade().ok_or_else(stopping)?;
         let executor = remote.executor().ok_or_else(stopping)?;
-        if let Some(item) = remote.stash.get(self.id) {
+        if let Some(item) = remote.items.get(self.id) {
             return Ok(item);
         } else if let Some(item) = self.fetch(&executor, &remote).await? {
             return Ok(item);
         }
-        let (recipe, output, index) =
+        let (lineage, output, index) =
             self.origin.as_ref().ok_or_else(|| lost(&"it was not made for this worker"))?;
-        let outputs = recipe.cook(&executor).await.map_err(|error| lost(&error))?;
+        let outputs = lineage.recompute(&executor).await.map_err(|error| lost(&error))?;
         let item =
             outputs.get(*output).and_then(|set| set.get(*index)).filter(|it| it.id() == self.id);
         item.cloned().ok_or_else(|| lost(&"its function does not repeat itself"))
     }
 }
 
-impl Object for Lent {
+impl Object for RemoteItem {
     fn id(&self) -> ObjectId {
         self.id
     }
@@ -222,15 +227,15 @@ impl Object for Lent {
     }
 }
 
-impl Drop for Lent {
+impl Drop for RemoteItem {
     fn drop(&mut self) {
         if let Some(remote) = self.origin.as_ref().and_then(|_| self.remote.upgrade()) {
-            remote.tenant.tell(self.lender, encode(&Request::Return(*self.id.as_bytes())));
+            remote.tenant.tell(self.lender, encode(&Request::Release(*self.id.as_bytes())));
         }
     }
 }
 
-impl std::fmt::Debug for Lent {
+impl std::fmt::Debug for RemoteItem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} at {:016x}", self.id, self.lender)
     }

@@ -27,10 +27,10 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
-use crate::post::{Handler, Load};
+use crate::rpc::{Handler, Load};
 use crate::tenant::Tenant;
 use coherence::Freshness;
-use items::Stash;
+use items::ItemTable;
 use offload::Placer;
 use wire::Request;
 
@@ -44,7 +44,7 @@ pub(crate) struct Remote {
     /// Both are weak, since the executor owns this.
     this: Weak<Self>,
     executor: OnceLock<Weak<Executor>>,
-    stash: Stash,
+    items: ItemTable,
     freshness: Freshness,
     changes: Arc<Changes>,
     calls_served: AtomicU64,
@@ -59,13 +59,13 @@ struct Changes {
 
 impl Remote {
     pub fn new(tenant: Arc<Tenant>, me: u64) -> Arc<Self> {
-        let (executor, stash, freshness, changes, calls_served) = Default::default();
+        let (executor, items, freshness, changes, calls_served) = Default::default();
         Arc::new_cyclic(|this| Self {
             tenant,
             me,
             this: this.clone(),
             executor,
-            stash,
+            items,
             freshness,
             changes,
             calls_served,
@@ -170,7 +170,7 @@ impl Peers for Remote {
             let mut removed = Vec::new();
             loop {
                 let _ = tokio::time::timeout(PERIOD, self.changes.any.notified()).await;
-                self.stash.expire();
+                self.items.expire();
                 removed.append(&mut self.changes.removed_objects.lock());
                 let local = executor.clone();
                 removed = blocking::unblock(move || {

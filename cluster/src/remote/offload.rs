@@ -11,7 +11,7 @@ use dandelion_registry::{Catalog, ELSEWHERE, Entry, PinnedVersion};
 use dandelion_run::Ticket;
 
 use super::Remote;
-use super::plan::{Need, Part, Seat, Verdict, plan};
+use super::plan::{Candidate, Decision, Demand, Part, plan};
 use super::wire::MAX_MESSAGE;
 
 /// A call that is likely to take less is not worth a message.
@@ -82,27 +82,32 @@ impl<'a> Placer<'a> {
     }
 
     /// A verdict for each of `calls`. The first of the `workers` is this one.
-    fn decide(&self, calls: &[Unplaced<'a>], workers: &[&Worker]) -> Vec<Verdict> {
-        let seat = |&&Worker { id, engines, wait_seconds: wait, .. }: &&Worker| {
+    fn decide(&self, calls: &[Unplaced<'a>], workers: &[&Worker]) -> Vec<Decision> {
+        let candidate = |&&Worker { id, engines, wait_seconds: wait, .. }: &&Worker| {
             let own = self.placed.values().filter(|it| it.0 == id);
             let (calls, seconds) =
                 own.fold((0, 0.0), |(calls, seconds), it| (calls + 1, seconds + it.1));
-            Seat { worker: id, is_here: id == self.remote.me, engines, wait, calls, seconds }
+            Candidate { worker: id, is_here: id == self.remote.me, engines, wait, calls, seconds }
         };
-        let mut seats: Vec<_> = workers.iter().map(seat).collect();
-        let needs = calls.iter().map(|Unplaced { call, parts, .. }| {
+        let mut candidates: Vec<_> = workers.iter().map(candidate).collect();
+        let demands = calls.iter().map(|Unplaced { call, parts, .. }| {
             let estimate = || Some(call.chain[0].function.estimate()?.as_secs_f64());
             let seconds = self.times.get(&call.callee.name).copied().or_else(estimate);
-            Need { seconds: seconds.unwrap_or(UNKNOWN), parts }
+            Demand { seconds: seconds.unwrap_or(UNKNOWN), parts }
         });
-        let is_able = |call: usize, seat: usize| {
+        let is_able = |call: usize, candidate: usize| {
             let Unplaced { call, can_travel, .. } = &calls[call];
-            match seat {
+            match candidate {
                 0 => call.backend != ELSEWHERE,
-                _ => *can_travel && call.callee.could_run_on(&workers[seat].backends),
+                _ => *can_travel && call.callee.could_run_on(&workers[candidate].backends),
             }
         };
-        plan(&mut seats, &needs.collect::<Vec<_>>(), is_able, self.remote.tenant.places_at_random())
+        plan(
+            &mut candidates,
+            &demands.collect::<Vec<_>>(),
+            is_able,
+            self.remote.tenant.places_at_random(),
+        )
     }
 
     fn send(&mut self, worker: u64, call: ReadyCall<'a>) -> Result<Placement<'a>, Error> {
@@ -141,14 +146,14 @@ impl<'a> Offload<'a> for Placer<'a> {
     }
 
     fn place(&mut self, is_wanted: &dyn Fn(Ticket) -> bool) -> Vec<(Ticket, Placement<'a>)> {
-        let (heard, scheduler) = (self.remote.tenant.workers(), &self.executor.scheduler);
+        let (live, scheduler) = (self.remote.tenant.workers(), &self.executor.scheduler);
         let me = Worker {
             id: self.remote.me,
             engines: scheduler.slots(),
             wait_seconds: scheduler.expected_wait().as_secs_f64(),
             ..Worker::default()
         };
-        let others = heard
+        let others = live
             .iter()
             .filter(|it| it.id != me.id && !it.is_leaving && !self.excluded.contains(&it.id));
         let workers: Vec<_> = [&me].into_iter().chain(others).collect();
@@ -159,21 +164,21 @@ impl<'a> Offload<'a> for Placer<'a> {
             unwanted.map(|it| (it.call.ticket, Placement::Dropped)).collect();
         // Those with data go first: they have the least choice, and free memory when they end.
         calls.sort_by_key(|call| call.parts.iter().all(|&(size, _)| size < LARGE));
-        let verdicts = self.decide(&calls, &workers);
-        for (unplaced, verdict) in calls.into_iter().zip(verdicts) {
+        let decisions = self.decide(&calls, &workers);
+        for (unplaced, decision) in calls.into_iter().zip(decisions) {
             let ticket = unplaced.call.ticket;
-            let placement = match verdict {
-                Verdict::Wait => {
+            let placement = match decision {
+                Decision::Wait => {
                     self.unplaced.push(unplaced);
                     continue;
                 }
-                Verdict::Nowhere => Placement::Failed(nowhere(&unplaced, &heard)),
-                Verdict::Go(seat, seconds) => {
-                    self.placed.insert(ticket, (workers[seat].id, seconds));
-                    match seat {
+                Decision::Nowhere => Placement::Failed(nowhere(&unplaced, &live)),
+                Decision::Go(candidate, seconds) => {
+                    self.placed.insert(ticket, (workers[candidate].id, seconds));
+                    match candidate {
                         0 => Placement::Here(unplaced.call),
                         _ => self
-                            .send(workers[seat].id, unplaced.call)
+                            .send(workers[candidate].id, unplaced.call)
                             .unwrap_or_else(Placement::Failed),
                     }
                 }

@@ -1,17 +1,18 @@
-//! Which worker makes which call.
+//! The policy that decides which worker makes which call.
 //!
-//! A call goes where it would start first, given what each worker has to do and the bytes that would have to
-//! move. Moving them also costs three machines work, so while everybody is busy it is counted many times
-//! over, and calls stay with their data. Only an engine that would be idle takes a call away from that.
+//! A call goes where it would start first, given each worker's load and the bytes that would have
+//! to move. Moving them also costs work on three machines, so while all are busy that time is
+//! weighted heavily, and calls stay with their data. Only an engine that would otherwise be idle
+//! steals such a call.
 
 use smallvec::SmallVec;
 
-/// In seconds: a trip to another worker, and a byte.
-const TRIP: f64 = 0.002;
+/// The seconds for a round trip to another worker, and for moving one byte.
+const ROUND_TRIP: f64 = 0.002;
 const BYTE: f64 = 1e-8;
 
-/// How many times over.
-const RELUCTANCE: f64 = 16.0;
+/// The weight of the time that it takes to move data, while every worker is busy.
+const TRANSFER_PENALTY: f64 = 16.0;
 
 /// How many calls a worker is given for each of its engines, so that it is never idle between two.
 const DEPTH: usize = 2;
@@ -19,8 +20,8 @@ const DEPTH: usize = 2;
 /// Some bytes of a call's inputs, and the workers that have them.
 pub(crate) type Part = (usize, SmallVec<[u64; 2]>);
 
-/// A worker, with what a run has given it or is about to.
-pub(crate) struct Seat {
+/// A worker, with the calls that this run has given it or is about to.
+pub(crate) struct Candidate {
     pub worker: u64,
     pub is_here: bool,
     pub engines: usize,
@@ -30,64 +31,73 @@ pub(crate) struct Seat {
     pub seconds: f64,
 }
 
-pub(crate) struct Need<'a> {
+pub(crate) struct Demand<'a> {
     pub seconds: f64,
     pub parts: &'a [Part],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Verdict {
-    /// To the seat with this index, where it is to take so many seconds.
+pub(crate) enum Decision {
+    /// To the candidate with this index, where it is expected to take this many seconds.
     Go(usize, f64),
     Wait,
     Nowhere,
 }
 
-/// `is_able` says whether a call could be made at a seat, each by its index.
+/// Decides on each call. `is_able` says whether a candidate could make a call, each by its index.
 pub(crate) fn plan(
-    seats: &mut [Seat],
-    needs: &[Need<'_>],
+    candidates: &mut [Candidate],
+    demands: &[Demand<'_>],
     is_able: impl Fn(usize, usize) -> bool,
     is_random: bool,
-) -> Vec<Verdict> {
-    let (mut verdicts, mut waiting) = (vec![Verdict::Wait; needs.len()], Vec::new());
-    let best = |seats: &[Seat], call, cost: &dyn Fn(&Seat) -> Option<f64>| {
-        let costs = seats.iter().enumerate().filter_map(|(index, seat)| Some((index, cost(seat)?)));
+) -> Vec<Decision> {
+    let (mut decisions, mut waiting) = (vec![Decision::Wait; demands.len()], Vec::new());
+    let best = |candidates: &[Candidate], call, cost: &dyn Fn(&Candidate) -> Option<f64>| {
+        let costs = candidates
+            .iter()
+            .enumerate()
+            .filter_map(|(index, candidate)| Some((index, cost(candidate)?)));
         costs.filter(|&(index, _)| is_able(call, index)).min_by(|a, b| a.1.total_cmp(&b.1))
     };
-    for (call, need) in needs.iter().enumerate() {
-        if !seats.iter().any(|seat| seat.has_room(DEPTH)) {
+    for (call, demand) in demands.iter().enumerate() {
+        if !candidates.iter().any(|candidate| candidate.has_room(DEPTH)) {
             break;
         }
-        let cost = |seat: &Seat| {
+        let cost = |candidate: &Candidate| {
             Some(if is_random {
                 fastrand::f64()
             } else {
-                seat.start() + RELUCTANCE * need.moving(seat)
+                candidate.start() + TRANSFER_PENALTY * demand.transfer_time(candidate)
             })
         };
-        let Some((index, _)) = best(seats, call, &cost) else {
-            verdicts[call] = Verdict::Nowhere;
+        let Some((index, _)) = best(candidates, call, &cost) else {
+            decisions[call] = Decision::Nowhere;
             continue;
         };
-        let seat = &mut seats[index];
-        if seat.has_room(DEPTH) {
-            verdicts[call] = Verdict::Go(index, seat.take(need));
+        let candidate = &mut candidates[index];
+        if candidate.has_room(DEPTH) {
+            decisions[call] = Decision::Go(index, candidate.take(demand));
         } else {
-            waiting.push((call, seat.start() + need.moving(seat)));
-            seat.seconds += need.seconds + need.moving(seat);
+            waiting.push((call, candidate.start() + demand.transfer_time(candidate)));
+            candidate.seconds += demand.seconds + demand.transfer_time(candidate);
         }
     }
     for (call, start) in waiting.into_iter().rev().filter(|_| !is_random) {
-        let cost = |seat: &Seat| seat.has_room(1).then(|| seat.start() + needs[call].moving(seat));
-        if let Some((index, _)) = best(seats, call, &cost).filter(|&(_, sooner)| sooner < start) {
-            verdicts[call] = Verdict::Go(index, seats[index].take(&needs[call]));
+        let cost = |candidate: &Candidate| {
+            candidate
+                .has_room(1)
+                .then(|| candidate.start() + demands[call].transfer_time(candidate))
+        };
+        if let Some((index, _)) =
+            best(candidates, call, &cost).filter(|&(_, sooner)| sooner < start)
+        {
+            decisions[call] = Decision::Go(index, candidates[index].take(&demands[call]));
         }
     }
-    verdicts
+    decisions
 }
 
-impl Seat {
+impl Candidate {
     fn has_room(&self, depth: usize) -> bool {
         self.calls < depth * self.engines.max(1)
     }
@@ -95,22 +105,22 @@ impl Seat {
     /// When a further call would start, if its inputs were there.
     fn start(&self) -> f64 {
         (self.seconds / self.engines.max(1) as f64).max(self.wait)
-            + if self.is_here { 0.0 } else { TRIP }
+            + if self.is_here { 0.0 } else { ROUND_TRIP }
     }
 
-    fn take(&mut self, need: &Need<'_>) -> f64 {
-        let seconds = need.seconds + need.moving(self);
+    fn take(&mut self, demand: &Demand<'_>) -> f64 {
+        let seconds = demand.seconds + demand.transfer_time(self);
         (self.calls, self.seconds) = (self.calls + 1, self.seconds + seconds);
         seconds
     }
 }
 
-impl Need<'_> {
+impl Demand<'_> {
     /// The seconds that it takes to bring a worker the bytes that it lacks.
-    fn moving(&self, seat: &Seat) -> f64 {
+    fn transfer_time(&self, candidate: &Candidate) -> f64 {
         self.parts
             .iter()
-            .filter(|it| !it.1.contains(&seat.worker))
+            .filter(|it| !it.1.contains(&candidate.worker))
             .map(|it| it.0 as f64 * BYTE)
             .sum()
     }
@@ -122,7 +132,7 @@ mod tests {
 
     /// Where ten calls of so many `seconds` go, whose 2 MiB are with the first of two workers.
     fn places(seconds: f64, calls_of_second: usize) -> Vec<usize> {
-        let seat = |worker, calls| Seat {
+        let candidate = |worker, calls| Candidate {
             worker,
             is_here: worker == 0,
             engines: 1,
@@ -131,12 +141,18 @@ mod tests {
             seconds: 0.0,
         };
         let parts = [(2 << 20, [0][..].into())];
-        let needs = [(); 10].map(|()| Need { seconds, parts: &parts });
-        let verdicts =
-            plan(&mut [seat(0, 0), seat(1, calls_of_second)], &needs, |_, _| true, false);
-        verdicts
+        let demands = [(); 10].map(|()| Demand { seconds, parts: &parts });
+        let decisions = plan(
+            &mut [candidate(0, 0), candidate(1, calls_of_second)],
+            &demands,
+            |_, _| true,
+            false,
+        );
+        decisions
             .into_iter()
-            .filter_map(|it| if let Verdict::Go(seat, _) = it { Some(seat) } else { None })
+            .filter_map(
+                |it| if let Decision::Go(candidate, _) = it { Some(candidate) } else { None },
+            )
             .collect()
     }
 

@@ -1,4 +1,4 @@
-//! Answers other workers.
+//! Answers the requests of other workers.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +10,7 @@ use dandelion_registry::ELSEWHERE;
 use dandelion_run::Callable;
 
 use super::Remote;
-use super::items::Loan;
+use super::items::Hold;
 use super::wire::{Answer, Request, Sets, encode};
 
 impl Remote {
@@ -18,15 +18,16 @@ impl Remote {
     pub(super) async fn serve(&self, executor: &Arc<Executor>, request: Request) -> Option<Bytes> {
         match request {
             Request::CatchUp => {
-                self.take_notice(executor).await;
+                self.on_change(executor).await;
                 Some(Bytes::new())
             }
             Request::Call { records, name, inputs, seed, time } => {
                 self.serve_call(executor, records, &name, inputs, Preset { seed, time }).await
             }
             Request::Fetch(id, range) => {
-                let item = self.stash.get(ObjectId::from_bytes(id))?;
-                // It may be on disk. Not in the usual pool, whose threads may all be waiting for the asker's.
+                let item = self.items.get(ObjectId::from_bytes(id))?;
+                // The item may be on disk. The usual blocking pool is not used, since all its
+                // threads may be waiting for the asker's.
                 let read = move || item.data().get(range).map(Bytes::copy_from_slice);
                 tokio::task::spawn_blocking(read).await.ok()?
             }
@@ -38,8 +39,8 @@ impl Remote {
                 let own = oldest.into_iter().find(|&(worker, _)| worker == self.me);
                 Some(encode(&executor.references.since(own.map_or(1, |(_, run)| run))))
             }
-            Request::Return(id) => {
-                self.stash.take_back(ObjectId::from_bytes(id));
+            Request::Release(id) => {
+                self.items.release(ObjectId::from_bytes(id));
                 None
             }
         }
@@ -55,8 +56,8 @@ impl Remote {
     ) -> Option<Bytes> {
         let mut place = executor.runs.reservation();
         place.grow(1).ok()?;
-        let edition = executor.versions.adopt(records).await.ok()?;
-        let entry = edition
+        let version = executor.versions.adopt(records).await.ok()?;
+        let entry = version
             .catalog
             .get(name)
             .filter(|it| it.backend().is_some_and(|index| index != ELSEWHERE))?;
@@ -64,13 +65,13 @@ impl Remote {
             .receive(executor, inputs, None)
             .await
             .filter(|it| it.len() == entry.inputs.len())?;
-        let spec = RunSpec::new(edition.catalog.clone(), entry.clone());
+        let spec = RunSpec::new(version.catalog.clone(), entry.clone());
         let Subrun { result, backend, engine_time, reading } =
             executor.subrun(&spec, inputs.into(), Reach::Here, Some(preset)).await.ok()?;
         let result = match result {
             Ok(outputs) => {
-                let (outputs, loans) = self.send(&outputs).await?;
-                loans.into_iter().for_each(Loan::leave_to_the_borrower);
+                let (outputs, holds) = self.send(&outputs).await?;
+                holds.into_iter().for_each(Hold::leave_to_the_peer);
                 Ok(outputs)
             }
             // An input that cannot be had here is no fault of the function's.

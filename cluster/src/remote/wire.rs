@@ -1,4 +1,4 @@
-//! What workers ask of each other, in postcard's encoding, and the asking side of a call.
+//! The requests between workers, in postcard's encoding, and the sending side of a remote call.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,26 +11,27 @@ use dandelion_store::state::StoredError;
 use serde::{Deserialize, Serialize};
 
 use super::Remote;
-use super::items::{Lent, Loan, Recipe};
+use super::items::{Hold, Lineage, RemoteItem};
 
 /// The most bytes of a call's small items, either way.
 pub(crate) const MAX_MESSAGE: usize = 32 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
-    /// Answered with nothing, once it has.
+    /// Asks the worker to catch up. Answered with nothing, once it has.
     CatchUp,
     /// Answered with an [`Answer`], or refused.
     Call { records: Bytes, name: String, inputs: Sets, seed: [u8; 32], time: Option<u64> },
-    /// Answered with those bytes of a lent item.
+    /// Answered with that range of a remote item.
     Fetch([u8; 32], Range<usize>),
-    /// The asker has finished with one.
-    Return([u8; 32]),
+    /// The asker has finished with a remote item.
+    Release([u8; 32]),
     /// Answered with the ids, one after another, of the objects that it holds or has used within this time.
     InUse(Option<Duration>),
     /// Answered with its id, and the number of its oldest run in flight.
     OldestRun,
-    /// Holds those answers. Answered with what its runs from that one on have been given.
+    /// Carries the answers to [`Self::OldestRun`]. Answered with the object ids that the worker's
+    /// runs, from that one on, have been given.
     Referenced(Vec<(u64, u64)>),
 }
 
@@ -50,7 +51,7 @@ pub(super) enum Data {
     /// A range of a stored object.
     Stored([u8; 32], Range<usize>),
     /// A range of an item of `size` bytes, which `lender` has.
-    Lent {
+    Remote {
         id: [u8; 32],
         size: usize,
         lender: u64,
@@ -59,7 +60,8 @@ pub(super) enum Data {
 }
 
 impl Remote {
-    /// Has `worker` call the function `name` of the edition `records`. `None` if it is lost, or refuses.
+    /// Has `worker` call the function `name` of the pinned version `records`. `None` if the worker
+    /// is lost, or refuses.
     pub(super) async fn call(
         &self,
         executor: &Executor,
@@ -73,16 +75,17 @@ impl Remote {
         let Preset { seed, time } =
             preset.unwrap_or_else(|| Preset { seed: new_seed(), time: None });
         let ask = async |inputs: &[Set]| {
-            let (inputs, _loans) = self.send(inputs).await?;
+            let (inputs, _holds) = self.send(inputs).await?;
             let request =
                 Request::Call { records: records.clone(), name: name.into(), inputs, seed, time };
             decode::<Answer>(&self.tenant.ask(worker, encode(&request)).await?)
         };
         let mut answer = ask(&inputs).await;
-        let is_lent = |item: &Item| item.reference().is_some_and(|it| it.object.lender().is_some());
+        let is_remote =
+            |item: &Item| item.reference().is_some_and(|it| it.object.lender().is_some());
         let is_heard = self.tenant.workers().iter().any(|it| it.id == worker);
-        if answer.is_none() && is_heard && inputs.iter().flatten().any(is_lent) {
-            // An input may have been lost with its lender, and only this worker can make that again.
+        if answer.is_none() && is_heard && inputs.iter().flatten().any(is_remote) {
+            // An input may have been lost with its holder, and only this worker can recompute it.
             load(inputs.iter_mut().collect(), &executor.buffers).await.ok()?;
             answer = ask(&inputs).await;
         }
@@ -90,14 +93,14 @@ impl Remote {
         let backend = BACKENDS.into_iter().find(|&it| it == backend);
         let result = match result {
             Ok(outputs) => {
-                let recipe = Recipe::new(
+                let lineage = Lineage::new(
                     records,
                     name,
                     inputs,
                     Preset { seed, time: reading.and_then(|it| it.time) },
                 );
-                let mut outputs = self.receive(executor, outputs, Some(&recipe)).await?;
-                if recipe.is_too_deep() {
+                let mut outputs = self.receive(executor, outputs, Some(&lineage)).await?;
+                if lineage.is_too_deep() {
                     load(outputs.iter_mut().collect(), &executor.buffers).await.ok()?;
                 }
                 Ok(outputs)
@@ -107,9 +110,10 @@ impl Remote {
         Some(RemoteCall { worker, backend, elapsed, result, reading })
     }
 
-    /// Large items stay here, for as long as their loans do. `None` if the rest is too much.
-    pub(super) async fn send(&self, sets: &[Set]) -> Option<(Sets, Vec<Loan>)> {
-        let (mut sent, mut loans, mut size) = (Sets::new(), Vec::new(), 0);
+    /// Encodes `sets`. Large items stay here as remote items, for as long as their holds last.
+    /// `None` if the rest is too large for a message.
+    pub(super) async fn send(&self, sets: &[Set]) -> Option<(Sets, Vec<Hold>)> {
+        let (mut sent, mut holds, mut size) = (Sets::new(), Vec::new(), 0);
         for set in sets {
             let mut items = Vec::with_capacity(set.len());
             for item in set {
@@ -117,19 +121,19 @@ impl Remote {
                 let data = match item.reference() {
                     Some(it) => {
                         let (id, range) = (*it.object.id().as_bytes(), it.range.clone());
-                        let lent = |lender| Data::Lent {
+                        let remote = |lender| Data::Remote {
                             id,
                             size: it.object.size(),
                             lender,
                             range: range.clone(),
                         };
-                        it.object.lender().map_or(Data::Stored(id, range.clone()), lent)
+                        it.object.lender().map_or(Data::Stored(id, range.clone()), remote)
                     }
                     None if item.size() >= LARGE => {
-                        let (loan, size) = (self.stash.lend(item).await, item.size());
+                        let (loan, size) = (self.items.share(item).await, item.size());
                         let id = *loan.id.as_bytes();
-                        loans.push(loan);
-                        Data::Lent { id, size, lender: self.me, range: 0..size }
+                        holds.push(loan);
+                        Data::Remote { id, size, lender: self.me, range: 0..size }
                     }
                     None => {
                         size += item.size();
@@ -140,15 +144,16 @@ impl Remote {
             }
             sent.push(items);
         }
-        (size <= MAX_MESSAGE).then_some((sent, loans))
+        (size <= MAX_MESSAGE).then_some((sent, holds))
     }
 
-    /// Items that are the outputs of a `recipe` are returned to their lender when they are dropped.
+    /// Decodes `sets`. Remote items with a `lineage` are released at their holder when they are
+    /// dropped.
     pub(super) async fn receive(
         &self,
         executor: &Executor,
         sets: Sets,
-        recipe: Option<&Arc<Recipe>>,
+        lineage: Option<&Arc<Lineage>>,
     ) -> Option<Vec<Set>> {
         let mut received = Vec::new();
         for (output, set) in sets.into_iter().enumerate() {
@@ -164,9 +169,9 @@ impl Remote {
                         };
                         Item::of_object(object).slice(range)
                     }
-                    Data::Lent { id, size, lender, range } => {
-                        let origin = recipe.map(|recipe| (recipe.clone(), output, index));
-                        Lent::item(self, ObjectId::from_bytes(id), size, lender, origin)
+                    Data::Remote { id, size, lender, range } => {
+                        let origin = lineage.map(|lineage| (lineage.clone(), output, index));
+                        RemoteItem::item(self, ObjectId::from_bytes(id), size, lender, origin)
                             .slice(range)
                     }
                 };

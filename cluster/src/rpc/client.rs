@@ -1,4 +1,4 @@
-//! The asking side.
+//! The side that sends requests.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,10 +7,10 @@ use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::{Answer, Letter, Part, Post, Question};
-use crate::members::{BEATS, MISSED};
+use super::{Answer, Message, Part, Question, Rpc};
+use crate::lease::{HEARTBEATS, MAX_MISSED};
 
-/// How often a request is sent.
+/// How many times a request is sent at most.
 const MAX_TRIES: usize = 3;
 
 pub(crate) enum Outcome {
@@ -27,30 +27,30 @@ impl Outcome {
     }
 }
 
-/// A request that is out. Dropping it calls it off, unless it has been answered.
-struct Asking {
-    post: Arc<Post>,
+/// A request in flight. Dropping it cancels the request, unless that has been answered.
+struct InFlight {
+    rpc: Arc<Rpc>,
     worker: u64,
     number: u64,
     is_answered: bool,
 }
 
-impl Post {
+impl Rpc {
     pub async fn ask(self: Arc<Self>, worker: u64, tenant: String, request: Bytes) -> Outcome {
         let (number, (sender, mut answers)) =
             (self.next_number.fetch_add(1, Relaxed), mpsc::unbounded_channel());
-        self.asked.lock().insert(number, sender);
-        let mut asking = Asking { post: self.clone(), worker, number, is_answered: false };
+        self.pending.lock().insert(number, sender);
+        let mut in_flight = InFlight { rpc: self.clone(), worker, number, is_answered: false };
         for _ in 0..MAX_TRIES {
             self.request(worker, number, &tenant, &request).await;
             let (mut parts, mut missed) = (Vec::new(), 0);
             let answer = loop {
-                let Ok(answer) = timeout(self.lease / BEATS, answers.recv()).await else {
+                let Ok(answer) = timeout(self.lease / HEARTBEATS, answers.recv()).await else {
                     missed += 1;
-                    if missed > MISSED {
+                    if missed > MAX_MISSED {
                         return Outcome::Failed;
                     }
-                    self.send(worker, Letter::Question(self.me, number, Question::Enquiry)).await;
+                    self.send(worker, Message::Question(self.me, number, Question::Poll)).await;
                     continue;
                 };
                 missed = 0;
@@ -65,7 +65,7 @@ impl Post {
                 }
             };
             if let Some(answer) = answer {
-                asking.is_answered = true;
+                in_flight.is_answered = true;
                 return answer;
             }
         }
@@ -80,7 +80,7 @@ impl Post {
         for part in Part::all(request) {
             self.send(
                 worker,
-                Letter::Question(
+                Message::Question(
                     self.me,
                     number,
                     Question::Request { tenant: tenant.into(), part },
@@ -91,13 +91,13 @@ impl Post {
     }
 }
 
-impl Drop for Asking {
+impl Drop for InFlight {
     fn drop(&mut self) {
-        let (post, worker, number) = (self.post.clone(), self.worker, self.number);
-        post.asked.lock().remove(&number);
+        let (rpc, worker, number) = (self.rpc.clone(), self.worker, self.number);
+        rpc.pending.lock().remove(&number);
         if !self.is_answered {
-            self.post.nats.detach(async move {
-                post.send(worker, Letter::Question(post.me, number, Question::CallOff)).await
+            self.rpc.nats.detach(async move {
+                rpc.send(worker, Message::Question(rpc.me, number, Question::Cancel)).await
             });
         }
     }

@@ -1,10 +1,11 @@
-//! Requests from one worker to another, of any size and duration, in plain messages that may be lost.
+//! RPC between workers, of any size and duration, over plain NATS messages, which may be lost.
 //!
-//! The one who `ask`s enquires at each heartbeat, and the one who is to `answer` says whether it has the
-//! request. If not, it is sent again; all requests bear that. Either gives up when the other falls silent.
+//! The `client` polls at each heartbeat, and the `server` says whether it has the request. If not,
+//! the request is sent again; every request is idempotent. Each side gives up when the other falls
+//! silent.
 
-mod answer;
-mod ask;
+mod client;
+mod server;
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
@@ -18,9 +19,9 @@ use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::nats::{CHUNK, Nats, Result, decode_sent, random, silent};
-use answer::Job;
-pub(crate) use ask::Outcome;
+use crate::nats::{CHUNK, Nats, Result, decode_sent, random, unavailable};
+pub(crate) use client::Outcome;
+use server::Job;
 
 /// More than any request or answer has.
 const MAX_SIZE: usize = 64 << 20;
@@ -42,21 +43,22 @@ pub(crate) struct Load {
     pub calls_served: u64,
 }
 
-pub(crate) struct Post {
+pub(crate) struct Rpc {
     nats: Nats,
     me: u64,
     lease: Duration,
     /// By tenant.
     handlers: RwLock<HashMap<String, Weak<dyn Handler>>>,
     next_number: AtomicU64,
-    /// What this worker has asked, by number, and what it has been asked, by worker and number.
-    asked: Mutex<HashMap<u64, mpsc::UnboundedSender<Answer>>>,
+    /// The requests that this worker has sent, by number, and those that it has received, by worker
+    /// and number.
+    pending: Mutex<HashMap<u64, mpsc::UnboundedSender<Answer>>>,
     jobs: Mutex<HashMap<(u64, u64), Job>>,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Letter {
-    /// From a worker, about its request with a number.
+enum Message {
+    /// The sender's id, the number of its request, and what it says about that.
     Question(u64, u64, Question),
     Answer(u64, Answer),
 }
@@ -64,8 +66,8 @@ enum Letter {
 #[derive(Serialize, Deserialize)]
 enum Question {
     Request { tenant: String, part: Part },
-    Enquiry,
-    CallOff,
+    Poll,
+    Cancel,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,42 +86,43 @@ struct Part {
     is_last: bool,
 }
 
-impl Post {
+impl Rpc {
     pub async fn open(nats: &Nats, me: u64, lease: Duration) -> Result<Arc<Self>> {
-        let post = Arc::new(Self {
+        let rpc = Arc::new(Self {
             nats: nats.clone(),
             me,
             lease,
             handlers: RwLock::default(),
-            // An answer to the process before this one must not be taken for its own.
+            // A random start, so that an answer to this worker's previous process is not taken for
+            // its own.
             next_number: AtomicU64::new(random()?),
-            asked: Mutex::default(),
+            pending: Mutex::default(),
             jobs: Mutex::default(),
         });
-        let (mut letters, reader) =
-            (nats.client.subscribe(address(me)).await.map_err(silent)?, post.clone());
+        let (mut messages, reader) =
+            (nats.client.subscribe(address(me)).await.map_err(unavailable)?, rpc.clone());
         nats.detach(async move {
-            while let Some(message) = letters.next().await {
+            while let Some(message) = messages.next().await {
                 match decode_sent(&message.payload) {
-                    Some(Letter::Question(from, number, question)) => {
+                    Some(Message::Question(from, number, question)) => {
                         reader.take((from, number), question)
                     }
-                    Some(Letter::Answer(number, answer)) => {
-                        _ = reader.asked.lock().get(&number).map(|asker| asker.send(answer))
+                    Some(Message::Answer(number, answer)) => {
+                        _ = reader.pending.lock().get(&number).map(|asker| asker.send(answer))
                     }
                     None => {}
                 }
             }
         });
-        nats.detach(post.clone().drop_orphans());
-        Ok(post)
+        nats.detach(rpc.clone().drop_orphans());
+        Ok(rpc)
     }
 
     pub fn serve(&self, tenant: String, handler: Weak<dyn Handler>) {
         self.handlers.write().insert(tenant, handler);
     }
 
-    /// That of all tenants together.
+    /// The load of all tenants together.
     pub fn load(&self) -> Load {
         let handlers: Vec<_> = self.handlers.read().values().filter_map(Weak::upgrade).collect();
         handlers.iter().map(|it| it.load()).fold(Load::default(), |sum, load| Load {
@@ -130,8 +133,8 @@ impl Post {
         })
     }
 
-    async fn send(&self, to: u64, letter: Letter) {
-        self.nats.send(address(to), &letter).await;
+    async fn send(&self, to: u64, message: Message) {
+        self.nats.send(address(to), &message).await;
     }
 }
 
@@ -143,7 +146,8 @@ impl Part {
         })
     }
 
-    /// Adds it to those before it, and gives the whole if that is there. After a gap, it never is.
+    /// Appends this part to those `before` it, and returns the whole after the last. After a gap it
+    /// never does.
     fn join(self, before: &mut Vec<u8>) -> Option<Bytes> {
         if self.start == 0 {
             before.clear();

@@ -1,4 +1,4 @@
-//! The answering side.
+//! The side that answers requests.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
-use super::{Answer, Letter, Part, Post, Question};
+use super::{Answer, Message, Part, Question, Rpc};
 use crate::nats::Task;
 
 /// The most requests that a worker has from others at once.
@@ -16,13 +16,13 @@ const MAX_JOBS: usize = 4096;
 pub(super) struct Job {
     parts: Vec<u8>,
     work: Option<Task<()>>,
-    heard: Instant,
+    last_seen: Instant,
 }
 
-/// The asker, and its number for the request.
+/// The client's worker id, and its number for the request.
 type Key = (u64, u64);
 
-impl Post {
+impl Rpc {
     pub(super) fn take(self: &Arc<Self>, key: Key, question: Question) {
         let mut jobs = self.jobs.lock();
         let answer = match question {
@@ -33,7 +33,7 @@ impl Post {
                 let job = jobs.entry(key).or_insert_with(|| Job {
                     parts: Vec::new(),
                     work: None,
-                    heard: Instant::now(),
+                    last_seen: Instant::now(),
                 });
                 if let Some(request) =
                     job.work.is_none().then(|| part.join(&mut job.parts)).flatten()
@@ -42,17 +42,17 @@ impl Post {
                 }
                 return;
             }
-            Question::Enquiry => match jobs.get_mut(&key).filter(|job| job.work.is_some()) {
+            Question::Poll => match jobs.get_mut(&key).filter(|job| job.work.is_some()) {
                 Some(job) => {
-                    job.heard = Instant::now();
+                    job.last_seen = Instant::now();
                     Answer::Working
                 }
                 None => Answer::Unknown,
             },
-            Question::CallOff => return drop(jobs.remove(&key)),
+            Question::Cancel => return drop(jobs.remove(&key)),
         };
-        let post = self.clone();
-        self.nats.detach(async move { post.answer(key, answer).await });
+        let rpc = self.clone();
+        self.nats.detach(async move { rpc.answer(key, answer).await });
     }
 
     /// Completes once it has had no request for a moment.
@@ -64,11 +64,11 @@ impl Post {
         }
     }
 
-    /// Stops working for those who no longer enquire.
+    /// Cancels the requests of clients that have stopped polling.
     pub(super) async fn drop_orphans(self: Arc<Self>) {
         loop {
             sleep(self.lease / 2).await;
-            self.jobs.lock().retain(|_, job| job.heard.elapsed() < self.lease);
+            self.jobs.lock().retain(|_, job| job.last_seen.elapsed() < self.lease);
         }
     }
 
@@ -89,6 +89,6 @@ impl Post {
     }
 
     async fn answer(&self, (worker, number): Key, answer: Answer) {
-        self.send(worker, Letter::Answer(number, answer)).await;
+        self.send(worker, Message::Answer(number, answer)).await;
     }
 }
