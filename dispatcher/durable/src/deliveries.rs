@@ -27,10 +27,10 @@ const CHUNK: usize = 4 << 20;
 type Digest = u128;
 
 pub(crate) struct Deliveries {
-    /// The run of the first, which every key begins with.
+    /// The run of the first delivery. Every idempotency key begins with its id.
     pub first: RunId,
     calls: Mutex<Calls>,
-    /// The run of the present one.
+    /// The run of the present delivery.
     run: RunId,
     state: State,
     /// The effects that this attempt has begun, each with the number of steps that were logged by then.
@@ -59,7 +59,7 @@ struct Calls {
 }
 
 impl Deliveries {
-    /// Those of a run's message, if it has one.
+    /// The deliveries of a run's message, if it has one.
     pub async fn of(executor: &Arc<Executor>, id: RunId, run: &Run) -> Result<Option<Self>, Error> {
         if run.origin.message().is_none() {
             return Ok(None);
@@ -68,16 +68,16 @@ impl Deliveries {
         aside(run.origin.previous().is_some(), move || Self::read(&executor, id).map(Some)).await
     }
 
-    /// Goes through the logs as their runs did.
+    /// Rebuilds the table of calls from the logs of the earlier deliveries.
     fn read(executor: &Executor, id: RunId) -> Result<Self, Error> {
         let runs = executor.state.read_now(|view| view.deliveries(id))?;
-        let (first, Run { origin, pinned_version: edition, .. }) = &runs[0];
+        let (first, Run { origin, pinned_version: version, .. }) = &runs[0];
         let has_plain_keys = matches!(origin, Origin::QueueV1(_));
-        let (mut calls, mut edition, mut order) =
-            (Calls { has_plain_keys, ..Calls::default() }, edition, 0);
-        let is_redeployed = runs.iter().any(|(_, run)| run.pinned_version != *edition);
+        let (mut calls, mut version, mut order) =
+            (Calls { has_plain_keys, ..Calls::default() }, version, 0);
+        let is_redeployed = runs.iter().any(|(_, run)| run.pinned_version != *version);
         for (id, run) in runs.iter().filter(|_| is_redeployed) {
-            if *std::mem::replace(&mut edition, &run.pinned_version) != run.pinned_version {
+            if *std::mem::replace(&mut version, &run.pinned_version) != run.pinned_version {
                 calls.redeploy();
             }
             let mut steps = Vec::new();
@@ -123,7 +123,7 @@ impl Deliveries {
     }
 
     /// Logs what the next delivery needs to know of an attempt that has failed for good.
-    pub async fn hand_over(self, durable: &Durable) -> Result<(), StateError> {
+    pub async fn log_cut(self, durable: &Durable) -> Result<(), StateError> {
         let run = self.run;
         let log = self.state.read_aside(move |view| Log::read(view, run)).await?;
         let Some((id, step)) = log.last_step(self.begun.into_inner()) else { return Ok(()) };
@@ -154,7 +154,8 @@ impl Calls {
     }
 }
 
-/// It is the same wherever the bytes are kept. Keys depend on it, so it is part of the stored format.
+/// A hash of a call, which is the same wherever its bytes are kept. Idempotency keys depend on it,
+/// so it is part of the stored format.
 fn digest(objects: &Objects, function: &str, inputs: &StoredSets) -> Result<Digest, Error> {
     let mut hasher = Hasher::new_keyed(blake3::hash(function.as_bytes()).as_bytes());
     for set in &inputs.sets {

@@ -7,7 +7,7 @@ use dandelion_data::{Code, Error};
 use dandelion_executor::Executor;
 use dandelion_store::state::{Effect, Reply, RunId, RunStep, StateError};
 
-use crate::backoff::pause;
+use crate::backoff::overload_backoff;
 use crate::table::RunTable;
 
 /// Starts one tenant's durable runs, and makes them on its executor.
@@ -26,7 +26,7 @@ impl Durable {
         let owner = executor.state.replication().map_or(0, |it| it.worker());
         let table = Arc::<RunTable>::default();
         let listener = table.clone();
-        executor.state.listen(move |event| listener.hear(event, owner));
+        executor.state.listen(move |event| listener.on_event(event, owner));
         Arc::new(Self { executor, owner, retention, table })
     }
 
@@ -66,7 +66,7 @@ impl Durable {
                     if failures == 1 {
                         tracing::warn!("a durable run has to wait: {error}");
                     }
-                    tokio::time::sleep(pause(failures)).await;
+                    tokio::time::sleep(overload_backoff(failures)).await;
                 }
                 reply => return reply,
             }

@@ -18,7 +18,7 @@ pub(crate) struct PastStep {
     pub index: u64,
 }
 
-/// Those of a run, in the order in which they were logged. This blocks.
+/// A run's past steps, in the order in which they were logged. This blocks.
 pub(crate) fn history(executor: &Executor, id: RunId) -> Result<Vec<PastStep>, Error> {
     let runs = executor.state.read_now(|view| view.deliveries(id))?;
     let Some((_, own)) = runs.last() else { return Ok(Vec::new()) };
@@ -30,7 +30,7 @@ pub(crate) fn history(executor: &Executor, id: RunId) -> Result<Vec<PastStep>, E
         let log = executor.state.read_now(|view| Log::read(view, run))?;
         // With other code, an id may stand for another call. `Deliveries` finds those by content.
         let fits = |step: &Summary| {
-            has_same_code || step.is_note() || has_same_graph && step.function == CATCH
+            has_same_code || step.is_implicit() || has_same_graph && step.function == CATCH
         };
         let start = steps.len();
         for ((index, step), is_inherited) in (0..).zip(&log.steps).zip(log.inherited()) {
@@ -47,8 +47,8 @@ pub(crate) fn history(executor: &Executor, id: RunId) -> Result<Vec<PastStep>, E
 
 /// Whether two runs have the same compositions, so that each `or else` has the same id in both.
 fn have_one_graph(executor: &Executor, run: &Run, other: &Run) -> Result<bool, Error> {
-    let editions = &executor.versions;
-    let (one, other) = (editions.get(&run.pinned_version)?, editions.get(&other.pinned_version)?);
+    let versions = &executor.versions;
+    let (one, other) = (versions.get(&run.pinned_version)?, versions.get(&other.pinned_version)?);
     Ok(one.catalog.entries().all(|entry| {
         let earlier = other.catalog.get(&entry.name).and_then(|it| it.composition());
         entry.composition().zip(earlier).is_none_or(|(now, earlier)| now.text == earlier.text)

@@ -42,10 +42,10 @@ impl Default for ImplicitLog {
 }
 
 impl ImplicitLog {
-    /// Learns of a step of an earlier attempt. Where two differ, the later counts: nothing was built on
-    /// the earlier.
-    pub(crate) fn recall(&mut self, step: &Step) -> Result<(), Error> {
-        let content = step.inputs.sets.iter().flatten().next().map(|piece| &piece.content);
+    /// Adds a step that an earlier attempt has logged. Where two differ, the later one counts,
+    /// since nothing was built on the earlier.
+    pub(crate) fn load_step(&mut self, step: &Step) -> Result<(), Error> {
+        let content = step.inputs.sets.iter().flatten().next().map(|item| &item.content);
         let bytes = if let Some(StoredContent::Bytes(bytes)) = content { &bytes[..] } else { &[] };
         let damaged =
             || Error::new(Code::Internal, "the run's log of time and randomness is damaged");

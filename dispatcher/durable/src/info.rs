@@ -10,7 +10,7 @@ use dandelion_store::state::{Effect, Origin, RunId, StateError, Status, View};
 use crate::durable::Durable;
 use crate::table::RunTable;
 
-/// What there is to say of a durable run.
+/// A description of a durable run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RunInfo {

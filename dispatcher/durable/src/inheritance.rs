@@ -109,13 +109,13 @@ impl Log {
 }
 
 impl Summary {
-    /// Whether a run is answered from it.
+    /// Whether an attempt can use it in the place of a call.
     pub fn is_answer(&self) -> bool {
         !matches!(self.kind, Kind::Cut(_))
     }
 
-    /// Whether its id means the same whatever the code is.
-    pub fn is_note(&self) -> bool {
+    /// Whether it records implicit inputs, which are valid whatever the code is.
+    pub fn is_implicit(&self) -> bool {
         self.kind == Kind::Implicit
     }
 }
@@ -165,6 +165,6 @@ fn kind_of_requests(is_effect: bool, heads: Option<&Vec<StoredItem>>) -> Kind {
 }
 
 /// Empty for an item that is kept in an object.
-fn bytes(piece: &StoredItem) -> &[u8] {
-    if let StoredContent::Bytes(bytes) = &piece.content { bytes } else { &[] }
+fn bytes(item: &StoredItem) -> &[u8] {
+    if let StoredContent::Bytes(bytes) = &item.content { bytes } else { &[] }
 }

@@ -1,5 +1,5 @@
-//! One attempt at a durable run, and its log. A step that is there is not made again. Any other is
-//! logged before the run hears of its result.
+//! One attempt at a durable run, by deterministic replay: a step that is in the log is answered
+//! from there. Any other is made, and logged before the run gets its result.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -28,14 +28,15 @@ use crate::pack::pack;
 use crate::step::LogWriter;
 use crate::watcher::Watcher;
 
-/// A run that only sleeps, for this many milliseconds or more, is put away until then.
+/// A run that only sleeps, for this many milliseconds or more, is suspended until then and holds no
+/// memory.
 const LONG_SLEEP: u64 = 5000;
 
 pub(crate) struct Attempt<'a> {
     executor: &'a Executor,
     writer: Arc<LogWriter>,
     shards: usize,
-    /// The I/O steps of earlier attempts that this one has not come to.
+    /// The logged I/O steps that this attempt has not reached yet.
     ahead: Mutex<HashMap<u128, Logged>>,
     caught: HashSet<u128>,
     implicit: ImplicitLog,
@@ -47,8 +48,9 @@ pub(crate) struct Attempt<'a> {
     watcher: Option<&'a Watcher<'a>>,
     /// When each sleep that is under way ends, and its id.
     sleeps: Mutex<BTreeSet<(u64, u128)>>,
-    parked_until: AtomicU64,
-    /// Tells the calls that a replay has no result for that nothing else can move.
+    suspended_until: AtomicU64,
+    /// In a replay, tells the calls that have no recorded result that nothing else can make
+    /// progress.
     is_stuck: Notify,
 }
 
@@ -79,7 +81,7 @@ impl<'a> Attempt<'a> {
         shards: usize,
         may_retry: bool,
     ) -> Self {
-        let (ahead, caught, sleeps, parked_until, has_one_step) = Default::default();
+        let (ahead, caught, sleeps, suspended_until, has_one_step) = Default::default();
         Self {
             executor: &durable.executor,
             writer: Arc::new(LogWriter { durable: durable.clone(), run, has_one_step }),
@@ -91,7 +93,7 @@ impl<'a> Attempt<'a> {
             may_retry,
             watcher: None,
             sleeps,
-            parked_until,
+            suspended_until,
             is_stuck: Notify::new(),
         }
     }
@@ -100,11 +102,16 @@ impl<'a> Attempt<'a> {
         Self { watcher: Some(watcher), ..self }
     }
 
-    /// Learns of a step of an earlier attempt.
-    pub(crate) fn recall(&mut self, id: u128, function: &str, logged: Logged) -> Result<(), Error> {
+    /// Adds a step that an earlier attempt has logged.
+    pub(crate) fn load_step(
+        &mut self,
+        id: u128,
+        function: &str,
+        logged: Logged,
+    ) -> Result<(), Error> {
         match function {
             CATCH => _ = self.caught.insert(id),
-            IMPLICIT => self.implicit.recall(&logged.read(self.executor)?)?,
+            IMPLICIT => self.implicit.load_step(&logged.read(self.executor)?)?,
             _ => _ = self.ahead.get_mut().insert(id, logged),
         }
         Ok(())
@@ -114,8 +121,8 @@ impl<'a> Attempt<'a> {
         !self.caught.contains(&id) && !self.ahead.lock().contains_key(&id)
     }
 
-    pub fn parked_until(&self) -> Option<u64> {
-        Some(self.parked_until.load(Relaxed)).filter(|&time| time > 0)
+    pub fn suspended_until(&self) -> Option<u64> {
+        Some(self.suspended_until.load(Relaxed)).filter(|&time| time > 0)
     }
 
     /// Makes the I/O call with this `id`, for the composition `caller`.
@@ -129,7 +136,7 @@ impl<'a> Attempt<'a> {
         let outputs = match logged {
             Some(logged) => self.repeat(logged.read(self.executor)?, &request.callee.name).await?,
             None if !self.is_replay() => Box::pin(self.make(id, &request, caller)).await?,
-            // The cache had answered for what calls it.
+            // The recorded run got its caller's result from the cache.
             None if request.io.properties.is_pure => request.attempt(None).await?,
             None => {
                 // It may have been in flight when another call failed, which must come first.
@@ -171,7 +178,7 @@ impl<'a> Attempt<'a> {
     ) -> Result<Vec<Set>, Error> {
         self.log_readings(None).await?;
         let inputs = pack(self.executor, self.writer.run, &request.inputs).await?;
-        let mut pending = self.writer.step(id, &request.callee.name, inputs.parcel.clone());
+        let mut pending = self.writer.step(id, &request.callee.name, inputs.stored.clone());
         if let Some(deliveries) = &self.deliveries {
             let call = deliveries
                 .take(&self.executor.objects, id, &request.callee.name, &pending.inputs)
@@ -179,9 +186,10 @@ impl<'a> Attempt<'a> {
             pending.key = (deliveries.first, call.key);
             if let Some((run, index)) = call.result {
                 let step = Logged::At(run, index).read(self.executor)?;
-                // Its object stays that run's, which outlasts this one.
+                // Its object still belongs to the earlier run, which is kept for longer than this
+                // one.
                 let result =
-                    step.result.clone().map(|parcel| StoredSets { backing_object: None, ..parcel });
+                    step.result.clone().map(|stored| StoredSets { backing_object: None, ..stored });
                 pending.log(Effect::Nothing, Some(result)).await?;
                 return self.repeat(step, &request.callee.name).await;
             }
@@ -192,7 +200,8 @@ impl<'a> Attempt<'a> {
         let mut result = request.attempt(Some(pending.clone())).await;
         for failures in 1..=retries {
             let Some(asked) = result.as_ref().err().and_then(Error::retry_after) else { break };
-            // A little longer, so that those who were told the same time do not all come back at once.
+            // Jitter, so that runs which were given the same `Retry-After` do not all come back at
+            // once.
             let asked = asked.min(MAX_TIMEOUT).mul_f64(1.0 + fastrand::f64() / 20.0);
             tokio::time::sleep(backoff(first, failures, MAX_TIMEOUT).max(asked)).await;
             self.writer.durable.check_owner(self.writer.run).await?;
@@ -205,7 +214,7 @@ impl<'a> Attempt<'a> {
             // It is the worker's failure, and not the step's.
             Err(_) => return result,
         };
-        let logged = outputs.as_ref().map(|it| it.parcel.clone()).map_err(StoredError::clone);
+        let logged = outputs.as_ref().map(|it| it.stored.clone()).map_err(StoredError::clone);
         match pending.log(Effect::Nothing, Some(logged)).await? {
             Reply::Repeated(step) => self.repeat(*step, &request.callee.name).await,
             _ => result,
@@ -293,13 +302,13 @@ impl Journal for Attempt<'_> {
         let first =
             sleeps.first().filter(|(time, _)| sleeps.len() == calls && *time >= now() + LONG_SLEEP);
         first.map_or(Ok(()), |&(time, _)| {
-            self.parked_until.store(time, Relaxed);
+            self.suspended_until.store(time, Relaxed);
             Err(Error::new(Code::Overloaded, "the run is asleep"))
         })
     }
 
     fn is_suspended(&self) -> bool {
-        self.parked_until().is_some()
+        self.suspended_until().is_some()
     }
 
     fn is_replay(&self) -> bool {

@@ -5,7 +5,6 @@
 //! `table` says which runs are due, the `runner` makes attempts at them, and `triggers` start further ones.
 
 #![forbid(unsafe_code)]
-#![expect(missing_docs, reason = "being written")]
 
 mod backoff;
 mod deliveries;

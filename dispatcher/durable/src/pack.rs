@@ -1,4 +1,5 @@
-//! Sets and errors on their way into a run's log, and out again.
+//! Packs sets for a run's log: inline if they are small, and otherwise in an object of the run's
+//! own.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -19,8 +20,8 @@ const MAX_TABLE: usize = 64 << 20;
 const ALIGNMENT: usize = 4096;
 
 pub(crate) struct Packed {
-    pub parcel: StoredSets,
-    /// Keeps its own object until the log does.
+    pub stored: StoredSets,
+    /// Keeps the backing object from being collected until the log refers to it.
     _object: Option<Arc<Handle>>,
 }
 
@@ -28,7 +29,7 @@ pub(crate) async fn pack(executor: &Executor, run: RunId, sets: &[Set]) -> Resul
     let is_lent = |item: &Item| item.reference().is_some_and(|it| it.object.lender().is_some());
     let mut sets = Cow::Borrowed(sets);
     if sets.iter().flatten().any(is_lent) {
-        // What another worker has lent would not outlast that.
+        // A remote item would not outlast the worker that holds it.
         let lent = sets.to_mut().iter_mut().filter(|set| set.iter().any(is_lent));
         load(lent.collect(), &executor.buffers).await?;
     }
@@ -41,8 +42,8 @@ pub(crate) async fn pack(executor: &Executor, run: RunId, sets: &[Set]) -> Resul
         );
         return Err(Error::new(Code::LimitExceeded, detail));
     } else if items().map(|item| item.data().len()).sum::<usize>() <= INLINE {
-        let parcel = describe(sets, |item| StoredContent::Bytes(item.data().clone()));
-        return Ok(Packed { parcel, _object: None });
+        let stored = describe(sets, |item| StoredContent::Bytes(item.data().clone()));
+        return Ok(Packed { stored, _object: None });
     }
     let (objects, sets) = (executor.objects.clone(), sets.to_vec());
     Ok(blocking::unblock(move || store(&objects, run, &sets)).await?)
@@ -50,7 +51,7 @@ pub(crate) async fn pack(executor: &Executor, run: RunId, sets: &[Set]) -> Resul
 
 /// `place` gets each item that is not a reference, in order.
 fn describe(sets: &[Set], mut place: impl FnMut(&Item) -> StoredContent) -> StoredSets {
-    let mut piece = |item: &Item| StoredItem {
+    let mut item = |item: &Item| StoredItem {
         name: item.name().into(),
         key: item.own_key(),
         content: match item.reference() {
@@ -59,12 +60,13 @@ fn describe(sets: &[Set], mut place: impl FnMut(&Item) -> StoredContent) -> Stor
         },
     };
     StoredSets {
-        sets: sets.iter().map(|set| set.iter().map(&mut piece).collect()).collect(),
+        sets: sets.iter().map(|set| set.iter().map(&mut item).collect()).collect(),
         backing_object: None,
     }
 }
 
-/// The object ends with the run's id, so it is nobody else's, and can go when the run does.
+/// The object ends with the run's id, so no other run has the same one, and it can be deleted with
+/// the run.
 fn store(objects: &Objects, run: RunId, sets: &[Set]) -> Result<Packed, ObjectError> {
     let (mut writer, mut small, mut ranges, mut end) =
         (objects.writer(0)?, Vec::new(), Vec::new(), 0_usize);
@@ -83,6 +85,6 @@ fn store(objects: &Objects, run: RunId, sets: &[Set]) -> Result<Packed, ObjectEr
     writer.append(&[&small[..], run.to_string().as_bytes()].concat())?;
     let (object, mut ranges) = (writer.finish(false)?, ranges.into_iter());
     let id = *object.id().as_bytes();
-    let parcel = describe(sets, |_| StoredContent::Object(id, ranges.next().unwrap_or_default()));
-    Ok(Packed { parcel: StoredSets { backing_object: Some(id), ..parcel }, _object: Some(object) })
+    let stored = describe(sets, |_| StoredContent::Object(id, ranges.next().unwrap_or_default()));
+    Ok(Packed { stored: StoredSets { backing_object: Some(id), ..stored }, _object: Some(object) })
 }

@@ -43,7 +43,9 @@ struct Head {
 
 /// What came of a replay.
 pub struct Replay {
+    /// The outputs that the run declares.
     pub ports: Vec<Port>,
+    /// What the replay gave.
     pub result: Result<Outcome, Error>,
     /// Whether that is what came of the run. `None` if the run had no result.
     pub is_same: Option<bool>,
@@ -73,7 +75,7 @@ impl Durable {
             executor.registry.restore_from(head.records, &of(FILE).collect::<Vec<_>>())?.catalog;
         let entry =
             catalog.get(&head.name).ok_or_else(|| unreadable("its code is missing"))?.clone();
-        let sets = |parcel| Ok::<_, Error>(open_stored(&executor.objects, parcel)?);
+        let sets = |stored| Ok::<_, Error>(open_stored(&executor.objects, stored)?);
         let inputs = Some(sets(head.inputs)?).filter(|it| it.len() == entry.inputs.len());
         let inputs = inputs.ok_or_else(|| unreadable("it is damaged"))?;
 
@@ -81,7 +83,7 @@ impl Durable {
         let mut journal =
             Attempt::new(self, head.id, head.shards.max(1), false).watched_by(&watcher);
         for (id, step) in &steps {
-            journal.recall(*id, &step.function, Logged::Here(step.clone().into()))?;
+            journal.load_step(*id, &step.function, Logged::Here(step.clone().into()))?;
         }
         let spec = RunSpec::new(catalog.clone(), entry);
         let result = executor.run(&spec, inputs.into(), Some(&journal)).await;
@@ -116,7 +118,7 @@ fn record(executor: &Executor, id: RunId) -> Result<Item, Error> {
         let has_result = run.end.is_some_and(|(_, status)| status != Status::Cancelled);
         Ok((run, view.inputs(id)?, has_result.then(|| view.result(id)).transpose()?))
     })?;
-    let edition = executor.versions.get(&run.pinned_version)?;
+    let version = executor.versions.get(&run.pinned_version)?;
     let mut objects: BTreeSet<_> =
         inputs.objects().chain(result.iter().flatten().flat_map(StoredSets::objects)).collect();
     let mut draft = Draft::new(&executor.buffers, 0);
@@ -125,14 +127,14 @@ fn record(executor: &Executor, id: RunId) -> Result<Item, Error> {
         let parts = [&[kind][..], &(bytes.len() as u64).to_le_bytes(), bytes];
         Ok::<_, Error>(parts.into_iter().try_for_each(|part| draft.append(part))?)
     };
-    let (name, shards, records) = (run.name, run.shards, edition.records.clone());
+    let (name, shards, records) = (run.name, run.shards, version.records.clone());
     add(HEAD, &encode(&Head { id, name, shards, records, inputs, result })?)?;
     for past in history(executor, id)? {
         let step = executor.state.read_now(|view| view.nth_step(past.run, past.index))?;
         objects.extend(step.1.stored_sets().flat_map(StoredSets::objects));
         add(STEP, &encode(&step)?)?;
     }
-    edition.each_file(|file| add(FILE, file))?;
+    version.each_file(|file| add(FILE, file))?;
     for id in objects {
         add(OBJECT, executor.objects.get(id)?.load(0..usize::MAX)?.data())?;
     }

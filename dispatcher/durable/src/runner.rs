@@ -1,4 +1,4 @@
-//! Makes attempts at the durable runs that are due, and clears old ones away.
+//! Makes attempts at the durable runs that are due, and purges expired ones.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -13,21 +13,21 @@ use dandelion_run::{Callable, Kind};
 use dandelion_store::state::{Effect, RunId, StateError, StoredError, millis, now};
 use tokio::task::JoinSet;
 
-use crate::backoff::{backoff, pause};
+use crate::backoff::{backoff, overload_backoff};
 use crate::deliveries::Deliveries;
 use crate::durable::Durable;
 use crate::history::history;
 use crate::journal::{Attempt, Logged};
 use crate::pack::pack;
-use crate::table::{Tries, Turn};
+use crate::table::{Checkout, Tries};
 use crate::triggers;
 
-/// Durable runs take at most this part of the places for runs, so that callers who wait find one.
-/// Those that a caller waits for may take any.
-const PART: usize = 2;
+/// Durable runs take at most the limit on runs divided by this, which leaves room for synchronous
+/// callers. Urgent ones may take all of it.
+const SHARE_DIVISOR: usize = 2;
 
 /// How often runs that have expired are looked for, unless the retention is shorter.
-const ROUND: Duration = Duration::from_secs(60);
+const PURGE_PERIOD: Duration = Duration::from_secs(60);
 
 impl Durable {
     /// Makes its durable runs, starts those of its triggers, and removes those that have expired. Poll
@@ -37,29 +37,33 @@ impl Durable {
         tokio::select! {
             never = self.make_runs() => never,
             never = triggers::watch(self) => never,
-            never = self.tidy() => never,
+            never = self.purge_expired() => never,
         }
     }
 
     async fn make_runs(self: &Arc<Self>) -> Infallible {
         let (executor, mut attempts) = (&*self.executor, JoinSet::new());
-        let (table, most) = (&self.table, executor.runs.limit().div_ceil(PART));
+        let (table, most) = (&self.table, executor.runs.limit().div_ceil(SHARE_DIVISOR));
         loop {
-            if table.take_doubt()
+            if table.take_rescan()
                 && let Err(error) = find_unfinished(self).await
             {
                 tracing::error!("cannot look for unfinished runs: {error}");
-                tokio::time::sleep(pause(u32::MAX)).await;
-                table.doubt();
+                tokio::time::sleep(overload_backoff(u32::MAX)).await;
+                table.request_rescan();
             }
             let mut wake = u64::MAX;
             while attempts.len() < executor.runs.limit()
-                && let Ok(mut turn) =
+                && let Ok(mut checkout) =
                     table.next(attempts.len() >= most).inspect_err(|&due| wake = due)
             {
                 let durable = self.clone();
                 attempts.spawn(async move {
-                    Cancel::unless(Some(turn.cancel.clone()), take(&durable, &mut turn)).await
+                    Cancel::unless(
+                        Some(checkout.cancel.clone()),
+                        make_attempt(&durable, &mut checkout),
+                    )
+                    .await
                 });
             }
             tokio::select! {
@@ -70,7 +74,7 @@ impl Durable {
         }
     }
 
-    async fn tidy(self: &Arc<Self>) -> Infallible {
+    async fn purge_expired(self: &Arc<Self>) -> Infallible {
         let state = &self.executor.state;
         loop {
             let before = now().saturating_sub(millis(self.retention));
@@ -85,8 +89,8 @@ impl Durable {
                 versions.release();
             })
             .await;
-            let round = self.retention.clamp(Duration::from_secs(1), ROUND);
-            let _ = tokio::time::timeout(round, self.table.has_litter.notified()).await;
+            let round = self.retention.clamp(Duration::from_secs(1), PURGE_PERIOD);
+            let _ = tokio::time::timeout(round, self.table.needs_purge.notified()).await;
         }
     }
 }
@@ -99,28 +103,28 @@ async fn find_unfinished(durable: &Durable) -> Result<(), StateError> {
 }
 
 /// What came of an attempt.
-enum Verdict {
+enum AttemptEnd {
     Failed(Error),
     Again(u64),
     /// It has succeeded, or is not this worker's any more.
     Gone,
 }
 
-async fn take(durable: &Arc<Durable>, turn: &mut Turn) {
-    let (executor, before) = (&durable.executor, turn.tries);
-    let verdict = attempt(durable, turn.id, &mut turn.tries).await;
-    let verdict = verdict.unwrap_or_else(|error| judge(error, None, &mut turn.tries));
-    let has_failed = turn.tries.failed > before.failed || matches!(verdict, Verdict::Failed(_));
-    turn.next = match verdict {
+async fn make_attempt(durable: &Arc<Durable>, checkout: &mut Checkout) {
+    let (executor, before) = (&durable.executor, checkout.tries);
+    let end = attempt(durable, checkout.id, &mut checkout.tries).await;
+    let end = end.unwrap_or_else(|error| retry_or_fail(error, None, &mut checkout.tries));
+    let has_failed = checkout.tries.failed > before.failed || matches!(end, AttemptEnd::Failed(_));
+    checkout.next = match end {
         // While a cluster is out of reach, failures are not held against a run.
         _ if has_failed && executor.state.catch_up().await.is_err() => {
-            turn.tries = before;
-            Some(now() + millis(pause(u32::MAX)))
+            checkout.tries = before;
+            Some(now() + millis(overload_backoff(u32::MAX)))
         }
-        Verdict::Again(time) => Some(time),
-        Verdict::Gone => None,
-        Verdict::Failed(error) => {
-            let (run, owner) = (turn.id, durable.owner);
+        AttemptEnd::Again(time) => Some(time),
+        AttemptEnd::Gone => None,
+        AttemptEnd::Failed(error) => {
+            let (run, owner) = (checkout.id, durable.owner);
             // This is refused only if the run has ended anyway.
             let _ = durable
                 .commit(
@@ -134,10 +138,14 @@ async fn take(durable: &Arc<Durable>, turn: &mut Turn) {
     };
 }
 
-async fn attempt(durable: &Arc<Durable>, id: RunId, tries: &mut Tries) -> Result<Verdict, Error> {
+async fn attempt(
+    durable: &Arc<Durable>,
+    id: RunId,
+    tries: &mut Tries,
+) -> Result<AttemptEnd, Error> {
     let executor = &durable.executor;
     if executor.state.read_now(|view| view.owner(id))? != Some(durable.owner) {
-        return Ok(Verdict::Gone);
+        return Ok(AttemptEnd::Gone);
     }
     let (run, inputs, count) = executor
         .state
@@ -152,59 +160,62 @@ async fn attempt(durable: &Arc<Durable>, id: RunId, tries: &mut Tries) -> Result
     if count > 0 || run.origin.previous().is_some() {
         let executor = executor.clone();
         for step in blocking::unblock(move || history(&executor, id)).await? {
-            journal.recall(step.id, &step.function, Logged::At(step.run, step.index))?;
+            journal.load_step(step.id, &step.function, Logged::At(step.run, step.index))?;
         }
     }
     let spec = RunSpec::new(catalog, entry);
     let result =
         executor.run(&spec, unpack(&executor.objects, inputs).await?.into(), Some(&journal)).await;
-    let verdict = match (result, journal.parked_until()) {
+    let end = match (result, journal.suspended_until()) {
         (Ok(outcome), _) => {
             journal.log_readings(None).await?;
             succeed(durable, id, outcome).await?
         }
-        // Or a time that was read before the sleep would be read again after it.
-        (Err(_), Some(time)) => journal.log_readings(None).await.map(|()| Verdict::Again(time))?,
-        (Err(error), None) => judge(error, Some(&spec), tries),
+        // Without this, a time that was read before the sleep would be read again after it.
+        (Err(_), Some(time)) => {
+            journal.log_readings(None).await.map(|()| AttemptEnd::Again(time))?
+        }
+        (Err(error), None) => retry_or_fail(error, Some(&spec), tries),
     };
-    if let Verdict::Failed(error) = &verdict {
+    if let AttemptEnd::Failed(error) = &end {
         // Only a replay needs them, and the run's own error matters more.
         let _ = journal.log_readings(Some(error)).await;
     }
-    if let (Verdict::Failed(_), Some(deliveries)) = (&verdict, journal.deliveries) {
+    if let (AttemptEnd::Failed(_), Some(deliveries)) = (&end, journal.deliveries) {
         // Without that, the next delivery goes by the order of the log.
-        let _ = deliveries.hand_over(durable).await;
+        let _ = deliveries.log_cut(durable).await;
     }
-    Ok(verdict)
+    Ok(end)
 }
 
-/// An I/O step has had its retries. Those of a function that timed out, or of the worker's own failure,
-/// are of the whole run, which costs only the pure work.
-fn judge(error: Error, spec: Option<&RunSpec>, tries: &mut Tries) -> Verdict {
+/// Decides whether a failed attempt is retried. An I/O step has had its own retries already. After
+/// a function's time-out or the worker's own failure, the whole run is retried, which repeats only
+/// the pure work.
+fn retry_or_fail(error: Error, spec: Option<&RunSpec>, tries: &mut Tries) -> AttemptEnd {
     let (retries, first) = Entry::retries(spec.map(|spec| &*spec.entry));
-    let culprit = spec.zip(error.function()).and_then(|(spec, name)| spec.catalog.get(name));
+    let failed = spec.zip(error.function()).and_then(|(spec, name)| spec.catalog.get(name));
     let may_pass = error.code() == Code::Internal
-        || error.code() == Code::Timeout && culprit.is_some_and(|it| it.kind() == Kind::Function);
+        || error.code() == Code::Timeout && failed.is_some_and(|it| it.kind() == Kind::Function);
     let wait = if error.code() == Code::Overloaded {
-        tries.crowded_out = tries.crowded_out.saturating_add(1);
-        pause(tries.crowded_out)
+        tries.overloaded = tries.overloaded.saturating_add(1);
+        overload_backoff(tries.overloaded)
     } else if may_pass && tries.failed < retries {
         tries.failed += 1;
         backoff(first, tries.failed, MAX_TIMEOUT)
     } else {
-        return Verdict::Failed(error);
+        return AttemptEnd::Failed(error);
     };
-    Verdict::Again(now() + millis(wait))
+    AttemptEnd::Again(now() + millis(wait))
 }
 
-async fn succeed(durable: &Durable, run: RunId, outcome: Outcome) -> Result<Verdict, Error> {
+async fn succeed(durable: &Durable, run: RunId, outcome: Outcome) -> Result<AttemptEnd, Error> {
     let outputs: Vec<_> = outcome.outputs().map(|(_, set)| set.clone()).collect();
     let (owner, outputs) = (durable.owner, pack(&durable.executor, run, &outputs).await?);
     match durable
-        .commit(Effect::End { run, owner, result: Ok(outputs.parcel.clone()) }, None, true)
+        .commit(Effect::End { run, owner, result: Ok(outputs.stored.clone()) }, None, true)
         .await
     {
-        Ok(_) | Err(StateError::Fenced) => Ok(Verdict::Gone),
+        Ok(_) | Err(StateError::Fenced) => Ok(AttemptEnd::Gone),
         Err(error) => Err(error.into()),
     }
 }

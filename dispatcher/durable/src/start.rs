@@ -31,7 +31,7 @@ impl Durable {
     /// Waits for a durable run of it, and gives what a plain run would have. A run that is waited for
     /// so does not queue behind other durable runs.
     pub async fn outcome_of(&self, spec: &RunSpec, id: RunId) -> Result<Outcome, Error> {
-        self.table.hurry(id);
+        self.table.make_urgent(id);
         self.wait_for_run(id).await?;
         let (outputs, trace) = (self.run_outputs(id).await, self.executor.tracer.trace_of(id));
         let (names, outputs): (Vec<_>, _) =
@@ -55,19 +55,19 @@ impl Durable {
     ) -> Result<Option<RunId>, Error> {
         let executor = &*self.executor;
         spec.entry.check_runnable()?;
-        let (id, edition) = (new_run_id()?, executor.versions.pin(&spec.catalog, &spec.entry)?);
+        let (id, version) = (new_run_id()?, executor.versions.pin(&spec.catalog, &spec.entry)?);
         let inputs = pack(executor, id, &inputs).await?;
         let run = Run {
             name: spec.entry.name.clone(),
             outputs: spec.entry.outputs.iter().map(|port| port.name.clone()).collect(),
-            pinned_version: edition.hash,
+            pinned_version: version.hash,
             shards: executor.most_shards,
             origin,
             created: 0,
             end: None,
         };
-        let (owner, inputs) = (self.owner, &inputs.parcel);
-        for records in [None, Some(edition.records.clone())] {
+        let (owner, inputs) = (self.owner, &inputs.stored);
+        for records in [None, Some(version.records.clone())] {
             let start = Start { id, run: run.clone(), owner, inputs: inputs.clone(), records };
             if let Reply::Run(id) = executor.state.change(Effect::Start(Box::new(start))).await? {
                 return Ok(id);

@@ -74,7 +74,7 @@ impl StepLog for PendingStep {
         Box::pin(async move {
             let Some(outputs) = outputs else { return Ok(self.log(effect, None).await) };
             let packed = pack(&self.writer.durable.executor, self.writer.run, outputs).await?;
-            Ok(self.log(effect, Some(Ok(packed.parcel.clone()))).await)
+            Ok(self.log(effect, Some(Ok(packed.stored.clone()))).await)
         })
     }
 }

@@ -13,7 +13,7 @@ use futures_util::future::try_join_all;
 
 use crate::durable::Durable;
 
-/// The most runs that one trigger starts before the others have their turn.
+/// The most runs that one trigger starts before the others are looked at.
 const BURST: usize = 256;
 
 /// The milliseconds after which a trigger that failed is tried again.
@@ -82,7 +82,8 @@ async fn follow_schedule(
     Ok(*next)
 }
 
-/// Starts runs for the messages that are due, and gives the time of the next. The end of a run is news too.
+/// Starts runs for the messages that are due, and returns the time of the next. The end of a run
+/// also wakes the triggers.
 async fn follow_queue(
     durable: &Durable,
     spec: &RunSpec,

@@ -7,12 +7,15 @@ use dandelion_run::Site;
 
 /// One call of a replay.
 pub struct ReplayedStep {
+    /// What was called.
     pub function: String,
     /// The composition and the line.
     pub caller: Option<(String, usize)>,
     /// Whether its result is the recorded one, and was not worked out again.
     pub is_recorded: bool,
+    /// Its inputs, with their names.
     pub inputs: Vec<(String, Set)>,
+    /// Its outputs with their names, or its failure.
     pub result: Result<Vec<(String, Set)>, Error>,
 }
 

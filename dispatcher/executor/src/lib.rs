@@ -5,12 +5,12 @@
 //! in a run: a [`Journal`] makes it durable, and an [`Offload`] moves its calls to other workers.
 
 #![forbid(unsafe_code)]
-#![expect(missing_docs, reason = "being written")]
 
 mod cache;
 mod executor;
 mod gc;
 mod invocation;
+mod lifecycle;
 mod load;
 mod outcome;
 mod peers;

@@ -1,4 +1,5 @@
-//! Turns references into bytes, at the last moment and off the engines.
+//! Loads the bytes of items that are references to objects, as late as possible and off the
+//! engines' threads.
 
 use std::sync::Arc;
 
@@ -6,13 +7,13 @@ use dandelion_buffers::Buffers;
 use dandelion_compute_drivers::{Chain, Input};
 use dandelion_data::{Bytes, Error, Item, Reservation, Set};
 
-/// Bytes that have been read from disk, and their place in the budget.
-struct Paid {
+/// Bytes that have been read from disk, with their reservation in the data budget.
+struct Charged {
     bytes: Bytes,
     _held: Reservation,
 }
 
-impl AsRef<[u8]> for Paid {
+impl AsRef<[u8]> for Charged {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -32,7 +33,7 @@ pub fn first_inputs(chain: &Chain) -> impl Iterator<Item = &Set> {
     first.filter_map(|input| if let Input::Set(set) = input { Some(set) } else { None })
 }
 
-/// Loads what can be had without waiting, and says whether that was all.
+/// Loads the references that are cached in memory, and says whether that was all of them.
 #[inline]
 pub(crate) fn load_at_hand<'a>(sets: impl IntoIterator<Item = &'a mut Set>) -> bool {
     let mut is_all = true;
@@ -76,7 +77,8 @@ fn from_disk(item: &Item, buffers: &Buffers) -> Result<Item, Error> {
     if loaded.place().is_none() {
         let mut held = buffers.memory().reservation();
         held.grow(loaded.size()).map_err(Error::from)?;
-        loaded = Item::new(Bytes::from_owner(Paid { bytes: loaded.data().clone(), _held: held }));
+        loaded =
+            Item::new(Bytes::from_owner(Charged { bytes: loaded.data().clone(), _held: held }));
     }
     Ok(item.holding(loaded))
 }

@@ -117,13 +117,16 @@ pub struct Reading {
     pub time: Option<u64>,
 }
 
-/// What a worker says of itself.
+/// What a worker reports in its heartbeats.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Worker {
+    /// Its id.
     pub id: u64,
     /// Its host, and where it listens.
     pub name: String,
+    /// The backends that work on it.
     pub backends: Vec<String>,
+    /// How many calls it runs at once.
     pub engines: usize,
     /// Whether it takes no more calls.
     pub is_leaving: bool,
@@ -135,7 +138,8 @@ pub struct Worker {
     pub runs: usize,
     /// The calls that it has made for others.
     pub calls_served: u64,
-    /// What has passed between it and NATS, in and out.
+    /// How many messages it has received from NATS, and sent.
     pub messages: [u64; 2],
+    /// The same in bytes.
     pub bytes: [u64; 2],
 }

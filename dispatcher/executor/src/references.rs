@@ -1,9 +1,9 @@
-//! The ids that runs in flight have as text, so that a collection keeps those objects.
+//! The object ids that runs in flight hold as text. They are roots for the garbage collector.
 //!
-//! Text comes into a run with its inputs and the results of its I/O, so those are searched. Each run has a
-//! number, and an id marks two slots of a fixed table with it, as in a Bloom filter. A collection keeps the
-//! objects whose slots were both marked by runs no older than the oldest in flight. So it may keep a few
-//! too many until the next time, and never too few.
+//! Text enters a run with its inputs and the results of its I/O, so those are scanned. Each run has
+//! a rising number, and an id marks two slots of a fixed table with it, as in a Bloom filter. A
+//! collection keeps the objects whose slots were both marked by runs no older than the oldest in
+//! flight. So it may keep a few too many until the next time, but never too few.
 
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
@@ -19,19 +19,20 @@ use serde::{Deserialize, Serialize};
 /// One for each value of two bytes.
 const SLOTS: usize = 1 << 16;
 
-/// How much of an item is searched between two looks at whether it has filled the table.
-const PIECE: usize = 64 << 10;
+/// How much of an item is scanned between two checks of whether it has filled the table.
+const CHUNK: usize = 64 << 10;
 
+/// One tenant's table of marks.
 #[derive(Default)]
 pub struct References {
     /// The last number that a run was given, and those of the runs in flight.
     runs: Mutex<(u64, BTreeSet<u64>)>,
     slots: OnceLock<Box<[AtomicU64]>>,
-    /// The last run that was given more ids at once than there are slots. That counts for them all.
+    /// The last run that was given more ids at once than there are slots. That marks every slot.
     all_slots: AtomicU64,
 }
 
-/// A run in flight that could load an object or pass its id on.
+/// The registration of a run in flight that could load an object or pass its id on.
 pub(crate) struct RunReferences<'a> {
     references: &'a References,
     number: u64,
@@ -93,7 +94,7 @@ impl RunReferences<'_> {
         for item in sets.iter().flatten() {
             item.reference().into_iter().for_each(|it| self.mark(it.object.id()));
             let mut links = IdScanner::default();
-            for piece in item.data().chunks(PIECE) {
+            for piece in item.data().chunks(CHUNK) {
                 links.find(piece, |id| {
                     self.mark(id);
                     count += 1;
@@ -119,6 +120,8 @@ impl Drop for RunReferences<'_> {
 }
 
 impl Referenced {
+    /// Whether those runs may have been given `id`. There are false positives, but no false
+    /// negatives.
     pub fn may_have(&self, id: ObjectId) -> bool {
         let is_set =
             |slot: usize| self.0.get(slot / 64).is_none_or(|bits| bits >> (slot % 64) & 1 == 1);

@@ -256,7 +256,8 @@ impl Builder {
             let problems: Vec<_> = unavailable.iter().map(Unavailable::to_string).collect();
             Err(Error::new(Code::Internal, problems.join("; ")))
         } else {
-            // Every x86-64 machine can have this one, so something that the operator can mend is in the way.
+            // `mmu` works on every x86-64 machine, so something that the operator can fix is in the
+            // way.
             let is_unusual =
                 |it: &&Unavailable| cfg!(target_arch = "x86_64") && it.backend == "mmu";
             unavailable.iter().filter(is_unusual).for_each(|problem| tracing::warn!("{problem}"));

@@ -4,7 +4,6 @@
 //! public API. What only the worker needs is in the extension traits and the modules, which it leaves out.
 
 #![forbid(unsafe_code)]
-#![expect(missing_docs, reason = "being written")]
 
 mod builder;
 mod cluster;

@@ -1,4 +1,5 @@
-//! What the reference implementation's interface needs beyond ours, for the adapter in the server.
+//! What the server's adapter for the reference implementation's interface needs beyond the public
+//! API.
 
 use dandelion_data::{Bytes, Code, Error};
 use dandelion_dsl::graph::{Argument, Callee};
@@ -17,9 +18,9 @@ const INLINE: &str = "inline";
 /// What a reply calls an output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Identifier<'a> {
-    /// What the function that gave it does.
+    /// The label that the function which produced it has for it.
     Label(&'a str),
-    /// What the request called the input with this index.
+    /// The request's name for the input with this index.
     OfInput(usize),
 }
 

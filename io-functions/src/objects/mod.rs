@@ -98,7 +98,8 @@ impl Function {
         let mut ids = Vec::new();
         for start in (0..items.len()).step_by(BATCH) {
             let (objects, batch) = (self.objects.clone(), items.slice(start..start + BATCH));
-            let stored = self.aside(move || objects.put(&batch).map_err(failure)).await?;
+            let stored =
+                self.on_blocking_pool(move || objects.put(&batch).map_err(failure)).await?;
             let named = items[start..].iter().zip(stored);
             ids.extend(named.map(|(item, it)| item.holding(Item::new(it.id().to_string()))));
         }
@@ -117,7 +118,7 @@ impl Function {
             return Ok(references);
         }
         let objects = self.objects.clone();
-        self.aside(move || {
+        self.on_blocking_pool(move || {
             let mut references = Charged::new(&budget);
             for list in &lists {
                 each_line(list, "ids", |line| {
@@ -137,27 +138,32 @@ impl Function {
             if range.reference().is_none() && range.size() <= ONE_LINE);
         let work = move || {
             let mut parts = Charged::new(&budget);
-            let mut cuts = Vec::new();
+            let mut ranges_asked = Vec::new();
             for range in &ranges {
-                let before = cuts.len();
+                let before = ranges_asked.len();
                 each_line(range, "range", |line| {
                     parts.held.grow(size_of::<ByteRange>())?;
-                    parse_range(line).map(|cut| cuts.push(cut))
+                    parse_range(line).map(|range| ranges_asked.push(range))
                 })?;
-                if cuts.len() == before {
+                if ranges_asked.len() == before {
                     return Err(IoError::Invalid(format!("`range` is blank; {}", ByteRange::RULE)));
                 }
             }
             for item in &items {
-                cuts.iter().try_for_each(|cut| parts.push(item.slice(cut.within(item.size()))))?;
+                ranges_asked
+                    .iter()
+                    .try_for_each(|range| parts.push(item.slice(range.within(item.size()))))?;
             }
             Ok(parts.items.into())
         };
-        if is_small { work() } else { self.aside(work).await }
+        if is_small { work() } else { self.on_blocking_pool(work).await }
     }
 
     /// Does `work` on a thread that may block.
-    async fn aside<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+    async fn on_blocking_pool<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
         // The semaphore is never closed.
         let thread = self.threads.clone().acquire_owned().await;
         unblock(move || (work(), thread).0).await

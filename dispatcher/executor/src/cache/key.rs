@@ -1,10 +1,10 @@
-//! What a cached result is found by: a hash of the code, its settings and the inputs.
+//! The key of a cached result: a hash of the code, its settings and the inputs.
 
 use blake3::{Hash, Hasher};
 use dandelion_data::{Item, Set};
 
 /// Up to this many bytes are hashed on the thread that asks, in a few microseconds.
-const QUICK: usize = 32 << 10;
+const MAX_INLINE: usize = 32 << 10;
 
 /// The key for a call on `inputs` of what has this `fingerprint`. A reference has the same as its bytes,
 /// and is not loaded for it.
@@ -13,7 +13,7 @@ pub async fn key(fingerprint: Hash, inputs: &[Set]) -> Hash {
         Item::OVERHEAD + if item.known_id().is_some() { 0 } else { item.data().len() }
     };
     let mut costs = inputs.iter().flatten().map(cost);
-    if costs.try_fold(QUICK, usize::checked_sub).is_some() {
+    if costs.try_fold(MAX_INLINE, usize::checked_sub).is_some() {
         return hash(&fingerprint, inputs);
     }
     let inputs = inputs.to_vec();

@@ -1,8 +1,9 @@
-//! One tenant's cached results, and the calls that are working one out.
+//! One tenant's cache of results, with single-flight: identical calls that run at the same time are
+//! made once.
 //!
-//! The first run to want a result *claims* it, and the others wait for that run. A composition's claim may
-//! be waiting for further ones, so a run never waits for a run that is waiting for it; it works the result
-//! out a second time instead.
+//! The first run to want a result *claims* it, and the others wait for that run. The claim on a
+//! composition may itself wait for other claims, which could deadlock. So a run never waits for a
+//! run that is waiting for it, and computes the result a second time instead.
 
 mod format;
 mod key;
@@ -22,34 +23,35 @@ use dandelion_data::{Error, Outputs};
 use dandelion_store::state::Replication;
 use event_listener::Event;
 use parking_lot::Mutex;
-use storage::Shelves;
+use storage::ResultStore;
 
 pub use key::key;
 
 pub(crate) struct Cache {
     pub limit: usize,
-    shelves: Arc<Shelves>,
+    results: Arc<ResultStore>,
     flights: Mutex<Flights>,
     next_run: AtomicU64,
 }
 
-/// Tells runs apart.
+/// Identifies a run in the wait-for graph.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct RunId(u64);
+pub(crate) struct Requester(u64);
 
 #[derive(Default)]
 struct Flights {
     by_key: HashMap<Hash, Arc<Flight>>,
-    /// For each run, how many times it is waiting for each other run's compositions.
-    waits: HashMap<RunId, HashMap<RunId, usize>>,
+    /// The wait-for graph: for each run, how many of each other run's compositions it is waiting
+    /// for.
+    waits: HashMap<Requester, HashMap<Requester, usize>>,
 }
 
 /// A call that is under way.
 struct Flight {
-    run: RunId,
-    /// `None` if it was given up.
+    run: Requester,
+    /// Holds `None` if the claim was dropped.
     result: OnceLock<Option<Result<Outputs, Error>>>,
-    has_landed: Event,
+    has_ended: Event,
 }
 
 pub(crate) enum Found<'a> {
@@ -58,7 +60,7 @@ pub(crate) enum Found<'a> {
     Nothing(Claim<'a>),
 }
 
-/// The duty to work a result out. If it is dropped, one of those who wait takes it on.
+/// The duty to compute a result. If it is dropped, one of the waiting runs takes it over.
 pub(crate) struct Claim<'a> {
     cache: &'a Cache,
     key: Hash,
@@ -66,8 +68,8 @@ pub(crate) struct Claim<'a> {
     flight: Option<Arc<Flight>>,
 }
 
-/// One run's wait for another, for as long as it lasts.
-struct Wait<'a>(&'a Cache, RunId, RunId);
+/// An edge of the wait-for graph, which is removed when this is dropped.
+struct Wait<'a>(&'a Cache, Requester, Requester);
 
 impl Cache {
     /// A cache of up to `limit` bytes, which are kept in the data folder if there is one.
@@ -77,41 +79,41 @@ impl Cache {
         buffers: Arc<Buffers>,
         streams: Option<Arc<dyn Replication>>,
     ) -> Self {
-        let shelves = Arc::new(Shelves::new(folder, limit, buffers, streams));
-        Self { limit, shelves, flights: Mutex::default(), next_run: AtomicU64::new(0) }
+        let results = Arc::new(ResultStore::new(folder, limit, buffers, streams));
+        Self { limit, results, flights: Mutex::default(), next_run: AtomicU64::new(0) }
     }
 
     /// Gives `take` the bytes of each result that is kept here. This blocks.
     pub fn each_result(&self, take: impl FnMut(&mut dyn Read)) {
-        self.shelves.each(take);
+        self.results.each(take);
     }
 
-    pub fn new_run(&self) -> RunId {
-        RunId(self.next_run.fetch_add(1, Relaxed))
+    pub fn new_requester(&self) -> Requester {
+        Requester(self.next_run.fetch_add(1, Relaxed))
     }
 
-    /// The result for `key`, or the claim to it. `may_wait` says whether working it out can involve
-    /// other results. A run must not look for a key that it has claimed.
-    pub async fn find(&self, key: Hash, run: RunId, may_wait: bool) -> Found<'_> {
+    /// The result for `key`, or else the claim to it. `may_wait` says whether computing it can
+    /// involve other claims. A run must not look up a key that it has claimed.
+    pub async fn find(&self, key: Hash, run: Requester, may_wait: bool) -> Found<'_> {
         let claim = loop {
-            if let Some(outputs) = self.shelves.in_memory(&key) {
+            if let Some(outputs) = self.results.in_memory(&key) {
                 return Found::Result(Ok(outputs));
             }
             let (flight, _wait) = match self.claim(key, run, may_wait) {
                 Ok(claim) => break claim,
                 Err(other) => other,
             };
-            let has_landed = flight.has_landed.listen();
+            let has_ended = flight.has_ended.listen();
             if flight.result.get().is_none() {
-                has_landed.await;
+                has_ended.await;
             }
             if let Some(Some(result)) = flight.result.get() {
                 return Found::Result(result.clone());
             }
         };
-        // It may have landed between the look and the claim.
-        let kept = match self.shelves.in_memory(&key) {
-            None => self.shelves.on_disk(key).await,
+        // Another run may have stored it between the lookup and the claim.
+        let kept = match self.results.in_memory(&key) {
+            None => self.results.on_disk(key).await,
             kept => kept,
         };
         let Some(outputs) = kept else { return Found::Nothing(claim) };
@@ -119,18 +121,18 @@ impl Cache {
         Found::Result(Ok(outputs))
     }
 
-    /// Or else the flight to wait for.
+    /// Claims `key`, or returns the flight to wait for.
     fn claim(
         &self,
         key: Hash,
-        run: RunId,
+        run: Requester,
         may_wait: bool,
     ) -> Result<Claim<'_>, (Arc<Flight>, Option<Wait<'_>>)> {
         let flights = &mut *self.flights.lock();
         let flight = match flights.by_key.entry(key) {
             Entry::Occupied(flight) => flight.get().clone(),
             Entry::Vacant(place) => {
-                let flight = Flight { run, result: OnceLock::new(), has_landed: Event::new() };
+                let flight = Flight { run, result: OnceLock::new(), has_ended: Event::new() };
                 return Ok(Claim {
                     cache: self,
                     key,
@@ -151,13 +153,13 @@ impl Cache {
 
 impl Drop for Cache {
     fn drop(&mut self) {
-        self.shelves.flush();
+        self.results.flush();
     }
 }
 
 impl Flights {
     /// Whether `run` is `other`, or waits for it through any number of runs.
-    fn is_waiting_for(&self, run: RunId, other: RunId) -> bool {
+    fn is_waiting_for(&self, run: Requester, other: Requester) -> bool {
         let (mut seen, mut next) = (HashSet::from([run]), vec![run]);
         while let Some(run) = next.pop() {
             let awaited = self.waits.get(&run).into_iter().flat_map(HashMap::keys);
@@ -170,7 +172,7 @@ impl Flights {
 impl Claim<'_> {
     /// Caches the outputs, and gives them to those who wait.
     pub fn keep(self, outputs: &Outputs) {
-        self.cache.shelves.put(self.key, outputs);
+        self.cache.results.put(self.key, outputs);
         self.share(Ok(outputs.clone()));
     }
 
@@ -187,7 +189,7 @@ impl Drop for Claim<'_> {
         if let Some(flight) = &self.flight {
             self.cache.flights.lock().by_key.remove(&self.key);
             flight.result.get_or_init(|| None);
-            flight.has_landed.notify(usize::MAX);
+            flight.has_ended.notify(usize::MAX);
         }
     }
 }

@@ -1,7 +1,8 @@
-//! Where results are kept: all of them in the data folder, and the small ones in memory too.
+//! Where results are kept: all of them in the data folder, and the small ones in an LRU cache in
+//! memory too.
 //!
-//! A result is put away behind its run's back, and is found meanwhile. Nothing here can fail a run: what
-//! cannot be kept or read is worked out again.
+//! Writes are behind: a run does not wait for them, and a result can be found while it is pending.
+//! Nothing here can fail a run, since a result that cannot be written or read is computed again.
 
 use std::collections::{HashMap, VecDeque};
 use std::io::Read;
@@ -19,33 +20,33 @@ use parking_lot::{Condvar, Mutex};
 
 use super::format;
 
-/// The most bytes of results in memory, and of small ones that wait to be put away.
+/// The most bytes of results in memory, and the most of pending ones.
 const IN_MEMORY: usize = 64 << 20;
 
-/// One result may take this part of the room that there is.
-const LARGEST_PART: usize = 4;
+/// One result may take at most the cache's size divided by this.
+const LARGEST_DIVISOR: usize = 4;
 
-pub(super) struct Shelves {
+pub(super) struct ResultStore {
     files: Option<ResultFiles>,
-    /// In a cluster, the files are copies of what this has.
+    /// In a cluster, results are kept there, and the files are copies.
     streams: Option<Arc<dyn Replication>>,
     buffers: Arc<Buffers>,
     memory_limit: usize,
     largest: usize,
     state: Mutex<State>,
-    is_tidy: Condvar,
+    is_flushed: Condvar,
 }
 
 struct State {
     memory: LruCache<Hash, Bytes>,
     memory_bytes: usize,
-    /// What has yet to be put away, and in which order. The first is being worked on.
+    /// The results that have yet to be written, and their order. The first is being written.
     pending: HashMap<Hash, Outputs>,
     queue: VecDeque<Hash>,
     pending_weight: usize,
 }
 
-impl Shelves {
+impl ResultStore {
     pub fn new(
         folder: Option<&Path>,
         limit: usize,
@@ -55,7 +56,7 @@ impl Shelves {
         let files = folder.map(|folder| ResultFiles::new(folder.join("results"), limit));
         let affordable = host::memory_limit().map_or(usize::MAX, |memory| memory / 16);
         let memory_limit = IN_MEMORY.min(limit).min(affordable);
-        let largest = if files.is_some() { limit } else { memory_limit } / LARGEST_PART;
+        let largest = if files.is_some() { limit } else { memory_limit } / LARGEST_DIVISOR;
         let (pending, queue) = Default::default();
         let state = State {
             memory: LruCache::unbounded(),
@@ -71,7 +72,7 @@ impl Shelves {
             memory_limit,
             largest,
             state: Mutex::new(state),
-            is_tidy: Condvar::new(),
+            is_flushed: Condvar::new(),
         }
     }
 
@@ -88,8 +89,8 @@ impl Shelves {
 
     pub async fn on_disk(self: &Arc<Self>, key: Hash) -> Option<Outputs> {
         self.files.as_ref().filter(|files| self.streams.is_some() || files.may_have(&key))?;
-        let shelves = self.clone();
-        blocking::unblock(move || shelves.read(&key)).await
+        let results = self.clone();
+        blocking::unblock(move || results.read(&key)).await
     }
 
     pub fn put(self: &Arc<Self>, key: Hash, outputs: &Outputs) {
@@ -105,8 +106,8 @@ impl Shelves {
         state.pending_weight += weight;
         state.queue.push_back(key);
         if state.queue.len() == 1 {
-            let shelves = self.clone();
-            blocking::unblock(move || shelves.tidy()).detach();
+            let results = self.clone();
+            blocking::unblock(move || results.write_pending()).detach();
         }
     }
 
@@ -120,12 +121,12 @@ impl Shelves {
         self.files.iter().flat_map(ResultFiles::all).for_each(|mut file| take(&mut file));
     }
 
-    /// Waits until all has been put away.
+    /// Waits until nothing is pending.
     pub fn flush(&self) {
-        self.is_tidy.wait_while(&mut self.state.lock(), |state| !state.queue.is_empty());
+        self.is_flushed.wait_while(&mut self.state.lock(), |state| !state.queue.is_empty());
     }
 
-    fn tidy(&self) {
+    fn write_pending(&self) {
         let mut state = self.state.lock();
         while let Some(&key) = state.queue.front() {
             let outputs = state.pending.get(&key).cloned().unwrap_or_default();
@@ -136,7 +137,7 @@ impl Shelves {
             state.pending.remove(&key);
             state.queue.pop_front();
         }
-        self.is_tidy.notify_all();
+        self.is_flushed.notify_all();
     }
 
     fn write(&self, key: &Hash, outputs: &Outputs) {
@@ -159,7 +160,7 @@ impl Shelves {
             tracing::warn!("a result could not be cached in NATS: {error}");
         }
         if is_small {
-            self.remember(*key, bytes.into_boxed_slice().into());
+            self.keep_in_memory(*key, bytes.into_boxed_slice().into());
         }
     }
 
@@ -181,13 +182,13 @@ impl Shelves {
         let outputs = format::is_intact(whole.data()).then(|| format::read(key, &whole)).flatten();
         match &outputs {
             None => files.remove(key),
-            Some(_) if whole.place().is_none() => self.remember(*key, whole.data().clone()),
+            Some(_) if whole.place().is_none() => self.keep_in_memory(*key, whole.data().clone()),
             Some(_) => {}
         }
         outputs
     }
 
-    fn remember(&self, key: Hash, bytes: Bytes) {
+    fn keep_in_memory(&self, key: Hash, bytes: Bytes) {
         let cost = |bytes: Bytes| Item::OVERHEAD + bytes.len();
         let state = &mut *self.state.lock();
         state.memory_bytes += cost(bytes.clone());

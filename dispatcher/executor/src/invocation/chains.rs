@@ -60,7 +60,7 @@ impl Invocation<'_> {
     /// Hands the scheduler the chains that are ready, each once its inputs are loaded.
     pub(super) fn start_chains(&mut self) {
         // A replay shows what passes between calls, so it makes chains of one.
-        let allowance = Some(QUANTUM).filter(|_| !self.is_watched());
+        let allowance = Some(QUANTUM).filter(|_| !self.is_replay());
         // Calls that may go elsewhere are taken even while this worker has no room for them.
         let mut looks_ahead = self.is_offloading();
         while (looks_ahead
@@ -71,7 +71,7 @@ impl Invocation<'_> {
             let mut chain = Chain::new();
             let builder = &mut Builder { chain: &mut chain, is_cold: self.spec.is_cold };
             let Some((ticket, backend)) = self.run.next_chain(allowance, builder) else { return };
-            self.watch(ticket, || inputs_of(&mut chain).map(|set| set.clone()).collect());
+            self.keep_for_replay(ticket, || inputs_of(&mut chain).map(|set| set.clone()).collect());
             self.note_ready(ticket, || size_of(first_inputs(&chain)));
             self.preset(ticket, &mut chain);
             let chain = self.offer(ticket, backend, chain);

@@ -1,4 +1,4 @@
-//! A run's dealings with the implicit inputs of its calls: the clock and random bytes.
+//! The implicit inputs of a run's calls, which are their start time and their random seed.
 
 use dandelion_compute_drivers::{Asked, Chain, Report};
 use dandelion_run::Ticket;
@@ -7,7 +7,8 @@ use super::Invocation;
 use crate::peers::Reading;
 
 impl Invocation<'_> {
-    /// Settles the implicit inputs of the calls that must be repeatable. The engine draws all others.
+    /// Fixes the implicit inputs of the calls that must be repeatable. The engine draws those of
+    /// all others.
     pub(super) fn preset(&self, first: Ticket, chain: &mut Chain) {
         if let Some(journal) = self.journal {
             for (ticket, call) in self.run.tickets(first).zip(chain) {
@@ -20,7 +21,8 @@ impl Invocation<'_> {
         }
     }
 
-    /// For a chain that has ended, before the run hears of its result.
+    /// Notes which calls of a chain have read them. This must come before the run gets the chain's
+    /// result.
     pub(super) fn note_readings(&mut self, first: Ticket, report: &Report) {
         let failed = report.failure.iter().map(|failure| (failure.asked, report.failed_time));
         let calls = report.records.iter().map(|record| (record.asked, record.time)).chain(failed);

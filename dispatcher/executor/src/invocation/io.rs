@@ -47,7 +47,7 @@ impl Invocation<'_> {
             self.executor.meters.bytes_out.count(&inputs);
             let started = Instant::now();
             self.io_since.get_or_insert(started);
-            self.watch(ticket, || inputs.to_vec());
+            self.keep_for_replay(ticket, || inputs.to_vec());
             self.note_ready(ticket, || size_of(&inputs));
             let (executor, catalog) = (self.executor, &self.spec.catalog);
             let (inputs, traceparent) = (inputs.into_vec(), self.traceparent(ticket));
@@ -99,7 +99,7 @@ impl Invocation<'_> {
         let outputs = match result {
             Ok(outputs) => outputs,
             Err(error) => {
-                // The state makes no part of a change that it has no room for.
+                // A change that the state has refused as overload has had no effect.
                 let is_undone = error.code() == Code::Overloaded
                     && site.callee.io().is_some_and(|io| io.properties.uses_state())
                     && is_effect(&site.callee.name, [].into_iter());
@@ -112,24 +112,24 @@ impl Invocation<'_> {
     }
 
     /// Keeps the inputs of a call, if the run is a replay.
-    pub(super) fn watch(&mut self, ticket: Ticket, inputs: impl FnOnce() -> Vec<Set>) {
-        if self.is_watched() {
-            self.watched.insert(ticket, inputs());
+    pub(super) fn keep_for_replay(&mut self, ticket: Ticket, inputs: impl FnOnce() -> Vec<Set>) {
+        if self.is_replay() {
+            self.replay_inputs.insert(ticket, inputs());
         }
     }
 
-    /// Shows such a call, now that it has ended.
+    /// Reports a call of a replay, now that it has ended.
     pub(super) fn show(
         &mut self,
         ticket: Ticket,
         result: impl FnOnce() -> Result<Vec<Set>, Error>,
     ) {
-        if let Some((journal, inputs)) = self.journal.zip(self.watched.remove(&ticket)) {
+        if let Some((journal, inputs)) = self.journal.zip(self.replay_inputs.remove(&ticket)) {
             journal.show(&self.run.site(ticket), inputs, result());
         }
     }
 
-    pub(super) fn is_watched(&self) -> bool {
+    pub(super) fn is_replay(&self) -> bool {
         self.journal.is_some_and(Journal::is_replay)
     }
 }

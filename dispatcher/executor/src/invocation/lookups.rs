@@ -1,7 +1,7 @@
-//! A run's dealings with the cache.
+//! A run's lookups in the cache.
 //!
-//! Of a run's identical calls the first *leads*: it asks the cache, and is made if it has to be. The others
-//! follow, and get what it gets.
+//! Among a run's identical calls, the first is the *leader*: it asks the cache, and is made on a
+//! miss. The others are its *followers*, and get its result.
 
 use std::collections::hash_map::Entry as Slot;
 use std::collections::{BTreeMap, HashMap};
@@ -15,7 +15,7 @@ use dandelion_run::{DIRECT, Settled, Ticket};
 use super::Invocation;
 use super::completions::{Completion, Kind};
 use super::tally::CACHE;
-use crate::cache::{Claim, Found, RunId, key};
+use crate::cache::{Claim, Found, Requester, key};
 
 /// The most lookups that a run has under way.
 const MAX_LOOKUPS: usize = 64;
@@ -24,11 +24,11 @@ const MAX_LOOKUPS: usize = 64;
 const MAX_FOLLOWERS: usize = 1 << 16;
 
 pub(super) struct Lookups<'a> {
-    id: RunId,
+    id: Requester,
     /// By the address of the entry.
     fingerprints: HashMap<usize, Option<Hash>>,
     leaders: BTreeMap<Ticket, Hash>,
-    parties: HashMap<Hash, Party<'a>>,
+    groups: HashMap<Hash, Group<'a>>,
     followers: usize,
 }
 
@@ -39,9 +39,9 @@ pub(super) enum Lookup<'a> {
     Asked(Found<'a>),
 }
 
-/// The calls that have one key.
+/// A leader's claim and its followers.
 #[derive(Default)]
-struct Party<'a> {
+struct Group<'a> {
     claim: Option<Claim<'a>>,
     followers: Vec<Ticket>,
 }
@@ -56,7 +56,7 @@ impl<'a> Invocation<'a> {
         {
             self.timeline
                 .iter_mut()
-                .for_each(|it| it.seek(ticket, super::observe::size_of(&inputs)));
+                .for_each(|it| it.begin_lookup(ticket, super::observe::size_of(&inputs)));
             let fingerprint = self.fingerprint(callee);
             self.wait(ticket, Completion::Lookup, async move {
                 let Some(fingerprint) = fingerprint else { return Lookup::Keyed(None) };
@@ -73,26 +73,29 @@ impl<'a> Invocation<'a> {
         lookup: Option<Lookup<'a>>,
     ) -> Result<(), Error> {
         match lookup.filter(|_| self.run.wants(ticket)) {
-            None => self.hand_on(ticket),
+            None => self.promote_follower(ticket),
             Some(Lookup::Keyed(None)) => self.run.claim(ticket)?,
             Some(Lookup::Keyed(Some(key))) => self.join(ticket, key),
             Some(Lookup::Asked(Found::Nothing(claim))) => {
-                let Lookups { leaders, parties, .. } = self.lookups();
-                if let Some(party) = leaders.get(&ticket).and_then(|key| parties.get_mut(key)) {
-                    party.claim = Some(claim);
+                let Lookups { leaders, groups, .. } = self.lookups();
+                if let Some(group) = leaders.get(&ticket).and_then(|key| groups.get_mut(key)) {
+                    group.claim = Some(claim);
                 }
                 self.tally.is_cache_hit = Some(false);
                 self.run.claim(ticket)?;
             }
             Some(Lookup::Asked(Found::Result(result))) => {
-                let followers = self.disband(ticket).map(|(_, party)| party.followers);
-                self.give([ticket].into_iter().chain(followers.into_iter().flatten()), &result)?;
+                let followers = self.take_group(ticket).map(|(_, group)| group.followers);
+                self.answer_from_cache(
+                    [ticket].into_iter().chain(followers.into_iter().flatten()),
+                    &result,
+                )?;
             }
         }
         Ok(())
     }
 
-    /// Keeps the results of the claimed calls that have ended, and says whether there were any.
+    /// Caches the results of the claimed calls that have ended, and says whether there were any.
     #[inline]
     pub(super) fn take_settled(&mut self) -> Result<bool, Error> {
         let mut any = false;
@@ -101,19 +104,19 @@ impl<'a> Invocation<'a> {
             let outputs = match &settled {
                 Settled::Sure(outputs) | Settled::Doubtful(outputs) => outputs,
                 Settled::Unrepeatable => {
-                    self.make_each(ticket)?;
+                    self.release_followers(ticket)?;
                     continue;
                 }
                 Settled::Dropped => {
-                    self.hand_on(ticket);
+                    self.promote_follower(ticket);
                     continue;
                 }
             };
-            let Some((_, Party { claim, followers })) = self.disband(ticket) else { continue };
+            let Some((_, Group { claim, followers })) = self.take_group(ticket) else { continue };
             if let (Some(claim), Settled::Sure(_)) = (claim, &settled) {
                 claim.keep(outputs);
             }
-            self.give(followers.into_iter(), &Ok(outputs.clone()))?;
+            self.answer_from_cache(followers.into_iter(), &Ok(outputs.clone()))?;
         }
         Ok(any)
     }
@@ -121,23 +124,24 @@ impl<'a> Invocation<'a> {
     /// If the call that failed was a leader, fails the identical ones too, in this run and in others.
     pub(super) fn share_failure(&mut self, ticket: Ticket, error: &Error) -> Result<(), Error> {
         let would_recur = error.code().is_caught() && !self.run.is_unrepeatable(ticket);
-        let party = would_recur.then(|| self.disband(ticket)).flatten();
-        let Some((_, Party { claim, followers })) = party else { return Ok(()) };
+        let group = would_recur.then(|| self.take_group(ticket)).flatten();
+        let Some((_, Group { claim, followers })) = group else { return Ok(()) };
         claim.into_iter().for_each(|claim| claim.share(Err(error.clone())));
-        self.give(followers.into_iter(), &Err(error.clone()))
+        self.answer_from_cache(followers.into_iter(), &Err(error.clone()))
     }
 
-    /// For a run that has failed: what it did finish is kept all the same.
-    pub(super) fn give_up(&mut self, error: &Error) {
+    /// For a run that has failed: the results that it did finish are cached all the same.
+    pub(super) fn abandon_lookups(&mut self, error: &Error) {
         if self.lookups.is_some() {
             let _ = (self.take_settled(), self.share_failure(DIRECT, error));
         }
     }
 
-    /// For a run that can do nothing more: its followers, if any, are waiting for their own callers.
-    pub(super) fn check_for_a_circle(&self) -> Result<(), Error> {
-        let parties = self.lookups.iter().flat_map(|lookups| lookups.parties.values());
-        let followers = parties.flat_map(|party| &party.followers);
+    /// For a run that is stuck: any followers must be waiting for their own callers, which is a
+    /// cycle.
+    pub(super) fn check_for_cycle(&self) -> Result<(), Error> {
+        let groups = self.lookups.iter().flat_map(|lookups| lookups.groups.values());
+        let followers = groups.flat_map(|group| &group.followers);
         let Some(&ticket) = followers.filter(|&&ticket| self.run.wants(ticket)).max() else {
             return Ok(());
         };
@@ -151,9 +155,9 @@ impl<'a> Invocation<'a> {
 
     fn lookups(&mut self) -> &mut Lookups<'a> {
         self.lookups.get_or_insert_with(|| {
-            let (fingerprints, leaders, parties) = Default::default();
-            let id = self.executor.cache.new_run();
-            Box::new(Lookups { id, fingerprints, leaders, parties, followers: 0 })
+            let (fingerprints, leaders, groups) = Default::default();
+            let id = self.executor.cache.new_requester();
+            Box::new(Lookups { id, fingerprints, leaders, groups, followers: 0 })
         })
     }
 
@@ -168,13 +172,13 @@ impl<'a> Invocation<'a> {
 
     /// Makes a call the leader for its key, or else a follower.
     fn join(&mut self, ticket: Ticket, key: Hash) {
-        let Lookups { id, leaders, parties, followers, .. } = self.lookups();
-        match parties.entry(key) {
-            Slot::Occupied(party) => {
+        let Lookups { id, leaders, groups, followers, .. } = self.lookups();
+        match groups.entry(key) {
+            Slot::Occupied(group) => {
                 *followers += 1;
-                return party.into_mut().followers.push(ticket);
+                return group.into_mut().followers.push(ticket);
             }
-            Slot::Vacant(slot) => _ = slot.insert(Party::default()),
+            Slot::Vacant(slot) => _ = slot.insert(Group::default()),
         }
         leaders.insert(ticket, key);
         let (id, cache) = (*id, &self.executor.cache);
@@ -184,17 +188,18 @@ impl<'a> Invocation<'a> {
         });
     }
 
-    fn disband(&mut self, leader: Ticket) -> Option<(Hash, Party<'a>)> {
+    fn take_group(&mut self, leader: Ticket) -> Option<(Hash, Group<'a>)> {
         let lookups = self.lookups.as_mut()?;
         let key = lookups.leaders.remove(&leader)?;
-        let party = lookups.parties.remove(&key)?;
-        lookups.followers -= party.followers.len();
-        Some((key, party))
+        let group = lookups.groups.remove(&key)?;
+        lookups.followers -= group.followers.len();
+        Some((key, group))
     }
 
-    /// For a call that is no longer wanted. If it led, one of its followers does now.
-    fn hand_on(&mut self, ticket: Ticket) {
-        let Some((key, Party { followers, .. })) = self.disband(ticket) else { return };
+    /// For a call that is no longer wanted. If it was a leader, one of its followers becomes the
+    /// leader.
+    fn promote_follower(&mut self, ticket: Ticket) {
+        let Some((key, Group { followers, .. })) = self.take_group(ticket) else { return };
         for follower in followers {
             if self.run.wants(follower) {
                 self.join(follower, key);
@@ -202,9 +207,10 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    /// For a leader whose result is only its own: each of its followers is made by itself.
-    fn make_each(&mut self, leader: Ticket) -> Result<(), Error> {
-        for follower in self.disband(leader).into_iter().flat_map(|(_, party)| party.followers) {
+    /// For a leader whose result depends on its implicit inputs: each of its followers is made by
+    /// itself.
+    fn release_followers(&mut self, leader: Ticket) -> Result<(), Error> {
+        for follower in self.take_group(leader).into_iter().flat_map(|(_, group)| group.followers) {
             if self.run.wants(follower) {
                 self.run.claim(follower)?;
             }
@@ -212,8 +218,8 @@ impl<'a> Invocation<'a> {
         Ok(())
     }
 
-    /// Ends calls that have not had to be made.
-    fn give(
+    /// Completes calls that did not have to be made.
+    fn answer_from_cache(
         &mut self,
         tickets: impl Iterator<Item = Ticket>,
         result: &Result<Outputs, Error>,

@@ -93,7 +93,7 @@ pub(crate) struct Invocation<'a> {
     /// Set for a durable run.
     journal: Option<&'a dyn Journal>,
     /// In a replay, the inputs of the calls that are under way.
-    watched: BTreeMap<Ticket, Vec<Set>>,
+    replay_inputs: BTreeMap<Ticket, Vec<Set>>,
 }
 
 impl Executor {
@@ -113,7 +113,7 @@ impl Executor {
             Run::new(&**catalog, entry, inputs, false, self.most_shards, self.budget.limit())?;
         let mut call =
             Invocation { reach, preset, ..Invocation::new(self, spec, client, run, None) };
-        let result = call.drive().await.inspect_err(|error| call.give_up(error));
+        let result = call.drive().await.inspect_err(|error| call.abandon_lookups(error));
         let Tally { backends, work, reading, .. } = call.tally;
         Ok(Subrun {
             result,
@@ -154,13 +154,13 @@ impl<'a> Invocation<'a> {
             timeline: None,
             tracing: None,
             journal,
-            watched: BTreeMap::new(),
+            replay_inputs: BTreeMap::new(),
         }
     }
 
     /// Drives the run to its end. It takes `self` by reference, or its future would hold two copies of it.
     pub async fn finish(&mut self) -> Result<(Outputs, Tally), Error> {
-        let result = self.drive().await.inspect_err(|error| self.give_up(error));
+        let result = self.drive().await.inspect_err(|error| self.abandon_lookups(error));
         let result = result.map_err(|error| error.after_effects(self.tally.effects > 0));
         Ok((result?, std::mem::take(&mut self.tally)))
     }
@@ -182,9 +182,10 @@ impl<'a> Invocation<'a> {
             self.start_chains();
             // Each new sleep makes room for more frames.
             let has_more = has_more | self.place()? | (self.run.sleeps() > sleeps);
-            let has_more = has_more | self.tend_sleeps(was_idle && !has_more && self.is_idle())?;
+            let has_more =
+                has_more | self.wake_sleepers(was_idle && !has_more && self.is_idle())?;
             if was_idle && !has_more && self.is_idle() {
-                self.check_for_a_circle()?;
+                self.check_for_cycle()?;
             }
             if let Some(permit) = self.client.submit() {
                 if permit.should_yield_first() || has_more || has_new_io {

@@ -1,4 +1,4 @@
-//! Tells a run's tally and timeline of its calls.
+//! Records a run's calls in its tally and its timeline.
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +7,7 @@ use dandelion_data::{Error, Item, Set};
 use dandelion_run::Ticket;
 
 use super::Invocation;
-use crate::trace::{Ending, Timeline, Tracing};
+use crate::trace::{CallEnd, Timeline, Tracing};
 
 pub(super) fn size_of<'s>(sets: impl IntoIterator<Item = &'s Set>) -> usize {
     sets.into_iter().flatten().map(Item::size).sum()
@@ -25,7 +25,7 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    /// For a call that has just ended, and not on an engine here.
+    /// Records the end of a call that did not run on one of this worker's engines.
     pub(super) fn note_end(
         &mut self,
         ticket: Ticket,
@@ -44,7 +44,7 @@ impl<'a> Invocation<'a> {
             timeline.end(
                 Some(ticket),
                 &site,
-                Ending {
+                CallEnd {
                     backend,
                     worker,
                     at: Instant::now(),
@@ -58,7 +58,7 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    /// For a chain, whose last call has failed with `error` if there is one.
+    /// Records the end of a chain. If there is an `error`, its last call has failed with that.
     pub(super) fn note_report(&mut self, ticket: Ticket, report: &Report, error: Option<&Error>) {
         let backend = self.backend_of(ticket);
         if error.is_none() {
@@ -84,7 +84,7 @@ impl<'a> Invocation<'a> {
         let mut at = ended.checked_sub(report.elapsed()).unwrap_or(ended);
         for (site, (record, error)) in self.run.sites(ticket).zip(calls) {
             at += record.elapsed;
-            timeline.end(first.take(), &site, Ending { backend, worker: None, at, record, error });
+            timeline.end(first.take(), &site, CallEnd { backend, worker: None, at, record, error });
         }
     }
 

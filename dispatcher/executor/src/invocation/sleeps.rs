@@ -1,4 +1,4 @@
-//! Hands a run the sleeps that have ended, as its loops have room for them.
+//! Gives a run the sleeps that have ended, as fast as backpressure in its loops allows.
 
 use dandelion_data::Error;
 use dandelion_data::limits::MAX_IO_CALLS;
@@ -7,16 +7,16 @@ use dandelion_run::Ticket;
 use super::Invocation;
 use super::completions::{IoResult, Kind};
 
-/// A turn may sleep and fetch at once. So with this many other I/O calls under way, further turns that
-/// sleep still count against their loop's pace.
-const MAX_BESIDE: usize = 64;
+/// An iteration may sleep and fetch at once. So with this many other I/O calls under way,
+/// iterations that sleep still count against their loop's limit.
+const MAX_OTHER_IO: usize = 64;
 
 impl Invocation<'_> {
     pub(super) fn has_room_for_io(&self) -> bool {
         self.count_other_io() < MAX_IO_CALLS && self.run.has_room_for_a_sleep()
     }
 
-    /// Takes the end of an I/O call. With no `result`, it has been called off.
+    /// Passes the end of an I/O call to the run, or queues it if it is a sleep whose loop is full.
     pub(super) fn end_io(&mut self, ticket: Ticket, result: Option<IoResult>) -> Result<(), Error> {
         match result.filter(|_| self.run.wants(ticket)) {
             Some(result) if !self.run.may_wake(ticket) => self.woken.push_back((ticket, result)),
@@ -26,13 +26,14 @@ impl Invocation<'_> {
         Ok(())
     }
 
-    /// Says whether the run has more to do. If it `is_stuck`, one sleeper wakes whatever the pace.
-    pub(super) fn tend_sleeps(&mut self, mut is_stuck: bool) -> Result<bool, Error> {
+    /// Wakes the sleepers that there is room for, and says whether the run has more to do. If it
+    /// `is_stuck`, one wakes regardless.
+    pub(super) fn wake_sleepers(&mut self, mut is_stuck: bool) -> Result<bool, Error> {
         if self.run.sleeps() == 0 {
             return Ok(false);
         }
-        let mut any =
-            self.count_other_io() < MAX_BESIDE && self.run.exempt_sleepers(!self.woken.is_empty());
+        let mut any = self.count_other_io() < MAX_OTHER_IO
+            && self.run.exempt_sleepers(!self.woken.is_empty());
         while let Some((ticket, result)) =
             self.woken.pop_front_if(|(ticket, _)| is_stuck || self.run.may_wake(*ticket))
         {

@@ -1,4 +1,4 @@
-//! What a run took, step by step.
+//! The totals of a run, and the time of each of its steps.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -25,7 +25,7 @@ pub(crate) struct Tally {
     pub is_cache_hit: Option<bool>,
     /// How many I/O calls may have changed something that another run would change again.
     pub effects: usize,
-    /// The last that any call has had.
+    /// The last reading of implicit inputs by any call.
     pub reading: Option<Reading>,
     /// Where each step is in `steps`. `None` unless the run is timed.
     index: Option<HashMap<[usize; 5], usize>>,

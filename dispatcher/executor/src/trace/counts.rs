@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use dandelion_data::Code;
 
-use super::{Ration, Tracer};
+use super::{RateLimit, Tracer};
 
 /// The bounds of the histogram double from this many microseconds, up to about a minute.
 const FINEST: u64 = 8;
@@ -20,29 +20,39 @@ pub(super) struct Totals {
     errors: [AtomicU64; Code::ALL.len()],
 }
 
-/// Those of one name, since it was registered.
+/// The counts of one name, since it was registered.
 #[derive(Default)]
 pub(crate) struct NameMeter {
     runs: AtomicU64,
     failures: AtomicU64,
     nanoseconds: AtomicU64,
-    pub(super) rations: [Ration; 2],
+    pub(super) limits: [RateLimit; 2],
 }
 
+/// A snapshot of one tenant's counts.
 pub struct Counts {
-    /// Each bound in seconds, and the runs between it and the one before.
+    /// A histogram: each upper bound in seconds, and how many runs took between it and the one
+    /// before.
     pub durations: Vec<(f64, u64)>,
+    /// The sum of all runs' times.
     pub seconds: f64,
+    /// How many runs have failed, by code.
     pub errors: Vec<(Code, u64)>,
+    /// How many are under way.
     pub in_flight: usize,
-    /// Those that have been invoked.
+    /// The counts of each name that has been invoked.
     pub names: Vec<NameCounts>,
 }
 
+/// The counts of one name, since it was registered.
 pub struct NameCounts {
+    /// The name.
     pub name: String,
+    /// How many of its runs have ended.
     pub runs: u64,
+    /// How many of those have failed.
     pub failures: u64,
+    /// The sum of their times.
     pub seconds: f64,
 }
 

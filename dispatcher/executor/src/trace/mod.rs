@@ -1,13 +1,14 @@
-//! What runs did: counts of all of them, and timelines of some.
+//! Metrics for all runs, and traces of a sample of them.
 //!
-//! A `watch` sees a run from start to end. It adds to the `counts`, and if the run is one of the few in
-//! each second that get a `timeline`, or has failed, leaves a [`Trace`] among the `recent` ones.
+//! A `span` follows a run from its start to its end, and adds it to the `counts`. If the run is one
+//! of the few in each second that are sampled for a `timeline`, or has failed, it leaves a
+//! [`Trace`] among the `recent` ones.
 
 mod counts;
 mod parent;
 mod recent;
+mod span;
 mod timeline;
-mod watch;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
@@ -20,32 +21,41 @@ use counts::Totals;
 pub use counts::{Counts, NameCounts};
 pub use parent::Parent;
 use recent::Recent;
-pub(crate) use timeline::{Ending, Timeline};
-use watch::Ration;
-pub(crate) use watch::Watch;
+use span::RateLimit;
+pub(crate) use span::RunSpan;
+pub(crate) use timeline::{CallEnd, Timeline};
 
 /// One run, or one attempt at a durable run.
 #[derive(Clone, Debug)]
 pub struct Trace {
-    /// Also its span's id. Those of its calls follow it.
+    /// Its id, which is also its span's. The spans of its calls have the following numbers.
     pub id: u64,
+    /// The id of the distributed trace that it is part of.
     pub trace_id: u128,
-    /// What the caller has sent.
+    /// The `traceparent` that the caller sent.
     pub parent: Option<Parent>,
+    /// What was invoked.
     pub name: String,
+    /// The durable run that it is an attempt at.
     pub run: Option<RunId>,
+    /// When it began.
     pub started: SystemTime,
+    /// How long it took.
     pub duration: Duration,
+    /// Why it failed.
     pub error: Option<Error>,
+    /// Whether its calls were recorded.
     pub has_timeline: bool,
     /// The first of its calls, and some that failed.
     pub calls: Vec<Call>,
+    /// How many calls it made in all.
     pub call_count: usize,
 }
 
-/// Its times count from the start of the run.
+/// One call of a traced run. Its times count from the start of the run.
 #[derive(Clone, Debug, Default)]
 pub struct Call {
+    /// What was called.
     pub function: String,
     /// The composition and the line.
     pub caller: Option<(String, usize)>,
@@ -53,13 +63,21 @@ pub struct Call {
     pub backend: Option<&'static str>,
     /// Set if another worker has made it.
     pub worker: Option<u64>,
+    /// When its inputs were all there.
     pub ready: Duration,
+    /// When it began.
     pub start: Duration,
+    /// When it ended.
     pub end: Duration,
+    /// The size of its inputs.
     pub bytes_in: usize,
+    /// The size of its outputs.
     pub bytes_out: usize,
+    /// The end of its standard error.
     pub stderr: Option<String>,
+    /// Why it failed.
     pub error: Option<String>,
+    /// What it asked for beyond its inputs, such as `the clock`.
     pub asked: Vec<String>,
 }
 
@@ -74,14 +92,14 @@ pub struct Tracing {
 
 type Listener = Box<dyn Fn(&Arc<Trace>) + Send + Sync>;
 
-/// One tenant's.
+/// One tenant's counts and recent traces.
 pub struct Tracer {
     epoch: Instant,
     totals: Totals,
-    /// Of timelines, and of failures without one.
-    rations: [Ration; 2],
+    /// Limits on timelines, and on reports of failed or slow runs that have none.
+    limits: [RateLimit; 2],
     recent: Recent,
-    /// And whether it exports them.
+    /// The listener, and whether it exports traces.
     listener: OnceLock<(Listener, bool)>,
 }
 
@@ -107,6 +125,7 @@ fn new_id() -> u64 {
 }
 
 impl Trace {
+    /// The span id of the call with this index.
     pub fn span_of(&self, index: usize) -> u64 {
         self.id.wrapping_add(1 + index as u64)
     }
@@ -119,24 +138,24 @@ impl Trace {
 
 impl Default for Tracer {
     fn default() -> Self {
-        let (totals, rations, recent, listener) = Default::default();
-        Self { epoch: Instant::now(), totals, rations, recent, listener }
+        let (totals, limits, recent, listener) = Default::default();
+        Self { epoch: Instant::now(), totals, limits, recent, listener }
     }
 }
 
 impl Tracer {
-    /// The recent ones, newest first.
+    /// The recent traces, newest first.
     pub fn traces(&self) -> Vec<Arc<Trace>> {
         self.recent.all()
     }
 
-    /// The id of that of the last attempt at a durable run, if it is among them.
+    /// The id of the trace of the last attempt at a durable run, if that is still kept.
     pub fn trace_of(&self, run: RunId) -> Option<u64> {
         self.traces().iter().find(|trace| trace.run == Some(run)).map(|trace| trace.id)
     }
 
-    /// Has `listener` given each new trace. It must not wait. If it `exports` them, outgoing requests
-    /// name their spans, and every run that its caller has sampled is traced.
+    /// Calls `listener` with each new trace. It must not block. If it `exports` them, outgoing
+    /// requests name their spans, and every run that its caller has sampled is traced.
     pub fn on_trace(&self, exports: bool, listener: impl Fn(&Arc<Trace>) + Send + Sync + 'static) {
         self.listener.get_or_init(|| (Box::new(listener), exports));
     }

@@ -2,15 +2,19 @@
 
 use std::fmt;
 
+/// The caller's place in a distributed trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parent {
+    /// The trace.
     pub trace_id: u128,
+    /// The caller's span.
     pub span_id: u64,
+    /// Whether the caller records the trace.
     pub is_sampled: bool,
 }
 
 impl Parent {
-    /// One that is malformed is to be ignored.
+    /// `None` if it is malformed; the specification says to ignore such a header.
     pub fn parse(header: &str) -> Option<Self> {
         let mut fields = header.split('-');
         let mut number = |digits| {

@@ -1,5 +1,5 @@
-//! The latest traces. Those that failed or were slow are kept apart, so that a flood of good ones does
-//! not wash them away.
+//! Ring buffers of the latest traces. Failed and slow runs each have their own, so that a flood of
+//! good ones does not evict them.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -14,10 +14,10 @@ const MAX_COUNT: usize = 200;
 const MAX_WEIGHT: usize = 2 << 20;
 
 #[derive(Default)]
-pub(super) struct Recent([Mutex<Shelf>; 3]);
+pub(super) struct Recent([Mutex<TraceRing>; 3]);
 
 #[derive(Default)]
-struct Shelf {
+struct TraceRing {
     traces: VecDeque<(Arc<Trace>, usize)>,
     weight: usize,
 }
@@ -26,21 +26,21 @@ impl Recent {
     pub fn add(&self, trace: Arc<Trace>, is_slow: bool) {
         let (kind, weight) =
             (if trace.error.is_some() { 2 } else { usize::from(is_slow) }, trace.weight());
-        let mut shelf = self.0[kind].lock();
-        while (shelf.traces.len() >= MAX_COUNT || shelf.weight > MAX_WEIGHT)
-            && let Some((_, weight)) = shelf.traces.pop_front()
+        let mut ring = self.0[kind].lock();
+        while (ring.traces.len() >= MAX_COUNT || ring.weight > MAX_WEIGHT)
+            && let Some((_, weight)) = ring.traces.pop_front()
         {
-            shelf.weight -= weight;
+            ring.weight -= weight;
         }
-        shelf.weight += weight;
-        shelf.traces.push_back((trace, weight));
+        ring.weight += weight;
+        ring.traces.push_back((trace, weight));
     }
 
     pub fn all(&self) -> Vec<Arc<Trace>> {
         let mut all = Vec::new();
-        self.0.iter().for_each(|shelf| {
-            all.extend(shelf.lock().traces.iter().map(|(trace, _)| trace.clone()))
-        });
+        self.0
+            .iter()
+            .for_each(|ring| all.extend(ring.lock().traces.iter().map(|(trace, _)| trace.clone())));
         all.sort_by_key(|trace| Reverse(trace.started));
         all
     }

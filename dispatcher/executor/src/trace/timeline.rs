@@ -10,8 +10,8 @@ use dandelion_run::{Site, Ticket};
 
 use super::{Call, Parent, Trace};
 
-/// So many calls that failed are kept beyond the limit.
-const SPARE: usize = 16;
+/// This many failed calls are kept beyond the limit.
+const EXTRA_FAILURES: usize = 16;
 
 /// The most bytes of standard error that are kept of all calls that succeeded.
 const MAX_STDERR: usize = 256 << 10;
@@ -24,14 +24,14 @@ pub(crate) struct Timeline {
     /// Where the calls that are under way are in the trace.
     open: BTreeMap<Ticket, usize>,
     /// The size of the inputs of those that are being looked up in the cache.
-    sought: BTreeMap<Ticket, usize>,
+    lookups: BTreeMap<Ticket, usize>,
     stderr: [usize; 2],
     /// When the last call ended, and what it gave: the next of its chain begins with those.
     last: (Duration, usize),
 }
 
 /// How a call has ended.
-pub(crate) struct Ending<'a> {
+pub(crate) struct CallEnd<'a> {
     pub backend: Option<&'static str>,
     pub worker: Option<u64>,
     pub at: Instant,
@@ -47,7 +47,7 @@ impl Timeline {
             limit,
             is_exported,
             open: BTreeMap::new(),
-            sought: BTreeMap::new(),
+            lookups: BTreeMap::new(),
             stderr: [0; 2],
             last: Default::default(),
         }
@@ -80,23 +80,23 @@ impl Timeline {
     }
 
     /// Notes that a call is being looked up.
-    pub fn seek(&mut self, ticket: Ticket, bytes_in: usize) {
-        if self.sought.len() < self.limit {
-            self.sought.insert(ticket, bytes_in);
+    pub fn begin_lookup(&mut self, ticket: Ticket, bytes_in: usize) {
+        if self.lookups.len() < self.limit {
+            self.lookups.insert(ticket, bytes_in);
         }
     }
 
     /// The first call of a chain has its `ticket`.
-    pub fn end(&mut self, ticket: Option<Ticket>, site: &Site<'_, Entry>, ending: Ending<'_>) {
-        let Ending { backend, worker, at, record, error } = ending;
+    pub fn end(&mut self, ticket: Option<Ticket>, site: &Site<'_, Entry>, call_end: CallEnd<'_>) {
+        let CallEnd { backend, worker, at, record, error } = call_end;
         let (calls, end) = (&mut self.trace.calls, at.saturating_duration_since(self.begun));
         let start = end.saturating_sub(record.elapsed);
         let before = std::mem::replace(&mut self.last, (end, record.bytes));
         self.trace.call_count += 1;
         let index = ticket.and_then(|ticket| self.open.remove(&ticket)).unwrap_or(calls.len());
-        if index == calls.len() && index < self.limit + error.map_or(0, |_| SPARE) {
+        if index == calls.len() && index < self.limit + error.map_or(0, |_| EXTRA_FAILURES) {
             let (ready, bytes_in) =
-                ticket.map_or(before, |it| (start, self.sought.remove(&it).unwrap_or(0)));
+                ticket.map_or(before, |it| (start, self.lookups.remove(&it).unwrap_or(0)));
             calls.push(call(site, ready, bytes_in));
         }
         let Some(call) = calls.get_mut(index) else { return };
@@ -105,13 +105,14 @@ impl Timeline {
         call.asked = record.asked.words().collect();
         call.error = error.map(|error| error.detail().into());
         let stderr = error.and_then(Error::stderr).or(record.stderr.as_deref());
-        // Those that failed have as much again, so that chatter cannot crowd out a cause.
+        // Failed calls have their own allowance, so that the output of others cannot crowd out a
+        // cause.
         let kept = &mut self.stderr[usize::from(error.is_some())];
         call.stderr = stderr.filter(|_| *kept < MAX_STDERR).map(String::from);
         *kept += stderr.map_or(0, str::len);
     }
 
-    /// What a request that the call with this ticket sends is a part of, if that is exported.
+    /// The `traceparent` for the requests of the call with this ticket, if traces are exported.
     pub fn parent_for(&self, ticket: Ticket) -> Option<Parent> {
         let span_id =
             self.open.get(&ticket).map_or(self.trace.id, |&index| self.trace.span_of(index));
@@ -126,7 +127,7 @@ impl Timeline {
         self.trace.call_count += self.open.len();
         for index in self.open.into_values() {
             let call = &mut self.trace.calls[index];
-            // Only of an I/O function is it known that it had begun.
+            // Only an I/O call is known to have begun.
             (call.start, call.end) =
                 (if call.backend.is_none() { call.ready } else { duration }, duration);
             call.error = Some("it was called off, or the run ended first".into());

@@ -50,7 +50,7 @@ pub fn back_up(parts: &[Part], to: impl Write) -> Result<(), Error> {
 }
 
 fn copy_running(executor: &Executor, to: &mut Writer<impl Write>) -> Result<(), Error> {
-    // Names, objects and pins stand still until the state's view has been taken.
+    // Names, objects and pins cannot change until the snapshot of the state has been taken.
     let mut store = executor.registry.store().ok_or_else(no_folder)?;
     let records = store.records.all().map_err(Error::from)?;
     let (objects, frozen) = executor.objects.freeze()?;

@@ -26,7 +26,7 @@ struct Function {
     archives: Vec<(String, usize)>,
 }
 
-/// One that is needed.
+/// A file that a record names.
 pub(super) struct Needed {
     pub hash: Hash,
     pub size: usize,
@@ -55,7 +55,7 @@ impl Files {
     }
 }
 
-/// Those of the registered names and of the runs that are kept, each once.
+/// The files of the registered names and of the stored runs, each once.
 pub(super) fn needed(
     records: &[(String, Vec<u8>)],
     view: &View,

@@ -1,4 +1,4 @@
-//! Checks and copies all that tenants keep, while their worker runs or after it has stopped.
+//! Backs up and verifies all that tenants store, while their worker runs or after it has stopped.
 //! Everything here blocks.
 
 mod backup;
@@ -33,12 +33,12 @@ enum Source {
 }
 
 impl Part {
-    /// That of a tenant which is being served.
+    /// The data of a tenant that is being served.
     pub fn running(tenant: Option<String>, dispatcher: Dispatcher) -> Self {
         Self { tenant, source: Source::Running(dispatcher) }
     }
 
-    /// Those of a data folder that no worker is using.
+    /// The data of every tenant in a folder that no worker is using.
     pub fn all_in(folder: &Path) -> Result<Vec<Self>, Error> {
         let mut parts = vec![(None, folder.to_owned())];
         parts.extend(tenant_folders(folder)?.into_iter().map(|(name, path)| (Some(name), path)));

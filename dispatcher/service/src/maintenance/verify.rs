@@ -1,4 +1,5 @@
-//! Reads all that each tenant keeps from the disk, and checks it. Damage is a finding, and no error.
+//! Reads all that each tenant stores from the disk, and checks it. Damage is reported as a finding,
+//! and is not an error.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -25,6 +26,7 @@ const PAGE: usize = 1024;
 /// What was checked of one tenant, and what is wrong.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Verified {
+    /// How much was checked.
     #[serde(flatten)]
     pub counts: Counts,
     /// How many things are damaged.
@@ -33,7 +35,7 @@ pub struct Verified {
     pub details: Vec<String>,
 }
 
-/// Checks `parts`. That of a stopped worker is not written to.
+/// Checks `parts`. A stopped worker's folder is not written to.
 pub fn verify(parts: &[Part]) -> Result<Vec<Verified>, Error> {
     let verify = |Part { tenant, source }: &Part| {
         let mut report = Verified::default();

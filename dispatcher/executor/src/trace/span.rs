@@ -1,4 +1,4 @@
-//! Sees one run from its start to its end.
+//! Follows one run from its start to its end, and decides whether it is sampled.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -22,12 +22,12 @@ const MAX_WHOLE: usize = 100_000;
 /// A run is slow if it takes at least this long, and this many times its name's mean.
 const SLOW: (Duration, u32) = (Duration::from_millis(50), 4);
 
-/// A second, and below it in 16 bits how much has been taken in that.
+/// A fixed-window rate limit: the current second, and in the low 16 bits the count within it.
 #[derive(Default)]
-pub(super) struct Ration(AtomicU64);
+pub(super) struct RateLimit(AtomicU64);
 
-/// A run whose watch is dropped before it has [ended](Self::end) counts as one that was stopped.
-pub(crate) struct Watch<'a> {
+/// A run whose span is dropped before it has [ended](Self::end) counts as one that was stopped.
+pub(crate) struct RunSpan<'a> {
     tracer: &'a Tracer,
     name: &'a str,
     meter: &'a NameMeter,
@@ -38,7 +38,7 @@ pub(crate) struct Watch<'a> {
     has_ended: bool,
 }
 
-impl Ration {
+impl RateLimit {
     /// Once it is spent, this only reads, so that cores do not contend for it.
     fn take(&self, second: u64, limit: u64) -> bool {
         let next = |old: u64| Some(old.max(second << 16) + 1).filter(|new| new & 0xffff <= limit);
@@ -46,7 +46,7 @@ impl Ration {
     }
 }
 
-impl<'a> Watch<'a> {
+impl<'a> RunSpan<'a> {
     pub fn begin(
         tracer: &'a Tracer,
         name: &'a str,
@@ -54,7 +54,7 @@ impl<'a> Watch<'a> {
         tracing: Option<&'a Tracing>,
         run: Option<&'a RunId>,
     ) -> Self {
-        let mut watch = Self {
+        let mut span = Self {
             tracer,
             name,
             meter,
@@ -67,24 +67,25 @@ impl<'a> Watch<'a> {
         let Tracing { parent, is_whole, .. } = tracing.copied().unwrap_or_default();
         let is_exported =
             tracer.listener.get().is_some_and(|it| it.1) && parent.is_none_or(|it| it.is_sampled);
-        if is_whole || is_exported && parent.is_some() || watch.has_ration(0, watch.begun) {
+        if is_whole || is_exported && parent.is_some() || span.is_sampled(0, span.begun) {
             let limit = if is_whole { MAX_WHOLE } else { MAX_CALLS };
-            watch.timeline =
-                Some(Box::new(Timeline::new(watch.trace(true), watch.begun, limit, is_exported)));
+            span.timeline =
+                Some(Box::new(Timeline::new(span.trace(true), span.begun, limit, is_exported)));
         }
-        watch
+        span
     }
 
-    /// Gives the id of its trace, if it leaves one. Every failure does, but for a flood of refusals.
+    /// Returns the id of its trace, if it leaves one. Every failure does, except in a flood of
+    /// `overloaded`.
     pub fn end(&mut self, error: Option<&Error>) -> Option<u64> {
         let (now, meter) = (Instant::now(), self.meter);
         let duration = now - self.begun;
         let is_slow = duration >= SLOW.0 && duration >= SLOW.1 * meter.mean();
         self.has_ended = true;
         self.tracer.totals.count(meter, duration, error.map(Error::code));
-        let is_announced =
-            self.timeline.is_some() || (error.is_some() || is_slow) && self.has_ration(1, now);
-        if !is_announced && error.is_none_or(|error| error.code() == Code::Overloaded) {
+        let is_reported =
+            self.timeline.is_some() || (error.is_some() || is_slow) && self.is_sampled(1, now);
+        if !is_reported && error.is_none_or(|error| error.code() == Code::Overloaded) {
             return None;
         }
         let trace =
@@ -93,16 +94,16 @@ impl<'a> Watch<'a> {
         self.tracer
             .listener
             .get()
-            .filter(|_| is_announced)
+            .filter(|_| is_reported)
             .inspect(|(listener, _)| listener(&trace));
         self.tracer.recent.add(trace, is_slow);
         Some(id)
     }
 
-    fn has_ration(&self, kind: usize, now: Instant) -> bool {
+    fn is_sampled(&self, kind: usize, now: Instant) -> bool {
         let second = (now - self.tracer.epoch).as_secs();
-        self.meter.rations[kind].take(second, PER_NAME)
-            && self.tracer.rations[kind].take(second, PER_TENANT)
+        self.meter.limits[kind].take(second, PER_NAME)
+            && self.tracer.limits[kind].take(second, PER_TENANT)
     }
 
     fn trace(&self, has_timeline: bool) -> Trace {
@@ -123,7 +124,7 @@ impl<'a> Watch<'a> {
     }
 }
 
-impl Drop for Watch<'_> {
+impl Drop for RunSpan<'_> {
     fn drop(&mut self) {
         if !self.has_ended {
             let detail = "the run was stopped: its deadline passed, its caller went away, or it was cancelled";
