@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dandelion_abi::program::{ASKED, ASKED_CLOCK, GRANTED};
+use dandelion_abi::program::Implicit;
 use dandelion_data::Set;
 use dandelion_memory_domains::Remarks;
 use smallvec::SmallVec;
 
-use crate::{Failure, Function, Preset};
+use crate::asked::Asked;
+use crate::failure::Failure;
+use crate::function::Function;
+use crate::implicit::{Preset, new_seed};
 
 /// Calls of which each but the first reads outputs of the one before. Only the last one's outputs
 /// leave the engine.
@@ -33,16 +36,27 @@ impl Call {
     pub fn new(function: Arc<Function>, inputs: impl IntoIterator<Item = Input>) -> Self {
         Self { function, inputs: inputs.into_iter().collect(), preset: None }
     }
+
+    /// The first reading of its virtual clock, if it starts `now`.
+    pub(crate) fn time(&self, now: u64) -> u64 {
+        self.preset.as_ref().and_then(|preset| preset.time).unwrap_or(now)
+    }
+
+    /// Its implicit inputs, if it starts `now`.
+    pub(crate) fn implicit(&self, now: u64) -> Implicit {
+        let seed = self.preset.as_ref().map_or_else(new_seed, |preset| preset.seed);
+        Implicit { time: self.time(now), seed }
+    }
 }
 
 /// Where an input comes from.
 #[derive(Clone, Debug)]
 pub enum Input {
-    /// It is at hand.
+    /// A set that is in memory.
     Set(Set),
-    /// It is an output of the call before in the chain.
+    /// An output of the previous call in the chain.
     Previous {
-        /// Which one.
+        /// The index of that output.
         output: usize,
         /// Whether the chain stops short of this call unless that is exactly one item.
         is_item: bool,
@@ -51,8 +65,8 @@ pub enum Input {
 
 #[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
 impl Call {
-    /// Whether it may follow a call that gave these outputs.
-    pub(crate) fn has_its_shape(&self, previous: &[Set]) -> bool {
+    /// Whether these outputs of the previous call have the shapes that it needs.
+    pub(crate) fn accepts(&self, previous: &[Set]) -> bool {
         let must_be_item = |input: &&Input| matches!(input, Input::Previous { is_item: true, .. });
         self.inputs.iter().filter(must_be_item).all(|input| input.set(previous).len() == 1)
     }
@@ -77,9 +91,9 @@ pub struct Report {
     pub outputs: Outputs,
     /// Why the call after them failed, if it ran.
     pub failure: Option<Box<Failure>>,
-    /// How long that one had the engine, if that is known.
+    /// How long the failed call had the engine, if that is known.
     pub failed_after: Duration,
-    /// Where the clock of that one started.
+    /// The first reading of the failed call's virtual clock.
     pub failed_time: u64,
     /// When the chain ended. Whoever drives the engine sets it.
     pub ended: Option<Instant>,
@@ -92,17 +106,13 @@ pub struct Record {
     pub elapsed: Duration,
     /// The end of its standard error.
     pub stderr: Option<Box<str>>,
-    /// What it wanted of the world outside.
+    /// What it asked of the outside world.
     pub asked: Asked,
-    /// Where its clock started.
+    /// The first reading of its virtual clock.
     pub time: u64,
     /// The size of its outputs.
     pub bytes: usize,
 }
-
-/// What a program has asked for beyond its sets: its implicit inputs, and what a pure function cannot have.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Asked(pub(crate) usize);
 
 impl Report {
     /// Adds the record of the call whose outputs it has just been given.
@@ -125,29 +135,5 @@ impl Record {
         let Remarks { stderr, asked, .. } = remarks;
         let stderr = (!stderr.is_empty()).then(|| String::from_utf8_lossy(stderr).into());
         Self { elapsed, stderr, asked: Asked(asked), time, bytes: 0 }
-    }
-}
-
-impl Asked {
-    /// Whether it has read anything that follows from its implicit inputs.
-    pub fn implicit_inputs(self) -> bool {
-        self.0 & GRANTED != 0
-    }
-
-    /// Whether it has read the clock.
-    pub fn the_clock(self) -> bool {
-        self.0 & ASKED_CLOCK != 0
-    }
-
-    /// Each thing in words, such as `the clock` or `a socket`.
-    pub fn words(self) -> impl Iterator<Item = String> {
-        let things = ASKED.iter().enumerate().filter(move |(bit, _)| self.0 >> bit & 1 == 1);
-        things.map(move |(bit, thing)| {
-            if bit + 1 == ASKED.len() {
-                format!("{thing} {}", self.0 >> 32)
-            } else {
-                (*thing).into()
-            }
-        })
     }
 }

@@ -1,19 +1,19 @@
-//! Makes items of a call's outputs.
+//! Turns a call's outputs into items.
 
 use dandelion_abi::{Data, ItemRef, Sink};
 use dandelion_data::{Item, LARGE, Set};
 use dandelion_memory_domains::copy_of;
 use smallvec::SmallVec;
 
-use crate::shelf::Shelf;
+use crate::file_table::FileTable;
 use crate::{Failure, Outputs};
 
-/// Why outputs were not collected: a failure, or else that they were more than was asked for.
+/// Why outputs were not collected: a failure, or `None` if they exceed the limit on copying.
 pub(crate) type Uncollected = Option<Box<Failure>>;
 
-/// Takes what is on the shelf from there, and copies the rest.
+/// Shares the outputs that lie in the file table, and copies the rest.
 pub(crate) struct Collector<'a> {
-    shelf: &'a mut Shelf,
+    files: &'a mut FileTable,
     outputs: Outputs,
     /// Most sets are one item, which then takes a single allocation.
     items: SmallVec<[Item; 1]>,
@@ -22,8 +22,8 @@ pub(crate) struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(shelf: &'a mut Shelf, most_weight: usize) -> Self {
-        Self { shelf, outputs: Outputs::new(), items: SmallVec::new(), room: Ok(most_weight) }
+    pub fn new(files: &'a mut FileTable, max_weight: usize) -> Self {
+        Self { files, outputs: Outputs::new(), items: SmallVec::new(), room: Ok(max_weight) }
     }
 
     pub fn finish(self) -> Result<Outputs, Uncollected> {
@@ -37,8 +37,8 @@ impl<'a> Collector<'a> {
     ) -> Result<usize, Uncollected> {
         let copied = if let Data::Here(bytes) = data { bytes.len() } else { 0 };
         let room = room.checked_sub(Item::OVERHEAD + name.len() + copied).ok_or(None)?;
-        let item = match (data, self.shelf.buffers()) {
-            (Data::Shared { number, start, len }, _) => self.shelf.part(number, start, len)?,
+        let item = match (data, self.files.buffers()) {
+            (Data::Shared { number, start, len }, _) => self.files.part(number, start, len)?,
             (Data::Here(bytes), Some(buffers)) if bytes.len() >= LARGE => {
                 buffers.copy_of(bytes).map_err(Failure::no_room)?
             }
@@ -55,7 +55,7 @@ impl<'a> Collector<'a> {
 }
 
 impl Sink for Collector<'_> {
-    // The count is the function's word, so nothing is reserved for it.
+    // The count is untrusted, so nothing is reserved for it.
     fn begin_set(&mut self, _: usize) {}
 
     fn item(&mut self, item: ItemRef<'_>) {

@@ -1,104 +1,186 @@
-//! What the dispatcher knows of a backend.
+//! An engine, and the states of the batch that it runs.
+//!
+//! Each state is a type that owns the engine, so only the steps in this diagram compile:
+//!
+//! ```text
+//! Engine --start--> Batch --wait--> Progress::Ended, which gives the Engine back
+//!                     |
+//!                     +-----wait--> Progress::Running
+//!
+//! Running --proceed or abort--> Batch
+//! Running --pause--> Paused --resume--> Batch
+//! ```
+//!
+//! Dropping any of them ends the engine, and with it the call that it is running.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Allowance, Chain, Facts, Failure, Function, Machine, Report};
+use dandelion_data::Item;
 
-/// One way of isolating functions, known to work on this machine.
-pub trait Backend: Send + Sync {
-    /// The name that users choose it by.
-    fn name(&self) -> &'static str;
+use crate::call::{Chain, Input, Report};
+use crate::driver::{Driver, Overhead, Status};
+use crate::function::Function;
 
-    /// What the binaries that it runs are built for.
-    fn machine(&self) -> Machine;
+/// An input set of up to this weight is copied in a few microseconds.
+const SMALL_SET: usize = 128 << 10;
 
-    /// Whether its processor is only emulated, so that its times say nothing of the hardware's.
-    fn is_emulated(&self) -> bool {
-        false
-    }
+/// An idle engine. It runs calls on one core, in order, and keeps their contexts for later calls.
+pub struct Engine(Box<dyn Driver>);
 
-    /// Why it cannot hold a binary for its machine that has these facts, if it cannot.
-    fn objection(&self, facts: &Facts) -> Option<String>;
-
-    /// A new engine that keeps its idle contexts and their code within `budget`. It takes no
-    /// resources until it is used.
-    fn engine(&self, budget: Allowance) -> Box<dyn Engine>;
-}
-
-/// Whether a trip is still under way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trip {
-    /// A call of the first chain without a report is running, and has been for this long.
-    Running(Duration),
-    /// Nothing is running. Chains without a report were not begun, and may be handed over again.
-    Ended,
-}
-
-/// Runs calls on one core, in order.
+/// An engine that has started a batch of chains.
 ///
-/// A trip runs a prefix of its calls. It may end early, even inside a chain, and always does after
-/// a failure. Every method of one trip must be given the same chains, less any that
-/// [`Engine::recall`] has released.
+/// A batch runs a prefix of its calls. It may end early, even inside a chain, and always does after
+/// a failure.
 ///
-/// An engine's processes end with the thread that started them. So a trip belongs on a thread that
-/// outlives the engine, with one exception: if all its functions are [ready](Engine::is_ready), any
-/// thread may start it and wait once, and is not held for much longer than its patience.
-pub trait Engine: Send {
-    /// Whether `function` has a resident context that is quick to reset.
-    fn is_ready(&self, function: &Function) -> bool;
+/// A batch cannot be paused until a wait has found it running:
+///
+/// ```compile_fail,E0599
+/// fn misuse(engine: dandelion_compute_drivers::Engine) {
+///     let _ = engine.start(Vec::new()).pause();
+/// }
+/// ```
+#[must_use = "dropping a batch ends its engine"]
+pub struct Batch {
+    engine: Engine,
+    chains: Vec<Chain>,
+    /// How many of the chains have been reported.
+    reported: usize,
+}
 
-    /// Whether a [slight](crate::Code::is_slight) function counts as ready, when it is the first of a
-    /// trip: loading one starts no process, and takes less time than waking two threads.
-    fn loads_in_passing(&self) -> bool {
-        false
+/// How far a batch got during one [`Batch::wait`].
+#[must_use = "dropping a batch ends its engine"]
+pub enum Progress {
+    /// The batch is over.
+    Ended {
+        /// The engine, which is idle again.
+        engine: Engine,
+        /// The batch's chains. Those without a report did not begin, and may be started again.
+        chains: Vec<Chain>,
+    },
+    /// The wait timed out. The batch has been recalled, so it starts no further call.
+    Running {
+        /// The batch, with the chains that have begun.
+        batch: Running,
+        /// The chains after those, which another engine may take.
+        released: Vec<Chain>,
+    },
+}
+
+/// A batch that outlasted its last wait. The running call belongs to its first chain without a report.
+#[must_use = "dropping a batch ends its engine"]
+pub struct Running {
+    batch: Batch,
+    elapsed: Duration,
+}
+
+/// A batch whose running call is off the core. That call's deadline stands still.
+#[must_use = "dropping a batch ends its engine"]
+pub struct Paused(Batch);
+
+impl Engine {
+    pub(crate) fn new(driver: impl Driver + 'static) -> Self {
+        Self(Box::new(driver))
     }
 
-    /// Whether a call runs on the thread that waits for it. One instruction may then hold that thread
-    /// for long, so no trip of this engine belongs on a borrowed one.
-    fn runs_on_the_caller(&self) -> bool {
-        false
+    /// Whether `function` has a context here that is quick to reset.
+    pub fn is_warm(&self, function: &Function) -> bool {
+        self.0.is_warm(function)
     }
 
-    /// Begins a trip. The one before must have ended.
-    fn start(&mut self, chains: &[Chain]);
-
-    /// Waits until the trip ends or `patience` runs out, and adds a report for each chain that has
-    /// stopped. Ends a call that is past its deadline.
-    fn wait(&mut self, chains: &[Chain], patience: Duration, reports: &mut Vec<Report>) -> Trip;
-
-    /// Lets no further call start, and gives the number of chains that the trip still needs.
-    fn recall(&mut self, chains: &[Chain]) -> usize;
-
-    /// Cancels the call that the last [`Engine::wait`] found running, if it still is.
-    fn abort(&mut self);
-
-    /// Takes the core from the call that the last [`Engine::wait`] found running. Its deadline stands
-    /// still, and nothing but [`Engine::resume`] may follow. Says whether this engine can do that.
-    fn pause(&mut self) -> bool {
-        false
+    /// What this engine would have to do for `chain` besides running its calls.
+    pub fn overhead(&self, chain: &Chain) -> Overhead {
+        let repeats = chain.chunk_by(|a, b| Arc::ptr_eq(&a.function, &b.function));
+        match repeats.map(|calls| self.0.overhead(&calls[0].function)).max() {
+            None | Some(Overhead::Slow) => Overhead::Slow,
+            Some(Overhead::QuickLoad) if chain.len() > 1 => Overhead::Slow,
+            Some(overhead) if chain.iter().flat_map(|call| &call.inputs).all(is_small) => overhead,
+            Some(_) => Overhead::Slow,
+        }
     }
 
-    /// Lets a paused call go on, perhaps from another thread.
-    fn resume(&mut self) {}
+    /// Starts a batch.
+    ///
+    /// An engine's processes die with the thread that spawned them, so that thread must outlive the
+    /// engine. A batch with no [`Overhead::Slow`] chain spawns none: any thread may start it and wait
+    /// once, and is not blocked for much longer than its timeout.
+    pub fn start(mut self, chains: Vec<Chain>) -> Batch {
+        self.0.start(&chains);
+        Batch { engine: self, chains, reported: 0 }
+    }
 
-    /// Gives back memory that an idle engine has no use for.
-    fn rest(&mut self);
+    /// Runs a batch to its end without recalling it.
+    pub fn run(&mut self, chains: &[Chain]) -> Vec<Report> {
+        self.0.run(chains)
+    }
 
-    /// Runs a whole trip.
-    fn run(&mut self, chains: &[Chain]) -> Vec<Report> {
-        let mut reports = Vec::new();
-        self.start(chains);
-        while self.wait(chains, Duration::from_millis(5), &mut reports) != Trip::Ended {}
-        reports
+    /// Frees the memory that an idle engine has no use for.
+    pub fn trim(&mut self) {
+        self.0.trim();
     }
 }
 
-/// Fails unless `backend` can hold a binary with these facts.
-pub(crate) fn admit(backend: &dyn Backend, facts: &Facts) -> Result<(), Box<Failure>> {
-    let other_machine =
-        (facts.machine != backend.machine()).then(|| format!("it is built for {}", facts.machine));
-    let objection = other_machine.or_else(|| backend.objection(facts));
-    objection.map_or(Ok(()), |reason| {
-        Err(Failure::host(format!("`{}` cannot hold it: {reason}", backend.name())))
-    })
+fn is_small(input: &Input) -> bool {
+    let Input::Set(set) = input else { return true };
+    let weight = |item: &Item| Item::OVERHEAD + item.name().len() + item.size();
+    set.len() <= SMALL_SET / Item::OVERHEAD && set.iter().map(weight).sum::<usize>() <= SMALL_SET
+}
+
+impl Batch {
+    /// Waits up to `timeout` for the batch to end, and adds a report for each chain that has stopped.
+    /// Stops a call that is past its deadline.
+    pub fn wait(mut self, timeout: Duration, reports: &mut Vec<Report>) -> Progress {
+        let before = reports.len();
+        let status = self.engine.0.wait(&self.chains, timeout, reports);
+        self.reported += reports.len() - before;
+        match status {
+            Status::Ended => Progress::Ended { engine: self.engine, chains: self.chains },
+            Status::Running(elapsed) => {
+                let begun = self.engine.0.recall(&self.chains).max(self.reported);
+                let released = self.chains.split_off(begun.min(self.chains.len()));
+                Progress::Running { batch: Running { batch: self, elapsed }, released }
+            }
+        }
+    }
+}
+
+impl Progress {
+    /// The chains that the batch has not released.
+    pub fn chains(&self) -> &[Chain] {
+        match self {
+            Self::Ended { chains, .. } => chains,
+            Self::Running { batch, .. } => &batch.batch.chains,
+        }
+    }
+}
+
+impl Running {
+    /// How long the call had been running when the wait timed out.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// Lets the call go on.
+    pub fn proceed(self) -> Batch {
+        self.batch
+    }
+
+    /// Cancels the call, unless it has finished meanwhile. A later wait reports it either way.
+    pub fn abort(mut self) -> Batch {
+        self.batch.engine.0.abort();
+        self.batch
+    }
+
+    /// Takes the call off its core. If the engine cannot do that just now, the call goes on.
+    pub fn pause(mut self) -> Result<Paused, Batch> {
+        if self.batch.engine.0.pause() { Ok(Paused(self.batch)) } else { Err(self.batch) }
+    }
+}
+
+impl Paused {
+    /// Lets the call go on. Another thread may do this.
+    pub fn resume(mut self) -> Batch {
+        self.0.engine.0.resume();
+        self.0
+    }
 }

@@ -1,5 +1,7 @@
 //! Why a call failed, in words that its author can act on.
 
+use std::time::Duration;
+
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::program::GRANTED;
 use dandelion_abi::tables::{STDERR_KEPT, low_half};
@@ -7,7 +9,8 @@ use dandelion_data::units::{Size, Span};
 use dandelion_data::{Code, Error, NoRoom};
 use dandelion_memory_domains::{Image, Remarks};
 
-use crate::{Asked, Function, host};
+use crate::asked::Asked;
+use crate::host;
 
 /// A call that gave no outputs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,7 +47,7 @@ pub enum FailureKind {
     Host,
     /// There was no room for it, or for its outputs, just now.
     Overloaded,
-    /// There never is room for its outputs.
+    /// Its outputs are larger than the whole budget.
     TooMuch,
     /// The host had no memory to spare for it.
     HostFull {
@@ -97,7 +100,7 @@ impl Failure {
         Self::new(FailureKind::Host, detail)
     }
 
-    /// For a program whose memory, at its first look at an input, cannot be made an image.
+    /// The memory of a program could not be made an image when it first read an input.
     pub(crate) fn no_snapshot(reason: impl std::fmt::Display) -> Box<Self> {
         Self::new(
             FailureKind::OutOfMemory,
@@ -111,7 +114,7 @@ impl Failure {
         Self::new(FailureKind::Lost, format!("brought down the process that ran it ({reason})"))
     }
 
-    /// For a call that has `used` so much when the host has no more to spare.
+    /// The host ran out of memory when the call had `used` this much.
     pub(crate) fn host_full(used: usize) -> Box<Self> {
         let limit = host::memory_limit().unwrap_or(usize::MAX);
         let sizes = format!(
@@ -146,14 +149,14 @@ impl Failure {
         Self::new(FailureKind::BadInput, detail.into())
     }
 
-    pub(crate) fn stopped(stop: Stop, function: &Function) -> Box<Self> {
+    pub(crate) fn stopped(stop: Stop, timeout: Duration) -> Box<Self> {
         match stop {
             Stop::Cancel => Self::new(FailureKind::Cancelled, "was cancelled".into()),
             Stop::Deadline => Self::new(
                 FailureKind::Timeout,
                 format!(
                     "did not finish within {}; look for an endless loop, or raise its `timeout`",
-                    Span(function.timeout())
+                    Span(timeout)
                 ),
             ),
         }
@@ -243,7 +246,7 @@ impl Failure {
         mut self: Box<Self>,
         Remarks { stderr, printed, asked }: Remarks<'_>,
     ) -> Box<Self> {
-        // With a NUL it is data, such as half an image, and no help to anybody.
+        // Output with a NUL is binary data, which would not help in an error message.
         let printed = if printed.contains(&0) { &[] } else { printed };
         let printed = &printed
             [(printed.len() + stderr.len() + 1).saturating_sub(STDERR_KEPT).min(printed.len())..];

@@ -1,98 +1,17 @@
 //! A function as engines see it: where its code is, how it is called, how long it tends to take.
 
-use std::fmt::Debug;
-use std::fs::File;
-use std::io::{self, Write};
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 use std::time::Duration;
 
-use dandelion_data::{Budget, Bytes, Set};
-use dandelion_libc::{LAYER_AARCH64, LAYER_X86_64};
-use dandelion_memory_domains::{Binary, BinaryError, Buffers, Image, ImageError, MemoryFile, Pool};
+use dandelion_data::{Budget, Set};
+use dandelion_memory_domains::{Buffers, Image, ImageError, Interface, Pool};
 use parking_lot::Mutex;
 
-use crate::{Facts, Failure, Interface, Machine};
-
-/// Where a function's binary is kept while it is not loaded.
-pub trait Code: Debug + Send + Sync {
-    /// The binary.
-    fn read(&self) -> io::Result<Bytes>;
-
-    /// A program's archives of read-only files, which must never change.
-    fn archives(&self) -> io::Result<Vec<File>> {
-        Ok(Vec::new())
-    }
-
-    /// Whether it is known to be a bare function of a few pages.
-    fn is_slight(&self) -> bool {
-        false
-    }
-
-    /// A hash of the binary. It picks the function's addresses.
-    fn fingerprint(&self) -> usize;
-
-    /// What [`Code::keep_compiled`] was last given, if that is still there. It may be stale or damaged.
-    fn compiled(&self) -> Option<Bytes> {
-        None
-    }
-
-    /// Keeps a Wasm module's machine code if it can, so that it need not be compiled again.
-    fn keep_compiled(&self, _compiled: Bytes) {}
-}
-
-/// Why a binary cannot be a function with the settings given.
-#[derive(Debug, thiserror::Error)]
-pub enum InvalidFunction {
-    /// The file is at fault.
-    #[error(transparent)]
-    Binary(#[from] BinaryError),
-    /// The settings are.
-    #[error(transparent)]
-    Image(#[from] ImageError),
-    /// It is a Wasm module that cannot be run.
-    #[error("{0}")]
-    Module(String),
-}
-
-/// Finds now every reason why `binary` would not load, and gives what backends choose by.
-pub fn inspect(binary: &[u8], interface: &Interface) -> Result<Facts, InvalidFunction> {
-    if binary.starts_with(b"\0asm") {
-        crate::wasm::inspect(binary, interface)?;
-        let machine = Machine::Wasm;
-        return Ok(Facts {
-            machine,
-            unshareable: None,
-            is_program: true,
-            needs_base_offsets: false,
-        });
-    }
-    let binary = Binary::parse(binary, layer)?;
-    Image::check(&binary, interface)?;
-    Ok(binary.facts())
-}
-
-/// Compiles a Wasm module that has passed [`inspect`], unless its `code` has kept the result. This
-/// may take minutes, and finds the remaining reasons why it would not load.
-pub fn precompile(code: &dyn Code) -> Result<(), InvalidFunction> {
-    crate::wasm::precompile(code)
-}
-
-fn layer(machine: Machine) -> Option<&'static [u8]> {
-    let layer = match machine {
-        Machine::X86_64 => LAYER_X86_64,
-        Machine::Aarch64 => LAYER_AARCH64,
-        Machine::Wasm => &[],
-    };
-    (!layer.is_empty()).then_some(layer)
-}
-
-/// A read-only file that holds `bytes`, for an archive that is not on disk.
-pub fn file_in_memory(bytes: &[u8]) -> io::Result<File> {
-    let file = MemoryFile::new(c"dandelion-files", 0)?;
-    (&*file).write_all(bytes)?;
-    file.read_only()
-}
+use crate::code::Code;
+use crate::elf;
+use crate::failure::Failure;
 
 /// One version of a function. It takes next to no memory unless an engine has it resident.
 #[derive(Debug)]
@@ -102,23 +21,22 @@ pub struct Function {
     interface: Interface,
     timeout: Duration,
     pool: Arc<Pool>,
-    /// `None` for a starter, whose output is its memory.
+    /// Where its large outputs go. A starter has none, since its output is its own memory.
     buffers: Option<Arc<Buffers>>,
     /// Whether a call has written to a window, after which its inputs are always copied.
     needs_copies: AtomicBool,
     images: Mutex<Images>,
-    #[cfg(all(feature = "wasm", target_os = "linux"))]
-    pub(crate) module: crate::wasm::Slot,
-    /// In nanoseconds; 0 until a call has been timed.
+    backend_state: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// The expected run time in nanoseconds, or 0 until a call has been timed.
     estimate: AtomicU64,
 }
 
-/// Owned by resident contexts, so that each is freed with the last of them.
+/// The contexts own these images, so that each is freed with its last context.
 #[derive(Debug, Default)]
 struct Images {
-    /// What calls start from.
+    /// The image that calls start from.
     ready: Weak<Image>,
-    /// What a snapshot is taken from, once the function is known to need one.
+    /// The image that a snapshot is taken from, once the function is known to need one.
     starter: Option<Weak<Image>>,
 }
 
@@ -139,8 +57,7 @@ impl Function {
             buffers: Some(BUFFERS.clone()),
             needs_copies: AtomicBool::new(false),
             images: Mutex::default(),
-            #[cfg(all(feature = "wasm", target_os = "linux"))]
-            module: Default::default(),
+            backend_state: OnceLock::new(),
             estimate: AtomicU64::new(0),
         }
     }
@@ -166,7 +83,7 @@ impl Function {
         self.needs_copies.load(Relaxed)
     }
 
-    pub(crate) fn give_copies(&self) {
+    pub(crate) fn disable_windows(&self) {
         self.needs_copies.store(true, Relaxed);
     }
 
@@ -174,15 +91,15 @@ impl Function {
         &self.pool
     }
 
-    fn twin(&self) -> Self {
+    fn duplicate(&self) -> Self {
         let new = Self::new(self.code.clone(), self.interface.clone(), self.timeout);
         let (pool, buffers) = (self.pool.clone(), self.buffers.clone());
         Self { pool, buffers, needs_copies: self.needs_copies().into(), ..new }
     }
 
-    /// The same function as no engine has seen it, to be read from its file again.
+    /// A copy that no engine has loaded, so that its next call is a cold start.
     pub fn cold(&self) -> Self {
-        let cold = self.twin();
+        let cold = self.duplicate();
         cold.estimate.store(self.estimate.load(Relaxed), Relaxed);
         cold
     }
@@ -197,34 +114,40 @@ impl Function {
         self.timeout
     }
 
-    /// How long the next call is likely to take at most, once there is anything to go by.
+    /// How long the next call is likely to take at most, once a call has been timed.
     pub fn estimate(&self) -> Option<Duration> {
         Some(self.estimate.load(Relaxed))
             .filter(|&nanoseconds| nanoseconds > 0)
             .map(Duration::from_nanos)
     }
 
-    /// Whether it is [slight](Code::is_slight), and has no context anywhere.
-    pub fn is_slight_and_cold(&self) -> bool {
-        self.code.is_slight()
+    /// Whether it is [small](Code::is_small), and has no context anywhere.
+    pub fn is_small_and_cold(&self) -> bool {
+        self.code.is_small()
             && self.images.try_lock().is_some_and(|images| images.ready.strong_count() == 0)
     }
 
-    #[cfg(all(feature = "wasm", target_os = "linux"))]
-    pub(crate) fn code(&self) -> &dyn Code {
+    /// Where its binary is stored.
+    pub fn code(&self) -> &dyn Code {
         &*self.code
+    }
+
+    /// The state that the engines of one backend share for this function, made on first use. It is
+    /// `None` if another backend has claimed the function for another type.
+    pub fn backend_state<S: Any + Default + Send + Sync>(&self) -> Option<&S> {
+        self.backend_state.get_or_init(|| Box::<S>::default()).downcast_ref()
     }
 
     pub(crate) fn id(&self) -> u64 {
         self.id
     }
 
-    /// Takes note that a call has run for `elapsed`. The estimate rises at once and falls slowly,
+    /// Records that a call has run for `elapsed`. The estimate rises at once and falls slowly,
     /// since a long call in a batch of short ones costs more than the reverse.
     pub(crate) fn observe(&self, elapsed: Duration) {
         let (old, new) =
             (self.estimate.load(Relaxed), u64::try_from(elapsed.as_nanos()).unwrap_or(u64::MAX));
-        // Every engine reads this, so it is written only when it is well off.
+        // Every engine reads this, so it is written only when it is far off.
         if new / 3 > old / 2 {
             self.estimate.store(new, Relaxed);
         } else if new < old / 2 {
@@ -232,7 +155,7 @@ impl Function {
         }
     }
 
-    /// Takes note that a call is still running after `elapsed`.
+    /// Records that a call is still running after `elapsed`.
     pub(crate) fn observe_running(&self, elapsed: Duration) {
         if self.estimate() < Some(elapsed) {
             self.observe(elapsed);
@@ -252,16 +175,16 @@ impl Function {
         Ok(Some(self.load()?).filter(|image| image.layout().is_starter == 0))
     }
 
-    /// That image, or else the starter that its snapshot is to be taken from.
+    /// Loads the image that calls start from, or else the starter that its snapshot is to be taken from.
     pub(crate) fn load(&self) -> Result<Arc<Image>, Box<Failure>> {
         let mut images = self.images.lock();
         if let Some(image) = images.ready.upgrade().or_else(|| images.starter.as_ref()?.upgrade()) {
             return Ok(image);
         }
-        // So that if this fails, `image` tries too and reports why, rather than wait for a snapshot.
+        // If loading fails, `image` must retry and report the error, not wait for a snapshot.
         images.starter = None;
         let bytes = self.code.read().map_err(Failure::host)?;
-        let binary = Binary::parse(&bytes, layer).map_err(Failure::host)?;
+        let binary = elf::parse(&bytes).map_err(Failure::host)?;
         let archives = self.code.archives().map_err(Failure::host)?;
         let image =
             Image::load(&self.pool, &binary, &self.interface, archives, self.code.fingerprint());
@@ -275,13 +198,17 @@ impl Function {
 
     /// A function whose call runs `starter`.
     pub(crate) fn starter(&self, starter: &Arc<Image>) -> Self {
-        let function = Self { buffers: None, ..self.twin() };
+        let function = Self { buffers: None, ..self.duplicate() };
         function.images.lock().ready = Arc::downgrade(starter);
         function
     }
 
-    /// Makes the snapshot from what `starter` gave, unless another engine has been quicker.
-    pub(crate) fn adopt(&self, starter: &Image, chunks: &Set) -> Result<Arc<Image>, Box<Failure>> {
+    /// Makes the snapshot from the memory that `starter` returned, unless another engine has been quicker.
+    pub(crate) fn make_snapshot(
+        &self,
+        starter: &Image,
+        chunks: &Set,
+    ) -> Result<Arc<Image>, Box<Failure>> {
         let mut images = self.images.lock();
         if let Some(image) = images.ready.upgrade() {
             return Ok(image);
@@ -295,18 +222,5 @@ impl Function {
         )?);
         images.ready = Arc::downgrade(&image);
         Ok(image)
-    }
-}
-
-/// A binary that is simply kept in memory.
-impl Code for Bytes {
-    fn read(&self) -> io::Result<Bytes> {
-        Ok(self.clone())
-    }
-
-    fn fingerprint(&self) -> usize {
-        self.iter().fold(self.len(), |hash, &byte| {
-            (hash.rotate_left(5) ^ usize::from(byte)).wrapping_mul(0x517C_C1B7_2722_0A95)
-        })
     }
 }

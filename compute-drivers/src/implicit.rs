@@ -4,28 +4,13 @@ use std::time::UNIX_EPOCH;
 
 use dandelion_abi::program::{Implicit, Seed};
 
-use crate::Call;
-
-/// What is settled of a call's implicit inputs beforehand, so that the call can be repeated.
+/// Implicit inputs that are fixed in advance, so that the call can be repeated.
 #[derive(Clone, Copy)]
 pub struct Preset {
     /// Its seed.
     pub seed: Seed,
     /// Its time, unless that is to be the moment at which it starts.
     pub time: Option<u64>,
-}
-
-impl Call {
-    /// Where its clock starts, if it starts `now`.
-    pub(crate) fn time(&self, now: u64) -> u64 {
-        self.preset.as_ref().and_then(|preset| preset.time).unwrap_or(now)
-    }
-
-    /// What it is given if it starts `now`.
-    pub(crate) fn implicit(&self, now: u64) -> Implicit {
-        let seed = self.preset.as_ref().map_or_else(new_seed, |preset| preset.seed);
-        Implicit { time: self.time(now), seed }
-    }
 }
 
 impl From<Implicit> for Preset {
@@ -40,7 +25,7 @@ impl std::fmt::Debug for Preset {
     }
 }
 
-/// A secret seed, from the thread's own ChaCha generator, which asks the kernel once in 2,048 seeds.
+/// A secret seed, from the thread's own ChaCha generator, which reseeds from the kernel once in 2,048 seeds.
 pub fn new_seed() -> Seed {
     let mut seed = Seed::default();
     rand::fill(&mut seed);

@@ -1,9 +1,9 @@
 //! Compute drivers: engines that run untrusted functions, one call at a time, to completion.
 //!
-//! A [`Backend`] makes [`Engine`]s. An engine is handed [`Chain`]s of calls, many in one trip, and
-//! gives a [`Report`] for each. It keeps the contexts of recent functions resident.
+//! A [`Backend`] makes [`Engine`]s. An engine takes a [`Batch`] of [`Chain`]s of calls, and returns a
+//! [`Report`] for each chain. It caches the contexts of recent functions.
 //!
-//! | Backend | Boundary | Holds |
+//! | Backend | Boundary | Runs |
 //! |---|---|---|
 //! | `mpk` | protection keys, inside one engine process | position-independent x86-64 code |
 //! | `mmu` | a process for each function | any static x86-64 binary |
@@ -13,18 +13,26 @@
 //! No native function ever shares an address space with the worker. The programs that they do share one
 //! with are in `engines/`.
 
-mod allowance;
+mod asked;
+mod backend;
+mod backends;
+mod budget_share;
 mod call;
 mod channel;
 mod cheri;
+mod code;
 mod collector;
+mod context_cache;
+#[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
+mod cursor;
+mod driver;
+mod elf;
 mod engine;
 mod failure;
+mod file_table;
 mod function;
 pub mod host;
 mod implicit;
-#[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
-mod itinerary;
 #[cfg(target_arch = "x86_64")]
 mod mmu;
 #[cfg(target_arch = "x86_64")]
@@ -32,26 +40,23 @@ mod mpk;
 mod os;
 mod probe;
 mod process;
-mod residents;
-mod shelf;
 mod snapshots;
 #[cfg_attr(not(all(feature = "wasm", target_os = "linux")), path = "no_wasm.rs")]
 mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub use allowance::Allowance;
-pub use call::{Asked, Call, Chain, Input, Outputs, Record, Report};
+pub use asked::Asked;
+pub use backend::Backend;
+pub use backends::{BACKENDS, Unavailable, inspect, preferred_backends, probe, probe_when_needed};
+pub use budget_share::BudgetShare;
+pub use call::{Call, Chain, Input, Outputs, Record, Report};
+pub use code::{Code, InvalidFunction, file_in_memory};
 pub use dandelion_abi::fault::Cause;
 pub use dandelion_abi::program::Implicit;
 pub use dandelion_memory_domains::{Determinism, Facts, Interface, Join, Machine, Pool, StartUp};
-pub use engine::{Backend, Engine, Trip};
+pub use driver::Overhead;
+pub use engine::{Batch, Engine, Paused, Progress, Running};
 pub use failure::{Failure, FailureKind};
-pub use function::{Code, Function, InvalidFunction, file_in_memory, inspect, precompile};
+pub use function::Function;
 pub use implicit::{Preset, new_seed, wall_clock};
-pub use probe::{BACKENDS, Unavailable, probe, probe_when_needed};
-
-/// The `mpk` engine's executable, for tests that attack it.
-#[doc(hidden)]
-#[cfg(target_arch = "x86_64")]
-pub const MPK_ENGINE: &[u8] = mpk::PROGRAM;

@@ -1,8 +1,8 @@
-//! What stands in for the `wasm` backend in a build without it.
+//! Replaces the `wasm` backend in a build without it.
 
 use std::sync::Arc;
 
-use crate::{Backend, Code, Interface, InvalidFunction};
+use crate::{Backend, Facts, Interface, InvalidFunction};
 
 const REASON: &str = "it needs Linux, and a worker that is built with the cargo feature `wasm`";
 
@@ -10,20 +10,8 @@ pub(crate) fn backend() -> Result<Arc<dyn Backend>, String> {
     Err(REASON.into())
 }
 
-pub(crate) fn check_isolation() -> Result<(), String> {
-    Err(REASON.into())
-}
-
-pub(crate) fn inspect(_: &[u8], _: &Interface) -> Result<(), InvalidFunction> {
-    Err(refusal())
-}
-
-pub(crate) fn precompile(_: &dyn Code) -> Result<(), InvalidFunction> {
-    Err(refusal())
-}
-
-fn refusal() -> InvalidFunction {
-    InvalidFunction::Module(format!(
+pub(crate) fn inspect(_: &[u8], _: &Interface) -> Result<Facts, InvalidFunction> {
+    Err(InvalidFunction::Module(format!(
         "it is a Wasm module, so {REASON}; use one, or a native binary"
-    ))
+    )))
 }

@@ -35,7 +35,7 @@ impl Program {
     ) -> io::Result<Process> {
         self.0
             .command()
-            // Out of reach of the terminal's Ctrl-C, so that the worker can drain.
+            // Its own group keeps it out of reach of the terminal's Ctrl-C, so that the worker can drain.
             .process_group(0)
             .stdin(shared.try_clone()?)
             .stdout(pool)
@@ -64,7 +64,7 @@ impl Process {
         self.signal(Signal::ALARM);
     }
 
-    /// It cannot catch or notice either of these.
+    /// The process can neither catch nor notice being paused and resumed.
     pub fn pause(&mut self) {
         self.signal(Signal::STOP);
     }
@@ -75,7 +75,7 @@ impl Process {
 
     fn signal(&mut self, signal: Signal) {
         // Until it has been reaped, the id is still its own.
-        if self.ending().is_none() {
+        if self.exit_reason().is_none() {
             let _ = kill_process(Pid::from_child(&self.0), signal);
         }
     }
@@ -92,24 +92,24 @@ impl Process {
     }
 
     /// Kills it, and waits until it is gone.
-    pub fn end(&mut self) {
+    pub fn kill(&mut self) {
         // Either fails only if it has been reaped already.
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
 
     /// How it ended, if it has.
-    pub fn ending(&mut self) -> Option<String> {
+    pub fn exit_reason(&mut self) -> Option<String> {
         self.0
             .try_wait()
             .map_or_else(|error| Some(error.to_string()), |status| status.map(describe))
     }
 
-    /// How it ended, if that is what `error` is a sign of.
+    /// Replaces `error` with the reason why the process exited, if it exits within about 20 ms.
     pub fn explain(&mut self, error: io::Error) -> io::Error {
         for _ in 0..200 {
-            if let Some(ending) = self.ending() {
-                return io::Error::other(ending);
+            if let Some(reason) = self.exit_reason() {
+                return io::Error::other(reason);
             }
             std::thread::sleep(Duration::from_micros(100));
         }
@@ -119,14 +119,14 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.end();
+        self.kill();
     }
 }
 
 fn describe(status: ExitStatus) -> String {
     let refusal = status.code().and_then(|code| Refusal::from_number(code.try_into().ok()?));
     match (refusal, status.signal()) {
-        (Some(refusal), _) => in_words(refusal).into(),
+        (Some(refusal), _) => describe_refusal(refusal).into(),
         (None, Some(libc::SIGKILL)) => {
             "it was killed by signal 9, which the kernel sends when it is out of memory".into()
         }
@@ -139,7 +139,7 @@ fn describe(status: ExitStatus) -> String {
     }
 }
 
-pub(crate) fn in_words(refusal: Refusal) -> &'static str {
+pub(crate) fn describe_refusal(refusal: Refusal) -> &'static str {
     match refusal {
         Refusal::Detach => "it could not detach from the worker, which needs Linux 5.9",
         Refusal::Unmap => "it could not unmap the vDSO, which this kernel may seal",

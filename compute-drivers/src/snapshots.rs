@@ -1,9 +1,9 @@
 //! Starts a program's calls from a snapshot, on any engine.
 //!
 //! Before a program's first call, its *starter* runs: the same image, with no inputs at all, up to
-//! the moment that it first asks for one, explicit or implicit.
-//! Its memory is then the image of every call. The starter is
-//! an ordinary call, with the same isolation, deadline and cancellation as the one that waits for it.
+//! the moment that it first asks for one, explicit or implicit. Its memory is then the image of
+//! every call. The starter is an ordinary call, with the same isolation, deadline and cancellation as
+//! the one that waits for it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,12 +12,13 @@ use dandelion_data::Set;
 use dandelion_memory_domains::Image;
 use smallvec::smallvec;
 
-use crate::{Call, Chain, Engine, Function, Input, Interface, Report, Trip};
+use crate::driver::{Driver, Overhead, Status};
+use crate::{Call, Chain, Function, Input, Interface, Report};
 
-pub(crate) struct Snapshots<E> {
-    engine: E,
+pub(crate) struct Snapshots<D> {
+    driver: D,
     starter: Option<Starter>,
-    /// The image for the trip's first call, kept until the engine has it too.
+    /// The image for the batch's first call, kept until the engine has it too.
     image: Option<Arc<Image>>,
 }
 
@@ -27,27 +28,27 @@ struct Starter {
     reports: Vec<Report>,
 }
 
-impl<E> Snapshots<E> {
-    pub fn new(engine: E) -> Self {
-        Self { engine, starter: None, image: None }
+impl<D> Snapshots<D> {
+    pub fn new(driver: D) -> Self {
+        Self { driver, starter: None, image: None }
     }
 }
 
-impl<E: Engine> Engine for Snapshots<E> {
-    fn is_ready(&self, function: &Function) -> bool {
-        self.engine.is_ready(function)
+impl<D: Driver> Driver for Snapshots<D> {
+    fn is_warm(&self, function: &Function) -> bool {
+        self.driver.is_warm(function)
     }
 
-    fn loads_in_passing(&self) -> bool {
-        self.engine.loads_in_passing()
+    fn overhead(&self, function: &Function) -> Overhead {
+        self.driver.overhead(function)
     }
 
-    /// Only the first call gets a starter. A later one that needs it ends the trip.
+    /// Only the first call gets a starter. A later one that needs it ends the batch.
     fn start(&mut self, chains: &[Chain]) {
         let first = chains
             .first()
             .map(|chain| &chain[0].function)
-            .filter(|function| !self.is_ready(function));
+            .filter(|function| !self.is_warm(function));
         // If it does not load, the engine finds that out again, and reports it.
         self.image = first.and_then(|function| function.load().ok());
         match (first, self.image.take_if(|image| image.layout().is_starter != 0)) {
@@ -63,59 +64,60 @@ impl<E: Engine> Engine for Snapshots<E> {
                     chains: [smallvec![call]],
                     reports: Vec::new(),
                 });
-                self.engine.start(&starter.chains);
+                self.driver.start(&starter.chains);
             }
-            _ => self.engine.start(chains),
+            _ => self.driver.start(chains),
         }
     }
 
-    fn wait(&mut self, chains: &[Chain], patience: Duration, reports: &mut Vec<Report>) -> Trip {
+    fn wait(&mut self, chains: &[Chain], timeout: Duration, reports: &mut Vec<Report>) -> Status {
         if let Some(mut starter) = self.starter.take() {
-            let trip = self.engine.wait(&starter.chains, patience, &mut starter.reports);
-            if trip != Trip::Ended {
+            let status = self.driver.wait(&starter.chains, timeout, &mut starter.reports);
+            if status != Status::Ended {
                 self.starter = Some(starter);
-                return trip;
+                return status;
             }
             // With its function gone, the engine unloads the starter before the snapshot takes its place.
             drop(starter.chains);
             let Some(Report { outputs, failure, .. }) = starter.reports.pop() else {
-                return Trip::Ended;
+                return Status::Ended;
             };
             let chunks = outputs.first().cloned().unwrap_or_default();
-            match failure.map_or_else(|| chains[0][0].function.adopt(&starter.image, &chunks), Err)
+            match failure
+                .map_or_else(|| chains[0][0].function.make_snapshot(&starter.image, &chunks), Err)
             {
                 Ok(image) => self.image = Some(image),
                 Err(failure) => {
                     reports.push(Report { failure: Some(failure), ..Report::default() });
-                    return Trip::Ended;
+                    return Status::Ended;
                 }
             }
-            self.engine.start(chains);
+            self.driver.start(chains);
         }
-        let trip = self.engine.wait(chains, patience, reports);
-        if trip == Trip::Ended {
+        let status = self.driver.wait(chains, timeout, reports);
+        if status == Status::Ended {
             self.image = None;
         }
-        trip
+        status
     }
 
     fn recall(&mut self, chains: &[Chain]) -> usize {
-        self.engine.recall(self.starter.as_ref().map_or(chains, |starter| &starter.chains))
+        self.driver.recall(self.starter.as_ref().map_or(chains, |starter| &starter.chains))
     }
 
     fn abort(&mut self) {
-        self.engine.abort();
+        self.driver.abort();
     }
 
     fn pause(&mut self) -> bool {
-        self.engine.pause()
+        self.driver.pause()
     }
 
     fn resume(&mut self) {
-        self.engine.resume();
+        self.driver.resume();
     }
 
-    fn rest(&mut self) {
-        self.engine.rest();
+    fn trim(&mut self) {
+        self.driver.trim();
     }
 }

@@ -1,4 +1,4 @@
-//! What all Wasm calls of a process share, and so needs a process to itself: the pool and the clock.
+//! Tests the instance pool and the epoch ticker. All Wasm calls share them, so this needs its own process.
 
 #![cfg(test)]
 #![cfg(all(feature = "wasm", target_os = "linux"))]
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, thread};
 
-use dandelion_compute_drivers::{Call, FailureKind, Function, Interface, Trip, probe};
+use dandelion_compute_drivers::{Call, FailureKind, Function, Interface, Progress, probe};
 use dandelion_data::Bytes;
 use smallvec::smallvec;
 
@@ -33,10 +33,11 @@ fn paused_calls_fill_the_pool_and_let_the_clock_sleep() {
     assert_eq!(ending(), FailureKind::Timeout);
 
     let pause = |_| {
-        let mut engine = backend.engine(usize::MAX.into());
-        engine.start(&chains);
-        let trip = engine.wait(&chains, Duration::ZERO, &mut Vec::new());
-        (trip != Trip::Ended && engine.pause()).then_some(engine)
+        let batch = backend.engine(usize::MAX.into()).start(chains.to_vec());
+        match batch.wait(Duration::ZERO, &mut Vec::new()) {
+            Progress::Running { batch, .. } => batch.pause().ok(),
+            Progress::Ended { .. } => None,
+        }
     };
     let mut paused: Vec<_> = (0..5000).map_while(pause).collect();
     assert!((160..=4096).contains(&paused.len()), "{}", paused.len());

@@ -1,4 +1,4 @@
-//! Sees one trip through: replies become reports, and a call that overstays is stopped.
+//! Drives an engine over its channel: turns replies into reports, and enforces deadlines.
 
 use std::time::{Duration, Instant};
 
@@ -13,29 +13,28 @@ use super::memory::Channel;
 use super::request::{Contexts, StartTimes};
 use super::{Launcher, Link};
 use crate::collector::Collector;
+use crate::driver::{Driver, Overhead, Status};
 use crate::failure::Stop;
-use crate::shelf::Shelf;
-use crate::{
-    Allowance, Cause, Chain, Engine, Failure, FailureKind, Function, Record, Report, Trip,
-};
+use crate::file_table::FileTable;
+use crate::{BudgetShare, Cause, Chain, Failure, FailureKind, Function, Record, Report};
 
 /// How long an engine may take to unload and reset contexts, or to write outputs to disk, before it is killed.
-const HOUSEKEEPING: Duration = Duration::from_secs(120);
+const HOUSEKEEPING_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// How long it has to heed an interrupt.
-const GRACE: Duration = Duration::from_millis(100);
+/// How long it has to react to an interrupt.
+const INTERRUPT_TIMEOUT: Duration = Duration::from_millis(100);
 
-pub(crate) struct Driver<L: Launcher> {
+pub(crate) struct ChannelDriver<L: Launcher> {
     launcher: L,
     /// `None` until first needed, and after the process is lost.
     channel: Option<Channel<L::Link>>,
     contexts: Contexts,
-    shelf: Shelf,
-    trip: Progress,
+    files: FileTable,
+    batch: BatchState,
 }
 
 #[derive(Default)]
-struct Progress {
+struct BatchState {
     /// How many calls the engine may still get to, those that have replied included.
     calls: usize,
     is_recalled: bool,
@@ -53,101 +52,101 @@ struct Progress {
     is_inside: bool,
     /// Why the running call has been interrupted, and when.
     stopping: Option<(Stop, Instant)>,
-    has_heeded: bool,
+    was_interrupted: bool,
     /// When the running call was last paused, and for how long it has been in all.
     paused_at: Option<Instant>,
     paused: Duration,
 }
 
-impl<L: Launcher> Driver<L> {
-    pub fn new(launcher: L, budget: Allowance) -> Self {
+impl<L: Launcher> ChannelDriver<L> {
+    pub fn new(launcher: L, budget: BudgetShare) -> Self {
         let contexts = Contexts::new(budget, L::CAPACITY);
         Self {
             launcher,
             channel: None,
             contexts,
-            shelf: Shelf::default(),
-            trip: Progress::default(),
+            files: FileTable::default(),
+            batch: BatchState::default(),
         }
     }
 
-    /// Reads the new replies. Gives `None` if one makes no sense.
-    fn harvest(&mut self, chains: &[Chain], reports: &mut Vec<Report>) -> Option<()> {
-        let (replies, trip) = (self.channel.as_ref()?.replies(), &mut self.trip);
-        let mut unread = Reader(replies.get(trip.read..)?);
+    /// Reads the new replies. Returns `None` if one is malformed.
+    fn read_replies(&mut self, chains: &[Chain], reports: &mut Vec<Report>) -> Option<()> {
+        let (replies, batch) = (self.channel.as_ref()?.replies(), &mut self.batch);
+        let mut unread = Reader(replies.get(batch.read..)?);
         while let Some(
             [cause, value, instruction, ticks, open_bytes, asked, stderr_len, outputs_len],
         ) = unread.words()
         {
             let outputs = unread.bytes(outputs_len)?;
             let remarks = Remarks { stderr: unread.bytes(stderr_len)?, printed: &[], asked };
-            let chain = chains.get(trip.chain)?;
-            let call = chain.get(trip.report.records.len())?;
-            let (function, time) = (&call.function, call.time(trip.times.of(trip.replied)));
+            let chain = chains.get(batch.chain)?;
+            let call = chain.get(batch.report.records.len())?;
+            let (function, time) = (&call.function, call.time(batch.times.of(batch.replied)));
             let open_bytes = Some(open_bytes).filter(|&it| it <= CHANNEL)?;
             let image = self.contexts.resize(function, open_bytes)?;
             let elapsed =
-                self.launcher.duration(ticks).saturating_sub(std::mem::take(&mut trip.paused));
+                self.launcher.duration(ticks).saturating_sub(std::mem::take(&mut batch.paused));
             function.observe(elapsed);
             if cause == 0 {
-                trip.report.records.reserve(chain.len() - trip.report.records.len());
+                batch.report.records.reserve(chain.len() - batch.report.records.len());
                 let bytes = size_of_sets(Reader(outputs));
-                trip.report.records.push(Record { bytes, ..Record::new(elapsed, time, remarks) });
-                trip.outputs =
-                    trip.read + REPLY_WORDS * WORD..trip.read + REPLY_WORDS * WORD + outputs_len;
+                batch.report.records.push(Record { bytes, ..Record::new(elapsed, time, remarks) });
+                batch.outputs =
+                    batch.read + REPLY_WORDS * WORD..batch.read + REPLY_WORDS * WORD + outputs_len;
             } else if cause == Cause::NeedsCopies.number() {
-                // The trip has ended, and this call counts as not begun.
-                function.give_copies();
-                (trip.calls, trip.is_recalled, trip.read) = (trip.replied, true, replies.len());
+                // The batch has ended, and this call counts as not begun.
+                function.disable_windows();
+                (batch.calls, batch.is_recalled, batch.read) = (batch.replied, true, replies.len());
                 break;
             } else {
-                let failure = match (Cause::from_number(cause)?, trip.stopping) {
+                let failure = match (Cause::from_number(cause)?, batch.stopping) {
                     (Cause::Interrupted, Some((stop, _)))
-                        if trip.seen.is_some_and(|(call, _)| call == trip.replied) =>
+                        if batch.seen.is_some_and(|(call, _)| call == batch.replied) =>
                     {
-                        trip.has_heeded = true;
-                        Failure::stopped(stop, function)
+                        batch.was_interrupted = true;
+                        Failure::stopped(stop, function.timeout())
                     }
                     (cause, _) => Failure::fault(Fault { cause, value, instruction }, image),
                 };
                 let failure = failure.with_remarks(Remarks { printed: outputs, ..remarks });
-                (trip.report.failure, trip.report.failed_after) = (Some(failure), elapsed);
-                trip.report.failed_time = time;
+                (batch.report.failure, batch.report.failed_after) = (Some(failure), elapsed);
+                batch.report.failed_time = time;
             }
-            trip.replied += 1;
-            trip.read = replies.len() - unread.0.len();
-            if cause != 0 || trip.report.records.len() == chain.len() {
-                reports.push(trip.close_chain(replies, &mut self.shelf));
+            batch.replied += 1;
+            batch.read = replies.len() - unread.0.len();
+            if cause != 0 || batch.report.records.len() == chain.len() {
+                reports.push(batch.close_chain(replies, &mut self.files));
             }
         }
         Some(())
     }
 
-    /// Ends the trip, and the chain that is under way with `failure`.
-    fn end(&mut self, failure: Option<Box<Failure>>, reports: &mut Vec<Report>) -> Trip {
-        let trip = &mut self.trip;
-        trip.report.failure = trip.report.failure.take().or(failure);
-        if trip.report.failure.is_some() || !trip.report.records.is_empty() {
+    /// Ends the batch, and the chain that is under way with `failure`.
+    fn end(&mut self, failure: Option<Box<Failure>>, reports: &mut Vec<Report>) -> Status {
+        let batch = &mut self.batch;
+        batch.report.failure = batch.report.failure.take().or(failure);
+        if batch.report.failure.is_some() || !batch.report.records.is_empty() {
             let replies = self.channel.as_ref().map_or(&[][..], Channel::replies);
-            reports.push(trip.close_chain(replies, &mut self.shelf));
+            reports.push(batch.close_chain(replies, &mut self.files));
         }
-        self.shelf.clear();
-        Trip::Ended
+        self.files.clear();
+        Status::Ended
     }
 
-    /// Ends the trip and the engine process. The call that was running, if any, is to blame.
-    fn give_up(&mut self, chains: &[Chain], reason: &str, reports: &mut Vec<Report>) -> Trip {
-        let failure = self.running(chains).map(|function| match self.trip.stopping {
+    /// Ends the batch and the engine process. The call that was running, if any, is to blame.
+    fn abandon(&mut self, chains: &[Chain], reason: &str, reports: &mut Vec<Report>) -> Status {
+        let failure = self.running(chains).map(|function| match self.batch.stopping {
             Some((stop, _))
-                if self.trip.seen.is_some_and(|(call, _)| call == self.trip.replied) =>
+                if self.batch.seen.is_some_and(|(call, _)| call == self.batch.replied) =>
             {
-                Failure::stopped(stop, function)
+                Failure::stopped(stop, function.timeout())
             }
             _ => Failure::lost(reason),
         });
         self.end(failure, reports);
         self.lose_engine();
-        Trip::Ended
+        Status::Ended
     }
 
     fn lose_engine(&mut self) {
@@ -157,33 +156,33 @@ impl<L: Launcher> Driver<L> {
 
     /// The function of the first call without a reply, if the engine may get to it.
     fn running<'a>(&self, chains: &'a [Chain]) -> Option<&'a Function> {
-        let call = chains.get(self.trip.chain)?.get(self.trip.report.records.len())?;
-        (self.trip.replied < self.trip.calls).then_some(&call.function)
+        let call = chains.get(self.batch.chain)?.get(self.batch.report.records.len())?;
+        (self.batch.replied < self.batch.calls).then_some(&call.function)
     }
 
-    fn close_trip(&mut self) {
-        if let (Some(channel), false) = (&self.channel, self.trip.is_recalled) {
-            // Counting the first call even if the engine is too slow to start, so that it gets a report.
-            self.trip.calls = channel.recall().max(1).min(self.trip.calls);
-            self.trip.is_recalled = true;
+    fn recall_calls(&mut self) {
+        if let (Some(channel), false) = (&self.channel, self.batch.is_recalled) {
+            // The first call counts even if the engine is too slow to start, so that it gets a report.
+            self.batch.calls = channel.recall().max(1).min(self.batch.calls);
+            self.batch.is_recalled = true;
         }
     }
 
     /// Interrupts the call that was last seen running, unless the engine has moved on.
     fn stop(&mut self, stop: Stop) {
-        self.close_trip();
-        let trip = &mut self.trip;
+        self.recall_calls();
+        let batch = &mut self.batch;
         if let (Some(channel), Some((call, _)), None) =
-            (&mut self.channel, trip.seen, trip.stopping)
-            && trip.calls == call + 1
+            (&mut self.channel, batch.seen, batch.stopping)
+            && batch.calls == call + 1
         {
-            trip.stopping = Some((stop, Instant::now()));
+            batch.stopping = Some((stop, Instant::now()));
             channel.link.interrupt();
         }
     }
 }
 
-/// The lengths are an engine's word, so their sum may be nonsense.
+/// The lengths come from the engine and are untrusted, so their sum saturates.
 fn size_of_sets(mut sets: Reader<'_>) -> usize {
     let sizes = std::iter::from_fn(|| sets.set()).flatten().map(|item| match item.data {
         Data::Here(bytes) => bytes.len(),
@@ -192,11 +191,11 @@ fn size_of_sets(mut sets: Reader<'_>) -> usize {
     sizes.fold(0, usize::saturating_add)
 }
 
-impl Progress {
-    fn close_chain(&mut self, replies: &[u8], shelf: &mut Shelf) -> Report {
+impl BatchState {
+    fn close_chain(&mut self, replies: &[u8], files: &mut FileTable) -> Report {
         let mut outputs =
             Reader(replies.get(std::mem::take(&mut self.outputs)).unwrap_or_default());
-        let mut collector = Collector::new(shelf, usize::MAX);
+        let mut collector = Collector::new(files, usize::MAX);
         while let Some(items) = outputs.set() {
             items.for_each(|item| collector.item(item));
             collector.end_set();
@@ -215,54 +214,61 @@ impl Progress {
     }
 }
 
-impl<L: Launcher> Engine for Driver<L> {
-    fn is_ready(&self, function: &Function) -> bool {
-        self.contexts.is_light(function)
+impl<L: Launcher> Driver for ChannelDriver<L> {
+    fn is_warm(&self, function: &Function) -> bool {
+        self.contexts.is_warm(function)
     }
 
-    fn loads_in_passing(&self) -> bool {
-        L::LOADS_QUICKLY && self.channel.is_some()
+    fn overhead(&self, function: &Function) -> Overhead {
+        if self.is_warm(function) {
+            Overhead::Reset
+        } else if L::LOADS_QUICKLY && self.channel.is_some() && function.is_small_and_cold() {
+            Overhead::QuickLoad
+        } else {
+            Overhead::Slow
+        }
     }
 
     fn start(&mut self, chains: &[Chain]) {
-        self.trip = Progress::default();
+        self.batch = BatchState::default();
         let channel = match self
             .channel
             .take()
             .map_or_else(|| Channel::open(&self.launcher, self.contexts.pool(chains)), Ok)
         {
             Ok(channel) => self.channel.insert(channel),
-            Err(error) => return self.trip.report.failure = Some(Failure::host(error)),
+            Err(error) => return self.batch.report.failure = Some(Failure::host(error)),
         };
-        chains.iter().take(1).for_each(|chain| self.shelf.serve(&chain[0].function));
+        chains.iter().take(1).for_each(|chain| self.files.set_tenant(&chain[0].function));
         channel.send(|buffer, link| {
             let encoded =
-                self.contexts.encode(chains, buffer, &self.launcher, link, &mut self.shelf);
-            (self.trip.calls, self.trip.report.failure) = (encoded.calls, encoded.failure);
-            self.trip.times = encoded.times;
+                self.contexts.encode(chains, buffer, &self.launcher, link, &mut self.files);
+            (self.batch.calls, self.batch.report.failure) = (encoded.calls, encoded.failure);
+            self.batch.times = encoded.times;
             encoded.len
         });
     }
 
-    fn wait(&mut self, chains: &[Chain], patience: Duration, reports: &mut Vec<Report>) -> Trip {
+    fn wait(&mut self, chains: &[Chain], timeout: Duration, reports: &mut Vec<Report>) -> Status {
         let Some(channel) = &mut self.channel else { return self.end(None, reports) };
-        // Before the harvest, so that no reply comes after it.
-        let (has_ended, ending) = match channel.listen(patience, &mut self.shelf) {
+        // This comes before the replies are read, so that none is missed once the batch has ended.
+        let (has_ended, error) = match channel.wait(timeout, &mut self.files) {
             Ok(has_ended) => (has_ended, None),
             Err(error) => (false, Some(error.to_string())),
         };
-        if self.harvest(chains, reports).is_none() {
-            return self.give_up(chains, "its replies made no sense", reports);
+        if self.read_replies(chains, reports).is_none() {
+            return self.abandon(chains, "its replies made no sense", reports);
         }
-        if let Some(ending) = ending {
-            return self.give_up(chains, &ending, reports);
+        if let Some(error) = error {
+            return self.abandon(chains, &error, reports);
         }
-        match self.trip.stopping {
+        match self.batch.stopping {
             // An interrupt that no call has taken could hit the next one.
             Some((_, since))
-                if has_ended && !self.trip.has_heeded || !has_ended && since.elapsed() > GRACE =>
+                if has_ended && !self.batch.was_interrupted
+                    || !has_ended && since.elapsed() > INTERRUPT_TIMEOUT =>
             {
-                return self.give_up(chains, "it did not answer", reports);
+                return self.abandon(chains, "it did not answer", reports);
             }
             _ if has_ended => {
                 if reports.last().is_some_and(|report| report.failure.is_some()) {
@@ -273,36 +279,36 @@ impl<L: Launcher> Engine for Driver<L> {
             _ => {}
         }
 
-        // The engine does not read the clock for us, so a call's time counts from its first sighting.
-        let (now, trip) = (Instant::now(), &mut self.trip);
+        // The engine does not read the clock for us, so a call's time counts from when it is first seen running.
+        let (now, batch) = (Instant::now(), &mut self.batch);
         let is_inside =
-            self.channel.as_ref().is_some_and(|channel| channel.is_inside(trip.replied));
+            self.channel.as_ref().is_some_and(|channel| channel.is_inside(batch.replied));
         let is_same = |&(call, _): &(usize, Instant)| {
-            trip.stopping.is_some() || (call, trip.is_inside) == (trip.replied, is_inside)
+            batch.stopping.is_some() || (call, batch.is_inside) == (batch.replied, is_inside)
         };
-        let seen = trip.seen.filter(is_same).unwrap_or((trip.replied, now));
-        (trip.seen, trip.is_inside) = (Some(seen), is_inside);
+        let seen = batch.seen.filter(is_same).unwrap_or((batch.replied, now));
+        (batch.seen, batch.is_inside) = (Some(seen), is_inside);
         let elapsed = now - seen.1;
         match self.running(chains).filter(|_| is_inside) {
             Some(function) if elapsed >= function.timeout() => self.stop(Stop::Deadline),
             Some(function) => function.observe_running(elapsed),
-            None if elapsed > HOUSEKEEPING => {
-                return self.give_up(chains, "it did not answer", reports);
+            None if elapsed > HOUSEKEEPING_TIMEOUT => {
+                return self.abandon(chains, "it did not answer", reports);
             }
-            None => return Trip::Running(Duration::ZERO),
+            None => return Status::Running(Duration::ZERO),
         }
-        Trip::Running(elapsed)
+        Status::Running(elapsed)
     }
 
     fn recall(&mut self, chains: &[Chain]) -> usize {
-        // Recalled before its first call, a trip would get nowhere.
+        // A batch that is recalled before its first call would make no progress.
         if self.channel.as_ref().is_some_and(|channel| channel.claimed() > 0) {
-            self.close_trip();
+            self.recall_calls();
         }
         let mut calls = 0;
         let begun = chains.iter().take_while(|chain| {
             calls += chain.len();
-            calls - chain.len() < self.trip.calls
+            calls - chain.len() < self.batch.calls
         });
         begun.count().max(1)
     }
@@ -312,31 +318,34 @@ impl<L: Launcher> Engine for Driver<L> {
     }
 
     fn pause(&mut self) -> bool {
-        let channel =
-            self.channel.as_mut().filter(|_| self.trip.is_recalled && self.trip.stopping.is_none());
-        self.trip.paused_at =
+        let channel = self
+            .channel
+            .as_mut()
+            .filter(|_| self.batch.is_recalled && self.batch.stopping.is_none());
+        self.batch.paused_at =
             channel.map(|channel| channel.link.process().pause()).map(|()| Instant::now());
-        self.trip.paused_at.is_some()
+        self.batch.paused_at.is_some()
     }
 
     fn resume(&mut self) {
-        if let (Some(channel), Some(paused_at)) = (&mut self.channel, self.trip.paused_at.take()) {
+        if let (Some(channel), Some(paused_at)) = (&mut self.channel, self.batch.paused_at.take()) {
             let paused = paused_at.elapsed();
-            self.trip.paused += paused;
-            self.trip.seen.iter_mut().for_each(|(_, since)| *since += paused);
+            self.batch.paused += paused;
+            self.batch.seen.iter_mut().for_each(|(_, since)| *since += paused);
             channel.link.process().resume();
         }
     }
 
-    fn rest(&mut self) {
+    fn trim(&mut self) {
         let (link, bytes) =
             (self.channel.as_mut().map(|channel| &mut channel.link), self.contexts.bytes());
-        if link.is_some_and(|link| link.process().ending().is_some() || link.is_bloated(bytes)) {
+        if link.is_some_and(|link| link.process().exit_reason().is_some() || link.is_bloated(bytes))
+        {
             self.lose_engine();
         }
         if self.channel.is_some() && self.contexts.shrink() {
             self.run(&[]);
         }
-        self.channel.iter_mut().for_each(Channel::rest);
+        self.channel.iter_mut().for_each(Channel::trim);
     }
 }

@@ -8,7 +8,7 @@ use dandelion_abi::channel::{BODY, CHANNEL, Header};
 use dandelion_memory_domains::{Mapping, MemoryFile, Pool};
 
 use super::{Launcher, Link};
-use crate::shelf::Shelf;
+use crate::file_table::FileTable;
 
 /// How much of the channel stays resident while the engine works, and while it is idle.
 const KEPT_BUSY: usize = 64 << 20;
@@ -18,7 +18,7 @@ pub(super) struct Channel<L> {
     pub link: L,
     file: MemoryFile,
     mapping: Mapping,
-    /// Whether the engine is between trips. Otherwise the body is the engine's.
+    /// Whether the engine is between batches. Otherwise the body is the engine's.
     is_idle: bool,
     request_len: usize,
     /// How far the body may be resident.
@@ -34,13 +34,13 @@ impl<L: Link> Channel<L> {
         Ok(Self { link, file, mapping, is_idle: true, request_len: 0, touched: 0 })
     }
 
-    /// Sends the request that `write` puts at the start of the body, and whose length it gives.
+    /// Sends the request that `write` puts at the start of the body, and whose length it returns.
     pub fn send(&mut self, write: impl FnOnce(&mut [u8], &mut L) -> usize) {
-        self.trim(KEPT_BUSY);
+        self.trim_to(KEPT_BUSY);
         if !std::mem::take(&mut self.is_idle) {
             return;
         }
-        // SAFETY: the body is mapped, and between trips the engine leaves it alone.
+        // SAFETY: the body is mapped, and between batches the engine leaves it alone.
         let body = unsafe {
             slice::from_raw_parts_mut(self.mapping.start().as_ptr().add(BODY), CHANNEL - BODY)
         };
@@ -54,20 +54,20 @@ impl<L: Link> Channel<L> {
         header.left.store(0, Relaxed);
         header.replies_len.store(0, Relaxed);
         // An engine that has missed a request no longer has the contexts that we think it has.
-        if self.link.ring().is_err() {
-            self.link.process().end();
+        if self.link.start_batch().is_err() {
+            self.link.process().kill();
         }
     }
 
-    /// Waits up to `patience` for the trip to end, and says whether it has. An error means that the
+    /// Waits up to `timeout` for the batch to end, and says whether it has. An error means that the
     /// engine is lost.
-    pub fn listen(&mut self, patience: Duration, shelf: &mut Shelf) -> io::Result<bool> {
-        self.is_idle = self.is_idle || self.link.listen(patience, shelf)?;
+    pub fn wait(&mut self, timeout: Duration, files: &mut FileTable) -> io::Result<bool> {
+        self.is_idle = self.is_idle || self.link.wait(timeout, files)?;
         self.touched = self.touched.max(BODY + self.request_len + self.replies().len());
         Ok(self.is_idle)
     }
 
-    /// The replies of this trip that are complete.
+    /// The replies of this batch that are complete.
     pub fn replies(&self) -> &[u8] {
         let start = (BODY + self.request_len).min(CHANNEL);
         let len = header(&self.mapping).replies_len.load(Acquire).min(CHANNEL - start);
@@ -80,28 +80,28 @@ impl<L: Link> Channel<L> {
         header(&self.mapping).claimed.load(Relaxed) as usize
     }
 
-    /// Whether the function of this call of the trip has been entered, and not yet left.
+    /// Whether the function of this call of the batch has been entered, and not yet left.
     pub fn is_inside(&self, call: usize) -> bool {
         let Header { entered, left, .. } = header(&self.mapping);
         (left.load(Relaxed) as usize..entered.load(Relaxed) as usize).contains(&call)
     }
 
-    /// For after a failure: the engine may have copied any amount before it took the reply back.
+    /// Has the next trim cover everything. An engine may have copied any amount before a call failed.
     pub fn trim_soon(&mut self) {
         self.touched = CHANNEL;
     }
 
-    /// Lets no further call start, and gives how many have at most. Once for each trip.
+    /// Lets no further call start, and returns how many have at most. Call it once for each batch.
     pub fn recall(&self) -> usize {
         header(&self.mapping).is_recalled.store(true, SeqCst);
         header(&self.mapping).claimed.load(SeqCst) as usize
     }
 
-    pub fn rest(&mut self) {
-        self.trim(KEPT_IDLE);
+    pub fn trim(&mut self) {
+        self.trim_to(KEPT_IDLE);
     }
 
-    fn trim(&mut self, kept: usize) {
+    fn trim_to(&mut self, kept: usize) {
         if self.touched > kept && self.is_idle {
             self.file.discard(kept..CHANNEL);
             self.touched = kept;

@@ -1,6 +1,6 @@
-//! The worker's side of an engine that holds many contexts, and runs whole trips by itself.
+//! The worker's side of an engine that holds many contexts, and runs whole batches by itself.
 //!
-//! A trip crosses to the engine at once, in shared memory, and the engine resets, fills and reads
+//! A batch crosses to the engine at once, in shared memory, and the engine resets, fills and reads
 //! contexts itself. This side encodes the calls, watches the clock and decodes the replies. A backend
 //! supplies only a [`Launcher`].
 
@@ -18,15 +18,15 @@ use dandelion_abi::wire::Writer;
 use dandelion_memory_domains::{Image, MemoryFile, Pool};
 
 use crate::Backend;
+use crate::file_table::FileTable;
 use crate::process::Process;
-use crate::shelf::Shelf;
-pub(crate) use driver::Driver;
+pub(crate) use driver::ChannelDriver;
 
 /// A backend that starts such engines.
 pub(crate) trait Launcher: Backend + Clone + 'static {
     type Link: Link;
 
-    /// The most contexts that an engine keeps between trips. It may hold twice as many during one.
+    /// The most contexts that an engine keeps between batches. It may hold twice as many during one.
     const CAPACITY: usize;
 
     /// Whether it loads a small function in less time than it takes to wake two threads.
@@ -38,24 +38,24 @@ pub(crate) trait Launcher: Backend + Clone + 'static {
     /// Starts an engine on `channel`, for the images of `pool`, and waits until it is idle.
     fn launch(&self, channel: &MemoryFile, pool: &Pool) -> io::Result<Self::Link>;
 
-    /// What an engine means by `ticks`.
+    /// Converts an engine's `ticks` to time.
     fn duration(&self, ticks: usize) -> Duration;
 
     /// The memory that an idle context of `image` takes.
     fn cost(image: &Image) -> usize;
 }
 
-/// One engine process, and the way to take turns with it. An error means that it is lost.
+/// One engine process, and the doorbell that passes control to it and back. An error means that it is lost.
 pub(crate) trait Link: Send {
-    /// Writes the parcel for a new context, and gives how many descriptors it has sent with that.
-    fn pack(&mut self, image: &Image, parcel: &mut Writer<'_>) -> io::Result<usize>;
+    /// Writes what the engine needs to load a new context, and returns how many descriptors it has sent with that.
+    fn write_setup(&mut self, image: &Image, setup: &mut Writer<'_>) -> io::Result<usize>;
 
-    /// Starts a trip.
-    fn ring(&mut self) -> io::Result<()>;
+    /// Starts a batch.
+    fn start_batch(&mut self) -> io::Result<()>;
 
-    /// Waits up to `patience` for it to end, and says whether it has. Meanwhile hands the engine the files
-    /// of `shelf` that it asks for.
-    fn listen(&mut self, patience: Duration, shelf: &mut Shelf) -> io::Result<bool>;
+    /// Waits up to `timeout` for it to end, and says whether it has. Meanwhile hands the engine those
+    /// `files` that it asks for.
+    fn wait(&mut self, timeout: Duration, files: &mut FileTable) -> io::Result<bool>;
 
     /// Stops the running function.
     fn interrupt(&mut self);

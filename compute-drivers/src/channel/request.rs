@@ -1,4 +1,4 @@
-//! Encodes a trip, and keeps count of the contexts that the engine has.
+//! Encodes a batch, and tracks the contexts that the engine has.
 
 use std::io;
 use std::sync::Arc;
@@ -10,17 +10,17 @@ use dandelion_abi::wire::{OVERHEAD, Writer};
 use dandelion_memory_domains::{Image, Pool};
 
 use super::{Launcher, Link};
-use crate::residents::Residents;
-use crate::shelf::{Shelf, borrow, takes_windows, through};
-use crate::{Allowance, Call, Cause, Chain, Failure, Function, Input, wall_clock};
+use crate::context_cache::ContextCache;
+use crate::file_table::{FileTable, by_copy, by_window, takes_windows};
+use crate::{BudgetShare, Call, Cause, Chain, Failure, Function, Input, wall_clock};
 
 /// How many files wait on the socket at most, give or take one function's.
 const MAX_SENT: usize = 32;
 
 /// No call is added to a request that has more windows than this.
-const MAX_SHELVED: usize = 256;
+const MAX_FILES: usize = 256;
 
-/// Why a call cannot go on this trip: a failure, or else that it needs a snapshot first.
+/// Why a call cannot join this batch: a failure, or `None` if it needs a snapshot first.
 type Obstacle = Option<Box<Failure>>;
 
 /// A request, as it is being written.
@@ -28,20 +28,20 @@ struct Request<'a, L: Launcher> {
     writer: Writer<'a>,
     launcher: &'a L,
     link: &'a mut L::Link,
-    shelf: &'a mut Shelf,
-    has_parcels: bool,
+    files: &'a mut FileTable,
+    has_loads: bool,
     /// How many descriptors go with it.
     sent: usize,
     times: StartTimes,
 }
 
-/// When the calls of a request are taken to start. A trip is recalled after a few milliseconds, so
+/// When the calls of a request are taken to start. A batch is recalled after a few milliseconds, so
 /// one reading of the clock serves all of them.
 #[derive(Clone, Copy, Default)]
 pub(super) struct StartTimes(Option<u64>);
 
 impl StartTimes {
-    /// They lie a microsecond apart, which no program is quicker than, so that they keep their order.
+    /// They lie a microsecond apart, which is less than any program takes, so that they keep their order.
     pub fn of(self, index: usize) -> u64 {
         self.0.unwrap_or(0) + 1000 * index as u64
     }
@@ -54,13 +54,13 @@ struct Resident {
 
 /// The worker's view of an engine's contexts. The engine loads one when it is first called.
 pub(super) struct Contexts {
-    residents: Residents<Resident>,
+    cache: ContextCache<Resident>,
     /// Numbers that have been used and are free again; none from `next_number` on has been used.
     free: Vec<usize>,
     next_number: usize,
     /// Numbers that the engine has yet to be told to unload.
     evicted: Vec<usize>,
-    /// That of the first function that the engine was given. It never holds another tenant's.
+    /// The pool of the first function that the engine was given. It never holds another tenant's.
     pool: Option<Arc<Pool>>,
 }
 
@@ -69,14 +69,14 @@ pub(super) struct Encoded {
     pub len: usize,
     pub calls: usize,
     pub times: StartTimes,
-    /// Why the very first call could not be encoded. A later one just ends the trip.
+    /// Why the very first call could not be encoded. A later one just ends the batch.
     pub failure: Option<Box<Failure>>,
 }
 
 impl Contexts {
-    pub fn new(budget: Allowance, capacity: usize) -> Self {
+    pub fn new(budget: BudgetShare, capacity: usize) -> Self {
         Self {
-            residents: Residents::new(budget, capacity),
+            cache: ContextCache::new(budget, capacity),
             free: Vec::new(),
             next_number: 0,
             evicted: Vec::new(),
@@ -84,8 +84,8 @@ impl Contexts {
         }
     }
 
-    pub fn is_light(&self, function: &Function) -> bool {
-        self.residents.is_light(function)
+    pub fn is_warm(&self, function: &Function) -> bool {
+        self.cache.is_warm(function)
     }
 
     pub fn pool(&mut self, chains: &[Chain]) -> &Pool {
@@ -95,24 +95,24 @@ impl Contexts {
     }
 
     pub fn bytes(&self) -> usize {
-        self.residents.bytes()
+        self.cache.bytes()
     }
 
-    /// Records what a context takes after a call, and gives its image.
+    /// Records what a context takes after a call, and returns its image.
     pub fn resize(&mut self, function: &Function, open_bytes: usize) -> Option<&Image> {
-        let resident = self.residents.resize(function, |_| open_bytes)?;
+        let resident = self.cache.resize(function, |_| open_bytes)?;
         Some(&resident.image)
     }
 
     /// Evicts what an idle engine should not keep, and says whether the engine needs to be told.
     pub fn shrink(&mut self) -> bool {
-        self.evicted.extend(self.residents.needless().into_iter().map(|resident| resident.number));
+        self.evicted.extend(self.cache.trim().into_iter().map(|resident| resident.number));
         !self.evicted.is_empty()
     }
 
-    /// For a new engine process.
+    /// Forgets every context, for a new engine process.
     pub fn clear(&mut self) {
-        self.residents.clear();
+        self.cache.clear();
         self.free.clear();
         self.evicted.clear();
         self.next_number = 0;
@@ -124,17 +124,17 @@ impl Contexts {
         buffer: &mut [u8],
         launcher: &L,
         link: &mut L::Link,
-        shelf: &mut Shelf,
+        files: &mut FileTable,
     ) -> Encoded {
-        // Only here, so that nothing is evicted once it is in the request. Images may go at once: the
-        // engine unloads before it runs anything.
-        while let Some(resident) = self.residents.abandoned() {
+        // Contexts are evicted only here, so that none goes once it is in the request. Their images may be
+        // freed at once, since the engine unloads before it runs anything.
+        while let Some(resident) = self.cache.pop_orphan() {
             self.evicted.push(resident.number);
         }
-        if self.residents.is_over() {
-            chains.iter().flatten().for_each(|call| _ = self.residents.get(&call.function));
+        if self.cache.is_over() {
+            chains.iter().flatten().for_each(|call| _ = self.cache.get(&call.function));
         }
-        while let Some(resident) = self.residents.excess() {
+        while let Some(resident) = self.cache.pop_excess() {
             self.evicted.push(resident.number);
         }
         let mut writer = Writer::new(buffer);
@@ -147,17 +147,17 @@ impl Contexts {
 
         let times = StartTimes::default();
         let mut request =
-            Request { writer, launcher, link, shelf, has_parcels: false, sent: 0, times };
+            Request { writer, launcher, link, files, has_loads: false, sent: 0, times };
         let (mut calls, mut failure) = (0, None);
         for call in chains.iter().flatten() {
             let (start, has_number) = (
                 request.writer.written(),
                 !self.free.is_empty() || self.next_number < 2 * L::CAPACITY,
             );
-            // Parcels come first, so a slow one would hold up the calls before it, and be blamed on them.
+            // Loads come first, so a slow one would hold up the calls before it, and be blamed on them.
             let is_held_back =
-                !L::LOADS_QUICKLY && calls > 0 && self.residents.get(&call.function).is_none();
-            let is_long = start > LONG || request.shelf.len() > MAX_SHELVED;
+                !L::LOADS_QUICKLY && calls > 0 && self.cache.get(&call.function).is_none();
+            let is_long = start > LONG || request.files.len() > MAX_FILES;
             if is_held_back || is_long || request.sent > MAX_SENT || !has_number {
                 break;
             }
@@ -168,7 +168,7 @@ impl Contexts {
             }
             calls += 1;
         }
-        request.writer.patch(flag_at, [request.has_parcels.into()]);
+        request.writer.patch(flag_at, [request.has_loads.into()]);
         Encoded { len: request.writer.written(), calls, times: request.times, failure }
     }
 
@@ -180,8 +180,8 @@ impl Contexts {
     ) -> Result<(), Obstacle> {
         let header = request.writer.written();
         request.writer.words([0; 7]);
-        let parcel = request.writer.written();
-        let Resident { number, image } = match self.residents.get(&call.function) {
+        let setup = request.writer.written();
+        let Resident { number, image } = match self.cache.get(&call.function) {
             Some(resident) => fits(call, &resident.image).map(|()| resident)?,
             None => self.load(call, request)?,
         };
@@ -200,8 +200,9 @@ impl Contexts {
                             && item.place().is_some()
                             && takes_windows(&call.function, image.layout());
                         let window =
-                            is_mapped.then(|| request.shelf.window(item, &windows)).flatten();
-                        writer.item(window.map_or(borrow(item), |window| through(item, &window)));
+                            is_mapped.then(|| request.files.window(item, &windows)).flatten();
+                        writer
+                            .item(window.map_or(by_copy(item), |window| by_window(item, &window)));
                         windows.extend(window);
                     }
                     writer.end_set();
@@ -211,15 +212,14 @@ impl Contexts {
         let is_program = image.layout().system_call != 0;
         let (image, inputs_end) = (image.addresses(), writer.written());
         windows.into_iter().for_each(|window| writer.words(window.words()));
-        let [parcel, inputs, windows] =
-            [inputs - parcel, inputs_end - inputs, writer.written() - inputs_end];
+        let [setup, inputs, windows] =
+            [inputs - setup, inputs_end - inputs, writer.written() - inputs_end];
         let implicit = if is_program { Implicit::SIZE } else { 0 };
         if is_program {
             request.times.0.get_or_insert_with(wall_clock);
             writer.bytes(&call.implicit(request.times.of(index)).to_bytes());
         }
-        writer
-            .patch(header, [*number, image.start, image.len(), parcel, inputs, windows, implicit]);
+        writer.patch(header, [*number, image.start, image.len(), setup, inputs, windows, implicit]);
         Ok(())
     }
 
@@ -230,15 +230,15 @@ impl Contexts {
         request: &mut Request<'_, L>,
     ) -> Result<&mut Resident, Obstacle> {
         let image = call.function.image()?.ok_or(None)?;
-        // Whatever the record says: these are the bytes that would run.
-        crate::engine::admit(request.launcher, image.facts())?;
+        // The registry has checked its stored facts, but these are the bytes that would run.
+        crate::backend::admit(request.launcher, image.facts())?;
         if !self.pool.as_ref().is_some_and(|pool| Arc::ptr_eq(pool, image.pool())) {
             return Err(Some(Failure::host("it was handed to another tenant's engine")));
         }
         fits(call, &image)?;
-        match request.link.pack(&image, &mut request.writer) {
-            Ok(sent) => (request.has_parcels, request.sent) = (true, request.sent + sent),
-            // If the engine has gone, this trip finds that out.
+        match request.link.write_setup(&image, &mut request.writer) {
+            Ok(sent) => (request.has_loads, request.sent) = (true, request.sent + sent),
+            // If the engine has gone, this batch finds that out.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 return Err(Some(Failure::lost(error)));
             }
@@ -249,7 +249,7 @@ impl Contexts {
             self.next_number - 1
         });
         let bytes = L::cost(&image);
-        Ok(self.residents.insert(&call.function, Resident { number, image }, bytes))
+        Ok(self.cache.insert(&call.function, Resident { number, image }, bytes))
     }
 }
 

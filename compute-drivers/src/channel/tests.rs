@@ -14,9 +14,9 @@ use dandelion_test_support::{Tally, rounds};
 use parking_lot::Mutex;
 
 use super::*;
-use crate::{Allowance, Call, Cause, Chain, Engine, Facts, Function, Input, Interface, Machine};
+use crate::{BudgetShare, Call, Cause, Chain, Engine, Facts, Function, Input, Interface, Machine};
 
-/// Holds the replies to the next trip.
+/// Holds the replies to the next batch.
 #[derive(Clone)]
 struct Pretender(Arc<Mutex<Vec<u8>>>, Machine);
 
@@ -35,12 +35,16 @@ impl Backend for Pretender {
         self.1
     }
 
+    fn check_isolation(&self) -> Result<(), String> {
+        Err("it runs nothing".into())
+    }
+
     fn objection(&self, _: &Facts) -> Option<String> {
         None
     }
 
-    fn engine(&self, budget: Allowance) -> Box<dyn Engine> {
-        Box::new(Driver::new(self.clone(), budget))
+    fn engine(&self, budget: BudgetShare) -> Engine {
+        Engine::new(ChannelDriver::new(self.clone(), budget))
     }
 }
 
@@ -65,11 +69,11 @@ impl Launcher for Pretender {
 }
 
 impl Link for Script {
-    fn pack(&mut self, _: &Image, _: &mut Writer<'_>) -> io::Result<usize> {
+    fn write_setup(&mut self, _: &Image, _: &mut Writer<'_>) -> io::Result<usize> {
         Ok(0)
     }
 
-    fn ring(&mut self) -> io::Result<()> {
+    fn start_batch(&mut self) -> io::Result<()> {
         let (replies, mut request_len) = (self.replies.lock(), [0; WORD]);
         self.channel.read_exact_at(&mut request_len, offset_of!(Header, request_len) as u64)?;
         self.channel.write_all_at(&replies, BODY as u64 + u64::from_le_bytes(request_len))?;
@@ -77,7 +81,7 @@ impl Link for Script {
         self.channel.write_all_at(&replies_len, offset_of!(Header, replies_len) as u64)
     }
 
-    fn listen(&mut self, _: Duration, _: &mut Shelf) -> io::Result<bool> {
+    fn wait(&mut self, _: Duration, _: &mut FileTable) -> io::Result<bool> {
         Ok(true)
     }
 
@@ -131,7 +135,7 @@ fn damaged_replies_fail_a_call_at_worst() {
         } else {
             round.overwritten(&good)
         }));
-        assert!(is_as_sent(good.clone()), "the next trip must be unharmed");
+        assert!(is_as_sent(good.clone()), "the next batch must be unharmed");
     }
     tally.assert_both_sides();
 }

@@ -92,7 +92,7 @@ impl Emulator {
             &self.monitor.path(),
         ]);
         command.args(["-m", &format!("{}M", memory >> 20)]);
-        // It may need that to find its libraries. The rest may hold the worker's secrets.
+        // It may need this variable to find its libraries. The others may hold the worker's secrets.
         command
             .env_clear()
             .envs(env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
@@ -120,7 +120,7 @@ impl Emulator {
             io::Error::new(error.kind(), format!("cannot start `{}`: {error}", self.path.display()))
         };
         let process = Process(child.map_err(explain)?);
-        // It works without.
+        // This only guides the OOM killer, so a failure does no harm.
         let _ = fs::write(format!("/proc/{}/oom_score_adj", process.0.id()), OOM_SCORE.1);
         Ok((process, Log(log)))
     }

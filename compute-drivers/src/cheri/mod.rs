@@ -1,9 +1,9 @@
 //! The `cheri` backend: many contexts in one engine process, kept apart by capabilities.
 //!
 //! On a Morello board the engine is a child of the worker. Anywhere else it runs on an emulated Morello
-//! processor, over our monitor. Either way the two take turns by a byte on a socket.
+//! processor, over our monitor. Either way the doorbell between the two is a byte on a socket.
 
-mod bell;
+mod doorbell;
 #[cfg_attr(not(target_os = "linux"), path = "no_emulator.rs")]
 mod emulator;
 
@@ -15,11 +15,11 @@ use std::time::Duration;
 
 use dandelion_memory_domains::{Image, MemoryFile, Pool};
 
-use crate::channel::{Driver, Launcher};
+use crate::channel::{ChannelDriver, Launcher};
 use crate::process::Program;
 use crate::snapshots::Snapshots;
-use crate::{Allowance, Backend, Engine, Facts, Machine, os};
-use bell::Bell;
+use crate::{Backend, BudgetShare, Engine, Facts, Machine, os};
+use doorbell::Doorbell;
 use emulator::Emulator;
 
 const ENGINE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/cheri"));
@@ -59,6 +59,10 @@ impl Backend for Cheri {
         matches!(self, Self::Emulated(_))
     }
 
+    fn check_isolation(&self) -> Result<(), String> {
+        crate::probe::check_isolation(self, None)
+    }
+
     fn objection(&self, facts: &Facts) -> Option<String> {
         if facts.needs_base_offsets && !os::HAS_BASE_OFFSETS {
             return Some("it is linked at a fixed address, which CheriBSD cannot give it (link it with `-static-pie`)".into());
@@ -66,26 +70,26 @@ impl Backend for Cheri {
         facts.unshareable.clone()
     }
 
-    fn engine(&self, budget: Allowance) -> Box<dyn Engine> {
-        Box::new(Snapshots::new(Driver::new(self.clone(), budget)))
+    fn engine(&self, budget: BudgetShare) -> Engine {
+        Engine::new(Snapshots::new(ChannelDriver::new(self.clone(), budget)))
     }
 }
 
 impl Launcher for Cheri {
-    type Link = Bell;
+    type Link = Doorbell;
     const CAPACITY: usize = 1024;
     const LOADS_QUICKLY: bool = false;
     const HAS_WINDOWS: bool = false;
 
-    fn launch(&self, channel: &MemoryFile, _: &Pool) -> io::Result<Bell> {
+    fn launch(&self, channel: &MemoryFile, _: &Pool) -> io::Result<Doorbell> {
         let (socket, theirs) = UnixStream::pair()?;
         match self {
             Self::Board(program) => {
-                Bell::meet(program.spawn(channel, Stdio::null(), theirs)?, socket, None)
+                Doorbell::connect(program.spawn(channel, Stdio::null(), theirs)?, socket, None)
             }
             Self::Emulated(emulator) => {
                 let (process, log) = emulator.boot(channel, theirs)?;
-                Bell::meet(process, socket, Some(log))
+                Doorbell::connect(process, socket, Some(log))
             }
         }
     }

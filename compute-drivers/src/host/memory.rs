@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::cgroup::{Cgroup, field};
 
 /// For how long a reading of the free memory is relied on.
-const FRESH: Duration = Duration::from_millis(100);
+const MAX_AGE: Duration = Duration::from_millis(100);
 
 /// Where tenants share the memory, the last eighth of it, and no more than `MAX_KEPT`, is for calls of up to this size.
 const SMALL: usize = 128 << 20;
@@ -50,7 +50,7 @@ pub fn share_memory() {
     IS_SHARED.store(true, Relaxed);
 }
 
-/// Lets a call that has `used` so much take `bytes` more, if there is room, and gives about how much is spare then.
+/// Lets a call that has `used` so much take `bytes` more, if there is room, and returns about how much is spare then.
 pub fn take_memory(used: usize, bytes: usize) -> Option<usize> {
     let (mut latest, is_shared) = (LATEST.lock(), IS_SHARED.load(Relaxed));
     let recent = latest.as_mut().filter(|reading| reading.covers(bytes));
@@ -86,7 +86,7 @@ impl Reading {
 
     /// Only half is given out before the next reading, since calls are not all that takes memory.
     fn covers(&self, bytes: usize) -> bool {
-        self.left.saturating_sub(bytes) > self.spare / 2 && self.when.elapsed() < FRESH
+        self.left.saturating_sub(bytes) > self.spare / 2 && self.when.elapsed() < MAX_AGE
     }
 
     fn take(&mut self, used: usize, bytes: usize, is_shared: bool) -> Option<usize> {

@@ -13,11 +13,11 @@ use std::sync::Arc;
 
 use crate::process::Program;
 use crate::snapshots::Snapshots;
-use crate::{Allowance, Backend, Engine, Facts, Machine};
+use crate::{Backend, BudgetShare, Engine, Facts, Machine};
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mmu"));
 
-/// What every sandbox is made from.
+/// What all sandboxes are started from.
 struct Template {
     program: Program,
     /// Whether a function could leave something in the protection-key register.
@@ -30,7 +30,7 @@ struct Mmu(Arc<Template>);
 pub(crate) fn backend() -> Result<Arc<dyn Backend>, String> {
     crate::x86::check_processor()?;
     let program = Program::new(c"dandelion-mmu", PROGRAM).map_err(|error| error.to_string())?;
-    Ok(Arc::new(Mmu(Arc::new(Template { program, has_keys: crate::mpk::has_keys() }))))
+    Ok(Arc::new(Mmu(Arc::new(Template { program, has_keys: crate::x86::has_keys() }))))
 }
 
 impl Backend for Mmu {
@@ -42,11 +42,15 @@ impl Backend for Mmu {
         Machine::X86_64
     }
 
+    fn check_isolation(&self) -> Result<(), String> {
+        crate::probe::check_isolation(self, None)
+    }
+
     fn objection(&self, _: &Facts) -> Option<String> {
         None
     }
 
-    fn engine(&self, budget: Allowance) -> Box<dyn Engine> {
-        Box::new(Snapshots::new(driver::Driver::new(self.clone(), budget)))
+    fn engine(&self, budget: BudgetShare) -> Engine {
+        Engine::new(Snapshots::new(driver::MmuDriver::new(self.clone(), budget)))
     }
 }

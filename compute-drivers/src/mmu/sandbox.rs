@@ -31,8 +31,8 @@ use dandelion_memory_domains::{Context, Grant, Image, Mapping, MemoryFile, Remar
 use super::Template;
 use super::windows::{Windows, errand};
 use crate::collector::{Collector, Uncollected};
+use crate::context_cache::QUICK_BYTES;
 use crate::process::Process;
-use crate::residents::LIGHT;
 use crate::x86::{Listener, Notification, send_file};
 use crate::{Cause, Function, Outputs, host};
 
@@ -73,14 +73,14 @@ struct Memory {
 struct Shared {
     file: MemoryFile,
     mapping: Mapping,
-    /// What to take from an address of the function to get its offset.
+    /// Subtracting this from one of the function's addresses gives its offset in the file.
     origin: usize,
     /// How much has been granted.
     granted: usize,
 }
 
-/// How a call stands.
-pub(super) enum Status {
+/// The state of the call in a sandbox.
+pub(super) enum CallState {
     Running,
     /// Its outputs can be collected.
     Exited,
@@ -97,7 +97,7 @@ impl Sandbox {
             memory.image.pool().file()?.read_only()?.into(),
             theirs,
         )?;
-        let (listener, end, first) = Listener::meet(&mut process, &socket)?;
+        let (listener, end, first) = Listener::connect(&mut process, &socket)?;
         if (first.number, first.address) != (RETURNED, NOTIFIED_AT) {
             return Err(io::Error::other("it failed while it was being set up"));
         }
@@ -125,7 +125,7 @@ impl Sandbox {
         &mut self.process
     }
 
-    /// What it takes before any call.
+    /// The memory that it takes before any call.
     pub fn fixed_bytes(&self) -> usize {
         // Writable contents are there twice: in the image, and as this process's copy.
         self.image().cost() + self.image().addresses().len() + CONTROL + KERNEL_BYTES
@@ -140,7 +140,7 @@ impl Sandbox {
         // Looking at a page of shared memory allocates it, so a sparse context is cheaper to replace.
         let Memory { context, shared, .. } = &mut self.memory;
         let open = context.resident_bytes();
-        if self.held.is_none() || open > 2 * LIGHT && shared.is_sparse(open) {
+        if self.held.is_none() || open > 2 * QUICK_BYTES && shared.is_sparse(open) {
             return Wear::Stale;
         }
         context.reset()
@@ -152,13 +152,13 @@ impl Sandbox {
         function: &Function,
         inputs: impl Iterator<Item = &'a Set> + Clone,
         implicit: Option<Implicit>,
-    ) -> io::Result<Status> {
+    ) -> io::Result<CallState> {
         self.clean_control()?;
-        let layer = self.memory.context.layout().system_call;
-        write_words(&mut self.control()?[SYSTEM_CALL..], [layer]);
+        let handler = self.memory.context.layout().system_call;
+        write_words(&mut self.control()?[SYSTEM_CALL..], [handler]);
         let Memory { context, shared, .. } = &mut self.memory;
         self.windows.choose(function, context.layout(), inputs.clone().flatten());
-        let sets = inputs.map(|set| set.iter().map(|item| self.windows.show(item)));
+        let sets = inputs.map(|set| set.iter().map(|item| self.windows.item_ref(item)));
         let (views, entry) = (self.windows.views(), context.layout().entry);
         let implicit = implicit.map(Implicit::to_bytes);
         let prepared = context.prepare(
@@ -174,7 +174,7 @@ impl Sandbox {
                 self.windows.open(|file| give(listener, held, latest, file), &mut self.errands)?;
                 self.resume(Registers::at_entry(entry, stack_pointer), SHARED + CLEAN_STATE)
             }
-            Err(fault) => Ok(Status::Failed(fault)),
+            Err(fault) => Ok(CallState::Failed(fault)),
         }
     }
 
@@ -188,12 +188,12 @@ impl Sandbox {
             let started = Instant::now();
             while let Some(left) = ERRAND_TIME.checked_sub(started.elapsed()) {
                 match self.step(left)? {
-                    Status::Running => {}
-                    Status::Exited => {
+                    CallState::Running => {}
+                    CallState::Exited => {
                         self.windows.clear();
                         return Ok(());
                     }
-                    Status::Failed(_) => break,
+                    CallState::Failed(_) => break,
                 }
             }
             return Err(io::Error::other("it did not end cleanly"));
@@ -201,20 +201,20 @@ impl Sandbox {
         Ok(())
     }
 
-    /// What to make of a fault of the call, which may be the doing of its windows.
+    /// Reclassifies a fault that the windows caused, so that the call is retried with copies.
     pub fn excuse(&self, fault: Fault) -> Fault {
         if self.windows.is_empty() { fault } else { self.memory.context.excuse_windows(fault) }
     }
 
-    /// Deals with what the process does next, if it does anything within `patience`. After an error
+    /// Handles what the process does next, if it does anything within `timeout`. After an error
     /// the sandbox is of no more use.
-    pub fn step(&mut self, patience: Duration) -> io::Result<Status> {
-        let notification = self.listener.next(patience);
+    pub fn step(&mut self, timeout: Duration) -> io::Result<CallState> {
+        let notification = self.listener.next(timeout);
         let Some(notification) = notification.map_err(|error| self.process.explain(error))? else {
             return self
                 .process
-                .ending()
-                .map_or(Ok(Status::Running), |ending| Err(io::Error::other(ending)));
+                .exit_reason()
+                .map_or(Ok(CallState::Running), |ending| Err(io::Error::other(ending)));
         };
         let Notification { id, number, address, arguments: [a, b, c, d, e, _] } = notification;
         if address != NOTIFIED_AT {
@@ -229,10 +229,10 @@ impl Sandbox {
             // The stub has missed the answer. A function that pretends so gains nothing, since an answer
             // runs no system call.
             self.held = None;
-            return self.listener.answer(id, self.answer).map(|()| Status::Running);
+            return self.listener.answer(id, self.answer).map(|()| CallState::Running);
         }
         if let Some(&errand) = self.errands.last() {
-            // The function has not run since the errand was written, so this is never its doing.
+            // The function has not run since the errand was written, so it cannot have made this call.
             if call != errand {
                 return Err(io::Error::other("it did not start cleanly"));
             }
@@ -241,7 +241,7 @@ impl Sandbox {
                 self.latest = call;
                 self.errands.pop();
             }
-            return Ok(Status::Running);
+            return Ok(CallState::Running);
         }
         if std::mem::replace(&mut self.latest, call) == call
             && !matches!(number, RETURNED | TRAPPED)
@@ -254,20 +254,20 @@ impl Sandbox {
             (number, Trap::take(stack, SHARED + STACK, [a, b, c, d, e]))
         else {
             return Ok(if number == RETURNED {
-                Status::Exited
+                CallState::Exited
             } else {
-                Status::Failed(Cause::Gate.with(0))
+                CallState::Failed(Cause::Gate.with(0))
             });
         };
         let Memory { context, shared, .. } = &mut self.memory;
         let verdict = trap.judge(context, &mut shared.grant(&mut self.errands));
         match verdict {
             Verdict::Resume if !self.may_grow() => {
-                Ok(Status::Failed(Cause::HostFull.with(self.resident_bytes())))
+                Ok(CallState::Failed(Cause::HostFull.with(self.resident_bytes())))
             }
             Verdict::Resume => self.resume(trap.registers, trap.vector_state),
-            Verdict::Exit => Ok(Status::Exited),
-            Verdict::Fail(fault) => Ok(Status::Failed(fault)),
+            Verdict::Exit => Ok(CallState::Exited),
+            Verdict::Fail(fault) => Ok(CallState::Failed(fault)),
         }
     }
 
@@ -287,22 +287,22 @@ impl Sandbox {
     /// The outputs of a call that has exited, of which no more than `limit` is copied.
     pub fn collect(&mut self, limit: usize) -> Result<Result<Outputs, Uncollected>, Fault> {
         self.held.ok_or(Cause::Gate.with(0))?;
-        let (views, shelf) = self.windows.views_and_shelf();
-        let mut collector = Collector::new(shelf, limit);
+        let (views, files) = self.windows.views_and_files();
+        let mut collector = Collector::new(files, limit);
         // What is opened only to be read is granted when the function first touches it.
         self.memory.context.collect(&views, &mut collector, &mut |_, _| {})?;
         Ok(collector.finish())
     }
 
-    /// What the function has to say. A running call is ended for it.
+    /// The call's standard error and other remarks. A running call is killed, so that they can be read.
     pub fn remarks(&mut self) -> Remarks<'_> {
         if self.held.is_none() {
-            self.process.end();
+            self.process.kill();
         }
         self.memory.context.remarks(&self.windows.views(), &mut |_, _| {})
     }
 
-    fn resume(&mut self, registers: Registers, vector_state: usize) -> io::Result<Status> {
+    fn resume(&mut self, registers: Registers, vector_state: usize) -> io::Result<CallState> {
         let errands = std::mem::take(&mut self.errands);
         let control = self.control()?;
         write_words(&mut control[REGISTERS..], registers.0);
@@ -314,7 +314,7 @@ impl Sandbox {
         }
         self.errands = errands;
         let id = self.held.take().unwrap_or_default();
-        self.listener.answer(id, self.answer).map(|()| Status::Running)
+        self.listener.answer(id, self.answer).map(|()| CallState::Running)
     }
 
     /// The function can have written anything there.

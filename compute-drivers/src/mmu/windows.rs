@@ -11,11 +11,11 @@ use dandelion_data::Item;
 use dandelion_memory_domains::View;
 
 use crate::Function;
-use crate::shelf::{Shelf, borrow, takes_windows, through};
+use crate::file_table::{FileTable, by_copy, by_window, takes_windows};
 
 #[derive(Default)]
 pub(super) struct Windows {
-    shelf: Shelf,
+    files: FileTable,
     windows: Vec<Window>,
     /// The item behind each.
     items: Vec<Item>,
@@ -27,22 +27,22 @@ impl Windows {
     }
 
     pub fn clear(&mut self) {
-        self.shelf.clear();
+        self.files.clear();
         self.windows.clear();
         self.items.clear();
     }
 
-    /// Picks the inputs of a new call that get one.
+    /// Picks the inputs of a new call that get a window.
     pub fn choose<'a>(
         &mut self,
         function: &Function,
         layout: &Layout,
         inputs: impl Iterator<Item = &'a Item>,
     ) {
-        self.shelf.serve(function);
+        self.files.set_tenant(function);
         for item in inputs.filter(|item| item.place().is_some() && takes_windows(function, layout))
         {
-            if let Some(window) = self.shelf.window(item, &self.windows) {
+            if let Some(window) = self.files.window(item, &self.windows) {
                 self.windows.push(window);
                 self.items.push(item.clone());
             }
@@ -50,19 +50,19 @@ impl Windows {
     }
 
     /// An input as the function is to get it. One that is given twice is seen twice in one window.
-    pub fn show<'a>(&self, item: &'a Item) -> ItemRef<'a> {
+    pub fn item_ref<'a>(&self, item: &'a Item) -> ItemRef<'a> {
         let is_same = |other: &Item| std::ptr::eq(&other.data()[..], &item.data()[..]);
         let position = self.items.iter().position(is_same);
-        position.map_or(borrow(item), |position| through(item, &self.windows[position]))
+        position.map_or(by_copy(item), |position| by_window(item, &self.windows[position]))
     }
 
     pub fn views(&self) -> Vec<View<'_>> {
         views(&self.windows, &self.items)
     }
 
-    /// All that it takes to collect outputs.
-    pub fn views_and_shelf(&mut self) -> (Vec<View<'_>>, &mut Shelf) {
-        (views(&self.windows, &self.items), &mut self.shelf)
+    /// Everything that is needed to collect outputs.
+    pub fn views_and_files(&mut self) -> (Vec<View<'_>>, &mut FileTable) {
+        (views(&self.windows, &self.items), &mut self.files)
     }
 
     /// Adds the errands that open them, of which the last is run first. `give` hands the process a file.
@@ -72,7 +72,7 @@ impl Windows {
         errands: &mut Vec<Errand>,
     ) -> io::Result<()> {
         for window in &self.windows {
-            let descriptor = give(self.shelf.file(window.number).ok_or(io::ErrorKind::NotFound)?)?;
+            let descriptor = give(self.files.file(window.number).ok_or(io::ErrorKind::NotFound)?)?;
             let first = errands.len();
             errands.extend(window.errands(descriptor));
             if errands.len() > first + 1 {

@@ -1,4 +1,4 @@
-//! Turns the engine's time-stamp ticks into time. It has no vDSO to ask.
+//! Turns the engine's time-stamp ticks into time. The engine has no vDSO, and so no other clock.
 
 use std::arch::x86_64::_rdtsc;
 use std::thread;

@@ -1,4 +1,4 @@
-//! One `mpk` engine process. It waits for a trip in a request to the worker.
+//! One `mpk` engine process. Between batches it blocks in a request to the worker.
 
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -11,38 +11,38 @@ use dandelion_memory_domains::{Image, MemoryFile, Pool};
 
 use super::requests::{Answer, Request, Requests};
 use crate::channel::Link;
+use crate::file_table::FileTable;
 use crate::host;
 use crate::process::{Process, Program};
-use crate::shelf::Shelf;
 use crate::x86::{handshake, send_file};
 
-pub(crate) struct Notified {
+pub(crate) struct MpkLink {
     process: Process,
     requests: Requests,
     socket: UnixStream,
-    /// The request for a trip that it waited in last.
+    /// The request that it last blocked in while idle. Answering it starts a batch.
     held: Request,
-    /// What its other contexts take, as of the first request to grow in this trip.
+    /// What its other contexts take, as of the first request to grow in this batch.
     others_bytes: Option<usize>,
 }
 
-impl Notified {
+impl MpkLink {
     pub(super) fn start(program: &Program, channel: &MemoryFile, pool: &Pool) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let mut process = program.spawn(channel, pool.file()?.read_only()?.into(), theirs)?;
         let (descriptor, word) = handshake::receive(&mut process, &socket)?;
         let requests = Requests::new(descriptor, word);
-        let held = handshake::first(&mut process, |patience| requests.next(patience))?;
+        let held = handshake::first(&mut process, |timeout| requests.next(timeout))?;
         Ok(Self { process, requests, socket, held, others_bytes: None })
     }
 
-    /// Answers a request that comes during a trip.
+    /// Answers a request that comes during a batch.
     #[cold]
-    fn serve(&mut self, request: Request, shelf: &mut Shelf) -> io::Result<()> {
+    fn answer(&mut self, request: Request, files: &mut FileTable) -> io::Result<()> {
         let answer = match request.kind {
-            BORROW => shelf.file(request.argument).map(|file| Answer::File(0, file)),
-            LEND => shelf
-                .lend(request.argument)
+            BORROW => files.file(request.argument).map(|file| Answer::File(0, file)),
+            LEND => files
+                .create_output(request.argument)
                 .and_then(|(number, file)| Some(Answer::File(number.try_into().ok()?, file))),
             GROW => self.may_grow(request.argument).then_some(Answer::Yes),
             _ => None,
@@ -60,42 +60,42 @@ impl Notified {
     }
 }
 
-impl Link for Notified {
+impl Link for MpkLink {
     /// The engine maps the image from the pool, so it needs only the archives.
-    fn pack(&mut self, image: &Image, parcel: &mut Writer<'_>) -> io::Result<usize> {
+    fn write_setup(&mut self, image: &Image, setup: &mut Writer<'_>) -> io::Result<usize> {
         let archives = image.archives();
         for (sent, archive) in archives.iter().enumerate() {
             // One that stayed on the socket would be taken for the next function's.
             send_file(&self.socket, archive).inspect_err(|_| {
                 if sent > 0 {
-                    self.process.end();
+                    self.process.kill();
                 }
             })?;
         }
         if !archives.is_empty() {
-            parcel.words([archives.len()]);
+            setup.words([archives.len()]);
         }
         Ok(archives.len())
     }
 
-    fn ring(&mut self) -> io::Result<()> {
+    fn start_batch(&mut self) -> io::Result<()> {
         self.others_bytes = None;
         self.requests.answer(self.held, Answer::Yes)
     }
 
-    fn listen(&mut self, mut patience: Duration, shelf: &mut Shelf) -> io::Result<bool> {
+    fn wait(&mut self, mut timeout: Duration, files: &mut FileTable) -> io::Result<bool> {
         let mut until = None;
         loop {
-            let next = self.requests.next(patience).map_err(|error| self.process.explain(error))?;
+            let next = self.requests.next(timeout).map_err(|error| self.process.explain(error))?;
             let Some(request) = next else { return Ok(false) };
             if request.kind == IDLE {
                 self.held = request;
                 return Ok(true);
             }
-            let until = *until.get_or_insert_with(|| Instant::now() + patience);
-            self.serve(request, shelf).map_err(|error| self.process.explain(error))?;
+            let until = *until.get_or_insert_with(|| Instant::now() + timeout);
+            self.answer(request, files).map_err(|error| self.process.explain(error))?;
             let Some(left) = until.checked_duration_since(Instant::now()) else { return Ok(false) };
-            patience = left;
+            timeout = left;
         }
     }
 

@@ -15,12 +15,12 @@ use dandelion_abi::channel::MAX_CONTEXTS;
 use dandelion_abi::read_words;
 use dandelion_memory_domains::{Image, MemoryFile, Pool, scan};
 
-use crate::channel::{Driver, Launcher};
+use crate::channel::{ChannelDriver, Launcher};
 use crate::process::Program;
 use crate::snapshots::Snapshots;
-use crate::{Allowance, Backend, Engine, Facts, Machine};
+use crate::{Backend, BudgetShare, Engine, Facts, Machine};
 
-pub(crate) const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpk"));
+const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpk"));
 
 /// The page tables and mappings of a context.
 const KERNEL_BYTES: usize = 24 << 10;
@@ -31,13 +31,8 @@ struct Mpk {
     clock: clock::Clock,
 }
 
-/// Whether the processor has protection keys and the kernel has turned them on.
-pub(crate) fn has_keys() -> bool {
-    const OSPKE: u32 = 1 << 4;
-    __cpuid_count(0, 0).eax >= 7 && __cpuid_count(7, 0).ecx & OSPKE != 0
-}
-
-/// What the engine is built for. Only a hypervisor could hide these and leave the keys.
+/// Whether the processor has the extensions that the engine is built for. Every one with protection keys
+/// does, unless a hypervisor hides them.
 fn has_instructions() -> bool {
     const XGETBV_1: u32 = 1 << 2;
     is_x86_feature_detected!("avx2")
@@ -49,7 +44,7 @@ fn has_instructions() -> bool {
 
 pub(crate) fn backend() -> Result<Arc<dyn Backend>, String> {
     crate::x86::check_processor()?;
-    if !has_keys() {
+    if !crate::x86::has_keys() {
         return Err("the processor has no protection keys, or the kernel does not use them".into());
     }
     if !has_instructions() {
@@ -65,7 +60,8 @@ pub(crate) fn backend() -> Result<Arc<dyn Backend>, String> {
     Ok(Arc::new(Mpk { program: Arc::new(program), clock: clock::Clock::measure() }))
 }
 
-/// The compiler could emit such bytes by chance, as part of an address or a constant.
+/// Whether the gates hold the only instructions that change keys. The compiler could emit the same bytes by
+/// chance, as part of an address or a constant.
 fn only_gates_change_keys(program: &[u8]) -> bool {
     let code = || {
         // The first program header is the code, which begins with the page of gates.
@@ -88,23 +84,27 @@ impl Backend for Mpk {
         Machine::X86_64
     }
 
+    fn check_isolation(&self) -> Result<(), String> {
+        crate::probe::check_isolation(self, Some("`mpk` needs Linux 6.12"))
+    }
+
     fn objection(&self, facts: &Facts) -> Option<String> {
         facts.unshareable.clone()
     }
 
-    fn engine(&self, budget: Allowance) -> Box<dyn Engine> {
-        Box::new(Snapshots::new(Driver::new(self.clone(), budget)))
+    fn engine(&self, budget: BudgetShare) -> Engine {
+        Engine::new(Snapshots::new(ChannelDriver::new(self.clone(), budget)))
     }
 }
 
 impl Launcher for Mpk {
-    type Link = link::Notified;
+    type Link = link::MpkLink;
     const CAPACITY: usize = MAX_CONTEXTS / 2;
     const LOADS_QUICKLY: bool = true;
     const HAS_WINDOWS: bool = true;
 
     fn launch(&self, channel: &MemoryFile, pool: &Pool) -> io::Result<Self::Link> {
-        link::Notified::start(&self.program, channel, pool)
+        link::MpkLink::start(&self.program, channel, pool)
     }
 
     fn duration(&self, ticks: usize) -> Duration {

@@ -1,4 +1,4 @@
-//! How the worker hears an engine's requests, and answers each exactly once.
+//! Receives an engine's requests, and answers each exactly once.
 
 use std::fs::File;
 use std::io;
@@ -15,9 +15,9 @@ use crate::x86::{Listener, Notification, send};
 const NO: i64 = -1;
 
 pub(super) enum Requests {
-    /// With the sequence number of the last request that has been answered, and that answer.
+    /// Seccomp notifications, with the sequence number of the last request that has been answered, and that answer.
     Notifications(Listener, (usize, i64)),
-    /// Slower. It is for hosts on which an engine can have no listener.
+    /// Messages on a socket, which are slower. They are for hosts on which an engine can have no listener.
     Messages(OwnedFd),
 }
 
@@ -25,7 +25,7 @@ pub(super) enum Requests {
 pub(super) struct Request {
     pub kind: usize,
     pub argument: usize,
-    /// Of its notification, if it is one.
+    /// The id of its seccomp notification, if it is one.
     id: u64,
     sequence: usize,
 }
@@ -38,7 +38,7 @@ pub(super) enum Answer<'a> {
 }
 
 impl Requests {
-    /// From what the engine has handed over.
+    /// Takes the descriptor and the word of the handshake.
     pub fn new(descriptor: OwnedFd, word: usize) -> Self {
         match word {
             BY_SOCKET => Self::Messages(descriptor),
@@ -46,13 +46,13 @@ impl Requests {
         }
     }
 
-    /// The next new request, if one comes within `patience`. It may give up earlier.
+    /// The next new request, if one comes within `timeout`. It may give up earlier.
     #[inline]
-    pub fn next(&self, patience: Duration) -> io::Result<Option<Request>> {
+    pub fn next(&self, timeout: Duration) -> io::Result<Option<Request>> {
         match self {
             Self::Notifications(listener, (answered, answer)) => loop {
                 let Some(Notification { id, number, arguments: [argument, sequence, ..], .. }) =
-                    listener.next(patience)?
+                    listener.next(timeout)?
                 else {
                     return Ok(None);
                 };
@@ -61,7 +61,7 @@ impl Requests {
                 }
                 listener.answer(id, *answer)?;
             },
-            Self::Messages(socket) => next_message(socket, patience),
+            Self::Messages(socket) => next_message(socket, timeout),
         }
     }
 
@@ -92,8 +92,8 @@ impl Requests {
 }
 
 #[cold]
-fn next_message(socket: &OwnedFd, patience: Duration) -> io::Result<Option<Request>> {
-    let (timeout, mut bytes) = (patience.try_into().ok(), [0; 2 * WORD]);
+fn next_message(socket: &OwnedFd, timeout: Duration) -> io::Result<Option<Request>> {
+    let (timeout, mut bytes) = (timeout.try_into().ok(), [0; 2 * WORD]);
     if retry_on_intr(|| poll(&mut [PollFd::new(socket, PollFlags::IN)], timeout.as_ref()))? == 0 {
         return Ok(None);
     }

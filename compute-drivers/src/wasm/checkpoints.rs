@@ -1,7 +1,7 @@
-//! Makes a module look at its deadline on the way back from calls.
+//! Adds epoch checks to a module, so that it also checks its deadline when calls return.
 //!
-//! Wasmtime looks on entering a function or a loop. So thousands of frames could return one after
-//! another, each through a long straight line, without a look. An empty loop after a call prevents that.
+//! Wasmtime checks on entering a function or a loop. So thousands of frames could return one after
+//! another, each through a long straight line, without a check. An empty loop after a call prevents that.
 
 use wasmtime::wasmparser::{BinaryReaderError, FunctionBody, Operator, Parser, Payload};
 
@@ -13,8 +13,8 @@ const SHORT: usize = 128;
 /// The same module, with the same function numbers.
 pub fn insert(module: &[u8]) -> Result<Vec<u8>, BinaryReaderError> {
     let (mut before, mut after, mut code) = (0, None, Vec::new());
-    for payload in Parser::new(0).parse_all(module) {
-        match payload? {
+    for setup in Parser::new(0).parse_all(module) {
+        match setup? {
             Payload::Version { range, .. } => before = range.end,
             Payload::CodeSectionStart { count, range, .. } => {
                 after = Some(range.end);
@@ -32,7 +32,7 @@ pub fn insert(module: &[u8]) -> Result<Vec<u8>, BinaryReaderError> {
         }
     }
     let Some(rest) = after.and_then(|after| module.get(after..)) else { return Ok(module.into()) };
-    // With the byte that names the section.
+    // This includes the code section's id byte.
     let mut whole = module[..=before].to_vec();
     push_number(&mut whole, code.len());
     whole.extend(code.iter().chain(rest));
@@ -57,7 +57,7 @@ fn rewritten(module: &[u8], body: &FunctionBody<'_>) -> Result<Vec<u8>, BinaryRe
     Ok(bytes)
 }
 
-/// In LEB128.
+/// Appends `number` in LEB128.
 fn push_number(bytes: &mut Vec<u8>, mut number: usize) {
     while number >= 0x80 {
         bytes.push(number.to_le_bytes()[0] | 0x80);

@@ -1,4 +1,4 @@
-//! Does a piece of work in a copy of this process, under limits on time and memory that the kernel keeps.
+//! Runs a closure in a forked child, under limits on time and memory.
 //!
 //! The copy is forked, since the program that this library is part of may not be ours to start again.
 //! It has only the thread that forked it, so the work must take no lock that another thread could have
@@ -22,7 +22,7 @@ pub struct Limits {
 
 #[derive(Debug)]
 pub enum Stopped {
-    /// The work itself said no.
+    /// The closure returned this error.
     Refused(String),
     Time,
     /// It ended without an answer, which is what running out of memory does.
@@ -32,7 +32,7 @@ pub enum Stopped {
 
 type Outcome = Result<Vec<u8>, String>;
 
-/// Waits for its turn, since there is at most one child for each core.
+/// Blocks while too many run, since there is at most one child for each core.
 pub fn run(limits: Limits, work: impl FnOnce() -> Outcome + Send) -> Result<Vec<u8>, Stopped> {
     static CHILDREN: Mutex<u32> = Mutex::new(0);
     static ENDED: Condvar = Condvar::new();
@@ -40,7 +40,7 @@ pub fn run(limits: Limits, work: impl FnOnce() -> Outcome + Send) -> Result<Vec<
     ENDED.wait_while(&mut children, |children| *children >= most);
     *children += 1;
     drop(children);
-    // On a thread of its own, so that the child's stack does not depend on the caller's.
+    // It forks from a new thread, so that the child's stack does not depend on the caller's.
     let result = thread::scope(|scope| {
         let thread = thread::Builder::new().name("wasm-compiler".into()).stack_size(16 << 20);
         let thread = thread.spawn_scoped(scope, || supervise(limits, work));
@@ -120,7 +120,7 @@ unsafe fn confine(limits: Limits, parent: Pid, socket: &UnixStream) -> io::Resul
     if process::getppid() != Some(parent) {
         return Err(io::ErrorKind::BrokenPipe.into());
     }
-    // Or the parent's connections and locks would stay open for as long as this takes.
+    // Otherwise the parent's connections and locks would stay open for as long as this takes.
     let kept = socket.as_raw_fd();
     for (first, last) in [(0, kept - 1), (kept + 1, i32::MAX)] {
         // SAFETY: the caller's contract.

@@ -1,4 +1,4 @@
-//! Sees one trip through, a call at a time. A call runs only while it is polled.
+//! Runs a batch one call at a time. A call runs only while it is polled.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,24 +13,25 @@ use dandelion_memory_domains::Remarks;
 use super::instance::{self, Ended};
 use super::module::{self, Compilation, Found, Loaded};
 use super::ticker::{Ticker, Ticking};
+use crate::context_cache::ContextCache;
+use crate::cursor::Cursor;
+use crate::driver::{Driver, Overhead, Status};
 use crate::failure::Stop;
-use crate::itinerary::Itinerary;
-use crate::residents::Residents;
-use crate::{Allowance, Call, Chain, Engine, Failure, Function, Record, Report, Trip, wall_clock};
+use crate::{BudgetShare, Call, Chain, Failure, Function, Record, Report, wall_clock};
 
-/// Each is a few mappings, and up to two descriptors.
+/// The most modules to keep. Each is a few mappings, and up to two descriptors.
 const CAPACITY: usize = 1024;
 
-pub(super) struct Driver {
-    residents: Residents<Arc<Loaded>>,
+pub(super) struct WasmDriver {
+    cache: ContextCache<Arc<Loaded>>,
     /// Shared with the running call.
     must_stop: Arc<AtomicBool>,
-    trip: Progress,
+    batch: BatchState,
 }
 
 #[derive(Default)]
-struct Progress {
-    calls: Itinerary,
+struct BatchState {
+    calls: Cursor,
     stage: Stage,
     paused_at: Option<Instant>,
 }
@@ -40,7 +41,7 @@ struct Progress {
 enum Stage {
     #[default]
     Waiting,
-    /// It goes ahead even if the trip is recalled.
+    /// It goes ahead even if the batch is recalled.
     Due,
     /// Its deadline does not count yet.
     Compiling(Arc<Compilation>, Instant),
@@ -54,20 +55,20 @@ struct Running {
     begun: Instant,
 }
 
-impl Driver {
-    pub fn new(budget: Allowance) -> Self {
-        let residents = Residents::new(budget, CAPACITY);
-        Self { residents, must_stop: Arc::default(), trip: Progress::default() }
+impl WasmDriver {
+    pub fn new(budget: BudgetShare) -> Self {
+        let cache = ContextCache::new(budget, CAPACITY);
+        Self { cache, must_stop: Arc::default(), batch: BatchState::default() }
     }
 
     fn begin(&mut self, call: &Call, now: Instant) -> Result<Stage, Box<Failure>> {
-        let Some(module) = self.residents.get(&call.function) else {
+        let Some(module) = self.cache.get(&call.function) else {
             return match module::find(&call.function).map_err(Failure::host)? {
                 Found::Loaded(module) => Ok(self.keep(&call.function, module)),
                 Found::Compiling(compilation) => Ok(Stage::Compiling(compilation, now)),
             };
         };
-        let inputs = self.trip.calls.inputs(call).cloned().collect();
+        let inputs = self.batch.calls.inputs(call).cloned().collect();
         self.must_stop.store(false, Relaxed);
         let (implicit, must_stop) = (call.implicit(wall_clock()), self.must_stop.clone());
         let call = Box::pin(instance::run(module.clone(), inputs, implicit, must_stop));
@@ -75,9 +76,9 @@ impl Driver {
     }
 
     fn keep(&mut self, function: &Arc<Function>, module: Arc<Loaded>) -> Stage {
-        while self.residents.abandoned().or_else(|| self.residents.excess()).is_some() {}
+        while self.cache.pop_orphan().or_else(|| self.cache.pop_excess()).is_some() {}
         let bytes = module.bytes();
-        self.residents.insert(function, module, bytes);
+        self.cache.insert(function, module, bytes);
         Stage::Due
     }
 
@@ -88,8 +89,8 @@ impl Driver {
         mut running: Running,
         now: &mut Instant,
     ) -> Result<Stage, Box<Failure>> {
-        let stop = if self.trip.calls.is_aborted() { Stop::Cancel } else { Stop::Deadline };
-        if self.trip.calls.is_aborted() || *now - running.begun >= function.timeout() {
+        let stop = if self.batch.calls.is_aborted() { Stop::Cancel } else { Stop::Deadline };
+        if self.batch.calls.is_aborted() || *now - running.begun >= function.timeout() {
             self.must_stop.store(true, Relaxed);
         }
         let poll = running.call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
@@ -99,27 +100,27 @@ impl Driver {
         };
         let elapsed = *now - running.begun;
         function.observe(elapsed);
-        self.trip.calls.report.outputs = result.map_err(|failure| {
-            self.trip.calls.report.failed_after = elapsed;
-            self.trip.calls.report.failed_time = record.time;
+        self.batch.calls.report.outputs = result.map_err(|failure| {
+            self.batch.calls.report.failed_after = elapsed;
+            self.batch.calls.report.failed_time = record.time;
             let stderr = record.stderr.as_deref().unwrap_or_default().as_bytes();
-            let failure = failure.unwrap_or_else(|| Failure::stopped(stop, function));
+            let failure = failure.unwrap_or_else(|| Failure::stopped(stop, function.timeout()));
             failure.with_remarks(Remarks { stderr, printed: &printed, asked: record.asked.0 })
         })?;
-        spill(&mut self.trip.calls.report.outputs, function)?;
-        self.trip.calls.report.add(Record { elapsed, ..record });
+        spill(&mut self.batch.calls.report.outputs, function)?;
+        self.batch.calls.report.add(Record { elapsed, ..record });
         Ok(Stage::Waiting)
     }
 
-    fn end(&mut self, failure: Option<Box<Failure>>, reports: &mut Vec<Report>) -> Trip {
-        self.trip.stage = Stage::Waiting;
-        while self.residents.excess().is_some() {}
-        self.trip.calls.end(failure, reports)
+    fn end(&mut self, failure: Option<Box<Failure>>, reports: &mut Vec<Report>) -> Status {
+        self.batch.stage = Stage::Waiting;
+        while self.cache.pop_excess().is_some() {}
+        self.batch.calls.end(failure, reports)
     }
 
-    fn leave(&mut self, stage: Stage, elapsed: Duration) -> Trip {
-        self.trip.stage = stage;
-        Trip::Running(elapsed)
+    fn suspend(&mut self, stage: Stage, elapsed: Duration) -> Status {
+        self.batch.stage = stage;
+        Status::Running(elapsed)
     }
 }
 
@@ -139,30 +140,31 @@ fn spill(outputs: &mut [Set], function: &Function) -> Result<(), Box<Failure>> {
     Ok(())
 }
 
-impl Engine for Driver {
-    fn is_ready(&self, function: &Function) -> bool {
-        self.residents.peek(function).is_some()
+impl Driver for WasmDriver {
+    fn is_warm(&self, function: &Function) -> bool {
+        self.cache.peek(function).is_some()
     }
 
-    fn runs_on_the_caller(&self) -> bool {
-        true
+    /// A call runs on the thread that waits for it, and one instruction may hold that thread for long.
+    fn overhead(&self, _: &Function) -> Overhead {
+        Overhead::Slow
     }
 
     fn start(&mut self, _: &[Chain]) {
-        self.trip = Progress { stage: Stage::Due, ..Progress::default() };
+        self.batch = BatchState { stage: Stage::Due, ..BatchState::default() };
     }
 
-    fn wait(&mut self, chains: &[Chain], patience: Duration, reports: &mut Vec<Report>) -> Trip {
+    fn wait(&mut self, chains: &[Chain], timeout: Duration, reports: &mut Vec<Report>) -> Status {
         let mut now = Instant::now();
-        // It is taken for the first poll, which happens however short the patience.
-        let (until, mut ticking): (_, Option<Ticking>) = (now + patience, None);
+        // `ticking` is set by the first poll, which happens however short the timeout is.
+        let (until, mut ticking): (_, Option<Ticking>) = (now + timeout, None);
         loop {
-            let Some(call) = self.trip.calls.next(chains, reports) else {
+            let Some(call) = self.batch.calls.next(chains, reports) else {
                 return self.end(None, reports);
             };
             let function = &call.function;
-            let next = match std::mem::take(&mut self.trip.stage) {
-                Stage::Waiting if !self.trip.calls.admits(call) => return self.end(None, reports),
+            let next = match std::mem::take(&mut self.batch.stage) {
+                Stage::Waiting if !self.batch.calls.admits(call) => return self.end(None, reports),
                 Stage::Waiting | Stage::Due => {
                     let next = self.begin(call, now);
                     if matches!(next, Ok(Stage::Due)) {
@@ -170,12 +172,12 @@ impl Engine for Driver {
                     }
                     next
                 }
-                Stage::Compiling(..) if self.trip.calls.is_aborted() => {
-                    Err(Failure::stopped(Stop::Cancel, function))
+                Stage::Compiling(..) if self.batch.calls.is_aborted() => {
+                    Err(Failure::stopped(Stop::Cancel, function.timeout()))
                 }
                 Stage::Compiling(compilation, since) => {
                     let Some(result) = compilation.wait(until) else {
-                        return self.leave(Stage::Compiling(compilation, since), since.elapsed());
+                        return self.suspend(Stage::Compiling(compilation, since), since.elapsed());
                     };
                     now = Instant::now();
                     result.map(|module| self.keep(function, module)).map_err(Failure::host)
@@ -183,7 +185,7 @@ impl Engine for Driver {
                 Stage::Running(running) if now >= until && ticking.is_some() => {
                     let elapsed = now - running.begun;
                     function.observe_running(elapsed);
-                    return self.leave(Stage::Running(running), elapsed);
+                    return self.suspend(Stage::Running(running), elapsed);
                 }
                 Stage::Running(running) => {
                     ticking.get_or_insert_with(|| running.ticker.hold());
@@ -191,22 +193,22 @@ impl Engine for Driver {
                 }
             };
             match next {
-                Ok(stage) => self.trip.stage = stage,
+                Ok(stage) => self.batch.stage = stage,
                 Err(failure) => return self.end(Some(failure), reports),
             }
         }
     }
 
     fn recall(&mut self, _: &[Chain]) -> usize {
-        self.trip.calls.recall()
+        self.batch.calls.recall()
     }
 
     fn abort(&mut self) {
-        self.trip.calls.abort();
+        self.batch.calls.abort();
     }
 
     fn pause(&mut self) -> bool {
-        self.trip.paused_at = Some(Instant::now());
+        self.batch.paused_at = Some(Instant::now());
         true
     }
 
@@ -214,13 +216,13 @@ impl Engine for Driver {
         if let (
             Some(paused_at),
             Stage::Running(Running { begun, .. }) | Stage::Compiling(_, begun),
-        ) = (self.trip.paused_at.take(), &mut self.trip.stage)
+        ) = (self.batch.paused_at.take(), &mut self.batch.stage)
         {
             *begun += paused_at.elapsed();
         }
     }
 
-    fn rest(&mut self) {
-        self.residents.needless();
+    fn trim(&mut self) {
+        self.cache.trim();
     }
 }

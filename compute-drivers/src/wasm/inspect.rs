@@ -9,7 +9,7 @@ use wasmtime::wasmparser::{
 
 use super::runtime::{MAX_TABLE_ELEMENTS, MAX_TABLES};
 use super::system::is_provided;
-use crate::{Interface, InvalidFunction};
+use crate::{Facts, Interface, InvalidFunction, Machine};
 
 const PAGE: u64 = 64 << 10;
 const BUILD: &str = "build it with `dandelion cc --target wasm`, or for `wasm32-wasip1`";
@@ -24,7 +24,7 @@ impl From<BinaryReaderError> for Objection {
     }
 }
 
-pub fn inspect(module: &[u8], interface: &Interface) -> Result<(), InvalidFunction> {
+pub fn inspect(module: &[u8], interface: &Interface) -> Result<Facts, InvalidFunction> {
     let image = read(module).map_err(|Objection(reason)| InvalidFunction::Module(reason))?;
     let (image, memory) = (usize::try_from(image).unwrap_or(usize::MAX / 2), interface.memory);
     if memory > MAX_MEMORY {
@@ -35,19 +35,24 @@ pub fn inspect(module: &[u8], interface: &Interface) -> Result<(), InvalidFuncti
     } else if interface.inputs.len().max(interface.outputs.len()) > MAX_SETS {
         Err(ImageError::TooManySets.into())
     } else {
-        Ok(())
+        Ok(Facts {
+            machine: Machine::Wasm,
+            unshareable: None,
+            is_program: true,
+            needs_base_offsets: false,
+        })
     }
 }
 
-/// Gives the bytes that its memory and tables start with.
+/// Returns the bytes that its memory and tables start with.
 fn read(module: &[u8]) -> Result<u64, Objection> {
     let refuse = |reason: String| Err(Objection(reason));
     if Parser::is_component(module) {
         return refuse(format!("it is a Wasm component, not a WASI preview 1 command; {BUILD}"));
     }
     let (mut bytes, mut has_start, mut lacks_memory) = (0u64, false, false);
-    for payload in Parser::new(0).parse_all(module) {
-        match payload? {
+    for setup in Parser::new(0).parse_all(module) {
+        match setup? {
             Payload::ImportSection(imports) => {
                 for import in imports.into_imports() {
                     let import = import?;

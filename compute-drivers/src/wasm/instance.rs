@@ -21,7 +21,7 @@ use crate::{Cause, Failure, FailureKind, Outputs, Record};
 pub struct Ended {
     /// No failure is given for a call that was told to stop.
     pub result: Result<Outputs, Option<Box<Failure>>>,
-    /// All but how long it took.
+    /// Complete except for the elapsed time.
     pub record: Record,
     /// The end of its standard output, if it has failed.
     pub printed: Vec<u8>,
@@ -101,7 +101,7 @@ fn fault(error: &wasmtime::Error) -> Box<Failure> {
         (Some(End::OutputName), _) => {
             (Cause::OutputName, "gave an output whose name is not UTF-8".into())
         }
-        (_, Some(&trap)) => in_words(trap),
+        (_, Some(&trap)) => describe_trap(trap),
         _ if error.is::<PoolConcurrencyLimitError>() => {
             let detail = format!("found all {} Wasm instances in use; try again", slots());
             return Failure::new(FailureKind::Overloaded, detail);
@@ -117,7 +117,7 @@ fn fault(error: &wasmtime::Error) -> Box<Failure> {
     Failure::new(FailureKind::Fault(cause), what + &place)
 }
 
-fn in_words(trap: Trap) -> (Cause, String) {
+fn describe_trap(trap: Trap) -> (Cause, String) {
     let (cause, what) = match trap {
         Trap::StackOverflow => {
             let stack = Size::of(STACK);

@@ -1,7 +1,7 @@
 //! The `wasm` backend: WASI preview 1 commands on Wasmtime, inside the worker itself.
 //!
 //! A module is compiled once, in a process of its own. Each call gets a new instance from a pool, and
-//! runs on a stack of its own, which it leaves at every tick of a clock. So the engine can stop it or
+//! runs on a stack of its own, and yields at every epoch tick. So the engine can stop it or
 //! leave it paused without any signal.
 
 mod checkpoints;
@@ -21,10 +21,9 @@ use std::time::Duration;
 use dandelion_data::Bytes;
 use smallvec::smallvec;
 
-use crate::{Allowance, Backend, Call, Cause, Engine, Facts, FailureKind, Function};
-use crate::{Interface, Machine};
+use crate::{Backend, BudgetShare, Call, Cause, Engine, Facts, FailureKind, Function};
+use crate::{Code, Interface, InvalidFunction, Machine};
 pub(crate) use inspect::inspect;
-pub(crate) use module::{Slot, precompile};
 
 struct Wasm;
 
@@ -41,12 +40,25 @@ impl Backend for Wasm {
         Machine::Wasm
     }
 
+    /// Wasmtime first has to reserve its pool and compile the probe.
+    fn is_slow_to_start(&self) -> bool {
+        true
+    }
+
+    fn check_isolation(&self) -> Result<(), String> {
+        check_isolation()
+    }
+
     fn objection(&self, _: &Facts) -> Option<String> {
         None
     }
 
-    fn engine(&self, budget: Allowance) -> Box<dyn Engine> {
-        Box::new(driver::Driver::new(budget))
+    fn precompile(&self, code: &dyn Code) -> Result<(), InvalidFunction> {
+        module::precompile(code)
+    }
+
+    fn engine(&self, budget: BudgetShare) -> Engine {
+        Engine::new(driver::WasmDriver::new(budget))
     }
 }
 
@@ -62,7 +74,7 @@ const PROBE: &[&[u8]] = &[
 ];
 
 /// Runs, twice, a module that looks for an earlier call's mark, leaves one, and reads beyond its memory.
-pub(crate) fn check_isolation() -> Result<(), String> {
+fn check_isolation() -> Result<(), String> {
     let interface = Interface { memory: 1 << 20, ..Interface::default() };
     let code = Arc::new(Bytes::from(PROBE.concat()));
     let function = Arc::new(Function::new(code, interface, Duration::from_secs(10)));

@@ -1,16 +1,16 @@
-//! From a module to code that is ready to run: compiled once, kept under a seal, loaded when needed.
+//! Compiles a module once, stores its code with a keyed hash (the *seal*), and loads that when needed.
 
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use dandelion_data::units::{Size, Span};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use wasmtime::{ExternType, InstancePre, Module, ModuleExport};
 
 use super::child::{self, Limits, Stopped};
 use super::runtime::Runtime;
-use super::system::{OwnFiles, System};
+use super::system::{AppFiles, System};
 use crate::{Code, Function, Interface, InvalidFunction};
 
 const LIMITS: Limits = Limits { time: Duration::from_secs(120), memory: 2 << 30 };
@@ -22,15 +22,18 @@ pub(super) struct Loaded {
     pub start: ModuleExport,
     pub memory: Option<ModuleExport>,
     pub interface: Interface,
-    /// The sets of these names.
+    /// The indices of the sets with these names.
     pub stdin: Option<usize>,
     pub stdout: Option<usize>,
-    pub own: OwnFiles,
+    pub app_files: AppFiles,
 }
 
-/// Where engines find what one of them has loaded, or is waiting for. It keeps neither alive.
-#[derive(Debug, Default)]
-pub struct Slot(Mutex<(Weak<Loaded>, Weak<Compilation>)>);
+/// Lets engines share a module that one of them has loaded or is waiting for. It keeps neither alive.
+#[derive(Default)]
+struct Shared {
+    loaded: Weak<Loaded>,
+    compiling: Weak<Compilation>,
+}
 
 /// A module that is being compiled again, since its compiled code was missing, stale or damaged.
 #[derive(Default)]
@@ -54,31 +57,40 @@ pub fn precompile(code: &dyn Code) -> Result<(), InvalidFunction> {
     check().map_err(InvalidFunction::Module)
 }
 
+fn lock_shared(function: &Function) -> Option<MutexGuard<'_, Shared>> {
+    function.backend_state::<Mutex<Shared>>().map(Mutex::lock)
+}
+
 pub(super) fn find(function: &Arc<Function>) -> Result<Found, String> {
-    let mut slot = function.module.0.lock();
-    if let Some(found) =
-        slot.0.upgrade().map(Found::Loaded).or_else(|| slot.1.upgrade().map(Found::Compiling))
+    let mut shared = lock_shared(function).ok_or("it is loaded on another backend")?;
+    if let Some(found) = shared
+        .loaded
+        .upgrade()
+        .map(Found::Loaded)
+        .or_else(|| shared.compiling.upgrade().map(Found::Compiling))
     {
         return Ok(found);
     }
     let runtime = Runtime::get()?;
     if let Some(module) = kept(runtime, function.code()) {
         let loaded = Loaded::new(runtime, function, &module)?;
-        slot.0 = Arc::downgrade(&loaded);
+        shared.loaded = Arc::downgrade(&loaded);
         return Ok(Found::Loaded(loaded));
     }
     let compilation = Arc::<Compilation>::default();
-    let (function, shared) = (function.clone(), compilation.clone());
+    let (function, outcome) = (function.clone(), compilation.clone());
     let work = move || {
         let result = compile(runtime, function.code(), LIMITS)
             .and_then(|module| Loaded::new(runtime, &function, &module));
         let loaded = result.as_ref().map(Arc::downgrade).unwrap_or_default();
-        *function.module.0.lock() = (loaded, Weak::new());
-        *shared.result.lock() = Some(result);
-        shared.is_done.notify_all();
+        if let Some(mut shared) = lock_shared(&function) {
+            *shared = Shared { loaded, compiling: Weak::new() };
+        }
+        *outcome.result.lock() = Some(result);
+        outcome.is_done.notify_all();
     };
     thread::Builder::new().name("wasm-loader".into()).spawn(work).map_err(|it| it.to_string())?;
-    slot.1 = Arc::downgrade(&compilation);
+    shared.compiling = Arc::downgrade(&compilation);
     Ok(Found::Compiling(compilation))
 }
 
@@ -97,7 +109,7 @@ impl Loaded {
         module: &Module,
     ) -> Result<Arc<Self>, String> {
         let ((linked, start), interface) = (link(runtime, module)?, function.interface().clone());
-        let own = function.code().archives().and_then(|mut all| OwnFiles::open(all.pop()));
+        let app_files = function.code().archives().and_then(|mut all| AppFiles::open(all.pop()));
         Ok(Arc::new(Self {
             runtime,
             linked,
@@ -106,15 +118,15 @@ impl Loaded {
             stdin: interface.inputs.iter().position(|name| name == "stdin"),
             stdout: interface.outputs.iter().position(|name| name == "stdout"),
             interface,
-            own: own.map_err(|error| error.to_string())?,
+            app_files: app_files.map_err(|error| error.to_string())?,
         }))
     }
 
-    /// About what it takes: its code and data, a copy of the data for instances to map, and tables.
+    /// Roughly the memory that it takes: its code and data, a copy of the data for instances to map, and tables.
     pub fn bytes(&self) -> usize {
         let module = self.linked.module();
         let image = module.image_range().end.addr() - module.image_range().start.addr();
-        2 * image - module.text().len() + self.own.bytes() + (16 << 10)
+        2 * image - module.text().len() + self.app_files.bytes() + (16 << 10)
     }
 }
 
@@ -132,7 +144,7 @@ fn link(runtime: &Runtime, module: &Module) -> Result<(InstancePre<System>, Modu
     Ok((linked?, start))
 }
 
-/// It may quote a module, whose names can be of any length.
+/// Shortens an error, since it may quote names of any length from a module.
 fn brief(error: &wasmtime::Error) -> String {
     format!("{error:#}")
         .chars()
@@ -141,7 +153,7 @@ fn brief(error: &wasmtime::Error) -> String {
         .collect()
 }
 
-/// Holds only for these very bytes, of this module, from this Wasmtime with these settings.
+/// A seal is valid only for these very bytes, of this module, from this Wasmtime with these settings.
 fn seal(key: &[u8; 32], code: &dyn Code, compiled: &[u8]) -> blake3::Hash {
     let mut hasher = blake3::Hasher::new_keyed(key);
     hasher.update(&code.fingerprint().to_le_bytes()).update(compiled).finalize()

@@ -12,10 +12,10 @@ use wasmtime::{Config, Engine, Linker, PoolingAllocationConfig, WasmBacktraceDet
 use super::system::{self, System};
 use super::ticker::Ticker;
 
-/// To be changed with any setting that changes compiled code unbeknown to Wasmtime's own hash.
+/// Change this with any setting that affects compiled code and that Wasmtime's own hash misses.
 const SETTINGS: &str = "dandelion compiled wasm 1";
 
-/// For the frames of a module's functions. What C calls its stack lies in linear memory.
+/// The native stack for the frames of a module's functions. What C calls its stack lies in linear memory.
 pub const STACK: usize = 1 << 20;
 
 pub const MAX_TABLES: u32 = 4;
@@ -28,7 +28,7 @@ pub struct Runtime {
     pub engine: Engine,
     pub linker: Linker<System>,
     pub ticker: Ticker,
-    /// Stands for all that compiled code depends on, other than its module.
+    /// A hash of all that compiled code depends on, other than its module.
     pub key: [u8; 32],
 }
 
@@ -46,8 +46,8 @@ impl Runtime {
     /// It is set up when it is first needed. A failure is not remembered, since it may pass.
     pub fn get() -> Result<&'static Self, String> {
         static RUNTIME: OnceLock<Runtime> = OnceLock::new();
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock();
+        static SETUP: Mutex<()> = Mutex::new(());
+        let _setup = SETUP.lock();
         if let Some(runtime) = RUNTIME.get() {
             return Ok(runtime);
         }
@@ -70,7 +70,7 @@ impl Runtime {
         config.allocation_strategy(pool).epoch_interruption(true);
         config.max_wasm_stack(STACK).async_stack_size(STACK + (512 << 10));
         config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
-        // Or two bytes of data, far apart, would make megabytes of compiled code.
+        // Otherwise two bytes of data, far apart, would make megabytes of compiled code.
         config.memory_guaranteed_dense_image_size(128 << 10);
         config.wasm_memory64(false).wasm_multi_memory(false).wasm_gc(false);
         config.wasm_backtrace_max_frames(NonZero::new(3));

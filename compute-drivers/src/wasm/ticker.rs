@@ -1,4 +1,4 @@
-//! The clock at whose ticks every running instance yields. It sleeps while none runs.
+//! Advances Wasmtime's epoch, so that every running instance yields at each tick. It sleeps while none runs.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};

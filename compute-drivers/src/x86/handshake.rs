@@ -16,7 +16,7 @@ use crate::process::Process;
 /// How long a new process may take to get ready, on a machine under any load.
 const START_UP: Duration = Duration::from_secs(10);
 
-/// The descriptor through which it is heard from now on, and a word. Or else why it is exiting.
+/// Receives the descriptor on which its requests will arrive, and one word. The error says why it exited.
 pub(crate) fn receive(process: &mut Process, socket: &UnixStream) -> io::Result<(OwnedFd, usize)> {
     socket.set_read_timeout(Some(START_UP))?;
     let (mut bytes, mut space) =
@@ -27,7 +27,7 @@ pub(crate) fn receive(process: &mut Process, socket: &UnixStream) -> io::Result<
     });
     if received.map_err(|error| process.explain(error.into()))?.bytes == 0 {
         // Its socket closes only as it exits.
-        process.end();
+        process.kill();
         return Err(process.explain(io::ErrorKind::UnexpectedEof.into()));
     }
     let words: [usize; 3] = read_words(&bytes).unwrap_or_default();
@@ -41,7 +41,7 @@ pub(crate) fn receive(process: &mut Process, socket: &UnixStream) -> io::Result<
     })
 }
 
-/// Its first request, which says that it is ready. `next` waits for one, and may give up early.
+/// Receives its first request, which says that it is ready. `next` waits for one, and may give up early.
 pub(crate) fn first<T>(
     process: &mut Process,
     next: impl Fn(Duration) -> io::Result<Option<T>>,

@@ -1,6 +1,6 @@
 //! The worker's end of a seccomp filter that turns system calls into notifications.
 //!
-//! It is how the worker and an engine take turns. A futex would be as quick, but its wake-up often
+//! It is the doorbell between the worker and an engine. A futex would be as quick, but its wake-up often
 //! puts two busy engines on one core; this one hands the core over.
 //!
 //! A stop or a freeze withdraws a notification, and the kernel raises it again, with a new id, once the process
@@ -29,15 +29,15 @@ pub(crate) struct Notification {
 }
 
 impl Listener {
-    /// Waits until a process that has just been started is ready. Gives its listener, the word that it
+    /// Waits until a process that has just been started is ready. Returns its listener, the word that it
     /// sent with that, and its first notification.
-    pub fn meet(
+    pub fn connect(
         process: &mut Process,
         socket: &UnixStream,
     ) -> io::Result<(Self, usize, Notification)> {
         let (descriptor, word) = handshake::receive(process, socket)?;
         let listener = Self::new(descriptor);
-        let first = handshake::first(process, |patience| listener.next(patience))?;
+        let first = handshake::first(process, |timeout| listener.next(timeout))?;
         Ok((listener, word, first))
     }
 
@@ -49,12 +49,12 @@ impl Listener {
         Self(descriptor)
     }
 
-    /// The next notification, if one comes within `patience`.
-    pub fn next(&self, patience: Duration) -> io::Result<Option<Notification>> {
+    /// The next notification, if one comes within `timeout`.
+    pub fn next(&self, timeout: Duration) -> io::Result<Option<Notification>> {
         let mut poll = libc::pollfd { fd: self.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
         let timeout = libc::timespec {
-            tv_sec: patience.as_secs().try_into().unwrap_or(libc::time_t::MAX),
-            tv_nsec: patience.subsec_nanos().into(),
+            tv_sec: timeout.as_secs().try_into().unwrap_or(libc::time_t::MAX),
+            tv_nsec: timeout.subsec_nanos().into(),
         };
         if retry(|| {
             // SAFETY: one valid `pollfd`, a valid time-out, and no signal mask.
@@ -94,13 +94,13 @@ impl Listener {
     }
 
     /// Lets the kernel run a notified call. Sound only for calls whose arguments are all in registers.
-    /// Gives `false` if the notification has been withdrawn.
+    /// Returns `false` if the notification has been withdrawn.
     pub fn permit(&self, id: u64) -> io::Result<bool> {
         const CONTINUE: u32 = 1;
         self.send(libc::seccomp_notif_resp { id, val: 0, error: 0, flags: CONTINUE })
     }
 
-    /// Gives the process that waits in a notified call a descriptor of `file`, and says which. Gives `None`
+    /// Gives the process that waits in a notified call a descriptor of `file`, and returns its number. Returns `None`
     /// if the notification has been withdrawn.
     pub fn give(&self, id: u64, file: &File) -> io::Result<Option<usize>> {
         let srcfd = file.as_raw_fd().cast_unsigned();

@@ -5,6 +5,7 @@ pub(crate) mod handshake;
 mod listener;
 mod refusal;
 
+use std::arch::x86_64::__cpuid_count;
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
@@ -14,6 +15,12 @@ use std::os::unix::net::UnixStream;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
 pub(crate) use listener::{Listener, Notification};
+
+/// Whether the processor has protection keys and the kernel has turned them on.
+pub(crate) fn has_keys() -> bool {
+    const OSPKE: u32 = 1 << 4;
+    __cpuid_count(0, 0).eax >= 7 && __cpuid_count(7, 0).ecx & OSPKE != 0
+}
 
 pub(crate) fn check_processor() -> Result<(), String> {
     const HWCAP2_FSGSBASE: usize = 1 << 1;
@@ -27,12 +34,12 @@ pub(crate) fn check_processor() -> Result<(), String> {
         .ok_or_else(|| "it needs the XSAVE instructions".into())
 }
 
-/// Leaves `file` on an engine's socket, without waiting.
+/// Passes `file` over an engine's socket with `SCM_RIGHTS`, without blocking.
 pub(crate) fn send_file(socket: &UnixStream, file: &File) -> io::Result<()> {
     send(socket, &[0], Some(file))
 }
 
-/// The same for a message, which may come with a file.
+/// Sends a message, and perhaps a file, without blocking.
 pub(crate) fn send(socket: impl AsFd, bytes: &[u8], file: Option<&File>) -> io::Result<()> {
     let (mut space, file) =
         ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], file.map(File::as_fd));

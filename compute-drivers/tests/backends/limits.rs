@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dandelion_compute_drivers::{Cause, FailureKind, Function, Trip};
+use dandelion_compute_drivers::{Cause, FailureKind, Function, Paused, Progress, Running};
 use dandelion_data::Item;
 
 use crate::rig::{MIB, Rig, interface, order, single};
@@ -56,10 +56,10 @@ fn the_stack_is_deep_and_overflows_cleanly(rig: &mut Rig) {
 
 fn an_endless_call_ends_at_its_deadline(rig: &mut Rig) {
     let timeout = Duration::from_millis(200);
-    let hurried = rig.hurried(timeout);
+    let with_deadline = rig.with_deadline(timeout);
     for what in ["loop", "loop on traps", "loop"] {
         let started = Instant::now();
-        let failure = rig.call(&hurried, [order(what, 0, 0)]).unwrap_err();
+        let failure = rig.call(&with_deadline, [order(what, 0, 0)]).unwrap_err();
         assert!(started.elapsed() >= timeout);
         assert_eq!(failure.kind, FailureKind::Timeout);
         assert!(what != "loop" || failure.stderr == "looping", "{failure:?}");
@@ -68,17 +68,16 @@ fn an_endless_call_ends_at_its_deadline(rig: &mut Rig) {
 }
 
 fn a_running_call_can_be_cancelled(rig: &mut Rig) {
+    // A wait that timed out while the function loads would release the endless call.
+    rig.ask("behave", 0, 0);
     let chains = ["behave", "loop", "behave"].map(|what| single(&rig.unruly, [order(what, 0, 0)]));
-    let (mut reports, patience) = (Vec::new(), Duration::from_millis(20));
-    rig.engine.start(&chains);
-    while reports.is_empty()
-        || !matches!(rig.engine.wait(&chains, patience, &mut reports), Trip::Running(time) if time >= patience)
-    {
-        assert_ne!(rig.engine.wait(&chains, patience, &mut reports), Trip::Ended);
-    }
-    assert_eq!(rig.engine.recall(&chains), 2);
-    rig.engine.abort();
-    while rig.engine.wait(&chains[..2], patience, &mut reports) != Trip::Ended {}
+    let mut reports = Vec::new();
+    let progress = rig.start(chains).wait(Duration::from_secs(1), &mut reports);
+    assert_eq!(progress.chains().len(), 2);
+    let Progress::Running { batch, released } = progress else { panic!("{reports:?}") };
+    assert_eq!(released.len(), 1);
+
+    reports.extend(rig.finish(batch.abort(), Duration::from_millis(20), Running::abort));
     let kinds: Vec<_> =
         reports.iter().map(|report| report.failure.as_ref().map(|failure| failure.kind)).collect();
     assert_eq!(kinds, [None, Some(FailureKind::Cancelled)]);
@@ -86,34 +85,30 @@ fn a_running_call_can_be_cancelled(rig: &mut Rig) {
 }
 
 fn a_paused_call_stands_still_and_then_goes_on(rig: &mut Rig) {
-    let timeout = Duration::from_millis(300);
-    let (chains, mut reports) =
-        ([single(&rig.hurried(timeout), [order("loop", 0, 0)])], Vec::new());
-    let patience = Duration::from_millis(5);
-    rig.engine.start(&chains);
-    while !matches!(rig.engine.wait(&chains, patience, &mut reports), Trip::Running(time) if time >= patience)
-    {
-        assert!(reports.is_empty());
-    }
-    rig.engine.recall(&chains);
-    assert!(rig.engine.pause());
-    std::thread::sleep(2 * timeout);
-    rig.engine.resume();
-    let trip = rig.engine.wait(&chains, patience, &mut reports);
-    assert!(matches!(trip, Trip::Running(time) if time < 2 * timeout), "{trip:?}");
-    while rig.engine.wait(&chains, patience, &mut reports) != Trip::Ended {}
+    let (deadline, timeout) = (Duration::from_millis(300), Duration::from_millis(5));
+    let batch = rig.start([single(&rig.with_deadline(deadline), [order("loop", 0, 0)])]);
+    let (mut was_paused, mut after_pause) = (false, None);
+    let reports = rig.finish(batch, timeout, |running| {
+        if was_paused {
+            after_pause.get_or_insert(running.elapsed());
+        }
+        if was_paused || running.elapsed() < timeout {
+            return running.proceed();
+        }
+        let Ok(paused) = running.pause() else { panic!("the call was not paused") };
+        std::thread::sleep(2 * deadline);
+        was_paused = true;
+        paused.resume()
+    });
+    assert!(after_pause.is_some_and(|elapsed| elapsed < 2 * deadline), "{after_pause:?}");
     assert_eq!(reports[0].failure.as_ref().unwrap().kind, FailureKind::Timeout);
 
-    // Paused at every look, among its faults, a call still gives the right result.
-    let chains = [single(&rig.unruly, [order("mark", 15 * MIB, 0)])];
-    rig.engine.start(&chains);
-    while rig.engine.wait(&chains, Duration::from_micros(20), &mut reports) != Trip::Ended {
-        rig.engine.recall(&chains);
-        if rig.engine.pause() {
-            rig.engine.resume();
-        }
-    }
-    assert_eq!(reports[1].outputs[0][0].data(), "pristine", "{reports:?}");
+    // A call that is paused at every time-out, between its page faults, still gives the right result.
+    let batch = rig.start([single(&rig.unruly, [order("mark", 15 * MIB, 0)])]);
+    let reports = rig.finish(batch, Duration::from_micros(20), |running| {
+        running.pause().map_or_else(|batch| batch, Paused::resume)
+    });
+    assert_eq!(reports[0].outputs[0][0].data(), "pristine", "{reports:?}");
 }
 
 fn the_largest_limit_reserves_nothing(rig: &mut Rig) {

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod batches;
 mod calls;
 mod isolation;
 mod large;
@@ -10,7 +11,6 @@ mod loader;
 mod morello;
 mod noise;
 mod rig;
-mod trips;
 mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;

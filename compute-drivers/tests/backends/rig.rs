@@ -5,7 +5,8 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use dandelion_compute_drivers::{
-    Backend, Call, Cause, Chain, Engine, Failure, FailureKind, Function, Input, Interface, probe,
+    Backend, Batch, Call, Cause, Chain, Engine, Failure, FailureKind, Function, Input, Interface,
+    Progress, Report, Running, probe,
 };
 use dandelion_data::{Bytes, Item, Set};
 use dandelion_libc::{Compiler, Target};
@@ -16,7 +17,7 @@ pub const MIB: usize = 1 << 20;
 
 pub struct Rig {
     pub backend: Arc<dyn Backend>,
-    pub engine: Box<dyn Engine>,
+    pub engine: Engine,
     pub build: Build,
     /// `unruly.c`, with 32 MiB.
     pub unruly: Arc<Function>,
@@ -106,7 +107,7 @@ impl Rig {
     }
 
     /// `unruly.c` with a deadline.
-    pub fn hurried(&self, timeout: Duration) -> Arc<Function> {
+    pub fn with_deadline(&self, timeout: Duration) -> Arc<Function> {
         Arc::new(Function::new(
             Arc::new(self.build.binary("unruly.c")),
             interface(1, 32 * MIB),
@@ -123,6 +124,30 @@ impl Rig {
         // A call that has written to a window counts as not begun.
         let report = (0..2).find_map(|_| self.engine.run(&chains).pop()).unwrap();
         report.failure.map_or(Ok(report.outputs.into_vec()), Err)
+    }
+
+    /// Hands the rig's engine to a batch, until [`Rig::finish`].
+    pub fn start(&mut self, chains: impl Into<Vec<Chain>>) -> Batch {
+        std::mem::replace(&mut self.engine, self.backend.engine(0.into())).start(chains.into())
+    }
+
+    /// Waits for the end of `batch`. `on_timeout` gets it after each `timeout`.
+    pub fn finish(
+        &mut self,
+        mut batch: Batch,
+        timeout: Duration,
+        mut on_timeout: impl FnMut(Running) -> Batch,
+    ) -> Vec<Report> {
+        let mut reports = Vec::new();
+        loop {
+            match batch.wait(timeout, &mut reports) {
+                Progress::Running { batch: running, .. } => batch = on_timeout(running),
+                Progress::Ended { engine, .. } => {
+                    self.engine = engine;
+                    return reports;
+                }
+            }
+        }
     }
 
     /// The one item that `unruly.c` gives for an order.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dandelion_compute_drivers::{
-    Cause, FailureKind, Function, Interface, Trip, inspect, precompile,
+    Batch, Cause, FailureKind, Function, Interface, Progress, inspect,
 };
 use dandelion_data::Bytes;
 
@@ -83,7 +83,8 @@ fn memory_tables_and_outputs_share_one_limit(rig: &mut Rig) {
     assert_eq!(ending(rig, grow_table(120)), Some(FailureKind::OutOfMemory));
 }
 
-fn what_cannot_run_is_refused_with_the_cause(_: &mut Rig) {
+fn what_cannot_run_is_refused_with_the_cause(rig: &mut Rig) {
+    let precompile = |code: &Bytes| rig.backend.precompile(code);
     let with = |fields: &str| module(&format!(r#"{fields} (func (export "_start"))"#));
     let wasi = |import: &str| with(&format!(r#"(import "wasi_snapshot_preview1" {import})"#));
     for (binary, words) in [
@@ -266,23 +267,23 @@ fn paused_calls_go_on_from_other_threads(rig: &mut Rig) {
         (local.tee $i (i32.add (local.get $i) (i32.const 1)))))) (call $exit (i32.const 7))";
     let counter = function(command(&[], "", count), interface(0, MIB));
     rig.call(&counter, []).unwrap_err();
-    let chains = [single(&counter, [])];
-    let mut engines: Vec<_> = (0..9).map(|_| rig.backend.engine(MIB.into())).collect();
-    for engine in &mut engines {
-        engine.start(&chains);
-        assert_ne!(engine.wait(&chains, Duration::ZERO, &mut Vec::new()), Trip::Ended);
-        assert!(engine.pause());
+    let mut reports = Vec::new();
+    let mut run_slice = |batch: Batch, slice| match batch.wait(slice, &mut reports) {
+        Progress::Running { batch, .. } => batch.pause().ok(),
+        Progress::Ended { .. } => None,
+    };
+    let start = |_| rig.backend.engine(MIB.into()).start(vec![single(&counter, [])]);
+    let all: Vec<_> =
+        (0..9).map(start).map(|batch| run_slice(batch, Duration::ZERO).unwrap()).collect();
+    for paused in all {
+        let mut next = Some(paused);
+        while let Some(paused) = next {
+            let slice = || run_slice(paused.resume(), Duration::from_millis(2));
+            next = std::thread::scope(|scope| scope.spawn(slice).join().unwrap());
+        }
     }
-    for engine in &mut engines {
-        let mut reports = Vec::new();
-        let mut slice = || {
-            engine.resume();
-            engine.wait(&chains, Duration::from_millis(2), &mut reports) != Trip::Ended
-                && engine.pause()
-        };
-        while std::thread::scope(|scope| scope.spawn(&mut slice).join().unwrap()) {}
-        assert_eq!(reports[0].failure.as_ref().unwrap().kind, FailureKind::Exit(7));
-    }
+    let kinds: Vec<_> = reports.iter().map(|it| it.failure.as_ref().unwrap().kind).collect();
+    assert_eq!(kinds, [FailureKind::Exit(7); 9]);
 }
 
 fn modules_are_evicted_under_the_budget_and_load_again(rig: &mut Rig) {
@@ -292,6 +293,6 @@ fn modules_are_evicted_under_the_budget_and_load_again(rig: &mut Rig) {
     for function in functions.iter().chain(&functions) {
         rig.call(function, []).unwrap();
     }
-    let resident: Vec<_> = functions.iter().map(|function| rig.engine.is_ready(function)).collect();
+    let resident: Vec<_> = functions.iter().map(|function| rig.engine.is_warm(function)).collect();
     assert_eq!(resident, [false, false, true, true]);
 }

@@ -5,10 +5,12 @@ use std::time::Duration;
 use dandelion_abi::engine::{ENGINE, SHARED};
 use dandelion_abi::x86::mmu::{ERRANDS, NOTIFIED_AT};
 use dandelion_abi::{PAGE, read_words};
-use dandelion_compute_drivers::{Cause, FailureKind, MPK_ENGINE};
+use dandelion_compute_drivers::{Cause, FailureKind};
 use dandelion_data::Item;
 
 use crate::rig::{MIB, Rig, order};
+
+const MPK_ENGINE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpk"));
 
 crate::on_every_backend!(x86:
     other_ways_into_the_kernel_are_closed,
@@ -88,7 +90,7 @@ fn signal_frames_tell_nothing_of_an_earlier_fault(rig: &mut Rig) {
 fn no_jump_into_the_engine_gains_anything(rig: &mut Rig) {
     let [.., headers] = read_words::<5>(MPK_ENGINE).unwrap();
     let [_, _, _, _, code_len] = read_words(&MPK_ENGINE[headers..]).unwrap();
-    let (attacker, forbidden) = (rig.hurried(Duration::from_millis(20)), SHARED);
+    let (attacker, forbidden) = (rig.with_deadline(Duration::from_millis(20)), SHARED);
     // The channel of an `mpk` engine begins with the worker's process id.
     let secret = FailureKind::Exit(std::process::id().cast_signed());
     let stride = if rig.backend.name() == "mpk" { 1 } else { 997 };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use blake3::Hash;
-use dandelion_compute_drivers::{Code, Facts, Machine, inspect, precompile};
+use dandelion_compute_drivers::{Code, Facts, inspect};
 use dandelion_data::archive::Files;
 use dandelion_data::{Bytes, Error};
 use dandelion_store::Store;
@@ -137,11 +137,11 @@ fn examine(
     Ok(facts)
 }
 
-/// A Wasm module is compiled now, if this worker could run it, so that no call has to wait for that.
+/// A backend that compiles does so now, so that no call has to wait for that.
 fn compiled(name: &str, it: Implementation, backends: &Backends) -> Result<Implementation, Error> {
-    let runs_wasm = backends.working.iter().any(|backend| backend.machine() == Machine::Wasm);
-    if it.machine() == Machine::Wasm && runs_wasm {
-        precompile(&*it.code).map_err(|reason| invalid_function(name, reason))?;
+    if let Some(backend) = backends.working.iter().find(|backend| backend.machine() == it.machine())
+    {
+        backend.precompile(&*it.code).map_err(|reason| invalid_function(name, reason))?;
     }
     Ok(it)
 }

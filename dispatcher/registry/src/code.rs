@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::entry::Description;
 
 /// A file of up to this size is one read from the disk, if it comes to that.
-const SLIGHT: usize = 64 << 10;
+const SMALL: usize = 64 << 10;
 
 /// An archive of up to this size is loaded as a copy, which later damage to its file cannot reach.
 const COPIED: usize = 256 << 10;
@@ -24,7 +24,7 @@ pub(crate) struct OnDisk {
     binary: Arc<CodeFile>,
     archives: Vec<(Arc<CodeFile>, usize)>,
     fingerprint: usize,
-    is_slight: bool,
+    is_small: bool,
     /// In a cluster: the objects that its files are copies of.
     pub objects: Vec<Arc<Handle>>,
 }
@@ -46,7 +46,7 @@ impl OnDisk {
             binary: files.get(description.hash),
             archives,
             fingerprint: description.fingerprint(),
-            is_slight: !description.facts.is_program && description.size <= SLIGHT,
+            is_small: !description.facts.is_program && description.size <= SMALL,
             objects: Vec::new(),
         }
     }
@@ -93,8 +93,8 @@ impl Code for OnDisk {
         self.archives.iter().map(open).collect()
     }
 
-    fn is_slight(&self) -> bool {
-        self.is_slight
+    fn is_small(&self) -> bool {
+        self.is_small
     }
 
     fn compiled(&self) -> Option<Bytes> {

@@ -1,4 +1,4 @@
-//! Decides which runs to take on, from how much work arrives and how much gets done.
+//! Admission control: decides which runs to accept, from how much work arrives and how much gets done.
 //!
 //! A burst is queued. But once work has been arriving faster than it is done for a while, a queue only
 //! makes every reply late. Then as many runs are kept under way as Little's law says keep the engines
@@ -9,17 +9,20 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use dandelion_data::units::Span;
-
-use super::{QUANTUM, ROUND};
 use dandelion_data::{Code, Error};
+
+use crate::policy::QUANTUM;
+
+/// How often load is measured, and idle engines are trimmed.
+pub(crate) const PERIOD: Duration = Duration::from_secs(1);
 
 /// How long a run should spend on engines, and waiting for them, under overload.
 const TARGET: Duration = Duration::from_millis(100);
 
-/// For how many rounds in a row too much must arrive before that is overload, and not a burst.
-const PATIENCE: u32 = 3;
+/// For how many periods in a row too much must arrive before that is overload, and not a burst.
+const OVERLOAD_PERIODS: u32 = 3;
 
-/// What one run takes.
+/// The time that one run takes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Work {
     /// The sum of its calls' times.
@@ -35,17 +38,17 @@ pub struct WorkEstimate([AtomicU64; 2]);
 /// One tenant's load and usage. Work is counted in nanoseconds, as expected when its run arrived.
 #[derive(Debug, Default)]
 pub(crate) struct Account {
-    /// In this round.
+    /// The work that has arrived and finished in this period.
     arrived: AtomicU64,
     finished: AtomicU64,
-    /// What is under way, less the part that is likely to be waiting for I/O; and the most that may be,
-    /// or 0 for any amount.
+    /// The work under way, less the part that is likely to be waiting for I/O.
     load: AtomicU64,
+    /// The most load that is admitted, or 0 for any amount.
     limit: AtomicU64,
-    heavy_rounds: AtomicU32,
+    overloaded_periods: AtomicU32,
     /// The time that it has had engines for, since the start.
     time: AtomicU64,
-    /// The same at the end of the last round.
+    /// The same at the end of the last period.
     time_before: AtomicU64,
 }
 
@@ -67,7 +70,7 @@ impl WorkEstimate {
         Work { engines, io }
     }
 
-    /// Every run reads this, so it is written only when it is well off.
+    /// Every run reads this, so it is written only when it is far off.
     pub fn observe(&self, Work { engines, io }: Work) {
         for (expected, new) in self.0.iter().zip([engines, io].map(nanoseconds)) {
             match expected.load(Relaxed) {
@@ -80,7 +83,7 @@ impl WorkEstimate {
 }
 
 impl Work {
-    /// How long a run may wait for its first engine and still meet `deadline`, unless it has to `wait`
+    /// How long a run may wait for its first engine and still meet `deadline`. It fails if `wait` is
     /// longer. An estimate that is past the deadline by itself is ignored, since only a run can correct it.
     pub(crate) fn slack(
         self,
@@ -117,7 +120,7 @@ impl Account {
         });
         self.arrived.fetch_add(work, Relaxed);
         let (before, limit) = (self.load.fetch_add(load, Relaxed), self.limit.load(Relaxed));
-        // However long each takes, every seat has one to work on and one to go on with.
+        // However long each takes, every slot has one run to work on and one queued.
         if limit > 0 && load > 0 && before >= limit.max(load.saturating_mul(2 * slots as u64)) {
             self.load.fetch_sub(load, Relaxed);
             let detail = "runs arrive faster than the engines finish them; try again shortly, or add engines";
@@ -126,17 +129,18 @@ impl Account {
         Ok(Admitted { account: self, work, load })
     }
 
-    /// Sets the limit for the next round. A new run would now `wait` this long.
-    pub(crate) fn end_round(&self, wait: Duration) {
+    /// Sets the limit for the next period. `wait` is how long a new run would wait now.
+    pub(crate) fn end_period(&self, wait: Duration) {
         let (arrived, finished) = (self.arrived.swap(0, Relaxed), self.finished.swap(0, Relaxed));
-        let before = self.heavy_rounds.load(Relaxed);
-        let is_heavy = arrived > finished + finished / 8 && (wait > ROUND || before >= PATIENCE);
-        let rounds = if is_heavy { before.saturating_add(1) } else { 0 };
-        self.heavy_rounds.store(rounds, Relaxed);
+        let before = self.overloaded_periods.load(Relaxed);
+        let is_overloaded =
+            arrived > finished + finished / 8 && (wait > PERIOD || before >= OVERLOAD_PERIODS);
+        let periods = if is_overloaded { before.saturating_add(1) } else { 0 };
+        self.overloaded_periods.store(periods, Relaxed);
         let time = self.time.load(Relaxed);
         let had = Duration::from_nanos(time - self.time_before.swap(time, Relaxed));
-        let limit = nanoseconds(had.mul_f64(TARGET.div_duration_f64(ROUND))).max(1);
-        self.limit.store(if rounds >= PATIENCE { limit } else { 0 }, Relaxed);
+        let limit = nanoseconds(had.mul_f64(TARGET.div_duration_f64(PERIOD))).max(1);
+        self.limit.store(if periods >= OVERLOAD_PERIODS { limit } else { 0 }, Relaxed);
     }
 
     pub(crate) fn add_time(&self, time: Duration) {
@@ -161,7 +165,7 @@ mod tests {
 
     use super::*;
 
-    /// Offers `rates` runs of 10 ms a second to one seat. Gives the refusals and the queue after each second.
+    /// Offers `rates` runs of 10 ms a second to one slot. Returns the refusals and the queue after each second.
     fn simulate(rates: &[usize], io: Duration) -> Vec<(usize, usize)> {
         let (account, mut runs) = (Account::default(), VecDeque::new());
         let work = Work { engines: Duration::from_millis(10), io };
@@ -173,32 +177,32 @@ mod tests {
                 }
                 runs.pop_front().inspect(|_| account.add_time(work.engines));
             }
-            account.end_round(work.engines * u32::try_from(runs.len()).unwrap());
+            account.end_period(work.engines * u32::try_from(runs.len()).unwrap());
             (refused, runs.len())
         };
         rates.iter().map(second).collect()
     }
 
     #[test]
-    fn a_burst_is_queued_and_a_steady_queue_is_let_be() {
-        let rounds = simulate(&[500, 300, 100, 100, 100, 100, 0], Duration::ZERO);
-        assert!(rounds.iter().all(|&(refused, _)| refused == 0), "{rounds:?}");
+    fn a_burst_is_queued_and_a_steady_queue_is_left_alone() {
+        let periods = simulate(&[500, 300, 100, 100, 100, 100, 0], Duration::ZERO);
+        assert!(periods.iter().all(|&(refused, _)| refused == 0), "{periods:?}");
     }
 
     #[test]
     fn lasting_overload_is_refused_down_to_a_short_queue_and_then_forgotten() {
-        let rounds = simulate(&[[300; 12], [100; 12]].concat(), Duration::ZERO);
-        assert_eq!((rounds[11], rounds[23].0), ((200, 9), 0), "{rounds:?}");
+        let periods = simulate(&[[300; 12], [100; 12]].concat(), Duration::ZERO);
+        assert_eq!((periods[11], periods[23].0), ((200, 9), 0), "{periods:?}");
     }
 
     #[test]
     fn one_long_run_does_not_shut_out_short_ones() {
         let (account, work) = (Account::default(), |engines| Work { engines, io: Duration::ZERO });
-        let _long = account.admit(work(60 * ROUND), 2).unwrap();
-        for _ in 0..PATIENCE {
+        let _long = account.admit(work(60 * PERIOD), 2).unwrap();
+        for _ in 0..OVERLOAD_PERIODS {
             account.arrived.store(1, Relaxed);
-            account.add_time(ROUND);
-            account.end_round(2 * ROUND);
+            account.add_time(PERIOD);
+            account.end_period(2 * PERIOD);
         }
         let short: Vec<_> = (0..100).map_while(|_| account.admit(work(QUANTUM), 2).ok()).collect();
         assert_eq!(short.len(), 50);

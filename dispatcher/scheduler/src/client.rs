@@ -1,139 +1,63 @@
-//! A run's side of the scheduler: it submits chains, and finds their reports in its mailbox.
+//! A run's handle on the scheduler. It submits chains, and collects their answers.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Waker;
 use std::time::Duration;
 
-use dandelion_compute_drivers::{Chain, Report};
-use parking_lot::Mutex;
+use dandelion_compute_drivers::Chain;
+use dandelion_data::Cancel;
 use smallvec::SmallVec;
 
-use super::Ticket;
-use super::admission::Admitted;
-use super::queue::{Tag, Task, cost};
-use super::{BRIEF, Floor, InlinePermit, QUANTUM};
-use dandelion_data::Cancel;
-use dandelion_data::Error;
+use crate::admission::Admitted;
+use crate::job::{Job, estimate};
+use crate::mailbox::{Answer, Mailbox, Tag, Ticket};
+use crate::policy::{Priority, QUANTUM, SHORT_CALL, TenantId};
+use crate::threads::{InlinePermit, Shared};
 
-/// The most chains that a run has with the scheduler, for each core.
-const MAX_CHAINS: usize = 1024;
+/// The most jobs that a run may have outstanding, for each slot.
+const MAX_JOBS: usize = 1024;
 
-/// What became of a chain.
-pub enum Answer {
-    /// An engine ran it, perhaps only in part.
-    Ran(Report),
-    /// The scheduler gave up on it, and so on its run.
-    Refused(Error),
-    /// It was called off before it began.
-    Dropped,
-}
-
-pub(crate) type Letter<T> = (T, Answer);
-
-pub(crate) struct Mailbox<T: Ticket> {
-    contents: Mutex<Contents<T>>,
-    is_cancelled: AtomicBool,
-    /// Whether anything of the run has been done, after which it is not refused as overload.
-    has_begun: AtomicBool,
-    /// How long it may wait to begin, as far as its deadline goes.
-    pub max_wait: Duration,
-}
-
-struct Contents<T: Ticket> {
-    letters: SmallVec<[Letter<T>; 1]>,
-    /// What their chains were expected to take.
-    cost: Duration,
-    waker: Option<Waker>,
-}
-
-/// Dropping it cancels all that it has submitted.
+/// An admitted run. Dropping it cancels all that it has submitted.
 pub struct Client<'a, T: Ticket> {
-    floor: &'a Floor<T>,
-    tenant: usize,
+    shared: &'a Shared<T>,
+    tenant: TenantId,
     _admitted: Admitted<'a>,
     mailbox: Arc<Mailbox<T>>,
-    unsent: SmallVec<[Task<T>; 1]>,
-    /// The chains that have no answer yet, and what they are expected to take.
-    chains: usize,
+    unsent: SmallVec<[Job<T>; 1]>,
+    /// How many jobs have no answer yet, and how long they are expected to take.
+    outstanding: usize,
     cost: Duration,
-}
-
-impl<T: Ticket> Mailbox<T> {
-    pub fn is_cancelled(&self) -> bool {
-        self.is_cancelled.load(Relaxed)
-    }
-
-    pub fn has_begun(&self) -> bool {
-        self.has_begun.load(Relaxed)
-    }
-
-    pub fn begin(&self) {
-        if !self.has_begun() {
-            self.has_begun.store(true, Relaxed);
-        }
-    }
-
-    /// Delivers the answers to these tasks, which must all be this mailbox's.
-    pub fn deliver<'a>(&self, answers: impl Iterator<Item = (&'a Tag<T>, Answer)>) {
-        let mut contents = self.contents.lock();
-        contents.letters.reserve(answers.size_hint().0);
-        for (tag, answer) in answers {
-            // The run, or what an `or else` tried, is over. Its other calls need not wait to hear that.
-            match (&answer, &tag.cancel) {
-                (Answer::Ran(Report { failure: None, .. }) | Answer::Dropped, _) => {}
-                (Answer::Ran(_), Some(cancel)) => cancel.set(),
-                (Answer::Ran(_), None) | (Answer::Refused(_), _) => {
-                    self.is_cancelled.store(true, Relaxed);
-                }
-            }
-            contents.cost += tag.cost;
-            contents.letters.push((tag.ticket, answer));
-        }
-        let waker = contents.waker.take();
-        drop(contents);
-        waker.into_iter().for_each(Waker::wake);
-    }
 }
 
 impl<'a, T: Ticket> Client<'a, T> {
     pub(crate) fn new(
-        floor: &'a Floor<T>,
-        tenant: usize,
+        shared: &'a Shared<T>,
+        tenant: TenantId,
         admitted: Admitted<'a>,
         max_wait: Duration,
     ) -> Self {
         Self {
-            floor,
+            shared,
             tenant,
             _admitted: admitted,
-            mailbox: Arc::new(Mailbox {
-                contents: Mutex::new(Contents {
-                    letters: SmallVec::new(),
-                    cost: Duration::ZERO,
-                    waker: None,
-                }),
-                is_cancelled: false.into(),
-                has_begun: false.into(),
-                max_wait,
-            }),
+            mailbox: Arc::new(Mailbox::new(max_wait)),
             unsent: SmallVec::new(),
-            chains: 0,
+            outstanding: 0,
             cost: Duration::ZERO,
         }
     }
 
     /// Whether every chain has been answered.
     pub fn is_idle(&self) -> bool {
-        self.chains == 0
+        self.outstanding == 0
     }
 
-    /// Whether the run should submit more. It keeps two trips ahead of every core, and no further,
-    /// so that other runs get their turn.
+    /// Whether the run should push more. It keeps two batches ahead of every slot and no further, so
+    /// that other runs are not crowded out.
     pub fn has_room(&self) -> bool {
-        let cores = self.floor.slots();
-        let is_short = self.cost.as_nanos() < 2 * cores as u128 * QUANTUM.as_nanos();
-        self.chains < 2 * cores || is_short && self.chains < cores * MAX_CHAINS
+        let slots = self.shared.slots();
+        let is_short = self.cost.as_nanos() < 2 * slots as u128 * QUANTUM.as_nanos();
+        self.outstanding < 2 * slots || is_short && self.outstanding < slots * MAX_JOBS
     }
 
     /// Exempts the run from load shedding.
@@ -141,57 +65,47 @@ impl<'a, T: Ticket> Client<'a, T> {
         self.mailbox.begin();
     }
 
-    /// If the chain has a `cancel`, its failure sets that, and leaves the run's other chains alone.
+    /// Adds a chain for the next [`submit`](Self::submit). If it has a `cancel`, its failure sets that
+    /// and leaves the run's other chains alone.
     pub fn push(&mut self, ticket: T, cancel: Option<Cancel>, backend: usize, chain: Chain) {
-        let tag = Tag {
-            ticket,
-            cancel,
-            backend,
-            cost: cost(&chain),
-            losses: 0,
-            waiting_since: None,
-            mailbox: self.mailbox.clone(),
-        };
-        self.chains += 1;
-        self.cost += tag.cost;
-        self.unsent.push(Task { chain, tag });
+        let (mailbox, cost) = (self.mailbox.clone(), estimate(&chain));
+        self.outstanding += 1;
+        self.cost += cost;
+        let tag = Tag { ticket, mailbox, cancel, backend, cost, retries: 0 };
+        self.unsent.push(Job { chain, tag });
     }
 
-    /// Queues what has been pushed. If that is little, no thread is woken, and the caller promises to
-    /// see to it.
+    /// Queues the chains that have been pushed. If they are short, it wakes no thread and returns a
+    /// permit for the caller to run them itself.
     pub fn submit(&mut self) -> Option<InlinePermit<'a, T>> {
-        if self.unsent.is_empty() {
-            return None;
-        }
-        let hold = match self.chains {
-            1 if self.unsent[0].is_slight_and_cold() => Duration::ZERO,
-            // Several could run side by side.
-            2.. if self.cost > BRIEF => Duration::MAX,
-            _ => self.cost,
+        let (first, is_only) = (self.unsent.first()?, self.outstanding == 1);
+        let inline_cost = match self.cost {
+            _ if is_only => first.inline_cost(None, true),
+            short if short <= SHORT_CALL => short,
+            // Several threads would get through these sooner.
+            _ => Duration::MAX,
         };
-        let is_next_step = self.mailbox.has_begun() && self.chains == 1;
-        self.floor.submit(self.tenant, self.unsent.drain(..), is_next_step, hold)
+        let is_next_step = is_only && self.mailbox.has_begun();
+        let priority = if is_next_step { Priority::NextStep } else { Priority::Normal };
+        self.shared.submit(self.tenant, self.unsent.drain(..), priority, inline_cost)
     }
 
-    /// The answers that have arrived. If there are none, `waker` is woken by the next.
+    /// Takes the answers that have arrived. If there are none, the next one wakes `waker`.
     pub fn answers(&mut self, waker: &Waker) -> SmallVec<[(T, Answer); 1]> {
         if self.is_idle() {
             return SmallVec::new();
         }
-        let mut contents = self.mailbox.contents.lock();
-        if contents.letters.is_empty() {
-            contents.waker = Some(waker.clone());
-        }
-        self.chains -= contents.letters.len();
-        self.cost -= std::mem::take(&mut contents.cost);
-        std::mem::take(&mut contents.letters)
+        let (answers, cost) = self.mailbox.take(waker);
+        self.outstanding -= answers.len();
+        self.cost -= cost;
+        answers
     }
 }
 
 impl<T: Ticket> Drop for Client<'_, T> {
     fn drop(&mut self) {
         if !self.is_idle() {
-            self.mailbox.is_cancelled.store(true, Relaxed);
+            self.mailbox.cancel();
         }
     }
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dandelion_buffers::Buffers;
-use dandelion_compute_drivers::{BACKENDS, Unavailable, host, probe, probe_when_needed};
+use dandelion_compute_drivers::{
+    BACKENDS, Unavailable, host, preferred_backends, probe, probe_when_needed,
+};
 use dandelion_data::limits::MAX_ENGINES;
 use dandelion_data::{Budget, Code, Error};
 use dandelion_executor::Settings;
@@ -243,8 +245,7 @@ impl Builder {
     }
 
     fn try_backends(&self, buffers: &Arc<Buffers>) -> Result<Backends, Error> {
-        let names =
-            self.backend.as_deref().map_or(host::preferred_backends().into(), |name| vec![name]);
+        let names = self.backend.as_deref().map_or(preferred_backends().into(), |name| vec![name]);
         let (mut working, mut unavailable) = (Vec::new(), Vec::new());
         for name in names {
             match if self.backend.is_some() { probe(name) } else { probe_when_needed(name) } {

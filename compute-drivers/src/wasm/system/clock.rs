@@ -1,4 +1,4 @@
-//! A virtual clock, as `dandelion-libc/layer/clock.c` gives a native program. It starts at the call's
+//! A virtual clock, as the library OS gives a native program. It starts at the call's
 //! time, advances a little at each reading, and jumps to the end of each wait.
 
 use dandelion_abi::program::ASKED_CLOCK;
@@ -8,7 +8,7 @@ use super::numbers::right;
 use super::{Answer, Errno, System};
 use crate::Determinism;
 
-/// In nanoseconds.
+/// How far each reading advances the clock, in nanoseconds.
 const READING: u64 = 1000;
 const SECOND: u64 = 1_000_000_000;
 

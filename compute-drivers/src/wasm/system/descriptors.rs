@@ -18,7 +18,7 @@ pub struct Descriptor {
     flags: u16,
     /// In a folder, the newest entry when the listing began.
     position: u64,
-    /// The path that a C library knows it by, if it was opened in advance.
+    /// The path that a C library knows it by, if it is a preopen.
     path: Option<&'static str>,
 }
 
@@ -88,7 +88,7 @@ impl System {
 
     fn set_up(&mut self) -> Result<(), End> {
         if self.descriptors.is_empty() {
-            self.plant()?;
+            self.initialise_tree()?;
             self.descriptors.extend(FIRST.map(Some));
             FIRST.iter().for_each(|descriptor| self.hold(descriptor));
         }
@@ -350,9 +350,9 @@ impl System {
         match &self.tree[id].body {
             Body::File(file) => buffer.copy_from_slice(&file.bytes[range]),
             Body::Fixed(bytes) => buffer.copy_from_slice(&bytes[range]),
-            Body::Own { start, .. } => {
+            Body::AppEntry { start, .. } => {
                 let start = start.saturating_add(range.start as u64);
-                self.module.own.read(start, buffer).map_err(End::Unreadable)?;
+                self.module.app_files.read(start, buffer).map_err(End::Unreadable)?;
             }
             _ => return Ok(0),
         }

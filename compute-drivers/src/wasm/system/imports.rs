@@ -126,12 +126,12 @@ imports! {
     }
 }
 
-/// For what there is no need to do to a file in memory.
+/// Answers a call, such as a sync, that has nothing to do for a file in memory.
 fn allow(system: &System, descriptor: u32, right: u64) -> Answer {
     Ok(system.peek(descriptor, right).map(drop)?)
 }
 
-/// Wasmtime looks at the time only in loops and on entering a function, so a long straight line of slow
+/// Wasmtime checks the epoch only in loops and on entering a function, so a long straight line of slow
 /// calls into the system has to yield here.
 async fn serve(
     mut caller: Caller<'_, System>,

@@ -57,7 +57,7 @@ impl Meter {
         false
     }
 
-    /// For what a call cannot do without.
+    /// Takes memory that the call cannot do without, so a refusal ends it.
     pub fn demand(&mut self, bytes: usize) -> Result<(), End> {
         self.take(bytes).map_err(|_| End::OutOfMemory)
     }

@@ -1,9 +1,10 @@
 //! All that a module can reach: WASI preview 1, answered from memory, and its sets without files.
 //!
-//! It shows a module what `dandelion-libc/layer` shows a native program. Unlike that layer it is
+//! It shows a module what the library OS shows a native program. Unlike the library OS it is
 //! trusted, so every address is checked, all that it allocates is [metered](Meter), nothing recurses,
 //! and no call does more work than a pass over the function's memory and inputs.
 
+mod app_files;
 mod clock;
 mod descriptors;
 mod guest;
@@ -13,11 +14,10 @@ mod meter;
 mod names;
 mod numbers;
 mod outputs;
-mod own;
 mod paths;
+mod process;
 mod random;
 mod tree;
-mod world;
 
 use std::sync::Arc;
 
@@ -27,10 +27,10 @@ use dandelion_memory_domains::Remarks;
 use smallvec::SmallVec;
 
 use super::module::Loaded;
+pub(super) use app_files::AppFiles;
 pub(super) use imports::{is_provided, linker};
 pub(super) use meter::Meter;
 use numbers::Errno;
-pub(super) use own::OwnFiles;
 
 /// The state of one call. It allocates nothing until the module needs it to.
 pub(super) struct System {

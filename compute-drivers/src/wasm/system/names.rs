@@ -1,4 +1,4 @@
-//! Items' names as file names and back, exactly as the layer has them.
+//! Converts between item names and file names, exactly as the library OS does.
 
 use std::cmp::Ordering;
 use std::fmt::Write;

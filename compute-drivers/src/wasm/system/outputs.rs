@@ -93,7 +93,7 @@ impl System {
         let printed = self.output.stdout.finish(&mut self.meter)?;
         if self.output.is_incomplete {
             return Err(End::OutOfMemory);
-        } else if self.tree.is_planted() {
+        } else if self.tree.is_initialised() {
             self.gather_files()?;
         }
         match self.module.stdout.filter(|_| !self.output.is_stdout_filled) {

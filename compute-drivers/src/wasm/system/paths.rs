@@ -110,7 +110,7 @@ impl System {
         if is_lost { Err(Errno::NotPermitted) } else { Ok(()) }
     }
 
-    /// Takes note of an output that is lost for want of memory.
+    /// Records that an output is lost for lack of memory.
     fn made<T>(&mut self, folder: Id, result: Result<T, Errno>) -> Answer<T> {
         self.output.is_incomplete |= result.is_err() && self.tree.is_within(folder, OUT);
         Ok(result?)
@@ -137,7 +137,7 @@ impl System {
         match (self.tree.folder(id), is_folder) {
             (None, true) => Err(Errno::NotFolder.into()),
             (Some(_), false) => Err(Errno::IsFolder.into()),
-            (Some(it), true) if !it.entries.is_empty() || it.own.is_some() => {
+            (Some(it), true) if !it.entries.is_empty() || it.app_files.is_some() => {
                 Err(Errno::NotEmpty.into())
             }
             _ => Ok((folder, name)),
@@ -170,7 +170,7 @@ impl System {
             None => self.create(&place, Body::File(Buffer::default()))?,
         };
         let writes = wanted & right::WRITE != 0;
-        // Of the rights that it asks for, only those to read and to write are taken at their word.
+        // Of the rights that it asks for, only those to read and to write are binding.
         let mut rights = right::OF_FILES & (wanted | !(right::READ | right::WRITE));
         let (mut target, node) = (Target::Node(id), &mut self.tree[id]);
         match &mut node.body {
@@ -240,7 +240,7 @@ impl System {
             None => self.check_new(&target, is_folder)?,
         };
         // The function's own files stay where they are.
-        if self.tree.folder(id).is_some_and(|folder| folder.own.is_some()) {
+        if self.tree.folder(id).is_some_and(|folder| folder.app_files.is_some()) {
             return Err(Errno::OtherDevice.into());
         } else if is_folder && self.tree.is_within(folder, id) {
             return Err(Errno::Invalid.into());

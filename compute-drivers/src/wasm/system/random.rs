@@ -1,4 +1,4 @@
-//! Random bytes, in the same streams as `dandelion-libc/layer/random.c` gives a native program.
+//! Random bytes, in the same streams as the library OS gives a native program.
 
 use chacha20::ChaCha20Rng;
 use chacha20::rand_core::{Rng, SeedableRng};

@@ -1,4 +1,4 @@
-//! Files and folders. There is no root: the five folders at the top are each opened in advance.
+//! Files and folders. There is no root: the five folders at the top are WASI preopens.
 
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
@@ -7,10 +7,10 @@ use std::sync::Arc;
 use dandelion_data::Bytes;
 use slab::Slab;
 
+use super::app_files::AppEntry;
 use super::clock::YEAR_2000;
 use super::meter::{Buffer, Meter};
 use super::numbers::file_type;
-use super::own::Own;
 use super::{End, Errno, System};
 
 pub type Id = usize;
@@ -48,9 +48,9 @@ pub enum Body {
     File(Buffer),
     /// An input where it lies, or an index.
     Fixed(Bytes),
-    /// The index of this input, until somebody looks.
+    /// The index of this input, until it is first read.
     Index(usize),
-    Own {
+    AppEntry {
         start: u64,
         len: usize,
     },
@@ -75,21 +75,23 @@ pub struct Folder {
     names: BTreeMap<Name, (u64, Id)>,
     /// In the order of their arrival.
     pub entries: BTreeMap<u64, (Name, Id)>,
-    /// The input that it stands for, until somebody looks.
+    /// The input that it stands for, until it is first read.
     pub input: Option<usize>,
     /// Its counterpart among the function's own files, whose entries are added as they are asked for.
-    pub own: Option<usize>,
+    pub app_files: Option<usize>,
     is_listed: bool,
 }
 
 impl Body {
-    pub fn folder(input: Option<usize>, own: Option<usize>) -> Self {
-        Self::Folder(Box::new(Folder { input, own, ..Folder::default() }))
+    pub fn folder(input: Option<usize>, app_files: Option<usize>) -> Self {
+        Self::Folder(Box::new(Folder { input, app_files, ..Folder::default() }))
     }
 
     pub fn file_type(&self) -> u8 {
         match self {
-            Self::File(_) | Self::Fixed(_) | Self::Index(_) | Self::Own { .. } => file_type::FILE,
+            Self::File(_) | Self::Fixed(_) | Self::Index(_) | Self::AppEntry { .. } => {
+                file_type::FILE
+            }
             Self::Folder(_) => file_type::FOLDER,
             Self::Link(_) => file_type::LINK,
             Self::Device(device) => device.file_type(),
@@ -131,7 +133,7 @@ impl IndexMut<Id> for Tree {
 }
 
 impl Tree {
-    pub fn is_planted(&self) -> bool {
+    pub fn is_initialised(&self) -> bool {
         !self.nodes.is_empty()
     }
 
@@ -217,7 +219,7 @@ impl Tree {
 }
 
 impl System {
-    pub(super) fn plant(&mut self) -> Result<(), End> {
+    pub(super) fn initialise_tree(&mut self) -> Result<(), End> {
         for top in [APP, IN, OUT, TMP, DEV] {
             let body = Body::folder(None, (top == APP).then_some(0));
             self.tree.insert(body, matches!(top, IN | DEV));
@@ -245,7 +247,7 @@ impl System {
         Ok(())
     }
 
-    /// Adds what the module must be able to count on.
+    /// Adds a file that must exist, so a lack of memory ends the call.
     pub(super) fn provide(
         &mut self,
         folder: Id,
@@ -262,13 +264,13 @@ impl System {
         if let Some(id) = self.tree.get(folder, name) {
             return Ok(Some(id));
         }
-        let own = self.tree.folder(folder).and_then(|folder| folder.own);
-        match own.and_then(|own| self.module.own.folders[own].get(name)) {
-            Some(&Own::File { start, len }) => {
-                self.provide(folder, name, Body::Own { start, len }, true).map(Some)
+        let app_files = self.tree.folder(folder).and_then(|folder| folder.app_files);
+        match app_files.and_then(|app_files| self.module.app_files.folders[app_files].get(name)) {
+            Some(&AppEntry::File { start, len }) => {
+                self.provide(folder, name, Body::AppEntry { start, len }, true).map(Some)
             }
-            Some(&Own::Folder(own)) => {
-                self.provide(folder, name, Body::folder(None, Some(own)), false).map(Some)
+            Some(&AppEntry::Folder(app_files)) => {
+                self.provide(folder, name, Body::folder(None, Some(app_files)), false).map(Some)
             }
             None => Ok(None),
         }
@@ -278,8 +280,10 @@ impl System {
     pub(super) fn fill_folder(&mut self, id: Id) -> Result<(), End> {
         self.fill_input(id)?;
         let Some(folder) = self.tree.folder_mut(id) else { return Ok(()) };
-        if let (Some(own), false) = (folder.own, std::mem::replace(&mut folder.is_listed, true)) {
-            for name in self.module.clone().own.folders[own].keys() {
+        if let (Some(app_files), false) =
+            (folder.app_files, std::mem::replace(&mut folder.is_listed, true))
+        {
+            for name in self.module.clone().app_files.folders[app_files].keys() {
                 self.child(id, name)?;
             }
         }
@@ -291,7 +295,7 @@ impl System {
         Ok(match &self.tree[id].body {
             Body::File(buffer) => buffer.bytes.len(),
             Body::Fixed(bytes) => bytes.len(),
-            Body::Own { len, .. } => *len,
+            Body::AppEntry { len, .. } => *len,
             Body::Link(target) => target.len(),
             Body::Index(_) | Body::Folder(_) | Body::Device(_) => 0,
         })

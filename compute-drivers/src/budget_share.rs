@@ -1,12 +1,12 @@
-//! The memory that engines may keep in idle contexts, between them.
+//! Divides the memory budget for idle contexts among the engines.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// One engine's part of a budget: an even share among those that keep anything, and whatever the others
-/// leave unused. An engine that has borrowed gives back at its next trip or rest.
+/// leave unused. An engine that has borrowed returns the excess at its next batch or trim.
 #[derive(Debug)]
-pub struct Allowance {
+pub struct BudgetShare {
     budget: Arc<Budget>,
     used: usize,
 }
@@ -18,7 +18,7 @@ struct Budget {
     holders: AtomicUsize,
 }
 
-impl Allowance {
+impl BudgetShare {
     pub(crate) fn used(&self) -> usize {
         self.used
     }
@@ -51,7 +51,7 @@ impl Allowance {
 }
 
 /// The first part of a budget of this many bytes.
-impl From<usize> for Allowance {
+impl From<usize> for BudgetShare {
     fn from(bytes: usize) -> Self {
         Self {
             budget: Arc::new(Budget { total: bytes, used: 0.into(), holders: 0.into() }),
@@ -61,13 +61,13 @@ impl From<usize> for Allowance {
 }
 
 /// Another engine's part of the same budget.
-impl Clone for Allowance {
+impl Clone for BudgetShare {
     fn clone(&self) -> Self {
         Self { budget: self.budget.clone(), used: 0 }
     }
 }
 
-impl Drop for Allowance {
+impl Drop for BudgetShare {
     fn drop(&mut self) {
         self.clear();
     }
@@ -78,8 +78,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_is_unused_is_lent_until_it_is_wanted() {
-        let mut borrower = Allowance::from(100);
+    fn an_unused_share_can_be_borrowed_until_it_is_needed() {
+        let mut borrower = BudgetShare::from(100);
         let mut lender = borrower.clone();
         borrower.change(0, 90);
         assert!(!borrower.is_exceeded());

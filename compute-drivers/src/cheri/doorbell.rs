@@ -1,4 +1,4 @@
-//! One `cheri` engine, or the emulator that it runs in, and the socket on which the two ring.
+//! One `cheri` engine, or the emulator that it runs in, and the socket that serves as its doorbell.
 
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
@@ -16,25 +16,33 @@ use rustix::net::{SendFlags, send};
 
 use super::emulator::{Log, is_bloated};
 use crate::channel::Link;
-use crate::process::{Process, in_words};
-use crate::shelf::Shelf;
+use crate::file_table::FileTable;
+use crate::process::{Process, describe_refusal};
 
 /// How long an emulator may take to boot, on a machine under any load.
 const START_UP: Duration = Duration::from_secs(30);
 
-pub(crate) struct Bell {
+pub(crate) struct Doorbell {
     process: Process,
     socket: UnixStream,
     /// What the emulator has printed, if there is one.
     log: Option<Log>,
 }
 
-impl Bell {
+impl Doorbell {
     /// Waits until an engine that has just been started is idle.
-    pub(super) fn meet(process: Process, socket: UnixStream, log: Option<Log>) -> io::Result<Self> {
-        let mut bell = Self { process, socket, log };
+    pub(super) fn connect(
+        process: Process,
+        socket: UnixStream,
+        log: Option<Log>,
+    ) -> io::Result<Self> {
+        let mut doorbell = Self { process, socket, log };
         let silent = || io::Error::other(format!("it said nothing for {} s", START_UP.as_secs()));
-        if bell.listen(START_UP, &mut Shelf::default())? { Ok(bell) } else { Err(silent()) }
+        if doorbell.wait(START_UP, &mut FileTable::default())? {
+            Ok(doorbell)
+        } else {
+            Err(silent())
+        }
     }
 
     fn send(&self, byte: u8) -> io::Result<()> {
@@ -44,8 +52,8 @@ impl Bell {
     }
 }
 
-impl Link for Bell {
-    fn pack(&mut self, image: &Image, parcel: &mut Writer<'_>) -> io::Result<usize> {
+impl Link for Doorbell {
+    fn write_setup(&mut self, image: &Image, setup: &mut Writer<'_>) -> io::Result<usize> {
         let archives = || image.layout().archives().map(|archive| archive.len());
         if image.addresses().len() + archives().sum::<usize>() > MAX_MEMORY {
             let limit = Size::of(MAX_MEMORY);
@@ -53,10 +61,10 @@ impl Link for Bell {
                 "on `cheri`, its binary and its files may take {limit} together"
             )));
         }
-        image.read(parcel.space(image.addresses().len()))?;
+        image.read(setup.space(image.addresses().len()))?;
         for (file, len) in image.archives().iter().zip(archives()) {
             let size = usize::try_from(file.metadata()?.len()).unwrap_or(len).min(len);
-            let (contents, padding) = parcel.space(len).split_at_mut(size);
+            let (contents, padding) = setup.space(len).split_at_mut(size);
             file.read_exact_at(contents, 0)?;
             // The channel still holds earlier calls' data.
             padding.fill(0);
@@ -64,12 +72,12 @@ impl Link for Bell {
         Ok(0)
     }
 
-    fn ring(&mut self) -> io::Result<()> {
+    fn start_batch(&mut self) -> io::Result<()> {
         self.send(BELL)
     }
 
-    fn listen(&mut self, patience: Duration, _: &mut Shelf) -> io::Result<bool> {
-        let timeout = patience.try_into().ok();
+    fn wait(&mut self, timeout: Duration, _: &mut FileTable) -> io::Result<bool> {
+        let timeout = timeout.try_into().ok();
         let mut socket = [PollFd::new(&self.socket, PollFlags::IN)];
         if rustix::io::retry_on_intr(|| poll(&mut socket, timeout.as_ref()))? == 0 {
             return Ok(false);
@@ -78,7 +86,7 @@ impl Link for Bell {
         match self.socket.read_exact(&mut byte).map(|()| byte[0]) {
             Ok(BELL) => Ok(true),
             Ok(status) => Err(io::Error::other(
-                Refusal::from_number(status.into()).map_or("it made no sense", in_words),
+                Refusal::from_number(status.into()).map_or("it made no sense", describe_refusal),
             )),
             Err(error) => {
                 let error = self.process.explain(error);
@@ -94,7 +102,7 @@ impl Link for Bell {
 
     fn interrupt(&mut self) {
         match self.log {
-            // If it is gone, listening finds that out.
+            // If it is gone, the next wait finds that out.
             Some(_) => _ = self.send(STOP),
             None => self.process.interrupt(),
         }

@@ -1,4 +1,4 @@
-//! Many calls in one trip, and the contexts that stay between trips.
+//! Many calls in one batch, and the contexts that stay between batches.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::rig::{MIB, Rig, interface, order, single};
 
 crate::on_every_backend!(
     a_chain_passes_outputs_along,
-    a_trip_stops_after_a_failure,
+    a_batch_stops_after_a_failure,
     a_chain_stops_short_of_a_set_that_is_not_one_item,
     contexts_are_evicted_under_the_budget_and_load_again,
     a_context_that_has_gone_stale_gives_its_memory_back,
@@ -21,7 +21,7 @@ crate::on_every_backend!(
 );
 crate::on_every_backend!(
     wasm: a_chain_passes_outputs_along,
-    a_trip_stops_after_a_failure,
+    a_batch_stops_after_a_failure,
     a_chain_stops_short_of_a_set_that_is_not_one_item,
     a_program_that_cannot_be_loaded_again_says_so,
 );
@@ -30,7 +30,7 @@ fn number(value: usize) -> Set {
     Item::new(value.to_string()).into()
 }
 
-/// `length` increments, taking turns through `functions`.
+/// `length` increments, cycling through `functions`.
 fn increments(functions: &[Arc<Function>], start: usize, length: usize, is_item: bool) -> Chain {
     let input = |step| {
         if step == 0 { Input::Set(number(start)) } else { Input::Previous { output: 0, is_item } }
@@ -49,7 +49,7 @@ fn summary(reports: &[Report]) -> Vec<(usize, Vec<Set>, Option<FailureKind>)> {
 
 fn a_chain_passes_outputs_along(rig: &mut Rig) {
     let functions: Vec<_> = (0..32).map(|_| rig.function("increment.c", 1, MIB)).collect();
-    // `cheri` loads only the first function of a trip.
+    // `cheri` loads only the first function of a batch.
     if rig.build.is_morello {
         functions.iter().for_each(|function| _ = rig.call(function, [number(0)]).unwrap());
     }
@@ -60,7 +60,7 @@ fn a_chain_passes_outputs_along(rig: &mut Rig) {
     );
 }
 
-fn a_trip_stops_after_a_failure(rig: &mut Rig) {
+fn a_batch_stops_after_a_failure(rig: &mut Rig) {
     let functions = [rig.function("increment.c", 1, MIB)];
     let chains = [0, 997, 0].map(|start| increments(&functions, start, 5, false));
     let reports = rig.engine.run(&chains);
@@ -85,21 +85,21 @@ fn contexts_are_evicted_under_the_budget_and_load_again(rig: &mut Rig) {
     for function in functions.iter().chain(&functions) {
         rig.call(function, [order("allocate", 2 * MIB - 8192, 0)]).unwrap();
     }
-    rig.engine.rest();
-    let resident: Vec<_> = functions.iter().map(|function| rig.engine.is_ready(function)).collect();
+    rig.engine.trim();
+    let resident: Vec<_> = functions.iter().map(|function| rig.engine.is_warm(function)).collect();
     assert_eq!(resident, [false, false, false, false, true, true]);
 }
 
 fn a_context_that_has_gone_stale_gives_its_memory_back(rig: &mut Rig) {
-    // Under this budget, resting evicts the context unless it has shrunk.
+    // Under this budget, trimming evicts the context unless it has shrunk.
     rig.engine = rig.backend.engine((4 * MIB).into());
     for (small_calls, stays) in [(0, false), (5, true)] {
         rig.call(&rig.unruly.clone(), [order("allocate", 20 * MIB, 0)]).unwrap();
         for _ in 0..small_calls {
             rig.engine.run(&[single(&rig.unruly, [order("behave", 0, 0)])]);
         }
-        rig.engine.rest();
-        assert_eq!(rig.engine.is_ready(&rig.unruly), stays);
+        rig.engine.trim();
+        assert_eq!(rig.engine.is_warm(&rig.unruly), stays);
     }
 }
 

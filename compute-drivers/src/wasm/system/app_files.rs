@@ -9,19 +9,19 @@ use std::os::unix::fs::FileExt;
 use super::guest::offset;
 use super::tree::{FILE_COST, Name};
 
-pub struct OwnFiles {
+pub struct AppFiles {
     archive: Option<File>,
     /// The first is `/app`.
-    pub(super) folders: Vec<BTreeMap<Name, Own>>,
+    pub(super) folders: Vec<BTreeMap<Name, AppEntry>>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Own {
+pub enum AppEntry {
     File { start: u64, len: usize },
     Folder(usize),
 }
 
-impl OwnFiles {
+impl AppFiles {
     pub fn open(archive: Option<File>) -> io::Result<Self> {
         let mut folders = vec![BTreeMap::new()];
         let Some(file) = &archive else { return Ok(Self { archive, folders }) };
@@ -40,14 +40,15 @@ impl OwnFiles {
             let mut names = path.split(|&byte| byte == b'/');
             let (last, mut folder) = (names.next_back().ok_or_else(damaged)?, 0);
             for name in names {
-                let new = Own::Folder(folders.len());
-                let Own::Folder(next) = *folders[folder].entry(name.into()).or_insert(new) else {
+                let new = AppEntry::Folder(folders.len());
+                let AppEntry::Folder(next) = *folders[folder].entry(name.into()).or_insert(new)
+                else {
                     return Err(damaged());
                 };
                 folders.resize_with(folders.len().max(next + 1), BTreeMap::new);
                 folder = next;
             }
-            folders[folder].insert(last.into(), Own::File { start, len: offset(len) });
+            folders[folder].insert(last.into(), AppEntry::File { start, len: offset(len) });
         }
         Ok(Self { archive, folders })
     }

@@ -1,17 +1,17 @@
-//! The contexts that one engine keeps between calls, least recently used first to go.
+//! An LRU cache of the contexts that one engine keeps between calls.
 
 use std::sync::{Arc, Weak};
 
 use lru::LruCache;
 
-use crate::{Allowance, Function};
+use crate::{BudgetShare, Function};
 
-/// A context, or a call's outputs, of up to this size can be dealt with in about a millisecond.
-pub(crate) const LIGHT: usize = 4 << 20;
+/// A context, or a call's outputs, of up to this size can be reset or copied in about a millisecond.
+pub(crate) const QUICK_BYTES: usize = 4 << 20;
 
-pub(crate) struct Residents<T> {
+pub(crate) struct ContextCache<T> {
     entries: LruCache<u64, Entry<T>>,
-    budget: Allowance,
+    budget: BudgetShare,
     capacity: usize,
 }
 
@@ -21,7 +21,7 @@ struct Entry<T> {
     function: Weak<Function>,
 }
 
-/// What a context takes.
+/// The memory that a context takes.
 #[derive(Clone, Copy)]
 struct Bytes {
     /// Its image, and what the kernel needs.
@@ -36,9 +36,9 @@ impl Bytes {
     }
 }
 
-impl<T> Residents<T> {
+impl<T> ContextCache<T> {
     /// Room for `capacity` contexts within `budget`.
-    pub fn new(budget: Allowance, capacity: usize) -> Self {
+    pub fn new(budget: BudgetShare, capacity: usize) -> Self {
         Self { entries: LruCache::unbounded(), budget, capacity }
     }
 
@@ -47,8 +47,8 @@ impl<T> Residents<T> {
     }
 
     /// Whether `function` has a context, and one that is quick to reset.
-    pub fn is_light(&self, function: &Function) -> bool {
-        self.entries.peek(&function.id()).is_some_and(|entry| entry.bytes.open <= LIGHT)
+    pub fn is_warm(&self, function: &Function) -> bool {
+        self.entries.peek(&function.id()).is_some_and(|entry| entry.bytes.open <= QUICK_BYTES)
     }
 
     #[cfg(all(feature = "wasm", target_os = "linux"))]
@@ -82,7 +82,7 @@ impl<T> Residents<T> {
         &mut self.entries.get_or_insert_mut(function.id(), || entry).context
     }
 
-    /// Records how much of the context of `function` is open now, and gives that context.
+    /// Records how much of the context of `function` is open now, and returns that context.
     pub fn resize(
         &mut self,
         function: &Function,
@@ -107,20 +107,20 @@ impl<T> Residents<T> {
         self.entries.len() > self.capacity || self.budget.is_exceeded() && self.entries.len() > 1
     }
 
-    /// Takes out the oldest context, if it is one too many or nothing can call its function.
-    pub fn excess(&mut self) -> Option<T> {
+    /// Evicts the oldest context, if the cache is over its limits or nothing can call its function.
+    pub fn pop_excess(&mut self) -> Option<T> {
         let (&oldest, entry) = self.entries.peek_lru()?;
         if self.is_over() || entry.function.strong_count() == 0 { self.take(oldest) } else { None }
     }
 
-    /// Takes out the context used last, if nothing can call its function any more.
-    pub fn abandoned(&mut self) -> Option<T> {
+    /// Evicts the context used last, if nothing can call its function any more.
+    pub fn pop_orphan(&mut self) -> Option<T> {
         let (&newest, entry) = self.entries.peek_mru()?;
         if entry.function.strong_count() == 0 { self.take(newest) } else { None }
     }
 
-    /// Takes out all that an idle engine should not keep.
-    pub fn needless(&mut self) -> Vec<T> {
+    /// Evicts all that an idle engine should not keep.
+    pub fn trim(&mut self) -> Vec<T> {
         let limit = self.budget.limit();
         let is_needless =
             |entry: &Entry<T>| entry.function.strong_count() == 0 || entry.bytes.total() > limit;
@@ -131,7 +131,7 @@ impl<T> Residents<T> {
             .map(|(&id, _)| id)
             .collect();
         let mut contexts: Vec<T> = ids.into_iter().filter_map(|id| self.take(id)).collect();
-        contexts.extend(std::iter::from_fn(|| self.excess()));
+        contexts.extend(std::iter::from_fn(|| self.pop_excess()));
         contexts
     }
 

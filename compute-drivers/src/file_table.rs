@@ -1,4 +1,4 @@
-//! The large items that an engine maps or fills during one trip, each under a number.
+//! The files of the large items that an engine maps or fills during one batch, by number.
 
 use std::sync::Arc;
 
@@ -12,17 +12,17 @@ use dandelion_memory_domains::{Buffers, Draft};
 use crate::{Failure, Function};
 
 #[derive(Default)]
-pub(crate) struct Shelf {
+pub(crate) struct FileTable {
     entries: Vec<Entry>,
     /// Where large outputs go. Without it, they are ordinary memory.
     buffers: Option<Arc<Buffers>>,
 }
 
 enum Entry {
-    Whole(Item),
-    /// An output that the engine is writing. `None` if that has come to nothing.
+    Finished(Item),
+    /// An output that the engine is writing. `None` if finishing it failed.
     #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only `mpk` writes any"))]
-    Lent(Option<Draft>),
+    Draft(Option<Draft>),
 }
 
 /// Whether the calls of `function` may be given windows.
@@ -33,22 +33,22 @@ pub(crate) fn takes_windows(function: &Function, layout: &Layout) -> bool {
 
 /// An item whose bytes are to be copied.
 #[inline]
-pub(crate) fn borrow(item: &Item) -> ItemRef<'_> {
+pub(crate) fn by_copy(item: &Item) -> ItemRef<'_> {
     ItemRef { name: item.name().as_bytes(), key: Some(item.key()), data: Data::Here(item.data()) }
 }
 
 /// An item whose bytes are in `window`.
-pub(crate) fn through<'a>(item: &'a Item, window: &Window) -> ItemRef<'a> {
+pub(crate) fn by_window<'a>(item: &'a Item, window: &Window) -> ItemRef<'a> {
     ItemRef {
         data: Data::Shared { number: window.number, start: 0, len: window.len },
-        ..borrow(item)
+        ..by_copy(item)
     }
 }
 
-impl Shelf {
-    /// Readies it for calls of the tenant that `function` belongs to.
-    pub fn serve(&mut self, function: &Function) {
-        // Every engine would write to the same count otherwise.
+impl FileTable {
+    /// Sends large outputs to the buffers of the tenant that `function` belongs to.
+    pub fn set_tenant(&mut self, function: &Function) {
+        // Cloning each time would make all engines contend for one reference count.
         if self.buffers.as_ref().map(Arc::as_ptr) != function.buffers().map(Arc::as_ptr) {
             self.buffers = function.buffers().cloned();
         }
@@ -83,43 +83,45 @@ impl Shelf {
             is_last: place.range.end == place.buffer.bytes().len(),
         };
         (window.pages().end < WINDOWS.end).then(|| {
-            self.entries.push(Entry::Whole(item.clone()));
+            self.entries.push(Entry::Finished(item.clone()));
             window
         })
     }
 
     /// Part of an item, with no name or key.
     pub fn part(&mut self, number: usize, start: usize, len: usize) -> Result<Item, Box<Failure>> {
-        let senseless = || Failure::lost("its replies made no sense");
-        let entry = self.entries.get_mut(number).ok_or_else(senseless)?;
-        if let Entry::Lent(draft) = entry {
-            let item = draft.take().ok_or_else(senseless)?.finish().map_err(Failure::no_room)?;
-            *entry = Entry::Whole(item);
+        let invalid = || Failure::lost("its replies made no sense");
+        let entry = self.entries.get_mut(number).ok_or_else(invalid)?;
+        if let Entry::Draft(draft) = entry {
+            let item = draft.take().ok_or_else(invalid)?.finish().map_err(Failure::no_room)?;
+            *entry = Entry::Finished(item);
         }
         match entry {
-            Entry::Whole(item) if start.checked_add(len).is_some_and(|end| end <= item.size()) => {
+            Entry::Finished(item)
+                if start.checked_add(len).is_some_and(|end| end <= item.size()) =>
+            {
                 Ok(Item::default().holding(item.slice(start..start + len)))
             }
-            _ => Err(senseless()),
+            _ => Err(invalid()),
         }
     }
 }
 
 #[cfg(target_arch = "x86_64")]
-impl Shelf {
+impl FileTable {
     /// The file of an item that has a window.
     pub fn file(&self, number: usize) -> Option<&std::fs::File> {
-        let Entry::Whole(item) = self.entries.get(number)? else { return None };
+        let Entry::Finished(item) = self.entries.get(number)? else { return None };
         item.place()?.buffer.file()
     }
 
     /// A file for an output of `len` bytes, and its number, if there is room.
-    pub fn lend(&mut self, len: usize) -> Option<(usize, &std::fs::File)> {
+    pub fn create_output(&mut self, len: usize) -> Option<(usize, &std::fs::File)> {
         let buffers = self.buffers.as_ref().filter(|_| len >= LARGE)?;
-        self.entries.push(Entry::Lent(Some(
+        self.entries.push(Entry::Draft(Some(
             Draft::blank(buffers, len).ok().filter(|it| it.file().is_some())?,
         )));
-        let Some(Entry::Lent(Some(draft))) = self.entries.last() else { return None };
+        let Some(Entry::Draft(Some(draft))) = self.entries.last() else { return None };
         Some((self.entries.len() - 1, draft.file()?))
     }
 }

@@ -1,4 +1,4 @@
-//! A lone process: its arguments and environment, and the sockets that it has not got.
+//! A module's arguments and environment, and the refusal of its socket calls.
 
 use dandelion_abi::program::ASKED_SOCKET;
 
@@ -8,19 +8,19 @@ use super::{Answer, Errno, System};
 
 impl System {
     pub(super) fn args_sizes_get(&mut self, guest: &mut Guest, count: u32, size: u32) -> Answer {
-        measure(&self.module.interface.arguments, guest, count, size)
+        write_sizes(&self.module.interface.arguments, guest, count, size)
     }
 
     pub(super) fn args_get(&mut self, guest: &mut Guest, list: u32, text: u32) -> Answer {
-        spell(&self.module.interface.arguments, guest, list, text)
+        write_strings(&self.module.interface.arguments, guest, list, text)
     }
 
     pub(super) fn environ_sizes_get(&mut self, guest: &mut Guest, count: u32, size: u32) -> Answer {
-        measure(&self.module.interface.environment, guest, count, size)
+        write_sizes(&self.module.interface.environment, guest, count, size)
     }
 
     pub(super) fn environ_get(&mut self, guest: &mut Guest, list: u32, text: u32) -> Answer {
-        spell(&self.module.interface.environment, guest, list, text)
+        write_strings(&self.module.interface.environment, guest, list, text)
     }
 
     pub(super) fn refuse_socket(&mut self, descriptor: u32) -> Answer {
@@ -29,12 +29,12 @@ impl System {
     }
 }
 
-fn measure(strings: &[String], guest: &mut Guest, count: u32, size: u32) -> Answer {
+fn write_sizes(strings: &[String], guest: &mut Guest, count: u32, size: u32) -> Answer {
     guest.put_size(count, strings.len())?;
     guest.put_size(size, strings.iter().map(|string| string.len() + 1).sum())
 }
 
-fn spell(strings: &[String], guest: &mut Guest, mut list: u32, mut text: u32) -> Answer {
+fn write_strings(strings: &[String], guest: &mut Guest, mut list: u32, mut text: u32) -> Answer {
     for string in strings {
         guest.put(list, &text.to_le_bytes())?;
         guest.put(text, string.as_bytes())?;
