@@ -21,6 +21,8 @@
 mod idle;
 mod inline;
 mod queue;
+#[cfg(test)]
+mod simulation;
 mod tenant;
 
 use std::collections::VecDeque;
