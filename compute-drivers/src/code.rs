@@ -4,8 +4,9 @@ use std::fmt::Debug;
 use std::fs::File;
 use std::io::{self, Write};
 
+use dandelion_buffers::MemoryFile;
 use dandelion_data::Bytes;
-use dandelion_memory_domains::{BinaryError, ImageError, MemoryFile};
+use dandelion_memory_domains::{BinaryError, ImageError};
 
 /// Where a function's binary is kept while it is not loaded.
 pub trait Code: Debug + Send + Sync {

@@ -1,8 +1,8 @@
 //! Turns a call's outputs into items.
 
 use dandelion_abi::{Data, ItemRef, Sink};
+use dandelion_buffers::copy_of;
 use dandelion_data::{Item, LARGE, Set};
-use dandelion_memory_domains::copy_of;
 use smallvec::SmallVec;
 
 use crate::file_table::FileTable;

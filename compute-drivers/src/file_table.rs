@@ -6,8 +6,8 @@ use dandelion_abi::layout::Layout;
 use dandelion_abi::tables::DATA_ALIGNMENT;
 use dandelion_abi::window::{MAX_WINDOWS, WINDOWS, Window};
 use dandelion_abi::{Data, ItemRef};
+use dandelion_buffers::{Buffers, Draft};
 use dandelion_data::{Item, LARGE};
-use dandelion_memory_domains::{Buffers, Draft};
 
 use crate::{Failure, Function};
 

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 use std::time::Duration;
 
+use dandelion_buffers::Buffers;
 use dandelion_data::{Budget, Set};
-use dandelion_memory_domains::{Buffers, Image, ImageError, Interface, Pool};
+use dandelion_memory_domains::{Image, ImageError, Interface, Pool};
 use parking_lot::Mutex;
 
 use crate::code::Code;

@@ -9,7 +9,7 @@ use std::process::{Child, ExitStatus, Stdio};
 use std::time::Duration;
 
 use dandelion_abi::engine::{INTERRUPT, Refusal};
-use dandelion_memory_domains::MemoryFile;
+use dandelion_buffers::MemoryFile;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::os::Executable;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use std::{io, slice};
 
 use dandelion_abi::channel::{BODY, CHANNEL, Header};
-use dandelion_memory_domains::{Mapping, MemoryFile, Pool};
+use dandelion_buffers::{Mapping, MemoryFile};
+use dandelion_memory_domains::Pool;
 
 use super::{Launcher, Link};
 use crate::file_table::FileTable;

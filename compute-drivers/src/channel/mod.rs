@@ -15,7 +15,8 @@ use std::io;
 use std::time::Duration;
 
 use dandelion_abi::wire::Writer;
-use dandelion_memory_domains::{Image, MemoryFile, Pool};
+use dandelion_buffers::MemoryFile;
+use dandelion_memory_domains::{Image, Pool};
 
 use crate::Backend;
 use crate::file_table::FileTable;

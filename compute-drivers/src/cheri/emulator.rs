@@ -16,7 +16,7 @@ use dandelion_abi::channel::CHANNEL;
 use dandelion_abi::engine::OOM_SCORE;
 use dandelion_abi::layout::MAX_MEMORY;
 use dandelion_abi::morello::MEMORY_SIZE;
-use dandelion_memory_domains::MemoryFile;
+use dandelion_buffers::MemoryFile;
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use crate::process::Process;

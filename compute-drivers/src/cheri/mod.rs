@@ -13,7 +13,8 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use dandelion_memory_domains::{Image, MemoryFile, Pool};
+use dandelion_buffers::MemoryFile;
+use dandelion_memory_domains::{Image, Pool};
 
 use crate::channel::{ChannelDriver, Launcher};
 use crate::process::Program;

@@ -3,7 +3,7 @@
 use std::io;
 use std::os::unix::net::UnixStream;
 
-use dandelion_memory_domains::MemoryFile;
+use dandelion_buffers::MemoryFile;
 
 use crate::process::Process;
 

@@ -24,9 +24,10 @@ use dandelion_abi::x86::mmu::{
 };
 use dandelion_abi::x86::{EXIT, MXCSR, MXCSR_OFFSET, Registers};
 use dandelion_abi::{HUGE, PAGE, read_words, write_words};
+use dandelion_buffers::{Mapping, MemoryFile};
 use dandelion_data::Set;
 use dandelion_memory_domains::trap::{Verdict, x86::Trap};
-use dandelion_memory_domains::{Context, Grant, Image, Mapping, MemoryFile, Remarks, Wear};
+use dandelion_memory_domains::{Context, Grant, Image, Remarks, Wear};
 
 use super::Template;
 use super::windows::{Windows, errand};

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use dandelion_abi::engine::GROWTH_STEP;
 use dandelion_abi::wire::Writer;
 use dandelion_abi::x86::{BORROW, GROW, IDLE, LEND};
-use dandelion_memory_domains::{Image, MemoryFile, Pool};
+use dandelion_buffers::MemoryFile;
+use dandelion_memory_domains::{Image, Pool};
 
 use super::requests::{Answer, Request, Requests};
 use crate::channel::Link;

@@ -13,7 +13,8 @@ use std::time::Duration;
 use dandelion_abi::PAGE;
 use dandelion_abi::channel::MAX_CONTEXTS;
 use dandelion_abi::read_words;
-use dandelion_memory_domains::{Image, MemoryFile, Pool, scan};
+use dandelion_buffers::MemoryFile;
+use dandelion_memory_domains::{Image, Pool, scan};
 
 use crate::channel::{ChannelDriver, Launcher};
 use crate::process::Program;

@@ -9,7 +9,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use dandelion_memory_domains::MemoryFile;
+use dandelion_buffers::MemoryFile;
 
 /// Whether a Morello process may count addresses from the base of its capabilities.
 pub const HAS_BASE_OFFSETS: bool = true;

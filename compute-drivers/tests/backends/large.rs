@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use dandelion_buffers::Buffers;
 use dandelion_compute_drivers::{Call, Cause, Failure, FailureKind, Function, Input};
 use dandelion_data::{Budget, Item, LARGE, Set};
-use dandelion_memory_domains::Buffers;
 
 use crate::rig::{MIB, Rig, interface, order, single};
 

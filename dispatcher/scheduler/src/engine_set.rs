@@ -4,11 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use dandelion_buffers::Buffers;
 use dandelion_compute_drivers::{
     Backend, Batch, BudgetShare, Chain, Engine, FailureKind, Paused, Progress, Report, Running,
 };
 use dandelion_data::{Code, Error};
-use dandelion_memory_domains::Buffers;
 
 use crate::admission::Account;
 use crate::job::Job;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use dandelion_buffers::Buffers;
 use dandelion_compute_drivers::{Backend, BudgetShare, host};
 use dandelion_data::Error;
-use dandelion_memory_domains::Buffers;
 
 use crate::admission::{Account, Work};
 use crate::client::Client;
