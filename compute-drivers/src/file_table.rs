@@ -66,7 +66,8 @@ impl FileTable {
         self.entries.clear();
     }
 
-    /// A window on `item` for a call that has `others` already, unless it is to be copied.
+    /// A *window* is a read-only mapping of a large input. This makes one on `item`, for a call that has
+    /// `others` already, or returns `None` if the item must be copied.
     #[inline]
     pub fn window(&mut self, item: &Item, others: &[Window]) -> Option<Window> {
         let place = item.place().filter(|place| place.range.len() >= LARGE)?;

@@ -11,7 +11,7 @@ use dandelion_compute_drivers::{Call, FailureKind, Function, Interface, Progress
 use dandelion_data::Bytes;
 use smallvec::smallvec;
 
-/// How often the clock's thread has gone to sleep.
+/// How often the ticker thread has gone to sleep.
 fn ticks() -> String {
     let statuses = fs::read_dir("/proc/self/task").unwrap();
     let mut statuses =
@@ -21,7 +21,7 @@ fn ticks() -> String {
 }
 
 #[test]
-fn paused_calls_fill_the_pool_and_let_the_clock_sleep() {
+fn paused_calls_fill_the_pool_and_let_the_ticker_sleep() {
     let backend = probe("wasm").unwrap();
     let endless = wat::parse_str(r#"(module (memory 1) (func (export "_start") (loop (br 0))))"#);
     let interface = Interface { memory: 1 << 20, ..Interface::default() };
@@ -29,8 +29,8 @@ fn paused_calls_fill_the_pool_and_let_the_clock_sleep() {
     let function = Arc::new(Function::new(code, interface, Duration::from_millis(200)));
     let chains = [smallvec![Call::new(function, [])]];
     let mut first = backend.engine(usize::MAX.into());
-    let mut ending = || first.run(&chains).remove(0).failure.unwrap().kind;
-    assert_eq!(ending(), FailureKind::Timeout);
+    let mut failure_kind = || first.run(&chains).remove(0).failure.unwrap().kind;
+    assert_eq!(failure_kind(), FailureKind::Timeout);
 
     let pause = |_| {
         let batch = backend.engine(usize::MAX.into()).start(chains.to_vec());
@@ -41,7 +41,7 @@ fn paused_calls_fill_the_pool_and_let_the_clock_sleep() {
     };
     let mut paused: Vec<_> = (0..5000).map_while(pause).collect();
     assert!((160..=4096).contains(&paused.len()), "{}", paused.len());
-    assert_eq!(ending(), FailureKind::Overloaded);
+    assert_eq!(failure_kind(), FailureKind::Overloaded);
 
     let is_asleep = |_| {
         let before = ticks();
@@ -50,5 +50,5 @@ fn paused_calls_fill_the_pool_and_let_the_clock_sleep() {
     };
     assert!((0..30).any(is_asleep));
     paused.pop();
-    assert_eq!(ending(), FailureKind::Timeout);
+    assert_eq!(failure_kind(), FailureKind::Timeout);
 }

@@ -48,7 +48,7 @@ pub(crate) trait Launcher: Backend + Clone + 'static {
 
 /// One engine process, and the doorbell that passes control to it and back. An error means that it is lost.
 pub(crate) trait Link: Send {
-    /// Writes what the engine needs to load a new context, and returns how many descriptors it has sent with that.
+    /// Writes what the engine needs to load a new context, and returns how many descriptors it has sent.
     fn write_setup(&mut self, image: &Image, setup: &mut Writer<'_>) -> io::Result<usize>;
 
     /// Starts a batch.

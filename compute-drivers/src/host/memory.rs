@@ -16,7 +16,8 @@ use super::cgroup::{Cgroup, field};
 /// For how long a reading of the free memory is relied on.
 const MAX_AGE: Duration = Duration::from_millis(100);
 
-/// Where tenants share the memory, the last eighth of it, and no more than `MAX_KEPT`, is for calls of up to this size.
+/// Where tenants share the memory, the last eighth of it, up to `MAX_KEPT`, is reserved for calls of up to
+/// this size.
 const SMALL: usize = 128 << 20;
 const MAX_KEPT: usize = 1 << 30;
 
@@ -50,7 +51,8 @@ pub fn share_memory() {
     IS_SHARED.store(true, Relaxed);
 }
 
-/// Lets a call that has `used` so much take `bytes` more, if there is room, and returns about how much is spare then.
+/// Lets a call that has `used` so much take `bytes` more, if there is room. Returns roughly how much
+/// is still spare.
 pub fn take_memory(used: usize, bytes: usize) -> Option<usize> {
     let (mut latest, is_shared) = (LATEST.lock(), IS_SHARED.load(Relaxed));
     let recent = latest.as_mut().filter(|reading| reading.covers(bytes));

@@ -26,7 +26,7 @@ pub(super) struct MmuDriver {
 struct BatchState {
     calls: Cursor,
     stage: Stage,
-    /// Whether the batch may be running inline on a caller's thread, which must do nothing slow and start no process.
+    /// Whether the batch may be running inline. A caller's thread must do nothing slow, and start no process.
     may_be_inline: bool,
     paused_at: Option<Instant>,
 }
@@ -121,7 +121,7 @@ impl MmuDriver {
                 (Failure::stopped(Stop::Deadline, function.timeout()), true)
             }
             Ok(CallState::Running) => return Ok(Stage::Running(attempt)),
-            Ok(CallState::Failed(fault)) if sandbox.excuse(fault).cause == Cause::NeedsCopies => {
+            Ok(CallState::Failed(fault)) if sandbox.classify(fault).cause == Cause::NeedsCopies => {
                 function.disable_windows();
                 self.cache.remove(function);
                 return Ok(Stage::Due);

@@ -172,7 +172,8 @@ impl Sandbox {
         match prepared {
             Ok(stack_pointer) => {
                 let Self { listener, held, latest, .. } = self;
-                self.windows.open(|file| give(listener, held, latest, file), &mut self.errands)?;
+                self.windows
+                    .open(|file| pass_file(listener, held, latest, file), &mut self.errands)?;
                 self.resume(Registers::at_entry(entry, stack_pointer), SHARED + CLEAN_STATE)
             }
             Err(fault) => Ok(CallState::Failed(fault)),
@@ -203,7 +204,7 @@ impl Sandbox {
     }
 
     /// Reclassifies a fault that the windows caused, so that the call is retried with copies.
-    pub fn excuse(&self, fault: Fault) -> Fault {
+    pub fn classify(&self, fault: Fault) -> Fault {
         if self.windows.is_empty() { fault } else { self.memory.context.excuse_windows(fault) }
     }
 
@@ -337,7 +338,7 @@ impl Sandbox {
 
 /// Hands a file to a process that waits in the `held` notification, of the system call `latest`. If a stop has
 /// withdrawn that, this waits for it to be raised again.
-fn give(
+fn pass_file(
     listener: &Listener,
     held: &mut Option<u64>,
     latest: &Errand,
@@ -345,7 +346,7 @@ fn give(
 ) -> io::Result<usize> {
     let started = Instant::now();
     while let Some(left) = ERRAND_TIME.checked_sub(started.elapsed()) {
-        if let Some(descriptor) = listener.give(held.unwrap_or_default(), file)? {
+        if let Some(descriptor) = listener.add_descriptor(held.unwrap_or_default(), file)? {
             return Ok(descriptor);
         }
         match listener.next(left)? {

@@ -65,14 +65,15 @@ impl Windows {
         (views(&self.windows, &self.items), &mut self.files)
     }
 
-    /// Adds the errands that open them, of which the last is run first. `give` hands the process a file.
+    /// Adds the errands that open them, of which the last is run first. `pass_file` hands the process a file.
     pub fn open(
         &self,
-        mut give: impl FnMut(&File) -> io::Result<usize>,
+        mut pass_file: impl FnMut(&File) -> io::Result<usize>,
         errands: &mut Vec<Errand>,
     ) -> io::Result<()> {
         for window in &self.windows {
-            let descriptor = give(self.files.file(window.number).ok_or(io::ErrorKind::NotFound)?)?;
+            let descriptor =
+                pass_file(self.files.file(window.number).ok_or(io::ErrorKind::NotFound)?)?;
             let first = errands.len();
             errands.extend(window.errands(descriptor));
             if errands.len() > first + 1 {

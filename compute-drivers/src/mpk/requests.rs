@@ -74,7 +74,7 @@ impl Requests {
         };
         match self {
             Self::Notifications(listener, answered) => {
-                let word = match file.map(|file| listener.give(request.id, file)) {
+                let word = match file.map(|file| listener.add_descriptor(request.id, file)) {
                     None => word,
                     Some(Ok(Some(descriptor))) => {
                         i64::try_from(descriptor).map_or(NO, |it| word | it)

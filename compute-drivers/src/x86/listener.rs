@@ -100,9 +100,9 @@ impl Listener {
         self.send(libc::seccomp_notif_resp { id, val: 0, error: 0, flags: CONTINUE })
     }
 
-    /// Gives the process that waits in a notified call a descriptor of `file`, and returns its number. Returns `None`
-    /// if the notification has been withdrawn.
-    pub fn give(&self, id: u64, file: &File) -> io::Result<Option<usize>> {
+    /// Gives the process that waits in a notified call a descriptor of `file`, and returns its number. Returns
+    /// `None` if the notification has been withdrawn.
+    pub fn add_descriptor(&self, id: u64, file: &File) -> io::Result<Option<usize>> {
         let srcfd = file.as_raw_fd().cast_unsigned();
         let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags: 0 };
         let descriptor = retry(|| {

@@ -1,4 +1,4 @@
-//! What goes in comes out.
+//! Items, exit codes and standard error pass through a call unchanged.
 
 use dandelion_compute_drivers::{FailureKind, Interface, Preset};
 use dandelion_data::{Item, Set};

@@ -105,7 +105,7 @@ fn code_that_could_change_keys_is_kept_off_mpk() {
     }
 }
 
-/// Mostly in the headers, at the front and the back.
+/// Damages a binary, mostly in the headers at its front and back.
 fn damaged(good: &[u8], round: &mut Round) -> Vec<u8> {
     let (front, back) = (0..700, good.len() - 2500..good.len());
     let part = round.pick(&[front.clone(), front, back, 0..good.len()]).clone();

@@ -209,13 +209,13 @@ fn the_loader_takes_aarch64_binaries_and_names_what_it_cannot() {
         }
         result => result.unwrap(),
     };
-    let look =
+    let examine =
         |binary: &[u8]| inspect(binary, &interface(1, 8 * MIB)).map_err(|error| error.to_string());
     let at_zero = ["-no-pie", "-Wl,-Ttext-segment=0"];
     for (source, flags, is_program) in
         [(bare, &[][..], false), (bare, &at_zero, false), ("int main(void) {}", &[], true)]
     {
-        let facts = look(&compiler.build(source, flags).unwrap()).unwrap();
+        let facts = examine(&compiler.build(source, flags).unwrap()).unwrap();
         assert_eq!(
             (facts.machine, facts.is_program, facts.unshareable),
             (Machine::Aarch64, is_program, None)
@@ -224,11 +224,13 @@ fn the_loader_takes_aarch64_binaries_and_names_what_it_cannot() {
 
     let mut pure = good.clone();
     pure[50] = 1;
-    assert!(look(&pure).unwrap_err().contains("-mabi=aapcs"));
+    assert!(examine(&pure).unwrap_err().contains("-mabi=aapcs"));
     let far = compiler.build(bare, &["-no-pie", "-Wl,-Ttext-segment=0x100000000"]).unwrap();
-    assert!(look(&far).unwrap_err().contains("linked at 0x100000000"));
+    assert!(examine(&far).unwrap_err().contains("linked at 0x100000000"));
     let writable = compiler.build(bare, &["-Wl,-N"]).unwrap();
-    assert!(look(&writable).unwrap().unshareable.unwrap().contains("both writable and executable"));
+    assert!(
+        examine(&writable).unwrap().unshareable.unwrap().contains("both writable and executable")
+    );
 
     // Each engine refuses the other machine's code, even if it is handed some.
     for (backend, binary) in [("mmu", good.into()), ("cheri", Build::X86.binary("echo.c"))] {

@@ -150,7 +150,7 @@ impl Rig {
         }
     }
 
-    /// The one item that `unruly.c` gives for an order.
+    /// The one item that `unruly.c` returns for an order.
     pub fn ask(&mut self, what: &str, a: usize, b: usize) -> Bytes {
         self.call(&self.unruly.clone(), [order(what, a, b)]).unwrap()[0][0].data().clone()
     }

@@ -40,7 +40,7 @@ fn module(fields: &str) -> Bytes {
     wat::parse_str(format!("(module {fields})")).unwrap().into()
 }
 
-fn ending(rig: &mut Rig, module: Bytes) -> Option<FailureKind> {
+fn failure_kind(rig: &mut Rig, module: Bytes) -> Option<FailureKind> {
     let interface = Interface { outputs: vec!["stdout".into()], ..interface(0, 8 * MIB) };
     rig.call(&function(module, interface), []).err().map(|failure| failure.kind)
 }
@@ -63,7 +63,7 @@ fn traps_are_named(rig: &mut Rig) {
     let failure = rig.failure("exit", 3, 0);
     assert_eq!((failure.kind, &*failure.stderr), (FailureKind::Exit(3), "last words"));
     let overflow = Some(FailureKind::Fault(Cause::StackOverflow));
-    assert_eq!(ending(rig, command(&[], "", "(call $start)")), overflow);
+    assert_eq!(failure_kind(rig, command(&[], "", "(call $start)")), overflow);
 }
 
 fn memory_tables_and_outputs_share_one_limit(rig: &mut Rig) {
@@ -79,8 +79,8 @@ fn memory_tables_and_outputs_share_one_limit(rig: &mut Rig) {
         );
         command(&[], "(table 0 funcref)", &body)
     };
-    assert_eq!(ending(rig, grow_table(0)), None);
-    assert_eq!(ending(rig, grow_table(120)), Some(FailureKind::OutOfMemory));
+    assert_eq!(failure_kind(rig, grow_table(0)), None);
+    assert_eq!(failure_kind(rig, grow_table(120)), Some(FailureKind::OutOfMemory));
 }
 
 fn what_cannot_run_is_refused_with_the_cause(rig: &mut Rig) {
@@ -144,7 +144,7 @@ fn calls_into_the_system_are_bounded(rig: &mut Rig) {
                 _ => word.into(),
             });
         let data = r#"(data (i32.const 0) "\00\00\00\00\00\00\01\00") (data (i32.const 9000) "d")"#;
-        ending(rig, command(&imports, data, &words.collect::<Vec<_>>().join(" ")))
+        failure_kind(rig, command(&imports, data, &words.collect::<Vec<_>>().join(" ")))
     };
     let (exit, full) = (|code| Some(FailureKind::Exit(code)), Some(FailureKind::OutOfMemory));
     assert_eq!(run("1 0 -1 16 call $fd_write call $exit"), exit(28));
@@ -212,7 +212,7 @@ fn each_limit_of_the_system_may_be_reached_and_not_passed(rig: &mut Rig) {
     let checks = steps.iter().zip(1..).map(|((step, expected), number)| {
         format!("{step} i32.const {expected} i32.ne if i32.const {number} call $exit end ")
     });
-    assert_eq!(ending(rig, command(&imports, &data, &checks.collect::<String>())), None);
+    assert_eq!(failure_kind(rig, command(&imports, &data, &checks.collect::<String>())), None);
 }
 
 fn a_straight_line_of_slow_calls_meets_its_deadline(rig: &mut Rig) {
@@ -252,14 +252,14 @@ fn call_frames_have_a_mebibyte(rig: &mut Rig) {
             (if (local.get 0) (then (call $down (i32.sub (local.get 0) (i32.const 1))))) {stores})"
     );
     let to = |depth| command(&[], &descend, &format!("(call $down (i32.const {depth}))"));
-    assert_eq!(ending(rig, to(900)), None);
-    assert_eq!(ending(rig, to(1049)), Some(FailureKind::Fault(Cause::StackOverflow)));
+    assert_eq!(failure_kind(rig, to(900)), None);
+    assert_eq!(failure_kind(rig, to(1049)), Some(FailureKind::Fault(Cause::StackOverflow)));
 }
 
 fn nans_are_the_same_everywhere(rig: &mut Rig) {
     let nan = "(i32.reinterpret_f32 (f32.div (f32.load (i32.const 0)) (f32.load (i32.const 4))))";
     let body = format!("(call $exit (i32.ne {nan} (i32.const 0x7FC00000)))");
-    assert_eq!(ending(rig, command(&[], "", &body)), None);
+    assert_eq!(failure_kind(rig, command(&[], "", &body)), None);
 }
 
 fn paused_calls_go_on_from_other_threads(rig: &mut Rig) {

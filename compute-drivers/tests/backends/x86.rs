@@ -85,7 +85,7 @@ fn signal_frames_tell_nothing_of_an_earlier_fault(rig: &mut Rig) {
     assert_eq!(result.err().map(|failure| failure.kind), expected);
 }
 
-/// Jumps to every byte of the gates and to a spread of the rest, with registers chosen to open all
+/// Jumps to every byte of the gates and to a sample of the rest, with registers chosen to open all
 /// keys and to come back to code that reads the engine's memory.
 fn no_jump_into_the_engine_gains_anything(rig: &mut Rig) {
     let [.., headers] = read_words::<5>(MPK_ENGINE).unwrap();

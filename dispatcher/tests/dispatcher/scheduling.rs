@@ -10,12 +10,12 @@ use futures_util::future::join_all;
 use crate::support::{Rig, begin, builder, set, until};
 
 #[tokio::test]
-async fn branches_and_turns_use_all_engines_also_when_short_calls_turn_long() {
+async fn branches_and_iterations_use_all_engines_also_when_short_calls_turn_long() {
     for rig in Rig::each(|builder| builder.engines(3)) {
-        rig.flow("turns", "y = for each i in x : obey(i)");
+        rig.flow("iterations", "y = for each i in x : obey(i)");
         rig.flow("bodies", "y = for each i in x : obey(obey(i))");
         rig.flow("branches", "obey(\"loop\") \n y = obey(\"exit\") \n obey(\"loop\")");
-        for name in ["turns", "bodies", "branches"].repeat(2) {
+        for name in ["iterations", "bodies", "branches"].repeat(2) {
             // The last call is reached only if the first two each have an engine of their own.
             let error = rig.run(name, set(["loop", "loop", "exit"])).await.unwrap_err();
             assert_eq!(error.code(), Code::FunctionExit);
@@ -29,7 +29,7 @@ async fn branches_and_turns_use_all_engines_also_when_short_calls_turn_long() {
 async fn short_runs_finish_while_endless_ones_hold_the_other_engines() {
     for rig in Rig::each(|builder| builder.engines(3)) {
         rig.warm_up("obey").await;
-        // Queued together, so that they may well share a trip.
+        // Queued together, so that they may well share a batch.
         let endless = || rig.run("obey", set(["loop"]));
         tokio::select! {
             biased;

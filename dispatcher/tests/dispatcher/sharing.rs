@@ -1,4 +1,4 @@
-//! Several tenants on the same cores, and calls that make way for others.
+//! Several tenants on the same cores, and calls that are preempted for others.
 
 use std::time::Duration;
 
@@ -75,7 +75,7 @@ async fn tenants_get_time_by_weight_however_much_they_ask_for() {
         .map(|tenant| begin(run(tenant, "obey", set(["loop"]))))
         .collect();
     until(|| crowd.usage().engine_time > Duration::from_millis(400)).await;
-    // Both figures are the scheduler's own, so a slow machine does not bend their ratio.
+    // Both figures are the scheduler's own, so a slow machine does not skew their ratio.
     let ratio = heavy.usage().engine_time.div_duration_f64(crowd.usage().engine_time);
     assert!((2.0..4.0).contains(&ratio), "{ratio}");
 }
@@ -86,7 +86,7 @@ async fn a_long_queue_of_one_tenant_does_not_hold_up_another() {
     let (busy, mut brief) = (tenant(&rig, TenantConfig::new("busy")), config());
     brief.timeout = Duration::from_millis(100);
     busy.put_function("obey", rig.binaries.obey.clone(), brief).unwrap();
-    // Far more than the test's patience.
+    // Together these would take far longer than the test may.
     let _queued: Vec<_> = (0..1000).map(|_| begin(run(&busy, "obey", set(["loop"])))).collect();
     for _ in 0..5 {
         rig.assert_works().await;
@@ -95,7 +95,7 @@ async fn a_long_queue_of_one_tenant_does_not_hold_up_another() {
 }
 
 #[tokio::test]
-async fn with_a_slice_endless_calls_make_way_and_can_still_be_cancelled() {
+async fn with_a_slice_endless_calls_are_preempted_and_can_still_be_cancelled() {
     for rig in Rig::each(|builder| builder.engines(1).time_slice(SLICE)) {
         rig.warm_up("obey").await;
         let other = tenant(&rig, TenantConfig::new("other"));
@@ -130,7 +130,7 @@ async fn by_default_no_tenants_can_hold_every_engine_against_another() {
 }
 
 #[tokio::test]
-async fn by_default_a_call_makes_no_way_for_its_own_tenant() {
+async fn by_default_a_call_is_not_preempted_for_its_own_tenant() {
     let rig = Rig::new(builder().engines(1));
     let _idle = tenant(&rig, TenantConfig::new("idle"));
     let endless = begin(rig.run("obey", set(["loop"])));
@@ -154,7 +154,7 @@ async fn tenants_that_have_every_run_between_them_do_not_shut_out_the_others() {
 }
 
 #[tokio::test]
-async fn a_program_that_never_gets_to_its_snapshot_makes_way_too() {
+async fn a_program_that_never_gets_to_its_snapshot_is_preempted_too() {
     let spinner = Compiler::new()
         .unwrap()
         .build("int main(void) { for (volatile int on = 1; on;) {} }", &[])
@@ -171,8 +171,8 @@ async fn a_paused_call_s_deadline_stands_still() {
     for rig in Rig::each(|builder| builder.engines(1).time_slice(SLICE)) {
         let mut config = config();
         config.timeout = Duration::from_millis(150);
-        rig.dispatcher.put_function("hurried", rig.binaries.obey.clone(), config.clone()).unwrap();
-        for result in join_all((0..3).map(|_| rig.run("hurried", set(["loop"])))).await {
+        rig.dispatcher.put_function("urgent", rig.binaries.obey.clone(), config.clone()).unwrap();
+        for result in join_all((0..3).map(|_| rig.run("urgent", set(["loop"])))).await {
             assert_eq!(result.unwrap_err().code(), Code::Timeout);
         }
         // Had their deadlines run on, the three would have shared one timeout.
@@ -198,10 +198,10 @@ async fn a_run_that_has_begun_goes_on_before_others_begin() {
 async fn a_run_that_cannot_meet_its_deadline_is_refused_before_it_does_anything() {
     let rig = Rig::new(builder().engines(1));
     rig.flow("main", "y = obey(note(x))");
-    let hurried = rig.dispatcher.target("main").unwrap().deadline(Duration::from_millis(20));
-    hurried.invoke([("x", set([1]))]).await.unwrap();
+    let urgent = rig.dispatcher.target("main").unwrap().deadline(Duration::from_millis(20));
+    urgent.invoke([("x", set([1]))]).await.unwrap();
     rig.function("unknown", &rig.binaries.obey);
     let _crowd: Vec<_> = (0..100).map(|_| begin(rig.run("unknown", set(["loop"])))).collect();
-    let error = hurried.invoke([("x", set([2]))]).await.unwrap_err();
+    let error = urgent.invoke([("x", set([2]))]).await.unwrap_err();
     assert_eq!((error.code(), rig.note.calls()), (Code::Overloaded, 1), "{error}");
 }

@@ -245,7 +245,7 @@ impl System {
         Ok(())
     }
 
-    /// Gives a file the size that `size` makes of its old one.
+    /// Resizes a file. `size` maps its old size to the new one.
     pub(super) fn resize(
         &mut self,
         number: u32,

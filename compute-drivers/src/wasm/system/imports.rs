@@ -11,7 +11,7 @@ use crate::wasm::ticker;
 
 const WASI: &str = "wasi_snapshot_preview1";
 
-/// Each gives an errno. One without a body is answered by the method of its name.
+/// Each import returns an errno. One without a body is answered by the method of its name.
 macro_rules! imports {
     (|$system:ident, $guest:ident| $($module:expr => {
         $($name:ident($($argument:ident: $kind:ty),*) $(= $body:expr)?;)*

@@ -15,7 +15,7 @@ pub struct Position {
 }
 
 impl System {
-    /// Gives the folder of an input its files, if it has none yet.
+    /// Creates the files in an input's folder, the first time that it is used.
     pub(super) fn fill_input(&mut self, id: Id) -> Result<(), End> {
         let Some(set) = self.tree.folder_mut(id).and_then(|folder| folder.input.take()) else {
             return Ok(());

@@ -144,7 +144,7 @@ impl System {
         }
     }
 
-    /// Gives the new descriptor's number.
+    /// Returns the new descriptor's number.
     pub(super) fn open(
         &mut self,
         guest: &Guest,

@@ -1,4 +1,4 @@
-/* Gives back each input set as the output set with the same number, last set first. */
+/* Returns each input set as the output set with the same number, last set first. */
 #include <dandelion.h>
 
 int dandelion_main(void) {

@@ -19,7 +19,7 @@ extern struct {
 
 #define platform __dandelion_system_data
 
-/* All that it gives back. The registers come from its start, and go back there in reverse. */
+/* Its whole output. The registers come from its start, and go back there in reverse. */
 __attribute__((used)) static _Alignas(16) size_t own[1024];
 __attribute__((used)) static size_t target;
 extern const char slots[] __attribute__((visibility("hidden")));

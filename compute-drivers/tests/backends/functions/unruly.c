@@ -68,7 +68,7 @@ static bool mark_everything(size_t heap) {
 }
 
 #ifndef __wasm__
-/* Ends the call behind the runtime's back. */
+/* Ends the call without going through the runtime. */
 static void forge(size_t items, size_t count) {
     platform.output_items = (dandelion_item *)items;
     platform.output_sets[1].first_item = count;

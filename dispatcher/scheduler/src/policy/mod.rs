@@ -63,7 +63,7 @@ pub(crate) trait Job {
     /// How long it is expected to take now.
     fn cost(&self) -> Duration;
 
-    /// Whether that estimate rests on earlier calls.
+    /// Whether that estimate comes from earlier calls, and is not a guess.
     fn is_measured(&self) -> bool;
 
     fn is_cancelled(&self) -> bool;
