@@ -6,7 +6,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use dandelion_data::{Code, Error, ObjectId};
-use dandelion_registry::{SetOptions, each_file, record_of};
+use dandelion_registry::{SetOptions, each_file};
 use dandelion_store::objects::{Collected, ObjectError, Roots};
 use futures_lite::future::block_on;
 
@@ -102,7 +102,7 @@ fn in_state(executor: &Executor, roots: &mut Roots<'_>) -> Result<(), Error> {
 fn in_registry(executor: &Executor, roots: &mut Roots<'_>) -> Result<(), Error> {
     let catalog = executor.registry.catalog();
     for entry in catalog.entries() {
-        roots.scanner()(&record_of(entry).unwrap_or_default());
+        roots.scanner()(&entry.record().unwrap_or_default());
         // The record has these in base64.
         let fixed =
             entry.function().into_iter().flat_map(|it| SetOptions::of(&it.config).fixed.values());

@@ -30,7 +30,7 @@ impl Executor {
         let mut span = RunSpan::begin(&self.tracer, &entry.name, &statistics.meter, tracing, id);
         let mut permit = self.runs.reservation();
         let result = {
-            let may_use_ids = self.objects.has_had_any() && catalog.may_use_ids(entry);
+            let may_use_ids = self.objects.has_had_any() && catalog.may_use_object_ids(entry);
             let references = may_use_ids.then(|| self.references.begin(&inputs));
             let (client, run) = self
                 .admit(spec, statistics, &mut permit, inputs, journal)

@@ -90,7 +90,7 @@ impl Change<'_> {
         let mut last: Option<(&Bytes, Source)> = None;
         let sources = parts.compositions.iter().map(|(name, text, config)| {
             let read = last.take().filter(|(last, _)| *last == text).map(|(_, source)| source);
-            let whole = read.map_or_else(|| parse(name, text), Ok)?;
+            let whole = read.map_or_else(|| parse_composition(name, text), Ok)?;
             let source =
                 whole.select(name).map_err(|mistake| invalid_composition(name, &mistake))?;
             config.check(source.inputs().len()).map_err(|problem| {
@@ -201,7 +201,7 @@ fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Erro
     Ok(())
 }
 
-pub fn parse(name: &str, text: &[u8]) -> Result<Source, Error> {
+pub fn parse_composition(name: &str, text: &[u8]) -> Result<Source, Error> {
     dandelion_dsl::parse(text).map_err(|diagnostics| invalid_composition(name, &diagnostics))
 }
 

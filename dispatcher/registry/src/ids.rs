@@ -10,7 +10,7 @@ const MAX_LOOKS: usize = 64;
 
 impl Catalog {
     /// Whether `entry` calls, directly or not, an I/O function for objects or shared state.
-    pub fn may_use_ids(&self, entry: &Entry) -> bool {
+    pub fn may_use_object_ids(&self, entry: &Entry) -> bool {
         entry.composition().is_some() && self.reaches_ids(entry, &mut { MAX_LOOKS })
     }
 

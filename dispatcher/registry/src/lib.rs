@@ -32,7 +32,7 @@ mod shards;
 mod versions;
 
 pub use catalog::Catalog;
-pub use change::{Change, Registered, parse};
+pub use change::{Change, Registered, parse_composition};
 pub use composition::CompositionConfig;
 pub use config::{App, FunctionConfig, Join, Runtime};
 pub use entry::{Body, Entry, Io, invalid_composition};
@@ -40,7 +40,7 @@ pub use info::{AppInfo, CompositionInfo, FunctionInfo, ImplementationInfo};
 pub use io::{IoSignature, io_signatures};
 pub use pinned::{PinnedVersion, each_file};
 pub use placement::{Backends, ELSEWHERE};
-pub use registry::{Registry, record_of};
+pub use registry::Registry;
 pub use schedule::Schedule;
 pub use set_options::SetOptions;
 pub use versions::Versions;

@@ -60,7 +60,7 @@ impl Catalog {
     }
 
     /// Something with effects that `entry` calls, directly or not.
-    pub fn effect_of<'a>(&'a self, entry: &'a Entry) -> Option<&'a str> {
+    pub fn impure_callee<'a>(&'a self, entry: &'a Entry) -> Option<&'a str> {
         self.reach(entry).err().map(|(_, callee)| callee)
     }
 

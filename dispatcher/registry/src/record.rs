@@ -152,6 +152,13 @@ pub(crate) enum Source {
     Recording,
 }
 
+impl Entry {
+    /// Its stored record. An I/O function has none.
+    pub fn record(&self) -> Option<Vec<u8>> {
+        encode(self)
+    }
+}
+
 /// `None` for what is not stored.
 pub(crate) fn encode(entry: &Entry) -> Option<Vec<u8>> {
     encode_with(entry, entry.function().and_then(|compute| compute.deployment))

@@ -25,7 +25,7 @@ impl<C: Callable> Run<'_, C> {
     }
 
     /// What stops a call that an `or else` may come to do without.
-    pub fn cancel(&self, ticket: Ticket) -> Option<Cancel> {
+    pub fn cancel_token(&self, ticket: Ticket) -> Option<Cancel> {
         self.guard_of(ticket.frame).map(|guard| self.guards[guard].cancel.clone())
     }
 

@@ -8,7 +8,7 @@ use dandelion_dsl::graph::{Argument, Shape};
 
 use crate::callee::{Bindings, Callable, Kind};
 use crate::stage::{Stage, Work};
-use crate::{DIRECT, Place, Run, Site, Ticket};
+use crate::{Place, Run, Site, Ticket};
 
 /// The most calls in a chain.
 const MAX_CHAIN: usize = 1024;
@@ -42,7 +42,7 @@ impl<'a, C: Callable> Run<'a, C> {
     ) -> Option<(Ticket, usize)> {
         if let Some(backend) = self.root.backend() {
             add_call(chain, self.root, self.direct.take()?.into_iter().map(Input::Set));
-            return Some((DIRECT, backend));
+            return Some((Ticket::ROOT, backend));
         }
         let ticket = self.next_claimed().or_else(|| self.next_call())?;
         let frame = &self.frames[ticket.frame];
@@ -95,7 +95,7 @@ impl<'a, C: Callable> Run<'a, C> {
     /// A ready call of an I/O function.
     pub fn next_io(&mut self) -> Option<(Ticket, &'a C, Outputs)> {
         if self.root.kind() == Kind::Io {
-            return Some((DIRECT, self.root, self.direct.take()?));
+            return Some((Ticket::ROOT, self.root, self.direct.take()?));
         }
         let place = self.frames.first_live(&mut self.io)?;
         let (ticket, is_last) = self.issue(place);

@@ -41,8 +41,8 @@ pub use callee::{Bindings, Callable, Callees, Kind};
 use frames::{FrameId, Frames};
 use guard::Guard;
 pub use issue::{ChainBuilder, Input};
+pub use memo::ClaimOutcome;
 use memo::Memo;
-pub use memo::Settled;
 use path::Catches;
 pub use plan::Plan;
 pub use site::Site;
@@ -67,8 +67,10 @@ pub struct Ticket {
     turn: usize,
 }
 
-/// The call that is the run itself, which no frame makes.
-pub const DIRECT: Ticket = Ticket { frame: FrameId::NONE, step: 0, turn: 0 };
+impl Ticket {
+    /// The call that is the run itself, which no frame makes.
+    pub const ROOT: Self = Self { frame: FrameId::NONE, step: 0, turn: 0 };
+}
 
 /// A frame and one of its steps.
 type Place = (FrameId, usize);
@@ -80,7 +82,7 @@ pub struct Run<'a, C> {
     direct: Option<Outputs>,
     is_cold: bool,
     /// Into how many calls the axes that may be merged are split at most.
-    most_shards: usize,
+    max_shards: usize,
     /// The most weight that the run could ever hold.
     room: usize,
     frames: Frames<'a, C>,
@@ -118,7 +120,7 @@ impl<'a, C: Callable> Run<'a, C> {
         root: &'a C,
         inputs: Outputs,
         is_cold: bool,
-        most_shards: usize,
+        max_shards: usize,
         room: usize,
     ) -> Result<Self, Error> {
         let mut run = Self {
@@ -126,7 +128,7 @@ impl<'a, C: Callable> Run<'a, C> {
             root,
             direct: None,
             is_cold,
-            most_shards,
+            max_shards,
             room,
             frames: Frames::default(),
             guards: Slab::new(),
@@ -168,8 +170,8 @@ impl<'a, C: Callable> Run<'a, C> {
     }
 
     /// Into how many calls a loop whose iterations may be merged is split at most.
-    pub fn most_shards(&self) -> usize {
-        self.most_shards
+    pub fn max_shards(&self) -> usize {
+        self.max_shards
     }
 
     /// The weight of what the run keeps.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use dandelion_data::{Code, Error, Outputs};
 
 use crate::callee::{Callable, Kind};
-use crate::{DIRECT, FrameId, Place, Run, Ticket};
+use crate::{FrameId, Place, Run, Ticket};
 
 /// No call is looked up while this many that have been claimed have yet to begin.
 const MAX_WAITING: usize = 64;
@@ -24,7 +24,7 @@ pub(crate) struct Memo {
     pub calls: VecDeque<Ticket>,
     pub frames: Vec<Ticket>,
     claims: BTreeMap<Ticket, Claim>,
-    settled: Vec<(Ticket, Settled)>,
+    settled: Vec<(Ticket, ClaimOutcome)>,
     /// How often the run has gone on after a failure that might not happen again.
     doubts: usize,
 }
@@ -39,11 +39,11 @@ struct Claim {
 }
 
 /// What has become of a claimed call.
-pub enum Settled {
+pub enum ClaimOutcome {
     /// It would give these every time.
-    Sure(Outputs),
+    Cacheable(Outputs),
     /// It has given these this time.
-    Doubtful(Outputs),
+    Tainted(Outputs),
     /// It has read the clock or random bytes, so its outputs are no other call's.
     Unrepeatable,
     /// An `or else` has done without it.
@@ -66,7 +66,7 @@ impl Memo {
     pub fn drop_frame(&mut self, frame: FrameId) {
         let all = Ticket { frame, step: 0, turn: 0 }..Ticket { frame, step: usize::MAX, turn: 0 };
         let dropped = self.claims.extract_if(all, |_, _| true);
-        self.settled.extend(dropped.map(|(ticket, _)| (ticket, Settled::Dropped)));
+        self.settled.extend(dropped.map(|(ticket, _)| (ticket, ClaimOutcome::Dropped)));
     }
 }
 
@@ -75,7 +75,7 @@ impl<'a, C: Callable> Run<'a, C> {
     pub fn next_lookup(&mut self) -> Option<(Ticket, &'a C, Outputs)> {
         if let Some((inputs, is_out @ false)) = &mut self.memo.root {
             *is_out = true;
-            return Some((DIRECT, self.root, inputs.clone()));
+            return Some((Ticket::ROOT, self.root, inputs.clone()));
         }
         let place =
             self.frames.first_live(&mut self.memo.wanted).filter(|_| self.memo.has_room())?;
@@ -127,7 +127,7 @@ impl<'a, C: Callable> Run<'a, C> {
     }
 
     /// A claimed call that has ended.
-    pub fn next_settled(&mut self) -> Option<(Ticket, Settled)> {
+    pub fn next_claim_outcome(&mut self) -> Option<(Ticket, ClaimOutcome)> {
         self.memo.settled.pop()
     }
 
@@ -145,13 +145,13 @@ impl<'a, C: Callable> Run<'a, C> {
             return;
         };
         if is_unrepeatable {
-            return self.memo.settled.push((ticket, Settled::Unrepeatable));
+            return self.memo.settled.push((ticket, ClaimOutcome::Unrepeatable));
         }
         let is_sure =
             doubts == self.memo.doubts || self.site(ticket).callee.kind() == Kind::Function;
         // Identical calls get the same outputs, and the doubt with them.
         self.memo.doubts += usize::from(!is_sure);
-        let settled = if is_sure { Settled::Sure } else { Settled::Doubtful };
+        let settled = if is_sure { ClaimOutcome::Cacheable } else { ClaimOutcome::Tainted };
         self.memo.settled.push((ticket, settled(outputs.clone())));
     }
 

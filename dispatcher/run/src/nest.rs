@@ -13,7 +13,7 @@ use crate::path::Path;
 use crate::site::locate;
 use crate::steps::check_shape;
 use crate::tail::Sequel;
-use crate::{DIRECT, FrameId, Plan, Run, Ticket};
+use crate::{FrameId, Plan, Run, Ticket};
 
 /// A composition, and what each of its callees is.
 type Resolved<'a, C> = (&'a Plan, Arc<[&'a C]>);
@@ -23,7 +23,7 @@ impl<'a, C: Callable> Run<'a, C> {
         let charged = inputs.into_iter().map(|set| (self.charge(&set), set));
         let arguments = charged.map(|(charge, set)| (set, charge)).collect();
         let lineage = Lineage {
-            caller: DIRECT,
+            caller: Ticket::ROOT,
             sequel: None,
             depth: 0,
             is_counted: false,

@@ -35,7 +35,7 @@ impl Path {
 
 impl<C: Callable> Run<'_, C> {
     /// Makes it note what it catches, and keep to what it caught `earlier`.
-    pub fn remember(&mut self, earlier: HashSet<u128>) {
+    pub fn track_catches(&mut self, earlier: HashSet<u128>) {
         self.catches = Some(Box::new(Catches { earlier, fresh: Vec::new() }));
     }
 
@@ -45,7 +45,7 @@ impl<C: Callable> Run<'_, C> {
     }
 
     /// The id of a call that is under way.
-    pub fn id(&self, ticket: Ticket) -> u128 {
+    pub fn call_id(&self, ticket: Ticket) -> u128 {
         self.path(ticket).0
     }
 
@@ -67,6 +67,6 @@ impl<C: Callable> Run<'_, C> {
     }
 
     fn id_of_guard(&self, (frame, step): Place) -> u128 {
-        self.id(Ticket { frame, step, turn: 0 })
+        self.call_id(Ticket { frame, step, turn: 0 })
     }
 }

@@ -54,7 +54,7 @@ impl Plan {
     }
 
     /// The name of what gives the composition's output number `output`, if that is one call.
-    pub fn producer(&self, output: usize) -> Option<&str> {
+    pub fn output_callee(&self, output: usize) -> Option<&str> {
         match self.writer(0, *self.graph.blocks[0].results.get(output)?)?.callee {
             Callee::Named(callee) | Callee::Reduce(callee) => Some(&self.graph.callees[callee]),
             _ => None,

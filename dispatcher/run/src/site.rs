@@ -18,7 +18,7 @@ pub struct Site<'a, C> {
 
 impl<C: Callable> Site<'_, C> {
     /// Adds this place to `error`.
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn locate(&self, error: Error) -> Error {
         let Some((plan, position)) = self.caller else { return error };
         let turn = self.turn.map(|(turns, turn)| {
             // A loop that follows another may not know these yet.

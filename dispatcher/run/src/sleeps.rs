@@ -38,12 +38,12 @@ impl Sleeps {
 
 impl<C: Callable> Run<'_, C> {
     /// How many sleeps have begun and not ended.
-    pub fn sleeps(&self) -> usize {
+    pub fn sleep_count(&self) -> usize {
         self.sleeps.len()
     }
 
     pub fn has_room_for_a_sleep(&self) -> bool {
-        self.sleeps() < MAX_IO_CALLS || self.sleeps() < MAX_SLEEPS && self.is_light()
+        self.sleep_count() < MAX_IO_CALLS || self.sleep_count() < MAX_SLEEPS && self.is_light()
     }
 
     pub fn begin_sleep(&mut self, ticket: Ticket) {
@@ -83,7 +83,7 @@ impl<C: Callable> Run<'_, C> {
 
     /// How much the frames of sleeping turns add to the window.
     pub(crate) fn window_for_sleeps(&self) -> usize {
-        if self.sleeps() > 0 && self.is_light() { self.sleeps() * SLOTS } else { 0 }
+        if self.sleep_count() > 0 && self.is_light() { self.sleep_count() * SLOTS } else { 0 }
     }
 
     fn is_light(&self) -> bool {

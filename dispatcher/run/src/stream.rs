@@ -57,7 +57,7 @@ impl<C: Callable> Run<'_, C> {
                 // Before they are made, which the budget would only hear of afterwards.
                 self.check_room(place, Turns::weight_of_groups(step, value))?;
                 let bindings = frame.callee(index).and_then(C::bindings);
-                let turns = Turns::new(step, bindings, self.most_shards, value);
+                let turns = Turns::new(step, bindings, self.max_shards, value);
                 self.effort += turns.weight() / Item::OVERHEAD;
                 let calls = turns.count();
                 (Work::Loop(turns), calls)

@@ -50,12 +50,12 @@ impl Turns {
     pub fn new<'a>(
         step: &Step,
         bindings: Option<&Bindings>,
-        most_shards: usize,
+        max_shards: usize,
         value: impl Fn(usize) -> &'a Set,
     ) -> Self {
         let dimensions: SmallVec<[Dimension; 1]> = match &step.sharding {
             None => step.axes.iter().map(|axis| Dimension::new(axis, &value)).collect(),
-            Some(sharding) => dimension::shards(step, sharding, bindings, most_shards, &value),
+            Some(sharding) => dimension::shards(step, sharding, bindings, max_shards, &value),
         };
         let count = dimensions
             .iter()

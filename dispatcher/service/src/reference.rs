@@ -29,7 +29,7 @@ pub fn register(dispatcher: &Dispatcher, text: &str) -> Result<(), Error> {
     if text.trim().is_empty() {
         return Ok(());
     }
-    let source = registry::parse("composition", text.as_bytes())?;
+    let source = registry::parse_composition("composition", text.as_bytes())?;
     let Some(names) = source.names() else {
         let detail =
             "the text gives its composition no name; register it with `PUT /v1/compositions/NAME`";
@@ -57,7 +57,7 @@ pub fn target(dispatcher: &Dispatcher, name: &str) -> Result<Target, Error> {
 
 /// The one composition that `text` defines, to be run without being registered.
 pub fn inline(dispatcher: &Dispatcher, text: &str) -> Result<Target, Error> {
-    let source = registry::parse(INLINE, text.as_bytes())?;
+    let source = registry::parse_composition(INLINE, text.as_bytes())?;
     let name = match source.names().as_deref() {
         None => INLINE,
         Some(&[name]) => name,

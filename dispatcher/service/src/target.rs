@@ -86,7 +86,7 @@ impl Target {
         let producer = match &self.spec.entry.body {
             Body::Composition(composition) => {
                 let index = self.outputs().iter().position(|port| port.name == output)?;
-                self.spec.catalog.get(composition.plan.as_ref().ok()?.producer(index)?)?
+                self.spec.catalog.get(composition.plan.as_ref().ok()?.output_callee(index)?)?
             }
             _ => &self.spec.entry,
         };

@@ -82,7 +82,7 @@ impl Invocation<'_> {
 
     pub(super) fn start_here(&mut self, ticket: Ticket, backend: usize, mut chain: Chain) {
         if load_at_hand(inputs_of(&mut chain)) {
-            return self.client.push(ticket, self.run.cancel(ticket), backend, chain);
+            return self.client.push(ticket, self.run.cancel_token(ticket), backend, chain);
         }
         let (buffers, mut chain) = (&self.executor.buffers, Box::new(chain));
         self.wait(ticket, Completion::Load, async move {
@@ -103,10 +103,10 @@ impl Invocation<'_> {
         }
         match loaded {
             Some(Ok(Loaded::Chain(backend, chain))) => {
-                self.client.push(ticket, self.run.cancel(ticket), backend, *chain);
+                self.client.push(ticket, self.run.cancel_token(ticket), backend, *chain);
             }
             Some(Ok(Loaded::Choice(set))) => self.run.loaded(ticket, &set)?,
-            Some(Err(error)) => self.run.fail(ticket, self.run.site(ticket).blame(error))?,
+            Some(Err(error)) => self.run.fail(ticket, self.run.site(ticket).locate(error))?,
             None => {}
         }
         Ok(())
@@ -137,7 +137,7 @@ impl Invocation<'_> {
         if let Some(failure) = report.failure.take() {
             let site = self.run.sites(ticket).nth(calls).unwrap_or_else(|| self.run.site(ticket));
             let error = failure.into_error(&site.callee.name);
-            let blamed = site.blame(error.clone());
+            let blamed = site.locate(error.clone());
             self.note_report(ticket, &report, Some(&error));
             return self.take_failure(ticket, blamed, &error);
         }

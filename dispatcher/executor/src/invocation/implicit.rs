@@ -13,7 +13,7 @@ impl Invocation<'_> {
         if let Some(journal) = self.journal {
             for (ticket, call) in self.run.tickets(first).zip(chain) {
                 if self.run.site(ticket).callee.has_implicit_inputs() {
-                    call.preset = Some(Box::new(journal.preset(self.run.id(ticket))));
+                    call.preset = Some(Box::new(journal.preset(self.run.call_id(ticket))));
                 }
             }
         } else if let Some(preset) = self.preset {
@@ -40,7 +40,7 @@ impl Invocation<'_> {
         if self.run.site(ticket).callee.has_implicit_inputs() {
             self.run.mark_unrepeatable(ticket);
             self.tally.reading = Some(reading);
-            self.journal.inspect(|it| it.note_reading(self.run.id(ticket), reading));
+            self.journal.inspect(|it| it.note_reading(self.run.call_id(ticket), reading));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use dandelion_data::{Code, Error, Set};
 use dandelion_io_functions::effects::is_effect;
-use dandelion_run::{DIRECT, Ticket};
+use dandelion_run::Ticket;
 
 use super::Invocation;
 use super::completions::{Completion, IoResult, Kind};
@@ -18,7 +18,7 @@ impl Invocation<'_> {
         if let Some(journal) = self.journal {
             while let Some((id, error)) = self.run.next_catch() {
                 self.completions.push(
-                    (DIRECT, None),
+                    (Ticket::ROOT, None),
                     Completion::Log,
                     journal.log_catch(id, error),
                 );
@@ -26,7 +26,7 @@ impl Invocation<'_> {
             if self.completions.count(Kind::Log) == 0
                 && let Some(flush) = journal.flush_readings_if_full()
             {
-                self.completions.push((DIRECT, None), Completion::Log, flush);
+                self.completions.push((Ticket::ROOT, None), Completion::Log, flush);
             }
         }
         let mut any = false;
@@ -60,7 +60,8 @@ impl Invocation<'_> {
                 Some(journal) => {
                     let caller =
                         self.run.site(ticket).caller.and_then(|(plan, _)| catalog.get(&plan.name));
-                    let call = journal.call(self.run.id(ticket), request, caller.map(|it| &**it));
+                    let call =
+                        journal.call(self.run.call_id(ticket), request, caller.map(|it| &**it));
                     self.wait(ticket, Completion::Io, async move { timed(call.await) });
                 }
             }
@@ -104,7 +105,7 @@ impl Invocation<'_> {
                     && site.callee.io().is_some_and(|io| io.properties.uses_state())
                     && is_effect(&site.callee.name, [].into_iter());
                 self.tally.effects = self.tally.effects.saturating_sub(is_undone.into());
-                return self.run.fail(ticket, site.blame(error));
+                return self.run.fail(ticket, site.locate(error));
             }
         };
         self.executor.meters.bytes_in.count(&outputs);

@@ -10,7 +10,7 @@ use std::time::Duration;
 use blake3::Hash;
 use dandelion_data::{Code, Error, Outputs};
 use dandelion_registry::Entry;
-use dandelion_run::{DIRECT, Settled, Ticket};
+use dandelion_run::{ClaimOutcome, Ticket};
 
 use super::Invocation;
 use super::completions::{Completion, Kind};
@@ -99,21 +99,21 @@ impl<'a> Invocation<'a> {
     #[inline]
     pub(super) fn take_settled(&mut self) -> Result<bool, Error> {
         let mut any = false;
-        while let Some((ticket, settled)) = self.run.next_settled() {
+        while let Some((ticket, settled)) = self.run.next_claim_outcome() {
             any = true;
             let outputs = match &settled {
-                Settled::Sure(outputs) | Settled::Doubtful(outputs) => outputs,
-                Settled::Unrepeatable => {
+                ClaimOutcome::Cacheable(outputs) | ClaimOutcome::Tainted(outputs) => outputs,
+                ClaimOutcome::Unrepeatable => {
                     self.release_followers(ticket)?;
                     continue;
                 }
-                Settled::Dropped => {
+                ClaimOutcome::Dropped => {
                     self.promote_follower(ticket);
                     continue;
                 }
             };
             let Some((_, Group { claim, followers })) = self.take_group(ticket) else { continue };
-            if let (Some(claim), Settled::Sure(_)) = (claim, &settled) {
+            if let (Some(claim), ClaimOutcome::Cacheable(_)) = (claim, &settled) {
                 claim.keep(outputs);
             }
             self.answer_from_cache(followers.into_iter(), &Ok(outputs.clone()))?;
@@ -133,7 +133,7 @@ impl<'a> Invocation<'a> {
     /// For a run that has failed: the results that it did finish are cached all the same.
     pub(super) fn abandon_lookups(&mut self, error: &Error) {
         if self.lookups.is_some() {
-            let _ = (self.take_settled(), self.share_failure(DIRECT, error));
+            let _ = (self.take_settled(), self.share_failure(Ticket::ROOT, error));
         }
     }
 
@@ -150,7 +150,7 @@ impl<'a> Invocation<'a> {
             "`{}` needs its own result for the same inputs, so it would never end; make the recursion get somewhere",
             site.callee.name
         );
-        Err(site.blame(Error::new(Code::LimitExceeded, detail)))
+        Err(site.locate(Error::new(Code::LimitExceeded, detail)))
     }
 
     fn lookups(&mut self) -> &mut Lookups<'a> {
@@ -165,7 +165,7 @@ impl<'a> Invocation<'a> {
         let address = std::ptr::from_ref(entry).addr();
         let known = self.lookups().fingerprints.get(&address).copied();
         known.unwrap_or_else(|| {
-            let fingerprint = self.spec.catalog.fingerprint(entry, self.run.most_shards());
+            let fingerprint = self.spec.catalog.fingerprint(entry, self.run.max_shards());
             *self.lookups().fingerprints.entry(address).or_insert(fingerprint)
         })
     }
@@ -234,7 +234,7 @@ impl<'a> Invocation<'a> {
                     self.tally.is_cache_hit.get_or_insert(true);
                     self.run.complete(ticket, 1, outputs.clone())?;
                 }
-                Err(error) => self.run.fail(ticket, self.run.site(ticket).blame(error.clone()))?,
+                Err(error) => self.run.fail(ticket, self.run.site(ticket).locate(error.clone()))?,
             }
         }
         Ok(())

@@ -134,7 +134,7 @@ impl<'a> Invocation<'a> {
     ) -> Self {
         if let Some(journal) = journal {
             client.never_shed();
-            run.remember(journal.caught());
+            run.track_catches(journal.caught());
         }
         Self {
             executor,
@@ -176,12 +176,12 @@ impl<'a> Invocation<'a> {
                 }
                 return Ok(outputs);
             }
-            let sleeps = self.run.sleeps();
+            let sleeps = self.run.sleep_count();
             let has_new_io = self.start_io() | self.start_lookups(was_idle);
             self.start_choices();
             self.start_chains();
             // Each new sleep makes room for more frames.
-            let has_more = has_more | self.place()? | (self.run.sleeps() > sleeps);
+            let has_more = has_more | self.place()? | (self.run.sleep_count() > sleeps);
             let has_more =
                 has_more | self.wake_sleepers(was_idle && !has_more && self.is_idle())?;
             if was_idle && !has_more && self.is_idle() {
@@ -243,7 +243,7 @@ impl<'a> Invocation<'a> {
         variant: fn(Option<T>) -> Completion<'a>,
         future: impl Future<Output = T> + Send + 'a,
     ) {
-        self.completions.push((ticket, self.run.cancel(ticket)), variant, future);
+        self.completions.push((ticket, self.run.cancel_token(ticket)), variant, future);
     }
 
     /// Whether nothing is in flight.

@@ -52,7 +52,7 @@ impl<'a> Invocation<'a> {
                     self.client.never_shed();
                     self.wait(ticket, Completion::Remote, call);
                 }
-                Placement::Failed(error) => return Err(self.run.site(ticket).blame(error)),
+                Placement::Failed(error) => return Err(self.run.site(ticket).locate(error)),
                 Placement::Dropped => any_dropped = true,
             }
         }
@@ -98,7 +98,7 @@ impl<'a> Invocation<'a> {
         match result {
             Ok(outputs) => self.run.complete(ticket, 1, outputs.into()),
             Err(error) => {
-                self.take_failure(ticket, self.run.site(ticket).blame(error.clone()), &error)
+                self.take_failure(ticket, self.run.site(ticket).locate(error.clone()), &error)
             }
         }
     }

@@ -108,7 +108,7 @@ impl RunHandle for Handle {
 
     fn find(&self, name: &str) -> Option<Callee<'_>> {
         let entry = self.catalog.get(name).filter(|entry| entry.io().is_none())?;
-        let effect = self.catalog.effect_of(entry);
+        let effect = self.catalog.impure_callee(entry);
         Some(Callee { inputs: entry.inputs.len(), outputs: entry.outputs.len(), effect })
     }
 

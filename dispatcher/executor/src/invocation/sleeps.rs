@@ -29,7 +29,7 @@ impl Invocation<'_> {
     /// Wakes the sleepers that there is room for, and says whether the run has more to do. If it
     /// `is_stuck`, one wakes regardless.
     pub(super) fn wake_sleepers(&mut self, mut is_stuck: bool) -> Result<bool, Error> {
-        if self.run.sleeps() == 0 {
+        if self.run.sleep_count() == 0 {
             return Ok(false);
         }
         let mut any = self.count_other_io() < MAX_OTHER_IO
@@ -49,6 +49,6 @@ impl Invocation<'_> {
     }
 
     fn count_other_io(&self) -> usize {
-        self.completions.count(Kind::Io) + self.woken.len() - self.run.sleeps()
+        self.completions.count(Kind::Io) + self.woken.len() - self.run.sleep_count()
     }
 }

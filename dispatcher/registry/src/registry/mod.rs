@@ -156,11 +156,6 @@ fn code(entry: &Entry) -> impl Iterator<Item = &Arc<dyn Code>> {
     entry.function().into_iter().flat_map(|it| &it.implementations).map(|each| &each.code)
 }
 
-/// `entry` as it is stored, if it is.
-pub fn record_of(entry: &Entry) -> Option<Vec<u8>> {
-    record::encode(entry)
-}
-
 fn footprint(entry: &Entry) -> Option<Footprint> {
     Some(Footprint::of(entry, &record::encode(entry)?))
 }
