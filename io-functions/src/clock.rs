@@ -27,7 +27,7 @@ impl IoFunction for Clock {
 }
 
 fn describe(time: SystemTime) -> Result<Vec<Set>, IoError> {
-    // First, because `humantime` panics on such a time.
+    // This is checked first, because `humantime` panics on a time before 1970.
     let unix = time
         .duration_since(UNIX_EPOCH)
         .map_err(|_| IoError::Failed("the worker's clock is set before 1970".into()))?;

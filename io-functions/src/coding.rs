@@ -1,8 +1,10 @@
-//! Content and transfer codings (RFC 9110, 8.4.1), for responses to the worker and requests to it.
+//! Decompresses content and transfer codings (RFC 9110, 8.4.1), both in responses to the worker and
+//! in requests to it.
 //!
-//! A compressed body is received whole, like any other, and only then decoded. So a slow peer holds
-//! no decoder, and a few turns bound the memory of the decoders' windows, which no budget sees.
-//! Decoding goes piece by piece on other threads, and whoever takes the pieces pays for them.
+//! A compressed body is received in full before it is decoded, so a slow peer never holds a
+//! decoder. The decoders' windows are not charged to any budget, so a semaphore bounds how many
+//! exist. Decoding runs in chunks on the blocking pool, and the consumer charges the chunks to its
+//! budget.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::sync::Arc;
@@ -19,12 +21,12 @@ use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::client::chain;
+use crate::causes::chain;
 
 /// The most codings of one body.
 const MAX_CODINGS: usize = 4;
 /// How many bodies one [`Decoder`] works on at once.
-const TURNS: usize = 4;
+const MAX_DECODERS: usize = 4;
 const PIECE: usize = 256 << 10;
 /// 8 MiB, the most that a sender may ask for (RFC 9659).
 const ZSTD_WINDOW: u64 = 8 << 20;
@@ -43,13 +45,13 @@ enum Coding {
     Zstd,
 }
 
-/// Why a body gives no content. Each text goes on from "the body".
+/// Why a body cannot be decoded. Each message continues the phrase "the body".
 #[derive(Debug, thiserror::Error)]
 pub enum CodingError {
     /// No decoder has that name.
     #[error("has the coding `{0}`, which is none of gzip, deflate, br and zstd")]
     Unknown(String),
-    /// Each would take a window of its own.
+    /// There are too many codings, each of which would need its own window.
     #[error("has over {MAX_CODINGS} codings")]
     TooMany,
     /// The content, or a stage on the way to it, is over the limit.
@@ -64,19 +66,20 @@ pub enum CodingError {
 #[derive(Clone)]
 pub struct Decoder(Arc<Semaphore>);
 
-/// The content of a body, which is decoded as it is asked for.
-pub struct Content(Option<Work>);
+/// The decoded content of a body, which is produced on demand.
+pub struct Content(Option<Pipeline>);
 
-/// It goes along to the other thread, so that the turn lasts as long as the windows do.
-struct Work {
+/// The decoders of one body. It moves to the blocking thread with its permit, so the permit is held
+/// for as long as the windows exist.
+struct Pipeline {
     reader: Source,
-    /// Those that `reader` does not undo yet.
+    /// The codings that `reader` does not decode yet.
     codings: Vec<Coding>,
     limit: usize,
-    _turn: Option<OwnedSemaphorePermit>,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
-/// The members of the lists in the headers called `name`, in lower case.
+/// The comma-separated members of the headers called `name`, in lower case and without `identity`.
 pub(crate) fn members(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = String> {
     let values = headers.get_all(name).into_iter();
     let members = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
@@ -85,12 +88,12 @@ pub(crate) fn members(headers: &HeaderMap, name: HeaderName) -> impl Iterator<It
 }
 
 impl Codings {
-    /// All that `headers` name.
+    /// The content and transfer codings that `headers` name.
     pub fn of(headers: &HeaderMap) -> Result<Self, CodingError> {
         Self::after(members(headers, CONTENT_ENCODING), headers)
     }
 
-    /// Those of `Transfer-Encoding` alone.
+    /// Only the codings of `Transfer-Encoding`.
     pub(crate) fn of_transfer(headers: &HeaderMap) -> Result<Self, CodingError> {
         Self::after([].into_iter(), headers)
     }
@@ -100,7 +103,7 @@ impl Codings {
         headers: &HeaderMap,
     ) -> Result<Self, CodingError> {
         let mut transfer: Vec<_> = members(headers, TRANSFER_ENCODING).collect();
-        // hyper has undone this one.
+        // hyper has already decoded `chunked`.
         transfer.pop_if(|last| last == "chunked");
         let codings = content.chain(transfer).map(|name| match &*name {
             "gzip" | "x-gzip" => Ok(Coding::Gzip),
@@ -113,7 +116,7 @@ impl Codings {
         if codings.len() > MAX_CODINGS { Err(CodingError::TooMany) } else { Ok(Self(codings)) }
     }
 
-    /// Whether the body is its own content.
+    /// Whether the body needs no decoding.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -121,42 +124,50 @@ impl Codings {
 
 impl Default for Decoder {
     fn default() -> Self {
-        Self(Semaphore::new(TURNS).into())
+        Self(Semaphore::new(MAX_DECODERS).into())
     }
 }
 
 impl Decoder {
-    /// Waits for a turn to decode `body` to at most `limit` bytes. An empty body is empty content.
+    /// Waits for a permit, and starts to decode `body` to at most `limit` bytes. An empty body has
+    /// empty content.
     pub async fn open(&self, body: Bytes, Codings(codings): Codings, limit: usize) -> Content {
         if body.is_empty() {
             return Content(None);
         }
         // The semaphore is never closed.
-        let turn = self.0.clone().acquire_owned().await.ok();
-        Content(Some(Work { reader: Box::new(Cursor::new(body)), codings, limit, _turn: turn }))
+        let permit = self.0.clone().acquire_owned().await.ok();
+        Content(Some(Pipeline {
+            reader: Box::new(Cursor::new(body)),
+            codings,
+            limit,
+            _permit: permit,
+        }))
     }
 }
 
 impl Content {
-    /// The next piece, or `None` at the end. After an error, or if this is dropped, it is of no more use.
+    /// The next chunk, or `None` at the end. After an error or a cancellation, the rest of the
+    /// content is lost.
     pub async fn piece(&mut self) -> Result<Option<Bytes>, CodingError> {
-        let Some(work) = self.0.take() else { return Ok(None) };
-        let (piece, work) = unblock(move || work.step()).await.map_err(|error| {
-            // A later stage may have wrapped it.
+        let Some(pipeline) = self.0.take() else { return Ok(None) };
+        let (piece, pipeline) = unblock(move || pipeline.step()).await.map_err(|error| {
+            // A later stage may have wrapped the error.
             let mut causes = chain(&error).filter_map(|cause| cause.downcast_ref::<io::Error>());
             let is_too_large = causes.any(|cause| cause.kind() == io::ErrorKind::FileTooLarge);
             drop(causes);
             if is_too_large { CodingError::TooLarge } else { CodingError::Damaged(error) }
         })?;
-        self.0 = (piece.len() == PIECE).then_some(work);
+        self.0 = (piece.len() == PIECE).then_some(pipeline);
         Ok(Some(piece.into()))
     }
 }
 
-impl Work {
+impl Pipeline {
     fn step(mut self) -> io::Result<(Vec<u8>, Self)> {
         while let Some(coding) = self.codings.pop() {
-            // At every stage, or a stream of empty blocks inside another could take hours to give nothing.
+            // The limit applies to every stage. Otherwise a nested stream of empty blocks could
+            // take hours to produce nothing.
             let stage = Checked { stage: coding.undo(self.reader)?, left: self.limit };
             self.reader = Box::new(BufReader::new(stage));
         }
@@ -168,7 +179,8 @@ impl Work {
 
 impl Coding {
     fn undo(self, mut coded: Source) -> io::Result<Box<dyn Stage>> {
-        // Some servers leave zlib's wrapper off `deflate` (RFC 9110, 8.4.1.2). It starts with the method, 8.
+        // Some servers omit zlib's wrapper from `deflate` (RFC 9110, 8.4.1.2). The wrapper starts
+        // with the compression method, 8.
         let is_wrapped = coded.fill_buf()?.first().is_some_and(|first| first & 0x0F == 8);
         Ok(match self {
             Self::Gzip => Box::new(MultiGzDecoder::new(coded)),
@@ -189,7 +201,8 @@ impl Coding {
     }
 }
 
-/// All the frames of a body. The library's own reader stops after the first, and ignores its checksum.
+/// Decodes every frame of a body. The library's own reader stops after the first, and ignores its
+/// checksum.
 struct Zstd {
     coded: Source,
     frame: FrameDecoder,
@@ -226,7 +239,7 @@ impl Read for Zstd {
     }
 }
 
-/// Undoes one coding.
+/// Decodes one coding.
 trait Stage: Read + Send {
     fn source(&mut self) -> &mut Source;
 }
@@ -248,7 +261,7 @@ impl Stage for Zstd {
     }
 }
 
-/// Fails once it has given more than `left` bytes, or if it ends before its source does.
+/// A stage that fails after more than `left` bytes, or if it ends before its source does.
 struct Checked {
     stage: Box<dyn Stage>,
     left: usize,
@@ -257,7 +270,7 @@ struct Checked {
 impl Read for Checked {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.stage.read(buffer)?;
-        // Only at its end does the source compare its checksum.
+        // The source verifies its checksum only when it is read to its end.
         if count == 0 && !self.stage.source().fill_buf()?.is_empty() {
             return Err(io::Error::other("other bytes follow its end"));
         }

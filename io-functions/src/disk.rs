@@ -1,4 +1,4 @@
-//! Work on large items, which may wait for the disk, kept off the threads that run futures.
+//! Moves work on large items, which may block on the disk, from async threads to the blocking pool.
 
 use std::hint::black_box;
 
@@ -9,7 +9,7 @@ use dandelion_memory_domains::Draft;
 /// No system has smaller pages.
 const PAGE: usize = 4096;
 
-/// Does `work` here and now, unless it `may_block`.
+/// Runs `work` on the blocking pool if it `may_block`, and otherwise inline.
 pub async fn aside<T: Send + 'static>(
     may_block: bool,
     work: impl FnOnce() -> T + Send + 'static,
@@ -17,17 +17,17 @@ pub async fn aside<T: Send + 'static>(
     if may_block { unblock(work).await } else { work() }
 }
 
-/// `draft` with `bytes` added.
+/// Appends `bytes` to `draft`.
 pub async fn append(mut draft: Draft, bytes: Bytes) -> Result<Draft, NoRoom> {
     aside(draft.may_block(bytes.len()), move || draft.append(&bytes).map(|()| draft)).await
 }
 
-/// The item that `draft` has become.
+/// Turns `draft` into an item.
 pub async fn finish(draft: Draft) -> Result<Item, NoRoom> {
     aside(draft.may_block(0), || draft.finish()).await
 }
 
-/// Gives `bytes`, which may be mapped from a file, back once they have been brought into memory.
+/// Faults in the pages of `bytes`, which may be mapped from a file, and then returns them.
 pub fn page_in(bytes: Bytes) -> Task<Bytes> {
     unblock(move || {
         bytes.iter().step_by(PAGE).chain(bytes.last()).for_each(|&byte| _ = black_box(byte));

@@ -15,7 +15,9 @@
 #![forbid(unsafe_code)]
 
 mod allow;
+mod bucket;
 mod cache;
+mod causes;
 mod client;
 mod clock;
 pub mod coding;
@@ -28,7 +30,7 @@ mod objects;
 mod options;
 mod random;
 mod range;
-mod request_text;
+mod request;
 mod s3;
 mod secrets;
 pub mod state;
@@ -38,12 +40,12 @@ use std::sync::Arc;
 use dandelion_store::objects::Objects;
 
 pub use allow::{AllowedHost, InvalidHost};
+pub use bucket::{Bucket, InvalidBucket};
+pub use fetch::split_request_line;
 pub use function::{Environment, IoCall, IoError, IoFunction, IoFuture, Properties};
 pub use handle::{Callee, Committed, RunHandle};
 pub use objects::STORE;
 pub use options::HttpOptions;
-pub use request_text::split_request_line;
-pub use s3::{Bucket, InvalidBucket};
 pub use secrets::{InvalidSecret, Secret, SecretHost};
 
 /// `system_HTTPGet`, `system_HTTP`, `system_Time`, `system_Random`, `system_HTTPEach`, and

@@ -1,4 +1,4 @@
-//! What an operator may set about outgoing HTTP.
+//! The operator's settings for outgoing HTTP.
 
 use std::time::Duration;
 
@@ -14,9 +14,9 @@ pub struct HttpOptions {
     pub secrets: Vec<Secret>,
     /// What the S3 functions may reach, whatever `allow` says. By default, nothing.
     pub buckets: Vec<Bucket>,
-    /// For a whole request, with its queueing, retries and redirects. 30 s by default.
+    /// The timeout of a whole request, with its queueing, retries and redirects. 30 s by default.
     pub timeout: Duration,
-    /// For one connection: look-up, TCP and TLS. 10 s by default.
+    /// The timeout of one connection attempt: DNS, TCP and TLS. 10 s by default.
     pub connect_timeout: Duration,
     /// The longest silence within a body. By default half of `timeout`, and at least 15 s.
     pub read_timeout: Option<Duration>,
@@ -51,8 +51,9 @@ impl Default for HttpOptions {
 }
 
 impl HttpOptions {
-    /// Grows with `timeout`, so that one setting is enough to make room for a slow server.
-    pub(crate) fn longest_silence(&self) -> Duration {
+    /// The effective `read_timeout`. Its default grows with `timeout`, so that one setting is
+    /// enough for a slow server.
+    pub(crate) fn idle_timeout(&self) -> Duration {
         self.read_timeout.unwrap_or((self.timeout / 2).max(Duration::from_secs(15)))
     }
 }

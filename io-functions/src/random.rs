@@ -1,11 +1,11 @@
-//! `system_Random`: bytes from the operating system's generator, fit for secrets.
+//! `system_Random`: cryptographically secure bytes from the operating system.
 
 use dandelion_data::units::Size;
-use dandelion_data::{Item, Set, decode_lines};
+use dandelion_data::{Item, Set, decode_text};
 
 use crate::{IoCall, IoError, IoFunction, IoFuture};
 
-/// A few milliseconds of work at most, so it can be done on an async thread.
+/// This many bytes take a few milliseconds at most, so they are generated on the async thread.
 const MAX_BYTES: usize = 1 << 20;
 
 pub(crate) struct Random;
@@ -41,8 +41,8 @@ impl IoFunction for Random {
 }
 
 fn parse_count(bytes: &[u8]) -> Result<usize, IoError> {
-    let text = decode_lines(bytes)
-        .map_err(|error| IoError::Invalid(format!("`count` must be text: {error}")))?;
+    let text = decode_text(bytes)
+        .map_err(|error| IoError::Invalid(format!("`count` is not text: {error}")))?;
     let digits = text.trim();
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return Err(IoError::Invalid("`count` must be a number of bytes, like `32`".into()));

@@ -1,4 +1,4 @@
-//! One range of bytes (RFC 9110, 14): as it is asked for, and as a response says that it has it.
+//! Single byte ranges (RFC 9110, 14), as in `Range` and `Content-Range`.
 
 use std::fmt;
 use std::ops::Range;
@@ -8,21 +8,21 @@ use http::header::CONTENT_RANGE;
 
 /// What `Range` asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wanted {
-    /// From the first offset up to, and without, the second.
+pub(crate) enum ByteRange {
+    /// A half-open range: the second offset is excluded.
     Between(u64, u64),
     From(u64),
     Last(u64),
 }
 
 /// What `Content-Range` states.
-pub(crate) struct Part {
+pub(crate) struct ContentRange {
     pub bytes: Range<u64>,
-    /// Of the whole, if the server knows it.
+    /// The size of the whole representation, if the server knows it.
     pub size: Option<u64>,
 }
 
-impl Wanted {
+impl ByteRange {
     pub const ALL: Self = Self::From(0);
 
     /// `None` unless `text` is one range of bytes.
@@ -35,7 +35,7 @@ impl Wanted {
         }
     }
 
-    /// Where it lies in `size` bytes, unless it starts past their end.
+    /// Resolves the range against `size` bytes. Returns `None` if it starts past the end.
     pub fn within(self, size: u64) -> Option<Range<u64>> {
         match self {
             Self::Between(start, end) => (start < size).then(|| start..end.min(size)),
@@ -44,14 +44,14 @@ impl Wanted {
         }
     }
 
-    /// The same, if `part` has all of that.
-    pub fn in_part(self, Part { bytes, size }: &Part) -> Option<Range<u64>> {
+    /// Resolves the range, if `part` contains all of it.
+    pub fn in_part(self, ContentRange { bytes, size }: &ContentRange) -> Option<Range<u64>> {
         let wanted = self.within(size.unwrap_or(bytes.end))?;
         (bytes.start <= wanted.start && wanted.end <= bytes.end).then_some(wanted)
     }
 }
 
-impl fmt::Display for Wanted {
+impl fmt::Display for ByteRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Between(start, end) => write!(f, "bytes={start}-{}", end - 1),
@@ -61,7 +61,7 @@ impl fmt::Display for Wanted {
     }
 }
 
-impl Part {
+impl ContentRange {
     pub fn of(headers: &HeaderMap) -> Option<Self> {
         let text = headers.get(CONTENT_RANGE)?.to_str().ok()?;
         let (bytes, size) = text.strip_prefix("bytes ")?.split_once('/')?;
@@ -75,7 +75,7 @@ impl Part {
     }
 }
 
-/// Both ends are included in the text.
+/// Parses a range whose ends are both inclusive.
 fn between(first: &str, last: &str) -> Option<Range<u64>> {
     let range = first.parse().ok()?..last.parse::<u64>().ok()?.checked_add(1)?;
     (!range.is_empty()).then_some(range)

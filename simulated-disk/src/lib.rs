@@ -30,8 +30,8 @@ pub struct Disk {
 }
 
 impl Disk {
-    /// An empty one, whose choices follow from `seed`. If it cannot be mounted, this says that the test is
-    /// skipped.
+    /// Mounts an empty disk, whose random choices follow from `seed`. If mounting is not possible,
+    /// this reports the test as skipped.
     pub fn mount(seed: u64) -> Option<Self> {
         let model = Arc::new(Mutex::new(Model::new(seed)));
         let (served, (sender, mounted)) = (model.clone(), mpsc::channel());

@@ -1,4 +1,4 @@
-//! Tells addresses on the public internet from those that lead somewhere nearer.
+//! Tells public addresses from private, loopback and other special-purpose ones.
 //!
 //! The ranges follow IANA's registries of special-purpose addresses.
 
@@ -63,7 +63,7 @@ pub(super) fn special_kind(address: IpAddr) -> Option<&'static str> {
     }
 }
 
-/// Where an IPv4-mapped, NAT64 or 6to4 address really leads.
+/// The IPv4 address inside an IPv4-mapped, NAT64 or 6to4 address.
 fn embedded_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     match address.segments() {
         [0, 0, 0, 0, 0, 0xffff, high, low]

@@ -51,7 +51,8 @@ impl FromStr for AllowedHost {
     }
 }
 
-/// The colons of a bare IPv6 address are all its own, unless a prefix length has ended it.
+/// Splits off the port. Every colon of an IPv6 address without brackets belongs to the address,
+/// unless it follows a prefix length.
 fn split_port(text: &str) -> (&str, Option<&str>) {
     match text.rsplit_once(':') {
         Some((host, port)) if !host.contains(':') || host.contains([']', '/']) => {
@@ -79,7 +80,7 @@ fn unmapped(range: IpNet) -> IpNet {
     v4.and_then(|(address, prefix)| Ipv4Net::new(address, prefix).ok()).map_or(range, IpNet::V4)
 }
 
-/// Normalised by the parser that reads URLs, so that both spell a name alike.
+/// Normalises a name with the URL parser, so that it compares equal to the hosts of URLs.
 fn name(text: &str) -> Result<String, InvalidHost> {
     let is_label = |label: &str| {
         !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))

@@ -1,8 +1,8 @@
 //! Decides where requests may go. Nothing here resolves, connects or keeps state.
 //!
-//! A destination passes two checks: [`check_host`] before its name is looked up, since a look-up
-//! can itself carry data out, and [`check_addresses`] on the answer, since whoever owns a name
-//! can point it anywhere.
+//! A destination must pass two checks. [`check_host`] comes before the DNS lookup, since a lookup
+//! can itself leak data. [`check_addresses`] comes after it, since the owner of a name can point it
+//! at an internal address (SSRF).
 
 mod address;
 mod entry;
@@ -50,7 +50,8 @@ pub(crate) fn check_host(list: &[AllowedHost], host: &Host, port: u16) -> Result
     }
 }
 
-/// Of the addresses of a host that passed [`check_host`], those that may be connected to.
+/// Filters the resolved addresses of a host that passed [`check_host`] to those that may be
+/// connected to.
 pub(crate) fn check_addresses(
     list: &[AllowedHost],
     host: &Host,

@@ -1,4 +1,4 @@
-//! The two checks, on made-up look-ups. Nothing is resolved or sent.
+//! Tests both checks on made-up DNS answers. Nothing is resolved or sent.
 
 use url::Url;
 

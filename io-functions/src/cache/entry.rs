@@ -1,4 +1,4 @@
-//! One kept response, and what its headers allow.
+//! A cached response, with its freshness and revalidation.
 
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +11,7 @@ use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Response};
 use http_cache_semantics::{AfterResponse, BeforeRequest, CacheOptions, CachePolicy};
 
-use crate::client::Request;
+use crate::request::Request;
 
 const OPTIONS: CacheOptions = CacheOptions {
     shared: true,
@@ -23,7 +23,7 @@ const OPTIONS: CacheOptions = CacheOptions {
 /// The greatest age, in seconds (RFC 9111, 1.2.2).
 const OLDEST: u64 = 1 << 31;
 
-/// Roughly what an entry, a header and a directive take beside their text.
+/// The approximate memory of an entry, a header and a directive, besides their text.
 const OVERHEAD: usize = 1024;
 const HEADER_OVERHEAD: usize = 256;
 const DIRECTIVE_OVERHEAD: usize = 128;
@@ -32,11 +32,11 @@ pub(crate) struct Entry {
     head: Parts,
     pub body: Item,
     policy: CachePolicy,
-    /// Of the headers here and in the policy.
+    /// The memory of the headers, here and in the policy.
     weight: usize,
 }
 
-pub(crate) enum Verdict {
+pub(crate) enum Freshness {
     Fresh,
     /// The request must be sent, with these conditions if there are any.
     Stale(HeaderMap),
@@ -50,10 +50,10 @@ impl Entry {
             (head.version, head.status, copy(&head.headers));
         kept.headers.remove(SET_COOKIE);
         kept.headers.insert(AGE, age(&head.headers, now).into());
-        let mut judged = kept.clone();
-        lower_directives(&mut judged.headers);
+        let mut normalized = kept.clone();
+        lower_directives(&mut normalized.headers);
         let asked = message(request);
-        let policy = CachePolicy::new_options(&asked, &judged, now, OPTIONS);
+        let policy = CachePolicy::new_options(&asked, &normalized, now, OPTIONS);
         let weight = OVERHEAD + 2 * weight(&kept.headers) + weight(asked.headers());
         Self { head: kept, body, policy, weight }
     }
@@ -62,45 +62,46 @@ impl Entry {
         self.weight + self.body.size()
     }
 
-    /// Whether it may be kept, and could spare a later request anything.
+    /// Whether the response is storable, and is fresh or can be revalidated.
     pub fn is_useful(&self) -> bool {
         let headers = &self.head.headers;
         let can_revalidate = self.head.status.is_success()
             && (headers.contains_key(ETAG) || headers.contains_key(LAST_MODIFIED));
-        // The library passes over what it cannot read, which could be `no-store`.
-        let is_legible = |name| headers.get_all(name).iter().all(|value| value.to_str().is_ok());
+        // The library ignores header values that it cannot read, which could hide a `no-store`.
+        let is_ascii = |name| headers.get_all(name).iter().all(|value| value.to_str().is_ok());
         self.policy.is_storable()
-            && [CACHE_CONTROL, VARY].into_iter().all(is_legible)
+            && [CACHE_CONTROL, VARY].into_iter().all(is_ascii)
             && (can_revalidate || !self.policy.is_stale(SystemTime::now()))
     }
 
-    pub fn judge(&self, request: &Request) -> Verdict {
+    pub fn freshness(&self, request: &Request) -> Freshness {
         let verdict = self.policy.before_request(&message(request), SystemTime::now());
         let BeforeRequest::Stale { request: conditional, .. } = verdict else {
-            return Verdict::Fresh;
+            return Freshness::Fresh;
         };
         let is_condition = |name| [IF_NONE_MATCH, IF_MODIFIED_SINCE].contains(name);
         let conditions = conditional.headers.iter().filter(|(name, _)| is_condition(*name));
-        Verdict::Stale(conditions.map(|(name, value)| (name.clone(), value.clone())).collect())
+        Freshness::Stale(conditions.map(|(name, value)| (name.clone(), value.clone())).collect())
     }
 
-    /// What it becomes after the 304 with `head`, unless that is about another version.
+    /// The entry as the 304 response with `head` updates it, or `None` if that is for another
+    /// version.
     pub fn refreshed(&self, request: &Request, head: &Parts) -> Option<Self> {
         let verdict = self.policy.after_response(&message(request), head, SystemTime::now());
         let AfterResponse::NotModified(..) = verdict else { return None };
         // The library's own update drops new and repeated headers (RFC 9111, 3.2).
-        let (mut updated, mut news) = (self.head.clone(), head.headers.clone());
+        let (mut updated, mut fresh_headers) = (self.head.clone(), head.headers.clone());
         for name in [CONTENT_LENGTH, CONTENT_ENCODING, TRANSFER_ENCODING] {
-            news.remove(name);
+            fresh_headers.remove(name);
         }
         for name in [AGE, DATE] {
             updated.headers.remove(name);
         }
-        updated.headers.extend(news);
+        updated.headers.extend(fresh_headers);
         Some(Self::new(request, &updated, self.body.clone()))
     }
 
-    /// Its head, with the age that it has now.
+    /// The head, with its current `Age`.
     pub fn head(&self) -> Parts {
         let mut head = self.head.clone();
         head.headers.insert(AGE, self.policy.age(SystemTime::now()).as_secs().into());
@@ -115,7 +116,7 @@ fn message(request: &Request) -> http::Request<()> {
     message
 }
 
-/// The library knows them only in lower case.
+/// The library recognises directives only in lower case.
 fn lower_directives(headers: &mut HeaderMap) {
     for (_, value) in headers.iter_mut().filter(|(name, _)| [CACHE_CONTROL, PRAGMA].contains(name))
     {
@@ -125,7 +126,8 @@ fn lower_directives(headers: &mut HeaderMap) {
     }
 }
 
-/// The seconds that it was under way or in other caches (RFC 9111, 4.2.3).
+/// The initial age: the seconds that the response spent in transit or in other caches (RFC 9111,
+/// 4.2.3).
 fn age(headers: &HeaderMap, now: SystemTime) -> u64 {
     let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let stated = text(AGE).map_or(0, |age| age.parse().unwrap_or(OLDEST));
@@ -134,7 +136,7 @@ fn age(headers: &HeaderMap, now: SystemTime) -> u64 {
     stated.max(apparent.as_secs()).min(OLDEST)
 }
 
-/// A clone would keep the connection's whole read buffer alive.
+/// A deep copy. A clone would keep the connection's whole read buffer alive.
 fn copy(headers: &HeaderMap) -> HeaderMap {
     let copy = |value: &HeaderValue| HeaderValue::from_bytes(value.as_bytes()).ok();
     headers.iter().filter_map(|(name, value)| Some((name.clone(), copy(value)?))).collect()

@@ -1,4 +1,4 @@
-//! Collects a body into an item, within the limits and without the secrets in it.
+//! Collects a response body into an item, enforcing the size limits and redacting secrets.
 
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{Bytes, Item, LARGE};
@@ -11,47 +11,47 @@ use tokio::time::timeout;
 use super::meter::Charge;
 use super::{Failure, Meter};
 use crate::coding::{CodingError, Content};
-use crate::secrets::Scrubber;
+use crate::secrets::StreamRedactor;
 use crate::{HttpOptions, disk};
 
-/// The most bytes that are searched for secrets before other tasks get a turn.
-const SCRUBBED_AT_ONCE: usize = 32 << 10;
+/// The most bytes that are redacted before yielding to other tasks.
+const REDACTED_AT_ONCE: usize = 32 << 10;
 
-/// A body so far.
+/// A body that is being collected.
 pub(crate) struct Collector<'a> {
     meter: &'a Meter,
-    /// Pays for `small`.
+    /// The budget's charge for `small`.
     charge: Charge<'a>,
     small: Vec<u8>,
     large: Option<Draft>,
     size: usize,
     expected: usize,
     limit: usize,
-    scrubber: Option<Scrubber<'a>>,
+    redactor: Option<StreamRedactor<'a>>,
     may_spill: bool,
 }
 
 /// A whole body.
 pub(crate) struct Collected<'a> {
     pub item: Item,
-    /// Pays for it, if it is small.
+    /// The budget's charge for the body, if it is small.
     pub charge: Charge<'a>,
-    /// Whether a secret was taken out of it.
-    pub is_scrubbed: bool,
+    /// Whether a secret was redacted from the body.
+    pub is_redacted: bool,
 }
 
 impl<'a> Collector<'a> {
     pub fn new(meter: &'a Meter, limit: usize) -> Self {
-        let (charge, small, large, scrubber) = (meter.charge(), Vec::new(), None, None);
-        Self { meter, charge, small, large, size: 0, expected: 0, limit, scrubber, may_spill: true }
+        let (charge, small, large, redactor) = (meter.charge(), Vec::new(), None, None);
+        Self { meter, charge, small, large, size: 0, expected: 0, limit, redactor, may_spill: true }
     }
 
-    /// One that scrubs on the way in, so that no secret is ever written to disk.
-    pub(super) fn scrubbing(self, scrubber: Option<Scrubber<'a>>) -> Self {
-        Self { scrubber, ..self }
+    /// Redacts chunks as they arrive, so that no secret is ever written to disk.
+    pub(super) fn with_redactor(self, redactor: Option<StreamRedactor<'a>>) -> Self {
+        Self { redactor, ..self }
     }
 
-    /// One that stays in memory unless it `may_spill`.
+    /// Sets whether a large body may spill to disk.
     pub(super) fn spilling(self, may_spill: bool) -> Self {
         Self { may_spill, ..self }
     }
@@ -62,7 +62,7 @@ impl<'a> Collector<'a> {
         mut incoming: Incoming,
         options: &HttpOptions,
     ) -> Result<Collected<'a>, Failure> {
-        // The stated length can end a request early, but it reserves nothing.
+        // `Content-Length` can fail a request early, but it is not trusted to reserve memory.
         self.expected = Size(incoming.size_hint().lower()).bytes();
         self.check(self.expected)?;
         let mut received = 0;
@@ -81,7 +81,8 @@ impl<'a> Collector<'a> {
             CodingError::TooLarge => Failure::too_large(format!(
                 "the body of the response is over {limit} once decompressed (--max-response)"
             )),
-            // It may have been cut short on the way, where only its coding could show that.
+            // This is retryable, since the body may have been truncated in transit, which only
+            // decoding reveals.
             error => Failure::failed(format!("the body of the response {error}")),
         };
         while let Some(piece) = content.piece().await.map_err(explain)? {
@@ -91,8 +92,8 @@ impl<'a> Collector<'a> {
     }
 
     pub async fn add(&mut self, mut piece: Bytes) -> Result<(), Failure> {
-        while let Some(scrubber) = self.scrubber.as_mut().filter(|_| !piece.is_empty()) {
-            let settled = scrubber.pass(&piece.split_to(SCRUBBED_AT_ONCE.min(piece.len())), false);
+        while let Some(redactor) = self.redactor.as_mut().filter(|_| !piece.is_empty()) {
+            let settled = redactor.push(&piece.split_to(REDACTED_AT_ONCE.min(piece.len())), false);
             self.store(settled.into()).await?;
             yield_now().await;
         }
@@ -100,16 +101,16 @@ impl<'a> Collector<'a> {
     }
 
     pub async fn finish(mut self) -> Result<Collected<'a>, Failure> {
-        let mut is_scrubbed = false;
-        if let Some(mut scrubber) = self.scrubber.take() {
-            self.store(scrubber.pass(&[], true).into()).await?;
-            is_scrubbed = scrubber.has_found;
+        let mut is_redacted = false;
+        if let Some(mut redactor) = self.redactor.take() {
+            self.store(redactor.push(&[], true).into()).await?;
+            is_redacted = redactor.has_found;
         }
         let item = match self.large {
             Some(draft) => disk::finish(draft).await?,
             None => Item::new(self.small.into_boxed_slice()),
         };
-        Ok(Collected { item, charge: self.charge, is_scrubbed })
+        Ok(Collected { item, charge: self.charge, is_redacted })
     }
 
     async fn store(&mut self, mut piece: Bytes) -> Result<(), Failure> {
@@ -117,7 +118,7 @@ impl<'a> Collector<'a> {
         self.check(self.size)?;
         if self.size < LARGE || !self.may_spill {
             self.charge.add(piece.len())?;
-            // Copied, because a frame would keep a whole read buffer alive.
+            // The bytes are copied, because a frame would keep a whole read buffer alive.
             self.small.extend_from_slice(&piece);
             return Ok(());
         }
@@ -141,13 +142,14 @@ impl<'a> Collector<'a> {
     }
 }
 
-/// What follows the bytes that were `received`, or `None` at the end.
+/// The next chunk of a body, or `None` at the end. `received` is the count of bytes so far, for
+/// error messages.
 pub(crate) async fn next_piece(
     incoming: &mut Incoming,
     received: usize,
     options: &HttpOptions,
 ) -> Result<Option<Bytes>, Failure> {
-    let silence = options.longest_silence();
+    let silence = options.idle_timeout();
     let stalled = |_| Failure::timed_out(format!("the body stalled for {}", Span(silence)));
     let frame = timeout(silence, incoming.frame()).await.map_err(stalled)?.transpose();
     let frame = frame.map_err(|error| Failure::in_body(&error, received))?;

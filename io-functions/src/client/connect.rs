@@ -1,4 +1,5 @@
-//! Opens connections. Every socket starts here, and only to addresses that were just checked.
+//! Opens connections. Every socket is created here, and only to addresses that have just passed the
+//! allow-list.
 
 use std::convert::Infallible;
 use std::future::{Ready, ready};
@@ -32,15 +33,15 @@ use crate::allow::{check_addresses, check_host};
 /// A [`Connector`] already has as many connections as it may.
 #[derive(Debug, thiserror::Error)]
 #[error("the connection pool is full")]
-pub(super) struct NoRoom;
+pub(super) struct PoolFull;
 
 #[derive(Clone)]
 pub(super) struct Connector {
-    dialler: Arc<Dialler>,
-    room: Option<Arc<Semaphore>>,
+    dialer: Arc<Dialer>,
+    permits: Option<Arc<Semaphore>>,
 }
 
-struct Dialler {
+struct Dialer {
     options: Arc<HttpOptions>,
     resolver: Resolver,
     tls: Tls,
@@ -48,14 +49,15 @@ struct Dialler {
 
 impl Connector {
     pub(super) fn new(options: Arc<HttpOptions>) -> Self {
-        let dialler = Dialler { options, resolver: Resolver::new(), tls: Tls::default() };
-        Self { dialler: Arc::new(dialler), room: None }
+        let dialer = Dialer { options, resolver: Resolver::new(), tls: Tls::default() };
+        Self { dialer: Arc::new(dialer), permits: None }
     }
 
-    /// One that, with its clones, fails with [`NoRoom`] rather than hold over `limit` connections.
+    /// A connector that, together with its clones, holds at most `limit` connections, and then
+    /// fails with [`PoolFull`].
     pub(super) fn limited(&self, limit: usize) -> Self {
-        let room = Semaphore::new(limit.min(Semaphore::MAX_PERMITS));
-        Self { dialler: self.dialler.clone(), room: Some(Arc::new(room)) }
+        let permits = Semaphore::new(limit.min(Semaphore::MAX_PERMITS));
+        Self { dialer: self.dialer.clone(), permits: Some(Arc::new(permits)) }
     }
 }
 
@@ -69,20 +71,21 @@ impl Service<Uri> for Connector {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        let Self { dialler, room } = self.clone();
+        let Self { dialer, permits } = self.clone();
         Box::pin(async move {
-            let place = room.map(Semaphore::try_acquire_owned).transpose().map_err(|_| NoRoom)?;
-            let limit = dialler.options.connect_timeout;
-            let (io, http2) = timeout(limit, dialler.dial(uri)).await.map_err(|_| {
+            let permit =
+                permits.map(Semaphore::try_acquire_owned).transpose().map_err(|_| PoolFull)?;
+            let limit = dialer.options.connect_timeout;
+            let (io, http2) = timeout(limit, dialer.dial(uri)).await.map_err(|_| {
                 Failure::timed_out(format!("no connection within {}", Span(limit)))
                     .retry(Retry::Unsent)
             })??;
-            Ok(Stream { io: TokioIo::new(io), http2, _place: place })
+            Ok(Stream { io: TokioIo::new(io), http2, _permit: permit })
         })
     }
 }
 
-impl Dialler {
+impl Dialer {
     /// A connection, and whether it speaks HTTP/2.
     async fn dial(&self, uri: Uri) -> Result<(Box<dyn Io>, bool), Failure> {
         let cannot = |why: String| Failure::failed(format!("cannot connect: {why}"));
@@ -91,7 +94,8 @@ impl Dialler {
         let host = Host::parse(uri.host().unwrap_or_default());
         let host = host.map_err(|error| cannot(error.to_string()))?;
 
-        // Checked again as hyper sees it, so that no disagreement between parsers can matter.
+        // The host is checked again as hyper sees it, so that a disagreement between URL parsers
+        // cannot bypass the allow-list.
         check_host(&self.options.allow, &host, port)?;
         let found = self.resolver.resolve(&host).await?;
         let allowed = check_addresses(&self.options.allow, &host, port, &found)?;
@@ -100,7 +104,7 @@ impl Dialler {
         let mut connector = HttpConnector::new_with_resolver(Checked(allowed));
         connector.enforce_http(false);
         connector.set_nodelay(true);
-        // It shares this among the addresses, so a dead one leaves time for the next.
+        // hyper divides this timeout among the addresses, so a dead one leaves time for the next.
         connector.set_connect_timeout(Some(self.options.connect_timeout));
         let tcp = connector.call(uri).await;
         let tcp =
@@ -114,7 +118,7 @@ impl Dialler {
     }
 }
 
-/// Stands in for hyper's resolver, so that no name is looked up a second time.
+/// Replaces hyper's resolver with the checked addresses, which prevents DNS rebinding.
 #[derive(Clone)]
 struct Checked(Vec<SocketAddr>);
 
@@ -140,7 +144,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 pub(super) struct Stream {
     io: TokioIo<Box<dyn Io>>,
     http2: bool,
-    _place: Option<OwnedSemaphorePermit>,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Connection for Stream {

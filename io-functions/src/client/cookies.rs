@@ -1,4 +1,4 @@
-//! The cookies that a request's redirects set for its later steps (RFC 6265). None outlives the request.
+//! A cookie jar (RFC 6265) for the hops of one request's redirects. No cookie outlives the request.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -10,19 +10,21 @@ use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
 use url::Url;
 
-use super::{Failure, MAX_HEAD, Request};
-use crate::secrets::Echoes;
+use super::Failure;
+use crate::request::{MAX_HEAD, Request};
+use crate::secrets::Redactor;
 
 #[derive(Default)]
 pub(super) struct Cookies(BTreeMap<Scope, Value>);
 
-/// What tells cookies apart, in the order in which they are sent: the longest path first.
+/// A cookie's identity. It sorts in the order in which cookies are sent: the longest path first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Scope {
     path: Reverse<String>,
     name: String,
     domain: String,
-    /// Unlike in a browser, since another port may be another party. The two default ports are one.
+    /// Cookies are scoped by port, unlike in a browser, since another port may belong to another
+    /// party. The default ports of HTTP and HTTPS count as the same.
     port: Option<u16>,
 }
 
@@ -34,7 +36,8 @@ struct Value {
 }
 
 impl Cookies {
-    /// Takes those of a response from `url`. One that is malformed, or for another domain, is passed over.
+    /// Stores the cookies of a response from `url`. Malformed ones, and those for another domain,
+    /// are ignored.
     pub fn store(&mut self, url: &Url, headers: &HeaderMap) {
         let host = url.host_str().unwrap_or_default();
         let texts = headers.get_all(SET_COOKIE).into_iter().map(|it| str::from_utf8(it.as_bytes()));
@@ -64,11 +67,12 @@ impl Cookies {
         }
     }
 
-    /// `request` with those that are for it, if any are. They replace its own of the same names.
+    /// A copy of `request` with the matching cookies, or `None` if none match. They replace the
+    /// request's own cookies of the same names.
     pub fn add_to(
         &self,
         request: &Request,
-        echoes: &Echoes<'_>,
+        redactor: &Redactor<'_>,
     ) -> Result<Option<Request>, Failure> {
         let (names, pairs) = self.of(request.url());
         if names.is_empty() {
@@ -77,7 +81,7 @@ impl Cookies {
             let limit = Size::of(MAX_HEAD);
             return Err(Failure::too_large(format!("its redirects set over {limit} of cookies")));
         }
-        echoes.check_passed_on(pairs.as_bytes(), request).map_err(Failure::not_allowed)?;
+        redactor.check_forwarding(pairs.as_bytes(), request).map_err(Failure::not_allowed)?;
         let own = request.headers().get_all(COOKIE).into_iter();
         let own =
             own.flat_map(|it| it.as_bytes().split(|&byte| byte == b';')).map(<[u8]>::trim_ascii);
@@ -90,10 +94,10 @@ impl Cookies {
             value.set_sensitive(true);
             (COOKIE, value)
         });
-        Ok(Some(request.adding(header.into_iter().collect())))
+        Ok(Some(request.with_headers(header.into_iter().collect())))
     }
 
-    /// The names of those for `url`, and the text for a header.
+    /// The names of the cookies that match `url`, and the value for a `Cookie` header.
     fn of(&self, url: &Url) -> (HashSet<&[u8]>, String) {
         let (mut names, mut pairs) = (HashSet::new(), Vec::new());
         for (Scope { path: Reverse(path), name, domain, port }, value) in &self.0 {

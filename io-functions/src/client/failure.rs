@@ -1,28 +1,31 @@
-//! Why an attempt failed, in plain words, and whether another could help.
+//! Why an attempt failed, and whether it may be retried.
 
 use std::error::Error;
 use std::time::Duration;
-use std::{fmt, io, iter};
+use std::{fmt, io};
 
 use dandelion_data::units::Size;
-use dandelion_data::{Exhausted, NoRoom};
+use dandelion_data::{Exhausted, NoRoom, Set};
 use hyper_util::client::legacy;
 
-use super::{MAX_HEAD, MAX_HEADERS};
 use crate::IoError;
 use crate::allow::Refusal;
-use crate::secrets::Echoes;
+use crate::causes::{cause, chain};
+use crate::request::{MAX_HEAD, MAX_HEADERS};
+use crate::secrets::{Redactor, SubstitutionError};
 
-/// What a failure says about trying again at once. Its kind says whether a durable run should later.
+/// Whether the client may retry at once. The failure's kind separately decides whether a durable
+/// run retries later.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Retry {
     Never,
-    /// The request never left, or the server says that it has not begun on it. So any method may be tried again.
+    /// The request was never sent, or the server says that it did not process it, so any method may
+    /// be retried.
     Unsent,
     /// The connection broke before an answer, as when a server closes an idle one just as it is
     /// reused. The server may have acted.
     Dropped,
-    /// The server got the request, and may do better in a moment.
+    /// The server got the request, and the failure may be transient.
     Later,
 }
 
@@ -92,12 +95,12 @@ impl Failure {
         Self { retry, ..self }
     }
 
-    pub(super) fn noting(self, note: &str) -> Self {
+    pub(super) fn with_note(self, note: &str) -> Self {
         Self { text: format!("{}; {note}", self.text), ..self }
     }
 
-    pub(super) fn hiding(self, echoes: &Echoes<'_>) -> Self {
-        Self { text: echoes.hide_text(self.text), ..self }
+    pub(super) fn redacted(self, redactor: &Redactor<'_>) -> Self {
+        Self { text: redactor.redact_text(self.text), ..self }
     }
 
     pub(crate) fn into_error(self, request: impl fmt::Display) -> IoError {
@@ -112,6 +115,16 @@ impl Failure {
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         Self::not_allowed(refusal.to_string())
+    }
+}
+
+impl From<SubstitutionError> for IoError {
+    fn from(error: SubstitutionError) -> Self {
+        match error {
+            SubstitutionError::Invalid(text) => Self::Invalid(text),
+            SubstitutionError::NotAllowed(text) => Self::NotAllowed(text),
+            SubstitutionError::TooLarge(text) => Self::TooLarge(text),
+        }
     }
 }
 
@@ -160,18 +173,7 @@ pub(super) fn is_unprocessed(error: &legacy::Error) -> bool {
     cause(error).is_some_and(is_refusal) || cause(error).is_some_and(hyper::Error::is_canceled)
 }
 
-pub(crate) fn chain<'a>(
-    error: &'a (dyn Error + 'static),
-) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    iter::successors(Some(error), |&error| error.source())
-}
-
-/// The first error of this type among `error` and its sources.
-pub(crate) fn cause<'a, E: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a E> {
-    chain(error).find_map(|error| error.downcast_ref())
-}
-
-/// The outer errors only name the layers that a failure passed through.
+/// The message of the innermost error. The outer ones only name the layers that it passed through.
 pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     let closed = cause(error).is_some_and(hyper::Error::is_incomplete_message)
         || cause::<io::Error>(error).is_some_and(|io| io.kind() == io::ErrorKind::UnexpectedEof);
@@ -179,4 +181,21 @@ pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
         return "the server closed the connection".into();
     }
     chain(error).last().unwrap_or(error).to_string()
+}
+
+/// Adds the request's position to an error, if the call has several requests.
+pub(crate) fn locate(mut error: IoError, position: usize, items: &Set) -> IoError {
+    use IoError::{Busy, Failed, Invalid, NotAllowed, Permanent, TimedOut, TooLarge};
+    if let Invalid(text)
+    | NotAllowed(text)
+    | Failed(text)
+    | Busy(text, _)
+    | Permanent(text)
+    | TimedOut(text)
+    | TooLarge(text) = &mut error
+        && items.len() > 1
+    {
+        *text = format!("request {} of {}: {text}", position + 1, items.len());
+    }
+    error
 }

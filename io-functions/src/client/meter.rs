@@ -6,14 +6,15 @@ use dandelion_data::{Exhausted, Reservation};
 use dandelion_memory_domains::Buffers;
 use parking_lot::Mutex;
 
-/// One reservation for all that is small in a call, so that [`Exhausted::is_final`] judges the total.
+/// One reservation for all the small bodies and heads of a call, so that [`Exhausted::is_final`]
+/// judges their total.
 pub(crate) struct Meter {
     held: Mutex<Reservation>,
-    /// Where the rest goes.
+    /// Where large bodies are stored.
     pub(crate) buffers: Arc<Buffers>,
 }
 
-/// The bytes of one attempt, given back when dropped unless they are kept.
+/// The bytes charged for one attempt. They are refunded on drop, unless they are kept.
 pub(crate) struct Charge<'a> {
     meter: &'a Meter,
     bytes: usize,

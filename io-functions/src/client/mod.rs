@@ -1,7 +1,7 @@
 //! An HTTP client for requests that untrusted code wrote, to servers that may misbehave.
 //!
-//! It knows nothing of items or of the request syntax. A client's connections were all checked
-//! against its own allow-list, so another list needs another client.
+//! It does not know the syntax in which functions write requests. Pooled connections were checked
+//! against this client's allow-list, so a different list needs a different client.
 
 mod body;
 mod caching;
@@ -12,7 +12,6 @@ mod meter;
 mod per_key;
 mod pool;
 mod redirect;
-mod request;
 mod resolve;
 mod response;
 mod slots;
@@ -32,23 +31,18 @@ use tokio::time::{sleep, timeout};
 use crate::allow::check_host;
 use crate::cache::Cache;
 use crate::coding::Decoder;
-use crate::secrets::{Echoes, fill};
+use crate::request::{MAX_REDIRECTS, Request};
+use crate::secrets::{Redactor, substitute};
 use crate::{HttpOptions, IoError};
 pub(crate) use body::{Collector, next_piece};
-pub(crate) use failure::{Failure, Retry, chain, root_cause};
+pub(crate) use failure::{Failure, Retry, locate, root_cause};
 pub(crate) use meter::{Charge, Meter};
 pub(crate) use pool::Pool;
-use redirect::{History, location, remove_forgeries};
-pub(crate) use request::{AGENT, Request};
+use redirect::{History, location, strip_reserved_headers};
 use response::{Response, check_head};
 use slots::Slots;
 pub(crate) use status::refusal;
 
-/// The largest head of a request or a response, in bytes.
-pub(crate) const MAX_HEAD: usize = 64 << 10;
-/// The most headers in a request or an HTTP/1 response.
-pub(crate) const MAX_HEADERS: usize = 256;
-const MAX_REDIRECTS: usize = 10;
 const MAX_ATTEMPTS: u32 = 3;
 /// The longest wait before the second attempt. It doubles for each one after.
 pub(crate) const BACK_OFF: Duration = Duration::from_millis(100);
@@ -57,7 +51,7 @@ pub(crate) const BACK_OFF: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Accept {
     Success,
-    /// Success, or the 304 that the cache hopes for.
+    /// Success, or a 304 in reply to the cache's revalidation.
     Unchanged,
     AnyStatus,
 }
@@ -70,7 +64,7 @@ pub(crate) struct Client {
     decoder: Decoder,
 }
 
-struct Answer {
+struct Outcome {
     head: Parts,
     /// `None` for a redirect that is to be followed, and for a 304 that the cache asked for.
     response: Option<Response>,
@@ -79,7 +73,7 @@ struct Answer {
 /// How far a request has come, for the message when it fails.
 struct Progress<'a> {
     request: Request,
-    echoes: Echoes<'a>,
+    redactor: Redactor<'a>,
     redirects: History,
     queued: AtomicBool,
 }
@@ -96,24 +90,25 @@ impl Client {
         &self.options.secrets
     }
 
-    /// Refuses now what [`Self::fetch`] would refuse without touching the network.
-    pub(crate) fn vet(&self, request: Request) -> Result<Request, IoError> {
+    /// Rejects a request that [`Self::fetch`] would reject before using the network.
+    pub(crate) fn validate(&self, request: Request) -> Result<Request, IoError> {
         self.check(&request).map_err(|failure| failure.into_error(&request))?;
-        // Filled in again when its turn comes, so that waiting requests stay small.
-        fill(&self.options.secrets, &request)?;
+        // Secrets are substituted again when the request is sent, so that queued requests stay
+        // small.
+        substitute(&self.options.secrets, &request)?;
         Ok(request)
     }
 
-    /// Makes a request, with retries and redirects. `meter` is left charged for the response.
+    /// Sends a request, with retries and redirects. The response stays charged to `meter`.
     pub(crate) async fn fetch(
         &self,
         request: Request,
         accept: Accept,
         meter: &Meter,
     ) -> Result<Response, IoError> {
-        let request = fill(&self.options.secrets, &request)?.unwrap_or(request);
-        let (echoes, redirects, queued) = Default::default();
-        let mut progress = Progress { request, echoes, redirects, queued };
+        let request = substitute(&self.options.secrets, &request)?.unwrap_or(request);
+        let (redactor, redirects, queued) = Default::default();
+        let mut progress = Progress { request, redactor, redirects, queued };
         let limit = self.options.timeout;
         let failure = match timeout(limit, self.follow(&mut progress, accept, meter)).await {
             Ok(Ok(response)) => return Ok(response),
@@ -128,9 +123,9 @@ impl Client {
             )),
         };
         let via = if progress.redirects.count > 0 { " (after a redirect)" } else { "" };
-        // Hidden first, or the cut could leave the start of a secret.
-        let request = tamed(&progress.echoes.hide_text(progress.request.line()));
-        Err(failure.hiding(&progress.echoes).into_error(format_args!("{request}{via}")))
+        // Redact before truncating, or the cut could leave the start of a secret.
+        let request = tamed(&progress.redactor.redact_text(progress.request.line()));
+        Err(failure.redacted(&progress.redactor).into_error(format_args!("{request}{via}")))
     }
 
     fn check(&self, request: &Request) -> Result<(), Failure> {
@@ -150,14 +145,16 @@ impl Client {
         meter: &Meter,
     ) -> Result<Response, Failure> {
         loop {
-            progress.echoes.visit(&self.options.secrets, &progress.request);
+            progress.redactor.add_secrets_for(&self.options.secrets, &progress.request);
             self.check(&progress.request)?;
-            let Progress { request, echoes, redirects, .. } = &*progress;
-            let with_cookies = redirects.cookies.add_to(request, echoes)?;
+            let Progress { request, redactor, redirects, .. } = &*progress;
+            let with_cookies = redirects.cookies.add_to(request, redactor)?;
             let sent = with_cookies.as_ref().unwrap_or(request);
-            let Answer { head, response } = self.answer(sent, progress, accept, meter).await?;
+            let Outcome { head, response } =
+                self.send_cached(sent, progress, accept, meter).await?;
             if let Some(mut response) = response {
-                let (lines, mut charge) = (echoes.hide(redirects.lines(request)), meter.charge());
+                let (lines, mut charge) =
+                    (redactor.redact(redirects.lines(request)), meter.charge());
                 charge.add(lines.len())?;
                 charge.keep();
                 response.head.extend(lines);
@@ -171,38 +168,39 @@ impl Client {
                 .map_err(|why| Failure::permanent(format!("cannot follow its redirect: {why}")))?;
             progress.redirects.add(&progress.request, &head);
             progress.request = next;
-            let Progress { request, echoes, .. } = &*progress;
+            let Progress { request, redactor, .. } = &*progress;
             let url = request.url().as_str();
-            echoes.check_passed_on(url.as_bytes(), request).map_err(Failure::not_allowed)?;
+            redactor.check_forwarding(url.as_bytes(), request).map_err(Failure::not_allowed)?;
         }
     }
 
-    /// Attempts a request until it is answered, or another attempt is unsafe or pointless.
-    async fn persist(
+    /// Retries a request until it has a response, or another attempt would be unsafe or pointless.
+    async fn send_with_retries(
         &self,
         request: &Request,
-        Progress { echoes, queued, .. }: &Progress<'_>,
+        Progress { redactor, queued, .. }: &Progress<'_>,
         accept: Accept,
         meter: &Meter,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Outcome, Failure> {
         queued.store(true, Relaxed);
         let _slot = self.slots.take(request.destination()).await;
         queued.store(false, Relaxed);
         let mut attempts = 0;
         loop {
             // Where one idle connection was dead the others may be too, so retries avoid them.
-            let failure = match self.attempt(request, echoes, attempts == 0, accept, meter).await {
-                Ok(answer) => return Ok(answer),
+            let failure = match self.attempt(request, redactor, attempts == 0, accept, meter).await
+            {
+                Ok(outcome) => return Ok(outcome),
                 Err(failure) => failure,
             };
             attempts += 1;
             match failure.retry {
                 Retry::Never => return Err(failure),
                 Retry::Dropped | Retry::Later if !request.method().is_idempotent() => {
-                    return Err(failure.noting("not sent again, as it may have taken effect"));
+                    return Err(failure.with_note("not sent again, as it may have taken effect"));
                 }
                 _ if attempts == MAX_ATTEMPTS => {
-                    return Err(failure.noting(&format!("tried {attempts} times")));
+                    return Err(failure.with_note(&format!("tried {attempts} times")));
                 }
                 Retry::Dropped if attempts == 1 => {}
                 Retry::Dropped | Retry::Later | Retry::Unsent => {
@@ -216,30 +214,30 @@ impl Client {
     async fn attempt(
         &self,
         request: &Request,
-        echoes: &Echoes<'_>,
+        redactor: &Redactor<'_>,
         reuse: bool,
         accept: Accept,
         meter: &Meter,
-    ) -> Result<Answer, Failure> {
-        let (response, _lane) = self.pool.send(|| request.message(), reuse).await?;
+    ) -> Result<Outcome, Failure> {
+        let (response, _shard) = self.pool.send(|| request.message(), reuse).await?;
         let (mut head, body) = response.into_parts();
         check_head(&head)?;
-        remove_forgeries(&mut head.headers);
+        strip_reserved_headers(&mut head.headers);
         let (status, is_redirect) = (head.status, location(&head).is_some());
         if (is_redirect && request.follows_redirects())
             || (accept, status) == (Accept::Unchanged, StatusCode::NOT_MODIFIED)
         {
-            return Ok(Answer { head, response: None });
+            return Ok(Outcome { head, response: None });
         }
         if accept != Accept::AnyStatus && !status.is_success() && !is_redirect {
             let reason = status.canonical_reason().unwrap_or_default();
             let text = format!("the server answered {} {reason}", status.as_u16());
             let failure = refusal(&head, text.trim_end());
-            // A server that names a time to come back does not mean within our short back-off.
+            // A `Retry-After` asks for a longer wait than this client's short backoff.
             let is_brief = matches!(status.as_u16(), 502..=504) && failure.wait().is_none();
             return Err(if is_brief { failure.retry(Retry::Later) } else { failure });
         }
-        let response = self.read(request, (&mut head, body), echoes, accept, meter).await?;
-        Ok(Answer { head, response: Some(response) })
+        let response = self.read(request, (&mut head, body), redactor, accept, meter).await?;
+        Ok(Outcome { head, response: Some(response) })
     }
 }

@@ -22,7 +22,7 @@ impl<K: Clone + Eq + Hash, V> PerKey<K, V> {
         }
         if map.len() == map.capacity() {
             map.retain(|_, value| value.strong_count() > 0);
-            // Room for as many again keeps the sweeps' cost constant for each insertion.
+            // Doubling the capacity keeps the amortised cost of sweeps constant.
             let live = map.len();
             map.reserve(live);
         }

@@ -1,13 +1,14 @@
-//! What a request's redirects leave behind: cookies for its later steps, and lines for its head.
+//! The state that a request's redirects accumulate: cookies for later hops, and lines for the final
+//! head.
 
 use http::header::LOCATION;
 use http::response::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::Request;
 use super::cookies::Cookies;
+use crate::request::Request;
 
-/// The names of the lines that the worker adds to a head, or their start.
+/// The name and the prefix of the headers that the worker adds to a head.
 const FINAL_URL: &str = "dandelion-url";
 const REDIRECT: &str = "dandelion-redirect";
 
@@ -19,13 +20,13 @@ pub(super) struct History {
     pub cookies: Cookies,
 }
 
-/// Where a response with `head` sends its request, if it does.
+/// The target of a response, if it is a redirect.
 pub(super) fn location(head: &Parts) -> Option<&HeaderValue> {
     head.headers.get(LOCATION).filter(|_| matches!(head.status.as_u16(), 301..=303 | 307 | 308))
 }
 
-/// Takes out of a server's `headers` any that would pass for the worker's own.
-pub(super) fn remove_forgeries(headers: &mut HeaderMap) {
+/// Removes any of a server's headers that could be mistaken for those that the worker adds.
+pub(super) fn strip_reserved_headers(headers: &mut HeaderMap) {
     let is_ours = |name: &&HeaderName| *name == FINAL_URL || name.as_str().starts_with(REDIRECT);
     for name in Vec::from_iter(headers.keys().filter(is_ours).cloned()) {
         headers.remove(name);
@@ -33,7 +34,7 @@ pub(super) fn remove_forgeries(headers: &mut HeaderMap) {
 }
 
 impl History {
-    /// Notes the redirect with `head`, which answered `request`.
+    /// Records the redirect with `head`, which answered `request`.
     pub fn add(&mut self, request: &Request, head: &Parts) {
         self.count += 1;
         let (prefix, url) = (format!("{REDIRECT}-{}", self.count), request.url());
@@ -46,7 +47,7 @@ impl History {
         self.cookies.store(url, &head.headers);
     }
 
-    /// What is added to the head of the response to `last`.
+    /// The lines to add to the head of the response to `last`.
     pub fn lines(&self, last: &Request) -> Vec<u8> {
         match self.count {
             0 => Vec::new(),

@@ -11,13 +11,14 @@ use super::failure::Failure;
 use super::per_key::PerKey;
 use crate::allow::is_localhost;
 
-/// The threads that look names up also serve other tenants, so one client must not take them all.
+/// The blocking threads that do DNS lookups also serve other tenants, so one client must not take
+/// them all.
 const MAX_LOOKUPS: usize = 32;
 
 type Lookup = Result<Vec<IpAddr>, Failure>;
 
-/// Each look-up blocks a thread, so those who want the same name at once share one.
-/// Nothing is cached beyond that.
+/// Each lookup blocks a thread, so concurrent lookups of one name are coalesced. Results are not
+/// cached.
 pub(super) struct Resolver {
     lookups: PerKey<String, OnceCell<Lookup>>,
     threads: Arc<Semaphore>,
@@ -45,7 +46,7 @@ impl Resolver {
     }
 
     async fn look_up(&self, name: &str) -> Lookup {
-        // The thread holds the permit, as it goes on when its request is abandoned.
+        // The thread holds the permit, because it keeps running if its request is abandoned.
         let (thread, address) = (self.threads.clone().acquire_owned().await, (name.to_owned(), 0));
         let found = spawn_blocking(move || {
             let _thread = thread;

@@ -1,4 +1,4 @@
-//! Reads a response into its content, and a head that is true of that.
+//! Reads and decodes a response, and adjusts its head to describe the resulting body.
 
 use dandelion_data::Item;
 use dandelion_data::units::Size;
@@ -13,10 +13,11 @@ use hyper::ext::ReasonPhrase;
 
 use super::body::{Collected, Collector};
 use super::failure::Failure;
-use super::{Accept, Client, MAX_HEAD, Meter, Request};
+use super::{Accept, Client, Meter};
 use crate::coding::{CodingError, Codings, members};
-use crate::range::{Part, Wanted};
-use crate::secrets::Echoes;
+use crate::range::{ByteRange, ContentRange};
+use crate::request::{MAX_HEAD, Request};
+use crate::secrets::Redactor;
 
 /// Checksums of a body as it was sent.
 const DIGESTS: [&str; 4] = ["content-digest", "content-md5", "digest", "repr-digest"];
@@ -28,19 +29,20 @@ pub(crate) struct Response {
 }
 
 impl Client {
-    /// Leaves `parts` as they are in the head, but for secrets.
+    /// Reads the body. `parts` is updated to match the returned head, except that it is not
+    /// redacted.
     pub(super) async fn read(
         &self,
         request: &Request,
         (parts, incoming): (&mut Parts, Incoming),
-        echoes: &Echoes<'_>,
+        redactor: &Redactor<'_>,
         accept: Accept,
         meter: &Meter,
     ) -> Result<Response, Failure> {
-        let (options, scrubber) = (&*self.options, echoes.scrubber());
-        // No secret could be found in a body that stayed compressed.
+        let (options, stream) = (&*self.options, redactor.stream());
+        // Secrets cannot be redacted from a body that stays compressed.
         let stays_coded = members(&parts.headers, CONTENT_ENCODING)
-            .all(|coding| scrubber.is_none() && has_asked_for(request, &coding));
+            .all(|coding| stream.is_none() && has_asked_for(request, &coding));
         let codings = match stays_coded {
             _ if incoming.is_end_stream() || request.method() == Method::HEAD => Codings::default(),
             true => Codings::of_transfer(&parts.headers).map_err(unreadable)?,
@@ -50,13 +52,13 @@ impl Client {
         first_head.add(render(parts).len())?;
         let collector = || Collector::new(meter, options.max_response);
         let is_coded = !codings.is_empty();
-        let Collected { item: mut body, mut charge, is_scrubbed } = if is_coded {
-            let coded = collector().spilling(scrubber.is_none()).receive(incoming, options).await?;
+        let Collected { item: mut body, mut charge, is_redacted } = if is_coded {
+            let coded = collector().spilling(stream.is_none()).receive(incoming, options).await?;
             let bytes = coded.item.data().clone();
             let content = self.decoder.open(bytes, codings, options.max_response).await;
-            collector().scrubbing(scrubber).decode(content).await?
+            collector().with_redactor(stream).decode(content).await?
         } else {
-            collector().scrubbing(scrubber).receive(incoming, options).await?
+            collector().with_redactor(stream).receive(incoming, options).await?
         };
 
         if is_coded && !stays_coded {
@@ -67,13 +69,13 @@ impl Client {
                 set_status(parts, StatusCode::OK);
             }
         }
-        if is_coded || (is_scrubbed && parts.headers.contains_key(CONTENT_LENGTH)) {
+        if is_coded || (is_redacted && parts.headers.contains_key(CONTENT_LENGTH)) {
             set_length(&mut parts.headers, body.size());
         }
         if accept != Accept::AnyStatus {
-            body = as_asked(request, parts, body, is_scrubbed)?;
+            body = apply_range(request, parts, body, is_redacted)?;
         }
-        let head = echoes.hide(render(parts));
+        let head = redactor.redact(render(parts));
         drop(first_head);
         charge.add(head.len())?;
         charge.keep();
@@ -81,7 +83,7 @@ impl Client {
     }
 }
 
-/// Whether `request` names `coding`, and so means to undo it itself.
+/// Whether `request` accepts `coding`, which means that the caller decodes it.
 fn has_asked_for(request: &Request, coding: &str) -> bool {
     members(request.headers(), ACCEPT_ENCODING).any(|member| {
         let (name, weight) = member.split_once(';').unwrap_or((&member, ""));
@@ -93,7 +95,7 @@ fn has_asked_for(request: &Request, coding: &str) -> bool {
 fn codings(parts: &Parts) -> Result<Codings, Failure> {
     // A range counts the bytes of the compressed form (RFC 9110, 14.1.2).
     if parts.status == StatusCode::PARTIAL_CONTENT
-        && !Part::of(&parts.headers).is_some_and(|part| part.is_whole())
+        && !ContentRange::of(&parts.headers).is_some_and(|part| part.is_whole())
     {
         return Err(Failure::permanent(
             "the response is a part of a compressed body, which cannot be decompressed alone; \
@@ -109,27 +111,31 @@ fn unreadable(error: CodingError) -> Failure {
     ))
 }
 
-/// For a caller that need not look at the status: all of the content, or just the range that it named.
-fn as_asked(
+/// Returns exactly the requested range, or else the whole content, so that the caller need not
+/// check the status.
+fn apply_range(
     request: &Request,
     parts: &mut Parts,
     body: Item,
-    is_scrubbed: bool,
+    is_redacted: bool,
 ) -> Result<Item, Failure> {
-    let asked = request.headers().get(RANGE).map(|it| it.to_str().ok().and_then(Wanted::parse));
+    let asked = request.headers().get(RANGE).map(|it| it.to_str().ok().and_then(ByteRange::parse));
     let size = Size::of(body.size()).0;
-    let whole = Part { bytes: 0..size, size: Some(size) };
+    let whole = ContentRange { bytes: 0..size, size: Some(size) };
     let (wanted, part) = match (parts.status, asked) {
-        (StatusCode::PARTIAL_CONTENT, None) => (Wanted::ALL, Part::of(&parts.headers)),
-        (StatusCode::PARTIAL_CONTENT, Some(Some(wanted))) => (wanted, Part::of(&parts.headers)),
+        (StatusCode::PARTIAL_CONTENT, None) => (ByteRange::ALL, ContentRange::of(&parts.headers)),
+        (StatusCode::PARTIAL_CONTENT, Some(Some(wanted))) => {
+            (wanted, ContentRange::of(&parts.headers))
+        }
         (StatusCode::OK, _) if size == 0 => return Ok(body),
-        // A server may ignore a range. With `If-Range`, the caller wants to hear of that.
+        // A server may ignore a range, which is then cut out here. With `If-Range`, the caller
+        // expects to see the 200.
         (StatusCode::OK, Some(Some(wanted))) if !request.headers().contains_key(IF_RANGE) => {
             (wanted, Some(whole))
         }
         _ => return Ok(body),
     };
-    let part = part.filter(|part| is_scrubbed || part.bytes.end - part.bytes.start == size);
+    let part = part.filter(|part| is_redacted || part.bytes.end - part.bytes.start == size);
     let Some((bytes, part)) = part.and_then(|part| Some((wanted.in_part(&part)?, part))) else {
         return Err(Failure::permanent(match parts.status {
             StatusCode::OK => format!("the range starts past the end of the body's {size} bytes"),
@@ -158,20 +164,20 @@ fn set_length(headers: &mut HeaderMap, length: usize) {
     headers.insert(CONTENT_LENGTH, length.into());
 }
 
-/// hyper's own limit is on its buffer, which one read can overshoot.
+/// Enforces [`MAX_HEAD`]. hyper's own limit is on its buffer, which one read can overshoot.
 pub(super) fn check_head(parts: &Parts) -> Result<(), Failure> {
     if render(parts).len() > MAX_HEAD { Err(Failure::head_too_large()) } else { Ok(()) }
 }
 
 impl Response {
-    /// One that comes from the cache.
-    pub(super) fn kept(
+    /// A response from the cache.
+    pub(super) fn cached(
         parts: &Parts,
         body: Item,
-        echoes: &Echoes<'_>,
+        redactor: &Redactor<'_>,
         meter: &Meter,
     ) -> Result<Self, Failure> {
-        let (head, mut charge) = (echoes.hide(render(parts)), meter.charge());
+        let (head, mut charge) = (redactor.redact(render(parts)), meter.charge());
         charge.add(head.len() + body.weight())?;
         charge.keep();
         Ok(Self { head, body })

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use super::per_key::PerKey;
-use super::request::Destination;
+use crate::request::Destination;
 
 pub(super) struct Slots {
     all: Semaphore,
     each: PerKey<Destination, Semaphore>,
-    /// A quarter is withheld from each destination, so a stalled one leaves room for the others.
+    /// One destination's limit: three quarters of the total, so that a stalled one leaves room for
+    /// the others.
     share: usize,
 }
 
@@ -26,7 +27,7 @@ impl Slots {
         Self { all: Semaphore::new(limit), each: PerKey::new(), share: limit - limit / 4 }
     }
 
-    /// Waits its turn. A destination's backlog waits in its own queue, not in the common one.
+    /// Waits for a slot. A destination's backlog waits in its own queue, not in the common one.
     pub(super) async fn take(&self, destination: &Destination) -> Slot<'_> {
         let own: Arc<Semaphore> = self.each.share(destination, || Semaphore::new(self.share));
         Slot { _destination: own.acquire_owned().await.ok(), _all: self.all.acquire().await.ok() }

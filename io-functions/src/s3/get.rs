@@ -1,7 +1,7 @@
 //! Downloads an object, or a range of one.
 //!
-//! It gives the bytes that are stored, whatever `Content-Encoding` was stored with them, as S3's own
-//! clients do: an object's size, etag and ranges are all of those.
+//! Like S3's own clients, it returns the stored bytes without decoding any `Content-Encoding`,
+//! because an object's size, etag and ranges all refer to those.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -15,38 +15,37 @@ use http::{StatusCode, Version};
 use hyper::body::Body;
 use tokio::time::{Instant, timeout};
 
+use super::client::{BucketClient, Call, Reply, protocol_error};
 use super::request::Request;
-use super::store::{Call, Reply, Store, unlike_s3};
 use super::{bare_etag, etag};
 use crate::client::{Charge, Collector, Failure, Meter, Retry, next_piece};
 use crate::coding::Codings;
 use crate::disk;
-use crate::range::{Part, Wanted};
+use crate::range::{ByteRange, ContentRange};
 
-/// Beyond the time for a request, a download has a second for each of this many bytes.
+/// The slowest allowed download, in bytes a second, on top of the request's timeout.
 const SLOWEST: u64 = 64 << 10;
 
-/// The wanted bytes of an object, as far as they have come. They are paid for first, so that they never
-/// have to move to disk.
+/// A download in progress. Its space is reserved up front, so it never has to spill midway.
 struct Download<'a> {
-    /// Where they lie in the object.
+    /// The requested range of the object.
     bytes: Range<u64>,
-    /// The offset of the first that is missing.
+    /// The offset of the first missing byte.
     next: u64,
     small: Vec<u8>,
     large: Option<Draft>,
     charge: Charge<'a>,
 }
 
-/// Its bytes and its etag.
+/// Downloads an object, resuming after a broken connection. Returns its bytes and its etag.
 pub(super) async fn get(
-    store: &Store,
+    client: &BucketClient,
     request: &Request,
     meter: &Meter,
 ) -> Result<[Item; 2], Failure> {
-    let (mut attempts, wanted) = (store.attempts(), request.range.unwrap_or(Wanted::ALL));
+    let (mut attempts, wanted) = (client.attempts(), request.range.unwrap_or(ByteRange::ALL));
     let mut reply = loop {
-        match store.in_time(open(store, request, request.range)).await {
+        match client.with_timeout(open(client, request, request.range)).await {
             Ok(reply) => break reply,
             Err(failure) => attempts.wait_after(failure).await?,
         }
@@ -56,21 +55,21 @@ pub(super) async fn get(
         return Err(Failure::permanent("the object has changed, and no longer has that etag"));
     }
     let Some(mut part) = part_of(&reply)? else {
-        return Ok([of_unknown_size(store, reply, wanted, meter).await?, Item::new(version)]);
+        return Ok([of_unknown_size(client, reply, wanted, meter).await?, Item::new(version)]);
     };
     let mut download = Download::new(locate(wanted, &part)?, meter).await?;
     let size = download.bytes.end - part.bytes.start;
     let transfer = async {
         loop {
-            let Err(mut failure) = download.take(store, reply, &part).await else { return Ok(()) };
-            // Without one, the rest could be another version's.
+            let Err(mut failure) = download.take(client, reply, &part).await else { return Ok(()) };
+            // Without an etag, a resumed download could mix two versions.
             if version.is_empty() {
                 return Err(failure);
             }
-            let rest = Wanted::Between(download.next, download.bytes.end);
+            let rest = ByteRange::Between(download.next, download.bytes.end);
             reply = loop {
                 attempts.wait_after(failure).await?;
-                match store.in_time(open(store, request, Some(rest))).await {
+                match client.with_timeout(open(client, request, Some(rest))).await {
                     Ok(reply) => break reply,
                     Err(next) => failure = next,
                 }
@@ -83,82 +82,83 @@ pub(super) async fn get(
             })?;
         }
     };
-    let limit = time_for(store, size);
+    let limit = time_for(client, size);
     timeout(limit, transfer).await.map_err(|_| too_slow(size, limit))??;
     Ok([download.finish().await?, Item::new(version)])
 }
 
 /// One attempt, up to the head of a response that has the object.
 async fn open<'a>(
-    store: &'a Store,
+    client: &'a BucketClient,
     request: &Request,
-    range: Option<Wanted>,
+    range: Option<ByteRange>,
 ) -> Result<Reply<'a>, Failure> {
-    let call = |range: Option<Wanted>| {
+    let call = |range: Option<ByteRange>| {
         let range = range.map(|range| (RANGE, range.to_string()));
         let condition = request.if_match.clone().map(|etag| (IF_MATCH, etag));
         let headers = range.into_iter().chain(condition).collect();
         Call { key: &request.key, headers, ..Call::default() }
     };
-    let mut reply = store.send(&call(range)).await?;
-    // Servers differ on whether an empty object has last bytes.
+    let mut reply = client.send(&call(range)).await?;
+    // Servers differ on whether a suffix range of an empty object is satisfiable.
     if reply.head.status == StatusCode::RANGE_NOT_SATISFIABLE
-        && matches!(range, Some(Wanted::Last(_)))
+        && matches!(range, Some(ByteRange::Last(_)))
     {
-        reply = store.send(&call(None)).await?;
+        reply = client.send(&call(None)).await?;
     }
     if !matches!(reply.head.status, StatusCode::OK | StatusCode::PARTIAL_CONTENT) {
-        return Err(store.explain(reply).await);
+        return Err(client.failure_of(reply).await);
     }
     match Codings::of_transfer(&reply.head.headers) {
         Ok(codings) if codings.is_empty() => Ok(reply),
-        _ => Err(unlike_s3("it has a Transfer-Encoding other than `chunked`")),
+        _ => Err(protocol_error("it has a Transfer-Encoding other than `chunked`")),
     }
 }
 
-/// What `reply` has of the object, unless that is all of it and of no stated size. A server may
-/// ignore a range, and S3 does so for some that cover the whole.
-fn part_of(Reply { head, body, .. }: &Reply<'_>) -> Result<Option<Part>, Failure> {
+/// The range of the object in `reply`, or `None` if it is the whole object with no stated size. A
+/// server may ignore a range, and S3 does so for some that cover the whole object.
+fn part_of(Reply { head, body, .. }: &Reply<'_>) -> Result<Option<ContentRange>, Failure> {
     let stated = body.size_hint().exact();
     if head.status == StatusCode::OK {
-        return Ok(stated.map(|size| Part { bytes: 0..size, size: Some(size) }));
+        return Ok(stated.map(|size| ContentRange { bytes: 0..size, size: Some(size) }));
     }
-    let part = Part::of(&head.headers).ok_or_else(|| unlike_s3("its 206 names no range"))?;
+    let part =
+        ContentRange::of(&head.headers).ok_or_else(|| protocol_error("its 206 names no range"))?;
     match part.bytes.end - part.bytes.start {
         size if stated.is_some_and(|stated| stated != size) => Err(wrong_size(size)),
         _ => Ok(Some(part)),
     }
 }
 
-fn locate(wanted: Wanted, part: &Part) -> Result<Range<u64>, Failure> {
+fn locate(wanted: ByteRange, part: &ContentRange) -> Result<Range<u64>, Failure> {
     wanted.in_part(part).ok_or_else(|| match part.size {
         Some(size) if wanted.within(size).is_none() => {
             Failure::permanent("the range starts past the end of the object")
         }
-        _ => unlike_s3("it has sent other bytes than were asked for"),
+        _ => protocol_error("it has sent other bytes than were asked for"),
     })
 }
 
-/// Takes all of an object that comes in chunks, as through some proxies, and cuts it afterwards.
+/// Downloads a whole object of unknown size, as some proxies send it, and then slices it.
 async fn of_unknown_size(
-    store: &Store,
+    client: &BucketClient,
     mut reply: Reply<'_>,
-    wanted: Wanted,
+    wanted: ByteRange,
     meter: &Meter,
 ) -> Result<Item, Failure> {
     let Reply { head, body, .. } = &mut reply;
     if head.version < Version::HTTP_2 && !head.headers.contains_key(TRANSFER_ENCODING) {
-        return Err(unlike_s3("nothing would show if its response were cut short"));
+        return Err(protocol_error("nothing would show if its response were cut short"));
     }
     let (mut all, mut size, start) = (Collector::new(meter, usize::MAX), 0, Instant::now());
-    while let Some(piece) = next_piece(body, Size(size).bytes(), &store.options).await? {
+    while let Some(piece) = next_piece(body, Size(size).bytes(), &client.options).await? {
         size += piece.len() as u64;
-        if start.elapsed() > time_for(store, size) {
-            return Err(too_slow(size, time_for(store, size)));
+        if start.elapsed() > time_for(client, size) {
+            return Err(too_slow(size, time_for(client, size)));
         }
         all.add(piece).await?;
     }
-    let Range { start, end } = locate(wanted, &Part { bytes: 0..size, size: Some(size) })?;
+    let Range { start, end } = locate(wanted, &ContentRange { bytes: 0..size, size: Some(size) })?;
     let all = all.finish().await?;
     all.charge.keep();
     Ok(all.item.slice(Size(start).bytes()..Size(end).bytes()))
@@ -177,17 +177,17 @@ impl<'a> Download<'a> {
         Ok(Self { next: bytes.start, bytes, small, large, charge })
     }
 
-    /// Takes what is missing from `reply`, which has `part`.
+    /// Reads the missing bytes from `reply`, whose body is `part`.
     async fn take(
         &mut self,
-        store: &Store,
+        client: &BucketClient,
         mut reply: Reply<'_>,
-        part: &Part,
+        part: &ContentRange,
     ) -> Result<(), Failure> {
         let mut at = part.bytes.start;
         while self.next < self.bytes.end {
             let received = Size(self.next - self.bytes.start).bytes();
-            let piece = next_piece(&mut reply.body, received, &store.options).await;
+            let piece = next_piece(&mut reply.body, received, &client.options).await;
             let piece = piece.map_err(|failure| failure.retry(Retry::Later))?;
             let piece = piece.ok_or_else(|| wrong_size(part.bytes.end - part.bytes.start))?;
             let [from, to] = [self.next, self.bytes.end]
@@ -221,8 +221,8 @@ impl<'a> Download<'a> {
     }
 }
 
-fn time_for(store: &Store, size: u64) -> Duration {
-    store.options.timeout.saturating_add(Duration::from_secs(size / SLOWEST))
+fn time_for(client: &BucketClient, size: u64) -> Duration {
+    client.options.timeout.saturating_add(Duration::from_secs(size / SLOWEST))
 }
 
 fn too_slow(size: u64, limit: Duration) -> Failure {

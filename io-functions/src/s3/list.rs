@@ -7,15 +7,15 @@ use dandelion_data::Item;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
+use super::client::{BucketClient, Call, SMALL, protocol_error};
 use super::request::{Request, address, line};
-use super::store::{Call, SMALL, Store, unlike_s3};
 use super::{bare_etag, xml};
 use crate::client::{Failure, Meter};
 use crate::disk;
 
 /// The most objects that S3 gives at once.
 const PAGE: usize = 1000;
-/// The most pages of one listing, which ends that of a server that never stops.
+/// The most pages of one listing, in case a server never ends it.
 const MAX_PAGES: usize = 10_000;
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ struct Object {
 
 /// The objects' addresses, their details, and the request for those that `Limit` has left out.
 pub(super) async fn list(
-    store: &Store,
+    client: &BucketClient,
     request: &Request,
     meter: &Meter,
 ) -> Result<[Vec<Item>; 3], Failure> {
@@ -44,7 +44,7 @@ pub(super) async fn list(
     let folder = &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)];
     let (mut token, mut last) = (String::new(), String::new());
     for _ in 0..MAX_PAGES {
-        // One more than is wanted shows whether there are more.
+        // Asking for one more than the limit shows whether there are more.
         let count = (limit - addresses.len()).saturating_add(1).min(PAGE).to_string();
         // Keys are asked for encoded, since XML cannot hold all that a key can.
         let mut query = vec![("list-type", "2"), ("encoding-type", "url"), ("max-keys", &count)];
@@ -53,10 +53,10 @@ pub(super) async fn list(
             token => ("continuation-token", token),
         };
         query.extend([("prefix", prefix), start].into_iter().filter(|it| !it.1.is_empty()));
-        let (_, document) = store.ask(Call { query, ..Call::default() }).await?;
+        let (_, document) = client.request(Call { query, ..Call::default() }).await?;
         let page = disk::aside(document.len() > SMALL, move || Page::read(&document)).await?;
         for Object { key, size, etag, modified } in page.objects {
-            // Consoles make these to stand for folders.
+            // Consoles create such empty objects as folder markers.
             if key.ends_with('/') && size == 0 {
                 continue;
             }
@@ -112,14 +112,14 @@ impl Page {
             _ => {}
         });
         if is_xml.is_none() || !is_listing || is_damaged {
-            return Err(unlike_s3("its listing cannot be read"));
+            return Err(protocol_error("its listing cannot be read"));
         } else if is_truncated && page.token.is_empty() {
-            return Err(unlike_s3("its listing is cut short, with no token to go on from"));
+            return Err(protocol_error("its listing is cut short, with no token to go on from"));
         }
         for Object { key, .. } in page.objects.iter_mut().filter(|_| is_encoded) {
             // As in a form, a space may be a `+`.
             let decoded = percent_decode_str(&key.replace('+', " ")).collect();
-            *key = String::from_utf8(decoded).map_err(|_| unlike_s3("a key is not UTF-8"))?;
+            *key = String::from_utf8(decoded).map_err(|_| protocol_error("a key is not UTF-8"))?;
         }
         Ok(page)
     }

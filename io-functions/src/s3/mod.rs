@@ -1,13 +1,12 @@
 //! `system_S3Get`, `system_S3Put`, `system_S3List` and `system_S3Delete`, on the buckets that the
 //! operator has configured.
 
-mod bucket;
+mod client;
 mod get;
 mod list;
 mod put;
 mod request;
 mod sign;
-mod store;
 mod xml;
 
 use std::collections::HashMap;
@@ -20,12 +19,10 @@ use http::Method;
 use http::header::ETAG;
 use http::response::Parts;
 
-use crate::client::{Failure, Meter, Pool};
-use crate::fetch::locate;
+use crate::client::{Failure, Meter, Pool, locate};
 use crate::{HttpOptions, IoCall, IoError, IoFunction, IoFuture};
-pub use bucket::{Bucket, InvalidBucket};
+use client::{BucketClient, Call, MAX_AT_ONCE};
 use request::Request;
-use store::{Call, MAX_AT_ONCE, Store};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verb {
@@ -37,19 +34,22 @@ enum Verb {
 
 struct S3 {
     verb: Verb,
-    stores: Arc<[Store]>,
+    clients: Arc<[BucketClient]>,
 }
 
 pub(crate) fn functions(options: &HttpOptions) -> [Arc<dyn IoFunction>; 4] {
-    // The operator chose the endpoints, and a `Store` goes nowhere else.
+    // The allow-list does not apply: the operator chose the endpoints, and a `BucketClient`
+    // connects to nothing else.
     let allow = ["*", "0.0.0.0/0", "::/0"].iter().flat_map(|all| all.parse()).collect();
     let options = &Arc::new(HttpOptions { allow, ..options.clone() });
     let pool = LazyLock::new(|| Arc::new(Pool::new(options)));
-    let stores =
-        options.buckets.iter().map(|bucket| Store::new(bucket, pool.clone(), options.clone()));
-    let stores: Arc<[_]> = stores.collect();
+    let clients = options
+        .buckets
+        .iter()
+        .map(|bucket| BucketClient::new(bucket, pool.clone(), options.clone()));
+    let clients: Arc<[_]> = clients.collect();
     [Verb::Get, Verb::Put, Verb::List, Verb::Delete]
-        .map(|verb| Arc::new(S3 { verb, stores: stores.clone() }) as _)
+        .map(|verb| Arc::new(S3 { verb, clients: clients.clone() }) as _)
 }
 
 impl IoFunction for S3 {
@@ -85,7 +85,7 @@ impl S3 {
         let mut inputs = call.inputs.into_iter();
         let requests = &inputs.next().unwrap_or_default();
         let bodies = inputs.next().filter(|_| self.verb == Verb::Put);
-        // What each result is named after.
+        // The items whose names and keys the results inherit.
         let origins = bodies.as_ref().unwrap_or(requests);
         if ![1, origins.len()].contains(&requests.len()) {
             return Err(IoError::Invalid(format!(
@@ -95,25 +95,26 @@ impl S3 {
             )));
         }
 
-        // All are vetted before any is sent, so that a mistake leaves no effects half done.
+        // All requests are validated before any is sent, so that a mistake causes no partial
+        // effects.
         let (meter, mut jobs) = (&Meter::new(call.buffers), Vec::new());
         for (position, (text, origin)) in requests.iter().cycle().zip(origins).enumerate() {
             let locate = move |error| locate(error, position, origins);
-            let (store, request) =
-                self.vet(text, origin, requests.len() < origins.len()).map_err(locate)?;
-            jobs.push((store, request));
+            let (client, request) =
+                self.validate(text, origin, requests.len() < origins.len()).map_err(locate)?;
+            jobs.push((client, request));
         }
         if self.verb == Verb::Put {
             check_distinct(jobs.iter().map(|(_, request)| request), origins)?;
         }
         let mut results = stream::iter(0..jobs.len())
             .map(|position| {
-                let (store, request) = &jobs[position];
+                let (client, request) = &jobs[position];
                 async move {
-                    let result = self.run(store, request, &origins[position], meter).await;
-                    let explain =
+                    let result = self.run(client, request, &origins[position], meter).await;
+                    let failure_of =
                         |failure: Failure| failure.into_error(format_args!("`{request}`"));
-                    result.map_err(|failure| locate(explain(failure), position, origins))
+                    result.map_err(|failure| locate(failure_of(failure), position, origins))
                 }
             })
             .buffered(MAX_AT_ONCE);
@@ -124,21 +125,22 @@ impl S3 {
         Ok(outputs.into_iter().map(Set::from).collect())
     }
 
-    /// `is_shared` if `text` is the only request for several bodies.
-    fn vet(
+    /// Parses and validates one request. `is_shared` is set if `text` is the only request for
+    /// several bodies.
+    fn validate(
         &self,
         text: &Item,
         origin: &Item,
         is_shared: bool,
-    ) -> Result<(&Store, Request), IoError> {
+    ) -> Result<(&BucketClient, Request), IoError> {
         let lines: &[&str] = match self.verb {
             Verb::Get => &["Range", "If-Match"],
             Verb::List => &["Limit", "After"],
             Verb::Put | Verb::Delete => &[],
         };
         let mut request = Request::parse(text, lines).map_err(IoError::Invalid)?;
-        let store = self.store(&request.bucket)?;
-        if matches!(self.verb, Verb::Put | Verb::Delete) && store.bucket.is_read_only {
+        let client = self.client(&request.bucket)?;
+        if matches!(self.verb, Verb::Put | Verb::Delete) && client.bucket.is_read_only {
             let why = "the bucket is configured as `read_only`";
             return Err(IoError::NotAllowed(format!("`{request}`: {why}")));
         }
@@ -161,11 +163,11 @@ impl S3 {
         } else if self.verb != Verb::List {
             request.complete("").map_err(IoError::Invalid)?;
         }
-        Ok((store, request))
+        Ok((client, request))
     }
 
-    fn store(&self, name: &str) -> Result<&Store, IoError> {
-        self.stores.iter().find(|store| store.bucket.name == name).ok_or_else(|| {
+    fn client(&self, name: &str) -> Result<&BucketClient, IoError> {
+        self.clients.iter().find(|client| client.bucket.name == name).ok_or_else(|| {
             let name = tamed(name);
             IoError::NotAllowed(format!(
                 "the bucket `{name}` is not configured; add it to the tenant's `buckets` or, for the \
@@ -174,24 +176,24 @@ impl S3 {
         })
     }
 
-    /// What one request adds to each output.
+    /// Runs one request, and returns the items that it adds to each output.
     async fn run(
         &self,
-        store: &Store,
+        client: &BucketClient,
         request: &Request,
         origin: &Item,
         meter: &Meter,
     ) -> Result<Vec<Vec<Item>>, Failure> {
-        let _turn = store.turns.acquire().await;
+        let _permit = client.permits.acquire().await;
         let named = |item: Item| vec![item.inheriting(origin)];
         Ok(match self.verb {
-            Verb::Get => get::get(store, request, meter).await?.map(named).into(),
-            Verb::Put => put::put(store, request, origin).await?.map(named).into(),
-            Verb::List => list::list(store, request, meter).await?.into(),
+            Verb::Get => get::get(client, request, meter).await?.map(named).into(),
+            Verb::Put => put::put(client, request, origin).await?.map(named).into(),
+            Verb::List => list::list(client, request, meter).await?.into(),
             Verb::Delete => {
                 let (key, tolerated) = (&*request.key, Some("NoSuchKey"));
-                store
-                    .ask(Call { method: Method::DELETE, key, tolerated, ..Call::default() })
+                client
+                    .request(Call { method: Method::DELETE, key, tolerated, ..Call::default() })
                     .await?;
                 vec![named(Item::new(request.address()))]
             }
@@ -199,7 +201,7 @@ impl S3 {
     }
 }
 
-/// Of two bodies that are put at once under one key, either could be lost.
+/// Rejects two different bodies for one key, since either of the concurrent puts could be lost.
 fn check_distinct<'a>(
     requests: impl Iterator<Item = &'a Request>,
     bodies: &Set,
@@ -219,13 +221,13 @@ fn check_distinct<'a>(
     Ok(())
 }
 
-/// That of the response with `head`, or nothing.
+/// The response's etag without quotes, or an empty string if it has none.
 fn etag(head: &Parts) -> String {
     let etag = head.headers.get(ETAG).map(|etag| String::from_utf8_lossy(etag.as_bytes()));
     bare_etag(&etag.unwrap_or_default()).into()
 }
 
-/// Servers differ in where they put quotes around one.
+/// Strips an etag's quotes, which servers use inconsistently.
 fn bare_etag(etag: &str) -> &str {
     etag.trim_matches('"')
 }

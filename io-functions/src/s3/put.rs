@@ -7,8 +7,8 @@ use http::header::ETAG;
 use quick_xml::escape::escape;
 use tokio::runtime::Handle;
 
+use super::client::{BucketClient, Call, protocol_error};
 use super::request::Request;
-use super::store::{Call, Store, unlike_s3};
 use super::{bare_etag, etag, xml};
 use crate::client::Failure;
 
@@ -17,42 +17,45 @@ const PART: usize = 8 << 20;
 const MAX_PARTS: usize = 10_000;
 const PARTS_AT_ONCE: usize = 4;
 
-/// An upload in parts.
+/// A multipart upload.
 #[derive(Clone)]
 struct Upload {
-    store: Store,
+    client: BucketClient,
     key: String,
     id: String,
 }
 
-/// One whose parts the server would keep, and charge for, if it were just dropped.
+/// Aborts a multipart upload on drop. Otherwise the server would keep its parts, and charge for
+/// them.
 struct Unfinished(Option<Upload>);
 
-/// Its address and its etag.
+/// Uploads an object, and returns its address and its etag.
 pub(super) async fn put(
-    store: &Store,
+    client: &BucketClient,
     request: &Request,
     body: &Item,
 ) -> Result<[Item; 2], Failure> {
     let (key, body) = (&*request.key, body.data().clone());
     let etag = match body.len() {
-        ..=PART => {
-            etag(&store.ask(Call { method: Method::PUT, key, body, ..Call::default() }).await?.0)
-        }
-        _ => in_parts(store, key, body).await?,
+        ..=PART => etag(
+            &client.request(Call { method: Method::PUT, key, body, ..Call::default() }).await?.0,
+        ),
+        _ => in_parts(client, key, body).await?,
     };
     Ok([Item::new(request.address()), Item::new(etag)])
 }
 
-async fn in_parts(store: &Store, key: &str, body: Bytes) -> Result<String, Failure> {
+async fn in_parts(client: &BucketClient, key: &str, body: Bytes) -> Result<String, Failure> {
     let start = Call { method: Method::POST, key, query: vec![("uploads", "")], ..Call::default() };
-    let id = xml::find(&store.ask(start).await?.1, ["InitiateMultipartUploadResult", "UploadId"]);
-    let id = id.ok_or_else(|| unlike_s3("it gives the upload no id"))?;
-    let upload = Upload { store: store.clone(), key: key.into(), id };
+    let id =
+        xml::find(&client.request(start).await?.1, ["InitiateMultipartUploadResult", "UploadId"]);
+    let id = id.ok_or_else(|| protocol_error("it gives the upload no id"))?;
+    let upload = Upload { client: client.clone(), key: key.into(), id };
     let mut unfinished = Unfinished(Some(upload.clone()));
     let result = upload.send(body).await;
     if result.is_err() {
-        // Now, since a failure may end the process.
+        // The abort is awaited here, since a failure may end the process before a background task
+        // runs.
         upload.abort().await;
     }
     unfinished.0 = None;
@@ -80,26 +83,26 @@ impl Upload {
         parts.sort_unstable();
         let parts: String = parts.into_iter().map(|(_, element)| element).collect();
         let list = format!("<CompleteMultipartUpload>{parts}</CompleteMultipartUpload>");
-        let (_, result) = self.store.ask(self.call(Method::POST, list.into())).await?;
+        let (_, result) = self.client.request(self.call(Method::POST, list.into())).await?;
         let etag = xml::find(&result, ["CompleteMultipartUploadResult", "ETag"]);
-        let etag = etag.ok_or_else(|| unlike_s3("it does not confirm the upload"))?;
+        let etag = etag.ok_or_else(|| protocol_error("it does not confirm the upload"))?;
         Ok(bare_etag(&etag).into())
     }
 
-    /// Sends a part, and gives its number and its element in the list of all.
+    /// Uploads a part, and returns its number and its XML element for the completion request.
     async fn part(&self, number: usize, body: Bytes) -> Result<(usize, String), Failure> {
         let digits = number.to_string();
         let mut call = self.call(Method::PUT, body);
         call.query.push(("partNumber", &digits));
-        let (head, _) = self.store.ask(call).await?;
+        let (head, _) = self.client.request(call).await?;
         let etag = head.headers.get(ETAG).and_then(|etag| etag.to_str().ok());
-        let etag = escape(etag.ok_or_else(|| unlike_s3("it gives a part no etag"))?);
+        let etag = escape(etag.ok_or_else(|| protocol_error("it gives a part no etag"))?);
         Ok((number, format!("<Part><PartNumber>{number}</PartNumber><ETag>{etag}</ETag></Part>")))
     }
 
-    /// The error that led here is the one to report.
+    /// Aborts the upload. A failure is ignored, because the original error is the one to report.
     async fn abort(self) {
-        let _ = self.store.ask(self.call(Method::DELETE, Bytes::new())).await;
+        let _ = self.client.request(self.call(Method::DELETE, Bytes::new())).await;
     }
 }
 

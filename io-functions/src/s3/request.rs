@@ -1,4 +1,5 @@
-//! What the S3 functions are asked: a line `s3://BUCKET/KEY`, and perhaps lines `Name: value`.
+//! Parses the requests of the S3 functions: a line `s3://BUCKET/KEY`, and optional lines
+//! `Name: value`.
 //!
 //! Any line may be written as a JSON string, which is how a key with a line break is given. A key with
 //! `..` needs that too, so that text which a function only appends to an address stays below it.
@@ -6,12 +7,11 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use dandelion_data::Item;
-use dandelion_data::decode_lines;
 use dandelion_data::wording::tamed;
+use dandelion_data::{Item, decode_lines};
 use serde_json::Value;
 
-use crate::range::Wanted;
+use crate::range::ByteRange;
 
 /// S3's own limit on a key, in bytes.
 const MAX_KEY: usize = 1024;
@@ -25,7 +25,7 @@ pub(super) struct Request {
     pub key: String,
     /// Whether its first line is a JSON string.
     is_quoted: bool,
-    pub range: Option<Wanted>,
+    pub range: Option<ByteRange>,
     pub if_match: Option<String>,
     pub limit: Option<usize>,
     pub after: Option<String>,
@@ -46,7 +46,7 @@ impl Request {
         let Some((_, address)) = address.filter(|it| it.0.eq_ignore_ascii_case("s3://")) else {
             return Err(format!("`{}` is no address; {FORM}", tamed(first)));
         };
-        // Spaces at the end of a key are its own.
+        // Trailing spaces are part of the key.
         let (bucket, key) = address.split_once('/').unwrap_or((address.trim_end(), ""));
         let mut request = Self { bucket: bucket.into(), key: checked(key)?, ..Self::default() };
         request.is_quoted = text.trim_start().starts_with('"');
@@ -77,15 +77,16 @@ impl Request {
         Ok(request)
     }
 
-    /// Its first line.
+    /// The request's address, as its first line.
     pub fn address(&self) -> String {
         address(&self.bucket, &self.key)
     }
 
-    /// Fails unless its key, with `name` added, can be an object's.
+    /// Appends `name` to the key, and checks that the result can name an object.
     ///
-    /// S3 takes `..` as it stands, but a proxy or another server may resolve it, as SeaweedFS does. So
-    /// it may lead neither out of the bucket, as in S3 itself, nor out of the folder that `name` is put in.
+    /// S3 treats `..` literally, but a proxy or another server may resolve it, as SeaweedFS does.
+    /// It must therefore lead neither out of the bucket, nor out of the folder that `name` is put
+    /// in.
     pub fn complete(&mut self, name: &str) -> Result<(), String> {
         let is_unmeant = has_dots(&self.key) && !self.is_quoted;
         self.key = checked(&[&self.key, name].concat())?;
@@ -108,7 +109,7 @@ pub(super) fn address(bucket: &str, key: &str) -> String {
     if has_dots(key) { Value::from(text).to_string() } else { line(text) }
 }
 
-/// Some servers take the second for the first.
+/// Some servers treat a backslash as a slash.
 const SEPARATORS: [char; 2] = ['/', '\\'];
 
 fn has_dots(key: &str) -> bool {
@@ -125,7 +126,7 @@ fn climbs(path: &str) -> bool {
     path.split('/').try_fold(0, step).and(path.split(SEPARATORS).try_fold(0, step)).is_none()
 }
 
-/// Its address, with nothing that a terminal would obey.
+/// Shows the address, with control characters escaped.
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.address().chars().try_for_each(|character| match character.is_control() {
@@ -135,12 +136,12 @@ impl fmt::Display for Request {
     }
 }
 
-/// `text` as one line of a request: a JSON string if it has a line break.
+/// `text` as one line of a request: a JSON string if it has a line break or a NUL.
 pub(super) fn line(text: String) -> String {
-    if text.contains(['\r', '\n']) { Value::from(text).to_string() } else { text }
+    if text.contains(['\r', '\n', '\0']) { Value::from(text).to_string() } else { text }
 }
 
-/// The reverse.
+/// The inverse of [`line`].
 fn unquoted(line: &str) -> Result<Cow<'_, str>, String> {
     if !line.starts_with('"') {
         return Ok(line.into());
@@ -156,8 +157,8 @@ fn checked(key: &str) -> Result<String, String> {
     Ok(key.into())
 }
 
-fn range(text: &str) -> Result<Wanted, String> {
-    Wanted::parse(text).ok_or_else(|| {
+fn range(text: &str) -> Result<ByteRange, String> {
+    ByteRange::parse(text).ok_or_else(|| {
         let text = tamed(text.trim());
         format!("`{text}` is not a range; write bytes=FIRST-LAST, bytes=FIRST- or bytes=-COUNT")
     })
@@ -191,6 +192,21 @@ mod tests {
         let all = |len: usize| read(format!("s3://b/k{}", "\n".repeat(len - 8))).err();
         assert_eq!((key(1024), all(16384)), (None, None));
         assert!(key(1025).unwrap().contains("1024 bytes") && all(16385).unwrap().contains("16KiB"));
+    }
+
+    #[test]
+    fn no_line_ending_becomes_part_of_a_key() {
+        for end in ["\n", "\r\n", "\r"] {
+            let request = read(format!("s3://b/k {end}After: a{end}")).unwrap();
+            assert_eq!((&*request.key, request.after.as_deref()), ("k ", Some("a")), "{end:?}");
+        }
+    }
+
+    #[test]
+    fn the_address_of_any_key_reads_back() {
+        for key in ["a b ", "a\nb", "a\rb", "a\0b", "a/../b"] {
+            assert_eq!(read(address("b", key)).unwrap().key, key);
+        }
     }
 
     #[test]

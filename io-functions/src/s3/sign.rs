@@ -1,6 +1,7 @@
 //! AWS Signature Version 4, as S3 takes it: over the path exactly as it is sent.
 //!
-//! `object_store` resolves a path's `.` and `..` before it signs, and cannot name a key like `a//b`.
+//! The crate `object_store` is not used, because it resolves `.` and `..` in a path before it
+//! signs, and cannot name a key like `a//b`.
 
 use std::fmt::Write;
 use std::time::SystemTime;
@@ -10,7 +11,7 @@ use http::{HeaderValue, Request};
 use ring::digest::{SHA256, digest};
 use ring::hmac;
 
-use super::bucket::Keys;
+use crate::bucket::Keys;
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 
@@ -34,7 +35,7 @@ pub(super) fn sign<B>(
         headers.insert("x-amz-security-token", secret(token)?);
     }
 
-    // hyper writes this one, as HTTP/1 or HTTP/2 wants it.
+    // hyper adds the host later, as `Host` or `:authority`.
     let (uri, host) = (request.uri(), HOST);
     let host = uri.authority().map(|authority| (host.as_str(), authority.as_str()));
     let others = request.headers().iter();

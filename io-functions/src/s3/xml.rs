@@ -4,7 +4,7 @@ use quick_xml::Reader;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::Event;
 
-/// Those of S3 have four levels.
+/// S3's documents have four levels.
 const MAX_DEPTH: usize = 16;
 
 /// Calls `visit` at the end of each element, with the names from the root down to it, and its text.

@@ -1,12 +1,12 @@
 //! Values that a request names as `{{secret:NAME}}`, and that only the functions named
 //! with them see.
 //!
-//! `fill` puts them into a request for a host that they are meant for, and `echoes` takes them out
-//! of whatever comes back.
+//! `substitute` inserts them into requests to the hosts that they are meant for, and `redact`
+//! removes them from whatever comes back.
 
-mod echoes;
-mod fill;
+mod redact;
 mod stand_in;
+mod substitute;
 
 use std::fmt;
 use std::net::IpAddr;
@@ -17,11 +17,11 @@ use dandelion_data::{NAME_RULE, is_name};
 use url::Host;
 
 use crate::allow::{check_host, is_localhost};
-use crate::client::Request;
+use crate::request::Request;
 use crate::{AllowedHost, InvalidHost};
-use echoes::Form;
-pub(crate) use echoes::{Echoes, Scrubber};
-pub(crate) use fill::fill;
+use redact::Encoding;
+pub(crate) use redact::{Redactor, StreamRedactor};
+pub(crate) use substitute::{SubstitutionError, substitute};
 
 /// A shorter value would turn up in responses by chance, and be replaced there.
 const MIN_VALUE: usize = 6;
@@ -34,7 +34,7 @@ pub struct Secret {
     value: Arc<str>,
     hosts: Vec<SecretHost>,
     functions: Vec<String>,
-    forms: Arc<[Form]>,
+    encodings: Arc<[Encoding]>,
 }
 
 /// Where a [`Secret`] may go: an [`AllowedHost`], over HTTPS. Plain HTTP will do for loopback, and
@@ -49,16 +49,16 @@ pub struct SecretHost {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InvalidSecret {
-    /// No request could name it.
+    /// The name is not valid.
     #[error("this cannot be the name of a secret; {NAME_RULE}")]
     Name,
-    /// It is too short to be told from other text, or too long for a header.
+    /// The value is too short to be told from other text, or too long for a header.
     #[error("the secret is too short or too long; it must have {MIN_VALUE} to {MAX_VALUE} bytes")]
     Length,
-    /// No header could hold it.
+    /// The value has a control character, which a header cannot hold.
     #[error("the secret has a line break or another control character; it must be one line")]
     Control,
-    /// Nothing could use it.
+    /// The secret has neither hosts nor functions, so nothing could use it.
     #[error("the secret is meant for no host and no function; give it `hosts` or `functions`")]
     NoHosts,
 }
@@ -69,7 +69,8 @@ impl Secret {
         Self::with_functions(name, value, hosts, Vec::new())
     }
 
-    /// The same, but `functions` get the value itself where their `env` names it. Others get a stand-in.
+    /// Like [`Self::new`], but `functions` get the value itself where their `env` names it. Other
+    /// functions get a stand-in.
     pub fn with_functions(
         name: &str,
         value: &str,
@@ -90,24 +91,23 @@ impl Secret {
                 value: value.into(),
                 hosts,
                 functions,
-                forms: Form::all(value),
+                encodings: Encoding::all(value),
             })
         }
     }
 
-    /// What requests call it.
+    /// The name by which requests refer to the secret.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its value, if `function` may see that.
-    #[doc(hidden)]
+    /// The value, if `function` is allowed to see it.
     pub fn value_for(&self, function: &str) -> Option<&str> {
         self.functions.iter().any(|allowed| allowed == function).then_some(&self.value)
     }
 
     fn placeholder(&self) -> String {
-        format!("{}{}{}", fill::OPEN, self.name, fill::CLOSE)
+        format!("{}{}{}", substitute::OPEN, self.name, substitute::CLOSE)
     }
 
     fn hosts_of(&self, request: &Request) -> impl Iterator<Item = &SecretHost> {
@@ -116,7 +116,7 @@ impl Secret {
             .filter(move |own| check_host(std::slice::from_ref(&own.host), host, *port).is_ok())
     }
 
-    /// Fails with the reason why `request` may not carry it.
+    /// Checks that `request` may carry this secret.
     fn check(&self, request: &Request) -> Result<(), String> {
         let (host, port) = request.destination();
         let is_private = request.is_secure() || is_loopback(host);
@@ -166,7 +166,11 @@ impl FromStr for SecretHost {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::request_text::parse;
+
+    fn get(url: &str) -> Request {
+        let (method, headers, body) = Default::default();
+        Request::new(method, url.parse().unwrap(), headers, body).unwrap()
+    }
 
     #[test]
     fn a_value_has_6_to_8192_bytes() {
@@ -176,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn plain_http_needs_loopback_or_leave() {
+    fn plain_http_needs_loopback_or_an_explicit_scheme() {
         for (host, url, refusal) in [
             ("a.test", "https://a.test:8443/", None),
             ("https://*.a.test", "https://b.a.test/", None),
@@ -190,7 +194,7 @@ mod tests {
             ("*.a.test", "https://ba.test/", Some("not meant")),
         ] {
             let secret = Secret::new("key", "hidden", vec![host.parse().unwrap()]).unwrap();
-            match (secret.check(&parse(&url.into()).unwrap()), refusal) {
+            match (secret.check(&get(url)), refusal) {
                 (Ok(()), None) => {}
                 (Err(text), Some(why)) if text.contains(why) => {}
                 other => panic!("{host} {url}: {other:?}"),

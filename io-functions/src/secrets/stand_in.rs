@@ -1,8 +1,9 @@
-//! Stand-ins: what a function has in the place of a secret whose value it may not see.
+//! Stand-ins: the tokens that a function gets instead of a secret whose value it may not see.
 //!
-//! One reads `dandelion.secret.NAME.TAG`, which needs no escaping in a URL or a header. In a request it
-//! means what `{{secret:NAME}}` does. Its tag is unguessable, so a caller's text cannot pass for one,
-//! and a function that takes its stand-in for the key of a signature accepts no forgery.
+//! A stand-in has the form `dandelion.secret.NAME.TAG`, which needs no escaping in a URL or a
+//! header. In a request it means the same as `{{secret:NAME}}`. Its tag is unguessable, so a caller
+//! cannot forge one, and a function that uses its stand-in as a signing key accepts no forged
+//! signature.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -12,19 +13,18 @@ use dandelion_data::is_name;
 use memchr::memmem::find;
 
 use super::Secret;
-use super::fill::{CLOSE, OPEN};
+use super::substitute::{CLOSE, OPEN};
 
 const PREFIX: &str = "dandelion.secret.";
 const TAG_DIGITS: usize = 32;
 
-#[doc(hidden)]
 impl Secret {
     /// The stand-in with this `tag` for the secret called `name`.
     pub fn stand_in(name: &str, tag: u128) -> String {
         format!("{PREFIX}{name}.{tag:0TAG_DIGITS$x}")
     }
 
-    /// `text` with what `replace` gives for the name in each `{{secret:NAME}}`.
+    /// Replaces each `{{secret:NAME}}` in `text` with what `replace` returns for the name.
     pub fn replace_names(
         mut text: &str,
         mut replace: impl FnMut(&str) -> Result<String, String>,
@@ -42,8 +42,11 @@ impl Secret {
     }
 }
 
-/// `text` with `{{secret:NAME}}` for each stand-in that is among those `given`.
-pub(super) fn as_names<'a>(text: &'a [u8], given: &[Arc<BTreeSet<String>>]) -> Cow<'a, [u8]> {
+/// Replaces each of the `given` stand-ins in `text` with its `{{secret:NAME}}` placeholder.
+pub(super) fn to_placeholders<'a>(
+    text: &'a [u8],
+    given: &[Arc<BTreeSet<String>>],
+) -> Cow<'a, [u8]> {
     let (mut named, mut rest) = (Vec::new(), text);
     while let Some(start) = find(rest, PREFIX.as_bytes()) {
         let (before, after) = rest.split_at(start + PREFIX.len());

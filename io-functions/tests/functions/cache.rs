@@ -1,4 +1,4 @@
-//! What `system_HTTPGet` keeps of responses.
+//! The response cache of `system_HTTPGet`.
 
 use dandelion_data::{Budget, Item};
 use dandelion_io_functions::Secret;
@@ -52,7 +52,7 @@ async fn headers_decide_whether_the_server_is_asked_again() {
 }
 
 #[tokio::test]
-async fn it_is_off_by_default_and_for_system_http_whose_writes_empty_it() {
+async fn the_cache_is_off_by_default_and_system_http_bypasses_and_invalidates_it() {
     let server = Server::always(response(&format!("{FRESH}\r\nset-cookie: a=b"), "ok"));
     let (plain, caller, url) = (Caller::new(), caching(), &server.url);
     for _ in 0..2 {
@@ -112,7 +112,7 @@ async fn a_stale_response_is_revalidated() {
 }
 
 #[tokio::test]
-async fn each_step_of_a_redirect_is_kept_and_checked_by_itself() {
+async fn each_hop_of_a_redirect_is_cached_and_checked_separately() {
     let unlisted = Server::ok();
     let (moved, outside) =
         ("301 Moved\r\ncache-control: max-age=600\r\nlocation:", unlisted.url.clone());
@@ -150,7 +150,7 @@ async fn a_hit_shows_no_secret() {
 }
 
 #[tokio::test]
-async fn it_is_bounded_and_takes_nothing_from_the_data_budget() {
+async fn the_cache_is_bounded_and_takes_nothing_from_the_data_budget() {
     let body = |path: &str| path.repeat(if path == "/x" { 600_000 } else { 450_000 });
     let (server, mut caller) =
         (Server::answering(move |it| response(FRESH, body(it.path()))), caching());
@@ -171,7 +171,7 @@ async fn the_headers_of_a_traced_or_durable_run_are_sent_and_are_no_part_of_the_
         caller.run = run;
         caller.get(&server.url).await.unwrap();
     }
-    // Those that a function writes are.
+    // Headers that the function writes itself are part of the key.
     caller.run = Some("third");
     caller.get(format!("GET {}\nIdempotency-Key: own", server.url)).await.unwrap();
     let requests = server.requests();

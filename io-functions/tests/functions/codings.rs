@@ -13,7 +13,7 @@ use crate::caller::{Caller, assert_fails};
 use crate::server::{Server, response};
 
 const TEXT: &[u8] = b"some text, hidden-key, and some text";
-/// That text from the reference encoders, and again with windows of 1 GiB and 128 MiB.
+/// The text as the reference encoders compress it, and again with windows of 1 GiB and 128 MiB.
 const BROTLI: &str = "GyMA+EVPlurXqcHmyRAIFEEGlQqRaDqJ5a2gafAFVo4B";
 const ZSTD: &str = "KLUv/QRoDQEA2HNvbWUgdGV4dCwgaGlkZGVuLWtleSwgYW5kIAEAezHHMO91wQ==";
 const WIDE_BROTLI: &str = "EV6MAOAXPVmqX6cGmydDIFAEGVQqiISmk1jeCpoGX2DlGA==";
@@ -53,7 +53,7 @@ fn coded(coding: &str, body: impl AsRef<[u8]>) -> Server {
 }
 
 #[tokio::test]
-async fn a_compressed_response_gives_its_content_under_a_true_head() {
+async fn a_compressed_response_is_decoded_and_its_head_adjusted() {
     let two_lines = ("zstd\r\ncontent-md5: x\r\ncontent-encoding: gzip", gzip(&stored(ZSTD)));
     for (coding, body) in samples().into_iter().chain([two_lines]) {
         let server = coded(coding, body);
@@ -69,7 +69,7 @@ async fn a_compressed_response_gives_its_content_under_a_true_head() {
 }
 
 #[tokio::test]
-async fn a_transfer_coding_is_undone_too() {
+async fn a_transfer_coding_is_decoded_too() {
     let body = gzip(&stored(BROTLI));
     let head = "HTTP/1.1 200 OK\r\ncontent-encoding: br\r\ntransfer-encoding: gzip, chunked";
     let start = format!("{head}\r\n\r\n{:x}\r\n", body.len());
@@ -134,7 +134,7 @@ async fn a_body_that_is_cut_short_is_refused_and_no_mutant_does_harm() {
 #[tokio::test]
 async fn a_bomb_is_stopped_by_the_limit_or_the_budget() {
     let (bomb, limited) = (stored(BROTLI_BOMB), Caller::with(|it| it.max_response = 1 << 20));
-    // Empty members give nothing, however many there are.
+    // Empty gzip members produce no output, however many there are.
     let hollow = gzip(&gzip(b"").repeat(500));
     assert_fails!(limited.get(coded("br", &bomb).url).await, TooLarge, "1MiB once decompressed");
     let tiny = Caller::with(|options| options.max_response = 5000);

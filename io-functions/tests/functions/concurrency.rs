@@ -10,7 +10,7 @@ use crate::caller::{Caller, SHORT, assert_fails};
 use crate::server::{Server, response, until};
 
 /// Answers only when `count` requests are waiting.
-fn gathering(count: usize) -> Server {
+fn barrier_server(count: usize) -> Server {
     let together = Arc::new(Barrier::new(count));
     Server::scripted(move |mut peer| {
         let together = together.clone();
@@ -26,7 +26,7 @@ fn gathering(count: usize) -> Server {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_thousand_requests_to_one_host_are_in_flight_together() {
     rlimit::increase_nofile_limit(8192).unwrap();
-    let (server, caller) = (gathering(1024), Caller::new());
+    let (server, caller) = (barrier_server(1024), Caller::new());
     let replies = try_join_all((0..1024).map(|_| caller.get(&server.url))).await.unwrap();
     assert!(replies.iter().all(|reply| reply.body == b"ok"));
     assert_eq!(caller.get_many(&server.url, 1024).await.unwrap().len(), 1024);
@@ -93,7 +93,7 @@ async fn waiting_for_a_slot_counts_against_the_time_out() {
 
 #[tokio::test]
 async fn idle_connections_are_bounded_across_hosts() {
-    let servers = [gathering(10), gathering(10), gathering(10)];
+    let servers = [barrier_server(10), barrier_server(10), barrier_server(10)];
     let caller = Caller::with(|options| options.max_pooled = 4);
     for server in &servers {
         assert_eq!(caller.get_many(&server.url, 10).await.unwrap().len(), 10);

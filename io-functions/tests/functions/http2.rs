@@ -19,7 +19,7 @@ const GOAWAY: u8 = 7;
 const REFUSED_STREAM: u32 = 7;
 
 #[derive(Clone, Copy)]
-enum Manner {
+enum Behaviour {
     /// Sends GOAWAY with this many requests on a connection, as nginx does, and ignores any after them.
     Retiring(u32),
     /// Refuses this many streams in all.
@@ -39,7 +39,7 @@ fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
     [&[0, 0, length, kind, flags][..], &stream.to_be_bytes(), payload].concat()
 }
 
-fn upstream(name: &str, manner: Manner) -> Upstream {
+fn upstream(name: &str, behaviour: Behaviour) -> Upstream {
     let ((acceptor, certificate), processed) =
         (acceptor("h2", name), Arc::<AtomicUsize>::default());
     let (counter, seen) = (processed.clone(), Arc::<AtomicUsize>::default());
@@ -55,17 +55,17 @@ fn upstream(name: &str, manner: Manner) -> Upstream {
                 socket.read_exact(&mut vec![0; u16::from_be_bytes([high, low]).into()]).await?;
                 let go_away = || frame(GOAWAY, 0, 0, &[stream, 0].map(u32::to_be_bytes).concat());
                 let is_end = [DATA, HEADERS].contains(&kind) && flags & 1 == 1;
-                let reply = match manner {
+                let reply = match behaviour {
                     _ if (kind, flags) == (SETTINGS, 0) => frame(SETTINGS, 1, 0, &[]),
-                    Manner::Retiring(most) if stream > 2 * most => continue,
-                    Manner::Retiring(most) if (kind, stream) == (HEADERS, 2 * most - 1) => {
+                    Behaviour::Retiring(most) if stream > 2 * most => continue,
+                    Behaviour::Retiring(most) if (kind, stream) == (HEADERS, 2 * most - 1) => {
                         go_away()
                     }
                     _ if !is_end => continue,
-                    Manner::Refusing(count) if seen.fetch_add(1, SeqCst) < count => {
+                    Behaviour::Refusing(count) if seen.fetch_add(1, SeqCst) < count => {
                         frame(RST_STREAM, 0, stream, &REFUSED_STREAM.to_be_bytes())
                     }
-                    Manner::Dying => {
+                    Behaviour::Dying => {
                         processed.fetch_add(1, SeqCst);
                         socket.write_all(&go_away()).await?;
                         return socket.shutdown().await;
@@ -89,10 +89,10 @@ async fn a_post_is_sent_again_only_if_it_was_not_processed() {
     let test = "http2::a_post_is_sent_again_only_if_it_was_not_processed";
     let Some(file) = roots_file(test) else { return };
     let servers = [
-        upstream("retiring", Manner::Retiring(7)),
-        upstream("refusing", Manner::Refusing(4)),
-        upstream("stubborn", Manner::Refusing(usize::MAX)),
-        upstream("dying", Manner::Dying),
+        upstream("retiring", Behaviour::Retiring(7)),
+        upstream("refusing", Behaviour::Refusing(4)),
+        upstream("stubborn", Behaviour::Refusing(usize::MAX)),
+        upstream("dying", Behaviour::Dying),
     ];
     fs::write(file, servers.each_ref().map(|server| &*server.certificate).concat()).unwrap();
     let ([retiring, refusing, stubborn, dying], caller) = (&servers, Caller::allowing("localhost"));

@@ -53,7 +53,7 @@ async fn the_head_of_a_response_is_limited() {
     for headers in [long(most), "\r\nx: y".repeat(255)] {
         Caller::new().get(with(headers)).await.unwrap();
     }
-    // Once it is read, a line counts one byte less.
+    // A parsed line is one byte shorter, because it ends in LF alone.
     for headers in [long(most + 6), long(1 << 20), "\r\nx: y".repeat(256)] {
         assert_fails!(Caller::new().get(with(headers)).await, TooLarge, "64KiB");
     }

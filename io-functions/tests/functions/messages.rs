@@ -56,7 +56,7 @@ async fn only_get_fails_on_a_status_and_it_hides_user_info() {
 }
 
 #[tokio::test]
-async fn get_takes_nothing_else() {
+async fn http_get_refuses_other_methods_and_bodies() {
     let server = Server::ok();
     for text in [format!("DELETE {}", server.url), format!("GET {}\n\nbody", server.url)] {
         assert_fails!(Caller::new().get(text).await, Invalid, "use system_HTTP");

@@ -9,7 +9,7 @@ use crate::caller::{Caller, assert_fails};
 use crate::server::{Server, reserve_port, response, until};
 
 /// Leaves eight idle connections in the pool, each of which closes just as it is reused.
-async fn with_doomed_connections() -> (Server, Caller) {
+async fn with_stale_connections() -> (Server, Caller) {
     let together = Arc::new(Barrier::new(8));
     let server = Server::scripted(move |mut peer| {
         let together = together.clone();
@@ -29,15 +29,15 @@ async fn with_doomed_connections() -> (Server, Caller) {
 
 #[tokio::test]
 async fn an_idempotent_request_survives_a_connection_closed_on_reuse() {
-    let (server, caller) = with_doomed_connections().await;
+    let (server, caller) = with_stale_connections().await;
     assert_eq!(caller.http(format!("PUT {}\n\nbody", server.url)).await.unwrap().body, b"ok");
     let bodies: Vec<_> = server.requests().drain(8..).map(|request| request.body).collect();
     assert_eq!(bodies, [b"body"; 2]);
 }
 
 #[tokio::test]
-async fn any_other_request_reports_the_cause() {
-    let (server, caller) = with_doomed_connections().await;
+async fn a_non_idempotent_request_is_not_retried_and_reports_the_cause() {
+    let (server, caller) = with_stale_connections().await;
     let result = caller.http(format!("POST {}\n\nbody", server.url)).await;
     assert_fails!(result, Failed, "the server closed the connection", "not sent again");
     assert_eq!(server.requests().len(), 9);
@@ -50,7 +50,7 @@ async fn a_connection_closed_while_idle_harms_no_request() {
     for _ in 0..3 {
         caller.http(format!("POST {}", server.url)).await.unwrap();
         until(|| server.open() == 0).await;
-        // One turn of the runtime, in which the client sees the close.
+        // Let the runtime run once, so that the client sees the close.
         tokio::task::yield_now().await;
     }
     assert_eq!(server.requests().len(), 3);
@@ -83,7 +83,7 @@ async fn what_is_not_http_is_not_retried() {
 }
 
 #[tokio::test]
-async fn get_alone_retries_a_passing_status() {
+async fn only_http_get_retries_a_transient_status() {
     let flaky = |status: &'static str| {
         Server::scripted(move |mut peer| async move {
             peer.request().await;

@@ -24,7 +24,7 @@ pub fn texts(set: &Set) -> Vec<&str> {
     set.iter().map(|item| str::from_utf8(item.data()).unwrap()).collect()
 }
 
-/// One test, since the server takes seconds to start.
+/// This is a single test, since the server takes seconds to start.
 #[tokio::test]
 async fn a_real_server_keeps_lists_and_removes_objects() {
     let Some(server) = Seaweed::start() else { return };

@@ -114,7 +114,7 @@ async fn errors_quote_no_key_and_retries_end() {
 }
 
 #[tokio::test]
-async fn a_broken_download_goes_on_only_with_the_same_object() {
+async fn a_broken_download_resumes_only_with_the_same_etag() {
     let start = "HTTP/1.1 200 OK\r\netag: \"1\"\r\ncontent-length: 10\r\n\r\n01234";
     let rest = |etag, body| {
         response(&format!("206 Part\r\netag: \"{etag}\"\r\ncontent-range: bytes 5-9/10"), body)
@@ -315,7 +315,7 @@ async fn a_get_gives_the_stored_bytes_that_were_asked_for() {
 }
 
 #[tokio::test]
-async fn a_server_is_left_alone_for_as_long_as_it_asks() {
+async fn retry_after_is_honoured() {
     let server = Server::scripted(|mut peer| async move {
         peer.request().await;
         let status = if peer.number == 0 { "503 Busy\r\nretry-after: 1" } else { "200 OK" };

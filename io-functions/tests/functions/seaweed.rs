@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 pub const KEY_ID: &str = "test-key-id";
 pub const SECRET_KEY: &str = "test/secret+key";
-/// It exists, and is empty.
+/// A bucket that exists and is empty.
 pub const BUCKET: &str = "data";
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -21,7 +21,7 @@ pub struct Seaweed {
     pub endpoint: String,
     child: Child,
     folder: TempDir,
-    /// It makes these in /tmp, whatever it is told.
+    /// SeaweedFS creates these sockets in /tmp, whatever its settings.
     sockets: Vec<String>,
 }
 
@@ -53,7 +53,7 @@ impl Seaweed {
             listeners
         });
         let [_, _, filer, s3] = listeners.map(|[http, _]| http.local_addr().unwrap().to_string());
-        // With no settings or keys of the user's.
+        // The user's own settings and keys must not reach the server.
         command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
         command.env("HOME", folder.path()).env("TMPDIR", folder.path()).current_dir(&folder);
         let log = fs::File::create(folder.path().join("log")).unwrap();

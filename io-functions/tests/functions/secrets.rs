@@ -25,7 +25,7 @@ fn echo() -> Server {
 }
 
 #[tokio::test]
-async fn it_reaches_its_host_and_its_echo_reaches_nobody() {
+async fn a_secret_reaches_its_host_and_its_echo_is_redacted() {
     let server = echo();
     let text = format!("POST {}/?k={{{{secret:key}}}}&b\n", server.url)
         + "x-key: <{{secret:key}}>\naccept-encoding: gzip\n\n{{secret:key}}";
@@ -77,7 +77,7 @@ async fn a_wrong_host_name_or_place_sends_nothing() {
 }
 
 #[tokio::test]
-async fn it_follows_no_redirect_to_another_host() {
+async fn a_secret_follows_no_redirect_to_another_host() {
     let other = Server::ok();
     let elsewhere = other.url.clone();
     let own = Server::answering(move |seen| match seen.path().split_at(2) {
@@ -96,7 +96,7 @@ async fn it_follows_no_redirect_to_another_host() {
 }
 
 #[tokio::test]
-async fn no_error_shows_any_of_it() {
+async fn no_error_shows_any_part_of_a_secret() {
     let server = Server::always(response("403 Forbidden", VALUE));
     // Messages cut a long URL short, at some of these lengths in the middle of the secret.
     for padding in (150..180).step_by(5) {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpSocket, TcpStream};
 
-/// It stops with the test's runtime.
+/// A scripted server, which stops with the test's runtime.
 pub struct Server {
     pub port: u16,
     pub url: String,
@@ -34,13 +34,13 @@ pub struct Peer {
     pub stream: BufReader<TcpStream>,
     /// How many connections came before.
     pub number: usize,
-    log: Presence,
+    log: OpenConnection,
 }
 
 /// Counts a connection as open until it is dropped.
-struct Presence(Arc<Log>);
+struct OpenConnection(Arc<Log>);
 
-/// A port that is ours, and refuses connections until it listens.
+/// Reserves a port, which refuses connections until the socket listens.
 pub fn reserve_port() -> TcpSocket {
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
@@ -79,7 +79,7 @@ impl Server {
             loop {
                 let stream = BufReader::new(listener.accept().await.unwrap().0);
                 let number = log.accepted.fetch_add(1, SeqCst);
-                tokio::spawn(script(Peer { stream, number, log: Presence(log.clone()) }));
+                tokio::spawn(script(Peer { stream, number, log: OpenConnection(log.clone()) }));
             }
         });
         server
@@ -143,13 +143,13 @@ impl Peer {
         Some(seen)
     }
 
-    /// The client may have gone, which is not the server's concern.
+    /// Sends bytes, and ignores a client that has gone.
     pub async fn send(&mut self, bytes: impl AsRef<[u8]>) {
         let _ = self.stream.write_all(bytes.as_ref()).await;
     }
 }
 
-impl Drop for Presence {
+impl Drop for OpenConnection {
     fn drop(&mut self) {
         self.0.ended.fetch_add(1, SeqCst);
     }

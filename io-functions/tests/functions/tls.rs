@@ -125,7 +125,7 @@ async fn an_unknown_authority_is_refused() {
 }
 
 #[tokio::test]
-async fn a_plain_server_is_named_as_such() {
+async fn a_server_without_tls_is_reported_as_such() {
     let server = Server::scripted(|mut peer| async move {
         peer.stream.fill_buf().await.unwrap();
         peer.send("HTTP/1.1 400 Bad Request\r\n\r\n").await;

@@ -1,9 +1,9 @@
 //! A tenant's shared state: log books, and the JSON objects, queues and durable runs that are kept in them.
 //!
-//! It is a deterministic state machine. Every change is a [`Command`], and the `machine` applies
-//! commands one at a time, with no clock or randomness of its own. The `writer` does group commit:
-//! it applies all waiting commands, syncs once, and replies. Readers get a [`View`], a snapshot of
-//! what has been committed. The `storage` engine keeps the keys and values on disk.
+//! The state is a deterministic state machine. Every change is a [`Command`], and the `machine`
+//! applies commands one at a time, with no clock or randomness of its own. The `writer` does group
+//! commit: it applies all waiting commands, syncs once, and replies. Readers get a [`View`], a
+//! snapshot of what has been committed. The `storage` engine keeps the keys and values on disk.
 //!
 //! In a cluster, [`Replication`] puts the commands of all workers in one total order, and each
 //! worker's [`Replica`] applies them all. The tables in `replicated` exist only in a cluster.

@@ -1,17 +1,22 @@
-//! Reads a request as functions write it: a URL alone, or a request line, headers and a body.
+//! Parses a request as functions write it: a URL alone, or a request line, headers and a body.
+//!
+//! The syntax is looser than HTTP's, which rules out a parser for the wire format: the method, the
+//! version and the final empty line are optional, lines may be indented, and a URL may have spaces.
+//! Only the request line is decoded as text. Header values and the body stay bytes.
 //!
 //! Errors quote no header and no user-info, because those may hold secrets.
 
-use dandelion_data::Bytes;
+use std::borrow::Cow;
+
 use dandelion_data::units::Size;
 use dandelion_data::wording::tamed;
+use dandelion_data::{Bytes, decode_text};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use url::Url;
 
 use crate::IoError;
-use crate::client::{MAX_HEAD, MAX_HEADERS, Request};
+use crate::request::{MAX_HEAD, MAX_HEADERS, Request};
 
-const BOM: &[u8] = b"\xEF\xBB\xBF";
 /// Accepted and ignored: the connection decides the version.
 const VERSIONS: [&str; 6] = ["HTTP/0.9", "HTTP/1.0", "HTTP/1.1", "HTTP/2", "HTTP/2.0", "HTTP/3.0"];
 const FORMS: &str = "write a URL, or `METHOD URL [HTTP/1.1]`";
@@ -19,14 +24,8 @@ const SEVERAL: &str = "a URL alone must be all of its item; give each URL an ite
                        or start with `GET ` to add headers";
 
 pub(crate) fn parse(item: &Bytes) -> Result<Request, IoError> {
-    if matches!(**item, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [_, 0, ..] | [0, ..]) {
-        return Err(invalid("the request is UTF-16 or binary; write it as UTF-8"));
-    }
-    let text = item.strip_prefix(BOM).unwrap_or(item).trim_ascii_start();
-    let mut lines = Lines { rest: text, read: 0 };
-    let first = str::from_utf8(lines.next()?)
-        .map_err(|_| invalid("the first line of the request is not UTF-8"))?;
-
+    let mut lines = Lines { rest: item.trim_ascii_start(), read: 0 };
+    let first = request_line(&mut lines)?;
     let (method, url) = match split_request_line(first) {
         _ if first.is_empty() => return Err(invalid(format!("the request is empty; {FORMS}"))),
         None => return Err(unreadable(first)),
@@ -39,17 +38,36 @@ pub(crate) fn parse(item: &Bytes) -> Result<Request, IoError> {
     })?;
     let headers = headers(&mut lines)?;
 
-    // Blank lines after a request that is not expected to have a body are just blank lines.
+    // Trailing blank lines are not a body if the method is not expected to have one.
     let blank = method.is_safe() && lines.rest.trim_ascii().is_empty();
     let body = if blank { Bytes::new() } else { item.slice_ref(lines.rest) };
     Request::new(method, url, headers, body).map_err(IoError::Invalid)
 }
 
-/// The method of a request's first line, if it names one, and its URL. That is all the rest but a
-/// version, since a URL may have spaces.
+/// The first line that is not blank, or an empty one if there is none.
+fn request_line<'a>(lines: &mut Lines<'a>) -> Result<&'a str, IoError> {
+    loop {
+        let mut line = lines.next()?;
+        // A C function may write a URL with its terminator, which the URL Standard ignores.
+        while let [rest @ .., 0] = line {
+            line = rest;
+        }
+        // The headers and the body are sent as they are, so text that had to be transcoded is of no use.
+        let Ok(Cow::Borrowed(line)) = decode_text(line) else {
+            return Err(invalid("the first line of the request is not text; write it as UTF-8"));
+        };
+        if !line.trim_ascii().is_empty() || lines.rest.is_empty() {
+            return Ok(line.trim_ascii());
+        }
+    }
+}
+
+/// Splits the first line of an HTTP request item into its method, if it names one, and its URL. The
+/// URL is everything else except a trailing version, since it may contain spaces. Returns `None`
+/// for a malformed line.
 pub fn split_request_line(line: &str) -> Option<(Option<Method>, &str)> {
     const BLANKS: [char; 2] = [' ', '\t'];
-    // The URL's parser would drop it, and join lines that end in nothing else.
+    // The URL parser drops a CR, which would join lines that end in CR alone.
     if line.contains('\r') {
         return None;
     }
@@ -58,7 +76,7 @@ pub fn split_request_line(line: &str) -> Option<(Option<Method>, &str)> {
         Some((_, version)) if version.starts_with("HTTP/") => return None,
         _ => line,
     };
-    // No method has the colon that a URL starts with.
+    // A method cannot contain a colon, so a URL's scheme is never mistaken for one.
     let named = line.split_once(BLANKS).and_then(|(method, url)| {
         Some((Some(method.to_ascii_uppercase().parse().ok()?), url.trim_ascii()))
     });
@@ -123,7 +141,7 @@ fn unreadable(line: &str) -> IoError {
     invalid(format!("{} is not a request line; {FORMS}", quote(line)))
 }
 
-/// In text that did not parse, anything before an `@` may be a password.
+/// Quotes text for an error. Anything before an `@` is omitted, since it may be a password.
 fn quote(text: &str) -> String {
     match text.rsplit_once('@') {
         Some((_, rest)) => format!("`…@{}`", tamed(rest)),
@@ -133,6 +151,9 @@ fn quote(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+    use http_body_util::BodyExt;
+
     use super::*;
 
     fn read(text: &str) -> Result<Request, IoError> {
@@ -169,12 +190,33 @@ mod tests {
         for text in [
             "http://a.test/x",
             "\u{feff} \r\n\thttp://a.test/x#part \r\n\r\n\n",
+            "http://a.test/x\0",
             "get  HTTP://A.test:80/x",
             "GET http://a.test/x HTTP/1.1\r\nHost: b.test\r\n\r\n \r\n",
         ] {
             let request = read(text).unwrap();
             assert_eq!(request.to_string(), "GET http://a.test/x", "{text:?}");
             assert!(!request.has_body(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn only_the_request_line_is_decoded() {
+        let item = b"\xEF\xBB\xBFPOST http://a.test/\r\nA: \xE9\r\n\r\n\xEF\xBB\xBF\xFF\xFE\r\n\0";
+        let request = parse(&Bytes::from_static(item)).unwrap();
+        assert_eq!(request.headers()["a"].as_bytes(), b"\xE9");
+        let body = request.message().into_body().collect().now_or_never().unwrap().unwrap();
+        assert_eq!(body.to_bytes(), &b"\xEF\xBB\xBF\xFF\xFE\r\n\0"[..]);
+    }
+
+    #[test]
+    fn a_request_in_utf_16_is_refused() {
+        for text in ["\u{feff}http://a.test/", "\u{feff}POST http://a.test/\r\n\r\nbody"] {
+            for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+                let item = Bytes::from_iter(text.encode_utf16().flat_map(unit));
+                let Err(IoError::Invalid(error)) = parse(&item) else { panic!("{text:?}") };
+                assert!(error.contains("write it as UTF-8"), "{error}");
+            }
         }
     }
 
@@ -207,7 +249,8 @@ mod tests {
         }
     }
 
-    /// The allow-list and the secrets are checked on the first, and the connection is made to the second.
+    /// The allow-list and the secrets are checked against the destination, but hyper connects to
+    /// the URI.
     #[test]
     fn the_destination_is_that_of_the_url_that_is_sent() {
         let samples = ["http://u:p@a.test:81/x y?@b.test", "GET https://[::1]\\@0x7f.1 #@b"];
@@ -228,7 +271,7 @@ mod tests {
     fn each_mistake_is_named_and_no_secret_is_quoted() {
         for (text, expected) in [
             (" \n", "is empty"),
-            ("h\0t\0t\0p\0", "UTF-16"),
+            ("h\0t\0t\0p\0", "write it as UTF-8"),
             ("a.test/x", "`a.test/x` is not a URL"),
             ("GET /x HTTP/1.1", "`/x` is not a URL"),
             ("http://me:secret@a.test:port/", "invalid port"),

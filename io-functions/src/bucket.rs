@@ -1,4 +1,4 @@
-//! A bucket that an operator has opened to compositions.
+//! The configuration of an S3 bucket that compositions may use.
 
 use std::fmt;
 
@@ -7,16 +7,16 @@ use url::Url;
 /// A bucket that the S3 functions may reach, and the keys to it, which no function sees.
 #[derive(Clone)]
 pub struct Bucket {
-    pub(super) name: String,
+    pub(crate) name: String,
     /// Without a final slash.
-    pub(super) endpoint: String,
-    pub(super) region: String,
-    pub(super) keys: Option<Keys>,
-    pub(super) is_read_only: bool,
+    pub(crate) endpoint: String,
+    pub(crate) region: String,
+    pub(crate) keys: Option<Keys>,
+    pub(crate) is_read_only: bool,
 }
 
 #[derive(Clone)]
-pub(super) struct Keys {
+pub(crate) struct Keys {
     pub id: String,
     pub secret: String,
     pub token: Option<String>,
@@ -26,28 +26,28 @@ pub(super) struct Keys {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum InvalidBucket {
-    /// No bucket has such a name.
+    /// The name is not a valid bucket name.
     #[error(
         "this cannot be the name of a bucket; write only the name, in up to 255 letters, digits, \
          `.`, `-` and `_`"
     )]
     Name,
-    /// It is no plain URL.
+    /// The endpoint is not a plain HTTP or HTTPS URL.
     #[error(
         "this is not an endpoint; write it like https://s3.example.com or http://127.0.0.1:8333"
     )]
     Endpoint,
-    /// No region has such a name.
+    /// The region is not a valid region name.
     #[error("this is not a region; write it like eu-central-1")]
     Region,
-    /// No request could be signed with it.
+    /// A key has characters that a signed request cannot carry.
     #[error("a key is empty or has a space or a special character; it must be visible ASCII")]
     Key,
 }
 
 impl Bucket {
-    /// One that is asked without keys. By default the `region` is `us-east-1`, and the `endpoint` is
-    /// Amazon's in that region.
+    /// A bucket that is accessed anonymously. By default the `region` is `us-east-1`, and the
+    /// `endpoint` is Amazon's in that region.
     pub fn new(
         name: &str,
         endpoint: Option<&str>,
@@ -76,7 +76,7 @@ impl Bucket {
         })
     }
 
-    /// The same, with an access key's id and secret, and the token of its session if it has one.
+    /// Sets the access key's id and secret, and its session token if it has one.
     pub fn with_keys(
         self,
         id: &str,

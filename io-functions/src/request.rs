@@ -1,7 +1,7 @@
-//! A request that is safe to send, and what a redirect makes of it.
+//! A validated HTTP request, and how a redirect transforms it.
 //!
-//! The client alone frames messages and manages connections. A header that could make a server
-//! see another host, a second request or a tunnel does not get past [`Request::new`].
+//! Only the client frames messages and manages connections. [`Request::new`] drops or rejects any
+//! header that could smuggle in another host, a second request or a tunnel.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -18,14 +18,20 @@ use http_body_util::Full;
 use percent_encoding::{AsciiSet, percent_decode_str, percent_encode};
 use url::{Host, Position, Url};
 
-use super::MAX_REDIRECTS;
+/// The largest head of a request or a response, in bytes.
+pub(crate) const MAX_HEAD: usize = 64 << 10;
+/// The most headers in a request or an HTTP/1 response.
+pub(crate) const MAX_HEADERS: usize = 256;
+pub(crate) const MAX_REDIRECTS: usize = 10;
 
 pub(crate) const AGENT: &str = concat!("dandelion/", env!("CARGO_PKG_VERSION"));
 
-/// A header for the worker alone: how many redirects to follow before one is the response.
+/// A header that is not sent. It says how many redirects to follow before one is returned as the
+/// response.
 const REDIRECTS: &str = "dandelion-redirects";
 
-/// Dropped, as a proxy would (RFC 9110, 7.6.1; RFC 9112, 3.2.2): they are often written by habit.
+/// Hop-by-hop headers, which are dropped as a proxy would (RFC 9110, 7.6.1; RFC 9112, 3.2.2). They
+/// are not errors, because people often write them by habit.
 const CONNECTION_HEADERS: &[&str] = &[
     "connection",
     "expect",
@@ -41,7 +47,7 @@ const CONNECTION_HEADERS: &[&str] = &[
 /// The host and port of a URL.
 pub(crate) type Destination = (Host, u16);
 
-/// It prints as its method and URL, which holds no user-info.
+/// A request that is safe to send. It is displayed as its method and URL, without user-info.
 #[derive(Clone)]
 pub(crate) struct Request {
     method: Method,
@@ -49,17 +55,18 @@ pub(crate) struct Request {
     uri: Uri,
     destination: Destination,
     headers: HeaderMap,
-    /// Those that the worker adds to one call. They differ each time, so the cache does not see them.
+    /// The headers that the worker adds for one call. They differ each time, so they are not part
+    /// of the cache key.
     call_headers: HeaderMap,
     body: Bytes,
-    /// How many more redirects it follows, if it says.
+    /// How many more redirects to follow, if the request sets a limit.
     redirects: Option<usize>,
-    /// As its call has them.
+    /// The stand-ins for secrets that are valid in this request's call.
     pub stand_ins: Vec<Arc<BTreeSet<String>>>,
 }
 
 impl Request {
-    /// Fails with the reason why this cannot be sent.
+    /// Validates a request, and adds the default headers.
     pub(crate) fn new(
         method: Method,
         url: Url,
@@ -111,7 +118,7 @@ impl Request {
         !self.body.is_empty()
     }
 
-    pub(super) fn body_len(&self) -> usize {
+    pub(crate) fn body_len(&self) -> usize {
         self.body.len()
     }
 
@@ -125,7 +132,7 @@ impl Request {
     }
 
     /// Its URL with the fragment, and without user-info.
-    pub(super) fn shown_url(&self) -> String {
+    pub(crate) fn shown_url(&self) -> String {
         [self.url.scheme(), "://", &self.url[Position::BeforeHost..]].concat()
     }
 
@@ -134,14 +141,14 @@ impl Request {
         self.redirects != Some(0)
     }
 
-    /// The same with `more` headers, in place of any of the same names.
-    pub(super) fn adding(&self, more: HeaderMap) -> Self {
+    /// A copy with `more` headers, which replace any of the same names.
+    pub(crate) fn with_headers(&self, more: HeaderMap) -> Self {
         let mut request = self.clone();
         request.headers.extend(more);
         request
     }
 
-    /// Adds a header of the worker's own.
+    /// Adds a per-call header, unless the function has set that header itself.
     pub(crate) fn add_unless_set(&mut self, header: &'static str, value: &str) {
         if let Ok(value) = HeaderValue::from_str(value)
             && !self.headers.contains_key(header)
@@ -154,18 +161,19 @@ impl Request {
         self.url.scheme() == "https"
     }
 
-    /// Its headers, but for the worker's own.
+    /// The headers, without the per-call ones.
     pub(crate) fn headers(&self) -> &HeaderMap {
         &self.headers
     }
 
     /// Its method and its whole URL.
-    pub(super) fn line(&self) -> String {
+    pub(crate) fn line(&self) -> String {
         format!("{} {}", self.method, self.uri)
     }
 
-    /// The same with secrets filled in. An echo of them could not be found in a compressed body.
-    pub(crate) fn carrying(&self, url: Url, mut headers: HeaderMap) -> Result<Self, String> {
+    /// A copy with the URL and headers in which secrets have been substituted. It asks for an
+    /// uncompressed response, since secrets cannot be redacted from a compressed one.
+    pub(crate) fn with_secrets(&self, url: Url, mut headers: HeaderMap) -> Result<Self, String> {
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let filled = Self::new(self.method.clone(), url, headers, self.body.clone())?;
         Ok(Self { call_headers: self.call_headers.clone(), redirects: self.redirects, ..filled })
@@ -186,12 +194,13 @@ impl Request {
     }
 
     /// The request that follows a redirect (RFC 9110, 15.4).
-    pub(super) fn redirected(
+    pub(crate) fn redirected(
         &self,
         status: StatusCode,
         location: &HeaderValue,
     ) -> Result<Self, String> {
-        // Only bytes past ASCII, which need not be UTF-8. The rest is left to the rule for all URLs.
+        // Only non-ASCII bytes are escaped here, since they need not be UTF-8. The URL parser
+        // handles the rest.
         let location = percent_encode(location.as_bytes(), &AsciiSet::EMPTY).to_string();
         let url = self.url.join(&location).map_err(|error| format!("bad Location: {error}"))?;
         let same_origin = url.origin() == self.url.origin();
@@ -223,7 +232,8 @@ impl fmt::Display for Request {
     }
 }
 
-/// Any header may carry a key (`x-api-key`), so only known ones go on to another origin.
+/// Any header may carry a credential (`x-api-key`), so only known safe ones are forwarded to
+/// another origin.
 fn holds_no_secret(name: &HeaderName) -> bool {
     let name = name.as_str();
     matches!(name, "accept" | "cache-control" | "range" | "user-agent")
@@ -246,7 +256,7 @@ fn basic_credentials(url: &Url) -> Option<HeaderValue> {
     format!("Basic {}", BASE64_STANDARD.encode(pair)).try_into().ok()
 }
 
-/// Makes `Content-Length` true, and gives the body that it describes.
+/// Validates and sets `Content-Length`, and returns the body that it describes.
 fn frame(method: &Method, headers: &mut HeaderMap, mut body: Bytes) -> Result<Bytes, String> {
     if headers.contains_key(TRANSFER_ENCODING) {
         return Err("leave Transfer-Encoding out and give the plain body".into());

@@ -1,4 +1,7 @@
-//! `system_HTTPGet`, `system_HTTP` and `system_HTTPEach`: a set of request texts in, bodies and heads out.
+//! `system_HTTPGet`, `system_HTTP` and `system_HTTPEach`, which take a set of requests and return
+//! their bodies and heads.
+
+mod parse;
 
 use std::sync::Arc;
 
@@ -6,10 +9,13 @@ use dandelion_data::{Item, Set};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::Method;
 
-use crate::client::{Accept, Client, Meter, Request};
-use crate::{IoCall, IoError, IoFunction, IoFuture, request_text};
+use crate::client::{Accept, Client, Meter, locate};
+use crate::request::Request;
+use crate::{IoCall, IoError, IoFunction, IoFuture};
+pub use parse::split_request_line;
 
-/// How many requests of one call are started at once. The others' time-outs have not begun.
+/// How many requests of one call are started at once. The timeouts of the others have not started
+/// yet.
 const MAX_CONCURRENT: usize = 1024;
 
 pub(crate) enum Fetch {
@@ -17,7 +23,7 @@ pub(crate) enum Fetch {
     Get(Arc<Client>),
     /// Any method, and any status.
     Any(Arc<Client>),
-    /// The same, with the inputs and outputs of the reference implementation's `HTTP`.
+    /// Like `Any`, with the inputs and outputs of the reference implementation's `HTTP`.
     Reference(Arc<Client>),
 }
 
@@ -56,7 +62,8 @@ impl Fetch {
         };
         let items = &call.inputs.into_iter().next().unwrap_or_default();
 
-        // All are vetted before any is sent, so that a mistake leaves no effects half done.
+        // All requests are validated before any is sent, so that a mistake causes no partial
+        // effects.
         let mut requests = Vec::with_capacity(items.len());
         for (position, item) in items.iter().enumerate() {
             let request = self.read(item).and_then(|mut request| {
@@ -65,12 +72,13 @@ impl Fetch {
                 }
                 call.traceparent.iter().for_each(|it| request.add_unless_set("traceparent", it));
                 request.stand_ins.clone_from(&call.stand_ins);
-                client.vet(request)
+                client.validate(request)
             });
             requests.push(request.map_err(|error| locate(error, position, items))?);
         }
 
-        // Unordered, so that a slow request delays neither the next ones nor a failure.
+        // Responses are collected out of order, so that a slow request delays neither the others
+        // nor a failure.
         let meter = &Meter::new(call.buffers);
         let mut responses: Vec<_> = stream::iter(requests.into_iter().enumerate())
             .map(|(position, request)| async move {
@@ -101,7 +109,7 @@ impl Fetch {
     }
 
     fn read(&self, item: &Item) -> Result<Request, IoError> {
-        let request = request_text::parse(item.data())?;
+        let request = parse::parse(item.data())?;
         if matches!(self, Self::Get(_)) && (request.method() != Method::GET || request.has_body()) {
             return Err(IoError::Invalid(
                 "system_HTTPGet takes a URL or a GET request with no body; \
@@ -111,21 +119,4 @@ impl Fetch {
         }
         Ok(request)
     }
-}
-
-/// Says which of several requests failed.
-pub(crate) fn locate(mut error: IoError, position: usize, items: &Set) -> IoError {
-    use IoError::{Busy, Failed, Invalid, NotAllowed, Permanent, TimedOut, TooLarge};
-    if let Invalid(text)
-    | NotAllowed(text)
-    | Failed(text)
-    | Busy(text, _)
-    | Permanent(text)
-    | TimedOut(text)
-    | TooLarge(text) = &mut error
-        && items.len() > 1
-    {
-        *text = format!("request {} of {}: {text}", position + 1, items.len());
-    }
-    error
 }

@@ -1,6 +1,6 @@
-//! Requests to one bucket: their URLs, signatures, retries and errors.
+//! The client for one bucket: URLs, signatures, retries and errors.
 //!
-//! Of the server's text, which may quote keys, only an error's code reaches a message.
+//! A server's error text may quote credentials, so only its error code is put in a message.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -16,18 +16,20 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{sleep, timeout};
 
-use super::{Bucket, sign, xml};
-use crate::client::{AGENT, BACK_OFF, Failure, Pool, Retry, refusal, root_cause};
+use super::{sign, xml};
+use crate::bucket::Bucket;
+use crate::client::{BACK_OFF, Failure, Pool, Retry, refusal, root_cause};
 use crate::coding::{CodingError, Codings, Decoder};
+use crate::request::AGENT;
 use crate::{HttpOptions, disk};
 
-/// How many gets, puts, listings and deletes are under way in one bucket. The rest wait their turn.
+/// How many operations run concurrently on one bucket. The rest queue.
 pub(super) const MAX_AT_ONCE: usize = 64;
-/// More than HTTP gets, since a busy S3 server turns requests away in bursts, and one that fails
-/// takes its whole call with it.
+/// More attempts than for HTTP, since a busy S3 server throttles in bursts, and one failed request
+/// fails its whole call.
 const MAX_ATTEMPTS: u32 = 6;
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(2);
-/// The largest response that is not an object. A page of the longest keys has less.
+/// The largest XML response. A listing page of the longest keys is smaller.
 const MAX_DOCUMENT: usize = 8 << 20;
 /// Work on up to this many bytes costs less than handing them to another thread.
 pub(super) const SMALL: usize = 64 << 10;
@@ -37,16 +39,16 @@ const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 
 #[derive(Clone)]
-pub(super) struct Store {
+pub(super) struct BucketClient {
     pub bucket: Arc<Bucket>,
     pub options: Arc<HttpOptions>,
-    /// It is never closed.
-    pub turns: Arc<Semaphore>,
+    /// Limits the concurrent operations. It is never closed.
+    pub permits: Arc<Semaphore>,
     pool: Arc<Pool>,
     decoder: Decoder,
 }
 
-/// One request. All that are made here can safely be made twice.
+/// One request to S3. Every request made here is idempotent.
 #[derive(Default)]
 pub(super) struct Call<'a> {
     pub method: Method,
@@ -55,7 +57,7 @@ pub(super) struct Call<'a> {
     pub query: Vec<(&'a str, &'a str)>,
     pub headers: Vec<(HeaderName, String)>,
     pub body: Bytes,
-    /// The code of an error that is as good as success.
+    /// An error code that counts as success.
     pub tolerated: Option<&'a str>,
 }
 
@@ -63,39 +65,39 @@ pub(super) struct Call<'a> {
 pub(super) struct Reply<'a> {
     pub head: Parts,
     pub body: Incoming,
-    _lane: Option<SemaphorePermit<'a>>,
+    _shard: Option<SemaphorePermit<'a>>,
 }
 
 /// Counts the attempts at one request, and waits between them.
 pub(super) struct Attempts {
     made: u32,
-    /// How much longer it waits here when a server asks it to.
+    /// The time left for honouring the server's `Retry-After`.
     allowance: Duration,
 }
 
-impl Store {
+impl BucketClient {
     pub fn new(bucket: &Bucket, pool: Arc<Pool>, options: Arc<HttpOptions>) -> Self {
-        let (turns, decoder) = (Semaphore::new(MAX_AT_ONCE).into(), Decoder::default());
-        Self { bucket: bucket.clone().into(), options, turns, pool, decoder }
+        let (permits, decoder) = (Semaphore::new(MAX_AT_ONCE).into(), Decoder::default());
+        Self { bucket: bucket.clone().into(), options, permits, pool, decoder }
     }
 
     pub fn attempts(&self) -> Attempts {
         Attempts { made: 0, allowance: self.options.timeout }
     }
 
-    /// Makes `call`, with retries, and gives the head and the document of its response.
-    pub async fn ask(&self, call: Call<'_>) -> Result<(Parts, Bytes), Failure> {
+    /// Sends `call` with retries, and returns the response's head and XML document.
+    pub async fn request(&self, call: Call<'_>) -> Result<(Parts, Bytes), Failure> {
         let mut attempts = self.attempts();
         loop {
-            match self.in_time(self.exchange(&call)).await {
+            match self.with_timeout(self.exchange(&call)).await {
                 Err(failure) => attempts.wait_after(failure).await?,
                 answer => return answer,
             }
         }
     }
 
-    /// Gives `attempt` the time that one may take.
-    pub async fn in_time<T>(
+    /// Applies the timeout of one attempt.
+    pub async fn with_timeout<T>(
         &self,
         attempt: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
@@ -113,7 +115,7 @@ impl Store {
             .map(|(name, value)| format!("{name}={}", utf8_percent_encode(value, IN_QUERY)))
             .collect();
         query.sort_unstable();
-        // As text, since a URL's parser would resolve the `.` and `..` in a key.
+        // The URL is built as text, since a URL parser would resolve `.` and `..` in a key.
         let mut url = format!("{endpoint}/{name}");
         if !call.key.is_empty() {
             url.extend(["/"].into_iter().chain(utf8_percent_encode(call.key, IN_PATH)));
@@ -130,29 +132,29 @@ impl Store {
             let hash = disk::aside(body.len() > SMALL, move || sign::hash(&body)).await;
             sign::sign(&mut request, &hash, (keys, region), SystemTime::now()).map_err(unfit)?;
         }
-        // Unsigned, since a proxy may change them.
+        // These headers are not signed, since a proxy may change them.
         let headers = request.headers_mut();
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         if matches!(call.method, Method::PUT | Method::POST) {
             headers.insert(CONTENT_LENGTH, call.body.len().into());
         }
-        let (response, lane) = self.pool.send(|| request.clone(), true).await?;
+        let (response, shard) = self.pool.send(|| request.clone(), true).await?;
         let (head, body) = response.into_parts();
-        Ok(Reply { head, body, _lane: lane })
+        Ok(Reply { head, body, _shard: shard })
     }
 
-    /// Why the server has turned a request down with `reply`.
-    pub async fn explain(&self, Reply { head, body, _lane }: Reply<'_>) -> Failure {
+    /// Reads an error response, and turns it into a failure.
+    pub async fn failure_of(&self, Reply { head, body, _shard }: Reply<'_>) -> Failure {
         let document = self.document(&head, body).await.unwrap_or_default();
         self.refusal(&head, error_code(&document).as_deref())
     }
 
     async fn exchange(&self, call: &Call<'_>) -> Result<(Parts, Bytes), Failure> {
-        let Reply { head, body, _lane } = self.send(call).await?;
+        let Reply { head, body, _shard } = self.send(call).await?;
         let (document, is_success) = (self.document(&head, body).await, head.status.is_success());
         let document = if is_success { document? } else { document.unwrap_or_default() };
-        // The end of an upload in parts can fail after its 200 has been sent.
+        // `CompleteMultipartUpload` can report an error in the body of a 200.
         let may_be_error = !is_success || call.method == Method::POST;
         match may_be_error.then(|| error_code(&document)).flatten().as_deref() {
             None if is_success => Ok((head, document)),
@@ -222,7 +224,7 @@ impl Store {
 }
 
 impl Attempts {
-    /// Waits until it is time for another attempt, or gives `failure` back if there is to be none.
+    /// Backs off before the next attempt, or returns `failure` if there should be none.
     pub async fn wait_after(&mut self, failure: Failure) -> Result<(), Failure> {
         self.made += 1;
         let asked = failure.wait().unwrap_or_default();
@@ -239,8 +241,8 @@ impl Attempts {
     }
 }
 
-/// A response that no S3 server gives.
-pub(super) fn unlike_s3(why: &str) -> Failure {
+/// The failure for a response that violates the S3 protocol.
+pub(super) fn protocol_error(why: &str) -> Failure {
     Failure::permanent(format!("the server does not answer as S3 does: {why}"))
 }
 
