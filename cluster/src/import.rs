@@ -39,7 +39,7 @@ pub fn import(executor: &Executor, folder: &Path) -> Result<(usize, usize), Erro
             .try_for_each(|it| executor.objects.pin(it.id, true).map(drop))?;
         (after, count) = (Some(last.id), count + page.len());
     }
-    own.read_now(|view| {
+    own.read_local(|view| {
         let (mut entries, mut size) = (Vec::new(), 0);
         for entry in view.export() {
             let (key, value) = entry?;
@@ -55,7 +55,7 @@ pub fn import(executor: &Executor, folder: &Path) -> Result<(usize, usize), Erro
     let records = store.records.all().map_err(Error::from)?;
     let records: Vec<_> =
         records.into_iter().map(|(name, it)| (name, Some(Bytes::from(it)))).collect();
-    let (names, version) = (records.len(), replicated.read_now(|view| view.registry_version())?);
+    let (names, version) = (records.len(), replicated.read_local(|view| view.registry_version())?);
     block_on(replicated.change(Effect::Register { version, records }))?;
     mark_imported(folder)?;
     import(Vec::new(), true)?;

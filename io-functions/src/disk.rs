@@ -10,7 +10,7 @@ use dandelion_memory_domains::Draft;
 const PAGE: usize = 4096;
 
 /// Runs `work` on the blocking pool if it `may_block`, and otherwise inline.
-pub async fn aside<T: Send + 'static>(
+pub async fn unblock_if<T: Send + 'static>(
     may_block: bool,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> T {
@@ -19,12 +19,12 @@ pub async fn aside<T: Send + 'static>(
 
 /// Appends `bytes` to `draft`.
 pub async fn append(mut draft: Draft, bytes: Bytes) -> Result<Draft, NoRoom> {
-    aside(draft.may_block(bytes.len()), move || draft.append(&bytes).map(|()| draft)).await
+    unblock_if(draft.may_block(bytes.len()), move || draft.append(&bytes).map(|()| draft)).await
 }
 
 /// Turns `draft` into an item.
 pub async fn finish(draft: Draft) -> Result<Item, NoRoom> {
-    aside(draft.may_block(0), || draft.finish()).await
+    unblock_if(draft.may_block(0), || draft.finish()).await
 }
 
 /// Faults in the pages of `bytes`, which may be mapped from a file, and then returns them.

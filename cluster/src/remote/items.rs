@@ -14,7 +14,7 @@ use dandelion_buffers::Draft;
 use dandelion_compute_drivers::Preset;
 use dandelion_data::{Bytes, Error, Item, Object, ObjectId, Set, Unloadable};
 use dandelion_executor::{Executor, Reach, RunSpec};
-use dandelion_io_functions::disk::aside;
+use dandelion_io_functions::disk::unblock_if;
 use futures_lite::future::block_on;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
@@ -75,7 +75,7 @@ pub(super) struct RemoteItem {
 impl ItemTable {
     pub async fn share(&self, item: &Item) -> Hold {
         let (whole, is_known) = (item.clone(), item.known_id().is_some());
-        let id = aside(!is_known, move || whole.id()).await;
+        let id = unblock_if(!is_known, move || whole.id()).await;
         self.keep(id, item, 1);
         Hold { id, items: Some(self.clone()) }
     }

@@ -103,7 +103,7 @@ impl Remote {
 
     /// Takes over the durable runs of workers whose lease has lapsed.
     async fn adopt_runs(&self, executor: &Executor) {
-        let owners = executor.state.read_now(|view| view.owners()).unwrap_or_default();
+        let owners = executor.state.read_local(|view| view.owners()).unwrap_or_default();
         for from in owners.into_iter().filter(|&it| it != self.me) {
             while self.tenant.has_lapsed(from)
                 && let Ok(reply) = executor.state.change(Effect::Adopt { from, to: self.me }).await

@@ -70,8 +70,9 @@ impl<'a> Placer<'a> {
             if let Some(object) =
                 item.reference().map(|it| &it.object).filter(|it| it.size() >= LARGE)
             {
-                let stored =
-                    || self.executor.state.read_now(|view| view.object(object.id())).ok().flatten();
+                let stored = || {
+                    self.executor.state.read_local(|view| view.object(object.id())).ok().flatten()
+                };
                 let holders =
                     object.lender().map(|it| vec![it]).or_else(|| Some(stored()?.holders));
                 parts.push((object.size(), holders.unwrap_or_default().into()));

@@ -163,7 +163,7 @@ impl Remote {
                     Data::Bytes(bytes) => Item::new(bytes),
                     Data::Stored(id, range) => {
                         let (id, objects) = (ObjectId::from_bytes(id), executor.objects.clone());
-                        let object = match objects.at_hand(id) {
+                        let object = match objects.get_cached(id) {
                             Some(object) => object,
                             None => blocking::unblock(move || objects.get(id)).await.ok()?,
                         };

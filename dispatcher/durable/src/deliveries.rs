@@ -10,7 +10,7 @@ use std::sync::Arc;
 use blake3::Hasher;
 use dandelion_data::{Error, Object, ObjectId};
 use dandelion_executor::Executor;
-use dandelion_io_functions::disk::aside;
+use dandelion_io_functions::disk::unblock_if;
 use dandelion_store::objects::Objects;
 use dandelion_store::state::{
     Effect, Origin, Run, RunId, RunStep, State, StateError, StoredContent, StoredItem, StoredSets,
@@ -65,12 +65,13 @@ impl Deliveries {
             return Ok(None);
         }
         let executor = executor.clone();
-        aside(run.origin.previous().is_some(), move || Self::read(&executor, id).map(Some)).await
+        unblock_if(run.origin.previous().is_some(), move || Self::read(&executor, id).map(Some))
+            .await
     }
 
     /// Rebuilds the table of calls from the logs of the earlier deliveries.
     fn read(executor: &Executor, id: RunId) -> Result<Self, Error> {
-        let runs = executor.state.read_now(|view| view.deliveries(id))?;
+        let runs = executor.state.read_local(|view| view.deliveries(id))?;
         let (first, Run { origin, pinned_version: version, .. }) = &runs[0];
         let has_plain_keys = matches!(origin, Origin::QueueV1(_));
         let (mut calls, mut version, mut order) =
@@ -81,9 +82,10 @@ impl Deliveries {
                 calls.redeploy();
             }
             let mut steps = Vec::new();
-            let log = executor.state.read_now(|view| Log::read(view, *id))?;
+            let log = executor.state.read_local(|view| Log::read(view, *id))?;
             for (index, is_inherited) in (0..).zip(log.inherited()) {
-                let (step_id, step) = executor.state.read_now(|view| view.nth_step(*id, index))?;
+                let (step_id, step) =
+                    executor.state.read_local(|view| view.nth_step(*id, index))?;
                 let digest = digest(&executor.objects, &step.function, &step.inputs)?;
                 steps.push((digest, step_id, is_inherited.then_some((*id, index)), order));
                 order += 1;
@@ -109,7 +111,7 @@ impl Deliveries {
         inputs: &StoredSets,
     ) -> Result<Call, Error> {
         if is_effect(function, inputs) {
-            let logged = self.state.read_now(|view| view.count_steps(self.run))?;
+            let logged = self.state.read_local(|view| view.count_steps(self.run))?;
             self.begun.lock().insert(id, logged);
         }
         let digest = if inputs.objects().next().is_some() {
@@ -125,7 +127,7 @@ impl Deliveries {
     /// Logs what the next delivery needs to know of an attempt that has failed for good.
     pub async fn log_cut(self, durable: &Durable) -> Result<(), StateError> {
         let run = self.run;
-        let log = self.state.read_aside(move |view| Log::read(view, run)).await?;
+        let log = self.state.read_large(move |view| Log::read(view, run)).await?;
         let Some((id, step)) = log.last_step(self.begun.into_inner()) else { return Ok(()) };
         let step = RunStep { run, owner: durable.owner, id, step, takes_reply: false };
         durable.commit(Effect::Nothing, Some(step.into()), false).await.map(drop)

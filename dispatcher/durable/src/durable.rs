@@ -42,7 +42,7 @@ impl Durable {
             .be_current()
             .await
             .map_err(|error| Error::new(Code::Overloaded, error.detail()))?;
-        let owner = executor.state.read_now(|view| view.owner(run))?;
+        let owner = executor.state.read_local(|view| view.owner(run))?;
         if owner == Some(self.owner) { Ok(()) } else { Err(StateError::Fenced.into()) }
     }
 

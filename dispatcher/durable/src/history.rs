@@ -20,14 +20,14 @@ pub(crate) struct PastStep {
 
 /// A run's past steps, in the order in which they were logged. This blocks.
 pub(crate) fn history(executor: &Executor, id: RunId) -> Result<Vec<PastStep>, Error> {
-    let runs = executor.state.read_now(|view| view.deliveries(id))?;
+    let runs = executor.state.read_local(|view| view.deliveries(id))?;
     let Some((_, own)) = runs.last() else { return Ok(Vec::new()) };
     let (mut steps, mut ids) = (Vec::new(), HashSet::new());
     let (mut has_same_code, mut has_same_graph) = (true, true);
     for &(run, ref other) in runs.iter().rev() {
         has_same_code &= other.pinned_version == own.pinned_version;
         has_same_graph &= has_same_code || have_one_graph(executor, own, other)?;
-        let log = executor.state.read_now(|view| Log::read(view, run))?;
+        let log = executor.state.read_local(|view| Log::read(view, run))?;
         // With other code, an id may stand for another call. `Deliveries` finds those by content.
         let fits = |step: &Summary| {
             has_same_code || step.is_implicit() || has_same_graph && step.function == CATCH

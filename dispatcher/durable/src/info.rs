@@ -66,7 +66,7 @@ impl Durable {
                 .map(|id| describe(view, &table, id))
                 .collect()
         };
-        Ok(self.executor.state.read_aside(list).await?)
+        Ok(self.executor.state.read_large(list).await?)
     }
 
     /// Describes a run once it has ended.

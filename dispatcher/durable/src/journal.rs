@@ -64,7 +64,7 @@ impl Logged {
     fn read(self, executor: &Executor) -> Result<Step, StateError> {
         match self {
             Self::At(run, index) => {
-                Ok(executor.state.read_now(|view| view.nth_step(run, index))?.1)
+                Ok(executor.state.read_local(|view| view.nth_step(run, index))?.1)
             }
             Self::Here(step) => Ok(*step),
         }

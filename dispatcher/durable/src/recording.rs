@@ -113,7 +113,7 @@ impl Durable {
 }
 
 fn record(executor: &Executor, id: RunId) -> Result<Item, Error> {
-    let (run, inputs, result) = executor.state.read_now(|view| {
+    let (run, inputs, result) = executor.state.read_local(|view| {
         let run = view.run(id)?;
         let has_result = run.end.is_some_and(|(_, status)| status != Status::Cancelled);
         Ok((run, view.inputs(id)?, has_result.then(|| view.result(id)).transpose()?))
@@ -130,7 +130,7 @@ fn record(executor: &Executor, id: RunId) -> Result<Item, Error> {
     let (name, shards, records) = (run.name, run.shards, version.records.clone());
     add(HEAD, &encode(&Head { id, name, shards, records, inputs, result })?)?;
     for past in history(executor, id)? {
-        let step = executor.state.read_now(|view| view.nth_step(past.run, past.index))?;
+        let step = executor.state.read_local(|view| view.nth_step(past.run, past.index))?;
         objects.extend(step.1.stored_sets().flat_map(StoredSets::objects));
         add(STEP, &encode(&step)?)?;
     }

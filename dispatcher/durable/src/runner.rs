@@ -78,7 +78,7 @@ impl Durable {
         let state = &self.executor.state;
         loop {
             let before = now().saturating_sub(millis(self.retention));
-            while state.read_now(|view| view.needs_purge(before)) == Ok(true)
+            while state.read_local(|view| view.needs_purge(before)) == Ok(true)
                 && state.change(Effect::Purge { before }).await.is_ok()
             {}
             let durable = self.clone();
@@ -97,7 +97,7 @@ impl Durable {
 
 async fn find_unfinished(durable: &Durable) -> Result<(), StateError> {
     let me = durable.owner;
-    let runs = durable.executor.state.read_aside(move |view| view.runs_of(me, usize::MAX)).await?;
+    let runs = durable.executor.state.read_large(move |view| view.runs_of(me, usize::MAX)).await?;
     runs.into_iter().for_each(|id| durable.table.add(id));
     Ok(())
 }
@@ -144,12 +144,12 @@ async fn attempt(
     tries: &mut Tries,
 ) -> Result<AttemptEnd, Error> {
     let executor = &durable.executor;
-    if executor.state.read_now(|view| view.owner(id))? != Some(durable.owner) {
+    if executor.state.read_local(|view| view.owner(id))? != Some(durable.owner) {
         return Ok(AttemptEnd::Gone);
     }
     let (run, inputs, count) = executor
         .state
-        .read_now(|view| Ok((view.run(id)?, view.inputs(id)?, view.count_steps(id)?)))?;
+        .read_local(|view| Ok((view.run(id)?, view.inputs(id)?, view.count_steps(id)?)))?;
     let catalog = executor.versions.find(run.pinned_version).await?.catalog.clone();
     let entry =
         catalog.get(&run.name).ok_or_else(|| catalog.not_found("function", &run.name))?.clone();

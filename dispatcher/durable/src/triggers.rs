@@ -67,7 +67,7 @@ async fn follow_schedule(
     let due = match earlier.remove(&key) {
         Some(due) => due,
         None => {
-            let fired = durable.executor.state.read_now(|view| view.last_fired(&name))?;
+            let fired = durable.executor.state.read_local(|view| view.last_fired(&name))?;
             after(fired.max(spec.entry.scheduled_since()).unwrap_or_else(now))
         }
     };
@@ -91,7 +91,7 @@ async fn follow_queue(
 ) -> Result<u64, Error> {
     let Some(queue) = &config.queue else { return Ok(u64::MAX) };
     let (deliveries, most) = (config.deliveries, u64::from(config.concurrency));
-    let times = durable.executor.state.read_now(|view| {
+    let times = durable.executor.state.read_local(|view| {
         let room = usize::try_from(most.saturating_sub(view.queue_runs(queue)?)).unwrap_or(BURST);
         view.due_times(queue, room.min(BURST))
     })?;

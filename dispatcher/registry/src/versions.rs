@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use dandelion_data::{Bytes, Code, Error};
-use dandelion_io_functions::disk::aside;
+use dandelion_io_functions::disk::unblock_if;
 use dandelion_store::state::State;
 use parking_lot::Mutex;
 
@@ -32,7 +32,7 @@ impl Versions {
     /// Takes hold of the version of every run that `state` keeps.
     pub fn open(state: State, registry: Arc<Registry>) -> Result<Arc<Self>, Error> {
         let versions = Self { table: Mutex::default(), state, registry };
-        for hash in versions.state.read_now(|view| view.pinned_versions())? {
+        for hash in versions.state.read_local(|view| view.pinned_versions())? {
             versions.get(&hash)?;
         }
         Ok(Arc::new(versions))
@@ -62,7 +62,7 @@ impl Versions {
         if let Some(version) = self.table.lock().by_hash.get(hash) {
             return Ok(version.clone());
         }
-        let records = self.state.read_now(|view| view.pinned_version(hash))?;
+        let records = self.state.read_local(|view| view.pinned_version(hash))?;
         let records = records.ok_or_else(|| Error::new(Code::NotFound, "the run has expired"))?;
         let version = self.registry.restore(records)?;
         Ok(self.table.lock().by_hash.entry(*hash).or_insert(version.into()).clone())
@@ -71,7 +71,7 @@ impl Versions {
     /// The same as [`Self::get`], without blocking.
     pub async fn find(self: &Arc<Self>, hash: [u8; 32]) -> Result<Arc<PinnedVersion>, Error> {
         let (is_held, versions) = (self.table.lock().by_hash.contains_key(&hash), self.clone());
-        aside(!is_held, move || versions.get(&hash)).await
+        unblock_if(!is_held, move || versions.get(&hash)).await
     }
 
     /// The version with these `records`, which another worker has sent.
@@ -81,7 +81,7 @@ impl Versions {
             return Ok(version.clone());
         }
         let registry = self.registry.clone();
-        let version = aside(true, move || registry.restore(records)).await?;
+        let version = unblock_if(true, move || registry.restore(records)).await?;
         Ok(self.table.lock().by_hash.entry(hash).or_insert(version.into()).clone())
     }
 
@@ -94,7 +94,8 @@ impl Versions {
 
     /// Drops the versions that no run uses any more, and sweeps their files. This blocks.
     pub fn release(&self) {
-        let is_kept = |hash: &_| self.state.read_now(|view| view.pinned_version(hash)) != Ok(None);
+        let is_kept =
+            |hash: &_| self.state.read_local(|view| view.pinned_version(hash)) != Ok(None);
         // One that is held elsewhere may belong to a run that has not reached the disk yet.
         let is_unused = |hash: &_, version: &mut Arc<PinnedVersion>| {
             Arc::strong_count(version) == 1 && !is_kept(hash)

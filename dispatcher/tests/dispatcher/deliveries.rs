@@ -70,7 +70,7 @@ impl Rig {
     }
 
     fn length(&self, queue: &str) -> u64 {
-        self.dispatcher.executor().state.read_now(|view| view.queue_length(queue)).unwrap()
+        self.dispatcher.executor().state.read_local(|view| view.queue_length(queue)).unwrap()
     }
 
     async fn drain(&self) {
@@ -132,7 +132,7 @@ async fn only_the_step_that_failed_is_made_again_however_short_the_retention() {
     rig.drain().await;
     assert_eq!((server.count("order"), server.count("down")), ((2, 2), (4, 2)));
     let runs =
-        || rig.dispatcher.executor().state.read_now(|view| view.runs(None, false, 9)).unwrap();
+        || rig.dispatcher.executor().state.read_local(|view| view.runs(None, false, 9)).unwrap();
     rig.working(until(|| runs().is_empty())).await;
 }
 

@@ -254,8 +254,9 @@ async fn a_queue_triggers_runs_and_what_keeps_failing_becomes_a_dead_letter() {
     });
     rig.flow("push", r#"y = system_QueuePush("jobs", x)"#);
     rig.run("push", set(["a", "exit", "b", "c", "d"])).await.unwrap();
-    let length =
-        |queue| rig.dispatcher.executor().state.read_now(|view| view.queue_length(queue)).unwrap();
+    let length = |queue| {
+        rig.dispatcher.executor().state.read_local(|view| view.queue_length(queue)).unwrap()
+    };
     rig.working(async {
         until(|| rig.gate.calls() == 3).await;
         assert_eq!(rig.dispatcher.runs(None, 9).await.unwrap().len(), 3);

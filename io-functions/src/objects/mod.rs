@@ -110,7 +110,7 @@ impl Function {
         let at_hand = |list: &Item| {
             let text = Some(list.data()).filter(|text| text.len() <= ONE_LINE)?;
             let id = str::from_utf8(text).ok()?.trim().parse().ok()?;
-            Some(list.holding(Item::of_object(self.objects.at_hand(id)?)))
+            Some(list.holding(Item::of_object(self.objects.get_cached(id)?)))
         };
         if lists.len() <= BATCH
             && let Some(references) = lists.iter().map(at_hand).collect()

@@ -129,7 +129,7 @@ impl BucketClient {
         let mut request = request.body(Full::new(call.body.clone())).map_err(unfit)?;
         if let Some(keys) = keys {
             let body = call.body.clone();
-            let hash = disk::aside(body.len() > SMALL, move || sign::hash(&body)).await;
+            let hash = disk::unblock_if(body.len() > SMALL, move || sign::hash(&body)).await;
             sign::sign(&mut request, &hash, (keys, region), SystemTime::now()).map_err(unfit)?;
         }
         // These headers are not signed, since a proxy may change them.

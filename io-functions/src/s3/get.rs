@@ -205,7 +205,7 @@ impl<'a> Download<'a> {
             Some(mut draft) => {
                 let may_block = draft.may_block(0);
                 let fill = move || draft.fill(&piece, at).map(|()| draft);
-                self.large = Some(disk::aside(may_block, fill).await?);
+                self.large = Some(disk::unblock_if(may_block, fill).await?);
             }
             None => self.small.extend_from_slice(&piece),
         }

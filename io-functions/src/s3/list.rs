@@ -54,7 +54,7 @@ pub(super) async fn list(
         };
         query.extend([("prefix", prefix), start].into_iter().filter(|it| !it.1.is_empty()));
         let (_, document) = client.request(Call { query, ..Call::default() }).await?;
-        let page = disk::aside(document.len() > SMALL, move || Page::read(&document)).await?;
+        let page = disk::unblock_if(document.len() > SMALL, move || Page::read(&document)).await?;
         for Object { key, size, etag, modified } in page.objects {
             // Consoles create such empty objects as folder markers.
             if key.ends_with('/') && size == 0 {

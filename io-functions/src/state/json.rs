@@ -55,7 +55,7 @@ pub(super) async fn read(
         }
         Ok(Ok((values.into(), versions)))
     };
-    if is_few { state.read(look).await? } else { state.read_aside(look).await? }
+    if is_few { state.read(look).await? } else { state.read_large(look).await? }
 }
 
 async fn set(call: Call<'_>) -> Result<Vec<Set>, Error> {

@@ -35,7 +35,7 @@ async fn pop(call: Call<'_>) -> Result<Vec<Set>, Error> {
     let pop = parse_pop_options(
         options.split_whitespace().map(|it| it.split_once('=').unwrap_or((it, ""))),
     )?;
-    call.change(Effect::Pop { queue: call.text(0)?.into(), terms: pop }).await
+    call.change(Effect::Pop { queue: call.text(0)?.into(), options: pop }).await
 }
 
 async fn acknowledge(call: Call<'_>) -> Result<Vec<Set>, Error> {

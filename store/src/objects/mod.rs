@@ -156,7 +156,7 @@ impl Objects {
 
     /// Like [`Self::get`], but only for a recently used object. Outside a cluster this makes no
     /// system call.
-    pub fn at_hand(&self, id: ObjectId) -> Option<Arc<Handle>> {
+    pub fn get_cached(&self, id: ObjectId) -> Option<Arc<Handle>> {
         let now = Some(now()).filter(|&now| !self.should_record(now))?;
         let entry = self.0.cache.get(id, now).filter(|entry| !entry.is_deleted_from_cluster())?;
         Some(Arc::new(Handle::new(entry, self.0.cache.clone())))
@@ -164,7 +164,7 @@ impl Objects {
 
     /// Returns a handle, which keeps the object from being removed. None of its bytes are read.
     pub fn get(&self, id: ObjectId) -> Result<Arc<Handle>, ObjectError> {
-        self.at_hand(id).map_or_else(|| self.find(id, Some(now())).map(Arc::new), Ok)
+        self.get_cached(id).map_or_else(|| self.find(id, Some(now())).map(Arc::new), Ok)
     }
 
     /// Describes an object. That does not count as a use.

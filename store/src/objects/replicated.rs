@@ -51,7 +51,7 @@ impl ReplicatedObjects {
             let Some(id) = file.file_name().to_str().and_then(|name| name.parse().ok()) else {
                 continue;
             };
-            match state.read_now(|view| view.object(id))? {
+            match state.read_local(|view| view.object(id))? {
                 Some(object) => total += *files.get_or_insert(id, || charge(object.size) as u64),
                 None => _ = fs::remove_file(file.path()),
             }
@@ -93,7 +93,7 @@ impl ReplicatedObjects {
 
     /// Whether the cluster has an object, according to the local replica.
     pub fn has(&self, id: ObjectId) -> bool {
-        matches!(self.state.read_now(|view| view.object(id)), Ok(Some(_)))
+        matches!(self.state.read_local(|view| view.object(id)), Ok(Some(_)))
     }
 
     /// Copies each of the `files` to a blob.
@@ -181,7 +181,7 @@ impl ReplicatedObjects {
     }
 
     fn find(&self, id: ObjectId) -> Result<Option<ReplicatedObject>, StoreError> {
-        match self.state.read_now(|view| view.object(id))? {
+        match self.state.read_local(|view| view.object(id))? {
             None => Ok(block_on(self.state.read(|view| view.object(id)))?),
             found => Ok(found),
         }

@@ -199,7 +199,7 @@ fn a_use_keeps_an_old_object_even_across_a_restart() {
     assert_eq!(recorded(), before);
     objects.0.recorded.store(0, Relaxed);
     objects.get(used).unwrap();
-    assert!(recorded() > before && objects.at_hand(used).is_some());
+    assert!(recorded() > before && objects.get_cached(used).is_some());
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn exhaust(folder: &Path) {
 
 async fn wait_for_room(state: &State, folder: &Path, bytes: usize) {
     let begun = Instant::now();
-    while state.read_now(|view| view.needs_purge(0)).unwrap() {
+    while state.read_local(|view| view.needs_purge(0)).unwrap() {
         numbers(state, Effect::Purge { before: 0 }).await;
     }
     while free_space(folder) < bytes {
@@ -88,14 +88,14 @@ async fn deletions_free_space_on_a_disk_that_another_program_has_filled_to_the_l
     fs::remove_file(disk.path().join("other")).unwrap();
     numbers(&state, set(0, Some("1".into()))).await;
     let kept =
-        |number: usize| state.read_now(|view| view.json(&number.to_string())).unwrap().unwrap();
+        |number: usize| state.read_local(|view| view.json(&number.to_string())).unwrap().unwrap();
     assert!((1..count).step_by(2).all(|number| kept(number).data == value));
     state.check().unwrap();
 }
 
 #[tokio::test]
 async fn the_first_change_survives_a_power_cut_a_failed_sync_or_a_full_disk_at_any_point() {
-    let tail = |state: &State| state.read_now(|view| view.tail("book", None)).unwrap();
+    let tail = |state: &State| state.read_local(|view| view.tail("book", None)).unwrap();
     for fault in [Disk::fill_after, Disk::fail_sync_after] {
         for count in 0.. {
             let Some(disk) = Disk::mount(count) else { return };

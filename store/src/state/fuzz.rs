@@ -35,7 +35,7 @@ fn commands() -> Vec<Command> {
         Effect::Write { read: vec![(text("j"), 0)], writes: vec![(text("j"), Some(data()))] },
         Effect::Increment { name: text("j"), path: vec![text("n")], by: 1 },
         Effect::Push { queue: text("q"), messages: vec![data(); 3] },
-        Effect::Pop { queue: text("q"), terms: PopOptions::default() },
+        Effect::Pop { queue: text("q"), options: PopOptions::default() },
         Effect::Acknowledge { queue: text("q"), receipts: vec!["1-1".parse().unwrap()] },
         start(ids[0], Origin::queue("q", 2, 1)),
         start(ids[1], Origin::Request(Some((text("k"), [3; 32])))),

@@ -25,8 +25,8 @@ impl Subject {
     }
 
     fn pop(&mut self, queue: &str, lease: u64) -> Vec<Receipt> {
-        let terms = PopOptions { count: 1, lease, deliveries: u32::MAX };
-        let Reply::Messages(messages) = self.apply(Effect::Pop { queue: queue.into(), terms })
+        let options = PopOptions { count: 1, lease, deliveries: u32::MAX };
+        let Reply::Messages(messages) = self.apply(Effect::Pop { queue: queue.into(), options })
         else {
             panic!()
         };

@@ -120,7 +120,7 @@ impl Machine {
             Effect::Write { read, writes } => Reply::Numbers(self.write(&read, writes)?),
             Effect::Increment { name, path, by } => Reply::Value(self.increment(&name, &path, by)?),
             Effect::Push { queue, messages } => Reply::Numbers(self.push(&queue, &messages)?),
-            Effect::Pop { queue, terms } => Reply::Messages(self.pop(&queue, terms)?),
+            Effect::Pop { queue, options } => Reply::Messages(self.pop(&queue, options)?),
             Effect::Acknowledge { queue, receipts } => {
                 let acknowledge = |receipt| self.acknowledge(&queue, receipt).map(u64::from);
                 Reply::Numbers(receipts.into_iter().map(acknowledge).collect::<Result<_>>()?)

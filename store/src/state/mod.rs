@@ -137,7 +137,7 @@ impl State {
         self.0.replication.as_ref()
     }
 
-    /// A read barrier: completes once [`Self::read_now`] would see every change that any worker has
+    /// A read barrier: completes once [`Self::read_local`] would see every change that any worker has
     /// acknowledged.
     pub async fn catch_up(&self) -> Result {
         match &self.0.replication {
@@ -201,22 +201,22 @@ impl State {
     /// acknowledged before.
     pub async fn read<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
         self.catch_up().await?;
-        self.read_now(look)
+        self.read_local(look)
     }
 
     /// Like [`Self::read`], but on the blocking pool, for reads that may take long.
-    pub async fn read_aside<T: Send + 'static>(
+    pub async fn read_large<T: Send + 'static>(
         &self,
         look: impl FnOnce(&View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.catch_up().await?;
         let state = self.clone();
-        blocking::unblock(move || state.read_now(look)).await
+        blocking::unblock(move || state.read_local(look)).await
     }
 
     /// Reads the local copy on the calling thread. In a cluster it may lack the latest changes of
     /// other workers.
-    pub fn read_now<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+    pub fn read_local<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
         self.0.writer.read(look).map_err(|error| match (error, &self.0.replication) {
             (StateError::Damaged(_), Some(replication)) => replication.report_damage(),
             (error, _) => error,

@@ -119,8 +119,8 @@ impl Machine {
             .collect()
     }
 
-    pub fn pop(&mut self, queue: &str, terms: PopOptions) -> Result<Vec<Message>> {
-        self.deliver(queue, terms, false)
+    pub fn pop(&mut self, queue: &str, options: PopOptions) -> Result<Vec<Message>> {
+        self.deliver(queue, options, false)
     }
 
     /// Leases the messages that are due. A trigger skips parked messages, and parks dead letters
@@ -128,17 +128,17 @@ impl Machine {
     fn deliver(
         &mut self,
         queue: &str,
-        terms: PopOptions,
+        options: PopOptions,
         is_trigger: bool,
     ) -> Result<Vec<Message>> {
         let is_dead = queue.ends_with(DEAD);
         let (mut messages, mut size, mut dead_letters) = (Vec::new(), 0, 0);
-        while messages.len() < terms.count
+        while messages.len() < options.count
             && dead_letters < MAX_DEAD_LETTERS
             && let Some(position) = self.next_due(queue, is_dead && !is_trigger)?
         {
             let delivered = self.message_state(queue, position)?.map_or(0, |(_, count)| count);
-            if delivered >= terms.deliveries && (is_trigger || !is_dead) {
+            if delivered >= options.deliveries && (is_trigger || !is_dead) {
                 dead_letters += 1;
                 self.dead_letter(queue, position)?;
                 continue;
@@ -149,7 +149,7 @@ impl Machine {
                 break;
             }
             let receipt = Receipt { position, delivery: delivered.saturating_add(1) };
-            let due = self.time.saturating_add(terms.lease.max(1));
+            let due = self.time.saturating_add(options.lease.max(1));
             self.set_message_state(queue, position, Some((due, receipt.delivery)))?;
             messages.push(Message { data, receipt });
         }

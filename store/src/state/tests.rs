@@ -18,8 +18,8 @@ pub async fn numbers(state: &State, effect: Effect) -> Vec<u64> {
 }
 
 async fn pop(state: &State, queue: &str, lease: u64) -> Vec<Message> {
-    let terms = PopOptions { count: 10, lease, deliveries: 2 };
-    match state.change(Effect::Pop { queue: queue.into(), terms }).await.unwrap() {
+    let options = PopOptions { count: 10, lease, deliveries: 2 };
+    match state.change(Effect::Pop { queue: queue.into(), options }).await.unwrap() {
         Reply::Messages(messages) => messages,
         other => panic!("{other:?}"),
     }
@@ -81,8 +81,9 @@ async fn books_agree_with_a_model_across_restarts() {
         for (name, book) in &model {
             for tag in [None, Some("x"), Some("xy"), Some("none")] {
                 let (all, at) = (having(book, tag), random.u64(..book.1.len() as u64 + 2));
-                let find =
-                    |order| state.read_now(|view| view.next_record(name, tag, order, at)).unwrap();
+                let find = |order| {
+                    state.read_local(|view| view.next_record(name, tag, order, at)).unwrap()
+                };
                 let data = |at: Option<&u64>| at.map(|at| Bytes::from(format!("{name}{at}")));
                 assert_eq!(
                     find(Order::Forward).map(|it| it.data),
@@ -94,7 +95,7 @@ async fn books_agree_with_a_model_across_restarts() {
                 );
             }
         }
-        assert_eq!(state.read_now(|view| view.books(Some("a"), 9)).unwrap(), ["a/b", "ab"]);
+        assert_eq!(state.read_local(|view| view.books(Some("a"), 9)).unwrap(), ["a/b", "ab"]);
     }
 }
 
@@ -127,7 +128,7 @@ async fn a_message_is_redelivered_until_it_is_acknowledged_or_dead() {
     assert_eq!(pop(&state, "q", 1).await, []);
     assert_eq!(pop(&state, "q.dead", 1_000_000).await[0].data, "b");
     assert_eq!(pop(&state, "q.dead", 1).await, []);
-    assert_eq!(state.read_now(|view| view.queues(None, 9)).unwrap(), ["q.dead"]);
+    assert_eq!(state.read_local(|view| view.queues(None, 9)).unwrap(), ["q.dead"]);
 }
 
 #[tokio::test]
@@ -167,7 +168,10 @@ async fn a_step_has_its_effect_once_and_only_for_the_owner() {
     .await;
     numbers(&state, Effect::Purge { before: u64::MAX }).await;
     let everything = Table::Meta.key().end()..Table::Unswept.key().end();
-    assert_eq!(state.read_now(|view| view.keys(everything, Order::Forward, 99)).unwrap().len(), 1);
+    assert_eq!(
+        state.read_local(|view| view.keys(everything, Order::Forward, 99)).unwrap().len(),
+        1
+    );
     assert_eq!(space.used(), 33);
 }
 
@@ -181,7 +185,7 @@ async fn a_spent_quota_takes_nothing_new_until_there_is_room() {
     }
     assert!(matches!(add().await, Err(StateError::Quota(_))) && count == 41);
     assert_eq!(numbers(&state, Effect::Trim { book: "book".into(), before: 99 }).await, [42]);
-    while state.read_now(|view| view.needs_purge(0)).unwrap() {
+    while state.read_local(|view| view.needs_purge(0)).unwrap() {
         numbers(&state, Effect::Purge { before: 0 }).await;
     }
     for position in 42..82 {

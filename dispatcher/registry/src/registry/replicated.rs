@@ -69,7 +69,7 @@ impl Registry {
         books: &mut Books,
         Replicated { state, .. }: &Replicated,
     ) -> Result<(), Error> {
-        let news = state.read_now(|view| match view.registry_version()? {
+        let news = state.read_local(|view| match view.registry_version()? {
             version if version == books.version => Ok(None),
             version => Ok(Some((version, view.records()?))),
         })?;

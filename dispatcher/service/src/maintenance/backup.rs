@@ -55,7 +55,7 @@ fn copy_running(executor: &Executor, to: &mut Writer<impl Write>) -> Result<(), 
     let records = store.records.all().map_err(Error::from)?;
     let (objects, frozen) = executor.objects.freeze()?;
     let contents = Contents { records, files: Some(Files::new(store.code.in_use())), objects };
-    executor.state.read_now(|view| {
+    executor.state.read_local(|view| {
         drop((frozen, store));
         Ok(contents.copy(view, to))
     })?

@@ -71,7 +71,7 @@ impl Verified {
             let records = self.records(store.records.check().and_then(|()| store.records.all()))?;
             let (files, needed) = (
                 Files::new(store.code.in_use()),
-                executor.state.read_now(|it| needed(&records, it)),
+                executor.state.read_local(|it| needed(&records, it)),
             );
             drop(store);
             self.check_code(&files, needed)?;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use dandelion_buffers::{Buffers, Draft};
 use dandelion_data::{Bytes, LARGE, Set};
 use dandelion_dispatcher::Error;
-use dandelion_io_functions::disk::aside;
+use dandelion_io_functions::disk::unblock_if;
 use dandelion_service::DispatcherExt;
 use memchr::memmem::Finder;
 use percent_encoding::percent_decode;
@@ -60,7 +60,7 @@ pub(super) async fn read(
         read += piece.len();
         let is_last = body.is_finished();
         let may_block = form.may_block(piece.len());
-        form = aside(may_block, move || form.take(piece, is_last).map(|()| form)).await?;
+        form = unblock_if(may_block, move || form.take(piece, is_last).map(|()| form)).await?;
         match body.more(read, &tenant.options).await? {
             Some(more) => piece = more,
             None => return Ok((form.sets.finish(), form.charge)),

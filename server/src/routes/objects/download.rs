@@ -42,7 +42,7 @@ fn read(mut reader: Reader) -> Result<Piece, Error> {
 
 pub(super) async fn send(tenant: &TenantState, id: ObjectId, head: &Parts) -> Result<Reply, Error> {
     let objects = tenant.dispatcher.executor().objects.clone();
-    let object = match objects.at_hand(id) {
+    let object = match objects.get_cached(id) {
         Some(object) => object,
         None => tenant.disk_pool.run(move || Ok(objects.get(id)?)).await?,
     };

@@ -93,7 +93,7 @@ pub(crate) async fn look_up(
     let objects = tenant.dispatcher.executor().objects.clone();
     if sets.iter().map(|(_, set)| set.len()).sum::<usize>() <= MAX_PAGE
         && let Ok(sets) =
-            replace(&sets, |id| objects.at_hand(id).map(|it| Item::of_object(it)).ok_or(()))
+            replace(&sets, |id| objects.get_cached(id).map(|it| Item::of_object(it)).ok_or(()))
     {
         return Ok(sets);
     }

@@ -87,7 +87,7 @@ async fn read(request: Request<'_>) -> Result<Reply, HttpError> {
     let (book, tag, limit) =
         (request.name.clone(), tag(wanted.as_deref())?, page_size(limit.as_deref())?);
     let state = request.state.clone();
-    let records = request.state.read_aside(move |view| {
+    let records = request.state.read_large(move |view| {
         let (mut records, mut size) = (Vec::new(), 0);
         for position in view.positions(&book, tag.as_deref(), order, beyond, limit)? {
             let Some(Record { time, tags, data, .. }) =

@@ -142,7 +142,7 @@ impl<'a> Request<'a> {
         // The name of a dead-letter queue may be longer than any other name.
         let check = |name| check_name("queue", name).or(check_name("place to go on from", name));
         after.as_deref().map_or(Ok(()), check).map_err(Error::from)?;
-        let page = self.state.read_aside(move |view| {
+        let page = self.state.read_large(move |view| {
             let names = names(view, after.as_deref(), limit + 1)?;
             let next = (names.len() > limit).then(|| names[limit - 1].clone());
             let items = names.into_iter().take(limit).map(|name| describe(view, name));

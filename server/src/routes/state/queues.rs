@@ -48,10 +48,10 @@ pub(super) async fn handle(mut request: Request<'_>, part: &str) -> Result<Reply
 }
 
 async fn pop(mut request: Request<'_>) -> Result<Reply, HttpError> {
-    let (queue, terms) = (request.name.clone(), parse_pop_options(pairs(request.query))?);
+    let (queue, options) = (request.name.clone(), parse_pop_options(pairs(request.query))?);
     // `parse_pop_options` lets an option be repeated, which a query may not.
     request.parameters(["count", "lease", "deliveries"])?;
-    match request.change(Effect::Pop { queue, terms }).await? {
+    match request.change(Effect::Pop { queue, options }).await? {
         Change::Messages(messages) if !messages.is_empty() => {
             request.show(Messages { messages: messages.iter().map(view_of).collect() }).await
         }

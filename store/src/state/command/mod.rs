@@ -52,7 +52,7 @@ pub enum Effect {
     /// Enqueues messages. Replies with their positions as `Numbers`.
     Push { queue: String, messages: Vec<Bytes> },
     /// Leases messages that are due. Replies with `Messages`.
-    Pop { queue: String, terms: PopOptions },
+    Pop { queue: String, options: PopOptions },
     /// Removes delivered messages. Replies with `Numbers`: 1 for each, or 0 if it is gone or has
     /// been redelivered.
     Acknowledge { queue: String, receipts: Vec<Receipt> },
@@ -229,7 +229,7 @@ impl Effect {
             Self::Push { queue, messages } => {
                 check_name("queue", queue).map(|()| messages.len())?
             }
-            Self::Pop { queue, terms } => check_name("queue", queue).map(|()| terms.count)?,
+            Self::Pop { queue, options } => check_name("queue", queue).map(|()| options.count)?,
             Self::Acknowledge { queue, receipts } => {
                 check_name("queue", queue).map(|()| receipts.len())?
             }

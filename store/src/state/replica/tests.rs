@@ -88,11 +88,11 @@ async fn a_snapshot_is_loaded_during_a_long_read_which_keeps_its_view() {
         let (done, is_done) = mpsc::channel();
         std::thread::spawn(move || done.send(replica.load(&mut &snapshots[1][..])));
         is_done.recv_timeout(Duration::from_secs(60)).unwrap()?;
-        assert_eq!(state.read_now(|view| view.tail("book", None))?, 2);
+        assert_eq!(state.read_local(|view| view.tail("book", None))?, 2);
         assert_eq!((view.tail("book", None)?, folders()), (1, 2));
         view.count()
     };
-    assert!(state.read_now(look).unwrap() < state.check().unwrap());
+    assert!(state.read_local(look).unwrap() < state.check().unwrap());
     assert_eq!(folders(), 1);
 }
 

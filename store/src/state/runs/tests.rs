@@ -46,8 +46,8 @@ impl Rig {
     }
 
     fn pop(&mut self, queue: &str) -> Option<Message> {
-        let terms = PopOptions { deliveries: 3, ..PopOptions::default() };
-        match self.apply(Effect::Pop { queue: queue.into(), terms }) {
+        let options = PopOptions { deliveries: 3, ..PopOptions::default() };
+        match self.apply(Effect::Pop { queue: queue.into(), options }) {
             Reply::Messages(mut messages) => messages.pop(),
             other => panic!("{other:?}"),
         }

@@ -51,10 +51,11 @@ async fn one_damaged_append_among_200_blocks_the_start_and_is_all_that_salvage_l
     for book in ["book", "perhaps only in the lost commit"] {
         assert_eq!(numbers(&state, append(book, &[], "new", None)).await, [next_position.unwrap()]);
     }
-    let all = state.read_now(|view| view.positions("book", None, Order::Forward, 0, 999)).unwrap();
+    let all =
+        state.read_local(|view| view.positions("book", None, Order::Forward, 0, 999)).unwrap();
     assert_eq!(all, Vec::from_iter((1..=100).chain(102..=200).chain([POSITION_STEP + 1])));
     numbers(&state, Effect::Trim { book: "book".into(), before: u64::MAX }).await;
-    assert!(!state.read_now(|view| view.needs_purge(0)).unwrap());
+    assert!(!state.read_local(|view| view.needs_purge(0)).unwrap());
 }
 
 #[tokio::test]
@@ -79,7 +80,7 @@ async fn exercise(state: &State, rounds: Range<u64>) {
             Effect::Trim { book: "book".into(), before: round / 3 },
             Effect::Increment { name, path: Vec::new(), by: 1 },
             Effect::Push { queue: queue.clone(), messages: vec![record(round); 3] },
-            Effect::Pop { queue, terms: PopOptions::default() },
+            Effect::Pop { queue, options: PopOptions::default() },
         ];
         for effect in effects {
             state.change(effect).await.unwrap();
@@ -120,7 +121,7 @@ async fn sample() -> TempDir {
     let [first, second] = [(); 2].map(|()| TempDir::new().unwrap());
     let state = open(first.path());
     exercise(&state, 0..9).await;
-    state.read_now(|view| State::create(second.path(), view.export())).unwrap();
+    state.read_local(|view| State::create(second.path(), view.export())).unwrap();
     exercise(&open(second.path()), 9..12).await;
     second
 }
@@ -154,8 +155,8 @@ fn drain(view: &mut Machine) -> Result {
         apply(view, Effect::Cancel(run))?;
     }
     for queue in view.queues(None, 9)? {
-        let terms = PopOptions { count: 999, ..PopOptions::default() };
-        let Reply::Messages(messages) = apply(view, Effect::Pop { queue: queue.clone(), terms })?
+        let options = PopOptions { count: 999, ..PopOptions::default() };
+        let Reply::Messages(messages) = apply(view, Effect::Pop { queue: queue.clone(), options })?
         else {
             panic!()
         };
