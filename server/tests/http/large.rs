@@ -77,9 +77,15 @@ async fn a_spent_spill_budget_refuses_and_a_broken_upload_gives_its_room_back() 
     drop(unfinished);
     wait_until(|| worker.budget_used() + spilled(&worker) == 0).await;
 
-    let call = worker.call("POST /v1/invoke/gate", noise(5 * MIB)).header("accept", SETS_TYPE);
-    // `gate` is an I/O function, so the run has had an effect and must not invite a retry.
-    call.send().await.problem(422, "limit_exceeded", "--spill-budget");
+    // These replies have no room. An embedder's function may have effects, so only the pure run is
+    // safe to retry.
+    let flow = "input set x\noutput set y\ny = x";
+    worker.ask("PUT /v1/compositions/pure", flow).await.bytes(201);
+    for (name, status, code) in [("pure", 503, "overloaded"), ("gate", 422, "limit_exceeded")] {
+        let call = worker.call(&format!("POST /v1/invoke/{name}"), noise(5 * MIB));
+        call.header("accept", SETS_TYPE).send().await.problem(status, code, "--spill-budget");
+        wait_until(|| worker.budget_used() + spilled(&worker) == 0).await;
+    }
     assert!(send(8 * MIB).await.bytes(200) == noise(8 * MIB));
 }
 
