@@ -3,9 +3,8 @@
 //! A segment is obsolete once it has no live node, and is deleted when no snapshot can read it.
 //! Snapshots are tracked by epoch, the interval between two freezes.
 //!
-//! A segment that is mostly garbage is compacted by setting one key of each of its live nodes to
-//! its current value, which makes those nodes dirty. That needs free space for only one segment at
-//! a time, however large the state is.
+//! A segment that is mostly garbage is compacted by copying its live nodes, which makes them dirty.
+//! That needs free space for only one segment at a time, however large the state is.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -18,7 +17,7 @@ use super::manifest::{Manifest, Usage};
 use super::node::{NodeRef, Segment};
 use super::reserve::{MIN_FREE, free_space};
 use super::wal::{self, SyncMark};
-use super::{Shared, Slice, files};
+use super::{Shared, files};
 
 /// How often the sync mark is synced, and an engine that is idle or short of space looks for space
 /// to reclaim.
@@ -30,8 +29,11 @@ const COMPACT_BELOW: usize = 500;
 const COMPACT_BELOW_WHEN_FULL: usize = 900;
 const COMPACT_BELOW_WHEN_URGENT: usize = 990;
 
-/// How many keys compaction rewrites under one hold of the writer's lock.
+/// How many nodes compaction copies under one hold of the writer's lock.
 const COMPACTION_BATCH: usize = 64;
+
+/// The room that compaction leaves for the manifest, and for rounding files up to whole blocks.
+const CHECKPOINT_OVERHEAD: usize = 32 << 10;
 
 /// The checkpointer's state. Holding its lock gives the right to run a checkpoint.
 pub struct Checkpointer {
@@ -136,6 +138,18 @@ impl Checkpointer {
         self.compact_and_write(shared, true)
     }
 
+    /// The most bytes that further calls of [`Self::make_room`] can add to `room`.
+    pub fn reclaimable(&self, shared: &Shared, room: usize) -> usize {
+        if self.compaction_candidates(shared, room, 0, true).is_empty() {
+            return 0;
+        }
+        self.manifest
+            .segments
+            .iter()
+            .map(|(it, usage)| it.copies() * (usage.size - usage.live))
+            .sum()
+    }
+
     fn compact_and_write(&mut self, shared: &Shared, is_urgent: bool) -> Result {
         let mut writer = shared.writer.lock();
         let candidates = self.compaction_candidates(
@@ -153,6 +167,8 @@ impl Checkpointer {
                     tracing::error!("{error}");
                     self.damaged.insert(segment);
                 }
+                // The next checkpoint has the room that this one reclaims.
+                Err(Error::NoRoom) if !compacted.is_empty() => {}
                 Err(error) => failure = Some(error),
             }
         }
@@ -252,7 +268,7 @@ impl Checkpointer {
         is_urgent: bool,
     ) -> Vec<(Segment, Usage)> {
         let left = room.saturating_sub(dirty);
-        let (threshold, budget) = match (is_urgent, room < MIN_FREE) {
+        let (threshold, mut budget) = match (is_urgent, room < MIN_FREE) {
             (true, _) => (COMPACT_BELOW_WHEN_URGENT, left / 4 * 3),
             (false, true) => (COMPACT_BELOW_WHEN_FULL, left / 2),
             (false, false) => (COMPACT_BELOW, left / 2),
@@ -267,9 +283,11 @@ impl Checkpointer {
                 })
                 .collect();
         candidates.sort_by_key(|(_, usage)| share(usage));
-        let mut budget = shared.limits.dirty.min(budget);
-        candidates.retain(|(_, usage)| {
-            budget.checked_sub(usage.live).inspect(|&left| budget = left).is_some()
+        let mut limit = shared.limits.dirty;
+        candidates.retain(|(segment, usage)| {
+            let left = budget.checked_sub(segment.copies() * usage.live);
+            let left = left.zip(limit.checked_sub(usage.live));
+            left.inspect(|&left| (budget, limit) = left).is_some()
         });
         candidates
     }
@@ -281,22 +299,22 @@ fn compact(shared: &Shared, segment: Segment) -> Result {
     let mut keys = segments.first_keys(segment)?;
     keys.sort();
     keys.dedup();
-    for keys in keys.chunks(COMPACTION_BATCH) {
+    // A segment that is copied only in part takes room and gives none back, so on a full disk it is
+    // copied whole or not at all.
+    let is_full = shared.writer.lock().read_room() < MIN_FREE;
+    for keys in keys.chunks(if is_full { usize::MAX } else { COMPACTION_BATCH }) {
         let (tree, mut live) = (shared.current.lock().clone(), Vec::new());
         for key in keys {
-            // This also loads the leaf before the writer's lock is taken, so that no commit waits
-            // for the disk.
-            if tree.passes_through(key, segment)? && tree.get(key, |_| ())?.is_some() {
-                live.push(key);
+            // The nodes are loaded before the writer's lock is taken, so that no commit waits for
+            // the disk.
+            if tree.load_path_to(key, segment)? {
+                live.push(key.clone());
             }
         }
         let mut writer = shared.writer.lock();
-        let as_it_is =
-            |key: &Slice| Ok((key.clone(), writer.head.tree.get(key, |value| value.into())?));
-        let changes: Vec<_> = live.into_iter().map(as_it_is).collect::<Result<_>>()?;
-        let edit = writer.head.edit(&changes)?;
-        // Commits may have used up the free space since compaction began.
-        if writer.frozen.dirty + edit.dirty > writer.read_room() {
+        let edit = writer.head.relocate(segment, &live)?;
+        // The copies of ancestors, and commits since compaction began, also need room.
+        if writer.frozen.dirty + edit.dirty + CHECKPOINT_OVERHEAD > writer.read_room() {
             return Err(Error::NoRoom);
         }
         writer.head.accept(edit);

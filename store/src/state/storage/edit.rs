@@ -6,9 +6,10 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::Slice;
 use super::entries::{Change, Entries};
 use super::error::Result;
-use super::node::{MAX_CHILDREN, MAX_LEAF, Node, NodeRef, child_for};
+use super::node::{MAX_CHILDREN, MAX_LEAF, Node, NodeRef, Segment, child_for};
 use super::segments::Segments;
 use super::tree::Tree;
 
@@ -46,9 +47,7 @@ impl Head {
 
     /// Builds the version after `changes`, which must be sorted and have distinct keys.
     pub fn edit(&self, changes: &[Change]) -> Result<Edit> {
-        let (segments, epoch, dirty) = (self.tree.segments.clone(), self.epoch, self.dirty);
-        let mut edit = Edit { root: None, segments, epoch, dirty, retired: Vec::new() };
-        let mut level = Vec::new();
+        let (mut edit, mut level) = (self.begin_edit(), Vec::new());
         match &self.tree.root {
             Some(root) => edit.rewrite(root, changes, &mut level)?,
             None => edit.add_leaves(&Entries::default(), changes, &mut level)?,
@@ -66,6 +65,21 @@ impl Head {
             }
         }
         Ok(edit)
+    }
+
+    /// Builds a version with the same contents, in which the nodes of `segment` on the paths to the
+    /// sorted `keys` are dirty.
+    pub fn relocate(&self, segment: Segment, keys: &[Slice]) -> Result<Edit> {
+        let mut edit = self.begin_edit();
+        if let Some(root) = &self.tree.root {
+            edit.root = Some(edit.relocate(root, segment, keys)?);
+        }
+        Ok(edit)
+    }
+
+    fn begin_edit(&self) -> Edit {
+        let (segments, epoch, dirty) = (self.tree.segments.clone(), self.epoch, self.dirty);
+        Edit { root: None, segments, epoch, dirty, retired: Vec::new() }
     }
 
     /// Whether `edit` drops at least as many bytes of dirty nodes as it adds, counting frozen ones
@@ -136,6 +150,36 @@ impl Edit {
         new.extend_from_slice(&children[next..]);
         self.add_branches(new, level);
         Ok(())
+    }
+
+    /// Copies the nodes of `segment` in a subtree, and their ancestors. The nodes below them stay,
+    /// so compacting branches makes no garbage among the leaves.
+    fn relocate(
+        &mut self,
+        node_ref: &Arc<NodeRef>,
+        segment: Segment,
+        keys: &[Slice],
+    ) -> Result<Arc<NodeRef>> {
+        let found = node_ref.address().map(|it| it.segment);
+        let must_move = found == Some(segment);
+        if !must_move && matches!(found, Some(Segment::Leaves(_))) {
+            return Ok(node_ref.clone());
+        }
+        let copy = match &*self.segments.load(node_ref)? {
+            Node::Leaf(entries) => must_move.then(|| Node::Leaf(entries.clone())),
+            Node::Branch(old) => {
+                let mut new = old.clone();
+                for keys in keys.chunk_by(|a, b| child_for(old, a) == child_for(old, b)) {
+                    let index = child_for(old, &keys[0]);
+                    new[index] = self.relocate(&old[index], segment, keys)?;
+                }
+                let has_changed = old.iter().zip(&new).any(|(old, new)| !Arc::ptr_eq(old, new));
+                (must_move || has_changed).then_some(Node::Branch(new))
+            }
+        };
+        let Some(copy) = copy else { return Ok(node_ref.clone()) };
+        self.retire(node_ref);
+        Ok(self.node_ref(copy))
     }
 
     fn add_leaves(

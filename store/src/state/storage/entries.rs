@@ -14,7 +14,7 @@ const REMOVED: u32 = u32::MAX;
 pub type Change = (Slice, Option<Slice>);
 
 /// Entries that are sorted by key.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Entries {
     bytes: Vec<u8>,
     starts: Vec<usize>,

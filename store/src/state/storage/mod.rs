@@ -43,6 +43,7 @@ pub mod tests;
 mod tree;
 mod wal;
 
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -69,7 +70,11 @@ use wal::Wal;
 const STALL_FACTOR: usize = 3;
 
 /// The most checkpoints that a commit waits for when the disk has no room for it.
-const MAX_ATTEMPTS: usize = 4;
+const MAX_ATTEMPTS: usize = 64;
+
+/// It gives up after this many in a row that gain nothing. One says little, because compacting
+/// leaves makes garbage among the branches, which a later checkpoint reclaims.
+const MAX_FRUITLESS: usize = 4;
 
 /// Thresholds in bytes. Tests use smaller ones.
 #[derive(Clone, Copy)]
@@ -124,6 +129,9 @@ struct Writer {
     reserve: Reserve,
     /// The disk's free bytes plus the reserve, when they were last measured.
     room: usize,
+    /// Whether compaction has failed to restore its spare room since the last freeze. Small commits
+    /// may then use that room, since they may be the removals that free much more.
+    may_use_spare: bool,
 }
 
 /// The work that is waiting for the next checkpoint, in the units of [`Limits`].
@@ -167,6 +175,7 @@ impl Storage {
             head,
             reserve,
             room: 0,
+            may_use_spare: false,
         };
         let shared = Shared {
             folder: folder.into(),
@@ -250,21 +259,28 @@ impl Drop for Storage {
 }
 
 impl Shared {
+    /// Compacts until the changes fit, or until that is of no more use. Only then may they use the
+    /// spare room, because without it thinly spread garbage could never be reclaimed.
     fn make_room_and_commit(&self, changes: &[Change], sync: bool) -> Result {
-        let (mut checkpointer, mut attempts) = (self.checkpointer.lock(), 1..MAX_ATTEMPTS);
-        loop {
-            let before = self.writer.lock().read_room();
+        let (mut checkpointer, mut best, mut fruitless) = (self.checkpointer.lock(), 0, 0);
+        for _ in 0..MAX_ATTEMPTS {
             let has_failed = checkpointer.make_room(self).is_err();
-            let has_gained = self.writer.lock().read_room() > before;
-            // Changes that shrink the dirty set are allowed, since they may be what lets the next
-            // checkpoint fit.
+            let room = self.writer.lock().read_room();
+            (best, fruitless) = if room > best { (room, 0) } else { (best, fruitless + 1) };
+            let reclaimable = match has_failed || fruitless == MAX_FRUITLESS {
+                true => 0,
+                false => checkpointer.reclaimable(self, room),
+            };
             let fits = |writer: &mut Writer, edit: &Edit, frame, limits| {
+                writer.may_use_spare |= writer.shortfall(edit, frame, limits) > reclaimable;
+                // Changes that shrink the dirty set are allowed, since they may be what lets the
+                // next checkpoint fit.
                 writer.has_room_for(edit, frame, limits)
                     || (has_failed && writer.head.is_no_larger_after(edit))
             };
             match self.commit(changes, sync, fits) {
-                Err(Error::NoRoom) if has_gained && attempts.next().is_some() => {}
-                Err(error @ Error::NoRoom) => return Err(error),
+                Err(Error::NoRoom) if mem::take(&mut self.writer.lock().may_use_spare) => break,
+                Err(Error::NoRoom) => {}
                 Err(error) if error.is_disk_full() => {
                     self.writer.lock().reserve.release();
                     return self.commit(changes, sync, fits);
@@ -272,6 +288,7 @@ impl Shared {
                 outcome => return outcome,
             }
         }
+        Err(Error::NoRoom)
     }
 
     fn commit(
@@ -285,7 +302,9 @@ impl Shared {
         if !fits(&mut writer, &edit, changes.iter().map(entries::size).sum(), self.limits) {
             return Err(Error::NoRoom);
         }
-        writer.wal_size += writer.wal.append(changes, sync)?;
+        // On a full disk, preallocation could take the room that the checkpoint needs.
+        let preallocate = writer.room >= MIN_FREE;
+        writer.wal_size += writer.wal.append(changes, sync, preallocate)?;
         writer.head.accept(edit);
         self.publish(&writer);
         if writer.backlog().exceeds(self.limits, 1) {
@@ -296,7 +315,7 @@ impl Shared {
 
     fn publish(&self, writer: &Writer) {
         // The old version is freed once the lock has been released.
-        let _old = std::mem::replace(&mut *self.current.lock(), writer.head.tree.clone());
+        let _old = mem::replace(&mut *self.current.lock(), writer.head.tree.clone());
     }
 
     /// Freezes the latest version for a checkpoint, and rotates the WAL. Also returns the sequence
@@ -304,7 +323,7 @@ impl Shared {
     fn freeze(&self) -> (Frozen, u64) {
         let mut writer = self.writer.lock();
         writer.frozen = writer.backlog();
-        writer.wal_size = 0;
+        (writer.wal_size, writer.may_use_spare) = (0, false);
         writer.wal.rotate();
         let frozen = writer.head.freeze();
         self.publish(&writer);
@@ -318,14 +337,22 @@ impl Writer {
         self.room
     }
 
-    /// Whether the disk has room for a WAL `frame` and for the checkpoint of `edit`. Unless they
-    /// are small, they must also leave room to compact a segment, or their garbage could never be
-    /// reclaimed.
     fn has_room_for(&mut self, edit: &Edit, frame: usize, limits: Limits) -> bool {
+        self.shortfall(edit, frame, limits) == 0
+    }
+
+    /// The bytes that the disk lacks for a WAL `frame`, the checkpoint of `edit`, and the spare room
+    /// in which a segment is compacted.
+    fn shortfall(&mut self, edit: &Edit, frame: usize, limits: Limits) -> usize {
         let needed = self.frozen.dirty + edit.dirty + frame;
-        let spare = (limits.segment * 3 / 2).min(self.stored / 2);
-        let spare = if needed > limits.min_reclaim { spare } else { spare.min(needed) };
-        needed + spare <= self.room || needed + spare <= self.read_room()
+        let mut spare = (limits.segment * 3 / 2).min(self.stored / 2);
+        if self.may_use_spare && needed <= limits.min_reclaim {
+            spare = spare.min(needed);
+        }
+        match needed + spare {
+            total if total <= self.room => 0,
+            total => total.saturating_sub(self.read_room()),
+        }
     }
 
     fn backlog(&self) -> Backlog {

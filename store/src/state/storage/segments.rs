@@ -61,6 +61,14 @@ impl Segment {
         number
     }
 
+    /// How many files hold it.
+    pub fn copies(self) -> usize {
+        match self {
+            Self::Leaves(_) => 1,
+            Self::Branches(_) => 2,
+        }
+    }
+
     /// Its file, and any copy.
     pub fn paths(self, folder: &Path) -> Vec<PathBuf> {
         match self {

@@ -81,21 +81,21 @@ impl Tree {
         self.leaves(Segments::check).try_for_each(|leaf| leaf.map(drop).map_err(|it| it.error))
     }
 
-    /// Whether a node on the path to `key` is stored in `segment`.
-    pub(super) fn passes_through(&self, key: &[u8], segment: Segment) -> Result<bool> {
-        let mut next = self.root.clone();
+    /// Loads the nodes on the path to `key`, except a leaf outside `segment`. Returns whether one of
+    /// them is stored in `segment`.
+    pub(super) fn load_path_to(&self, key: &[u8], segment: Segment) -> Result<bool> {
+        let (mut next, mut is_found) = (self.root.clone(), false);
         while let Some(node_ref) = next.take() {
             match node_ref.address().map(|it| it.segment) {
-                Some(found) if found == segment => return Ok(true),
-                Some(Segment::Leaves(_)) => {}
-                _ => {
-                    if let Node::Branch(children) = &*self.segments.load(&node_ref)? {
-                        next = Some(children[child_for(children, key)].clone());
-                    }
-                }
+                Some(found) if found == segment => is_found = true,
+                Some(Segment::Leaves(_)) => break,
+                _ => {}
+            }
+            if let Node::Branch(children) = &*self.segments.load(&node_ref)? {
+                next = Some(children[child_for(children, key)].clone());
             }
         }
-        Ok(false)
+        Ok(is_found)
     }
 
     /// Scans a subtree, and returns whether the scan should continue.

@@ -119,10 +119,10 @@ impl Wal {
     }
 
     /// Appends a commit, and returns the size of its frame.
-    pub fn append(&mut self, changes: &[Change], sync: bool) -> Result<usize> {
+    pub fn append(&mut self, changes: &[Change], sync: bool, preallocate: bool) -> Result<usize> {
         let frame = self.frame(changes)?;
         let mut active = self.active.take().map_or_else(|| self.create(), Ok)?;
-        if let Err(error) = active.write(&frame, sync) {
+        if let Err(error) = active.write(&frame, sync, preallocate) {
             // After a failed fsync the kernel may mark pages as clean that never reached the disk,
             // so this file is not written again. The next file begins with the same sequence
             // number, and so supersedes the frame.
@@ -184,9 +184,9 @@ impl Wal {
 }
 
 impl Active {
-    fn write(&mut self, frame: &[u8], sync: bool) -> Result {
+    fn write(&mut self, frame: &[u8], sync: bool, preallocate: bool) -> Result {
         let end = self.end + frame.len() as u64;
-        if sync && end > self.zeroed && frame.len() <= SMALL_FRAME {
+        if sync && preallocate && end > self.zeroed && frame.len() <= SMALL_FRAME {
             // On a disk that is nearly full, the frame alone may still fit.
             let _ = self.file.write_all_at(&vec![0; PREALLOCATE], self.end);
             self.zeroed = self.end + PREALLOCATE as u64;

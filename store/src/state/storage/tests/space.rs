@@ -1,6 +1,7 @@
 //! Tests that space is reclaimed despite readers, failures and interruptions.
 
 use dandelion_simulated_disk::small_disk;
+use dandelion_test_support::effort;
 
 use super::*;
 
@@ -22,7 +23,8 @@ fn a_snapshot_pins_only_the_segments_of_its_epoch() {
             readers.push((round, storage.tree()));
         }
         storage.checkpoint().unwrap();
-        assert!(size_of_files(folder.path()) < 100_000);
+        // An epoch's snapshots may read the checkpoint before it and the one after it.
+        assert!(size_of_files(folder.path()) < (1 + 2 * readers.len()) * 23_000);
     }
     for (round, tree) in readers {
         assert!(contents(&tree).unwrap().values().eq(&vec![Slice::from([round; 1000]); 20]));
@@ -51,19 +53,27 @@ fn a_segment_is_compacted_after_a_transient_read_failure() {
     assert_eq!(contents(&storage.check().unwrap()).unwrap().len(), 1);
 }
 
-#[test]
-fn scattered_removals_never_take_more_room_than_a_checkpoint_has() {
-    const KEYS: u32 = 6000;
-    let Some(disk) = small_disk(8 << 20) else { return };
-    Builder::new(disk.path()).unwrap().finish().unwrap();
-    let limits = Limits { segment: 128 << 10, dirty: 256 << 10, ..SMALL };
-    let storage = Storage::open_without_thread(disk.path(), limits).unwrap();
+const KEYS: u32 = 6000;
+
+/// Fills `disk` with [`KEYS`] entries, and with another file that leaves `room` bytes free.
+fn fill(disk: &Path, limits: Limits, room: usize) -> Storage {
+    Builder::new(disk).unwrap().finish().unwrap();
+    let limits = Limits { segment: 128 << 10, dirty: 256 << 10, ..limits };
+    let storage = Storage::open_without_thread(disk, limits).unwrap();
     for first in (0..KEYS).step_by(200) {
         set_all(&storage, first..first + 200, Some(&[1; 900])).unwrap();
         storage.checkpoint().unwrap();
     }
-    fs::write(disk.path().join("other"), vec![1; free_space(disk.path()) - (512 << 10)]).unwrap();
+    storage.run_until_idle();
+    fs::write(disk.join("other"), vec![1; free_space(disk) - room]).unwrap();
+    assert!(storage.is_full());
+    storage
+}
 
+#[test]
+fn scattered_removals_never_take_more_room_than_a_checkpoint_has() {
+    let Some(disk) = small_disk(8 << 20) else { return };
+    let storage = fill(disk.path(), SMALL, 512 << 10);
     let scattered = Vec::from_iter((0..KEYS).step_by(8));
     assert!(matches!(set_all(&storage, scattered.iter().copied(), None), Err(Error::NoRoom)));
     assert_eq!(contents(&storage.tree()).unwrap().len(), KEYS as usize);
@@ -75,6 +85,35 @@ fn scattered_removals_never_take_more_room_than_a_checkpoint_has() {
     set_all(&storage, 0..KEYS / 2, None).unwrap();
     storage.run_until_idle();
     assert!(free_space(disk.path()) > 2 << 20);
+}
+
+#[test]
+fn small_removals_leave_compaction_its_room() {
+    let Some(disk) = small_disk(8 << 20) else { return };
+    let storage = fill(disk.path(), Limits { min_reclaim: 128 << 10, ..SMALL }, 512 << 10);
+    let (mut random, mut keys) = (Rng::with_seed(1), Vec::from_iter(0..KEYS));
+    random.shuffle(&mut keys);
+    let count = keys.len().min(300 * effort() as usize);
+    for &number in &keys[..count] {
+        assert!(storage.is_full());
+        storage.commit(&[(key(number), None)], random.bool()).unwrap();
+        if random.u8(..8) == 0 {
+            storage.checkpoint().unwrap();
+        }
+        assert!(free_space(disk.path()) > 128 << 10);
+    }
+    assert_eq!(contents(&storage.check().unwrap()).unwrap().len(), keys.len() - count);
+}
+
+#[test]
+fn a_small_removal_may_use_the_last_room_if_nothing_can_be_compacted() {
+    let Some(disk) = small_disk(8 << 20) else { return };
+    let storage = fill(disk.path(), Limits { min_reclaim: 128 << 10, ..SMALL }, 128 << 10);
+    storage.commit(&[(key(0), None)], true).unwrap();
+    storage.checkpoint().unwrap();
+    set_all(&storage, 1..400, None).unwrap();
+    storage.run_until_idle();
+    assert!(free_space(disk.path()) > 300 << 10);
 }
 
 #[test]
