@@ -1,6 +1,6 @@
 //! The state on a real file system that fills up.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -84,9 +84,13 @@ async fn deletions_free_space_on_a_disk_that_another_program_has_filled_to_the_l
     for number in (0..count).step_by(2) {
         numbers(&state, set(number, None)).await;
     }
-    wait_for_room(&state, disk.path(), MIN_FREE / 2 + count * value.len() * 2 / 5).await;
-    fs::remove_file(disk.path().join("other")).unwrap();
-    numbers(&state, set(0, Some("1".into()))).await;
+    // Segments that are half live are compacted only until the disk is no longer full.
+    let begun = Instant::now();
+    while state.change(set(0, Some("1".into()))).await.is_err() {
+        let free = free_space(disk.path());
+        assert!(begun.elapsed() < Duration::from_secs(60), "{free} are free");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
     let kept =
         |number: usize| state.read_local(|view| view.json(&number.to_string())).unwrap().unwrap();
     assert!((1..count).step_by(2).all(|number| kept(number).data == value));
