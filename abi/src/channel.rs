@@ -16,7 +16,7 @@
 //!   the outputs and standard error. After a failure, the end of standard output replaces the outputs.
 //!
 //! The engine runs a prefix of the calls. It stops after a failure, when the worker recalls the batch, when
-//! the batch has used [`LONG`] bytes, before a [`PREVIOUS_ITEM`] that is not exactly one item, and
+//! the batch has used [`MAX_BATCH_BYTES`] bytes, before a [`PREVIOUS_ITEM`] that is not exactly one item, and
 //! before a call that reads the outputs of a call with a [shared](crate::Data::Shared) output.
 
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
@@ -32,7 +32,7 @@ pub const BODY: usize = 256;
 
 /// The worker adds no call to a request longer than this. The engine starts no call once the replies and
 /// the growth of its contexts add up to more.
-pub const LONG: usize = 8 << 20;
+pub const MAX_BATCH_BYTES: usize = 8 << 20;
 
 /// Context numbers are below this.
 pub const MAX_CONTEXTS: usize = 8192;

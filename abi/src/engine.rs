@@ -29,7 +29,7 @@ pub const OOM_SCORE: (&core::ffi::CStr, &str) = (c"/proc/self/oom_score_adj", "1
 
 numbered! {
     /// Why an engine has exited, as its exit status. Each variant names what it failed to do.
-    Refusal from 64 {
+    ExitReason from 64 {
         /// Set its parent-death signal, and close the descriptors that it has inherited.
         Detach,
         /// Unmap the vDSO and the initial stack.

@@ -74,7 +74,7 @@ pub struct Layout {
     pub stderr: usize,
     /// The library OS's entry point for system calls, or 0 for a bare function.
     pub system_call: usize,
-    /// 1 if this image only runs a program's start-up, for a snapshot. Its one output is then its memory.
+    /// 1 for a *starter*: an image that runs a program only up to its snapshot. Its one output is its memory.
     pub is_starter: usize,
     /// The address and length of each archive of read-only files; a length of 0 for none.
     pub archive_table: [[usize; 2]; MAX_ARCHIVES],
@@ -143,7 +143,7 @@ impl Layout {
 
     /// The span, and the archives after it.
     #[inline]
-    pub fn reach(&self) -> Range<usize> {
+    pub fn span_with_archives(&self) -> Range<usize> {
         self.span().start..self.archives().last().unwrap_or(self.span()).end
     }
 

@@ -20,8 +20,8 @@ pub const DIRECT_ENTRY: usize = 20;
 pub const NUMBER_SHIFT: u32 = 48;
 
 /// The byte on the socket that signals the start of a batch, and its end. Any other byte from the monitor
-/// is the [reason](crate::engine::Refusal) why the engine has exited.
-pub const BELL: u8 = 1;
+/// is the [reason](crate::engine::ExitReason) why the engine has exited.
+pub const DOORBELL: u8 = 1;
 
 /// The byte that has the monitor [interrupt](crate::engine::INTERRUPT) the engine.
 pub const STOP: u8 = 2;

@@ -23,7 +23,7 @@ const _: () = assert!(WINDOWS.start == 0x7FF << 33 && WINDOWS.end == 0x800 << 33
 pub const MAX_WINDOWS: usize = 32;
 
 /// The most system calls that it takes to open one window.
-pub const MAX_STEPS: usize = 6;
+pub const MAX_SYSCALLS: usize = 6;
 
 const MMAP: usize = 9;
 const PREAD: usize = 17;
@@ -31,7 +31,7 @@ const MAP_PRIVATE_FIXED: usize = 0x12;
 const MAP_ANONYMOUS: usize = 0x20;
 
 /// A system call's number and arguments.
-pub type Errand = [usize; 7];
+pub type Syscall = [usize; 7];
 
 /// One large input of a call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,7 +63,7 @@ impl Window {
 
     /// The system calls that fill its pages from `descriptor`, after which they must be made read-only.
     /// A page that also holds other bytes of the file is not mapped: the item's part is copied to a zeroed page.
-    pub fn errands(&self, descriptor: usize) -> impl Iterator<Item = Errand> + use<> {
+    pub fn syscalls(&self, descriptor: usize) -> impl Iterator<Item = Syscall> + use<> {
         let (pages, end) = (self.pages(), self.address + self.len);
         let whole = self.address.next_multiple_of(PAGE)..if self.is_last {
             pages.end

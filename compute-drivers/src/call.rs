@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use dandelion_abi::program::Implicit;
 use dandelion_data::Set;
-use dandelion_memory_domains::Remarks;
+use dandelion_memory_domains::Diagnostics;
 use smallvec::SmallVec;
 
 use crate::asked::Asked;
@@ -131,8 +131,8 @@ impl Report {
 
 impl Record {
     #[inline]
-    pub(crate) fn new(elapsed: Duration, time: u64, remarks: Remarks<'_>) -> Self {
-        let Remarks { stderr, asked, .. } = remarks;
+    pub(crate) fn new(elapsed: Duration, time: u64, diagnostics: Diagnostics<'_>) -> Self {
+        let Diagnostics { stderr, asked, .. } = diagnostics;
         let stderr = (!stderr.is_empty()).then(|| String::from_utf8_lossy(stderr).into());
         Self { elapsed, stderr, asked: Asked(asked), time, bytes: 0 }
     }

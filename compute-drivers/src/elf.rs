@@ -1,6 +1,6 @@
 //! Parses and inspects the binaries of the native backends.
 
-use dandelion_libc::{LAYER_AARCH64, LAYER_X86_64};
+use dandelion_libc::{LIBOS_AARCH64, LIBOS_X86_64};
 use dandelion_memory_domains::{Binary, BinaryError, Facts, Image, Interface, Machine};
 
 use crate::code::InvalidFunction;
@@ -20,8 +20,8 @@ pub(crate) fn inspect(binary: &[u8], interface: &Interface) -> Result<Facts, Inv
 /// The library OS is empty if the build had no compiler for its machine.
 fn libos(machine: Machine) -> Option<&'static [u8]> {
     let libos = match machine {
-        Machine::X86_64 => LAYER_X86_64,
-        Machine::Aarch64 => LAYER_AARCH64,
+        Machine::X86_64 => LIBOS_X86_64,
+        Machine::Aarch64 => LIBOS_AARCH64,
         Machine::Wasm => &[],
     };
     (!libos.is_empty()).then_some(libos)

@@ -7,7 +7,7 @@ use dandelion_abi::program::GRANTED;
 use dandelion_abi::tables::{STDERR_KEPT, low_half};
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{Code, Error, NoRoom};
-use dandelion_memory_domains::{Image, Remarks};
+use dandelion_memory_domains::{Diagnostics, Image};
 
 use crate::asked::Asked;
 use crate::host;
@@ -242,9 +242,9 @@ impl Failure {
         Self::new(FailureKind::Fault(cause), what + &at.unwrap_or_default())
     }
 
-    pub(crate) fn with_remarks(
+    pub(crate) fn with_diagnostics(
         mut self: Box<Self>,
-        Remarks { stderr, printed, asked }: Remarks<'_>,
+        Diagnostics { stderr, printed, asked }: Diagnostics<'_>,
     ) -> Box<Self> {
         // Output with a NUL is binary data, which would not help in an error message.
         let printed = if printed.contains(&0) { &[] } else { printed };

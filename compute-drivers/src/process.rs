@@ -8,7 +8,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ExitStatus, Stdio};
 use std::time::Duration;
 
-use dandelion_abi::engine::{INTERRUPT, Refusal};
+use dandelion_abi::engine::{ExitReason, INTERRUPT};
 use dandelion_buffers::MemoryFile;
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -124,9 +124,9 @@ impl Drop for Process {
 }
 
 fn describe(status: ExitStatus) -> String {
-    let refusal = status.code().and_then(|code| Refusal::from_number(code.try_into().ok()?));
-    match (refusal, status.signal()) {
-        (Some(refusal), _) => describe_refusal(refusal).into(),
+    let reason = status.code().and_then(|code| ExitReason::from_number(code.try_into().ok()?));
+    match (reason, status.signal()) {
+        (Some(reason), _) => describe_exit(reason).into(),
         (None, Some(libc::SIGKILL)) => {
             "it was killed by signal 9, which the kernel sends when it is out of memory".into()
         }
@@ -139,18 +139,18 @@ fn describe(status: ExitStatus) -> String {
     }
 }
 
-pub(crate) fn describe_refusal(refusal: Refusal) -> &'static str {
-    match refusal {
-        Refusal::Detach => "it could not detach from the worker, which needs Linux 5.9",
-        Refusal::Unmap => "it could not unmap the vDSO, which this kernel may seal",
-        Refusal::Map => {
+pub(crate) fn describe_exit(reason: ExitReason) -> &'static str {
+    match reason {
+        ExitReason::Detach => "it could not detach from the worker, which needs Linux 5.9",
+        ExitReason::Unmap => "it could not unmap the vDSO, which this kernel may seal",
+        ExitReason::Map => {
             "it could not map memory; check `ulimit -v`, `ulimit -d`, `ulimit -n` and vm.max_map_count"
         }
-        Refusal::Signals => "it could not set up its signal handlers",
-        Refusal::Keys => "the kernel or a container's policy gives it no protection keys",
-        Refusal::Dispatch => "the kernel has no syscall user dispatch, which needs Linux 5.11",
-        Refusal::Seccomp => "it could not install its seccomp filter",
-        Refusal::Memory => "the emulated machine ran out of memory",
-        Refusal::Bug => "it failed an internal check",
+        ExitReason::Signals => "it could not set up its signal handlers",
+        ExitReason::Keys => "the kernel or a container's policy gives it no protection keys",
+        ExitReason::Dispatch => "the kernel has no syscall user dispatch, which needs Linux 5.11",
+        ExitReason::Seccomp => "it could not install its seccomp filter",
+        ExitReason::Memory => "the emulated machine ran out of memory",
+        ExitReason::Bug => "it failed an internal check",
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// The most calls that one run may make, turns of loops included.
+/// The most calls that one run may make, iterations of loops included.
 pub const MAX_CALLS: usize = 10_000_000;
 
 /// How deeply compositions may call compositions. Tail calls do not count.

@@ -23,11 +23,11 @@ impl<F: FnMut(Range<usize>, usize)> Grant for F {}
 /// Whether a context is still worth keeping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub enum Wear {
+pub enum Reuse {
     /// Its open chunks are mostly in use.
-    Fit,
+    Keep,
     /// Checking chunks that calls no longer use has cost more than a new context would.
-    Stale,
+    Discard,
 }
 
 /// Comparing up to this many more clean bytes than dirty ones in a reset never counts as waste.
@@ -141,7 +141,7 @@ impl Context {
 
     /// Makes the context equal to its image again.
     #[inline]
-    pub fn reset(&mut self) -> Wear {
+    pub fn reset(&mut self) -> Reuse {
         let mut unchanged = 0;
         for segment in self.layout().segments().iter().filter(|segment| segment.is_writable()) {
             self.each_open(segment, |chunk| {
@@ -159,7 +159,7 @@ impl Context {
         }
         let used = self.open_bytes - unchanged;
         self.waste = if unchanged > used + FREE_WASTE { self.waste + unchanged } else { 0 };
-        if self.waste > SETUP_COST + FAULT_COST * used { Wear::Stale } else { Wear::Fit }
+        if self.waste > SETUP_COST + FAULT_COST * used { Reuse::Discard } else { Reuse::Keep }
     }
 
     /// Passes `sink` one set with every open chunk, keyed by the number of its first page. A chunk

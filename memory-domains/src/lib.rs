@@ -18,8 +18,8 @@ mod restore;
 pub mod trap;
 mod views;
 
-pub use context::{Context, Grant, Wear};
-pub use outputs::Remarks;
+pub use context::{Context, Grant, Reuse};
+pub use outputs::Diagnostics;
 pub use views::View;
 
 #[cfg(feature = "std")]

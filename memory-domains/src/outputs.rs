@@ -18,7 +18,7 @@ const ITEM_COST: usize = 128;
 
 /// What a call has reported for its author, whether or not it succeeded.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Remarks<'a> {
+pub struct Diagnostics<'a> {
     /// The end of its standard error.
     pub stderr: &'a [u8],
     /// The end of what a program has printed, if it has failed.
@@ -90,10 +90,14 @@ impl Context {
 
     /// Reads the function's standard error, and the other reports that go with it.
     #[inline]
-    pub fn remarks<'a>(&'a mut self, views: &[View<'a>], grant: &mut impl Grant) -> Remarks<'a> {
+    pub fn diagnostics<'a>(
+        &'a mut self,
+        views: &[View<'a>],
+        grant: &mut impl Grant,
+    ) -> Diagnostics<'a> {
         let (address, is_program) = (self.layout().stderr, self.layout().system_call != 0);
         if address == 0 {
-            return Remarks::default();
+            return Diagnostics::default();
         }
         let asked = is_program.then(|| self.admit(address + STDERR_SIZE, WORD, grant)).flatten();
         let asked = asked.and_then(|word| read_words(self.bytes(word))).map_or(0, |[asked]| asked);
@@ -103,7 +107,7 @@ impl Context {
         let stderr = self.tail(address, views, grant);
         let [stderr, printed] =
             [stderr, printed.flatten()].map(|text| text.map_or(&[][..], |text| self.read(text)));
-        Remarks { stderr, printed, asked }
+        Diagnostics { stderr, printed, asked }
     }
 
     /// The end of a stream, whose address and length lie at `fields`.

@@ -30,7 +30,7 @@ impl<'a> View<'a> {
 impl Context {
     /// Turns the fault of a call that had windows into [`Cause::NeedsCopies`], if the call might have
     /// succeeded on copies of its inputs.
-    pub fn excuse_windows(&self, fault: Fault) -> Fault {
+    pub fn classify_window_fault(&self, fault: Fault) -> Fault {
         let needs_copies = match fault.cause {
             Cause::Read | Cause::Write | Cause::ForgedOutput => WINDOWS.contains(&fault.value),
             // With a fixed address, a bare function's runtime copies what it forwards to its heap.

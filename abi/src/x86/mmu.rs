@@ -6,7 +6,7 @@
 
 use super::{NOTIFIED, Registers, SIGNAL_STACK};
 use crate::engine::ENGINE;
-use crate::window::Errand;
+use crate::window::Syscall;
 use crate::{HUGE, PAGE, WORD};
 
 /// The address after the stub's system-call instruction.
@@ -32,16 +32,16 @@ pub const REGISTERS: usize = 1024;
 pub const VECTOR_STATE: usize = REGISTERS + size_of::<Registers>();
 /// Offset of the library OS's entry point, to which the stub forwards system calls by itself. It is 0 for a
 /// bare function.
-pub const SYSTEM_CALL: usize = VECTOR_STATE + WORD;
+pub const LIBOS_ENTRY: usize = VECTOR_STATE + WORD;
 /// Offset of a word that the worker sets before it answers, and that the stub clears as soon as it runs.
 /// If it is still set at the next notification, SIGSTOP or the cgroup freezer has made the stub miss the answer.
-pub const UNREAD: usize = SYSTEM_CALL + WORD;
+pub const UNREAD: usize = LIBOS_ENTRY + WORD;
 /// Offset of the number of queued system calls. The stub makes them, last one first, before it resumes.
-pub const ERRAND_COUNT: usize = UNREAD + WORD;
+pub const SYSCALL_COUNT: usize = UNREAD + WORD;
 /// Offset of the queued system calls, each a number and its arguments.
-pub const ERRANDS: usize = ERRAND_COUNT + WORD;
+pub const SYSCALLS: usize = SYSCALL_COUNT + WORD;
 /// The size of one queued system call.
-pub const ERRAND: usize = size_of::<Errand>();
+pub const SYSCALL_SIZE: usize = size_of::<Syscall>();
 /// Offset of the worker's process id and the image's address and length, read once at start-up.
 pub const SETUP: usize = STACK - 3 * WORD;
 /// Offset of the signal stack.

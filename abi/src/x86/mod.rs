@@ -22,11 +22,11 @@ pub const NOTIFIED: [usize; 4] = [39, 186, 102, 104];
 pub const IDLE: usize = NOTIFIED[0];
 
 /// The notification in which it asks for a descriptor of the shared item whose number is its argument.
-pub const BORROW: usize = NOTIFIED[1];
+pub const OPEN_INPUT: usize = NOTIFIED[1];
 
 /// The one in which it asks for a new file for an output, whose length is its argument. The answer
 /// has a descriptor in its low half and the new item's number in its high half, or is negative.
-pub const LEND: usize = NOTIFIED[2];
+pub const CREATE_OUTPUT: usize = NOTIFIED[2];
 
 /// The one in which it asks whether a context, whose size is its argument, may grow by another
 /// [step](crate::engine::GROWTH_STEP). A negative answer is no.

@@ -14,7 +14,7 @@ use dandelion_abi::fault::Fault;
 use dandelion_abi::layout::{ARENA, Layout, READ, Segment, WRITE};
 use dandelion_abi::morello::GATE;
 use dandelion_abi::wire::Reader;
-use dandelion_memory_domains::{Context, Grant, View, Wear};
+use dandelion_memory_domains::{Context, Grant, Reuse, View};
 
 use crate::common::{Domain, Inputs};
 use crate::os;
@@ -91,7 +91,8 @@ unsafe impl Domain for Contexts {
 
     fn forget(&mut self, number: usize) {
         if let Some(Resident { context, image }) = self.residents[number].take() {
-            let reach = moved(context.layout().reach(), context.layout().compartment.base);
+            let reach =
+                moved(context.layout().span_with_archives(), context.layout().compartment.base);
             // SAFETY: the context is forgotten, and nothing else points there.
             [reach, image].into_iter().for_each(|range| unsafe { os::unmap(range) });
         }
@@ -105,7 +106,7 @@ unsafe impl Domain for Contexts {
         }
         let resident = loaded(self.residents, number);
         let is_reused = resident.context.resident_bytes() <= RENEW_ABOVE
-            && resident.context.reset() == Wear::Fit;
+            && resident.context.reset() == Reuse::Keep;
         if !is_reused {
             resident.renew();
         }
@@ -185,7 +186,7 @@ impl Resident {
 
 #[inline]
 fn loaded(residents: &mut [Option<Resident>], number: usize) -> &mut Resident {
-    residents[number].as_mut().unwrap_or_else(|| os::exit(dandelion_abi::engine::Refusal::Bug))
+    residents[number].as_mut().unwrap_or_else(|| os::exit(dandelion_abi::engine::ExitReason::Bug))
 }
 
 #[inline]

@@ -16,7 +16,7 @@ mod switch;
 
 use core::arch::{asm, global_asm};
 
-use dandelion_abi::engine::Refusal;
+use dandelion_abi::engine::ExitReason;
 
 use common::{Channel, run_batch};
 use contexts::Contexts;
@@ -52,7 +52,7 @@ extern "C" fn main(first_stack: *const usize) -> ! {
         os::wait_for_batch();
         // SAFETY: the worker has just handed a batch over, and is not told that it has ended before the next wait.
         let batch = unsafe { channel.batch() };
-        run_batch(batch, &mut contexts).unwrap_or_else(|| os::exit(Refusal::Bug));
+        run_batch(batch, &mut contexts).unwrap_or_else(|| os::exit(ExitReason::Bug));
     }
 }
 
@@ -68,5 +68,5 @@ fn nanoseconds() -> usize {
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
-    os::exit(Refusal::Bug)
+    os::exit(ExitReason::Bug)
 }

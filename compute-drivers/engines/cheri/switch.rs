@@ -18,7 +18,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use dandelion_abi::engine::{INTERRUPT, Refusal};
+use dandelion_abi::engine::{ExitReason, INTERRUPT};
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::layout::Compartment;
 use dandelion_memory_domains::trap::Verdict;
@@ -245,7 +245,7 @@ impl Switch {
             (base + context.layout().entry, if base == 0 { 0 } else { RELATIVE_ADDRESSES });
         let mut verdict = Verdict::Exit;
         let mut handler: TrapHandler<'_> = &mut |signal| {
-            verdict = signal.exception.judge(signal.registers, context, grant);
+            verdict = signal.exception.handle(signal.registers, context, grant);
             verdict == Verdict::Resume
         };
         TRAP_HANDLER.store((&raw mut handler).cast(), SeqCst);
@@ -269,7 +269,7 @@ unsafe extern "C" fn on_signal(number: i32, info: *const c_void, frame: *mut c_v
             return;
         }
     } else if !was_inside {
-        os::exit(Refusal::Bug);
+        os::exit(ExitReason::Bug);
     } else {
         // SAFETY: the kernel has passed both pointers. `run` is waiting in `enter`, and has stored its
         // handler, which nothing else uses as long as `IS_INSIDE` is off.

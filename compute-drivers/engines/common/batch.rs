@@ -2,13 +2,13 @@
 
 use core::ops::Range;
 
-use dandelion_abi::channel::{INLINE, LONG, PREVIOUS_ITEM, REPLY_WORDS};
+use dandelion_abi::channel::{INLINE, MAX_BATCH_BYTES, PREVIOUS_ITEM, REPLY_WORDS};
 use dandelion_abi::fault::Fault;
 use dandelion_abi::program::Implicit;
 use dandelion_abi::window::{LARGE, MAX_WINDOWS, Window};
 use dandelion_abi::wire::{Items, Reader, Writer};
 use dandelion_abi::{Data, ItemRef, Sink, WORD};
-use dandelion_memory_domains::{Context, Grant, Remarks, View};
+use dandelion_memory_domains::{Context, Diagnostics, Grant, View};
 
 use super::channel::Batch;
 
@@ -128,7 +128,7 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
     while let Some(Call { number, image, inputs, windows, implicit, .. }) = next_call(&mut request)
     {
         let inputs = Inputs { encoded: Reader(inputs), previous, implicit: implicit.first_chunk() };
-        if batch.replied() + growth > LONG || !inputs.are_ready() || !batch.claim() {
+        if batch.replied() + growth > MAX_BATCH_BYTES || !inputs.are_ready() || !batch.claim() {
             break;
         }
         if !domain.reset(number, image) {
@@ -156,10 +156,10 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
         if let Err(fault) = &mut result {
             reply.rewind(REPLY_WORDS * WORD);
             if count > 0 {
-                *fault = context.excuse_windows(*fault);
+                *fault = context.classify_window_fault(*fault);
             }
         }
-        let Remarks { stderr, printed, asked } = context.remarks(open, &mut grant);
+        let Diagnostics { stderr, printed, asked } = context.diagnostics(open, &mut grant);
         let mut outputs_len = reply.written() - REPLY_WORDS * WORD;
         if result.is_err() {
             outputs_len = printed.len();

@@ -13,7 +13,7 @@ mod x86;
 use core::arch::global_asm;
 use core::ptr;
 
-use dandelion_abi::engine::{POOL_FD, Refusal, SHARED, SHARED_FD, SOCKET_FD};
+use dandelion_abi::engine::{ExitReason, POOL_FD, SHARED, SHARED_FD, SOCKET_FD};
 use dandelion_abi::layout::{ARENA, READ, WRITE};
 use dandelion_abi::x86::mmu::{CONTROL, NOTIFIED_AT, SETUP, STACK, context_offset};
 
@@ -72,7 +72,7 @@ extern "C" fn main() -> ! {
     seccomp::hand_over(listener, sys::end_of_engine(), call);
     if [SHARED_FD, POOL_FD, SOCKET_FD].into_iter().any(|fd| call(CLOSE, fd, 0) < 0) {
         // The filter turns this into a trap, which the worker does not mistake for the ready signal.
-        sys::exit(Refusal::Seccomp);
+        sys::exit(ExitReason::Seccomp);
     }
     // SAFETY: all is set up, and nothing here is needed again.
     unsafe { stub::returned() }
@@ -85,7 +85,7 @@ fn map_context(image: usize, image_len: usize) {
     // SAFETY: the address space is empty, apart from the image, the engine and the control area. A
     // context never overlaps those.
     unsafe {
-        sys::require(sys::MUNMAP, [image, image_len], Refusal::Map);
+        sys::require(sys::MUNMAP, [image, image_len], ExitReason::Map);
         for archive in layout.archives() {
             let descriptor = sys::receive_descriptor();
             sys::map(archive, READ, sys::MAP_PRIVATE, descriptor, 0);

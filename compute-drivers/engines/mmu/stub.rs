@@ -10,8 +10,8 @@ use core::arch::global_asm;
 
 use dandelion_abi::engine::{ENGINE, SHARED};
 use dandelion_abi::x86::mmu::{
-    ERRAND, ERRAND_COUNT, ERRANDS, REGISTERS, RESET_KEYS, RETURNED, SYSTEM_CALL, TRAPPED, UNREAD,
-    VECTOR_STATE,
+    LIBOS_ENTRY, REGISTERS, RESET_KEYS, RETURNED, SYSCALL_COUNT, SYSCALL_SIZE, SYSCALLS, TRAPPED,
+    UNREAD, VECTOR_STATE,
 };
 use dandelion_abi::x86::{FRAME_REGISTERS, VECTOR_PARTS};
 
@@ -71,7 +71,7 @@ global_asm!(
         jne notify
         test r9, r9
         jz notify
-        // A program's system call, which goes to its library OS just as `Trap::judge` would send it.
+        // A program's system call, which goes to its library OS just as `Trap::handle` would send it.
         mov eax, [rsi + {number}]
         .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 15, 17
         mov rcx, [rdx + {frame} + 8 * \n]
@@ -107,10 +107,10 @@ global_asm!(
     vector_state = const VECTOR_STATE,
     vector_parts = const VECTOR_PARTS,
     unread = const UNREAD,
-    syscall_count = const ERRAND_COUNT,
-    syscalls = const ERRANDS,
-    syscall_size = const ERRAND,
-    system_call = const SYSTEM_CALL,
+    syscall_count = const SYSCALL_COUNT,
+    syscalls = const SYSCALLS,
+    syscall_size = const SYSCALL_SIZE,
+    system_call = const LIBOS_ENTRY,
     frame = const FRAME_REGISTERS,
     sigsys = const 31,
     // Two fields of `siginfo_t`.

@@ -6,7 +6,7 @@ use core::{ptr, slice};
 
 use dandelion_abi::channel::Header;
 use dandelion_abi::engine::SHARED;
-use dandelion_abi::morello::BELL;
+use dandelion_abi::morello::DOORBELL;
 use dandelion_abi::tables::low_half;
 
 use crate::bpf::{self, Instruction};
@@ -37,7 +37,7 @@ pub fn serve(frame: &mut Frame) -> Option<Signal> {
         }
         EXIT_GROUP => devices::halt(a),
         WRITE => {
-            devices::send(BELL.into());
+            devices::send(DOORBELL.into());
             1
         }
         READ => {

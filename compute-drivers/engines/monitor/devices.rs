@@ -4,7 +4,7 @@ use core::arch::asm;
 use core::ptr;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use dandelion_abi::morello::{BELL, STOP};
+use dandelion_abi::morello::{DOORBELL, STOP};
 use dandelion_abi::tables::low_half;
 
 /// Where PCI devices are configured, and where their large memories may go.
@@ -59,7 +59,7 @@ pub fn listen() {
     const IS_EMPTY: u32 = 1 << 4;
     while read(SERIAL + 0x18) & IS_EMPTY == 0 {
         match read(SERIAL).to_le_bytes()[0] {
-            BELL => HAS_RUNG.store(true, Relaxed),
+            DOORBELL => HAS_RUNG.store(true, Relaxed),
             STOP => HAS_STOP.store(true, Relaxed),
             _ => {}
         }

@@ -24,7 +24,7 @@ mod signals;
 
 use core::{ptr, slice};
 
-use dandelion_abi::engine::{INTERRUPT, Refusal, SHARED};
+use dandelion_abi::engine::{ExitReason, INTERRUPT, SHARED};
 use dandelion_abi::layout::{EXECUTE, READ, WRITE};
 use dandelion_abi::morello::MEMORY_SIZE;
 use dandelion_abi::{PAGE, read_words};
@@ -51,7 +51,7 @@ extern "C" fn main(frame: &mut Frame) {
     memory::set_size(unsafe { ptr::with_exposed_provenance::<usize>(SHARED + MEMORY_SIZE).read() });
     // Zeros: no arguments, no environment and no optional features.
     frame.stack_pointer = SHARED + PAGE;
-    frame.start_at(load_engine().unwrap_or_else(|| devices::halt(Refusal::Bug.number())));
+    frame.start_at(load_engine().unwrap_or_else(|| devices::halt(ExitReason::Bug.number())));
 }
 
 /// Loads the engine's ELF file, and returns its entry point.
@@ -81,7 +81,7 @@ extern "C" fn on_exception(frame: &mut Frame) {
     let raised = match (syndrome >> 26 & 0x3F, syndrome & 0x3F) {
         // The monitor's own use of a page that the engine has not touched yet.
         (OWN_DATA_ABORT, _) if memory::page_in(address) => return,
-        _ if !frame.is_from_process() => devices::halt(Refusal::Bug.number()),
+        _ if !frame.is_from_process() => devices::halt(ExitReason::Bug.number()),
         (SYSTEM_CALL, _) => calls::serve(frame),
         (FETCH_ABORT | DATA_ABORT, status) => match status {
             0x04..=0x07 if memory::page_in(address) => None,
@@ -113,5 +113,5 @@ fn pass_on_interrupt(frame: &mut Frame) {
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
-    devices::halt(Refusal::Bug.number())
+    devices::halt(ExitReason::Bug.number())
 }

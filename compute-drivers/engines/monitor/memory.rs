@@ -10,7 +10,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use dandelion_abi::PAGE;
 use dandelion_abi::channel::CHANNEL;
-use dandelion_abi::engine::{Refusal, SHARED};
+use dandelion_abi::engine::{ExitReason, SHARED};
 use dandelion_abi::layout::{ARENA, EXECUTE, WRITE};
 
 use crate::devices::{self, PCI};
@@ -187,7 +187,7 @@ fn allocate() -> usize {
         UNUSED.store(unused + PAGE, Relaxed);
         unused
     } else {
-        devices::halt(Refusal::Memory.number())
+        devices::halt(ExitReason::Memory.number())
     }
 }
 

@@ -4,7 +4,7 @@ use core::mem::offset_of;
 use core::ptr;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use dandelion_abi::engine::Refusal;
+use dandelion_abi::engine::ExitReason;
 use dandelion_abi::tables::low_half;
 
 use crate::devices;
@@ -47,7 +47,7 @@ pub fn catch(handler: usize, restorer: usize) {
 
 pub fn deliver(frame: &mut Frame, Signal { number, code, address, syndrome }: Signal) {
     if HANDLER.load(Relaxed) == 0 {
-        devices::halt(Refusal::Bug.number());
+        devices::halt(ExitReason::Bug.number());
     }
     let start = (frame.stack_pointer - size_of::<SignalFrame>()) & !15;
     // SAFETY: it is the unused part of the engine's stack, and any bytes are a valid frame.

@@ -9,10 +9,10 @@ use core::ptr::{self, NonNull};
 
 use dandelion_abi::HUGE;
 use dandelion_abi::channel::MAX_CONTEXTS;
-use dandelion_abi::engine::{POOL_FD, Refusal};
+use dandelion_abi::engine::{ExitReason, POOL_FD};
 use dandelion_abi::layout::{ARENA, EXECUTE, Layout, READ, Segment};
 use dandelion_abi::program::MAX_ARCHIVES;
-use dandelion_memory_domains::{Context, Grant, Wear};
+use dandelion_memory_domains::{Context, Grant, Reuse};
 
 use crate::gates::{FUNCTION_KEYS, Key, PKEY_MPROTECT};
 use crate::x86::sys;
@@ -107,7 +107,7 @@ impl Contexts {
         let mut was_loaded = self.is_loaded[number];
         if was_loaded {
             self.give_key(number);
-            if self.loaded(number).context.reset() == Wear::Stale {
+            if self.loaded(number).context.reset() == Reuse::Discard {
                 self.unload(number);
                 was_loaded = false;
             }
@@ -142,7 +142,7 @@ impl Contexts {
             }
             for range in addresses {
                 // SAFETY: the context is forgotten, and nothing else points there.
-                unsafe { sys::require(sys::MUNMAP, [range.start, range.len()], Refusal::Map) };
+                unsafe { sys::require(sys::MUNMAP, [range.start, range.len()], ExitReason::Map) };
             }
         }
     }
@@ -184,7 +184,7 @@ impl Contexts {
     fn load(&mut self, number: usize, image: Range<usize>) {
         // SAFETY: the worker keeps the image while it sends calls, and a batch's unloading comes first.
         let layout = unsafe { sys::map_image(image.clone()) };
-        let span = layout.reach();
+        let span = layout.span_with_archives();
         assert!(ARENA.start <= span.start && span.end <= ARENA.end);
         // SAFETY: the worker has set those addresses aside for this image's contexts.
         unsafe {
@@ -237,7 +237,7 @@ impl Contexts {
     fn take_oldest_key(&mut self, number: usize) -> usize {
         let oldest = (0..KEYS).min_by_key(|&index| self.holders[index].used).unwrap_or(0);
         if let Some(evicted) = self.holders[oldest].number.replace(number) {
-            protect(self.loaded(evicted).context.layout().reach(), 0, 0);
+            protect(self.loaded(evicted).context.layout().span_with_archives(), 0, 0);
         }
         let resident = self.loaded(number);
         resident.key = Key::nth(oldest);
@@ -265,5 +265,7 @@ fn protect(range: Range<usize>, rights: usize, key: usize) {
     assert!(ARENA.start <= range.start && range.end <= ARENA.end);
     // SAFETY: each caller passes a part of one context's addresses, which overlaps no image, and a context's
     // memory is not borrowed while it loses rights.
-    unsafe { sys::require(PKEY_MPROTECT, [range.start, range.len(), rights, key], Refusal::Map) };
+    unsafe {
+        sys::require(PKEY_MPROTECT, [range.start, range.len(), rights, key], ExitReason::Map)
+    };
 }

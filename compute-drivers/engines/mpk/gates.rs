@@ -20,8 +20,8 @@ use core::arch::x86_64::_xgetbv;
 use core::mem::offset_of;
 use core::ops::Range;
 
+use dandelion_abi::engine::ExitReason;
 use dandelion_abi::engine::INTERRUPT;
-use dandelion_abi::engine::Refusal;
 use dandelion_abi::layout::{READ, WRITE};
 use dandelion_abi::x86::{CLEAN_FLAGS, MXCSR, MXCSR_OFFSET, Registers, SIGNAL_STACK, VECTOR_PARTS};
 use dandelion_abi::{PAGE, write_words};
@@ -195,12 +195,12 @@ impl Gates {
         // a key with no restrictions keeps it open to the engine.
         unsafe {
             for key in PUBLIC_KEY..FUNCTION_KEYS.end {
-                if sys::require(PKEY_ALLOC, [0, 0], Refusal::Keys) != key {
-                    sys::exit(Refusal::Keys);
+                if sys::require(PKEY_ALLOC, [0, 0], ExitReason::Keys) != key {
+                    sys::exit(ExitReason::Keys);
                 }
             }
             let public = (&raw mut PUBLIC).expose_provenance();
-            sys::require(PKEY_MPROTECT, [public, PAGE, READ | WRITE, PUBLIC_KEY], Refusal::Keys);
+            sys::require(PKEY_MPROTECT, [public, PAGE, READ | WRITE, PUBLIC_KEY], ExitReason::Keys);
             let private = &raw mut PRIVATE;
             write_words(&mut (&mut (*private).clean_state)[MXCSR_OFFSET..], [MXCSR]);
             let stack = (&raw mut (*private).signal_stack).expose_provenance();
@@ -212,7 +212,7 @@ impl Gates {
             // On, with no range of addresses exempt.
             let dispatch =
                 [PR_SET_SYSCALL_USER_DISPATCH, 1, 0, 0, public + offset_of!(Public, selector)];
-            sys::require(sys::PRCTL, dispatch, Refusal::Dispatch);
+            sys::require(sys::PRCTL, dispatch, ExitReason::Dispatch);
         }
         Self(())
     }
@@ -268,7 +268,8 @@ impl Gates {
             let Private { signal_stack, signal, .. } = &mut *private;
             let base = signal_stack.as_ptr().addr();
             (signal[0] != 0).then(|| {
-                Trap::take(signal_stack, base, *signal).unwrap_or_else(|| sys::exit(Refusal::Bug))
+                Trap::take(signal_stack, base, *signal)
+                    .unwrap_or_else(|| sys::exit(ExitReason::Bug))
             })
         }
     }

@@ -18,7 +18,7 @@ use core::arch::x86_64::_rdtsc;
 use core::ops::Range;
 
 use dandelion_abi::channel::CHANNEL;
-use dandelion_abi::engine::{GROWTH_STEP, Refusal};
+use dandelion_abi::engine::{ExitReason, GROWTH_STEP};
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::window::Window;
 use dandelion_abi::wire::Reader;
@@ -65,10 +65,10 @@ extern "C" fn main() -> ! {
     worker::connect(rules);
 
     loop {
-        worker::ask(IDLE, 0).unwrap_or_else(|| sys::exit(Refusal::Detach));
+        worker::ask(IDLE, 0).unwrap_or_else(|| sys::exit(ExitReason::Detach));
         // SAFETY: `IDLE` tells the worker that the last batch has ended, and is answered with the next.
         let batch = unsafe { channel.batch() };
-        run_batch(batch, &mut engine).unwrap_or_else(|| sys::exit(Refusal::Bug));
+        run_batch(batch, &mut engine).unwrap_or_else(|| sys::exit(ExitReason::Bug));
         if let Some(number) = engine.too_large.take() {
             engine.contexts.unload(number);
         }
@@ -117,7 +117,7 @@ unsafe impl Domain for Engine {
                     return Err(Cause::HostFull.with(bytes));
                 }
             }
-            trap = match stopped.judge(context, &mut grant) {
+            trap = match stopped.handle(context, &mut grant) {
                 // SAFETY: as above, and `stopped` is the latest trap.
                 Verdict::Resume => unsafe { self.gates.resume(key, &stopped) },
                 Verdict::Exit => None,

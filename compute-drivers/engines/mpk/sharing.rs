@@ -4,11 +4,11 @@
 
 use core::ptr;
 
-use dandelion_abi::engine::Refusal;
+use dandelion_abi::engine::ExitReason;
 use dandelion_abi::layout::READ;
 use dandelion_abi::tables::low_half;
 use dandelion_abi::window::{WINDOWS, Window};
-use dandelion_abi::x86::{BORROW, LEND};
+use dandelion_abi::x86::{CREATE_OUTPUT, OPEN_INPUT};
 
 use crate::gates::{Key, PKEY_MPROTECT};
 use crate::worker;
@@ -22,13 +22,18 @@ pub const PWRITE: usize = 18;
 pub fn open_window(window: Window, key: Key) -> *const [u8] {
     let pages = window.pages();
     assert!(WINDOWS.start <= pages.start && pages.end <= WINDOWS.end);
-    let descriptor = worker::ask(BORROW, window.number).unwrap_or_else(|| sys::exit(Refusal::Map));
+    let descriptor =
+        worker::ask(OPEN_INPUT, window.number).unwrap_or_else(|| sys::exit(ExitReason::Map));
     // SAFETY: these change nothing but the window's pages, and the worker gives each window of a call its own.
     unsafe {
-        for [number, arguments @ ..] in window.errands(descriptor) {
-            sys::require(number, arguments, Refusal::Map);
+        for [number, arguments @ ..] in window.syscalls(descriptor) {
+            sys::require(number, arguments, ExitReason::Map);
         }
-        sys::require(PKEY_MPROTECT, [pages.start, pages.len(), READ, key.number()], Refusal::Map);
+        sys::require(
+            PKEY_MPROTECT,
+            [pages.start, pages.len(), READ, key.number()],
+            ExitReason::Map,
+        );
         sys::close(descriptor);
     }
     ptr::slice_from_raw_parts(ptr::with_exposed_provenance(window.address), window.len)
@@ -36,14 +41,14 @@ pub fn open_window(window: Window, key: Key) -> *const [u8] {
 
 pub fn close_windows() {
     // SAFETY: only windows lie there, and only raw pointers to them have been given out.
-    unsafe { sys::require(sys::MUNMAP, [WINDOWS.start, WINDOWS.len()], Refusal::Map) };
+    unsafe { sys::require(sys::MUNMAP, [WINDOWS.start, WINDOWS.len()], ExitReason::Map) };
 }
 
 /// Writes `bytes` to a new file of the worker's, and returns its number. If there is no room for that,
 /// they go through the channel, and the worker finds out why.
 #[inline(never)]
 pub fn share(bytes: &[u8]) -> Option<usize> {
-    let answer = worker::ask(LEND, bytes.len())?;
+    let answer = worker::ask(CREATE_OUTPUT, bytes.len())?;
     let (descriptor, mut done) = (low_half(answer) as usize, 0);
     while let Some(rest @ [_, ..]) = bytes.get(done..) {
         let arguments = [descriptor, rest.as_ptr().expose_provenance(), rest.len(), done];

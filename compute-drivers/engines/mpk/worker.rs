@@ -2,8 +2,8 @@
 
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use dandelion_abi::engine::Refusal;
-use dandelion_abi::x86::{BORROW, BY_SOCKET, LEND, NOTIFIED};
+use dandelion_abi::engine::ExitReason;
+use dandelion_abi::x86::{BY_SOCKET, CREATE_OUTPUT, NOTIFIED, OPEN_INPUT};
 
 use crate::x86::seccomp::{self, Instruction, NEW_LISTENER};
 use crate::x86::sys;
@@ -22,7 +22,7 @@ pub fn connect<const N: usize>(rules: [Instruction; N]) {
         let mut pair = [0u32; 2];
         let arguments = [AF_UNIX, SOCK_SEQPACKET, 0, pair.as_mut_ptr().expose_provenance()];
         // SAFETY: it writes two descriptors to `pair`.
-        unsafe { sys::require(SOCKETPAIR, arguments, Refusal::Seccomp) };
+        unsafe { sys::require(SOCKETPAIR, arguments, ExitReason::Seccomp) };
         SOCKET.store(pair[0] as usize, Relaxed);
         seccomp::installed(seccomp::try_install(rules, 0));
         (pair[1] as usize, BY_SOCKET)
@@ -53,5 +53,5 @@ fn ask_by_socket(socket: usize, request: usize, argument: usize) -> Option<usize
     sys::send(socket, &mut [request, argument]).then_some(())?;
     let descriptor = sys::receive(socket, &mut answer);
     let answer = usize::try_from(isize::from_ne_bytes(answer)).ok()?;
-    Some(answer | if matches!(request, BORROW | LEND) { descriptor? } else { 0 })
+    Some(answer | if matches!(request, OPEN_INPUT | CREATE_OUTPUT) { descriptor? } else { 0 })
 }

@@ -4,7 +4,7 @@
 #[allow(dead_code, reason = "each engine uses a part")]
 mod bpf;
 
-use dandelion_abi::engine::{Refusal, SOCKET_FD};
+use dandelion_abi::engine::{ExitReason, SOCKET_FD};
 use dandelion_abi::x86::NOTIFIED;
 
 use super::sys;
@@ -23,7 +23,7 @@ const AUDIT_ARCH_X86_64: u32 = 0xC000_003E;
 pub fn check_host_filter() {
     for number in NOTIFIED {
         // SAFETY: each takes no argument, and only returns an id.
-        unsafe { sys::require(number, [], Refusal::Seccomp) };
+        unsafe { sys::require(number, [], ExitReason::Seccomp) };
     }
 }
 
@@ -40,7 +40,7 @@ pub fn try_install<const N: usize>(rules: [Instruction; N], flags: usize) -> isi
     let program = [3 + N, (&raw const filter).expose_provenance()];
     // SAFETY: `program` is a `sock_fprog`, and a filter can only make later calls fail.
     unsafe {
-        sys::require(sys::PRCTL, [PR_SET_NO_NEW_PRIVS, 1], Refusal::Seccomp);
+        sys::require(sys::PRCTL, [PR_SET_NO_NEW_PRIVS, 1], ExitReason::Seccomp);
         sys::syscall(
             SECCOMP,
             [SECCOMP_SET_MODE_FILTER, flags, program.as_ptr().expose_provenance()],
@@ -50,7 +50,7 @@ pub fn try_install<const N: usize>(rules: [Instruction; N], flags: usize) -> isi
 
 /// Exits unless [`try_install`] has succeeded.
 pub fn installed(result: isize) -> usize {
-    sys::check(result, SECCOMP, Refusal::Seccomp)
+    sys::check(result, SECCOMP, ExitReason::Seccomp)
 }
 
 /// Sends the worker `descriptor` and `word`. That takes a `sendmsg` and a `close`, which `call` must get past
@@ -62,6 +62,6 @@ pub fn hand_over(descriptor: usize, word: usize, call: impl Fn(usize, usize, usi
         |message| call(sys::SENDMSG, SOCKET_FD, message),
     );
     if sent < 0 || call(sys::CLOSE, descriptor, 0) < 0 {
-        sys::exit(Refusal::Seccomp);
+        sys::exit(ExitReason::Seccomp);
     }
 }

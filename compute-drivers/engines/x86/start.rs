@@ -2,13 +2,13 @@
 
 use core::arch::global_asm;
 
-use dandelion_abi::engine::Refusal;
+use dandelion_abi::engine::ExitReason;
 
 use super::sys;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
-    sys::exit(Refusal::Bug)
+    sys::exit(ExitReason::Bug)
 }
 
 global_asm!(

@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::ops::Range;
 
-use dandelion_abi::engine::{ENGINE, OOM_SCORE, POOL_FD, Refusal, SHARED, SHARED_FD, SOCKET_FD};
+use dandelion_abi::engine::{ENGINE, ExitReason, OOM_SCORE, POOL_FD, SHARED, SHARED_FD, SOCKET_FD};
 use dandelion_abi::layout::{ARENA, Layout, READ};
 
 pub const CLOSE: usize = 3;
@@ -68,7 +68,7 @@ pub unsafe fn syscall<const N: usize>(number: usize, arguments: [usize; N]) -> i
 pub unsafe fn require<const N: usize>(
     number: usize,
     arguments: [usize; N],
-    otherwise: Refusal,
+    otherwise: ExitReason,
 ) -> usize {
     // SAFETY: the caller's contract.
     check(unsafe { syscall(number, arguments) }, number, otherwise)
@@ -76,16 +76,16 @@ pub unsafe fn require<const N: usize>(
 
 /// The `result` of such a call. If it has failed, this tells the worker how, and exits.
 #[inline]
-pub fn check(result: isize, number: usize, otherwise: Refusal) -> usize {
+pub fn check(result: isize, number: usize, otherwise: ExitReason) -> usize {
     #[cold]
-    fn fail(reason: Refusal, number: usize, error: usize) -> ! {
+    fn fail(reason: ExitReason, number: usize, error: usize) -> ! {
         send(SOCKET_FD, &mut [reason.number(), number, error]);
         exit(reason)
     }
     usize::try_from(result).unwrap_or_else(|_| fail(otherwise, number, result.unsigned_abs()))
 }
 
-pub fn exit(reason: Refusal) -> ! {
+pub fn exit(reason: ExitReason) -> ! {
     loop {
         // SAFETY: does not return.
         unsafe { syscall(EXIT_GROUP, [reason.number()]) };
@@ -107,7 +107,7 @@ pub fn end_of_engine() -> usize {
 pub unsafe fn clear_address_space(shared: usize) {
     for range in [0..ENGINE, end_of_engine()..END_OF_ADDRESSES] {
         // SAFETY: the caller's contract.
-        unsafe { require(MUNMAP, [range.start, range.len()], Refusal::Unmap) };
+        unsafe { require(MUNMAP, [range.start, range.len()], ExitReason::Unmap) };
     }
     // SAFETY: those addresses have just been cleared.
     unsafe { map(SHARED..SHARED + shared, 3, MAP_SHARED, SHARED_FD, 0) };
@@ -126,13 +126,13 @@ pub fn detach(worker: usize, name: &core::ffi::CStr) {
         {
             syscall(WRITE, [file, score.as_ptr().expose_provenance(), score.len()]);
         }
-        require(PRCTL, [PR_SET_PDEATHSIG, SIGKILL], Refusal::Detach);
-        require(PRCTL, [PR_SET_DUMPABLE, 0], Refusal::Detach);
-        require(PRCTL, [PR_SET_NAME, name.as_ptr().expose_provenance()], Refusal::Detach);
-        require(CLOSE_RANGE, [3, u32::MAX as usize], Refusal::Detach);
+        require(PRCTL, [PR_SET_PDEATHSIG, SIGKILL], ExitReason::Detach);
+        require(PRCTL, [PR_SET_DUMPABLE, 0], ExitReason::Detach);
+        require(PRCTL, [PR_SET_NAME, name.as_ptr().expose_provenance()], ExitReason::Detach);
+        require(CLOSE_RANGE, [3, u32::MAX as usize], ExitReason::Detach);
         // The worker may have died before the first of those.
-        if require(GETPPID, [], Refusal::Detach) != worker {
-            exit(Refusal::Detach);
+        if require(GETPPID, [], ExitReason::Detach) != worker {
+            exit(ExitReason::Detach);
         }
     }
 }
@@ -158,18 +158,18 @@ pub unsafe fn catch(
     let (stack, no_signals) = ([stack.start, 0, stack.len()], [0u64]);
     // SAFETY: the pointers are to the structures that the kernel expects.
     unsafe {
-        require(SIGALTSTACK, [stack.as_ptr().expose_provenance()], Refusal::Signals);
+        require(SIGALTSTACK, [stack.as_ptr().expose_provenance()], ExitReason::Signals);
         for signal in signals {
             require(
                 RT_SIGACTION,
                 [signal, action.as_ptr().expose_provenance(), 0, 8],
-                Refusal::Signals,
+                ExitReason::Signals,
             );
         }
         require(
             RT_SIGPROCMASK,
             [SIG_SETMASK, no_signals.as_ptr().expose_provenance(), 0, 8],
-            Refusal::Signals,
+            ExitReason::Signals,
         );
     }
 }
@@ -183,7 +183,7 @@ pub unsafe fn map(range: Range<usize>, rights: usize, flags: usize, fd: usize, o
         require(
             MMAP,
             [range.start, range.len(), rights, flags | MAP_FIXED, fd, offset],
-            Refusal::Map,
+            ExitReason::Map,
         )
     };
 }
@@ -224,8 +224,8 @@ pub fn receive(socket: usize, payload: &mut [u8]) -> Option<usize> {
     let mut control = [0; 3];
     // SAFETY: `message` is a valid `msghdr`, and any bytes are valid in its buffers.
     let call = |message| unsafe { syscall(RECVMSG, [socket, message]) };
-    if check(with_message(payload, &mut control, call), RECVMSG, Refusal::Map) != payload.len() {
-        exit(Refusal::Detach);
+    if check(with_message(payload, &mut control, call), RECVMSG, ExitReason::Map) != payload.len() {
+        exit(ExitReason::Detach);
     }
     match control {
         [20, SOL_SOCKET_SCM_RIGHTS, descriptor] => Some(descriptor),
@@ -235,11 +235,11 @@ pub fn receive(socket: usize, payload: &mut [u8]) -> Option<usize> {
 
 /// Takes the next descriptor that the worker has sent.
 pub fn receive_descriptor() -> usize {
-    receive(SOCKET_FD, &mut [0]).unwrap_or_else(|| exit(Refusal::Map))
+    receive(SOCKET_FD, &mut [0]).unwrap_or_else(|| exit(ExitReason::Map))
 }
 
 /// Closes a descriptor from [`receive_descriptor`].
 pub fn close(descriptor: usize) {
     // SAFETY: takes no pointer, and what is mapped from the file stays.
-    unsafe { require(CLOSE, [descriptor], Refusal::Map) };
+    unsafe { require(CLOSE, [descriptor], ExitReason::Map) };
 }

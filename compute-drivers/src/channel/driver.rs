@@ -7,7 +7,7 @@ use dandelion_abi::channel::{CHANNEL, REPLY_WORDS};
 use dandelion_abi::fault::Fault;
 use dandelion_abi::wire::Reader;
 use dandelion_abi::{Sink, WORD};
-use dandelion_memory_domains::Remarks;
+use dandelion_memory_domains::Diagnostics;
 
 use super::memory::Channel;
 use super::request::{Contexts, StartTimes};
@@ -79,7 +79,8 @@ impl<L: Launcher> ChannelDriver<L> {
         ) = unread.words()
         {
             let outputs = unread.bytes(outputs_len)?;
-            let remarks = Remarks { stderr: unread.bytes(stderr_len)?, printed: &[], asked };
+            let diagnostics =
+                Diagnostics { stderr: unread.bytes(stderr_len)?, printed: &[], asked };
             let chain = chains.get(batch.chain)?;
             let call = chain.get(batch.report.records.len())?;
             let (function, time) = (&call.function, call.time(batch.times.of(batch.replied)));
@@ -91,7 +92,10 @@ impl<L: Launcher> ChannelDriver<L> {
             if cause == 0 {
                 batch.report.records.reserve(chain.len() - batch.report.records.len());
                 let bytes = size_of_sets(Reader(outputs));
-                batch.report.records.push(Record { bytes, ..Record::new(elapsed, time, remarks) });
+                batch
+                    .report
+                    .records
+                    .push(Record { bytes, ..Record::new(elapsed, time, diagnostics) });
                 batch.outputs =
                     batch.read + REPLY_WORDS * WORD..batch.read + REPLY_WORDS * WORD + outputs_len;
             } else if cause == Cause::NeedsCopies.number() {
@@ -109,7 +113,8 @@ impl<L: Launcher> ChannelDriver<L> {
                     }
                     (cause, _) => Failure::fault(Fault { cause, value, instruction }, image),
                 };
-                let failure = failure.with_remarks(Remarks { printed: outputs, ..remarks });
+                let failure =
+                    failure.with_diagnostics(Diagnostics { printed: outputs, ..diagnostics });
                 (batch.report.failure, batch.report.failed_after) = (Some(failure), elapsed);
                 batch.report.failed_time = time;
             }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use dandelion_abi::Sink;
-use dandelion_abi::channel::{INLINE, LONG, PREVIOUS, PREVIOUS_ITEM};
+use dandelion_abi::channel::{INLINE, MAX_BATCH_BYTES, PREVIOUS, PREVIOUS_ITEM};
 use dandelion_abi::program::Implicit;
 use dandelion_abi::wire::{OVERHEAD, Writer};
 use dandelion_memory_domains::{Image, Pool};
@@ -157,7 +157,7 @@ impl Contexts {
             // Loads come first, so a slow one would hold up the calls before it, and be blamed on them.
             let is_held_back =
                 !L::LOADS_QUICKLY && calls > 0 && self.cache.get(&call.function).is_none();
-            let is_long = start > LONG || request.files.len() > MAX_FILES;
+            let is_long = start > MAX_BATCH_BYTES || request.files.len() > MAX_FILES;
             if is_held_back || is_long || request.sent > MAX_SENT || !has_number {
                 break;
             }

@@ -5,9 +5,9 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use dandelion_abi::engine::Refusal;
+use dandelion_abi::engine::ExitReason;
 use dandelion_abi::layout::MAX_MEMORY;
-use dandelion_abi::morello::{BELL, STOP};
+use dandelion_abi::morello::{DOORBELL, STOP};
 use dandelion_abi::wire::Writer;
 use dandelion_data::units::Size;
 use dandelion_memory_domains::Image;
@@ -17,7 +17,7 @@ use rustix::net::{SendFlags, send};
 use super::emulator::{Log, is_bloated};
 use crate::channel::Link;
 use crate::file_table::FileTable;
-use crate::process::{Process, describe_refusal};
+use crate::process::{Process, describe_exit};
 
 /// How long an emulator may take to boot, on a machine under any load.
 const START_UP: Duration = Duration::from_secs(30);
@@ -73,7 +73,7 @@ impl Link for Doorbell {
     }
 
     fn start_batch(&mut self) -> io::Result<()> {
-        self.send(BELL)
+        self.send(DOORBELL)
     }
 
     fn wait(&mut self, timeout: Duration, _: &mut FileTable) -> io::Result<bool> {
@@ -84,9 +84,9 @@ impl Link for Doorbell {
         }
         let mut byte = [0];
         match self.socket.read_exact(&mut byte).map(|()| byte[0]) {
-            Ok(BELL) => Ok(true),
+            Ok(DOORBELL) => Ok(true),
             Ok(status) => Err(io::Error::other(
-                Refusal::from_number(status.into()).map_or("it made no sense", describe_refusal),
+                ExitReason::from_number(status.into()).map_or("it made no sense", describe_exit),
             )),
             Err(error) => {
                 let error = self.process.explain(error);

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use dandelion_memory_domains::Wear;
+use dandelion_memory_domains::Reuse;
 
 use super::Mmu;
 use super::sandbox::{CallState, Sandbox};
@@ -74,7 +74,7 @@ impl MmuDriver {
             return Err(Halt::NeedsThread);
         }
         let is_reused =
-            self.cache.get(function).is_some_and(|sandbox| sandbox.reset() == Wear::Fit);
+            self.cache.get(function).is_some_and(|sandbox| sandbox.reset() == Reuse::Keep);
         if !is_reused {
             self.cache.remove(function);
             if self.batch.may_be_inline {
@@ -140,7 +140,7 @@ impl MmuDriver {
         self.batch.calls.report.failed_after = attempt.begun.elapsed();
         self.batch.calls.report.failed_time = attempt.time;
         function.observe(self.batch.calls.report.failed_after);
-        let failure = failure.with_remarks(sandbox.remarks());
+        let failure = failure.with_diagnostics(sandbox.diagnostics());
         self.release(function, is_tainted);
         Err(Halt::Failed(failure))
     }
@@ -166,7 +166,7 @@ impl MmuDriver {
         }
         let elapsed = attempt.begun.elapsed();
         function.observe(elapsed);
-        self.batch.calls.report.add(Record::new(elapsed, attempt.time, sandbox.remarks()));
+        self.batch.calls.report.add(Record::new(elapsed, attempt.time, sandbox.diagnostics()));
         self.release(function, false);
         Ok(Stage::Waiting)
     }

@@ -17,20 +17,20 @@ use std::{io, slice};
 use dandelion_abi::engine::{ENGINE, GROWTH_STEP, SHARED};
 use dandelion_abi::fault::Fault;
 use dandelion_abi::program::Implicit;
-use dandelion_abi::window::{Errand, MAX_STEPS, MAX_WINDOWS, WINDOWS};
+use dandelion_abi::window::{MAX_SYSCALLS, MAX_WINDOWS, Syscall, WINDOWS};
 use dandelion_abi::x86::mmu::{
-    CLEAN_STATE, CONTROL, ERRAND, ERRAND_COUNT, ERRANDS, NOTIFIED_AT, REGISTERS, RESET_KEYS,
-    RETURNED, SETUP, STACK, SYSTEM_CALL, TRAPPED, UNREAD, VECTOR_STATE, context_offset,
+    CLEAN_STATE, CONTROL, LIBOS_ENTRY, NOTIFIED_AT, REGISTERS, RESET_KEYS, RETURNED, SETUP, STACK,
+    SYSCALL_COUNT, SYSCALL_SIZE, SYSCALLS, TRAPPED, UNREAD, VECTOR_STATE, context_offset,
 };
 use dandelion_abi::x86::{EXIT, MXCSR, MXCSR_OFFSET, Registers};
 use dandelion_abi::{HUGE, PAGE, read_words, write_words};
 use dandelion_buffers::{Mapping, MemoryFile};
 use dandelion_data::Set;
 use dandelion_memory_domains::trap::{Verdict, x86::Trap};
-use dandelion_memory_domains::{Context, Grant, Image, Remarks, Wear};
+use dandelion_memory_domains::{Context, Diagnostics, Grant, Image, Reuse};
 
 use super::Template;
-use super::windows::{Windows, errand};
+use super::windows::{Windows, syscall};
 use crate::collector::{Collector, Uncollected};
 use crate::context_cache::QUICK_BYTES;
 use crate::process::Process;
@@ -40,11 +40,11 @@ use crate::{Cause, Function, Outputs, host};
 /// The kernel's memory for a process.
 const KERNEL_BYTES: usize = 128 << 10;
 
-/// The most errands that grants may take up.
-const MAX_GRANTS: usize = (SETUP - ERRANDS) / ERRAND - MAX_WINDOWS * MAX_STEPS;
+/// The most queued system calls that grants may take up.
+const MAX_GRANTS: usize = (SETUP - SYSCALLS) / SYSCALL_SIZE - MAX_WINDOWS * MAX_SYSCALLS;
 
-/// How long the stub may take over an errand, on a machine under any load.
-const ERRAND_TIME: Duration = Duration::from_secs(10);
+/// How long the stub may take over a queued system call, on a machine under any load.
+const SYSCALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Sandbox {
     // In this order, so that the process is gone before the memory and the image are.
@@ -55,11 +55,11 @@ pub(super) struct Sandbox {
     /// The notification that the process is waiting in, if the worker holds one.
     held: Option<u64>,
     /// The number and arguments of the last system call that the worker has held or permitted.
-    latest: Errand,
+    latest: Syscall,
     /// How large the context was when the host last had room for it to grow.
     checked_bytes: usize,
     /// The system calls that the stub is to make before the function goes on, last first.
-    errands: Vec<Errand>,
+    syscalls: Vec<Syscall>,
     answer: i64,
 }
 
@@ -103,7 +103,7 @@ impl Sandbox {
             return Err(io::Error::other("it failed while it was being set up"));
         }
         // With the set-up code goes the only instruction that the filter lets through.
-        let errands = vec![errand(libc::SYS_munmap, ENGINE + PAGE..end, 0)];
+        let syscalls = vec![syscall(libc::SYS_munmap, ENGINE + PAGE..end, 0)];
         let answer = if template.has_keys { RESET_KEYS } else { 0 };
         Ok(Self {
             process,
@@ -113,7 +113,7 @@ impl Sandbox {
             held: Some(first.id),
             latest: system_call(&first),
             checked_bytes: 0,
-            errands,
+            syscalls,
             answer,
         })
     }
@@ -137,12 +137,12 @@ impl Sandbox {
     }
 
     /// Makes the context pristine. A sandbox in the middle of a call cannot be, and is stale.
-    pub fn reset(&mut self) -> Wear {
+    pub fn reset(&mut self) -> Reuse {
         // Looking at a page of shared memory allocates it, so a sparse context is cheaper to replace.
         let Memory { context, shared, .. } = &mut self.memory;
         let open = context.resident_bytes();
         if self.held.is_none() || open > 2 * QUICK_BYTES && shared.is_sparse(open) {
-            return Wear::Stale;
+            return Reuse::Discard;
         }
         context.reset()
     }
@@ -156,7 +156,7 @@ impl Sandbox {
     ) -> io::Result<CallState> {
         self.clean_control()?;
         let handler = self.memory.context.layout().system_call;
-        write_words(&mut self.control()?[SYSTEM_CALL..], [handler]);
+        write_words(&mut self.control()?[LIBOS_ENTRY..], [handler]);
         let Memory { context, shared, .. } = &mut self.memory;
         self.windows.choose(function, context.layout(), inputs.clone().flatten());
         let sets = inputs.map(|set| set.iter().map(|item| self.windows.item_ref(item)));
@@ -167,13 +167,13 @@ impl Sandbox {
             implicit.as_ref(),
             &views,
             EXIT,
-            &mut shared.grant(&mut self.errands),
+            &mut shared.grant(&mut self.syscalls),
         );
         match prepared {
             Ok(stack_pointer) => {
                 let Self { listener, held, latest, .. } = self;
                 self.windows
-                    .open(|file| pass_file(listener, held, latest, file), &mut self.errands)?;
+                    .open(|file| pass_file(listener, held, latest, file), &mut self.syscalls)?;
                 self.resume(Registers::at_entry(entry, stack_pointer), SHARED + CLEAN_STATE)
             }
             Err(fault) => Ok(CallState::Failed(fault)),
@@ -185,10 +185,10 @@ impl Sandbox {
     pub fn close_windows(&mut self) -> io::Result<()> {
         if !self.windows.is_empty() {
             self.clean_control()?;
-            self.errands.push(errand(libc::SYS_munmap, WINDOWS, 0));
+            self.syscalls.push(syscall(libc::SYS_munmap, WINDOWS, 0));
             self.resume(Registers::at_entry(EXIT, 0), SHARED + CLEAN_STATE)?;
             let started = Instant::now();
-            while let Some(left) = ERRAND_TIME.checked_sub(started.elapsed()) {
+            while let Some(left) = SYSCALL_TIMEOUT.checked_sub(started.elapsed()) {
                 match self.step(left)? {
                     CallState::Running => {}
                     CallState::Exited => {
@@ -205,7 +205,11 @@ impl Sandbox {
 
     /// Reclassifies a fault that the windows caused, so that the call is retried with copies.
     pub fn classify(&self, fault: Fault) -> Fault {
-        if self.windows.is_empty() { fault } else { self.memory.context.excuse_windows(fault) }
+        if self.windows.is_empty() {
+            fault
+        } else {
+            self.memory.context.classify_window_fault(fault)
+        }
     }
 
     /// Handles what the process does next, if it does anything within `timeout`. After an error
@@ -233,15 +237,15 @@ impl Sandbox {
             self.held = None;
             return self.listener.answer(id, self.answer).map(|()| CallState::Running);
         }
-        if let Some(&errand) = self.errands.last() {
-            // The function has not run since the errand was written, so it cannot have made this call.
-            if call != errand {
+        if let Some(&syscall) = self.syscalls.last() {
+            // The function has not run since the queued system call was written, so it cannot have made this call.
+            if call != syscall {
                 return Err(io::Error::other("it did not start cleanly"));
             }
             self.held = None;
             if self.listener.permit(id)? {
                 self.latest = call;
-                self.errands.pop();
+                self.syscalls.pop();
             }
             return Ok(CallState::Running);
         }
@@ -262,7 +266,7 @@ impl Sandbox {
             });
         };
         let Memory { context, shared, .. } = &mut self.memory;
-        let verdict = trap.judge(context, &mut shared.grant(&mut self.errands));
+        let verdict = trap.handle(context, &mut shared.grant(&mut self.syscalls));
         match verdict {
             Verdict::Resume if !self.may_grow() => {
                 Ok(CallState::Failed(Cause::HostFull.with(self.resident_bytes())))
@@ -296,25 +300,25 @@ impl Sandbox {
         Ok(collector.finish())
     }
 
-    /// The call's standard error and other remarks. A running call is killed, so that they can be read.
-    pub fn remarks(&mut self) -> Remarks<'_> {
+    /// The call's standard error and other diagnostics. A running call is killed, so that they can be read.
+    pub fn diagnostics(&mut self) -> Diagnostics<'_> {
         if self.held.is_none() {
             self.process.kill();
         }
-        self.memory.context.remarks(&self.windows.views(), &mut |_, _| {})
+        self.memory.context.diagnostics(&self.windows.views(), &mut |_, _| {})
     }
 
     fn resume(&mut self, registers: Registers, vector_state: usize) -> io::Result<CallState> {
-        let errands = std::mem::take(&mut self.errands);
+        let syscalls = std::mem::take(&mut self.syscalls);
         let control = self.control()?;
         write_words(&mut control[REGISTERS..], registers.0);
         write_words(&mut control[VECTOR_STATE..], [vector_state]);
         write_words(&mut control[UNREAD..], [1]);
-        write_words(&mut control[ERRAND_COUNT..], [errands.len()]);
-        for (index, &errand) in errands.iter().enumerate() {
-            write_words(&mut control[ERRANDS + index * ERRAND..], errand);
+        write_words(&mut control[SYSCALL_COUNT..], [syscalls.len()]);
+        for (index, &syscall) in syscalls.iter().enumerate() {
+            write_words(&mut control[SYSCALLS + index * SYSCALL_SIZE..], syscall);
         }
-        self.errands = errands;
+        self.syscalls = syscalls;
         let id = self.held.take().unwrap_or_default();
         self.listener.answer(id, self.answer).map(|()| CallState::Running)
     }
@@ -341,11 +345,11 @@ impl Sandbox {
 fn pass_file(
     listener: &Listener,
     held: &mut Option<u64>,
-    latest: &Errand,
+    latest: &Syscall,
     file: &File,
 ) -> io::Result<usize> {
     let started = Instant::now();
-    while let Some(left) = ERRAND_TIME.checked_sub(started.elapsed()) {
+    while let Some(left) = SYSCALL_TIMEOUT.checked_sub(started.elapsed()) {
         if let Some(descriptor) = listener.add_descriptor(held.unwrap_or_default(), file)? {
             return Ok(descriptor);
         }
@@ -360,7 +364,7 @@ fn pass_file(
 
 fn system_call(
     &Notification { number, arguments: [a, b, c, d, e, f], .. }: &Notification,
-) -> Errand {
+) -> Syscall {
     [number, a, b, c, d, e, f]
 }
 
@@ -411,7 +415,7 @@ impl Shared {
     }
 
     /// Only the process can change its own rights. A grant that does not fit is made at the first fault.
-    fn grant(&mut self, errands: &mut Vec<Errand>) -> impl Grant {
+    fn grant(&mut self, syscalls: &mut Vec<Syscall>) -> impl Grant {
         |range: Range<usize>, rights| {
             // Inputs fill what they open, and a function that has filled its memory is likely to go on.
             if range.len() > HUGE
@@ -421,8 +425,8 @@ impl Shared {
                 self.mapping.use_huge_pages(offset..offset + range.len());
             }
             self.granted += range.len();
-            if errands.len() < MAX_GRANTS {
-                errands.push(errand(libc::SYS_mprotect, range, rights));
+            if syscalls.len() < MAX_GRANTS {
+                syscalls.push(syscall(libc::SYS_mprotect, range, rights));
             }
         }
     }

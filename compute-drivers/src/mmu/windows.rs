@@ -1,4 +1,4 @@
-//! The large inputs of the call that a process is running, and the errands that map them.
+//! The large inputs of the call that a process is running, and the queued system calls that map them.
 
 use std::fs::File;
 use std::io;
@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use dandelion_abi::ItemRef;
 use dandelion_abi::layout::{Layout, READ};
-use dandelion_abi::window::{Errand, Window};
+use dandelion_abi::window::{Syscall, Window};
 use dandelion_data::Item;
 use dandelion_memory_domains::View;
 
@@ -65,22 +65,22 @@ impl Windows {
         (views(&self.windows, &self.items), &mut self.files)
     }
 
-    /// Adds the errands that open them, of which the last is run first. `pass_file` hands the process a file.
+    /// Adds the queued system calls that open them, of which the last is run first. `pass_file` hands the process a file.
     pub fn open(
         &self,
         mut pass_file: impl FnMut(&File) -> io::Result<usize>,
-        errands: &mut Vec<Errand>,
+        syscalls: &mut Vec<Syscall>,
     ) -> io::Result<()> {
         for window in &self.windows {
             let descriptor =
                 pass_file(self.files.file(window.number).ok_or(io::ErrorKind::NotFound)?)?;
-            let first = errands.len();
-            errands.extend(window.errands(descriptor));
-            if errands.len() > first + 1 {
-                errands.push(errand(libc::SYS_mprotect, window.pages(), READ));
+            let first = syscalls.len();
+            syscalls.extend(window.syscalls(descriptor));
+            if syscalls.len() > first + 1 {
+                syscalls.push(syscall(libc::SYS_mprotect, window.pages(), READ));
             }
-            errands.push(errand(libc::SYS_close, descriptor..descriptor, 0));
-            errands[first..].reverse();
+            syscalls.push(syscall(libc::SYS_close, descriptor..descriptor, 0));
+            syscalls[first..].reverse();
         }
         Ok(())
     }
@@ -96,6 +96,6 @@ fn views<'a>(windows: &[Window], items: &'a [Item]) -> Vec<View<'a>> {
 }
 
 /// A system call on a range of addresses.
-pub(super) fn errand(number: libc::c_long, range: Range<usize>, rights: usize) -> Errand {
+pub(super) fn syscall(number: libc::c_long, range: Range<usize>, rights: usize) -> Syscall {
     [usize::from_ne_bytes(number.to_ne_bytes()), range.start, range.len(), rights, 0, 0, 0]
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use dandelion_abi::engine::GROWTH_STEP;
 use dandelion_abi::wire::Writer;
-use dandelion_abi::x86::{BORROW, GROW, IDLE, LEND};
+use dandelion_abi::x86::{CREATE_OUTPUT, GROW, IDLE, OPEN_INPUT};
 use dandelion_buffers::MemoryFile;
 use dandelion_memory_domains::{Image, Pool};
 
@@ -41,8 +41,8 @@ impl MpkLink {
     #[cold]
     fn answer(&mut self, request: Request, files: &mut FileTable) -> io::Result<()> {
         let answer = match request.kind {
-            BORROW => files.file(request.argument).map(|file| Answer::File(0, file)),
-            LEND => files
+            OPEN_INPUT => files.file(request.argument).map(|file| Answer::File(0, file)),
+            CREATE_OUTPUT => files
                 .create_output(request.argument)
                 .and_then(|(number, file)| Some(Answer::File(number.try_into().ok()?, file))),
             GROW => self.may_grow(request.argument).then_some(Answer::Yes),

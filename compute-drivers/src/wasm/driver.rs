@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use dandelion_data::{LARGE, Set};
-use dandelion_memory_domains::Remarks;
+use dandelion_memory_domains::Diagnostics;
 
 use super::instance::{self, Ended};
 use super::module::{self, Compilation, Found, Loaded};
@@ -105,7 +105,11 @@ impl WasmDriver {
             self.batch.calls.report.failed_time = record.time;
             let stderr = record.stderr.as_deref().unwrap_or_default().as_bytes();
             let failure = failure.unwrap_or_else(|| Failure::stopped(stop, function.timeout()));
-            failure.with_remarks(Remarks { stderr, printed: &printed, asked: record.asked.0 })
+            failure.with_diagnostics(Diagnostics {
+                stderr,
+                printed: &printed,
+                asked: record.asked.0,
+            })
         })?;
         spill(&mut self.batch.calls.report.outputs, function)?;
         self.batch.calls.report.add(Record { elapsed, ..record });

@@ -54,9 +54,9 @@ pub async fn run(
     };
     let system = store.data_mut();
     let result = outcome.map_or(Err(None), |it| conclude(&module, system, it).map_err(Some));
-    let remarks = system.remarks();
-    let printed = if result.is_err() { remarks.printed.into() } else { Vec::new() };
-    Ended { result, record: Record::new(Default::default(), implicit.time, remarks), printed }
+    let diagnostics = system.diagnostics();
+    let printed = if result.is_err() { diagnostics.printed.into() } else { Vec::new() };
+    Ended { result, record: Record::new(Default::default(), implicit.time, diagnostics), printed }
 }
 
 fn conclude(

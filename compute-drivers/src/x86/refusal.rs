@@ -2,9 +2,9 @@
 
 use std::io;
 
-use dandelion_abi::engine::Refusal;
+use dandelion_abi::engine::ExitReason;
 
-use crate::process::describe_refusal;
+use crate::process::describe_exit;
 
 /// The system calls that an engine makes before it is ready.
 const NAMES: [(libc::c_long, &str); 17] = [
@@ -29,7 +29,7 @@ const NAMES: [(libc::c_long, &str); 17] = [
 
 /// An engine's report in words: what it was doing, the system call's number, and the error's.
 pub(super) fn explain([refusal, number, error]: [usize; 3]) -> Option<String> {
-    let doing = describe_refusal(Refusal::from_number(refusal)?);
+    let doing = describe_exit(ExitReason::from_number(refusal)?);
     let (number, code) = (libc::c_long::try_from(number).ok()?, i32::try_from(error).ok()?);
     let name =
         NAMES.iter().find(|(known, _)| *known == number).map(|(_, name)| format!("`{name}`"));

@@ -48,7 +48,7 @@ pub struct Image {
 /// What a snapshot shares with the image that it was taken from.
 #[derive(Debug)]
 struct Origin {
-    /// The addresses of its contexts, if they lie apart from the image. They do for a start-up image, whose
+    /// The addresses of its contexts, if they lie apart from the image. They do for a starter, whose
     /// snapshot takes them over, and for a compartment, whose bounds may reach a little further.
     _place: Option<Lease>,
     archives: Vec<File>,
@@ -76,7 +76,7 @@ impl Image {
         let size = |file: &File| usize::try_from(file.metadata()?.len()).map_err(io::Error::other);
         let sizes = archives.iter().map(size).collect::<io::Result<Vec<_>>>()?;
         let (unmoved, len) = lay_out(binary, interface, &sizes, 0)?;
-        let reach = unmoved.reach();
+        let reach = unmoved.span_with_archives();
         let mut base = 0;
         let (mut lease, place, start) = if binary.machine == Machine::Aarch64 {
             let covered = if binary.is_movable { reach.len() } else { reach.end };
@@ -165,7 +165,7 @@ impl Image {
 
     /// What it is charged, in bytes. Its addresses count too, since they are finite.
     pub fn cost(&self) -> usize {
-        let reach = self.layout.reach();
+        let reach = self.layout.span_with_archives();
         let leased = if self.layout.compartment.base == 0 { reach.len() } else { reach.end };
         self.addresses().len() + leased / ADDRESSES_PER_BYTE
     }
@@ -198,7 +198,8 @@ fn compartment(
     };
     let code = layout.segments().iter().filter(|segment| segment.rights & EXECUTE != 0);
     let code = code.map(|segment| segment.range()).reduce(|first, last| first.start..last.end);
-    let (reach, shift) = (layout.reach(), layout.span().start.wrapping_sub(binary.span().start));
+    let (reach, shift) =
+        (layout.span_with_archives(), layout.span().start.wrapping_sub(binary.span().start));
     Compartment {
         base,
         gate: reach.start + binary.own_len,

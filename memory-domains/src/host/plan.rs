@@ -139,7 +139,7 @@ pub(super) fn lay_out(
         heap: parts.len(),
         ..Layout::default()
     };
-    // A start-up image succeeds only by pausing for its snapshot.
+    // A starter succeeds only by pausing for its snapshot.
     layout.accept(if is_starter { &[] } else { &interface.ok_exit });
 
     let heap_end = image.start + memory - stack;

@@ -38,7 +38,7 @@ pub enum Exception {
 
 impl Exception {
     /// Serves the exception if it is a normal part of running a function, and otherwise returns the fault.
-    pub fn judge(
+    pub fn handle(
         self,
         registers: &mut Registers,
         context: &mut Context,

@@ -74,7 +74,7 @@ impl Trap {
     }
 
     /// Serves the trap if it is a normal part of running a function, and otherwise returns the fault.
-    pub fn judge(&mut self, context: &mut Context, grant: &mut impl Grant) -> Verdict {
+    pub fn handle(&mut self, context: &mut Context, grant: &mut impl Grant) -> Verdict {
         let instruction = self.registers.0[Registers::RIP];
         let fail = |cause, value| Verdict::Fail(Fault { cause, value, instruction });
         if self.signal == INTERRUPT as usize {

@@ -12,7 +12,7 @@
 use core::arch::asm;
 use core::ffi::c_void;
 
-use dandelion_abi::engine::{INTERRUPT, Refusal};
+use dandelion_abi::engine::{ExitReason, INTERRUPT};
 use dandelion_abi::fault::Cause;
 use dandelion_memory_domains::trap::morello::{Exception, Registers};
 
@@ -85,23 +85,23 @@ pub fn confine(worker: usize) {
     let (sigkill, enable) = (9i32, 1i32);
     // SAFETY: both requests take the address of an `int`, and no other argument is a pointer.
     unsafe {
-        let own = require(GETPID, [], Refusal::Detach);
+        let own = require(GETPID, [], ExitReason::Detach);
         require(
             PROCCTL,
             [P_PID, own, PROC_PDEATHSIG_CTL, (&raw const sigkill).expose_provenance()],
-            Refusal::Detach,
+            ExitReason::Detach,
         );
-        require(CLOSE_RANGE, [3, u32::MAX as usize], Refusal::Detach);
+        require(CLOSE_RANGE, [3, u32::MAX as usize], ExitReason::Detach);
         // The worker may have died before the first of those.
-        if require(GETPPID, [], Refusal::Detach) != worker {
-            exit(Refusal::Detach);
+        if require(GETPPID, [], ExitReason::Detach) != worker {
+            exit(ExitReason::Detach);
         }
         require(
             PROCCTL,
             [P_PID, own, PROC_TRAPCAP_CTL, (&raw const enable).expose_provenance()],
-            Refusal::Seccomp,
+            ExitReason::Seccomp,
         );
-        require(CAP_ENTER, [], Refusal::Seccomp);
+        require(CAP_ENTER, [], ExitReason::Seccomp);
     }
 }
 
@@ -118,13 +118,13 @@ pub fn catch(handler: Handler) {
             require(
                 SIGACTION,
                 [signal as usize, action.as_ptr().expose_provenance()],
-                Refusal::Signals,
+                ExitReason::Signals,
             );
         }
         require(
             SIGPROCMASK,
             [SIG_SETMASK, no_signals.as_ptr().expose_provenance()],
-            Refusal::Signals,
+            ExitReason::Signals,
         );
     }
 }

@@ -8,7 +8,7 @@ mod bpf;
 use core::arch::{asm, naked_asm};
 use core::ffi::c_void;
 
-use dandelion_abi::engine::{ENGINE, INTERRUPT, OOM_SCORE, Refusal};
+use dandelion_abi::engine::{ENGINE, ExitReason, INTERRUPT, OOM_SCORE};
 use dandelion_abi::fault::Cause;
 use dandelion_memory_domains::trap::morello::Exception;
 
@@ -73,15 +73,19 @@ pub fn confine(worker: usize) {
         if let Ok(file) = call(OPENAT, [0, path.as_ptr().expose_provenance(), O_WRONLY, 0, 0, 0]) {
             let _ = call(WRITE, [file, score.as_ptr().expose_provenance(), score.len(), 0, 0, 0]);
         }
-        require(PRCTL, [PR_SET_PDEATHSIG, SIGKILL], Refusal::Detach);
-        require(PRCTL, [PR_SET_DUMPABLE, 0], Refusal::Detach);
-        require(CLOSE_RANGE, [3, u32::MAX as usize], Refusal::Detach);
+        require(PRCTL, [PR_SET_PDEATHSIG, SIGKILL], ExitReason::Detach);
+        require(PRCTL, [PR_SET_DUMPABLE, 0], ExitReason::Detach);
+        require(CLOSE_RANGE, [3, u32::MAX as usize], ExitReason::Detach);
         // The worker may have died before the first of those.
-        if require(GETPPID, [], Refusal::Detach) != worker {
-            exit(Refusal::Detach);
+        if require(GETPPID, [], ExitReason::Detach) != worker {
+            exit(ExitReason::Detach);
         }
-        require(PRCTL, [PR_SET_NO_NEW_PRIVS, 1], Refusal::Seccomp);
-        require(SECCOMP, [SET_FILTER, 0, program.as_ptr().expose_provenance()], Refusal::Seccomp);
+        require(PRCTL, [PR_SET_NO_NEW_PRIVS, 1], ExitReason::Seccomp);
+        require(
+            SECCOMP,
+            [SET_FILTER, 0, program.as_ptr().expose_provenance()],
+            ExitReason::Seccomp,
+        );
     }
 }
 
@@ -107,13 +111,13 @@ pub fn catch(handler: Handler) {
             require(
                 RT_SIGACTION,
                 [signal, action.as_ptr().expose_provenance(), 0, 8],
-                Refusal::Signals,
+                ExitReason::Signals,
             );
         }
         require(
             RT_SIGPROCMASK,
             [SIG_SETMASK, (&raw const action[3]).expose_provenance(), 0, 8],
-            Refusal::Signals,
+            ExitReason::Signals,
         );
     }
 }

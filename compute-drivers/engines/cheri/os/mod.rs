@@ -8,9 +8,9 @@ use core::ffi::c_void;
 use core::ops::Range;
 
 use dandelion_abi::channel::CHANNEL;
-use dandelion_abi::engine::{Refusal, SHARED, SHARED_FD, SOCKET_FD};
+use dandelion_abi::engine::{ExitReason, SHARED, SHARED_FD, SOCKET_FD};
 use dandelion_abi::layout::{READ, WRITE};
-use dandelion_abi::morello::BELL;
+use dandelion_abi::morello::DOORBELL;
 use dandelion_memory_domains::trap::morello::{Exception, Registers};
 
 pub use system::{HAS_BASE_OFFSETS, catch, confine};
@@ -37,7 +37,7 @@ pub struct Signal<'a> {
 unsafe fn require<const N: usize>(
     number: usize,
     arguments: [usize; N],
-    otherwise: Refusal,
+    otherwise: ExitReason,
 ) -> usize {
     let arguments = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     loop {
@@ -50,7 +50,7 @@ unsafe fn require<const N: usize>(
     }
 }
 
-pub fn exit(reason: Refusal) -> ! {
+pub fn exit(reason: ExitReason) -> ! {
     loop {
         // SAFETY: does not return.
         let _ = unsafe { system::call(system::EXIT, [reason.number(), 0, 0, 0, 0, 0]) };
@@ -79,21 +79,21 @@ pub fn map_channel() {
         require(
             system::MMAP,
             [SHARED, CHANNEL, READ | WRITE, MAP_SHARED | MAP_FIXED, SHARED_FD],
-            Refusal::Map,
+            ExitReason::Map,
         )
     };
 }
 
 /// Tells the worker that the engine is idle, and waits for a batch.
 pub fn wait_for_batch() {
-    let mut byte = BELL;
+    let mut byte = DOORBELL;
     for number in [system::WRITE, system::READ] {
         // SAFETY: both take the one byte. The second gives 0 once the worker is gone.
         if unsafe {
-            require(number, [SOCKET_FD, (&raw mut byte).expose_provenance(), 1], Refusal::Detach)
+            require(number, [SOCKET_FD, (&raw mut byte).expose_provenance(), 1], ExitReason::Detach)
         } != 1
         {
-            exit(Refusal::Detach);
+            exit(ExitReason::Detach);
         }
     }
 }
@@ -110,7 +110,7 @@ pub unsafe fn map(range: Range<usize>, rights: usize) {
         require(
             system::MMAP,
             [range.start, range.len(), rights | system::ANY_RIGHTS_LATER, flags, usize::MAX],
-            Refusal::Map,
+            ExitReason::Map,
         )
     };
 }
@@ -120,7 +120,7 @@ pub unsafe fn map(range: Range<usize>, rights: usize) {
 /// Nothing may count on the rights that `range` loses.
 pub unsafe fn protect(range: Range<usize>, rights: usize) {
     // SAFETY: the caller's contract.
-    unsafe { require(system::MPROTECT, [range.start, range.len(), rights], Refusal::Map) };
+    unsafe { require(system::MPROTECT, [range.start, range.len(), rights], ExitReason::Map) };
 }
 
 /// # Safety
@@ -128,5 +128,5 @@ pub unsafe fn protect(range: Range<usize>, rights: usize) {
 /// Whatever was at `range` is lost.
 pub unsafe fn unmap(range: Range<usize>) {
     // SAFETY: the caller's contract.
-    unsafe { require(system::MUNMAP, [range.start, range.len()], Refusal::Map) };
+    unsafe { require(system::MUNMAP, [range.start, range.len()], ExitReason::Map) };
 }

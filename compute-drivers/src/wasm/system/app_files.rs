@@ -1,12 +1,13 @@
 //! The table of a function's own read-only files, which all its calls share. Their bytes stay in the
-//! archive, whose format is that of [`dandelion_libc::Files`].
+//! archive, whose format is defined in [`dandelion_abi::archive`].
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::guest::offset;
+use dandelion_abi::archive::{Entry, Header};
+
 use super::tree::{FILE_COST, Name};
 
 pub struct AppFiles {
@@ -27,14 +28,15 @@ impl AppFiles {
         let Some(file) = &archive else { return Ok(Self { archive, folders }) };
         let damaged = || io::Error::other("its files are damaged; register the function again");
         let size = file.metadata()?.len();
-        let read = |start: u64, len: u64| {
-            let len = Some(len).filter(|&len| len <= size).ok_or_else(damaged)?;
-            let mut bytes = vec![0; offset(len)];
-            file.read_exact_at(&mut bytes, start).map(|()| bytes)
+        let read = |start: usize, len: usize| {
+            let len = Some(len).filter(|&len| len as u64 <= size).ok_or_else(damaged)?;
+            let mut bytes = vec![0; len];
+            file.read_exact_at(&mut bytes, start as u64).map(|()| bytes)
         };
-        let count = u64::from_le_bytes(read(8, 8)?.as_chunks().0[0]);
-        for entry in read(16, count.saturating_mul(32))?.as_chunks().0.as_chunks::<4>().0 {
-            let [path, path_len, start, len] = entry.map(u64::from_le_bytes);
+        let Header { count, .. } = Header::read(&read(0, Header::SIZE)?).ok_or_else(damaged)?;
+        for entry in read(Header::SIZE, count.saturating_mul(Entry::SIZE))?.chunks(Entry::SIZE) {
+            let Entry { path, path_len, data, data_len } =
+                Entry::read(entry).ok_or_else(damaged)?;
             let path = read(path, path_len)?;
             let path = path.strip_prefix(b"app/").ok_or_else(damaged)?;
             let mut names = path.split(|&byte| byte == b'/');
@@ -48,7 +50,8 @@ impl AppFiles {
                 folders.resize_with(folders.len().max(next + 1), BTreeMap::new);
                 folder = next;
             }
-            folders[folder].insert(last.into(), AppEntry::File { start, len: offset(len) });
+            folders[folder]
+                .insert(last.into(), AppEntry::File { start: data as u64, len: data_len });
         }
         Ok(Self { archive, folders })
     }

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use dandelion_abi::program::Implicit;
 use dandelion_data::Set;
-use dandelion_memory_domains::Remarks;
+use dandelion_memory_domains::Diagnostics;
 use smallvec::SmallVec;
 
 use super::module::Loaded;
@@ -101,7 +101,11 @@ impl System {
         }
     }
 
-    pub fn remarks(&self) -> Remarks<'_> {
-        Remarks { stderr: self.output.stderr(), printed: self.output.printed(), asked: self.asked }
+    pub fn diagnostics(&self) -> Diagnostics<'_> {
+        Diagnostics {
+            stderr: self.output.stderr(),
+            printed: self.output.printed(),
+            asked: self.asked,
+        }
     }
 }
