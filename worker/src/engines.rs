@@ -6,18 +6,19 @@ use std::sync::Arc;
 use clap::builder::PossibleValuesParser;
 use dandelion_dispatcher::io::{AllowedHost, HttpOptions, IoFunction, standard};
 use dandelion_dispatcher::{Builder, Dispatcher};
+use dandelion_registry::settings::backend_names;
 
 use crate::app::Destination;
 use crate::credentials::buckets::BucketFlags;
 use crate::credentials::secrets;
 use crate::failure::Result;
 use crate::resource_limits::{harmful_limits, raise_descriptor_limit};
-use crate::values::{backends, host, positive};
+use crate::values::{host, positive};
 
 #[derive(clap::Args)]
 pub struct BackendFlag {
     /// How functions are isolated; auto gives each the fastest backend that can hold it
-    #[arg(long, default_value = "auto", value_parser = PossibleValuesParser::new(backends()))]
+    #[arg(long, default_value = "auto", value_parser = PossibleValuesParser::new(backend_names()))]
     pub backend: String,
 }
 

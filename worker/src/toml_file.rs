@@ -73,6 +73,12 @@ impl TomlFile {
         self.mistakes.borrow_mut().push(Mistake { span, message, help });
     }
 
+    /// Like [`Self::complain`], for an error that is worded `cause; fix`.
+    pub fn complain_with(&self, span: Range<usize>, error: &str) {
+        let (cause, fix) = error.split_once("; ").unwrap_or((error, ""));
+        self.complain(span, cause, fix);
+    }
+
     pub fn unknown_key(&self, key: &Key, known: &[&str]) {
         let word = key.get_ref();
         self.complain(key.span(), format!("unknown key `{word}`"), choose_from(word, known));
@@ -108,12 +114,7 @@ impl TomlFile {
                 return None;
             }
         };
-        let complain = |error: E| {
-            let error = error.to_string();
-            let (cause, fix) = error.split_once("; ").unwrap_or((&error, ""));
-            self.complain(value.span(), cause, fix);
-        };
-        read(&text).map_err(complain).ok()
+        read(&text).map_err(|error| self.complain_with(value.span(), &error.to_string())).ok()
     }
 
     pub fn boolean(&self, value: &Value<'_>) -> Option<bool> {

@@ -11,8 +11,9 @@ use dandelion_run::{Callable, Kind};
 use dandelion_store::Store;
 
 use crate::admit::Candidate;
+use crate::app::App;
 use crate::catalog::{Catalog, check_name};
-use crate::config::App;
+use crate::composition::check_composition;
 use crate::entry::{Entry, invalid_composition};
 use crate::placement::Backends;
 
@@ -93,7 +94,7 @@ impl Change<'_> {
             let whole = read.map_or_else(|| parse_composition(name, text), Ok)?;
             let source =
                 whole.select(name).map_err(|mistake| invalid_composition(name, &mistake))?;
-            config.check(source.inputs().len()).map_err(|problem| {
+            check_composition(config, source.inputs().len()).map_err(|problem| {
                 Error::new(
                     Code::InvalidComposition,
                     format!("cannot use the composition `{name}`: {problem}"),

@@ -1,15 +1,16 @@
-//! A composition's settings, and their spelling as text, which is the same everywhere.
+//! A composition's settings.
+//!
+//! To add one, give [`CompositionConfig`] a field and a default, and add a row to its `SETTINGS`
+//! below. It is stored as text, under its name, unless it has its default. A test asks for its row
+//! in `docs/guides/runs.md`.
 
-use std::ops::RangeInclusive;
-use std::str::FromStr;
 use std::time::Duration;
 
 use dandelion_data::limits::MAX_TIMEOUT;
-use dandelion_data::units::Span;
-use dandelion_data::wording::quoted;
-use dandelion_store::state::{check_name, now};
+use dandelion_store::state::now;
 
 use crate::schedule::Schedule;
+use crate::settings::{Config, Kind, Setting, field};
 
 /// How a composition is run. Start from [`CompositionConfig::default`] and change what differs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,104 +52,76 @@ impl Default for CompositionConfig {
     }
 }
 
-#[doc(hidden)]
+impl Config for CompositionConfig {
+    const SUBJECT: &str = "composition";
+
+    const SETTINGS: &[Setting<Self>] = &[
+        Setting {
+            field: field!(memoize),
+            kind: Kind::Boolean,
+            description: "Caches its results; it must do no I/O.",
+            flag: None,
+        },
+        Setting {
+            field: field!(retries),
+            kind: Kind::Integer(0..=100),
+            description: "How often a durable run tries a failed step again.",
+            flag: None,
+        },
+        Setting {
+            field: field!(backoff),
+            kind: Kind::Duration(Duration::from_millis(1)..=MAX_TIMEOUT),
+            description: "The first wait between tries.",
+            flag: None,
+        },
+        Setting {
+            field: field!(schedule),
+            kind: Kind::Text(|text| text.parse::<Schedule>().map(drop)),
+            description: "A cron expression in UTC, such as `0 6 * * MON-FRI`, at whose times a \
+                          durable run starts.",
+            flag: None,
+        },
+        Setting {
+            field: field!(queue),
+            kind: Kind::Queue,
+            description: "A queue, each of whose messages starts a durable run.",
+            flag: None,
+        },
+        Setting {
+            field: field!(deliveries),
+            kind: Kind::Integer(1..=1000),
+            description: "How many runs of one message may fail.",
+            flag: None,
+        },
+        Setting {
+            field: field!(concurrency),
+            kind: Kind::Integer(1..=100_000),
+            description: "How many runs of the queue's messages may be unfinished.",
+            flag: None,
+        },
+    ];
+}
+
+/// Checks the settings of a composition that has this many `inputs`. The error is `cause; fix`.
+pub fn check_composition(config: &CompositionConfig, inputs: usize) -> Result<(), String> {
+    CompositionConfig::SETTINGS.iter().try_for_each(|it| it.check(&it.get(config)))?;
+    // This is no limit of the setting, as a stored schedule must still load after its last time.
+    config.schedule.as_deref().map_or(Ok(()), Schedule::check_not_over)?;
+    match inputs {
+        2.. if config.schedule.is_some() => {
+            Err("a `schedule` can give it only the time; declare one input, or none".into())
+        }
+        0 | 2.. if config.queue.is_some() => {
+            Err("a `queue` gives it a message; declare exactly one input".into())
+        }
+        _ => Ok(()),
+    }
+}
+
 impl CompositionConfig {
-    pub const KEYS: [&str; 7] =
-        ["memoize", "retries", "backoff", "schedule", "queue", "deliveries", "concurrency"];
-
-    /// Changes one setting, or says what is wrong as `cause; fix`.
-    pub fn set(&mut self, key: &str, text: &str) -> Result<(), String> {
-        let count = |range: RangeInclusive<u32>| {
-            let (least, most) = range.clone().into_inner();
-            within(text, range).ok_or(format!(
-                "`{key}` cannot be {}; give a number from {least} to {most}",
-                quoted(text)
-            ))
-        };
-        match key {
-            "memoize" => {
-                self.memoize = text.parse().map_err(|_| {
-                    format!("`{key}` cannot be {}; write `true` or `false`", quoted(text))
-                })?;
-            }
-            "retries" => self.retries = count(0..=100)?,
-            "deliveries" => self.deliveries = count(1..=1000)?,
-            "concurrency" => self.concurrency = count(1..=100_000)?,
-            "backoff" => {
-                let span = within(text, Span(Duration::from_millis(1))..=Span(MAX_TIMEOUT));
-                self.backoff = span
-                    .ok_or(format!(
-                        "`{key}` cannot be {}; give a duration from 1ms to 1h",
-                        quoted(text)
-                    ))?
-                    .0;
-            }
-            "schedule" => {
-                self.schedule = Some(text.parse::<Schedule>().map(|_| text.trim().into())?)
-            }
-            "queue" => {
-                self.queue = Some(
-                    check_name("queue", text).map(|()| text.into()).map_err(|it| it.to_string())?,
-                )
-            }
-            _ => {
-                return Err(format!(
-                    "a composition has no setting {}; they are: {}",
-                    quoted(key),
-                    Self::KEYS.join(", ")
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    /// The settings that are not at their defaults.
-    pub fn changed(&self) -> impl Iterator<Item = (&'static str, String)> + use<> {
-        let pairs = Self::KEYS.into_iter().zip(self.spell()).zip(Self::default().spell());
-        pairs
-            .filter(|((_, own), default)| own != default)
-            .filter_map(|((key, own), _)| Some((key, own?)))
-    }
-
-    /// Checks them for a composition with this many `inputs`.
-    pub fn check(&self, inputs: usize) -> Result<(), String> {
-        self.changed().try_for_each(|(key, text)| Self::default().set(key, &text))?;
-        // Not in `set`, as a schedule that is stored may have run out since.
-        self.schedule.as_deref().map_or(Ok(()), Schedule::check_not_over)?;
-        match inputs {
-            2.. if self.schedule.is_some() => {
-                Err("a `schedule` can give it only the time; declare one input, or none".into())
-            }
-            0 | 2.. if self.queue.is_some() => {
-                Err("a `queue` gives it a message; declare exactly one input".into())
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// As they are registered now, in the place of the `old` ones.
     pub(crate) fn replacing(&self, old: Option<&Self>) -> Self {
         let since = old.filter(|old| old.schedule == self.schedule).and_then(|old| old.since);
         Self { since: self.schedule.as_ref().map(|_| since.unwrap_or_else(now)), ..self.clone() }
     }
-
-    fn spell(&self) -> [Option<String>; 7] {
-        let Self { memoize, retries, backoff, schedule, queue, deliveries, concurrency, .. } =
-            self.clone();
-        let [retries, deliveries, concurrency] =
-            [retries, deliveries, concurrency].map(|it| Some(it.to_string()));
-        [
-            Some(memoize.to_string()),
-            retries,
-            Some(Span(backoff).to_string()),
-            schedule,
-            queue,
-            deliveries,
-            concurrency,
-        ]
-    }
-}
-
-fn within<T: FromStr + PartialOrd>(text: &str, range: RangeInclusive<T>) -> Option<T> {
-    text.trim().parse().ok().filter(|value| range.contains(value))
 }

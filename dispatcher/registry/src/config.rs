@@ -1,18 +1,21 @@
-//! What is registered: a function's settings, and an app.
+//! A function's settings.
+//!
+//! To add one, give [`FunctionConfig`] a field and a default, and add a row to its `SETTINGS` below.
+//! The compiler then asks for its stored form in `record.rs`, from which the key of cached results
+//! follows, and a test asks for its row in `docs/guides/functions.md`.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use dandelion_compute_drivers::Interface;
-use dandelion_data::archive::Files;
 use dandelion_data::limits::MAX_TIMEOUT;
-use dandelion_data::units::Span;
 use dandelion_data::wording::quoted;
-use dandelion_data::{Bytes, Code, Error, NAME_RULE, is_name};
 use serde::{Deserialize, Serialize};
 
-use crate::composition::CompositionConfig;
 use crate::set_options::SetOptions;
+use crate::settings::{Config, Flag, Kind, Scope, Setting, field};
 
 /// How a function is called. Start from [`FunctionConfig::default`] and change what differs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,32 +56,6 @@ pub struct FunctionConfig {
     pub(crate) reference: SetOptions,
 }
 
-/// An interpreter of scripts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Runtime {
-    /// CPython. If `inputs` is left at its default, the parameters of `handler` are the inputs.
-    Python,
-}
-
-/// How several items become one stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Join {
-    /// Each gets a newline, unless it ends in one.
-    Lines,
-    /// As they are.
-    Bytes,
-}
-
-/// The most bytes of arguments and environment together.
-const MAX_STRINGS: usize = 256 << 10;
-
-const ENVIRONMENT: [(&str, &str); 3] =
-    [("HOME", "/tmp"), ("PATH", "/usr/bin:/bin"), ("TMPDIR", "/tmp")];
-
 impl Default for FunctionConfig {
     fn default() -> Self {
         Self {
@@ -101,6 +78,187 @@ impl Default for FunctionConfig {
     }
 }
 
+impl Config for FunctionConfig {
+    const SUBJECT: &str = "function";
+
+    const SETTINGS: &[Setting<Self>] = &[
+        Setting {
+            field: field!(inputs),
+            kind: Kind::SetNames,
+            description: "The names of its input sets.",
+            flag: Some(Flag {
+                long: "inputs",
+                help: "The names of its input sets; '' for none",
+                scope: Scope::Standalone,
+            }),
+        },
+        Setting {
+            field: field!(outputs),
+            kind: Kind::SetNames,
+            description: "The names of its output sets.",
+            flag: Some(Flag {
+                long: "outputs",
+                help: "The names of its output sets",
+                scope: Scope::Standalone,
+            }),
+        },
+        Setting {
+            field: field!(memory),
+            kind: Kind::Memory,
+            description: "The most memory that one call may use.",
+            flag: Some(Flag {
+                long: "memory",
+                help: "The memory of one call",
+                scope: Scope::Standalone,
+            }),
+        },
+        Setting {
+            field: field!(timeout),
+            kind: Kind::Duration(Duration::from_millis(1)..=MAX_TIMEOUT),
+            description: "The longest that one call may run.",
+            flag: Some(Flag {
+                long: "timeout",
+                help: "How long one call may take",
+                scope: Scope::Standalone,
+            }),
+        },
+        Setting {
+            field: field!(backend),
+            kind: Kind::Backend,
+            description: "The only backend that may run it.",
+            flag: None,
+        },
+        Setting {
+            field: field!(ok_exit),
+            kind: Kind::ExitCodes,
+            description: "The exit codes that mean success.",
+            flag: Some(Flag {
+                long: "ok-exit",
+                help: "The exit codes that count as success",
+                scope: Scope::Standalone,
+            }),
+        },
+        Setting {
+            field: field!(content_type),
+            kind: Kind::MediaType,
+            description: "The media type of a raw reply.",
+            flag: None,
+        },
+        Setting {
+            field: field!(args),
+            kind: Kind::Arguments,
+            description: "A program's arguments, from `argv[0]`.",
+            flag: None,
+        },
+        Setting {
+            field: field!(env),
+            kind: Kind::Environment,
+            description: "A program's environment.",
+            flag: Some(Flag {
+                long: "env",
+                help: "Set a variable in its environment; repeat it for more",
+                scope: Scope::Entry,
+            }),
+        },
+        Setting {
+            field: field!(join),
+            kind: Join::KIND,
+            description: "How a program reads several items on `stdin`, which are otherwise an error.",
+            flag: Some(Flag {
+                long: "join-stdin",
+                help: "Let it read several items on stdin: each on a line, or end to end",
+                scope: Scope::Entry,
+            }),
+        },
+        Setting {
+            field: field!(snapshot),
+            kind: Kind::Boolean,
+            description: "With `false`, every call of a program starts from its beginning.",
+            flag: Some(Flag {
+                long: "no-snapshot",
+                help: "Start every call from the beginning, in all functions of an app",
+                scope: Scope::All,
+            }),
+        },
+        Setting {
+            field: field!(runtime),
+            kind: Kind::Word(&["python"]),
+            description: "What interprets it, if it is a script.",
+            flag: Some(Flag {
+                long: "runtime",
+                help: "What interprets the file [default: python for a .py file]",
+                scope: Scope::Standalone,
+            }),
+        },
+        Setting {
+            field: field!(memoize),
+            kind: Kind::Boolean,
+            description: "Caches its results.",
+            flag: Some(Flag {
+                long: "memoize",
+                help: "Cache its results; also for a composition outside an app",
+                scope: Scope::Standalone,
+            }),
+        },
+        Setting {
+            field: field!(deterministic),
+            kind: Kind::Boolean,
+            description: "Makes its clock and random bytes the same every time.",
+            flag: Some(Flag {
+                long: "deterministic",
+                help: "Start the clock at 2000-01-01 and derive random bytes from the inputs, \
+                       in all functions of an app",
+                scope: Scope::All,
+            }),
+        },
+    ];
+}
+
+/// An interpreter of scripts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Runtime {
+    /// CPython. If `inputs` is left at its default, the parameters of `handler` are the inputs.
+    Python,
+}
+
+/// How several items become one stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Join {
+    /// Each gets a newline, unless it ends in one.
+    Lines,
+    /// As they are.
+    Bytes,
+}
+
+impl Join {
+    const KIND: Kind = Kind::Word(&["lines", "bytes"]);
+}
+
+/// Reads `lines` or `bytes`. The error names those.
+impl FromStr for Join {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::deserialize(Self::KIND.parse("join", &[text])?).map_err(|error| error.to_string())
+    }
+}
+
+impl fmt::Display for Join {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The most bytes of arguments and environment together.
+const MAX_STRINGS: usize = 256 << 10;
+
+const ENVIRONMENT: [(&str, &str); 3] =
+    [("HOME", "/tmp"), ("PATH", "/usr/bin:/bin"), ("TMPDIR", "/tmp")];
+
 // Not methods of `FunctionConfig`, whose methods are public API.
 impl SetOptions {
     /// Those of a function.
@@ -117,15 +275,10 @@ impl SetOptions {
 impl FunctionConfig {
     /// Checks all that does not depend on the binary.
     pub(crate) fn check(&self) -> Result<(), String> {
-        for (what, names) in [("input", &self.inputs), ("output", &self.outputs)] {
-            if let Some(name) = names.iter().find(|name| !is_name(name)) {
-                return Err(format!("{} cannot name an {what}: {NAME_RULE}", quoted(name)));
-            }
-            let mut sorted: Vec<_> = names.iter().collect();
-            sorted.sort_unstable();
-            if let Some([name, _]) = sorted.array_windows().find(|[a, b]| a == b) {
-                return Err(format!("it has two {what}s called `{name}`; rename one"));
-            }
+        // Whether the memory and the backend will do depends on the binary and on the worker.
+        let is_checked_later = |kind: &Kind| matches!(kind, Kind::Memory | Kind::Backend);
+        for setting in Self::SETTINGS.iter().filter(|setting| !is_checked_later(&setting.kind)) {
+            setting.check(&setting.get(self))?;
         }
         if let Some(label) =
             self.reference.labels.values().find(|label| label.len() > 255 || label.contains('\0'))
@@ -135,38 +288,14 @@ impl FunctionConfig {
                 quoted(label)
             ));
         }
-        if !(Duration::from_millis(1)..=MAX_TIMEOUT).contains(&self.timeout) {
-            return Err(format!("`timeout` must lie between 1ms and {}", Span(MAX_TIMEOUT)));
-        }
-        if self.ok_exit.is_empty() {
-            return Err("`ok_exit` is empty, so no call could succeed; list 0 at least".into());
-        }
-        let strings = || self.args.iter().chain(self.env.keys()).chain(self.env.values());
-        if let Some(name) = self.env.keys().find(|name| name.is_empty() || name.contains('=')) {
-            return Err(format!("{} cannot name a variable in `env`", quoted(name)));
-        } else if strings().any(|text| text.contains('\0')) {
-            return Err(
-                "an argument or a variable holds a NUL; pass binary data as an input".into()
-            );
-        } else if strings().map(|text| text.len() + 8).sum::<usize>() > MAX_STRINGS {
+        let strings = self.args.iter().chain(self.env.keys()).chain(self.env.values());
+        if strings.map(|text| text.len() + 8).sum::<usize>() > MAX_STRINGS {
             return Err(
                 "its arguments and environment are over the limit of 256KiB; pass data as an input"
                     .into(),
             );
         }
-        let is_media_type = |text: &str| {
-            text.contains('/') && text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
-        };
-        match &self.content_type {
-            Some(text) if text.len() > 256 => {
-                Err("`content_type` has over 256 bytes; shorten it".into())
-            }
-            Some(text) if !is_media_type(text) => Err(format!(
-                "{} is not a `content_type`; write one like `text/html; charset=utf-8`",
-                quoted(text)
-            )),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     /// Whether it has a setting that means nothing to a bare function.
@@ -195,59 +324,5 @@ impl FunctionConfig {
             snapshot,
             ..Interface::default()
         }
-    }
-}
-
-/// Functions and compositions that are registered together, all or nothing.
-#[derive(Clone, Debug, Default)]
-pub struct App {
-    pub(crate) functions: Vec<(String, Bytes, FunctionConfig)>,
-    pub(crate) compositions: Vec<(String, Bytes, CompositionConfig)>,
-    pub(crate) files: BTreeMap<String, Files>,
-    pub(crate) implementations: BTreeMap<String, Vec<Bytes>>,
-}
-
-impl App {
-    /// Adds a function.
-    pub fn add_function(&mut self, name: &str, binary: impl Into<Bytes>, config: FunctionConfig) {
-        self.functions.push((name.into(), binary.into(), config));
-    }
-
-    /// Gives one of the app's functions a binary for another machine, with the same settings and files.
-    pub fn add_implementation(&mut self, function: &str, binary: impl Into<Bytes>) {
-        self.implementations.entry(function.into()).or_default().push(binary.into());
-    }
-
-    /// Gives one of the app's programs a read-only file, at a relative `path` in its working folder.
-    pub fn add_file(
-        &mut self,
-        function: &str,
-        path: &str,
-        bytes: impl Into<Bytes>,
-    ) -> Result<(), Error> {
-        let added = self.files.entry(function.into()).or_default().add(path, bytes);
-        added.map_err(|error| {
-            Error::new(Code::InvalidFunction, error.to_string()).of_function(function)
-        })
-    }
-
-    /// Adds a composition, which may call anything else in the app.
-    pub fn add_composition(&mut self, name: &str, text: impl Into<Bytes>) {
-        self.add_composition_with(name, text, CompositionConfig::default());
-    }
-
-    /// The same, with settings.
-    pub fn add_composition_with(
-        &mut self,
-        name: &str,
-        text: impl Into<Bytes>,
-        config: CompositionConfig,
-    ) {
-        self.compositions.push((name.into(), text.into(), config));
-    }
-
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        let functions = self.functions.iter().map(|(name, ..)| name.as_str());
-        functions.chain(self.compositions.iter().map(|(name, ..)| name.as_str()))
     }
 }

@@ -8,6 +8,7 @@
 #![expect(missing_docs, reason = "being written")]
 
 mod admit;
+mod app;
 mod catalog;
 mod change;
 mod code;
@@ -28,13 +29,15 @@ mod registry;
 mod schedule;
 mod secrets;
 mod set_options;
+pub mod settings;
 mod shards;
 mod versions;
 
+pub use app::App;
 pub use catalog::Catalog;
 pub use change::{Change, Registered, parse_composition};
-pub use composition::CompositionConfig;
-pub use config::{App, FunctionConfig, Join, Runtime};
+pub use composition::{CompositionConfig, check_composition};
+pub use config::{FunctionConfig, Join, Runtime};
 pub use entry::{Body, Entry, Io, invalid_composition};
 pub use info::{AppInfo, CompositionInfo, FunctionInfo, ImplementationInfo};
 pub use io::{IoSignature, io_signatures};

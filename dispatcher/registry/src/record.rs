@@ -17,6 +17,7 @@ use crate::deployment::Deployment;
 use crate::entry::{Body, Compute, Description, Entry, Implementation};
 use crate::placement::Backends;
 use crate::set_options::SetOptions;
+use crate::settings::{changed_texts, read_text};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -201,7 +202,9 @@ fn encode_with(entry: &Entry, deployment: Option<Deployment>) -> Option<Vec<u8>>
         Body::Composition(composition) => Record::Composition {
             app,
             text: composition.text.clone(),
-            settings: composition.config.changed().map(|(key, text)| (key.into(), text)).collect(),
+            settings: changed_texts(&composition.config)
+                .map(|(key, text)| (key.into(), text))
+                .collect(),
             since: composition.config.since,
         },
         Body::Io(_) => return None,
@@ -255,7 +258,7 @@ pub(crate) fn restore(
                 let mut config = CompositionConfig { since, ..CompositionConfig::default() };
                 settings
                     .iter()
-                    .try_for_each(|(key, text)| config.set(key, text))
+                    .try_for_each(|(key, text)| read_text(&mut config, key, text))
                     .map_err(|error| damaged(&error))?;
                 compositions.push((name.as_str(), app, source, config));
             }

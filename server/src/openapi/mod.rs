@@ -1,7 +1,9 @@
-//! `/openapi.json`, put together from the YAML files beside this one.
+//! `/openapi.json`, put together from the YAML files beside this one and the tables of settings.
 //!
 //! Each is a part of one OpenAPI document, but for its errors: an operation lists in `x-errors` only
 //! the statuses that it has beyond those of [`errors`].
+
+mod settings;
 
 use std::sync::LazyLock;
 
@@ -41,6 +43,7 @@ fn assemble() -> Result<Value, serde_saphyr::Error> {
     for part in PARTS {
         merge(&mut document, serde_saphyr::from_str(part)?);
     }
+    settings::add_to(&mut document);
     let paths = document["paths"].as_object_mut().into_iter().flat_map(Map::values_mut);
     let fields = paths.filter_map(Value::as_object_mut).flat_map(Map::values_mut);
     // A path's other field, `parameters`, is an array.

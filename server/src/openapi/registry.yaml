@@ -1,25 +1,12 @@
+# `settings.rs` adds the settings to `Function`, `AppFunction`, `putFunction` and `putComposition`.
 components:
   schemas:
     Function:
       type: object
-      required: [name, app, inputs, outputs, memory, timeout, ok_exit, content_type, args, env, join,
-                 snapshot, runtime, memoize, deterministic, backend, pinned, note, size, blake3, implementations]
+      required: [name, app, backend, pinned, note, size, blake3, implementations]
       properties:
         name: &name {$ref: '#/components/schemas/Name'}
         app: &app {type: [string, 'null'], description: The app that it came with.}
-        inputs: &names {$ref: '#/components/schemas/Names'}
-        outputs: *names
-        memory: {$ref: '#/components/schemas/Size'}
-        timeout: {$ref: '#/components/schemas/Duration'}
-        ok_exit: {type: array, items: &exitCode {type: integer, minimum: 0, maximum: 255}}
-        content_type: &optionalText {type: [string, 'null']}
-        args: *names
-        env: &texts {type: object, additionalProperties: {type: string}}
-        join: &join {type: [string, 'null'], enum: [lines, bytes, null]}
-        snapshot: {type: boolean}
-        runtime: &runtime {type: [string, 'null'], enum: [python, null]}
-        memoize: {type: boolean}
-        deterministic: {type: boolean}
         backend: {type: [string, 'null'], description: 'Where it runs, if it can on this worker.'}
         pinned: {type: boolean, description: Whether it was registered for that backend alone.}
         note: {type: [string, 'null'], description: 'Why it is not on a faster backend, or on any.'}
@@ -40,10 +27,13 @@ components:
         app: *app
         inputs: {$ref: '#/components/schemas/Ports'}
         outputs: {$ref: '#/components/schemas/Ports'}
-        calls: *names
+        calls: &names {$ref: '#/components/schemas/Names'}
         text: {type: string}
         memoize: {type: boolean}
-        settings: {<<: *texts, description: 'The others that are not at their defaults, as in a query.'}
+        settings:
+          description: The others that are not at their defaults, as in a query.
+          type: object
+          additionalProperties: {type: string}
     App:
       type: object
       required: [name, functions, compositions]
@@ -56,20 +46,6 @@ components:
       properties:
         name: *name
         base64: {$ref: '#/components/schemas/Base64', description: Its binary or script.}
-        inputs: {type: [array, 'null'], items: {type: string}}
-        outputs: {type: [array, 'null'], items: {type: string}}
-        memory: {oneOf: [{$ref: '#/components/schemas/Size'}, {type: 'null'}]}
-        timeout: {oneOf: [{$ref: '#/components/schemas/Duration'}, {type: 'null'}]}
-        backend: *optionalText
-        ok_exit: {type: [array, 'null'], items: *exitCode}
-        content_type: *optionalText
-        args: *names
-        env: *texts
-        join: *join
-        snapshot: {type: [boolean, 'null']}
-        runtime: *runtime
-        memoize: {type: boolean}
-        deterministic: {type: boolean}
         files:
           description: A program's read-only files, by their paths in its working folder.
           type: object
@@ -140,44 +116,6 @@ paths:
       summary: Register or replace a function
       description: The code is checked now. Changing the sets of a function that is called is a conflict.
       parameters:
-        - name: inputs
-          in: query
-          description: The names of its input sets, with commas between; by default `stdin`.
-          schema: {type: string, examples: ['files,pattern']}
-        - {name: outputs, in: query, description: Likewise., schema: {type: string, default: stdout}}
-        - name: memory
-          in: query
-          description: The most that one call may use.
-          schema: {$ref: '#/components/schemas/Size', default: 256MiB}
-        - name: timeout
-          in: query
-          description: The longest that one call may run.
-          schema: {$ref: '#/components/schemas/Duration', default: 10s}
-        - name: backend
-          in: query
-          description: The only backend that may run it.
-          schema: {type: string, enum: [auto, cheri, mpk, mmu, wasm], default: auto}
-        - name: ok_exit
-          in: query
-          description: The exit codes that mean success, with commas between.
-          schema: {type: string, default: '0'}
-        - {name: content_type, in: query, description: The media type of a raw reply., schema: {type: string}}
-        - {name: arg, in: query, description: 'A program''s arguments, from `argv[0]`.', schema: *names}
-        - name: env
-          in: query
-          description: A program's environment, each as `NAME=value`.
-          schema: {type: array, items: {type: string, pattern: '='}}
-        - name: join
-          in: query
-          description: How a program reads several items on `stdin`, which are otherwise an error.
-          schema: {type: string, enum: [lines, bytes]}
-        - name: snapshot
-          in: query
-          description: With `false`, every call of a program starts from its beginning.
-          schema: {type: boolean, default: true}
-        - {name: runtime, in: query, description: For a script., schema: {type: string, enum: [python]}}
-        - {name: memoize, in: query, description: Caches its results., schema: {type: boolean}}
-        - {name: deterministic, in: query, description: Makes its clock and random bytes the same every time., schema: {type: boolean}}
         - name: add
           in: query
           description: Adds the body to a function that exists, as its binary for another machine.
@@ -230,32 +168,6 @@ paths:
       tags: [registry]
       summary: Register or replace a composition
       description: What it calls must exist, itself aside.
-      parameters:
-        - {name: memoize, in: query, description: Caches its results; it must do no I/O., schema: {type: boolean}}
-        - name: retries
-          in: query
-          description: How often a durable run tries a failed step again.
-          schema: {type: integer, minimum: 0, maximum: 100, default: 3}
-        - name: backoff
-          in: query
-          description: The first wait between tries, from `1ms` to `1h`.
-          schema: {$ref: '#/components/schemas/Duration', default: 500ms}
-        - name: schedule
-          in: query
-          description: A cron expression in UTC, such as `0 6 * * MON-FRI`, at whose times a durable run starts.
-          schema: {type: string}
-        - name: queue
-          in: query
-          description: A queue, each of whose messages starts a durable run.
-          schema: {$ref: '#/components/schemas/Label'}
-        - name: deliveries
-          in: query
-          description: How many runs of one message may fail.
-          schema: {type: integer, minimum: 1, maximum: 1000, default: 5}
-        - name: concurrency
-          in: query
-          description: How many runs of the queue's messages may be unfinished.
-          schema: {type: integer, minimum: 1, maximum: 100000, default: 16}
       requestBody:
         required: true
         content:

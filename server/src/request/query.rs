@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use dandelion_data::wording::{choose_from, tamed};
+use dandelion_data::wording::tamed;
 use dandelion_dispatcher::Error;
 
-use crate::error::invalid;
+use crate::error::{invalid, repeated_parameter, unknown_parameter};
 use crate::wire::MAX_PAGE;
 
 /// The parameters that a route takes.
@@ -29,18 +29,12 @@ impl<const N: usize> Parameters<N> {
         let mut values = [const { None }; N];
         for (name, value) in pairs {
             let index = self.known.iter().position(|&known| known == name);
-            if values[index.ok_or_else(|| invalid(self.unknown(&name)))?].replace(value).is_some() {
-                return Err(invalid(format!(
-                    "the parameter `{name}` is given twice; give it once, with commas in a list"
-                )));
+            let index = index.ok_or_else(|| invalid(unknown_parameter(&name, &self.known)))?;
+            if values[index].replace(value).is_some() {
+                return Err(invalid(repeated_parameter(&name)));
             }
         }
         Ok(values)
-    }
-
-    /// The message for a parameter `name` that the route does not take.
-    pub fn unknown(&self, name: &str) -> String {
-        format!("`{}` is not a parameter here; {}", tamed(name), choose_from(name, &self.known))
     }
 }
 
@@ -48,21 +42,15 @@ pub(crate) fn pairs(query: Option<&str>) -> form_urlencoded::Parse<'_> {
     form_urlencoded::parse(query.unwrap_or_default().as_bytes())
 }
 
-/// The meaning of `value` among the `choices` of the parameter `name`.
-pub(crate) fn choose<T: Copy, const N: usize>(
-    name: &str,
-    value: &str,
-    choices: [(&str, T); N],
-) -> Result<T, Error> {
-    let chosen = choices.iter().find(|&&(word, _)| word == value);
-    chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {
-        let words = choices.map(|(word, _)| word).join("` or `");
-        invalid(format!("`{name}` is `{words}`, not `{}`", tamed(value)))
-    })
-}
-
+/// The value of a parameter that is `true` or `false`, and by default the latter.
 pub(crate) fn flag(name: &str, value: Option<&str>) -> Result<bool, Error> {
-    value.map_or(Ok(false), |value| choose(name, value, [("true", true), ("false", false)]))
+    match value {
+        Some("true") => Ok(true),
+        Some("false") | None => Ok(false),
+        Some(other) => {
+            Err(invalid(format!("`{name}` is `true` or `false`, not `{}`", tamed(other))))
+        }
+    }
 }
 
 pub(crate) fn page_size(limit: Option<&str>) -> Result<usize, Error> {

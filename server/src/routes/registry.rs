@@ -1,7 +1,7 @@
 //! The routes that register, show and remove functions, compositions and apps.
 
 use dandelion_data::{Bytes, Item};
-use dandelion_dispatcher::{CompositionConfig, Dispatcher, Error, Registered};
+use dandelion_dispatcher::{CompositionConfig, Dispatcher, Error, FunctionConfig, Registered};
 use http::request::Parts;
 use http::{Method, StatusCode};
 
@@ -9,12 +9,12 @@ use crate::charge::Charge;
 use crate::error::invalid;
 use crate::reply::{HttpError, Reply, empty, json};
 use crate::request::body::Body;
-use crate::request::query::{self, Parameters};
+use crate::request::query::{self, Parameters, flag};
 use crate::role::Role;
 use crate::tenant::TenantState;
 use crate::wire::{
-    AppBody, AppView, Apps, CompositionView, Compositions, FunctionView, Functions, PortsView,
-    Settings,
+    ADD, AppBody, AppView, Apps, CompositionView, Compositions, FunctionView, Functions, PortsView,
+    QuerySettings,
 };
 
 #[derive(Clone, Copy)]
@@ -65,6 +65,15 @@ pub(crate) struct Resource {
     name: String,
 }
 
+/// What the body of a `PUT` is, with the settings from its query.
+enum Put {
+    Function(FunctionConfig),
+    /// A function's binary for another machine.
+    Implementation(QuerySettings<FunctionConfig>),
+    Composition(CompositionConfig),
+    App,
+}
+
 impl Resource {
     pub fn new(tenant: &TenantState, kind: Kind, name: &str) -> Self {
         Self { dispatcher: tenant.dispatcher.clone(), kind, name: name.into() }
@@ -83,9 +92,9 @@ impl Resource {
                 tenant.cpu_pool.run(move || self.show(StatusCode::OK, charge)).await
             }
             Method::PUT => {
-                let settings = self.settings(query)?;
+                let put = self.parse_put(query)?;
                 let bytes = body.read(&tenant.options, &mut charge).await?;
-                tenant.registry_pool.run(move || self.put(bytes, settings, charge)).await
+                tenant.registry_pool.run(move || self.put(put, bytes, charge)).await
             }
             Method::DELETE => {
                 query::NONE.parse(query)?;
@@ -97,42 +106,42 @@ impl Resource {
     }
 
     /// Reads the query of a `PUT`.
-    fn settings(&self, query: Option<&str>) -> Result<(Settings, CompositionConfig), Error> {
-        let (mut function, mut composition) = (Settings::default(), CompositionConfig::default());
+    fn parse_put(&self, query: Option<&str>) -> Result<Put, Error> {
+        let pairs: Vec<_> = query::pairs(query).collect();
         match self.kind {
-            Kind::Function => function = Settings::of_query(query)?,
-            Kind::Composition => {
-                let (known, given) = (
-                    CompositionConfig::KEYS,
-                    Parameters { known: CompositionConfig::KEYS }.parse(query)?,
-                );
-                for (key, text) in known.into_iter().zip(given) {
-                    text.map_or(Ok(()), |text| composition.set(key, &text)).map_err(invalid)?;
-                }
+            Kind::Function => {
+                // Registration checks a function's limits, and refuses it as `invalid_function`.
+                let settings = QuerySettings::parse(&pairs, &[ADD]).map_err(invalid)?;
+                let own = pairs.into_iter().filter(|(name, _)| name == ADD);
+                let [add] = Parameters { known: [ADD] }.pick(own)?;
+                Ok(match flag(ADD, add.as_deref())? {
+                    true => Put::Implementation(settings),
+                    false => Put::Function(settings.config),
+                })
             }
-            Kind::App => _ = query::NONE.parse(query)?,
+            Kind::Composition => {
+                let QuerySettings { config, given } =
+                    QuerySettings::parse(&pairs, &[]).map_err(invalid)?;
+                given.iter().try_for_each(|it| it.check(&it.get(&config))).map_err(invalid)?;
+                Ok(Put::Composition(config))
+            }
+            Kind::App => query::NONE.parse(query).map(|[]| Put::App),
         }
-        Ok((function, composition))
     }
 
-    fn put(
-        &self,
-        body: Bytes,
-        (settings, config): (Settings, CompositionConfig),
-        mut charge: Charge,
-    ) -> Result<Reply, Error> {
-        let Self { dispatcher, kind, name } = self;
-        let registered = match kind {
-            Kind::Function if settings.add => {
+    fn put(&self, put: Put, body: Bytes, mut charge: Charge) -> Result<Reply, Error> {
+        let Self { dispatcher, name, .. } = self;
+        let registered = match put {
+            Put::Function(config) => dispatcher.put_function(name, body, config),
+            Put::Implementation(settings) => {
                 // If there is no such function, `add_implementation` gives the better error.
                 if let Ok(current) = dispatcher.function(name) {
-                    settings.check_same(&current.config)?;
+                    check_same(&settings, &current.config)?;
                 }
                 dispatcher.add_implementation(name, body).map(|()| Registered::Replaced)
             }
-            Kind::Function => dispatcher.put_function(name, body, settings.config),
-            Kind::Composition => dispatcher.put_composition_with(name, body, config),
-            Kind::App => {
+            Put::Composition(config) => dispatcher.put_composition_with(name, body, config),
+            Put::App => {
                 charge.grow(parsed_size(&body))?;
                 dispatcher.put_app(name, AppBody::decode(&body)?)
             }
@@ -164,6 +173,17 @@ impl Resource {
             Kind::App => json(status, &AppView::from(dispatcher.app(name)?), charge),
         }
     }
+}
+
+/// Fails if a setting was given that is not as in `current`.
+fn check_same(new: &QuerySettings<FunctionConfig>, current: &FunctionConfig) -> Result<(), Error> {
+    let different = new.given.iter().find(|it| it.get(&new.config) != it.get(current));
+    different.map(|it| it.parameter()).map_or(Ok(()), |name| {
+        Err(invalid(format!(
+            "`{name}` is not as the function has it, and its implementations share their settings; \
+             leave `{name}` out, or replace the whole function without `{ADD}`"
+        )))
+    })
 }
 
 /// Roughly what an app's JSON takes once parsed: its strings, the binaries decoded from them, and

@@ -38,7 +38,7 @@ pub use registry::{
 };
 pub use runs::{RunPage, RunStatus, RunView, SucceededRun};
 pub use sets::{SETS_TYPE, decode_sets, write_sets};
-pub use settings::{JOINS, RUNTIMES, query_of_config};
+pub use settings::{ADD, JsonSettings, settings_query};
 pub use state::{
     Appended, BookView, Data, MessageView, Messages, Page, QueueView, RecordView, Records, Trimmed,
 };
@@ -51,7 +51,7 @@ pub(crate) use objects::named_object;
 pub(crate) use problem::status_of;
 pub(crate) use sets::{SetsOut, read_json_sets};
 pub(crate) use sets_builder::{SetId, SetsBuilder};
-pub(crate) use settings::Settings;
+pub(crate) use settings::QuerySettings;
 
 /// The most entries on one page of a list, and so the greatest `limit`.
 pub const MAX_PAGE: usize = 1000;

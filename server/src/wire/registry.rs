@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use dandelion_data::units::{Size, Span};
 use dandelion_dispatcher::{
-    AppInfo, CompositionInfo, FunctionInfo, ImplementationInfo, Join, Port, Runtime, Shape, Target,
+    AppInfo, CompositionInfo, FunctionConfig, FunctionInfo, ImplementationInfo, Port, Shape, Target,
 };
+use dandelion_registry::settings::{Config, changed_texts};
 use serde::{Deserialize, Serialize};
+
+use super::JsonSettings;
 
 /// The reply to `GET /v1/functions`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,29 +43,9 @@ pub struct FunctionView {
     pub inputs: Vec<String>,
     /// The names of its output sets.
     pub outputs: Vec<String>,
-    /// The limit on a call's memory, like `64MiB`.
-    pub memory: String,
-    /// How long a call may run, like `500ms`.
-    pub timeout: String,
-    /// The exit codes that count as success.
-    pub ok_exit: Vec<u8>,
-    /// The media type of its raw output, if one was declared.
-    pub content_type: Option<String>,
-    /// A program's arguments, from `argv[0]`; if there are none, it gets its name.
-    pub args: Vec<String>,
-    /// The variables that were set for a program.
-    pub env: BTreeMap<String, String>,
-    /// How a program reads several items on `stdin`.
-    pub join: Option<Join>,
-    /// Whether a program's calls may start from a snapshot.
-    pub snapshot: bool,
-    /// What interprets it, if it is a script.
-    pub runtime: Option<Runtime>,
-    /// Whether its results are cached.
-    #[serde(default)]
-    pub memoize: bool,
-    /// Whether its clock and random bytes are the same every time.
-    pub deterministic: bool,
+    /// Its other settings, except `backend`.
+    #[serde(flatten)]
+    pub settings: JsonSettings,
     /// Where it runs; `None` if no backend of this worker can hold it.
     pub backend: Option<String>,
     /// Whether it was registered for that backend alone.
@@ -159,22 +141,15 @@ impl From<FunctionInfo> for FunctionView {
         let FunctionInfo {
             name, app, config, blake3, size, backend, note, implementations, ..
         } = info;
+        let has_own_field = |name| matches!(name, "inputs" | "outputs" | "backend");
+        let others = FunctionConfig::SETTINGS.iter().filter(|it| !has_own_field(it.name()));
+        let settings = JsonSettings::of(&config, others);
         Self {
             name,
             app,
             inputs: config.inputs,
             outputs: config.outputs,
-            memory: Size::of(config.memory).to_string(),
-            timeout: Span(config.timeout).to_string(),
-            ok_exit: config.ok_exit,
-            content_type: config.content_type,
-            args: config.args,
-            env: config.env,
-            join: config.join,
-            snapshot: config.snapshot,
-            runtime: config.runtime,
-            memoize: config.memoize,
-            deterministic: config.deterministic,
+            settings,
             backend: backend.map(String::from),
             pinned: config.backend.is_some(),
             note,
@@ -197,8 +172,7 @@ impl From<CompositionInfo> for CompositionView {
     ) -> Self {
         let [inputs, outputs] =
             [inputs, outputs].map(|ports| ports.into_iter().map(PortView::from).collect());
-        let settings = config
-            .changed()
+        let settings = changed_texts(&config)
             .filter(|it| it.0 != "memoize")
             .map(|(key, text)| (key.into(), text))
             .collect();

@@ -1,142 +1,68 @@
-//! A function's settings in the query of `PUT /v1/functions/{name}`.
+//! Settings in the query of a `PUT`, and as fields of JSON. Both follow [`Config::SETTINGS`].
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::str::FromStr;
+use std::borrow::Cow;
+use std::fmt;
 
-use dandelion_data::units::{Size, Span};
-use dandelion_data::wording::tamed;
-use dandelion_dispatcher::{Error, FunctionConfig, Join, Runtime};
+use dandelion_registry::settings::{Arity, Config, Kind, Setting};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 
-use super::AppFunction;
-use crate::error::invalid;
-use crate::request::query::{Parameters, choose, flag, pairs};
+use crate::error::{repeated_parameter, unknown_parameter};
 
-/// The word for each way to join items.
-pub const JOINS: [(&str, Join); 2] = [("lines", Join::Lines), ("bytes", Join::Bytes)];
+/// The parameter that makes the body of a `PUT` a further implementation of a function.
+pub const ADD: &str = "add";
 
-/// The word for each runtime.
-pub const RUNTIMES: [(&str, Runtime); 1] = [("python", Runtime::Python)];
-
-const SETTINGS: Parameters<15> = Parameters {
-    known: [
-        "inputs",
-        "outputs",
-        "memory",
-        "timeout",
-        "backend",
-        "ok_exit",
-        "content_type",
-        "join",
-        "snapshot",
-        "runtime",
-        "add",
-        "memoize",
-        "deterministic",
-        "arg",
-        "env",
-    ],
-};
-
-/// The query that spells out all of `config`.
-pub fn query_of_config(config: &FunctionConfig) -> String {
-    let ok_exit: Vec<_> = config.ok_exit.iter().map(u8::to_string).collect();
-    let optional = [
-        ("backend", config.backend.as_deref()),
-        ("content_type", config.content_type.as_deref()),
-        ("join", word_for(config.join, &JOINS)),
-        ("runtime", word_for(config.runtime, &RUNTIMES)),
-        ("memoize", config.memoize.then_some("true")),
-        ("deterministic", config.deterministic.then_some("true")),
-    ];
-    form_urlencoded::Serializer::new(String::new())
-        .append_pair("inputs", &config.inputs.join(","))
-        .append_pair("outputs", &config.outputs.join(","))
-        .append_pair("memory", &Size::of(config.memory).to_string())
-        .append_pair("timeout", &Span(config.timeout).to_string())
-        .append_pair("ok_exit", &ok_exit.join(","))
-        .append_pair("snapshot", &config.snapshot.to_string())
-        .extend_pairs(optional.into_iter().filter_map(|(name, value)| Some((name, value?))))
-        .extend_pairs(config.args.iter().map(|arg| ("arg", arg)))
-        .extend_pairs(config.env.iter().map(|(name, value)| ("env", format!("{name}={value}"))))
-        .finish()
-}
-
-/// What the query of a `PUT` asks for.
-#[derive(Default)]
-pub(crate) struct Settings {
-    pub config: FunctionConfig,
-    /// Whether the body is a further implementation of a function that exists.
-    pub add: bool,
-    /// The parameters that were given.
-    given: BTreeSet<String>,
-}
-
-impl Settings {
-    pub fn of_query(query: Option<&str>) -> Result<Self, Error> {
-        let (config, add) = parse(query)?;
-        Ok(Self { config, add, given: pairs(query).map(|(name, _)| name.into()).collect() })
-    }
-
-    /// Fails if a setting was given that is not as in `current`.
-    pub fn check_same(&self, current: &FunctionConfig) -> Result<(), Error> {
-        let [new, old] = [&self.config, current].map(query_of_config);
-        let differs = |name: &&String| {
-            let values = |query| pairs(Some(query)).filter(|(each, _)| each == *name);
-            values(&new).ne(values(&old))
+/// The query that gives the settings of `config` that are not at their defaults.
+pub fn settings_query<C: Config>(config: &C) -> String {
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    for setting in Setting::changed_in(config) {
+        let texts = match setting.kind.arity() {
+            Arity::One | Arity::Commas => vec![setting.spell(config).join(",")],
+            Arity::Repeated => setting.spell(config),
         };
-        self.given.iter().find(differs).map_or(Ok(()), |name| {
-            Err(invalid(format!(
-                "`{name}` is not as the function has it, and its implementations share their settings; \
-                 leave `{name}` out, or replace the whole function without `add`"
-            )))
-        })
+        query.extend_pairs(texts.iter().map(|text| (setting.parameter(), text)));
     }
+    query.finish()
 }
 
-fn parse(query: Option<&str>) -> Result<(FunctionConfig, bool), Error> {
-    let each = |wanted| pairs(query).filter(move |(name, _)| name == wanted).map(|(_, text)| text);
-    let single = pairs(query).filter(|(name, _)| name != "arg" && name != "env");
-    let [inputs, outputs, memory, timeout, backend, ok_exit, content_type, rest @ ..] =
-        SETTINGS.pick(single)?.map(|value| value.map(String::from));
-    let [join, snapshot, runtime, add, memoize, deterministic, ..] = rest;
-    let names = |text: String| list(&text).map(String::from).collect();
-    let codes = |text: String| {
-        list(&text).map(u8::from_str).collect::<Result<_, _>>().map_err(|_| {
-            invalid(format!("`ok_exit` lists codes up to 255, like 0,1; not `{}`", tamed(&text)))
-        })
-    };
-    let env: Result<BTreeMap<_, _>, _> = each("env").map(|text| variable(&text)).collect();
-    let function = AppFunction {
-        inputs: inputs.map(names),
-        outputs: outputs.map(names),
-        memory,
-        timeout,
-        backend,
-        ok_exit: ok_exit.map(codes).transpose()?,
-        content_type: content_type.as_deref().map(with_plus),
-        args: each("arg").map(String::from).collect(),
-        env: env?,
-        join: join.map(|word| choose("join", &word, JOINS)).transpose()?,
-        snapshot: snapshot.map(|word| flag("snapshot", Some(&word))).transpose()?,
-        runtime: runtime.map(|word| choose("runtime", &word, RUNTIMES)).transpose()?,
-        memoize: flag("memoize", memoize.as_deref())?,
-        deterministic: flag("deterministic", deterministic.as_deref())?,
-        ..AppFunction::default()
-    };
-    Ok((function.config().map_err(invalid)?, flag("add", add.as_deref())?))
+/// The settings in a query.
+pub(crate) struct QuerySettings<C: Config> {
+    /// Their limits have not been checked.
+    pub config: C,
+    /// The settings that the query names, even if it gives them their defaults.
+    pub given: Vec<&'static Setting<C>>,
 }
 
-fn word_for<T: PartialEq>(meaning: Option<T>, words: &[(&'static str, T)]) -> Option<&'static str> {
-    words.iter().find(|(_, each)| Some(each) == meaning.as_ref()).map(|&(word, _)| word)
-}
-
-fn variable(text: &str) -> Result<(String, String), Error> {
-    let parts = text.split_once('=').map(|(name, value)| (name.into(), value.into()));
-    parts.ok_or_else(|| invalid(format!("`env` is written NAME=value, not `{}`", tamed(text))))
-}
-
-fn list(text: &str) -> impl Iterator<Item = &str> {
-    text.split_terminator(',').map(str::trim)
+impl<C: Config> QuerySettings<C> {
+    /// Reads a query's `pairs`. Those named in `others` are the route's own, and are passed over.
+    pub fn parse(pairs: &[(Cow<'_, str>, Cow<'_, str>)], others: &[&str]) -> Result<Self, String> {
+        let mut known: Vec<_> = C::SETTINGS.iter().map(Setting::parameter).collect();
+        known.extend(others);
+        if let Some((name, _)) = pairs.iter().find(|(name, _)| !known.contains(&&**name)) {
+            return Err(unknown_parameter(name, &known));
+        }
+        let (mut config, mut given) = (C::default(), Vec::new());
+        for setting in C::SETTINGS {
+            let own = pairs.iter().filter(|(name, _)| name == setting.parameter());
+            let texts: Vec<&str> = own.map(|(_, text)| &**text).collect();
+            let value = match (setting.kind.arity(), &texts[..]) {
+                (_, []) => continue,
+                (Arity::Repeated, _) => setting.parse(&texts),
+                (Arity::Commas, [list]) => {
+                    setting.parse(&list.split_terminator(',').map(str::trim).collect::<Vec<_>>())
+                }
+                (_, [text]) if matches!(setting.kind, Kind::MediaType) => {
+                    setting.parse(&[with_plus(text)])
+                }
+                (_, [_]) => setting.parse(&texts),
+                _ => Err(repeated_parameter(setting.parameter())),
+            };
+            setting.set(&mut config, value?)?;
+            given.push(setting);
+        }
+        Ok(Self { config, given })
+    }
 }
 
 /// A query reads `+` as a space, but in `image/svg+xml` no space can have been meant.
@@ -144,4 +70,101 @@ fn with_plus(media_type: &str) -> String {
     let (essence, parameters) =
         media_type.split_at(media_type.find(';').unwrap_or(media_type.len()));
     essence.trim().replace(' ', "+") + parameters
+}
+
+/// Settings as fields of a JSON object, in their order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct JsonSettings(pub Vec<(String, Value)>);
+
+impl JsonSettings {
+    /// The values of these `settings` in `config`.
+    pub(super) fn of<C: Config>(
+        config: &C,
+        settings: impl Iterator<Item = &'static Setting<C>>,
+    ) -> Self {
+        Self(settings.map(|setting| (setting.name().into(), setting.get(config))).collect())
+    }
+
+    /// The config that they give, with unchecked limits. `others` are the object's other fields.
+    pub(super) fn into_config<C: Config>(self, others: &[&'static str]) -> Result<C, String> {
+        let (mut config, mut given) = (C::default(), Vec::new());
+        for (name, value) in self.0 {
+            let setting = Setting::named(&name).ok_or_else(|| {
+                let known: Vec<_> = others.iter().copied().chain(Setting::<C>::names()).collect();
+                unknown_parameter(&name, &known)
+            })?;
+            if given.contains(&name) {
+                return Err(format!("`{name}` is given twice; give it once"));
+            }
+            setting.set(&mut config, value)?;
+            given.push(name);
+        }
+        Ok(config)
+    }
+}
+
+impl Serialize for JsonSettings {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
+    }
+}
+
+impl<'de> Deserialize<'de> for JsonSettings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for JsonSettings {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object with settings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(entry) = map.next_entry()? {
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use dandelion_dispatcher::{FunctionConfig, Join, Runtime};
+
+    use super::*;
+
+    #[test]
+    fn a_function_s_settings_survive_a_query_and_json() {
+        let mut config = FunctionConfig::default();
+        (config.inputs, config.outputs) = (vec!["a".into(), "b".into()], Vec::new());
+        (config.memory, config.timeout) = (12_345_678, Duration::from_micros(1500));
+        (config.backend, config.ok_exit) = (Some("mmu".into()), vec![0, 255]);
+        config.content_type = Some("image/svg+xml; charset=utf-8".into());
+        config.args = ["p", "", "a,b &c=+"].map(String::from).into();
+        config.env = [("A".into(), "1=2".into()), ("B".into(), String::new())].into();
+        (config.join, config.runtime) = (Some(Join::Lines), Some(Runtime::Python));
+        (config.snapshot, config.memoize, config.deterministic) = (false, true, true);
+
+        let query = settings_query(&config);
+        let pairs: Vec<_> = form_urlencoded::parse(query.as_bytes()).collect();
+        assert_eq!(QuerySettings::<FunctionConfig>::parse(&pairs, &[]).unwrap().config, config);
+
+        let json = serde_json::to_string(&JsonSettings::of(&config, Setting::changed_in(&config)));
+        let settings: JsonSettings = serde_json::from_str(&json.unwrap()).unwrap();
+        assert_eq!(settings.into_config(&[]), Ok(config));
+    }
+
+    #[test]
+    fn in_json_null_is_the_default_and_no_setting_is_given_twice() {
+        let read = |json| serde_json::from_str::<JsonSettings>(json).unwrap().into_config(&[]);
+        let defaults = r#"{"inputs": null, "snapshot": null, "backend": "auto"}"#;
+        assert_eq!(read(defaults), Ok(FunctionConfig::default()));
+        let twice = read(r#"{"memory": "1MiB", "memory": "2MiB"}"#);
+        assert!(twice.unwrap_err().contains("`memory` is given twice"));
+    }
 }

@@ -55,7 +55,7 @@ async fn the_limits_of_durable_runs_are_exact() {
     assert_limit(100, "to 100", |n| put(format!("retries={n}"))).await;
     assert_limit(1000, "to 1000", |n| put(format!("queue=q&deliveries={n}"))).await;
     assert_limit(100_000, "to 100000", |n| put(format!("queue=q&concurrency={n}"))).await;
-    assert_limit(3_600_000, "to 1h", |n| put(format!("backoff={n}ms"))).await;
+    assert_limit(3_600_000, "between 1ms and 1h", |n| put(format!("backoff={n}ms"))).await;
     assert_limit(256, "256 characters", |n| put(format!("schedule=0{}0+1+1+*", "+".repeat(n - 8))))
         .await;
     worker.ask("DELETE /v1/compositions/c", "").await.bytes(204);

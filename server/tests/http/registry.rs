@@ -174,7 +174,7 @@ async fn an_app_goes_in_whole_or_not_at_all() {
         ("functions", "memoize", "true", "expected a boolean"),
         ("functions", "arg", "a", "did you mean `args`?"),
         ("functions", "base64", "?", "the function `f`"),
-        ("functions", "inputs", "a,b", "expected a sequence at line 1"),
+        ("functions", "inputs", "a,b", "`inputs`: invalid type"),
         ("compositions", "txet", "", "no setting `txet`"),
     ] {
         let mut broken = app.clone();

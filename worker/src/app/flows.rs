@@ -10,6 +10,7 @@ use dandelion_dispatcher::{Code, CompositionConfig, Port, io};
 use dandelion_dsl::graph::Position;
 use dandelion_dsl::outline::{Edge, Kind, Node, Outline};
 use dandelion_dsl::{Callees, Diagnostics, Signature, Source};
+use dandelion_registry::check_composition;
 use dandelion_registry::{IoSignature, io_signatures};
 
 use super::Function;
@@ -72,7 +73,7 @@ impl Flow {
     /// that.
     pub fn check(&mut self, signatures: &Signatures) -> Result {
         let in_file = |problem| Failure::invalid(format!("{}: {problem}", self.path.display()));
-        self.config.check(self.source.inputs().len()).map_err(in_file)?;
+        check_composition(&self.config, self.source.inputs().len()).map_err(in_file)?;
         let scope = Scope { signatures, found_unknown_signature: Cell::new(false) };
         match self.source.check(&scope) {
             Ok(graph) => self.calls = graph.callees,

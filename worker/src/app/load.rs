@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::flags::{FunctionFlags, ProgramFlags};
+use super::flags::FunctionFlags;
 use super::flows::{self, Flow, Signatures, is_flow};
 use super::manifest::{FILE_NAME, Manifest};
 use super::{App, Function};
@@ -55,20 +55,8 @@ impl App {
         } else {
             Self::of_file(path, options)?
         };
-        let has_flags = options.function.is_some_and(|flags| flags.lone.are_for_a_function());
-        if has_flags && !(app.is_standalone && app.flows.is_empty()) {
-            return Err(Failure::invalid(format!(
-                "--inputs, --outputs, --memory, --timeout, --ok-exit and --runtime are for a \
-                 function outside an app; set them in {FILE_NAME}"
-            )));
-        }
-        if options.function.is_some_and(|flags| flags.lone.memoize) {
-            if !app.is_standalone {
-                return Err(Failure::invalid(format!(
-                    "--memoize is for a file outside an app; set `memoize = true` in {FILE_NAME}"
-                )));
-            }
-            app.flows.iter_mut().for_each(|flow| flow.config.memoize = true);
+        if let Some(flags) = options.function {
+            flags.apply_before_check(&mut app)?;
         }
         app.main = options.entry.map(String::from).or(app.main);
         app.name = options.name.map_or(app.name, String::from);
@@ -77,7 +65,7 @@ impl App {
         }
         app.check(mistakes, options.remote_signatures)?;
         if let Some(flags) = options.function {
-            app.apply_flags(&flags.program)?;
+            flags.apply_after_check(&mut app)?;
         }
         Ok(app)
     }
@@ -89,8 +77,8 @@ impl App {
         if is_flow(path) {
             flows = Flow::read(&name, path)?;
         } else {
-            let config = options.function.map(|flags| flags.lone.config()).unwrap_or_default();
-            functions.push(Function::of_file(name.clone(), path, config));
+            let config = options.function.map(FunctionFlags::standalone_config).transpose()?;
+            functions.push(Function::of_file(name.clone(), path, config.unwrap_or_default()));
         }
         // A composition's own name overrides that of its file, and a file with several is an app.
         let name = if let [only] = &flows[..] { only.name.clone() } else { name };
@@ -148,24 +136,6 @@ impl App {
         let real = folder.canonicalize().map_err(Failure::reading(folder))?;
         let name = name.unwrap_or_else(|| values::name_after(real.file_name().unwrap_or_default()));
         Ok(Self { name, folder: folder.into(), is_standalone: false, functions, flows, main })
-    }
-
-    fn apply_flags(&mut self, flags: &ProgramFlags) -> Result {
-        for Function { config, .. } in &mut self.functions {
-            config.snapshot &= !flags.no_snapshot;
-            config.deterministic |= flags.deterministic;
-        }
-        if !flags.are_for_one_function() {
-            return Ok(());
-        }
-        let main = self.main()?.to_owned();
-        let function = self.functions.iter_mut().find(|function| function.name == main);
-        function.map(|function| flags.apply_flags(function)).ok_or_else(|| {
-            Failure::invalid(format!(
-                "--env, --join-stdin and the arguments after `--` are for one function, and \
-                 `{main}` is not a function; set `env`, `join` and `args` in {FILE_NAME}"
-            ))
-        })
     }
 
     fn check(

@@ -1,10 +1,12 @@
 //! `dandelion.toml`: an app's name, its entry, its functions, and the settings of its compositions.
 
 use std::collections::BTreeMap;
+use std::mem;
 
-use dandelion_abi::layout::MAX_SETS;
 use dandelion_data::wording::choose_from;
 use dandelion_dispatcher::{CompositionConfig, FunctionConfig};
+use dandelion_registry::settings::{Arity, Config, Kind, Setting};
+use serde_json::json;
 
 use super::{Function, sources};
 use crate::toml_file::{Key, TomlFile, Value};
@@ -13,28 +15,8 @@ use crate::values;
 pub const FILE_NAME: &str = "dandelion.toml";
 
 const TOP_KEYS: [&str; 4] = ["name", "main", "functions", "compositions"];
-const FUNCTION_KEYS: [&str; 20] = [
-    "source",
-    "binary",
-    "inputs",
-    "outputs",
-    "memory",
-    "timeout",
-    "backend",
-    "ok_exit",
-    "content_type",
-    "cflags",
-    "targets",
-    "bin",
-    "args",
-    "env",
-    "join",
-    "snapshot",
-    "runtime",
-    "files",
-    "memoize",
-    "deterministic",
-];
+/// The keys of a function that say what it is made of. Its other keys are its settings.
+const SOURCE_KEYS: [&str; 6] = ["source", "binary", "cflags", "targets", "bin", "files"];
 const EXAMPLE: &str = "[functions.NAME]";
 const COMPOSITION_EXAMPLE: &str = "[compositions.NAME]";
 
@@ -71,7 +53,7 @@ impl Manifest {
                         manifest.add_composition(file, name, table, compositions);
                     }
                 }
-                other if FUNCTION_KEYS.contains(&other) => {
+                other if function_keys().contains(&other) => {
                     let help = format!("put it below a line like `{EXAMPLE}`");
                     file.complain(key.span(), format!("`{other}` belongs to a function"), help);
                 }
@@ -105,12 +87,11 @@ impl Manifest {
         }
         let config = self.compositions.entry(name).or_default();
         for (key, value) in file.table(value, COMPOSITION_EXAMPLE).into_iter().flatten() {
-            match &**key.get_ref() {
-                "memoize" => config.memoize = file.boolean(value).unwrap_or_default(),
-                word if CompositionConfig::KEYS.contains(&word) => {
-                    _ = file.scalar(value, |text| config.set(word, text))
+            match Setting::named(key.get_ref()) {
+                Some(setting) => read_setting(file, setting, value, config),
+                None => {
+                    file.unknown_key(key, &Vec::from_iter(Setting::<CompositionConfig>::names()))
                 }
-                _ => file.unknown_key(key, &CompositionConfig::KEYS),
             }
         }
     }
@@ -129,8 +110,18 @@ impl Manifest {
         let mut config = FunctionConfig::default();
         for (key, value) in table {
             let (before, word) = (file.mistakes(), &**key.get_ref());
-            set(file, &mut config, key, value);
-            let is_about_sets = word.ends_with("puts") || !FUNCTION_KEYS.contains(&word);
+            let setting = Setting::named(word);
+            match setting {
+                Some(setting) => read_setting(file, setting, value, &mut config),
+                None if SOURCE_KEYS.contains(&word) => {}
+                None if TOP_KEYS.contains(&word) => {
+                    let help = "move it above the first line in square brackets";
+                    file.complain(key.span(), format!("`{word}` belongs to the whole app"), help);
+                }
+                None => file.unknown_key(key, &function_keys()),
+            }
+            // An unknown key may be a misspelt `inputs`.
+            let is_about_sets = setting.is_none_or(|it| matches!(it.kind, Kind::SetNames));
             if is_about_sets && file.mistakes() > before {
                 self.unknown_signatures.push(name.clone());
             }
@@ -143,8 +134,10 @@ impl Manifest {
             // Its source might have named them.
             self.unknown_signatures.push(function.name.clone());
         }
-        if let Some(value) = table.get("args") {
-            function.set_arguments(&file.list(value, values::text));
+        if table.contains_key("args") {
+            // In a manifest, they follow `argv[0]`.
+            let arguments = mem::take(&mut function.config.args);
+            function.set_arguments(&arguments);
         }
         if let Some(value) = table.get("targets") {
             function.targets = sources::targets(file, value, function.config.backend.as_deref());
@@ -156,64 +149,37 @@ impl Manifest {
     }
 }
 
-fn set(file: &TomlFile, config: &mut FunctionConfig, key: &Key, value: &Value) {
-    match &**key.get_ref() {
-        "inputs" => config.inputs = sets(file, value),
-        "outputs" => config.outputs = sets(file, value),
-        "memory" => config.memory = file.scalar(value, values::memory).unwrap_or_default(),
-        "timeout" => config.timeout = file.scalar(value, values::timeout).unwrap_or_default(),
-        "backend" => config.backend = file.scalar(value, values::backend),
-        "ok_exit" => config.ok_exit = some(file, value, "exit code", values::exit_code),
-        "content_type" => config.content_type = file.scalar(value, values::content_type),
-        "env" => config.env = variables(file, value),
-        "join" => config.join = file.scalar(value, values::join),
-        "snapshot" => config.snapshot = file.boolean(value).unwrap_or_default(),
-        "memoize" => config.memoize = file.boolean(value).unwrap_or_default(),
-        "deterministic" => config.deterministic = file.boolean(value).unwrap_or_default(),
-        "runtime" => config.runtime = file.scalar(value, values::runtime),
-        "source" | "binary" | "cflags" | "targets" | "bin" | "args" | "files" => {}
-        word if TOP_KEYS.contains(&word) => {
-            let help = "move it above the first line in square brackets";
-            file.complain(key.span(), format!("`{word}` belongs to the whole app"), help);
-        }
-        _ => file.unknown_key(key, &FUNCTION_KEYS),
+fn function_keys() -> Vec<&'static str> {
+    SOURCE_KEYS.into_iter().chain(Setting::<FunctionConfig>::names()).collect()
+}
+
+/// Reads a TOML `value` into `config`. A mistake is shown at the element that has it, if one does.
+fn read_setting<C: Config>(file: &TomlFile, setting: &Setting<C>, value: &Value, config: &mut C) {
+    let check = |text: &str| setting.read(&mut C::default(), &[text]).map(|()| text.to_owned());
+    let before = file.mistakes();
+    let texts = match setting.kind {
+        Kind::Boolean => Vec::from_iter(file.boolean(value).map(|it| it.to_string())),
+        Kind::Environment => variables(file, setting, value),
+        _ if setting.kind.arity() == Arity::One => Vec::from_iter(file.scalar(value, check)),
+        _ => file.list(value, check),
+    };
+    if file.mistakes() == before
+        && let Err(error) = setting.read(config, &texts)
+    {
+        file.complain_with(value.span(), &error);
     }
 }
 
-fn variables(file: &TomlFile, value: &Value) -> BTreeMap<String, String> {
-    let table = file.table(value, r#"env = { LANG = "C" }"#);
+/// The entries of a table, each as `NAME=value`.
+fn variables<C: Config>(file: &TomlFile, setting: &Setting<C>, value: &Value) -> Vec<String> {
+    let table = file.table(value, &format!(r#"{} = {{ LANG = "C" }}"#, setting.name()));
     let read = |(key, value): (&Key, &Value)| {
-        let name = values::variable_name(key.get_ref());
-        let name = name.map_err(|problem| file.complain(key.span(), problem, "")).ok();
-        name.zip(file.scalar(value, values::text))
+        let name = &**key.get_ref();
+        let checked = setting.check(&json!({name: ""}));
+        checked.map_err(|error| file.complain_with(key.span(), &error)).ok()?;
+        file.scalar(value, |text| {
+            setting.check(&json!({name: text})).map(|()| format!("{name}={text}"))
+        })
     };
     table.into_iter().flatten().filter_map(read).collect()
-}
-
-fn sets(file: &TomlFile, value: &Value) -> Vec<String> {
-    let mut seen = Vec::new();
-    file.list(value, |text| {
-        let name = values::name(text)?;
-        if seen.contains(&name) {
-            return Err(format!("`{name}` is listed twice; rename one"));
-        }
-        seen.push(name.clone());
-        if seen.len() == MAX_SETS + 1 {
-            return Err(format!("that is more than {MAX_SETS} sets; put several items in one set"));
-        }
-        Ok(name)
-    })
-}
-
-/// A list that must not be empty.
-pub fn some<T>(
-    file: &TomlFile,
-    value: &Value,
-    noun: &str,
-    read: impl FnMut(&str) -> Result<T, String>,
-) -> Vec<T> {
-    if value.get_ref().as_array().is_some_and(|list| list.is_empty()) {
-        file.complain(value.span(), "the list is empty", format!("give at least one {noun}"));
-    }
-    file.list(value, read)
 }

@@ -8,7 +8,7 @@ use dandelion_dispatcher::Runtime;
 use dandelion_libc::Target;
 use toml::de::DeTable;
 
-use super::manifest::{FILE_NAME, some};
+use super::manifest::FILE_NAME;
 use super::targets;
 use crate::binaries::{CARGO_MANIFEST, Recipe};
 use crate::files::folder_of;
@@ -92,6 +92,19 @@ pub fn files(file: &TomlFile, value: &Value) -> Vec<PathBuf> {
         }
         metadata(file.folder(), text).map(|_| parts.collect())
     })
+}
+
+/// A list that must not be empty.
+fn some<T>(
+    file: &TomlFile,
+    value: &Value,
+    noun: &str,
+    read: impl FnMut(&str) -> Result<T, String>,
+) -> Vec<T> {
+    if value.get_ref().as_array().is_some_and(|list| list.is_empty()) {
+        file.complain(value.span(), "the list is empty", format!("give at least one {noun}"));
+    }
+    file.list(value, read)
 }
 
 /// One text is split at spaces; in a list, each element is one word.

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use dandelion_dispatcher::Join;
 use dandelion_server::wire::headers::{BACKEND, PREFER, RESPOND_ASYNC, SERVER_TIMING};
-use dandelion_server::wire::{JOINS, Raw, RunView, SETS_TYPE, StepTiming, decode_sets};
+use dandelion_server::wire::{Raw, RunView, SETS_TYPE, StepTiming, decode_sets};
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, Request};
@@ -48,7 +48,7 @@ impl Client {
         (output, join): (&str, Option<Join>),
     ) -> Result<Reply> {
         let mut path = format!("{name}?timing={is_timed}&output={output}");
-        path.extend(JOINS.iter().filter(|it| Some(it.1) == join).flat_map(|it| ["&join=", it.0]));
+        path.extend(join.map(|join| format!("&join={join}")));
         self.0.exchange(self.invocation(&path, inputs, "*/*")?, async |mut response| {
             if !response.status().is_success() {
                 let response = self.0.collect(response).await?;

@@ -3,8 +3,8 @@
 use dandelion_data::Bytes;
 use dandelion_dispatcher::{Port, Registered, Shape};
 use dandelion_server::wire::{
-    AppBody, AppComposition, AppFunction, CompositionView, FunctionView, PortView, PortsView,
-    query_of_config,
+    ADD, AppBody, AppComposition, AppFunction, CompositionView, FunctionView, PortView, PortsView,
+    settings_query,
 };
 use hyper::{Method, StatusCode};
 
@@ -28,22 +28,15 @@ impl Client {
             (true, [function], [built], []) => {
                 return self.deploy_function(name, function, built);
             }
-            (true, [], [], [flow]) => {
-                let query = if flow.config.memoize { "?memoize=true" } else { "" };
-                (format!("compositions/{name}{query}"), flow.text().into())
-            }
+            (true, [], [], [flow]) => (
+                format!("compositions/{name}?{}", settings_query(&flow.config)),
+                flow.text().into(),
+            ),
             (_, functions, built, flows) => {
                 let functions = functions.iter().zip(built).map(app_function).collect();
-                let compositions = (flows.iter())
-                    .map(|flow| AppComposition {
-                        name: flow.name.clone(),
-                        text: flow.text(),
-                        settings: flow
-                            .config
-                            .changed()
-                            .map(|(key, text)| (key.into(), text.into()))
-                            .collect(),
-                    })
+                let compositions = flows
+                    .iter()
+                    .map(|flow| AppComposition::new(&flow.name, flow.text(), &flow.config))
                     .collect();
                 let json = serde_json::to_vec(&AppBody { functions, compositions });
                 (format!("apps/{name}"), json.map_err(Failure::failed)?.into())
@@ -60,7 +53,7 @@ impl Client {
         function: &Function,
         built: &Built,
     ) -> Result<Registered> {
-        let whole = format!("functions/{name}?{}", query_of_config(&function.config));
+        let whole = format!("functions/{name}?{}", settings_query(&function.config));
         let (mut first, mut outcome) = (0, self.put(&whole, built.binary.clone()));
         for (index, other) in built.implementations().enumerate().skip(1) {
             if outcome.is_err()
@@ -71,7 +64,7 @@ impl Client {
         }
         let registered = outcome?;
         for (_, other) in built.implementations().enumerate().filter(|&(index, _)| index != first) {
-            self.put(&format!("functions/{name}?add=true"), other.binary.clone())?;
+            self.put(&format!("functions/{name}?{ADD}=true"), other.binary.clone())?;
         }
         Ok(registered)
     }

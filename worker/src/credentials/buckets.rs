@@ -123,8 +123,7 @@ fn read(file: &TomlFile, name: &Key, whole: &Value) -> Option<Bucket> {
         let missing =
             "a key is missing; give both `access_key_id` and `secret_access_key`, or no key at all";
         let error = error.map_or(missing.into(), |error| error.to_string());
-        let (cause, fix) = error.split_once("; ").unwrap_or((&error, ""));
-        file.complain(culprit.map_or(name.span(), Value::span), cause, fix);
+        file.complain_with(culprit.map_or(name.span(), Value::span), &error);
     };
     let bucket = bucket(name.get_ref(), &endpoint, &region, &keys).map_err(complain).ok()?;
     Some(bucket.read_only(is_read_only))

@@ -54,9 +54,7 @@ fn secret(file: &TomlFile, name: &Key, value: &Value) -> Option<Secret> {
     }
     let complain = |error: InvalidSecret| {
         let span = if error == InvalidSecret::Name { name.span() } else { value.span() };
-        let error = error.to_string();
-        let (cause, fix) = error.split_once("; ").unwrap_or((&error, ""));
-        file.complain(span, cause, fix);
+        file.complain_with(span, &error.to_string());
     };
     let (hosts, functions) = (hosts.unwrap_or_default(), functions.unwrap_or_default());
     Secret::with_functions(name.get_ref(), &text, hosts, functions).map_err(complain).ok()

@@ -12,7 +12,6 @@ use dandelion_server::wire::{Raw, write_sets};
 use super::{Sets, folder};
 use crate::failure::{Failure, Result};
 use crate::terminal::{is_terminal_control, note, write, write_with};
-use crate::values;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -27,7 +26,7 @@ pub struct OutputFlags {
     #[arg(long, value_name = "NAME")]
     output: Option<String>,
     /// Print all the items of one output: each on a line, or end to end
-    #[arg(long, value_name = "lines|bytes", value_parser = values::join)]
+    #[arg(long, value_name = "lines|bytes")]
     join: Option<Join>,
     /// Show the time of each step on standard error
     #[arg(long)]

@@ -65,7 +65,7 @@ fn a_bad_manifest_is_explained() {
         ("[functions.f]\nmemory = 64", "between 64KiB and 4GiB"),
         ("[functions.f]\ntimeout = \"2h\"", "between 1ms and 1h"),
         ("[functions.f]\nbackend = \"mkp\"", "did you mean `mpk`?"),
-        ("[functions.f]\nok_exit = [0, 256]", "0 to 255"),
+        ("[functions.f]\nok_exit = [0, 256]", "up to 255"),
         ("[functions.f]\nok_exit = []", "at least one"),
         ("[functions.f]\ncontent_type = \"html\"", "text/html"),
         ("[functions.f]\nsource = \"ohter.c\"", "did you mean `other.c`?"),

@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
+use dandelion_dispatcher::{CompositionConfig, FunctionConfig};
+use dandelion_registry::settings::Config;
 use dandelion_test_support::{Requirement, has, has_program};
 
 use crate::harness::{Run, Scratch};
@@ -113,6 +115,33 @@ fn every_link_of_the_manual_leads_somewhere() {
             };
             assert!(is_there, "{} links to {link}", page.display());
         }
+    }
+}
+
+/// The names in backquotes in the first column of the tables under a page's `heading`.
+fn first_column(page: &str, heading: &str) -> Vec<String> {
+    let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
+    let (_, section) = text.split_once(&format!("\n## {heading}\n")).unwrap();
+    let rows = section.lines().take_while(|line| !line.starts_with("## "));
+    let cells = rows.filter_map(|row| row.strip_prefix("| ")?.split(" |").next());
+    let names = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));
+    names.filter_map(|name| name.split(' ').next()).map(String::from).collect()
+}
+
+#[test]
+fn every_setting_and_its_flag_has_a_row_in_the_manual() {
+    let assert_row = |page, heading, name: &str| {
+        let has_row = first_column(page, heading).iter().any(|it| it == name);
+        assert!(has_row, "`{name}` has no row under \"{heading}\" in {page}");
+    };
+    for setting in FunctionConfig::SETTINGS {
+        assert_row("docs/guides/functions.md", "Settings", setting.name());
+        if let Some(flag) = &setting.flag {
+            assert_row("docs/reference/cli.md", "run", &format!("--{}", flag.long));
+        }
+    }
+    for setting in CompositionConfig::SETTINGS {
+        assert_row("docs/guides/runs.md", "Settings", setting.name());
     }
 }
 

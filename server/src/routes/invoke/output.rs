@@ -15,10 +15,9 @@ use crate::blocking_pool::SMALL;
 use crate::charge::Charge;
 use crate::error::invalid;
 use crate::reply::{Content, add_trace};
-use crate::request::query::choose;
 use crate::tenant::TenantState;
 use crate::wire::headers::{BACKEND, CACHE, SERVER_TIMING};
-use crate::wire::{JOINS, Raw, SETS_TYPE, StepTiming, write_sets};
+use crate::wire::{Raw, SETS_TYPE, StepTiming, write_sets};
 
 /// The most steps in `Server-Timing`. Clients and proxies refuse headers that are too long.
 const MAX_TIMINGS: usize = 64;
@@ -37,7 +36,7 @@ impl Output {
         picked: Option<&str>,
         join: Option<&str>,
     ) -> Result<Self, Error> {
-        let join = join.map(|join| choose("join", join, JOINS)).transpose()?;
+        let join = join.map(str::parse).transpose().map_err(invalid)?;
         let picked = picked.map(|name| position(target, name)).transpose()?;
         let output = match Raw::choose(target.outputs(), picked, join) {
             Some(raw) => Self::Raw(raw),
