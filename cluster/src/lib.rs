@@ -128,8 +128,8 @@ impl Cluster {
     /// The tenants file that was last shared: its path and its text.
     pub fn tenants(&self) -> Result<Option<(PathBuf, String)>> {
         let shared = self.shared.clone();
-        let key = self.shared.nats.block(async move { shared.kv.get("tenants").await })?;
-        Ok(key.map(|(_, file)| file))
+        let entry = self.shared.nats.block(async move { shared.kv.get("tenants").await })?;
+        Ok(entry.map(|(_, file)| file))
     }
 
     /// Leaves a tenants file for workers that start without one.

@@ -1,4 +1,4 @@
-//! What one tenant's store and dispatcher see of the cluster.
+//! What one tenant's store and executor see of the cluster.
 
 use std::io;
 use std::io::{Read, Write};

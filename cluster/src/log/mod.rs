@@ -42,7 +42,7 @@ pub(crate) struct Log {
     readers: Mutex<Vec<Reader>>,
     /// Signals new commands or readers.
     has_work: Notify,
-    /// Whether the stream had no replicas when it was last looked at.
+    /// Whether NATS kept only one copy of the stream when it was last looked at.
     has_one_copy: AtomicBool,
     /// The connection on which the stream was last seen to have what the replica has applied.
     verified: AtomicU64,

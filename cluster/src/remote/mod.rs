@@ -1,4 +1,4 @@
-//! One tenant's dealings with its executors on other workers.
+//! How one tenant's executor works with its peers on other workers.
 //!
 //! Workers ask each other to make calls (`offload`, `plan`, `wire`, `serve`), leave large items with
 //! whoever made them until they are needed (`items`), and keep each other's names current (`coherence`).
@@ -41,7 +41,7 @@ pub(crate) struct Remote {
     tenant: Arc<Tenant>,
     /// The id of this worker.
     me: u64,
-    /// Both are weak, since the executor owns this.
+    /// This and `executor` are weak, since the executor owns the `Remote`.
     this: Weak<Self>,
     executor: OnceLock<Weak<Executor>>,
     items: ItemTable,

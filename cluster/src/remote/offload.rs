@@ -82,7 +82,7 @@ impl<'a> Placer<'a> {
         Unplaced { call, parts, can_travel: small <= MAX_MESSAGE }
     }
 
-    /// A verdict for each of `calls`. The first of the `workers` is this one.
+    /// A decision for each of `calls`. The first of the `workers` is this one.
     fn decide(&self, calls: &[Unplaced<'a>], workers: &[&Worker]) -> Vec<Decision> {
         let candidate = |&&Worker { id, engines, wait_seconds: wait, .. }: &&Worker| {
             let own = self.placed.values().filter(|it| it.0 == id);

@@ -54,8 +54,8 @@ impl Remote {
         inputs: Sets,
         preset: Preset,
     ) -> Option<Bytes> {
-        let mut place = executor.runs.reservation();
-        place.grow(1).ok()?;
+        let mut permit = executor.runs.reservation();
+        permit.grow(1).ok()?;
         let version = executor.versions.adopt(records).await.ok()?;
         let entry = version
             .catalog

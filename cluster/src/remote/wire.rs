@@ -105,7 +105,7 @@ impl Remote {
                 }
                 Ok(outputs)
             }
-            Err(fault) => Err(fault.into()),
+            Err(error) => Err(error.into()),
         };
         Some(RemoteCall { worker, backend, elapsed, result, reading })
     }
@@ -130,9 +130,9 @@ impl Remote {
                         it.object.lender().map_or(Data::Stored(id, range.clone()), remote)
                     }
                     None if item.size() >= LARGE => {
-                        let (loan, size) = (self.items.share(item).await, item.size());
-                        let id = *loan.id.as_bytes();
-                        holds.push(loan);
+                        let (hold, size) = (self.items.share(item).await, item.size());
+                        let id = *hold.id.as_bytes();
+                        holds.push(hold);
                         Data::Remote { id, size, lender: self.me, range: 0..size }
                     }
                     None => {

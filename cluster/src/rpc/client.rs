@@ -15,7 +15,7 @@ const MAX_TRIES: usize = 3;
 
 pub(crate) enum Outcome {
     Answered(Bytes),
-    /// The worker has no dispatcher for the tenant.
+    /// The worker has no executor for the tenant.
     NoTenant,
     /// It has refused, or fallen silent.
     Failed,

@@ -37,7 +37,7 @@ impl Durable {
         if executor.peers.is_none() {
             return Ok(());
         }
-        // With this code the run is tried again, and no failure is held against it.
+        // With the code `overloaded`, the run is tried again without using up a retry.
         executor
             .be_current()
             .await

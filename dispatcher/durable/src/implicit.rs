@@ -17,7 +17,7 @@ const MAX_TIMES: usize = 8192;
 
 pub(crate) struct ImplicitLog {
     seed: [u8; 32],
-    /// Those of earlier attempts, by the call's id.
+    /// The times that earlier attempts have logged, by the call's id.
     times: HashMap<u128, u64>,
     backlog: Mutex<Backlog>,
     /// Held while a step is written, so that the calls that wait for one share it.

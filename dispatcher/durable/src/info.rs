@@ -100,13 +100,13 @@ impl Durable {
     async fn wait_until(
         &self,
         id: RunId,
-        is_so: impl Fn(&RunInfo) -> bool,
+        is_done: impl Fn(&RunInfo) -> bool,
     ) -> Result<RunInfo, Error> {
         loop {
-            let news = self.table.listen(id);
+            let changed = self.table.listen(id);
             match self.describe(id).await? {
-                info if is_so(&info) => return Ok(info),
-                _ => news.await,
+                info if is_done(&info) => return Ok(info),
+                _ => changed.await,
             }
         }
     }

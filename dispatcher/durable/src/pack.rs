@@ -16,7 +16,7 @@ const INLINE: usize = 256 << 10;
 /// The most that the names and places of their items may take.
 const MAX_TABLE: usize = 64 << 20;
 
-/// So that engines can map a large item.
+/// A large item starts on a page boundary, so that engines can map it.
 const ALIGNMENT: usize = 4096;
 
 pub(crate) struct Packed {
@@ -26,12 +26,12 @@ pub(crate) struct Packed {
 }
 
 pub(crate) async fn pack(executor: &Executor, run: RunId, sets: &[Set]) -> Result<Packed, Error> {
-    let is_lent = |item: &Item| item.reference().is_some_and(|it| it.object.lender().is_some());
+    let is_remote = |item: &Item| item.reference().is_some_and(|it| it.object.lender().is_some());
     let mut sets = Cow::Borrowed(sets);
-    if sets.iter().flatten().any(is_lent) {
+    if sets.iter().flatten().any(is_remote) {
         // A remote item would not outlast the worker that holds it.
-        let lent = sets.to_mut().iter_mut().filter(|set| set.iter().any(is_lent));
-        load(lent.collect(), &executor.buffers).await?;
+        let remote = sets.to_mut().iter_mut().filter(|set| set.iter().any(is_remote));
+        load(remote.collect(), &executor.buffers).await?;
     }
     let (sets, items) = (&*sets, || sets.iter().flatten());
     if items().map(|item| 56 + item.name().len()).sum::<usize>() > MAX_TABLE {

@@ -105,7 +105,7 @@ impl Durable {
                 load(recorded.iter_mut().collect(), &executor.buffers).await?;
                 Some(outcome.outputs().map(|(_, set)| set).eq(&recorded))
             }
-            (Some(Err(fault)), Err(error)) => Some(fault.code == error.code().as_str()),
+            (Some(Err(recorded)), Err(error)) => Some(recorded.code == error.code().as_str()),
             _ => Some(false),
         };
         Ok(Replay { ports: spec.entry.outputs.clone(), result, is_same })

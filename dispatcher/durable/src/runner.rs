@@ -89,8 +89,8 @@ impl Durable {
                 versions.release();
             })
             .await;
-            let round = self.retention.clamp(Duration::from_secs(1), PURGE_PERIOD);
-            let _ = tokio::time::timeout(round, self.table.needs_purge.notified()).await;
+            let period = self.retention.clamp(Duration::from_secs(1), PURGE_PERIOD);
+            let _ = tokio::time::timeout(period, self.table.needs_purge.notified()).await;
         }
     }
 }
@@ -194,12 +194,12 @@ async fn attempt(
 fn retry_or_fail(error: Error, spec: Option<&RunSpec>, tries: &mut Tries) -> AttemptEnd {
     let (retries, first) = Entry::retries(spec.map(|spec| &*spec.entry));
     let failed = spec.zip(error.function()).and_then(|(spec, name)| spec.catalog.get(name));
-    let may_pass = error.code() == Code::Internal
+    let may_be_transient = error.code() == Code::Internal
         || error.code() == Code::Timeout && failed.is_some_and(|it| it.kind() == Kind::Function);
     let wait = if error.code() == Code::Overloaded {
         tries.overloaded = tries.overloaded.saturating_add(1);
         overload_backoff(tries.overloaded)
-    } else if may_pass && tries.failed < retries {
+    } else if may_be_transient && tries.failed < retries {
         tries.failed += 1;
         backoff(first, tries.failed, MAX_TIMEOUT)
     } else {

@@ -28,8 +28,8 @@ impl Durable {
         id.ok_or_else(|| Error::new(Code::Internal, "the run was not started"))
     }
 
-    /// Waits for a durable run of it, and gives what a plain run would have. A run that is waited for
-    /// so does not queue behind other durable runs.
+    /// Waits for a durable run of it, and gives what a plain run would have. The run
+    /// becomes urgent, so it does not queue behind other durable runs.
     pub async fn outcome_of(&self, spec: &RunSpec, id: RunId) -> Result<Outcome, Error> {
         self.table.make_urgent(id);
         self.wait_for_run(id).await?;
@@ -46,7 +46,7 @@ impl Durable {
         Ok(spec.past_outcome(outputs, trace))
     }
 
-    /// `None` if there is nothing for a trigger to do after all.
+    /// Stores the start of a run. `None` if there is nothing for a trigger to do after all.
     pub(crate) async fn start_for(
         &self,
         spec: &RunSpec,
@@ -67,6 +67,7 @@ impl Durable {
             end: None,
         };
         let (owner, inputs) = (self.owner, &inputs.stored);
+        // The records of the version are sent only if the state turns out not to have them.
         for records in [None, Some(version.records.clone())] {
             let start = Start { id, run: run.clone(), owner, inputs: inputs.clone(), records };
             if let Reply::Run(id) = executor.state.change(Effect::Start(Box::new(start))).await? {

@@ -119,7 +119,7 @@ impl RunTable {
     }
 
     /// Checks out the run that has been due for the longest, or returns the time at which the next
-    /// one is due.
+    /// one is due. With `only_urgent`, the ordinary runs are left waiting.
     pub fn next(self: &Arc<Self>, only_urgent: bool) -> Result<Checkout, u64> {
         let inner = &mut *self.inner.lock();
         let firsts = [inner.due[0].first().filter(|_| !only_urgent), inner.due[1].first()];

@@ -28,7 +28,8 @@ const OBJECT_CACHE_DIVISOR: usize = 16;
 /// One tenant's names, data, budgets and share of the cores.
 pub struct Executor {
     // Fields are dropped in this order. The cache and the state write to the data folder as they are
-    // dropped, so they come before the registry, which holds the folder's lock.
+    // dropped, so they come before the registry, which holds the folder's lock. `versions` shares the
+    // state, so it does too.
     pub(crate) cache: Cache,
     /// Log books, JSON objects, queues, and the logs of durable runs.
     pub state: State,
@@ -63,7 +64,7 @@ pub struct Executor {
 pub struct Settings {
     /// The data folder, opened. Without one, nothing outlasts the executor.
     pub store: Option<(PathBuf, Store)>,
-    /// In a cluster: where the state and the objects really are, and the other workers.
+    /// In a cluster: the replicated log and blobs, and the other workers.
     pub cluster: Option<(Arc<dyn Replication>, Arc<dyn Peers>)>,
     /// Where its functions can run.
     pub backends: Backends,
@@ -98,7 +99,7 @@ impl Executor {
         let registry = Registry::open(store, backends, io_functions, space, (&state, &objects));
         let registry = Arc::new(registry?);
         let versions = Versions::open(state.clone(), registry.clone())?;
-        // Only now is all the code held that stored runs need.
+        // The sweep must wait until `versions` holds the code that stored runs need.
         registry.sweep();
         Ok(Arc::new(Self {
             cache: Cache::new(

@@ -40,7 +40,8 @@ impl Executor {
         self.peers.as_ref().map_or(Ok(Vec::new()), |peers| peers.objects_in_use(age))
     }
 
-    /// A cluster's code is kept as objects, and other workers may have registered some or started runs.
+    /// Takes hold of the code that other workers have registered or started runs on. In a cluster, code
+    /// is stored as objects, so it would otherwise be collected.
     fn hold_code(&self) -> Result<(), Error> {
         if self.peers.is_some() {
             self.versions.hold_all()?;
@@ -110,7 +111,7 @@ fn in_registry(executor: &Executor, roots: &mut Roots<'_>) -> Result<(), Error> 
     }
     let files = executor.registry.store().map(|store| store.code.in_use());
     match files {
-        // A cluster's code is objects that are held, and so are searched anyway.
+        // In a cluster, code is stored as objects, which are held and so are searched anyway.
         _ if executor.peers.is_some() => Ok(()),
         None => each_file(catalog.entries(), |bytes| {
             roots.scanner()(bytes);

@@ -63,7 +63,7 @@ impl Executor {
             .end(None);
     }
 
-    /// Admission control: takes a `permit` to run, and asks the scheduler whether there is time for it.
+    /// Admission control: takes a `permit` to run, and asks the scheduler whether it would wait too long.
     fn admit<'a>(
         &'a self,
         spec: &'a RunSpec,

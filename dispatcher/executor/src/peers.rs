@@ -21,7 +21,7 @@ pub trait Peers: Send + Sync {
     /// Whether this worker knows of every deployment, removal and cancellation that has been answered.
     fn is_current(&self) -> bool;
 
-    /// Makes it current.
+    /// Makes this worker [current](Self::is_current).
     fn catch_up(&self) -> BoxFuture<'_, Result<(), Error>>;
 
     /// Completes once no other worker can serve what it had before this worker's latest change.
@@ -74,7 +74,7 @@ pub trait Offload<'a>: Send + Sync {
 
 /// A call of a function whose inputs are all there.
 pub struct ReadyCall<'a> {
-    /// Its name in its run.
+    /// What identifies it within its run.
     pub ticket: Ticket,
     /// What it calls.
     pub callee: &'a Entry,

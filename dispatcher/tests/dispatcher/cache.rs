@@ -17,7 +17,7 @@ fn memoized(change: impl FnOnce(&mut FunctionConfig)) -> FunctionConfig {
     config
 }
 
-/// With `kept`, which is `obey` with `memoize`.
+/// A rig with the function `kept`, which is `obey` with `memoize`.
 fn rig(builder: Builder) -> Rig {
     let rig = Rig::new(builder);
     rig.dispatcher.put_function("kept", rig.binaries.obey.clone(), memoized(|_| {})).unwrap();
@@ -30,7 +30,7 @@ fn put(dispatcher: &Dispatcher, name: &str, statements: &str) -> Result<(), Erro
     dispatcher.put_composition_with(name, flow(statements), config).map(drop)
 }
 
-/// With `down(x) => (y, is_more)`.
+/// A rig with `down(x) => (y, is_more)`.
 fn counting_rig() -> Option<Rig> {
     let rig = has_backends(&["mmu"]).then(|| rig(builder()))?;
     let compiler = dandelion_libc::Compiler::new().unwrap();
@@ -186,7 +186,7 @@ async fn branching_recursion_is_linear_even_in_runs_that_wait_for_each_other() {
 }
 
 #[tokio::test]
-async fn a_long_line_of_tail_calls_ends_and_a_circle_is_refused() {
+async fn a_long_chain_of_tail_calls_ends_and_a_cycle_is_refused() {
     let Some(rig) = counting_rig() else { return };
     put(&rig.dispatcher, "line", "less, more = down(x)\n y = if more : line(less) else : x")
         .unwrap();

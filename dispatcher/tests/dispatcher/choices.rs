@@ -11,7 +11,7 @@ use dandelion_dispatcher::{Code, Item, Set};
 
 use crate::support::{Rig, Simple, assert_fails, builder, config, set, until};
 
-/// An object that is never at hand. One with no text is missing.
+/// An object that is never cached in memory. One with no text is missing.
 #[derive(Debug)]
 struct OnDisk(&'static str);
 
@@ -121,7 +121,7 @@ async fn a_fallback_hides_no_limit_no_overload_and_nothing_outside_it() {
 }
 
 #[tokio::test]
-async fn what_was_tried_is_stopped_while_the_run_goes_on() {
+async fn the_calls_of_a_failed_branch_are_stopped_while_the_run_goes_on() {
     let token = Arc::new(());
     let weak = Arc::downgrade(&token);
     let hang = Simple::named("hang", move |_| {
@@ -189,7 +189,7 @@ async fn a_set_of_names_says_what_runs() {
 async fn a_call_by_name_that_does_not_fit_is_explained() {
     let rig = Rig::new(builder());
     for (statement, code, words) in [
-        // With no word of `obey`, since the caller may not be allowed to list names.
+        // `obey` is not suggested, since the caller may not be allowed to list names.
         (
             r#"y = system_Call("obeys", x)"#,
             Code::NotFound,

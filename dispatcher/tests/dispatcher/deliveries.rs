@@ -268,7 +268,7 @@ async fn reads_and_error_statuses_are_tried_again_unless_an_effect_may_rest_on_t
 }
 
 #[tokio::test]
-async fn a_caught_failure_stands_only_if_something_was_done_about_it() {
+async fn a_caught_failure_is_inherited_only_if_an_effect_followed_it() {
     let check = async |statements, tries, dead| {
         let server = Arc::default();
         let rig = rig(builder(), &server);

@@ -1,4 +1,4 @@
-//! Durable runs. To drop the future of `work` is a crash, as far as they can tell.
+//! Durable runs. Dropping the future of `work` stands in for a crash.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -69,7 +69,7 @@ impl Rig {
             never = self.dispatcher.work() => match never {},
             output = bounded(future) => output,
         };
-        // Its tasks are dropped when the runtime next has a turn.
+        // Its tasks are dropped the next time that this task yields.
         tokio::time::sleep(Duration::from_millis(1)).await;
         output
     }
@@ -202,7 +202,7 @@ async fn a_run_cancelled_while_queued_running_or_waiting_to_retry_starts_nothing
 }
 
 #[tokio::test]
-async fn sleepers_take_no_place_and_keep_their_time_across_a_restart() {
+async fn sleeping_runs_do_not_count_against_max_runs_and_wake_on_time_after_a_restart() {
     let folder = tempfile::tempdir().unwrap();
     let open = || rig(builder().max_runs(2).data_dir(folder.path())).0;
     let first = open();

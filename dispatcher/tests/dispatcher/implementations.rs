@@ -46,7 +46,7 @@ async fn one_is_kept_for_each_machine_until_the_function_is_replaced() {
 }
 
 #[test]
-fn an_app_brings_them_along() {
+fn an_app_registers_every_implementation() {
     let Some(arm) = morello() else { return };
     let dispatcher = builder().build().unwrap();
     let put = |owner, other: &Bytes, runtime| {

@@ -84,7 +84,7 @@ async fn the_frames_of_deep_recursion_are_held_to_the_budget() {
 #[tokio::test]
 async fn too_many_calls_are_refused_before_they_are_made() {
     let rig = Rig::new(builder());
-    // The second is more than a word can count.
+    // The second count overflows a `usize`.
     for axes in ["a in x, b in x", "a in x, b in x, c in x, d in x, e in x, f in x"] {
         rig.flow("main", &format!("y = for each {axes} : note(a)"));
         assert_exceeds(rig.run("main", set(0..=MAX_CALLS.isqrt())).await, "calls");
@@ -197,7 +197,7 @@ async fn the_groups_of_loops_under_way_are_held_to_the_budget() {
 }
 
 #[tokio::test]
-async fn a_loop_finishes_its_turns_before_their_data_piles_up() {
+async fn a_loop_finishes_its_iterations_before_their_data_piles_up() {
     for rig in Rig::each(|builder| builder.engines(1).data_budget(64 << 20)) {
         // `a` has two readers, so it has to leave the engine.
         rig.flow("body", "a = obey(x) \n obey(a) \n y = obey(a)");

@@ -1,4 +1,4 @@
-//! The data folder: what survives, what is cleared away, and what happens when it is damaged.
+//! The data folder: what survives, what is removed, and what happens when it is damaged.
 
 use std::fs;
 use std::path::PathBuf;

@@ -53,7 +53,7 @@ async fn a_permanent_failure_is_not_tried_again() {
 }
 
 #[tokio::test]
-async fn a_busy_server_is_left_alone_for_as_long_as_it_asks() {
+async fn a_retry_waits_for_as_long_as_a_busy_server_asks() {
     let asked = Duration::from_millis(400);
     let waits = waits(IoError::Busy("later".into(), asked)).await;
     assert!(waits.len() == 2 && waits.iter().all(|&wait| wait >= asked), "{waits:?}");

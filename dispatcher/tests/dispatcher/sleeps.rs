@@ -40,7 +40,7 @@ async fn a_short_sleep_does_not_wait_for_long_ones() {
 }
 
 #[tokio::test]
-async fn turns_that_sleep_keep_to_the_pace_of_their_loop_when_they_fetch() {
+async fn iterations_that_sleep_keep_to_the_limit_of_their_loop_when_they_fetch() {
     let (now, most) = (Arc::<AtomicUsize>::default(), Arc::<AtomicUsize>::default());
     let seen = most.clone();
     let get = Simple::named("get", move |x| {

@@ -68,7 +68,7 @@ async fn each_function_does_what_the_manual_says() {
 
 /// Each swaps what it brings for what is there. Were one update lost, a value would come out twice.
 #[tokio::test(flavor = "multi_thread")]
-async fn a_crowd_of_transactions_on_one_object_loses_no_update() {
+async fn concurrent_transactions_on_one_object_lose_no_update() {
     let rig = Rig::new(builder());
     let swap = "input set values, x\noutput set writes, old\nwrites = obey(x)\nold = values";
     rig.dispatcher.put_composition("swap", swap).unwrap();

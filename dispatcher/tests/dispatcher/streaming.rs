@@ -87,7 +87,7 @@ async fn far_more_data_than_the_budget_streams_through() {
     let (fetch, total) = ("bodies = for each u in urls : get(u)", "y = reduce right over counts");
     for statements in [
         "urls = x \n counts = for each b in bodies : obey(b)",
-        // One turn gives all the items of the next stage.
+        // One iteration gives all the items of the next stage.
         "urls = for each _ in 1 : x \n counts = for each b in bodies : obey(b)",
         "urls = x \n counts = for each b in bodies : right(1, b) \n for each b in bodies : obey(b)",
         "urls = x \n counts = for each c in (for each b in bodies : b) : obey(c)",
@@ -98,7 +98,7 @@ async fn far_more_data_than_the_budget_streams_through() {
         rig.flow("main", &format!("{fetch} \n {statements} \n {total}"));
         assert_eq!(rig.run("main", set(0..count)).await, Ok(set([""])), "{statements}");
         let most = census.most.load(SeqCst);
-        // A quarter for each of two loops, and for each engine, which frees a trip's inputs after it answers.
+        // A quarter for each of two loops, and for each engine, which frees a batch's inputs after it answers.
         assert!((2..=BUDGET / BODY).contains(&most), "{most} at once: {statements}");
     }
 }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 /// Only what hangs takes this long, however loaded the machine is.
-const PATIENCE: Duration = Duration::from_secs(300);
+const HANG_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Binaries {
     pub obey: Bytes,
@@ -249,7 +249,7 @@ impl Rig {
         assert_eq!(self.run("obey", set(["fine"])).await, Ok(set(["fine"])));
     }
 
-    /// An engine lets go of a call's inputs just after it has answered.
+    /// An engine frees a call's inputs just after it has answered.
     pub async fn assert_all_is_freed(&self) {
         until(|| self.dispatcher.data_budget().used() == 0).await;
     }
@@ -296,7 +296,7 @@ pub fn assert_fails(result: Result<Set, Error>, code: Code, words: &str) {
 pub async fn bounded<T>(future: impl Future<Output = T>) -> T {
     tokio::select! {
         biased;
-        () = tokio::time::sleep(PATIENCE) => panic!("it hangs"),
+        () = tokio::time::sleep(HANG_TIMEOUT) => panic!("it hangs"),
         output = future => output,
     }
 }

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use crate::support::{BACKENDS, Rig, TOOLS, all_rigs, finish, printed, rigs, rigs_with};
 
 #[test]
-fn they_can_be_read_and_not_changed() {
+fn a_functions_files_can_be_read_and_not_changed() {
     let files = [("t/a.txt", &b"hello "[..]), ("empty", b"")];
     for rig in all_rigs() {
         rig.put("f", rig.tool(), rig.config(&["cat=t/a.txt", "obey"]), &files);
@@ -17,7 +17,7 @@ fn they_can_be_read_and_not_changed() {
 }
 
 #[test]
-fn they_outlast_a_restart() {
+fn a_functions_files_outlast_a_restart() {
     for backend in BACKENDS.iter() {
         let folder = tempfile::tempdir().unwrap();
         let start = || Rig::new(backend, true, |builder| builder.data_dir(folder.path()));

@@ -172,7 +172,7 @@ fn a_program_that_lies_about_its_pause_fails_alone() {
 }
 
 #[test]
-fn a_program_that_scribbles_over_the_layer_fails_alone() {
+fn a_program_that_overwrites_the_library_os_fails_alone() {
     for rig in rigs_with(true, |builder| builder) {
         rig.put("good", rig.tool(), rig.config(&["obey"]), &[]);
         for seed in 0..12 {

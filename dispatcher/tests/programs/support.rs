@@ -12,7 +12,7 @@ use dandelion_libc::{BuildError, Compiler, Target};
 use dandelion_test_support::{Requirement, has, has_program, shared_setup, skip};
 
 /// Only what hangs takes this long, however loaded the machine is.
-const PATIENCE: Duration = Duration::from_secs(120);
+const HANG_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// One build of a program.
 pub struct Program {
@@ -213,7 +213,7 @@ impl Rig {
     pub fn config(&self, args: &[&str]) -> FunctionConfig {
         let mut config = FunctionConfig::default();
         config.args = ["busybox"].iter().chain(args).map(ToString::to_string).collect();
-        (config.memory, config.timeout, config.snapshot) = (64 << 20, PATIENCE, self.snapshot);
+        (config.memory, config.timeout, config.snapshot) = (64 << 20, HANG_TIMEOUT, self.snapshot);
         config
     }
 
@@ -258,7 +258,7 @@ impl Rig {
 
 pub fn finish<T>(future: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-    runtime.block_on(async { tokio::time::timeout(PATIENCE, future).await.expect("it hangs") })
+    runtime.block_on(async { tokio::time::timeout(HANG_TIMEOUT, future).await.expect("it hangs") })
 }
 
 pub fn first_output(outcome: &Outcome) -> &Set {

@@ -49,7 +49,7 @@ fn a_function_may_have_a_module_beside_its_native_binary() {
 }
 
 #[test]
-fn compiled_code_is_kept_mended_and_swept() {
+fn compiled_code_is_kept_repaired_and_swept() {
     let (Some(one), Some(two)) = (saying("one"), saying("two")) else { return };
     let folder = tempfile::tempdir().unwrap();
     let start = || Rig::new("wasm", false, |it| it.data_dir(folder.path()));
@@ -64,7 +64,7 @@ fn compiled_code_is_kept_mended_and_swept() {
     assert_eq!(path.metadata().unwrap().ino(), inode, "it was compiled again");
 
     let flipped = |at: usize| [&good[..at], &[!good[at]], &good[at + 1..]].concat();
-    // Another release's seal differs as the last of these does.
+    // The last of these is how a file from another release looks.
     let damaged = [
         vec![],
         good[..999].into(),

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use dandelion_dispatcher::Code;
 
-use crate::support::benches;
+use crate::support::rigs;
 
 #[tokio::test]
 async fn a_script_that_can_never_work_is_refused() {
-    for mut bench in benches() {
-        bench.config.ok_exit = vec![0, 1];
+    for mut rig in rigs() {
+        rig.config.ok_exit = vec![0, 1];
         for (script, line, words) in [
             ("x = 1\ndef handler(:", 2, "SyntaxError"),
             ("print(1", 1, "SyntaxError"),
@@ -25,34 +25,34 @@ async fn a_script_that_can_never_work_is_refused() {
             ("async def handler(x): pass", 1, "cannot be `async`"),
             ("import numpy\ndef handler(x): pass", 1, "No module named 'numpy'"),
         ] {
-            let error = bench.try_put(script, &[]).unwrap_err();
+            let error = rig.try_put(script, &[]).unwrap_err();
             let stderr = error.stderr().unwrap();
             assert_eq!(error.code(), Code::InvalidFunction);
             assert!(stderr.contains(&format!("File \"/app/f.py\", line {line}")), "{stderr}");
             assert!(stderr.contains(words) && !stderr.contains("_dandelion"), "{stderr}");
             assert!(error.detail().contains(stderr.trim_end()), "{error}");
         }
-        bench.config.inputs = vec!["a".into(), "b".into()];
-        let error = bench.try_put("def handler(a): pass", &[]).unwrap_err();
+        rig.config.inputs = vec!["a".into(), "b".into()];
+        let error = rig.try_put("def handler(a): pass", &[]).unwrap_err();
         assert!(error.detail().contains("the function's inputs are `a`, `b`"), "{error}");
     }
 }
 
 #[tokio::test]
 async fn a_slow_start_is_not_refused() {
-    for mut bench in benches() {
-        bench.config.timeout = Duration::from_millis(200);
-        bench.put("while True: pass\ndef handler(): pass");
-        assert_eq!(bench.call(&[]).await.unwrap_err().code(), Code::Timeout);
+    for mut rig in rigs() {
+        rig.config.timeout = Duration::from_millis(200);
+        rig.put("while True: pass\ndef handler(): pass");
+        assert_eq!(rig.call(&[]).await.unwrap_err().code(), Code::Timeout);
     }
 }
 
 #[tokio::test]
 async fn a_traceback_has_only_the_script_s_frames() {
     let script = "def handler(n: int):\n    raise KeyError(n)\n";
-    for bench in benches() {
-        bench.try_put(script, &[("src/look.py", script)]).unwrap();
-        let error = bench.call(&[&["5"]]).await.unwrap_err();
+    for rig in rigs() {
+        rig.try_put(script, &[("src/look.py", script)]).unwrap();
+        let error = rig.call(&[&["5"]]).await.unwrap_err();
         assert_eq!((error.code(), error.exit_code()), (Code::FunctionExit, Some(1)));
         assert_eq!(
             error.stderr().unwrap(),
@@ -73,13 +73,13 @@ async fn a_value_that_does_not_fit_is_named() {
         ([&["1"], &[]], "returned 2 values"),
         ([&["2"], &[]], "the key -1"),
     ];
-    for bench in benches() {
-        bench.put(
+    for rig in rigs() {
+        rig.put(
             "from dandelion import Item
 def handler(n: int, rows: list[dict]): return [{1}, (1, 2), Item(key=-1)][n]",
         );
         for (inputs, words) in cases {
-            let error = bench.call(&inputs).await.unwrap_err();
+            let error = rig.call(&inputs).await.unwrap_err();
             assert!(error.stderr().unwrap().contains(words), "{error:?}");
         }
     }
@@ -87,15 +87,15 @@ def handler(n: int, rows: list[dict]): return [{1}, (1, 2), Item(key=-1)][n]",
 
 #[tokio::test]
 async fn running_out_of_memory_or_stack_is_reported() {
-    for mut bench in benches() {
-        bench.config.memory = 64 << 20;
-        bench.put("def handler(code: str): exec(code, {})");
+    for mut rig in rigs() {
+        rig.config.memory = 64 << 20;
+        rig.put("def handler(code: str): exec(code, {})");
         for code in ["bytes(1 << 30)", "raise MemoryError", "a = []\nwhile True: a.append([0] * 9)"]
         {
-            let error = bench.call(&[&[code]]).await.unwrap_err();
+            let error = rig.call(&[&[code]]).await.unwrap_err();
             assert_eq!(error.code(), Code::OutOfMemory, "{error:?}");
         }
-        let error = bench.call(&[&["def f(): f()\nf()"]]).await.unwrap_err();
+        let error = rig.call(&[&["def f(): f()\nf()"]]).await.unwrap_err();
         assert!(error.stderr().unwrap().contains("RecursionError"), "{error:?}");
     }
 }

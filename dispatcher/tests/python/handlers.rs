@@ -2,7 +2,7 @@
 
 use dandelion_dispatcher::{Dispatcher, Item};
 
-use crate::support::{Bench, benches, config, has_python, texts};
+use crate::support::{Rig, config, has_python, rigs, texts};
 
 #[tokio::test]
 async fn annotations_pick_the_form() {
@@ -19,10 +19,10 @@ def handler(a, b: bytes, c: str, /, d: int, e: "float", f: dict[str, Any], g: It
         &["a"], &[""], &["é"], &[" 4\n"], &["2.5"], &[r#"{"x": [1]}"#], &["g"], &["1", "2"], &[],
         &[r#"{"x": 1}"#], &[], &["{}"], &["m"],
     ];
-    for bench in benches() {
-        bench.put(script);
+    for rig in rigs() {
+        rig.put(script);
         assert_eq!(
-            bench.text(&inputs).await,
+            rig.text(&inputs).await,
             "[b'a', b'', 'é', 4, 2.5, {'x': [1]}, Item(name='', key=0, data=b'g'), [1, 2], [], {'x': 1}, 7, [{}], 'm']"
         );
     }
@@ -30,16 +30,16 @@ def handler(a, b: bytes, c: str, /, d: int, e: "float", f: dict[str, Any], g: It
 
 #[tokio::test]
 async fn results_become_sets() {
-    for mut bench in benches() {
-        bench.config.outputs = ["stdout", "one", "many", "none"].map(String::from).into();
-        bench.put(
+    for mut rig in rigs() {
+        rig.config.outputs = ["stdout", "one", "many", "none"].map(String::from).into();
+        rig.put(
             "from dandelion import Item
 def handler(quiet: int):
     print('printed')
     many = [b'a', 'é', 3, 0.5, {'k': None}, True, bytearray(b'z'), b'']
     return [] if quiet else None, Item('n', 7, b'd'), many, None",
         );
-        let outcome = bench.call(&[&["0"]]).await.unwrap();
+        let outcome = rig.call(&[&["0"]]).await.unwrap();
         assert_eq!(texts(&outcome, "stdout"), ["printed\n"]);
         assert_eq!(outcome.output("one").unwrap()[..], [Item::new("d").with_name("n").with_key(7)]);
         assert_eq!(
@@ -47,7 +47,7 @@ def handler(quiet: int):
             ["a", "é", "3", "0.5", r#"{"k": null}"#, "true", "z", ""]
         );
         assert!(texts(&outcome, "none").is_empty());
-        assert!(texts(&bench.call(&[&["1"]]).await.unwrap(), "stdout").is_empty());
+        assert!(texts(&rig.call(&[&["1"]]).await.unwrap(), "stdout").is_empty());
     }
 }
 
@@ -58,13 +58,13 @@ Point = dataclasses.make_dataclass("Point", ["x"])
 def handler(code: str): return eval(code)"#;
     let rich = "{'a': [datetime.date(2024, 2, 29), datetime.datetime(2024, 1, 2, 3, 4)], \
                 'b': decimal.Decimal('1.10'), 'c': Point({2, 1}), 'd': uuid.UUID(int=1), 1: enum.Enum('E', 'X').X}";
-    for bench in benches() {
-        bench.put(script);
+    for rig in rigs() {
+        rig.put(script);
         assert_eq!(
-            bench.text(&[&[rich]]).await,
+            rig.text(&[&[rich]]).await,
             r#"{"a": ["2024-02-29", "2024-01-02T03:04:00"], "b": "1.10", "c": {"x": [1, 2]}, "d": "00000000-0000-0000-0000-000000000001", "1": 1}"#
         );
-        let lines = bench.call(&[&["[{'id': 1}, {'id': 2}, 3, 0.5, True]"]]).await.unwrap();
+        let lines = rig.call(&[&["[{'id': 1}, {'id': 2}, 3, 0.5, True]"]]).await.unwrap();
         assert_eq!(texts(&lines, "stdout").concat(), "{\"id\": 1}\n{\"id\": 2}\n3\n0.5\ntrue\n");
         for (code, words) in [
             ("{'rows': [{'mean': float('nan')}]}", "result['rows'][0]['mean'] is nan"),
@@ -72,7 +72,7 @@ def handler(code: str): return eval(code)"#;
             ("{'a': b''}", "result['a'] is a `bytes`"),
             ("print('clue') or 1 / 0", "clue\nTraceback"),
         ] {
-            let error = bench.call(&[&[code]]).await.unwrap_err();
+            let error = rig.call(&[&[code]]).await.unwrap_err();
             assert!(error.stderr().unwrap().contains(words), "{error:?}");
         }
     }
@@ -80,11 +80,11 @@ def handler(code: str): return eval(code)"#;
 
 #[tokio::test]
 async fn declared_inputs_bind_by_name_or_else_by_position() {
-    for mut bench in benches() {
+    for mut rig in rigs() {
         for (inputs, expected) in [(["b", "a"], "21"), (["x", "a"], "12")] {
-            bench.config.inputs = inputs.map(String::from).into();
-            bench.put("def wrap(f): return lambda *a: f(*a)\n@wrap\ndef handler(a: str, b: str): return a + b");
-            assert_eq!(bench.text(&[&["1"], &["2"]]).await, expected);
+            rig.config.inputs = inputs.map(String::from).into();
+            rig.put("def wrap(f): return lambda *a: f(*a)\n@wrap\ndef handler(a: str, b: str): return a + b");
+            assert_eq!(rig.text(&[&["1"], &["2"]]).await, expected);
         }
     }
 }
@@ -100,8 +100,8 @@ fn nothing_in_the_interpreter_bars_a_backend() {
 
 #[tokio::test]
 async fn no_call_sees_another() {
-    for bench in benches() {
-        bench.put(
+    for rig in rigs() {
+        rig.put(
             "import os
 seen = []
 def handler(word: str):
@@ -111,7 +111,7 @@ def handler(word: str):
 if __name__ == '__main__': raise SystemExit(3)",
         );
         for word in ["a", "b", "c"] {
-            assert_eq!(bench.text(&[&[word]]).await, format!("['{word}'] ['{word}']"));
+            assert_eq!(rig.text(&[&[word]]).await, format!("['{word}'] ['{word}']"));
         }
     }
 }
@@ -122,11 +122,11 @@ async fn deterministic_results_follow_from_the_inputs_with_or_without_a_snapshot
 early, own = random.random(), random.Random(42)
 def handler(x): return f'{own.random()} {early} {list({*\"abcdef\"})} {time.time()}|{random.random()}'";
     let mut results = Vec::new();
-    for mut bench in benches() {
+    for mut rig in rigs() {
         for snapshot in [true, false] {
-            (bench.config.snapshot, bench.config.deterministic) = (snapshot, true);
-            bench.put(script);
-            let (one, two) = (bench.text(&[&["1"]]).await, bench.text(&[&["2"]]).await);
+            (rig.config.snapshot, rig.config.deterministic) = (snapshot, true);
+            rig.put(script);
+            let (one, two) = (rig.text(&[&["1"]]).await, rig.text(&[&["2"]]).await);
             assert!(one.starts_with("0.6394267984578837 "), "{one}");
             assert_eq!(one.split('|').next(), two.split('|').next());
             assert_ne!(one, two);
@@ -138,9 +138,9 @@ def handler(x): return f'{own.random()} {early} {list({*\"abcdef\"})} {time.time
 
 #[tokio::test]
 async fn only_what_the_script_asks_for_is_traced() {
-    for bench in benches() {
-        bench.put("import random, tempfile\ndef handler(x): return open('/in/x/0').read()");
-        let target = bench.dispatcher.target("f").unwrap().timed(true);
+    for rig in rigs() {
+        rig.put("import random, tempfile\ndef handler(x): return open('/in/x/0').read()");
+        let target = rig.dispatcher.target("f").unwrap().timed(true);
         let outcome = target.invoke([("x", Item::new("").into())]).await.unwrap();
         assert_eq!(outcome.steps()[0].asked, [""; 0]);
     }
@@ -148,18 +148,18 @@ async fn only_what_the_script_asks_for_is_traced() {
 
 #[tokio::test]
 async fn a_script_may_come_from_windows() {
-    for bench in benches() {
-        bench.put("\u{feff}def handler(\r\n    name: str,\r\n):\r\n    return 'é' + name\r\n");
-        assert_eq!(bench.text(&[&["x"]]).await, "éx");
+    for rig in rigs() {
+        rig.put("\u{feff}def handler(\r\n    name: str,\r\n):\r\n    return 'é' + name\r\n");
+        assert_eq!(rig.text(&[&["x"]]).await, "éx");
     }
 }
 
 #[tokio::test]
 async fn buffers_that_are_left_open_are_flushed() {
-    for bench in benches() {
+    for rig in rigs() {
         for start in ["out = open('/out/stdout/a', 'w')", "out = sys.stdout = open(1, 'w')"] {
-            bench.put(&format!("import sys\n{start}\ndef handler(): out.write('kept')"));
-            assert_eq!(bench.text(&[]).await, "kept");
+            rig.put(&format!("import sys\n{start}\ndef handler(): out.write('kept')"));
+            assert_eq!(rig.text(&[]).await, "kept");
         }
     }
 }
@@ -170,14 +170,14 @@ async fn a_function_outlives_its_worker() {
         return;
     }
     let (folder, script) = (tempfile::tempdir().unwrap(), "def handler(n: int): return n + 1");
-    let start = || Bench {
+    let start = || Rig {
         dispatcher: Dispatcher::builder().data_dir(folder.path()).build().unwrap(),
         config: config(),
     };
     start().put(script);
-    let bench = start();
-    let info = bench.dispatcher.function("f").unwrap();
+    let rig = start();
+    let info = rig.dispatcher.function("f").unwrap();
     assert_eq!((info.size, info.config.runtime), (script.len(), config().runtime));
     assert_eq!(info.blake3, blake3::hash(script.as_bytes()).to_string());
-    assert_eq!(bench.text(&[&["41"]]).await, "42");
+    assert_eq!(rig.text(&[&["41"]]).await, "42");
 }

@@ -5,13 +5,13 @@ use std::time::UNIX_EPOCH;
 
 use dandelion_dispatcher::Dispatcher;
 
-use crate::support::{Bench, benches};
+use crate::support::{Rig, rigs};
 
 /// Whether three calls with the same input have no word in common.
-async fn share_nothing(bench: &Bench) -> bool {
+async fn share_nothing(rig: &Rig) -> bool {
     let mut words = Vec::new();
     for _ in 0..3 {
-        words.extend(bench.text(&[&[""]]).await.split_whitespace().map(String::from));
+        words.extend(rig.text(&[&[""]]).await.split_whitespace().map(String::from));
     }
     words.iter().collect::<BTreeSet<_>>().len() == words.len()
 }
@@ -26,20 +26,20 @@ def handler(x):
     values = [own.random(), random.gauss(0, 1), random.random(), uuid.uuid4(), uuid.uuid1(1)]
     [child] = children
     print(*values, secrets.token_hex(), tempfile.mktemp(), os.getpid(), child)";
-    for bench in benches() {
-        bench.put(script);
-        assert!(share_nothing(&bench).await);
+    for rig in rigs() {
+        rig.put(script);
+        assert!(share_nothing(&rig).await);
     }
 }
 
 #[tokio::test]
 async fn a_seed_from_the_clock_or_the_system_is_taken_in_each_call() {
-    let Some(bench) = benches().into_iter().next() else { return };
+    let Some(rig) = rigs().into_iter().next() else { return };
     for seed in ["time.time()", "os.urandom(8)", "os.getpid()"] {
         let module = format!("import os, random, time\nrandom.seed({seed})");
         let script = "import random, seeds\ndef handler(x): return random.random()";
-        bench.try_put(script, &[("seeds.py", &module)]).unwrap();
-        assert!(share_nothing(&bench).await, "{seed}");
+        rig.try_put(script, &[("seeds.py", &module)]).unwrap();
+        assert!(share_nothing(&rig).await, "{seed}");
     }
 }
 
@@ -48,27 +48,27 @@ async fn start_up_has_the_time_and_the_secret_seed_of_its_deployment() {
     let script = "import random, secrets, time
 began, key, own = time.time(), secrets.token_hex(), random.Random(42)
 def handler(x): print(own.random(), began, key)";
-    let Some(Bench { config, .. }) = benches().into_iter().next() else { return };
+    let Some(Rig { config, .. }) = rigs().into_iter().next() else { return };
     let folder = tempfile::tempdir().unwrap();
-    let open = || Bench {
+    let open = || Rig {
         dispatcher: Dispatcher::builder().data_dir(folder.path()).build().unwrap(),
         config: config.clone(),
     };
-    let (bench, before) = (open(), UNIX_EPOCH.elapsed().unwrap().as_secs_f64());
-    bench.put(script);
-    let first = bench.text(&[&[""]]).await;
+    let (rig, before) = (open(), UNIX_EPOCH.elapsed().unwrap().as_secs_f64());
+    rig.put(script);
+    let first = rig.text(&[&[""]]).await;
     let [constant, began, key] = first.split(' ').collect::<Vec<_>>()[..] else { panic!() };
     assert_eq!(constant, "0.6394267984578837");
     assert!(began.parse::<f64>().unwrap() > before);
-    drop(bench);
+    drop(rig);
 
-    let mut bench = open();
-    assert_eq!(bench.text(&[&[""]]).await, first);
-    bench.put(script);
-    assert!(!bench.text(&[&[""]]).await.contains(key));
-    bench.config.snapshot = false;
-    bench.put(&script.replace("own.random(), ", ""));
-    assert!(share_nothing(&bench).await);
+    let mut rig = open();
+    assert_eq!(rig.text(&[&[""]]).await, first);
+    rig.put(script);
+    assert!(!rig.text(&[&[""]]).await.contains(key));
+    rig.config.snapshot = false;
+    rig.put(&script.replace("own.random(), ", ""));
+    assert!(share_nothing(&rig).await);
 }
 
 #[tokio::test]
@@ -81,21 +81,21 @@ def handler(expiry: float):
     except queue.Empty:
         time.sleep(200), threading.Event().wait(300), select.select([], [], [], 400)
     return f'{expiry > time.time()} {time.monotonic() - start:.0f}'";
-    for bench in benches() {
-        bench.put(script);
-        assert_eq!(bench.text(&[&["1600000000"]]).await, "False 1000");
-        assert_eq!(bench.text(&[&["9000000000"]]).await, "True 1000");
+    for rig in rigs() {
+        rig.put(script);
+        assert_eq!(rig.text(&[&["1600000000"]]).await, "False 1000");
+        assert_eq!(rig.text(&[&["9000000000"]]).await, "True 1000");
     }
 }
 
 #[tokio::test]
 async fn a_program_has_the_time_of_its_call_and_its_libraries_that_of_the_deployment() {
-    for bench in benches() {
+    for rig in rigs() {
         let script =
             "import logging, time\nimport own\nprint(logging._startTime, own.began, time.time())";
-        bench.try_put(script, &[("own.py", "import time\nbegan = time.time()")]).unwrap();
+        rig.try_put(script, &[("own.py", "import time\nbegan = time.time()")]).unwrap();
         let before = UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
-        let text = bench.text(&[&[""]]).await;
+        let text = rig.text(&[&[""]]).await;
         let is_later = text.split_whitespace().map(|time| time.parse::<f64>().unwrap() > before);
         assert_eq!(is_later.collect::<Vec<_>>(), [false, true, true]);
     }

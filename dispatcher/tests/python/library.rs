@@ -2,21 +2,21 @@
 
 use dandelion_dispatcher::Item;
 
-use crate::support::benches;
+use crate::support::rigs;
 
 #[tokio::test]
 async fn the_standard_library_works() {
-    for bench in benches() {
-        bench.put(include_str!("library.py"));
-        assert_eq!(bench.text(&[]).await, "all work");
+    for rig in rigs() {
+        rig.put(include_str!("library.py"));
+        assert_eq!(rig.text(&[]).await, "all work");
     }
 }
 
 #[tokio::test]
 async fn json_is_the_same_by_the_quick_paths() {
-    for bench in benches() {
-        bench.put(include_str!("json_cases.py"));
-        assert_eq!(bench.text(&[]).await, "all agree");
+    for rig in rigs() {
+        rig.put(include_str!("json_cases.py"));
+        assert_eq!(rig.text(&[]).await, "all agree");
     }
 }
 
@@ -29,18 +29,18 @@ async fn an_app_brings_modules_packages_and_files() {
     ];
     let script = "import f, near, pathlib
 def handler(): return near.WORD + f.WORD + (pathlib.Path(__file__).parent / 'page.txt').read_text()";
-    for bench in benches() {
-        bench.try_put(script, &files).unwrap();
-        assert_eq!(bench.text(&[]).await, "abc");
+    for rig in rigs() {
+        rig.try_put(script, &files).unwrap();
+        assert_eq!(rig.text(&[]).await, "abc");
     }
 }
 
 #[tokio::test]
 async fn a_function_does_not_hide_the_module_of_its_name() {
-    for bench in benches() {
+    for rig in rigs() {
         let script = "import html\ndef handler(text: str): return html.escape(text)";
-        bench.dispatcher.put_function("html", script, bench.config).unwrap();
-        let outcome = bench.dispatcher.invoke("html", [("text", Item::new("<").into())]).await;
+        rig.dispatcher.put_function("html", script, rig.config).unwrap();
+        let outcome = rig.dispatcher.invoke("html", [("text", Item::new("<").into())]).await;
         assert_eq!(&outcome.unwrap().output("stdout").unwrap()[0].data()[..], b"&lt;");
     }
 }

@@ -1,14 +1,14 @@
 //! Scripts without a handler.
 
-use crate::support::{benches, texts};
+use crate::support::{rigs, texts};
 
 #[tokio::test]
 async fn a_script_without_a_handler_is_a_program() {
-    for mut bench in benches() {
-        bench.config.args = ["tool", "-v"].map(String::from).into();
-        bench.config.inputs.push("more".into());
-        bench.config.outputs.push("files".into());
-        bench.put(
+    for mut rig in rigs() {
+        rig.config.args = ["tool", "-v"].map(String::from).into();
+        rig.config.inputs.push("more".into());
+        rig.config.outputs.push("files".into());
+        rig.put(
             "import atexit, logging, sys
 handler = logging.StreamHandler()
 atexit.register(print, 'bye')
@@ -17,7 +17,7 @@ if __name__ == '__main__':
     left_open.write(open('/in/more/0').read())
     print(sys.argv, input().upper())",
         );
-        let outcome = bench.call(&[&["word\n"], &["more"]]).await.unwrap();
+        let outcome = rig.call(&[&["word\n"], &["more"]]).await.unwrap();
         assert_eq!(texts(&outcome, "stdout"), ["['tool', '-v'] WORD\nbye\n"]);
         assert_eq!(texts(&outcome, "files"), ["more"]);
     }
@@ -25,27 +25,27 @@ if __name__ == '__main__':
 
 #[tokio::test]
 async fn a_program_chooses_its_exit_code() {
-    for bench in benches() {
-        bench.put("exit(int(input()))");
-        assert_eq!(bench.text(&[&["0"]]).await, "");
-        assert_eq!(bench.call(&[&["3"]]).await.unwrap_err().exit_code(), Some(3));
+    for rig in rigs() {
+        rig.put("exit(int(input()))");
+        assert_eq!(rig.text(&[&["0"]]).await, "");
+        assert_eq!(rig.call(&[&["3"]]).await.unwrap_err().exit_code(), Some(3));
     }
 }
 
 #[tokio::test]
 async fn what_a_deterministic_program_draws_follows_from_inputs_that_it_has_not_read() {
-    for mut bench in benches() {
-        bench.config.deterministic = true;
-        bench.put("import random\nprint(random.random())");
-        assert_ne!(bench.text(&[&["1"]]).await, bench.text(&[&["2"]]).await);
+    for mut rig in rigs() {
+        rig.config.deterministic = true;
+        rig.put("import random\nprint(random.random())");
+        assert_ne!(rig.text(&[&["1"]]).await, rig.text(&[&["2"]]).await);
     }
 }
 
 #[test]
 fn a_script_takes_no_further_implementation() {
-    for bench in benches() {
-        bench.put("print(1)");
-        let error = bench.dispatcher.add_implementation("f", "print(2)").unwrap_err();
+    for rig in rigs() {
+        rig.put("print(1)");
+        let error = rig.dispatcher.add_implementation("f", "print(2)").unwrap_err();
         assert!(error.detail().contains("it is a script"), "{error}");
     }
 }

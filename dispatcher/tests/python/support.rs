@@ -32,25 +32,25 @@ pub fn config() -> FunctionConfig {
 }
 
 /// A dispatcher, and the settings for its function `f`.
-pub struct Bench {
+pub struct Rig {
     pub dispatcher: Dispatcher,
     pub config: FunctionConfig,
 }
 
 /// One for each of [`BACKENDS`], or none if the test is skipped.
-pub fn benches() -> Vec<Bench> {
+pub fn rigs() -> Vec<Rig> {
     if !has_python() || !has(Requirement::Backend("mmu"), !BACKENDS.is_empty()) {
         return Vec::new();
     }
-    let bench = |name: &str| {
+    let rig = |name: &str| {
         let mut config = config();
         config.backend = Some(name.into());
-        Bench { dispatcher: Dispatcher::builder().build().unwrap(), config }
+        Rig { dispatcher: Dispatcher::builder().build().unwrap(), config }
     };
-    BACKENDS.iter().copied().map(bench).collect()
+    BACKENDS.iter().copied().map(rig).collect()
 }
 
-impl Bench {
+impl Rig {
     pub fn try_put(&self, script: &str, files: &[(&str, &str)]) -> Result<(), Error> {
         let mut app = App::default();
         app.add_function("f", script.to_owned(), self.config.clone());

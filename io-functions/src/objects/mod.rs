@@ -17,7 +17,7 @@ use range::ByteRange;
 /// The name of the function that stores objects.
 pub const STORE: &str = "system_Store";
 
-/// How many items are stored together, and so how many more are after a run has been stopped.
+/// How many items are stored together. This bounds the work that goes on after a run is stopped.
 const BATCH: usize = 1024;
 
 /// How many threads each function of a tenant may have waiting for the disk.

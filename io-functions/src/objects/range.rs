@@ -49,7 +49,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_cut_counts_from_either_end_and_stays_inside() {
+    fn a_range_counts_from_either_end_and_stays_inside() {
         let range = |text| ByteRange::parse(text).map(|range| range.within(2000));
         for (text, range) in [
             ("0..100", 0..100),

@@ -1,4 +1,4 @@
-//! Names, numbers and options as items. The white space around them does no harm.
+//! Parses the items of a call as names, numbers and options. White space around them is ignored.
 
 use std::borrow::Cow;
 use std::str::FromStr;

@@ -31,11 +31,11 @@ async fn push(call: Call<'_>) -> Result<Vec<Set>, Error> {
 }
 
 async fn pop(call: Call<'_>) -> Result<Vec<Set>, Error> {
-    let options = call.text(1)?;
-    let pop = parse_pop_options(
-        options.split_whitespace().map(|it| it.split_once('=').unwrap_or((it, ""))),
+    let text = call.text(1)?;
+    let options = parse_pop_options(
+        text.split_whitespace().map(|it| it.split_once('=').unwrap_or((it, ""))),
     )?;
-    call.change(Effect::Pop { queue: call.text(0)?.into(), options: pop }).await
+    call.change(Effect::Pop { queue: call.text(0)?.into(), options }).await
 }
 
 async fn acknowledge(call: Call<'_>) -> Result<Vec<Set>, Error> {

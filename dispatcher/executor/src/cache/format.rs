@@ -17,7 +17,7 @@ use dandelion_data::{Item, LARGE, Outputs, Set};
 
 const VERSION: &[u8; 8] = b"result 1";
 
-/// So that engines can map it.
+/// A large item starts on a page boundary, so that engines can map it.
 const ALIGNMENT: usize = 4096;
 
 type Table = Vec<Vec<(String, Option<u32>, usize, usize)>>;

@@ -6,8 +6,8 @@ use dandelion_data::{Item, Set};
 /// Up to this many bytes are hashed on the thread that asks, in a few microseconds.
 const MAX_INLINE: usize = 32 << 10;
 
-/// The key for a call on `inputs` of what has this `fingerprint`. A reference has the same as its bytes,
-/// and is not loaded for it.
+/// The key for a call on `inputs` of what has this `fingerprint`. A reference is hashed by its
+/// object's id and its range, and is not loaded.
 pub async fn key(fingerprint: Hash, inputs: &[Set]) -> Hash {
     let cost = |item: &Item| {
         Item::OVERHEAD + if item.known_id().is_some() { 0 } else { item.data().len() }

@@ -77,9 +77,9 @@ impl Cache {
         folder: Option<&Path>,
         limit: usize,
         buffers: Arc<Buffers>,
-        streams: Option<Arc<dyn Replication>>,
+        replication: Option<Arc<dyn Replication>>,
     ) -> Self {
-        let results = Arc::new(ResultStore::new(folder, limit, buffers, streams));
+        let results = Arc::new(ResultStore::new(folder, limit, buffers, replication));
         Self { limit, results, flights: Mutex::default(), next_run: AtomicU64::new(0) }
     }
 
@@ -131,12 +131,12 @@ impl Cache {
         let flights = &mut *self.flights.lock();
         let flight = match flights.by_key.entry(key) {
             Entry::Occupied(flight) => flight.get().clone(),
-            Entry::Vacant(place) => {
+            Entry::Vacant(slot) => {
                 let flight = Flight { run, result: OnceLock::new(), has_ended: Event::new() };
                 return Ok(Claim {
                     cache: self,
                     key,
-                    flight: Some(place.insert(flight.into()).clone()),
+                    flight: Some(slot.insert(flight.into()).clone()),
                 });
             }
         };

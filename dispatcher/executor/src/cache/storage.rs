@@ -1,8 +1,9 @@
 //! Where results are kept: all of them in the data folder, and the small ones in an LRU cache in
 //! memory too.
 //!
-//! Writes are behind: a run does not wait for them, and a result can be found while it is pending.
-//! Nothing here can fail a run, since a result that cannot be written or read is computed again.
+//! It is a write-behind cache: a run does not wait for a write, and a result can be found while it
+//! is pending. Nothing here can fail a run, since a result that cannot be written or read is
+//! computed again.
 
 use std::collections::{HashMap, VecDeque};
 use std::io::Read;
@@ -28,8 +29,8 @@ const LARGEST_DIVISOR: usize = 4;
 
 pub(super) struct ResultStore {
     files: Option<ResultFiles>,
-    /// In a cluster, results are kept there, and the files are copies.
-    streams: Option<Arc<dyn Replication>>,
+    /// Set in a cluster, which then keeps the results. The files are only local copies.
+    replication: Option<Arc<dyn Replication>>,
     buffers: Arc<Buffers>,
     memory_limit: usize,
     largest: usize,
@@ -51,7 +52,7 @@ impl ResultStore {
         folder: Option<&Path>,
         limit: usize,
         buffers: Arc<Buffers>,
-        streams: Option<Arc<dyn Replication>>,
+        replication: Option<Arc<dyn Replication>>,
     ) -> Self {
         let files = folder.map(|folder| ResultFiles::new(folder.join("results"), limit));
         let affordable = host::memory_limit().map_or(usize::MAX, |memory| memory / 16);
@@ -67,7 +68,7 @@ impl ResultStore {
         };
         Self {
             files,
-            streams,
+            replication,
             buffers,
             memory_limit,
             largest,
@@ -88,7 +89,7 @@ impl ResultStore {
     }
 
     pub async fn on_disk(self: &Arc<Self>, key: Hash) -> Option<Outputs> {
-        self.files.as_ref().filter(|files| self.streams.is_some() || files.may_have(&key))?;
+        self.files.as_ref().filter(|files| self.replication.is_some() || files.may_have(&key))?;
         let results = self.clone();
         blocking::unblock(move || results.read(&key)).await
     }
@@ -153,9 +154,9 @@ impl ResultStore {
         });
         if let Some(Err(error)) = written {
             tracing::warn!("a result could not be cached in the data folder: {error}");
-        } else if let Some(streams) = &self.streams
+        } else if let Some(replication) = &self.replication
             && let Some(mut file) = self.files.as_ref().and_then(|files| files.open(key))
-            && let Err(error) = streams.put_blob(Blob::Result((*key).into()), &mut file)
+            && let Err(error) = replication.put_blob(Blob::Result((*key).into()), &mut file)
         {
             tracing::warn!("a result could not be cached in NATS: {error}");
         }
@@ -167,8 +168,8 @@ impl ResultStore {
     fn read(&self, key: &Hash) -> Option<Outputs> {
         let files = self.files.as_ref()?;
         let mut file = files.open(key).or_else(|| {
-            let streams = self.streams.as_ref()?;
-            files.put(key, |out| streams.get_blob(Blob::Result((*key).into()), out)).ok()?;
+            let replication = self.replication.as_ref()?;
+            files.put(key, |out| replication.get_blob(Blob::Result((*key).into()), out)).ok()?;
             files.open(key)
         })?;
         let whole = match usize::try_from(file.metadata().ok()?.len()).ok()? {

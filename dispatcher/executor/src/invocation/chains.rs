@@ -91,7 +91,7 @@ impl Invocation<'_> {
         });
     }
 
-    /// Goes on with what was waiting for references to be loaded.
+    /// Resumes a chain or a choice whose references have been loaded. With no `loaded`, it was cancelled.
     pub(super) fn complete_load(
         &mut self,
         ticket: Ticket,
@@ -112,19 +112,19 @@ impl Invocation<'_> {
         Ok(())
     }
 
-    /// Takes the failure of a function, which is `blamed` on its place.
+    /// Takes the failure of a function. `located` is `error` with the place of the call added.
     pub(super) fn take_failure(
         &mut self,
         ticket: Ticket,
-        blamed: Error,
+        located: Error,
         error: &Error,
     ) -> Result<(), Error> {
         if error.code() == Code::Timeout && self.journal.is_some_and(Journal::retries_timeouts) {
-            return Err(blamed);
+            return Err(located);
         }
         self.show(ticket, || Err(error.clone()));
         self.share_failure(ticket, error)?;
-        self.run.fail(ticket, blamed)
+        self.run.fail(ticket, located)
     }
 
     pub(super) fn take_report(&mut self, ticket: Ticket, mut report: Report) -> Result<(), Error> {
@@ -137,9 +137,9 @@ impl Invocation<'_> {
         if let Some(failure) = report.failure.take() {
             let site = self.run.sites(ticket).nth(calls).unwrap_or_else(|| self.run.site(ticket));
             let error = failure.into_error(&site.callee.name);
-            let blamed = site.locate(error.clone());
+            let located = site.locate(error.clone());
             self.note_report(ticket, &report, Some(&error));
-            return self.take_failure(ticket, blamed, &error);
+            return self.take_failure(ticket, located, &error);
         }
         self.note_report(ticket, &report, None);
         self.show(ticket, || Ok(report.outputs.to_vec()));

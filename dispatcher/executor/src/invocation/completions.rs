@@ -23,7 +23,7 @@ pub(super) enum Completion<'a> {
     Remote(Option<Result<RemoteCall, Box<ReadyCall<'a>>>>),
 }
 
-/// The variants of [`Completion`]. Each has its own limit on how many are in flight.
+/// The variants of [`Completion`]. They are counted apart, since their limits differ.
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
     Io,
@@ -86,7 +86,7 @@ impl<'a> Completions<'a> {
         self.in_flight[kind as usize] as usize
     }
 
-    /// One that has ended. If there is none, the task is woken by the next.
+    /// Takes a completion, if there is one. Otherwise the task is woken when there is.
     pub fn next(&mut self, context: &mut Context<'_>) -> Option<(Ticket, Completion<'a>)> {
         let Poll::Ready(next) = self.futures.as_mut()?.poll_next_unpin(context) else {
             return None;

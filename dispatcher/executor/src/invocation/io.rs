@@ -37,7 +37,7 @@ impl Invocation<'_> {
         {
             // From here on the run may have had an effect, so it must not be shed with a 503.
             self.client.never_shed();
-            // A durable run waits for room instead, and repeats no effect.
+            // The effects of a durable run are not counted, since a retry of it does not repeat them.
             let items = inputs.iter().flatten().map(|it| &it.data()[..]);
             self.tally.effects +=
                 usize::from(self.journal.is_none() && is_effect(&callee.name, items));

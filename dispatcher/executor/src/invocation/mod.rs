@@ -180,7 +180,7 @@ impl<'a> Invocation<'a> {
             let has_new_io = self.start_io() | self.start_lookups(was_idle);
             self.start_choices();
             self.start_chains();
-            // Each new sleep makes room for more frames.
+            // An iteration that sleeps may leave its loop room to start another.
             let has_more = has_more | self.place()? | (self.run.sleep_count() > sleeps);
             let has_more =
                 has_more | self.wake_sleepers(was_idle && !has_more && self.is_idle())?;

@@ -47,7 +47,8 @@ impl IoRequest<'_> {
         let idempotency_key = log.as_ref().map(|log| log.idempotency_key());
         let mut environment = Environment::new(executor.buffers.clone());
         if !function.secrets().is_empty() {
-            // A stand-in may come through a queue, from a function that this run's catalog does not have.
+            // The stand-in for a secret may come through a queue, from a function that this run's
+            // catalog does not have.
             let current = executor.registry.catalog();
             environment.stand_ins = vec![catalog.stand_ins.clone(), current.stand_ins.clone()];
         }

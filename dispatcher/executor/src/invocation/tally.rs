@@ -72,10 +72,10 @@ impl Tally {
         let step = &mut self.steps[index];
         step.calls += 1;
         step.total += *elapsed;
-        for thing in asked.words() {
-            // A function chooses the number of a system call, so there could be no end of them.
-            if !step.asked.contains(&thing) && step.asked.len() < 16 {
-                step.asked.push(thing);
+        for request in asked.words() {
+            // A function chooses the number of a system call, so the list must be bounded.
+            if !step.asked.contains(&request) && step.asked.len() < 16 {
+                step.asked.push(request);
             }
         }
         step.stderr = step.stderr.take().or_else(|| stderr.as_deref().map(String::from));

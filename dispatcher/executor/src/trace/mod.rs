@@ -104,7 +104,7 @@ pub struct Tracer {
 }
 
 impl Tracing {
-    /// With a timeline, of far more calls than usual.
+    /// Always records a timeline, with a far higher limit on its calls than a sampled one has.
     pub fn whole() -> Self {
         Self { parent: None, is_whole: true, id: None }
     }

@@ -65,7 +65,7 @@ impl Timeline {
         is_over
     }
 
-    /// Notes that a call is ready. Until it ends, it counts as one that did not.
+    /// Notes that a call is ready. If the run ends before it does, the trace shows it as cancelled.
     pub fn begin(
         &mut self,
         ticket: Ticket,
@@ -86,7 +86,7 @@ impl Timeline {
         }
     }
 
-    /// The first call of a chain has its `ticket`.
+    /// Notes that a call has ended. Of the calls of a chain, only the first has a `ticket`.
     pub fn end(&mut self, ticket: Option<Ticket>, site: &Site<'_, Entry>, call_end: CallEnd<'_>) {
         let CallEnd { backend, worker, at, record, error } = call_end;
         let (calls, end) = (&mut self.trace.calls, at.saturating_duration_since(self.begun));

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::model::Thing;
+use super::model::ModelItem;
 use super::syntax::{Axis, Composition, Statement, Value};
 use super::{FUNCTIONS, JOINS};
 
@@ -26,10 +26,10 @@ impl Generator {
         Self { rng, callees, scope: Vec::new(), names: 0, is_reckless }
     }
 
-    pub fn set(&mut self) -> Vec<Thing> {
+    pub fn set(&mut self) -> Vec<ModelItem> {
         let rng = &mut self.rng;
         (0..rng.usize(0..5))
-            .map(|_| Thing {
+            .map(|_| ModelItem {
                 name: rng.choice(["", "", "a", "ab", "B"]).unwrap().into(),
                 key: rng.choice([None, Some(0), Some(1), Some(2), Some(u32::MAX)]).unwrap(),
                 data: (0..rng.usize(0..3)).map(|_| rng.u8(..)).collect(),

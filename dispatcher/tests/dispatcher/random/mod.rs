@@ -30,7 +30,7 @@ async fn compositions_agree_with_the_model() {
     compare(builder(), 0..400, false).await;
 }
 
-/// With so little room, a loop that feeds another is paused after two turns.
+/// With so little room, a loop that feeds another is paused after two iterations.
 #[tokio::test]
 async fn compositions_agree_with_the_model_when_loops_are_held_back() {
     compare(builder().data_budget(4 << 20), 400..800, false).await;
@@ -95,14 +95,14 @@ async fn compare(builder: Builder, seeds: Range<u64>, is_cached: bool) {
             let inputs: Vec<_> = main.inputs.iter().map(|_| generator.set()).collect();
             let mut model = Model::new(&compositions);
             let Some(expected) = model.call("main", inputs.clone()) else { continue };
-            let inputs = main.inputs.iter().zip(inputs.iter().map(|things| to_set(things)));
+            let inputs = main.inputs.iter().zip(inputs.iter().map(|items| to_set(items)));
             let target = rig.dispatcher.target("main").unwrap().timed(round == 1);
             let (result, notes) = (bounded(target.invoke(inputs)).await, rig.note.take());
             match result {
                 Ok(outcome) => {
                     assert_eq!(model.failures, [], "{context}");
                     let outputs: Vec<_> = outcome.outputs().map(|(_, set)| set.clone()).collect();
-                    let expected: Vec<_> = expected.iter().map(|things| to_set(things)).collect();
+                    let expected: Vec<_> = expected.iter().map(|items| to_set(items)).collect();
                     assert_eq!(outputs, expected, "{context}");
                     let doubtful = without(unordered(&notes), unordered(&model.notes));
                     let allowed = unordered(&model.doubtful_notes);

@@ -9,14 +9,14 @@ use super::{FUNCTIONS, toss};
 
 /// An item.
 #[derive(Clone)]
-pub struct Thing {
+pub struct ModelItem {
     pub name: String,
     pub key: Option<u32>,
     pub data: Vec<u8>,
 }
 
-type Things = Vec<Thing>;
-type Scope = HashMap<String, Things>;
+type ModelSet = Vec<ModelItem>;
+type Scope = HashMap<String, ModelSet>;
 
 pub struct Model<'a> {
     compositions: &'a [Composition],
@@ -30,15 +30,15 @@ pub struct Model<'a> {
     pub catches: usize,
 }
 
-pub fn to_set(things: &[Thing]) -> Set {
-    let item = |Thing { name, key, data }: &Thing| {
+pub fn to_set(items: &[ModelItem]) -> Set {
+    let to_item = |ModelItem { name, key, data }: &ModelItem| {
         key.iter().fold(Item::new(data.clone()).with_name(name), |item, &key| item.with_key(key))
     };
-    things.iter().map(item).collect()
+    items.iter().map(to_item).collect()
 }
 
-fn plain(data: impl Into<Vec<u8>>) -> Things {
-    vec![Thing { name: String::new(), key: None, data: data.into() }]
+fn plain(data: impl Into<Vec<u8>>) -> ModelSet {
+    vec![ModelItem { name: String::new(), key: None, data: data.into() }]
 }
 
 impl<'a> Model<'a> {
@@ -48,7 +48,7 @@ impl<'a> Model<'a> {
     }
 
     /// `None` if it is too much work for a test.
-    pub fn call(&mut self, name: &str, mut arguments: Vec<Things>) -> Option<Vec<Things>> {
+    pub fn call(&mut self, name: &str, mut arguments: Vec<ModelSet>) -> Option<Vec<ModelSet>> {
         if name == "note" {
             self.notes.push(to_set(&arguments[0]));
             return Some(vec![arguments.remove(0), plain("new")]);
@@ -69,7 +69,7 @@ impl<'a> Model<'a> {
         Some(composition.outputs.iter().map(|name| scope[name].clone()).collect())
     }
 
-    fn evaluate(&mut self, value: &Value, scope: &Scope) -> Option<Vec<Things>> {
+    fn evaluate(&mut self, value: &Value, scope: &Scope) -> Option<Vec<ModelSet>> {
         let results = match value {
             Value::Variable(name) => vec![scope[name].clone()],
             Value::Number(number) => vec![plain(number.to_string())],
@@ -106,8 +106,8 @@ impl<'a> Model<'a> {
                 }
             }
             Value::Reduce(name, set) => {
-                let things = self.first(set, scope)?;
-                vec![self.reduce(name, &things)?]
+                let items = self.first(set, scope)?;
+                vec![self.reduce(name, &items)?]
             }
         };
         self.fuel = self.fuel.checked_sub(1 + results.iter().map(Vec::len).sum::<usize>())?;
@@ -115,40 +115,41 @@ impl<'a> Model<'a> {
     }
 
     /// The left part is the largest power of two that leaves a right one.
-    fn reduce(&mut self, name: &str, things: &[Thing]) -> Option<Things> {
-        if things.len() < 2 {
-            return Some(things.into());
+    fn reduce(&mut self, name: &str, items: &[ModelItem]) -> Option<ModelSet> {
+        if items.len() < 2 {
+            return Some(items.into());
         }
-        let (left, right) = things.split_at(things.len().next_power_of_two() / 2);
+        let (left, right) = items.split_at(items.len().next_power_of_two() / 2);
         let halves = vec![self.reduce(name, left)?, self.reduce(name, right)?];
         Some(self.call(name, halves)?.remove(0))
     }
 
-    fn first(&mut self, value: &Value, scope: &Scope) -> Option<Things> {
+    fn first(&mut self, value: &Value, scope: &Scope) -> Option<ModelSet> {
         Some(self.evaluate(value, scope)?.remove(0))
     }
 
-    fn repeat(&mut self, axes: &[Axis], body: &Value, scope: &Scope) -> Option<Vec<Things>> {
-        let mut turns = vec![Vec::new()];
+    fn repeat(&mut self, axes: &[Axis], body: &Value, scope: &Scope) -> Option<Vec<ModelSet>> {
+        let mut iterations = vec![Vec::new()];
         for axis in axes {
             let sets = axis.sides.iter().map(|(_, set)| self.first(set, scope));
             let rows = rows(axis, sets.collect::<Option<_>>()?);
-            self.fuel = self.fuel.checked_sub(turns.len() * rows.len())?;
-            let extended =
-                turns.iter().flat_map(|turn| rows.iter().map(move |row| [&turn[..], row].concat()));
-            turns = extended.collect();
+            self.fuel = self.fuel.checked_sub(iterations.len() * rows.len())?;
+            let extended = iterations
+                .iter()
+                .flat_map(|iteration| rows.iter().map(move |row| [&iteration[..], row].concat()));
+            iterations = extended.collect();
         }
         let mut results = vec![Vec::new(); self.width(body)];
-        for turn in turns {
-            let origin = turn.iter().flatten().next().unwrap().clone();
+        for iteration in iterations {
+            let origin = iteration.iter().flatten().next().unwrap().clone();
             let names = axes.iter().flat_map(|axis| &axis.sides).map(|(name, _)| name.clone());
-            let scope = scope.clone().into_iter().chain(names.zip(turn)).collect();
-            for (all, things) in results.iter_mut().zip(self.evaluate(body, &scope)?) {
-                for mut thing in things {
-                    if thing.name.is_empty() {
-                        (thing.name, thing.key) = (origin.name.clone(), thing.key.or(origin.key));
+            let scope = scope.clone().into_iter().chain(names.zip(iteration)).collect();
+            for (all, items) in results.iter_mut().zip(self.evaluate(body, &scope)?) {
+                for mut item in items {
+                    if item.name.is_empty() {
+                        (item.name, item.key) = (origin.name.clone(), item.key.or(origin.key));
                     }
-                    all.push(thing);
+                    all.push(item);
                 }
             }
         }
@@ -173,18 +174,18 @@ impl<'a> Model<'a> {
     }
 
     /// `functions/mix.c`.
-    fn mix(&mut self, name: &str, inputs: &[Things]) -> Vec<Things> {
+    fn mix(&mut self, name: &str, inputs: &[ModelSet]) -> Vec<ModelSet> {
         let mut state = 1_u32;
         let mut stir = |value: usize| {
             state =
                 (state ^ u32::try_from(value).unwrap()).wrapping_mul(16_777_619).wrapping_add(1);
             state >> 16
         };
-        for things in inputs {
-            stir(things.len());
-            for thing in things {
-                stir(thing.key.unwrap_or(0) as usize);
-                for bytes in [thing.name.as_bytes(), &thing.data] {
+        for items in inputs {
+            stir(items.len());
+            for item in items {
+                stir(item.key.unwrap_or(0) as usize);
+                for bytes in [item.name.as_bytes(), &item.data] {
                     stir(bytes.len());
                     bytes.iter().for_each(|&byte| _ = stir(byte.into()));
                 }
@@ -195,12 +196,12 @@ impl<'a> Model<'a> {
         }
         let output = |_| {
             let count = if name.starts_with("one") { 1 } else { stir(0) % 4 };
-            let thing = |_| Thing {
+            let item = |_| ModelItem {
                 data: stir(0).to_le_bytes().into(),
                 name: "abc"[..stir(0) as usize % 3].into(),
                 key: Some(stir(0) % 3),
             };
-            (0..count).map(thing).collect()
+            (0..count).map(item).collect()
         };
         (0..outputs(name)).map(output).collect()
     }
@@ -211,20 +212,20 @@ fn outputs(function: &str) -> usize {
 }
 
 /// For each position of an axis, the value of each of its variables.
-fn rows(axis: &Axis, sets: Vec<Things>) -> Vec<Vec<Things>> {
+fn rows(axis: &Axis, sets: Vec<ModelSet>) -> Vec<Vec<ModelSet>> {
     let Some(by) = axis.by else {
-        return sets[0].iter().map(|thing| vec![vec![thing.clone()]]).collect();
+        return sets[0].iter().map(|item| vec![vec![item.clone()]]).collect();
     };
-    let mut table: BTreeMap<(u32, String), Vec<Things>> = BTreeMap::new();
+    let mut table: BTreeMap<(u32, String), Vec<ModelSet>> = BTreeMap::new();
     for (side, set) in sets.into_iter().enumerate() {
-        let mut groups: BTreeMap<_, Things> = BTreeMap::new();
-        for thing in set {
+        let mut groups: BTreeMap<_, ModelSet> = BTreeMap::new();
+        for item in set {
             let label = if by == "key" {
-                (thing.key.unwrap_or(0), String::new())
+                (item.key.unwrap_or(0), String::new())
             } else {
-                (0, thing.name.clone())
+                (0, item.name.clone())
             };
-            groups.entry(label).or_default().push(thing);
+            groups.entry(label).or_default().push(item);
         }
         if matches!(axis.join, "inner" | "right") {
             table.retain(|label, _| groups.contains_key(label));
