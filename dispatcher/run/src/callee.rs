@@ -16,14 +16,14 @@ pub trait Callees<C>: Sync {
     fn not_found(&self, name: &str) -> Error;
 }
 
-/// Who makes a call.
+/// The kind of a callee, which decides who makes its calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// An engine.
+    /// A compute function, which an engine runs.
     Function,
-    /// The run itself, by opening a frame.
+    /// A composition, which the run calls itself by opening a frame.
     Composition,
-    /// The executor, as a future.
+    /// An I/O function, which the executor awaits.
     Io,
 }
 
@@ -33,7 +33,7 @@ pub trait Callable: Sync {
     /// Its name.
     fn name(&self) -> &str;
 
-    /// Which of the three it is.
+    /// Its kind.
     fn kind(&self) -> Kind;
 
     /// Its inputs, in order.
@@ -51,20 +51,21 @@ pub trait Callable: Sync {
     /// Whether its calls are looked up in the cache before they are made.
     fn is_memoized(&self) -> bool;
 
-    /// Whether it is an I/O function whose calls only wait for a time to come.
+    /// Whether it is an I/O function whose calls only sleep.
     fn is_timer(&self) -> bool;
 
-    /// The index of a function's backend. All calls of a chain have the same one.
+    /// The index of a function's backend, or `None` for any other callee. All calls of a chain have
+    /// the same backend.
     fn backend(&self) -> Option<usize>;
 
     /// How long a call of a function is likely to take, once that is known.
     fn estimate(&self) -> Option<Duration>;
 
-    /// What is fixed about a function's inputs, if anything is.
+    /// A function's bound inputs and shard sizes, if it has any.
     fn bindings(&self) -> Option<&Bindings>;
 }
 
-/// What a function has fixed about its inputs, each by its position.
+/// Settings for a function's inputs. Each list has one element for each input.
 #[derive(Clone, Debug, Default)]
 pub struct Bindings {
     /// The set that an input always has, whatever a caller passes (partial application).
@@ -74,7 +75,7 @@ pub struct Bindings {
 }
 
 impl Kind {
-    /// What error messages call it.
+    /// The word for this kind in error messages.
     pub fn noun(self) -> &'static str {
         match self {
             Self::Function => "function",

@@ -1,49 +1,40 @@
-//! Where a call was made, for errors and timings.
+//! Call sites, for error messages and traces.
 
 use dandelion_data::wording::quoted;
 use dandelion_data::{Error, Item};
 use dandelion_dsl::graph::Position;
 
-use crate::Plan;
-use crate::callee::Callable;
-use crate::turns::Turns;
+use crate::errors::locate_in_loop;
+use crate::plan::Plan;
+use crate::stage::Loop;
 
+/// Where a call was made.
 pub struct Site<'a, C> {
+    /// What was called.
     pub callee: &'a C,
-    /// `None` for a function that was invoked directly.
+    /// The calling composition and the position in its text. `None` for the root call.
     pub caller: Option<(&'a Plan, Position)>,
-    /// In a loop: its turns, and which this is.
-    pub(crate) turn: Option<(&'a Turns, usize)>,
+    /// The loop that made the call, if any, and which iteration it is.
+    pub(crate) iteration: Option<(&'a Loop, usize)>,
 }
 
-impl<C: Callable> Site<'_, C> {
-    /// Adds this place to `error`.
+impl<C> Site<'_, C> {
+    /// Adds the composition, the line and the iteration to `error`.
     pub fn locate(&self, error: Error) -> Error {
         let Some((plan, position)) = self.caller else { return error };
-        let turn = self.turn.map(|(turns, turn)| {
-            // A loop that follows another may not know these yet.
-            let number = match (turns.position(turn), turns.total()) {
+        let iteration = self.iteration.map(|(iterations, iteration)| {
+            // A loop whose input is still streaming in may not know these numbers yet.
+            let number = match (iterations.position(iteration), iterations.total()) {
                 (Some(position), Some(total)) => format!("turn {} of {total}", position + 1),
                 (Some(position), None) => format!("turn {}", position + 1),
                 (None, _) => "a turn".into(),
             };
-            let name = turns.origin(turn).map(Item::name).filter(|name| !name.is_empty());
+            let name = iterations.origin(iteration).map(Item::name).filter(|name| !name.is_empty());
             format!(
                 ", {number}{}",
                 name.map(|name| format!(" ({})", quoted(name))).unwrap_or_default()
             )
         });
-        locate_turn(error, plan, position, &turn.unwrap_or_default())
+        locate_in_loop(error, plan, position, &iteration.unwrap_or_default())
     }
-}
-
-/// Adds a place in a composition to `error`.
-pub(crate) fn locate(error: Error, plan: &Plan, position: Position) -> Error {
-    locate_turn(error, plan, position, "")
-}
-
-fn locate_turn(error: Error, plan: &Plan, position: Position, turn: &str) -> Error {
-    error
-        .at(position.line, position.column)
-        .within(format_args!("`{}`, line {}{turn}", plan.name, position.line))
 }

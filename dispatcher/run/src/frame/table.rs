@@ -1,20 +1,13 @@
-//! The live frames of a run, under names that are never used again.
+//! The table of a run's live frames: a slab with generational ids.
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
 use slab::Slab;
 
-use crate::Place;
+use super::Frame;
 use crate::callee::Callable;
-use crate::frame::Frame;
-
-/// Later frames sort after earlier ones.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct FrameId {
-    serial: usize,
-    slot: usize,
-}
+use crate::ids::{FrameId, StepId};
 
 pub(crate) struct Frames<'a, C> {
     slots: Slab<(usize, Frame<'a, C>)>,
@@ -22,12 +15,8 @@ pub(crate) struct Frames<'a, C> {
     size: usize,
 }
 
-impl FrameId {
-    pub const NONE: Self = Self { serial: 0, slot: usize::MAX };
-}
-
 impl<'a, C: Callable> Frames<'a, C> {
-    /// The variables and steps of all of them.
+    /// The sum of the frames' [sizes](Frame::size).
     pub fn size(&self) -> usize {
         self.size
     }
@@ -43,13 +32,13 @@ impl<'a, C: Callable> Frames<'a, C> {
         self.slots.remove(id.slot).1
     }
 
-    /// `None` once it has closed or been dropped.
+    /// Returns `None` if the frame has closed or been dropped.
     pub fn get(&self, id: FrameId) -> Option<&Frame<'a, C>> {
         self.slots.get(id.slot).filter(|(serial, _)| *serial == id.serial).map(|(_, frame)| frame)
     }
 
-    /// The head of `queue`, once the steps of dropped frames are off it.
-    pub fn first_live(&self, queue: &mut VecDeque<Place>) -> Option<Place> {
+    /// Pops the steps of dropped frames off the front of `queue`, and returns its new head.
+    pub fn first_live(&self, queue: &mut VecDeque<StepId>) -> Option<StepId> {
         while queue.pop_front_if(|(id, _)| self.get(*id).is_none()).is_some() {}
         queue.front().copied()
     }

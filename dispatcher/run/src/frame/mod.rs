@@ -1,4 +1,9 @@
-//! One activation of a block: the values of its variables, and how far each step has got.
+//! Activation frames. A frame holds the variables of one call of a block, and the state of each of
+//! its steps. Variables are reference-counted by their uses, and freed after the last.
+
+mod charge;
+mod continuation;
+mod table;
 
 use std::mem::take;
 use std::sync::Arc;
@@ -7,50 +12,55 @@ use dandelion_data::{Outputs, Set};
 use dandelion_dsl::graph::{Argument, Block, Callee, Step};
 use smallvec::SmallVec;
 
-use crate::Ticket;
 use crate::callee::Callable;
-use crate::charge::Charge;
-use crate::path::Path;
+use crate::ids::{CallId, Ticket};
 use crate::plan::{Plan, Wiring};
 use crate::stage::Stage;
-use crate::tail::Sequel;
+pub(crate) use charge::Charge;
+pub(crate) use continuation::Continuation;
+pub(crate) use table::Frames;
 
-/// What a new frame is given.
+/// The arguments of a new frame, each with its charge against the budget.
 pub(crate) type Arguments = SmallVec<[(Set, Charge); 4]>;
 
 pub(crate) struct Frame<'a, C> {
     pub plan: &'a Plan,
     pub block: &'a Block,
     pub wiring: &'a Wiring,
-    /// What each of the graph's callees is in this run.
+    /// The graph's callees, resolved by name.
     pub callees: Arc<[&'a C]>,
-    pub lineage: Lineage<'a>,
+    pub linkage: Linkage<'a>,
     pub steps: Vec<Progress<'a, C>>,
+    /// How many steps have not finished.
     pub unfinished: usize,
     /// Whether its tail call is ready, and waits for the other steps to finish.
     pub is_parked: bool,
     values: Vec<Value>,
 }
 
-/// Where a frame stands in its run. A tail call inherits it.
-pub(crate) struct Lineage<'a> {
-    /// The call that gets its results.
+/// How a frame is linked to its callers. A tail call inherits the linkage of the frame that it
+/// replaces.
+pub(crate) struct Linkage<'a> {
+    /// The call that receives the frame's results.
     pub caller: Ticket,
-    /// What the frames that it has replaced would have done with those.
-    pub sequel: Option<Sequel<'a>>,
-    /// How many compositions deep it is.
+    /// What the frames that it replaced would have done with those results.
+    pub continuation: Option<Continuation<'a>>,
+    /// The depth of nested composition calls, for the recursion limit.
     pub depth: usize,
-    /// Whether `depth` includes it, which is so from the first composition of a line of tail calls.
-    pub is_counted: bool,
-    /// How many frames above it have made a tail call and could not be replaced.
-    pub lingering: usize,
-    /// The innermost `or else` that it is tried for.
-    pub guard: Option<usize>,
-    pub path: Path,
+    /// Whether `depth` already counts this frame. A sequence of tail calls counts once, at its
+    /// first composition.
+    pub counts_in_depth: bool,
+    /// How many of its callers made a tail call but could not be replaced.
+    pub retained_callers: usize,
+    /// The innermost `or else` that would catch its failure.
+    pub scope: Option<usize>,
+    /// The id of the call that opened it. Only a durable run computes this.
+    pub call_id: CallId,
 }
 
+/// The progress of one step of a frame.
 pub(crate) struct Progress<'a, C> {
-    /// How many mentions of variables it still waits for.
+    /// How many reads of variables it still waits for.
     pub waits: usize,
     pub state: State<'a, C>,
 }
@@ -59,16 +69,16 @@ pub(crate) struct Progress<'a, C> {
 pub(crate) enum State<'a, C> {
     #[default]
     Plain,
-    /// A loop or a `reduce` that is under way, or is being fed.
+    /// A loop or a `reduce` that has started, or that is collecting streamed items.
     Stage(Box<Stage>),
-    /// An `if` or an `or else` that has settled on this block.
+    /// An `if` or an `or else` that has selected this block.
     Branch(usize),
-    /// An `or else` whose first block has this guard.
+    /// An `or else` whose first block is running in this try scope.
     Trying(usize),
-    /// A `system_Call` that has found its callee.
-    Named(&'a C),
-    /// It has handed its arguments over to the frame that it opened.
-    Away,
+    /// A `system_Call` that has resolved its callee.
+    Dynamic(&'a C),
+    /// Its arguments now belong to the frame that it opened.
+    ArgumentsMoved,
 }
 
 struct Value {
@@ -78,7 +88,7 @@ struct Value {
 }
 
 impl<'a, C: Callable> Frame<'a, C> {
-    pub fn new(plan: &'a Plan, block: usize, callees: Arc<[&'a C]>, lineage: Lineage<'a>) -> Self {
+    pub fn new(plan: &'a Plan, block: usize, callees: Arc<[&'a C]>, linkage: Linkage<'a>) -> Self {
         let (block, wiring) = (&plan.graph.blocks[block], &plan.wiring[block]);
         let value = |&uses| Value { set: Set::default(), charge: Charge::default(), uses };
         let progress = |&waits| Progress { waits, state: State::Plain };
@@ -87,7 +97,7 @@ impl<'a, C: Callable> Frame<'a, C> {
             block,
             wiring,
             callees,
-            lineage,
+            linkage,
             steps: wiring.waits.iter().map(progress).collect(),
             unfinished: block.steps.len(),
             is_parked: false,
@@ -95,7 +105,7 @@ impl<'a, C: Callable> Frame<'a, C> {
         }
     }
 
-    /// A measure of its own memory.
+    /// Its number of slots: one for each variable and step, and one for itself.
     pub fn size(&self) -> usize {
         1 + self.block.variables.len() + self.block.steps.len()
     }
@@ -104,18 +114,19 @@ impl<'a, C: Callable> Frame<'a, C> {
         &self.values[variable].set
     }
 
-    /// Keeps `set` if anything will use it, and otherwise gives the weight that is freed.
+    /// Stores `set` if anything will use it. Returns the weight that is freed otherwise.
     #[must_use]
     pub fn store(&mut self, variable: usize, set: Set, charge: Charge) -> usize {
         let value = &mut self.values[variable];
         if value.uses == 0 {
-            return charge.end();
+            return charge.release();
         }
         (value.set, value.charge) = (set, charge);
         0
     }
 
-    /// Ends a step's uses of variables, frees each after its last, and gives the weight that is freed.
+    /// Ends a step's uses of variables, and frees those that have no use left. Returns the weight
+    /// that is freed.
     #[must_use]
     pub fn release(&mut self, step: usize) -> usize {
         let release = |variable: usize| {
@@ -125,7 +136,7 @@ impl<'a, C: Callable> Frame<'a, C> {
                 return 0;
             }
             value.set = Set::default();
-            take(&mut value.charge).end()
+            take(&mut value.charge).release()
         };
         self.block.steps[step].reads().map(release).sum()
     }
@@ -142,32 +153,32 @@ impl<'a, C: Callable> Frame<'a, C> {
         &self.block.steps[step]
     }
 
-    /// What a step calls, if that has a name.
+    /// The callee of a step, unless it calls a block or an operator of the language.
     pub fn callee(&self, step: usize) -> Option<&'a C> {
         match (self.step(step).callee, &self.steps[step].state) {
             (Callee::Named(callee) | Callee::Reduce(callee), _) => Some(self.callees[callee]),
-            (_, State::Named(entry)) => Some(entry),
+            (_, State::Dynamic(callee)) => Some(callee),
             _ => None,
         }
     }
 
-    /// What a step's calls pass.
+    /// The arguments that a step's calls pass.
     pub fn passed(&self, step: usize) -> &'a [Argument] {
         const PAIR: [Argument; 2] = [Argument::Part(0), Argument::Part(1)];
         let step = self.step(step);
         if matches!(step.callee, Callee::Reduce(_)) { &PAIR } else { step.passed() }
     }
 
-    /// Their values in the given turn.
-    pub fn arguments(&self, step: usize, turn: usize) -> impl Iterator<Item = Set> {
-        let parts = self.stage(step).map(|stage| stage.parts(turn)).unwrap_or_default();
+    /// The values of those arguments in one iteration.
+    pub fn arguments(&self, step: usize, iteration: usize) -> impl Iterator<Item = Set> {
+        let parts = self.stage(step).map(|stage| stage.parts(iteration)).unwrap_or_default();
         self.passed(step).iter().map(move |argument| match *argument {
             Argument::Whole(variable) => self.value(variable).clone(),
             Argument::Part(part) => parts[part].clone(),
         })
     }
 
-    /// A part in the charge for a variable, or all of it if no other use is left.
+    /// A share of a variable's charge, or the whole charge if this is its last use.
     pub fn share(&mut self, variable: usize) -> Charge {
         let value = &mut self.values[variable];
         if value.uses == 1 { take(&mut value.charge) } else { value.charge.share() }
@@ -178,8 +189,8 @@ impl<'a, C: Callable> Frame<'a, C> {
         self.block.results.iter().map(|&variable| self.value(variable).clone()).collect()
     }
 
-    /// Its lineage, and the weight that its variables still had.
-    pub fn end(self) -> (Lineage<'a>, usize) {
-        (self.lineage, self.values.into_iter().map(|value| value.charge.end()).sum())
+    /// Consumes the frame, and returns its linkage and the weight that is freed.
+    pub fn end(self) -> (Linkage<'a>, usize) {
+        (self.linkage, self.values.into_iter().map(|value| value.charge.release()).sum())
     }
 }

@@ -1,39 +1,48 @@
-//! What can be worked out about a composition once, for all of its runs.
+//! Static analysis of a composition's graph, done once at registration: dependency counts, use
+//! counts, chains, streaming and tail calls.
+
+mod tail;
 
 use dandelion_dsl::graph::{Argument, Axis, Block, Callee, Graph, Shape, Step};
 
-use crate::tail::Tail;
+pub(crate) use tail::TailCall;
 
+/// A composition that is ready to run. All of its runs share the plan.
 pub struct Plan {
+    /// The composition's name.
     pub name: String,
+    /// Its checked graph.
     pub graph: Graph,
     /// One for each block of the graph.
     pub(crate) wiring: Vec<Wiring>,
 }
 
-/// How the steps of one block wait for each other.
+/// The dependencies between the steps of one block.
 pub(crate) struct Wiring {
-    /// For each variable, the steps that wait for all of it, once for each mention.
+    /// For each variable, the steps that wait for its whole value, once for each time they read it.
     pub readers: Vec<Vec<usize>>,
-    /// For each variable, the steps that take its items one by one while a loop makes them.
-    pub followers: Vec<Vec<usize>>,
-    /// For each step, the loop that it follows.
-    pub feeders: Vec<Option<usize>>,
+    /// For each variable, the steps that stream its items while a loop is still producing them.
+    pub consumers: Vec<Vec<usize>>,
+    /// For each step, the loop whose results it streams, if any.
+    pub producers: Vec<Option<usize>>,
     /// For each variable, the step that writes it, if one does.
     pub writers: Vec<Option<usize>>,
     /// For each variable, how many uses it has before it can be freed.
     pub uses: Vec<usize>,
-    /// For each step, how many mentions of variables it waits for.
+    /// For each step, how many reads of variables it waits for.
     pub waits: Vec<usize>,
     /// For each step, the step that can follow it in one chain.
     pub links: Vec<Option<Link>>,
-    pub tail: Option<Tail>,
-    /// The steps that wait for nothing, and the variables that are literals.
+    /// The block's tail call, if it has one.
+    pub tail: Option<TailCall>,
+    /// The steps that wait for nothing.
     pub unconditional: Vec<usize>,
+    /// The variables that are literals.
     pub constants: Vec<usize>,
 }
 
-/// The only step that reads another's results, which therefore need not leave the engine.
+/// The only step that reads another step's results. The two can be chained, so that those results
+/// never leave the engine.
 #[derive(Clone, Copy)]
 pub(crate) struct Link {
     pub step: usize,
@@ -42,6 +51,7 @@ pub(crate) struct Link {
 }
 
 impl Plan {
+    /// Analyses the graph of the composition called `name`.
     pub fn new(name: &str, graph: Graph) -> Self {
         let own = graph.callees.iter().position(|callee| callee == name);
         let wiring = graph.blocks.iter().map(|block| Wiring::new(block, own)).collect();
@@ -53,7 +63,8 @@ impl Plan {
         self.wiring[block].writers[variable].map(|step| &self.graph.blocks[block].steps[step])
     }
 
-    /// The name of what gives the composition's output number `output`, if that is one call.
+    /// The name of the callee that writes the composition's output number `output`, if a named call
+    /// writes it.
     pub fn output_callee(&self, output: usize) -> Option<&str> {
         match self.writer(0, *self.graph.blocks[0].results.get(output)?)?.callee {
             Callee::Named(callee) | Callee::Reduce(callee) => Some(&self.graph.callees[callee]),
@@ -74,18 +85,19 @@ impl Wiring {
         block.results.iter().for_each(|&variable| uses[variable] += 1);
         let waits: Vec<usize> = block.steps.iter().map(|step| step.reads().count()).collect();
         let links = block.steps.iter().map(|step| link(block, step, &readers, &uses)).collect();
-        let tail = Tail::find(block, &readers, own);
+        let tail = TailCall::find(block, &readers, own);
 
-        let followed: Vec<_> = block.steps.iter().map(|it| followed(block, it, &writers)).collect();
+        let streamed_input: Vec<_> =
+            block.steps.iter().map(|it| streamed_input(block, it, &writers)).collect();
         let split = |(variable, readers): (usize, Vec<usize>)| {
-            readers.into_iter().partition(|&reader| followed[reader] == Some(variable))
+            readers.into_iter().partition(|&reader| streamed_input[reader] == Some(variable))
         };
-        let (followers, readers) = readers.into_iter().enumerate().map(split).unzip();
+        let (consumers, readers) = readers.into_iter().enumerate().map(split).unzip();
         Self {
             links,
             tail,
-            followers,
-            feeders: followed.iter().map(|&variable| writers[variable?]).collect(),
+            consumers,
+            producers: streamed_input.iter().map(|&variable| writers[variable?]).collect(),
             unconditional: (0..waits.len()).filter(|&step| waits[step] == 0).collect(),
             constants: (0..uses.len())
                 .filter(|&variable| block.variables[variable].constant.is_some())
@@ -98,14 +110,15 @@ impl Wiring {
     }
 
     /// Whether a variable is needed as one set, and not only item by item.
+    #[inline]
     pub fn is_kept_whole(&self, variable: usize) -> bool {
-        let followers = self.followers[variable].len();
-        followers == 0 || followers < self.uses[variable]
+        let consumers = self.consumers[variable].len();
+        consumers == 0 || consumers < self.uses[variable]
     }
 }
 
-/// The variable that `step` can go through while a loop is still writing it.
-fn followed(block: &Block, step: &Step, writers: &[Option<usize>]) -> Option<usize> {
+/// The variable that `step` can stream while a loop is still writing it, if there is one.
+fn streamed_input(block: &Block, step: &Step, writers: &[Option<usize>]) -> Option<usize> {
     let variable = match (step.callee, &step.axes[..], &step.arguments[..]) {
         (Callee::Reduce(_), _, &[Argument::Whole(variable)]) => variable,
         (_, &[Axis::Items(variable)], _) if step.sharding.is_none() => variable,
@@ -119,6 +132,7 @@ fn followed(block: &Block, step: &Step, writers: &[Option<usize>]) -> Option<usi
     streams.then_some(variable)
 }
 
+/// The step that can follow `step` in a chain, if there is one.
 fn link(block: &Block, step: &Step, readers: &[Vec<usize>], uses: &[usize]) -> Option<Link> {
     let is_plain = |step: &Step| step.is_plain() && matches!(step.callee, Callee::Named(_));
     let results = || step.results.iter().flatten().copied();

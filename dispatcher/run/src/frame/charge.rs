@@ -1,21 +1,25 @@
-//! What a set counts for in its run's budget: once, however many frames it is passed down through.
+//! Reference-counted charges against a run's budget, so that a set counts once however many frames
+//! it is passed through.
 
 use std::sync::Arc;
 
+/// The weight of a set, owned by one holder or shared among several.
 pub(crate) enum Charge {
     Own(usize),
     Shared(Arc<usize>),
 }
 
 impl Default for Charge {
-    /// For a set that something else pays for, and outlives.
+    /// No charge, for a set whose owner pays for it and outlives this holder.
+    #[inline]
     fn default() -> Self {
         Self::Own(0)
     }
 }
 
 impl Charge {
-    /// The charge of another holder of the same set.
+    /// Returns the charge for another holder of the same set.
+    #[inline]
     pub fn share(&mut self) -> Self {
         let shared = match self {
             Self::Own(0) => return Self::default(),
@@ -26,9 +30,10 @@ impl Charge {
         Self::Shared(shared)
     }
 
-    /// The weight that is freed when this holder lets go.
+    /// Returns the weight that is freed, which is 0 while there are other holders.
     #[must_use]
-    pub fn end(self) -> usize {
+    #[inline]
+    pub fn release(self) -> usize {
         match self {
             Self::Own(weight) => weight,
             Self::Shared(shared) => Arc::into_inner(shared).unwrap_or(0),

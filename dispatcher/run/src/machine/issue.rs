@@ -1,4 +1,7 @@
-//! Hands out a run's ready calls, a straight stretch of the graph at a time.
+//! Issues ready calls to the driver, and describes the calls in flight.
+//!
+//! Calls of compute functions are issued in chains: a straight stretch of the graph goes to one
+//! engine in a single request.
 
 use std::iter::successors;
 use std::time::Duration;
@@ -6,18 +9,20 @@ use std::time::Duration;
 use dandelion_data::{Outputs, Set};
 use dandelion_dsl::graph::{Argument, Shape};
 
+use super::Run;
 use crate::callee::{Bindings, Callable, Kind};
+use crate::ids::{CallId, StepId, Ticket};
+use crate::site::Site;
 use crate::stage::{Stage, Work};
-use crate::{Place, Run, Site, Ticket};
 
 /// The most calls in a chain.
 const MAX_CHAIN: usize = 1024;
 
 /// Where an input of a ready call comes from.
 pub enum Input {
-    /// The run has it.
+    /// A set that the run already has.
     Set(Set),
-    /// It is an output of the previous call in the chain.
+    /// An output of the previous call in the chain.
     Previous {
         /// The position of that output.
         output: usize,
@@ -33,25 +38,27 @@ pub trait ChainBuilder<C> {
 }
 
 impl<'a, C: Callable> Run<'a, C> {
-    /// Adds a ready call of a function to `chain`, and returns its ticket and its backend. The calls that
-    /// wait only for that one follow it, for as long as they are likely to take less than `allowance` in all.
+    /// Adds a ready call of a function to `chain`, and returns its ticket and its backend.
+    ///
+    /// The calls that wait only for that one are added after it, for as long as their estimates add
+    /// up to no more than `allowance`. With no allowance, a chain has one call.
     pub fn next_chain(
         &mut self,
         allowance: Option<Duration>,
         chain: &mut impl ChainBuilder<C>,
     ) -> Option<(Ticket, usize)> {
         if let Some(backend) = self.root.backend() {
-            add_call(chain, self.root, self.direct.take()?.into_iter().map(Input::Set));
+            add_call(chain, self.root, self.direct_inputs.take()?.into_iter().map(Input::Set));
             return Some((Ticket::ROOT, backend));
         }
         let ticket = self.next_claimed().or_else(|| self.next_call())?;
         let frame = &self.frames[ticket.frame];
         let first = frame.callee(ticket.step)?;
         let backend = first.backend()?;
-        add_call(chain, first, frame.arguments(ticket.step, ticket.turn).map(Input::Set));
+        add_call(chain, first, frame.arguments(ticket.step, ticket.iteration).map(Input::Set));
 
         let spend = |left: Duration, callee: &C| {
-            // A result that is to be cached must come back by itself.
+            // A memoized call is never chained, since its result must come back to be cached.
             left.checked_sub(callee.estimate().filter(|_| !callee.is_memoized())?)
         };
         let (mut step, mut left) = (ticket.step, allowance.and_then(|left| spend(left, first)));
@@ -79,60 +86,72 @@ impl<'a, C: Callable> Run<'a, C> {
     }
 
     fn next_claimed(&mut self) -> Option<Ticket> {
-        std::iter::from_fn(|| self.memo.calls.pop_front())
+        std::iter::from_fn(|| self.memo.claimed_calls.pop_front())
             .find(|ticket| self.frames.get(ticket.frame).is_some())
     }
 
     fn next_call(&mut self) -> Option<Ticket> {
-        let place = self.frames.first_live(&mut self.compute)?;
-        let (ticket, is_last) = self.issue(place);
+        let step_id = self.frames.first_live(&mut self.compute_queue)?;
+        let (ticket, is_last) = self.issue(step_id);
         if is_last {
-            self.compute.pop_front();
+            self.compute_queue.pop_front();
         }
         Some(ticket)
     }
 
-    /// A ready call of an I/O function.
+    /// Issues a ready call of an I/O function, with its callee and its inputs.
     pub fn next_io(&mut self) -> Option<(Ticket, &'a C, Outputs)> {
         if self.root.kind() == Kind::Io {
-            return Some((Ticket::ROOT, self.root, self.direct.take()?));
+            return Some((Ticket::ROOT, self.root, self.direct_inputs.take()?));
         }
-        let place = self.frames.first_live(&mut self.io)?;
-        let (ticket, is_last) = self.issue(place);
+        let step_id = self.frames.first_live(&mut self.io_queue)?;
+        let (ticket, is_last) = self.issue(step_id);
         if is_last {
-            self.io.pop_front();
+            self.io_queue.pop_front();
         }
         let frame = &self.frames[ticket.frame];
-        let inputs = frame.arguments(ticket.step, ticket.turn).collect();
+        let inputs = frame.arguments(ticket.step, ticket.iteration).collect();
         Some((ticket, frame.callee(ticket.step)?, inputs))
     }
 
-    /// What a call that is under way calls.
+    /// The stable id of a call in flight, which is the same each time that a durable run restarts.
+    /// It needs [`Self::track_catches`] to have been called.
+    pub fn call_id(&self, ticket: Ticket) -> u128 {
+        self.id_of(ticket).0
+    }
+
+    pub(super) fn id_of(&self, Ticket { frame, step, iteration }: Ticket) -> CallId {
+        let Some(frame) = self.frames.get(frame) else { return CallId::default() };
+        let call_id = frame.linkage.call_id.child(step);
+        frame.stage(step).map_or(call_id, |stage| call_id.combine(stage.local_id(iteration)))
+    }
+
+    /// The callee of a call in flight.
     pub fn callee(&self, Ticket { frame, step, .. }: Ticket) -> &'a C {
         self.frames.get(frame).and_then(|frame| frame.callee(step)).unwrap_or(self.root)
     }
 
-    /// Where a call that is under way was made.
-    pub fn site(&self, Ticket { frame, step, turn }: Ticket) -> Site<'_, C> {
+    /// Where a call in flight was made.
+    pub fn site(&self, Ticket { frame, step, iteration }: Ticket) -> Site<'_, C> {
         let Some(frame) = self.frames.get(frame) else {
-            return Site { callee: self.root, caller: None, turn: None };
+            return Site { callee: self.root, caller: None, iteration: None };
         };
         Site {
             callee: frame.callee(step).unwrap_or(self.root),
             caller: Some((frame.plan, frame.step(step).position)),
-            turn: match frame.stage(step) {
-                Some(Stage { work: Work::Loop(turns), .. }) => Some((turns, turn)),
+            iteration: match frame.stage(step) {
+                Some(Stage { work: Work::Loop(iterations), .. }) => Some((iterations, iteration)),
                 _ => None,
             },
         }
     }
 
-    /// The same for each call of the chain that it starts.
+    /// The site of each call that could be in the chain that starts with `first`.
     pub fn sites(&self, first: Ticket) -> impl Iterator<Item = Site<'_, C>> {
         self.tickets(first).map(|ticket| self.site(ticket))
     }
 
-    /// The tickets that the calls of a chain would have by themselves.
+    /// The tickets that those calls would have if they were issued one by one.
     pub fn tickets(&self, first: Ticket) -> impl Iterator<Item = Ticket> {
         let next = |ticket: &Ticket| {
             Some(Ticket {
@@ -143,22 +162,24 @@ impl<'a, C: Callable> Run<'a, C> {
         successors(Some(first), next)
     }
 
-    /// The ticket of a step's next call, and whether the step leaves its queue with that.
-    pub(crate) fn issue(&mut self, place @ (frame, step): Place) -> (Ticket, bool) {
+    /// Issues a step's next call. Returns its ticket, and whether the step must now leave its
+    /// queue.
+    pub(super) fn issue(&mut self, step_id @ (frame, step): StepId) -> (Ticket, bool) {
         let Some(stage) = self.frames[frame].stage_mut(step) else {
-            return (Ticket { frame, step, turn: 0 }, true);
+            return (Ticket { frame, step, iteration: 0 }, true);
         };
         self.held -= stage.weight();
-        let turn = stage.issue();
+        let iteration = stage.issue();
         self.held += stage.weight();
-        stage.is_queued = stage.has_call() && !stage.is_ahead();
+        stage.is_queued = stage.has_call() && !stage.is_throttled();
         if !stage.is_queued && stage.has_call() {
-            self.paused.insert(place);
+            self.paused.insert(step_id);
         }
-        (Ticket { frame, step, turn }, !stage.is_queued)
+        (Ticket { frame, step, iteration }, !stage.is_queued)
     }
 }
 
+/// Adds a call to `chain`, with the callee's bound inputs in place of those that were passed.
 #[inline(always)]
 fn add_call<C: Callable>(
     chain: &mut impl ChainBuilder<C>,

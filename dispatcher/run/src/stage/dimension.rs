@@ -1,4 +1,4 @@
-//! The positions of one axis of a loop, and what a call gets at each.
+//! The axes of a loop: iteration over items, grouping with sort-merge joins, and sharding.
 
 use dandelion_data::{Item, Set};
 use dandelion_dsl::graph::{Argument, Axis, GroupBy, Join, Sharding, Step};
@@ -6,9 +6,11 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::callee::Bindings;
 
-pub(crate) enum Dimension {
+/// The positions along one axis.
+pub(super) enum Dimension {
     Items(Set),
-    /// A row for each position, of a set for each side.
+    /// A table in row-major order, with a row for each position and a set for each side of the
+    /// join.
     Groups {
         sides: usize,
         rows: Vec<Set>,
@@ -52,7 +54,7 @@ impl Dimension {
         }
     }
 
-    /// Puts neighbours together so that `count` positions are left, the first ones larger by one.
+    /// Merges neighbouring positions until `count` are left. The first ones take the remainder.
     fn merged(self, count: usize) -> Self {
         let (each, extra) = (self.len() / count, self.len() % count);
         let start = |position: usize| position * each + position.min(extra);
@@ -73,18 +75,19 @@ impl Dimension {
     }
 }
 
-/// The dimensions of a step with a [`Sharding`]. Those that may be merged multiply to about `most`.
-pub(crate) fn shards<'a>(
+/// The dimensions of a step with a [`Sharding`]. The lengths of those that may be merged multiply
+/// to about `max_shards`.
+pub(super) fn shards<'a>(
     step: &Step,
     sharding: &Sharding,
     bindings: Option<&Bindings>,
-    mut most: usize,
+    mut max_shards: usize,
     value: impl Fn(usize) -> &'a Set,
 ) -> SmallVec<[Dimension; 1]> {
     if sharding.required.iter().any(|&variable| value(variable).is_empty()) {
         return smallvec![Dimension::Items(Set::default())];
     }
-    let least_bytes = |part: usize| {
+    let min_bytes = |part: usize| {
         let input = step.arguments.iter().position(|&given| given == Argument::Part(part))?;
         *bindings?.min_bytes.get(input)?
     };
@@ -108,16 +111,17 @@ pub(crate) fn shards<'a>(
         if !may_merge || dimension.len() == 0 {
             return dimension;
         }
-        let worth = sides.iter().filter_map(|&(set, part)| {
-            set.iter().map(Item::size).sum::<usize>().checked_div(least_bytes(part)?)
+        let counts_by_size = sides.iter().filter_map(|&(set, part)| {
+            set.iter().map(Item::size).sum::<usize>().checked_div(min_bytes(part)?)
         });
-        let count = worth.fold(most, usize::min).clamp(1, dimension.len());
-        most = most.div_ceil(count);
+        let count = counts_by_size.fold(max_shards, usize::min).clamp(1, dimension.len());
+        max_shards = max_shards.div_ceil(count);
         dimension.merged(count)
     };
     step.axes.iter().zip(&sharding.may_merge).map(shard).collect()
 }
 
+/// Groups the items of `sides` and joins the groups. Returns the rows of a [`Dimension::Groups`].
 fn group<'a>(
     by: GroupBy,
     sides: impl Iterator<Item = &'a Set>,
@@ -131,7 +135,7 @@ fn group<'a>(
         .enumerate()
         .flat_map(|(side, set)| set.iter().map(move |item| (side, item)))
         .collect();
-    // Stable, so that a group holds its sides one after another, each in its own order.
+    // The sort is stable, so a group holds its sides one after another, each in its own order.
     all.sort_by(order);
     let sorted: Set = all.iter().map(|&(_, item)| item.clone()).collect();
 

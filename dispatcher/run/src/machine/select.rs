@@ -1,36 +1,40 @@
-//! Steps that read their first argument to know what to call: `if` and `system_Call`.
+//! Branches and dynamic dispatch: `if` and `system_Call` read their first argument, the *selector*,
+//! to decide what to call.
 
 use dandelion_data::wording::{listed, quoted};
 use dandelion_data::{Code, Error, Item, MAX_NAME, Set};
 use dandelion_dsl::CALL_FUNCTION;
 use dandelion_dsl::graph::{Argument, Callee, Port, Step};
 
+use super::Run;
 use crate::callee::{Callable, Callees, Kind};
 use crate::frame::State;
-use crate::{Place, Run, Ticket};
+use crate::ids::{StepId, Ticket};
 
 impl<C: Callable> Run<'_, C> {
-    /// A condition or a name that is a reference. Bring its bytes to [`Self::loaded`].
+    /// Issues a selector that is a reference to an object. The driver loads its bytes, and passes
+    /// them to [`Self::loaded`].
     pub fn next_load(&mut self) -> Option<(Ticket, Set)> {
-        let place @ (frame, step) = self.frames.first_live(&mut self.unloaded)?;
-        self.unloaded.pop_front();
-        Some((Ticket { frame, step, turn: 0 }, self.chooser(place)))
+        let step_id @ (frame, step) = self.frames.first_live(&mut self.loads)?;
+        self.loads.pop_front();
+        Some((Ticket { frame, step, iteration: 0 }, self.selector(step_id)))
     }
 
+    /// Takes the loaded selector that [`Self::next_load`] asked for.
     pub fn loaded(&mut self, Ticket { frame, step, .. }: Ticket, set: &Set) -> Result<(), Error> {
-        self.attempt(frame, |run| run.decide((frame, step), set))
+        self.try_in_frame(frame, |run| run.decide((frame, step), set))
     }
 
-    pub(crate) fn choose(&mut self, place: Place) -> Result<(), Error> {
-        let set = self.chooser(place);
+    pub(super) fn select(&mut self, step_id: StepId) -> Result<(), Error> {
+        let set = self.selector(step_id);
         if matches!(&*set, [item] if item.reference().is_some()) {
-            self.unloaded.push_back(place);
+            self.loads.push_back(step_id);
             return Ok(());
         }
-        self.decide(place, &set)
+        self.decide(step_id, &set)
     }
 
-    fn chooser(&self, (id, step): Place) -> Set {
+    fn selector(&self, (id, step): StepId) -> Set {
         let frame = &self.frames[id];
         match frame.step(step).arguments.first() {
             Some(&Argument::Whole(variable)) => frame.value(variable).clone(),
@@ -38,22 +42,22 @@ impl<C: Callable> Run<'_, C> {
         }
     }
 
-    fn decide(&mut self, place @ (id, index): Place, set: &Set) -> Result<(), Error> {
+    fn decide(&mut self, step_id @ (id, index): StepId, set: &Set) -> Result<(), Error> {
         let step = self.frames[id].step(index);
-        // It may be all white space.
-        self.effort += set.first().map_or(0, Item::size) / Item::OVERHEAD;
+        // Trimming may scan the whole item, so it uses fuel.
+        self.work_done += set.first().map_or(0, Item::size) / Item::OVERHEAD;
         let state = match step.callee {
             Callee::If { then, otherwise } => {
-                holds(set).map(|holds| State::Branch(if holds { then } else { otherwise }))
+                is_true(set).map(|is_true| State::Branch(if is_true { then } else { otherwise }))
             }
-            _ => find(self.callees, set, step).map(State::Named),
+            _ => find(self.callees, set, step).map(State::Dynamic),
         };
-        self.frames[id].steps[index].state = state.map_err(|error| self.locate(place, error))?;
-        self.queue_call(place)
+        self.frames[id].steps[index].state = state.map_err(|error| self.locate(step_id, error))?;
+        self.queue_call(step_id)
     }
 }
 
-fn holds(condition: &[Item]) -> Result<bool, Error> {
+fn is_true(condition: &[Item]) -> Result<bool, Error> {
     let found = match condition {
         [] => return Ok(false),
         [item] => match item.data().trim_ascii() {
@@ -69,10 +73,10 @@ fn holds(condition: &[Item]) -> Result<bool, Error> {
     Err(Error::new(Code::InvalidComposition, detail))
 }
 
-/// What `step` is to call.
+/// Resolves the callee of a `system_Call`.
 ///
-/// The name may come from a caller who is not allowed to list names, nor to have requests of its own
-/// sent with the tenant's secrets. So no other name is suggested, and I/O functions are refused.
+/// The name may come from a client who is not allowed to list names, or to send requests with the
+/// tenant's secrets. So the error suggests no other name, and I/O functions are refused.
 fn find<'a, C: Callable>(
     callees: &'a dyn Callees<C>,
     name: &[Item],
@@ -89,18 +93,18 @@ fn find<'a, C: Callable>(
     let name = name.data().trim_ascii();
     let text =
         Some(name).filter(|name| name.len() <= MAX_NAME).and_then(|it| str::from_utf8(it).ok());
-    let Some(entry) = text.and_then(|name| callees.get(name)) else {
+    let Some(callee) = text.and_then(|name| callees.get(name)) else {
         let problem = format!(
             "found no function or composition called {}; register it, or correct the name",
             shown(name)
         );
         return refuse(Code::NotFound, problem);
     };
-    let (name, inputs, outputs) = (entry.name(), entry.inputs(), entry.outputs());
+    let (name, inputs, outputs) = (callee.name(), callee.inputs(), callee.outputs());
     let (given, wanted) = (step.passed().len(), step.results.len());
     let plural = |count| if count == 1 { "" } else { "s" };
     let names = |ports: &[Port]| listed(ports.iter().map(|port| port.name.as_str()));
-    if entry.kind() == Kind::Io {
+    if callee.kind() == Kind::Io {
         let problem =
             format!("cannot call the built-in `{name}`; name a composition that calls it instead");
         return refuse(Code::InvalidRequest, problem);
@@ -119,7 +123,7 @@ fn find<'a, C: Callable>(
         );
         return refuse(Code::InvalidComposition, problem);
     }
-    entry.check_runnable().map(|()| entry)
+    callee.check_runnable().map(|()| callee)
 }
 
 fn shown(bytes: &[u8]) -> String {
