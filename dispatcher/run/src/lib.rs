@@ -21,7 +21,7 @@
 //! |---|---|
 //! | `ids` | The ids of frames, steps and calls |
 //! | `plan`, `callee`, `errors` | The static analysis of a composition, and the traits for what it calls |
-//! | `stage`, `site` | Loops and reductions, their backpressure, and a call's place in them |
+//! | `stage`, `site` | Loops and reductions, their backpressure, and call sites |
 //! | `frame` | Activation frames, and tail-call elimination |
 //! | `machine` | [`Run`] itself, with one file for each feature of the language |
 
