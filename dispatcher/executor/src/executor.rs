@@ -37,10 +37,10 @@ pub struct Executor {
     pub versions: Arc<Versions>,
     /// Set in a cluster.
     pub peers: Option<Arc<dyn Peers>>,
-    /// The registered names.
-    pub registry: Arc<Registry>,
     /// The object store.
     pub objects: Objects,
+    /// The registered names.
+    pub registry: Arc<Registry>,
     /// The object ids that runs in flight have been given.
     pub references: References,
     /// The tenant's share of the cores.

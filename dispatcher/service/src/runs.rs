@@ -15,7 +15,7 @@ impl Dispatcher {
     /// go on from their logs the next time.
     pub async fn work(&self) -> Infallible {
         let Some(peers) = &self.executor().peers else { return self.durable().work().await };
-        futures_lite::future::or(self.durable().work(), peers.maintain()).await
+        futures_lite::future::race(self.durable().work(), peers.maintain()).await
     }
 
     /// Describes a durable run.
