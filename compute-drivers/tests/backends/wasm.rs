@@ -216,10 +216,11 @@ fn each_limit_of_the_system_may_be_reached_and_not_passed(rig: &mut Rig) {
 }
 
 fn a_straight_line_of_slow_calls_meets_its_deadline(rig: &mut Rig) {
-    let all = "(i32.const 0) (i32.const 0x4000000)";
-    for step in
-        [format!("(drop (call $random_get {all}))"), format!("(memory.fill (i32.const 0) {all})")]
-    {
+    // Random bytes are far slower to make, above all in a debug build.
+    for step in [
+        "(drop (call $random_get (i32.const 0) (i32.const 0x400000)))",
+        "(memory.fill (i32.const 0) (i32.const 0) (i32.const 0x4000000))",
+    ] {
         let body = format!("(drop (memory.grow (i32.const 1023))) {}", step.repeat(400));
         let module = Arc::new(command(&[("random_get", "i32 i32")], "", &body));
         let timeout = Duration::from_millis(50);
