@@ -71,8 +71,10 @@ impl Durable {
         let head: Head = decode(&of(HEAD).next().unwrap_or_default())?;
         let steps: Vec<(u128, Step)> = of(STEP).map(|it| decode(&it)).collect::<Result<_, _>>()?;
         let _objects = executor.objects.put(&of(OBJECT).map(Item::new).collect::<Vec<_>>())?;
-        let catalog =
-            executor.registry.restore_from(head.records, &of(FILE).collect::<Vec<_>>())?.catalog;
+        let catalog = executor
+            .registry
+            .restore_recording(head.records, &of(FILE).collect::<Vec<_>>())?
+            .catalog;
         let entry =
             catalog.get(&head.name).ok_or_else(|| unreadable("its code is missing"))?.clone();
         let sets = |stored| Ok::<_, Error>(open_stored(&executor.objects, stored)?);
@@ -134,7 +136,7 @@ fn record(executor: &Executor, id: RunId) -> Result<Item, Error> {
         objects.extend(step.1.stored_sets().flat_map(StoredSets::objects));
         add(STEP, &encode(&step)?)?;
     }
-    version.each_file(|file| add(FILE, file))?;
+    version.for_each_file(|file| add(FILE, file))?;
     for id in objects {
         add(OBJECT, executor.objects.get(id)?.load(0..usize::MAX)?.data())?;
     }

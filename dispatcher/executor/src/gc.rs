@@ -6,7 +6,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use dandelion_data::{Code, Error, ObjectId};
-use dandelion_registry::{SetOptions, each_file};
+use dandelion_registry::{SetOptions, for_each_file};
 use dandelion_store::objects::{Collected, ObjectError, Roots};
 use futures_lite::future::block_on;
 
@@ -44,7 +44,7 @@ impl Executor {
     /// is stored as objects, so it would otherwise be collected.
     fn hold_code(&self) -> Result<(), Error> {
         if self.peers.is_some() {
-            self.versions.hold_all()?;
+            self.versions.load_all()?;
             self.registry.refresh()?;
         }
         Ok(())
@@ -113,7 +113,7 @@ fn in_registry(executor: &Executor, roots: &mut Roots<'_>) -> Result<(), Error> 
     match files {
         // In a cluster, code is stored as objects, which are held and so are searched anyway.
         _ if executor.peers.is_some() => Ok(()),
-        None => each_file(catalog.entries(), |bytes| {
+        None => for_each_file(catalog.entries(), |bytes| {
             roots.scanner()(bytes);
             Ok(())
         }),

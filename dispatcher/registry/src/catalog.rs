@@ -1,4 +1,4 @@
-//! Every name at one moment.
+//! The catalog: an immutable snapshot of every name, with indexes over it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,25 +10,29 @@ use dandelion_dsl::{Callees, Signature, Source};
 use dandelion_run::{Callable, Kind, Plan};
 
 use crate::composition::CompositionConfig;
-use crate::entry::{Entry, invalid_composition};
-use crate::shards::Shards;
+use crate::cow_map::CowMap;
+use crate::entry::Entry;
+use crate::errors::invalid_composition;
 
-/// Whatever a composition in it calls is in it too, with the inputs and outputs that it was checked
-/// against.
+/// Every registered name at one moment. A clone is cheap, since it is copy-on-write.
+///
+/// Whatever a composition in the catalog calls is in it too, with the inputs and outputs that the
+/// composition was checked against.
 #[derive(Clone, Default)]
 pub struct Catalog {
-    entries: Shards<Arc<Entry>>,
-    /// Without the I/O functions, so that a release that adds some takes no room from users.
+    entries: CowMap<Arc<Entry>>,
+    /// The number of entries without the I/O functions, which do not count against a tenant's
+    /// limit.
     len: usize,
     /// The names in each app.
-    members: Shards<Arc<BTreeSet<String>>>,
+    members: CowMap<Arc<BTreeSet<String>>>,
     /// How many compositions call each name.
-    callers: Shards<usize>,
+    callers: CowMap<usize>,
     /// The compositions that have `memoize`.
     pub(crate) memoized: Arc<BTreeSet<String>>,
-    /// Those that have a `schedule` or a `queue`.
+    /// The compositions that have a `schedule` or a `queue`.
     triggered: Arc<BTreeSet<String>>,
-    /// Those that its functions have in the place of secrets.
+    /// The stand-ins that its functions are given for secrets.
     pub stand_ins: Arc<BTreeSet<String>>,
 }
 
@@ -48,6 +52,8 @@ impl Catalog {
         Ok(catalog)
     }
 
+    /// The entry with this name.
+    #[inline]
     pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
         self.entries.get(name)
     }
@@ -63,6 +69,7 @@ impl Catalog {
         }
     }
 
+    /// The error for an unknown name, with a suggestion. `noun` says what was looked for.
     pub fn not_found(&self, noun: &str, name: &str) -> Error {
         let hint = Some(suggestion(name, self.entries.iter().map(|(name, _)| name)))
             .filter(|hint| !hint.is_empty());
@@ -74,10 +81,12 @@ impl Catalog {
         self.len
     }
 
+    /// Every entry, in no particular order.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().map(|(_, entry)| &**entry)
     }
 
+    /// The compositions that have a `schedule` or a `queue`.
     pub fn triggered(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.triggered.iter().filter_map(|name| self.get(name))
     }
@@ -99,11 +108,11 @@ impl Catalog {
         let entry = entry.into();
         self.remove(&entry.name);
         if let Some(app) = entry.app.as_deref() {
-            let names = self.members.around(app).entry(app.into()).or_default();
+            let names = self.members.shard_mut(app).entry(app.into()).or_default();
             Arc::make_mut(names).insert(entry.name.clone());
         }
         for callee in entry.callees() {
-            *self.callers.around(callee).entry(callee.as_str().into()).or_default() += 1;
+            *self.callers.shard_mut(callee).entry(callee.as_str().into()).or_default() += 1;
         }
         if entry.composition().is_some() && entry.is_memoized() {
             Arc::make_mut(&mut self.memoized).insert(entry.name.clone());
@@ -118,11 +127,11 @@ impl Catalog {
             Arc::make_mut(&mut self.stand_ins).insert(stand_in.clone());
         }
         self.len += usize::from(entry.kind() != Kind::Io);
-        self.entries.around(&entry.name).insert(entry.name.as_str().into(), entry.clone());
+        self.entries.shard_mut(&entry.name).insert(entry.name.as_str().into(), entry.clone());
     }
 
     pub(crate) fn remove(&mut self, name: &str) {
-        let Some(entry) = self.entries.around(name).remove(name) else { return };
+        let Some(entry) = self.entries.shard_mut(name).remove(name) else { return };
         self.len -= usize::from(entry.kind() != Kind::Io);
         for stand_in in entry.function().into_iter().flat_map(|it| &it.stand_ins) {
             Arc::make_mut(&mut self.stand_ins).remove(stand_in);
@@ -133,14 +142,14 @@ impl Catalog {
             Arc::make_mut(names).remove(name);
         }
         if let Some(app) = entry.app.as_deref() {
-            let apps = self.members.around(app);
+            let apps = self.members.shard_mut(app);
             match apps.get_mut(app) {
                 Some(names) if names.len() > 1 => _ = Arc::make_mut(names).remove(name),
                 _ => _ = apps.remove(app),
             }
         }
         for callee in entry.callees().iter().map(String::as_str) {
-            let counts = self.callers.around(callee);
+            let counts = self.callers.shard_mut(callee);
             match counts.get_mut(callee) {
                 Some(count @ 2..) => *count -= 1,
                 _ => _ = counts.remove(callee),
@@ -153,6 +162,7 @@ impl Catalog {
         &mut self,
         compositions: Vec<(&str, Option<String>, Source, CompositionConfig)>,
     ) {
+        // All signatures go in first, so that the checks can see them.
         for (name, app, source, config) in &compositions {
             let unchecked = Err(Error::new(Code::Internal, "the composition has not been checked"));
             self.insert(Entry::of_composition(
@@ -177,15 +187,8 @@ impl Catalog {
     }
 }
 
-impl Entry {
-    /// The names that it calls, each once.
-    pub(crate) fn callees(&self) -> &[String] {
-        let plan = self.composition().and_then(|composition| composition.plan.as_ref().ok());
-        plan.map_or(&[], |plan| &plan.graph.callees)
-    }
-}
-
 impl dandelion_run::Callees<Entry> for Catalog {
+    #[inline]
     fn get(&self, name: &str) -> Option<&Entry> {
         self.entries.get(name).map(Arc::as_ref)
     }

@@ -1,4 +1,4 @@
-//! Works out the catalog that a change leads to, or why it must be refused.
+//! Stages a change: validates it against the current catalog, and builds the next one.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -10,14 +10,15 @@ use dandelion_dsl::graph::Port;
 use dandelion_run::{Callable, Kind};
 use dandelion_store::Store;
 
-use crate::admit::Candidate;
 use crate::app::App;
 use crate::catalog::{Catalog, check_name};
 use crate::composition::check_composition;
-use crate::entry::{Entry, invalid_composition};
+use crate::entry::Entry;
+use crate::errors::invalid_composition;
 use crate::placement::Backends;
+use crate::prepare::NewFunction;
 
-/// Kept for I/O functions, so that a later release can add some without taking anybody's name.
+/// The prefix of I/O functions, reserved so that a later release can add some without a clash.
 const RESERVED: &str = "system_";
 
 /// What a registration did.
@@ -29,17 +30,23 @@ pub enum Registered {
     Replaced,
 }
 
+/// A change to the registry, which is applied completely or not at all.
 #[derive(Clone)]
 pub enum Change<'a> {
-    /// One function or composition.
+    /// Adds or replaces one function or composition.
     Put(App),
+    /// Adds the app with this name, or replaces all its parts.
     PutApp(&'a str, App),
+    /// Gives the function with this name a binary, replacing any for the same machine.
     AddImplementation(&'a str, Bytes),
+    /// Removes a function or a composition.
     Delete(Kind, &'a str),
+    /// Removes an app and all its parts.
     DeleteApp(&'a str),
 }
 
-pub(crate) struct Next {
+/// A valid change that has not been committed.
+pub(crate) struct Staged {
     pub catalog: Catalog,
     /// The names that were added, replaced or removed.
     pub touched: BTreeSet<String>,
@@ -47,13 +54,14 @@ pub(crate) struct Next {
 }
 
 impl Change<'_> {
-    /// Binaries are written to `store`. If the change is refused, a sweep removes them.
-    pub(crate) fn apply_to(
+    /// Builds the catalog that follows `old`. Binaries are written to `store` at once, and a sweep
+    /// removes them if the change is refused.
+    pub(crate) fn stage(
         self,
         old: &Catalog,
         backends: &Backends,
         mut store: Option<&mut Store>,
-    ) -> Result<Next, Error> {
+    ) -> Result<Staged, Error> {
         let members = |app: &str| old.members(app).cloned().collect();
         let (app, parts, mut touched): (_, _, BTreeSet<String>) = match self {
             Self::Put(parts) => (None, parts, BTreeSet::new()),
@@ -82,16 +90,16 @@ impl Change<'_> {
         let owner = |name: &str| app.map(String::from).or_else(|| old.get(name)?.app.clone());
         for (name, binary, config) in &parts.functions {
             let others = parts.implementations.get(name).map_or(&[][..], Vec::as_slice);
-            let candidate =
-                Candidate { name, binary, others, config, files: parts.files.get(name) };
-            let compute = candidate.admit(backends, store.as_deref_mut())?;
+            let function =
+                NewFunction { name, binary, others, config, files: parts.files.get(name) };
+            let compute = function.prepare(backends, store.as_deref_mut())?;
             catalog.insert(Entry::of_function(name, owner(name), compute));
         }
-        // The compositions of one text come one after another, and share what was read of it.
+        // Compositions from one text are adjacent, so the text is parsed only once.
         let mut last: Option<(&Bytes, Source)> = None;
         let sources = parts.compositions.iter().map(|(name, text, config)| {
-            let read = last.take().filter(|(last, _)| *last == text).map(|(_, source)| source);
-            let whole = read.map_or_else(|| parse_composition(name, text), Ok)?;
+            let parsed = last.take().filter(|(last, _)| *last == text).map(|(_, source)| source);
+            let whole = parsed.map_or_else(|| parse_composition(name, text), Ok)?;
             let source =
                 whole.select(name).map_err(|mistake| invalid_composition(name, &mistake))?;
             check_composition(config, source.inputs().len()).map_err(|problem| {
@@ -126,7 +134,7 @@ impl Change<'_> {
                 format!("more than {MAX_NAMES} names would be registered; delete some"),
             ));
         }
-        Ok(Next {
+        Ok(Staged {
             catalog,
             touched,
             registered: if existed { Registered::Replaced } else { Registered::Created },
@@ -134,14 +142,14 @@ impl Change<'_> {
     }
 }
 
-/// Its inputs, outputs and app stay as they are, so no caller can mind.
+/// The function's inputs, outputs and app stay the same, so its callers need no new check.
 fn add_implementation(
     old: &Catalog,
     name: &str,
     binary: &Bytes,
     backends: &Backends,
     store: Option<&mut Store>,
-) -> Result<Next, Error> {
+) -> Result<Staged, Error> {
     let missing = |error: Error| {
         let advice = "an implementation is added to a function that exists, so register the first without `add`";
         Error::new(Code::NotFound, format!("{advice}: {error}"))
@@ -151,9 +159,10 @@ fn add_implementation(
     let compute = compute.with_implementation(name, binary, backends, store)?;
     let mut catalog = old.clone();
     catalog.insert(Entry::of_function(name, entry.app.clone(), compute));
-    Ok(Next { catalog, touched: [name.into()].into(), registered: Registered::Replaced })
+    Ok(Staged { catalog, touched: [name.into()].into(), registered: Registered::Replaced })
 }
 
+/// Checks that the new names are valid and unique, and that each may replace what has it now.
 fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Error> {
     let invalid = |detail| Err(Error::new(Code::InvalidRequest, detail));
     let conflict = |detail| Err(Error::new(Code::Conflict, detail));
@@ -202,11 +211,13 @@ fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Erro
     Ok(())
 }
 
+/// Parses the text of the composition `name`, without checking what it calls.
 pub fn parse_composition(name: &str, text: &[u8]) -> Result<Source, Error> {
     dandelion_dsl::parse(text).map_err(|diagnostics| invalid_composition(name, &diagnostics))
 }
 
-/// Compositions outside the change were checked against what is there now, and must stay right.
+/// Refuses to remove a name or change its signature while a composition outside the change calls
+/// it.
 fn check_callers(old: &Catalog, new: &Catalog, touched: &BTreeSet<String>) -> Result<(), Error> {
     fn names(ports: &[Port]) -> impl Iterator<Item = &str> {
         ports.iter().map(|port| port.name.as_str())
@@ -230,7 +241,7 @@ fn check_callers(old: &Catalog, new: &Catalog, touched: &BTreeSet<String>) -> Re
                 "use a new name, or deploy them together as an app",
             ),
         };
-        // Counted first, so that only a refusal walks the whole catalog.
+        // Comparing counts first means that only a refusal scans the whole catalog.
         if new.count_callers(name) == callers_within.get(name).copied().unwrap_or(0) {
             continue;
         }

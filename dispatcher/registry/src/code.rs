@@ -10,15 +10,15 @@ use dandelion_store::objects::Handle;
 use dandelion_store::{CodeFile, CodeFiles, StoreError};
 use parking_lot::Mutex;
 
-use crate::entry::Description;
+use crate::implementation::Description;
 
-/// A file of up to this size is one read from the disk, if it comes to that.
-const SMALL: usize = 64 << 10;
+/// A binary of up to this size takes at most one read from the disk.
+const MAX_SMALL: usize = 64 << 10;
 
 /// An archive of up to this size is loaded as a copy, which later damage to its file cannot reach.
-const COPIED: usize = 256 << 10;
+const MAX_COPIED: usize = 256 << 10;
 
-/// In the data folder.
+/// Code in the data folder.
 #[derive(Debug)]
 pub(crate) struct OnDisk {
     binary: Arc<CodeFile>,
@@ -29,7 +29,7 @@ pub(crate) struct OnDisk {
     pub objects: Vec<Arc<Handle>>,
 }
 
-/// In memory, for a dispatcher without a data folder.
+/// Code in memory, for a dispatcher without a data folder.
 #[derive(Debug)]
 pub(crate) struct InMemory {
     pub fingerprint: usize,
@@ -39,6 +39,7 @@ pub(crate) struct InMemory {
 }
 
 impl OnDisk {
+    /// Handles for the files in `description`, which need not exist yet.
     pub fn find(files: &mut CodeFiles, description: &Description) -> Self {
         let archives =
             description.archives.iter().map(|&(hash, size)| (files.get(hash), size)).collect();
@@ -46,11 +47,12 @@ impl OnDisk {
             binary: files.get(description.hash),
             archives,
             fingerprint: description.fingerprint(),
-            is_small: !description.facts.is_program && description.size <= SMALL,
+            is_small: !description.facts.is_program && description.size <= MAX_SMALL,
             objects: Vec::new(),
         }
     }
 
+    /// Writes the files of `code`.
     pub fn store(
         files: &mut CodeFiles,
         description: &Description,
@@ -64,15 +66,16 @@ impl OnDisk {
         Ok(handles)
     }
 
-    /// In a cluster a damaged file is only a copy, so it is fetched again.
-    fn mending<T>(
+    /// Reads a file. In a cluster the file is a copy of an object, so a damaged one is fetched
+    /// again (read repair).
+    fn read_or_repair<T>(
         &self,
         file: &CodeFile,
         read: impl Fn(&CodeFile) -> io::Result<T>,
     ) -> io::Result<T> {
         read(file).or_else(|error| {
-            let is_its = |object: &&Arc<Handle>| file.hash() == object.id().as_bytes();
-            let object = self.objects.iter().find(is_its).ok_or(error)?;
+            let is_source = |object: &&Arc<Handle>| file.hash() == object.id().as_bytes();
+            let object = self.objects.iter().find(is_source).ok_or(error)?;
             let whole = object.load(0..usize::MAX).map_err(io::Error::other)?;
             file.write(&mut &whole.data()[..]).map_err(io::Error::other)?;
             read(file)
@@ -82,13 +85,13 @@ impl OnDisk {
 
 impl Code for OnDisk {
     fn read(&self) -> io::Result<Bytes> {
-        self.mending(&self.binary, CodeFile::read).map(Bytes::from)
+        self.read_or_repair(&self.binary, CodeFile::read).map(Bytes::from)
     }
 
     fn archives(&self) -> io::Result<Vec<File>> {
-        let open = |(file, size): &(Arc<CodeFile>, usize)| match *size <= COPIED {
-            true => file_in_memory(&self.mending(file, CodeFile::read)?),
-            false => self.mending(file, CodeFile::open),
+        let open = |(file, size): &(Arc<CodeFile>, usize)| match *size <= MAX_COPIED {
+            true => file_in_memory(&self.read_or_repair(file, CodeFile::read)?),
+            false => self.read_or_repair(file, CodeFile::open),
         };
         self.archives.iter().map(open).collect()
     }

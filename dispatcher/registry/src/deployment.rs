@@ -1,5 +1,6 @@
-//! What a function is given once, when it is deployed: the time and the secret seed of its start-up.
-//! They are stored with it, so that every snapshot of it is the same, on any worker and after any restart.
+//! The implicit inputs of a function's start-up: a time and a secret seed, chosen when it is
+//! deployed. They are stored with it, so that its snapshot is the same on any worker and after any
+//! restart.
 
 use dandelion_compute_drivers::{Determinism, Implicit, Interface, StartUp, new_seed, wall_clock};
 use serde::{Deserialize, Serialize};
@@ -7,16 +8,18 @@ use serde::{Deserialize, Serialize};
 use crate::config::FunctionConfig;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Deployment {
+pub(crate) struct Deployment {
     time: u64,
     #[serde(with = "hex")]
     seed: [u8; 32],
-    /// Whether its script may seed a generator from the clock or from random bytes, which calls must not share.
+    /// Whether its script may seed a generator from the clock or from random bytes while it starts.
+    /// Calls must not share such a generator.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub seeds_at_start: bool,
 }
 
-/// Every seed has the same length, so that deploying a function again takes no more of a tenant's quota.
+/// Hex gives every seed the same length, so that deploying a function again takes no more of a
+/// tenant's quota.
 mod hex {
     use blake3::Hash;
     use serde::de::Error;
@@ -41,8 +44,8 @@ impl Deployment {
     }
 }
 
-/// How a function is called. Only the code of a run that the first release began has no `deployment`,
-/// and it keeps that release's clock and random bytes.
+/// The interface that engines call a function by. A function has no `deployment` only in a run that
+/// began under the first release, and it then keeps that release's frozen clock and random bytes.
 pub(crate) fn interface(
     name: &str,
     config: &FunctionConfig,
@@ -62,7 +65,7 @@ pub(crate) fn interface(
     Interface {
         determinism,
         start_up,
-        // Or a hash map would keep its results out of the cache.
+        // Otherwise a hash map would read random bytes, and no result could be cached.
         has_fixed_hash_keys: config.memoize,
         deployment: deployment.map(Deployment::implicit).unwrap_or_default(),
         ..config.interface(name)

@@ -1,39 +1,46 @@
-//! What one name stands for.
+//! The entries of a catalog, and the view that a run has of them.
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use blake3::Hash;
-use dandelion_compute_drivers::{Code as Binary, Determinism, Facts, Function, Machine};
-use dandelion_data::{Bytes, Code, Error};
-use dandelion_dsl::graph::{Port, Shape};
-use dandelion_dsl::{Diagnostics, Source};
+use dandelion_compute_drivers::Determinism;
+use dandelion_data::{Code, Error};
+use dandelion_dsl::Source;
+use dandelion_dsl::graph::{Port, Shape, Step};
 use dandelion_io_functions::{IoFunction, Properties};
 use dandelion_run::{Bindings, Callable, Kind, Plan};
 
 use crate::composition::CompositionConfig;
-use crate::config::FunctionConfig;
-use crate::deployment;
-use crate::deployment::Deployment;
-use crate::placement::{Backends, Placement};
+use crate::function::ComputeFunction;
+use crate::placement::backends_for;
 
+/// One version of a registered name. It is immutable, and catalogs share it.
 pub struct Entry {
+    /// Its name.
     pub name: String,
     /// The app that it belongs to.
     pub app: Option<String>,
+    /// Its inputs, in order.
     pub inputs: Vec<Port>,
+    /// Its outputs, in order.
     pub outputs: Vec<Port>,
+    /// What it is.
     pub body: Body,
     /// See [`Self::statistics`].
     statistics: OnceLock<Box<dyn Any + Send + Sync>>,
-    /// Worked out when a cached result first needs it.
+    /// Its part of a cache key, computed on first use.
     pub(crate) digest: OnceLock<Hash>,
 }
 
+/// What a name stands for.
 pub enum Body {
-    Function(Box<Compute>),
+    /// A compute function.
+    Function(Box<ComputeFunction>),
+    /// A composition.
     Composition(Box<Composition>),
+    /// An I/O function.
     Io(Io),
 }
 
@@ -41,69 +48,17 @@ pub enum Body {
 pub struct Io {
     /// Makes its calls.
     pub function: Arc<dyn IoFunction>,
-    /// What it said of itself when it was added.
+    /// Its properties, read once when it was added.
     pub properties: Properties,
 }
 
-pub struct Compute {
-    pub config: FunctionConfig,
-    /// `None` in a run that the first release began.
-    pub deployment: Option<Deployment>,
-    /// Those that it has in the place of secrets.
-    pub stand_ins: Vec<String>,
-    /// At least one, and at most one for each machine. All have the same archives.
-    pub implementations: Vec<Implementation>,
-    /// Those archives, unless they are in the data folder.
-    pub archives: Vec<Bytes>,
-    /// The implementation in use, as engines see it.
-    pub function: Arc<Function>,
-    /// An error only if it was registered on a worker with other backends or secrets.
-    pub placement: Result<Placement, Error>,
-    bindings: Option<Bindings>,
-}
-
-/// A function's binary for one machine.
-#[derive(Clone)]
-pub struct Implementation {
-    pub description: Description,
-    /// Keeps its files in the data folder, also while another implementation is in use.
-    pub code: Arc<dyn Binary>,
-}
-
-impl Implementation {
-    pub fn machine(&self) -> Machine {
-        self.description.facts.machine
-    }
-}
-
-/// What is known of a binary without reading it.
-#[derive(Clone)]
-pub struct Description {
-    pub hash: Hash,
-    pub size: usize,
-    pub facts: Facts,
-    /// The hash and size of each archive of read-only files.
-    pub archives: Vec<(Hash, usize)>,
-    /// The hash and size of the script, if the binary is an interpreter. It lies in an archive.
-    pub script: Option<(Hash, usize)>,
-}
-
-impl Description {
-    /// The hash and size of what its author gave.
-    pub fn source(&self) -> (Hash, usize) {
-        self.script.unwrap_or((self.hash, self.size))
-    }
-
-    /// Picks its addresses, so scripts that share an interpreter must differ in it.
-    pub fn fingerprint(&self) -> usize {
-        usize::from_le_bytes(self.source().0.as_bytes().as_chunks().0[0])
-    }
-}
-
+/// A registered composition.
 pub struct Composition {
+    /// Its source text.
     pub text: String,
+    /// Its settings.
     pub config: CompositionConfig,
-    /// An error only if it was registered on a worker with other I/O functions.
+    /// Its plan. This is an error only if it was registered on a worker with other I/O functions.
     pub plan: Result<Plan, Error>,
 }
 
@@ -113,7 +68,7 @@ impl Entry {
         Self { name: name.into(), app, inputs, outputs, body, statistics, digest }
     }
 
-    pub(crate) fn of_function(name: &str, app: Option<String>, compute: Compute) -> Self {
+    pub(crate) fn of_function(name: &str, app: Option<String>, compute: ComputeFunction) -> Self {
         let ports = [sets(&compute.config.inputs), sets(&compute.config.outputs)];
         Self::new(name, app, ports, Body::Function(Box::new(compute)))
     }
@@ -150,7 +105,7 @@ impl Entry {
 
     /// The function, if it is one.
     #[inline]
-    pub fn function(&self) -> Option<&Compute> {
+    pub fn function(&self) -> Option<&ComputeFunction> {
         if let Body::Function(compute) = &self.body { Some(compute) } else { None }
     }
 
@@ -166,7 +121,7 @@ impl Entry {
         if let Body::Io(io) = &self.body { Some(io) } else { None }
     }
 
-    /// When a composition's schedule was registered, unless the first release did that.
+    /// When a composition's schedule was registered. The first release did not store this.
     pub fn scheduled_since(&self) -> Option<u64> {
         self.composition()?.config.since
     }
@@ -180,11 +135,35 @@ impl Entry {
     }
 
     /// Whether it is a function that can read the real clock and real random bytes.
+    #[inline]
     pub fn has_implicit_inputs(&self) -> bool {
         self.function().is_some_and(|compute| {
             compute.function.interface().determinism == Determinism::Off
                 && compute.implementations.iter().any(|each| each.description.facts.is_program)
         })
+    }
+
+    /// Whether one of `backends` suits one of a function's binaries. That backend may still refuse
+    /// the binary.
+    pub fn could_run_on(&self, backends: &[String]) -> bool {
+        let Some(compute) = self.function() else { return false };
+        let wanted = compute.config.backend.as_deref().filter(|&wanted| wanted != "auto");
+        let mut suitable =
+            compute.implementations.iter().flat_map(|each| backends_for(each.machine()));
+        suitable
+            .any(|&name| wanted.is_none_or(|it| it == name) && backends.iter().any(|it| it == name))
+    }
+
+    /// The names that it calls, each once.
+    pub(crate) fn callees(&self) -> &[String] {
+        let plan = self.composition().and_then(|composition| composition.plan.as_ref().ok());
+        plan.map_or(&[], |plan| &plan.graph.callees)
+    }
+
+    /// The steps of all of a composition's blocks.
+    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
+        let plans = self.composition().into_iter().flat_map(|composition| &composition.plan);
+        plans.flat_map(|plan| &plan.graph.blocks).flat_map(|block| &block.steps)
     }
 }
 
@@ -223,6 +202,7 @@ impl Callable for Entry {
         problem.cloned().map_or(Ok(()), Err)
     }
 
+    #[inline]
     fn plan(&self) -> Result<&Plan, Error> {
         let not_one =
             || Error::new(Code::Internal, format!("`{}` is not a composition", self.name));
@@ -257,64 +237,6 @@ impl Callable for Entry {
     fn bindings(&self) -> Option<&Bindings> {
         self.function()?.bindings.as_ref()
     }
-}
-
-impl Compute {
-    pub(crate) fn new(
-        name: &str,
-        config: FunctionConfig,
-        deployment: Option<Deployment>,
-        implementations: Vec<Implementation>,
-        archives: Vec<Bytes>,
-        backends: &Backends,
-    ) -> Self {
-        let mut interface = deployment::interface(name, &config, deployment.as_ref());
-        let filled = backends
-            .secrets
-            .fill(name, &mut interface)
-            .map_err(|reason| invalid_function(name, reason));
-        let stand_ins = filled.clone().unwrap_or_default();
-        let placement = filled.and_then(|_| backends.place(name, &config, &implementations));
-        let code = in_use(&implementations, &placement).code.clone();
-        let function = Arc::new(
-            Function::new(code, interface, config.timeout)
-                .in_pool(backends.pool.clone())
-                .with_buffers(backends.buffers.clone()),
-        );
-        let bindings = config.reference.bindings(&config.inputs);
-        Self {
-            config,
-            deployment,
-            stand_ins,
-            implementations,
-            archives,
-            function,
-            placement,
-            bindings,
-        }
-    }
-
-    /// The implementation that runs here, or the first if none does.
-    pub fn in_use(&self) -> &Implementation {
-        in_use(&self.implementations, &self.placement)
-    }
-}
-
-fn in_use<'a>(
-    all: &'a [Implementation],
-    placement: &Result<Placement, Error>,
-) -> &'a Implementation {
-    &all[placement.as_ref().map_or(0, |placement| placement.implementation)]
-}
-
-pub(crate) fn invalid_function(name: &str, reason: impl std::fmt::Display) -> Error {
-    Error::new(Code::InvalidFunction, format!("cannot use the function `{name}`: {reason}"))
-        .of_function(name)
-}
-
-pub fn invalid_composition(name: &str, diagnostics: &Diagnostics) -> Error {
-    Error::new(Code::InvalidComposition, diagnostics.render(&format!("{name}.flow")))
-        .at(diagnostics.position().line, diagnostics.position().column)
 }
 
 fn sets(names: &[impl AsRef<str>]) -> Vec<Port> {

@@ -1,4 +1,4 @@
-//! Descriptions of what is registered.
+//! The public descriptions of what is registered.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,8 @@ use dandelion_run::Kind;
 use crate::catalog::Catalog;
 use crate::composition::CompositionConfig;
 use crate::config::FunctionConfig;
-use crate::entry::{Entry, Implementation};
+use crate::entry::Entry;
+use crate::implementation::Implementation;
 
 /// A registered function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +26,7 @@ pub struct FunctionInfo {
     pub config: FunctionConfig,
     /// The BLAKE3 hash of its script or binary, in hex: the one in use, or else the first.
     pub blake3: String,
-    /// The size of the same.
+    /// The size of that script or binary, in bytes.
     pub size: usize,
     /// The backend that it runs on; `None` if this worker has none that can hold it.
     pub backend: Option<&'static str>,
@@ -80,15 +81,18 @@ pub struct AppInfo {
 }
 
 impl Catalog {
+    /// Describes the function with this name.
     pub fn function(&self, name: &str) -> Result<FunctionInfo, Error> {
         function(self.get_as(Kind::Function, name)?).ok_or_else(|| self.not_found("function", name))
     }
 
+    /// Describes the composition with this name.
     pub fn composition(&self, name: &str) -> Result<CompositionInfo, Error> {
         composition(self.get_as(Kind::Composition, name)?)
             .ok_or_else(|| self.not_found("composition", name))
     }
 
+    /// Describes the app with this name.
     pub fn app(&self, name: &str) -> Result<AppInfo, Error> {
         if self.members(name).next().is_some() {
             return Ok(self.describe_app(name));
@@ -97,14 +101,17 @@ impl Catalog {
         Err(Error::new(Code::NotFound, format!("there is no app called {}{hint}", quoted(name))))
     }
 
+    /// Describes every function, sorted by name.
     pub fn functions(&self) -> Vec<FunctionInfo> {
         self.sorted().filter_map(function).collect()
     }
 
+    /// Describes every composition, sorted by name.
     pub fn compositions(&self) -> Vec<CompositionInfo> {
         self.sorted().filter_map(composition).collect()
     }
 
+    /// Describes every app, sorted by name.
     pub fn apps(&self) -> Vec<AppInfo> {
         let names: BTreeSet<&str> = self.app_names().collect();
         names.into_iter().map(|name| self.describe_app(name)).collect()

@@ -1,4 +1,4 @@
-//! Describes I/O functions, for tools that check compositions without a worker.
+//! The signatures of I/O functions, for tools that check compositions without a worker.
 
 use std::sync::Arc;
 

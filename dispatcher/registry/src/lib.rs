@@ -1,36 +1,43 @@
 //! One tenant's registered names: functions, compositions, apps and I/O functions.
 //!
-//! Readers take the current [`Catalog`], which is immutable. A writer builds the next one, makes it
-//! durable, and swaps it in. So a run sees one version of every name from its start to its end, and a
-//! durable run keeps that as a [`PinnedVersion`].
+//! The registry is a copy-on-write catalog. Readers take the current [`Catalog`], which is
+//! immutable. A writer builds the next one from a [`Change`], makes it durable, and swaps it in. So
+//! a run sees one version of every name from its start to its end, and a durable run keeps that
+//! version across restarts as a [`PinnedVersion`].
+//!
+//! To follow a registration, start at [`Registry::apply`]. It stages the change (`change`), checks
+//! and stores the code (`prepare`), picks a backend (`placement`), checks the quota (`quota`) and
+//! commits the records (`record`).
 
 #![forbid(unsafe_code)]
-#![expect(missing_docs, reason = "being written")]
 
-mod admit;
 mod app;
 mod catalog;
 mod change;
 mod code;
 mod composition;
 mod config;
+mod cow_map;
 mod deployment;
 mod entry;
-mod ids;
+mod errors;
+mod function;
+mod implementation;
 mod info;
 mod io;
-mod ledger;
+mod object_ids;
 mod pinned;
 mod placement;
+mod prepare;
 mod purity;
 mod python;
+mod quota;
 mod record;
 mod registry;
 mod schedule;
 mod secrets;
 mod set_options;
 pub mod settings;
-mod shards;
 mod versions;
 
 pub use app::App;
@@ -38,12 +45,15 @@ pub use catalog::Catalog;
 pub use change::{Change, Registered, parse_composition};
 pub use composition::{CompositionConfig, check_composition};
 pub use config::{FunctionConfig, Join, Runtime};
-pub use entry::{Body, Entry, Io, invalid_composition};
+pub use entry::{Body, Composition, Entry, Io};
+pub use errors::invalid_composition;
+pub use function::ComputeFunction;
 pub use info::{AppInfo, CompositionInfo, FunctionInfo, ImplementationInfo};
 pub use io::{IoSignature, io_signatures};
-pub use pinned::{PinnedVersion, each_file};
-pub use placement::{Backends, ELSEWHERE};
+pub use pinned::{PinnedVersion, for_each_file};
+pub use placement::{Backends, ELSEWHERE, Placement};
 pub use registry::Registry;
 pub use schedule::Schedule;
+pub use secrets::Secrets;
 pub use set_options::SetOptions;
 pub use versions::Versions;

@@ -1,53 +1,60 @@
-//! All that one name may call, as it is at one moment. A durable run keeps to it, across restarts too.
+//! Pinned versions: snapshots of a name and all that it may call. A durable run keeps its version
+//! across restarts and later deployments.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::io::Read;
 use std::sync::Arc;
 
-use blake3::Hash;
 use dandelion_data::{Bytes, Code, Error};
 use dandelion_dsl::graph::Callee;
 use serde_json::value::RawValue;
 
 use crate::catalog::Catalog;
 use crate::entry::Entry;
+use crate::errors::unreadable;
 use crate::record;
 
-/// It keeps the files of its code.
+/// A name and its transitive callees at one moment. Holding it keeps their files from being swept.
 pub struct PinnedVersion {
+    /// The entries.
     pub catalog: Arc<Catalog>,
     /// A JSON object, with the record of each name.
     pub records: Bytes,
+    /// The BLAKE3 hash of `records`, which identifies the version.
     pub hash: [u8; 32],
 }
 
 impl PinnedVersion {
+    /// Pins `entry` and all that it may call in `catalog`.
     pub fn of(catalog: &Catalog, entry: &Arc<Entry>) -> Result<Self, Error> {
-        let (mut part, mut next) = (Catalog::default(), vec![entry]);
-        while let Some(entry) = next.pop() {
+        let (mut subset, mut to_visit) = (Catalog::default(), vec![entry]);
+        while let Some(entry) = to_visit.pop() {
             if entry.io().is_some_and(|io| io.properties.calls_by_name())
                 || entry.steps().any(|step| step.callee == Callee::Dynamic)
             {
-                // It could name anything.
-                part = catalog.clone();
+                // The callee is known only at run time, so everything is pinned.
+                subset = catalog.clone();
                 break;
-            } else if part.get(&entry.name).is_none() {
-                part.insert(entry.clone());
-                next.extend(entry.callees().iter().filter_map(|name| catalog.get(name)));
+            } else if subset.get(&entry.name).is_none() {
+                subset.insert(entry.clone());
+                to_visit.extend(entry.callees().iter().filter_map(|name| catalog.get(name)));
             }
         }
-        let spell =
+        let raw_record =
             |entry: &Entry| serde_json::from_slice::<Box<RawValue>>(&record::encode(entry)?).ok();
         let records: BTreeMap<_, _> =
-            part.entries().filter_map(|it| Some((&it.name, spell(it)?))).collect();
+            subset.entries().filter_map(|it| Some((&it.name, raw_record(it)?))).collect();
         let records = serde_json::to_vec(&records).map_err(unreadable)?;
-        Ok(Self::new(part, records.into()))
+        Ok(Self::new(subset, records.into()))
     }
 
-    /// Gives `take` each of its binaries and archives. This blocks.
-    pub fn each_file(&self, take: impl FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error> {
-        each_file(self.catalog.entries(), take)
+    /// Calls `visit` with each of its binaries and archives. This blocks.
+    pub fn for_each_file(
+        &self,
+        visit: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        for_each_file(self.catalog.entries(), visit)
     }
 
     pub(crate) fn new(catalog: Catalog, records: Bytes) -> Self {
@@ -55,33 +62,28 @@ impl PinnedVersion {
     }
 }
 
-/// Gives `take` each binary and archive of `entries`. This blocks.
-pub fn each_file<'a>(
+/// Calls `visit` once with each distinct binary and archive of `entries`. This blocks.
+pub fn for_each_file<'a>(
     entries: impl Iterator<Item = &'a Entry>,
-    mut take: impl FnMut(&[u8]) -> Result<(), Error>,
+    mut visit: impl FnMut(&[u8]) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let (mut seen, failed) =
-        (Vec::new(), |error: io::Error| Error::new(Code::Internal, error.to_string()));
-    let mut is_new = |hash: Hash| !seen.contains(&hash) && (seen.push(hash), true).1;
+    let failed = |error: io::Error| Error::new(Code::Internal, error.to_string());
+    let mut seen = HashSet::new();
     for each in entries.filter_map(Entry::function).flat_map(|it| &it.implementations) {
-        if is_new(each.description.hash) {
-            take(&each.code.read().map_err(failed)?)?;
+        if seen.insert(each.description.hash) {
+            visit(&each.code.read().map_err(failed)?)?;
         }
         for (mut file, &(hash, _)) in
             each.code.archives().map_err(failed)?.into_iter().zip(&each.description.archives)
         {
-            if is_new(hash) {
+            if seen.insert(hash) {
                 let mut bytes = Vec::new();
                 io::Seek::rewind(&mut file)
                     .and_then(|()| file.read_to_end(&mut bytes))
                     .map_err(failed)?;
-                take(&bytes)?;
+                visit(&bytes)?;
             }
         }
     }
     Ok(())
-}
-
-pub(crate) fn unreadable(cause: impl std::fmt::Display) -> Error {
-    Error::new(Code::Internal, format!("the code that the run began with cannot be read: {cause}"))
 }

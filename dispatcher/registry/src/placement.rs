@@ -1,4 +1,4 @@
-//! Picks the implementation of a function that runs here, and its backend.
+//! Placement: picks the backend that a function runs on, and the implementation for it.
 
 use std::sync::Arc;
 
@@ -9,67 +9,73 @@ use dandelion_data::units::Size;
 use dandelion_data::wording::{listed, quoted};
 
 use crate::config::FunctionConfig;
-use crate::entry::{Entry, Implementation, invalid_function};
+use crate::errors::invalid_function;
+use crate::implementation::Implementation;
 use crate::secrets::Secrets;
 
-/// What became of the backends that a worker tried, and what one tenant may have of them.
+/// A worker's backends, and the resources that one tenant's functions get on them.
 #[derive(Clone)]
 pub struct Backends {
-    /// Fastest first.
+    /// The backends that work here, fastest first.
     pub working: Arc<[Arc<dyn Backend>]>,
+    /// The backends that were tried and do not work, with the reasons.
     pub unavailable: Vec<Unavailable>,
+    /// The tenant's pool of function images.
     pub pool: Arc<Pool>,
+    /// The tenant's buffers for large items.
     pub buffers: Arc<Buffers>,
-    pub most_memory: usize,
+    /// The largest `memory` that one of the tenant's functions may have.
+    pub max_memory: usize,
+    /// The tenant's secrets. [`Registry::open`](crate::Registry::open) fills this in.
     pub secrets: Secrets,
-    /// Whether other workers may have others.
+    /// Whether this worker is in a cluster, where other workers may have other backends.
     pub has_peers: bool,
 }
 
-/// The index of the backend of a function that only other workers can run.
+/// The backend index of a function that only other workers can run.
 pub const ELSEWHERE: usize = usize::MAX;
 
 /// Where a function runs.
 pub struct Placement {
-    /// The index of the backend.
+    /// The backend's index in [`Backends::working`], or [`ELSEWHERE`].
     pub index: usize,
+    /// The backend's name.
     pub name: &'static str,
     /// The index of the implementation.
-    pub implementation: usize,
-    /// Why not on a faster backend.
-    pub note: Option<String>,
+    pub(crate) implementation: usize,
+    /// Why it does not run on a faster backend.
+    pub(crate) note: Option<String>,
 }
 
-/// The backends that run a machine's binaries, and the command that builds one.
-fn ways(machine: Machine) -> (&'static [&'static str], &'static str) {
+/// The names of the backends that run a machine's binaries.
+pub(crate) fn backends_for(machine: Machine) -> &'static [&'static str] {
     match machine {
-        Machine::X86_64 => (&["mpk", "mmu"], "dandelion cc"),
-        Machine::Aarch64 => (&["cheri"], "dandelion cc --target morello"),
-        Machine::Wasm => (&["wasm"], "dandelion cc --target wasm"),
+        Machine::X86_64 => &["mpk", "mmu"],
+        Machine::Aarch64 => &["cheri"],
+        Machine::Wasm => &["wasm"],
     }
 }
 
-impl Entry {
-    /// Whether one of these backends is for one of a function's binaries. It may still object to that.
-    pub fn could_run_on(&self, backends: &[String]) -> bool {
-        let Some(compute) = self.function() else { return false };
-        let wanted = compute.config.backend.as_deref().filter(|&wanted| wanted != "auto");
-        let mut able = compute.implementations.iter().flat_map(|each| ways(each.machine()).0);
-        able.any(|&name| wanted.is_none_or(|it| it == name) && backends.iter().any(|it| it == name))
+/// The command that builds a binary for a machine.
+fn build_command(machine: Machine) -> &'static str {
+    match machine {
+        Machine::X86_64 => "dandelion cc",
+        Machine::Aarch64 => "dandelion cc --target morello",
+        Machine::Wasm => "dandelion cc --target wasm",
     }
 }
 
 impl Backends {
-    /// The first backend that can hold an implementation, of those that the function may run on. No
-    /// later one is asked, since that may boot an emulator.
+    /// Picks the fastest backend that the settings allow and that accepts an implementation. Slower
+    /// ones are not asked, since asking may boot an emulator.
     pub(crate) fn place(
         &self,
         name: &str,
         config: &FunctionConfig,
         implementations: &[Implementation],
     ) -> Result<Placement, Error> {
-        if config.memory > self.most_memory {
-            let (wanted, quota) = (Size::of(config.memory), Size::of(self.most_memory));
+        if config.memory > self.max_memory {
+            let (wanted, quota) = (Size::of(config.memory), Size::of(self.max_memory));
             return Err(invalid_function(
                 name,
                 format!("its `memory` of {wanted} is over the tenant's quota of {quota}; lower it"),
@@ -95,9 +101,9 @@ impl Backends {
             }
         }
         let reason = match allowed.map(|(_, backend)| backend).next() {
-            None => self.lack_of(wanted.unwrap_or_default()),
+            None => self.explain_missing(wanted.unwrap_or_default()),
             Some(backend) if remarks.is_empty() => {
-                self.mismatch(config, implementations, &**backend, wanted.is_some())
+                self.explain_mismatch(config, implementations, &**backend, wanted.is_some())
             }
             Some(_) => format!("{}; rebuild it, or use the backend `auto`", remarks.join("; ")),
         };
@@ -109,7 +115,7 @@ impl Backends {
     }
 
     /// Why none of the backends called `names` is in use.
-    fn absence(&self, names: &[&str]) -> String {
+    fn why_unavailable(&self, names: &[&str]) -> String {
         let tried = self.unavailable.iter().filter(|each| names.contains(&each.backend.as_str()));
         let reasons: Vec<_> = tried.map(Unavailable::to_string).collect();
         if reasons.is_empty() {
@@ -119,16 +125,18 @@ impl Backends {
         }
     }
 
-    fn lack_of(&self, wanted: &str) -> String {
+    /// Explains that the backend which a function asks for is not here.
+    fn explain_missing(&self, wanted: &str) -> String {
         format!(
             "it asks for the backend {}, and {}; `dandelion doctor` shows what works here",
             quoted(wanted),
-            self.absence(&[wanted])
+            self.why_unavailable(&[wanted])
         )
     }
 
-    /// Why `backend`, the fastest that is allowed, and all after it have nothing to run.
-    fn mismatch(
+    /// Explains that no allowed backend suits the function's binaries. `backend` is the fastest
+    /// that is allowed.
+    fn explain_mismatch(
         &self,
         config: &FunctionConfig,
         implementations: &[Implementation],
@@ -138,24 +146,24 @@ impl Backends {
         let (name, machine) = (backend.name(), backend.machine());
         let machines = || implementations.iter().map(Implementation::machine);
         let built: Vec<_> = machines().map(|machine| machine.to_string()).collect();
-        let able: Vec<_> = machines().flat_map(|machine| ways(machine).0).copied().collect();
+        let suitable: Vec<_> = machines().flat_map(backends_for).copied().collect();
         let (obstacle, other_fix) = if is_wanted {
             (format!("it asks for `{name}`, which runs {machine}"), "leave out its `backend`")
-        } else if self.unavailable.iter().any(|each| able.contains(&each.backend.as_str())) {
-            (self.absence(&able), "restart the worker once that is mended")
+        } else if self.unavailable.iter().any(|each| suitable.contains(&each.backend.as_str())) {
+            (self.why_unavailable(&suitable), "restart the worker once that is mended")
         } else {
-            (self.absence(&able), "start the worker with `--backend auto`")
+            (self.why_unavailable(&suitable), "start the worker with `--backend auto`")
         };
-        let (built, able) = (built.join(" and "), listed(able));
+        let (built, suitable) = (built.join(" and "), listed(suitable));
         if config.runtime.is_some() {
             return format!(
-                "its interpreter is built for {built}, which runs on {able}, but {obstacle}; {other_fix}"
+                "its interpreter is built for {built}, which runs on {suitable}, but {obstacle}; {other_fix}"
             );
         }
         format!(
-            "it is built for {built}, which runs on {able}, but {obstacle}; {other_fix}, or build it for {machine} \
+            "it is built for {built}, which runs on {suitable}, but {obstacle}; {other_fix}, or build it for {machine} \
              with `{}`, register that, and add this one with `add=true` to keep both",
-            ways(machine).1
+            build_command(machine)
         )
     }
 }

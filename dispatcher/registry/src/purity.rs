@@ -1,4 +1,5 @@
-//! Whose results may be cached, and what stands for their code and settings in a key.
+//! Purity analysis, which decides whose results may be cached, and the fingerprints of code and
+//! settings that go into cache keys. The hashes are a stored format.
 
 use std::collections::BTreeMap;
 
@@ -6,21 +7,16 @@ use blake3::{Hash, Hasher};
 use dandelion_compute_drivers::{Determinism, Interface, StartUp};
 use dandelion_data::{Code, Error};
 use dandelion_dsl::CALL_FUNCTION;
-use dandelion_dsl::graph::{Callee, Step};
+use dandelion_dsl::graph::Callee;
 
 use crate::catalog::Catalog;
 use crate::entry::Entry;
 use crate::record;
 
-/// What a function gives can depend on the platform under it, so no other release shares these keys.
-const RELEASE: &str = concat!("Dandelion ", env!("CARGO_PKG_VERSION"), " cached result");
+/// A function's results can depend on the platform under it, so each release has its own keys.
+const KEY_CONTEXT: &str = concat!("Dandelion ", env!("CARGO_PKG_VERSION"), " cached result");
 
 impl Entry {
-    pub(crate) fn steps(&self) -> impl Iterator<Item = &Step> {
-        let plans = self.composition().into_iter().flat_map(|composition| &composition.plan);
-        plans.flat_map(|plan| &plan.graph.blocks).flat_map(|block| &block.steps)
-    }
-
     /// A hash of its name, its settings, and the binary that is in use.
     fn digest(&self) -> &Hash {
         self.digest.get_or_init(|| {
@@ -31,7 +27,8 @@ impl Entry {
                 let Interface { arguments, environment, determinism, start_up, deployment, .. } =
                     compute.function.interface();
                 hasher.update(&[*determinism as u8]);
-                // What a script's start-up has read is no call's reading.
+                // A script may read the clock or random bytes while it starts, which no call
+                // reports.
                 if (*determinism, *start_up) == (Determinism::Off, StartUp::Script) {
                     hasher.update(&deployment.to_bytes());
                 }
@@ -46,28 +43,28 @@ impl Entry {
 }
 
 impl Catalog {
-    /// A hash of `entry` and all that it calls, unless one of those is not pure.
-    pub fn fingerprint(&self, entry: &Entry, most_shards: usize) -> Option<Hash> {
-        let mut hasher = Hasher::new_derive_key(RELEASE);
+    /// A hash of `entry` and all that it calls, or `None` if any of those is not pure.
+    pub fn fingerprint(&self, entry: &Entry, max_shards: usize) -> Option<Hash> {
+        let mut hasher = Hasher::new_derive_key(KEY_CONTEXT);
         hasher.update(entry.digest().as_bytes());
-        for entry in self.reach(entry).ok()?.into_values() {
+        for entry in self.pure_closure(entry).ok()?.into_values() {
             hasher.update(entry.digest().as_bytes());
             if entry.steps().any(|step| step.sharding.is_some()) {
-                hasher.update(&most_shards.to_le_bytes());
+                hasher.update(&max_shards.to_le_bytes());
             }
         }
         Some(hasher.finalize())
     }
 
-    /// Something with effects that `entry` calls, directly or not.
+    /// The name of something with effects that `entry` calls, directly or not.
     pub fn impure_callee<'a>(&'a self, entry: &'a Entry) -> Option<&'a str> {
-        self.reach(entry).err().map(|(_, callee)| callee)
+        self.pure_closure(entry).err().map(|(_, callee)| callee)
     }
 
     /// Fails unless every composition with `memoize` is pure.
     pub(crate) fn check_memoized(&self) -> Result<(), Error> {
         for entry in self.memoized.iter().filter_map(|name| self.get(name)) {
-            self.reach(entry).map_err(|(caller, callee)| {
+            self.pure_closure(entry).map_err(|(caller, callee)| {
                 let name = &entry.name;
                 let who = if caller == name {
                     "it".into()
@@ -84,8 +81,8 @@ impl Catalog {
         Ok(())
     }
 
-    /// `entry` and all that it calls, by name; or else a caller and the thing with effects that it calls.
-    fn reach<'a>(
+    /// `entry` and all that it calls, by name. The error is a caller and its impure callee.
+    fn pure_closure<'a>(
         &'a self,
         entry: &'a Entry,
     ) -> Result<BTreeMap<&'a str, &'a Entry>, (&'a str, &'a str)> {

@@ -1,4 +1,4 @@
-//! Turns a Python script into a program, and finds out now whether it can ever work.
+//! Turns a Python script into a program, and loads it once so that mistakes show at registration.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,15 +12,16 @@ use dandelion_libc::python;
 use dandelion_libc::python::Interpreter;
 
 use crate::config::FunctionConfig;
-use crate::entry::{Compute, invalid_function};
+use crate::errors::invalid_function;
+use crate::function::ComputeFunction;
 
 /// The longest that registration waits for a script's imports, however long its `timeout`.
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_LOAD_TIME: Duration = Duration::from_secs(60);
 
-/// 400 days, 1 hour, 1 minute and 1.1 seconds, in nanoseconds: every part of a date is then another.
+/// 400 days, 1 hour, 1 minute and 1.1 seconds, in nanoseconds, which changes every field of a date.
 const MUCH_LATER: u64 = (400 * 86_400 + 3661) * 1_000_000_000 + 111_111_111;
 
-/// Inputs that are left at their default become the handler's parameters.
+/// If `inputs` is left at its default, the handler's parameters become the inputs.
 pub(crate) fn infer_inputs(script: &[u8], config: &mut FunctionConfig) {
     if config.inputs == FunctionConfig::default().inputs
         && let Some(parameters) = python::parameters(script)
@@ -50,23 +51,27 @@ pub(crate) fn program(
 /// What a script's start-up seeds its own generators with.
 #[derive(PartialEq, Eq)]
 pub(crate) enum Seeding {
-    /// Nothing, or the same every time.
+    /// It seeds none, or uses the same seeds every time.
     Constant,
-    /// The clock or random bytes, for all that could be found out.
+    /// It uses the clock or random bytes, or the check could not tell.
     MayVary,
 }
 
-/// Loads the script on an engine of its own. Only a refusal counts against it: a busy machine must
+/// Loads the script on an engine of its own. If it seeds a generator, a second load at another time
+/// shows whether the seeds vary.
+///
+/// Only an error from the script refuses it. A timeout does not, since the load on the machine must
 /// not decide what can be registered.
 pub(crate) fn check(
     name: &str,
-    compute: &Compute,
+    compute: &ComputeFunction,
     backend: &dyn Backend,
 ) -> Result<Seeding, Error> {
     let mut interface = compute.function.interface().clone();
     interface.environment.push(python::CHECK_ONLY.into());
     (interface.ok_exit, interface.snapshot) = (vec![0], false);
-    let (code, timeout) = (compute.in_use().code.clone(), compute.config.timeout.min(PATIENCE));
+    let (code, timeout) =
+        (compute.in_use().code.clone(), compute.config.timeout.min(MAX_LOAD_TIME));
     let function = Arc::new(Function::new(code, interface, timeout).in_pool(Arc::default()));
     let mut engine = backend.engine(0.into());
     let mut load = |time| {

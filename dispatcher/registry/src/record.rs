@@ -1,4 +1,4 @@
-//! A registration as it is stored: JSON, under its name. A change here is a change of the data
+//! The stored record of an entry, which is JSON under its name. A change here changes the data
 //! folder's format, unless it only adds a field that is left out while it has its default.
 
 use std::collections::BTreeMap;
@@ -14,7 +14,9 @@ use crate::catalog::Catalog;
 use crate::composition::CompositionConfig;
 use crate::config::{FunctionConfig, Join, Runtime};
 use crate::deployment::Deployment;
-use crate::entry::{Body, Compute, Description, Entry, Implementation};
+use crate::entry::{Body, Entry};
+use crate::function::ComputeFunction;
+use crate::implementation::{Description, Implementation};
 use crate::placement::Backends;
 use crate::set_options::SetOptions;
 use crate::settings::{changed_texts, read_text};
@@ -26,7 +28,7 @@ enum Record {
     Composition {
         app: Option<String>,
         text: String,
-        /// Those that are not at their defaults, as users write them.
+        /// The settings that are not at their defaults, as users write them.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         settings: BTreeMap<String, String>,
         /// When its schedule was registered.
@@ -142,14 +144,14 @@ fn yes() -> bool {
     true
 }
 
-/// Where records come from, which decides what becomes of a function that has no deployment.
+/// Where records come from. This decides how a function without a deployment is restored.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Source {
-    /// It is given one, and so the real clock.
+pub(crate) enum Origin {
+    /// The registry. The function gets a new deployment, and so the real clock.
     Registry,
-    /// It goes on as the run began.
+    /// A durable run's pinned version. The function behaves as it did when the run began.
     Run,
-    /// The same, and the worker need not have its secrets.
+    /// A recording. As for a run, and the worker need not have the function's secrets.
     Recording,
 }
 
@@ -160,20 +162,20 @@ impl Entry {
     }
 }
 
-/// `None` for what is not stored.
+/// The record of `entry`, or `None` for an I/O function, which is not stored.
 pub(crate) fn encode(entry: &Entry) -> Option<Vec<u8>> {
     encode_with(entry, entry.function().and_then(|compute| compute.deployment))
 }
 
-/// The same without what differs each time that the same code and settings are deployed.
+/// The record without the deployment, which differs each time that the same function is deployed.
 pub(crate) fn encode_settings(entry: &Entry) -> Option<Vec<u8>> {
     encode_with(entry, None)
 }
 
 /// Whether restoring `record` would give `entry` again.
-pub(crate) fn describes(record: &[u8], source: Source, entry: &Entry) -> bool {
+pub(crate) fn describes(record: &[u8], origin: Origin, entry: &Entry) -> bool {
     encode(entry).as_deref() == Some(record)
-        || source == Source::Registry && encode_settings(entry).as_deref() == Some(record)
+        || origin == Origin::Registry && encode_settings(entry).as_deref() == Some(record)
 }
 
 fn encode_with(entry: &Entry, deployment: Option<Deployment>) -> Option<Vec<u8>> {
@@ -215,7 +217,7 @@ fn encode_with(entry: &Entry, deployment: Option<Deployment>) -> Option<Vec<u8>>
 /// Adds `records` to `catalog`, without reading any binary.
 pub(crate) fn restore(
     records: &[(String, Vec<u8>)],
-    source: Source,
+    origin: Origin,
     mut find_code: impl FnMut(&Description) -> Result<Arc<dyn dandelion_compute_drivers::Code>, Error>,
     backends: &Backends,
     catalog: &mut Catalog,
@@ -235,7 +237,7 @@ pub(crate) fn restore(
                 let Function { app, first, others, archives, script, deployment, config } =
                     *function;
                 let deployment =
-                    deployment.or_else(|| (source == Source::Registry).then(Deployment::new));
+                    deployment.or_else(|| (origin == Origin::Registry).then(Deployment::new));
                 let hash = |hex: &str| Hash::from_hex(hex).map_err(|error| damaged(&error));
                 let read = |(hex, size): (String, usize)| hash(&hex).map(|hash| (hash, size));
                 let archives: Vec<_> = archives.into_iter().map(read).collect::<Result<_, _>>()?;
@@ -247,8 +249,14 @@ pub(crate) fn restore(
                     let code = find_code(&description)?;
                     implementations.push(Implementation { description, code });
                 }
-                let compute =
-                    Compute::new(name, config, deployment, implementations, Vec::new(), backends);
+                let compute = ComputeFunction::new(
+                    name,
+                    config,
+                    deployment,
+                    implementations,
+                    Vec::new(),
+                    backends,
+                );
                 catalog.insert(Entry::of_function(name, app, compute));
             }
             Record::Composition { app, text, settings, since } => {

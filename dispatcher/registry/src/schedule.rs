@@ -31,7 +31,7 @@ impl FromStr for Schedule {
 
 impl Schedule {
     /// Fails if the last time of a schedule has passed.
-    pub fn check_not_over(text: &str) -> Result<(), String> {
+    pub(crate) fn check_not_over(text: &str) -> Result<(), String> {
         text.parse::<Self>()?.after(now()).map(drop).ok_or_else(|| {
             format!(
                 "the schedule {} has no time left; give a later year, or remove it",

@@ -1,5 +1,5 @@
-//! Puts secrets, or stand-ins for them, where a function's arguments and environment name them. Its record
-//! keeps the names, so no value is stored or shown.
+//! Substitutes secrets, or stand-ins for them, in a function's arguments and environment. The
+//! function's record keeps only the names, so no value is stored or shown.
 
 use std::sync::Arc;
 
@@ -8,33 +8,34 @@ use dandelion_io_functions::{IoFunction, Secret};
 
 use dandelion_data::wording::listed;
 
-/// One tenant's.
+/// One tenant's secrets.
 #[derive(Clone, Default)]
 pub struct Secrets {
     known: Arc<[Secret]>,
-    /// Whether a name that is not known gets a stand-in, as in a replay, and is no mistake.
+    /// Whether an unknown name gets a stand-in instead of an error, as it does in a replay.
     are_optional: bool,
 }
 
 impl Secrets {
-    /// Those that `functions` fill in.
-    pub fn of(functions: &[Arc<dyn IoFunction>]) -> Self {
+    /// The secrets that the I/O `functions` are configured with.
+    pub(crate) fn of(functions: &[Arc<dyn IoFunction>]) -> Self {
         let known = functions.iter().map(|it| it.secrets()).find(|it| !it.is_empty());
         Self { known: known.unwrap_or_default().into(), are_optional: false }
     }
 
-    pub fn optional(&self) -> Self {
+    pub(crate) fn optional(&self) -> Self {
         Self { are_optional: true, ..self.clone() }
     }
 
-    /// Gives the stand-ins that it has put in, or the reason why `function` cannot run.
+    /// Substitutes the secrets in `interface`. Returns the stand-ins that were used, or the reason
+    /// why `function` cannot run.
     pub(crate) fn fill(
         &self,
         function: &str,
         interface: &mut Interface,
     ) -> Result<Vec<String>, String> {
         let mut stand_ins = Vec::new();
-        // A run that the first release began goes on with the text that it had.
+        // A run that began under the first release keeps its text unchanged.
         if interface.determinism == Determinism::Frozen {
             return Ok(stand_ins);
         }

@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use dandelion_data::Set;
 use dandelion_run::Bindings;
 
-/// Each is keyed by the name of a set.
+/// Options for a function's sets, each by the name of the set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SetOptions {
-    /// What the function and replies call a set, where that is not a valid name of ours.
+    /// The name that the function and replies use for a set, where that would not be a valid name
+    /// here.
     pub labels: BTreeMap<String, String>,
     /// Inputs that always have these items, whatever a caller gives.
     pub fixed: BTreeMap<String, Set>,
@@ -18,7 +19,7 @@ pub struct SetOptions {
 }
 
 impl SetOptions {
-    /// What the function calls `set`.
+    /// The name that the function uses for `set`.
     pub fn label<'a>(&'a self, set: &'a str) -> &'a str {
         self.labels.get(set).map_or(set, String::as_str)
     }
@@ -27,7 +28,7 @@ impl SetOptions {
         *self == Self::default()
     }
 
-    /// The same by position among `inputs`, so that a call looks up no name.
+    /// The options by position among `inputs`, so that a call looks up no name.
     pub(crate) fn bindings(&self, inputs: &[String]) -> Option<Bindings> {
         (!self.fixed.is_empty() || !self.least_bytes.is_empty()).then(|| Bindings {
             sets: inputs.iter().map(|name| self.fixed.get(name).cloned()).collect(),

@@ -1,4 +1,4 @@
-//! The pinned versions that durable runs and other workers' calls are using, by hash.
+//! An in-memory table of the pinned versions that durable runs and other workers' calls are using.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -13,7 +13,7 @@ use crate::entry::Entry;
 use crate::pinned::PinnedVersion;
 use crate::registry::Registry;
 
-/// Holding a version keeps the files of its code from being swept.
+/// The pinned versions in use, by hash. Holding a version keeps its files from being swept.
 pub struct Versions {
     table: Mutex<Table>,
     state: State,
@@ -25,11 +25,12 @@ struct Table {
     by_hash: HashMap<[u8; 32], Arc<PinnedVersion>>,
     /// The catalog that `by_name` is for.
     catalog: Weak<Catalog>,
+    /// The version that each name was last pinned to.
     by_name: HashMap<String, [u8; 32]>,
 }
 
 impl Versions {
-    /// Takes hold of the version of every run that `state` keeps.
+    /// Loads the version of every run that `state` has.
     pub fn open(state: State, registry: Arc<Registry>) -> Result<Arc<Self>, Error> {
         let versions = Self { table: Mutex::default(), state, registry };
         for hash in versions.state.read_local(|view| view.pinned_versions())? {
@@ -57,7 +58,8 @@ impl Versions {
         Ok(table.by_hash.entry(version.hash).or_insert_with(|| version.into()).clone())
     }
 
-    /// The version of a run that the state keeps. This may block.
+    /// The version with this hash, which is restored from the state if it is not loaded. This may
+    /// block.
     pub fn get(&self, hash: &[u8; 32]) -> Result<Arc<PinnedVersion>, Error> {
         if let Some(version) = self.table.lock().by_hash.get(hash) {
             return Ok(version.clone());
@@ -68,7 +70,7 @@ impl Versions {
         Ok(self.table.lock().by_hash.entry(*hash).or_insert(version.into()).clone())
     }
 
-    /// The same as [`Self::get`], without blocking.
+    /// Like [`Self::get`], but blocks no async thread.
     pub async fn find(self: &Arc<Self>, hash: [u8; 32]) -> Result<Arc<PinnedVersion>, Error> {
         let (is_held, versions) = (self.table.lock().by_hash.contains_key(&hash), self.clone());
         unblock_if(!is_held, move || versions.get(&hash)).await
@@ -85,8 +87,9 @@ impl Versions {
         Ok(self.table.lock().by_hash.entry(hash).or_insert(version.into()).clone())
     }
 
-    /// Takes hold of the versions of runs that other workers have started, too. This blocks.
-    pub fn hold_all(&self) -> Result<(), Error> {
+    /// Loads the version of every run, including those that other workers have started. This
+    /// blocks.
+    pub fn load_all(&self) -> Result<(), Error> {
         let hashes =
             futures_lite::future::block_on(self.state.read(|view| view.pinned_versions()))?;
         hashes.iter().try_for_each(|hash| self.get(hash).map(drop))
@@ -96,12 +99,12 @@ impl Versions {
     pub fn release(&self) {
         let is_kept =
             |hash: &_| self.state.read_local(|view| view.pinned_version(hash)) != Ok(None);
-        // One that is held elsewhere may belong to a run that has not reached the disk yet.
+        // A version with other holders may belong to a run that has not reached the disk yet.
         let is_unused = |hash: &_, version: &mut Arc<PinnedVersion>| {
             Arc::strong_count(version) == 1 && !is_kept(hash)
         };
         let released = self.table.lock().by_hash.extract_if(is_unused).count();
-        // In a cluster, files also fall out of use through what other workers register.
+        // In a cluster, other workers' registrations also leave files unused.
         if released > 0 || self.state.replication().is_some() {
             self.registry.sweep();
         }

@@ -267,7 +267,7 @@ impl Builder {
                 unavailable,
                 pool: Arc::default(),
                 buffers: buffers.clone(),
-                most_memory: usize::MAX,
+                max_memory: usize::MAX,
                 secrets: Default::default(),
                 has_peers: self.cluster.is_some(),
             })

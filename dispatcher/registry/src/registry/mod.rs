@@ -1,4 +1,5 @@
-//! The current catalog, and the commit of a change to it.
+//! Holds the current catalog, and commits changes to it: one writer at a time, with readers that
+//! never wait for a commit.
 
 mod replicated;
 mod restore;
@@ -19,36 +20,39 @@ use tokio::sync::Notify;
 use crate::catalog::Catalog;
 use crate::change::{Change, Registered};
 use crate::entry::Entry;
-use crate::ledger::{Footprint, Ledger};
 use crate::placement::Backends;
-use crate::{code, record, secrets};
+use crate::quota::{EntrySize, Usage};
+use crate::secrets::Secrets;
+use crate::{code, record};
 use replicated::Replicated;
 
+/// One tenant's current catalog, and the storage behind it.
 pub struct Registry {
     catalog: RwLock<Arc<Catalog>>,
-    /// Held for the whole of a change.
-    books: Mutex<Books>,
-    /// Has the ledger's total, to be read without waiting for a change, and the quota.
+    /// Locked for the whole of a change.
+    writer: Mutex<Writer>,
+    /// The tenant's quota and usage, which can be read without waiting for a change.
     pub space: Arc<Space>,
     backends: Backends,
     io: Vec<Arc<Entry>>,
-    /// For the triggers.
+    /// Notified when a new catalog is published, so that the triggers can be read again.
     pub changed: Notify,
     replicated: Option<Replicated>,
 }
 
-/// What only a change needs.
-struct Books {
+/// The state that only a change needs.
+struct Writer {
     store: Option<Store>,
-    ledger: Ledger,
+    usage: Usage,
     /// Code that is no longer registered, and that a run may still need.
     retired: Vec<Weak<dyn Code>>,
-    /// In a cluster: that of the registry which the catalog shows.
+    /// In a cluster, the version of the replicated registry that the catalog reflects.
     version: u64,
 }
 
 impl Registry {
-    /// What `store` has; or the cluster, if `state` is a cluster's.
+    /// Restores the registry from `store`, or from `state` if that is replicated. The built-in I/O
+    /// functions are added to `io`.
     pub fn open(
         mut store: Option<Store>,
         backends: Backends,
@@ -56,106 +60,110 @@ impl Registry {
         space: Arc<Space>,
         (state, objects): (&State, &Objects),
     ) -> Result<Self, Error> {
-        let backends = Backends { secrets: secrets::Secrets::of(&io), ..backends };
+        let backends = Backends { secrets: Secrets::of(&io), ..backends };
         let io: Vec<_> =
             with_built_in(io, objects).into_iter().map(Entry::of_io).map(Arc::new).collect();
         let mut catalog = Catalog::with_io(&io)?;
         if let Some(Store { records, code, .. }) = &mut store {
             let records = records.all().map_err(Error::from)?;
             let find = |description: &_| Ok(Arc::new(code::OnDisk::find(code, description)) as _);
-            record::restore(&records, record::Source::Registry, find, &backends, &mut catalog)?;
+            record::restore(&records, record::Origin::Registry, find, &backends, &mut catalog)?;
         }
-        let mut ledger = Ledger::default();
-        ledger.replace(&[], &catalog.entries().filter_map(footprint).collect::<Vec<_>>());
-        space.registered.store(ledger.bytes(), Relaxed);
-        let books = Mutex::new(Books { store, ledger, retired: Vec::new(), version: 0 });
+        let mut usage = Usage::default();
+        usage.replace(&[], &catalog.entries().filter_map(entry_size).collect::<Vec<_>>());
+        space.registered.store(usage.bytes(), Relaxed);
+        let writer = Mutex::new(Writer { store, usage, retired: Vec::new(), version: 0 });
         let (catalog, changed) = (RwLock::new(Arc::new(catalog)), Notify::new());
         let replicated = state
             .replication()
             .map(|_| Replicated { state: state.clone(), objects: objects.clone() });
-        let registry = Self { catalog, books, space, backends, io, changed, replicated };
+        let registry = Self { catalog, writer, space, backends, io, changed, replicated };
         registry.refresh().map(|()| registry)
     }
 
-    /// Removes the files of code that nothing holds.
+    /// Removes the code files that nothing holds.
     pub fn sweep(&self) {
-        self.books.lock().store.iter_mut().for_each(Store::sweep);
+        self.writer.lock().store.iter_mut().for_each(Store::sweep);
     }
 
     /// Its data folder, if it has one. Nothing is registered or swept while this is held.
     pub fn store(&self) -> Option<MappedMutexGuard<'_, Store>> {
-        MutexGuard::try_map(self.books.lock(), |books| books.store.as_mut()).ok()
+        MutexGuard::try_map(self.writer.lock(), |writer| writer.store.as_mut()).ok()
     }
 
-    /// The same backends, with images that no other tenant's engines can read.
-    pub fn backends_for_tenant(&self, most_memory: usize, buffers: Arc<Buffers>) -> Backends {
-        Backends { pool: Arc::default(), buffers, most_memory, ..self.backends.clone() }
+    /// The same backends with a new pool, so that no other tenant's engines can read its images.
+    pub fn backends_for_tenant(&self, max_memory: usize, buffers: Arc<Buffers>) -> Backends {
+        Backends { pool: Arc::default(), buffers, max_memory, ..self.backends.clone() }
     }
 
+    /// The current catalog.
+    #[inline]
     pub fn catalog(&self) -> Arc<Catalog> {
         self.catalog.read().clone()
     }
 
+    /// The backends that work here, fastest first.
     pub fn backends(&self) -> &[Arc<dyn Backend>] {
         &self.backends.working
     }
 
+    /// Validates a change, makes it durable, and publishes the new catalog. This blocks.
     pub fn apply(&self, change: Change<'_>) -> Result<Registered, Error> {
         if let Some(replicated) = &self.replicated {
             let registered = self.apply_in_cluster(&change, replicated);
             self.sweep();
             return registered;
         }
-        let Books { store, ledger, retired, .. } = &mut *self.books.lock();
+        let Writer { store, usage, retired, .. } = &mut *self.writer.lock();
         let sweep = |store: &mut Option<Store>| store.iter_mut().for_each(Store::sweep);
         let old = self.catalog();
-        let next = change.apply_to(&old, &self.backends, store.as_mut());
-        let next = next.inspect_err(|_| sweep(store))?;
+        let staged = change.stage(&old, &self.backends, store.as_mut());
+        let staged = staged.inspect_err(|_| sweep(store))?;
 
-        let record = |name| next.catalog.get(name).and_then(|entry| record::encode(entry));
-        let records: Vec<_> = next.touched.iter().map(|name| (&**name, record(name))).collect();
-        let replaced = || next.touched.iter().filter_map(|name| old.get(name)).map(|it| &**it);
-        let before: Vec<_> = replaced().filter_map(footprint).collect();
+        let record = |name| staged.catalog.get(name).and_then(|entry| record::encode(entry));
+        let records: Vec<_> = staged.touched.iter().map(|name| (&**name, record(name))).collect();
+        let replaced = || staged.touched.iter().filter_map(|name| old.get(name)).map(|it| &**it);
+        let before: Vec<_> = replaced().filter_map(entry_size).collect();
         let after: Vec<_> = (records.iter())
-            .filter_map(|(name, it)| Some(Footprint::of(next.catalog.get(name)?, it.as_ref()?)))
+            .filter_map(|(name, it)| Some(EntrySize::of(staged.catalog.get(name)?, it.as_ref()?)))
             .collect();
-        if let Err(error) = ledger.replace_within(&before, &after, &self.space) {
-            drop(next);
+        if let Err(error) = usage.replace_within(&before, &after, &self.space) {
+            drop(staged);
             sweep(store);
             return Err(error);
         }
         if let Some(Err(error)) = store.as_mut().map(|store| store.records.commit(&records)) {
-            ledger.replace(&after, &before);
-            drop(next);
+            usage.replace(&after, &before);
+            drop(staged);
             sweep(store);
             return Err(Error::from(error));
         }
         for entry in replaced() {
-            let kept = || next.catalog.get(&entry.name).into_iter().flat_map(|new| code(new));
-            let gone = code(entry).filter(|old| !kept().any(|new| Arc::ptr_eq(old, new)));
+            let kept = || staged.catalog.get(&entry.name).into_iter().flat_map(|new| code_of(new));
+            let gone = code_of(entry).filter(|old| !kept().any(|new| Arc::ptr_eq(old, new)));
             retired.extend(gone.map(Arc::downgrade));
         }
-        self.publish(next.catalog, ledger);
+        self.publish(staged.catalog, usage);
         drop(old);
 
-        // A sweep looks at every file, so it waits until there may be one to remove.
+        // A sweep scans every file, so it runs only when there may be one to remove.
         if retired.extract_if(.., |code| code.strong_count() == 0).count() > 0 {
             sweep(store);
         }
-        Ok(next.registered)
+        Ok(staged.registered)
     }
 
-    fn publish(&self, catalog: Catalog, ledger: &Ledger) {
-        self.space.registered.store(ledger.bytes(), Relaxed);
+    fn publish(&self, catalog: Catalog, usage: &Usage) {
+        self.space.registered.store(usage.bytes(), Relaxed);
         *self.catalog.write() = Arc::new(catalog);
         self.changed.notify_one();
     }
 }
 
-fn code(entry: &Entry) -> impl Iterator<Item = &Arc<dyn Code>> {
+fn code_of(entry: &Entry) -> impl Iterator<Item = &Arc<dyn Code>> {
     entry.function().into_iter().flat_map(|it| &it.implementations).map(|each| &each.code)
 }
 
-fn footprint(entry: &Entry) -> Option<Footprint> {
-    Some(Footprint::of(entry, &record::encode(entry)?))
+fn entry_size(entry: &Entry) -> Option<EntrySize> {
+    Some(EntrySize::of(entry, &record::encode(entry)?))
 }

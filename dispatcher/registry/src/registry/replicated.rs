@@ -1,5 +1,8 @@
-//! The registry of a cluster. Its records are in the shared state, and its code is kept as objects, which
-//! every worker holds and has a copy of.
+//! The registry of a cluster. Its records are in the replicated state, and its code is stored as
+//! objects, of which every worker keeps a local copy.
+//!
+//! Changes use optimistic concurrency: each is committed only if the registry's version is still
+//! the one that it was staged against.
 
 use std::sync::Arc;
 
@@ -11,15 +14,15 @@ use dandelion_store::objects::{ObjectError, Objects};
 use dandelion_store::state::{Effect, State, StateError};
 use futures_lite::future::block_on;
 
-use super::{Books, Registry, footprint};
+use super::{Registry, Writer, entry_size};
 use crate::change::{Change, Registered};
 use crate::code::OnDisk;
-use crate::entry::Description;
-use crate::ledger::Ledger;
-use crate::pinned::each_file;
+use crate::implementation::Description;
+use crate::pinned::for_each_file;
+use crate::quota::Usage;
 use crate::record;
 
-/// How often a change is worked out again because another came first.
+/// How often a change is tried while other workers' changes keep coming first.
 const MAX_TRIES: usize = 20;
 
 pub(super) struct Replicated {
@@ -28,7 +31,7 @@ pub(super) struct Replicated {
 }
 
 impl Registry {
-    /// The code with this description, which is fetched first if it is a cluster's and not here, or damaged.
+    /// The code with this description. In a cluster, missing or damaged files are fetched first.
     pub(super) fn find_code(
         &self,
         files: &mut CodeFiles,
@@ -39,7 +42,7 @@ impl Registry {
         let hashes = description.archives.iter().map(|it| it.0).chain([description.hash]);
         for hash in hashes.collect::<Vec<Hash>>() {
             let object = match objects.get(ObjectId::from_bytes(hash.into())) {
-                // Only its own calls need fail for that.
+                // Only this function's calls need to fail, and not the whole registry.
                 Err(ObjectError::Unknown(id)) => {
                     tracing::error!(
                         "the code {id} has been deleted from the cluster; deploy it again"
@@ -48,7 +51,7 @@ impl Registry {
                 }
                 object => object?,
             };
-            // The handle that `code` holds remembers a check, so a file is hashed once.
+            // The handle in `code` caches the result of this check, so each file is hashed once.
             if files.get(hash).open().is_err() {
                 files.put(hash, object.load(0..usize::MAX)?.data()).map_err(Error::from)?;
             }
@@ -57,32 +60,32 @@ impl Registry {
         Ok(Arc::new(code))
     }
 
-    /// Takes on what has been registered on any worker, as far as this one has heard. This blocks.
+    /// Catches up with the registrations that have been replicated to this worker. This blocks.
     pub fn refresh(&self) -> Result<(), Error> {
         self.replicated
             .as_ref()
-            .map_or(Ok(()), |replicated| self.refresh_with(&mut self.books.lock(), replicated))
+            .map_or(Ok(()), |replicated| self.refresh_with(&mut self.writer.lock(), replicated))
     }
 
     fn refresh_with(
         &self,
-        books: &mut Books,
+        writer: &mut Writer,
         Replicated { state, .. }: &Replicated,
     ) -> Result<(), Error> {
-        let news = state.read_local(|view| match view.registry_version()? {
-            version if version == books.version => Ok(None),
+        let update = state.read_local(|view| match view.registry_version()? {
+            version if version == writer.version => Ok(None),
             version => Ok(Some((version, view.records()?))),
         })?;
-        let Some(((version, records), store)) = news.zip(books.store.as_mut()) else {
+        let Some(((version, records), store)) = update.zip(writer.store.as_mut()) else {
             return Ok(());
         };
-        let catalog = self.catalog_of(records, record::Source::Registry, |description| {
+        let catalog = self.catalog_of(records, record::Origin::Registry, |description| {
             self.find_code(&mut store.code, description)
         })?;
-        books.ledger = Ledger::default();
-        books.ledger.replace(&[], &catalog.entries().filter_map(footprint).collect::<Vec<_>>());
-        books.version = version;
-        self.publish(catalog, &books.ledger);
+        writer.usage = Usage::default();
+        writer.usage.replace(&[], &catalog.entries().filter_map(entry_size).collect::<Vec<_>>());
+        writer.version = version;
+        self.publish(catalog, &writer.usage);
         Ok(())
     }
 
@@ -91,38 +94,39 @@ impl Registry {
         change: &Change<'_>,
         replicated: &Replicated,
     ) -> Result<Registered, Error> {
-        let books = &mut *self.books.lock();
+        let writer = &mut *self.writer.lock();
         for _ in 0..MAX_TRIES {
             block_on(replicated.state.catch_up())?;
-            self.refresh_with(books, replicated)?;
-            let next =
-                change.clone().apply_to(&self.catalog(), &self.backends, books.store.as_mut())?;
+            self.refresh_with(writer, replicated)?;
+            let staged =
+                change.clone().stage(&self.catalog(), &self.backends, writer.store.as_mut())?;
             let old = self.catalog();
-            let [before, after] = [&*old, &next.catalog].map(|catalog| {
-                next.touched
+            let [before, after] = [&*old, &staged.catalog].map(|catalog| {
+                staged
+                    .touched
                     .iter()
-                    .filter_map(|name| footprint(catalog.get(name)?))
+                    .filter_map(|name| entry_size(catalog.get(name)?))
                     .collect::<Vec<_>>()
             });
-            // Only to check the quota: the ledger is made anew from what the cluster then has.
-            books.ledger.replace_within(&before, &after, &self.space)?;
-            books.ledger.replace(&after, &before);
+            // This only checks the quota. The refresh after the commit recomputes the usage.
+            writer.usage.replace_within(&before, &after, &self.space)?;
+            writer.usage.replace(&after, &before);
             let (new, mut held) =
-                (next.touched.iter().filter_map(|name| next.catalog.get(name)), Vec::new());
-            each_file(new.map(|it| &**it), |file| {
+                (staged.touched.iter().filter_map(|name| staged.catalog.get(name)), Vec::new());
+            for_each_file(new.map(|it| &**it), |file| {
                 held.extend(replicated.objects.put(&[Item::new(Bytes::copy_from_slice(file))])?);
                 Ok(())
             })?;
             let record = |name: &String| {
-                next.catalog.get(name).and_then(|entry| record::encode(entry)).map(Bytes::from)
+                staged.catalog.get(name).and_then(|entry| record::encode(entry)).map(Bytes::from)
             };
-            let records = next.touched.iter().map(|name| (name.clone(), record(name))).collect();
+            let records = staged.touched.iter().map(|name| (name.clone(), record(name))).collect();
             match block_on(
-                replicated.state.change(Effect::Register { version: books.version, records }),
+                replicated.state.change(Effect::Register { version: writer.version, records }),
             ) {
                 Err(StateError::Stale) => {}
                 Err(error) => return Err(error.into()),
-                Ok(_) => return self.refresh_with(books, replicated).map(|()| next.registered),
+                Ok(_) => return self.refresh_with(writer, replicated).map(|()| staged.registered),
             }
         }
         Err(Error::new(

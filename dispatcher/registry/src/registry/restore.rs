@@ -12,29 +12,36 @@ use serde_json::value::RawValue;
 use super::Registry;
 use crate::catalog::Catalog;
 use crate::code::InMemory;
-use crate::entry::{Description, Entry};
-use crate::pinned::{PinnedVersion, unreadable};
-use crate::record::{self, Source};
+use crate::entry::Entry;
+use crate::errors::unreadable;
+use crate::implementation::Description;
+use crate::pinned::PinnedVersion;
+use crate::record;
+use crate::record::Origin;
 
 impl Registry {
-    /// An edition whose code is in the data folder.
+    /// Restores a pinned version whose code is in the data folder.
     pub fn restore(&self, records: Bytes) -> Result<PinnedVersion, Error> {
-        let mut books = self.books.lock();
-        let store = books.store.as_mut().ok_or_else(|| unreadable("there is no data folder"))?;
-        self.restore_with(records, Source::Run, |description| {
+        let mut writer = self.writer.lock();
+        let store = writer.store.as_mut().ok_or_else(|| unreadable("there is no data folder"))?;
+        self.restore_with(records, Origin::Run, |description| {
             self.find_code(&mut store.code, description)
         })
     }
 
-    /// One whose code is among `files`.
-    pub fn restore_from(&self, records: Bytes, files: &[Bytes]) -> Result<PinnedVersion, Error> {
+    /// Restores the pinned version of a recording, whose code is among `files`.
+    pub fn restore_recording(
+        &self,
+        records: Bytes,
+        files: &[Bytes],
+    ) -> Result<PinnedVersion, Error> {
         let files: Vec<_> = files.iter().map(|file| (blake3::hash(file), file)).collect();
         let find = |hash: Hash| {
             let file = files.iter().find(|(other, _)| *other == hash);
             file.map(|(_, bytes)| Bytes::clone(bytes))
                 .ok_or_else(|| unreadable("a file is missing or damaged"))
         };
-        self.restore_with(records, Source::Recording, |description| {
+        self.restore_with(records, Origin::Recording, |description| {
             let archives = description
                 .archives
                 .iter()
@@ -48,28 +55,28 @@ impl Registry {
     fn restore_with(
         &self,
         records: Bytes,
-        source: Source,
+        origin: Origin,
         code: impl FnMut(&Description) -> Result<Arc<dyn Binary>, Error>,
     ) -> Result<PinnedVersion, Error> {
         let named: BTreeMap<String, &RawValue> =
             serde_json::from_slice(&records).map_err(unreadable)?;
         let named = named.into_iter().map(|(name, record)| (name, record.get().into())).collect();
-        Ok(PinnedVersion::new(self.catalog_of(named, source, code)?, records))
+        Ok(PinnedVersion::new(self.catalog_of(named, origin, code)?, records))
     }
 
-    /// The I/O functions and `records`.
+    /// A catalog of the I/O functions and `records`.
     pub(super) fn catalog_of(
         &self,
         records: Vec<(String, Vec<u8>)>,
-        source: Source,
+        origin: Origin,
         code: impl FnMut(&Description) -> Result<Arc<dyn Binary>, Error>,
     ) -> Result<Catalog, Error> {
         let (current, mut catalog, mut rest) =
             (self.catalog(), Catalog::with_io(&self.io)?, Vec::new());
         for (name, record) in records {
-            // A function that has not changed keeps its contexts.
+            // An unchanged function keeps its entry, and so its warm contexts.
             let is_same = |it: &&Arc<Entry>| {
-                it.kind() == Kind::Function && record::describes(&record, source, it)
+                it.kind() == Kind::Function && record::describes(&record, origin, it)
             };
             match current.get(&name).filter(is_same) {
                 Some(entry) => catalog.insert(entry.clone()),
@@ -77,10 +84,10 @@ impl Registry {
             }
         }
         let mut backends = self.backends.clone();
-        if source == Source::Recording {
+        if origin == Origin::Recording {
             backends.secrets = backends.secrets.optional();
         }
-        record::restore(&rest, source, code, &backends, &mut catalog)?;
+        record::restore(&rest, origin, code, &backends, &mut catalog)?;
         Ok(catalog)
     }
 }

@@ -1,4 +1,4 @@
-//! Checks a new function or implementation, and puts its code where it is kept.
+//! Prepares a new function or implementation: validates it, stores its code, and precompiles it.
 
 use std::sync::Arc;
 
@@ -11,7 +11,9 @@ use dandelion_store::Store;
 use crate::code::{InMemory, OnDisk};
 use crate::config::{FunctionConfig, Runtime};
 use crate::deployment::Deployment;
-use crate::entry::{Compute, Description, Implementation, invalid_function};
+use crate::errors::invalid_function;
+use crate::function::ComputeFunction;
+use crate::implementation::{Description, Implementation};
 use crate::placement::Backends;
 use crate::python;
 use crate::python::Seeding;
@@ -19,8 +21,8 @@ use crate::python::Seeding;
 const ONE_SCRIPT: &str = "it is a script, which has no implementations for other machines; \
                           replace the whole function, or use another name";
 
-/// A function as its author gives it.
-pub(crate) struct Candidate<'a> {
+/// A function as its author registers it.
+pub(crate) struct NewFunction<'a> {
     pub name: &'a str,
     pub binary: &'a Bytes,
     /// Its binaries for other machines.
@@ -29,12 +31,13 @@ pub(crate) struct Candidate<'a> {
     pub files: Option<&'a Files>,
 }
 
-impl Candidate<'_> {
-    pub fn admit(
+impl NewFunction<'_> {
+    /// Code goes to `store`, or stays in memory if there is none.
+    pub fn prepare(
         self,
         backends: &Backends,
         mut store: Option<&mut Store>,
-    ) -> Result<Compute, Error> {
+    ) -> Result<ComputeFunction, Error> {
         let Self { name, binary: source, others, config, files } = self;
         let mut config = config.clone();
         if config.runtime == Some(Runtime::Python) {
@@ -48,33 +51,41 @@ impl Candidate<'_> {
                 (source.clone(), files.iter().map(|files| files.archive("app").into()).collect())
             }
         };
-        let measures: Vec<_> = archives.iter().map(measure).collect();
+        let archive_hashes: Vec<_> = archives.iter().map(hash_and_size).collect();
         let mut implementations: Vec<Implementation> = Vec::new();
         for binary in [&binary].into_iter().chain(others) {
-            let facts = examine(name, binary, &config, files.is_some())?;
+            let facts = check_binary(name, binary, &config, files.is_some())?;
             if implementations.iter().any(|earlier| earlier.machine() == facts.machine) {
                 let reason = format!("two of its binaries are built for {}", facts.machine);
                 return Err(invalid_function(name, reason + "; give one for each machine"));
             }
-            let (hash, size) = measure(binary);
-            let script = config.runtime.map(|_| measure(source));
-            let description = Description { hash, size, facts, archives: measures.clone(), script };
-            let implementation = keep(description, binary, &archives, store.as_deref_mut())?;
-            implementations.push(compiled(name, implementation, backends)?);
+            let (hash, size) = hash_and_size(binary);
+            let script = config.runtime.map(|_| hash_and_size(source));
+            let description =
+                Description { hash, size, facts, archives: archive_hashes.clone(), script };
+            let implementation = store_code(description, binary, &archives, store.as_deref_mut())?;
+            implementations.push(precompile(name, implementation, backends)?);
         }
 
         let archives = if store.is_some() { Vec::new() } else { archives };
         let mut deployment = Deployment::new();
-        let compute =
-            Compute::new(name, config, Some(deployment), implementations, archives, backends);
+        let compute = ComputeFunction::new(
+            name,
+            config,
+            Some(deployment),
+            implementations,
+            archives,
+            backends,
+        );
         let placement = compute.placement.as_ref().map_err(Error::clone)?;
         let backend = backends.working.get(placement.index);
         let check =
             || backend.map_or(Ok(Seeding::MayVary), |it| python::check(name, &compute, &**it));
+        // Calls must not share a generator that the script seeds while it starts.
         if compute.config.runtime == Some(Runtime::Python) && check()? == Seeding::MayVary {
             deployment.seeds_at_start = true;
-            let Compute { config, implementations, archives, .. } = compute;
-            return Ok(Compute::new(
+            let ComputeFunction { config, implementations, archives, .. } = compute;
+            return Ok(ComputeFunction::new(
                 name,
                 config,
                 Some(deployment),
@@ -87,7 +98,7 @@ impl Candidate<'_> {
     }
 }
 
-impl Compute {
+impl ComputeFunction {
     /// The same function, with `binary` as its implementation for that binary's machine.
     pub(crate) fn with_implementation(
         &self,
@@ -100,10 +111,11 @@ impl Compute {
             return Err(invalid_function(name, ONE_SCRIPT));
         }
         let archives = self.in_use().description.archives.clone();
-        let facts = examine(name, binary, &self.config, !archives.is_empty())?;
-        let (hash, size) = measure(binary);
+        let facts = check_binary(name, binary, &self.config, !archives.is_empty())?;
+        let (hash, size) = hash_and_size(binary);
         let description = Description { hash, size, facts, archives, script: None };
-        let new = compiled(name, keep(description, binary, &self.archives, store)?, backends)?;
+        let new =
+            precompile(name, store_code(description, binary, &self.archives, store)?, backends)?;
 
         let mut implementations = self.implementations.clone();
         match implementations.iter_mut().find(|old| old.machine() == new.machine()) {
@@ -117,11 +129,12 @@ impl Compute {
     }
 }
 
-fn measure(bytes: &Bytes) -> (Hash, usize) {
+fn hash_and_size(bytes: &Bytes) -> (Hash, usize) {
     (blake3::hash(bytes), bytes.len())
 }
 
-fn examine(
+/// Inspects a binary, and checks that the settings suit it.
+fn check_binary(
     name: &str,
     binary: &[u8],
     config: &FunctionConfig,
@@ -137,8 +150,12 @@ fn examine(
     Ok(facts)
 }
 
-/// A backend that compiles does so now, so that no call has to wait for that.
-fn compiled(name: &str, it: Implementation, backends: &Backends) -> Result<Implementation, Error> {
+/// Lets a backend that compiles do so now, so that no call has to wait for it.
+fn precompile(
+    name: &str,
+    it: Implementation,
+    backends: &Backends,
+) -> Result<Implementation, Error> {
     if let Some(backend) = backends.working.iter().find(|backend| backend.machine() == it.machine())
     {
         backend.precompile(&*it.code).map_err(|reason| invalid_function(name, reason))?;
@@ -146,8 +163,9 @@ fn compiled(name: &str, it: Implementation, backends: &Backends) -> Result<Imple
     Ok(it)
 }
 
-/// `archives` may be empty if they are in `store` already.
-fn keep(
+/// Writes the code to `store`, or keeps it in memory. `archives` may be empty if they are stored
+/// already.
+fn store_code(
     description: Description,
     binary: &Bytes,
     archives: &[Bytes],

@@ -1,4 +1,5 @@
-//! How many bytes the registered names take: their records, and each of their files once.
+//! Storage accounting for a tenant's quota. Files are content-addressed and reference-counted, so
+//! one that several names share counts once.
 
 use std::collections::HashMap;
 
@@ -9,20 +10,21 @@ use dandelion_store::objects::ObjectError;
 
 use crate::entry::Entry;
 
-/// What one name takes.
-pub(crate) struct Footprint {
+/// The storage that one entry needs: its record and its files.
+pub(crate) struct EntrySize {
     record: usize,
     files: Vec<(Hash, usize)>,
 }
 
+/// The storage that all entries need together.
 #[derive(Default)]
-pub(crate) struct Ledger {
-    /// How many times each file is referred to.
+pub(crate) struct Usage {
+    /// The reference count of each file.
     uses: HashMap<Hash, usize>,
     bytes: usize,
 }
 
-impl Footprint {
+impl EntrySize {
     pub fn of(entry: &Entry, record: &[u8]) -> Self {
         let implementations = entry.function().into_iter().flat_map(|it| &it.implementations);
         let files = implementations.map(|each| &each.description).flat_map(|description| {
@@ -32,17 +34,17 @@ impl Footprint {
     }
 }
 
-impl Ledger {
+impl Usage {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// Counts `new` in the place of `old`, or changes nothing. What adds nothing is always let
-    /// through, so that a tenant whose quota was lowered can get back under it.
+    /// Replaces `old` with `new`, unless that would exceed the quota. A change that adds no bytes
+    /// is always allowed, so that a tenant whose quota was lowered can get back under it.
     pub fn replace_within(
         &mut self,
-        old: &[Footprint],
-        new: &[Footprint],
+        old: &[EntrySize],
+        new: &[EntrySize],
         space: &Space,
     ) -> Result<(), Error> {
         let before = self.bytes;
@@ -56,9 +58,9 @@ impl Ledger {
         Err(ObjectError::Quota { wanted, quota }.into())
     }
 
-    /// All of `old` must have been counted.
-    pub fn replace(&mut self, old: &[Footprint], new: &[Footprint]) {
-        for Footprint { record, files } in new {
+    /// Replaces `old`, all of which must have been counted, with `new`.
+    pub fn replace(&mut self, old: &[EntrySize], new: &[EntrySize]) {
+        for EntrySize { record, files } in new {
             self.bytes += record;
             for &(hash, size) in files {
                 let uses = self.uses.entry(hash).or_default();
@@ -66,7 +68,7 @@ impl Ledger {
                 *uses += 1;
             }
         }
-        for Footprint { record, files } in old {
+        for EntrySize { record, files } in old {
             self.bytes -= record;
             for (hash, size) in files {
                 match self.uses.get_mut(hash) {

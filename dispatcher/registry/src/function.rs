@@ -1,0 +1,81 @@
+//! A registered compute function: its settings, its code, and where it runs.
+
+use std::sync::Arc;
+
+use dandelion_compute_drivers::Function;
+use dandelion_data::{Bytes, Error};
+use dandelion_run::Bindings;
+
+use crate::config::FunctionConfig;
+use crate::deployment::{self, Deployment};
+use crate::errors::invalid_function;
+use crate::implementation::Implementation;
+use crate::placement::{Backends, Placement};
+
+/// A function that engines run.
+pub struct ComputeFunction {
+    /// Its settings.
+    pub config: FunctionConfig,
+    /// `None` only in a durable run that began under the first release.
+    pub(crate) deployment: Option<Deployment>,
+    /// The stand-ins that it is given for secrets.
+    pub(crate) stand_ins: Vec<String>,
+    /// At least one, and at most one for each machine. All have the same archives.
+    pub(crate) implementations: Vec<Implementation>,
+    /// The bytes of those archives, unless they are in the data folder.
+    pub(crate) archives: Vec<Bytes>,
+    /// The implementation in use, as engines see it.
+    pub function: Arc<Function>,
+    /// Where it runs. This is an error only if it was registered on a worker with other backends or
+    /// secrets.
+    pub placement: Result<Placement, Error>,
+    pub(crate) bindings: Option<Bindings>,
+}
+
+impl ComputeFunction {
+    pub(crate) fn new(
+        name: &str,
+        config: FunctionConfig,
+        deployment: Option<Deployment>,
+        implementations: Vec<Implementation>,
+        archives: Vec<Bytes>,
+        backends: &Backends,
+    ) -> Self {
+        let mut interface = deployment::interface(name, &config, deployment.as_ref());
+        let filled = backends
+            .secrets
+            .fill(name, &mut interface)
+            .map_err(|reason| invalid_function(name, reason));
+        let stand_ins = filled.clone().unwrap_or_default();
+        let placement = filled.and_then(|_| backends.place(name, &config, &implementations));
+        let code = in_use(&implementations, &placement).code.clone();
+        let function = Arc::new(
+            Function::new(code, interface, config.timeout)
+                .in_pool(backends.pool.clone())
+                .with_buffers(backends.buffers.clone()),
+        );
+        let bindings = config.reference.bindings(&config.inputs);
+        Self {
+            config,
+            deployment,
+            stand_ins,
+            implementations,
+            archives,
+            function,
+            placement,
+            bindings,
+        }
+    }
+
+    /// The implementation that runs here, or the first if none does.
+    pub(crate) fn in_use(&self) -> &Implementation {
+        in_use(&self.implementations, &self.placement)
+    }
+}
+
+fn in_use<'a>(
+    all: &'a [Implementation],
+    placement: &Result<Placement, Error>,
+) -> &'a Implementation {
+    &all[placement.as_ref().map_or(0, |placement| placement.implementation)]
+}

@@ -1,0 +1,45 @@
+//! A function's binaries, of which it has at most one for each machine.
+
+use std::sync::Arc;
+
+use blake3::Hash;
+use dandelion_compute_drivers::{Code, Facts, Machine};
+
+/// A function's binary for one machine.
+#[derive(Clone)]
+pub(crate) struct Implementation {
+    pub description: Description,
+    /// Holding this keeps its files from being swept, even while another implementation is in use.
+    pub code: Arc<dyn Code>,
+}
+
+impl Implementation {
+    pub fn machine(&self) -> Machine {
+        self.description.facts.machine
+    }
+}
+
+/// What is known of a binary without reading it.
+#[derive(Clone)]
+pub(crate) struct Description {
+    pub hash: Hash,
+    pub size: usize,
+    pub facts: Facts,
+    /// The hash and size of each archive of read-only files.
+    pub archives: Vec<(Hash, usize)>,
+    /// The hash and size of the script, if the binary is an interpreter. It lies in an archive.
+    pub script: Option<(Hash, usize)>,
+}
+
+impl Description {
+    /// The hash and size of what its author registered: the script, or else the binary.
+    pub fn source(&self) -> (Hash, usize) {
+        self.script.unwrap_or((self.hash, self.size))
+    }
+
+    /// A hash that determines the function's addresses, so scripts that share an interpreter must
+    /// differ in it.
+    pub fn fingerprint(&self) -> usize {
+        usize::from_le_bytes(self.source().0.as_bytes().as_chunks().0[0])
+    }
+}
