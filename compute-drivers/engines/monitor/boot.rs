@@ -1,5 +1,5 @@
-//! All of the monitor's assembly: the boot code, the exception vectors, which save and restore a [`Frame`],
-//! and the routines that handle capabilities.
+//! The boot code, the exception vectors, which save and restore a [`Frame`], and the assembly routines
+//! that handle capabilities.
 
 use core::arch::global_asm;
 
