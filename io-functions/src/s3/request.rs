@@ -141,7 +141,7 @@ pub(super) fn line(text: String) -> String {
     if text.contains(['\r', '\n', '\0']) { Value::from(text).to_string() } else { text }
 }
 
-/// The inverse of [`line`].
+/// The inverse of [`line()`].
 fn unquoted(line: &str) -> Result<Cow<'_, str>, String> {
     if !line.starts_with('"') {
         return Ok(line.into());

@@ -33,7 +33,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result {
     file.sync_all().map_err(syncing(path))
 }
 
-/// Like [`write`], but atomic: a crash leaves either the old file or the new one.
+/// Like [`write()`], but atomic: a crash leaves either the old file or the new one.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result {
     let partial = path.with_added_extension("new");
     write(&partial, bytes)
