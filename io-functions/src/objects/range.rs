@@ -51,7 +51,7 @@ mod tests {
     #[test]
     fn a_range_counts_from_either_end_and_stays_inside() {
         let range = |text| ByteRange::parse(text).map(|range| range.within(2000));
-        for (text, range) in [
+        for (text, expected) in [
             ("0..100", 0..100),
             ("..", 0..2000),
             ("1KiB .. 1MiB", 1024..2000),
@@ -60,7 +60,7 @@ mod tests {
             ("5000..", 2000..2000),
             ("7..7", 7..7),
         ] {
-            assert_eq!(range(text), Some(range), "{text}");
+            assert_eq!(range(text), Some(expected), "{text}");
         }
         for text in ["", "5", "0-99", "9..3", "-1..-2", "a..b", "1..2..3", "--1..", "1...2"] {
             assert_eq!(range(text), None, "{text}");
