@@ -103,6 +103,10 @@ impl Backend for Unprobed {
         self.backend.is_emulated()
     }
 
+    fn is_slow_to_start(&self) -> bool {
+        self.backend.is_slow_to_start()
+    }
+
     fn check_isolation(&self) -> Result<(), String> {
         self.verdict.get_or_init(|| self.backend.check_isolation()).clone()
     }

@@ -121,7 +121,14 @@ impl<L: Launcher> ChannelDriver<L> {
             batch.replied += 1;
             batch.read = replies.len() - unread.0.len();
             if cause != 0 || batch.report.records.len() == chain.len() {
-                reports.push(batch.close_chain(replies, &mut self.files));
+                let report = batch.close_chain(replies, &mut self.files);
+                let is_malformed =
+                    report.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Lost);
+                reports.push(report);
+                // The engine would go on, but the scheduler counts on a lost call to end its batch.
+                if is_malformed {
+                    return None;
+                }
             }
         }
         Some(())

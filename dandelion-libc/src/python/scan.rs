@@ -4,7 +4,7 @@
 /// The names of the parameters of the last top-level `def handler`, less `*args` and `**kwargs`.
 pub fn parameters(script: &[u8]) -> Option<Vec<String>> {
     // A script may declare another encoding, so it is the interpreter that judges bytes which are not UTF-8.
-    let (script, ..) = encoding_rs::UTF_8.decode(script);
+    let (script, _) = encoding_rs::UTF_8.decode_with_bom_removal(script);
     let script = script.as_bytes();
     let mut tokens = Tokens { script, next: 0, depth: 0 };
     let mut found = None;

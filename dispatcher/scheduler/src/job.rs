@@ -32,6 +32,8 @@ impl<T> Job<T> {
         let function = &self.chain[0].function;
         let is_unmeasured = || self.chain.len() == 1 && function.estimate().is_none();
         let overhead = match engine {
+            // Too long for any limit, so its inputs need not be weighed under the scheduler's lock.
+            Some(_) if self.tag.cost > QUANTUM && !is_unmeasured() => Overhead::Slow,
             Some(engine) => engine.overhead(&self.chain),
             None if is_unmeasured() && function.is_small_and_cold() => Overhead::QuickLoad,
             None => Overhead::Reset,
