@@ -3,8 +3,8 @@
 use std::hint::black_box;
 
 use blocking::{Task, unblock};
+use dandelion_buffers::Draft;
 use dandelion_data::{Bytes, Item, NoRoom};
-use dandelion_memory_domains::Draft;
 
 /// No system has smaller pages.
 const PAGE: usize = 4096;

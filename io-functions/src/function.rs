@@ -6,8 +6,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use dandelion_buffers::Buffers;
 use dandelion_data::{Budget, Code, Error, Exhausted, NoRoom, Set};
-use dandelion_memory_domains::Buffers;
 
 use crate::handle::RunHandle;
 use crate::secrets::Secret;

@@ -220,7 +220,7 @@ impl<T: Ticket> Shared<T> {
                 let Some((resources, wait)) = policy.end_period(tenant) else { continue };
                 resources.account.end_period(wait);
                 Self::trim(&mut policy, tenant, Trim::LongIdle);
-                MutexGuard::unlocked(&mut policy, move || resources.buffers.rest());
+                MutexGuard::unlocked(&mut policy, move || resources.buffers.release_idle());
             }
         }
     }

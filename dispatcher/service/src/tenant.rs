@@ -62,7 +62,7 @@ impl Dispatcher {
             Budget::within(whole, quota.unwrap_or(whole.limit().div_ceil(DEFAULT_PART)))
         };
         let buffers =
-            parent.buffers.part(part(&parent.budget, memory), DEFAULT_PART, folder.clone());
+            parent.buffers.for_tenant(part(&parent.budget, memory), DEFAULT_PART, folder.clone());
         let settings = Settings {
             store: None,
             cluster: None,

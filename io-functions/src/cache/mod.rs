@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use blocking::unblock;
+use dandelion_buffers::Buffers;
 use dandelion_data::{Budget, LARGE};
-use dandelion_memory_domains::Buffers;
 use http::header::{CACHE_CONTROL, PRAGMA, RANGE};
 use http::{HeaderName, Method};
 use parking_lot::Mutex;
@@ -103,7 +103,7 @@ impl Cache {
             let (buffers, body) = (self.buffers.clone(), entry.body);
             let copy = unblock(move || {
                 drop(evicted);
-                buffers.rest();
+                buffers.release_idle();
                 buffers.copy_of(body.data())
             });
             let Ok(copy) = copy.await else { return };

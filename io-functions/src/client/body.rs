@@ -1,8 +1,8 @@
 //! Collects a response body into an item, enforcing the size limits and redacting secrets.
 
+use dandelion_buffers::Draft;
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{Bytes, Item, LARGE};
-use dandelion_memory_domains::Draft;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use tokio::task::yield_now;

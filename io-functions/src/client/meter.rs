@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use dandelion_buffers::Buffers;
 use dandelion_data::{Exhausted, Reservation};
-use dandelion_memory_domains::Buffers;
 use parking_lot::Mutex;
 
 /// One reservation for all the small bodies and heads of a call, so that [`Exhausted::is_final`]

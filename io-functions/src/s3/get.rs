@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use blocking::unblock;
+use dandelion_buffers::Draft;
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{Bytes, Item, LARGE};
-use dandelion_memory_domains::Draft;
 use http::header::{IF_MATCH, RANGE, TRANSFER_ENCODING};
 use http::{StatusCode, Version};
 use hyper::body::Body;

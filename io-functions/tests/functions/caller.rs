@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use dandelion_buffers::Buffers;
 use dandelion_data::{Budget, Item, Set};
 use dandelion_io_functions::{Environment, HttpOptions, IoError, IoFunction, standard};
-use dandelion_memory_domains::Buffers;
 
 /// Asserts that a call failed with this variant, and that the message holds each piece.
 macro_rules! assert_fails {

@@ -33,7 +33,7 @@ impl Buffers {
 
     /// The buffers of another tenant. Its limits on disk space and on the number of items are those of
     /// `self`, divided by `divisor`.
-    pub fn part(&self, memory: Budget, divisor: usize, folder: Option<PathBuf>) -> Arc<Self> {
+    pub fn for_tenant(&self, memory: Budget, divisor: usize, folder: Option<PathBuf>) -> Arc<Self> {
         let disk = Budget::within(&self.disk, self.disk.limit() / divisor);
         Self::limited(memory, disk, self.count.limit() / divisor, folder)
     }
@@ -57,7 +57,7 @@ impl Buffers {
     }
 
     /// Frees the unused files that have waited too long to be reused.
-    pub fn rest(&self) {
+    pub fn release_idle(&self) {
         self.free_list.release_idle();
     }
 }

@@ -12,7 +12,6 @@ pub mod scan;
 mod snapshot;
 
 pub use binary::{Binary, Facts};
-pub use dandelion_buffers::{Buffers, Draft};
 pub use elf::BinaryError;
 pub use image::{Image, ImageError};
 pub use machine::Machine;
