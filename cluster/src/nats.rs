@@ -16,6 +16,7 @@ use async_nats::jetstream::stream::{self, Config, LastRawMessageErrorKind, RawMe
 use async_nats::jetstream::{self, ErrorCode};
 use bytes::Bytes;
 use dandelion_store::state::StateError;
+use futures_util::FutureExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
@@ -89,15 +90,16 @@ impl Nats {
         Ok(Self { client, jetstream, runtime: Handle::current(), replicas })
     }
 
+    /// The future is boxed so that Tokio's task code is compiled once for each `T`, not for each caller.
     pub fn spawn<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Task<T> {
-        Task(self.runtime.spawn(work))
+        Task(self.runtime.spawn(work.boxed()))
     }
 
     pub fn detach(&self, work: impl Future<Output: Send> + Send + 'static) {
-        self.runtime.spawn(work);
+        self.runtime.spawn(work.map(drop).boxed());
     }
 
     pub fn block<T: Send + 'static>(

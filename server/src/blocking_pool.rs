@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dandelion_dispatcher::{Code, Error};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 
 /// Work on at most this many bytes costs less than handing it to another thread.
 pub(crate) const SMALL: usize = 64 << 10;
@@ -28,6 +28,13 @@ impl BlockingPool {
         &self,
         work: impl FnOnce() -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
+        let (sender, result) = oneshot::channel();
+        self.run_boxed(Box::new(move || _ = sender.send(work()))).await?;
+        result.await.map_err(|error| Error::new(Code::Internal, error.to_string()))?
+    }
+
+    /// This is not generic, so that Tokio's task code is compiled once and not for each caller.
+    async fn run_boxed(&self, work: Box<dyn FnOnce() + Send>) -> Result<(), Error> {
         let _queued = self.queue.try_acquire().map_err(|_| {
             let detail = format!("too many {} are waiting; try again shortly", self.name);
             Error::new(Code::Overloaded, detail)
@@ -36,9 +43,9 @@ impl BlockingPool {
         let thread = self.threads.clone().acquire_owned().await;
         let task = tokio::task::spawn_blocking(move || {
             let _thread = thread;
-            work()
+            work();
         });
-        task.await.map_err(|error| Error::new(Code::Internal, error.to_string()))?
+        task.await.map_err(|error| Error::new(Code::Internal, error.to_string()))
     }
 
     /// Runs work on `size` bytes inline if that is small, and otherwise as [`Self::run`] does.

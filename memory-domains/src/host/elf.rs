@@ -25,7 +25,6 @@ const RELATIVE: Range<usize> = 0..MAX_MEMORY;
 /// In the header's flags: pointers are capabilities.
 const PURE_CAPABILITY: u32 = 0x1_0000;
 
-const DT_RELR: u32 = 36;
 const NO_RELOCATION: u32 = 0;
 
 /// Why a file cannot be a function.
@@ -163,7 +162,7 @@ impl<'a> Elf<'a> {
             match tag {
                 elf::DT_RELA => address = value,
                 elf::DT_RELASZ => len = value,
-                DT_RELR => return Err(BinaryError::Relocation("packed relocations".into())),
+                elf::DT_RELR => return Err(BinaryError::Relocation("packed relocations".into())),
                 elf::DT_RELSZ | elf::DT_PLTRELSZ if value > 0 => {
                     return Err(BinaryError::Relocation("relocations for a linkage table".into()));
                 }
@@ -206,16 +205,14 @@ impl<'a> Elf<'a> {
             .collect()
     }
 
-    fn dynamic(&self) -> Result<impl Iterator<Item = (u32, usize)>, BinaryError> {
+    fn dynamic(&self) -> Result<impl Iterator<Item = (i64, usize)>, BinaryError> {
         let entries = self
             .headers
             .iter()
             .find_map(|header| header.dynamic(Le, self.file).transpose())
             .transpose()?;
-        let pairs = entries
-            .unwrap_or_default()
-            .iter()
-            .filter_map(|entry| Some((entry.tag32(Le)?, word(entry.d_val(Le)))));
+        let pairs =
+            entries.unwrap_or_default().iter().map(|entry| (entry.tag(Le), word(entry.d_val(Le))));
         Ok(pairs.take_while(|&(tag, _)| tag != elf::DT_NULL))
     }
 }
