@@ -41,6 +41,8 @@ pub(crate) struct EngineSet<T> {
     reports: Vec<Report>,
     /// For how long the worker has stood still during the batch.
     stalled: Duration,
+    /// When the last wait ended.
+    polled: Instant,
     /// Whether a call has just found the host's memory full. It is retried once idle engines are trimmed.
     needs_memory: bool,
     resources: Arc<Resources>,
@@ -97,6 +99,7 @@ impl<T: Ticket> EngineSet<T> {
             answered: 0,
             reports: Vec::new(),
             stalled: Duration::ZERO,
+            polled: Instant::now(),
             needs_memory: false,
             resources,
         }
@@ -151,6 +154,11 @@ impl<T: Ticket> EngineSet<T> {
     /// Returns for how long a call has been running, if one still is, and the jobs that the batch gives up.
     fn advance(&mut self, started: Instant, timeout: Duration) -> (Option<Duration>, Vec<Job<T>>) {
         let backend = self.tags[0].backend;
+        // A running call's deadline also comes closer between two steps, where a stop can land too.
+        let since = match self.state {
+            State::Running(_) | State::Continuing(_) => self.polled,
+            State::NotStarted | State::Paused(_) => started,
+        };
         let batch = match std::mem::take(&mut self.state) {
             State::NotStarted => {
                 let engine = self.engines[backend].take();
@@ -163,9 +171,10 @@ impl<T: Ticket> EngineSet<T> {
         };
         let progress = batch.wait(timeout, &mut self.reports);
         let now = Instant::now();
-        if now - started > timeout + STALL {
-            self.stalled += now - started;
+        if now - since > timeout + STALL {
+            self.stalled += now - since;
         }
+        self.polled = now;
         self.retry_if_blameless(progress.chains());
         self.deliver(now);
 
