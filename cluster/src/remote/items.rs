@@ -212,7 +212,7 @@ impl Object for RemoteItem {
         self.size
     }
 
-    fn at_hand(&self, range: Range<usize>) -> Option<Item> {
+    fn cached(&self, range: Range<usize>) -> Option<Item> {
         Some(self.bytes.try_lock()?.as_ref()?.slice(range))
     }
 
@@ -222,7 +222,7 @@ impl Object for RemoteItem {
         Ok(bytes.insert(item).slice(range))
     }
 
-    fn lender(&self) -> Option<u64> {
+    fn remote_holder(&self) -> Option<u64> {
         Some(self.lender)
     }
 }

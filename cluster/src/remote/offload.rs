@@ -74,7 +74,7 @@ impl<'a> Placer<'a> {
                     self.executor.state.read_local(|view| view.object(object.id())).ok().flatten()
                 };
                 let holders =
-                    object.lender().map(|it| vec![it]).or_else(|| Some(stored()?.holders));
+                    object.remote_holder().map(|it| vec![it]).or_else(|| Some(stored()?.holders));
                 parts.push((object.size(), holders.unwrap_or_default().into()));
             }
         }

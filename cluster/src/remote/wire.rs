@@ -82,7 +82,7 @@ impl Remote {
         };
         let mut answer = ask(&inputs).await;
         let is_remote =
-            |item: &Item| item.reference().is_some_and(|it| it.object.lender().is_some());
+            |item: &Item| item.reference().is_some_and(|it| it.object.remote_holder().is_some());
         let is_heard = self.tenant.workers().iter().any(|it| it.id == worker);
         if answer.is_none() && is_heard && inputs.iter().flatten().any(is_remote) {
             // An input may have been lost with its holder, and only this worker can recompute it.
@@ -127,7 +127,7 @@ impl Remote {
                             lender,
                             range: range.clone(),
                         };
-                        it.object.lender().map_or(Data::Stored(id, range.clone()), remote)
+                        it.object.remote_holder().map_or(Data::Stored(id, range.clone()), remote)
                     }
                     None if item.size() >= LARGE => {
                         let (hold, size) = (self.items.share(item).await, item.size());

@@ -29,13 +29,13 @@ pub trait Object: Any + Debug + Send + Sync {
     fn size(&self) -> usize;
 
     /// The bytes at `range`, if they are cached in memory.
-    fn at_hand(&self, range: Range<usize>) -> Option<Item>;
+    fn cached(&self, range: Range<usize>) -> Option<Item>;
 
     /// Reads the bytes at `range`, from a file that has been checked against its id. This blocks.
     fn load(&self, range: Range<usize>) -> Result<Item, Unloadable>;
 
     /// For a remote item, which is not stored at all, the worker that holds it for its readers.
-    fn lender(&self) -> Option<u64> {
+    fn remote_holder(&self) -> Option<u64> {
         None
     }
 }

@@ -26,7 +26,8 @@ pub(crate) struct Packed {
 }
 
 pub(crate) async fn pack(executor: &Executor, run: RunId, sets: &[Set]) -> Result<Packed, Error> {
-    let is_remote = |item: &Item| item.reference().is_some_and(|it| it.object.lender().is_some());
+    let is_remote =
+        |item: &Item| item.reference().is_some_and(|it| it.object.remote_holder().is_some());
     let mut sets = Cow::Borrowed(sets);
     if sets.iter().flatten().any(is_remote) {
         // A remote item would not outlast the worker that holds it.

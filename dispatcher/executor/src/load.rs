@@ -67,7 +67,7 @@ fn has_references(set: &Set) -> bool {
 }
 
 fn at_hand(item: &Item) -> Item {
-    let loaded = item.reference().and_then(|it| it.object.at_hand(it.range.clone()));
+    let loaded = item.reference().and_then(|it| it.object.cached(it.range.clone()));
     loaded.map_or_else(|| item.clone(), |loaded| item.holding(loaded))
 }
 

@@ -24,7 +24,7 @@ impl Object for OnDisk {
         self.0.len()
     }
 
-    fn at_hand(&self, _: Range<usize>) -> Option<Item> {
+    fn cached(&self, _: Range<usize>) -> Option<Item> {
         None
     }
 

@@ -100,7 +100,7 @@ impl Object for Named {
         0
     }
 
-    fn at_hand(&self, _: Range<usize>) -> Option<Item> {
+    fn cached(&self, _: Range<usize>) -> Option<Item> {
         None
     }
 

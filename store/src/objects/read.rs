@@ -229,13 +229,13 @@ impl Object for Handle {
         self.entry.size
     }
 
-    fn at_hand(&self, range: Range<usize>) -> Option<Item> {
+    fn cached(&self, range: Range<usize>) -> Option<Item> {
         Some(Item::new(self.cache.bytes(self.entry.id)?.slice(self.clamp(range))))
     }
 
     fn load(&self, range: Range<usize>) -> Result<Item, Unloadable> {
         let range = self.clamp(range);
-        match self.at_hand(range.clone()) {
+        match self.cached(range.clone()) {
             Some(item) => Ok(item),
             None if self.entry.size <= SMALL => Ok(Item::new(self.load_small()?.slice(range))),
             None if range.len() < LARGE => Ok(Item::new(self.reader(range)?.read(LARGE)?)),

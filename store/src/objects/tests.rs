@@ -67,7 +67,7 @@ fn objects_of_every_size_survive_a_restart_with_their_pins() {
             assert_eq!(item.place().is_some(), range.len() >= LARGE);
             assert!(item.data() == &bytes[range]);
         }
-        assert_eq!(object.at_hand(0..size).is_some(), size <= cache::SMALL);
+        assert_eq!(object.cached(0..size).is_some(), size <= cache::SMALL);
     }
 }
 
@@ -227,7 +227,7 @@ fn the_cache_is_bounded_and_a_temporary_store_goes_away() {
     let items: Vec<_> = (0..100).map(|byte| Item::new(vec![byte; 1000])).collect();
     let handles = objects.put(&items).unwrap();
     assert!(handles.iter().zip(&items).all(|(it, item)| it.load(0..1000).unwrap() == *item));
-    let cached = handles.iter().filter_map(|handle| handle.at_hand(0..1)).count();
+    let cached = handles.iter().filter_map(|handle| handle.cached(0..1)).count();
     assert!((1..=10).contains(&cached), "{cached}");
     let root = objects.inventory().unwrap().folder.root.clone();
     drop((handles, objects));
