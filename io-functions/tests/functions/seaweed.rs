@@ -14,7 +14,7 @@ pub const SECRET_KEY: &str = "test/secret+key";
 /// A bucket that exists and is empty.
 pub const BUCKET: &str = "data";
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Killed when dropped.
 pub struct Seaweed {
@@ -79,14 +79,14 @@ impl Seaweed {
     fn wait_for(&mut self, address: &str, request: &str, body: &str, status: &str) {
         let ask = || -> io::Result<String> {
             let (mut stream, mut reply) = (TcpStream::connect(address)?, String::new());
-            stream.set_read_timeout(Some(PATIENCE / 20))?;
+            stream.set_read_timeout(Some(START_TIMEOUT / 20))?;
             let headers = format!("Host: {address}\r\nContent-Length: {}", body.len());
             write!(stream, "{request} HTTP/1.0\r\n{headers}\r\n\r\n{body}")?;
             BufReader::new(stream).read_line(&mut reply).map(|_| reply)
         };
         let start = Instant::now();
         while !ask().is_ok_and(|reply| reply.split(' ').nth(1) == Some(status)) {
-            if start.elapsed() > PATIENCE || self.child.try_wait().unwrap().is_some() {
+            if start.elapsed() > START_TIMEOUT || self.child.try_wait().unwrap().is_some() {
                 let log = fs::read_to_string(self.folder.path().join("log")).unwrap();
                 panic!("SeaweedFS answers `{request}` with {:?}:\n{log}", ask());
             }

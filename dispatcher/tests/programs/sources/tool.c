@@ -124,7 +124,7 @@ static unsigned long long stamp(void) { return __builtin_ia32_rdtsc(); }
 #define GENERAL "3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 28, 30"
 #define VECTOR "0, 1, 7, 8, 15, 16, 17, 30, 31"
 
-/* Here every system call is rewritten, unless `FAR` puts the layer out of a branch's reach. */
+/* Here every system call is rewritten, unless `FAR` puts the library OS out of a branch's reach. */
 #ifdef FAR
 __attribute__((used)) static char gap[130 << 20];
 #endif
@@ -163,7 +163,7 @@ static void registers(int is_checked) {
     CHECK(fegetround() == FE_UPWARD && third > 1.0 / 3 && long_third > SIGN / 3 && local == 42);
 }
 
-/* The layer's data lies before the names of the sets. */
+/* The library OS's data lies before the names of the sets. */
 static uintptr_t *system_data(void) {
     static uintptr_t *word;
     if (word != NULL) return word;
@@ -179,7 +179,7 @@ static void leave(int code) {
     /* The way out is at the top of the stack. */
     (*(void (**)(void))(((uintptr_t)arguments | 4095) - 31))();
 #else
-    /* The layer's own way out is `adrp x0; ldr x0, [x0, …]; br x0`, in the code before its data. */
+    /* The library OS's own way out is `adrp x0; ldr x0, [x0, …]; br x0`, in the code before its data. */
     uint32_t *word = (uint32_t *)((uintptr_t)system_data() & -4096ul);
     while (word[2] != 0xD61F0000 || (word[1] & 0xFFC003FF) != 0xF9400000) word--;
     ((void (*)(void))word)();
