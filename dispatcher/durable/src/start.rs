@@ -61,7 +61,7 @@ impl Durable {
             name: spec.entry.name.clone(),
             outputs: spec.entry.outputs.iter().map(|port| port.name.clone()).collect(),
             pinned_version: version.hash,
-            shards: executor.most_shards,
+            shards: executor.max_shards,
             origin,
             created: 0,
             end: None,

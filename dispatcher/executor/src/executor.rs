@@ -52,7 +52,7 @@ pub struct Executor {
     /// How many runs may be under way. It counts runs, not bytes.
     pub runs: Budget,
     /// Into how many calls `anyEach` and `anyKeyed` split their sets at most.
-    pub most_shards: usize,
+    pub max_shards: usize,
     pub(crate) meters: Meters,
     /// Counts its runs, and keeps the recent traces.
     pub tracer: Tracer,
@@ -78,14 +78,14 @@ pub struct Settings {
     pub stored: Option<usize>,
     /// The most bytes of cached results.
     pub cache_budget: usize,
-    /// See [`Executor::most_shards`].
-    pub most_shards: usize,
+    /// See [`Executor::max_shards`].
+    pub max_shards: usize,
 }
 
 impl Executor {
     /// Opens the state, the objects and the registry.
     pub fn open(settings: Settings) -> Result<Arc<Self>, Error> {
-        let Settings { backends, io_functions, scheduler, runs, most_shards, .. } = settings;
+        let Settings { backends, io_functions, scheduler, runs, max_shards, .. } = settings;
         let ((folder, store), (replication, peers)) =
             (settings.store.unzip(), settings.cluster.unzip());
         let (buffers, space) = (backends.buffers.clone(), Arc::new(Space::new(settings.stored)));
@@ -118,7 +118,7 @@ impl Executor {
             budget: buffers.memory().clone(),
             buffers,
             runs,
-            most_shards,
+            max_shards,
             meters: Meters::default(),
             tracer: Tracer::default(),
             folder,

@@ -83,7 +83,7 @@ impl Executor {
         let client = self.scheduler.admit(statistics.expected.get(), spec.deadline)?;
         self.meters.runs.fetch_add(1, Relaxed);
         self.meters.bytes_in.count(&inputs);
-        let shards = journal.map_or(self.most_shards, Journal::shards);
+        let shards = journal.map_or(self.max_shards, Journal::shards);
         let RunSpec { catalog, entry, is_cold, .. } = spec;
         Ok((client, Run::new(&**catalog, entry, inputs, *is_cold, shards, self.budget.limit())?))
     }

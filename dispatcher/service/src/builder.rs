@@ -235,7 +235,7 @@ impl Builder {
             runs: Budget::new(self.max_runs),
             stored: None,
             cache_budget: self.cache_budget,
-            most_shards: match self.any_sharding {
+            max_shards: match self.any_sharding {
                 AnySharding::Auto => self.engines,
                 AnySharding::Max => usize::MAX,
                 AnySharding::Fixed(count) => count.get(),

@@ -74,7 +74,7 @@ impl Dispatcher {
             runs: part(&parent.runs, concurrency),
             stored,
             cache_budget: parent.cache_budget() / DEFAULT_PART,
-            most_shards: parent.most_shards,
+            max_shards: parent.max_shards,
         };
         Self::open(Some(&name), folder, self.0.cluster.clone(), settings, self.durable().retention)
     }

@@ -18,7 +18,7 @@ pub trait Journal: Sync {
     /// The run's id.
     fn run(&self) -> &RunId;
 
-    /// The [`most_shards`](crate::Executor::most_shards) that the run began with.
+    /// The [`max_shards`](crate::Executor::max_shards) that the run began with.
     fn shards(&self) -> usize;
 
     /// The ids of the `or else`s that caught a failure in earlier attempts.

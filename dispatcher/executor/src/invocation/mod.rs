@@ -109,8 +109,7 @@ impl Executor {
         let client = self.scheduler.admit(Default::default(), None)?;
         client.never_shed();
         let RunSpec { catalog, entry, .. } = spec;
-        let run =
-            Run::new(&**catalog, entry, inputs, false, self.most_shards, self.budget.limit())?;
+        let run = Run::new(&**catalog, entry, inputs, false, self.max_shards, self.budget.limit())?;
         let mut call =
             Invocation { reach, preset, ..Invocation::new(self, spec, client, run, None) };
         let result = call.drive().await.inspect_err(|error| call.abandon_lookups(error));
