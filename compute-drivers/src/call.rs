@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dandelion_abi::program::Implicit;
-use dandelion_data::Set;
+use dandelion_data::{Outputs, Set};
 use dandelion_memory_domains::Diagnostics;
 use smallvec::SmallVec;
 
@@ -16,9 +16,6 @@ use crate::implicit::{Preset, new_seed};
 /// Calls of which each but the first reads outputs of the one before. Only the last one's outputs
 /// leave the engine.
 pub type Chain = SmallVec<[Call; 1]>;
-
-/// A set for each output.
-pub type Outputs = SmallVec<[Set; 1]>;
 
 /// One call of a function.
 #[derive(Clone, Debug)]

@@ -2,11 +2,11 @@
 
 use dandelion_abi::{Data, ItemRef, Sink};
 use dandelion_buffers::copy_of;
-use dandelion_data::{Item, LARGE, Set};
+use dandelion_data::{Item, LARGE, Outputs, Set};
 use smallvec::SmallVec;
 
+use crate::Failure;
 use crate::file_table::FileTable;
-use crate::{Failure, Outputs};
 
 /// Why outputs were not collected: a failure, or `None` if they exceed the limit on copying.
 pub(crate) type Uncollected = Option<Box<Failure>>;

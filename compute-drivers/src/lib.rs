@@ -50,7 +50,7 @@ pub use asked::Asked;
 pub use backend::Backend;
 pub use backends::{BACKENDS, Unavailable, inspect, preferred_backends, probe, probe_when_needed};
 pub use budget_share::BudgetShare;
-pub use call::{Call, Chain, Input, Outputs, Record, Report};
+pub use call::{Call, Chain, Input, Record, Report};
 pub use code::{Code, InvalidFunction, file_in_memory};
 pub use dandelion_abi::fault::Cause;
 pub use dandelion_abi::program::Implicit;

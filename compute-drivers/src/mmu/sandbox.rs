@@ -25,8 +25,9 @@ use dandelion_abi::x86::mmu::{
 use dandelion_abi::x86::{EXIT, MXCSR, MXCSR_OFFSET, Registers};
 use dandelion_abi::{HUGE, PAGE, read_words, write_words};
 use dandelion_buffers::{Mapping, MemoryFile};
-use dandelion_data::Set;
-use dandelion_memory_domains::trap::{Verdict, x86::Trap};
+use dandelion_data::{Outputs, Set};
+use dandelion_memory_domains::trap::Verdict;
+use dandelion_memory_domains::trap::x86::Trap;
 use dandelion_memory_domains::{Context, Diagnostics, Grant, Image, Reuse};
 
 use super::Template;
@@ -35,7 +36,7 @@ use crate::collector::{Collector, Uncollected};
 use crate::context_cache::QUICK_BYTES;
 use crate::process::Process;
 use crate::x86::{Listener, Notification, send_file};
-use crate::{Cause, Function, Outputs, host};
+use crate::{Cause, Function, host};
 
 /// The kernel's memory for a process.
 const KERNEL_BYTES: usize = 128 << 10;

@@ -7,16 +7,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use dandelion_abi::program::Implicit;
-use dandelion_data::Set;
 use dandelion_data::units::Size;
 use dandelion_data::wording::quoted;
+use dandelion_data::{Outputs, Set};
 use smallvec::SmallVec;
 use wasmtime::{Extern, PoolConcurrencyLimitError, Store, Trap, WasmBacktrace};
 
 use super::module::Loaded;
 use super::runtime::{STACK, slots};
 use super::system::{End, System};
-use crate::{Cause, Failure, FailureKind, Outputs, Record};
+use crate::{Cause, Failure, FailureKind, Record};
 
 pub struct Ended {
     /// No failure is given for a call that was told to stop.

@@ -1,7 +1,7 @@
 //! What becomes the output sets: items handed over directly, the files under `/out`, and standard output.
 
 use dandelion_abi::tables::STDERR_KEPT;
-use dandelion_data::{Item, Set};
+use dandelion_data::{Item, Outputs, Set};
 use smallvec::SmallVec;
 
 use super::guest::Guest;
@@ -9,7 +9,6 @@ use super::meter::Buffer;
 use super::names::{item_name, natural_order};
 use super::tree::{Body, Id, OUT};
 use super::{Answer, End, Errno, System};
-use crate::Outputs;
 
 /// A flag of `item_add`: the key counts. Without it, the result of a loop takes that of the loop's item.
 const KEYED: u32 = 1;
