@@ -21,8 +21,8 @@ pub struct CompositionConfig {
     /// How often a durable run tries one of its steps again, after a failure that may pass. At most
     /// 100, and by default 3.
     pub retries: u32,
-    /// About the wait before the first of those; each further one is twice as long, up to an hour. By
-    /// default, 500 ms.
+    /// The wait before the first retry, less some jitter. Each further wait is twice as long, up to
+    /// an hour. By default, 500 ms.
     pub backoff: Duration,
     /// A cron expression, in UTC, at whose times a durable run of it starts. If it has an input, that
     /// is the time.
@@ -33,7 +33,7 @@ pub struct CompositionConfig {
     pub deliveries: u32,
     /// How many runs of the queue's messages may be unfinished at once. By default, 16.
     pub concurrency: u32,
-    /// When the schedule was registered. Only the registry has this, and the first release stored none.
+    /// When the schedule was registered. It is no setting, and the first release stored none.
     pub(crate) since: Option<u64>,
 }
 
@@ -119,7 +119,8 @@ pub fn check_composition(config: &CompositionConfig, inputs: usize) -> Result<()
 }
 
 impl CompositionConfig {
-    /// As they are registered now, in the place of the `old` ones.
+    /// These settings as they are stored in place of `old`. An unchanged schedule keeps its
+    /// `since`.
     pub(crate) fn replacing(&self, old: Option<&Self>) -> Self {
         let since = old.filter(|old| old.schedule == self.schedule).and_then(|old| old.since);
         Self { since: self.schedule.as_ref().map(|_| since.unwrap_or_else(now)), ..self.clone() }

@@ -53,6 +53,7 @@ pub struct FunctionConfig {
     /// Whether a program's clock starts at 2000-01-01, and its random bytes follow from its inputs.
     /// By default both are real.
     pub deterministic: bool,
+    /// What only the reference implementation's interface can set.
     pub(crate) reference: SetOptions,
 }
 
@@ -163,7 +164,8 @@ impl Config for FunctionConfig {
         Setting {
             field: field!(join),
             kind: Join::KIND,
-            description: "How a program reads several items on `stdin`, which are otherwise an error.",
+            description: "How a program reads several items on `stdin`, which are otherwise \
+                          an error.",
             flag: Some(Flag {
                 long: "join-stdin",
                 help: "Let it read several items on stdin: each on a line, or end to end",
@@ -256,24 +258,25 @@ impl fmt::Display for Join {
 /// The most bytes of arguments and environment together.
 const MAX_STRINGS: usize = 256 << 10;
 
+/// Every program has these variables, unless its `env` overrides them.
 const ENVIRONMENT: [(&str, &str); 3] =
     [("HOME", "/tmp"), ("PATH", "/usr/bin:/bin"), ("TMPDIR", "/tmp")];
 
 // Not methods of `FunctionConfig`, whose methods are public API.
 impl SetOptions {
-    /// Those of a function.
+    /// The options of a function's sets.
     pub fn of(config: &FunctionConfig) -> &Self {
         &config.reference
     }
 
-    /// The same, to change them.
+    /// The options of a function's sets, to be changed.
     pub fn of_mut(config: &mut FunctionConfig) -> &mut Self {
         &mut config.reference
     }
 }
 
 impl FunctionConfig {
-    /// Checks all that does not depend on the binary.
+    /// Checks everything that depends on neither the binary nor the worker.
     pub(crate) fn check(&self) -> Result<(), String> {
         // Whether the memory and the backend will do depends on the binary and on the worker.
         let is_checked_later = |kind: &Kind| matches!(kind, Kind::Memory | Kind::Backend);
@@ -303,6 +306,7 @@ impl FunctionConfig {
         !self.args.is_empty() || !self.env.is_empty() || self.join.is_some()
     }
 
+    /// What the engines need to know of the function `name`.
     pub(crate) fn interface(&self, name: &str) -> Interface {
         let Self { memory, ok_exit, args, mut env, join, snapshot, .. } = self.clone();
         let labels =

@@ -63,7 +63,9 @@ struct Binary {
     facts: Facts,
 }
 
-/// Spelt out apart from the public type, so that changing that cannot change the format by accident.
+/// The stored form of the settings, kept apart from the public type so that changing that cannot
+/// change the format by accident. A new setting must be left out while it has its default, so that
+/// old records and the keys of their cached results stay the same.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "FunctionConfig")]
 struct Config {

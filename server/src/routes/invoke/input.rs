@@ -8,13 +8,12 @@ use dandelion_dispatcher::{Error, Target};
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 
-use super::multipart;
+use super::{multipart, objects};
 use crate::charge::Charge;
 use crate::error::invalid;
 use crate::reply::HttpError;
 use crate::request::body::Body;
 use crate::request::headers::{has_essence, hosts};
-use crate::routes::objects;
 use crate::tenant::TenantState;
 use crate::wire::{SETS_TYPE, read_json_sets};
 

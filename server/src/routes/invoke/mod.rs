@@ -6,6 +6,7 @@
 
 mod input;
 mod multipart;
+mod objects;
 mod output;
 
 use std::time::Duration;

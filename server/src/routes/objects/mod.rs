@@ -1,11 +1,10 @@
-//! The routes under `/v1/objects`, and the objects that a request gives as inputs.
+//! The routes under `/v1/objects`.
 
 mod download;
 mod maintenance;
 mod upload;
 
 use dandelion_data::wording::tamed;
-use dandelion_data::{Item, ObjectId, Set};
 use dandelion_dispatcher::{Code, Error};
 use dandelion_service::DispatcherExt;
 use dandelion_store::objects::Objects;
@@ -15,11 +14,10 @@ use http::{Method, StatusCode};
 use crate::error::invalid;
 use crate::reply::{HttpError, Reply, empty, json, small_json};
 use crate::request::body::Body;
-use crate::request::query;
-use crate::request::query::{Parameters, page_size};
+use crate::request::query::{self, Parameters, page_size};
 use crate::role::Role;
 use crate::tenant::TenantState;
-use crate::wire::{MAX_PAGE, ObjectPage, ObjectView, parse_id};
+use crate::wire::{ObjectPage, ObjectView, parse_id};
 
 /// How much of an object is read or written at a time. A transfer is charged for two such pieces.
 const PIECE: usize = 256 << 10;
@@ -67,37 +65,6 @@ pub(crate) async fn handle(
             Err(Error::new(Code::NotFound, detail).into())
         }
     }
-}
-
-/// Whether any item of a request names a stored object.
-pub(crate) fn are_named_in(sets: &[(String, Set)]) -> bool {
-    sets.iter().flat_map(|(_, set)| set).any(|item| item.reference().is_some())
-}
-
-/// Resolves the items that name objects to references into the tenant's store.
-pub(crate) async fn look_up(
-    tenant: &TenantState,
-    sets: Vec<(String, Set)>,
-) -> Result<Vec<(String, Set)>, Error> {
-    fn replace<E>(
-        sets: &[(String, Set)],
-        find: impl Fn(ObjectId) -> Result<Item, E>,
-    ) -> Result<Vec<(String, Set)>, E> {
-        let item = |item: &Item| match item.reference() {
-            Some(named) => find(named.object.id()).map(|found| item.holding(found)),
-            None => Ok(item.clone()),
-        };
-        let set = |set: &Set| set.iter().map(item).collect::<Result<_, E>>();
-        sets.iter().map(|(name, items)| Ok((name.clone(), set(items)?))).collect()
-    }
-    let objects = tenant.dispatcher.executor().objects.clone();
-    if sets.iter().map(|(_, set)| set.len()).sum::<usize>() <= MAX_PAGE
-        && let Ok(sets) =
-            replace(&sets, |id| objects.get_cached(id).map(|it| Item::of_object(it)).ok_or(()))
-    {
-        return Ok(sets);
-    }
-    tenant.disk_pool.run(move || Ok(replace(&sets, |id| objects.reference(id))?)).await
 }
 
 async fn list(tenant: &TenantState, objects: Objects, query: Option<&str>) -> Result<Reply, Error> {

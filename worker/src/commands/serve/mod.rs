@@ -5,6 +5,8 @@ mod signals;
 
 use std::path;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use dandelion_cluster::Cluster;
 use dandelion_server::{Server, reference};
@@ -25,16 +27,21 @@ use crate::toml_file::TomlFile;
 impl Args {
     pub fn execute(self) -> Result {
         let telemetry = self.telemetry.start()?;
-        let (mut options, data_dir) =
-            (self.server_options()?, self.data_dir.clone().map_or_else(default_data_dir, Ok)?);
-        let own_tenants = self.tenants.as_deref().map(TomlFile::read).transpose()?;
-        let read = |file: &TomlFile| tenants::read(file, options.token.as_deref());
-        let (mut tenants, builder) = (own_tenants.as_ref().map(read).transpose()?, self.builder()?);
+
+        // All that the user wrote is read and built first, so that a mistake changes no data.
+        let mut options = self.server_options()?;
+        let data_dir = self.data_dir.clone().map_or_else(default_data_dir, Ok)?;
+        let tenants_file = self.tenants.as_deref().map(TomlFile::read).transpose()?;
+        let read_tenants = |file: &TomlFile| tenants::read(file, options.token.as_deref());
+        let mut tenants = tenants_file.as_ref().map(read_tenants).transpose()?;
+        let builder = self.builder()?;
         let load = |path: &PathBuf| {
             let app = App::load(path, &Options::default())?;
             Ok((app.build(self.engines.backend.destination())?, app))
         };
         let apps = self.apps.iter().map(load).collect::<Result<Vec<_>>>()?;
+
+        // The default tenant's dispatcher owns the engines, and the other tenants' share them.
         let cluster = self.cluster.connect(&data_dir, self.limits.cache_budget)?;
         let dispatcher = match &cluster {
             None => builder.data_dir(&data_dir).build()?,
@@ -42,7 +49,7 @@ impl Args {
                 if tenants.is_none() {
                     tenants = cluster
                         .tenants()?
-                        .map(|(path, text)| read(&TomlFile::of(path, text)))
+                        .map(|(path, text)| read_tenants(&TomlFile::of(path, text)))
                         .transpose()?;
                 }
                 builder.cluster(cluster.clone(), cluster.folder().into()).build()?
@@ -59,13 +66,10 @@ impl Args {
             let (bson_timeout, drain_timeout) = (options.bson_timeout, options.drain_timeout);
             // Bound first, so that a worker that cannot start changes no registration.
             let server = Server::bind(self.listen, dispatcher.clone(), options)?;
+            let address = server.local_addr();
             if let Some(cluster) = &cluster {
-                if let Some(file) = &own_tenants {
-                    let path =
-                        path::absolute(file.path()).map_err(Failure::reading(file.path()))?;
-                    cluster.share_tenants(&path, file.text())?;
-                }
-                announce(cluster, &dispatcher, &server.local_addr().to_string())?;
+                tenants_file.iter().try_for_each(|file| share_tenants(cluster, file))?;
+                announce(cluster, &dispatcher, &address.to_string())?;
             }
             for (built, app) in apps {
                 app.register(built, &dispatcher)?;
@@ -73,25 +77,43 @@ impl Args {
             if let Some(path) = &self.reference.bin_preload_path {
                 reference::preload(&dispatcher, path, bson_timeout)?;
             }
+
             let signals = Signals::catch().map_err(Failure::failed)?;
-            say(format!("listening on {scheme}://{}", server.local_addr()))?;
+            say(format!("listening on {scheme}://{address}"))?;
             let (backends, data_dir) = (dispatcher.backends().join(", "), data_dir.display());
-            tracing::info!(backends, %data_dir, "serving; the console is at {scheme}://{}/", server.local_addr());
-            let mut outcome = Ok(());
-            let stop = async {
-                let failure = OptionFuture::from(cluster.as_deref().map(Cluster::failure));
-                tokio::select! {
-                    () = signals.first() => {}
-                    Some(failure) = failure => outcome = Err(failure.into()),
-                }
-                cluster.iter().for_each(|cluster| cluster.drain());
-            };
-            server.run(stop).await;
-            if let Some(cluster) = cluster {
-                let _ = tokio::task::spawn_blocking(move || cluster.leave(drain_timeout)).await;
-            }
+            tracing::info!(backends, %data_dir, "serving; the console is at {scheme}://{address}/");
+            let outcome = serve_until_stopped(server, signals, cluster, drain_timeout).await;
             telemetry.flush();
             outcome
         })
     }
+}
+
+/// Gives the cluster this worker's `--tenants`, for the workers that have none.
+fn share_tenants(cluster: &Cluster, file: &TomlFile) -> Result {
+    let path = path::absolute(file.path()).map_err(Failure::reading(file.path()))?;
+    Ok(cluster.share_tenants(&path, file.text())?)
+}
+
+/// Serves until a signal comes or the cluster fails, and then drains and leaves the cluster.
+async fn serve_until_stopped(
+    server: Server,
+    signals: Signals,
+    cluster: Option<Arc<Cluster>>,
+    drain_timeout: Duration,
+) -> Result {
+    let mut outcome = Ok(());
+    let stop = async {
+        let failure = OptionFuture::from(cluster.as_deref().map(Cluster::failure));
+        tokio::select! {
+            () = signals.first() => {}
+            Some(failure) = failure => outcome = Err(failure.into()),
+        }
+        cluster.iter().for_each(|cluster| cluster.drain());
+    };
+    server.run(stop).await;
+    if let Some(cluster) = cluster {
+        let _ = tokio::task::spawn_blocking(move || cluster.leave(drain_timeout)).await;
+    }
+    outcome
 }
