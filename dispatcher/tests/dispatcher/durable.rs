@@ -74,6 +74,16 @@ impl Rig {
         output
     }
 
+    /// Makes runs until one whose first step is a sleep has logged that.
+    async fn until_asleep(&self, id: RunId) {
+        self.working(async {
+            while self.dispatcher.run(id).await.unwrap().steps == 0 {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        })
+        .await;
+    }
+
     pub async fn finish(&self, id: RunId) -> Result<Set, dandelion_dispatcher::Error> {
         self.working(self.dispatcher.wait_for_run(id)).await?;
         Ok(self.dispatcher.run_outputs(id).await?.remove(0).1)
@@ -212,6 +222,7 @@ async fn sleeping_runs_do_not_count_against_max_runs_and_wake_on_time_after_a_re
     }
     let id = first.start("nap", set(["6s"])).await;
     assert_eq!(first.finish(first.start("obey", set(["awake"])).await).await, Ok(set(["awake"])));
+    first.until_asleep(id).await;
     drop(first);
     let (second, restarted) = (open(), std::time::SystemTime::now());
     let woke = humantime::parse_rfc3339(
@@ -237,12 +248,7 @@ async fn a_sleep_may_last_an_hour_or_366_days_in_a_durable_run() {
     let longest = rig.start("nap", millis(366 * 24 * HOUR)).await;
     let refused = rig.start("nap", millis(366 * 24 * HOUR + 1)).await;
     assert_fails(rig.finish(refused).await, Code::InvalidRequest, "or 366d");
-    rig.working(async {
-        while rig.dispatcher.run(longest).await.unwrap().steps == 0 {
-            tokio::time::sleep(Duration::from_millis(1)).await;
-        }
-    })
-    .await;
+    rig.until_asleep(longest).await;
     assert!(rig.dispatcher.run(longest).await.unwrap().ended.is_none());
 }
 

@@ -171,7 +171,9 @@ async fn a_run_that_has_had_an_effect_is_not_told_to_try_again() {
         (r#"system_JSONGet("n")"#, Code::Overloaded),
         (r#"system_JSONIncrement("n", "", 1)"#, Code::LimitExceeded),
     ] {
-        rig.flow("main", &format!("a = {first}\nb = obey(x) after a\ny = obey(x) after b"));
+        // The read keeps the two calls from forming a chain, within which `b` would take no room.
+        let rest = "b = obey(x) after a\nc = system_JSONGet(\"n\") after b\ny = obey(x) after c";
+        rig.flow("main", &format!("a = {first}\n{rest}"));
         assert_eq!(rig.run("main", zeros(300 << 10)).await.unwrap_err().code(), code, "{first}");
     }
 }
