@@ -13,7 +13,13 @@ pub trait Code: Debug + Send + Sync {
     /// The binary.
     fn read(&self) -> io::Result<Bytes>;
 
-    /// A program's archives of read-only files, which must never change.
+    /// The binary as a read-only file, which must never change. A dynamically linked program is mapped from it.
+    fn open(&self) -> io::Result<File> {
+        file_in_memory(&self.read()?)
+    }
+
+    /// A program's archives of read-only files, which must never change. A later one hides the files of an
+    /// earlier one.
     fn archives(&self) -> io::Result<Vec<File>> {
         Ok(Vec::new())
     }

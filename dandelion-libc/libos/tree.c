@@ -183,7 +183,7 @@ static void add_archive(const char *archive) {
     const struct {
         size_t magic, count;
         struct {
-            size_t path, path_size, data, size;
+            size_t path, path_size, data, size, mode, time;
         } files[];
     } *table = (const void *)archive;
     for (size_t i = 0; i < table->count; i++) {

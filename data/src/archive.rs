@@ -5,7 +5,9 @@ use std::ops::Bound;
 
 use bytes::Bytes;
 use dandelion_abi::PAGE;
-use dandelion_abi::archive::{ALIGNMENT, Entry, Header, MAGIC, PAGE_ALIGNED_FROM};
+use dandelion_abi::archive::{
+    ALIGNMENT, DEFAULT_TIME, Entry, FILE, Header, MAGIC, PAGE_ALIGNED_FROM,
+};
 
 /// The most files in one archive.
 const MAX_FILES: usize = 100_000;
@@ -67,9 +69,11 @@ impl Files {
             .collect();
         for (index, ((path, path_len), bytes)) in paths.into_iter().zip(self.0.values()).enumerate()
         {
-            let alignment = if bytes.len() >= PAGE_ALIGNED_FROM { PAGE } else { ALIGNMENT };
+            let is_mapped = bytes.len() >= PAGE_ALIGNED_FROM || bytes.starts_with(b"\x7fELF");
+            let alignment = if is_mapped { PAGE } else { ALIGNMENT };
             let (data, data_len) = append(&mut archive, bytes, alignment);
-            let entry = Entry { path, path_len, data, data_len };
+            let entry =
+                Entry { path, path_len, data, data_len, mode: FILE | 0o444, time: DEFAULT_TIME };
             entry.write(&mut archive[Header::SIZE + index * Entry::SIZE..]);
         }
         archive
@@ -119,10 +123,11 @@ mod tests {
     fn the_format_is_fixed() {
         let mut files = Files::default();
         files.add("x", "hi").unwrap();
-        let words = [1usize, 48, 5, 64, 2].map(usize::to_le_bytes).concat();
+        let words =
+            [1usize, 64, 5, 80, 2, 0o100_444, DEFAULT_TIME].map(usize::to_le_bytes).concat();
         assert_eq!(
             files.archive("app"),
-            [&b"dlfiles1"[..], &words, b"app/x", &[0; 11], b"hi", &[0; 14]].concat()
+            [&b"dlfiles2"[..], &words, b"app/x", &[0; 11], b"hi", &[0; 14]].concat()
         );
     }
 }

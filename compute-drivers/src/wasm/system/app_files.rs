@@ -35,7 +35,7 @@ impl AppFiles {
         };
         let Header { count, .. } = Header::read(&read(0, Header::SIZE)?).ok_or_else(damaged)?;
         for entry in read(Header::SIZE, count.saturating_mul(Entry::SIZE))?.chunks(Entry::SIZE) {
-            let Entry { path, path_len, data, data_len } =
+            let Entry { path, path_len, data, data_len, .. } =
                 Entry::read(entry).ok_or_else(damaged)?;
             let path = read(path, path_len)?;
             let path = path.strip_prefix(b"app/").ok_or_else(damaged)?;
