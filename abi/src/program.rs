@@ -16,7 +16,7 @@ pub const EXIT_PAUSED: i32 = 261;
 pub const NO_KEY: usize = 1 << 32;
 
 /// The most archives of read-only files that a program has.
-pub const MAX_ARCHIVES: usize = 2;
+pub const MAX_ARCHIVES: usize = 7;
 
 // The flags of the *manifest*, the block of settings that the loader places right after the library OS.
 

@@ -44,7 +44,7 @@ enum { PAUSES = 1, JOINS_LINES = 2, JOINS_BYTES = 4, DETERMINISTIC = 8, FROZEN =
 enum { IS_RUNTIME = 64, SHARES_START_UP = 128 };
 enum { ASKED_CLOCK = 1, ASKED_RANDOM = 2, ASKED_PROCESS_ID = 4, GRANTED = 7 };
 enum { ASKED_SOCKET = 8, ASKED_PROCESS = 16, ASKED_THREAD = 32, ASKED_OTHER = 64 };
-enum { MAX_ARCHIVES = 2 };
+enum { MAX_ARCHIVES = 7 };
 #define NO_KEY (1ull << 32)
 
 /* Addresses are given as distances from the manifest. */

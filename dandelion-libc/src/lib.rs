@@ -12,6 +12,7 @@ macro_rules! embed {
     };
 }
 
+pub mod bundle;
 mod compiler;
 pub mod python;
 pub mod rust;

@@ -8,6 +8,7 @@
 
 pub mod archive;
 mod budget;
+mod bundle;
 mod cancel;
 mod encoding;
 mod error;
@@ -20,6 +21,7 @@ pub mod units;
 pub mod wording;
 
 pub use budget::{Budget, Exhausted, Reservation};
+pub use bundle::{Blob, Bundle, Source as BlobSource};
 pub use bytes::Bytes;
 pub use cancel::Cancel;
 pub use dandelion_abi::window::LARGE;

@@ -32,8 +32,8 @@
 #![forbid(unsafe_code)]
 
 pub use dandelion_data::{
-    Budget, Bytes, Code, Error, Exhausted, InvalidId, Item, NoRoom, ObjectId, Reservation, Set,
-    Unloadable, limits,
+    Blob, Budget, Bundle, Bytes, Code, Error, Exhausted, InvalidId, Item, NoRoom, ObjectId,
+    Reservation, Set, Unloadable, limits,
 };
 pub use dandelion_dsl::graph::{Port, Shape};
 pub use dandelion_durable::{RunInfo, RunState};

@@ -13,6 +13,9 @@ use parking_lot::Mutex;
 use crate::error::{StoreError, at};
 use crate::files::{Stamp, drop_cached_pages, hash_file, sync_folder};
 
+/// A file of at least this size is hashed once, and again only when its metadata has changed.
+pub const LARGE_CODE: usize = 4 << 20;
+
 /// The folder of binaries.
 #[derive(Debug)]
 pub struct CodeFiles {
@@ -63,7 +66,8 @@ impl CodeFiles {
     /// Stores `binary` durably under its `hash`. This also repairs a damaged copy.
     pub fn put(&mut self, hash: Hash, binary: &[u8]) -> Result<Arc<CodeFile>, StoreError> {
         let file = self.get(hash);
-        match file.scan(|_| Ok(())) {
+        match if binary.len() < LARGE_CODE { file.scan(|_| Ok(())) } else { file.open().map(drop) }
+        {
             Ok(()) => sync_folder(&self.folder)?,
             Err(_) => file.write(&mut &*binary)?,
         }

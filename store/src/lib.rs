@@ -30,7 +30,7 @@ mod results;
 mod space;
 pub mod state;
 
-pub use code::{CodeFile, CodeFiles};
+pub use code::{CodeFile, CodeFiles, LARGE_CODE};
 pub use data_folder::{OfflineStore, Store};
 pub use error::StoreError;
 pub use layout::TENANTS;

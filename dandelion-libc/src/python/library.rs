@@ -51,7 +51,9 @@ pub(super) fn archive(installation: &Installation) -> Result<Vec<u8>, PythonErro
     for &(path, text) in OWN {
         files.add(path, text)?;
     }
-    Ok(files.archive(&format!("usr/lib/python{}", installation.version())))
+    let mut archive = Vec::new();
+    files.write(&format!("usr/lib/python{}", installation.version()), &mut archive)?;
+    Ok(archive)
 }
 
 /// `folder` is relative to the library, and is empty or ends in a slash.

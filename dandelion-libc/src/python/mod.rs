@@ -12,8 +12,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use dandelion_data::Bytes;
 use dandelion_data::archive::{BadPath, Files};
+use dandelion_data::{Blob, Bytes};
 
 use installation::Installation;
 pub use scan::parameters;
@@ -109,19 +109,21 @@ impl Interpreter {
         name: &str,
         script: &Bytes,
         mut files: Files,
-    ) -> Result<Vec<Bytes>, BadPath> {
+    ) -> Result<Vec<Blob>, PythonError> {
         let path = self.script_path(name, script, &files);
         files.add(&path, script.clone())?;
         files.add(POINTER, path)?;
         let library = Bytes::from_owner(Part(self.clone(), |interpreter| &interpreter.library));
-        Ok(vec![library, files.archive("app").into()])
+        Ok(vec![library.into(), files.archive("app")?])
     }
 
     /// A script that is among the files keeps its path. Any other is called after the function, but
     /// must not hide a module: a function `json` is likely to import the real one.
     fn script_path(&self, name: &str, script: &Bytes, files: &Files) -> String {
         let mut own = files.iter().filter(|(path, _)| path.ends_with(".py"));
-        if let Some((path, _)) = own.find(|(_, bytes)| *bytes == script) {
+        if let Some((path, _)) =
+            own.find(|(_, node)| node.contents.read().is_ok_and(|it| it == script))
+        {
             return path.into();
         }
         let module = format!("{name}.py");

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use dandelion_data::archive::Files;
-use dandelion_data::{Bytes, Code, Error};
+use dandelion_data::{Blob, Bundle, Bytes, Code, Error};
 
 use crate::composition::CompositionConfig;
 use crate::config::FunctionConfig;
@@ -11,21 +11,43 @@ use crate::config::FunctionConfig;
 /// Functions and compositions that are registered together, all or nothing.
 #[derive(Clone, Debug, Default)]
 pub struct App {
-    pub(crate) functions: Vec<(String, Bytes, FunctionConfig)>,
+    pub(crate) functions: Vec<(String, Bundle, FunctionConfig)>,
     pub(crate) compositions: Vec<(String, Bytes, CompositionConfig)>,
-    pub(crate) files: BTreeMap<String, Files>,
-    pub(crate) implementations: BTreeMap<String, Vec<Bytes>>,
+    pub(crate) extras: BTreeMap<String, Extras>,
+}
+
+/// What a function has beside its first binary and its settings.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Extras {
+    /// Its binaries for other machines.
+    pub others: Vec<Bundle>,
+    /// The interpreter of a script, in place of the worker's own.
+    pub interpreter: Option<Bundle>,
+    /// Its files in `/app`, singly or as an archive.
+    pub files: Files,
+    pub archive: Option<Blob>,
 }
 
 impl App {
-    /// Adds a function.
-    pub fn add_function(&mut self, name: &str, binary: impl Into<Bytes>, config: FunctionConfig) {
+    /// Adds a function: the bytes of a binary or a script, or a [`Bundle`] of those with layers of files.
+    pub fn add_function(&mut self, name: &str, binary: impl Into<Bundle>, config: FunctionConfig) {
         self.functions.push((name.into(), binary.into(), config));
     }
 
-    /// Gives one of the app's functions a binary for another machine, with the same settings and files.
-    pub fn add_implementation(&mut self, function: &str, binary: impl Into<Bytes>) {
-        self.implementations.entry(function.into()).or_default().push(binary.into());
+    /// Gives one of the app's functions a binary for another machine, with the same settings and the same
+    /// files in `/app`. Layers belong to one binary.
+    pub fn add_implementation(&mut self, function: &str, binary: impl Into<Bundle>) {
+        self.extras(function).others.push(binary.into());
+    }
+
+    /// Gives one of the app's scripts the interpreter to run on, in place of the one on this machine.
+    pub fn set_interpreter(&mut self, function: &str, interpreter: Bundle) {
+        self.extras(function).interpreter = Some(interpreter);
+    }
+
+    /// Gives one of the app's programs all its read-only files at once, as an archive with paths in `app/`.
+    pub fn set_files(&mut self, function: &str, archive: Blob) {
+        self.extras(function).archive = Some(archive);
     }
 
     /// Gives one of the app's programs a read-only file, at a relative `path` in its working folder.
@@ -35,7 +57,7 @@ impl App {
         path: &str,
         bytes: impl Into<Bytes>,
     ) -> Result<(), Error> {
-        let added = self.files.entry(function.into()).or_default().add(path, bytes);
+        let added = self.extras(function).files.add(path, bytes);
         added.map_err(|error| {
             Error::new(Code::InvalidFunction, error.to_string()).of_function(function)
         })
@@ -54,6 +76,10 @@ impl App {
         config: CompositionConfig,
     ) {
         self.compositions.push((name.into(), text.into(), config));
+    }
+
+    fn extras(&mut self, function: &str) -> &mut Extras {
+        self.extras.entry(function.into()).or_default()
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {

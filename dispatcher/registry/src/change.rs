@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 
 use dandelion_data::limits::{MAX_NAMES, MAX_TRIGGERS};
 use dandelion_data::wording::{listed, quoted};
-use dandelion_data::{Bytes, Code, Error};
+use dandelion_data::{Bundle, Bytes, Code, Error};
 use dandelion_dsl::Source;
 use dandelion_dsl::graph::Port;
 use dandelion_run::{Callable, Kind};
 use dandelion_store::Store;
 
-use crate::app::App;
+use crate::app::{App, Extras};
 use crate::catalog::{Catalog, check_name};
 use crate::composition::check_composition;
 use crate::entry::Entry;
@@ -38,7 +38,7 @@ pub enum Change<'a> {
     /// Adds the app with this name, or replaces all its parts.
     PutApp(&'a str, App),
     /// Gives the function with this name a binary, replacing any for the same machine.
-    AddImplementation(&'a str, Bytes),
+    AddImplementation(&'a str, Bundle),
     /// Removes a function or a composition.
     Delete(Kind, &'a str),
     /// Removes an app and all its parts.
@@ -88,10 +88,10 @@ impl Change<'_> {
         touched.extend(parts.names().map(String::from));
         // Replacing one part of an app leaves it a part of that app.
         let owner = |name: &str| app.map(String::from).or_else(|| old.get(name)?.app.clone());
-        for (name, binary, config) in &parts.functions {
-            let others = parts.implementations.get(name).map_or(&[][..], Vec::as_slice);
-            let function =
-                NewFunction { name, binary, others, config, files: parts.files.get(name) };
+        let none = Extras::default();
+        for (name, source, config) in &parts.functions {
+            let extras = parts.extras.get(name).unwrap_or(&none);
+            let function = NewFunction { name, source, config, extras };
             let compute = function.prepare(backends, store.as_deref_mut())?;
             catalog.insert(Entry::of_function(name, owner(name), compute));
         }
@@ -146,7 +146,7 @@ impl Change<'_> {
 fn add_implementation(
     old: &Catalog,
     name: &str,
-    binary: &Bytes,
+    binary: &Bundle,
     backends: &Backends,
     store: Option<&mut Store>,
 ) -> Result<Staged, Error> {
@@ -169,12 +169,9 @@ fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Erro
     if let (Some(app), None) = (app, parts.names().next()) {
         return invalid(format!("the app `{app}` is empty; give it a function or a composition"));
     }
-    let files = parts.files.keys().map(|owner| ("files", owner));
-    let mut extras =
-        files.chain(parts.implementations.keys().map(|owner| ("implementations", owner)));
-    if let Some((what, owner)) =
-        extras.find(|&(_, owner)| parts.functions.iter().all(|(name, ..)| name != owner))
-    {
+    let is_stray = |owner: &String| parts.functions.iter().all(|(name, ..)| name != owner);
+    if let Some((owner, extras)) = parts.extras.iter().find(|(owner, _)| is_stray(owner)) {
+        let what = if extras.others.is_empty() { "files" } else { "implementations" };
         return invalid(format!(
             "there are {what} for {}, which is not a function of the app",
             quoted(owner)

@@ -4,27 +4,29 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
+use blake3::Hash;
 use dandelion_compute_drivers::{Code, file_in_memory};
-use dandelion_data::{Bytes, Object};
+use dandelion_data::{Blob, Bytes, Object};
 use dandelion_store::objects::Handle;
-use dandelion_store::{CodeFile, CodeFiles, StoreError};
+use dandelion_store::{CodeFile, CodeFiles, LARGE_CODE};
 use parking_lot::Mutex;
 
+use crate::blobs::{Kept, MAX_COPIED, MemoryBlobs, allows_code, bytes_of, map};
 use crate::implementation::Description;
 
 /// A binary of up to this size takes at most one read from the disk.
 const MAX_SMALL: usize = 64 << 10;
 
-/// An archive of up to this size is loaded as a copy, which later damage to its file cannot reach.
-const MAX_COPIED: usize = 256 << 10;
-
 /// Code in the data folder.
 #[derive(Debug)]
 pub(crate) struct OnDisk {
-    binary: Arc<CodeFile>,
+    binary: (Arc<CodeFile>, usize),
     archives: Vec<(Arc<CodeFile>, usize)>,
     fingerprint: usize,
     is_small: bool,
+    /// Where files are copied to if no code may be mapped from the data folder, and those copies.
+    memory: Arc<MemoryBlobs>,
+    copies: Mutex<Vec<Arc<Kept>>>,
     /// In a cluster: the objects that its files are copies of.
     pub objects: Vec<Arc<Handle>>,
 }
@@ -32,38 +34,45 @@ pub(crate) struct OnDisk {
 /// Code in memory, for a dispatcher without a data folder.
 #[derive(Debug)]
 pub(crate) struct InMemory {
-    pub fingerprint: usize,
-    pub binary: Bytes,
-    pub archives: Vec<Bytes>,
-    pub compiled: Mutex<Option<Bytes>>,
+    fingerprint: usize,
+    binary: Arc<Kept>,
+    archives: Vec<Arc<Kept>>,
+    compiled: Mutex<Option<Bytes>>,
 }
 
 impl OnDisk {
     /// Handles for the files in `description`, which need not exist yet.
-    pub fn find(files: &mut CodeFiles, description: &Description) -> Self {
-        let archives =
-            description.archives.iter().map(|&(hash, size)| (files.get(hash), size)).collect();
+    pub fn find(
+        files: &mut CodeFiles,
+        memory: &Arc<MemoryBlobs>,
+        description: &Description,
+    ) -> Self {
         Self {
-            binary: files.get(description.hash),
-            archives,
+            binary: (files.get(description.hash), description.size),
+            archives: description.stack().map(|(hash, size)| (files.get(hash), size)).collect(),
             fingerprint: description.fingerprint(),
             is_small: !description.facts.is_program && description.size <= MAX_SMALL,
+            memory: memory.clone(),
+            copies: Mutex::default(),
             objects: Vec::new(),
         }
     }
 
-    /// Writes the files of `code`.
-    pub fn store(
-        files: &mut CodeFiles,
-        description: &Description,
-        code: &InMemory,
-    ) -> Result<Self, StoreError> {
-        let handles = Self::find(files, description);
-        files.put(description.hash, &code.binary)?;
-        for (&(hash, _), archive) in description.archives.iter().zip(&code.archives) {
-            files.put(hash, archive)?;
+    /// A file to map. All functions that have a large one get the same, and so share its pages.
+    fn open_file(&self, (file, size): &(Arc<CodeFile>, usize)) -> io::Result<File> {
+        if *size <= MAX_COPIED {
+            return file_in_memory(&self.read_or_repair(file, CodeFile::read)?);
         }
-        Ok(handles)
+        let opened = self.read_or_repair(file, CodeFile::open)?;
+        if allows_code(&opened) {
+            return Ok(opened);
+        }
+        let copy = self.memory.put(&Blob::of_file(opened, *file.hash(), *size));
+        let mut copies = self.copies.lock();
+        if !copies.iter().any(|other| Arc::ptr_eq(other, &copy)) {
+            copies.push(copy.clone());
+        }
+        copy.open()
     }
 
     /// Reads a file. In a cluster the file is a copy of an object, so a damaged one is fetched
@@ -85,15 +94,18 @@ impl OnDisk {
 
 impl Code for OnDisk {
     fn read(&self) -> io::Result<Bytes> {
-        self.read_or_repair(&self.binary, CodeFile::read).map(Bytes::from)
+        match &self.binary {
+            (file, ..LARGE_CODE) => self.read_or_repair(file, CodeFile::read).map(Bytes::from),
+            (file, size) => map(self.read_or_repair(file, CodeFile::open)?, *size),
+        }
+    }
+
+    fn open(&self) -> io::Result<File> {
+        self.open_file(&self.binary)
     }
 
     fn archives(&self) -> io::Result<Vec<File>> {
-        let open = |(file, size): &(Arc<CodeFile>, usize)| match *size <= MAX_COPIED {
-            true => file_in_memory(&self.read_or_repair(file, CodeFile::read)?),
-            false => self.read_or_repair(file, CodeFile::open),
-        };
-        self.archives.iter().map(open).collect()
+        self.archives.iter().map(|archive| self.open_file(archive)).collect()
     }
 
     fn is_small(&self) -> bool {
@@ -101,12 +113,12 @@ impl Code for OnDisk {
     }
 
     fn compiled(&self) -> Option<Bytes> {
-        self.binary.read_compiled().ok().map(Bytes::from)
+        self.binary.0.read_compiled().ok().map(Bytes::from)
     }
 
     fn keep_compiled(&self, compiled: Bytes) {
         // Without it the function still works, and is only slower to load.
-        let _ = self.binary.write_compiled(&compiled);
+        let _ = self.binary.0.write_compiled(&compiled);
     }
 
     fn fingerprint(&self) -> usize {
@@ -114,13 +126,32 @@ impl Code for OnDisk {
     }
 }
 
+impl InMemory {
+    /// The code in `description`, if `find` has each of its files.
+    pub fn find(
+        description: &Description,
+        find: impl Fn(Hash) -> Option<Arc<Kept>>,
+    ) -> Option<Self> {
+        Some(Self {
+            fingerprint: description.fingerprint(),
+            binary: find(description.hash)?,
+            archives: description.stack().map(|(hash, _)| find(hash)).collect::<Option<_>>()?,
+            compiled: Mutex::default(),
+        })
+    }
+}
+
 impl Code for InMemory {
     fn read(&self) -> io::Result<Bytes> {
-        Ok(self.binary.clone())
+        bytes_of(&self.binary.blob())
+    }
+
+    fn open(&self) -> io::Result<File> {
+        self.binary.open()
     }
 
     fn archives(&self) -> io::Result<Vec<File>> {
-        self.archives.iter().map(|archive| file_in_memory(archive)).collect()
+        self.archives.iter().map(|archive| archive.open()).collect()
     }
 
     fn compiled(&self) -> Option<Bytes> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use dandelion_compute_drivers::Function;
-use dandelion_data::{Bytes, Error};
+use dandelion_data::Error;
 use dandelion_run::Bindings;
 
 use crate::config::FunctionConfig;
@@ -20,10 +20,8 @@ pub struct ComputeFunction {
     pub(crate) deployment: Option<Deployment>,
     /// The stand-ins that it is given for secrets.
     pub(crate) stand_ins: Vec<String>,
-    /// At least one, and at most one for each machine. All have the same archives.
+    /// At least one, and at most one for each machine. All have the same app's files.
     pub(crate) implementations: Vec<Implementation>,
-    /// The bytes of those archives, unless they are in the data folder.
-    pub(crate) archives: Vec<Bytes>,
     /// The implementation in use, as engines see it.
     pub function: Arc<Function>,
     /// Where it runs. This is an error only if it was registered on a worker with other backends or
@@ -38,7 +36,6 @@ impl ComputeFunction {
         config: FunctionConfig,
         deployment: Option<Deployment>,
         implementations: Vec<Implementation>,
-        archives: Vec<Bytes>,
         backends: &Backends,
     ) -> Self {
         let mut interface = deployment::interface(name, &config, deployment.as_ref());
@@ -55,16 +52,7 @@ impl ComputeFunction {
                 .with_buffers(backends.buffers.clone()),
         );
         let bindings = config.reference.bindings(&config.inputs);
-        Self {
-            config,
-            deployment,
-            stand_ins,
-            implementations,
-            archives,
-            function,
-            placement,
-            bindings,
-        }
+        Self { config, deployment, stand_ins, implementations, function, placement, bindings }
     }
 
     /// The implementation that runs here, or the first if none does.

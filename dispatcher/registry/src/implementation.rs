@@ -25,13 +25,22 @@ pub(crate) struct Description {
     pub hash: Hash,
     pub size: usize,
     pub facts: Facts,
-    /// The hash and size of each archive of read-only files.
+    /// The hash and size of the system layer of the worker that registered it, if it is a native program.
+    pub system: Option<(Hash, usize)>,
+    /// The same for the layers that came with this binary.
+    pub layers: Vec<(Hash, usize)>,
+    /// The same for the archives that all the function's binaries have.
     pub archives: Vec<(Hash, usize)>,
     /// The hash and size of the script, if the binary is an interpreter. It lies in an archive.
     pub script: Option<(Hash, usize)>,
 }
 
 impl Description {
+    /// All its archives, lowest first.
+    pub fn stack(&self) -> impl Iterator<Item = (Hash, usize)> {
+        self.system.iter().chain(&self.layers).chain(&self.archives).copied()
+    }
+
     /// The hash and size of what its author registered: the script, or else the binary.
     pub fn source(&self) -> (Hash, usize) {
         self.script.unwrap_or((self.hash, self.size))

@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod app;
+mod blobs;
 mod catalog;
 mod change;
 mod code;
@@ -25,6 +26,7 @@ mod function;
 mod implementation;
 mod info;
 mod io;
+mod layers;
 mod object_ids;
 mod pinned;
 mod placement;
@@ -41,6 +43,7 @@ pub mod settings;
 mod versions;
 
 pub use app::App;
+pub use blobs::{MemoryBlobs, bytes_of};
 pub use catalog::Catalog;
 pub use change::{Change, Registered, parse_composition};
 pub use composition::{CompositionConfig, check_composition};

@@ -3,13 +3,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
-use std::io::Read;
 use std::sync::Arc;
 
 use dandelion_data::{Bytes, Code, Error};
 use dandelion_dsl::graph::Callee;
 use serde_json::value::RawValue;
 
+use crate::blobs::map;
 use crate::catalog::Catalog;
 use crate::entry::Entry;
 use crate::errors::unreadable;
@@ -52,7 +52,7 @@ impl PinnedVersion {
     /// Calls `visit` with each of its binaries and archives. This blocks.
     pub fn for_each_file(
         &self,
-        visit: impl FnMut(&[u8]) -> Result<(), Error>,
+        visit: impl FnMut(&Bytes) -> Result<(), Error>,
     ) -> Result<(), Error> {
         for_each_file(self.catalog.entries(), visit)
     }
@@ -65,7 +65,7 @@ impl PinnedVersion {
 /// Calls `visit` once with each distinct binary and archive of `entries`. This blocks.
 pub fn for_each_file<'a>(
     entries: impl Iterator<Item = &'a Entry>,
-    mut visit: impl FnMut(&[u8]) -> Result<(), Error>,
+    mut visit: impl FnMut(&Bytes) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let failed = |error: io::Error| Error::new(Code::Internal, error.to_string());
     let mut seen = HashSet::new();
@@ -73,15 +73,13 @@ pub fn for_each_file<'a>(
         if seen.insert(each.description.hash) {
             visit(&each.code.read().map_err(failed)?)?;
         }
-        for (mut file, &(hash, _)) in
-            each.code.archives().map_err(failed)?.into_iter().zip(&each.description.archives)
-        {
+        if each.description.stack().all(|(hash, _)| seen.contains(&hash)) {
+            continue;
+        }
+        let archives = each.code.archives().map_err(failed)?;
+        for (file, (hash, size)) in archives.into_iter().zip(each.description.stack()) {
             if seen.insert(hash) {
-                let mut bytes = Vec::new();
-                io::Seek::rewind(&mut file)
-                    .and_then(|()| file.read_to_end(&mut bytes))
-                    .map_err(failed)?;
-                visit(&bytes)?;
+                visit(&map(file, size).map_err(failed)?)?;
             }
         }
     }

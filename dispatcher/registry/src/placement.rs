@@ -8,6 +8,7 @@ use dandelion_data::Error;
 use dandelion_data::units::Size;
 use dandelion_data::wording::{listed, quoted};
 
+use crate::blobs::MemoryBlobs;
 use crate::config::FunctionConfig;
 use crate::errors::invalid_function;
 use crate::implementation::Implementation;
@@ -22,6 +23,8 @@ pub struct Backends {
     pub unavailable: Vec<Unavailable>,
     /// The tenant's pool of function images.
     pub pool: Arc<Pool>,
+    /// The tenant's binaries and archives that are not mapped from a data folder.
+    pub blobs: Arc<MemoryBlobs>,
     /// The tenant's buffers for large items.
     pub buffers: Arc<Buffers>,
     /// The largest `memory` that one of the tenant's functions may have.

@@ -1,22 +1,26 @@
 //! Prepares a new function or implementation: validates it, stores its code, and precompiles it.
 
+use std::io;
 use std::sync::Arc;
 
 use blake3::Hash;
-use dandelion_compute_drivers::{Code, Facts, inspect};
+use dandelion_compute_drivers::{Code, Facts, Machine, inspect};
 use dandelion_data::archive::Files;
-use dandelion_data::{Bytes, Error};
+use dandelion_data::{Blob, Bundle, Error};
 use dandelion_store::Store;
 
+use crate::app::Extras;
+use crate::blobs::bytes_of;
 use crate::code::{InMemory, OnDisk};
 use crate::config::{FunctionConfig, Runtime};
 use crate::deployment::Deployment;
 use crate::errors::invalid_function;
 use crate::function::ComputeFunction;
 use crate::implementation::{Description, Implementation};
+use crate::layers::Program;
 use crate::placement::Backends;
-use crate::python;
 use crate::python::Seeding;
+use crate::{layers, python};
 
 const ONE_SCRIPT: &str = "it is a script, which has no implementations for other machines; \
                           replace the whole function, or use another name";
@@ -24,11 +28,10 @@ const ONE_SCRIPT: &str = "it is a script, which has no implementations for other
 /// A function as its author registers it.
 pub(crate) struct NewFunction<'a> {
     pub name: &'a str,
-    pub binary: &'a Bytes,
-    /// Its binaries for other machines.
-    pub others: &'a [Bytes],
+    /// Its binary or script, with the layers for that.
+    pub source: &'a Bundle,
     pub config: &'a FunctionConfig,
-    pub files: Option<&'a Files>,
+    pub extras: &'a Extras,
 }
 
 impl NewFunction<'_> {
@@ -38,45 +41,29 @@ impl NewFunction<'_> {
         backends: &Backends,
         mut store: Option<&mut Store>,
     ) -> Result<ComputeFunction, Error> {
-        let Self { name, binary: source, others, config, files } = self;
-        let mut config = config.clone();
+        let (name, mut config) = (self.name, self.config.clone());
+        let invalid = |reason| invalid_function(name, reason);
         if config.runtime == Some(Runtime::Python) {
-            python::infer_inputs(source, &mut config);
+            python::infer_inputs(&bytes_of(&self.source.binary).map_err(unreadable)?, &mut config);
         }
-        config.check().map_err(|reason| invalid_function(name, reason))?;
-        let (binary, archives) = match config.runtime {
-            Some(_) if !others.is_empty() => return Err(invalid_function(name, ONE_SCRIPT)),
-            Some(Runtime::Python) => python::program(name, source, files)?,
-            None => {
-                (source.clone(), files.iter().map(|files| files.archive("app").into()).collect())
-            }
-        };
-        let archive_hashes: Vec<_> = archives.iter().map(hash_and_size).collect();
+        config.check().map_err(invalid)?;
+        let Program { bundles, files } = self.program()?;
+        let archives: Vec<_> = files.iter().map(hash_and_size).collect();
+        let script = config.runtime.map(|_| hash_and_size(&self.source.binary));
         let mut implementations: Vec<Implementation> = Vec::new();
-        for binary in [&binary].into_iter().chain(others) {
-            let facts = check_binary(name, binary, &config, files.is_some())?;
+        for bundle in &bundles {
+            let facts = check_bundle(name, bundle, &config, files.is_some())?;
             if implementations.iter().any(|earlier| earlier.machine() == facts.machine) {
                 let reason = format!("two of its binaries are built for {}", facts.machine);
-                return Err(invalid_function(name, reason + "; give one for each machine"));
+                return Err(invalid(reason + "; give one for each machine"));
             }
-            let (hash, size) = hash_and_size(binary);
-            let script = config.runtime.map(|_| hash_and_size(source));
-            let description =
-                Description { hash, size, facts, archives: archive_hashes.clone(), script };
-            let implementation = store_code(description, binary, &archives, store.as_deref_mut())?;
-            implementations.push(precompile(name, implementation, backends)?);
+            let new = NewImplementation { name, bundle, facts, archives: archives.clone(), script };
+            implementations.push(new.store(files.as_ref(), backends, store.as_deref_mut())?);
         }
 
-        let archives = if store.is_some() { Vec::new() } else { archives };
         let mut deployment = Deployment::new();
-        let compute = ComputeFunction::new(
-            name,
-            config,
-            Some(deployment),
-            implementations,
-            archives,
-            backends,
-        );
+        let compute =
+            ComputeFunction::new(name, config, Some(deployment), implementations, backends);
         let placement = compute.placement.as_ref().map_err(Error::clone)?;
         let backend = backends.working.get(placement.index);
         let check =
@@ -84,26 +71,65 @@ impl NewFunction<'_> {
         // Calls must not share a generator that the script seeds while it starts.
         if compute.config.runtime == Some(Runtime::Python) && check()? == Seeding::MayVary {
             deployment.seeds_at_start = true;
-            let ComputeFunction { config, implementations, archives, .. } = compute;
+            let ComputeFunction { config, implementations, .. } = compute;
             return Ok(ComputeFunction::new(
                 name,
                 config,
                 Some(deployment),
                 implementations,
-                archives,
                 backends,
             ));
         }
         Ok(compute)
     }
+
+    fn program(&self) -> Result<Program, Error> {
+        let Self { name, source, config, extras } = *self;
+        let Extras { others, interpreter, files, archive } = extras;
+        let invalid = |reason: &str| invalid_function(name, reason);
+        if let Some(archive) = archive {
+            if !files.is_empty() {
+                return Err(invalid(
+                    "it has both single files and an archive of them; give only one",
+                ));
+            }
+            layers::check_app_files(archive).map_err(|reason| invalid(&reason))?;
+        }
+        match config.runtime {
+            Some(_) if !others.is_empty() => Err(invalid(ONE_SCRIPT)),
+            Some(Runtime::Python) => {
+                let script = bytes_of(&source.binary).map_err(unreadable)?;
+                python::program(name, &script, self.loose_files()?)
+            }
+            None if interpreter.is_some() => Err(invalid(
+                "it has an interpreter but no `runtime`; set that, or leave the interpreter out",
+            )),
+            None => {
+                let packed = (!files.is_empty()).then(|| files.archive("app")).transpose();
+                let files =
+                    packed.map_err(|error| invalid(&error.to_string()))?.or(archive.clone());
+                Ok(Program {
+                    bundles: [source].into_iter().chain(others).cloned().collect(),
+                    files,
+                })
+            }
+        }
+    }
+
+    /// The files in `/app`, for a runtime to add to. Those of an archive are mapped, not copied.
+    fn loose_files(&self) -> Result<Files, Error> {
+        let Some(archive) = &self.extras.archive else { return Ok(self.extras.files.clone()) };
+        Files::unpack(&bytes_of(archive).map_err(unreadable)?, "app")
+            .map_err(|error| invalid_function(self.name, error))
+    }
 }
 
 impl ComputeFunction {
-    /// The same function, with `binary` as its implementation for that binary's machine.
+    /// The same function, with `bundle` as its implementation for that binary's machine.
     pub(crate) fn with_implementation(
         &self,
         name: &str,
-        binary: &Bytes,
+        bundle: &Bundle,
         backends: &Backends,
         store: Option<&mut Store>,
     ) -> Result<Self, Error> {
@@ -111,74 +137,108 @@ impl ComputeFunction {
             return Err(invalid_function(name, ONE_SCRIPT));
         }
         let archives = self.in_use().description.archives.clone();
-        let facts = check_binary(name, binary, &self.config, !archives.is_empty())?;
-        let (hash, size) = hash_and_size(binary);
-        let description = Description { hash, size, facts, archives, script: None };
-        let new =
-            precompile(name, store_code(description, binary, &self.archives, store)?, backends)?;
+        let facts = check_bundle(name, bundle, &self.config, !archives.is_empty())?;
+        let new = NewImplementation { name, bundle, facts, archives, script: None };
+        let new = new.store(None, backends, store)?;
 
         let mut implementations = self.implementations.clone();
         match implementations.iter_mut().find(|old| old.machine() == new.machine()) {
             Some(old) => *old = new,
             None => implementations.push(new),
         }
-        let (config, archives) = (self.config.clone(), self.archives.clone());
-        let compute = Self::new(name, config, self.deployment, implementations, archives, backends);
+        let compute =
+            Self::new(name, self.config.clone(), self.deployment, implementations, backends);
         compute.placement.as_ref().map_err(Error::clone)?;
         Ok(compute)
     }
 }
 
-fn hash_and_size(bytes: &Bytes) -> (Hash, usize) {
-    (blake3::hash(bytes), bytes.len())
+/// A checked binary, with its layers.
+struct NewImplementation<'a> {
+    name: &'a str,
+    bundle: &'a Bundle,
+    facts: Facts,
+    archives: Vec<(Hash, usize)>,
+    script: Option<(Hash, usize)>,
 }
 
-/// Inspects a binary, and checks that the settings suit it.
-fn check_binary(
+impl NewImplementation<'_> {
+    /// Writes the code to `store`, or keeps it in memory. `files` may be left out if they are kept already.
+    fn store(
+        self,
+        files: Option<&Blob>,
+        backends: &Backends,
+        store: Option<&mut Store>,
+    ) -> Result<Implementation, Error> {
+        let Self { name, bundle, facts, archives, script } = self;
+        let system = layers::system(&facts).map_err(unreadable_because)?;
+        let (hash, size) = hash_and_size(&bundle.binary);
+        let layers = bundle.layers.iter().map(hash_and_size).collect();
+        let description = Description {
+            hash,
+            size,
+            facts,
+            system: system.as_ref().map(hash_and_size),
+            layers,
+            archives,
+            script,
+        };
+        let blobs = bundle.blobs().chain(&system).chain(files);
+        let code: Arc<dyn Code> = match store {
+            Some(store) => {
+                let code = OnDisk::find(&mut store.code, &backends.blobs, &description);
+                for blob in blobs {
+                    store.code.put(blob.hash(), &bytes_of(blob).map_err(unreadable)?)?;
+                }
+                Arc::new(code)
+            }
+            None => {
+                let _held: Vec<_> = blobs.map(|blob| backends.blobs.put(blob)).collect();
+                let code = InMemory::find(&description, |hash| backends.blobs.get(hash));
+                Arc::new(code.ok_or_else(|| unreadable(io::ErrorKind::NotFound.into()))?)
+            }
+        };
+        // A backend that compiles does so now, so that no call has to wait for it.
+        let machine = description.facts.machine;
+        if let Some(backend) = backends.working.iter().find(|backend| backend.machine() == machine)
+        {
+            backend.precompile(&*code).map_err(|reason| invalid_function(name, reason))?;
+        }
+        Ok(Implementation { description, code })
+    }
+}
+
+fn hash_and_size(blob: &Blob) -> (Hash, usize) {
+    (blob.hash(), blob.size())
+}
+
+fn unreadable(error: io::Error) -> Error {
+    unreadable_because(format!("cannot read the function's code: {error}"))
+}
+
+fn unreadable_because(reason: String) -> Error {
+    Error::new(dandelion_data::Code::Internal, reason)
+}
+
+/// Inspects a binary, and checks that its layers and the settings suit it.
+fn check_bundle(
     name: &str,
-    binary: &[u8],
+    bundle: &Bundle,
     config: &FunctionConfig,
     has_files: bool,
 ) -> Result<Facts, Error> {
-    let facts = inspect(binary, &config.interface(name))
+    let (binary, has_layers) =
+        (bytes_of(&bundle.binary).map_err(unreadable)?, !bundle.layers.is_empty());
+    layers::check(&binary, &bundle.layers).map_err(|reason| invalid_function(name, reason))?;
+    let facts = inspect(&binary, &config.interface(name))
         .map_err(|reason| invalid_function(name, reason))?;
-    if !facts.is_program && (config.is_for_a_program() || has_files) {
+    if !facts.is_program && (config.is_for_a_program() || has_files || has_layers) {
         let reason = "it is a bare function, which has no arguments, environment, standard input or files; \
                       leave those settings out, or give it a `main`";
         return Err(invalid_function(name, reason));
+    } else if facts.machine == Machine::Wasm && has_layers {
+        let reason = "it is a Wasm module, which has files only in /app; copy those that it needs into the app";
+        return Err(invalid_function(name, reason));
     }
     Ok(facts)
-}
-
-/// Lets a backend that compiles do so now, so that no call has to wait for it.
-fn precompile(
-    name: &str,
-    it: Implementation,
-    backends: &Backends,
-) -> Result<Implementation, Error> {
-    if let Some(backend) = backends.working.iter().find(|backend| backend.machine() == it.machine())
-    {
-        backend.precompile(&*it.code).map_err(|reason| invalid_function(name, reason))?;
-    }
-    Ok(it)
-}
-
-/// Writes the code to `store`, or keeps it in memory. `archives` may be empty if they are stored
-/// already.
-fn store_code(
-    description: Description,
-    binary: &Bytes,
-    archives: &[Bytes],
-    store: Option<&mut Store>,
-) -> Result<Implementation, Error> {
-    let fingerprint = description.fingerprint();
-    let (binary, archives) = (binary.clone(), archives.into());
-    let code = InMemory { fingerprint, binary, archives, compiled: Default::default() };
-    let code: Arc<dyn Code> = match store {
-        Some(store) => {
-            Arc::new(OnDisk::store(&mut store.code, &description, &code).map_err(Error::from)?)
-        }
-        None => Arc::new(code),
-    };
-    Ok(Implementation { description, code })
 }

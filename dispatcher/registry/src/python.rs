@@ -7,13 +7,14 @@ use dandelion_compute_drivers::{
     Backend, Call, FailureKind, Function, Input, Preset, Report, inspect, new_seed, wall_clock,
 };
 use dandelion_data::archive::Files;
-use dandelion_data::{Bytes, Error, Set};
+use dandelion_data::{Bundle, Bytes, Error, Set};
 use dandelion_libc::python;
 use dandelion_libc::python::Interpreter;
 
 use crate::config::FunctionConfig;
 use crate::errors::invalid_function;
 use crate::function::ComputeFunction;
+use crate::layers::Program;
 
 /// The longest that registration waits for a script's imports, however long its `timeout`.
 const MAX_LOAD_TIME: Duration = Duration::from_secs(60);
@@ -30,22 +31,19 @@ pub(crate) fn infer_inputs(script: &[u8], config: &mut FunctionConfig) {
     }
 }
 
-/// The binary and the archives that run `script`.
-pub(crate) fn program(
-    name: &str,
-    script: &Bytes,
-    files: Option<&Files>,
-) -> Result<(Bytes, Vec<Bytes>), Error> {
+/// The program that runs `script`.
+pub(crate) fn program(name: &str, script: &Bytes, files: Files) -> Result<Program, Error> {
     let suits_every_backend = |binary: &[u8]| {
         inspect(binary, &FunctionConfig::default().interface(name))
             .is_ok_and(|facts| facts.unshareable.is_none())
     };
     let interpreter =
         Interpreter::get(suits_every_backend).map_err(|reason| invalid_function(name, reason))?;
-    let archives = interpreter
-        .archives(name, script, files.cloned().unwrap_or_default())
+    let mut layers = interpreter
+        .archives(name, script, files)
         .map_err(|reason| invalid_function(name, reason))?;
-    Ok((interpreter.binary(), archives))
+    let files = layers.pop();
+    Ok(Program { bundles: vec![Bundle::new(interpreter.binary(), layers)], files })
 }
 
 /// What a script's start-up seeds its own generators with.

@@ -61,6 +61,10 @@ struct Binary {
     blake3: String,
     size: usize,
     facts: Facts,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    system: Option<(String, usize)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    layers: Vec<(String, usize)>,
 }
 
 /// The stored form of the settings, kept apart from the public type so that changing that cannot
@@ -184,13 +188,15 @@ fn encode_with(entry: &Entry, deployment: Option<Deployment>) -> Option<Vec<u8>>
     let app = entry.app.clone();
     let record = match &entry.body {
         Body::Function(compute) => {
+            let spell = |(hash, size): (Hash, usize)| (hash.to_string(), size);
             let mut binaries = compute.implementations.iter().map(|each| {
-                let Description { hash, size, facts, .. } = each.description.clone();
-                Binary { blake3: hash.to_string(), size, facts }
+                let Description { hash, size, facts, system, layers, .. } =
+                    each.description.clone();
+                let (system, layers) = (system.map(spell), layers.into_iter().map(spell).collect());
+                Binary { blake3: hash.to_string(), size, facts, system, layers }
             });
             let (first, others) = (binaries.next()?, binaries.collect());
             let Description { archives, script, .. } = compute.in_use().description.clone();
-            let spell = |(hash, size): (Hash, usize)| (hash.to_string(), size);
             let (archives, script) = (archives.into_iter().map(spell).collect(), script.map(spell));
             let config = compute.config.clone();
             Record::Function(Box::new(Function {
@@ -245,20 +251,19 @@ pub(crate) fn restore(
                 let archives: Vec<_> = archives.into_iter().map(read).collect::<Result<_, _>>()?;
                 let script = script.map(read).transpose()?;
                 let mut implementations = Vec::new();
-                for Binary { blake3, size, facts } in [first].into_iter().chain(others) {
+                for Binary { blake3, size, facts, system, layers } in
+                    [first].into_iter().chain(others)
+                {
                     let (hash, archives) = (hash(&blake3)?, archives.clone());
-                    let description = Description { hash, size, facts, archives, script };
+                    let system = system.map(read).transpose()?;
+                    let layers = layers.into_iter().map(read).collect::<Result<_, _>>()?;
+                    let description =
+                        Description { hash, size, facts, system, layers, archives, script };
                     let code = find_code(&description)?;
                     implementations.push(Implementation { description, code });
                 }
-                let compute = ComputeFunction::new(
-                    name,
-                    config,
-                    deployment,
-                    implementations,
-                    Vec::new(),
-                    backends,
-                );
+                let compute =
+                    ComputeFunction::new(name, config, deployment, implementations, backends);
                 catalog.insert(Entry::of_function(name, app, compute));
             }
             Record::Composition { app, text, settings, since } => {

@@ -263,6 +263,7 @@ impl Builder {
                 |it: &&Unavailable| cfg!(target_arch = "x86_64") && it.backend == "mmu";
             unavailable.iter().filter(is_unusual).for_each(|problem| tracing::warn!("{problem}"));
             Ok(Backends {
+                blobs: Arc::default(),
                 working: working.into(),
                 unavailable,
                 pool: Arc::default(),

@@ -1,6 +1,6 @@
 //! The methods of a dispatcher that register, remove and describe names.
 
-use dandelion_data::{Bytes, Error};
+use dandelion_data::{Bundle, Bytes, Error};
 use dandelion_registry::{
     App, AppInfo, Change, CompositionConfig, CompositionInfo, FunctionConfig, FunctionInfo,
     Registered,
@@ -10,11 +10,12 @@ use dandelion_run::Kind;
 use crate::dispatcher::{Dispatcher, DispatcherExt};
 
 impl Dispatcher {
-    /// Registers or replaces a function, with all its implementations.
+    /// Registers or replaces a function, with all its implementations. A dynamically linked program
+    /// must come as a [`Bundle`], with its libraries.
     pub fn put_function(
         &self,
         name: &str,
-        binary: impl Into<Bytes>,
+        binary: impl Into<Bundle>,
         config: FunctionConfig,
     ) -> Result<Registered, Error> {
         let mut parts = App::default();
@@ -24,7 +25,7 @@ impl Dispatcher {
 
     /// Gives a function a binary for another machine, or replaces the one for the same machine. Its
     /// settings and files stay. Calls go to the fastest backend that can hold one of its binaries.
-    pub fn add_implementation(&self, name: &str, binary: impl Into<Bytes>) -> Result<(), Error> {
+    pub fn add_implementation(&self, name: &str, binary: impl Into<Bundle>) -> Result<(), Error> {
         self.executor().register(Change::AddImplementation(name, binary.into())).map(drop)
     }
 

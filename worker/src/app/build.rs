@@ -3,10 +3,11 @@
 use std::iter;
 
 use dandelion_dispatcher::Dispatcher;
+use dandelion_libc::bundle::cache;
 
 use super::{App, Destination, Function};
 use crate::binaries::{self, Built, Job};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::files::{read_into, walk};
 
 impl App {
@@ -54,8 +55,11 @@ impl App {
                 for other in &built.others {
                     whole.add_implementation(name, other.binary.clone());
                 }
-                for (path, bytes) in built.files.iter() {
-                    whole.add_file(name, path, bytes.clone())?;
+                if !built.files.is_empty() {
+                    whole.set_files(
+                        name,
+                        cache::layer(&built.files, "app").map_err(Failure::failed)?,
+                    );
                 }
             }
             for flow in &self.flows {

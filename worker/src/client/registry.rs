@@ -97,6 +97,9 @@ impl Client {
 fn app_function((function, built): (&Function, &Built)) -> AppFunction {
     let mut sent = AppFunction::new(&function.name, &built.binary, &function.config);
     built.others.iter().for_each(|other| sent.add_implementation(&other.binary));
-    built.files.iter().for_each(|(path, bytes)| sent.add_file(path, bytes));
+    built
+        .files
+        .iter()
+        .for_each(|(path, node)| sent.add_file(path, &node.contents.read().unwrap_or_default()));
     sent
 }

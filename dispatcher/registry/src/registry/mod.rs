@@ -66,7 +66,9 @@ impl Registry {
         let mut catalog = Catalog::with_io(&io)?;
         if let Some(Store { records, code, .. }) = &mut store {
             let records = records.all().map_err(Error::from)?;
-            let find = |description: &_| Ok(Arc::new(code::OnDisk::find(code, description)) as _);
+            let find = |description: &_| {
+                Ok(Arc::new(code::OnDisk::find(code, &backends.blobs, description)) as _)
+            };
             record::restore(&records, record::Origin::Registry, find, &backends, &mut catalog)?;
         }
         let mut usage = Usage::default();
@@ -93,7 +95,13 @@ impl Registry {
 
     /// The same backends with a new pool, so that no other tenant's engines can read its images.
     pub fn backends_for_tenant(&self, max_memory: usize, buffers: Arc<Buffers>) -> Backends {
-        Backends { pool: Arc::default(), buffers, max_memory, ..self.backends.clone() }
+        Backends {
+            pool: Arc::default(),
+            blobs: Arc::default(),
+            buffers,
+            max_memory,
+            ..self.backends.clone()
+        }
     }
 
     /// The current catalog.

@@ -37,9 +37,9 @@ impl Registry {
         files: &mut CodeFiles,
         description: &Description,
     ) -> Result<Arc<dyn Binary>, Error> {
-        let mut code = OnDisk::find(files, description);
+        let mut code = OnDisk::find(files, &self.backends.blobs, description);
         let Some(Replicated { objects, .. }) = &self.replicated else { return Ok(Arc::new(code)) };
-        let hashes = description.archives.iter().map(|it| it.0).chain([description.hash]);
+        let hashes = description.stack().map(|it| it.0).chain([description.hash]);
         for hash in hashes.collect::<Vec<Hash>>() {
             let object = match objects.get(ObjectId::from_bytes(hash.into())) {
                 // Only this function's calls need to fail, and not the whole registry.
@@ -114,7 +114,7 @@ impl Registry {
             let (new, mut held) =
                 (staged.touched.iter().filter_map(|name| staged.catalog.get(name)), Vec::new());
             for_each_file(new.map(|it| &**it), |file| {
-                held.extend(replicated.objects.put(&[Item::new(Bytes::copy_from_slice(file))])?);
+                held.extend(replicated.objects.put(&[Item::new(file.clone())])?);
                 Ok(())
             })?;
             let record = |name: &String| {

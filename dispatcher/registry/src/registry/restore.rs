@@ -1,11 +1,10 @@
 //! Builds catalogs from stored records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use blake3::Hash;
 use dandelion_compute_drivers::Code as Binary;
-use dandelion_data::{Bytes, Error};
+use dandelion_data::{Blob, Bytes, Error};
 use dandelion_run::{Callable, Kind};
 use serde_json::value::RawValue;
 
@@ -35,20 +34,12 @@ impl Registry {
         records: Bytes,
         files: &[Bytes],
     ) -> Result<PinnedVersion, Error> {
-        let files: Vec<_> = files.iter().map(|file| (blake3::hash(file), file)).collect();
-        let find = |hash: Hash| {
-            let file = files.iter().find(|(other, _)| *other == hash);
-            file.map(|(_, bytes)| Bytes::clone(bytes))
-                .ok_or_else(|| unreadable("a file is missing or damaged"))
-        };
+        let files: HashMap<_, _> =
+            files.iter().cloned().map(Blob::from).map(|blob| (blob.hash(), blob)).collect();
         self.restore_with(records, Origin::Recording, |description| {
-            let archives = description
-                .archives
-                .iter()
-                .map(|&(hash, _)| find(hash))
-                .collect::<Result<_, _>>()?;
-            let (fingerprint, binary) = (description.fingerprint(), find(description.hash)?);
-            Ok(Arc::new(InMemory { fingerprint, binary, archives, compiled: None.into() }))
+            let find = |hash| Some(self.backends.blobs.put(files.get(&hash)?));
+            let code = InMemory::find(description, find);
+            Ok(Arc::new(code.ok_or_else(|| unreadable("a file is missing or damaged"))?))
         })
     }
 

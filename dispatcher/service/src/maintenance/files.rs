@@ -24,6 +24,9 @@ struct Function {
     others: Vec<Function>,
     #[serde(default)]
     archives: Vec<(String, usize)>,
+    system: Option<(String, usize)>,
+    #[serde(default)]
+    layers: Vec<(String, usize)>,
 }
 
 /// A file that a record names.
@@ -62,11 +65,12 @@ pub(super) fn needed(
 ) -> Result<Vec<Needed>, StateError> {
     let mut all = BTreeMap::new();
     let mut add = |name: &str, record: Record| -> Result<(), StateError> {
-        let Some(Function { blake3, size, others, archives }) = record.function else {
-            return Ok(());
-        };
-        let binaries = others.into_iter().map(|it| (it.blake3, it.size)).chain([(blake3, size)]);
-        binaries.chain(archives).try_for_each(|(hex, size)| {
+        let Some(mut first) = record.function else { return Ok(()) };
+        let others = std::mem::take(&mut first.others);
+        let mut files = others.into_iter().chain([first]).flat_map(|it| {
+            [(it.blake3, it.size)].into_iter().chain(it.system).chain(it.layers).chain(it.archives)
+        });
+        files.try_for_each(|(hex, size)| {
             let hash = Hash::from_hex(&hex).map_err(|error| unreadable(name, error))?;
             all.entry(hex).or_insert_with(|| Needed { hash, size, function: name.into() });
             Ok(())
