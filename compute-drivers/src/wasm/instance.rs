@@ -10,6 +10,7 @@ use dandelion_abi::program::Implicit;
 use dandelion_data::units::Size;
 use dandelion_data::wording::quoted;
 use dandelion_data::{Outputs, Set};
+use dandelion_vfs as vfs;
 use smallvec::SmallVec;
 use wasmtime::{Extern, PoolConcurrencyLimitError, Store, Trap, WasmBacktrace};
 
@@ -36,7 +37,7 @@ pub async fn run(
 ) -> Ended {
     let system = System::new(module.clone(), inputs, implicit);
     let mut store = Store::new(&module.runtime.engine, system);
-    store.limiter(|system| &mut system.meter);
+    store.limiter(|system| system.meter());
     store.epoch_deadline_async_yield_and_update(1);
     store.set_epoch_deadline(1);
     let outcome = {
@@ -64,8 +65,10 @@ fn conclude(
     system: &mut System,
     outcome: wasmtime::Result<()>,
 ) -> Result<Outputs, Box<Failure>> {
-    if let Some(wanted) = system.meter.outgrew_host {
+    if let Some(wanted) = system.meter().outgrew_host {
         return Err(Failure::host_full(wanted));
+    } else if let Some(error) = system.read_error() {
+        return Err(Failure::host(error));
     }
     let memory = Size::of(module.interface.memory);
     let out_of_memory = || {
@@ -74,17 +77,17 @@ fn conclude(
         );
         Failure::new(FailureKind::OutOfMemory, detail)
     };
+    let has_refused = system.meter().has_refused;
     let code = match &outcome {
         Ok(()) => 0,
         Err(error) => match error.downcast_ref() {
             Some(&End::Exit(code)) => code,
-            Some(End::StdinItems) => return Err(Failure::stdin_items()),
-            Some(End::Unreadable(error)) => return Err(Failure::host(error)),
-            _ if system.meter.has_refused => return Err(out_of_memory()),
+            Some(End::Vfs(vfs::End::StdinItems)) => return Err(Failure::stdin_items()),
+            _ if has_refused => return Err(out_of_memory()),
             _ => return Err(fault(error)),
         },
     };
-    if code != 0 && system.meter.has_refused {
+    if code != 0 && has_refused {
         Err(out_of_memory())
     } else if module.interface.ok_exit.contains(&code) {
         system.gather_outputs().map_err(|_| out_of_memory())

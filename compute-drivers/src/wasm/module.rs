@@ -10,7 +10,7 @@ use wasmtime::{ExternType, InstancePre, Module, ModuleExport};
 
 use super::child::{self, Limits, Stopped};
 use super::runtime::Runtime;
-use super::system::{AppFiles, System};
+use super::system::{Archives, System};
 use crate::{Code, Function, Interface, InvalidFunction};
 
 const LIMITS: Limits = Limits { time: Duration::from_secs(120), memory: 2 << 30 };
@@ -25,7 +25,7 @@ pub(super) struct Loaded {
     /// The indices of the sets with these names.
     pub stdin: Option<usize>,
     pub stdout: Option<usize>,
-    pub app_files: AppFiles,
+    pub archives: Archives,
 }
 
 /// Lets engines share a module that one of them has loaded or is waiting for. It keeps neither alive.
@@ -109,7 +109,7 @@ impl Loaded {
         module: &Module,
     ) -> Result<Arc<Self>, String> {
         let ((linked, start), interface) = (link(runtime, module)?, function.interface().clone());
-        let app_files = function.code().archives().and_then(|mut all| AppFiles::open(all.pop()));
+        let archives = Archives::open(function.code());
         Ok(Arc::new(Self {
             runtime,
             linked,
@@ -118,7 +118,7 @@ impl Loaded {
             stdin: interface.inputs.iter().position(|name| name == "stdin"),
             stdout: interface.outputs.iter().position(|name| name == "stdout"),
             interface,
-            app_files: app_files.map_err(|error| error.to_string())?,
+            archives: archives.map_err(|error| error.to_string())?,
         }))
     }
 
@@ -126,7 +126,7 @@ impl Loaded {
     pub fn bytes(&self) -> usize {
         let module = self.linked.module();
         let image = module.image_range().end.addr() - module.image_range().start.addr();
-        2 * image - module.text().len() + self.app_files.bytes() + (16 << 10)
+        2 * image - module.text().len() + self.archives.bytes() + (16 << 10)
     }
 }
 

@@ -179,7 +179,7 @@ fn each_limit_of_the_system_may_be_reached_and_not_passed(rig: &mut Rig) {
     let data = format!(
         r#"(data (i32.const 100) ".") (data (i32.const 200) "{}x") (data (i32.const 1000) "{}")
         (data (i32.const 2000) "d{}")"#,
-        "l/".repeat(17),
+        "l/".repeat(41),
         "n".repeat(256),
         "/".repeat(4095),
     );
@@ -198,10 +198,10 @@ fn each_limit_of_the_system_may_be_reached_and_not_passed(rig: &mut Rig) {
         (make_folder(1000, 256), too_long),
         (make_folder(2000, 4095), 0),
         (make_folder(2000, 4096), too_long),
-        // `l` leads to `.`, and a path goes through it 16 times, then 17.
+        // `l` leads to `.`, and a path goes through it 40 times, then 41.
         (call("path_symlink", &[100, 1, 7, 200, 1]), 0),
-        (make_folder(202, 33), 0),
-        (make_folder(200, 35), too_many_links),
+        (make_folder(202, 81), 0),
+        (make_folder(200, 83), too_many_links),
         ("(memory.grow (i32.const 4))".to_owned(), 1),
         (poll(4096), 0),
         (poll(4097), invalid),

@@ -1,19 +1,12 @@
-//! A virtual clock, as the library OS gives a native program. It starts at the call's
-//! time, advances a little at each reading, and jumps to the end of each wait.
+//! The calls that read the virtual clock, or wait on it.
 
 use dandelion_abi::program::ASKED_CLOCK;
+use dandelion_vfs::clock::{self, Clock, ClockId};
 
 use super::guest::Guest;
 use super::numbers::right;
 use super::{Answer, Errno, System};
 use crate::Determinism;
-
-/// How far each reading advances the clock, in nanoseconds.
-const READING: u64 = 1000;
-const SECOND: u64 = 1_000_000_000;
-
-/// The time of every file, and where a deterministic clock starts.
-pub const YEAR_2000: u64 = 946_684_800 * SECOND;
 
 const MAX_SUBSCRIPTIONS: u32 = 4096;
 
@@ -21,47 +14,33 @@ const MAX_SUBSCRIPTIONS: u32 = 4096;
 const TIMER: u8 = 0;
 const IS_DEADLINE: u8 = 1;
 
-pub(super) struct Clock {
-    start: u64,
-    /// How far readings have moved it, and how far readings and waits together.
-    spent: u64,
-    elapsed: u64,
-    is_frozen: bool,
+pub(super) fn start(determinism: Determinism, time: u64) -> Clock {
+    let determinism = match determinism {
+        Determinism::Off => clock::Determinism::Off,
+        Determinism::On => clock::Determinism::On,
+        Determinism::Frozen => clock::Determinism::Frozen,
+    };
+    Clock::new(determinism, time)
 }
 
-impl Clock {
-    pub fn new(determinism: Determinism, time: u64) -> Self {
-        let start = if determinism == Determinism::Off { time } else { YEAR_2000 };
-        Self { start, spent: 0, elapsed: 0, is_frozen: determinism == Determinism::Frozen }
-    }
-
-    /// The wall clock, the monotonic one, or one of the two for CPU time.
-    fn time(&self, id: u32) -> Result<u64, Errno> {
-        match id {
-            0 => Ok(self.start.saturating_add(self.elapsed)),
-            1 => Ok((self.start.saturating_sub(YEAR_2000) + SECOND).saturating_add(self.elapsed)),
-            2 | 3 => Ok(SECOND + self.spent),
-            _ => Err(Errno::Invalid),
-        }
-    }
-
-    fn advance(&mut self, duration: u64) {
-        self.elapsed = self.elapsed.saturating_add(if self.is_frozen { 0 } else { duration });
+fn clock_id(id: u32) -> Result<ClockId, Errno> {
+    match id {
+        0 => Ok(ClockId::Wall),
+        1 => Ok(ClockId::Monotonic),
+        2 | 3 => Ok(ClockId::Cpu),
+        _ => Err(Errno::Invalid),
     }
 }
 
 impl System {
     pub(super) fn clock_res_get(&mut self, guest: &mut Guest, clock: u32, to: u32) -> Answer {
-        self.clock.time(clock)?;
+        clock_id(clock)?;
         guest.put_words(to, [1])
     }
 
     pub(super) fn clock_time_get(&mut self, guest: &mut Guest, id: u32, _: u64, to: u32) -> Answer {
-        self.asked |= ASKED_CLOCK;
-        let time = self.clock.time(id)?;
-        self.clock.advance(READING);
-        self.clock.spent += if self.clock.is_frozen { 0 } else { READING };
-        guest.put_words(to, [time])
+        self.vfs.host.asked |= ASKED_CLOCK;
+        guest.put_words(to, [self.clock.read(clock_id(id)?)])
     }
 
     /// A descriptor is always ready. Without one, the clock jumps to the first of the timers.
@@ -85,11 +64,11 @@ impl System {
             let (kind, subject) = (subscription[8], subscription.as_chunks().0[4]);
             let error = match kind {
                 TIMER if only_sleeps => match self.wait_of(subscription) {
-                    Ok(wait) if wait > shortest && !self.clock.is_frozen => continue,
+                    Ok(wait) if wait > shortest && !self.clock.is_frozen() => continue,
                     wait => wait.err(),
                 },
                 TIMER => continue,
-                1 | 2 => self.peek(u32::from_le_bytes(subject), right::NONE).err(),
+                1 | 2 => self.descriptor(u32::from_le_bytes(subject), right::NONE).err(),
                 _ => return Err(Errno::Invalid.into()),
             };
             let outcome = error.map_or(0, |errno| errno as u64) | u64::from(kind) << 16;
@@ -103,12 +82,12 @@ impl System {
 
     /// How long it is until a timer is due.
     fn wait_of(&mut self, timer: &[u8; 48]) -> Result<u64, Errno> {
-        let now = self.clock.time(u32::from_le_bytes(timer.as_chunks().0[4]))?;
+        let now = self.clock.peek(clock_id(u32::from_le_bytes(timer.as_chunks().0[4]))?);
         let time = u64::from_le_bytes(timer.as_chunks().0[3]);
         if timer[40] & IS_DEADLINE == 0 {
             return Ok(time);
         }
-        self.asked |= ASKED_CLOCK;
+        self.vfs.host.asked |= ASKED_CLOCK;
         Ok(time.saturating_sub(now))
     }
 }

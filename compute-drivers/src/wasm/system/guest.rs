@@ -44,8 +44,3 @@ fn span(address: u32, len: usize) -> Range<usize> {
 pub fn narrow(size: usize) -> u32 {
     size.try_into().unwrap_or(u32::MAX)
 }
-
-/// An offset from a module, likewise.
-pub fn offset(offset: u64) -> usize {
-    offset.try_into().unwrap_or(usize::MAX)
-}

@@ -4,7 +4,7 @@ use std::task::Poll;
 
 use wasmtime::{Caller, Engine, Extern, Linker, Result};
 
-use super::guest::{Guest, offset};
+use super::guest::Guest;
 use super::numbers::right;
 use super::{Answer, End, Errno, Refusal, System};
 use crate::wasm::ticker;
@@ -59,10 +59,8 @@ imports! {
         fd_advise(fd: u32, _at: u64, _len: u64, _advice: u32) = allow(system, fd, right::ADVISE);
         fd_datasync(fd: u32) = allow(system, fd, right::DATA_SYNC);
         fd_sync(fd: u32) = allow(system, fd, right::SYNC);
-        fd_allocate(fd: u32, at: u64, len: u64) =
-            system.resize(fd, right::ALLOCATE, |old| old.max(offset(at.saturating_add(len))));
-        fd_filestat_set_size(fd: u32, size: u64) =
-            system.resize(fd, right::SET_SIZE, |_| offset(size));
+        fd_allocate(fd: u32, at: u64, len: u64);
+        fd_filestat_set_size(fd: u32, size: u64);
         fd_close(fd: u32);
         fd_renumber(from: u32, to: u32);
         fd_fdstat_get(fd: u32, to: u32);
@@ -91,9 +89,9 @@ imports! {
         path_create_directory(fd: u32, path: u32, len: u32) =
             system.make_folder(guest, [fd, path, len]);
         path_remove_directory(fd: u32, path: u32, len: u32) =
-            system.remove(guest, [fd, path, len], right::REMOVE_FOLDER);
+            system.remove_folder(guest, [fd, path, len]);
         path_unlink_file(fd: u32, path: u32, len: u32) =
-            system.remove(guest, [fd, path, len], right::UNLINK);
+            system.unlink(guest, [fd, path, len]);
         path_filestat_get(fd: u32, lookup: u32, path: u32, len: u32, to: u32) =
             system.describe_path(guest, [fd, path, len], lookup, to);
         path_filestat_set_times(
@@ -128,7 +126,7 @@ imports! {
 
 /// Answers a call, such as a sync, that has nothing to do for a file in memory.
 fn allow(system: &System, descriptor: u32, right: u64) -> Answer {
-    Ok(system.peek(descriptor, right).map(drop)?)
+    Ok(system.descriptor(descriptor, right).map(drop)?)
 }
 
 /// Wasmtime checks the epoch only in loops and on entering a function, so a long straight line of slow
@@ -151,7 +149,7 @@ async fn serve(
 }
 
 fn memory<'a>(caller: &'a mut Caller<'_, System>) -> (&'a mut [u8], &'a mut System) {
-    if let (None, Some(export)) = (caller.data().memory, caller.data().module.memory) {
+    if let (None, Some(export)) = (caller.data().memory, caller.data().module().memory) {
         caller.data_mut().memory = caller.get_module_export(&export).and_then(Extern::into_memory);
     }
     match caller.data().memory {

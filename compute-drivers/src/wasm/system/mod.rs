@@ -1,53 +1,49 @@
-//! All that a module can reach: WASI preview 1, answered from memory, and its sets without files.
+//! All that a module can reach: WASI preview 1, answered from [`dandelion_vfs`], and its sets without files.
 //!
 //! It shows a module what the library OS shows a native program. Unlike the library OS it is
 //! trusted, so every address is checked, all that it allocates is [metered](Meter), nothing recurses,
-//! and no call does more work than a pass over the function's memory and inputs.
+//! and no call does more work than a pass over the function's memory, inputs and archive tables.
 
-mod app_files;
+mod archives;
 mod clock;
 mod descriptors;
+mod files;
 mod guest;
+mod host;
 mod imports;
 mod inputs;
 mod meter;
-mod names;
 mod numbers;
 mod outputs;
 mod paths;
 mod process;
-mod random;
-mod tree;
 
 use std::sync::Arc;
 
 use dandelion_abi::program::Implicit;
-use dandelion_data::Set;
+use dandelion_data::{Item, Set};
 use dandelion_memory_domains::Diagnostics;
+use dandelion_vfs::clock::Clock;
+use dandelion_vfs::{self as vfs, Descriptors, Vfs};
 use smallvec::SmallVec;
 
 use super::module::Loaded;
-pub(super) use app_files::AppFiles;
+pub(super) use archives::Archives;
 pub(super) use imports::{is_provided, linker};
 pub(super) use meter::Meter;
 use numbers::Errno;
 
 /// The state of one call. It allocates nothing until the module needs it to.
 pub(super) struct System {
-    module: Arc<Loaded>,
-    inputs: SmallVec<[Set; 2]>,
-    pub meter: Meter,
+    vfs: Vfs<host::Call>,
     memory: Option<wasmtime::Memory>,
     /// When it last gave the engine a chance to stop it.
     tick: u64,
-    /// Empty, like the tree, until more than the standard streams is needed.
-    descriptors: Vec<Option<descriptors::Descriptor>>,
-    tree: tree::Tree,
-    stdin: inputs::Position,
-    output: outputs::Output,
-    clock: clock::Clock,
-    random: random::Random,
-    asked: usize,
+    /// There is no table until the module changes one of its first descriptors, or opens another.
+    descriptors: Option<Descriptors<descriptors::Descriptor>>,
+    /// The output items so far, each with its set.
+    items: SmallVec<[(usize, Item); 1]>,
+    clock: Clock,
 }
 
 /// Why a call into the system does not succeed.
@@ -62,11 +58,9 @@ enum Refusal {
 #[error("{self:?}")]
 pub(super) enum End {
     Exit(u8),
-    OutOfMemory,
-    StdinItems,
     OutputName,
     BadAddress(u32),
-    Unreadable(std::io::Error),
+    Vfs(vfs::End),
 }
 
 type Answer<T = ()> = Result<T, Refusal>;
@@ -83,29 +77,57 @@ impl From<End> for Refusal {
     }
 }
 
+impl From<vfs::Errno> for Refusal {
+    fn from(errno: vfs::Errno) -> Self {
+        Self::Errno(errno.into())
+    }
+}
+
+impl From<vfs::End> for Refusal {
+    fn from(end: vfs::End) -> Self {
+        Self::End(End::Vfs(end))
+    }
+}
+
+impl From<vfs::Error> for Refusal {
+    fn from(error: vfs::Error) -> Self {
+        match error {
+            vfs::Error::Errno(errno) => errno.into(),
+            vfs::Error::End(end) => end.into(),
+        }
+    }
+}
+
 impl System {
     pub fn new(module: Arc<Loaded>, inputs: SmallVec<[Set; 2]>, implicit: Implicit) -> Self {
         Self {
-            clock: clock::Clock::new(module.interface.determinism, implicit.time),
-            random: random::Random::new(module.interface.determinism, implicit.seed),
-            meter: Meter::new(module.interface.memory),
-            module,
-            inputs,
+            clock: clock::start(module.interface.determinism, implicit.time),
+            vfs: Vfs::new(host::Call::new(module, inputs, implicit.seed)),
             memory: None,
             tick: super::ticker::now(),
-            descriptors: Vec::new(),
-            tree: Default::default(),
-            stdin: Default::default(),
-            output: Default::default(),
-            asked: 0,
+            descriptors: None,
+            items: SmallVec::new(),
         }
+    }
+
+    fn module(&self) -> &Loaded {
+        &self.vfs.host.module
+    }
+
+    pub fn meter(&mut self) -> &mut Meter {
+        &mut self.vfs.host.meter
+    }
+
+    /// Why one of the function's own files could not be read.
+    pub fn read_error(&self) -> Option<&std::io::Error> {
+        self.vfs.host.read_error.as_ref()
     }
 
     pub fn diagnostics(&self) -> Diagnostics<'_> {
         Diagnostics {
-            stderr: self.output.stderr(),
-            printed: self.output.printed(),
-            asked: self.asked,
+            stderr: self.vfs.host.stderr(),
+            printed: host::tail(self.vfs.printed()),
+            asked: self.vfs.host.asked,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The numbers of WASI preview 1.
 
+use dandelion_vfs::Errno as Linux;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Errno {
     Access = 2,
@@ -7,11 +9,14 @@ pub enum Errno {
     Busy = 10,
     Exists = 20,
     Invalid = 28,
+    Io = 29,
     IsFolder = 31,
     Loop = 32,
     TooManyOpen = 33,
     NameTooLong = 37,
+    NoDevice = 43,
     Missing = 44,
+    NoMemory = 48,
     NoSpace = 51,
     NoSuchCall = 52,
     NotFolder = 54,
@@ -24,13 +29,54 @@ pub enum Errno {
     NotCapable = 76,
 }
 
+impl From<Linux> for Errno {
+    fn from(errno: Linux) -> Self {
+        match errno {
+            Linux::EACCES => Self::Access,
+            Linux::EBADF => Self::BadDescriptor,
+            Linux::EBUSY => Self::Busy,
+            Linux::EEXIST => Self::Exists,
+            Linux::EINVAL => Self::Invalid,
+            Linux::EISDIR => Self::IsFolder,
+            Linux::ELOOP => Self::Loop,
+            Linux::EMFILE => Self::TooManyOpen,
+            Linux::ENAMETOOLONG => Self::NameTooLong,
+            Linux::ENODEV => Self::NoDevice,
+            Linux::ENOENT => Self::Missing,
+            Linux::ENOMEM => Self::NoMemory,
+            Linux::ENOSPC => Self::NoSpace,
+            Linux::ENOTDIR => Self::NotFolder,
+            Linux::ENOTEMPTY => Self::NotEmpty,
+            Linux::EPERM => Self::NotPermitted,
+            Linux::EROFS => Self::ReadOnly,
+            Linux::ESPIPE => Self::Pipe,
+            Linux::EXDEV => Self::OtherDevice,
+            Linux::ENOTCAPABLE => Self::NotCapable,
+            // No call that WASI has gives any other.
+            _ => Self::Io,
+        }
+    }
+}
+
 pub mod file_type {
+    use dandelion_vfs::flags::{S_IFCHR, S_IFDIR, S_IFLNK, S_IFMT, S_IFREG};
+
     /// WASI has none for a pipe.
     pub const UNKNOWN: u8 = 0;
     pub const DEVICE: u8 = 2;
     pub const FOLDER: u8 = 3;
     pub const FILE: u8 = 4;
     pub const LINK: u8 = 7;
+
+    pub fn of(mode: u32) -> u8 {
+        match mode & S_IFMT {
+            S_IFCHR => DEVICE,
+            S_IFDIR => FOLDER,
+            S_IFREG => FILE,
+            S_IFLNK => LINK,
+            _ => UNKNOWN,
+        }
+    }
 }
 
 pub mod open {

@@ -1,6 +1,7 @@
-//! A module's arguments and environment, and the refusal of its socket calls.
+//! A module's arguments, environment and random bytes, and the refusal of its socket calls.
 
 use dandelion_abi::program::ASKED_SOCKET;
+use dandelion_vfs::Host;
 
 use super::guest::{Guest, narrow};
 use super::numbers::right;
@@ -8,24 +9,29 @@ use super::{Answer, Errno, System};
 
 impl System {
     pub(super) fn args_sizes_get(&mut self, guest: &mut Guest, count: u32, size: u32) -> Answer {
-        write_sizes(&self.module.interface.arguments, guest, count, size)
+        write_sizes(&self.module().interface.arguments, guest, count, size)
     }
 
     pub(super) fn args_get(&mut self, guest: &mut Guest, list: u32, text: u32) -> Answer {
-        write_strings(&self.module.interface.arguments, guest, list, text)
+        write_strings(&self.module().interface.arguments, guest, list, text)
     }
 
     pub(super) fn environ_sizes_get(&mut self, guest: &mut Guest, count: u32, size: u32) -> Answer {
-        write_sizes(&self.module.interface.environment, guest, count, size)
+        write_sizes(&self.module().interface.environment, guest, count, size)
     }
 
     pub(super) fn environ_get(&mut self, guest: &mut Guest, list: u32, text: u32) -> Answer {
-        write_strings(&self.module.interface.environment, guest, list, text)
+        write_strings(&self.module().interface.environment, guest, list, text)
+    }
+
+    pub(super) fn random_get(&mut self, guest: &mut Guest, to: u32, len: u32) -> Answer {
+        self.vfs.host.random(guest.get_mut(to, len as usize)?);
+        Ok(())
     }
 
     pub(super) fn refuse_socket(&mut self, descriptor: u32) -> Answer {
-        self.asked |= ASKED_SOCKET;
-        Err(self.peek(descriptor, right::NONE).err().unwrap_or(Errno::NotSocket).into())
+        self.vfs.host.asked |= ASKED_SOCKET;
+        Err(self.descriptor(descriptor, right::NONE).err().unwrap_or(Errno::NotSocket).into())
     }
 }
 
