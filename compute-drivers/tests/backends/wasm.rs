@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dandelion_compute_drivers::{
-    Batch, Cause, FailureKind, Function, Interface, Progress, inspect,
+    Batch, Cause, Code, FailureKind, Function, Interface, Progress, file_in_memory, inspect,
 };
 use dandelion_data::Bytes;
+use dandelion_data::archive::{Files, Node};
 
 use crate::rig::{MIB, Rig, function, interface, order, single};
 
@@ -16,6 +17,7 @@ crate::on_every_backend!(
     what_cannot_run_is_refused_with_the_cause,
     calls_into_the_system_are_bounded,
     each_limit_of_the_system_may_be_reached_and_not_passed,
+    only_app_shows_of_a_function_s_layers,
     a_straight_line_of_slow_calls_meets_its_deadline,
     a_deep_stack_that_unwinds_slowly_meets_its_deadline,
     call_frames_have_a_mebibyte,
@@ -213,6 +215,60 @@ fn each_limit_of_the_system_may_be_reached_and_not_passed(rig: &mut Rig) {
         format!("{step} i32.const {expected} i32.ne if i32.const {number} call $exit end ")
     });
     assert_eq!(failure_kind(rig, command(&imports, &data, &checks.collect::<String>())), None);
+}
+
+/// The module exits with the first byte of the file, or with the errno.
+fn only_app_shows_of_a_function_s_layers(rig: &mut Rig) {
+    #[derive(Debug)]
+    struct Layered(Bytes, Vec<Vec<u8>>);
+
+    impl Code for Layered {
+        fn read(&self) -> std::io::Result<Bytes> {
+            Ok(self.0.clone())
+        }
+
+        fn archives(&self) -> std::io::Result<Vec<std::fs::File>> {
+            self.1.iter().map(|archive| file_in_memory(archive)).collect()
+        }
+
+        fn fingerprint(&self) -> usize {
+            self.0.fingerprint()
+        }
+    }
+
+    let layers = [
+        ("usr", vec![("a", Node::file("u"))]),
+        ("app", vec![("a", Node::file("x")), ("b", Node::file("b"))]),
+        (
+            "app",
+            vec![("a", Node::file("a")), ("to-b", Node::link("b")), ("up", Node::link("../usr/a"))],
+        ),
+    ];
+    let archives = layers.map(|(folder, nodes)| {
+        let (mut files, mut archive) = (Files::default(), Vec::new());
+        nodes.into_iter().for_each(|(path, node)| files.insert(path, node).unwrap());
+        files.write(folder, &mut archive).unwrap();
+        archive
+    });
+    let imports =
+        [("path_open", "i32 i32 i32 i32 i32 i64 i64 i32 i32"), ("fd_read", "i32 i32 i32 i32")];
+    let (missing, not_capable) = (44, 76);
+    for (path, code) in [("a", b'a'), ("to-b", b'b'), ("usr/a", missing), ("up", not_capable)] {
+        let data =
+            format!(r#"(data (i32.const 0) "\20\00\00\00\01") (data (i32.const 100) "{path}")"#);
+        let body = format!(
+            "(local.tee $i (call $path_open (i32.const 3) (i32.const 1) (i32.const 100) (i32.const {})
+                (i32.const 0) (i64.const 2) (i64.const 0) (i32.const 0) (i32.const 16)))
+            (if (then (call $exit (local.get $i))))
+            (drop (call $fd_read (i32.load (i32.const 16)) (i32.const 0) (i32.const 1) (i32.const 16)))
+            (call $exit (i32.load8_u (i32.const 32)))",
+            path.len()
+        );
+        let layered = Arc::new(Layered(command(&imports, &data, &body), archives.to_vec()));
+        let function = Function::new(layered, interface(0, 8 * MIB), Duration::from_secs(60));
+        let failure = rig.call(&Arc::new(function), []).unwrap_err();
+        assert_eq!(failure.kind, FailureKind::Exit(code.into()), "{path}");
+    }
 }
 
 fn a_straight_line_of_slow_calls_meets_its_deadline(rig: &mut Rig) {
