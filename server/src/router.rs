@@ -18,7 +18,7 @@ use crate::reply::{Content, HttpError, Reply};
 use crate::request::body::Body;
 use crate::role::Role;
 use crate::routes::registry::{Kind, Resource};
-use crate::routes::{backup, invoke, monitoring, objects, registry, runs, state};
+use crate::routes::{backup, code, invoke, monitoring, objects, registry, runs, state};
 use crate::tenant::TenantState;
 use crate::{console, openapi};
 
@@ -56,6 +56,7 @@ enum Route<'a> {
     Objects(&'a str),
     Runs(&'a str),
     State(state::Kind, &'a str),
+    Code(&'a str),
     Backup,
     Verify,
     Collection(Kind),
@@ -145,6 +146,7 @@ impl Router {
             Route::State(kind, path) => {
                 Box::pin(state::handle(tenant, kind, path, head, body)).await
             }
+            Route::Code(name) => Box::pin(code::handle(tenant, name, head, body)).await,
             Route::Backup => Box::pin(backup::back_up(tenant, all, head)).await,
             Route::Verify => Box::pin(backup::verify(tenant, all, head)).await,
             Route::Collection(kind) => Box::pin(registry::list(tenant, kind, query)).await,
@@ -177,7 +179,8 @@ impl<'a> Route<'a> {
             ("json", _) => Self::State(state::Kind::Json, rest),
             ("queues", _) => Self::State(state::Kind::Queue, rest),
             _ if rest.contains('/') => return None,
-            ("invoke" | "ports" | "graphs", "") => return None,
+            ("invoke" | "ports" | "graphs" | "code", "") => return None,
+            ("code", _) => Self::Code(rest),
             ("invoke", _) => Self::Invoke(name()),
             ("ports", _) => Self::Ports(name()),
             ("functions", _) => registry(Kind::Function),

@@ -1,7 +1,7 @@
 //! Content-addressed storage for binaries. A file is deleted once nothing refers to it.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
@@ -63,13 +63,22 @@ impl CodeFiles {
         })
     }
 
+    /// The handle of the binary with this hash, if something holds it.
+    pub fn held(&self, hash: Hash) -> Option<Arc<CodeFile>> {
+        self.files.get(OsStr::new(hash.to_hex().as_str()))?.upgrade()
+    }
+
+    /// The folder. A temporary file that is left in it is removed at the next start.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// Stores `binary` durably under its `hash`. This also repairs a damaged copy.
     pub fn put(&mut self, hash: Hash, binary: &[u8]) -> Result<Arc<CodeFile>, StoreError> {
         let file = self.get(hash);
-        match if binary.len() < LARGE_CODE { file.scan(|_| Ok(())) } else { file.open().map(drop) }
-        {
-            Ok(()) => sync_folder(&self.folder)?,
-            Err(_) => file.write(&mut &*binary)?,
+        match file.is_intact() {
+            true => sync_folder(&self.folder)?,
+            false => file.write(&mut &*binary)?,
         }
         Ok(file)
     }
@@ -114,6 +123,15 @@ impl CodeFile {
         self.path.exists()
     }
 
+    /// Whether the file exists and matches its hash.
+    pub fn is_intact(&self) -> bool {
+        match self.open_unchecked() {
+            Ok((_, stamp)) if stamp.size >= LARGE_CODE as u64 => self.open().is_ok(),
+            Ok((file, stamp)) => self.hash_all(&file, stamp, |_| Ok(())).is_ok(),
+            Err(_) => false,
+        }
+    }
+
     /// The binary, checked against its hash.
     pub fn read(&self) -> io::Result<Vec<u8>> {
         self.checked(
@@ -153,10 +171,16 @@ impl CodeFile {
         let mut write = || {
             let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
             io::copy(from, temporary.as_file_mut())?;
-            temporary.as_file().sync_all()?;
-            Ok(temporary.persist(&self.path)?)
+            Ok(temporary)
         };
-        write().map_err(at(folder))?;
+        self.adopt(write().map_err(at(folder))?)
+    }
+
+    /// Atomically and durably replaces the file with `temporary`, which is in the same folder.
+    pub fn adopt(&self, temporary: tempfile::NamedTempFile) -> Result<(), StoreError> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        temporary.as_file().sync_all().map_err(at(folder))?;
+        temporary.persist(&self.path).map_err(|error| at(folder)(error.error))?;
         sync_folder(folder)
     }
 

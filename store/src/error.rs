@@ -47,7 +47,7 @@ impl From<StoreError> for Error {
 }
 
 /// Attaches a path to an I/O error, and tells a full disk apart from other failures.
-pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> StoreError {
+pub fn at(path: &Path) -> impl Fn(io::Error) -> StoreError {
     |source| match source.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
             StoreError::DiskFull { path: path.into(), source }

@@ -32,7 +32,7 @@ pub mod state;
 
 pub use code::{CodeFile, CodeFiles, LARGE_CODE};
 pub use data_folder::{OfflineStore, Store};
-pub use error::StoreError;
+pub use error::{StoreError, at};
 pub use layout::TENANTS;
 pub use records::Records;
 pub use results::ResultFiles;

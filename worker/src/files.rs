@@ -4,8 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use dandelion_data::archive::Files;
-use dandelion_data::file::{self, MAX_DATA};
+use dandelion_data::archive::{Files, Node};
 
 use crate::failure::{Failure, Result};
 
@@ -39,6 +38,16 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
 /// The files at or below `start`. It and they are relative to `root`. Links are followed. Entries
 /// that are hidden or not `wanted` are skipped, with all that is in them.
 pub fn walk(root: &Path, start: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    walk_with(root, start, wanted, false)
+}
+
+/// The same, with the folders too if `with_folders`.
+pub fn walk_with(
+    root: &Path,
+    start: &Path,
+    wanted: &dyn Fn(&Path) -> bool,
+    with_folders: bool,
+) -> Result<Vec<PathBuf>> {
     let (mut files, mut pending) = (Vec::new(), vec![(start.to_owned(), 0)]);
     let mut ancestors = Vec::new();
     while let Some((path, depth)) = pending.pop() {
@@ -50,6 +59,7 @@ pub fn walk(root: &Path, start: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result
             files.push(path);
         } else if metadata.is_dir() && !ancestors.contains(&identity) {
             ancestors.push(identity);
+            files.extend((with_folders && path != Path::new("")).then(|| path.clone()));
             for entry in fs::read_dir(&full).map_err(Failure::reading(&full))? {
                 let name = entry.map_err(Failure::reading(&full))?.file_name();
                 if !name.as_encoded_bytes().starts_with(b".") && wanted(&full.join(&name)) {
@@ -61,11 +71,12 @@ pub fn walk(root: &Path, start: &Path, wanted: &dyn Fn(&Path) -> bool) -> Result
     Ok(files)
 }
 
-/// Reads `source` into `files`, at `path`.
+/// Adds the file or the folder `source` to `files`, at `path`. A file is read when the archive is written.
 pub fn read_into(files: &mut Files, path: &Path, source: &Path) -> Result {
     let path = path.to_str().ok_or_else(|| {
         Failure::invalid(format!("the name of {} is not UTF-8; rename it", source.display()))
     })?;
-    let bytes = file::read(source, MAX_DATA).map_err(Failure::reading(source))?;
-    files.add(path, bytes).map_err(Failure::invalid)
+    let metadata = fs::metadata(source).map_err(Failure::reading(source))?;
+    let node = if metadata.is_dir() { Node::folder() } else { Node::on_disk(source, &metadata) };
+    files.insert(path, node).map_err(Failure::invalid)
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Cursor;
 use std::ops::Range;
+use std::path::Path;
 
 use dandelion_data::archive::Contents;
 use object::elf::{self, FileHeader64};
@@ -41,6 +42,12 @@ impl Processor {
 pub fn interpreter_of(binary: &[u8]) -> Option<String> {
     let header = FileHeader64::<Le>::parse(binary).ok()?;
     interpreter(header.program_headers(Le, binary).ok()?, binary)
+}
+
+/// Whether the file at `path` is a dynamically linked program.
+pub fn is_dynamic(path: &Path) -> bool {
+    let elf = File::open(path).ok().and_then(|file| Elf::parse(&ReadCache::new(file)));
+    elf.is_some_and(|elf| elf.interpreter.is_some())
 }
 
 impl Elf {

@@ -68,6 +68,14 @@ pub enum LeftOut {
     Edited(String),
 }
 
+impl LeftOut {
+    /// Its path, or the name of a library.
+    pub fn path(&self) -> &str {
+        let (Self::TooLarge { path, .. } | Self::Edited(path)) = self;
+        path
+    }
+}
+
 impl fmt::Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, needed_by, searched, place } = self;

@@ -78,7 +78,7 @@ impl Linker {
 
 impl Bundler<'_> {
     /// Makes the file at the absolute `path` the function's binary, and returns it. A dynamically linked one
-    /// gets a finished layer with its C library, and its other libraries in the layer under way.
+    /// gets a finished layer with its C library and a tree's system data, and its other libraries in the layer under way.
     pub fn add_program(&mut self, path: &str) -> Result<Blob, BundleError> {
         let found = self.root.resolve(path)?;
         if !found.metadata.is_file() {
@@ -86,7 +86,7 @@ impl Bundler<'_> {
         }
         let contents = contents(&found);
         let elf = Elf::read(&contents);
-        if elf.is_some() && !self.root.is_host() {
+        if elf.as_ref().is_some_and(|it| it.interpreter.is_some()) && !self.root.is_host() {
             self.add_system_data()?;
         }
         if let Some((elf, interpreter)) =

@@ -27,7 +27,7 @@ use std::collections::HashSet;
 use dandelion_data::archive::{Files, Node};
 use dandelion_data::{Blob, Bundle};
 
-pub use self::elf::interpreter_of;
+pub use self::elf::{interpreter_of, is_dynamic};
 pub use self::error::{BundleError, LeftOut, Missing};
 use self::libraries::Linker;
 use self::privacy::Shipped;

@@ -39,7 +39,7 @@ pub fn host_system_layer() -> Result<Blob, BundleError> {
 
 impl Bundler<'_> {
     /// Adds the root's time zones, tables and locale, as far as it has them. The local time zone is UTC.
-    pub(super) fn add_system_data(&mut self) -> Result<(), BundleError> {
+    pub fn add_system_data(&mut self) -> Result<(), BundleError> {
         let is_wanted = |path: &str| {
             !path.split_once("/zoneinfo/").is_some_and(|(_, name)| OTHER_ZONES.contains(&name))
         };

@@ -5,10 +5,8 @@ mod node;
 mod write;
 
 use std::collections::BTreeMap;
-use std::fs::Metadata;
 use std::io;
 use std::ops::Bound;
-use std::path::Path;
 
 use bytes::Bytes;
 use dandelion_abi::archive::FOLDER;
@@ -39,16 +37,6 @@ impl Files {
     /// Adds a file with the default time, or replaces the one with the same path.
     pub fn add(&mut self, path: &str, bytes: impl Into<Bytes>) -> Result<(), BadPath> {
         self.insert(path, Node::file(bytes))
-    }
-
-    /// The same for the file at `source`, which is read only when the archive is written.
-    pub fn add_from_disk(
-        &mut self,
-        path: &str,
-        source: &Path,
-        metadata: &Metadata,
-    ) -> Result<(), BadPath> {
-        self.insert(path, Node::on_disk(source, metadata))
     }
 
     /// Adds an entry of any kind. A folder keeps its entry only while it is empty.

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use dandelion_abi::PAGE;
 use dandelion_abi::archive::{DEFAULT_TIME, Entry, Header};
 

@@ -46,6 +46,9 @@ pub struct ImplementationInfo {
     pub blake3: String,
     /// Its size.
     pub size: usize,
+    /// The hash and size of what else it is stored with: its layers, its files, and a script's interpreter.
+    /// The system layer is not among them.
+    pub layers: Vec<(String, usize)>,
 }
 
 /// A registered composition.
@@ -155,8 +158,11 @@ fn implementation(implementation: &Implementation) -> ImplementationInfo {
         Machine::Aarch64 => "aarch64",
         Machine::Wasm => "wasm",
     };
-    let (hash, size) = implementation.description.source();
-    ImplementationInfo { machine, blake3: hash.to_string(), size }
+    let it = &implementation.description;
+    let ((hash, size), interpreter) = (it.source(), it.script.map(|_| (it.hash, it.size)));
+    let layers = interpreter.iter().chain(&it.layers).chain(&it.archives);
+    let layers = layers.map(|(hash, size)| (hash.to_string(), *size)).collect();
+    ImplementationInfo { machine, blake3: hash.to_string(), size, layers }
 }
 
 fn composition(entry: &Entry) -> Option<CompositionInfo> {

@@ -55,7 +55,7 @@ pub use info::{AppInfo, CompositionInfo, FunctionInfo, ImplementationInfo};
 pub use io::{IoSignature, io_signatures};
 pub use pinned::{PinnedVersion, for_each_file};
 pub use placement::{Backends, ELSEWHERE, Placement};
-pub use registry::Registry;
+pub use registry::{Registry, Upload};
 pub use schedule::Schedule;
 pub use secrets::Secrets;
 pub use set_options::SetOptions;

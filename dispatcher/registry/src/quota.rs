@@ -41,6 +41,11 @@ impl Usage {
         self.bytes
     }
 
+    /// Whether an entry has the file with this hash.
+    pub fn has(&self, hash: &Hash) -> bool {
+        self.uses.contains_key(hash)
+    }
+
     /// Replaces `old` with `new`, unless that would exceed the quota. A change that adds no bytes
     /// is always allowed, so that a tenant whose quota was lowered can get back under it.
     pub fn replace_within(

@@ -18,7 +18,39 @@ components:
           items:
             type: object
             required: [machine, size, blake3]
-            properties: {machine: {type: string}, size: {$ref: '#/components/schemas/Count'}, blake3: *hash}
+            properties:
+              machine: {type: string}
+              size: &size {$ref: '#/components/schemas/Count'}
+              blake3: *hash
+              layers:
+                description: "What else it is stored with: its layers, its files, and a script's interpreter."
+                type: array
+                items: {type: object, required: [size, blake3], properties: {size: *size, blake3: *hash}}
+    Hashes:
+      type: object
+      required: [hashes]
+      additionalProperties: false
+      properties: {hashes: {type: array, items: *hash}}
+    Bundle:
+      description: A binary with its layers, by hash.
+      type: object
+      required: [binary]
+      additionalProperties: false
+      properties:
+        binary: *hash
+        layers: &layers {description: 'Archives of files under `/`, lowest first.', type: array, items: *hash}
+    FunctionCode:
+      description: All the code of a function, by hash. `putCode` sends it ahead.
+      type: object
+      required: [binary]
+      additionalProperties: false
+      properties:
+        binary: {<<: *hash, description: Its binary or script.}
+        layers: *layers
+        files: {<<: *hash, description: The archive of its files in `/app`.}
+        interpreter: {$ref: '#/components/schemas/Bundle', description: A script's interpreter.}
+        implementations:
+          {description: Its binaries for other machines., type: array, items: {$ref: '#/components/schemas/Bundle'}}
     Composition:
       type: object
       required: [name, app, inputs, outputs, calls, text, memoize, settings]
@@ -41,11 +73,12 @@ components:
     AppFunction:
       description: The settings are those of `putFunction`. One that is `null` has its default.
       type: object
-      required: [name, base64]
+      required: [name]
       additionalProperties: false
       properties:
         name: *name
         base64: {$ref: '#/components/schemas/Base64', description: Its binary or script.}
+        bundle: {$ref: '#/components/schemas/FunctionCode', description: In place of `base64`.}
         files:
           description: A program's read-only files, by their paths in its working folder.
           type: object
@@ -120,9 +153,13 @@ paths:
           in: query
           description: Adds the body to a function that exists, as its binary for another machine.
           schema: {type: boolean}
+        - name: bundle
+          in: query
+          description: The body is JSON that names the code by hash, a `FunctionCode`, or with `add` a `Bundle`.
+          schema: {type: boolean}
       requestBody:
         required: true
-        description: A static ELF file, a WASI preview 1 command, or a script.
+        description: A static ELF file, a WASI preview 1 command, or a script; or as `bundle` says.
         content: {application/octet-stream: {schema: {$ref: '#/components/schemas/Bytes'}}}
       responses:
         '200': {description: It was replaced., content: *function}
@@ -136,6 +173,31 @@ paths:
         description: That is a conflict while something else calls it.
         responses: {'204': {description: It is gone.}}
         x-errors: [404, 409]
+
+  /v1/code/missing:
+    post:
+      operationId: findMissingCode
+      tags: [registry]
+      summary: Ask which binaries and layers the worker lacks
+      requestBody:
+        required: true
+        content: &hashes {application/json: {schema: {$ref: '#/components/schemas/Hashes'}}}
+      responses:
+        '200': {description: Those that must be sent before a deployment can name them., content: *hashes}
+
+  /v1/code/{hash}:
+    parameters: [{name: hash, in: path, required: true, description: The BLAKE3 hash of the body., schema: *hash}]
+    put:
+      operationId: putCode
+      tags: [registry]
+      summary: Send a binary or a layer ahead of its deployment
+      description: It may take 4 GiB, whatever `--max-body` is. It is removed unless a deployment names it within an hour.
+      requestBody:
+        required: true
+        content: {application/octet-stream: {schema: {$ref: '#/components/schemas/Bytes'}}}
+      responses:
+        '204': {description: It is stored.}
+      x-errors: [404, 422]
 
   /v1/compositions:
     get:
@@ -237,5 +299,5 @@ paths:
       responses:
         '200': {description: It was replaced., content: *appReply}
         '201': {description: It is new., content: *appReply}
-      x-errors: [409, 422]
+      x-errors: [404, 409, 422]
     delete: {operationId: deleteApp, summary: Remove an app with all its parts, <<: *removal}

@@ -1,6 +1,7 @@
 //! The handlers of `/v1` and `/metrics`, to which the router passes authenticated requests.
 
 pub(crate) mod backup;
+pub(crate) mod code;
 pub(crate) mod invoke;
 pub(crate) mod monitoring;
 pub(crate) mod objects;

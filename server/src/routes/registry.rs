@@ -1,7 +1,9 @@
 //! The routes that register, show and remove functions, compositions and apps.
 
 use dandelion_data::{Bytes, Item};
-use dandelion_dispatcher::{CompositionConfig, Dispatcher, Error, FunctionConfig, Registered};
+use dandelion_dispatcher::{App, CompositionConfig, Dispatcher, Error, FunctionConfig, Registered};
+use dandelion_registry::Change;
+use dandelion_service::DispatcherExt;
 use http::request::Parts;
 use http::{Method, StatusCode};
 
@@ -13,8 +15,8 @@ use crate::request::query::{self, Parameters, flag};
 use crate::role::Role;
 use crate::tenant::TenantState;
 use crate::wire::{
-    ADD, AppBody, AppView, Apps, CompositionView, Compositions, FunctionView, Functions, PortsView,
-    QuerySettings,
+    ADD, AppBody, AppView, Apps, BUNDLE, CodeBody, CompositionView, Compositions, FunctionView,
+    Functions, Lookup, PortsView, QuerySettings, decode_json,
 };
 
 #[derive(Clone, Copy)]
@@ -67,9 +69,10 @@ pub(crate) struct Resource {
 
 /// What the body of a `PUT` is, with the settings from its query.
 enum Put {
-    Function(FunctionConfig),
+    /// The flag says that the body names the code by hash.
+    Function(FunctionConfig, bool),
     /// A function's binary for another machine.
-    Implementation(QuerySettings<FunctionConfig>),
+    Implementation(QuerySettings<FunctionConfig>, bool),
     Composition(CompositionConfig),
     App,
 }
@@ -111,12 +114,14 @@ impl Resource {
         match self.kind {
             Kind::Function => {
                 // Registration checks a function's limits, and refuses it as `invalid_function`.
-                let settings = QuerySettings::parse(&pairs, &[ADD]).map_err(invalid)?;
-                let own = pairs.into_iter().filter(|(name, _)| name == ADD);
-                let [add] = Parameters { known: [ADD] }.pick(own)?;
+                let known = [ADD, BUNDLE];
+                let settings = QuerySettings::parse(&pairs, &known).map_err(invalid)?;
+                let own = pairs.into_iter().filter(|(name, _)| known.contains(&&**name));
+                let [add, by_hash] = Parameters { known }.pick(own)?;
+                let by_hash = flag(BUNDLE, by_hash.as_deref())?;
                 Ok(match flag(ADD, add.as_deref())? {
-                    true => Put::Implementation(settings),
-                    false => Put::Function(settings.config),
+                    true => Put::Implementation(settings, by_hash),
+                    false => Put::Function(settings.config, by_hash),
                 })
             }
             Kind::Composition => {
@@ -131,20 +136,33 @@ impl Resource {
 
     fn put(&self, put: Put, body: Bytes, mut charge: Charge) -> Result<Reply, Error> {
         let Self { dispatcher, name, .. } = self;
+        let find = |hash| dispatcher.executor().registry.blob(hash);
+        let lookup = &mut Lookup::new(&find);
+        if matches!(put, Put::Function(_, true) | Put::Implementation(_, true) | Put::App) {
+            charge.grow(parsed_size(&body))?;
+        }
         let registered = match put {
-            Put::Function(config) => dispatcher.put_function(name, body, config),
-            Put::Implementation(settings) => {
+            Put::Function(config, false) => dispatcher.put_function(name, body, config),
+            Put::Function(config, true) => {
+                let (code, mut parts): (CodeBody, _) =
+                    (decode_json(&body, "the bundle")?, App::default());
+                let first = code.add_to(&mut parts, name, lookup)?;
+                parts.add_function(name, first, config);
+                dispatcher.executor().register(Change::Put(parts))
+            }
+            Put::Implementation(settings, by_hash) => {
                 // If there is no such function, `add_implementation` gives the better error.
                 if let Ok(current) = dispatcher.function(name) {
                     check_same(&settings, &current.config)?;
                 }
-                dispatcher.add_implementation(name, body).map(|()| Registered::Replaced)
+                let bundle = match by_hash {
+                    true => lookup.bundle(&decode_json(&body, "the bundle")?)?,
+                    false => body.into(),
+                };
+                dispatcher.add_implementation(name, bundle).map(|()| Registered::Replaced)
             }
             Put::Composition(config) => dispatcher.put_composition_with(name, body, config),
-            Put::App => {
-                charge.grow(parsed_size(&body))?;
-                dispatcher.put_app(name, AppBody::decode(&body)?)
-            }
+            Put::App => dispatcher.put_app(name, AppBody::decode(&body, lookup)?),
         };
         let status = match registered? {
             Registered::Created => StatusCode::CREATED,
@@ -188,6 +206,6 @@ fn check_same(new: &QuerySettings<FunctionConfig>, current: &FunctionConfig) -> 
 
 /// Roughly what an app's JSON takes once parsed: its strings, the binaries decoded from them, and
 /// something for each value, of which there are no more than commas and opening brackets.
-fn parsed_size(json: &[u8]) -> usize {
+pub(super) fn parsed_size(json: &[u8]) -> usize {
     2 * json.len() + 2 * Item::OVERHEAD * memchr::memchr3_iter(b',', b'[', b'{', json).count()
 }

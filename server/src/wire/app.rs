@@ -7,14 +7,15 @@ use dandelion_data::decode_text;
 use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{App, CompositionConfig, Error, FunctionConfig};
 use dandelion_registry::settings::{Setting, changed_texts, read_text};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{BASE64, JsonSettings, from_base64};
+use super::{BASE64, CodeBody, JsonSettings, Lookup, from_base64};
 use crate::error::{invalid, json_mistake};
 
 /// The fields of an [`AppFunction`] that are not settings.
-const FIELDS: [&str; 4] = ["name", "base64", "files", "implementations"];
+const FIELDS: [&str; 5] = ["name", "base64", "bundle", "files", "implementations"];
 
 /// The body of `PUT /v1/apps/{name}`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,7 +33,11 @@ pub struct AppFunction {
     /// Its name.
     pub name: String,
     /// Its binary, or the script for its `runtime`.
-    pub base64: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base64: Option<String>,
+    /// In place of `base64`: its code by hash, which has been sent ahead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bundle: Option<CodeBody>,
     /// Its settings.
     #[serde(flatten)]
     pub settings: JsonSettings,
@@ -56,17 +61,28 @@ pub struct AppComposition {
     pub settings: BTreeMap<String, Value>,
 }
 
+/// Reads a request's JSON, which is called `what` in an error.
+pub(crate) fn decode_json<T: DeserializeOwned>(json: &[u8], what: &str) -> Result<T, Error> {
+    let unreadable = |cause: String| invalid(format!("cannot read the JSON of {what}: {cause}"));
+    let json = decode_text(json).map_err(|error| unreadable(error.to_string()))?;
+    serde_json::from_str(&json).map_err(|error| unreadable(json_mistake(&error)))
+}
+
 impl AppBody {
-    pub(crate) fn decode(json: &[u8]) -> Result<App, Error> {
-        let unreadable =
-            |cause: String| invalid(format!("cannot read the JSON of the app: {cause}"));
-        let json = decode_text(json).map_err(|error| unreadable(error.to_string()))?;
-        let body: Self =
-            serde_json::from_str(&json).map_err(|error| unreadable(json_mistake(&error)))?;
-        let mut app = App::default();
-        for AppFunction { name, base64, settings, files, implementations } in body.functions {
+    pub(crate) fn decode(json: &[u8], lookup: &mut Lookup<'_>) -> Result<App, Error> {
+        let (body, mut app): (Self, _) = (decode_json(json, "the app")?, App::default());
+        for AppFunction { name, base64, bundle, settings, files, implementations } in body.functions
+        {
             let mistake = |what| invalid(format!("the function `{}`: {what}", tamed(&name)));
-            let binary = from_base64(base64).map_err(mistake)?;
+            let binary = match (base64, bundle) {
+                (Some(base64), None) => from_base64(base64).map_err(mistake)?.into(),
+                (None, Some(code)) => code.add_to(&mut app, &name, lookup)?,
+                _ => {
+                    return Err(mistake(
+                        "its code is in either `base64` or `bundle`; give one of them".into(),
+                    ));
+                }
+            };
             for (path, text) in files {
                 let in_file = |what| mistake(format!("the file `{}`: {what}", tamed(&path)));
                 app.add_file(&name, &path, from_base64(text).map_err(in_file)?)?;
@@ -96,10 +112,15 @@ impl AppFunction {
     pub fn new(name: &str, binary: &[u8], config: &FunctionConfig) -> Self {
         Self {
             name: name.into(),
-            base64: BASE64.encode(binary),
+            base64: Some(BASE64.encode(binary)),
             settings: JsonSettings::of(config, Setting::changed_in(config)),
             ..Self::default()
         }
+    }
+
+    /// A function whose code has been sent ahead.
+    pub fn by_hash(name: &str, code: CodeBody, config: &FunctionConfig) -> Self {
+        Self { base64: None, bundle: Some(code), ..Self::new(name, &[], config) }
     }
 
     /// Gives it a binary for another machine.

@@ -5,6 +5,7 @@
 
 mod app;
 mod cluster;
+mod code;
 pub mod headers;
 mod objects;
 mod problem;
@@ -26,6 +27,7 @@ use base64::engine::general_purpose::{GeneralPurpose, PAD};
 
 pub use app::{AppBody, AppComposition, AppFunction};
 pub use cluster::{ClusterView, WorkerView};
+pub use code::{BUNDLE, BundleBody, CodeBody, Hashes};
 pub use objects::{
     CollectedView, DamageView, OBJECT_TYPE, ObjectPage, ObjectView, StoredView, VerifiedView,
     parse_id,
@@ -34,7 +36,7 @@ pub use problem::Problem;
 pub use raw::Raw;
 pub use registry::{
     AppView, Apps, CompositionView, Compositions, FunctionView, Functions, ImplementationView,
-    PortView, PortsView,
+    LayerView, PortView, PortsView,
 };
 pub use runs::{RunPage, RunStatus, RunView, SucceededRun};
 pub use sets::{SETS_TYPE, decode_sets, write_sets};
@@ -47,6 +49,8 @@ pub(crate) use traces::{TracePage, TraceView};
 pub use usage::{QuotasView, UsageView};
 pub use verify::VerifyView;
 
+pub(crate) use app::decode_json;
+pub(crate) use code::{Lookup, parse_hash};
 pub(crate) use objects::named_object;
 pub(crate) use problem::status_of;
 pub(crate) use sets::{SetsOut, read_json_sets};

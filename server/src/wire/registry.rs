@@ -71,6 +71,19 @@ pub struct ImplementationView {
     pub size: usize,
     /// Its BLAKE3 hash, in hex.
     pub blake3: String,
+    /// What else it is stored with: its layers, its files, and a script's interpreter.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<LayerView>,
+}
+
+/// A stored file that a binary needs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LayerView {
+    /// Its length in bytes.
+    pub size: usize,
+    /// Its BLAKE3 hash, in hex.
+    pub blake3: String,
 }
 
 /// A registered composition.
@@ -161,8 +174,9 @@ impl From<FunctionInfo> for FunctionView {
 }
 
 impl From<ImplementationInfo> for ImplementationView {
-    fn from(ImplementationInfo { machine, size, blake3, .. }: ImplementationInfo) -> Self {
-        Self { machine: machine.into(), size, blake3 }
+    fn from(ImplementationInfo { machine, size, blake3, layers, .. }: ImplementationInfo) -> Self {
+        let layers = layers.into_iter().map(|(blake3, size)| LayerView { size, blake3 }).collect();
+        Self { machine: machine.into(), size, blake3, layers }
     }
 }
 

@@ -1,24 +1,26 @@
 //! Builds an app's functions, and registers the app with a dispatcher in this process.
 
+use std::collections::BTreeSet;
 use std::iter;
 
 use dandelion_dispatcher::Dispatcher;
-use dandelion_libc::bundle::cache;
+use dandelion_registry::Change;
+use dandelion_service::DispatcherExt;
 
 use super::{App, Destination, Function};
 use crate::binaries::{self, Built, Job};
-use crate::failure::{Failure, Result};
-use crate::files::{read_into, walk};
+use crate::failure::Result;
+use crate::files::{read_into, walk_with};
 
 impl App {
     /// The binaries to build or read for each function, in order.
     pub fn jobs(&self, destination: Destination<'_>) -> Result<Vec<Vec<Job<'_>>>> {
         let mut all = Vec::new();
-        for function @ Function { name, recipe, others, .. } in &self.functions {
+        for function @ Function { name, recipe, others, system, .. } in &self.functions {
             let targets = function.targets_for(destination)?;
-            let jobs = iter::once(recipe)
-                .chain(others)
-                .flat_map(|recipe| targets.iter().map(move |&target| Job { name, recipe, target }));
+            let jobs = iter::once(recipe).chain(others).flat_map(|recipe| {
+                targets.iter().map(move |&target| Job { name, recipe, target, system })
+            });
             all.push(jobs.collect());
         }
         Ok(all)
@@ -37,7 +39,7 @@ impl App {
         let mut all: Vec<_> = jobs.iter().filter_map(gather).collect();
         for (function, built) in self.functions.iter().zip(&mut all) {
             for path in &function.files {
-                for file in walk(&self.folder, path, &|_| true)? {
+                for file in walk_with(&self.folder, path, &|_| true, true)? {
                     read_into(&mut built.files, &file, &self.folder.join(&file))?;
                 }
             }
@@ -47,30 +49,23 @@ impl App {
 
     /// Registers it, with the binaries that [`Self::build`] gave.
     pub fn register(&self, built: impl AsRef<[Built]>, dispatcher: &Dispatcher) -> Result {
-        let mut functions = self.functions.iter().zip(built.as_ref());
-        if !self.is_standalone {
-            let mut whole = dandelion_dispatcher::App::default();
-            for (Function { name, config, .. }, built) in functions {
-                whole.add_function(name, built.binary.clone(), config.clone());
-                for other in &built.others {
-                    whole.add_implementation(name, other.binary.clone());
-                }
-                if !built.files.is_empty() {
-                    whole.set_files(
-                        name,
-                        cache::layer(&built.files, "app").map_err(Failure::failed)?,
-                    );
-                }
-            }
-            for flow in &self.flows {
-                whole.add_composition_with(&flow.name, flow.text(), flow.config.clone());
-            }
-            dispatcher.put_app(&self.name, whole)?;
-        } else if let Some((function, built)) = functions.next() {
-            dispatcher.put_function(&self.name, built.binary.clone(), function.config.clone())?;
-        } else if let Some(flow) = self.flows.first() {
-            dispatcher.put_composition_with(&self.name, flow.text(), flow.config.clone())?;
+        let mut parts = dandelion_dispatcher::App::default();
+        for (Function { name, config, .. }, built) in self.functions.iter().zip(built.as_ref()) {
+            parts.add_function(name, built.bundle(), config.clone());
+            built.others.iter().for_each(|other| parts.add_implementation(name, other.bundle()));
+            built.interpreter.iter().for_each(|it| parts.set_interpreter(name, it.clone()));
+            built.archive()?.into_iter().for_each(|archive| parts.set_files(name, archive));
         }
-        Ok(())
+        for flow in &self.flows {
+            parts.add_composition_with(&flow.name, flow.text(), flow.config.clone());
+        }
+        let change =
+            if self.is_standalone { Change::Put(parts) } else { Change::PutApp(&self.name, parts) };
+        Ok(dispatcher.executor().register(change).map(drop)?)
     }
+}
+
+/// What was left out of the layers of `built`, each once.
+pub fn notes(built: &[Built]) -> BTreeSet<String> {
+    built.iter().flat_map(Built::implementations).flat_map(|it| it.notes.clone()).collect()
 }

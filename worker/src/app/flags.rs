@@ -2,12 +2,15 @@
 //!
 //! They are made from [`Config::SETTINGS`], so a new setting needs no code here.
 
+use std::path::Path;
+
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use dandelion_dispatcher::{CompositionConfig, FunctionConfig};
+use dandelion_libc::bundle::Root;
 use dandelion_registry::settings::{Arity, Config, Flag, Kind, Scope, Setting};
 
 use super::manifest::FILE_NAME;
-use super::{App, Function};
+use super::{App, Function, sources};
 use crate::failure::{Failure, Result};
 
 type FunctionSetting = &'static Setting<FunctionConfig>;
@@ -18,10 +21,14 @@ const PROGRAM_HEADING: &str = "For a program";
 /// The id of the arguments after `--`.
 const ARGUMENTS: &str = "arguments";
 
+const ROOT: &str = "root";
+
 pub struct FunctionFlags {
     given: Vec<Given>,
     /// The entry's arguments after `argv[0]`.
     arguments: Vec<String>,
+    /// The tree that replaces every function's `root`.
+    pub root: Option<Root>,
 }
 
 /// A flag that is on the command line.
@@ -109,7 +116,11 @@ impl Args for FunctionFlags {
         let arguments = Arg::new(ARGUMENTS).value_name("ARG").action(ArgAction::Append).last(true);
         let arguments =
             arguments.help("Its arguments, after its name").help_heading(PROGRAM_HEADING);
-        command.args(flags().map(|(setting, flag)| arg(setting, flag))).arg(arguments)
+        let root = Arg::new(ROOT).long(ROOT).value_name("DIR").help_heading(PROGRAM_HEADING);
+        let root = (root.value_parser(|text: &str| sources::root(Path::new(""), text))).help(
+            "Take it, its libraries and its system files from this tree, not from this machine",
+        );
+        command.args(flags().map(|(setting, flag)| arg(setting, flag))).arg(root).arg(arguments)
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -128,7 +139,11 @@ impl FromArgMatches for FunctionFlags {
             Some(Given { setting, flag, texts })
         };
         let arguments = texts(ARGUMENTS).unwrap_or_default();
-        Ok(Self { given: flags().filter_map(given).collect(), arguments })
+        Ok(Self {
+            given: flags().filter_map(given).collect(),
+            arguments,
+            root: matches.get_one(ROOT).cloned(),
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use dandelion_compute_drivers::{Interface, inspect};
 use dandelion_data::file::{self, MAX_DATA, MAX_TEXT};
 use dandelion_dispatcher::{FunctionConfig, Runtime};
+use dandelion_libc::bundle::{Root, is_dynamic};
 use dandelion_libc::{Target, python};
 
 use crate::binaries::Recipe;
+use crate::binaries::linux::{Located, System};
 
 pub struct Function {
     pub name: String,
@@ -19,6 +21,7 @@ pub struct Function {
     pub config: FunctionConfig,
     /// The app's files and folders that it can read.
     pub files: Vec<PathBuf>,
+    pub system: System,
 }
 
 impl Function {
@@ -33,21 +36,35 @@ impl Function {
                 config.inputs = python::parameters(&text).unwrap_or(config.inputs);
             }
         }
-        Self { name, recipe, others: Vec::new(), targets: Vec::new(), config, files: Vec::new() }
+        let (others, targets, files) = (Vec::new(), Vec::new(), Vec::new());
+        Self { name, recipe, others, targets, config, files, system: System::default() }
     }
 
     /// The function in a file outside an app. A program gets the file's name as `argv[0]`, as it
     /// would from a shell.
-    pub fn of_file(name: String, path: &Path, config: FunctionConfig) -> Self {
+    pub fn of_file(name: String, path: &Path, config: FunctionConfig, root: Root) -> Self {
         let interface = Interface { memory: config.memory, ..Interface::default() };
         let is_program = |binary: Vec<u8>| inspect(&binary, &interface).is_ok_and(|f| f.is_program);
         let recipe = Recipe::of_file(path, config.runtime);
         let mut function = Self::new(name, recipe, config, Path::new("."));
+        function.system.root = root;
         // A pipe can be read only once.
-        if path.is_file() && file::read(path, MAX_DATA).is_ok_and(is_program) {
+        let source = function.binary_file(Path::new(".")).filter(|source| source.is_file());
+        if source
+            .is_some_and(|it| is_dynamic(&it) || file::read(&it, MAX_DATA).is_ok_and(is_program))
+        {
             function.set_arguments(&[]);
         }
         function
+    }
+
+    /// Where its prebuilt binary is on this machine, if it has one. `folder` is the app's.
+    pub fn binary_file(&self, folder: &Path) -> Option<PathBuf> {
+        let Recipe::Binary(path) = &self.recipe else { return None };
+        match self.system.root.is_host() {
+            true => Some(folder.join(path)),
+            false => Located::new(&self.system.root, folder, path)?.source().ok(),
+        }
     }
 
     /// Sets the arguments after `argv[0]`. For a binary or a script, `argv[0]` is the name of its

@@ -3,10 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use dandelion_libc::bundle::Root;
+
 use super::flags::FunctionFlags;
 use super::flows::{self, Flow, Signatures, is_flow};
 use super::manifest::{FILE_NAME, Manifest};
 use super::{App, Function};
+use crate::binaries::linux::Located;
 use crate::failure::{Failure, Result};
 use crate::files::{files_in, folder_of};
 use crate::toml_file::TomlFile;
@@ -37,15 +40,18 @@ struct Mistakes {
 impl App {
     /// Reads and checks a folder, its manifest, one of its compositions, or a file by itself.
     pub fn load(path: &Path, options: &Options<'_>) -> Result<Self> {
-        let is_folder = fs::metadata(path).map_err(Failure::reading(path))?.is_dir();
+        let root = options.function.and_then(|flags| flags.root.as_ref());
+        let in_root = root.and_then(|root| Located::new(root, Path::new("."), path)?.source().ok());
+        let is_folder = !in_root.is_some_and(|source| source.is_file())
+            && fs::metadata(path).map_err(Failure::reading(path))?.is_dir();
         let beside = folder_of(path).join(FILE_NAME);
         let mut mistakes = Mistakes::default();
         let mut app = if is_folder {
-            Self::of_manifest(&path.join(FILE_NAME), &mut mistakes)?
+            Self::of_manifest(&path.join(FILE_NAME), root, &mut mistakes)?
         } else if path.extension().is_some_and(|extension| extension == "toml") {
-            Self::of_manifest(path, &mut mistakes)?
+            Self::of_manifest(path, root, &mut mistakes)?
         } else if is_flow(path) && beside.exists() {
-            let app = Self::of_manifest(&beside, &mut mistakes)?;
+            let app = Self::of_manifest(&beside, root, &mut mistakes)?;
             let own: Vec<_> =
                 app.flows.iter().filter(|flow| flow.path.file_name() == path.file_name()).collect();
             Self {
@@ -78,7 +84,9 @@ impl App {
             flows = Flow::read(&name, path)?;
         } else {
             let config = options.function.map(FunctionFlags::standalone_config).transpose()?;
-            functions.push(Function::of_file(name.clone(), path, config.unwrap_or_default()));
+            let root =
+                options.function.and_then(|flags| flags.root.clone()).unwrap_or_else(Root::host);
+            functions.push(Function::of_file(name.clone(), path, config.unwrap_or_default(), root));
         }
         // A composition's own name overrides that of its file, and a file with several is an app.
         let name = if let [only] = &flows[..] { only.name.clone() } else { name };
@@ -92,7 +100,7 @@ impl App {
         })
     }
 
-    fn of_manifest(path: &Path, mistakes: &mut Mistakes) -> Result<Self> {
+    fn of_manifest(path: &Path, root: Option<&Root>, mistakes: &mut Mistakes) -> Result<Self> {
         let folder = folder_of(path);
         if matches!(path.try_exists(), Ok(false)) {
             return Err(Failure::invalid(format!(
@@ -103,7 +111,8 @@ impl App {
         let file = TomlFile::read(path)?;
         let paths = flow_files(folder)?;
         let names: Vec<_> = paths.iter().map(|path| stem(path)).collect();
-        let manifest = Manifest::read(&file, &names.iter().map(String::as_str).collect::<Vec<_>>());
+        let manifest =
+            Manifest::read(&file, &names.iter().map(String::as_str).collect::<Vec<_>>(), root);
         mistakes.failures.extend(file.finish().err());
 
         let mut flows = Vec::new();

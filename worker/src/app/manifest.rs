@@ -5,6 +5,7 @@ use std::mem;
 
 use dandelion_data::wording::choose_from;
 use dandelion_dispatcher::{CompositionConfig, FunctionConfig};
+use dandelion_libc::bundle::{Root, is_dynamic};
 use dandelion_registry::settings::{Arity, Config, Kind, Setting};
 use serde_json::json;
 
@@ -16,7 +17,7 @@ pub const FILE_NAME: &str = "dandelion.toml";
 
 const TOP_KEYS: [&str; 4] = ["name", "main", "functions", "compositions"];
 /// The keys of a function that say what it is made of. Its other keys are its settings.
-const SOURCE_KEYS: [&str; 6] = ["source", "binary", "cflags", "targets", "bin", "files"];
+const SOURCE_KEYS: [&str; 7] = ["source", "binary", "cflags", "targets", "bin", "files", "root"];
 const EXAMPLE: &str = "[functions.NAME]";
 const COMPOSITION_EXAMPLE: &str = "[compositions.NAME]";
 
@@ -33,8 +34,8 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// `None` if it is too broken to tell which functions there are.
-    pub fn read(file: &TomlFile, compositions: &[&str]) -> Option<Self> {
+    /// `None` if it is too broken to tell which functions there are. `root` replaces that of each.
+    pub fn read(file: &TomlFile, compositions: &[&str], root: Option<&Root>) -> Option<Self> {
         let (mut manifest, mut is_whole) = (Self::default(), true);
         let top = file.parse()?;
         for (key, value) in &top {
@@ -43,7 +44,7 @@ impl Manifest {
                 "main" => {}
                 "functions" => {
                     for (name, table) in file.table(value, EXAMPLE)? {
-                        manifest.add_function(file, name, table, compositions);
+                        manifest.add_function(file, (name, table), compositions, root);
                     }
                 }
                 "compositions" => {
@@ -96,7 +97,13 @@ impl Manifest {
         }
     }
 
-    fn add_function(&mut self, file: &TomlFile, key: &Key, value: &Value, compositions: &[&str]) {
+    fn add_function(
+        &mut self,
+        file: &TomlFile,
+        (key, value): (&Key, &Value),
+        compositions: &[&str],
+        root: Option<&Root>,
+    ) {
         let name = key.get_ref().to_string();
         if let Err(problem) = values::own_name(&name) {
             file.complain(key.span(), problem, "");
@@ -127,14 +134,19 @@ impl Manifest {
             }
         }
         let before = file.mistakes();
-        let (recipe, others) = sources::recipes(file, key, table, config.runtime);
+        let own = || file.scalar(table.get("root")?, |text| sources::root(file.folder(), text));
+        let root = root.cloned().or_else(own).unwrap_or_else(Root::host);
+        let (recipe, others) = sources::recipes(file, key, table, config.runtime, &root);
         let mut function =
             Function { others, ..Function::new(name, recipe, config, file.folder()) };
         if file.mistakes() > before && !table.contains_key("inputs") {
             // Its source might have named them.
             self.unknown_signatures.push(function.name.clone());
         }
-        if table.contains_key("args") {
+        function.system.root = root;
+        if table.contains_key("args")
+            || function.binary_file(file.folder()).is_some_and(|it| is_dynamic(&it))
+        {
             // In a manifest, they follow `argv[0]`.
             let arguments = mem::take(&mut function.config.args);
             function.set_arguments(&arguments);
@@ -143,7 +155,8 @@ impl Manifest {
             function.targets = sources::targets(file, value, function.config.backend.as_deref());
         }
         if let Some(value) = table.get("files") {
-            function.files = sources::files(file, value);
+            (function.files, function.system.files) =
+                sources::files(file, value, &function.system.root);
         }
         self.functions.push(function);
     }

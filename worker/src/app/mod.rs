@@ -16,6 +16,7 @@ use dandelion_data::wording::{choose_from, counted, listed};
 use dandelion_dsl::Signature;
 use dandelion_dsl::outline::Outline;
 
+pub use self::build::notes;
 pub use self::flags::FunctionFlags;
 use self::flows::Flow;
 pub use self::flows::{Signatures, built_in};

@@ -6,10 +6,12 @@ use std::{fs, io};
 use dandelion_data::wording::did_you_mean;
 use dandelion_dispatcher::Runtime;
 use dandelion_libc::Target;
+use dandelion_libc::bundle::Root;
 use toml::de::DeTable;
 
 use super::manifest::FILE_NAME;
 use super::targets;
+use crate::binaries::linux::Located;
 use crate::binaries::{CARGO_MANIFEST, Recipe};
 use crate::files::folder_of;
 use crate::toml_file::{Key, TomlFile, Value};
@@ -21,10 +23,11 @@ pub fn recipes(
     name: &Key,
     table: &DeTable,
     runtime: Option<Runtime>,
+    root: &Root,
 ) -> (Recipe, Vec<Recipe>) {
     let folder = file.folder();
     let paths = match (table.get("binary"), table.get("source")) {
-        (Some(value), _) => some(file, value, "file", |path| regular_file(folder, path)),
+        (Some(value), _) => some(file, value, "file", |path| binary(root, folder, path)),
         (None, Some(value)) => some(file, value, "file", |path| source(folder, path)),
         (None, None) => Vec::from_iter(default_source(file, name)),
     };
@@ -83,15 +86,40 @@ pub fn targets(file: &TomlFile, value: &Value, backend: Option<&str>) -> Vec<Tar
     })
 }
 
-/// The files and folders that `value` lists. They keep their paths, so they must lie in the app.
-pub fn files(file: &TomlFile, value: &Value) -> Vec<PathBuf> {
-    file.list(value, |text| {
+/// The files and folders that `value` lists: those in the app, and those with absolute paths in `root`. All
+/// keep their paths.
+pub fn files(file: &TomlFile, value: &Value, root: &Root) -> (Vec<PathBuf>, Vec<String>) {
+    let mut absolute = Vec::new();
+    let relative = file.list(value, |text| {
+        if text.starts_with('/') {
+            root.resolve(text).map_err(|error| format!("{error}; see that the path is right"))?;
+            absolute.push(text.into());
+            return Ok(None);
+        }
         let parts = Path::new(text).components().filter(|&part| part != Component::CurDir);
         if !parts.clone().all(|part| matches!(part, Component::Normal(_))) {
             return Err(format!("`{text}` is not a path within the app; copy or link it there"));
         }
-        metadata(file.folder(), text).map(|_| parts.collect())
+        metadata(file.folder(), text).map(|_| Some(parts.collect()))
+    });
+    (relative.into_iter().flatten().collect(), absolute)
+}
+
+/// The tree at `path`, which starts from `folder`.
+pub fn root(folder: &Path, path: &str) -> Result<Root, String> {
+    Root::tree(&folder.join(path)).map_err(|error| {
+        format!("cannot read the folder `{path}`: {error}; name an unpacked tree, as from `docker export` or debootstrap")
     })
+}
+
+fn binary(root: &Root, folder: &Path, path: &str) -> Result<PathBuf, String> {
+    match Located::new(root, folder, path.as_ref()).filter(|_| !root.is_host()) {
+        Some(located) => match located.source() {
+            Ok(_) => Ok(path.into()),
+            Err(error) => Err(format!("{error}; see that the path is right")),
+        },
+        None => regular_file(folder, path),
+    }
 }
 
 /// A list that must not be empty.

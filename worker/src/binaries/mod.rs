@@ -2,6 +2,7 @@
 
 mod c;
 mod cache;
+pub mod linux;
 pub mod python;
 mod requirements;
 pub mod rust;
@@ -13,13 +14,14 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{io, iter, thread};
 
-use dandelion_data::Bytes;
 use dandelion_data::archive::Files;
 use dandelion_data::file::{self, MAX_DATA};
+use dandelion_data::{Blob, Bundle};
 use dandelion_dispatcher::Runtime;
-use dandelion_libc::Target;
+use dandelion_libc::{Target, bundle};
 
 use self::cache::Cache;
+use self::linux::System;
 use crate::failure::{Failure, Result};
 use crate::progress::Progress;
 
@@ -47,12 +49,20 @@ pub struct Job<'a> {
     pub name: &'a str,
     pub recipe: &'a Recipe,
     pub target: Target,
+    pub system: &'a System,
 }
 
 /// A function's binary or script, and the files that go with it.
 pub struct Built {
-    pub binary: Bytes,
+    pub binary: Blob,
+    /// The archives of its files under `/`, lowest first.
+    pub layers: Vec<Blob>,
+    /// A script's interpreter, if it is not to be the worker's own.
+    pub interpreter: Option<Bundle>,
+    /// Its files in `/app`.
     pub files: Files,
+    /// What was left out of its layers, which may explain a failure.
+    pub notes: Vec<String>,
     pub origin: Origin,
     /// The same function for other processors.
     pub others: Vec<Built>,
@@ -81,8 +91,28 @@ impl Recipe {
 }
 
 impl Built {
-    fn new(binary: Vec<u8>, origin: Origin) -> Self {
-        Self { binary: binary.into(), files: Files::default(), origin, others: Vec::new() }
+    fn new(binary: impl Into<Blob>, origin: Origin) -> Self {
+        Self {
+            binary: binary.into(),
+            layers: Vec::new(),
+            interpreter: None,
+            files: Files::default(),
+            notes: Vec::new(),
+            origin,
+            others: Vec::new(),
+        }
+    }
+
+    /// Its binary, with its layers.
+    pub fn bundle(&self) -> Bundle {
+        Bundle::new(self.binary.clone(), self.layers.iter().cloned())
+    }
+
+    /// The archive of its files in `/app`, if it has any.
+    pub fn archive(&self) -> Result<Option<Blob>> {
+        let _progress = Progress::waiting("packing the app's files");
+        let archive = (!self.files.is_empty()).then(|| bundle::cache::layer(&self.files, "app"));
+        archive.transpose().map_err(Failure::invalid)
     }
 
     /// This binary, and those for other processors.
@@ -106,15 +136,19 @@ pub fn all(folder: &Path, jobs: &[Job<'_>], is_app: bool) -> Result<Vec<Built>> 
     let has_rust = jobs.iter().any(|job| matches!(job.recipe, Recipe::Rust { .. }));
     let template = "{spinner} {elapsed} building, {pos} of {len} done";
     let progress = (!has_rust).then(|| Progress::new(template, Some(jobs.len() as u64)));
-    let build = |job: &Job<'_>| match (job.recipe, &imports) {
-        (Recipe::Python(script), Some(imports)) => imports.bundle(script),
-        (Recipe::Binary(path) | Recipe::Python(path), _) => {
-            Built::read(&folder.join(path), Origin::Direct)
-        }
-        (Recipe::C { sources, flags }, _) => {
-            c.build(job, folder, cache(job.target).as_ref(), sources, flags)
-        }
-        (Recipe::Rust { manifest, bin }, _) => rust.build(job, folder, manifest, bin.as_deref()),
+    let build = |job: &Job<'_>| {
+        let built = match (job.recipe, &imports) {
+            (Recipe::Binary(path), _) => return linux::bundle(job, folder, path),
+            (Recipe::Python(script), Some(imports)) => imports.bundle(script),
+            (Recipe::Python(path), None) => Built::read(&folder.join(path), Origin::Direct),
+            (Recipe::C { sources, flags }, _) => {
+                c.build(job, folder, cache(job.target).as_ref(), sources, flags)
+            }
+            (Recipe::Rust { manifest, bin }, _) => {
+                rust.build(job, folder, manifest, bin.as_deref())
+            }
+        };
+        linux::with_system_files(job, built?)
     };
     let results = in_parallel(jobs, |job| {
         let built = build(job);

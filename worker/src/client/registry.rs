@@ -1,17 +1,25 @@
 //! Registers functions, compositions and apps with a worker, and looks them up.
 
-use dandelion_data::Bytes;
+use std::collections::BTreeMap;
+
+use dandelion_data::{Blob, Bundle, Bytes};
 use dandelion_dispatcher::{Port, Registered, Shape};
+use dandelion_registry::bytes_of;
 use dandelion_server::wire::{
-    ADD, AppBody, AppComposition, AppFunction, CompositionView, FunctionView, PortView, PortsView,
-    settings_query,
+    AppBody, AppComposition, AppFunction, BUNDLE, BundleBody, CodeBody, CompositionView,
+    FunctionView, Hashes, PortView, PortsView, settings_query,
 };
 use hyper::{Method, StatusCode};
+use indicatif::HumanBytes;
 
 use super::Client;
-use crate::app::{App, Function};
+use crate::app::App;
 use crate::binaries::Built;
 use crate::failure::{Failure, Result};
+use crate::terminal::note;
+
+/// An upload of this size is announced.
+const WORTH_A_NOTE: usize = 8 << 20;
 
 /// What a function or composition takes and gives.
 pub struct Ports {
@@ -22,51 +30,78 @@ pub struct Ports {
 impl Client {
     /// Registers `app`, with the binaries that [`App::build`] gave.
     pub fn deploy(&self, app: &App, built: Vec<Built>) -> Result<Registered> {
-        let name = &app.name;
-        let (path, body) = match (app.is_standalone, &app.functions[..], &built[..], &app.flows[..])
-        {
-            (true, [function], [built], []) => {
-                return self.deploy_function(name, function, built);
-            }
-            (true, [], [], [flow]) => (
-                format!("compositions/{name}?{}", settings_query(&flow.config)),
-                flow.text().into(),
+        let (name, mut blobs, mut code) = (&app.name, Vec::new(), Vec::new());
+        for built in &built {
+            let (bundles, files) =
+                (Vec::from_iter(built.implementations().map(Built::bundle)), built.archive()?);
+            let BundleBody { binary, layers } = (&built.bundle()).into();
+            code.push(CodeBody {
+                binary,
+                layers,
+                files: files.as_ref().map(|archive| archive.hash().to_string()),
+                interpreter: built.interpreter.as_ref().map(BundleBody::from),
+                implementations: bundles.iter().skip(1).map(BundleBody::from).collect(),
+            });
+            blobs.extend(
+                bundles
+                    .iter()
+                    .chain(&built.interpreter)
+                    .flat_map(Bundle::blobs)
+                    .cloned()
+                    .chain(files),
+            );
+        }
+        self.send_missing(blobs)?;
+        let (path, body) = match (app.is_standalone, &app.functions[..], &app.flows[..]) {
+            (true, [function], []) => (
+                format!("functions/{name}?{BUNDLE}=true&{}", settings_query(&function.config)),
+                serde_json::to_vec(&code.pop()),
             ),
-            (_, functions, built, flows) => {
-                let functions = functions.iter().zip(built).map(app_function).collect();
+            (true, [], [flow]) => (
+                format!("compositions/{name}?{}", settings_query(&flow.config)),
+                Ok(flow.text().into()),
+            ),
+            (_, functions, flows) => {
+                let functions = (functions.iter().zip(code))
+                    .map(|(function, code)| {
+                        AppFunction::by_hash(&function.name, code, &function.config)
+                    })
+                    .collect();
                 let compositions = flows
                     .iter()
                     .map(|flow| AppComposition::new(&flow.name, flow.text(), &flow.config))
                     .collect();
-                let json = serde_json::to_vec(&AppBody { functions, compositions });
-                (format!("apps/{name}"), json.map_err(Failure::failed)?.into())
+                (format!("apps/{name}"), serde_json::to_vec(&AppBody { functions, compositions }))
             }
         };
-        self.put(&path, body)
+        self.put(&path, body.map_err(Failure::failed)?.into())
     }
 
-    /// Registers a function with the first of its binaries that the worker accepts, and then adds
-    /// the others.
-    fn deploy_function(
-        &self,
-        name: &str,
-        function: &Function,
-        built: &Built,
-    ) -> Result<Registered> {
-        let whole = format!("functions/{name}?{}", settings_query(&function.config));
-        let (mut first, mut outcome) = (0, self.put(&whole, built.binary.clone()));
-        for (index, other) in built.implementations().enumerate().skip(1) {
-            if outcome.is_err()
-                && let Ok(registered) = self.put(&whole, other.binary.clone())
-            {
-                (first, outcome) = (index, Ok(registered));
-            }
+    /// Sends those of `blobs` that the worker does not have.
+    fn send_missing(&self, blobs: Vec<Blob>) -> Result {
+        let mut blobs: BTreeMap<_, _> =
+            blobs.into_iter().map(|it| (it.hash().to_string(), it)).collect();
+        if blobs.is_empty() {
+            return Ok(());
         }
-        let registered = outcome?;
-        for (_, other) in built.implementations().enumerate().filter(|&(index, _)| index != first) {
-            self.put(&format!("functions/{name}?{ADD}=true"), other.binary.clone())?;
+        let question = serde_json::to_vec(&Hashes { hashes: blobs.keys().cloned().collect() });
+        let Hashes { hashes } = self.send_body(
+            Method::POST,
+            "code/missing",
+            question.map_err(Failure::failed)?.into(),
+        )?;
+        let missing: Vec<_> = hashes.iter().filter_map(|hash| blobs.remove(hash)).collect();
+        let size: usize = missing.iter().map(Blob::size).sum();
+        if size >= WORTH_A_NOTE {
+            note(format!(
+                "sending {}, which the worker does not have yet",
+                HumanBytes(size as u64)
+            ));
         }
-        Ok(registered)
+        missing.iter().try_for_each(|blob| {
+            let body = bytes_of(blob).map_err(Failure::failed)?;
+            self.call(Method::PUT, &format!("code/{}", blob.hash()), body).map(drop)
+        })
     }
 
     fn put(&self, path: &str, body: Bytes) -> Result<Registered> {
@@ -92,14 +127,4 @@ impl Client {
         let view = self.find::<CompositionView>(&format!("compositions/{name}"))?;
         Ok(view.map(|view| Ports { inputs: ports(view.inputs), outputs: ports(view.outputs) }))
     }
-}
-
-fn app_function((function, built): (&Function, &Built)) -> AppFunction {
-    let mut sent = AppFunction::new(&function.name, &built.binary, &function.config);
-    built.others.iter().for_each(|other| sent.add_implementation(&other.binary));
-    built
-        .files
-        .iter()
-        .for_each(|(path, node)| sent.add_file(path, &node.contents.read().unwrap_or_default()));
-    sent
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::app::{App, Options, TargetFlag};
+use crate::app::{App, Options, TargetFlag, notes};
 use crate::binaries::Origin;
 use crate::failure::{Failure, Result};
-use crate::terminal::answer_each;
+use crate::terminal::{answer_each, note};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +28,7 @@ impl Args {
             )));
         }
         let all = app.build(self.targets.destination())?;
+        notes(&all).iter().for_each(note);
         let each = app.functions.iter().zip(&all).flat_map(|(function, built)| {
             built.implementations().map(|built| Ok(describe(&function.name, &built.origin)))
         });

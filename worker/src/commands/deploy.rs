@@ -6,15 +6,15 @@ use dandelion_dispatcher::Registered;
 use dandelion_dsl::Signature;
 use dandelion_server::wire::{Compositions, Functions, PortView};
 
-use crate::app::{App, FunctionFlags, Options, Signatures, TargetFlag};
+use crate::app::{App, FunctionFlags, Options, Signatures, TargetFlag, notes};
 use crate::client::{Client, ServerFlags};
 use crate::failure::Result;
-use crate::terminal::answer;
+use crate::terminal::{answer, note};
 use crate::values;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An app's folder, a .flow file, a .c, .cpp or .py file, or a static executable
+    /// An app's folder, a .flow file, a .c, .cpp or .py file, or any Linux program
     #[arg(value_name = "APP|FILE")]
     path: PathBuf,
     /// The name to register it under [default: that of the app or the file]
@@ -38,7 +38,9 @@ impl Args {
             remote_signatures: Some(&|app| remaining(&client, app)),
         };
         let app = App::load(&self.path, &options)?;
-        let verb = match client.deploy(&app, app.build(self.targets.destination())?)? {
+        let built = app.build(self.targets.destination())?;
+        notes(&built).iter().for_each(note);
+        let verb = match client.deploy(&app, built)? {
             Registered::Created => "deployed",
             Registered::Replaced => "replaced",
         };

@@ -1,8 +1,11 @@
 //! `dandelion list`.
 
+use std::collections::HashMap;
+
 use dandelion_server::wire::{
     AppView, Apps, CompositionView, Compositions, FunctionView, Functions, PortView,
 };
+use indicatif::HumanBytes;
 use serde::Serialize;
 
 use crate::client::ServerFlags;
@@ -37,28 +40,33 @@ impl Args {
         }
         let names = |ports: Vec<PortView>| ports.into_iter().map(|port| port.name).collect();
         let mut rows = vec![
-            ["name", "kind", "app", "backend", "inputs", "outputs", "machines"].map(String::from),
+            ["name", "kind", "app", "backend", "inputs", "outputs", "machines", "size"]
+                .map(String::from),
         ];
         for CompositionView { name, app, inputs, outputs, .. } in compositions {
             rows.push(row(
                 name,
                 "composition",
                 [app, None],
-                [names(inputs), names(outputs), Vec::new()],
+                [names(inputs), names(outputs), Vec::new(), Vec::new()],
             ));
         }
         for FunctionView { name, app, backend, inputs, outputs, implementations, .. } in functions {
+            let layers = implementations.iter().flat_map(|each| &each.layers);
+            let mut files: HashMap<_, _> = layers.map(|it| (&it.blake3, it.size)).collect();
+            files.extend(implementations.iter().map(|it| (&it.blake3, it.size)));
+            let size = vec![HumanBytes(files.values().sum::<usize>() as u64).to_string()];
             let machines = implementations.into_iter().map(|each| each.machine).collect();
             let backend = backend.or_else(|| Some("none".into()));
-            rows.push(row(name, "function", [app, backend], [inputs, outputs, machines]));
+            rows.push(row(name, "function", [app, backend], [inputs, outputs, machines, size]));
         }
-        say(table(&rows, &[]))
+        say(table(&rows, &[7]))
     }
 }
 
-fn row(name: String, kind: &str, at: [Option<String>; 2], lists: [Vec<String>; 3]) -> [String; 7] {
+fn row(name: String, kind: &str, at: [Option<String>; 2], lists: [Vec<String>; 4]) -> [String; 8] {
     let [app, backend] = at.map(Option::unwrap_or_default);
-    let [inputs, outputs, machines] = lists.map(|names| names.join(","));
-    [name, kind.into(), app, backend, inputs, outputs, machines]
+    let [inputs, outputs, machines, size] = lists.map(|names| names.join(","));
+    [name, kind.into(), app, backend, inputs, outputs, machines, size]
         .map(|cell| if cell.is_empty() { "-".into() } else { cell })
 }

@@ -3,6 +3,7 @@
 
 mod replicated;
 mod restore;
+mod uploads;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -25,6 +26,8 @@ use crate::quota::{EntrySize, Usage};
 use crate::secrets::Secrets;
 use crate::{code, record};
 use replicated::Replicated;
+pub use uploads::Upload;
+use uploads::{Inbox, Waiting};
 
 /// One tenant's current catalog, and the storage behind it.
 pub struct Registry {
@@ -38,12 +41,14 @@ pub struct Registry {
     /// Notified when a new catalog is published, so that the triggers can be read again.
     pub changed: Notify,
     replicated: Option<Replicated>,
+    inbox: Inbox,
 }
 
 /// The state that only a change needs.
 struct Writer {
     store: Option<Store>,
     usage: Usage,
+    waiting: Waiting,
     /// Code that is no longer registered, and that a run may still need.
     retired: Vec<Weak<dyn Code>>,
     /// In a cluster, the version of the replicated registry that the catalog reflects.
@@ -74,12 +79,13 @@ impl Registry {
         let mut usage = Usage::default();
         usage.replace(&[], &catalog.entries().filter_map(entry_size).collect::<Vec<_>>());
         space.registered.store(usage.bytes(), Relaxed);
-        let writer = Mutex::new(Writer { store, usage, retired: Vec::new(), version: 0 });
+        let (inbox, waiting) = (Inbox::new(store.as_ref(), space.quota()), Waiting::new());
+        let writer = Mutex::new(Writer { store, usage, waiting, retired: Vec::new(), version: 0 });
         let (catalog, changed) = (RwLock::new(Arc::new(catalog)), Notify::new());
         let replicated = state
             .replication()
             .map(|_| Replicated { state: state.clone(), objects: objects.clone() });
-        let registry = Self { catalog, writer, space, backends, io, changed, replicated };
+        let registry = Self { catalog, writer, space, backends, io, changed, replicated, inbox };
         registry.refresh().map(|()| registry)
     }
 
@@ -117,6 +123,12 @@ impl Registry {
 
     /// Validates a change, makes it durable, and publishes the new catalog. This blocks.
     pub fn apply(&self, change: Change<'_>) -> Result<Registered, Error> {
+        let registered = self.commit(change);
+        self.release_uploads();
+        registered
+    }
+
+    fn commit(&self, change: Change<'_>) -> Result<Registered, Error> {
         if let Some(replicated) = &self.replicated {
             let registered = self.apply_in_cluster(&change, replicated);
             self.sweep();

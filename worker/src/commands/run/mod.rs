@@ -15,7 +15,7 @@ use tokio::runtime::Builder;
 
 use self::trace_file::TraceFile;
 use self::watch::Watch;
-use crate::app::{App, FunctionFlags, Options};
+use crate::app::{App, FunctionFlags, Options, notes};
 use crate::engines::EngineFlags;
 use crate::failure::{Failure, Result};
 use crate::progress::Progress;
@@ -26,7 +26,7 @@ use crate::testing::{Mocks, read_mocks};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An app's folder, a .flow file, a .c, .cpp or .py file, or a static executable
+    /// An app's folder, a .flow file, a .c, .cpp or .py file, or any Linux program
     #[arg(value_name = "APP|FILE")]
     path: PathBuf,
     #[command(flatten)]
@@ -57,7 +57,9 @@ impl Args {
         if !self.watch {
             return self.run(None).map(drop);
         }
-        fs::metadata(&self.path).map_err(Failure::reading(&self.path))?;
+        if self.function.root.is_none() {
+            fs::metadata(&self.path).map_err(Failure::reading(&self.path))?;
+        }
         self.input.keep_stdin();
         let waiter = runtime(Builder::new_current_thread())?;
         loop {
@@ -97,7 +99,7 @@ impl Args {
             self.engines.builder_with(HttpOptions::default(), |real| mocks.replace_in(real))?;
         let progress = Progress::waiting(format!("loading `{entry}`"));
         let dispatcher = builder.build()?;
-        app.register(built, &dispatcher)?;
+        app.register(&built, &dispatcher)?;
         drop(progress);
 
         // The run is always timed, as the steps also carry the functions' standard error.
@@ -124,6 +126,9 @@ impl Args {
             Ok(result) => result,
             Err(changed) => return Ok(Some(changed)),
         };
+        if result.is_err() {
+            notes(&built).iter().for_each(note);
+        }
         let missing = mocks.missing("mock").into_iter().map(Failure::failed);
         let shown = Failure::all(missing).and_then(|()| self.show(target.outputs(), &result?));
         // The outputs are shown even if the trace could not be written.

@@ -13,6 +13,7 @@ use tokio::time::sleep;
 
 use crate::app::{App, FILE_NAME};
 use crate::binaries::Recipe;
+use crate::binaries::linux::System;
 use crate::files::folder_of;
 
 const PAUSE: Duration = Duration::from_millis(100);
@@ -56,6 +57,14 @@ impl Watch {
 
     /// Adds what `app` names, which may be outside its folder.
     pub fn add_sources(&mut self, app: &App) {
+        for function in &app.functions {
+            let System { root, files } = &function.system;
+            function.binary_file(&app.folder).into_iter().for_each(|path| self.add_input(path));
+            files
+                .iter()
+                .flat_map(|path| root.resolve(path))
+                .for_each(|it| self.add(Root::Tree(it.source)));
+        }
         let recipes = app.functions.iter().flat_map(|it| iter::once(&it.recipe).chain(&it.others));
         for recipe in recipes {
             match recipe {
@@ -147,12 +156,13 @@ impl Root {
         match self {
             Self::Plain(_) => !entry.is_dir(),
             Self::Headers(_) => [".h", ".hh", ".hpp", ".hxx"].iter().any(|end| name.ends_with(end)),
-            // Editors, Cargo and Python write these.
+            // Editors, Cargo and Python write these. A folder with `usr/lib` is a `root`, whose links lead all
+            // over this machine.
             Self::Tree(_) => {
                 !(name.starts_with(['.', '#'])
                     || name.ends_with('~')
                     || matches!(&*name, "Cargo.lock" | "__pycache__" | "node_modules")
-                    || ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"]
+                    || ["CACHEDIR.TAG", "pyvenv.cfg", "conda-meta", "usr/lib"]
                         .iter()
                         .any(|mark| entry.join(mark).exists()))
             }
