@@ -19,6 +19,7 @@ use dandelion_data::Blob;
 use dandelion_data::archive::{Contents, Files};
 use dandelion_data::limits::MAX_BLOB;
 use dandelion_data::units::Size;
+use rustix::process::geteuid;
 use tempfile::NamedTempFile;
 
 /// Anything up to this size is made sooner than it is looked up.
@@ -86,7 +87,10 @@ fn folder() -> Option<PathBuf> {
     let named = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let base = named("XDG_CACHE_HOME").or_else(|| Some(named("HOME")?.join(".cache")))?;
     let folder = base.join("dandelion/layers");
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok().map(|()| folder)
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
+    // Whoever can write there decides what functions run.
+    let is_own = |it: Metadata| it.uid() == geteuid().as_raw() && it.mode() & 0o022 == 0;
+    folder.metadata().is_ok_and(is_own).then_some(folder)
 }
 
 fn path_of(folder: &Path, key: &[u8], ending: &str) -> PathBuf {

@@ -99,7 +99,9 @@ impl NewFunction<'_> {
             Some(_) if !others.is_empty() => Err(invalid(ONE_SCRIPT)),
             Some(Runtime::Python) => {
                 let script = bytes_of(&source.binary).map_err(unreadable)?;
-                python::program(name, &script, self.loose_files()?)
+                let mut program = python::program(name, &script, self.loose_files()?)?;
+                program.bundles.iter_mut().for_each(|it| it.layers.extend(source.layers.clone()));
+                Ok(program)
             }
             None if interpreter.is_some() => Err(invalid(
                 "it has an interpreter but no `runtime`; set that, or leave the interpreter out",

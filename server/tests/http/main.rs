@@ -5,6 +5,7 @@
 mod auth;
 mod boundaries;
 mod client;
+mod code;
 mod connections;
 mod failures;
 mod fuzz;

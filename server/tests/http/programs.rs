@@ -22,7 +22,7 @@ int main(int count, char **words) {
 }
 "#;
 
-static PROGRAM: LazyLock<Vec<u8>> =
+pub static PROGRAM: LazyLock<Vec<u8>> =
     LazyLock::new(|| Compiler::new().unwrap().build(SOURCE, &[]).unwrap());
 
 #[tokio::test]

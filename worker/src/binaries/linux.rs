@@ -2,7 +2,11 @@
 
 use std::path::{self, Path, PathBuf};
 
+use dandelion_compute_drivers::{Interface, Machine, inspect};
+use dandelion_data::Bytes;
+use dandelion_dispatcher::FunctionConfig;
 use dandelion_libc::bundle::{BundleError, Bundler, Root};
+use dandelion_registry::bytes_of;
 
 use super::{Built, Job, Origin};
 use crate::failure::{Failure, Result};
@@ -86,11 +90,16 @@ pub fn bundle(job: &Job<'_>, folder: &Path, binary: &Path) -> Result<Built> {
     add_listed(bundler, files, built)
 }
 
-/// Gives a static program or a script the files that it lists, and the system data of its `root`.
+/// Gives a function the files that it lists, and a static program the system data of its `root`.
 pub fn with_system_files(job: &Job<'_>, built: Built) -> Result<Built> {
     let System { root, files } = job.system;
     let mut bundler = Bundler::new(root);
-    if !root.is_host() {
+    let is_native_program = |binary: Bytes| {
+        let interface =
+            Interface { memory: FunctionConfig::default().memory, ..Interface::default() };
+        inspect(&binary, &interface).is_ok_and(|it| it.is_program && it.machine != Machine::Wasm)
+    };
+    if !root.is_host() && bytes_of(&built.binary).is_ok_and(is_native_program) {
         bundler.add_system_data()?;
     }
     add_listed(bundler, files, built)

@@ -6,6 +6,7 @@ mod backups;
 mod bank;
 mod buckets;
 mod builds;
+mod bundling;
 mod cases;
 mod cluster;
 mod collection;

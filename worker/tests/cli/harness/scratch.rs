@@ -91,6 +91,7 @@ impl Scratch {
                 || name.starts_with("DANDELION_MORELLO_")
         }));
         command.env("HOME", self.path("")).env("TMPDIR", self.path(""));
+        command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(user) = self.user {
             command.uid(user).gid(user);

@@ -101,6 +101,11 @@ def registry(echo):
     for kind, name in ("Function", "echo"), ("Composition", "copy"), ("App", "app"):
         call(f"list{kind}s", 200)
         call(f"get{kind}", 200, name=name)
+    known = call("getFunction", 200, name="echo").json()["blake3"]
+    call("putCode", 204, hash=known, body=echo)
+    call("findMissingCode", 200, body={"hashes": [known, "0" * 64]}, media="application/json")
+    by_hash = {"functions": [{"name": "twin", "bundle": {"binary": known}}], **app}
+    call("putApp", 200, name="app", body=by_hash, media="application/json")
     call("getGraph", 200, name="copy")
     call("getPorts", 200, name="copy")
     call("deleteFunction", 409, name="echo")
