@@ -4,9 +4,10 @@ COPY . .
 RUN cargo build --release --locked && strip target/release/dandelion
 
 FROM debian:bookworm-slim
-# The certificates are for HTTPS. The worker needs the rest to link the interpreter for Python functions.
+# The certificates are for HTTPS, and the next three are for the system layer.
+# The worker needs the rest to link the interpreter for Python functions.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates gcc libc6-dev libexpat1-dev libpython3-dev zlib1g-dev \
+    && apt-get install -y --no-install-recommends ca-certificates media-types netbase tzdata gcc libc6-dev libexpat1-dev libpython3-dev zlib1g-dev \
     && rm -rf /var/lib/apt/lists/* \
     && install -d -o 1000 -g 1000 /data
 COPY --from=build /source/target/release/dandelion /usr/local/bin/

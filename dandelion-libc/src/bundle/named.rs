@@ -38,7 +38,7 @@ const SHARED: [&str; 10] = [
 ];
 
 /// The subfolders of those that serve a desktop, a reader or the running system, or that the system layer has.
-const OF_NO_USE: [&str; 18] = [
+const OF_NO_USE: [&str; 20] = [
     "applications",
     "dbus-1",
     "debug",
@@ -52,10 +52,12 @@ const OF_NO_USE: [&str; 18] = [
     "man",
     "modules",
     "pixmaps",
+    "security",
     "sounds",
     "systemd",
     "themes",
     "udev",
+    "vdpau",
     "zoneinfo",
 ];
 
@@ -79,7 +81,8 @@ impl Bundler<'_> {
     /// What a name stands for. A program may add an ending to the name of its data, as in `magic.mgc`.
     fn meanings(&self, name: String) -> Vec<String> {
         if !name.starts_with('/') {
-            return vec![name];
+            // A function looks up users and hosts only in its own files.
+            return Vec::from_iter(Some(name).filter(|name| !name.starts_with("libnss_")));
         }
         let (folder, stem) = split(&name);
         let siblings = name.contains("/share/").then(|| self.root.list(folder).ok()).flatten();

@@ -130,6 +130,6 @@ async fn a_tenants_code_is_its_own_and_within_its_quota() {
     }
     send("a-invoke", b"x").await.bytes(403);
     send("a", &[1; 40 << 10]).await.bytes(204);
-    assert!(String::from_utf8_lossy(send("a", &[2; 40 << 10]).await.bytes(413)).contains("quota"));
+    assert!(String::from_utf8_lossy(send("a", &[2; 40 << 10]).await.bytes(422)).contains("quota"));
     send("b", &[2; 40 << 10]).await.bytes(204);
 }
