@@ -67,6 +67,12 @@ numbered! {
         Interrupted,
         /// It used a [window](crate::window) in a way that only a copy allows, and must be run again on copies.
         NeedsCopies,
+        /// It ran or changed code that only a context with writable code allows, and must be run again in one.
+        NeedsWritableCode,
+        /// It has reserved all of its address space, and must be run again in a larger one.
+        NeedsAddresses,
+        /// The pages that it has touched lie in more than [`MAX_RUNS`](crate::layout::MAX_RUNS) separate places.
+        Scattered,
         /// The host has no memory to spare for its context, which has the size in the value.
         HostFull,
     }

@@ -1,18 +1,28 @@
-//! The first page of a loaded image: the memory layout of its contexts.
+//! The start of a loaded image: the memory layout of its contexts.
+//!
+//! An image is a [`Layout`], its [`Segment`]s, the names of its sets, and then pages. A context is:
 //!
 //! ```text
-//! image segments | heap: tables, inputs, free | guard | stack | guard | archives
+//! binary | library OS | heap: tables, inputs, free | guard | stack | guard | archives | space for `mmap`
 //! ```
+//!
+//! A bare function has only its binary, its heap and its stack.
 
 use core::ops::Range;
 
-use crate::program::MAX_ARCHIVES;
+use crate::PAGE;
 
 /// The most input sets, and the most output sets, that a function may have.
 pub const MAX_SETS: usize = 64;
 
-/// The most segments in a context.
-pub const MAX_SEGMENTS: usize = 32;
+/// The most segments in a context. A shared library takes about five.
+pub const MAX_SEGMENTS: usize = 4096;
+
+/// The most runs of open pages in a context. Each may cost the kernel two mappings.
+pub const MAX_RUNS: usize = 12_288;
+
+/// The addresses after an image that are set aside for an engine's table of those runs.
+pub const RUN_TABLE: usize = (24 * MAX_RUNS).next_multiple_of(PAGE);
 
 /// The most memory that a call may be given.
 pub const MAX_MEMORY: usize = 4 << 30;
@@ -28,7 +38,14 @@ pub const WRITE: usize = 2;
 /// The segment may be executed.
 pub const EXECUTE: usize = 4;
 
-/// A range of whole pages that have the same rights, and all come from the image or all start as zeros.
+/// The [source](Segment::source) of a segment that starts out as zeros.
+pub const ZEROS: usize = 0;
+/// The source of a segment whose pages are in the image.
+pub const IMAGE: usize = 1;
+/// The source of a segment that is a part of the first archive. The others follow.
+pub const FIRST_ARCHIVE: usize = 2;
+
+/// A range of whole pages that have the same rights and the same source.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Segment {
@@ -36,14 +53,14 @@ pub struct Segment {
     pub start: usize,
     /// The address after it.
     pub end: usize,
-    /// [`READ`], with [`WRITE`] and [`EXECUTE`] as they apply.
+    /// The most rights that a page can have: [`READ`], with [`WRITE`] and [`EXECUTE`] as they apply.
     pub rights: usize,
-    /// Where its bytes begin in the image, or 0 if it starts out as zeros.
-    pub contents: usize,
-    /// The number of its first chunk, if it is writable. Writes are tracked by the chunk.
-    pub first_chunk: usize,
-    /// How many chunks it has.
-    pub chunk_count: usize,
+    /// The rights of a page that is not open. They never include [`WRITE`], and zeros have none.
+    pub closed_rights: usize,
+    /// [`ZEROS`], [`IMAGE`] or an archive. A segment of an archive is never writable.
+    pub source: usize,
+    /// Where its bytes begin in that source.
+    pub offset: usize,
 }
 
 /// The bounds of a context's capabilities on Morello. It is all zeros on x86.
@@ -62,7 +79,23 @@ pub struct Compartment {
     pub data: [usize; 2],
 }
 
-/// All that an engine knows of a function. Written by the worker, read-only to everyone else.
+/// Where a program's library OS is. It is all zeros for a bare function.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Libos {
+    /// Its entry point for system calls.
+    pub system_call: usize,
+    /// Its entry point for an [`Exception`](crate::paging::Exception).
+    pub exception: usize,
+    /// The instruction with which it makes a [`Request`](crate::paging::Request).
+    pub request: usize,
+    /// The address of its [`Paging`](crate::paging::Paging).
+    pub paging: usize,
+    /// The start and end of its own addresses, from its code to the archives. The program's mappings are outside.
+    pub own: [usize; 2],
+}
+
+/// All that an engine knows of a function, but for its segments. Written by the worker, read-only to everyone else.
 #[derive(Clone, Debug, Default)]
 #[repr(C)]
 pub struct Layout {
@@ -72,31 +105,32 @@ pub struct Layout {
     pub system_data: usize,
     /// The address of its standard error, or 0.
     pub stderr: usize,
-    /// The library OS's entry point for system calls, or 0 for a bare function.
-    pub system_call: usize,
+    /// Its library OS.
+    pub libos: Libos,
     /// 1 for a *starter*: an image that runs a program only up to its snapshot. Its one output is its memory.
     pub is_starter: usize,
-    /// The address and length of each archive of read-only files; a length of 0 for none.
-    pub archive_table: [[usize; 2]; MAX_ARCHIVES],
     /// The bounds of its capabilities.
     pub compartment: Compartment,
     /// Its memory limit, which also bounds its outputs.
     pub memory: usize,
+    /// How much of that is left for pages that start out as zeros.
+    pub room: usize,
     /// A bit for each exit code below 256 that counts as success.
     pub ok_exit: [usize; 4],
     /// The number of its input sets.
     pub input_count: usize,
     /// The number of its output sets.
     pub output_count: usize,
-    /// The length of the sets' names. They follow this structure, each after a byte with its
-    /// length, inputs first.
+    /// The length of the sets' names. They follow the segments, each after a byte with its length, inputs first.
     pub names_len: usize,
-    /// The index of the heap among the segments. Those after it are the stack.
-    pub heap: usize,
-    /// How many entries of `segment_table` are in use.
+    /// The start and end of all its segments.
+    pub span: [usize; 2],
+    /// The same of the segment that holds the tables, the inputs and the free memory.
+    pub heap: [usize; 2],
+    /// The same of the stack.
+    pub stack: [usize; 2],
+    /// How many segments follow this structure, by ascending address.
     pub segment_count: usize,
-    /// The segments, by ascending address.
-    pub segment_table: [Segment; MAX_SEGMENTS],
 }
 
 impl Segment {
@@ -111,52 +145,69 @@ impl Segment {
     pub fn is_writable(&self) -> bool {
         self.rights & WRITE != 0
     }
+
+    /// The number of the archive that it is a part of, if any.
+    #[inline]
+    pub fn archive(&self) -> Option<usize> {
+        self.source.checked_sub(FIRST_ARCHIVE)
+    }
+
+    /// Its fields as words, in their order in memory.
+    pub fn words(&self) -> [usize; 6] {
+        [self.start, self.end, self.rights, self.closed_rights, self.source, self.offset]
+    }
+}
+
+/// The index of the one of `segments`, which are sorted, that holds `address`.
+#[inline]
+pub fn segment_at(segments: &[Segment], address: usize) -> Option<usize> {
+    let index = segments.partition_point(|segment| segment.end <= address);
+    (segments.get(index)?.start <= address).then_some(index)
+}
+
+impl Libos {
+    /// Its own addresses.
+    #[inline]
+    pub fn own(&self) -> Range<usize> {
+        self.own[0]..self.own[1]
+    }
 }
 
 impl Layout {
-    /// The segments, by ascending address.
+    /// Whether the function is a program, and so has a library OS.
     #[inline]
-    pub fn segments(&self) -> &[Segment] {
-        &self.segment_table[..self.segment_count]
+    pub fn is_program(&self) -> bool {
+        self.libos.system_call != 0
     }
 
-    /// The segment that holds the tables, the inputs and the free memory.
+    /// The addresses of the heap.
     #[inline]
-    pub fn heap(&self) -> &Segment {
-        &self.segment_table[self.heap]
+    pub fn heap(&self) -> Range<usize> {
+        self.heap[0]..self.heap[1]
     }
 
     /// All addresses of the context, gaps included.
     #[inline]
     pub fn span(&self) -> Range<usize> {
-        self.segment_table[0].start..self.stack().end
+        self.span[0]..self.span[1]
     }
 
-    /// The addresses of its archives.
+    /// The addresses of the stack.
     #[inline]
-    pub fn archives(&self) -> impl Iterator<Item = Range<usize>> {
-        self.archive_table
-            .iter()
-            .filter(|[_, len]| *len > 0)
-            .map(|&[start, len]| start..start + len)
+    pub fn stack(&self) -> Range<usize> {
+        self.stack[0]..self.stack[1]
     }
 
-    /// The span, and the archives after it.
+    /// The offset of the sets' names in the image.
     #[inline]
-    pub fn span_with_archives(&self) -> Range<usize> {
-        self.span().start..self.archives().last().unwrap_or(self.span()).end
+    pub fn names_offset(&self) -> usize {
+        size_of::<Self>() + self.segment_count * size_of::<Segment>()
     }
 
     /// Sets the exit codes that count as success.
     pub fn accept(&mut self, codes: &[u8]) {
         self.ok_exit = [0; 4];
         codes.iter().for_each(|code| self.ok_exit[usize::from(code / 64)] |= 1 << (code % 64));
-    }
-
-    /// The addresses of the stack.
-    #[inline]
-    pub fn stack(&self) -> Range<usize> {
-        self.segment_table[self.heap + 1].start..self.segment_table[self.segment_count - 1].end
     }
 
     /// Whether a call that ends with `code` has succeeded.
@@ -167,23 +218,19 @@ impl Layout {
     }
 
     /// Its fields as words, in their order in memory.
-    pub fn words(&self) -> impl Iterator<Item = usize> {
-        let Self { entry, system_data, stderr, system_call, is_starter, memory, ok_exit, .. } =
-            *self;
-        let Self { input_count, output_count, names_len, heap, segment_count, .. } = *self;
+    pub fn words(&self) -> impl Iterator<Item = usize> + use<> {
+        let Self { entry, system_data, stderr, is_starter, memory, room, ok_exit, .. } = *self;
+        let Self { input_count, output_count, names_len, span, heap, stack, .. } = *self;
+        let Libos { system_call, exception, request, paging, own } = self.libos;
         let Compartment { base, gate, return_slot, code, data } = self.compartment;
-        let segments = self.segment_table.iter();
-        [entry, system_data, stderr, system_call, is_starter]
+        [entry, system_data, stderr, system_call, exception, request, paging, own[0], own[1]]
             .into_iter()
-            .chain(self.archive_table.into_iter().flatten())
-            .chain([base, gate, return_slot, code[0], code[1], data[0], data[1], memory])
+            .chain([is_starter, base, gate, return_slot, code[0], code[1], data[0], data[1]])
+            .chain([memory, room])
             .chain(ok_exit)
-            .chain([input_count, output_count, names_len, heap, segment_count])
-            .chain(
-                segments.flat_map(|s| {
-                    [s.start, s.end, s.rights, s.contents, s.first_chunk, s.chunk_count]
-                }),
-            )
+            .chain([input_count, output_count, names_len])
+            .chain([span, heap, stack].into_iter().flatten())
+            .chain([self.segment_count])
     }
 }
 
@@ -194,5 +241,6 @@ mod tests {
     #[test]
     fn words_cover_the_whole_structure() {
         assert_eq!(Layout::default().words().count() * crate::WORD, size_of::<Layout>());
+        assert_eq!(Segment::default().words().len() * crate::WORD, size_of::<Segment>());
     }
 }

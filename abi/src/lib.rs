@@ -12,6 +12,7 @@ pub mod engine;
 pub mod fault;
 pub mod layout;
 pub mod morello;
+pub mod paging;
 pub mod program;
 pub mod tables;
 pub mod window;

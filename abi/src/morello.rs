@@ -11,14 +11,6 @@ pub const CAPABILITY: usize = 16;
 /// and padding. The engine puts the sealed capability right after it.
 pub const GATE: [u32; 4] = [0x1000_0080, 0xC240_0000, 0xC2C4_101D, 0];
 
-/// The offset from the library OS's entry point for trapped system calls to the one for rewritten system
-/// calls. The instruction just before that is the `svc` with which a trapped call returns.
-pub const DIRECT_ENTRY: usize = 20;
-
-/// While the library OS serves a trapped system call, `x8` holds the return address below this bit,
-/// and the call's number from this bit up.
-pub const NUMBER_SHIFT: u32 = 48;
-
 /// The byte on the socket that signals the start of a batch, and its end. Any other byte from the monitor
 /// is the [reason](crate::engine::ExitReason) why the engine has exited.
 pub const DOORBELL: u8 = 1;

@@ -1,8 +1,10 @@
 //! What the platform and the library OS under a program's C library agree on, beyond the
-//! [tables](crate::tables). `dandelion-libc/libos/libos.h` has the other side.
+//! [tables](crate::tables) and [paging](crate::paging).
 
-/// The symbol of the library OS's entry point for system calls. On x86 it returns to `rcx`; for
-/// AArch64, see [`NUMBER_SHIFT`](crate::morello::NUMBER_SHIFT).
+use crate::tables::table;
+
+/// The symbol of the library OS's entry point for system calls. It returns to `rcx` on x86-64, and to `x17`
+/// on AArch64.
 pub const SYSTEM_CALL_SYMBOL: &str = "__dandelion_system_call";
 
 /// The exit code for several items on a standard input that does not join them.
@@ -12,13 +14,68 @@ pub const EXIT_STDIN_ITEMS: i32 = 260;
 /// `heap_start` in its system data is then the end of the heap that it has used.
 pub const EXIT_PAUSED: i32 = 261;
 
+/// The exit code for [`NeedsWritableCode`](crate::fault::Cause::NeedsWritableCode).
+pub const EXIT_NEEDS_WRITABLE_CODE: i32 = 262;
+
+/// The exit code for [`NeedsAddresses`](crate::fault::Cause::NeedsAddresses).
+pub const EXIT_NEEDS_ADDRESSES: i32 = 263;
+
 /// Set in an output's key by a program that gave it none.
 pub const NO_KEY: usize = 1 << 32;
 
-/// The most archives of read-only files that a program has.
+/// The most layers of read-only files that a program has.
 pub const MAX_ARCHIVES: usize = 7;
 
-// The flags of the *manifest*, the block of settings that the loader places right after the library OS.
+/// The most files that are mapped into a context: those, and a dynamically linked binary.
+pub const MAX_FILES: usize = MAX_ARCHIVES + 1;
+
+table! {
+    /// The settings of a program, which the loader places right after the library OS.
+    ///
+    /// After it come `part_count` [`Mapping`](crate::paging::Mapping)s for a binary that the loader has
+    /// mapped, the address and length of each archive, and then as many strings of each kind as are counted
+    /// here, each ending in a NUL.
+    Manifest {
+        /// The flags below.
+        flags,
+        /// What the loader has added to the binary's addresses.
+        shift,
+        /// The binary's entry point.
+        entry,
+        /// The address of its program headers.
+        headers,
+        /// How many of those there are.
+        header_count,
+        /// The address of the binary's file, if it is dynamically linked, or else 0. The library OS maps such a binary.
+        binary,
+        /// The length of that file.
+        binary_len,
+        /// The memory that is left for the program's data.
+        room,
+        /// The end of the heap.
+        heap_end,
+        /// The lowest address of the stack.
+        stack_start,
+        /// The address after the stack.
+        stack_end,
+        /// The first of the addresses for `brk` and `mmap`.
+        space_start,
+        /// The end of those.
+        space_end,
+        /// How many mappings the binary has.
+        part_count,
+        /// How many layers of files there are.
+        archive_count,
+        /// How many names of inputs there are.
+        input_count,
+        /// How many names of outputs follow those.
+        output_count,
+        /// How many arguments follow those.
+        argument_count,
+        /// How many environment variables follow those.
+        variable_count,
+    }
+}
 
 /// A flag of the manifest: the program pauses for a snapshot.
 pub const PAUSES: usize = 1;
@@ -38,6 +95,13 @@ pub const IS_RUNTIME: usize = 64;
 /// A flag of the manifest: the interpreter's script may do so too.
 pub const SHARES_START_UP: usize = 128;
 
+/// A flag of the manifest: the program's writable memory can be made executable, also in its snapshot.
+pub const HAS_WRITABLE_CODE: usize = 256;
+/// A flag of the manifest: the program can be run again with writable code, if it turns out to need that.
+pub const CAN_GET_WRITABLE_CODE: usize = 512;
+/// A flag of the manifest: the program can be run again in a larger address space.
+pub const CAN_GET_ADDRESSES: usize = 1024;
+
 /// What a program may ask the library OS for, which sets the bit with the same index in the word after the
 /// fields of its standard error. For the last, the high half of that word holds the system call's number.
 pub const ASKED: [&str; 7] = [
@@ -46,7 +110,7 @@ pub const ASKED: [&str; 7] = [
     "its process id",
     "a socket",
     "another process",
-    "a thread",
+    "writable code",
     "system call",
 ];
 
@@ -54,8 +118,16 @@ pub const ASKED: [&str; 7] = [
 pub const ASKED_CLOCK: usize = 1;
 /// The bit for random bytes.
 pub const ASKED_RANDOM: usize = 2;
+/// The bit for the process id.
+pub const ASKED_PROCESS_ID: usize = 4;
 /// The bit for a socket.
 pub const ASKED_SOCKET: usize = 8;
+/// The bit for another process.
+pub const ASKED_PROCESS: usize = 16;
+/// The bit for writable code.
+pub const ASKED_WRITABLE_CODE: usize = 32;
+/// The bit for a system call that the library OS lacks.
+pub const ASKED_OTHER: usize = 64;
 /// The bits for the requests that are granted. Their answers all derive from the [`Implicit`] inputs.
 pub const GRANTED: usize = 0b111;
 

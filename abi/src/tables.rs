@@ -25,6 +25,7 @@ macro_rules! table {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, Default)]
+        #[repr(C)]
         pub struct $name { $($(#[$doc])* pub $field: usize,)* }
 
         impl $name {

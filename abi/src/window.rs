@@ -16,14 +16,11 @@ pub const LARGE: usize = 512 << 10;
 /// address above its heap is on its stack.
 pub const WINDOWS: Range<usize> = ARENA.start - 2 * MAX_MEMORY..ARENA.start;
 
-// `is_in_window`, in dandelion-libc, recognises them by these bits.
+// `is_in_window`, in the bare runtime, recognises them by these bits.
 const _: () = assert!(WINDOWS.start == 0x7FF << 33 && WINDOWS.end == 0x800 << 33);
 
 /// The most windows of one call. Further inputs are copied.
 pub const MAX_WINDOWS: usize = 32;
-
-/// The most system calls that it takes to open one window.
-pub const MAX_SYSCALLS: usize = 6;
 
 const MMAP: usize = 9;
 const PREAD: usize = 17;

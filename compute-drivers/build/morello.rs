@@ -1,4 +1,4 @@
-//! Builds the `cheri` engine, the monitor and their probe, or leaves them empty if it cannot.
+//! Builds the `cheri` engine, the monitor, their probe and the library OS for AArch64, or leaves them empty if it cannot.
 //!
 //! They need no AArch64 toolchain: only the source of Rust's `core`, and the linker that comes with Rust.
 
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use crate::{Outcome, Rustc, run};
+use crate::{FOR_ENGINES, FOR_LIBOS, LIBOS, LIBOS_OPTIMISATION, LIBOS_SCRIPT, Outcome, Rustc, run};
 
 /// `rustc` requires a `compiler_builtins` crate. It is empty, since the engines define the routines they need.
 const NO_BUILTINS: &str = "#![feature(compiler_builtins)] #![compiler_builtins] #![no_std]";
@@ -16,6 +16,7 @@ pub fn build(out: &Path) -> Outcome {
     let target = if is_bsd { "aarch64-unknown-freebsd" } else { "aarch64-unknown-linux-gnu" };
     let programs = [
         ("probe_aarch64", "engines/aarch64/probe.rs", &["-pie", "--no-dynamic-linker"][..]),
+        ("libos-aarch64", LIBOS, &["-pie", "--no-dynamic-linker", "-znotext", LIBOS_SCRIPT]),
         ("cheri", "engines/cheri/main.rs", &["-Tengines/engine.ld"]),
         ("monitor", "engines/monitor/main.rs", &["-Tengines/monitor/monitor.ld"]),
     ];
@@ -33,21 +34,28 @@ pub fn build(out: &Path) -> Outcome {
         println!("cargo::warning=this build has no `cheri` backend: {error}");
         return Ok(());
     }
-    rustc.libraries()?;
     let linker = rustc_print("--print=target-libdir")?.with_file_name("bin/rust-lld");
     let linker = if linker.exists() { linker } else { "ld.lld".into() };
     // The monitor emulates Linux, so a build for CheriBSD leaves it out.
-    for (name, source, link_flags) in &programs[..if is_bsd { 2 } else { 3 }] {
-        let mut command = rustc.program(name, source)?;
-        command
-            .arg(format!("-Clinker={}", linker.display()))
-            .args(["-Clinker-flavor=ld.lld", "-Cstrip=debuginfo"]);
+    for (name, source, link_flags) in &programs[..if is_bsd { 3 } else { 4 }] {
         let system = if is_bsd { "-maarch64elf_fbsd" } else { "-maarch64linux" };
-        let flags = [system, "-zmax-page-size=4096", "-znorelro"]
+        let link_flags = [system, "-zmax-page-size=4096", "-znorelro"]
             .into_iter()
             .chain(link_flags.iter().copied());
-        run(command.args(flags.map(|flag| format!("-Clink-arg={flag}"))))?;
-        fs::copy(rustc.folder.join(name), out.join(name))?;
+        let flags = [
+            format!("-Clinker={}", linker.display()),
+            "-Clinker-flavor=ld.lld".into(),
+            "-Cstrip=debuginfo".into(),
+        ];
+        let mut flags = Vec::from_iter(
+            flags.into_iter().chain(link_flags.map(|flag| format!("-Clink-arg={flag}"))),
+        );
+        let (crate_name, libraries) =
+            (name.replace('-', "_"), if *source == LIBOS { FOR_LIBOS } else { FOR_ENGINES });
+        flags.extend((*source == LIBOS).then(|| LIBOS_OPTIMISATION.into()));
+        let output = rustc.folder.join(&crate_name);
+        rustc.program(&output, (&crate_name, source), libraries, &flags)?;
+        fs::copy(output, out.join(name))?;
     }
     Ok(())
 }
@@ -66,14 +74,13 @@ fn library_source() -> Outcome<Option<PathBuf>> {
     Ok(found)
 }
 
-/// Builds `core` unless it is there. It cannot be stale, since each compiler gets a new `OUT_DIR`.
+/// Builds `core` and `alloc` unless they are there. They cannot be stale, since each compiler gets a new `OUT_DIR`.
 fn build_core(rustc: &Rustc, library: &Path) -> Outcome {
     let builtins = rustc.folder.join("builtins.rs");
     fs::create_dir_all(&rustc.folder)?;
     fs::write(&builtins, NO_BUILTINS)?;
-    for (name, source) in
-        [("core", library.join("core/src/lib.rs")), ("compiler_builtins", builtins)]
-    {
+    let [core, alloc] = ["core", "alloc"].map(|name| library.join(name).join("src/lib.rs"));
+    for (name, source) in [("core", core), ("compiler_builtins", builtins), ("alloc", alloc)] {
         if !rustc.folder.join(format!("lib{name}.rlib")).exists() {
             let mut command = Command::new(env::var("RUSTC")?);
             rustc.add_flags(command.arg(source).args([
@@ -81,6 +88,7 @@ fn build_core(rustc: &Rustc, library: &Path) -> Outcome {
                 name,
                 "--crate-type=rlib",
                 "--cap-lints=allow",
+                "-Zforce-unstable-if-unmarked",
             ]));
             // As the toolchain's own `core` is built.
             run(command.env("RUSTC_BOOTSTRAP", "1"))?;

@@ -122,8 +122,10 @@ impl<T> ContextCache<T> {
     /// Evicts all that an idle engine should not keep.
     pub fn trim(&mut self) -> Vec<T> {
         let limit = self.budget.limit();
-        let is_needless =
-            |entry: &Entry<T>| entry.function.strong_count() == 0 || entry.bytes.total() > limit;
+        let is_needless = |entry: &Entry<T>| {
+            entry.function.upgrade().is_none_or(|it| it.is_superseded())
+                || entry.bytes.total() > limit
+        };
         let ids: Vec<u64> = self
             .entries
             .iter()

@@ -1,9 +1,14 @@
 //! Parses and inspects the binaries of the native backends.
 
-use dandelion_libc::{LIBOS_AARCH64, LIBOS_X86_64};
 use dandelion_memory_domains::{Binary, BinaryError, Facts, Image, Interface, Machine};
 
 use crate::code::InvalidFunction;
+
+#[cfg(target_arch = "x86_64")]
+const LIBOS_X86_64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-x86_64"));
+#[cfg(not(target_arch = "x86_64"))]
+const LIBOS_X86_64: &[u8] = &[];
+const LIBOS_AARCH64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-aarch64"));
 
 /// Parses `binary`, and pairs a program with the library OS for its machine.
 pub(crate) fn parse(binary: &[u8]) -> Result<Binary<'_>, BinaryError> {
@@ -17,7 +22,7 @@ pub(crate) fn inspect(binary: &[u8], interface: &Interface) -> Result<Facts, Inv
     Ok(binary.facts())
 }
 
-/// The library OS is empty if the build had no compiler for its machine.
+/// The library OS is empty if the build could not compile it for its machine.
 fn libos(machine: Machine) -> Option<&'static [u8]> {
     let libos = match machine {
         Machine::X86_64 => LIBOS_X86_64,

@@ -13,6 +13,7 @@
 //!
 //! Dropping any of them ends the engine, and with it the call that it is running.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -91,7 +92,7 @@ impl Engine {
     /// What this engine would have to do for `chain` besides running its calls.
     pub fn overhead(&self, chain: &Chain) -> Overhead {
         let repeats = chain.chunk_by(|a, b| Arc::ptr_eq(&a.function, &b.function));
-        match repeats.map(|calls| self.0.overhead(&calls[0].function)).max() {
+        match repeats.map(|calls| self.0.overhead(calls[0].function.latest())).max() {
             None | Some(Overhead::Slow) => Overhead::Slow,
             Some(Overhead::QuickLoad) if chain.len() > 1 => Overhead::Slow,
             Some(overhead) if chain.iter().flat_map(|call| &call.inputs).all(is_small) => overhead,
@@ -104,19 +105,36 @@ impl Engine {
     /// An engine's processes die with the thread that spawned them, so that thread must outlive the
     /// engine. A batch with no [`Overhead::Slow`] chain spawns none: any thread may start it and wait
     /// once, and is not blocked for much longer than its timeout.
-    pub fn start(mut self, chains: Vec<Chain>) -> Batch {
+    pub fn start(mut self, mut chains: Vec<Chain>) -> Batch {
+        update(&mut chains);
         self.0.start(&chains);
         Batch { engine: self, chains, reported: 0 }
     }
 
     /// Runs a batch to its end without recalling it.
     pub fn run(&mut self, chains: &[Chain]) -> Vec<Report> {
-        self.0.run(chains)
+        let mut reports = self.0.run(chains);
+        // A first call that has found its function lacking has not been reported, and goes to the successor.
+        let mut chains = Cow::Borrowed(chains);
+        while reports.is_empty()
+            && chains.iter().flatten().any(|call| call.function.is_superseded())
+        {
+            update(chains.to_mut());
+            reports = self.0.run(&chains);
+        }
+        reports
     }
 
     /// Frees the memory that an idle engine has no use for.
     pub fn trim(&mut self) {
         self.0.trim();
+    }
+}
+
+/// Sends each call to the latest version of its function.
+fn update(chains: &mut [Chain]) {
+    for call in chains.iter_mut().flatten().filter(|call| call.function.is_superseded()) {
+        call.function = call.function.latest().clone();
     }
 }
 

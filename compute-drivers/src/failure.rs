@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use dandelion_abi::fault::{Cause, Fault};
+use dandelion_abi::layout::MAX_RUNS;
 use dandelion_abi::program::GRANTED;
 use dandelion_abi::tables::{STDERR_KEPT, low_half};
 use dandelion_data::units::{Size, Span};
@@ -100,16 +101,6 @@ impl Failure {
         Self::new(FailureKind::Host, detail)
     }
 
-    /// The memory of a program could not be made an image when it first read an input.
-    pub(crate) fn no_snapshot(reason: impl std::fmt::Display) -> Box<Self> {
-        Self::new(
-            FailureKind::OutOfMemory,
-            format!(
-                "cannot have a snapshot: {reason}; raise its `memory`, or turn its `snapshot` off"
-            ),
-        )
-    }
-
     pub(crate) fn lost(reason: impl std::fmt::Display) -> Box<Self> {
         Self::new(FailureKind::Lost, format!("brought down the process that ran it ({reason})"))
     }
@@ -194,13 +185,17 @@ impl Failure {
             }
             Cause::HeapFull => return out_of_memory(format!("used up its {memory} of memory")),
             Cause::InputsTooLarge => {
-                let room = image.layout().heap().range().len();
+                let room = image.layout().heap().len().min(image.layout().room);
                 return out_of_memory(format!(
                     "was given inputs that take {value} bytes, and has room for {room} in its {memory} of memory"
                 ));
             }
             Cause::OutputsTooLarge => {
                 return out_of_memory(format!("gave outputs larger than its {memory} of memory"));
+            }
+            Cause::Scattered => {
+                let detail = format!("touched its memory in more than {MAX_RUNS} separate places; keep its data closer together");
+                return Self::new(FailureKind::OutOfMemory, detail);
             }
             Cause::HostFull => return Self::host_full(value),
             Cause::ForgedOutput => {
@@ -217,6 +212,9 @@ impl Failure {
             Cause::CapabilitySealed => capability("seal", "through a sealed capability"),
             Cause::CapabilityPermission => {
                 capability("permission", "in a way that its capability does not permit")
+            }
+            Cause::StackOverflow if value == 0 => {
+                "overflowed the stack of a thread; look for endless recursion, or give the thread a larger stack".into()
             }
             Cause::StackOverflow => format!(
                 "overflowed its stack of {}; look for endless recursion, or move large arrays to the heap",
@@ -235,6 +233,10 @@ impl Failure {
             },
             Cause::Gate => "jumped into the engine, other than to its exit".into(),
             Cause::NeedsCopies => "wrote to an input that it shares".into(),
+            Cause::NeedsWritableCode => {
+                "ran code that it had written or loaded during the call, which only `mmu` allows; use the backend `auto`".into()
+            }
+            Cause::NeedsAddresses => "used up its address space; reserve less".into(),
             Cause::Interrupted => "was interrupted by a signal".into(),
         };
         let at =

@@ -27,7 +27,7 @@ enum Entry {
 
 /// Whether the calls of `function` may be given windows.
 pub(crate) fn takes_windows(function: &Function, layout: &Layout) -> bool {
-    let reach = layout.span_with_archives();
+    let reach = layout.span();
     !function.needs_copies() && (reach.end <= WINDOWS.start || WINDOWS.end <= reach.start)
 }
 

@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 use std::time::Duration;
 
+use dandelion_abi::fault::Cause;
 use dandelion_buffers::Buffers;
 use dandelion_data::{Budget, Set};
-use dandelion_memory_domains::{Image, ImageError, Interface, Pool};
+use dandelion_memory_domains::{Image, ImageError, Interface, Pool, WritableCode};
 use parking_lot::Mutex;
 
 use crate::code::Code;
@@ -26,6 +27,10 @@ pub struct Function {
     buffers: Option<Arc<Buffers>>,
     /// Whether a call has written to a window, after which its inputs are always copied.
     needs_copies: AtomicBool,
+    /// The same function with more of what a call has turned out to need. Later calls go there.
+    successor: OnceLock<Arc<Self>>,
+    /// Why it cannot share an address space, if that has only shown when it ran.
+    unshareable: OnceLock<String>,
     images: Mutex<Images>,
     backend_state: OnceLock<Box<dyn Any + Send + Sync>>,
     /// The expected run time in nanoseconds, or 0 until a call has been timed.
@@ -57,6 +62,8 @@ impl Function {
             pool: POOL.clone(),
             buffers: Some(BUFFERS.clone()),
             needs_copies: AtomicBool::new(false),
+            successor: OnceLock::new(),
+            unshareable: OnceLock::new(),
             images: Mutex::default(),
             backend_state: OnceLock::new(),
             estimate: AtomicU64::new(0),
@@ -95,7 +102,46 @@ impl Function {
     fn duplicate(&self) -> Self {
         let new = Self::new(self.code.clone(), self.interface.clone(), self.timeout);
         let (pool, buffers) = (self.pool.clone(), self.buffers.clone());
-        Self { pool, buffers, needs_copies: self.needs_copies().into(), ..new }
+        let unshareable = self.unshareable.clone();
+        Self { pool, buffers, unshareable, needs_copies: self.needs_copies().into(), ..new }
+    }
+
+    /// The version of it that calls go to now.
+    #[inline]
+    pub fn latest(self: &Arc<Self>) -> &Arc<Self> {
+        std::iter::successors(Some(self), |it| it.successor.get()).last().unwrap_or(self)
+    }
+
+    pub(crate) fn is_superseded(&self) -> bool {
+        self.successor.get().is_some()
+    }
+
+    /// Gives it a successor that has what a call has failed for lack of. Returns `false` if there can be none.
+    pub(crate) fn escalate(&self, cause: Cause) -> bool {
+        let mut next = match cause {
+            Cause::NeedsWritableCode if self.interface.writable_code == WritableCode::OnDemand => {
+                self.duplicate()
+            }
+            Cause::NeedsAddresses if self.interface.can_enlarge() => self.duplicate(),
+            _ => return false,
+        };
+        if cause == Cause::NeedsAddresses {
+            next.interface.enlargements += 1;
+        } else {
+            next.interface.writable_code = WritableCode::Always;
+        }
+        self.successor.get_or_init(|| Arc::new(next));
+        true
+    }
+
+    /// Why it cannot share an address space with others, if its calls have shown that.
+    #[inline]
+    pub fn unshareable(&self) -> Option<&str> {
+        self.unshareable.get().map(String::as_str)
+    }
+
+    pub(crate) fn note_unshareable(&self, reason: &str) {
+        self.unshareable.get_or_init(|| reason.into());
     }
 
     /// A copy that no engine has loaded, so that its next call is a cold start.
@@ -186,7 +232,10 @@ impl Function {
         images.starter = None;
         let bytes = self.code.read().map_err(Failure::host)?;
         let binary = elf::parse(&bytes).map_err(Failure::host)?;
-        let archives = self.code.archives().map_err(Failure::host)?;
+        let mut archives = self.code.archives().map_err(Failure::host)?;
+        if binary.is_dynamic() {
+            archives.push(self.code.open().map_err(Failure::host)?);
+        }
         let image =
             Image::load(&self.pool, &binary, &self.interface, archives, self.code.fingerprint());
         let image = Arc::new(image.map_err(Failure::host)?);
@@ -204,23 +253,29 @@ impl Function {
         function
     }
 
-    /// Makes the snapshot from the memory that `starter` returned, unless another engine has been quicker.
+    /// Makes the snapshot from the memory that `starter` returned, unless another engine has been quicker. An
+    /// error of `None` means that its calls are to go to its successor.
     pub(crate) fn make_snapshot(
         &self,
         starter: &Image,
-        chunks: &Set,
-    ) -> Result<Arc<Image>, Box<Failure>> {
+        pages: &Set,
+    ) -> Result<Arc<Image>, Option<Box<Failure>>> {
         let mut images = self.images.lock();
         if let Some(image) = images.ready.upgrade() {
             return Ok(image);
         }
-        let chunks = chunks.iter().map(|chunk| (chunk.key(), &chunk.data()[..]));
-        let image = Arc::new(starter.snapshot(chunks, &self.interface.ok_exit).map_err(
-            |error| match error {
-                ImageError::Pool(_) => Failure::host(error),
-                error => Failure::no_snapshot(error),
-            },
-        )?);
+        let pages = pages.iter().map(|piece| (piece.key(), &piece.data()[..]));
+        let image = match starter.snapshot(pages, &self.interface) {
+            Ok(image) => Arc::new(image),
+            Err(error @ ImageError::Pool(_)) => return Err(Some(Failure::host(error))),
+            // Its memory is too full or too scattered. The results are the same without a snapshot.
+            Err(_) => {
+                let mut next = self.duplicate();
+                next.interface.snapshot = false;
+                self.successor.get_or_init(|| Arc::new(next));
+                return Err(None);
+            }
+        };
         images.ready = Arc::downgrade(&image);
         Ok(image)
     }

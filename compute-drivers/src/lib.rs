@@ -8,7 +8,7 @@
 //! | `mpk` | protection keys, inside one engine process | position-independent x86-64 code |
 //! | `mmu` | a process for each function | any static x86-64 binary |
 //! | `wasm` | Wasmtime, inside the worker | any WASI preview 1 command |
-//! | `cheri` | capabilities, on a Morello board or its emulator | any static AArch64 binary |
+//! | `cheri` | capabilities, on a Morello board or its emulator | any AArch64 binary |
 //!
 //! No native function ever shares an address space with the worker. The programs that they do share one
 //! with are in `engines/`.
@@ -54,7 +54,9 @@ pub use call::{Call, Chain, Input, Record, Report};
 pub use code::{Code, InvalidFunction, file_in_memory};
 pub use dandelion_abi::fault::Cause;
 pub use dandelion_abi::program::Implicit;
-pub use dandelion_memory_domains::{Determinism, Facts, Interface, Join, Machine, Pool, StartUp};
+pub use dandelion_memory_domains::{
+    Determinism, Facts, Interface, Join, Machine, Pool, StartUp, WritableCode,
+};
 pub use driver::Overhead;
 pub use engine::{Batch, Engine, Paused, Progress, Running};
 pub use failure::{Failure, FailureKind};

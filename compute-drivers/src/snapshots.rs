@@ -4,22 +4,36 @@
 //! the moment that it first asks for one, explicit or implicit. Its memory is then the image of
 //! every call. The starter is an ordinary call, with the same isolation, deadline and cancellation as
 //! the one that waits for it.
+//!
+//! The starter of a dynamically linked program runs code that nobody has scanned, so an engine that shares its
+//! address space hands it to a *spare* driver that does not. The same goes for the calls of a function that has
+//! turned out to need a process of its own, until they are placed elsewhere.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use dandelion_data::Set;
-use dandelion_memory_domains::Image;
+use dandelion_memory_domains::{Image, WritableCode};
 use smallvec::smallvec;
 
 use crate::driver::{Driver, Overhead, Status};
-use crate::{Call, Chain, Function, Input, Interface, Report};
+use crate::{Call, Chain, Failure, FailureKind, Function, Input, Interface, Report};
+
+/// Makes a spare driver, or says why there is none.
+pub(crate) type MakeSpare = fn() -> Result<Box<dyn Driver>, String>;
 
 pub(crate) struct Snapshots<D> {
-    driver: D,
+    own: D,
+    make_spare: Option<MakeSpare>,
+    spare: Option<Box<dyn Driver>>,
+    is_on_spare: bool,
     starter: Option<Starter>,
     /// The image for the batch's first call, kept until the engine has it too.
     image: Option<Arc<Image>>,
+    /// Why the batch could not be started.
+    refusal: Option<Box<Failure>>,
+    /// How many of its chains have been reported.
+    reported: usize,
 }
 
 struct Starter {
@@ -28,19 +42,117 @@ struct Starter {
     reports: Vec<Report>,
 }
 
-impl<D> Snapshots<D> {
-    pub fn new(driver: D) -> Self {
-        Self { driver, starter: None, image: None }
+impl<D: Driver> Snapshots<D> {
+    pub fn new(own: D, make_spare: Option<MakeSpare>) -> Self {
+        Self {
+            own,
+            make_spare,
+            spare: None,
+            is_on_spare: false,
+            starter: None,
+            image: None,
+            refusal: None,
+            reported: 0,
+        }
+    }
+
+    /// The driver that has the batch.
+    fn driver(&mut self) -> &mut dyn Driver {
+        match &mut self.spare {
+            Some(spare) if self.is_on_spare => &mut **spare,
+            _ => &mut self.own,
+        }
+    }
+
+    /// Starts `chains`, whose first call needs `image`, on the driver that can run that.
+    fn start_with(&mut self, chains: &[Chain], image: &Image) {
+        let (function, is_starter) = (&chains[0][0].function, image.layout().is_starter != 0);
+        let may_move = function.interface().writable_code != WritableCode::Never;
+        let reason = image
+            .facts()
+            .unshareable
+            .as_ref()
+            .filter(|_| may_move || is_starter && image.facts().is_dynamic);
+        self.is_on_spare = false;
+        if let (Some(reason), Some(make_spare)) = (reason, self.make_spare) {
+            if !is_starter {
+                function.note_unshareable(reason);
+            }
+            match self.spare.take().map_or_else(make_spare, Ok) {
+                Ok(spare) => (self.spare, self.is_on_spare) = (Some(spare), true),
+                Err(problem) => {
+                    let reason = format!(
+                        "it needs `mmu` to load its libraries, which is not available: {problem}"
+                    );
+                    return self.refusal = Some(Failure::host(reason));
+                }
+            }
+        }
+        self.driver().start(chains);
+    }
+
+    /// Makes the snapshot from a starter that has ended, and starts the batch that was waiting for it.
+    fn finish(&mut self, starter: Starter, chains: &[Chain]) -> Result<(), Option<Box<Failure>>> {
+        let Starter { image, chains: own, mut reports } = starter;
+        // With its function gone, the engine unloads the starter before the snapshot takes its place.
+        drop(own);
+        self.spare.iter_mut().for_each(|spare| spare.trim());
+        let Report { outputs, failure, .. } = reports.pop().ok_or(None)?;
+        let pages = outputs.first().cloned().unwrap_or_default();
+        let snapshot = failure.map_or_else(
+            || chains[0][0].function.make_snapshot(&image, &pages),
+            |it| Err(Some(it)),
+        )?;
+        self.start_with(chains, &snapshot);
+        self.image = Some(snapshot);
+        Ok(())
+    }
+
+    fn advance(
+        &mut self,
+        chains: &[Chain],
+        timeout: Duration,
+        reports: &mut Vec<Report>,
+    ) -> Status {
+        if let Some(mut starter) = self.starter.take().filter(|_| self.refusal.is_none()) {
+            let status = self.driver().wait(&starter.chains, timeout, &mut starter.reports);
+            if status != Status::Ended {
+                self.starter = Some(starter);
+                return status;
+            }
+            match self.finish(starter, chains) {
+                Ok(()) => {}
+                Err(None) => return Status::Ended,
+                Err(failure) => self.refusal = failure,
+            }
+        }
+        if self.refusal.is_some() {
+            reports.push(Report { failure: self.refusal.take(), ..Report::default() });
+            return Status::Ended;
+        }
+        self.driver().wait(chains, timeout, reports)
+    }
+}
+
+/// Withdraws the last report, which is for `chain`, if the call has failed for lack of what its function can be
+/// given. Calls are pure, so that one simply runs again.
+fn retry_if_lacking(chain: &Chain, reports: &mut Vec<Report>) {
+    if let Some(last) = reports.last_mut()
+        && let Some(FailureKind::Fault(cause)) = last.failure.as_ref().map(|failure| failure.kind)
+        && chain.get(last.records.len()).is_some_and(|call| call.function.escalate(cause))
+    {
+        last.failure = None;
+        reports.pop_if(|last| last.records.is_empty());
     }
 }
 
 impl<D: Driver> Driver for Snapshots<D> {
     fn is_warm(&self, function: &Function) -> bool {
-        self.driver.is_warm(function)
+        self.own.is_warm(function)
     }
 
     fn overhead(&self, function: &Function) -> Overhead {
-        self.driver.overhead(function)
+        self.own.overhead(function)
     }
 
     /// Only the first call gets a starter. A later one that needs it ends the batch.
@@ -49,52 +161,38 @@ impl<D: Driver> Driver for Snapshots<D> {
             .first()
             .map(|chain| &chain[0].function)
             .filter(|function| !self.is_warm(function));
+        (self.is_on_spare, self.reported) = (false, 0);
         // If it does not load, the engine finds that out again, and reports it.
-        self.image = first.and_then(|function| function.load().ok());
-        match (first, self.image.take_if(|image| image.layout().is_starter != 0)) {
-            (Some(function), Some(image)) => {
+        match first.and_then(|function| Some((function, function.load().ok()?))) {
+            Some((function, image)) if image.layout().is_starter != 0 => {
                 let Interface { inputs, deployment, .. } = function.interface();
                 let call = Call {
                     function: Arc::new(function.starter(&image)),
                     inputs: inputs.iter().map(|_| Input::Set(Set::default())).collect(),
                     preset: Some(Box::new((*deployment).into())),
                 };
-                let starter = self.starter.insert(Starter {
-                    image,
-                    chains: [smallvec![call]],
-                    reports: Vec::new(),
-                });
-                self.driver.start(&starter.chains);
+                let chains = [smallvec![call]];
+                self.start_with(&chains, &image);
+                self.starter = Some(Starter { image, chains, reports: Vec::new() });
             }
-            _ => self.driver.start(chains),
+            Some((_, image)) => {
+                self.start_with(chains, &image);
+                self.image = Some(image);
+            }
+            None => self.own.start(chains),
         }
     }
 
     fn wait(&mut self, chains: &[Chain], timeout: Duration, reports: &mut Vec<Report>) -> Status {
-        if let Some(mut starter) = self.starter.take() {
-            let status = self.driver.wait(&starter.chains, timeout, &mut starter.reports);
-            if status != Status::Ended {
-                self.starter = Some(starter);
-                return status;
-            }
-            // With its function gone, the engine unloads the starter before the snapshot takes its place.
-            drop(starter.chains);
-            let Some(Report { outputs, failure, .. }) = starter.reports.pop() else {
-                return Status::Ended;
-            };
-            let chunks = outputs.first().cloned().unwrap_or_default();
-            match failure
-                .map_or_else(|| chains[0][0].function.make_snapshot(&starter.image, &chunks), Err)
-            {
-                Ok(image) => self.image = Some(image),
-                Err(failure) => {
-                    reports.push(Report { failure: Some(failure), ..Report::default() });
-                    return Status::Ended;
-                }
-            }
-            self.driver.start(chains);
+        let before = reports.len();
+        let status = self.advance(chains, timeout, reports);
+        if reports.len() > before {
+            self.reported += reports.len() - before;
+            chains
+                .get(self.reported - 1)
+                .into_iter()
+                .for_each(|chain| retry_if_lacking(chain, reports));
         }
-        let status = self.driver.wait(chains, timeout, reports);
         if status == Status::Ended {
             self.image = None;
         }
@@ -102,22 +200,27 @@ impl<D: Driver> Driver for Snapshots<D> {
     }
 
     fn recall(&mut self, chains: &[Chain]) -> usize {
-        self.driver.recall(self.starter.as_ref().map_or(chains, |starter| &starter.chains))
+        let starter = self.starter.take();
+        let needed =
+            self.driver().recall(starter.as_ref().map_or(chains, |starter| &starter.chains));
+        self.starter = starter;
+        needed
     }
 
     fn abort(&mut self) {
-        self.driver.abort();
+        self.driver().abort();
     }
 
     fn pause(&mut self) -> bool {
-        self.driver.pause()
+        self.driver().pause()
     }
 
     fn resume(&mut self) {
-        self.driver.resume();
+        self.driver().resume();
     }
 
     fn trim(&mut self) {
-        self.driver.trim();
+        self.own.trim();
+        self.spare.iter_mut().for_each(|spare| spare.trim());
     }
 }

@@ -20,10 +20,3 @@ mod target;
 
 pub use compiler::{BuildError, Compiled, Compiler, Tool};
 pub use target::{Target, UnknownTarget};
-
-/// The library OS for x86-64 programs: an ELF executable, built from `libos/`. It is empty if this build has
-/// none.
-pub const LIBOS_X86_64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-x86_64"));
-
-/// The library OS for AArch64 programs, or empty.
-pub const LIBOS_AARCH64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-aarch64"));

@@ -6,7 +6,7 @@ use dandelion_abi::program::{IMPLICIT_OFFSET, Implicit};
 use dandelion_abi::tables::{DATA_ALIGNMENT, ItemEntry, SetEntry, SystemData};
 use dandelion_abi::{Data, ItemRef, PAGE, WORD, write_words};
 
-use crate::{Context, Grant, View};
+use crate::{Context, Pager, View};
 
 /// How far below the end of the stack a call starts.
 const STACK_TOP: usize = 32;
@@ -30,16 +30,16 @@ impl Context {
         implicit: Option<&[u8; Implicit::SIZE]>,
         views: &[View<'_>],
         exit: usize,
-        grant: &mut impl Grant,
+        pager: &mut impl Pager,
     ) -> Result<usize, Fault>
     where
         S: Iterator<Item = ItemRef<'a>>,
     {
         let layout = self.layout();
         let (input_count, output_count) = (layout.input_count, layout.output_count);
-        let (heap, system_data) = (layout.heap().range(), layout.system_data);
+        let (heap, system_data) = (layout.heap(), layout.system_data);
         let stack_pointer = layout.stack().end - STACK_TOP;
-        let (is_program, stderr) = (layout.system_call != 0, layout.stderr);
+        let (is_program, stderr) = (layout.is_program(), layout.stderr);
 
         let (mut items, mut names, mut data) = (0, layout.names_len, 0);
         for set in sets.clone() {
@@ -58,11 +58,11 @@ impl Context {
         let size = next_data + data;
         let mapped: usize = views.iter().map(|view| view.bytes.len().next_multiple_of(PAGE)).sum();
         let too_large = Cause::InputsTooLarge.with(size + mapped);
-        if size + mapped > heap.len() {
+        if size + mapped > heap.len() || is_program && !self.has_room(size + mapped, pager) {
             return Err(too_large);
         }
 
-        let (memory, mut set_names) = self.bytes_mut(heap.start, size, grant).ok_or(too_large)?;
+        let (memory, mut set_names) = self.bytes_mut(heap.start, size, pager).ok_or(too_large)?;
         let mut next_set_name = || {
             let len = set_names.split_off_first().map_or(0, |&len| len.into());
             set_names.split_off(..len).unwrap_or_default()
@@ -101,10 +101,10 @@ impl Context {
             output_items: 0,
         };
         // The loader has checked that both addresses are writable.
-        table.write(self.bytes_mut(system_data, SystemData::SIZE, grant).ok_or(too_large)?.0);
-        write_words(self.bytes_mut(stack_pointer, WORD, grant).ok_or(too_large)?.0, [exit]);
+        table.write(self.bytes_mut(system_data, SystemData::SIZE, pager).ok_or(too_large)?.0);
+        write_words(self.bytes_mut(stack_pointer, WORD, pager).ok_or(too_large)?.0, [exit]);
         if let Some(implicit) = implicit.filter(|_| is_program) {
-            let place = self.bytes_mut(stderr + IMPLICIT_OFFSET, Implicit::SIZE, grant);
+            let place = self.bytes_mut(stderr + IMPLICIT_OFFSET, Implicit::SIZE, pager);
             place.ok_or(too_large)?.0.copy_from_slice(implicit);
         }
         Ok(stack_pointer)

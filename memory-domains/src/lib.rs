@@ -9,17 +9,19 @@
 
 #![cfg_attr(not(feature = "std"), no_std)]
 
-mod chunks;
 #[expect(unsafe_code, reason = "a context is memory that a function also uses")]
 mod context;
 mod inputs;
 mod outputs;
+mod paging;
 mod restore;
+mod runs;
 pub mod trap;
 mod views;
 
-pub use context::{Context, Grant, Reuse};
+pub use context::{Context, Pager, Reuse, segments_of};
 pub use outputs::Diagnostics;
+pub use runs::Run;
 pub use views::View;
 
 #[cfg(feature = "std")]

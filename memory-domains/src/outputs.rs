@@ -2,7 +2,10 @@
 //! address range is checked before a byte of it is read.
 
 use dandelion_abi::fault::{Cause, Fault};
-use dandelion_abi::program::{EXIT_PAUSED, EXIT_STDIN_ITEMS, NO_KEY, PRINTED_OFFSET};
+use dandelion_abi::program::{
+    EXIT_NEEDS_ADDRESSES, EXIT_NEEDS_WRITABLE_CODE, EXIT_PAUSED, EXIT_STDIN_ITEMS, NO_KEY,
+    PRINTED_OFFSET,
+};
 use dandelion_abi::tables::{
     EXIT_OUT_OF_MEMORY, ItemEntry, STDERR_KEPT, STDERR_SIZE, SetEntry, SystemData, low_half,
 };
@@ -10,7 +13,7 @@ use dandelion_abi::window::LARGE;
 use dandelion_abi::{Data, ItemRef, Sink, WORD, read_words};
 
 use crate::context::Admitted;
-use crate::{Context, Grant, View};
+use crate::{Context, Pager, View};
 
 /// What an output item counts for beyond its bytes. Entries may overlap, so without a total a small
 /// table could make the worker copy without end.
@@ -42,31 +45,33 @@ impl Context {
         &mut self,
         views: &[View<'_>],
         sink: &mut impl Sink,
-        grant: &mut impl Grant,
+        pager: &mut impl Pager,
     ) -> Result<(), Fault> {
-        let system = self.entry(self.layout().system_data, 0, SystemData::read, views, grant)?;
-        let is_program = self.layout().system_call != 0;
+        let system = self.entry(self.layout().system_data, 0, SystemData::read, views, pager)?;
+        let is_program = self.layout().is_program();
         match low_half(system.exit_code).cast_signed() {
             code if self.layout().accepts(code) => {}
             EXIT_PAUSED if self.layout().is_starter != 0 => {
-                self.capture(sink);
+                self.capture(sink, pager);
                 return Ok(());
             }
             EXIT_STDIN_ITEMS if is_program => return Err(Cause::StdinItems.with(0)),
+            EXIT_NEEDS_WRITABLE_CODE if is_program => return Err(Cause::NeedsWritableCode.with(0)),
+            EXIT_NEEDS_ADDRESSES if is_program => return Err(Cause::NeedsAddresses.with(0)),
             EXIT_OUT_OF_MEMORY => return Err(Cause::HeapFull.with(0)),
             code => return Err(Cause::Exit.with(code.cast_unsigned() as usize)),
         }
 
         let mut room = self.layout().memory;
-        let mut first = self.entry(system.output_sets, 0, SetEntry::read, views, grant)?.first_item;
+        let mut first = self.entry(system.output_sets, 0, SetEntry::read, views, pager)?.first_item;
         for next_set in 1..=self.layout().output_count {
             let end =
-                self.entry(system.output_sets, next_set, SetEntry::read, views, grant)?.first_item;
+                self.entry(system.output_sets, next_set, SetEntry::read, views, pager)?.first_item;
             sink.begin_set(end.saturating_sub(first));
             for index in first..end {
-                let item = self.entry(system.output_items, index, ItemEntry::read, views, grant)?;
-                let name = self.output(item.name, item.name_len, views, grant)?;
-                let data = self.output(item.data, item.data_len, views, grant)?;
+                let item = self.entry(system.output_items, index, ItemEntry::read, views, pager)?;
+                let name = self.output(item.name, item.name_len, views, pager)?;
+                let data = self.output(item.data, item.data_len, views, pager)?;
                 let cost = ITEM_COST + item.name_len + item.data_len;
                 room = room.checked_sub(cost).ok_or(Cause::OutputsTooLarge.with(0))?;
                 let name = self.read(name);
@@ -93,18 +98,18 @@ impl Context {
     pub fn diagnostics<'a>(
         &'a mut self,
         views: &[View<'a>],
-        grant: &mut impl Grant,
+        pager: &mut impl Pager,
     ) -> Diagnostics<'a> {
-        let (address, is_program) = (self.layout().stderr, self.layout().system_call != 0);
+        let (address, is_program) = (self.layout().stderr, self.layout().is_program());
         if address == 0 {
             return Diagnostics::default();
         }
-        let asked = is_program.then(|| self.admit(address + STDERR_SIZE, WORD, grant)).flatten();
+        let asked = is_program.then(|| self.admit(address + STDERR_SIZE, WORD, pager)).flatten();
         let asked = asked.and_then(|word| read_words(self.bytes(word))).map_or(0, |[asked]| asked);
         let has_failed =
-            is_program && !self.exit_code(grant).is_some_and(|it| self.layout().accepts(it));
-        let printed = has_failed.then(|| self.tail(address + PRINTED_OFFSET, views, grant));
-        let stderr = self.tail(address, views, grant);
+            is_program && !self.exit_code(pager).is_some_and(|it| self.layout().accepts(it));
+        let printed = has_failed.then(|| self.tail(address + PRINTED_OFFSET, views, pager));
+        let stderr = self.tail(address, views, pager);
         let [stderr, printed] =
             [stderr, printed.flatten()].map(|text| text.map_or(&[][..], |text| self.read(text)));
         Diagnostics { stderr, printed, asked }
@@ -116,23 +121,23 @@ impl Context {
         &mut self,
         fields: usize,
         views: &[View<'a>],
-        grant: &mut impl Grant,
+        pager: &mut impl Pager,
     ) -> Option<Found<'a>> {
-        let fields = self.admit(fields, STDERR_SIZE, grant)?;
+        let fields = self.admit(fields, STDERR_SIZE, pager)?;
         let [start, len] = read_words(self.bytes(fields))?;
         let kept = len.min(STDERR_KEPT);
-        self.output(start.checked_add(len - kept)?, kept, views, grant).ok()
+        self.output(start.checked_add(len - kept)?, kept, views, pager).ok()
     }
 
     #[inline]
-    fn exit_code(&mut self, grant: &mut impl Grant) -> Option<i32> {
-        let system = self.entry(self.layout().system_data, 0, SystemData::read, &[], grant);
+    fn exit_code(&mut self, pager: &mut impl Pager) -> Option<i32> {
+        let system = self.entry(self.layout().system_data, 0, SystemData::read, &[], pager);
         Some(low_half(system.ok()?.exit_code).cast_signed())
     }
 
     /// Whether the function has recorded that an allocation failed.
-    pub(crate) fn has_run_out(&mut self, grant: &mut impl Grant) -> bool {
-        self.exit_code(grant) == Some(EXIT_OUT_OF_MEMORY)
+    pub(crate) fn has_run_out(&mut self, pager: &mut impl Pager) -> bool {
+        self.exit_code(pager) == Some(EXIT_OUT_OF_MEMORY)
     }
 
     /// Copies entry `index` of the table at `table`.
@@ -143,10 +148,10 @@ impl Context {
         index: usize,
         read: impl Fn(&[u8]) -> Option<T>,
         views: &[View<'_>],
-        grant: &mut impl Grant,
+        pager: &mut impl Pager,
     ) -> Result<T, Fault> {
         let address = index.saturating_mul(size_of::<T>()).saturating_add(table);
-        let entry = self.output(address, size_of::<T>(), views, grant)?;
+        let entry = self.output(address, size_of::<T>(), views, pager)?;
         read(self.read(entry)).ok_or(Cause::ForgedOutput.with(address))
     }
 
@@ -156,12 +161,12 @@ impl Context {
         address: usize,
         len: usize,
         views: &[View<'a>],
-        grant: &mut impl Grant,
+        pager: &mut impl Pager,
     ) -> Result<Found<'a>, Fault> {
         let in_window = || {
             View::find(views, address, len).map(|(view, start)| Found::Window { view, start, len })
         };
-        let found = self.admit(address, len, grant).map(Found::Own).or_else(in_window);
+        let found = self.admit(address, len, pager).map(Found::Own).or_else(in_window);
         found.ok_or(Cause::ForgedOutput.with(address))
     }
 

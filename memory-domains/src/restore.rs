@@ -1,21 +1,37 @@
 //! Restores whole pages to their contents in the image.
 //!
-//! A call leaves most of its open chunks unchanged, and reading is two to four times as fast as writing.
+//! A call leaves most of its open pages unchanged, and reading is two to four times as fast as writing.
 //! So only the blocks that differ are written.
+
+use dandelion_abi::PAGE;
 
 const BLOCK: usize = 256;
 
-/// A dirty range of zeros that is longer than this is cleared with one `memset`, which spares the caches.
-const BULK_CLEAR: usize = 128 << 10;
+/// Zeros are cleared in pieces of this size. One whose last page is dirty has most likely been filled, and is
+/// cleared with one `memset`.
+const PIECE: usize = 256 << 10;
 
-/// Makes `memory` equal to `contents`, or else to zeros, and returns whether it was dirty.
+/// Makes the pages of `memory` equal to `contents`, and returns the bytes of those that were dirty.
 #[inline]
-pub(crate) fn restore(memory: &mut [u8], contents: Option<&[u8]>) -> bool {
-    match contents {
-        None if memory.len() > BULK_CLEAR => (!is_zero(memory)).then(|| memory.fill(0)).is_some(),
-        None => restore_blocks(memory, core::iter::repeat(&[0; BLOCK])),
-        Some(contents) => restore_blocks(memory, contents.as_chunks().0.iter()),
-    }
+pub(crate) fn restore(memory: &mut [u8], contents: &[u8]) -> usize {
+    let pages = memory.as_chunks_mut::<PAGE>().0.iter_mut().zip(contents.as_chunks::<PAGE>().0);
+    pages
+        .map(|(page, wanted)| usize::from(restore_blocks(page, wanted.as_chunks().0.iter())) * PAGE)
+        .sum()
+}
+
+/// Makes the pages of `memory` zeros, and returns the bytes of the pieces that were dirty.
+#[inline]
+pub(crate) fn clear(memory: &mut [u8]) -> usize {
+    let clear = |piece: &mut [u8]| {
+        if piece.len() == PIECE && !is_zero(&piece[PIECE - PAGE..]) {
+            piece.fill(0);
+        } else if !restore_blocks(piece, core::iter::repeat(&[0; BLOCK])) {
+            return 0;
+        }
+        piece.len()
+    };
+    memory.chunks_mut(PIECE).map(clear).sum()
 }
 
 #[inline]
@@ -43,21 +59,20 @@ fn differs(a: &[u8; BLOCK], b: &[u8; BLOCK]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use dandelion_abi::PAGE;
-
     use super::*;
 
     #[test]
     fn one_changed_byte_anywhere_is_found_and_undone() {
         let contents: Vec<u8> = (0..=u8::MAX).cycle().take(PAGE).collect();
-        for (image, has_contents) in
-            [(contents, true), (vec![0; PAGE], false), (vec![0; 2 * BULK_CLEAR], false)]
-        {
-            let (mut memory, contents) = (image.clone(), has_contents.then_some(&image[..]));
-            assert!(!restore(&mut memory, contents));
+        for image in [contents, vec![0; PAGE], vec![0; 2 * PIECE]] {
+            let mut memory = image.clone();
+            let reset = |memory: &mut [u8]| {
+                if image[1] == 0 { clear(memory) } else { restore(memory, &image) }
+            };
+            assert_eq!(reset(&mut memory), 0);
             for at in (0..BLOCK + 1).chain([image.len() - 1]) {
                 memory[at] ^= 0x80;
-                assert!(restore(&mut memory, contents) && memory == image, "{at}");
+                assert!(reset(&mut memory) == image.len().min(PIECE) && memory == image, "{at}");
             }
         }
     }

@@ -35,7 +35,7 @@ impl Context {
             Cause::Read | Cause::Write | Cause::ForgedOutput => WINDOWS.contains(&fault.value),
             // With a fixed address, a bare function's runtime copies what it forwards to its heap.
             Cause::HeapFull => {
-                self.layout().system_call == 0 && self.layout().heap().end <= WINDOWS.start
+                !self.layout().is_program() && self.layout().heap().end <= WINDOWS.start
             }
             _ => false,
         };

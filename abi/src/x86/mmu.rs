@@ -6,7 +6,6 @@
 
 use super::{NOTIFIED, Registers, SIGNAL_STACK};
 use crate::engine::ENGINE;
-use crate::window::Syscall;
 use crate::{HUGE, PAGE, WORD};
 
 /// The address after the stub's system-call instruction.
@@ -24,6 +23,9 @@ pub const TRAPPED: usize = NOTIFIED[1];
 /// page, as from `pread`.
 pub const RESET_KEYS: i64 = 0x1_0001;
 
+/// The descriptor under which the process keeps its first archive. The others follow.
+pub const FIRST_ARCHIVE_FD: usize = 3;
+
 /// Offset of the initial vector state, in the format of `xsave`.
 pub const CLEAN_STATE: usize = 0;
 /// Offset of the [`Registers`] to resume with.
@@ -36,16 +38,14 @@ pub const LIBOS_ENTRY: usize = VECTOR_STATE + WORD;
 /// Offset of a word that the worker sets before it answers, and that the stub clears as soon as it runs.
 /// If it is still set at the next notification, SIGSTOP or the cgroup freezer has made the stub miss the answer.
 pub const UNREAD: usize = LIBOS_ENTRY + WORD;
-/// Offset of the number of queued system calls. The stub makes them, last one first, before it resumes.
-pub const SYSCALL_COUNT: usize = UNREAD + WORD;
-/// Offset of the queued system calls, each a number and its arguments.
-pub const SYSCALLS: usize = SYSCALL_COUNT + WORD;
-/// The size of one queued system call.
-pub const SYSCALL_SIZE: usize = size_of::<Syscall>();
-/// Offset of the worker's process id and the image's address and length, read once at start-up.
-pub const SETUP: usize = STACK - 3 * WORD;
+/// Offset of a word that is 1 if the stub is to make the system call at [`SYSCALL`] before it resumes.
+pub const HAS_SYSCALL: usize = UNREAD + WORD;
+/// Offset of the next queued system call: its number and its arguments.
+pub const SYSCALL: usize = HAS_SYSCALL + WORD;
+/// Offset of the worker's process id, the image's address and length, and the number of archives. They are read once at start-up.
+pub const SETUP: usize = STACK - 4 * WORD;
 /// Offset of the signal stack.
-pub const STACK: usize = 4 * PAGE;
+pub const STACK: usize = PAGE;
 /// The size of the control area.
 pub const CONTROL: usize = STACK + SIGNAL_STACK;
 

@@ -64,8 +64,10 @@ pub struct Registers(pub [usize; 20]);
 
 #[expect(missing_docs, reason = "each is the index of the register that it is named after")]
 impl Registers {
+    pub const R8: usize = 0;
     pub const RDI: usize = 8;
     pub const RSI: usize = 9;
+    pub const RDX: usize = 12;
     pub const RAX: usize = 13;
     pub const RCX: usize = 14;
     pub const RSP: usize = 15;

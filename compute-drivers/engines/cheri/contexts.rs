@@ -11,10 +11,13 @@ use core::slice;
 
 use dandelion_abi::channel::MAX_CONTEXTS;
 use dandelion_abi::fault::Fault;
-use dandelion_abi::layout::{ARENA, Layout, READ, Segment, WRITE};
+use dandelion_abi::layout::{
+    ARENA, EXECUTE, FIRST_ARCHIVE, Layout, READ, RUN_TABLE, Segment, WRITE, ZEROS,
+};
 use dandelion_abi::morello::GATE;
+use dandelion_abi::program::MAX_FILES;
 use dandelion_abi::wire::Reader;
-use dandelion_memory_domains::{Context, Grant, Reuse, View};
+use dandelion_memory_domains::{Context, Pager, Reuse, View, segments_of};
 
 use crate::common::{Domain, Inputs};
 use crate::os;
@@ -23,12 +26,14 @@ use crate::switch::Switch;
 /// With more than this many bytes open, mapping new pages costs less than comparing every old one.
 const RENEW_ABOVE: usize = 64 << 20;
 
-/// Of the 65,530 mappings that Linux gives a process, open chunks of idle contexts may take this many.
+/// Of the 65,530 mappings that Linux gives a process, open pages of idle contexts may take this many.
 const IDLE_MAPPINGS: usize = 16_000;
 
 struct Resident {
     context: Context,
     image: Range<usize>,
+    /// Whether it can run what it writes, as it does while it loads its libraries.
+    has_writable_code: bool,
 }
 
 pub struct Contexts {
@@ -53,7 +58,7 @@ impl Contexts {
 
 // SAFETY: it opens no windows.
 unsafe impl Domain for Contexts {
-    /// The setup data is the image, and then each archive in whole pages.
+    /// The setup data is the image, the number of archives, and then the length and the pages of each.
     fn receive(&mut self, number: usize, image: Range<usize>, mut setup: Reader<'_>) -> Option<()> {
         self.forget(number);
         let bytes = setup.bytes(image.len())?;
@@ -63,18 +68,19 @@ unsafe impl Domain for Contexts {
             &*ptr::with_exposed_provenance(image.start)
         };
         let (base, gate) = (layout.compartment.base, layout.compartment.gate);
-        for archive in layout.archives() {
-            // SAFETY: the worker has set the context's addresses aside too.
-            unsafe {
-                install(moved(archive.clone(), base), setup.bytes(archive.len())?, READ, || ())
-            };
+        let mut sources = [bytes; FIRST_ARCHIVE + MAX_FILES];
+        for archive in sources.get_mut(FIRST_ARCHIVE..FIRST_ARCHIVE + setup.words::<1>()?[0])? {
+            let [len] = setup.words()?;
+            *archive = setup.bytes(len)?;
         }
-        for segment in layout.segments().iter().filter(|segment| !segment.is_writable()) {
-            // SAFETY: as above. A gate begins a page, and has room after it.
+        // SAFETY: the image has just been installed.
+        let segments = unsafe { segments_of(NonNull::from(layout)) };
+        for segment in segments.iter().filter(|segment| !segment.is_writable()) {
+            // SAFETY: the worker has set the context's addresses aside too. A gate begins a page, and has room after it.
             unsafe {
                 install(
                     moved(segment.range(), base),
-                    contents(bytes, segment),
+                    contents(sources[segment.source], segment),
                     segment.rights,
                     || {
                         if segment.range().contains(&gate) {
@@ -90,11 +96,12 @@ unsafe impl Domain for Contexts {
     }
 
     fn forget(&mut self, number: usize) {
-        if let Some(Resident { context, image }) = self.residents[number].take() {
-            let reach =
-                moved(context.layout().span_with_archives(), context.layout().compartment.base);
+        if let Some(Resident { context, image, .. }) = self.residents[number].take() {
+            let reach = moved(context.layout().span(), context.layout().compartment.base);
             // SAFETY: the context is forgotten, and nothing else points there.
-            [reach, image].into_iter().for_each(|range| unsafe { os::unmap(range) });
+            [reach, image.start..image.end + RUN_TABLE]
+                .into_iter()
+                .for_each(|range| unsafe { os::unmap(range) });
         }
     }
 
@@ -105,8 +112,11 @@ unsafe impl Domain for Contexts {
             self.mappings = 0;
         }
         let resident = loaded(self.residents, number);
+        let mut pager = Pages { base: resident.context.layout().compartment.base };
+        // The instruction cache could still hold code that an earlier call wrote, so such pages are never reused.
         let is_reused = resident.context.resident_bytes() <= RENEW_ABOVE
-            && resident.context.reset() == Reuse::Keep;
+            && !resident.has_writable_code
+            && resident.context.reset(&mut pager) == Reuse::Keep;
         if !is_reused {
             resident.renew();
         }
@@ -117,27 +127,27 @@ unsafe impl Domain for Contexts {
     fn run(&mut self, number: usize, inputs: Inputs<'_>, views: &[View<'_>]) -> Result<(), Fault> {
         let context = &mut loaded(self.residents, number).context;
         let (compartment, mappings) = (context.layout().compartment, context.mappings());
-        let mut grant = grant(compartment.base);
+        let mut pager = Pages { base: compartment.base };
         // The exit is in `x30`. The word on the stack stays 0, since some libraries read it as `argc`.
-        let stack_pointer = context.prepare(inputs, inputs.implicit, views, 0, &mut grant)?;
+        let stack_pointer = context.prepare(inputs, inputs.implicit, views, 0, &mut pager)?;
         if compartment.return_slot != 0
-            && context.open_for_writing(compartment.return_slot, &mut grant)
+            && context.open_for_writing(compartment.return_slot, &mut pager)
         {
             // SAFETY: the loader has checked its alignment, and it is open now. The capability is
             // the same for every call.
             unsafe { self.switch.store_return(compartment.base + compartment.return_slot) };
         }
         // SAFETY: `receive` has mapped it, at addresses that the worker gives to nothing else.
-        let result = unsafe { self.switch.run(context, stack_pointer, &mut grant) };
-        self.mappings += context.mappings() - mappings;
+        let result = unsafe { self.switch.run(context, stack_pointer, &mut pager) };
+        self.mappings += context.mappings().saturating_sub(mappings);
         result
     }
 
     #[inline]
-    fn context(&mut self, number: usize) -> (&mut Context, impl Grant) {
+    fn context(&mut self, number: usize) -> (&mut Context, impl Pager) {
         let context = &mut loaded(self.residents, number).context;
         let base = context.layout().compartment.base;
-        (context, grant(base))
+        (context, Pages { base })
     }
 
     #[inline]
@@ -158,21 +168,31 @@ impl Resident {
         let (bytes, layout) =
             unsafe { (slice::from_raw_parts(start, image.len()), &*start.cast::<Layout>()) };
         let base = layout.compartment.base;
-        for segment in layout.segments().iter().filter(|segment| segment.is_writable()) {
+        // SAFETY: the caller's contract.
+        let segments = unsafe { segments_of(NonNull::from(layout)) };
+        let writable = || segments.iter().filter(|segment| segment.is_writable());
+        for segment in writable() {
+            let range = moved(segment.range(), base);
             // SAFETY: the addresses are this context's, which is not in use.
             unsafe {
-                match segment.contents {
-                    0 => os::map(moved(segment.range(), base), 0),
-                    _ => {
-                        install(moved(segment.range(), base), contents(bytes, segment), READ, || ())
-                    }
+                match segment.source {
+                    ZEROS => os::map(range, 0),
+                    _ => install(range, contents(bytes, segment), segment.closed_rights, || ()),
                 }
             }
         }
         let view = ptr::with_exposed_provenance_mut(base + layout.span().start);
-        // SAFETY: each segment now equals the image. The function runs only inside `Switch::run`, and
-        // is stopped whenever that uses the context.
-        Self { context: unsafe { Context::new(NonNull::from(layout), view) }, image }
+        // SAFETY: the worker has set the addresses after the image aside for the table. Each segment now equals the
+        // image. The function runs only inside `Switch::run`, and is stopped whenever that uses the context.
+        let context = unsafe {
+            os::map(image.end..image.end + RUN_TABLE, READ | WRITE);
+            Context::new(NonNull::from(layout), view, ptr::with_exposed_provenance_mut(image.end))
+        };
+        Self {
+            context,
+            image,
+            has_writable_code: writable().any(|segment| segment.rights & EXECUTE != 0),
+        }
     }
 
     #[cold]
@@ -189,10 +209,21 @@ fn loaded(residents: &mut [Option<Resident>], number: usize) -> &mut Resident {
     residents[number].as_mut().unwrap_or_else(|| os::exit(dandelion_abi::engine::ExitReason::Bug))
 }
 
-#[inline]
-fn grant(base: usize) -> impl Grant {
-    // SAFETY: only adds rights, to pages of a context.
-    move |range, rights| unsafe { os::protect(moved(range, base), rights) }
+/// The pages of the context whose addresses count from `base`.
+struct Pages {
+    base: usize,
+}
+
+impl Pager for Pages {
+    fn protect(&mut self, range: Range<usize>, rights: usize) {
+        // SAFETY: they are pages of a context, which does not borrow them meanwhile.
+        unsafe { os::protect(moved(range, self.base), rights) }
+    }
+
+    fn release(&mut self, range: Range<usize>) {
+        // SAFETY: as above.
+        unsafe { os::map(moved(range, self.base), 0) }
+    }
 }
 
 /// Translates a function's addresses to the engine's.
@@ -201,8 +232,8 @@ fn moved(range: Range<usize>, base: usize) -> Range<usize> {
     base + range.start..base + range.end
 }
 
-fn contents<'a>(image: &'a [u8], segment: &Segment) -> &'a [u8] {
-    &image[segment.contents..][..segment.range().len()]
+fn contents<'a>(source: &'a [u8], segment: &Segment) -> &'a [u8] {
+    &source[segment.offset..][..segment.range().len()]
 }
 
 /// Maps a copy of `bytes`, which `finish` may change before it gets its `rights`.

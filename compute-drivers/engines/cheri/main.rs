@@ -6,8 +6,8 @@
 #![no_std]
 #![no_main]
 
-#[path = "../aarch64/mod.rs"]
-mod aarch64;
+extern crate freestanding;
+
 #[path = "../common/mod.rs"]
 mod common;
 mod contexts;

@@ -22,7 +22,7 @@ use dandelion_abi::engine::{ExitReason, INTERRUPT};
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::layout::Compartment;
 use dandelion_memory_domains::trap::Verdict;
-use dandelion_memory_domains::{Context, Grant};
+use dandelion_memory_domains::{Context, Pager};
 
 use crate::os;
 
@@ -238,14 +238,14 @@ impl Switch {
         &mut self,
         context: &mut Context,
         stack_pointer: usize,
-        grant: &mut impl Grant,
+        pager: &mut impl Pager,
     ) -> Result<(), Fault> {
         let Compartment { base, gate, code, data, .. } = context.layout().compartment;
         let (start, addressing) =
             (base + context.layout().entry, if base == 0 { 0 } else { RELATIVE_ADDRESSES });
         let mut verdict = Verdict::Exit;
         let mut handler: TrapHandler<'_> = &mut |signal| {
-            verdict = signal.exception.handle(signal.registers, context, grant);
+            verdict = signal.exception.handle(signal.registers, context, pager);
             verdict == Verdict::Resume
         };
         TRAP_HANDLER.store((&raw mut handler).cast(), SeqCst);

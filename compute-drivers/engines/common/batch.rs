@@ -8,7 +8,7 @@ use dandelion_abi::program::Implicit;
 use dandelion_abi::window::{LARGE, MAX_WINDOWS, Window};
 use dandelion_abi::wire::{Items, Reader, Writer};
 use dandelion_abi::{Data, ItemRef, Sink, WORD};
-use dandelion_memory_domains::{Context, Diagnostics, Grant, View};
+use dandelion_memory_domains::{Context, Diagnostics, Pager, View};
 
 use super::channel::Batch;
 
@@ -31,8 +31,8 @@ pub unsafe trait Domain {
     /// Runs the function of the context that has just been reset, up to its exit.
     fn run(&mut self, number: usize, inputs: Inputs<'_>, views: &[View<'_>]) -> Result<(), Fault>;
 
-    /// The context that has just been reset, and the callback that opens its chunks.
-    fn context(&mut self, number: usize) -> (&mut Context, impl Grant);
+    /// The context that has just been reset, and the pager that opens its pages.
+    fn context(&mut self, number: usize) -> (&mut Context, impl Pager);
 
     /// Maps a large input for the context that has just been reset, if this engine can.
     fn open_window(&mut self, _number: usize, _window: Window) -> Option<*const [u8]> {
@@ -147,11 +147,11 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
         let open = &views[..count];
         let result = domain.run(number, inputs, open);
         batch.leave();
-        let (context, mut grant) = domain.context(number);
+        let (context, mut pager) = domain.context(number);
         let mut reply =
             Reply { writer: Writer::new(batch.free()), share: D::share, has_shared: false };
         reply.writer.rewind(REPLY_WORDS * WORD);
-        let mut result = result.and_then(|()| context.collect(open, &mut reply, &mut grant));
+        let mut result = result.and_then(|()| context.collect(open, &mut reply, &mut pager));
         let Reply { writer: mut reply, has_shared, .. } = reply;
         if let Err(fault) = &mut result {
             reply.rewind(REPLY_WORDS * WORD);
@@ -159,7 +159,7 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
                 *fault = context.classify_window_fault(*fault);
             }
         }
-        let Diagnostics { stderr, printed, asked } = context.diagnostics(open, &mut grant);
+        let Diagnostics { stderr, printed, asked } = context.diagnostics(open, &mut pager);
         let mut outputs_len = reply.written() - REPLY_WORDS * WORD;
         if result.is_err() {
             outputs_len = printed.len();
@@ -174,9 +174,9 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
         let now = D::ticks();
         let (elapsed, bytes) = (now.saturating_sub(started), context.resident_bytes());
         reply.patch(0, [cause, value, instruction, elapsed, bytes, asked, stderr_len, outputs_len]);
-        (started, growth) = (now, growth + bytes - bytes_before);
+        (started, growth) = (now, growth + bytes.saturating_sub(bytes_before));
         let len = reply.written();
-        drop(grant);
+        drop(pager);
         if count > 0 {
             views.fill(View::default());
             domain.close_windows();

@@ -6,16 +6,21 @@
 #![no_std]
 #![no_main]
 
+extern crate freestanding;
+
 mod stub;
 #[path = "../x86/mod.rs"]
 mod x86;
 
 use core::arch::global_asm;
-use core::ptr;
+use core::ptr::{self, NonNull};
 
 use dandelion_abi::engine::{ExitReason, POOL_FD, SHARED, SHARED_FD, SOCKET_FD};
-use dandelion_abi::layout::{ARENA, READ, WRITE};
-use dandelion_abi::x86::mmu::{CONTROL, NOTIFIED_AT, SETUP, STACK, context_offset};
+use dandelion_abi::layout::ARENA;
+use dandelion_abi::x86::mmu::{
+    CONTROL, FIRST_ARCHIVE_FD, NOTIFIED_AT, SETUP, STACK, context_offset,
+};
+use dandelion_memory_domains::segments_of;
 
 use x86::seccomp::{self, ADDRESS_HIGH, ALLOW, NOTIFY, TRAP, equals, load, ret};
 use x86::sys::{self, CLOSE, SENDMSG};
@@ -43,11 +48,11 @@ extern "C" fn main() -> ! {
     // SAFETY: nothing has run yet.
     unsafe { sys::clear_address_space(CONTROL) };
     // SAFETY: the control area has just been mapped, and the worker filled it before starting us.
-    let [worker, image, image_len] =
-        unsafe { ptr::with_exposed_provenance::<[usize; 3]>(SHARED + SETUP).read() };
+    let [worker, image, image_len, archives] =
+        unsafe { ptr::with_exposed_provenance::<[usize; 4]>(SHARED + SETUP).read() };
     sys::detach(worker, c"dandelion-mmu");
     seccomp::check_host_filter();
-    map_context(image, image_len);
+    map_context(image, image_len, archives);
     // SAFETY: that part of the control area is for nothing else.
     unsafe { sys::catch(sys::FAULTS, stub::on_signal, SHARED + STACK..SHARED + CONTROL) };
 
@@ -70,7 +75,8 @@ extern "C" fn main() -> ! {
     let listener = seccomp::installed(seccomp::try_install(rules, seccomp::NEW_LISTENER));
     // The worker has the stub unmap this program, up to that address.
     seccomp::hand_over(listener, sys::end_of_engine(), call);
-    if [SHARED_FD, POOL_FD, SOCKET_FD].into_iter().any(|fd| call(CLOSE, fd, 0) < 0) {
+    // It keeps its context's file and its archives, for the system calls that the worker queues.
+    if [POOL_FD, SOCKET_FD].into_iter().any(|fd| call(CLOSE, fd, 0) < 0) {
         // The filter turns this into a trap, which the worker does not mistake for the ready signal.
         sys::exit(ExitReason::Seccomp);
     }
@@ -78,29 +84,26 @@ extern "C" fn main() -> ! {
     unsafe { stub::returned() }
 }
 
-/// Read-only segments come from the pool. The rest is shared with the worker, and not yet writable.
-fn map_context(image: usize, image_len: usize) {
-    // SAFETY: the worker holds the image, and the layout is copied at once.
-    let layout = unsafe { sys::map_image(image..image + image_len) }.clone();
-    // SAFETY: the address space is empty, apart from the image, the engine and the control area. A
-    // context never overlaps those.
+/// Read-only segments come from the pool or an archive. The rest is shared with the worker, and not yet writable.
+fn map_context(image: usize, image_len: usize, archives: usize) {
+    for index in 0..archives {
+        assert!(sys::receive_descriptor() == FIRST_ARCHIVE_FD + index);
+    }
+    // SAFETY: the worker holds the image. The address space is empty, apart from the image, the engine and the
+    // control area, and a context never overlaps those. The layout is not used after the image is unmapped.
     unsafe {
+        let layout = sys::map_image(image..image + image_len);
+        let start = layout.span().start;
+        for segment in segments_of(NonNull::from(layout)) {
+            let (flags, descriptor, offset) = match segment.archive() {
+                Some(index) => (sys::MAP_PRIVATE, FIRST_ARCHIVE_FD + index, segment.offset),
+                None if segment.is_writable() => {
+                    (sys::MAP_SHARED, SHARED_FD, context_offset(start) + segment.start - start)
+                }
+                None => (sys::MAP_PRIVATE, POOL_FD, image - ARENA.start + segment.offset),
+            };
+            sys::map(segment.range(), segment.closed_rights, flags, descriptor, offset);
+        }
         sys::require(sys::MUNMAP, [image, image_len], ExitReason::Map);
-        for archive in layout.archives() {
-            let descriptor = sys::receive_descriptor();
-            sys::map(archive, READ, sys::MAP_PRIVATE, descriptor, 0);
-            sys::close(descriptor);
-        }
-        for segment in layout.segments() {
-            if segment.is_writable() {
-                let rights = if segment.contents == 0 { 0 } else { segment.rights & !WRITE };
-                let start = layout.span().start;
-                let offset = context_offset(start) + segment.start - start;
-                sys::map(segment.range(), rights, sys::MAP_SHARED, SHARED_FD, offset);
-            } else {
-                let offset = image - ARENA.start + segment.contents;
-                sys::map(segment.range(), segment.rights, sys::MAP_PRIVATE, POOL_FD, offset);
-            }
-        }
     }
 }

@@ -10,8 +10,8 @@ use core::arch::global_asm;
 
 use dandelion_abi::engine::{ENGINE, SHARED};
 use dandelion_abi::x86::mmu::{
-    LIBOS_ENTRY, REGISTERS, RESET_KEYS, RETURNED, SYSCALL_COUNT, SYSCALL_SIZE, SYSCALLS, TRAPPED,
-    UNREAD, VECTOR_STATE,
+    HAS_SYSCALL, LIBOS_ENTRY, REGISTERS, RESET_KEYS, RETURNED, SYSCALL, TRAPPED, UNREAD,
+    VECTOR_STATE,
 };
 use dandelion_abi::x86::{FRAME_REGISTERS, VECTOR_PARTS};
 
@@ -42,19 +42,15 @@ global_asm!(
         wrpkru
     3:  lea rsp, [rip + stub + {control}]
         mov qword ptr [rsp + {unread}], 0
-        mov rcx, [rsp + {syscall_count}]
-        test rcx, rcx
-        jz 5f
-        dec rcx
-        mov [rsp + {syscall_count}], rcx
-        imul rcx, rcx, {syscall_size}
-        mov rax, [rsp + rcx + {syscalls}]
-        mov rdi, [rsp + rcx + {syscalls} + 8]
-        mov rsi, [rsp + rcx + {syscalls} + 16]
-        mov rdx, [rsp + rcx + {syscalls} + 24]
-        mov r10, [rsp + rcx + {syscalls} + 32]
-        mov r8, [rsp + rcx + {syscalls} + 40]
-        mov r9, [rsp + rcx + {syscalls} + 48]
+        cmp qword ptr [rsp + {has_syscall}], 0
+        je 5f
+        mov rax, [rsp + {syscall}]
+        mov rdi, [rsp + {syscall} + 8]
+        mov rsi, [rsp + {syscall} + 16]
+        mov rdx, [rsp + {syscall} + 24]
+        mov r10, [rsp + {syscall} + 32]
+        mov r8, [rsp + {syscall} + 40]
+        mov r9, [rsp + {syscall} + 48]
         jmp notify
     4:  ud2
 
@@ -107,9 +103,8 @@ global_asm!(
     vector_state = const VECTOR_STATE,
     vector_parts = const VECTOR_PARTS,
     unread = const UNREAD,
-    syscall_count = const SYSCALL_COUNT,
-    syscalls = const SYSCALLS,
-    syscall_size = const SYSCALL_SIZE,
+    has_syscall = const HAS_SYSCALL,
+    syscall = const SYSCALL,
     system_call = const LIBOS_ENTRY,
     frame = const FRAME_REGISTERS,
     sigsys = const 31,

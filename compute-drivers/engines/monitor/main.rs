@@ -8,8 +8,8 @@
 #![no_std]
 #![no_main]
 
-#[path = "../aarch64/mod.rs"]
-mod aarch64;
+extern crate freestanding;
+
 mod boot;
 #[path = "../bpf.rs"]
 #[expect(dead_code, reason = "it runs filters, and writes none")]

@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use dandelion_abi::PAGE;
 use dandelion_abi::channel::CHANNEL;
 use dandelion_abi::engine::{ExitReason, SHARED};
-use dandelion_abi::layout::{ARENA, EXECUTE, WRITE};
+use dandelion_abi::layout::{ARENA, EXECUTE, READ, WRITE};
 
 use crate::devices::{self, PCI};
 
@@ -88,11 +88,11 @@ pub fn is_user_range(range: &Range<usize>) -> bool {
         && range.end <= ARENA.end
 }
 
-/// Gives pages `rights`, which include reading. Those that were not mapped are then zeros.
+/// Gives pages `rights`: none, or some that include reading. Those that were not mapped are then zeros.
 pub fn protect(range: Range<usize>, rights: usize) {
     let unless = |right: usize, bit| if rights & right == 0 { bit } else { 0 };
     let bits = NOT_A_BLOCK
-        | PROCESS
+        | (PROCESS ^ unless(READ, PROCESS))
         | ACCESSED
         | TAGS
         | unless(WRITE, READ_ONLY)

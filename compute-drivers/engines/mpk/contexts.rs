@@ -10,17 +10,17 @@ use core::ptr::{self, NonNull};
 use dandelion_abi::HUGE;
 use dandelion_abi::channel::MAX_CONTEXTS;
 use dandelion_abi::engine::{ExitReason, POOL_FD};
-use dandelion_abi::layout::{ARENA, EXECUTE, Layout, READ, Segment};
-use dandelion_abi::program::MAX_ARCHIVES;
-use dandelion_memory_domains::{Context, Grant, Reuse};
+use dandelion_abi::layout::{ARENA, EXECUTE, READ, RUN_TABLE, Segment, WRITE, ZEROS};
+use dandelion_abi::program::MAX_FILES;
+use dandelion_memory_domains::{Context, Pager, Reuse, segments_of};
 
 use crate::gates::{FUNCTION_KEYS, Key, PKEY_MPROTECT};
 use crate::x86::sys;
 
 pub const MADVISE: usize = 28;
 const MADV_HUGEPAGE: usize = 14;
-const MAP_ANONYMOUS: usize = 0x20;
-const MAP_NORESERVE: usize = 0x4000;
+/// `MAP_PRIVATE`, `MAP_ANONYMOUS` and `MAP_NORESERVE`.
+const MAP_ZEROS: usize = 0x4022;
 
 const KEYS: usize = FUNCTION_KEYS.end - FUNCTION_KEYS.start;
 
@@ -32,7 +32,7 @@ pub struct Resident {
     pub context: Context,
     /// Meaningless while the context is parked.
     pub key: Key,
-    /// The addresses of its image, and its own. They are copied here because the image may be gone by the
+    /// The addresses of its image and table of runs, and its own. They are copied here because the image may be gone by the
     /// time the context is unloaded.
     addresses: [Range<usize>; 2],
     /// Its share of [`Contexts::mappings`].
@@ -44,7 +44,7 @@ pub struct Contexts {
     residents: &'static mut [MaybeUninit<Resident>; MAX_CONTEXTS],
     is_loaded: [bool; MAX_CONTEXTS],
     /// The descriptors of each context's archives, or 0.
-    archives: &'static mut [[usize; MAX_ARCHIVES]; MAX_CONTEXTS],
+    archives: &'static mut [[usize; MAX_FILES]; MAX_CONTEXTS],
     holders: [Holder; KEYS],
     clock: u64,
     /// The mappings of all contexts, except for those that `latest` has added since its last reset.
@@ -61,18 +61,30 @@ struct Holder {
     used: u64,
 }
 
-impl Resident {
-    /// Opens chunks under this context's key.
-    #[inline]
-    pub fn grant(&self) -> impl Grant + use<> {
-        let key = self.key;
-        move |range: Range<usize>, rights| {
-            if range.len() >= HUGE {
-                // SAFETY: only a hint, which a kernel without huge pages may refuse.
-                unsafe { sys::syscall(MADVISE, [range.start, range.len(), MADV_HUGEPAGE]) };
-            }
-            protect(range, rights, key.number());
+/// Opens pages under one context's key.
+struct KeyPager(Key);
+
+impl Pager for KeyPager {
+    fn protect(&mut self, range: Range<usize>, rights: usize) {
+        assert!(rights & EXECUTE == 0);
+        if range.len() >= HUGE {
+            // SAFETY: only a hint, which a kernel without huge pages may refuse.
+            unsafe { sys::syscall(MADVISE, [range.start, range.len(), MADV_HUGEPAGE]) };
         }
+        protect(range, rights, self.0.number());
+    }
+
+    fn release(&mut self, range: Range<usize>) {
+        assert!(ARENA.start <= range.start && range.end <= ARENA.end);
+        // SAFETY: they are pages of a context, which does not borrow them meanwhile.
+        unsafe { sys::map(range, 0, MAP_ZEROS, usize::MAX, 0) };
+    }
+}
+
+impl Resident {
+    #[inline]
+    pub fn pager(&self) -> impl Pager + use<> {
+        KeyPager(self.key)
     }
 }
 
@@ -83,7 +95,7 @@ impl Contexts {
     pub unsafe fn new() -> Self {
         static mut RESIDENTS: [MaybeUninit<Resident>; MAX_CONTEXTS] =
             [const { MaybeUninit::uninit() }; _];
-        static mut ARCHIVES: [[usize; MAX_ARCHIVES]; MAX_CONTEXTS] = [[0; _]; _];
+        static mut ARCHIVES: [[usize; MAX_FILES]; MAX_CONTEXTS] = [[0; _]; _];
         let (residents, archives) = (&raw mut RESIDENTS, &raw mut ARCHIVES);
         // SAFETY: these are the only references that are ever made to them.
         let (residents, archives) = unsafe { (&mut *residents, &mut *archives) };
@@ -107,7 +119,8 @@ impl Contexts {
         let mut was_loaded = self.is_loaded[number];
         if was_loaded {
             self.give_key(number);
-            if self.loaded(number).context.reset() == Reuse::Discard {
+            let resident = self.loaded(number);
+            if resident.context.reset(&mut resident.pager()) == Reuse::Discard {
                 self.unload(number);
                 was_loaded = false;
             }
@@ -156,7 +169,7 @@ impl Contexts {
             let resident = self.loaded(latest);
             let now = resident.context.mappings();
             let before = core::mem::replace(&mut resident.mappings, now);
-            self.mappings += now - before;
+            self.mappings = self.mappings + now - before;
         }
         while self.mappings > IDLE_MAPPINGS {
             self.hand = (self.hand + 1) % MAX_CONTEXTS;
@@ -184,40 +197,39 @@ impl Contexts {
     fn load(&mut self, number: usize, image: Range<usize>) {
         // SAFETY: the worker keeps the image while it sends calls, and a batch's unloading comes first.
         let layout = unsafe { sys::map_image(image.clone()) };
-        let span = layout.span_with_archives();
+        // SAFETY: as above.
+        let (span, segments) = (layout.span(), unsafe { segments_of(NonNull::from(layout)) });
         assert!(ARENA.start <= span.start && span.end <= ARENA.end);
-        // SAFETY: the worker has set those addresses aside for this image's contexts.
+        assert!(segments.iter().all(|it| it.rights & (WRITE | EXECUTE) != WRITE | EXECUTE));
+        let runs = image.end..image.end + RUN_TABLE;
+        // SAFETY: the worker has set all these addresses aside for this image's contexts.
         unsafe {
-            sys::map(
-                span.clone(),
-                0,
-                sys::MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE,
-                usize::MAX,
-                0,
-            )
-        };
-        for run in runs_with_contents(layout) {
-            let offset = image.start - ARENA.start + run[0].contents;
-            // SAFETY: as above.
-            unsafe {
-                sys::map(run[0].start..run[run.len() - 1].end, 0, sys::MAP_PRIVATE, POOL_FD, offset)
-            };
-        }
-        for (range, descriptor) in layout.archives().zip(self.archives[number]) {
-            assert!(descriptor != 0);
-            // SAFETY: as above.
-            unsafe { sys::map(range, 0, sys::MAP_PRIVATE, descriptor, 0) };
+            sys::map(runs.clone(), READ | WRITE, MAP_ZEROS, usize::MAX, 0);
+            sys::map(span.clone(), 0, MAP_ZEROS, usize::MAX, 0);
+            for (range, stretch) in stretches(segments) {
+                let first = stretch[0];
+                let (descriptor, offset) = match first.archive() {
+                    Some(index) => (self.archives[number][index], first.offset),
+                    None => (POOL_FD, image.start - ARENA.start + first.offset),
+                };
+                assert!(descriptor != 0);
+                sys::map(range, 0, sys::MAP_PRIVATE, descriptor, offset);
+            }
         }
         // SAFETY: the image stays mapped until `unload`, and the segments are private copies of it. The
         // worker frees an image only between batches, and the next batch begins by forgetting its context.
         // Of a parked context only the layout and counters are read, and of a running one nothing.
         let context = unsafe {
-            Context::new(NonNull::from(layout), ptr::with_exposed_provenance_mut(span.start))
+            Context::new(
+                NonNull::from(layout),
+                ptr::with_exposed_provenance_mut(span.start),
+                ptr::with_exposed_provenance_mut(runs.start),
+            )
         };
         self.residents[number].write(Resident {
             context,
             key: Key::nth(0),
-            addresses: [image, span],
+            addresses: [image.start..runs.end, span],
             mappings: 0,
         });
         self.is_loaded[number] = true;
@@ -237,28 +249,28 @@ impl Contexts {
     fn take_oldest_key(&mut self, number: usize) -> usize {
         let oldest = (0..KEYS).min_by_key(|&index| self.holders[index].used).unwrap_or(0);
         if let Some(evicted) = self.holders[oldest].number.replace(number) {
-            protect(self.loaded(evicted).context.layout().span_with_archives(), 0, 0);
+            protect(self.loaded(evicted).context.layout().span(), 0, 0);
         }
         let resident = self.loaded(number);
         resident.key = Key::nth(oldest);
         let key = resident.key.number();
         // Each call costs microseconds, so adjacent segments are made readable together.
-        for run in runs_with_contents(resident.context.layout()) {
-            protect(run[0].start..run[run.len() - 1].end, READ, key);
-            let code = run.iter().filter(|segment| segment.rights & EXECUTE != 0);
-            code.for_each(|segment| protect(segment.range(), READ | EXECUTE, key));
+        for (range, stretch) in stretches(resident.context.segments()) {
+            protect(range, READ, key);
+            let others = stretch.iter().filter(|segment| segment.closed_rights != READ);
+            others.for_each(|segment| protect(segment.range(), segment.closed_rights, key));
         }
-        resident.context.layout().archives().for_each(|archive| protect(archive, READ, key));
-        resident.context.regrant(&mut |range, rights| protect(range, rights, key));
+        resident.context.regrant(&mut KeyPager(resident.key));
         oldest
     }
 }
 
-/// The runs of adjacent segments that come from the image. They are adjacent in the image too.
-fn runs_with_contents(layout: &Layout) -> impl Iterator<Item = &[Segment]> {
-    let runs =
-        layout.segments().chunk_by(|a, b| a.end == b.start && a.contents != 0 && b.contents != 0);
-    runs.filter(|run| run[0].contents != 0)
+/// The stretches of segments that are adjacent in the context, and also in the image or archive that they come from.
+fn stretches(segments: &[Segment]) -> impl Iterator<Item = (Range<usize>, &[Segment])> {
+    let all = segments.chunk_by(|a, b| {
+        a.end == b.start && a.source == b.source && a.offset + a.range().len() == b.offset
+    });
+    all.filter(|it| it[0].source != ZEROS).map(|it| (it[0].start..it[it.len() - 1].end, it))
 }
 
 fn protect(range: Range<usize>, rights: usize, key: usize) {

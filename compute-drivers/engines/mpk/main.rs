@@ -5,6 +5,8 @@
 #![no_std]
 #![no_main]
 
+extern crate freestanding;
+
 #[path = "../common/mod.rs"]
 mod common;
 mod contexts;
@@ -24,7 +26,7 @@ use dandelion_abi::window::Window;
 use dandelion_abi::wire::Reader;
 use dandelion_abi::x86::{EXIT, GROW, IDLE, NOTIFIED, Registers};
 use dandelion_memory_domains::trap::Verdict;
-use dandelion_memory_domains::{Context, Grant, View};
+use dandelion_memory_domains::{Context, Pager, View};
 
 use common::{Channel, Domain, Inputs, run_batch};
 use contexts::Contexts;
@@ -101,10 +103,10 @@ unsafe impl Domain for Engine {
     #[inline]
     fn run(&mut self, number: usize, inputs: Inputs<'_>, views: &[View<'_>]) -> Result<(), Fault> {
         let resident = self.contexts.with_key(number);
-        let (key, mut grant) = (resident.key, resident.grant());
+        let (key, mut pager) = (resident.key, resident.pager());
         let context = &mut resident.context;
         let mut steps = context.resident_bytes() / GROWTH_STEP;
-        let stack_pointer = context.prepare(inputs, inputs.implicit, views, EXIT, &mut grant)?;
+        let stack_pointer = context.prepare(inputs, inputs.implicit, views, EXIT, &mut pager)?;
         let registers = Registers::at_entry(context.layout().entry, stack_pointer);
         // SAFETY: this context holds `key`, which is therefore on no other's pages. None is borrowed.
         let mut trap = unsafe { self.gates.start(key, &registers) };
@@ -117,7 +119,7 @@ unsafe impl Domain for Engine {
                     return Err(Cause::HostFull.with(bytes));
                 }
             }
-            trap = match stopped.handle(context, &mut grant) {
+            trap = match stopped.handle(context, &mut pager) {
                 // SAFETY: as above, and `stopped` is the latest trap.
                 Verdict::Resume => unsafe { self.gates.resume(key, &stopped) },
                 Verdict::Exit => None,
@@ -128,10 +130,10 @@ unsafe impl Domain for Engine {
     }
 
     #[inline]
-    fn context(&mut self, number: usize) -> (&mut Context, impl Grant) {
+    fn context(&mut self, number: usize) -> (&mut Context, impl Pager) {
         let resident = self.contexts.with_key(number);
-        let grant = resident.grant();
-        (&mut resident.context, grant)
+        let pager = resident.pager();
+        (&mut resident.context, pager)
     }
 
     fn open_window(&mut self, number: usize, window: Window) -> Option<*const [u8]> {

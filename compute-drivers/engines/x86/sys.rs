@@ -239,6 +239,7 @@ pub fn receive_descriptor() -> usize {
 }
 
 /// Closes a descriptor from [`receive_descriptor`].
+#[allow(dead_code, reason = "only `mpk` uses it")]
 pub fn close(descriptor: usize) {
     // SAFETY: takes no pointer, and what is mapped from the file stays.
     unsafe { require(CLOSE, [descriptor], ExitReason::Map) };

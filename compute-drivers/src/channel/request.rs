@@ -209,7 +209,7 @@ impl Contexts {
                 }
             }
         }
-        let is_program = image.layout().system_call != 0;
+        let is_program = image.layout().is_program();
         let (image, inputs_end) = (image.addresses(), writer.written());
         windows.into_iter().for_each(|window| writer.words(window.words()));
         let [setup, inputs, windows] =

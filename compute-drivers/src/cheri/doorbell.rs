@@ -1,10 +1,12 @@
 //! One `cheri` engine, or the emulator that it runs in, and the socket that serves as its doorbell.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
+use dandelion_abi::PAGE;
 use dandelion_abi::engine::ExitReason;
 use dandelion_abi::layout::MAX_MEMORY;
 use dandelion_abi::morello::{DOORBELL, STOP};
@@ -54,17 +56,19 @@ impl Doorbell {
 
 impl Link for Doorbell {
     fn write_setup(&mut self, image: &Image, setup: &mut Writer<'_>) -> io::Result<usize> {
-        let archives = || image.layout().archives().map(|archive| archive.len());
-        if image.addresses().len() + archives().sum::<usize>() > MAX_MEMORY {
+        let size = |file: &File| usize::try_from(file.metadata()?.len()).map_err(io::Error::other);
+        let sizes = image.archives().iter().map(size).collect::<io::Result<Vec<_>>>()?;
+        if image.addresses().len() + sizes.iter().sum::<usize>() > MAX_MEMORY {
             let limit = Size::of(MAX_MEMORY);
             return Err(io::Error::other(format!(
                 "on `cheri`, its binary and its files may take {limit} together"
             )));
         }
         image.read(setup.space(image.addresses().len()))?;
-        for (file, len) in image.archives().iter().zip(archives()) {
-            let size = usize::try_from(file.metadata()?.len()).unwrap_or(len).min(len);
-            let (contents, padding) = setup.space(len).split_at_mut(size);
+        setup.words([sizes.len()]);
+        for (file, size) in image.archives().iter().zip(sizes) {
+            setup.words([size.next_multiple_of(PAGE)]);
+            let (contents, padding) = setup.space(size.next_multiple_of(PAGE)).split_at_mut(size);
             file.read_exact_at(contents, 0)?;
             // The channel still holds earlier calls' data.
             padding.fill(0);

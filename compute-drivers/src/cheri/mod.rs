@@ -72,7 +72,7 @@ impl Backend for Cheri {
     }
 
     fn engine(&self, budget: BudgetShare) -> Engine {
-        Engine::new(Snapshots::new(ChannelDriver::new(self.clone(), budget)))
+        Engine::new(Snapshots::new(ChannelDriver::new(self.clone(), budget), None))
     }
 }
 
@@ -101,7 +101,8 @@ impl Launcher for Cheri {
 
     /// The engine has a copy of the image, and the context another.
     fn cost(image: &Image) -> usize {
-        let archives: usize = image.layout().archives().map(|archive| archive.len()).sum();
+        let archives = image.segments().iter().filter(|segment| segment.archive().is_some());
+        let archives: usize = archives.map(|segment| segment.range().len()).sum();
         image.cost() + 2 * image.addresses().len() + archives + KERNEL_BYTES
     }
 }

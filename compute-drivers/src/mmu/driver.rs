@@ -127,7 +127,11 @@ impl MmuDriver {
                 return Ok(Stage::Due);
             }
             Ok(CallState::Failed(fault)) if fault.cause != Cause::Gate => {
-                (Failure::fault(fault, sandbox.image()), fault.cause == Cause::HostFull)
+                let is_spent = matches!(
+                    fault.cause,
+                    Cause::HostFull | Cause::NeedsAddresses | Cause::Scattered
+                );
+                (Failure::fault(fault, sandbox.image()), is_spent)
             }
             // The previous call may have caused this, so only a new process can tell.
             Ok(CallState::Failed(_)) | Err(_) if attempt.is_reused => {

@@ -4,13 +4,14 @@
 //! reads the context from outside, while the process waits in a seccomp notification.
 
 mod driver;
-
 #[expect(unsafe_code, reason = "shares memory with the function's process")]
+mod memory;
 mod sandbox;
 mod windows;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use crate::driver::Driver;
 use crate::process::Program;
 use crate::snapshots::Snapshots;
 use crate::{Backend, BudgetShare, Engine, Facts, Machine};
@@ -28,9 +29,29 @@ struct Template {
 struct Mmu(Arc<Template>);
 
 pub(crate) fn backend() -> Result<Arc<dyn Backend>, String> {
-    crate::x86::check_processor()?;
-    let program = Program::new(c"dandelion-mmu", PROGRAM).map_err(|error| error.to_string())?;
-    Ok(Arc::new(Mmu(Arc::new(Template { program, has_keys: crate::x86::has_keys() }))))
+    Ok(Arc::new(Mmu::open()?))
+}
+
+/// A driver for what an `mpk` engine cannot run itself. It keeps no idle process.
+pub(crate) fn spare_driver() -> Result<Box<dyn Driver>, String> {
+    static PROBED: OnceLock<Mmu> = OnceLock::new();
+    let backend = match PROBED.get() {
+        Some(backend) => backend,
+        None => {
+            let backend = Mmu::open()?;
+            backend.check_isolation()?;
+            PROBED.get_or_init(|| backend)
+        }
+    };
+    Ok(Box::new(driver::MmuDriver::new(backend.clone(), 0.into())))
+}
+
+impl Mmu {
+    fn open() -> Result<Self, String> {
+        crate::x86::check_processor()?;
+        let program = Program::new(c"dandelion-mmu", PROGRAM).map_err(|error| error.to_string())?;
+        Ok(Self(Arc::new(Template { program, has_keys: crate::x86::has_keys() })))
+    }
 }
 
 impl Backend for Mmu {
@@ -51,6 +72,6 @@ impl Backend for Mmu {
     }
 
     fn engine(&self, budget: BudgetShare) -> Engine {
-        Engine::new(Snapshots::new(driver::MmuDriver::new(self.clone(), budget)))
+        Engine::new(Snapshots::new(driver::MmuDriver::new(self.clone(), budget), None))
     }
 }

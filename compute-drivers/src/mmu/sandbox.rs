@@ -1,4 +1,4 @@
-//! One function's process, and the worker's view of its memory.
+//! One function's process.
 //!
 //! Invariant: the worker touches the shared memory only while it holds an unanswered notification
 //! from the stub, or after it has reaped the process. That has one thread, which is then waiting in the
@@ -7,30 +7,28 @@
 //! the kernel writes a frame to the signal stack; the call then fails with the process, and is run again.
 
 use std::fs::File;
-use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{io, slice};
 
 use dandelion_abi::engine::{ENGINE, GROWTH_STEP, SHARED};
 use dandelion_abi::fault::Fault;
 use dandelion_abi::program::Implicit;
-use dandelion_abi::window::{MAX_SYSCALLS, MAX_WINDOWS, Syscall, WINDOWS};
+use dandelion_abi::window::{Syscall, WINDOWS};
 use dandelion_abi::x86::mmu::{
-    CLEAN_STATE, CONTROL, LIBOS_ENTRY, NOTIFIED_AT, REGISTERS, RESET_KEYS, RETURNED, SETUP, STACK,
-    SYSCALL_COUNT, SYSCALL_SIZE, SYSCALLS, TRAPPED, UNREAD, VECTOR_STATE, context_offset,
+    CLEAN_STATE, CONTROL, HAS_SYSCALL, LIBOS_ENTRY, NOTIFIED_AT, REGISTERS, RESET_KEYS, RETURNED,
+    STACK, SYSCALL, TRAPPED, UNREAD, VECTOR_STATE,
 };
 use dandelion_abi::x86::{EXIT, MXCSR, MXCSR_OFFSET, Registers};
-use dandelion_abi::{HUGE, PAGE, read_words, write_words};
-use dandelion_buffers::{Mapping, MemoryFile};
+use dandelion_abi::{PAGE, read_words, write_words};
 use dandelion_data::{Outputs, Set};
 use dandelion_memory_domains::trap::Verdict;
 use dandelion_memory_domains::trap::x86::Trap;
-use dandelion_memory_domains::{Context, Diagnostics, Grant, Image, Reuse};
+use dandelion_memory_domains::{Diagnostics, Image, Reuse};
 
 use super::Template;
+use super::memory::Memory;
 use super::windows::{Windows, syscall};
 use crate::collector::{Collector, Uncollected};
 use crate::context_cache::QUICK_BYTES;
@@ -40,9 +38,6 @@ use crate::{Cause, Function, host};
 
 /// The kernel's memory for a process.
 const KERNEL_BYTES: usize = 128 << 10;
-
-/// The most queued system calls that grants may take up.
-const MAX_GRANTS: usize = (SETUP - SYSCALLS) / SYSCALL_SIZE - MAX_WINDOWS * MAX_SYSCALLS;
 
 /// How long the stub may take over a queued system call, on a machine under any load.
 const SYSCALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -59,26 +54,7 @@ pub(super) struct Sandbox {
     latest: Syscall,
     /// How large the context was when the host last had room for it to grow.
     checked_bytes: usize,
-    /// The system calls that the stub is to make before the function goes on, last first.
-    syscalls: Vec<Syscall>,
     answer: i64,
-}
-
-struct Memory {
-    context: Context,
-    shared: Shared,
-    _image_mapping: Mapping,
-    image: Arc<Image>,
-}
-
-/// The file that the process maps, and the worker's view of it.
-struct Shared {
-    file: MemoryFile,
-    mapping: Mapping,
-    /// Subtracting this from one of the function's addresses gives its offset in the file.
-    origin: usize,
-    /// How much has been granted.
-    granted: usize,
 }
 
 /// The state of the call in a sandbox.
@@ -91,7 +67,7 @@ pub(super) enum CallState {
 
 impl Sandbox {
     pub fn start(template: &Template, image: Arc<Image>) -> io::Result<Self> {
-        let memory = Memory::new(image)?;
+        let mut memory = Memory::new(image)?;
         let (socket, theirs) = UnixStream::pair()?;
         memory.image.archives().iter().try_for_each(|archive| send_file(&socket, archive))?;
         let mut process = template.program.spawn(
@@ -104,7 +80,7 @@ impl Sandbox {
             return Err(io::Error::other("it failed while it was being set up"));
         }
         // With the set-up code goes the only instruction that the filter lets through.
-        let syscalls = vec![syscall(libc::SYS_munmap, ENGINE + PAGE..end, 0)];
+        memory.shared.syscalls.push_back(syscall(libc::SYS_munmap, ENGINE + PAGE..end, 0));
         let answer = if template.has_keys { RESET_KEYS } else { 0 };
         Ok(Self {
             process,
@@ -114,7 +90,6 @@ impl Sandbox {
             held: Some(first.id),
             latest: system_call(&first),
             checked_bytes: 0,
-            syscalls,
             answer,
         })
     }
@@ -145,7 +120,7 @@ impl Sandbox {
         if self.held.is_none() || open > 2 * QUICK_BYTES && shared.is_sparse(open) {
             return Reuse::Discard;
         }
-        context.reset()
+        context.reset(shared)
     }
 
     /// Starts a call, right after a [`Self::reset`].
@@ -156,25 +131,21 @@ impl Sandbox {
         implicit: Option<Implicit>,
     ) -> io::Result<CallState> {
         self.clean_control()?;
-        let handler = self.memory.context.layout().system_call;
+        let handler = self.memory.context.layout().libos.system_call;
         write_words(&mut self.control()?[LIBOS_ENTRY..], [handler]);
         let Memory { context, shared, .. } = &mut self.memory;
         self.windows.choose(function, context.layout(), inputs.clone().flatten());
         let sets = inputs.map(|set| set.iter().map(|item| self.windows.item_ref(item)));
         let (views, entry) = (self.windows.views(), context.layout().entry);
         let implicit = implicit.map(Implicit::to_bytes);
-        let prepared = context.prepare(
-            sets,
-            implicit.as_ref(),
-            &views,
-            EXIT,
-            &mut shared.grant(&mut self.syscalls),
-        );
+        let prepared = context.prepare(sets, implicit.as_ref(), &views, EXIT, shared);
         match prepared {
             Ok(stack_pointer) => {
-                let Self { listener, held, latest, .. } = self;
-                self.windows
-                    .open(|file| pass_file(listener, held, latest, file), &mut self.syscalls)?;
+                let Self { listener, held, latest, memory, .. } = self;
+                self.windows.open(
+                    |file| pass_file(listener, held, latest, file),
+                    &mut memory.shared.syscalls,
+                )?;
                 self.resume(Registers::at_entry(entry, stack_pointer), SHARED + CLEAN_STATE)
             }
             Err(fault) => Ok(CallState::Failed(fault)),
@@ -186,7 +157,7 @@ impl Sandbox {
     pub fn close_windows(&mut self) -> io::Result<()> {
         if !self.windows.is_empty() {
             self.clean_control()?;
-            self.syscalls.push(syscall(libc::SYS_munmap, WINDOWS, 0));
+            self.memory.shared.syscalls.push_back(syscall(libc::SYS_munmap, WINDOWS, 0));
             self.resume(Registers::at_entry(EXIT, 0), SHARED + CLEAN_STATE)?;
             let started = Instant::now();
             while let Some(left) = SYSCALL_TIMEOUT.checked_sub(started.elapsed()) {
@@ -238,15 +209,16 @@ impl Sandbox {
             self.held = None;
             return self.listener.answer(id, self.answer).map(|()| CallState::Running);
         }
-        if let Some(&syscall) = self.syscalls.last() {
+        if let Some(&syscall) = self.memory.shared.syscalls.front() {
             // The function has not run since the queued system call was written, so it cannot have made this call.
             if call != syscall {
                 return Err(io::Error::other("it did not start cleanly"));
             }
+            self.announce_syscall(1)?;
             self.held = None;
             if self.listener.permit(id)? {
                 self.latest = call;
-                self.syscalls.pop();
+                self.memory.shared.syscalls.pop_front();
             }
             return Ok(CallState::Running);
         }
@@ -267,7 +239,7 @@ impl Sandbox {
             });
         };
         let Memory { context, shared, .. } = &mut self.memory;
-        let verdict = trap.handle(context, &mut shared.grant(&mut self.syscalls));
+        let verdict = trap.handle(context, shared);
         match verdict {
             Verdict::Resume if !self.may_grow() => {
                 Ok(CallState::Failed(Cause::HostFull.with(self.resident_bytes())))
@@ -296,8 +268,7 @@ impl Sandbox {
         self.held.ok_or(Cause::Gate.with(0))?;
         let (views, files) = self.windows.views_and_files();
         let mut collector = Collector::new(files, limit);
-        // What is opened only to be read is granted when the function first touches it.
-        self.memory.context.collect(&views, &mut collector, &mut |_, _| {})?;
+        self.memory.context.collect(&views, &mut collector, &mut self.memory.shared)?;
         Ok(collector.finish())
     }
 
@@ -306,22 +277,26 @@ impl Sandbox {
         if self.held.is_none() {
             self.process.kill();
         }
-        self.memory.context.diagnostics(&self.windows.views(), &mut |_, _| {})
+        self.memory.context.diagnostics(&self.windows.views(), &mut self.memory.shared)
     }
 
     fn resume(&mut self, registers: Registers, vector_state: usize) -> io::Result<CallState> {
-        let syscalls = std::mem::take(&mut self.syscalls);
+        self.announce_syscall(0)?;
         let control = self.control()?;
         write_words(&mut control[REGISTERS..], registers.0);
         write_words(&mut control[VECTOR_STATE..], [vector_state]);
         write_words(&mut control[UNREAD..], [1]);
-        write_words(&mut control[SYSCALL_COUNT..], [syscalls.len()]);
-        for (index, &syscall) in syscalls.iter().enumerate() {
-            write_words(&mut control[SYSCALLS + index * SYSCALL_SIZE..], syscall);
-        }
-        self.syscalls = syscalls;
         let id = self.held.take().unwrap_or_default();
         self.listener.answer(id, self.answer).map(|()| CallState::Running)
+    }
+
+    /// Tells the stub which system call to make next: the one at `index` in the queue, or none.
+    fn announce_syscall(&mut self, index: usize) -> io::Result<()> {
+        let next = self.memory.shared.syscalls.get(index).copied();
+        let control = self.control()?;
+        write_words(&mut control[HAS_SYSCALL..], [next.is_some().into()]);
+        write_words(&mut control[SYSCALL..], next.unwrap_or_default());
+        Ok(())
     }
 
     /// The function can have written anything there.
@@ -334,10 +309,7 @@ impl Sandbox {
 
     fn control(&mut self) -> io::Result<&mut [u8]> {
         self.held.ok_or_else(|| io::Error::other("it is still running"))?;
-        // SAFETY: the mapping begins with the control area, and the process is waiting.
-        Ok(unsafe {
-            slice::from_raw_parts_mut(self.memory.shared.mapping.start().as_ptr(), CONTROL)
-        })
+        Ok(self.memory.shared.control())
     }
 }
 
@@ -367,68 +339,4 @@ fn system_call(
     &Notification { number, arguments: [a, b, c, d, e, f], .. }: &Notification,
 ) -> Syscall {
     [number, a, b, c, d, e, f]
-}
-
-impl Memory {
-    fn new(image: Arc<Image>) -> io::Result<Self> {
-        let (pool, layout) = (image.pool().file()?, image.layout());
-        let span = layout.span();
-        let first = context_offset(span.start);
-        let file = MemoryFile::new(c"dandelion-context", first + span.len())?;
-        let setup = [std::process::id() as usize, image.addresses().start, image.addresses().len()];
-        file.write_all_at(setup.map(usize::to_le_bytes).as_flattened(), SETUP as u64)?;
-
-        let image_mapping = pool.map(image.file_range(), libc::PROT_READ)?;
-        // SAFETY: the mapping has that length, and an image never changes while it is held.
-        let pristine = unsafe {
-            slice::from_raw_parts(image_mapping.start().as_ptr(), image.file_range().len())
-        };
-        let mut mapping = file.map_aligned(first + span.len())?;
-        for segment in layout.segments().iter().filter(|segment| segment.contents != 0) {
-            let (offset, len) = (first + segment.start - span.start, segment.range().len());
-            if segment.is_writable() {
-                file.write_all_at(&pristine[segment.contents..][..len], offset as u64)?;
-            } else {
-                let start = image.file_range().start + segment.contents;
-                pool.map_over(start..start + len, &mut mapping, offset)?;
-            }
-        }
-        // SAFETY: both mappings and the image live as long as the context. Each segment now equals
-        // the image and is mapped with all the rights it can have. For the rest, see the invariant.
-        let context = unsafe {
-            Context::new(image_mapping.start().cast(), mapping.start().as_ptr().add(first))
-        };
-        let shared = Shared { file, mapping, origin: span.start.wrapping_sub(first), granted: 0 };
-        Ok(Self { context, shared, _image_mapping: image_mapping, image })
-    }
-}
-
-impl Shared {
-    /// How much of it takes memory.
-    fn allocated(&self) -> usize {
-        let blocks = self.file.metadata().ok().and_then(|file| usize::try_from(file.blocks()).ok());
-        blocks.map_or(usize::MAX, |blocks| blocks * 512)
-    }
-
-    /// Whether less than half of `open` bytes take memory.
-    fn is_sparse(&self, open: usize) -> bool {
-        self.allocated() < open / 2
-    }
-
-    /// Only the process can change its own rights. A grant that does not fit is made at the first fault.
-    fn grant(&mut self, syscalls: &mut Vec<Syscall>) -> impl Grant {
-        |range: Range<usize>, rights| {
-            // Inputs fill what they open, and a function that has filled its memory is likely to go on.
-            if range.len() > HUGE
-                || range.len() == HUGE && self.granted > 0 && !self.is_sparse(self.granted)
-            {
-                let offset = range.start.wrapping_sub(self.origin);
-                self.mapping.use_huge_pages(offset..offset + range.len());
-            }
-            self.granted += range.len();
-            if syscalls.len() < MAX_GRANTS {
-                syscalls.push(syscall(libc::SYS_mprotect, range, rights));
-            }
-        }
-    }
 }

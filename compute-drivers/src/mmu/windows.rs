@@ -1,5 +1,6 @@
 //! The large inputs of the call that a process is running, and the queued system calls that map them.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -65,11 +66,11 @@ impl Windows {
         (views(&self.windows, &self.items), &mut self.files)
     }
 
-    /// Adds the queued system calls that open them, of which the last is run first. `pass_file` hands the process a file.
+    /// Adds the queued system calls that open them. `pass_file` hands the process a file.
     pub fn open(
         &self,
         mut pass_file: impl FnMut(&File) -> io::Result<usize>,
-        syscalls: &mut Vec<Syscall>,
+        syscalls: &mut VecDeque<Syscall>,
     ) -> io::Result<()> {
         for window in &self.windows {
             let descriptor =
@@ -77,10 +78,9 @@ impl Windows {
             let first = syscalls.len();
             syscalls.extend(window.syscalls(descriptor));
             if syscalls.len() > first + 1 {
-                syscalls.push(syscall(libc::SYS_mprotect, window.pages(), READ));
+                syscalls.push_back(syscall(libc::SYS_mprotect, window.pages(), READ));
             }
-            syscalls.push(syscall(libc::SYS_close, descriptor..descriptor, 0));
-            syscalls[first..].reverse();
+            syscalls.push_back(syscall(libc::SYS_close, descriptor..descriptor, 0));
         }
         Ok(())
     }

@@ -26,6 +26,9 @@ const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpk"));
 /// The page tables and mappings of a context.
 const KERNEL_BYTES: usize = 24 << 10;
 
+/// What the kernel keeps for each further mapping.
+const MAPPING_BYTES: usize = 256;
+
 #[derive(Clone)]
 struct Mpk {
     program: Arc<Program>,
@@ -94,7 +97,10 @@ impl Backend for Mpk {
     }
 
     fn engine(&self, budget: BudgetShare) -> Engine {
-        Engine::new(Snapshots::new(ChannelDriver::new(self.clone(), budget)))
+        Engine::new(Snapshots::new(
+            ChannelDriver::new(self.clone(), budget),
+            Some(crate::mmu::spare_driver),
+        ))
     }
 }
 
@@ -113,7 +119,7 @@ impl Launcher for Mpk {
     }
 
     fn cost(image: &Image) -> usize {
-        image.cost() + KERNEL_BYTES
+        image.cost() + KERNEL_BYTES + image.segments().len() * MAPPING_BYTES
     }
 }
 

@@ -39,6 +39,7 @@ pub fn inspect(module: &[u8], interface: &Interface) -> Result<Facts, InvalidFun
             machine: Machine::Wasm,
             unshareable: None,
             is_program: true,
+            is_dynamic: false,
             needs_base_offsets: false,
         })
     }

@@ -225,12 +225,12 @@ impl Callable for Entry {
 
     #[inline]
     fn backend(&self) -> Option<usize> {
-        self.function()?.placement.as_ref().ok().map(|placement| placement.index)
+        self.function()?.backend().map(|(index, _)| index)
     }
 
     #[inline]
     fn estimate(&self) -> Option<Duration> {
-        self.function()?.function.estimate()
+        self.function()?.function.latest().estimate()
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dandelion_compute_drivers::Function;
+use dandelion_compute_drivers::{Function, WritableCode};
 use dandelion_data::Error;
 use dandelion_run::Bindings;
 
@@ -10,7 +10,7 @@ use crate::config::FunctionConfig;
 use crate::deployment::{self, Deployment};
 use crate::errors::invalid_function;
 use crate::implementation::Implementation;
-use crate::placement::{Backends, Placement};
+use crate::placement::{ALONE, Backends, Placement};
 
 /// A function that engines run.
 pub struct ComputeFunction {
@@ -45,6 +45,11 @@ impl ComputeFunction {
             .map_err(|reason| invalid_function(name, reason));
         let stand_ins = filled.clone().unwrap_or_default();
         let placement = filled.and_then(|_| backends.place(name, &config, &implementations));
+        interface.writable_code = match &placement {
+            Ok(placement) if placement.name == ALONE => WritableCode::Always,
+            Ok(placement) if placement.fallback.is_some() => WritableCode::OnDemand,
+            _ => WritableCode::Never,
+        };
         let code = in_use(&implementations, &placement).code.clone();
         let function = Arc::new(
             Function::new(code, interface, config.timeout)
@@ -53,6 +58,25 @@ impl ComputeFunction {
         );
         let bindings = config.reference.bindings(&config.inputs);
         Self { config, deployment, stand_ins, implementations, function, placement, bindings }
+    }
+
+    /// The index and the name of the backend that its calls go to now.
+    #[inline]
+    pub fn backend(&self) -> Option<(usize, &'static str)> {
+        let placement = self.placement.as_ref().ok()?;
+        let moved = placement.fallback.filter(|_| self.function.latest().unshareable().is_some());
+        Some(moved.map_or((placement.index, placement.name), |index| (index, ALONE)))
+    }
+
+    /// Why it does not run on a faster backend, or on any.
+    pub(crate) fn note(&self) -> Option<String> {
+        match (&self.placement, self.function.latest().unshareable()) {
+            (Err(error), _) => Some(error.to_string()),
+            (Ok(placement), None) => placement.note.clone(),
+            (Ok(Placement { name, .. }), Some(reason)) => {
+                Some(format!("`{name}` cannot hold it, because {reason}"))
+            }
+        }
     }
 
     /// The implementation that runs here, or the first if none does.

@@ -135,10 +135,7 @@ impl Catalog {
 
 fn function(entry: &Entry) -> Option<FunctionInfo> {
     let compute = entry.function()?;
-    let (backend, note) = match &compute.placement {
-        Ok(placement) => (Some(placement.name), placement.note.clone()),
-        Err(error) => (None, Some(error.to_string())),
-    };
+    let (backend, note) = (compute.backend().map(|(_, name)| name), compute.note());
     let ImplementationInfo { blake3, size, .. } = implementation(compute.in_use());
     Some(FunctionInfo {
         name: entry.name.clone(),

@@ -38,12 +38,17 @@ pub struct Backends {
 /// The backend index of a function that only other workers can run.
 pub const ELSEWHERE: usize = usize::MAX;
 
+/// The backend that gives each function a process of its own, and so allows writable code.
+pub(crate) const ALONE: &str = "mmu";
+
 /// Where a function runs.
 pub struct Placement {
     /// The backend's index in [`Backends::working`], or [`ELSEWHERE`].
     pub index: usize,
     /// The backend's name.
     pub name: &'static str,
+    /// The index of [`ALONE`], if the function is to move there should it turn out to need a process of its own.
+    pub(crate) fallback: Option<usize>,
     /// The index of the implementation.
     pub(crate) implementation: usize,
     /// Why it does not run on a faster backend.
@@ -99,7 +104,11 @@ impl Backends {
                         remarks.push(format!("`{name}` is emulated here, and so is slow"));
                     }
                     let note = (!remarks.is_empty()).then(|| remarks.join("; "));
-                    return Ok(Placement { index, name, implementation, note });
+                    let mut later = allowed
+                        .clone()
+                        .filter(|(other, it)| *other > index && it.machine() == backend.machine());
+                    let fallback = later.find(|(_, it)| it.name() == ALONE).map(|(index, _)| index);
+                    return Ok(Placement { index, name, fallback, implementation, note });
                 }
             }
         }
@@ -112,7 +121,13 @@ impl Backends {
         };
         if self.has_peers && wanted.is_none_or(|wanted| BACKENDS.contains(&wanted)) {
             let note = Some(format!("only another worker can run it: {reason}"));
-            return Ok(Placement { index: ELSEWHERE, name: "elsewhere", implementation: 0, note });
+            return Ok(Placement {
+                index: ELSEWHERE,
+                name: "elsewhere",
+                fallback: None,
+                implementation: 0,
+                note,
+            });
         }
         Err(invalid_function(name, reason))
     }

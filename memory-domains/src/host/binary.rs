@@ -3,15 +3,15 @@
 use std::ops::Range;
 
 use dandelion_abi::PAGE;
-use dandelion_abi::layout::{EXECUTE, MAX_MEMORY, READ, WRITE};
+use dandelion_abi::layout::{EXECUTE, Libos, MAX_MEMORY, READ, WRITE};
 use dandelion_abi::morello::{CAPABILITY, GATE, RETURN_SYMBOL};
+use dandelion_abi::paging::{EXCEPTION_SYMBOL, PAGING_SYMBOL, REQUEST_SYMBOL};
 use dandelion_abi::program::SYSTEM_CALL_SYMBOL;
 use dandelion_abi::tables::{STDERR_SIZE, STDERR_SYMBOL, SYSTEM_DATA_SYMBOL, SystemData};
+use dandelion_rewrite::{Patch, Rewrite, aarch64, x86};
 use serde::{Deserialize, Serialize};
 
 use super::elf::{BinaryError, Elf, Load};
-use super::plan::Part;
-use super::rewrite::{Patch, Rewrite};
 use super::{Machine, overlay, scan};
 
 /// The properties of a binary that decide which backends can run it. They are stored with its registration.
@@ -25,6 +25,9 @@ pub struct Facts {
     /// Whether it is a program, and not a bare function.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_program: bool,
+    /// Whether it is dynamically linked. Only its snapshot then shows whether it can share an address space.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_dynamic: bool,
     /// Whether it is for AArch64 and linked at a fixed address, so that its addresses must count from
     /// the base of its capabilities.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -35,7 +38,7 @@ pub struct Facts {
 #[derive(Debug)]
 pub struct Binary<'a> {
     loads: Vec<Load<'a>>,
-    /// The address and the target of each relative relocation. A program applies its own.
+    /// The address and the target of each relative relocation. A program applies its own, but not the library OS.
     pointers: Vec<(usize, usize)>,
     patches: Vec<Patch>,
     pub(super) parts: Vec<Part>,
@@ -57,7 +60,18 @@ pub(super) struct Program {
     pub entry: usize,
     pub headers: usize,
     pub header_count: usize,
-    pub system_call: usize,
+    pub is_dynamic: bool,
+    /// Its `own` addresses are those of the library OS's binary alone.
+    pub libos: Libos,
+}
+
+/// Whole pages with the same rights.
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    pub range: Range<usize>,
+    pub rights: usize,
+    /// `false` for writable pages that are all zeros.
+    pub has_contents: bool,
 }
 
 impl<'a> Binary<'a> {
@@ -69,7 +83,8 @@ impl<'a> Binary<'a> {
     ) -> Result<Self, BinaryError> {
         let elf = Elf::parse(file)?;
         require(&elf.loads, "the entry point", elf.entry(), 1, EXECUTE)?;
-        let mut binary = match elf.symbols.object(SYSTEM_DATA_SYMBOL) {
+        let mut binary = match elf.symbols.object(SYSTEM_DATA_SYMBOL).filter(|_| !elf.is_dynamic())
+        {
             Some(system_data) => Self::bare(elf, system_data)?,
             None => {
                 let libos = libos(elf.machine).ok_or(BinaryError::NoLibos(elf.machine))?;
@@ -117,21 +132,41 @@ impl<'a> Binary<'a> {
         Ok(binary)
     }
 
-    /// After the program come its gate, the trampolines of its system calls, and then the library OS.
+    /// After the program come its gate, the trampolines of its system calls, and then the library OS. A dynamically
+    /// linked program gets only its addresses here, and the library OS maps it there.
     fn program(elf: Elf<'a>, libos: Elf<'a>) -> Result<Self, BinaryError> {
-        let (own, gate, rewrite) = (span(&elf.loads), gate(elf.machine), Rewrite::plan(&elf));
-        let base = own.end + (gate.len() + rewrite.len()).next_multiple_of(PAGE);
+        let (own, gate, is_dynamic) = (span(&elf.loads), gate(elf.machine), elf.is_dynamic());
+        let rewrite: Box<dyn Rewrite> = match elf.machine {
+            _ if is_dynamic => Box::new(x86::Plan::new(&[])),
+            Machine::Aarch64 => Box::new(aarch64::Plan::new(&elf.code_sections())),
+            Machine::X86_64 | Machine::Wasm => Box::new(x86::Plan::new(&elf.code_segments())),
+        };
+        let base = own.end + (gate.len() + rewrite.trampolines_len()).next_multiple_of(PAGE);
         let symbol = |name| {
             let missing =
                 || BinaryError::Damaged(format!("this build's library OS has no `{name}`"));
             libos.symbols.object(name).map(|address| base + address).ok_or_else(missing)
         };
-        let system_call = symbol(SYSTEM_CALL_SYMBOL)?;
-        let (trampolines, patches) = rewrite.build(own.end + gate.len(), system_call);
+        let entries = Libos {
+            system_call: symbol(SYSTEM_CALL_SYMBOL)?,
+            exception: symbol(EXCEPTION_SYMBOL)?,
+            request: symbol(REQUEST_SYMBOL)?,
+            paging: symbol(PAGING_SYMBOL)?,
+            own: [base, base + span(&libos.loads).end],
+        };
+        let (trampolines, patches) = rewrite.build(own.end + gate.len(), entries.system_call);
+        let mut pointers: Vec<_> =
+            libos.pointers()?.into_iter().map(|(at, to)| (base + at, base + to)).collect();
+        if elf.machine == Machine::Aarch64 && !is_dynamic {
+            // The trampolines jump through this address, which moves with the binary.
+            pointers.push((own.end + gate.len() + aarch64::ENTRY_OFFSET, entries.system_call));
+        }
 
         let (headers, header_count) = elf.loaded_headers();
+        let reserved =
+            || vec![Load { range: own.clone(), rights: READ | WRITE, bytes: Vec::new().into() }];
         let mut binary = Self {
-            pointers: Vec::new(),
+            pointers,
             patches,
             parts: Vec::new(),
             own_len: own.len(),
@@ -141,14 +176,25 @@ impl<'a> Binary<'a> {
             system_data: symbol(SYSTEM_DATA_SYMBOL)?,
             stderr: Some(symbol(STDERR_SYMBOL)?),
             return_slot: None,
-            program: Some(Program { entry: elf.entry(), headers, header_count, system_call }),
-            loads: elf.loads,
+            program: Some(Program {
+                entry: elf.entry(),
+                headers,
+                header_count,
+                is_dynamic,
+                libos: entries,
+            }),
+            loads: if is_dynamic { reserved() } else { elf.loads },
         };
         binary.append_code([gate, trampolines].concat(), base - own.end);
         let moved =
             |load: Load<'a>| Load { range: base + load.range.start..base + load.range.end, ..load };
         binary.loads.extend(libos.loads.into_iter().map(moved));
         Ok(binary)
+    }
+
+    /// Whether it is a dynamically linked program.
+    pub fn is_dynamic(&self) -> bool {
+        self.program.is_some_and(|program| program.is_dynamic)
     }
 
     /// Adds pages of at least `len` bytes after its own.
@@ -169,6 +215,7 @@ impl<'a> Binary<'a> {
             machine: self.machine,
             unshareable: self.unshareable(),
             is_program: self.program.is_some(),
+            is_dynamic: self.is_dynamic(),
             needs_base_offsets: self.machine == Machine::Aarch64 && !self.is_movable,
         }
     }

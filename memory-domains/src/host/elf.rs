@@ -1,4 +1,4 @@
-//! Reads a static ELF file, which is untrusted.
+//! Reads an ELF file, which is untrusted.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -12,8 +12,8 @@ use object::read::elf::{Dyn, FileHeader, ProgramHeader, SectionHeader, Sym};
 
 use super::Machine;
 
-/// The most `PT_LOAD` headers. Linkers write two to five.
-const MAX_LOADS: usize = 8;
+/// The most `PT_LOAD` headers. Linkers write two to five, and `patchelf` adds more.
+const MAX_LOADS: usize = 32;
 
 /// Where a fixed-address binary may lie: above the pages that catch null pointers, and below the
 /// engine with room to spare.
@@ -43,16 +43,12 @@ pub enum BinaryError {
         "its pointers are capabilities, and the tables of a function hold integers; build it with `-mabi=aapcs`, as `dandelion cc --target morello` does"
     )]
     PureCapability,
-    #[error("it is an {0} program, and this worker was built with no C compiler for those; install one ({packages}), run `cargo clean -p dandelion-libc` and build the worker again", packages = if *.0 == Machine::Aarch64 { "gcc-aarch64-linux-gnu" } else { "gcc-x86-64-linux-gnu" })]
+    #[error("it is an {0} program, and this worker was built without a library OS for those; {fix}", fix = if *.0 == Machine::Aarch64 { "run `rustup component add rust-src`, and build the worker again" } else { "run it on an x86-64 worker" })]
     NoLibos(Machine),
     #[error("it is an object file or a core dump, not an executable; link it with `dandelion cc`")]
     NotExecutable,
-    #[error(
-        "it is dynamically linked; rebuild it with `dandelion cc SOURCES -o FILE`, with `cc -static-pie`, \
-         or with `RUSTFLAGS='-C target-feature=+crt-static' cargo build --target x86_64-unknown-linux-gnu`"
-    )]
-    Dynamic,
-
+    #[error("it is a shared library, not a program; name the executable that uses it")]
+    Library,
     #[error("it has {0}, which the loader does not apply; build it with `dandelion cc`")]
     Relocation(String),
     #[error("it is linked at {0:#x}, outside {1:#x?}; link it there, or with `-static-pie`")]
@@ -77,7 +73,7 @@ pub(super) struct Load<'a> {
     pub bytes: Cow<'a, [u8]>,
 }
 
-/// An executable that needs no dynamic linker.
+/// An executable.
 pub(super) struct Elf<'a> {
     file: &'a [u8],
     header: &'a FileHeader64<Le>,
@@ -91,9 +87,6 @@ impl<'a> Elf<'a> {
     pub fn parse(file: &'a [u8]) -> Result<Self, BinaryError> {
         let (header, machine) = identify(file)?;
         let headers = header.program_headers(Le, file)?;
-        if headers.iter().any(|header| header.p_type(Le) == elf::PT_INTERP) {
-            return Err(BinaryError::Dynamic);
-        }
         let elf = Self {
             file,
             header,
@@ -102,8 +95,8 @@ impl<'a> Elf<'a> {
             loads: loads(headers, file)?,
             symbols: Symbols::read(header, file)?,
         };
-        if elf.dynamic()?.any(|(tag, _)| tag == elf::DT_NEEDED) {
-            return Err(BinaryError::Dynamic);
+        if !elf.is_dynamic() && elf.dynamic()?.any(|(tag, _)| tag == elf::DT_NEEDED) {
+            return Err(BinaryError::Library);
         }
         let start = elf.loads[0].range.start;
         let allowed = if machine == Machine::Aarch64 { RELATIVE } else { FIXED };
@@ -116,6 +109,11 @@ impl<'a> Elf<'a> {
 
     pub fn is_movable(&self) -> bool {
         self.header.e_type(Le) == elf::ET_DYN
+    }
+
+    /// Whether it names a dynamic linker.
+    pub fn is_dynamic(&self) -> bool {
+        self.headers.iter().any(|header| header.p_type(Le) == elf::PT_INTERP)
     }
 
     pub fn entry(&self) -> usize {

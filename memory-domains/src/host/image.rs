@@ -1,15 +1,19 @@
-//! A binary made ready to map: its [`Layout`], its sets' names, then the pages of its segments.
+//! A binary made ready to map: its [`Layout`] and segments, its sets' names, then the pages of its segments.
 
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use dandelion_abi::layout::{ARENA, Compartment, EXECUTE, Layout, MAX_MEMORY, MAX_SETS};
+use dandelion_abi::layout::{
+    ARENA, Compartment, EXECUTE, IMAGE, Layout, MAX_MEMORY, MAX_SEGMENTS, MAX_SETS, RUN_TABLE,
+    Segment, WRITE,
+};
+use dandelion_abi::program::MAX_ARCHIVES;
 use dandelion_abi::{PAGE, write_words};
 use dandelion_data::units::Size;
 
-use super::plan::{lay_out, manifest};
+use super::plan::{Plan, lay_out};
 use super::pool::{Lease, Pool};
 use super::{Binary, Facts, Interface, Machine, bounds, overlay};
 
@@ -29,8 +33,10 @@ pub enum ImageError {
     TooMuchMemory,
     #[error("it has more than {MAX_SETS} inputs or outputs, or one with too long a name")]
     TooManySets,
-    #[error("its writable memory is in too many pieces")]
+    #[error("its memory is in more than {MAX_SEGMENTS} pieces")]
     TooManySegments,
+    #[error("it has more than {MAX_ARCHIVES} layers of files")]
+    TooManyArchives,
     #[error("it has used up its memory before it gets to its inputs")]
     FullAtStart,
     #[error("the image pool failed: {0}")]
@@ -42,6 +48,8 @@ pub enum ImageError {
 pub struct Image {
     lease: Lease,
     layout: Layout,
+    segments: Vec<Segment>,
+    facts: Facts,
     origin: Arc<Origin>,
 }
 
@@ -52,6 +60,7 @@ struct Origin {
     /// snapshot takes them over, and for a compartment, whose bounds may reach a little further.
     _place: Option<Lease>,
     archives: Vec<File>,
+    /// Those of the binary.
     facts: Facts,
     shift: usize,
     /// Where the binary's own segments lie.
@@ -65,7 +74,8 @@ impl Image {
     }
 
     /// Builds the image in `pool`. The same `seed` gives it the same addresses, if they are free.
-    /// `archives` hold a program's files, and must never change.
+    /// `archives` hold a program's layers of files, and last its binary if that is dynamically linked. They must
+    /// never change.
     pub fn load(
         pool: &Arc<Pool>,
         binary: &Binary<'_>,
@@ -75,8 +85,8 @@ impl Image {
     ) -> Result<Self, ImageError> {
         let size = |file: &File| usize::try_from(file.metadata()?.len()).map_err(io::Error::other);
         let sizes = archives.iter().map(size).collect::<io::Result<Vec<_>>>()?;
-        let (unmoved, len) = lay_out(binary, interface, &sizes, 0)?;
-        let reach = unmoved.span_with_archives();
+        let Plan { layout: unmoved, len, .. } = lay_out(binary, interface, &sizes, 0)?;
+        let (reach, len) = (unmoved.span(), len + RUN_TABLE);
         let mut base = 0;
         let (mut lease, place, start) = if binary.machine == Machine::Aarch64 {
             let covered = if binary.is_movable { reach.len() } else { reach.end };
@@ -102,40 +112,49 @@ impl Image {
             (lease, None, start)
         };
         let shift = start.wrapping_sub(reach.start);
-        let (mut layout, _) = lay_out(binary, interface, &sizes, shift)?;
+        let Plan { mut layout, segments, len, manifest } =
+            lay_out(binary, interface, &sizes, shift)?;
         if binary.machine == Machine::Aarch64 {
-            layout.compartment = compartment(binary, interface, &layout, base);
+            layout.compartment = compartment(binary, interface, &layout, &segments, base);
         }
 
-        let mut bytes = vec![0; size_of::<Layout>()];
+        let mut bytes = vec![0; layout.names_offset()];
         for name in interface.inputs.iter().chain(&interface.outputs) {
             bytes.push(name.len().try_into().map_err(|_| ImageError::TooManySets)?);
             bytes.extend(name.as_bytes());
         }
         bytes.resize(len, 0);
-        let manifest = manifest(binary, interface, &layout, shift);
-        for segment in layout.segments().iter().filter(|segment| segment.contents != 0) {
-            let (linked, pages) = (
-                segment.start.wrapping_sub(shift),
-                &mut bytes[segment.contents..][..segment.range().len()],
-            );
+        for segment in segments.iter().filter(|segment| segment.source == IMAGE) {
+            let linked = segment.start.wrapping_sub(shift);
+            let pages = &mut bytes[segment.offset..][..segment.range().len()];
             binary.copy(linked, pages, shift);
             overlay(linked, pages, binary.span().end, &manifest);
         }
-        fill(&mut lease, &layout, &mut bytes)?;
+        fill(&mut lease, &layout, &segments, &mut bytes)?;
         let own = start..start + binary.own_len;
-        Ok(Self {
-            lease,
-            layout,
-            origin: Arc::new(Origin { _place: place, archives, facts: binary.facts(), shift, own }),
-        })
+        let origin =
+            Arc::new(Origin { _place: place, archives, facts: binary.facts(), shift, own });
+        let facts = origin.facts_with(&segments, None);
+        Ok(Self { lease, layout, segments, facts, origin })
     }
 
-    /// Another image for the same addresses, with the same code.
-    pub(super) fn successor(&self, layout: Layout, mut bytes: Vec<u8>) -> Result<Self, ImageError> {
-        let mut lease = Lease::new(self.pool(), bytes.len(), self.addresses().start / PAGE)?;
-        fill(&mut lease, &layout, &mut bytes)?;
-        Ok(Self { lease, layout, origin: self.origin.clone() })
+    /// Another image for the same addresses. `objection` is what a scan of its new code has found.
+    pub(super) fn successor(
+        &self,
+        (layout, segments): (Layout, Vec<Segment>),
+        mut bytes: Vec<u8>,
+        objection: Option<String>,
+    ) -> Result<Self, ImageError> {
+        let mut lease =
+            Lease::new(self.pool(), bytes.len() + RUN_TABLE, self.addresses().start / PAGE)?;
+        fill(&mut lease, &layout, &segments, &mut bytes)?;
+        let facts = self.origin.facts_with(&segments, objection);
+        Ok(Self { lease, layout, segments, facts, origin: self.origin.clone() })
+    }
+
+    /// The facts about its binary alone.
+    pub(super) fn binary_facts(&self) -> &Facts {
+        &self.origin.facts
     }
 
     /// Copies it to `buffer`, which must be as long as its [addresses](Self::addresses).
@@ -148,12 +167,17 @@ impl Image {
         &self.layout
     }
 
-    /// The facts about the bytes that were loaded, which may differ from the stored ones.
-    pub fn facts(&self) -> &Facts {
-        &self.origin.facts
+    /// The segments of its contexts, by ascending address.
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
     }
 
-    /// The files that go at the layout's [archives](Layout::archives).
+    /// The facts about the bytes that were loaded, which may differ from the stored ones.
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    /// The files that its segments call [archives](Segment::archive).
     pub fn archives(&self) -> &[File] {
         &self.origin.archives
     }
@@ -165,7 +189,7 @@ impl Image {
 
     /// What it is charged, in bytes. Its addresses count too, since they are finite.
     pub fn cost(&self) -> usize {
-        let reach = self.layout.span_with_archives();
+        let reach = self.layout.span();
         let leased = if self.layout.compartment.base == 0 { reach.len() } else { reach.end };
         self.addresses().len() + leased / ADDRESSES_PER_BYTE
     }
@@ -186,20 +210,34 @@ impl Image {
     }
 }
 
+impl Origin {
+    /// The facts about an image with these `segments`.
+    fn facts_with(&self, segments: &[Segment], objection: Option<String>) -> Facts {
+        // Capabilities confine whatever code a function writes, so there a program may load its libraries.
+        let is_open = |segment: &Segment| segment.rights & (WRITE | EXECUTE) == WRITE | EXECUTE;
+        let is_open = self.facts.machine != Machine::Aarch64 && segments.iter().any(is_open);
+        let open = || is_open.then(|| "it loads or generates code during its calls".into());
+        Facts {
+            unshareable: self.facts.unshareable.clone().or_else(open).or(objection),
+            ..self.facts.clone()
+        }
+    }
+}
+
 /// Addresses that count from `base` need both capabilities to start there.
 fn compartment(
     binary: &Binary<'_>,
     interface: &Interface,
     layout: &Layout,
+    segments: &[Segment],
     base: usize,
 ) -> Compartment {
     let bounds = |range: Range<usize>| {
         bounds::around(if base == 0 { range } else { base..base + range.end })
     };
-    let code = layout.segments().iter().filter(|segment| segment.rights & EXECUTE != 0);
+    let code = segments.iter().filter(|segment| segment.rights & EXECUTE != 0);
     let code = code.map(|segment| segment.range()).reduce(|first, last| first.start..last.end);
-    let (reach, shift) =
-        (layout.span_with_archives(), layout.span().start.wrapping_sub(binary.span().start));
+    let (reach, shift) = (layout.span(), layout.span().start.wrapping_sub(binary.span().start));
     Compartment {
         base,
         gate: reach.start + binary.own_len,
@@ -209,12 +247,17 @@ fn compartment(
     }
 }
 
-fn fill(lease: &mut Lease, layout: &Layout, bytes: &mut [u8]) -> io::Result<()> {
+fn fill(
+    lease: &mut Lease,
+    layout: &Layout,
+    segments: &[Segment],
+    bytes: &mut [u8],
+) -> io::Result<()> {
     bytes
         .as_chunks_mut::<8>()
         .0
         .iter_mut()
-        .zip(layout.words())
+        .zip(layout.words().chain(segments.iter().flat_map(Segment::words)))
         .for_each(|(place, word)| write_words(place, [word]));
     lease.fill(bytes)
 }

@@ -4,18 +4,19 @@ mod binary;
 pub mod bounds;
 mod elf;
 mod image;
+mod interface;
 mod machine;
+mod manifest;
 mod plan;
 mod pool;
-mod rewrite;
 pub mod scan;
 mod snapshot;
 
 pub use binary::{Binary, Facts};
 pub use elf::BinaryError;
 pub use image::{Image, ImageError};
+pub use interface::{Determinism, Interface, Join, StartUp, WritableCode};
 pub use machine::Machine;
-pub use plan::{Determinism, Interface, Join, StartUp};
 pub use pool::Pool;
 
 /// Copies the part of `bytes`, which belong at `address`, that falls in `memory`, which is at `start`.

@@ -1,140 +1,264 @@
 //! Turns the memory of a paused program into the image that its calls start from.
+//!
+//! All of that memory is untrusted, and so is the table of mappings in it. They can choose any contents and any
+//! code for the snapshot, as the author of a binary can. So its code is scanned as it will be mapped.
 
-use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 use dandelion_abi::PAGE;
-use dandelion_abi::layout::{Layout, Segment};
+use dandelion_abi::layout::{
+    EXECUTE, IMAGE, Layout, MAX_SEGMENTS, READ, Segment, WRITE, ZEROS, segment_at,
+};
+use dandelion_abi::paging::{Mapping, Paging, RIGHTS, SEALED};
 use dandelion_abi::tables::SystemData;
 
-use super::plan::{MIN_HEAP, Part, arrange};
-use super::{Image, ImageError};
+use super::plan::{MIN_HEAP, arrange, segment};
+use super::{Image, ImageError, Interface, Machine, WritableCode, scan};
 
-/// Zeros after the last byte in use are still tracked by the page, for this far. An allocator has
-/// usually reserved them, and a call touches a few here and there.
-const SLACK: usize = 1 << 20;
+/// Shorter stretches of zeros stay in the image, since each segment costs a mapping. The larger limits are for a
+/// program that would otherwise have too many segments.
+const SHORTEST_GAPS: [usize; 3] = [32 * PAGE, 512 * PAGE, 16_384 * PAGE];
 
-/// How many long runs of zeros, such as a large array that is still empty, are left out of a segment.
-const MAX_GAPS: usize = 3;
+/// The most mappings that are read.
+const MAX_MAPPINGS: usize = 1 << 16;
 
-/// The chunks that a program had opened when it paused, each with its address.
-struct Capture<'a> {
-    chunks: Vec<(usize, &'a [u8])>,
+/// The memory of a program that has paused.
+struct Memory<'a> {
+    starter: &'a Image,
+    /// The bytes of the starter's image.
+    original: Vec<u8>,
+    /// The pages that it has written, by their addresses.
+    written: BTreeMap<usize, &'a [u8; PAGE]>,
 }
 
 impl Image {
-    /// The image of a context of `self` in which `chunks` had been opened. Each is given by the
-    /// number of its first page, and may be empty if it is all zeros.
+    /// The image of a context of `self` in which `pages` have been written. Each piece is given by the number of
+    /// its first page.
     pub fn snapshot<'a>(
-        &self,
-        chunks: impl Iterator<Item = (u32, &'a [u8])>,
-        ok_exit: &[u8],
+        &'a self,
+        pages: impl Iterator<Item = (u32, &'a [u8])>,
+        interface: &Interface,
     ) -> Result<Self, ImageError> {
         let before = self.layout();
-        let place =
-            |(page, bytes): (u32, &'a [u8])| (before.span().start + page as usize * PAGE, bytes);
-        let capture = Capture { chunks: chunks.map(place).collect() };
-
-        let mut system_data = [0; SystemData::SIZE];
-        capture.copy(before.system_data, &mut system_data);
-        let (heap, used) =
-            (before.heap(), SystemData::read(&system_data).unwrap_or_default().heap_start);
-        let used = used.clamp(heap.start, heap.end).next_multiple_of(PAGE);
-        if heap.end - used < MIN_HEAP {
-            return Err(ImageError::FullAtStart);
-        }
-
-        let mut layout = Layout { is_starter: 0, ..before.clone() };
-        layout.accept(ok_exit);
-        let mut plan = |gaps| {
-            let parts;
-            (parts, layout.heap) = capture.parts(before, used, gaps);
-            arrange(&mut layout, &parts)
+        let place = |(first, bytes): (u32, &'a [u8])| {
+            (before.span().start + first as usize * PAGE..).step_by(PAGE).zip(bytes.as_chunks().0)
         };
-        let mut bytes = vec![0; plan(MAX_GAPS).or_else(|_| plan(0))?];
         let mut original = vec![0; self.addresses().len()];
         self.read(&mut original)?;
-        let names = size_of::<Layout>()..size_of::<Layout>() + layout.names_len;
-        bytes[names.clone()].copy_from_slice(&original[names]);
-        for Segment { start, end, contents, .. } in
-            layout.segments().iter().copied().filter(|segment| segment.contents != 0)
-        {
-            let pages = &mut bytes[contents..][..end - start];
-            if let Some(old) =
-                before.segments().iter().find(|old| old.start == start && old.contents != 0)
-            {
-                pages.copy_from_slice(&original[old.contents..][..end - start]);
-            }
-            capture.copy(start, pages);
+        let memory = Memory { starter: self, original, written: pages.flat_map(place).collect() };
+
+        let used = SystemData::read(&memory.read(before.system_data, SystemData::SIZE))
+            .unwrap_or_default()
+            .heap_start;
+        let used = used.clamp(before.heap().start, before.heap().end).next_multiple_of(PAGE);
+        let is_sealed = self.facts().is_dynamic && interface.writable_code != WritableCode::Always;
+        let mappings = memory.mappings();
+        let plans =
+            SHORTEST_GAPS.iter().map(|&gap| memory.segments(&mappings, used, is_sealed, gap));
+        let mut segments = plans
+            .into_iter()
+            .find(|it| it.len() <= MAX_SEGMENTS)
+            .ok_or(ImageError::TooManySegments)?;
+
+        let filled = |segments: &[Segment]| -> usize {
+            segments.iter().filter(|it| it.source == IMAGE).map(|it| it.range().len()).sum()
+        };
+        let room = (before.room + filled(self.segments()))
+            .saturating_sub(filled(&segments))
+            .min(before.room);
+        if room.min(before.heap().end - used) < MIN_HEAP {
+            return Err(ImageError::FullAtStart);
         }
-        self.successor(layout, bytes)
+        let mut layout =
+            Layout { is_starter: 0, room, heap: [used, before.heap().end], ..before.clone() };
+        layout.accept(&interface.ok_exit);
+        let mut bytes = vec![0; arrange(&mut layout, &mut segments)?];
+        bytes[layout.names_offset()..][..layout.names_len]
+            .copy_from_slice(&memory.original[before.names_offset()..][..layout.names_len]);
+        for segment in segments.iter().filter(|segment| segment.source == IMAGE) {
+            let pages = bytes[segment.offset..][..segment.range().len()].as_chunks_mut().0;
+            for (page, address) in pages.iter_mut().zip(segment.range().step_by(PAGE)) {
+                memory.page(address).into_iter().for_each(|contents| *page = *contents);
+            }
+        }
+        let may_share = self.facts().machine == Machine::X86_64
+            && self.binary_facts().unshareable.is_none()
+            && segments.iter().all(|segment| segment.rights & (WRITE | EXECUTE) != WRITE | EXECUTE);
+        let objection = if may_share { self.scan(&segments, &bytes)? } else { None };
+        self.successor((layout, segments), bytes, objection)
+    }
+
+    /// Looks in the code of `segments` for an instruction that changes protection keys.
+    fn scan(&self, segments: &[Segment], image: &[u8]) -> io::Result<Option<String>> {
+        const PIECE: usize = 256 << 10;
+        // An instruction may span two pieces, or two segments, so the last bytes of one go before the next.
+        const OVERLAP: usize = 3;
+        let (mut buffer, mut end) = (Vec::new(), 0);
+        for segment in segments.iter().filter(|segment| segment.rights & EXECUTE != 0) {
+            for start in segment.range().step_by(PIECE) {
+                buffer.drain(..buffer.len().saturating_sub(if start == end { OVERLAP } else { 0 }));
+                end = segment.end.min(start + PIECE);
+                let (kept, offset) = (buffer.len(), segment.offset + (start - segment.start));
+                buffer.resize(kept + end - start, 0);
+                match segment.archive().map(|index| &self.archives()[index]) {
+                    None => buffer[kept..].copy_from_slice(&image[offset..][..end - start]),
+                    Some(file) => {
+                        // Its last page ends in zeros.
+                        let left = file.metadata()?.len().saturating_sub(offset as u64);
+                        let len = usize::try_from(left).unwrap_or(PIECE).min(end - start);
+                        file.read_exact_at(&mut buffer[kept..][..len], offset as u64)?;
+                    }
+                }
+                if let Some(hit) = scan::key_changes(&buffer).next() {
+                    return Ok(Some(format!(
+                        "a library that it loads holds the bytes of `{}`",
+                        hit.instruction
+                    )));
+                }
+            }
+        }
+        Ok(None)
     }
 }
 
-impl Capture<'_> {
-    /// Copies the captured bytes into `memory`, whose address is `start`.
-    fn copy(&self, start: usize, memory: &mut [u8]) {
-        self.chunks
-            .iter()
-            .for_each(|&(address, bytes)| super::overlay(start, memory, address, bytes));
+impl Memory<'_> {
+    /// The page at `address`, unless it is zeros that were never written, or a part of an archive.
+    fn page(&self, address: usize) -> Option<&[u8; PAGE]> {
+        let segment = self.starter.segments()[segment_at(self.starter.segments(), address)?];
+        let original = || {
+            let offset =
+                (segment.source == IMAGE).then(|| segment.offset + (address - segment.start))?;
+            self.original[offset..].first_chunk()
+        };
+        self.written.get(&address).copied().filter(|_| segment.is_writable()).or_else(original)
     }
 
-    /// The snapshot's segments, with the heap in use up to `used`, and which of them is the new heap.
-    fn parts(&self, before: &Layout, used: usize, gaps: usize) -> (Vec<Part>, usize) {
-        let (mut parts, mut heap_index) = (Vec::new(), 0);
-        for (index, segment) in before.segments().iter().enumerate() {
-            let all = segment.start..if index == before.heap { used } else { segment.end };
-            let zeros = if segment.contents != 0 {
-                Vec::new()
-            } else if index > before.heap {
-                let first = self.used_pages(&all).min().unwrap_or(all.end);
-                std::iter::once(all.start..first).collect()
+    fn read(&self, address: usize, len: usize) -> Vec<u8> {
+        let pages = (address / PAGE * PAGE..address.saturating_add(len)).step_by(PAGE);
+        let bytes = pages.flat_map(|page| self.page(page).unwrap_or(&[0; PAGE]));
+        bytes.skip(address % PAGE).take(len).copied().collect()
+    }
+
+    /// The program's mappings, less any that are out of order or not whole pages.
+    fn mappings(&self) -> Vec<Mapping> {
+        let paging = Paging::read(&self.read(self.starter.layout().libos.paging, Paging::SIZE))
+            .unwrap_or_default();
+        let table = self.read(paging.mappings, paging.count.min(MAX_MAPPINGS) * Mapping::SIZE);
+        let mut mappings: Vec<Mapping> = Vec::new();
+        for it in table.chunks(Mapping::SIZE).filter_map(Mapping::read) {
+            let is_in_order =
+                mappings.last().is_none_or(|last| last.end <= it.start) && it.start < it.end;
+            if is_in_order && (it.start | it.end | it.source).is_multiple_of(PAGE) {
+                mappings.push(it);
+            }
+        }
+        mappings
+    }
+
+    /// The snapshot's segments, with the heap in use up to `used`.
+    fn segments(
+        &self,
+        mappings: &[Mapping],
+        used: usize,
+        is_sealed: bool,
+        gap: usize,
+    ) -> Vec<Segment> {
+        let (layout, mut all) = (self.starter.layout(), Segments(Vec::new()));
+        for &old in self.starter.segments() {
+            let rights = old.rights & if is_sealed { !EXECUTE } else { !0 };
+            if !old.is_writable() {
+                all.add(old);
+            } else if layout.libos.own().contains(&old.start) {
+                let end = if old.range() == layout.heap() { used } else { old.end };
+                self.add_data(&mut all, &old, old.start..end, [rights, READ], gap);
+                all.add(segment(end..old.end, rights, ZEROS));
             } else {
-                self.unused(&all, gaps)
-            };
-            let mut add = |range: Range<usize>, has_contents| {
-                let part = Part { range, rights: segment.rights, has_contents };
-                parts.extend(Some(part).filter(|part| !part.range.is_empty()));
-            };
-            let mut next = all.start;
-            for range in zeros {
-                add(next..range.start, true);
-                next = range.end;
-                add(range, false);
-            }
-            add(next..all.end, true);
-            if index == before.heap {
-                add(used..segment.end, false);
-                heap_index = parts.len() - 1;
+                let mut next = old.start;
+                let first = mappings.partition_point(|mapping| mapping.end <= old.start);
+                for mapping in
+                    mappings[first..].iter().take_while(|mapping| mapping.start < old.end)
+                {
+                    let range = mapping.start.max(old.start)..mapping.end.min(old.end);
+                    all.add(segment(next..range.start, rights, ZEROS));
+                    next = range.end;
+                    if mapping.flags & SEALED != 0 {
+                        all.add(self.sealed(mapping, range));
+                    } else {
+                        let closed_rights = mapping.flags & RIGHTS & rights & !WRITE;
+                        self.add_data(&mut all, &old, range, [rights, closed_rights], gap);
+                    }
+                }
+                all.add(segment(next..old.end, rights, ZEROS));
             }
         }
-        (parts, heap_index)
+        all.0
     }
 
-    /// The longest `gaps` runs of zeros inside `range`, and the one at its end, less their [`SLACK`].
-    fn unused(&self, range: &Range<usize>, gaps: usize) -> Vec<Range<usize>> {
-        let mut pages: Vec<_> = self.used_pages(range).collect();
-        pages.sort_unstable();
-        let (mut runs, mut next) = (Vec::new(), range.start + SLACK);
-        for page in pages {
-            runs.extend(Some(next..page).filter(|run| run.len() >= SLACK));
-            next = page + PAGE + SLACK;
+    /// The read-only segment for `range` of `mapping`: the pages of the archive that it shows, or else a copy.
+    fn sealed(&self, mapping: &Mapping, range: Range<usize>) -> Segment {
+        let copy = segment(range.clone(), READ | mapping.flags & EXECUTE, IMAGE);
+        let shown = || {
+            let source = mapping
+                .source
+                .checked_add(range.start - mapping.start)
+                .filter(|_| mapping.source != 0)?;
+            let file = self.starter.segments()[segment_at(self.starter.segments(), source)?];
+            let fits = file.archive().is_some() && range.len() <= file.end - source;
+            fits.then(|| Segment {
+                source: file.source,
+                offset: file.offset + (source - file.start),
+                ..copy
+            })
+        };
+        shown().unwrap_or(copy)
+    }
+
+    /// Adds `range` of the writable segment `old`, with each stretch of at least `gap` zeros left out of the image.
+    fn add_data(
+        &self,
+        all: &mut Segments,
+        old: &Segment,
+        range: Range<usize>,
+        [rights, closed_rights]: [usize; 2],
+        gap: usize,
+    ) {
+        let filled = |range| Segment { closed_rights, ..segment(range, rights, IMAGE) };
+        // A guard page must not take memory, nor join its neighbours.
+        let gap = if closed_rights == 0 { PAGE } else { gap };
+        let (mut start, mut end) = (range.start, range.start);
+        if old.source == ZEROS {
+            for page in self.written.range(range.clone()).map(|(&page, _)| page).chain([range.end])
+            {
+                if page - end >= gap {
+                    all.add(filled(start..end));
+                    all.add(segment(end..page, rights, ZEROS));
+                    start = page;
+                }
+                end = page + PAGE;
+            }
         }
-        runs.sort_by_key(|run| Reverse(run.len()));
-        runs.truncate(gaps);
-        runs.sort_by_key(|run| run.start);
-        runs.push(next.min(range.end)..range.end);
-        runs
+        all.add(filled(start..range.end));
     }
+}
 
-    /// The addresses of the pages in `range` that are not all zeros.
-    fn used_pages(&self, range: &Range<usize>) -> impl Iterator<Item = usize> {
-        let pages = self
-            .chunks
-            .iter()
-            .flat_map(|&(start, bytes)| (start..).step_by(PAGE).zip(bytes.chunks(PAGE)));
-        pages
-            .filter(|(address, page)| range.contains(address) && *page != [0; PAGE])
-            .map(|(address, _)| address)
+struct Segments(Vec<Segment>);
+
+impl Segments {
+    /// Adds a segment, or extends the last one if that is alike.
+    fn add(&mut self, new: Segment) {
+        let kind = |it: &Segment| (it.rights, it.closed_rights, it.source);
+        let continues = |last: &Segment| {
+            let follows =
+                last.archive().is_none() || last.offset + last.range().len() == new.offset;
+            last.end == new.start && kind(last) == kind(&new) && follows
+        };
+        match self.0.last_mut() {
+            _ if new.range().is_empty() => {}
+            Some(last) if continues(last) => last.end = new.end,
+            _ => self.0.push(new),
+        }
     }
 }

@@ -1,15 +1,16 @@
 //! The exceptions of a function in a Morello compartment.
 
 use dandelion_abi::fault::{Cause, Fault};
-use dandelion_abi::morello::{DIRECT_ENTRY, NUMBER_SHIFT};
+use dandelion_abi::paging::{self, Request};
 use dandelion_abi::tables::low_half;
+use dandelion_abi::{WORD, read_words};
 
-use super::{Verdict, access_fault};
-use crate::{Context, Grant};
+use super::{SIGILL, SIGSYS, Verdict, access_fault, page_fault, segmentation_fault};
+use crate::{Context, Pager};
 
 const SYS_EXIT: usize = 93;
 const SYS_EXIT_GROUP: usize = 94;
-const SVC_LEN: usize = 4;
+const INSTRUCTION: usize = 4;
 
 /// The register with a system call's number.
 const NUMBER: usize = 8;
@@ -38,77 +39,98 @@ pub enum Exception {
 
 impl Exception {
     /// Serves the exception if it is a normal part of running a function, and otherwise returns the fault.
+    ///
+    /// The program counter stays under the function's own code capability, so a forged address gains nothing.
     pub fn handle(
         self,
         registers: &mut Registers,
         context: &mut Context,
-        grant: &mut impl Grant,
+        pager: &mut impl Pager,
     ) -> Verdict {
         let base = context.layout().compartment.base;
-        let instruction = registers[PC].wrapping_sub(base);
-        let at =
-            |cause, address: usize| Fault { cause, value: address.wrapping_sub(base), instruction };
+        registers[PC] = registers[PC].wrapping_sub(base);
+        let verdict = self.judge(registers, base, context, pager);
+        registers[PC] = registers[PC].wrapping_add(base);
+        verdict
+    }
+
+    /// Here the program counter is the function's address.
+    fn judge(
+        self,
+        registers: &mut Registers,
+        base: usize,
+        context: &mut Context,
+        pager: &mut impl Pager,
+    ) -> Verdict {
+        let (instruction, is_program) = (registers[PC], context.layout().is_program());
+        let at = |cause, value| Fault { cause, value, instruction };
+        let signal = |signal| paging::Exception { signal, code: 1, address: instruction };
         match self {
             Self::SystemCall { is_resumable } => {
-                let libos =
-                    Some(context.layout().system_call).filter(|&libos| libos != 0 && is_resumable);
-                system_call(registers, base, libos)
+                let served = (is_program && is_resumable)
+                    .then(|| pass_on(signal(SIGSYS), registers, context, pager));
+                served.flatten().unwrap_or(match low_half(registers[NUMBER]) as usize {
+                    SYS_EXIT | SYS_EXIT_GROUP => Verdict::Exit,
+                    value => {
+                        let instruction = instruction.wrapping_sub(INSTRUCTION);
+                        Verdict::Fail(Fault { cause: Cause::SystemCall, value, instruction })
+                    }
+                })
             }
-            Self::Page(_, address) if address == registers[PC] => {
-                Verdict::Fail(at(Cause::Jump, address))
+            Self::Signal(SIGILL) if is_program && instruction == context.layout().libos.request => {
+                request(registers, context, pager).map_or_else(Verdict::Fail, |()| Verdict::Resume)
             }
-            Self::Page(_, address) if context.touch(address.wrapping_sub(base), grant) => {
-                Verdict::Resume
-            }
-            Self::Capability(cause, address) if address == registers[PC] => {
-                Verdict::Fail(at(cause, address))
-            }
+            Self::Signal(number) => (context.catches(number, instruction, pager))
+                .then(|| pass_on(signal(number), registers, context, pager))
+                .flatten()
+                .unwrap_or(Verdict::Fail(at(Cause::Signal, number))),
             Self::Page(cause, address) | Self::Capability(cause, address) => {
-                access_fault(context, at(cause, address), registers[SP], grant)
-            }
-            Self::Signal(value) => {
-                Verdict::Fail(Fault { cause: Cause::Signal, value, instruction })
+                let (address, is_page) =
+                    (address.wrapping_sub(base), matches!(self, Self::Page(..)));
+                let fault = at(
+                    if is_page && address == instruction { Cause::Jump } else { cause },
+                    address,
+                );
+                let caught = |context: &mut Context, registers: &mut Registers, pager: &mut _| {
+                    let exception = segmentation_fault(context, address)?;
+                    context.catches(exception.signal, instruction, pager).then_some(())?;
+                    pass_on(exception, registers, context, pager)
+                };
+                let served = is_page.then(|| page_fault(context, fault, pager)).flatten();
+                match served.or_else(|| caught(context, registers, pager)) {
+                    Some(verdict) => verdict,
+                    None if address == instruction => Verdict::Fail(fault),
+                    None => access_fault(context, fault, registers[SP], pager),
+                }
             }
         }
     }
 }
 
-/// A program's system calls go to its `libos`, which traps again to return, since no register is free to
-/// hold the return address. A bare function may only exit. The program counter stays under the function's own
-/// code capability, so a forged address gains nothing.
-fn system_call(registers: &mut Registers, base: usize, libos: Option<usize>) -> Verdict {
-    const ADDRESS: usize = (1 << NUMBER_SHIFT) - 1;
-    let (next, number) = (registers[PC].wrapping_sub(base), low_half(registers[NUMBER]) as usize);
-    (registers[PC], registers[NUMBER]) = match libos {
-        Some(libos) if next == libos + DIRECT_ENTRY => {
-            (base + (registers[NUMBER] & ADDRESS), registers[NUMBER] >> NUMBER_SHIFT)
-        }
-        Some(libos) => {
-            (base + libos, next | number.min(usize::MAX >> NUMBER_SHIFT) << NUMBER_SHIFT)
-        }
-        None if matches!(number, SYS_EXIT | SYS_EXIT_GROUP) => return Verdict::Exit,
-        None => {
-            let instruction = next.wrapping_sub(SVC_LEN);
-            return Verdict::Fail(Fault { cause: Cause::SystemCall, value: number, instruction });
-        }
-    };
-    Verdict::Resume
+fn pass_on(
+    exception: paging::Exception,
+    registers: &mut Registers,
+    context: &mut Context,
+    pager: &mut impl Pager,
+) -> Option<Verdict> {
+    registers[PC] = context.pass_on(exception, *registers, pager)?;
+    Some(Verdict::Resume)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_trapped_system_call_goes_to_the_libos_and_comes_back() {
-        let (base, libos) = (0x2000_0000_0000, 0x50_0000);
-        let mut registers: Registers = core::array::from_fn(|index| 1000 + index);
-        registers[PC] = base + 0x40_1234;
-        let before = registers;
-        assert_eq!(system_call(&mut registers, base, Some(libos)), Verdict::Resume);
-        assert_eq!((registers[PC], registers[NUMBER] >> NUMBER_SHIFT), (base + libos, 1008));
-        registers[PC] += DIRECT_ENTRY;
-        assert_eq!(system_call(&mut registers, base, Some(libos)), Verdict::Resume);
-        assert_eq!(registers, before);
+fn request(
+    registers: &mut Registers,
+    context: &mut Context,
+    pager: &mut impl Pager,
+) -> Result<(), Fault> {
+    let [request, start, end, rights, source, ..] = *registers;
+    if request == Request::Resume.number() {
+        let saved = context.admit(start, registers.len() * WORD, pager);
+        *registers = saved
+            .and_then(|saved| read_words(context.bytes(saved)))
+            .ok_or(Cause::Read.with(start))?;
+    } else {
+        registers[0] = context.serve([request, start, end, rights, source], pager)?;
+        registers[PC] += INSTRUCTION;
     }
+    Ok(())
 }

@@ -2,19 +2,14 @@
 
 use dandelion_abi::engine::{ENGINE, INTERRUPT, SHARED};
 use dandelion_abi::fault::{Cause, Fault};
+use dandelion_abi::paging::Exception;
 use dandelion_abi::tables::low_half;
-use dandelion_abi::x86::{FRAME_REGISTERS, Registers};
+use dandelion_abi::x86::{CLEAN_FLAGS, FRAME_REGISTERS, Registers};
 use dandelion_abi::{WORD, read_words, write_words};
 
-use super::{Verdict, access_fault};
-use crate::{Context, Grant};
+use super::{SIGILL, SIGSEGV, SIGSYS, Verdict, access_fault, page_fault, segmentation_fault};
+use crate::{Context, Pager};
 
-const SIGSEGV: usize = 11;
-const SIGSYS: usize = 31;
-/// The page is mapped, but not for this access.
-const SEGV_ACCERR: u32 = 2;
-/// The page has another key. A chunk that has never been opened has the engine's.
-const SEGV_PKUERR: u32 = 4;
 const PAGE_FAULT: usize = 14;
 const ERROR_WRITE: usize = 1 << 1;
 const ERROR_FETCH: usize = 1 << 4;
@@ -25,6 +20,7 @@ const SYS_ARCH_PRCTL: usize = 158;
 const SYS_EXIT_GROUP: usize = 231;
 const ARCH_SET_FS: usize = 0x1002;
 const SYSCALL_LEN: usize = 2;
+const UD2_LEN: usize = 2;
 
 /// A function, stopped by a signal.
 #[derive(Clone, Copy, Debug)]
@@ -74,30 +70,70 @@ impl Trap {
     }
 
     /// Serves the trap if it is a normal part of running a function, and otherwise returns the fault.
-    pub fn handle(&mut self, context: &mut Context, grant: &mut impl Grant) -> Verdict {
-        let instruction = self.registers.0[Registers::RIP];
-        let fail = |cause, value| Verdict::Fail(Fault { cause, value, instruction });
+    pub fn handle(&mut self, context: &mut Context, pager: &mut impl Pager) -> Verdict {
+        let (instruction, libos) = (self.registers.0[Registers::RIP], context.layout().libos);
+        let at = |cause, value| Fault { cause, value, instruction };
         if self.signal == INTERRUPT as usize {
-            return fail(Cause::Interrupted, 0);
+            return Verdict::Fail(at(Cause::Interrupted, 0));
         }
         if (ENGINE..SHARED).contains(&instruction) {
-            return fail(Cause::Gate, 0);
+            return Verdict::Fail(at(Cause::Gate, 0));
         }
         match self.signal {
-            SIGSYS => self.system_call(context.layout().system_call),
-            SIGSEGV if self.exception == PAGE_FAULT && self.is_64_bit => {
-                let is_closed = matches!(self.code, SEGV_ACCERR | SEGV_PKUERR);
-                if self.error & ERROR_FETCH != 0 {
-                    return fail(Cause::Jump, self.address);
-                } else if is_closed && context.touch(self.address, grant) {
-                    return Verdict::Resume;
-                }
-                let cause = if self.error & ERROR_WRITE != 0 { Cause::Write } else { Cause::Read };
-                let fault = Fault { cause, value: self.address, instruction };
-                access_fault(context, fault, self.registers.0[Registers::RSP], grant)
+            SIGSYS => self.system_call(libos.system_call),
+            signal if !self.is_64_bit => Verdict::Fail(at(Cause::Signal, signal)),
+            SIGILL if context.layout().is_program() && instruction == libos.request => {
+                self.request(context, pager)
             }
-            signal => fail(Cause::Signal, signal),
+            SIGSEGV if self.exception == PAGE_FAULT => {
+                let cause = match self.error {
+                    error if error & ERROR_FETCH != 0 => Cause::Jump,
+                    error if error & ERROR_WRITE != 0 => Cause::Write,
+                    _ => Cause::Read,
+                };
+                let (fault, stack_pointer) =
+                    (at(cause, self.address), self.registers.0[Registers::RSP]);
+                page_fault(context, fault, pager)
+                    .or_else(|| {
+                        self.pass_on(segmentation_fault(context, self.address)?, context, pager)
+                    })
+                    .unwrap_or_else(|| access_fault(context, fault, stack_pointer, pager))
+            }
+            signal => {
+                let exception =
+                    Exception { signal, code: self.code as usize, address: self.address };
+                self.pass_on(exception, context, pager)
+                    .unwrap_or(Verdict::Fail(at(Cause::Signal, signal)))
+            }
         }
+    }
+
+    fn request(&mut self, context: &mut Context, pager: &mut impl Pager) -> Verdict {
+        const ARGUMENTS: [usize; 5] =
+            [Registers::RDI, Registers::RSI, Registers::RDX, Registers::RCX, Registers::R8];
+        let registers = &mut self.registers.0;
+        context.serve(ARGUMENTS.map(|index| registers[index]), pager).map_or_else(
+            Verdict::Fail,
+            |answer| {
+                registers[Registers::RAX] = answer;
+                registers[Registers::RIP] += UD2_LEN;
+                Verdict::Resume
+            },
+        )
+    }
+
+    /// Sends the function to its library OS, if the program has a handler for `exception`.
+    fn pass_on(
+        &mut self,
+        exception: Exception,
+        context: &mut Context,
+        pager: &mut impl Pager,
+    ) -> Option<Verdict> {
+        let registers = &mut self.registers.0;
+        context.catches(exception.signal, registers[Registers::RIP], pager).then_some(())?;
+        registers[Registers::RIP] = context.pass_on(exception, *registers, pager)?;
+        registers[Registers::FLAGS] = CLEAN_FLAGS;
+        Some(Verdict::Resume)
     }
 
     /// A program's system calls go to its `libos`. A bare function has none, and may only exit and set

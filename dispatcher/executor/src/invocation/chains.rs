@@ -31,7 +31,7 @@ impl ChainBuilder<Entry> for Builder<'_> {
     /// The call is filled in place, since moving it would take as long as all the rest.
     #[inline(always)]
     fn add_call(&mut self, callee: &Entry, inputs: impl Iterator<Item = run::Input>) {
-        let Some(function) = callee.function().map(|it| &it.function) else { return };
+        let Some(function) = callee.function().map(|it| it.function.latest()) else { return };
         let function = if self.is_cold { Arc::new(function.cold()) } else { function.clone() };
         self.chain.push(Call { function, inputs: SmallVec::new(), preset: None });
         let Some(call) = self.chain.last_mut() else { return };

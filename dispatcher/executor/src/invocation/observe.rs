@@ -96,6 +96,6 @@ impl<'a> Invocation<'a> {
 
     /// `None` for an I/O function.
     fn backend_of(&self, ticket: Ticket) -> Option<&'static str> {
-        Some(self.run.site(ticket).callee.function()?.placement.as_ref().ok()?.name)
+        Some(self.run.site(ticket).callee.function()?.backend()?.1)
     }
 }

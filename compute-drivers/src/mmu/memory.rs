@@ -1,0 +1,178 @@
+//! The file that holds a process's control area and context, and the worker's view of it.
+//!
+//! The worker may use that view only while the process waits for it, as `sandbox` explains.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{io, slice};
+
+use dandelion_abi::HUGE;
+use dandelion_abi::engine::SHARED_FD;
+use dandelion_abi::layout::{IMAGE, MAX_RUNS, WRITE};
+use dandelion_abi::window::Syscall;
+use dandelion_abi::x86::mmu::{CONTROL, FIRST_ARCHIVE_FD, SETUP, context_offset};
+use dandelion_buffers::{Mapping, MemoryFile};
+use dandelion_memory_domains::{Context, Image, Pager, Run};
+
+use super::windows::syscall;
+
+/// A shorter read-only segment is copied into the worker's view, since the worker's mappings are limited.
+const MAPPED_FROM: usize = 256 << 10;
+
+/// A context with more addresses than this has had its address space enlarged.
+const LARGE_SPAN: usize = 32 << 30;
+
+/// The most addresses of all such contexts together: a quarter of the worker's own.
+const MAX_LARGE_SPANS: usize = 32 << 40;
+
+static LARGE_SPANS: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) struct Memory {
+    pub context: Context,
+    pub shared: Shared,
+    _runs: Box<[Run]>,
+    _image_mapping: Mapping,
+    pub image: Arc<Image>,
+}
+
+/// The file that the process maps, and the worker's view of it.
+pub(super) struct Shared {
+    pub file: MemoryFile,
+    mapping: Mapping,
+    /// Subtracting this from one of the function's addresses gives its offset in the file.
+    origin: usize,
+    /// How much has been made writable.
+    granted: usize,
+    /// The system calls that the stub is to make before the function goes on. Only the process can change its
+    /// own rights.
+    pub syscalls: VecDeque<Syscall>,
+    _addresses: Addresses,
+}
+
+/// A share of [`MAX_LARGE_SPANS`].
+struct Addresses(usize);
+
+impl Addresses {
+    fn take(span: usize) -> io::Result<Self> {
+        let share = Self(if span > LARGE_SPAN { span } else { 0 });
+        if LARGE_SPANS.fetch_add(share.0, Relaxed) + share.0 > MAX_LARGE_SPANS && share.0 > 0 {
+            return Err(io::Error::other(
+                "too many functions have reserved tens of gigabytes of addresses",
+            ));
+        }
+        Ok(share)
+    }
+}
+
+impl Drop for Addresses {
+    fn drop(&mut self) {
+        LARGE_SPANS.fetch_sub(self.0, Relaxed);
+    }
+}
+
+impl Memory {
+    pub fn new(image: Arc<Image>) -> io::Result<Self> {
+        let (pool, span) = (image.pool().file()?, image.layout().span());
+        let (first, _addresses) = (context_offset(span.start), Addresses::take(span.len())?);
+        let file = MemoryFile::new(c"dandelion-context", first + span.len())?;
+        let (worker, addresses) = (std::process::id() as usize, image.addresses());
+        let setup = [worker, addresses.start, addresses.len(), image.archives().len()];
+        file.write_all_at(setup.map(usize::to_le_bytes).as_flattened(), SETUP as u64)?;
+
+        let image_mapping = pool.map(image.file_range(), libc::PROT_READ)?;
+        // SAFETY: the mapping has that length, and an image never changes while it is held.
+        let pristine = unsafe {
+            slice::from_raw_parts(image_mapping.start().as_ptr(), image.file_range().len())
+        };
+        let mut mapping = file.map_aligned(first + span.len())?;
+        for segment in image.segments().iter().filter(|segment| segment.source == IMAGE) {
+            let (offset, len) = (first + segment.start - span.start, segment.range().len());
+            if segment.is_writable() || len < MAPPED_FROM {
+                file.write_all_at(&pristine[segment.offset..][..len], offset as u64)?;
+            } else {
+                let start = image.file_range().start + segment.offset;
+                pool.map_over(start..start + len, &mut mapping, offset)?;
+            }
+        }
+        // SAFETY: zeros are a valid run.
+        let mut runs = unsafe { Box::<[Run]>::new_zeroed_slice(MAX_RUNS).assume_init() };
+        // SAFETY: both mappings, the runs and the image live as long as the context. Each segment now equals the
+        // image and is mapped with all the rights it can have. `Sandbox` uses the context only while the process waits.
+        let context = unsafe {
+            Context::new(
+                image_mapping.start().cast(),
+                mapping.start().as_ptr().add(first),
+                runs.as_mut_ptr().cast(),
+            )
+        };
+        let origin = span.start.wrapping_sub(first);
+        let shared =
+            Shared { file, mapping, origin, granted: 0, syscalls: VecDeque::new(), _addresses };
+        Ok(Self { context, shared, _runs: runs, _image_mapping: image_mapping, image })
+    }
+}
+
+impl Shared {
+    /// The control area, which the caller must use only while the process waits.
+    pub fn control(&mut self) -> &mut [u8] {
+        // SAFETY: the mapping begins with the control area, and `Sandbox` checks that the process is waiting.
+        unsafe { slice::from_raw_parts_mut(self.mapping.start().as_ptr(), CONTROL) }
+    }
+
+    /// How much of it takes memory.
+    pub fn allocated(&self) -> usize {
+        let blocks = self.file.metadata().ok().and_then(|file| usize::try_from(file.blocks()).ok());
+        blocks.map_or(usize::MAX, |blocks| blocks * 512)
+    }
+
+    /// Whether less than half of `open` bytes take memory.
+    pub fn is_sparse(&self, open: usize) -> bool {
+        self.allocated() < open / 2
+    }
+
+    fn in_file(&self, range: &Range<usize>) -> Range<usize> {
+        range.start.wrapping_sub(self.origin)..range.end.wrapping_sub(self.origin)
+    }
+
+    /// A shared mapping of a read-only descriptor can never be made writable.
+    fn map(&mut self, range: Range<usize>, rights: usize, descriptor: usize, offset: usize) {
+        const MAP_SHARED_FIXED: usize = 0x11;
+        let [number, start, len, ..] = syscall(libc::SYS_mmap, range, 0);
+        self.syscalls.push_back([number, start, len, rights, MAP_SHARED_FIXED, descriptor, offset]);
+    }
+}
+
+impl Pager for Shared {
+    fn protect(&mut self, range: Range<usize>, rights: usize) {
+        if rights & WRITE != 0 {
+            // Inputs fill what they open, and a function that has filled its memory is likely to go on.
+            if range.len() > HUGE
+                || range.len() == HUGE && self.granted > 0 && !self.is_sparse(self.granted)
+            {
+                self.mapping.use_huge_pages(self.in_file(&range));
+            }
+            self.granted += range.len();
+        }
+        self.syscalls.push_back(syscall(libc::SYS_mprotect, range, rights));
+    }
+
+    fn release(&mut self, range: Range<usize>) {
+        self.file.discard(self.in_file(&range));
+        self.granted = self.granted.saturating_sub(range.len());
+        self.map(range.clone(), 0, SHARED_FD, self.in_file(&range).start);
+    }
+
+    fn overlay(
+        &mut self,
+        range: Range<usize>,
+        rights: usize,
+        archive: usize,
+        offset: usize,
+    ) -> bool {
+        self.map(range, rights, FIRST_ARCHIVE_FD + archive, offset);
+        true
+    }
+}
