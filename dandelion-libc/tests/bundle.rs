@@ -194,6 +194,7 @@ fn the_data_and_plug_ins_that_a_program_names_come_too_but_no_secret() {
         .elf("usr/lib/p/plug.so", "usr/lib/libcodec.so", "")
         .file("var/lib/dpkg/status", &status, 0o644)
         .file("etc/p/edited", "password=1", 0o644)
+        .file("usr/lib/p/.env", "", 0o644)
         .file("usr/lib/p/closed", "", 0o640)
         .file("usr/lib/p/tls.pem", "-----BEGIN PRIVATE KEY-----", 0o644)
         .link("usr/lib/p/accounts", "/etc/passwd")

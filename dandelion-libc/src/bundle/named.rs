@@ -90,8 +90,8 @@ impl Bundler<'_> {
             |it: &String| it.strip_prefix(stem).is_some_and(|end| end.starts_with('.'));
         let siblings =
             siblings.into_iter().flatten().filter(has_ending).map(|it| format!("{folder}/{it}"));
-        let is_real = |path: &String| self.root.resolve(path).is_ok_and(|it| is_specific(&it.path));
-        siblings.chain([name.clone()]).filter(|path| is_specific(path) && is_real(path)).collect()
+        let is_real = |path: &String| self.root.resolve(path).is_ok_and(|it| is_wanted(&it.path));
+        siblings.chain([name.clone()]).filter(|path| is_wanted(path) && is_real(path)).collect()
     }
 
     /// Adds a path or a library, unless that would take over `limit` bytes.
@@ -123,9 +123,11 @@ fn is_specific(path: &str) -> bool {
     own.is_some_and(|name| !OF_NO_USE.contains(&name)) && !path.split('/').any(|name| name == "..")
 }
 
-/// A function cannot compile, and has no reader for manuals.
+/// A function cannot compile, and has no reader for manuals. A hidden file, such as `.env`, may hold a secret.
 fn is_wanted(path: &str) -> bool {
-    is_specific(path) && ![".a", ".h", ".o", ".pod"].iter().any(|end| path.ends_with(end))
+    is_specific(path)
+        && !path.contains("/.")
+        && ![".a", ".h", ".o", ".pod"].iter().any(|end| path.ends_with(end))
 }
 
 /// The paths, and then the names of libraries, among the constants of an ELF file.

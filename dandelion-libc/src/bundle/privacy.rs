@@ -67,7 +67,10 @@ pub(super) struct Shipped(Option<HashMap<String, String>>);
 /// Why `found` is never bundled, if it is not.
 pub(super) fn secret(found: &Resolved) -> Option<&'static str> {
     let path = &*found.path;
-    let may_be_key = path.starts_with("/etc/") || path.ends_with(".pem") || path.ends_with(".key");
+    let may_be_key = path.starts_with("/etc/")
+        || path.ends_with(".pem")
+        || path.ends_with(".key")
+        || split(path).1.starts_with("id_");
     let holds_key =
         || fs::read(&found.source).is_ok_and(|it| memmem::find(&it, b"PRIVATE KEY-----").is_some());
     if IDENTITY.iter().any(|start| path.starts_with(start)) {

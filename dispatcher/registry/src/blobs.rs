@@ -87,3 +87,23 @@ pub(crate) fn allows_code(file: &File) -> bool {
 
 /// Linux's `ST_NOEXEC`.
 const NO_EXEC: u64 = 8;
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn equal_blobs_share_one_file_for_as_long_as_any_is_held() {
+        let (blobs, blob) = (MemoryBlobs::default(), || Blob::from(vec![7; MAX_COPIED + 1]));
+        let handles = [blobs.put(&blob()), blobs.put(&blob())];
+        let files = handles.each_ref().map(|kept| kept.open().unwrap());
+        let [first, second] = files.each_ref().map(|file| file.metadata().unwrap().ino());
+        assert_eq!(first, second);
+        assert!(matches!(handles[0].blob().source(), BlobSource::File(_)));
+        assert_eq!(Blob::from(bytes_of(&handles[1].blob()).unwrap()), blob());
+        drop(handles);
+        assert!(blobs.get(blob().hash()).is_none());
+    }
+}

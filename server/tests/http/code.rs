@@ -132,4 +132,9 @@ async fn a_tenants_code_is_its_own_and_within_its_quota() {
     send("a", &[1; 40 << 10]).await.bytes(204);
     assert!(String::from_utf8_lossy(send("a", &[2; 40 << 10]).await.bytes(422)).contains("quota"));
     send("b", &[2; 40 << 10]).await.bytes(204);
+
+    // What a refused deployment has named makes room for the next attempt.
+    let code = json!({"binary": hash(&[1; 40 << 10])}).to_string();
+    worker.with_token("a", "PUT /v1/functions/g?bundle=true", code).await.bytes(400);
+    send("a", &[2; 40 << 10]).await.bytes(204);
 }

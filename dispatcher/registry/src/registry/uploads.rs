@@ -44,6 +44,9 @@ pub(super) type Waiting = HashMap<Hash, Held>;
 /// Keeps an upload from being swept.
 pub(super) struct Held {
     since: Instant,
+    /// Whether a deployment has named it since it was last sent or asked about. If it still waits, that
+    /// deployment was refused.
+    was_named: bool,
     _file: Option<Arc<CodeFile>>,
     _kept: Option<Arc<Kept>>,
     _object: Option<Arc<Handle>>,
@@ -69,11 +72,11 @@ impl Inbox {
 }
 
 impl Writer {
-    /// Lets go of the uploads that have been deployed, or have waited for `limit`.
-    pub(super) fn release_uploads(&mut self, limit: Duration) {
+    /// Lets go of the uploads that have been deployed, and of those that are stale.
+    fn release_uploads(&mut self, is_stale: impl Fn(&Held) -> bool) {
         let Self { waiting, usage, store, .. } = self;
         waiting.retain(|hash, _| !usage.has(hash));
-        if waiting.extract_if(|_, held| held.since.elapsed() >= limit).count() > 0 {
+        if waiting.extract_if(|_, held| is_stale(held)).count() > 0 {
             store.iter_mut().for_each(Store::sweep);
         }
     }
@@ -94,7 +97,9 @@ impl Registry {
         self.release_uploads();
         let is_missing = |hash: &Hash| {
             let writer = &mut *self.writer.lock();
-            writer.waiting.get_mut(hash).into_iter().for_each(|held| held.since = Instant::now());
+            if let Some(held) = writer.waiting.get_mut(hash) {
+                (held.since, held.was_named) = (Instant::now(), false);
+            }
             let is_here = match &writer.store {
                 Some(store) => store.code.held(*hash).is_some_and(|file| file.is_intact()),
                 None => self.backends.blobs.get(*hash).is_some(),
@@ -106,6 +111,7 @@ impl Registry {
 
     /// The code with this hash, if it has been uploaded or a function has it. This blocks.
     pub fn blob(&self, hash: Hash) -> Result<Blob, Error> {
+        self.writer.lock().waiting.entry(hash).and_modify(|held| held.was_named = true);
         let here = match self.store().map(|store| store.code.held(hash)) {
             Some(file) => file.and_then(|file| blob_of(file.open().ok()?, hash).ok()),
             None => self.backends.blobs.get(hash).map(|kept| kept.blob()),
@@ -122,7 +128,7 @@ impl Registry {
 
     /// Lets go of the uploads that have been deployed, or have waited too long.
     pub(super) fn release_uploads(&self) {
-        self.writer.lock().release_uploads(LIFETIME);
+        self.writer.lock().release_uploads(|held| held.since.elapsed() >= LIFETIME);
     }
 
     /// In a cluster, the object that has this code. Another worker may have received it.
@@ -165,6 +171,7 @@ impl Upload {
         stored.as_ref().filter(|it| !it.is_intact()).map_or(Ok(()), |it| it.adopt(file))?;
         let held = Held {
             since: Instant::now(),
+            was_named: false,
             _file: stored,
             _kept: kept,
             _object: object,
@@ -185,7 +192,7 @@ impl Upload {
         let Registry { inbox: Inbox { budget, .. }, writer, .. } = &*self.registry;
         let wanted = size.max(BLOCK.min(budget.limit())).max(self.charge.bytes());
         if self.charge.resize(wanted).is_err() {
-            writer.lock().release_uploads(GRACE);
+            writer.lock().release_uploads(|held| held.was_named || held.since.elapsed() >= GRACE);
         }
         self.charge.resize(wanted).map_err(|_| {
             let quota = self.registry.space.quota().filter(|&quota| quota <= MAX_WAITING);

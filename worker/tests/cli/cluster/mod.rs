@@ -4,6 +4,7 @@ mod access;
 mod backups;
 mod checker;
 mod clients;
+mod code;
 mod faults;
 mod folders;
 mod formats;
