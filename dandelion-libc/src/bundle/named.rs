@@ -109,7 +109,9 @@ impl Bundler<'_> {
         if self.pending_size > end {
             self.truncate(count);
             self.linker = linker;
-            self.left_out.push(LeftOut::TooLarge { path: name.into(), limit });
+            if !self.left_out.iter().any(|earlier| is_within(name, earlier.path())) {
+                self.left_out.push(LeftOut::TooLarge { path: name.into(), limit });
+            }
         }
         Ok(())
     }

@@ -63,8 +63,10 @@ impl<H: Host> Vfs<H> {
         let Self { tree, host, .. } = self;
         let layers = Layers::of_root(host);
         let app = fixed_folder(layers.descend(b"app", host), S_IFDIR | 0o755);
+        // A program that was bundled from `/tmp` finds its libraries there.
+        let tmp = Folder { layers: layers.descend(b"tmp", host), ..Folder::default() };
         let root = Node { links: 1, ..fixed_folder(layers, S_IFDIR | 0o755) };
-        let (out, tmp) = (empty_folder(0o755), empty_folder(0o1777));
+        let (out, tmp) = (empty_folder(0o755), Node::new(Body::folder(tmp), S_IFDIR | 0o1777));
         let folders = [root, app, read_only_folder(None), out, tmp, read_only_folder(None)];
         let devices = Device::ALL.into_iter().map(|it| Node::new(Body::Device, it.mode()));
         tree.start(devices.chain(folders));

@@ -1,7 +1,7 @@
 //! Reads an app from its files and the command line's flags, and finds every mistake in it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use dandelion_libc::bundle::Root;
 
@@ -41,9 +41,7 @@ impl App {
     /// Reads and checks a folder, its manifest, one of its compositions, or a file by itself.
     pub fn load(path: &Path, options: &Options<'_>) -> Result<Self> {
         let root = options.function.and_then(|flags| flags.root.as_ref());
-        let in_root = root.and_then(|root| Located::new(root, Path::new("."), path)?.source().ok());
-        let is_folder = !in_root.is_some_and(|source| source.is_file())
-            && fs::metadata(path).map_err(Failure::reading(path))?.is_dir();
+        let is_folder = is_folder(path, root)?;
         let beside = folder_of(path).join(FILE_NAME);
         let mut mistakes = Mistakes::default();
         let mut app = if is_folder {
@@ -171,6 +169,28 @@ impl App {
     fn check_flows(&mut self, known: &Signatures) -> Result {
         Failure::all(self.flows.iter_mut().filter_map(|flow| flow.check(known).err()))?;
         flows::check_memoized(&self.flows)
+    }
+}
+
+/// Fails if there is nothing at `path`, which may be a program in `root`.
+fn is_folder(path: &Path, root: Option<&Root>) -> Result<bool> {
+    let in_root = root.and_then(|root| Some(Located::new(root, Path::new("."), path)?.source()));
+    match (in_root, fs::metadata(path)) {
+        (Some(Ok(source)), _) if source.is_file() => Ok(false),
+        (_, Ok(metadata)) => Ok(metadata.is_dir()),
+        (Some(Err(error)), _) if path.is_absolute() => Err(error.into()),
+        (_, Err(error)) => {
+            let folders = env::var_os("PATH").filter(|_| path.parent() == Some(Path::new("")));
+            let mut programs = folders.iter().flat_map(env::split_paths).map(|it| it.join(path));
+            Err(match programs.find(|program| program.is_file()) {
+                Some(program) => Failure::invalid(format!(
+                    "cannot read {}: {error}; for the installed program, write {}",
+                    path.display(),
+                    program.display()
+                )),
+                None => Failure::reading(path)(error),
+            })
+        }
     }
 }
 

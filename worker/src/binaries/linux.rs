@@ -12,6 +12,9 @@ use super::{Built, Job, Origin};
 use crate::failure::{Failure, Result};
 use crate::files::folder_of;
 
+/// The folders in which a function sees nothing of its layers.
+const FUNCTIONS_OWN: [&str; 3] = ["/dev", "/in", "/out"];
+
 /// Where a function's system files come from, and which it lists.
 #[derive(Clone)]
 pub struct System {
@@ -46,8 +49,13 @@ impl Located {
     pub fn new(root: &Root, folder: &Path, binary: &Path) -> Option<Self> {
         let here = path::absolute(folder.join(binary)).ok()?;
         let located = |root: Root, path: &Path| Some(Self { root, path: path.to_str()?.into() });
+        let in_app = || {
+            let path = Path::new("/app").join(here.file_name()?);
+            located(root.clone().with_app(folder_of(&here)), &path)
+        };
         if root.is_host() {
-            return located(root.clone(), &here);
+            let is_hidden = FUNCTIONS_OWN.iter().any(|folder| here.starts_with(folder));
+            return if is_hidden { in_app() } else { located(root.clone(), &here) };
         }
         // Links in the tree must not be followed on this machine, so only the way to it is made real.
         let is_top = |it: &&Path| it.canonicalize().is_ok_and(|real| real == root.folder());
@@ -57,10 +65,7 @@ impl Located {
         } else if binary.is_absolute() {
             located(root.clone(), binary)
         } else if binary.components().any(|part| part == path::Component::ParentDir) {
-            located(
-                root.clone().with_app(folder_of(&here)),
-                &Path::new("/app").join(here.file_name()?),
-            )
+            in_app()
         } else {
             located(root.clone().with_app(folder), &Path::new("/app").join(binary))
         }
@@ -83,6 +88,13 @@ pub fn bundle(job: &Job<'_>, folder: &Path, binary: &Path) -> Result<Built> {
     };
     let mut bundler = Bundler::new(&root);
     let program = bundler.program(&path)?;
+    if bytes_of(&program.binary).is_ok_and(|bytes| bytes.starts_with(b"#!")) {
+        return Err(Failure::invalid(format!(
+            "{} is a script, and a function cannot start its interpreter; set `runtime` if there is one for its \
+             language, or make the interpreter the `binary` and list the script in `files` and `args`",
+            binary.display()
+        )));
+    }
     let built = Built { layers: program.layers, ..Built::new(program.binary, Origin::Direct) };
     if built.layers.is_empty() {
         return with_system_files(job, built);

@@ -145,4 +145,11 @@ int main(void) { printf("%d %d %s", own, iconv_open("UTF-8", "GB2312") != (iconv
     cc(&scratch, "int own = 5;", "-shared -o libown.so");
     cc(&scratch, source, "-L. -lown -Wl,-rpath,$ORIGIN -o p");
     assert_eq!(scratch.run("run p").text(), scratch.other(scratch.path("p")).run().text());
+
+    scratch
+        .write("script", "#!/bin/sh\n")
+        .run("run script")
+        .failure(2, &["is a script", "`binary`"]);
+    scratch.run("run env").failure(2, &["for the installed program, write /"]);
+    scratch.run("run /usr/bin/absent --root .").failure(2, &["/usr/bin/absent in the root"]);
 }
