@@ -27,6 +27,9 @@ enum {
     DANDELION_SYS_DEADLINE_BASE,
     /* () makes the keys of hash maps constants, so that drawing them does not end start-up. */
     DANDELION_SYS_FIX_HASH_KEYS,
+    /* () keeps the monotonic clock from jumping to the time of each call. It then shows nothing of that time, and so
+     * reading it does not count. DANDELION_SYS_DEADLINE_BASE still jumps. */
+    DANDELION_SYS_STEADY_CLOCK,
 };
 
 enum {

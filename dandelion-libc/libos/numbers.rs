@@ -71,3 +71,4 @@ pub const FORGET: usize = 0xDA06;
 pub const REFUSE: usize = 0xDA07;
 pub const DEADLINE_BASE: usize = 0xDA08;
 pub const FIX_HASH_KEYS: usize = 0xDA09;
+pub const STEADY_CLOCK: usize = 0xDA0A;

@@ -243,6 +243,7 @@ impl Kernel {
             FORGET => self.world().end_start_up(),
             REFUSE => platform::fail(1),
             DEADLINE_BASE => return Ok(self.world().peek_clock(ClockId::Monotonic) as usize),
+            STEADY_CLOCK => self.world().is_steady = true,
             FIX_HASH_KEYS => self.process.has_fixed_hash_keys = true,
             // No page is ever swapped out.
             MLOCK | MUNLOCK | MLOCKALL | MUNLOCKALL => {}

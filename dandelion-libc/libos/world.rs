@@ -18,6 +18,8 @@ pub struct World {
     clock: Clock,
     /// How far the clock has jumped to the time of the call. Deadlines leave that out.
     skipped: u64,
+    /// Whether the monotonic clock leaves it out too, and so shows nothing of the call's time.
+    pub is_steady: bool,
     random: Random,
     process_ids: [u32; 2],
     has_inputs: bool,
@@ -40,6 +42,7 @@ impl World {
         let mut world = Self {
             clock: Clock::new(determinism, platform::start_time()),
             skipped: 0,
+            is_steady: false,
             random: Random::new(),
             process_ids: [0; 2],
             has_inputs: false,
@@ -102,6 +105,9 @@ impl World {
     /// The time, as the program reads it.
     #[inline]
     pub fn read_clock(&mut self, id: ClockId) -> u64 {
+        if self.is_steady && id == ClockId::Monotonic {
+            return self.clock.read(id) - self.skipped;
+        }
         self.observe(ASKED_CLOCK);
         self.clock.read(id)
     }
@@ -113,6 +119,9 @@ impl World {
 
     /// How long it is until `time`. That depends on the clock, and so counts as a reading.
     pub fn until(&mut self, id: ClockId, time: u64) -> u64 {
+        if self.is_steady && id == ClockId::Monotonic {
+            return time.saturating_sub(self.elapsed());
+        }
         self.observe(ASKED_CLOCK);
         time.saturating_sub(self.clock.peek(id))
     }

@@ -14,6 +14,7 @@ macro_rules! embed {
 
 pub mod bundle;
 mod compiler;
+pub mod javascript;
 pub mod python;
 pub mod rust;
 mod target;

@@ -184,11 +184,11 @@ impl Config for FunctionConfig {
         },
         Setting {
             field: field!(runtime),
-            kind: Kind::Word(&["python"]),
+            kind: Kind::Word(&["python", "javascript"]),
             description: "What interprets it, if it is a script.",
             flag: Some(Flag {
                 long: "runtime",
-                help: "What interprets the file [default: python for a .py file]",
+                help: "What interprets the file [default: by the file's ending]",
                 scope: Scope::Standalone,
             }),
         },
@@ -223,6 +223,8 @@ impl Config for FunctionConfig {
 pub enum Runtime {
     /// CPython. If `inputs` is left at its default, the parameters of `handler` are the inputs.
     Python,
+    /// Node, for JavaScript and TypeScript. The inputs are found as for Python.
+    JavaScript,
 }
 
 /// How several items become one stream.

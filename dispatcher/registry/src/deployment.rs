@@ -3,9 +3,10 @@
 //! restart.
 
 use dandelion_compute_drivers::{Determinism, Implicit, Interface, StartUp, new_seed, wall_clock};
+use dandelion_libc::javascript;
 use serde::{Deserialize, Serialize};
 
-use crate::config::FunctionConfig;
+use crate::config::{FunctionConfig, Runtime};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Deployment {
@@ -62,12 +63,16 @@ pub(crate) fn interface(
         Some(_) if determinism == Determinism::Off && is_for_each_call => StartUp::Runtime,
         Some(_) => StartUp::Script,
     };
+    let mut interface = config.interface(name);
+    if config.runtime == Some(Runtime::JavaScript) {
+        interface.arguments.splice(1..1, javascript::arguments(config.memory));
+    }
     Interface {
         determinism,
         start_up,
         // Otherwise a hash map would read random bytes, and no result could be cached.
         has_fixed_hash_keys: config.memoize,
         deployment: deployment.map(Deployment::implicit).unwrap_or_default(),
-        ..config.interface(name)
+        ..interface
     }
 }

@@ -26,6 +26,7 @@ mod function;
 mod implementation;
 mod info;
 mod io;
+mod javascript;
 mod layers;
 mod object_ids;
 mod pinned;

@@ -20,7 +20,7 @@ use crate::implementation::{Description, Implementation};
 use crate::layers::Program;
 use crate::placement::Backends;
 use crate::python::Seeding;
-use crate::{layers, python};
+use crate::{javascript, layers, python};
 
 const ONE_SCRIPT: &str = "it is a script, which has no implementations for other machines; \
                           replace the whole function, or use another name";
@@ -46,6 +46,12 @@ impl NewFunction<'_> {
         if config.runtime == Some(Runtime::Python) {
             python::infer_inputs(&bytes_of(&self.source.binary).map_err(unreadable)?, &mut config);
         }
+        if config.runtime == Some(Runtime::JavaScript) {
+            javascript::infer_inputs(
+                &bytes_of(&self.source.binary).map_err(unreadable)?,
+                &mut config,
+            );
+        }
         config.check().map_err(invalid)?;
         let Program { bundles, files } = self.program()?;
         let archives: Vec<_> = files.iter().map(hash_and_size).collect();
@@ -69,7 +75,7 @@ impl NewFunction<'_> {
         let check =
             || backend.map_or(Ok(Seeding::MayVary), |it| python::check(name, &compute, &**it));
         // Calls must not share a generator that the script seeds while it starts.
-        if compute.config.runtime == Some(Runtime::Python) && check()? == Seeding::MayVary {
+        if compute.config.runtime.is_some() && check()? == Seeding::MayVary {
             deployment.seeds_at_start = true;
             let ComputeFunction { config, implementations, .. } = compute;
             return Ok(ComputeFunction::new(
@@ -102,6 +108,11 @@ impl NewFunction<'_> {
                 let mut program = python::program(name, &script, self.loose_files()?)?;
                 program.bundles.iter_mut().for_each(|it| it.layers.extend(source.layers.clone()));
                 Ok(program)
+            }
+            Some(Runtime::JavaScript) => {
+                let script = bytes_of(&source.binary).map_err(unreadable)?;
+                let files = self.loose_files()?;
+                javascript::program(name, &script, &source.layers, interpreter.as_ref(), files)
             }
             None if interpreter.is_some() => Err(invalid(
                 "it has an interpreter but no `runtime`; set that, or leave the interpreter out",
@@ -232,8 +243,11 @@ fn check_bundle(
     let (binary, has_layers) =
         (bytes_of(&bundle.binary).map_err(unreadable)?, !bundle.layers.is_empty());
     layers::check(&binary, &bundle.layers).map_err(|reason| invalid_function(name, reason))?;
-    let facts = inspect(&binary, &config.interface(name))
+    let mut facts = inspect(&binary, &config.interface(name))
         .map_err(|reason| invalid_function(name, reason))?;
+    if config.runtime == Some(Runtime::JavaScript) {
+        javascript::amend(name, &mut facts)?;
+    }
     if !facts.is_program && (config.is_for_a_program() || has_files || has_layers) {
         let reason = "it is a bare function, which has no arguments, environment, standard input or files; \
                       leave those settings out, or give it a `main`";

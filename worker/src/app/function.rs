@@ -6,7 +6,7 @@ use dandelion_compute_drivers::{Interface, inspect};
 use dandelion_data::file::{self, MAX_DATA, MAX_TEXT};
 use dandelion_dispatcher::{FunctionConfig, Runtime};
 use dandelion_libc::bundle::{Root, is_dynamic};
-use dandelion_libc::{Target, python};
+use dandelion_libc::{Target, javascript, python};
 
 use crate::binaries::Recipe;
 use crate::binaries::linux::{Located, System};
@@ -27,13 +27,17 @@ pub struct Function {
 impl Function {
     /// `folder` is what the paths of `recipe` start from.
     pub fn new(name: String, recipe: Recipe, mut config: FunctionConfig, folder: &Path) -> Self {
-        if let Recipe::Python(script) = &recipe {
-            config.runtime = Some(Runtime::Python);
+        if let Recipe::Python(script) | Recipe::JavaScript(script) = &recipe {
+            let (runtime, parameters): (_, fn(&[u8]) -> _) = match recipe {
+                Recipe::Python(_) => (Runtime::Python, python::parameters),
+                _ => (Runtime::JavaScript, javascript::parameters),
+            };
+            config.runtime = Some(runtime);
             // A worker would do the same, but compositions are checked before there is one.
             if config.inputs == FunctionConfig::default().inputs
                 && let Ok(text) = file::read(folder.join(script), MAX_TEXT)
             {
-                config.inputs = python::parameters(&text).unwrap_or(config.inputs);
+                config.inputs = parameters(&text).unwrap_or(config.inputs);
             }
         }
         let (others, targets, files) = (Vec::new(), Vec::new(), Vec::new());
@@ -71,7 +75,9 @@ impl Function {
     /// file, since a program such as busybox dispatches on that.
     pub fn set_arguments(&mut self, arguments: &[String]) {
         let file = match &self.recipe {
-            Recipe::Binary(path) | Recipe::Python(path) => path.file_name(),
+            Recipe::Binary(path) | Recipe::Python(path) | Recipe::JavaScript(path) => {
+                path.file_name()
+            }
             Recipe::C { .. } | Recipe::Rust { .. } => None,
         };
         let program = file.map_or(self.name.clone(), |name| name.to_string_lossy().into());

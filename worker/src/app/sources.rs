@@ -37,7 +37,7 @@ pub fn recipes(
         Recipe::Binary(_) | Recipe::C { .. } if !table.contains_key("binary") => {
             Recipe::C { sources: paths.clone(), flags: Vec::new() }
         }
-        script @ Recipe::Python(_) => script,
+        script @ (Recipe::Python(_) | Recipe::JavaScript(_)) => script,
         _ if table.contains_key("binary") => Recipe::Binary(first.clone()),
         other => other,
     };
@@ -49,7 +49,9 @@ pub fn recipes(
                 let message = format!("`{word}` has no use beside `binary`");
                 file.complain(key.span(), message, "remove one of the two");
             }
-            ("source", Recipe::Python(_) | Recipe::Rust { .. }) if paths.len() > 1 => {
+            ("source", Recipe::Python(_) | Recipe::JavaScript(_) | Recipe::Rust { .. })
+                if paths.len() > 1 =>
+            {
                 let help = "name only the script, or the Cargo package";
                 file.complain(value.span(), "only C and C++ have several sources", help);
             }
@@ -58,6 +60,16 @@ pub fn recipes(
             }
             ("targets", Recipe::Python(_)) => {
                 file.complain(key.span(), "a Python script is not built for a target", "remove it");
+            }
+            ("binary", Recipe::JavaScript(_)) if paths.len() > 1 => {
+                file.complain(
+                    value.span(),
+                    "a JavaScript function has one script",
+                    "name only that",
+                );
+            }
+            ("targets", Recipe::JavaScript(_)) => {
+                file.complain(key.span(), "JavaScript is not built for a target", "remove it");
             }
             ("cflags", Recipe::C { flags, .. }) => *flags = words(file, value),
             ("bin", Recipe::Rust { bin, .. }) => *bin = file.scalar(value, values::text),
@@ -145,12 +157,13 @@ fn words(file: &TomlFile, value: &Value) -> Vec<String> {
 
 fn default_source(file: &TomlFile, key: &Key) -> Option<PathBuf> {
     let name = key.get_ref();
-    let files = ["c", "cpp", "cc", "cxx", "py"].map(|end| PathBuf::from(format!("{name}.{end}")));
+    let files = ["c", "cpp", "cc", "cxx", "py", "ts", "js", "mjs", "cjs"]
+        .map(|end| PathBuf::from(format!("{name}.{end}")));
     let packages = [Path::new(&**name).join(CARGO_MANIFEST), CARGO_MANIFEST.into()];
     let found = files.into_iter().chain(packages).find(|path| file.folder().join(path).is_file());
     if found.is_none() {
         let message = format!(
-            "there is no {name}.c, {name}.cpp, {name}.py or Cargo package for this function"
+            "there is no {name}.c, {name}.cpp, {name}.py, {name}.js, {name}.ts or Cargo package for this function"
         );
         file.complain(key.span(), message, "write it, or set `source` or `binary`");
     }

@@ -2,6 +2,7 @@
 
 mod c;
 mod cache;
+pub mod javascript;
 pub mod linux;
 pub mod python;
 mod requirements;
@@ -18,6 +19,7 @@ use dandelion_data::archive::Files;
 use dandelion_data::file::{self, MAX_DATA};
 use dandelion_data::{Blob, Bundle};
 use dandelion_dispatcher::Runtime;
+use dandelion_libc::javascript::is_script;
 use dandelion_libc::{Target, bundle};
 
 use self::cache::Cache;
@@ -36,6 +38,8 @@ pub enum Recipe {
         flags: Vec<String>,
     },
     Python(PathBuf),
+    /// JavaScript or TypeScript.
+    JavaScript(PathBuf),
     Rust {
         manifest: PathBuf,
         bin: Option<String>,
@@ -80,6 +84,8 @@ impl Recipe {
     /// Chooses by the file's extension, unless a `runtime` is given.
     pub fn of_file(path: &Path, runtime: Option<Runtime>) -> Self {
         match (runtime, path.extension().and_then(|extension| extension.to_str())) {
+            (Some(Runtime::JavaScript), _) => Self::JavaScript(path.into()),
+            (None, _) if is_script(path) => Self::JavaScript(path.into()),
             (Some(Runtime::Python), _) | (_, Some("py")) => Self::Python(path.into()),
             (_, Some("c" | "cc" | "cpp" | "cxx")) => {
                 Self::C { sources: vec![path.into()], flags: Vec::new() }
@@ -130,6 +136,7 @@ impl Built {
 pub fn all(folder: &Path, jobs: &[Job<'_>], is_app: bool) -> Result<Vec<Built>> {
     let has_python = is_app && jobs.iter().any(|job| matches!(job.recipe, Recipe::Python(_)));
     let imports = has_python.then(|| python::Imports::gather(folder)).transpose()?;
+    let javascript = javascript::Toolchain::new(folder, jobs, is_app)?;
     let cache = |target| is_app.then(|| Cache::of(folder, target));
     let (c, rust) = (c::Toolchain::default(), rust::Toolchain::default());
     // Cargo draws its own progress bar on the same line.
@@ -141,6 +148,7 @@ pub fn all(folder: &Path, jobs: &[Job<'_>], is_app: bool) -> Result<Vec<Built>> 
             (Recipe::Binary(path), _) => return linux::bundle(job, folder, path),
             (Recipe::Python(script), Some(imports)) => imports.bundle(script),
             (Recipe::Python(path), None) => Built::read(&folder.join(path), Origin::Direct),
+            (Recipe::JavaScript(script), _) => return javascript.build(job, script),
             (Recipe::C { sources, flags }, _) => {
                 c.build(job, folder, cache(job.target).as_ref(), sources, flags)
             }

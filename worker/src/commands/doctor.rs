@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use dandelion_compute_drivers::host;
 use dandelion_data::units::Size;
-use dandelion_libc::{BuildError, Compiler, Target, python};
+use dandelion_libc::{BuildError, Compiler, Target, javascript, python};
 use serde::Serialize;
 
 use crate::binaries::rust::no_cargo;
@@ -36,6 +36,7 @@ struct Report {
     wasm_compiler: Check,
     cargo: Check,
     python: Check,
+    node: Check,
     /// `None` if there is no limit.
     descriptor_limit: Option<u64>,
     /// The memory of the machine or the worker's cgroups, in bytes. `None` if the system does not
@@ -94,6 +95,7 @@ impl Report {
             wasm_compiler: Check::tried("clang", try_compiler(Target::Wasm, "f.c", PROGRAM)),
             cargo: Check::tried("cargo", try_cargo()),
             python: Check::tried("python", python::status()),
+            node: Check::tried("node", javascript::status()),
             descriptor_limit: raise_descriptor_limit(),
             memory_limit: host::memory_limit(),
             other_limits: harmful_limits(),
@@ -127,6 +129,7 @@ impl Report {
             ("C for Wasm", &self.wasm_compiler),
             ("Rust", &self.cargo),
             ("Python", &self.python),
+            ("JavaScript", &self.node),
         ];
         rows.extend(tools.map(|(label, check)| [label.into(), state(check, &check.name)]));
         rows.push(["open files".into(), descriptors]);

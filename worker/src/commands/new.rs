@@ -7,7 +7,7 @@ use std::path::{self, Path, PathBuf};
 use serde_json::json;
 
 use crate::app::FILE_NAME;
-use crate::binaries::{CARGO_MANIFEST, python, rust};
+use crate::binaries::{CARGO_MANIFEST, javascript, python, rust};
 use crate::failure::{Failure, Result};
 use crate::files::folder_of;
 use crate::terminal::answer;
@@ -29,6 +29,8 @@ enum Language {
     C,
     Rust,
     Python,
+    #[value(alias = "javascript")]
+    Js,
 }
 
 macro_rules! template {
@@ -54,6 +56,13 @@ impl Language {
                 ("src/main.rs", template!("rust/main.rs")),
                 CASES,
             ],
+            Self::Js => &[
+                (FILE_NAME, template!("js/dandelion.toml.in")),
+                ("main.js", template!("js/main.js")),
+                ("main.test.js", template!("js/main.test.js")),
+                ("package.json", template!("js/package.json.in")),
+                CASES,
+            ],
             Self::Python => &[
                 (FILE_NAME, template!("python/dandelion.toml.in")),
                 ("main.py", template!("python/main.py")),
@@ -70,6 +79,7 @@ impl Language {
             Self::C => ".dandelion/\n",
             Self::Rust => ".dandelion/\ntarget/\n",
             Self::Python => ".dandelion/\n__pycache__/\n",
+            Self::Js => ".dandelion/\nnode_modules/\n",
         }
     }
 }
@@ -99,6 +109,7 @@ impl Args {
             Language::C => {}
             Language::Rust => rust::unpack_sdk(&folder)?,
             Language::Python => python::unpack_module(&folder)?,
+            Language::Js => javascript::unpack_package(&folder)?,
         }
         let files: Vec<_> = lang.files().iter().map(|(path, _)| path).collect();
         let json = json!({"name": name, "folder": folder.to_string_lossy(), "files": files});

@@ -68,7 +68,7 @@ impl Watch {
         let recipes = app.functions.iter().flat_map(|it| iter::once(&it.recipe).chain(&it.others));
         for recipe in recipes {
             match recipe {
-                Recipe::Binary(path) | Recipe::Python(path) => {
+                Recipe::Binary(path) | Recipe::Python(path) | Recipe::JavaScript(path) => {
                     self.add_input(app.folder.join(path))
                 }
                 Recipe::Rust { manifest, .. } => self.add_app(&app.folder.join(manifest)),
