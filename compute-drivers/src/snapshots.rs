@@ -34,6 +34,8 @@ pub(crate) struct Snapshots<D> {
     refusal: Option<Box<Failure>>,
     /// How many of its chains have been reported.
     reported: usize,
+    /// Whether the last of those reports has been withdrawn, for its chain to run again with a successor.
+    has_withdrawn: bool,
 }
 
 struct Starter {
@@ -53,6 +55,7 @@ impl<D: Driver> Snapshots<D> {
             image: None,
             refusal: None,
             reported: 0,
+            has_withdrawn: false,
         }
     }
 
@@ -134,16 +137,13 @@ impl<D: Driver> Snapshots<D> {
     }
 }
 
-/// Withdraws the last report, which is for `chain`, if the call has failed for lack of what its function can be
-/// given. Calls are pure, so that one simply runs again.
-fn retry_if_lacking(chain: &Chain, reports: &mut Vec<Report>) {
-    if let Some(last) = reports.last_mut()
-        && let Some(FailureKind::Fault(cause)) = last.failure.as_ref().map(|failure| failure.kind)
-        && chain.get(last.records.len()).is_some_and(|call| call.function.escalate(cause))
-    {
-        last.failure = None;
-        reports.pop_if(|last| last.records.is_empty());
-    }
+/// Gives the function that `report` blames a successor, if it has failed for lack of what it can be given.
+fn escalate(chain: &Chain, report: &Report) -> bool {
+    let Some(FailureKind::Fault(cause)) = report.failure.as_ref().map(|failure| failure.kind)
+    else {
+        return false;
+    };
+    chain.get(report.records.len()).is_some_and(|call| call.function.escalate(cause))
 }
 
 impl<D: Driver> Driver for Snapshots<D> {
@@ -161,7 +161,7 @@ impl<D: Driver> Driver for Snapshots<D> {
             .first()
             .map(|chain| &chain[0].function)
             .filter(|function| !self.is_warm(function));
-        (self.is_on_spare, self.reported) = (false, 0);
+        (self.is_on_spare, self.reported, self.has_withdrawn) = (false, 0, false);
         // If it does not load, the engine finds that out again, and reports it.
         match first.and_then(|function| Some((function, function.load().ok()?))) {
             Some((function, image)) if image.layout().is_starter != 0 => {
@@ -186,13 +186,15 @@ impl<D: Driver> Driver for Snapshots<D> {
     fn wait(&mut self, chains: &[Chain], timeout: Duration, reports: &mut Vec<Report>) -> Status {
         let before = reports.len();
         let status = self.advance(chains, timeout, reports);
-        if reports.len() > before {
-            self.reported += reports.len() - before;
-            chains
-                .get(self.reported - 1)
-                .into_iter()
-                .for_each(|chain| retry_if_lacking(chain, reports));
+        // Calls are pure, so a chain that is not reported simply runs again. Reports go by their order, so none
+        // may follow one that is withdrawn.
+        let mut kept = before;
+        while let Some(report) = reports.get(kept).filter(|_| !self.has_withdrawn) {
+            self.has_withdrawn = chains.get(self.reported).is_some_and(|it| escalate(it, report));
+            self.reported += 1;
+            kept += usize::from(!self.has_withdrawn);
         }
+        reports.truncate(kept);
         if status == Status::Ended {
             self.image = None;
         }

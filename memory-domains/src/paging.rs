@@ -36,7 +36,7 @@ impl Context {
     ) -> Result<bool, Fault> {
         let Some(index) = segment_at(self.segments(), address) else { return Ok(false) };
         let (segment, page) = (self.segments()[index], address / PAGE * PAGE);
-        let mapping = self.mapping_at(address, pager);
+        let mapping = self.mapping_at(address);
         let Some(mapping) = mapping.filter(|it| segment.is_writable() && it.flags & right != 0)
         else {
             return Ok(false);
@@ -81,11 +81,6 @@ impl Context {
         }
     }
 
-    fn closed_in(&self, range: &Range<usize>) -> usize {
-        let open = self.runs().within(range).iter().filter(|run| run.state.kind != Kind::Overlay);
-        range.len() - open.map(|run| run.within(range).len()).sum::<usize>()
-    }
-
     /// Whether the call could touch `bytes` more. If need be, this closes the pages that are still zeros, so the
     /// answer hardly depends on what earlier calls have opened.
     #[inline]
@@ -122,7 +117,7 @@ impl Context {
 
     /// What the function has mapped at `address`. All of a bare function's memory, and of a library OS's own, is
     /// plain data.
-    fn mapping_at(&mut self, address: usize, pager: &mut impl Pager) -> Option<Mapping> {
+    fn mapping_at(&self, address: usize) -> Option<Mapping> {
         let layout = self.layout();
         if !layout.is_program() || layout.libos.own().contains(&address) {
             let rights =
@@ -134,13 +129,12 @@ impl Context {
                 source: 0,
             });
         }
-        let Paging { mappings, count, .. } = self.paging(pager)?;
+        let Paging { mappings, count, .. } = self.paging()?;
         let mut candidates = 0..count;
         while !candidates.is_empty() {
             let middle = candidates.start + candidates.len() / 2;
             let place = mappings.checked_add(middle.checked_mul(Mapping::SIZE)?)?;
-            let bytes = self.admit(place, Mapping::SIZE, pager)?;
-            match Mapping::read(self.bytes(bytes))? {
+            match Mapping::read(&self.peek::<{ Mapping::SIZE }>(place)?)? {
                 mapping if address < mapping.start => candidates.end = middle,
                 mapping if address >= mapping.end => candidates.start = middle + 1,
                 mapping => return Some(mapping),
@@ -149,23 +143,15 @@ impl Context {
         None
     }
 
-    fn paging(&mut self, pager: &mut impl Pager) -> Option<Paging> {
-        let bytes = self.admit(self.layout().libos.paging, Paging::SIZE, pager)?;
-        Paging::read(self.bytes(bytes))
+    fn paging(&self) -> Option<Paging> {
+        Paging::read(&self.peek::<{ Paging::SIZE }>(self.layout().libos.paging)?)
     }
 
     /// Whether the program handles `signal`, if the instruction at `instruction` raises it.
-    pub(crate) fn catches(
-        &mut self,
-        signal: usize,
-        instruction: usize,
-        pager: &mut impl Pager,
-    ) -> bool {
+    pub(crate) fn catches(&self, signal: usize, instruction: usize) -> bool {
         self.layout().is_program()
             && !self.layout().libos.own().contains(&instruction)
-            && self
-                .paging(pager)
-                .is_some_and(|paging| signal < 32 && paging.caught >> signal & 1 == 1)
+            && self.paging().is_some_and(|paging| signal < 32 && paging.caught >> signal & 1 == 1)
     }
 
     /// Writes an exception down for the library OS, and returns the address at which the function is to go on.
@@ -275,7 +261,7 @@ impl Context {
             && range.end <= target.end
             && source.is_multiple_of(PAGE)
             && range.len() <= file.end - source
-            && self.runs().has_space();
+            && self.has_space();
         let (archive, rights) =
             (file.archive().filter(|_| is_valid)?, rights & target.rights & !WRITE);
         let state = State {
@@ -289,8 +275,7 @@ impl Context {
             self.record(range.clone(), &target, None)?;
         }
         let offset = file.offset + (source - file.start);
-        (self.runs().has_space() && pager.overlay(range.clone(), rights, archive, offset))
-            .then_some(())?;
+        (self.has_space() && pager.overlay(range.clone(), rights, archive, offset)).then_some(())?;
         self.record(range, &target, Some(state))
     }
 }

@@ -152,7 +152,9 @@ impl MmuDriver {
     /// Keeps the sandbox of a call that has ended, if it is fit for another.
     fn release(&mut self, function: &Function, is_tainted: bool) {
         let sandbox = self.cache.resize(function, Sandbox::resident_bytes);
-        if is_tainted || sandbox.is_some_and(|sandbox| sandbox.close_windows().is_err()) {
+        let is_unfit =
+            |it: &mut Sandbox| it.holds_scarce_addresses() || it.close_windows().is_err();
+        if is_tainted || sandbox.is_some_and(is_unfit) {
             self.cache.remove(function);
         }
     }

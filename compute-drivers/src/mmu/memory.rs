@@ -49,11 +49,11 @@ pub(super) struct Shared {
     /// The system calls that the stub is to make before the function goes on. Only the process can change its
     /// own rights.
     pub syscalls: VecDeque<Syscall>,
-    _addresses: Addresses,
+    pub addresses: Addresses,
 }
 
 /// A share of [`MAX_LARGE_SPANS`].
-struct Addresses(usize);
+pub(super) struct Addresses(usize);
 
 impl Addresses {
     fn take(span: usize) -> io::Result<Self> {
@@ -64,6 +64,11 @@ impl Addresses {
             ));
         }
         Ok(share)
+    }
+
+    /// All tenants share the limit, so half of it is kept for running calls.
+    pub fn are_scarce(&self) -> bool {
+        self.0 > 0 && LARGE_SPANS.load(Relaxed) > MAX_LARGE_SPANS / 2
     }
 }
 
@@ -76,10 +81,10 @@ impl Drop for Addresses {
 impl Memory {
     pub fn new(image: Arc<Image>) -> io::Result<Self> {
         let (pool, span) = (image.pool().file()?, image.layout().span());
-        let (first, _addresses) = (context_offset(span.start), Addresses::take(span.len())?);
+        let (first, addresses) = (context_offset(span.start), Addresses::take(span.len())?);
         let file = MemoryFile::new(c"dandelion-context", first + span.len())?;
-        let (worker, addresses) = (std::process::id() as usize, image.addresses());
-        let setup = [worker, addresses.start, addresses.len(), image.archives().len()];
+        let (worker, place) = (std::process::id() as usize, image.addresses());
+        let setup = [worker, place.start, place.len(), image.archives().len()];
         file.write_all_at(setup.map(usize::to_le_bytes).as_flattened(), SETUP as u64)?;
 
         let image_mapping = pool.map(image.file_range(), libc::PROT_READ)?;
@@ -110,7 +115,7 @@ impl Memory {
         };
         let origin = span.start.wrapping_sub(first);
         let shared =
-            Shared { file, mapping, origin, granted: 0, syscalls: VecDeque::new(), _addresses };
+            Shared { file, mapping, origin, granted: 0, syscalls: VecDeque::new(), addresses };
         Ok(Self { context, shared, _runs: runs, _image_mapping: image_mapping, image })
     }
 }

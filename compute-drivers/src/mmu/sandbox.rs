@@ -42,6 +42,10 @@ const KERNEL_BYTES: usize = 128 << 10;
 /// How long the stub may take over a queued system call, on a machine under any load.
 const SYSCALL_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The system calls that a reset queues count against the next call's timeout, so beyond this many, which take some
+/// tens of milliseconds, the process is replaced.
+const MAX_QUEUED: usize = 2048;
+
 pub(super) struct Sandbox {
     // In this order, so that the process is gone before the memory and the image are.
     process: Process,
@@ -112,6 +116,11 @@ impl Sandbox {
         self.memory.context.resident_bytes()
     }
 
+    /// Whether it holds addresses of the worker's that others may soon lack, and so must not be kept idle.
+    pub fn holds_scarce_addresses(&self) -> bool {
+        self.memory.shared.addresses.are_scarce()
+    }
+
     /// Makes the context pristine. A sandbox in the middle of a call cannot be, and is stale.
     pub fn reset(&mut self) -> Reuse {
         // Looking at a page of shared memory allocates it, so a sparse context is cheaper to replace.
@@ -120,7 +129,8 @@ impl Sandbox {
         if self.held.is_none() || open > 2 * QUICK_BYTES && shared.is_sparse(open) {
             return Reuse::Discard;
         }
-        context.reset(shared)
+        let reuse = context.reset(shared);
+        if shared.syscalls.len() > MAX_QUEUED { Reuse::Discard } else { reuse }
     }
 
     /// Starts a call, right after a [`Self::reset`].

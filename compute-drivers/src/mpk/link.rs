@@ -51,7 +51,7 @@ impl MpkLink {
         self.requests.answer(request, answer.unwrap_or(Answer::No))
     }
 
-    /// Whether the host has room for a context of which `open` bytes are open. A function can open a chunk by
+    /// Whether the host has room for a context of which `open` bytes are open. A function can open a page by
     /// reading it, which takes no memory, and fill it later without a fault. So those count as still to come.
     fn may_grow(&mut self, open: usize) -> bool {
         let resident = self.process.private_bytes();

@@ -37,6 +37,12 @@ pub enum ImageError {
     TooManySegments,
     #[error("it has more than {MAX_ARCHIVES} layers of files")]
     TooManyArchives,
+    #[error(
+        "it is linked at so high an address that its memory does not fit above it; link it lower, or with `-static-pie`"
+    )]
+    TooHigh,
+    #[error("it has mapped its files many times over")]
+    TooMuchMapped,
     #[error("it has used up its memory before it gets to its inputs")]
     FullAtStart,
     #[error("the image pool failed: {0}")]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use dandelion_abi::layout::{
-    EXECUTE, FIRST_ARCHIVE, IMAGE, Layout, Libos, MAX_MEMORY, MAX_SEGMENTS, MAX_SETS, READ,
+    ARENA, EXECUTE, FIRST_ARCHIVE, IMAGE, Layout, Libos, MAX_MEMORY, MAX_SEGMENTS, MAX_SETS, READ,
     Segment, WRITE, ZEROS,
 };
 use dandelion_abi::program::MAX_FILES;
@@ -124,6 +124,11 @@ pub(super) fn lay_out(
         let [system_call, exception, request, paging] =
             [system_call, exception, request, paging].map(moved);
         libos = Libos { system_call, exception, request, paging, own: [moved(own[0]), end] };
+    }
+
+    // An engine would map such a context over the image that it is reading the segments from.
+    if !binary.is_movable && next > ARENA.start {
+        return Err(ImageError::TooHigh);
     }
 
     let is_starter = binary.program.is_some() && interface.snapshot;

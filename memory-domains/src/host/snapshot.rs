@@ -25,6 +25,10 @@ const SHORTEST_GAPS: [usize; 3] = [32 * PAGE, 512 * PAGE, 16_384 * PAGE];
 /// The most mappings that are read.
 const MAX_MAPPINGS: usize = 1 << 16;
 
+/// How many times over a snapshot may map its archives. Their pages are not memory, but each mapping is scanned, and
+/// takes page tables or, on `cheri`, a copy. A dynamic linker maps a library at most twice, beside the archive itself.
+const MAX_VIEWS: usize = 4;
+
 /// The memory of a program that has paused.
 struct Memory<'a> {
     starter: &'a Image,
@@ -63,9 +67,11 @@ impl Image {
             .find(|it| it.len() <= MAX_SEGMENTS)
             .ok_or(ImageError::TooManySegments)?;
 
-        let filled = |segments: &[Segment]| -> usize {
-            segments.iter().filter(|it| it.source == IMAGE).map(|it| it.range().len()).sum()
-        };
+        let mapped = |segments| total(segments, |it| it.archive().is_some());
+        if mapped(&segments) > MAX_VIEWS * mapped(self.segments()) {
+            return Err(ImageError::TooMuchMapped);
+        }
+        let filled = |segments| total(segments, |it| it.source == IMAGE);
         let room = (before.room + filled(self.segments()))
             .saturating_sub(filled(&segments))
             .min(before.room);
@@ -122,6 +128,11 @@ impl Image {
         }
         Ok(None)
     }
+}
+
+/// The length of the `segments` that count.
+fn total(segments: &[Segment], counts: fn(&Segment) -> bool) -> usize {
+    segments.iter().filter(|it| counts(it)).map(|it| it.range().len()).sum()
 }
 
 impl Memory<'_> {

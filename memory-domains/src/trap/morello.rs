@@ -2,8 +2,8 @@
 
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::paging::{self, Request};
+use dandelion_abi::read_words;
 use dandelion_abi::tables::low_half;
-use dandelion_abi::{WORD, read_words};
 
 use super::{SIGILL, SIGSYS, Verdict, access_fault, page_fault, segmentation_fault};
 use crate::{Context, Pager};
@@ -80,7 +80,7 @@ impl Exception {
             Self::Signal(SIGILL) if is_program && instruction == context.layout().libos.request => {
                 request(registers, context, pager).map_or_else(Verdict::Fail, |()| Verdict::Resume)
             }
-            Self::Signal(number) => (context.catches(number, instruction, pager))
+            Self::Signal(number) => (context.catches(number, instruction))
                 .then(|| pass_on(signal(number), registers, context, pager))
                 .flatten()
                 .unwrap_or(Verdict::Fail(at(Cause::Signal, number))),
@@ -93,7 +93,7 @@ impl Exception {
                 );
                 let caught = |context: &mut Context, registers: &mut Registers, pager: &mut _| {
                     let exception = segmentation_fault(context, address)?;
-                    context.catches(exception.signal, instruction, pager).then_some(())?;
+                    context.catches(exception.signal, instruction).then_some(())?;
                     pass_on(exception, registers, context, pager)
                 };
                 let served = is_page.then(|| page_fault(context, fault, pager)).flatten();
@@ -124,10 +124,8 @@ fn request(
 ) -> Result<(), Fault> {
     let [request, start, end, rights, source, ..] = *registers;
     if request == Request::Resume.number() {
-        let saved = context.admit(start, registers.len() * WORD, pager);
-        *registers = saved
-            .and_then(|saved| read_words(context.bytes(saved)))
-            .ok_or(Cause::Read.with(start))?;
+        let saved = context.peek::<{ size_of::<Registers>() }>(start);
+        *registers = saved.and_then(|saved| read_words(&saved)).ok_or(Cause::Read.with(start))?;
     } else {
         registers[0] = context.serve([request, start, end, rights, source], pager)?;
         registers[PC] += INSTRUCTION;

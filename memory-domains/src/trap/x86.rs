@@ -130,7 +130,7 @@ impl Trap {
         pager: &mut impl Pager,
     ) -> Option<Verdict> {
         let registers = &mut self.registers.0;
-        context.catches(exception.signal, registers[Registers::RIP], pager).then_some(())?;
+        context.catches(exception.signal, registers[Registers::RIP]).then_some(())?;
         registers[Registers::RIP] = context.pass_on(exception, *registers, pager)?;
         registers[Registers::FLAGS] = CLEAN_FLAGS;
         Some(Verdict::Resume)

@@ -1,0 +1,91 @@
+//! Makes a context pristine between calls, and decides when a new one would be cheaper.
+
+use dandelion_abi::layout::{Layout, MAX_RUNS, READ, WRITE, ZEROS};
+
+use super::{Context, Pager};
+use crate::restore::{clear, restore};
+use crate::runs::{Kind, Run};
+
+/// Whether a context is still worth keeping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Reuse {
+    /// Its open pages are mostly in use.
+    Keep,
+    /// Checking pages that calls no longer use has cost more than a new context would.
+    Discard,
+}
+
+/// Comparing up to this many more clean bytes than dirty ones in a reset never counts as waste.
+const FREE_WASTE: usize = 64 << 10;
+
+/// A byte of a new context costs about this many times as much to fault in as to check.
+const FAULT_COST: usize = 32;
+
+/// What a new context costs beyond its bytes, in the same unit.
+const SETUP_COST: usize = 16 << 20;
+
+impl Context {
+    /// Makes the context equal to its image again.
+    #[inline]
+    pub fn reset(&mut self, pager: &mut impl Pager) -> Reuse {
+        let (mut used, mut all_last) = (0, true);
+        for run in self.runs.all() {
+            all_last &= run.is_lasting();
+            if run.is_lasting() {
+                // SAFETY: the run is accessible, and `&mut self` rules out any other borrow of it.
+                used += unsafe { self.restore(run) };
+            }
+        }
+        if !all_last {
+            self.close_temporary(pager);
+        }
+        let (unchanged, Layout { memory, room, .. }) =
+            (self.resident_bytes() - used, self.layout());
+        let new_context = SETUP_COST + FAULT_COST * (used + memory.saturating_sub(*room) / 4);
+        let is_too_large = self.open_zeros() > *room
+            || self.runs.all().len() > MAX_RUNS * 3 / 4
+            || self.page_tables > MAX_RUNS / 2;
+        self.waste = if unchanged > used + FREE_WASTE { self.waste + unchanged } else { 0 };
+        if is_too_large || self.waste > new_context { Reuse::Discard } else { Reuse::Keep }
+    }
+
+    #[inline(never)]
+    fn close_temporary(&mut self, pager: &mut impl Pager) {
+        let mut open = self.open;
+        for run in self.runs.all().iter().filter(|run| !run.is_lasting()) {
+            let segment = self.segment_of(run);
+            if segment.source == ZEROS {
+                pager.release(run.range());
+            } else {
+                if !run.is_accessible() {
+                    pager.protect(run.range(), READ | WRITE);
+                }
+                // SAFETY: the run is accessible now, and `&mut self` rules out any other borrow of it.
+                unsafe { self.restore(run) };
+                pager.protect(run.range(), segment.closed_rights);
+            }
+            open[segment.source] -=
+                if run.state.kind == Kind::Overlay { 0 } else { run.range().len() };
+        }
+        self.runs.keep_lasting();
+        (self.open, self.recent) = (open, Default::default());
+    }
+
+    /// Returns about how many of its bytes were dirty.
+    ///
+    /// # Safety
+    ///
+    /// The run must be accessible, and not borrowed.
+    #[inline]
+    unsafe fn restore(&self, run: &Run) -> usize {
+        let (segment, len) = (self.segment_of(run), run.range().len());
+        // SAFETY: the caller's contract.
+        let memory = unsafe { self.memory(run.start, len) };
+        if segment.source == ZEROS {
+            return clear(memory);
+        }
+        // SAFETY: a writable segment is of zeros or of the image, which then has all of its pages.
+        restore(memory, unsafe { self.image(segment.offset + (run.start - segment.start), len) })
+    }
+}
