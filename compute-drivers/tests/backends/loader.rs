@@ -4,6 +4,8 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use dandelion_abi::layout::ARENA;
+use dandelion_abi::{read_words, write_words};
 use dandelion_compute_drivers::{FailureKind, Function, inspect};
 use dandelion_data::{Bytes, Item};
 use dandelion_libc::Compiler;
@@ -28,12 +30,14 @@ fn each_refusal_names_its_cause() {
     let good = Build::X86.binary("unruly.c");
     let mut risc_v = good.to_vec();
     risc_v[18] = 243;
+    let too_high =
+        moved(&Build { is_fixed: true, ..Build::X86 }.binary("echo.c"), ARENA.start - 32 * MIB);
     for (file, memory, cause) in [
         (&b""[..], MIB, "it is empty"),
         (b"int main() {}", MIB, "it is text"),
         (b"\0asm\x01\0\0\0", MIB, if cfg!(feature = "wasm") { "no `_start`" } else { "Wasm" }),
         (&good[..200], MIB, "damaged"),
-        (&std::fs::read("/proc/self/exe").unwrap(), MIB, "dynamically linked"),
+        (&too_high, 64 * MIB, "link it lower"),
         (&risc_v, MIB, "ELF machine 243"),
         (&good, MIB, "raise `memory` to 5MiB"),
         (&good, 4097 * MIB, "over the limit of 4GiB"),
@@ -42,6 +46,17 @@ fn each_refusal_names_its_cause() {
     }
     inspect(&good, &interface(1, 5 * MIB)).unwrap();
     assert!(inspect(&good, &interface(65, 5 * MIB)).is_err());
+}
+
+/// `good` with its segments and entry point moved up by `distance`, and with no symbols, so that it is a program.
+fn moved(good: &[u8], distance: usize) -> Vec<u8> {
+    let (mut file, [.., headers]) = (good.to_vec(), read_words::<5>(good).unwrap());
+    for at in (0..good[56].into()).map(|index: usize| headers + 56 * index + 16).chain([24]) {
+        let [address] = read_words(&file[at..]).unwrap();
+        write_words(&mut file[at..], [address + distance]);
+    }
+    write_words(&mut file[40..], [0]);
+    file
 }
 
 /// `good` with a new table of program headers, in which read-only segments make up the `count`.
@@ -68,11 +83,11 @@ fn with_segments(good: &[u8], count: usize) -> Vec<u8> {
 }
 
 #[test]
-fn a_binary_may_have_eight_segments() {
+fn a_binary_may_have_32_segments() {
     let good = Build::X86.binary("echo.c");
-    inspect(&with_segments(&good, 8), &interface(1, 16 * MIB)).unwrap();
-    let reason = refusal(&with_segments(&good, 9), 16 * MIB);
-    assert!(reason.contains("more than 8 segments"), "{reason}");
+    inspect(&with_segments(&good, 32), &interface(1, 16 * MIB)).unwrap();
+    let reason = refusal(&with_segments(&good, 33), 16 * MIB);
+    assert!(reason.contains("more than 32 segments"), "{reason}");
 }
 
 #[test]

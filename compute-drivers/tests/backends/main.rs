@@ -10,7 +10,11 @@ mod limits;
 mod loader;
 mod morello;
 mod noise;
+mod paging;
 mod rig;
+mod script;
+#[cfg(target_arch = "x86_64")]
+mod snapshots;
 mod wasm;
 #[cfg(target_arch = "x86_64")]
 mod x86;

@@ -40,17 +40,30 @@ impl Build {
         Compiler::for_target(if self.is_wasm { Target::Wasm } else { native }).unwrap()
     }
 
-    /// Builds a file in `functions/`, once.
+    /// Builds a file in `functions/` as a bare function, once.
     pub fn binary(self, file: &'static str) -> Bytes {
+        self.once(file, |path, flags| {
+            let (compiler, output) = (self.compiler(), tempfile::NamedTempFile::new().unwrap());
+            let mut command = compiler.command(flags.iter().chain([&path]));
+            compiler.run(command.arg("-o").arg(output.path())).unwrap();
+            std::fs::read(output.path()).unwrap()
+        })
+    }
+
+    /// The same as a program.
+    pub fn program(self, file: &'static str) -> Bytes {
+        self.once(file, |path, flags| {
+            self.compiler().build(&std::fs::read_to_string(path).unwrap(), flags).unwrap()
+        })
+    }
+
+    fn once(self, file: &'static str, build: impl FnOnce(&str, &[&str]) -> Vec<u8>) -> Bytes {
         static BUILT: LazyLock<Mutex<HashMap<(&str, Build), Bytes>>> =
             LazyLock::new(Mutex::default);
         let build = || {
             let path = format!("{}/tests/backends/functions/{file}", env!("CARGO_MANIFEST_DIR"));
-            let (compiler, output) = (self.compiler(), tempfile::NamedTempFile::new().unwrap());
-            let flags = ["-Wall", "-Wextra", "-Werror", &path].into_iter();
-            let mut command = compiler.command(flags.chain(self.is_fixed.then_some("-no-pie")));
-            compiler.run(command.arg("-o").arg(output.path())).unwrap();
-            std::fs::read(output.path()).unwrap().into()
+            let flags = ["-Wall", "-Wextra", "-Werror"].into_iter();
+            build(&path, &Vec::from_iter(flags.chain(self.is_fixed.then_some("-no-pie")))).into()
         };
         BUILT.lock().unwrap().entry((file, self)).or_insert_with(build).clone()
     }

@@ -184,7 +184,7 @@ int dandelion_main(void) {
         dandelion_output_bytes(0, &address, sizeof address);
     }
     WHEN("repeat") {
-        /* Has a chunk opened, and then makes the same system call, which is at `a`, with the instruction at `b`. */
+        /* Has a page opened, and then makes the same system call, which is at `a`, with the instruction at `b`. */
         zeros[2 * MEGABYTE] = 1;
         __asm__ volatile("mov %1, %%r11\n mov %0, %%rsp\n"
                          ".irp r, rax, rdi, rsi, rdx, r10, r8, r9\n pop %%\\r\n .endr\n"
