@@ -34,7 +34,7 @@ fn running_out_of_memory_is_named() {
                 assert!(rig.text("f", &format!("say=fine {orders}")).starts_with("fine"));
             }
             // A module's inputs take none of its memory until it reads them.
-            let error = rig.call("f", Item::new(vec![0; 10 << 20])).err().map(|it| it.code());
+            let error = rig.call("f", Item::new(vec![0; 12 << 20])).err().map(|it| it.code());
             assert_eq!(error, (rig.backend != "wasm").then_some(Code::OutOfMemory));
         }
     }

@@ -87,7 +87,7 @@ fn outputs_come_by_key_and_in_natural_order() {
 #[test]
 fn only_some_places_can_be_written() {
     let orders = "write=/tmp/a/b write=here write=/in/stdin/0 write=/in/new remove=/in/stdin/0 \
-                  write=/out/file write=/out/other/x write=/out/stdout@4294967296/x stat=/etc/passwd";
+                  write=/out/file write=/out/other/x write=/out/stdout@4294967296/x stat=/etc/shadow";
     for rig in all_rigs() {
         let results = rig.load(rig.tool(), &["obey"]).text("f", orders).replace('\n', " ");
         assert_eq!(results, "ok ok EROFS EROFS EROFS EACCES ENOENT ENOENT ENOENT ");

@@ -1,9 +1,11 @@
-//! Ordinary static programs as functions, on every backend, with the snapshot and without.
+//! Ordinary programs as functions, on every backend, with the snapshot and without.
 #![cfg(test)]
 
 mod failures;
 mod files;
 mod implicit;
+mod libraries;
+mod linux;
 mod native;
 mod own_files;
 mod process;

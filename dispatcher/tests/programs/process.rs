@@ -22,20 +22,20 @@ fn refusals_and_fatal_signals_are_named() {
         ("socket", "a socket"),
         ("fork", "another process"),
         ("exec", "another process"),
-        ("thread", "a thread"),
+        ("code", "writable code"),
         ("unknown", "system call 999"),
     ];
     for rig in rigs() {
         for program in rig.holding(&TOOLS) {
             rig.load(program, &["obey"]);
-            for (order, words) in refusals {
+            for (order, words) in refusals.into_iter().filter(|it| it.0 != "code" || rig.backend != "mmu") {
                 assert_eq!(rig.call("f", Item::new(order)).unwrap().steps()[0].asked, [words]);
                 let error = rig.error("f", &format!("{order} exit=3"), Code::FunctionExit);
                 assert!(error.exit_code() == Some(3) && error.detail().contains(words), "{error}");
             }
             assert!(rig.call("f", Item::new("say=x")).unwrap().steps()[0].asked.is_empty());
             for (order, code, words) in
-                [("abort", 134, "aborted"), ("raise=15", 143, "signal"), ("pause", 134, "waits")]
+                [("abort", 134, "aborted"), ("raise=15", 143, "signal"), ("pause", 134, "deadlock")]
             {
                 let error = rig.error("f", order, Code::FunctionExit);
                 assert_eq!(error.exit_code(), Some(code));

@@ -68,8 +68,6 @@ static void rename_all(const char *path) {
 static void report(long result) { puts(result >= 0 ? "ok" : errno == EROFS ? "EROFS" : errno == EACCES ? "EACCES" : errno == ENOENT ? "ENOENT" : strerror(errno)); }
 
 #ifndef __wasm__
-static void *idle(void *nothing) { return nothing; }
-
 static void on_signal(int signal) {
     printf("(%d", signal);
     if (calls++ == 0) raise(signal);
@@ -191,7 +189,7 @@ static void scribble(unsigned seed) {
     srand(seed);
     for (int i = 0; i < 12; i++) {
         uintptr_t values[] = {0, 1, -1ul, 1ul << (rand() % 64), start + (uintptr_t)rand() % size};
-        page[rand() % 72] = values[rand() % 5];
+        page[320 + rand() % 180] = values[rand() % 5];
     }
 }
 #endif
@@ -296,7 +294,7 @@ static void obey(char *order) {
     ON("socket") CHECK(socket(AF_UNIX, SOCK_STREAM, 0) < 0 && errno == EAFNOSUPPORT);
     ON("fork") CHECK(fork() < 0 && errno == ENOSYS);
     ON("exec") CHECK(execl("/nothing", "nothing", NULL) < 0 && errno == ENOSYS);
-    ON("thread") CHECK(pthread_create(&(pthread_t){0}, NULL, idle, NULL) == EAGAIN);
+    ON("code") CHECK(mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED && errno == EPERM);
     ON("unknown") CHECK(syscall(999) < 0 && errno == ENOSYS);
     ON("stamp") printf("%llu ", stamp());
     ON("registers") registers((int)number);
