@@ -54,7 +54,7 @@ pub fn used() -> usize {
 /// Promises `bytes` of memory, if the call has them.
 #[inline]
 pub fn commit(bytes: usize) -> bool {
-    HEAP.with(|heap| heap.commit(bytes))
+    HEAP.with(|heap| heap.commit(bytes, manifest().room / 16))
 }
 
 /// Counts `bytes` that a mapping has already been promised.
@@ -71,6 +71,11 @@ pub fn spare() -> usize {
     HEAP.with(|heap| manifest().room.saturating_sub(heap.committed))
 }
 
+/// It is less than the program's, so that one that has been refused memory can still print.
+fn file_margin() -> usize {
+    manifest().room / 24
+}
+
 fn class_of(size: usize) -> usize {
     (size.max(SMALLEST).next_power_of_two() / SMALLEST).ilog2() as usize
 }
@@ -78,10 +83,10 @@ fn class_of(size: usize) -> usize {
 impl Heap {
     /// Memory is bounded by the pages that are touched, but a program that is told of a shortage in time can
     /// recover. Runtimes map far more than they touch, so past the limit the engine is asked what is really in use.
+    /// A `margin` stays free, for the stack and for recovering.
     #[inline]
-    fn commit(&mut self, bytes: usize) -> bool {
+    fn commit(&mut self, bytes: usize, margin: usize) -> bool {
         let (room, total) = (manifest().room, self.committed.saturating_add(bytes));
-        let margin = room / 16;
         let fits = total <= room - margin || {
             let windows = manifest().heap_end - self.end;
             total <= 4 * room + (128 << 20) && platform::has_room(bytes + windows + margin)
@@ -105,7 +110,8 @@ impl Heap {
         }
         let class = class_of(size);
         match self.free_lists[class] {
-            0 => self.commit(SMALLEST << class).then(|| self.bump(SMALLEST << class))?,
+            // These are never refused, since few callers could do without them.
+            0 => self.bump(SMALLEST << class).inspect(|_| self.committed += SMALLEST << class),
             block => {
                 // SAFETY: a free block holds the address of the next.
                 self.free_lists[class] =
@@ -116,7 +122,7 @@ impl Heap {
     }
 
     fn allocate_large(&mut self, size: usize) -> Option<usize> {
-        self.commit(size).then_some(())?;
+        self.commit(size, file_margin()).then_some(())?;
         let hole = HOLES.with(|holes| {
             holes[..self.hole_count].iter().copied().find(|[start, end]| size <= end - start)
         });
@@ -182,7 +188,7 @@ impl Heap {
     fn extend(&mut self, block: usize, size: usize, new_size: usize) -> bool {
         let end = block + size.next_multiple_of(ALIGNMENT);
         let more = block + new_size.next_multiple_of(ALIGNMENT) - end;
-        if !self.commit(more) {
+        if !self.commit(more, file_margin()) {
             return false;
         }
         let has_grown = if end == self.next {

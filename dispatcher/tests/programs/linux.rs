@@ -111,7 +111,7 @@ fn settings_take_effect() {
 
 #[test]
 fn the_machine_has_one_processor_the_calls_memory_and_time_zones() {
-    if has(Requirement::Program("tzdata"), std::path::Path::new("/usr/share/zoneinfo/Asia/Tokyo").exists()) {
+    if has(Requirement::Program("zic"), std::path::Path::new("/usr/share/zoneinfo/Asia/Tokyo").exists()) {
         loaded(&SPACES, &[]).for_each(|rig| assert_eq!(rig.text("f", "machine"), "1 3 root: 09 JST\n"));
     }
 }

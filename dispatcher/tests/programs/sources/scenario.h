@@ -11,7 +11,7 @@
 /* Prints a call's result, or its error. */
 #define SHOW(call) show(#call, (errno = 0, (long)(call)))
 
-static void show(const char *call, long result) { printf("%s: %ld %d\n", call, result, result < 0 ? errno : 0); }
+static inline void show(const char *call, long result) { printf("%s: %ld %d\n", call, result, result < 0 ? errno : 0); }
 
 #define SCENARIO(function) if (strcmp(name, #function) == 0) return function()
 

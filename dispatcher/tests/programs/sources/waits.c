@@ -12,6 +12,7 @@
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/select.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -217,7 +218,8 @@ static void events(void) {
     show_events(epoll, -1), show_events(epoll, 0);
     SHOW(read(timer, &value, 8) + (long)value);
     fd_set set;
-    FD_ZERO(&set), FD_SET(timer, &set), FD_SET(counter, &set);
+    FD_ZERO(&set);
+    FD_SET(timer, &set), FD_SET(counter, &set);
     SHOW(select(FD_SETSIZE, &set, NULL, NULL, &(struct timeval){0, 1000}) + FD_ISSET(timer, &set));
     close(epoll), close(counter), close(timer), close(file);
 }
