@@ -74,6 +74,11 @@ impl Context {
         if is_zeros && runs.within(&block).len() >= CROWDED || runs.all().len() > MAX_RUNS / 2 {
             return block;
         }
+        // `memcpy` may go backwards, so a large buffer that is being filled can fault a little beyond its end.
+        let below = runs.within(&(page.saturating_sub(HUGE)..page)).last().filter(|_| is_zeros);
+        if let Some(run) = below.filter(|run| page - run.end < run.range().len() / 4) {
+            return run.end.max(block.start)..block.end.min(run.end + run.range().len());
+        }
         match (step(page.checked_sub(PAGE)), step(Some(page + PAGE))) {
             (0, 0) => page..page + PAGE,
             (0, down) => (page + PAGE).saturating_sub(down).max(block.start)..page + PAGE,

@@ -12,7 +12,6 @@ const BLOCK: usize = 256;
 const PIECE: usize = 256 << 10;
 
 /// Makes the pages of `memory` equal to `contents`, and returns the bytes of those that were dirty.
-#[inline]
 pub(crate) fn restore(memory: &mut [u8], contents: &[u8]) -> usize {
     let pages = memory.as_chunks_mut::<PAGE>().0.iter_mut().zip(contents.as_chunks::<PAGE>().0);
     pages
@@ -21,7 +20,6 @@ pub(crate) fn restore(memory: &mut [u8], contents: &[u8]) -> usize {
 }
 
 /// Makes the pages of `memory` zeros, and returns the bytes of the pieces that were dirty.
-#[inline]
 pub(crate) fn clear(memory: &mut [u8]) -> usize {
     let clear = |piece: &mut [u8]| {
         if piece.len() == PIECE && !is_zero(&piece[PIECE - PAGE..]) {
@@ -34,7 +32,6 @@ pub(crate) fn clear(memory: &mut [u8]) -> usize {
     memory.chunks_mut(PIECE).map(clear).sum()
 }
 
-#[inline]
 pub(crate) fn is_zero(memory: &[u8]) -> bool {
     !memory.as_chunks().0.iter().any(|block| differs(block, &[0; BLOCK]))
 }

@@ -12,8 +12,10 @@ use crate::support::{BACKENDS, Program, Rig, build_for_all, rigs};
 /// Where Debian's cross compiler has its libraries.
 const CROSS_ROOT: &str = "/usr/aarch64-linux-gnu";
 
-static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| shared_setup(|| build("cc -pie", "plugins.c", "-lm")));
-static PLUGINS: LazyLock<Vec<Program>> = LazyLock::new(|| shared_setup(|| build("cc -shared", "plugins.c", "-DPLUGIN=1")));
+static PROGRAMS: LazyLock<Vec<Program>> =
+    LazyLock::new(|| shared_setup(|| build("cc -pie", "plugins.c", "-lm")));
+static PLUGINS: LazyLock<Vec<Program>> =
+    LazyLock::new(|| shared_setup(|| build("cc -shared", "plugins.c", "-DPLUGIN=1")));
 
 fn build(how: &str, source: &str, flags: &str) -> Vec<Program> {
     build_for_all(how, source, &format!("-O1 -fPIC -Wall -Wextra -Werror {flags}"))
@@ -23,11 +25,17 @@ fn build(how: &str, source: &str, flags: &str) -> Vec<Program> {
 fn load(rig: &Rig, programs: &[Program], plugins: &[Program], early: &[&str]) {
     let (program, folder) = (rig.holding(programs).next().unwrap(), tempfile::tempdir().unwrap());
     std::fs::write(folder.path().join("program"), &program.binary).unwrap();
-    let root = if program.twin.is_some() { Root::tree(Path::new(CROSS_ROOT)).unwrap() } else { Root::host() };
+    let root = if program.twin.is_some() {
+        Root::tree(Path::new(CROSS_ROOT)).unwrap()
+    } else {
+        Root::host()
+    };
     let bundle = Bundler::new(&root.with_app(folder.path())).program("/app/program").unwrap();
     let mut app = App::default();
     app.add_function("f", bundle, rig.config(early));
-    rig.holding(plugins).take(1).for_each(|plugin| app.add_file("f", "plugin.so", plugin.binary.clone()).unwrap());
+    rig.holding(plugins)
+        .take(1)
+        .for_each(|plugin| app.add_file("f", "plugin.so", plugin.binary.clone()).unwrap());
     rig.dispatcher.put_app("app", app).unwrap();
 }
 
@@ -56,7 +64,9 @@ fn a_library_that_is_loaded_in_a_call_needs_mmu() {
         if rig.backend == "mmu" {
             assert_eq!(rig.text("f", "load use"), rig.text("f", "load use"));
         } else {
-            assert!(rig.error("f", "load use", Code::FunctionExit).detail().contains("writable code"));
+            assert!(
+                rig.error("f", "load use", Code::FunctionExit).detail().contains("writable code")
+            );
         }
     }
 }
@@ -76,9 +86,19 @@ fn auto_moves_a_program_off_mpk_only_when_it_must() {
         load(&rig, &PROGRAMS, plugins, early);
         assert_eq!(rig.text("f", input), rig.text("f", input));
         let info = rig.dispatcher.function("f").unwrap();
-        assert!(info.backend == Some(backend) && info.note.as_deref().unwrap_or_default().contains(note), "{info:?}");
+        assert!(
+            info.backend == Some(backend)
+                && info.note.as_deref().unwrap_or_default().contains(note),
+            "{info:?}"
+        );
     }
     let pinned = Rig::new("mpk", true, |builder| builder);
     load(&pinned, &PROGRAMS, &stray, &["load"]);
-    assert!(pinned.call("f", dandelion_dispatcher::Item::new("use")).unwrap_err().detail().contains("wrpkru"));
+    assert!(
+        pinned
+            .call("f", dandelion_dispatcher::Item::new("use"))
+            .unwrap_err()
+            .detail()
+            .contains("wrpkru")
+    );
 }

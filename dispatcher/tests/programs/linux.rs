@@ -13,7 +13,10 @@ static SPACES: LazyLock<Vec<Program>> = LazyLock::new(|| shared_setup(|| build("
 
 fn build(source: &str) -> Vec<Program> {
     let flags = "-O1 -Wall -Wextra -Werror -lm";
-    ["cc -static-pie", "musl-gcc -static"].iter().flat_map(|how| build_for_all(how, source, flags)).collect()
+    ["cc -static-pie", "musl-gcc -static"]
+        .iter()
+        .flat_map(|how| build_for_all(how, source, flags))
+        .collect()
 }
 
 /// Runs `early` scenarios before the first input, and then each of `inputs` in a call of its own.
@@ -60,7 +63,9 @@ fn threads_take_turns_in_the_same_order_every_time() {
 #[test]
 fn a_deadlock_is_reported_at_once() {
     for rig in loaded(&WAITS, &[]) {
-        assert!(rig.error("f", "deadlock", Code::FunctionExit).stderr().unwrap().contains("deadlock"));
+        assert!(
+            rig.error("f", "deadlock", Code::FunctionExit).stderr().unwrap().contains("deadlock")
+        );
     }
 }
 
@@ -75,7 +80,9 @@ fn the_rights_of_pages_hold_whatever_earlier_calls_did() {
 fn a_fault_without_a_handler_is_reported() {
     for rig in loaded(&SPACES, &["fence"]) {
         assert_eq!(rig.text("f", "lift trespass"), "");
-        for (scenario, words) in [("trespass", "wrote to"), ("overflow", "stack of a thread"), ("jump", "jumped")] {
+        for (scenario, words) in
+            [("trespass", "wrote to"), ("overflow", "stack of a thread"), ("jump", "jumped")]
+        {
             let error = rig.error("f", scenario, Code::FunctionFault);
             assert!(error.detail().contains(words), "{error}");
         }
@@ -101,7 +108,8 @@ fn a_program_may_use_up_its_memory_before_its_first_input() {
 
 #[test]
 fn each_call_begins_with_its_wiped_pages_empty() {
-    loaded(&SPACES, &["secret", "reveal"]).for_each(|rig| assert_eq!(rig.text("f", "reveal"), " 1w\n 0w\n"));
+    loaded(&SPACES, &["secret", "reveal"])
+        .for_each(|rig| assert_eq!(rig.text("f", "reveal"), " 1w\n 0w\n"));
 }
 
 #[test]
@@ -111,8 +119,12 @@ fn settings_take_effect() {
 
 #[test]
 fn the_machine_has_one_processor_the_calls_memory_and_time_zones() {
-    if has(Requirement::Program("zic"), std::path::Path::new("/usr/share/zoneinfo/Asia/Tokyo").exists()) {
-        loaded(&SPACES, &[]).for_each(|rig| assert_eq!(rig.text("f", "machine"), "1 3 root: 09 JST\n"));
+    if has(
+        Requirement::Program("zic"),
+        std::path::Path::new("/usr/share/zoneinfo/Asia/Tokyo").exists(),
+    ) {
+        loaded(&SPACES, &[])
+            .for_each(|rig| assert_eq!(rig.text("f", "machine"), "1 3 root: 09 JST\n"));
     }
 }
 
@@ -121,7 +133,10 @@ fn a_program_that_writes_code_ends_up_on_mmu() {
     if !has(Requirement::Backend("mmu"), BACKENDS.contains(&"mmu")) {
         return;
     }
-    for (early, input, expected) in [(&[][..], "compile call patch call", "41\n42\n"), (&["compile"], "call patch call", "41\n42\n")] {
+    for (early, input, expected) in [
+        (&[][..], "compile call patch call", "41\n42\n"),
+        (&["compile"], "call patch call", "41\n42\n"),
+    ] {
         let rig = Rig::new("auto", true, |builder| builder);
         rig.load(&SPACES[0], early);
         assert_eq!(rig.dispatcher.function("f").unwrap().backend, Some(BACKENDS[0]));

@@ -9,7 +9,12 @@ use crate::support::{
 };
 
 /// Runs each program on each input, and gives the exit codes.
-pub fn compare(programs: &[Program], args: &[&str], inputs: &[&[u8]], files: Files<'_>) -> Vec<i32> {
+pub fn compare(
+    programs: &[Program],
+    args: &[&str],
+    inputs: &[&[u8]],
+    files: Files<'_>,
+) -> Vec<i32> {
     compare_on(&rigs().collect::<Vec<_>>(), programs, args, inputs, files)
 }
 

@@ -28,7 +28,9 @@ fn refusals_and_fatal_signals_are_named() {
     for rig in rigs() {
         for program in rig.holding(&TOOLS) {
             rig.load(program, &["obey"]);
-            for (order, words) in refusals.into_iter().filter(|it| it.0 != "code" || rig.backend != "mmu") {
+            for (order, words) in
+                refusals.into_iter().filter(|it| it.0 != "code" || rig.backend != "mmu")
+            {
                 assert_eq!(rig.call("f", Item::new(order)).unwrap().steps()[0].asked, [words]);
                 let error = rig.error("f", &format!("{order} exit=3"), Code::FunctionExit);
                 assert!(error.exit_code() == Some(3) && error.detail().contains(words), "{error}");

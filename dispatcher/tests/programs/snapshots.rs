@@ -163,7 +163,12 @@ fn a_program_that_lies_about_its_pause_fails_alone() {
             rig.put("f", rig.tool(), config, &[]);
             rig.call("f", Item::new("say=x")).unwrap_err().code()
         };
-        for args in [["claim=-1", "leave=261"], ["claim=0", "leave=261"], ["obey", "leave=261"], ["say=x", "leave=0"]] {
+        for args in [
+            ["claim=-1", "leave=261"],
+            ["claim=0", "leave=261"],
+            ["obey", "leave=261"],
+            ["say=x", "leave=0"],
+        ] {
             assert_ne!(lie(&args), Code::Internal, "{args:?}");
         }
         assert_eq!(rig.load(rig.tool(), &["obey"]).text("f", "say=fine"), "fine");
