@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use dandelion_abi::engine::{ENGINE, SHARED};
-use dandelion_abi::x86::mmu::{NOTIFIED_AT, SYSCALL};
+use dandelion_abi::x86::mmu::NOTIFIED_AT;
 use dandelion_abi::{PAGE, read_words};
 use dandelion_compute_drivers::{Cause, FailureKind};
 use dandelion_data::Item;
@@ -47,7 +47,7 @@ fn other_ways_into_the_kernel_are_closed(rig: &mut Rig) {
 #[test]
 fn on_mmu_no_system_call_is_permitted_twice() {
     let Some(mut rig) = Rig::new("mmu", false) else { return };
-    let failure = rig.failure("repeat", SHARED + SYSCALL, NOTIFIED_AT - 2);
+    let failure = rig.failure("repeat", NOTIFIED_AT - 2, 0);
     assert!(failure.detail.contains("repeated a system call"), "{failure:?}");
 }
 

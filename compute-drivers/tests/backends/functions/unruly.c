@@ -184,13 +184,15 @@ int dandelion_main(void) {
         dandelion_output_bytes(0, &address, sizeof address);
     }
     WHEN("repeat") {
-        /* Has a page opened, and then makes the same system call, which is at `a`, with the instruction at `b`. */
+        /* Has a page opened, and then makes the same `mprotect` with the instruction at `a`. */
+        size_t call[7] = {10, (size_t)&zeros[2 * MEGABYTE] & -4096, 4096, 3};
+        __asm__ volatile("" : : "r"(call) : "memory");
         zeros[2 * MEGABYTE] = 1;
         __asm__ volatile("mov %1, %%r11\n mov %0, %%rsp\n"
                          ".irp r, rax, rdi, rsi, rdx, r10, r8, r9\n pop %%\\r\n .endr\n"
                          "jmp *%%r11"
                          :
-                         : "a"(a), "c"(b)
+                         : "a"(call), "c"(a)
                          : "memory");
     }
     WHEN("old system call") __asm__ volatile("int $0x80" : : "a"(20));
