@@ -83,12 +83,11 @@ pub fn has_flag(flag: usize) -> bool {
 /// `count` values at `address`, which the loader or the engine has put there for the whole call.
 #[inline]
 fn table<T>(address: usize, count: usize) -> &'static [T] {
-    // SAFETY: every caller has both from the manifest or the system data.
     if count == 0 {
-        &[]
-    } else {
-        unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(address), count) }
+        return &[];
     }
+    // SAFETY: every caller has both from the manifest or the system data.
+    unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(address), count) }
 }
 
 /// The mappings of a binary that the loader has mapped.

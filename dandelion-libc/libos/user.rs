@@ -62,12 +62,11 @@ pub fn bytes<'a>(address: usize, len: usize) -> Result<&'a [u8]> {
 
 #[inline]
 pub fn bytes_mut<'a>(address: usize, len: usize) -> Result<&'a mut [u8]> {
+    if len == 0 {
+        return Ok(&mut []);
+    }
     // SAFETY: see the module's comment.
-    Ok(if len == 0 {
-        &mut []
-    } else {
-        unsafe { slice::from_raw_parts_mut(check(address, len)?, len) }
-    })
+    Ok(unsafe { slice::from_raw_parts_mut(check(address, len)?, len) })
 }
 
 /// Copies `data` to `address`, and returns its length.

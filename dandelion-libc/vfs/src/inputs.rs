@@ -9,16 +9,7 @@ use crate::flags::S_IFREG;
 use crate::host::{Host, Join, Side};
 use crate::names::{escape, file_name, push_number};
 use crate::node::{Body, Node, NodeId};
-
-/// How far standard input has been read.
-pub struct Position {
-    item: usize,
-    offset: usize,
-}
-
-impl Position {
-    pub const START: Self = Self { item: 0, offset: 0 };
-}
+use crate::streams::Position;
 
 impl<H: Host> Vfs<H> {
     /// Creates the files in an input's folder, the first time that it is looked into.

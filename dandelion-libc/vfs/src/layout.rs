@@ -7,7 +7,7 @@ use crate::error::{End, Errno, Result};
 use crate::flags::{S_IFDIR, S_IFLNK, S_IFREG};
 use crate::host::{Host, Side};
 use crate::layers::Layers;
-use crate::node::{Body, Device, Folder, Node, NodeId};
+use crate::node::{Body, Device, Folder, Node, NodeId, empty_folder};
 use crate::resolve::{Follow, Missing};
 use crate::{MAX_PATH, Vfs};
 
@@ -31,10 +31,6 @@ pub enum Provided<'a> {
         /// Its kind and permissions.
         mode: u32,
     },
-}
-
-pub(crate) fn empty_folder(permissions: u32) -> Node {
-    Node::new(Body::folder(Folder::default()), S_IFDIR | permissions)
 }
 
 fn read_only_folder(input: Option<usize>) -> Node {

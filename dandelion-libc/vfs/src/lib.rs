@@ -38,6 +38,7 @@ mod outputs;
 pub mod random;
 mod rename;
 mod resolve;
+mod streams;
 mod tree;
 
 pub use descriptors::Descriptors;
@@ -67,8 +68,8 @@ pub struct Vfs<H> {
     tree: tree::Tree,
     working_folder: NodeId,
     umask: u32,
-    stdin: inputs::Position,
-    output: outputs::State,
+    stdin: streams::Position,
+    output: streams::State,
 }
 
 impl<H> Vfs<H> {
@@ -79,8 +80,8 @@ impl<H> Vfs<H> {
             tree: tree::Tree::new(),
             working_folder: NodeId::APP,
             umask: 0o022,
-            stdin: inputs::Position::START,
-            output: outputs::State::new(),
+            stdin: streams::Position::START,
+            output: streams::State::new(),
         }
     }
 }

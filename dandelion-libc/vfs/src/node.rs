@@ -7,7 +7,7 @@ use alloc::sync::Arc;
 use crate::buffer::Buffer;
 use crate::clock::YEAR_2000;
 use crate::error::Errno;
-use crate::flags::{S_IFCHR, S_IFIFO, W_OK};
+use crate::flags::{S_IFCHR, S_IFDIR, S_IFIFO, W_OK};
 use crate::layers::Layers;
 
 /// What a node takes beyond its contents.
@@ -219,4 +219,8 @@ impl Node {
         self.modified = now;
         self.mark_changed(now);
     }
+}
+
+pub(crate) fn empty_folder(permissions: u32) -> Node {
+    Node::new(Body::folder(Folder::default()), S_IFDIR | permissions)
 }

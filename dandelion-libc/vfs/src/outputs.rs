@@ -39,27 +39,6 @@ pub enum Contents<'a> {
     },
 }
 
-pub struct State {
-    stdout: Buffer,
-    /// Whether the set `stdout` has been filled other than by printing.
-    is_stdout_filled: bool,
-    /// Whether anything has been put under `/out`.
-    pub has_files: bool,
-    /// Whether a file under `/out` could not be made.
-    pub is_incomplete: bool,
-}
-
-impl State {
-    pub const fn new() -> Self {
-        Self {
-            stdout: Buffer::new(),
-            is_stdout_filled: false,
-            has_files: false,
-            is_incomplete: false,
-        }
-    }
-}
-
 /// A file that is to become an item.
 struct Pending {
     set: usize,

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use crate::error::{Errno, Result};
 use crate::flags::X_OK;
 use crate::host::Host;
-use crate::layout::empty_folder;
+use crate::node::empty_folder;
 use crate::node::{Body, NodeId};
 use crate::{MAX_LINKS_FOLLOWED, MAX_NAME, MAX_PATH, Vfs};
 
