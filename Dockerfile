@@ -5,9 +5,9 @@ RUN cargo build --release --locked && strip target/release/dandelion
 
 FROM debian:bookworm-slim
 # The certificates are for HTTPS, and the next three are for the system layer.
-# The worker needs the rest to link the interpreter for Python functions.
+# The rest is the Python for scripts that come without one.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates media-types netbase tzdata gcc libc6-dev libexpat1-dev libpython3-dev zlib1g-dev \
+    && apt-get install -y --no-install-recommends ca-certificates media-types netbase tzdata python3 libpython3.11 \
     && rm -rf /var/lib/apt/lists/* \
     && install -d -o 1000 -g 1000 /data
 COPY --from=build /source/target/release/dandelion /usr/local/bin/

@@ -7,11 +7,12 @@ import sys
 import _dandelion
 from _dandelion_random import fork_hooks
 from _dandelion_report import ScriptError
-from _dandelion_result import culprit, to_json
+from _dandelion_result import ENCODER, culprit
 from dandelion import Item
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import ModuleType
     from typing import NoReturn
 
@@ -40,11 +41,11 @@ class Handler:
         # While the module lives, finalising clears its variables, which closes its files.
         self.module = module
         self.path, self.line = path, definition.lineno
-        if isinstance(definition, _ast.AsyncFunctionDef):
-            self.fail(TypeError, "`handler` cannot be `async`, as a function has nothing to await")
         self.function = vars(module).get("handler")
         if not callable(self.function):
             self.fail(TypeError, "the name `handler` has been given to something else; rename that")
+        if isinstance(definition, _ast.AsyncFunctionDef):
+            self.function = in_event_loop(self.function)
 
         signature = definition.args
         positional = signature.posonlyargs + signature.args
@@ -63,7 +64,8 @@ class Handler:
             (number, *form, *default)
             for number, form, default in zip(self.sets, self.forms, self.defaults, strict=True)
         ]
-        return self.function, parameters, self.keywords, Item, json.loads, to_json, fork_hooks
+        loads, dumps = json.loads, ENCODER.encode
+        return self.function, parameters, self.keywords, Item, loads, dumps, fork_hooks
 
     def bind(self) -> list[int]:
         """The number of each parameter's input."""
@@ -141,7 +143,13 @@ class Handler:
             "return a tuple with one value for each, and a list for several items",
         )
 
-    def reject_value(self, number: int, value: object) -> "NoReturn":
+    def convert(self, number: int, value: object) -> object:
+        """Python's own number for one of NumPy's. Any other value is rejected."""
+        numpy = sys.modules.get("numpy")
+        if numpy and isinstance(value, (numpy.integer, numpy.bool_)):
+            return value.item()
+        if numpy and isinstance(value, numpy.floating):
+            return float(value)
         self.fail(
             TypeError,
             f"`handler` returned a `{type(value).__name__}` as an item of "
@@ -158,6 +166,17 @@ class Handler:
             f"`handler` returned an Item with the name {name!r:.80} and the key {key!r:.80}; "
             f"a name is a str, and a key is None or an int from 0 to {2**32 - 1}",
         )
+
+
+def in_event_loop(function: "Callable[..., object]") -> "Callable[..., object]":
+    import asyncio
+
+    def call(*arguments: object, **keywords: object) -> object:
+        result = function(*arguments, **keywords)
+        # A decorator may have run it already.
+        return asyncio.run(result) if asyncio.iscoroutine(result) else result
+
+    return call
 
 
 def listed(names: list[str]) -> str:

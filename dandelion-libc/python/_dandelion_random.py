@@ -13,6 +13,7 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import ClassVar, Self
 
 Eager = _random.Random
 
@@ -31,6 +32,10 @@ class Lazy(Eager):
 
     _is_automatic = True
     _needs_seed = True
+
+    def __new__(cls, *_arguments: object, **_keywords: object) -> "Self":
+        # Without a seed, Python 3.10 would draw one here.
+        return Eager.__new__(cls, 0)  # type: ignore[call-arg]
 
     def __init__(self, seed: object = None, /) -> None:
         Lazy.seed(self, seed)
@@ -82,7 +87,28 @@ def register_at_fork(
         fork_hooks.append(after_in_child)
 
 
+class NumPyWatch:
+    """Notes the entropy that NumPy takes for unseeded generators. As a finder it finds nothing, but
+    gets to act between the import of the module that takes it and the first generator."""
+
+    entropies: "ClassVar[set[int]]" = set()
+
+    @classmethod
+    def find_spec(cls, _name: str, _path: object = None, _target: object = None) -> None:
+        module = sys.modules.get("numpy.random.bit_generator")
+        if getattr(module, "randbits", cls.draw) != cls.draw:
+            vars(module)["randbits"] = cls.draw
+
+    @classmethod
+    def draw(cls, bits: int) -> int:
+        entropy: int = sys.modules["secrets"].randbits(bits)
+        if seeds is not None:
+            cls.entropies.add(entropy)
+        return entropy
+
+
 def install() -> None:
+    sys.meta_path.insert(0, NumPyWatch)
     vars(_random)["Random"] = Lazy
     for module in (posix, sys.modules.get("os", posix)):
         vars(module)["register_at_fork"] = register_at_fork
@@ -97,4 +123,9 @@ def end_start_up() -> list[int]:
             # `gauss` draws two values at a time.
             vars(generator)["gauss_next"] = None
     given, seeds = seeds or [], None
+    sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not NumPyWatch]
+    if "numpy.random" in sys.modules:
+        from _dandelion_numpy import arm_generators
+
+        given += arm_generators(NumPyWatch.entropies)
     return given

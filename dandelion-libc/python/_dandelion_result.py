@@ -3,8 +3,6 @@
 import json
 import sys
 
-from _dandelion import write_json
-
 
 def plain(value: object) -> object:
     """What stands in JSON for a value of a type that it lacks."""
@@ -25,6 +23,11 @@ def plain(value: object) -> object:
     if hasattr(type(value), "__dataclass_fields__"):
         fields = sys.modules["dataclasses"].fields(value)
         return {field.name: getattr(value, field.name) for field in fields}
+    if is_a("numpy", "ndarray", "number", "bool_"):
+        converted = value.tolist()  # type: ignore[attr-defined]
+        # A `longdouble` gives itself.
+        if type(converted) is not type(value):
+            return converted
     if isinstance(value, (set, frozenset)):
         return sorted(value)
     raise TypeError(f"JSON has no form for a `{type(value).__name__}`")
@@ -48,8 +51,3 @@ def culprit(value: object, path: str, depth: int = 0) -> str | None:
     members = value.items() if isinstance(value, dict) else enumerate(value)
     found = (culprit(member, f"{path}[{key!r:.80}]", depth + 1) for key, member in members)
     return next(filter(None, found), None)
-
-
-def to_json(value: object) -> str:
-    """Raises TypeError or ValueError for what JSON cannot hold."""
-    return write_json(value, ", ", ": ", True, False) or ENCODER.encode(value)

@@ -1,26 +1,45 @@
 """Loads the script, before the snapshot. main.c calls `load`, `report_seeds` and `show`."""
 
 import _ast
-import _sitebuiltins
-import builtins
 import gc
+import os
+import site
 import sys
 
 import _dandelion
-import _dandelion_json
 import _dandelion_random
 from _dandelion_handler import Handler
-from _dandelion_report import ScriptError
+from _dandelion_report import ScriptError, advice
+from _dandelion_warm import warm_up
 
 # Every import here would be in every function's start-up time.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, TracebackType
 
+PACKAGES = "/app/site-packages"
+
 seeds: list[int] = []
 
 
-def load() -> "Handler | CodeType":
+def set_up(arguments: list[bytes], folder: str) -> None:
+    """Replace the command line, the environment and the path that the interpreter started with."""
+    sys.argv = [os.fsdecode(argument) for argument in arguments]
+    variables = vars(sys.modules["posix"])["environ"]
+    variables.clear()
+    variables.update(entry.partition(b"=")[::2] for entry in _dandelion.environment())
+    own, *standard = sys.path
+    sys.path = [*dict.fromkeys([folder, "/app"]), *filter(os.path.exists, standard), own, PACKAGES]
+    site.setquit()
+
+
+def add_packages() -> None:
+    """Follow the `.pth` files of packages. Only an interpreter from a `root` has any of its own."""
+    for folder in filter(os.path.isdir, [PACKAGES, *site.getsitepackages()]):
+        site.addsitedir(folder)
+
+
+def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
     """Import a handler's script, or compile a program's."""
     with open("/app/.dandelion-script", encoding="utf-8") as pointer:
         path = "/app/" + pointer.read()
@@ -40,10 +59,7 @@ def load() -> "Handler | CodeType":
         check(tree, path)
 
     folder, _, file = path.rpartition("/")
-    sys.path = [*dict.fromkeys([folder, "/app"]), *sys.path, "/app/site-packages"]
-    for name in ("exit", "quit"):
-        setattr(builtins, name, _sitebuiltins.Quitter(name, "end of file"))
-    _dandelion_json.install()
+    set_up(arguments, folder)
     _dandelion_random.install()
 
     name = file.removesuffix(".py").replace(".", "_") if handlers else "__main__"
@@ -52,6 +68,7 @@ def load() -> "Handler | CodeType":
     sys.modules.setdefault(name, module)
     loaded: Handler | CodeType = code
     _dandelion.starting()
+    add_packages()
     if handlers:
         exec(code, vars(module))  # noqa: S102
         loaded = Handler(handlers[-1], path, module)
@@ -59,6 +76,8 @@ def load() -> "Handler | CodeType":
         from _dandelion_program import import_libraries
 
         import_libraries(tree)
+    if warms_up:
+        warm_up(code)
     seeds.extend(_dandelion_random.end_start_up())
     # A collection writes to every object that it looks at, and frozen ones are passed over.
     gc.collect()
@@ -69,8 +88,6 @@ def load() -> "Handler | CodeType":
 def report_seeds() -> None:
     """End standard error with a line that tells whether two start-ups have seeded alike."""
     if seeds:
-        import os
-
         os.write(2, b"\nseeded with %d" % hash(tuple(seeds)))
 
 
@@ -84,6 +101,11 @@ def show(error: BaseException, traceback: "TracebackType | None") -> None:
         if not traceback.tb_frame.f_globals.get("__name__", "").startswith("_dandelion_"):
             entries.append(traceback)
         traceback = traceback.tb_next
+    # Those of the event loop that runs an `async` handler are ours too.
+    while entries and entries[0].tb_frame.f_globals.get("__package__") == "asyncio":
+        del entries[0]
     for entry in reversed(entries):
         entry.tb_next, traceback = traceback, entry
     sys.excepthook(type(error), error.with_traceback(traceback), traceback)
+    if text := advice(error):
+        print(text, file=sys.stderr)

@@ -45,14 +45,14 @@ static void *take(size_t size) {
 static void *allocate(void *context, size_t size) {
     const PyMemAllocatorEx *original = context;
     void *memory = take(size);
-    return memory != NULL ? memory : original->malloc(original->ctx, size);
+    return memory != NULL ? memory : original->malloc(original->context, size);
 }
 
 /* Python has made sure that the product does not overflow. */
 static void *allocate_zeroed(void *context, size_t count, size_t size) {
     const PyMemAllocatorEx *original = context;
     void *memory = take(count * size);
-    return memory != NULL ? memset(memory, 0, count * size) : original->calloc(original->ctx, count, size);
+    return memory != NULL ? memset(memory, 0, count * size) : original->calloc(original->context, count, size);
 }
 
 static void release(void *context, void *memory) {
@@ -62,7 +62,7 @@ static void release(void *context, void *memory) {
         block->next_free = arena.free[block->grains];
         arena.free[block->grains] = block;
     } else {
-        original->free(original->ctx, memory);
+        original->free(original->context, memory);
     }
 }
 
@@ -70,7 +70,7 @@ static void *resize(void *context, void *memory, size_t size) {
     const PyMemAllocatorEx *original = context;
     if (memory == NULL) return allocate(context, size);
     header *block = header_of(memory);
-    if (block == NULL) return original->realloc(original->ctx, memory, size);
+    if (block == NULL) return original->realloc(original->context, memory, size);
     if (size <= block->grains * GRAIN) return memory;
     void *moved = allocate(context, size);
     if (moved != NULL) {
@@ -81,8 +81,8 @@ static void *resize(void *context, void *memory, size_t size) {
 }
 
 void open_arena(void) {
-    const PyMemAllocatorDomain domains[] = {PYMEM_DOMAIN_MEM, PYMEM_DOMAIN_OBJ};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(domains); i++) {
+    const int domains[] = {PYMEM_DOMAIN_MEM, PYMEM_DOMAIN_OBJ};
+    for (size_t i = 0; i < LENGTH(domains); i++) {
         PyMem_GetAllocator(domains[i], &originals[i]);
         PyMem_SetAllocator(domains[i], &(PyMemAllocatorEx){&originals[i], allocate, allocate_zeroed, resize, release});
     }

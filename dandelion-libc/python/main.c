@@ -1,60 +1,86 @@
-/* Starts CPython, has _dandelion_start.py load the script, and runs it as a handler or a program. */
+/* Takes over the interpreter's `main`, has _dandelion_start.py load the script, and runs it as a handler or a program. */
 #include "runtime.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#define LIBRARY L"/usr/lib/python3." Py_STRINGIFY(PY_MINOR_VERSION)
+/* src/python/mod.rs sets these. The script sees none of them. */
 #define CHECK_ONLY "DANDELION_CHECK_ONLY"
+#define WARM_UP "DANDELION_WARM_UP"
+static const char *const OWN_VARIABLES[] = {CHECK_ONLY, WARM_UP, "LD_BIND_NOW", "LD_PRELOAD"};
+
+/* While the interpreter starts, these take the place of the function's own `PYTHON*` variables. */
+static char *const SETTINGS[] = {"PYTHONHASHSEED=0", "PYTHONCOERCECLOCALE=0", "PYTHONPATH=/usr/lib/dandelion/python"};
+
+static struct {
+    char **arguments, **environment;
+    bool only_checks, warms_up;
+} given;
 
 static PyObject *start_module;
 
-/* Linked in place of the clock from which every lock works out a deadline, which shows the script no time. */
-int64_t __wrap__PyTime_GetMonotonicClock(void) { return dandelion_call(DANDELION_SYS_DEADLINE_BASE, 0, 0, 0); }
-
-static void require(PyStatus status) {
-    if (PyStatus_Exception(status)) Py_ExitStatusException(status);
+static char **with_settings(char **variables) {
+    size_t count = 0;
+    while (variables[count] != NULL) count++;
+    char **all = calloc(LENGTH(SETTINGS) + count + 1, sizeof *all);
+    if (all == NULL) _exit(1);
+    memcpy(all, SETTINGS, sizeof SETTINGS);
+    for (char **next = all + LENGTH(SETTINGS); *variables != NULL; variables++) {
+        if (strncmp(*variables, "PYTHON", 6) != 0) *next++ = *variables;
+    }
+    return all;
 }
 
-static void start_interpreter(int argc, char **argv) {
-    PyPreConfig early;
-    PyPreConfig_InitIsolatedConfig(&early);
-    early.utf8_mode = 1;
-    require(Py_PreInitialize(&early));
-    if (!add_modules()) require(PyStatus_NoMemory());
+static int start_interpreter(int count, char **arguments) {
+    (void)count;
+    if (strstr(Py_GetVersion(), "free-threading") != NULL) {
+        static const char REFUSAL[] = "this Python is a free-threaded build, which functions cannot use; choose one with the GIL\n";
+        write(2, REFUSAL, sizeof REFUSAL - 1);
+        dandelion_call(DANDELION_SYS_REFUSE, 0, 0, 0);
+    }
+    given.only_checks = getenv(CHECK_ONLY) != NULL;
+    given.warms_up = getenv(WARM_UP) != NULL && !given.only_checks;
+    for (size_t i = 0; i < LENGTH(OWN_VARIABLES); i++) unsetenv(OWN_VARIABLES[i]);
+    given.arguments = arguments;
+    given.environment = environ;
+    environ = with_settings(environ);
 
-    PyConfig config;
-    PyConfig_InitIsolatedConfig(&config);
-    config.use_hash_seed = config.module_search_paths_set = 1;
-    config.hash_seed = config.site_import = config.write_bytecode = 0;
-    /* A write is only a copy here, and with no buffer there is nothing to flush after a call. */
-    config.buffered_stdio = 0;
-    require(PyConfig_SetString(&config, &config.home, L"/usr"));
-    require(PyWideStringList_Append(&config.module_search_paths, LIBRARY));
-    require(PyConfig_SetBytesArgv(&config, argc, argv));
-    require(Py_InitializeFromConfig(&config));
-    PyConfig_Clear(&config);
+    /* Python finds its library from its own path. A write is only a copy here, and with `-u` there is nothing to flush. */
+    static char path[4096];
+    if (readlink("/proc/self/exe", path, sizeof path - 1) < 0) return 1;
+    char *line[] = {path, "-SBsu", "-Xutf8", "-c", "__import__('_dandelion').run()", NULL};
+    if (PyImport_AppendInittab("_dandelion", make_module) != 0) return 1;
+    return Py_BytesMain(LENGTH(line) - 1, line);
+}
+
+typedef int main_function(int count, char **arguments);
+
+/* A program's entry point calls this with its `main`. */
+EXPORTED int __libc_start_main(main_function *original, int count, char **arguments, void *init, void *fini, void *linker_fini, void *stack) {
+    (void)original;
+    __typeof__(__libc_start_main) *next = dlsym(RTLD_NEXT, "__libc_start_main");
+    return next(start_interpreter, count, arguments, init, fini, linker_fini, stack);
 }
 
 /* Prints the exception that has been raised. */
 static void show_error(void) {
     /* The library OS takes a failure after a refused request for memory as running out of it. */
-    if (PyErr_ExceptionMatches(PyExc_MemoryError)) (void)mmap(NULL, SIZE_MAX / 2, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (PyErr_ExceptionMatches(PyExc_MemoryError)) (void)mmap(NULL, SIZE_MAX / 2, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
     if (start_module == NULL || PyObject_CallMethod(start_module, "show", "OO", error, traceback ? traceback : Py_None) == NULL) {
-        PyErr_Display(type, error, traceback);
         PyErr_Clear();
+        PyErr_Display(type, error, traceback);
     }
 }
 
-/* Ends as Python does: with `atexit`, and with every file flushed. */
-static _Noreturn void finish(bool has_succeeded) {
-    if (!has_succeeded && PyErr_ExceptionMatches(PyExc_SystemExit)) PyErr_Print();
-    if (!has_succeeded) show_error();
-    Py_Exit(!has_succeeded);
+/* Gives the result of `run` with which Python ends as usual: with `atexit`, and with every file flushed. */
+static PyObject *finish(bool has_succeeded) {
+    settle_clock();
+    if (has_succeeded) return none();
+    if (!PyErr_ExceptionMatches(PyExc_SystemExit)) {
+        show_error();
+        PyErr_SetObject(PyExc_SystemExit, PyLong_FromLong(1));
+    }
+    return NULL;
 }
 
 static _Noreturn void refuse(void) {
@@ -63,35 +89,49 @@ static _Noreturn void refuse(void) {
     _exit(1);
 }
 
-/* Descriptors are allocated lowest first, so checking a few of them is enough. */
-static bool has_open_files(void) {
-    for (int descriptor = STDERR_FILENO + 1; descriptor < 16; descriptor++) {
-        if (fcntl(descriptor, F_GETFD) >= 0) return true;
+/* Descriptors are allocated lowest first, so the search ends after a few that are unused. */
+static bool has_files_to_flush(void) {
+    for (int descriptor = 3, unused = 0; unused < 13; descriptor++) {
+        int flags = fcntl(descriptor, F_GETFL);
+        unused += flags < 0;
+        if (flags >= 0 && (flags & O_WRONLY || (flags & O_RDWR && lseek(descriptor, 0, SEEK_CUR) >= 0))) return true;
     }
     return false;
 }
 
-static _Noreturn void run_handler(PyObject *handler) {
+static PyObject *run_handler(PyObject *handler) {
     PyObject *sys = PyImport_AddModule("sys"), *key = PyUnicode_InternFromString("stdout");
     if (sys == NULL || key == NULL || !prepare_call(handler)) refuse();
     PyObject *variables = PyModule_GetDict(sys), *unbuffered = PySys_GetObject("__stdout__");
     open_arena();
-    if (!make_call()) finish(false);
+    if (!make_call()) return finish(false);
     /* Finalising writes to nearly every page, so it is left out unless a buffer may be waiting for it. */
-    if (PyDict_GetItemWithError(variables, key) != unbuffered || has_open_files()) finish(true);
+    if (PyDict_GetItemWithError(variables, key) != unbuffered || has_files_to_flush()) return finish(true);
+    settle_clock();
     _exit(0);
 }
 
-int main(int argc, char **argv) {
-    bool only_checks = getenv(CHECK_ONLY) != NULL;
-    unsetenv(CHECK_ONLY);
-    start_interpreter(argc, argv);
+/* Returns a `Handler`, or the code of a program. */
+static PyObject *load(void) {
+    PyObject *arguments = PyList_New(0);
+    for (char **next = given.arguments; *next != NULL; next++) {
+        if (arguments == NULL || PyList_Append(arguments, PyBytes_FromString(*next)) < 0) return NULL;
+    }
+    /* `-c` has put the working folder first, where the app's modules would hide those that ours import. */
+    if (!exempt_locks() || PyObject_CallMethod(PySys_GetObject("path"), "remove", "s", "") == NULL) return NULL;
     start_module = PyImport_ImportModule("_dandelion_start");
-    PyObject *loaded = start_module != NULL ? PyObject_CallMethod(start_module, "load", NULL) : NULL;
+    return start_module != NULL ? PyObject_CallMethod(start_module, "load", "Oi", arguments, given.warms_up) : NULL;
+}
+
+PyObject *run(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    environ = given.environment;
+    PyObject *loaded = load();
     if (loaded == NULL) refuse();
-    if (only_checks) _exit(PyObject_CallMethod(start_module, "report_seeds", NULL) == NULL);
+    if (given.only_checks) _exit(PyObject_CallMethod(start_module, "report_seeds", NULL) == NULL);
+    settle_clock();
     dandelion_call(DANDELION_SYS_FORGET, 0, 0, 0);
-    if (!PyCode_Check(loaded)) run_handler(loaded);
+    if (PyObject_HasAttrString(loaded, "plan")) return run_handler(loaded);
     PyObject *globals = PyModule_GetDict(PyImport_AddModule("__main__"));
-    finish(PyEval_EvalCode(loaded, globals, globals) != NULL);
+    return finish(PyEval_EvalCode(loaded, globals, globals) != NULL);
 }

@@ -1,20 +1,31 @@
-/* What the parts of the Python interpreter's `main` share. */
+/*
+ * What the parts of the runtime share. It is a library that the dynamic linker loads into an unmodified
+ * CPython ahead of all others, so a function that it exports takes the place of the C library's.
+ */
 #ifndef DANDELION_PYTHON_RUNTIME_H
 #define DANDELION_PYTHON_RUNTIME_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
 #include <stdbool.h>
 
 #include "../common/calls.h"
 #include "../include/dandelion.h"
+#include "cpython.h"
+#include "libc.h"
 
-/* Adds our built-in modules. Returns false if there is no memory for that. */
-bool add_modules(void);
+#define EXPORTED __attribute__((visibility("default")))
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
 
-/* Functions of the module `_dandelion`, which _dandelion.pyi describes. */
-PyObject *read_json(PyObject *module, PyObject *text);
-PyObject *write_json(PyObject *module, PyObject *arguments);
+#pragma GCC visibility push(hidden)
+
+static inline bool is_a(PyObject *object, PyObject *type) { return object->type == type || PyType_IsSubtype(object->type, type); }
+
+static inline PyObject *none(void) { return Py_BuildValue(""); }
+
+/* Makes the built-in module `_dandelion`. */
+PyObject *make_module(void);
+
+/* Its function `run`, which loads the script and runs it. */
+PyObject *run(PyObject *module, PyObject *nothing);
 
 /* From here on, small objects are packed into as few pages as they need. */
 void open_arena(void);
@@ -24,5 +35,13 @@ bool prepare_call(PyObject *handler);
 
 /* Waits for the inputs, calls the handler, and hands over its result. */
 bool make_call(void);
+
+/* From here on, taking a lock does not count as reading the clock. Gives false if it has raised. */
+bool exempt_locks(void);
+
+/* Counts the last reading of the clock, if that has turned out not to be a lock's. */
+void settle_clock(void);
+
+#pragma GCC visibility pop
 
 #endif

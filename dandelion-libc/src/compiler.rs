@@ -16,7 +16,6 @@ use tempfile::TempDir;
 
 use arguments::{Arguments, Contents};
 use runtime::{BARE, PROGRAM, Runtime, SOURCES, WASM};
-pub(crate) use tools::C;
 pub use tools::Tool;
 use tools::{AR, Choice, Driver};
 

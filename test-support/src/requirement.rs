@@ -17,8 +17,8 @@ pub enum Requirement<'a> {
     Program(&'a str),
     /// A module of this name that `python3` can import.
     PythonModule(&'a str),
-    /// The static library that the Python runtime is linked from.
-    Libpython,
+    /// A CPython that functions can run on.
+    Python,
     /// A statically linked `/bin/busybox`.
     Busybox,
     /// The emulator that `DANDELION_MORELLO_QEMU` names.
@@ -59,7 +59,7 @@ impl Requirement<'_> {
             | Self::WasmCompiler
             | Self::Program(_)
             | Self::PythonModule(_)
-            | Self::Libpython
+            | Self::Python
             | Self::Busybox => true,
         }
     }
@@ -74,7 +74,7 @@ impl fmt::Display for Requirement<'_> {
             Self::WasmCompiler => f.write_str("a compiler for Wasm"),
             Self::Program(name) => write!(f, "the program `{name}`"),
             Self::PythonModule(name) => write!(f, "the Python module `{name}`"),
-            Self::Libpython => f.write_str("a static libpython"),
+            Self::Python => f.write_str("Python 3.10 or later"),
             Self::Busybox => f.write_str("a static busybox"),
             Self::MorelloEmulator => f.write_str("the Morello emulator"),
             Self::MorelloHost => f.write_str("an AArch64 host"),

@@ -21,7 +21,7 @@ enum Status {
 }
 
 /// One or more errors.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     status: Status,
     errors: Vec<ErrorReport>,
@@ -31,7 +31,7 @@ pub struct Failure {
 
 /// One error as `--json` shows it: the fields of a worker's [`Problem`] that apply here, and the
 /// file.
-#[derive(Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 struct ErrorReport {
     code: String,
     detail: String,
@@ -133,7 +133,8 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, ErrorReport { detail, stderr, .. }) in self.errors.iter().enumerate() {
             write!(f, "{}error: {detail}", if index == 0 { "" } else { "\n\n" })?;
-            if let Some(stderr) = stderr {
+            // The refusal of a script quotes its traceback already.
+            if let Some(stderr) = stderr.as_ref().filter(|it| !detail.ends_with(it.trim_end())) {
                 write!(f, "\nits standard error:")?;
                 stderr.lines().try_for_each(|line| write!(f, "\n  {line}"))?;
             }

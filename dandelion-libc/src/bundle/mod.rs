@@ -39,7 +39,7 @@ pub use self::system::host_system_layer;
 /// [`Self::program`] does all the steps for a program. A runtime takes them singly: [`Self::add_program`],
 /// [`Self::add_tree`], [`Self::add_needs_of`] and [`Self::add_named_data`], with [`Self::finish_layer`]
 /// wherever the rest should not change what has been collected so far.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Bundler<'a> {
     root: &'a Root,
     layers: Vec<Blob>,

@@ -61,7 +61,7 @@ pub(super) enum Verdict {
 }
 
 /// The MD5 hash of each file that dpkg's packages ship in `/etc`. `None` on a system without dpkg.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Shipped(Option<HashMap<String, String>>);
 
 /// Why `found` is never bundled, if it is not.

@@ -95,7 +95,7 @@ impl Root {
     }
 
     /// Where it is, for a message.
-    pub(super) fn place(&self) -> String {
+    pub(crate) fn place(&self) -> String {
         match self.is_host() {
             true => "on this machine".into(),
             false => format!("in the root {}", self.top.display()),

@@ -17,7 +17,7 @@ pub struct Tool {
     pub(super) packages: &'static str,
 }
 
-pub const C: Tool =
+const C: Tool =
     Tool { role: "C compiler", variable: "CC", default: "cc", packages: "gcc or clang" };
 const CXX: Tool =
     Tool { role: "C++ compiler", variable: "CXX", default: "c++", packages: "g++ or clang" };

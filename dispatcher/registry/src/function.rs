@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use dandelion_compute_drivers::{Function, WritableCode};
+use dandelion_compute_drivers::{Function, StartUp, WritableCode};
 use dandelion_data::Error;
+use dandelion_libc::python;
 use dandelion_run::Bindings;
 
-use crate::config::FunctionConfig;
+use crate::config::{FunctionConfig, Runtime};
 use crate::deployment::{self, Deployment};
 use crate::errors::invalid_function;
 use crate::implementation::Implementation;
@@ -50,7 +51,12 @@ impl ComputeFunction {
             Ok(placement) if placement.fallback.is_some() => WritableCode::OnDemand,
             _ => WritableCode::Never,
         };
-        let code = in_use(&implementations, &placement).code.clone();
+        let Implementation { description, code } = in_use(&implementations, &placement).clone();
+        // The first release linked the runtime into a static interpreter.
+        if config.runtime == Some(Runtime::Python) && description.facts.is_dynamic {
+            let warms_up = interface.start_up == StartUp::Script;
+            python::add_variables(&mut interface.environment, warms_up);
+        }
         let function = Arc::new(
             Function::new(code, interface, config.timeout)
                 .in_pool(backends.pool.clone())

@@ -105,9 +105,8 @@ impl NewFunction<'_> {
             Some(_) if !others.is_empty() => Err(invalid(ONE_SCRIPT)),
             Some(Runtime::Python) => {
                 let script = bytes_of(&source.binary).map_err(unreadable)?;
-                let mut program = python::program(name, &script, self.loose_files()?)?;
-                program.bundles.iter_mut().for_each(|it| it.layers.extend(source.layers.clone()));
-                Ok(program)
+                let files = self.loose_files()?;
+                python::program(name, &script, &source.layers, interpreter.as_ref(), files)
             }
             Some(Runtime::JavaScript) => {
                 let script = bytes_of(&source.binary).map_err(unreadable)?;

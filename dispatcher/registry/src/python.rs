@@ -1,16 +1,18 @@
 //! Turns a Python script into a program, and loads it once so that mistakes show at registration.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
 use dandelion_compute_drivers::{
-    Backend, Call, FailureKind, Function, Input, Preset, Report, inspect, new_seed, wall_clock,
+    Backend, Call, FailureKind, Function, Input, Preset, Report, WritableCode, new_seed, wall_clock,
 };
-use dandelion_data::archive::Files;
-use dandelion_data::{Bundle, Bytes, Error, Set};
-use dandelion_libc::python;
-use dandelion_libc::python::Interpreter;
+use dandelion_data::archive::{Files, Listing};
+use dandelion_data::{Blob, Bundle, Bytes, Error, Set};
+use dandelion_libc::bundle::{Bundler, Root};
+use dandelion_libc::python::{self, Installation};
 
+use crate::blobs::bytes_of;
 use crate::config::FunctionConfig;
 use crate::errors::invalid_function;
 use crate::function::ComputeFunction;
@@ -31,19 +33,29 @@ pub(crate) fn infer_inputs(script: &[u8], config: &mut FunctionConfig) {
     }
 }
 
-/// The program that runs `script`.
-pub(crate) fn program(name: &str, script: &Bytes, files: Files) -> Result<Program, Error> {
-    let suits_every_backend = |binary: &[u8]| {
-        inspect(binary, &FunctionConfig::default().interface(name))
-            .is_ok_and(|facts| facts.unshareable.is_none())
+/// The program that runs `script`, on `interpreter` or else on this machine's Python. `layers` go above those
+/// of the interpreter.
+pub(crate) fn program(
+    name: &str,
+    script: &Bytes,
+    layers: &[Blob],
+    interpreter: Option<&Bundle>,
+    mut files: Files,
+) -> Result<Program, Error> {
+    let invalid = |reason: &dyn Display| invalid_function(name, reason);
+    let own = || {
+        let root = Root::host();
+        Installation::find(&root, None)?.bundle(&mut Bundler::new(&root))
     };
-    let interpreter =
-        Interpreter::get(suits_every_backend).map_err(|reason| invalid_function(name, reason))?;
-    let mut layers = interpreter
-        .archives(name, script, files)
-        .map_err(|reason| invalid_function(name, reason))?;
-    let files = layers.pop();
-    Ok(Program { bundles: vec![Bundle::new(interpreter.binary(), layers)], files })
+    let mut bundle = interpreter.cloned().map_or_else(own, Ok).map_err(|it| invalid(&it))?;
+    bundle.layers.extend_from_slice(layers);
+    // A layer that cannot be read is reported when the bundle is checked.
+    let bytes: Vec<_> = bundle.layers.iter().flat_map(bytes_of).collect();
+    let listings: Vec<_> = bytes.iter().flat_map(Listing::of_bytes).collect();
+    let paths = listings.iter().flat_map(Listing::entries).map(|(path, _)| path);
+    python::add_script(&mut files, name, script, paths).map_err(|it| invalid(&it))?;
+    let files = files.archive("app").map_err(|it| invalid(&it))?;
+    Ok(Program { bundles: vec![bundle], files: Some(files) })
 }
 
 /// What a script's start-up seeds its own generators with.
@@ -68,6 +80,10 @@ pub(crate) fn check(
     let mut interface = compute.function.interface().clone();
     interface.environment.push(python::CHECK_ONLY.into());
     (interface.ok_exit, interface.snapshot) = (vec![0], false);
+    // With no snapshot, libraries are loaded in the call itself.
+    if interface.writable_code == WritableCode::Never {
+        interface.writable_code = WritableCode::OnDemand;
+    }
     let (code, timeout) =
         (compute.in_use().code.clone(), compute.config.timeout.min(MAX_LOAD_TIME));
     let function = Arc::new(Function::new(code, interface, timeout).in_pool(Arc::default()));

@@ -22,8 +22,7 @@ async fn a_script_that_can_never_work_is_refused() {
             ("handler = lambda x: x", 1, "only defines things"),
             ("def handler(\n  x: set[int],\n): pass", 2, "the annotation of `x` is not a form"),
             ("def handler(x: 'Itme'): pass", 1, "name 'Itme' is not defined"),
-            ("async def handler(x): pass", 1, "cannot be `async`"),
-            ("import numpy\ndef handler(x): pass", 1, "No module named 'numpy'"),
+            ("import numpy\ndef handler(x): pass", 1, "'numpy'\nA function has only its app's"),
         ] {
             let error = rig.try_put(script, &[]).unwrap_err();
             let stderr = error.stderr().unwrap();

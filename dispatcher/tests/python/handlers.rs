@@ -123,7 +123,9 @@ early, own = random.random(), random.Random(42)
 def handler(x): return f'{own.random()} {early} {list({*\"abcdef\"})} {time.time()}|{random.random()}'";
     let mut results = Vec::new();
     for mut rig in rigs() {
-        for snapshot in [true, false] {
+        // Without a snapshot, libraries are loaded in the call, which `mpk` forbids.
+        let is_mpk = rig.config.backend.as_deref() == Some("mpk");
+        for snapshot in [true, is_mpk] {
             (rig.config.snapshot, rig.config.deterministic) = (snapshot, true);
             rig.put(script);
             let (one, two) = (rig.text(&[&["1"]]).await, rig.text(&[&["2"]]).await);

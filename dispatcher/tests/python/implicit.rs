@@ -66,7 +66,7 @@ def handler(x): print(own.random(), began, key)";
     assert_eq!(rig.text(&[&[""]]).await, first);
     rig.put(script);
     assert!(!rig.text(&[&[""]]).await.contains(key));
-    rig.config.snapshot = false;
+    (rig.config.snapshot, rig.config.backend) = (false, None);
     rig.put(&script.replace("own.random(), ", ""));
     assert!(share_nothing(&rig).await);
 }

@@ -13,14 +13,6 @@ async fn the_standard_library_works() {
 }
 
 #[tokio::test]
-async fn json_is_the_same_by_the_quick_paths() {
-    for rig in rigs() {
-        rig.put(include_str!("json_cases.py"));
-        assert_eq!(rig.text(&[]).await, "all agree");
-    }
-}
-
-#[tokio::test]
 async fn an_app_brings_modules_packages_and_files() {
     let files = [
         ("near.py", "WORD = 'a'"),

@@ -10,7 +10,7 @@ use dandelion_test_support::{Requirement, has, shared_setup, skip};
 
 /// Whether Python functions can run. If not, the test is reported as skipped.
 pub fn has_python() -> bool {
-    python::status().inspect_err(|error| skip(Requirement::Libpython, error)).is_ok()
+    python::status().inspect_err(|error| skip(Requirement::Python, error)).is_ok()
 }
 
 /// The backends that work here and run x86-64, which the interpreter is built for.

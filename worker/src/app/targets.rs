@@ -55,10 +55,12 @@ impl Function {
         targets.sort_unstable();
         targets.dedup();
         match (&self.recipe, destination, &targets[..]) {
-            (Recipe::Python(_), Destination::Here(_), &[other]) if other != own => {
+            (Recipe::Python(_), Destination::Here(_), &[other])
+                if other != own && self.system.root.is_host() =>
+            {
                 Err(Failure::invalid(format!(
                     "`{}` is Python, whose interpreter is this machine's and so cannot run on a \
-                     backend for {other}; use the backend `auto`, or a worker on such a machine",
+                     backend for {other}; use the backend `auto`, or set `root` to a tree with a Python for that",
                     self.name
                 )))
             }

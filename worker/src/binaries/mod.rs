@@ -133,9 +133,8 @@ impl Built {
 
 /// Does the jobs in parallel, and returns their results in order. Builds are cached in `folder`
 /// only if it `is_app`.
-pub fn all(folder: &Path, jobs: &[Job<'_>], is_app: bool) -> Result<Vec<Built>> {
-    let has_python = is_app && jobs.iter().any(|job| matches!(job.recipe, Recipe::Python(_)));
-    let imports = has_python.then(|| python::Imports::gather(folder)).transpose()?;
+pub fn all<'a>(folder: &'a Path, jobs: &[Job<'a>], is_app: bool) -> Result<Vec<Built>> {
+    let python = python::Toolchain::new(folder, is_app);
     let javascript = javascript::Toolchain::new(folder, jobs, is_app)?;
     let cache = |target| is_app.then(|| Cache::of(folder, target));
     let (c, rust) = (c::Toolchain::default(), rust::Toolchain::default());
@@ -143,18 +142,15 @@ pub fn all(folder: &Path, jobs: &[Job<'_>], is_app: bool) -> Result<Vec<Built>> 
     let has_rust = jobs.iter().any(|job| matches!(job.recipe, Recipe::Rust { .. }));
     let template = "{spinner} {elapsed} building, {pos} of {len} done";
     let progress = (!has_rust).then(|| Progress::new(template, Some(jobs.len() as u64)));
-    let build = |job: &Job<'_>| {
-        let built = match (job.recipe, &imports) {
-            (Recipe::Binary(path), _) => return linux::bundle(job, folder, path),
-            (Recipe::Python(script), Some(imports)) => imports.bundle(script),
-            (Recipe::Python(path), None) => Built::read(&folder.join(path), Origin::Direct),
-            (Recipe::JavaScript(script), _) => return javascript.build(job, script),
-            (Recipe::C { sources, flags }, _) => {
+    let build = |job: &Job<'a>| {
+        let built = match job.recipe {
+            Recipe::Binary(path) => return linux::bundle(job, folder, path),
+            Recipe::Python(script) => return python.build(job, script),
+            Recipe::JavaScript(script) => return javascript.build(job, script),
+            Recipe::C { sources, flags } => {
                 c.build(job, folder, cache(job.target).as_ref(), sources, flags)
             }
-            (Recipe::Rust { manifest, bin }, _) => {
-                rust.build(job, folder, manifest, bin.as_deref())
-            }
+            Recipe::Rust { manifest, bin } => rust.build(job, folder, manifest, bin.as_deref()),
         };
         linux::with_system_files(job, built?)
     };

@@ -25,7 +25,7 @@ await() { for _ in $(seq 600); do (: <"/dev/tcp/127.0.0.1/$1") 2>/dev/null && re
 fn follow(page: &str) {
     let scratch = Scratch::new();
     let can_run =
-        has(Requirement::Libpython, scratch.run("doctor --json").json()["python"]["works"] == true)
+        has(Requirement::Python, scratch.run("doctor --json").json()["python"]["works"] == true)
             && has(Requirement::Busybox, Path::new("/bin/busybox").exists());
     if !(can_run && has_program("curl") && has_program("python3")) {
         return;

@@ -7,7 +7,7 @@ use dandelion_test_support::{Requirement, has, has_program};
 use crate::harness::{Finished, Run, Scratch, assert_has};
 
 fn has_python() -> bool {
-    has(Requirement::Libpython, dandelion_libc::python::status().is_ok())
+    has(Requirement::Python, dandelion_libc::python::status().is_ok())
 }
 
 /// Shares one linked interpreter among the tests.

@@ -10,7 +10,7 @@ use crate::harness::{assert_has, wait_until};
 #[test]
 fn concurrent_bookings_are_atomic_and_one_replays_without_the_worker() {
     if let Err(error) = dandelion_libc::python::status() {
-        return skip(Requirement::Libpython, error);
+        return skip(Requirement::Python, error);
     }
     let App(scratch) = App::example("booking");
     let worker = scratch.serve("app");

@@ -8,7 +8,7 @@ use crate::harness::{Run, assert_has};
 #[test]
 fn page() {
     if let Err(problem) = dandelion_libc::python::status() {
-        return skip(Requirement::Libpython, problem);
+        return skip(Requirement::Python, problem);
     }
     if !has_python_module("pip") {
         return;
