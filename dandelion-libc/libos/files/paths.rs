@@ -44,7 +44,10 @@ impl Kernel {
         self.prepare_tree();
         let path: Cow<_> = match path.strip_prefix(b"/proc/").and_then(split_number) {
             Some((id, rest)) if self.world().is_own_process(id) => {
-                [b"/proc/self", rest].concat().into()
+                // This name is the folder's own, where `self` is a link to it.
+                [if rest.is_empty() { &b"/proc/self/."[..] } else { b"/proc/self" }, rest]
+                    .concat()
+                    .into()
             }
             _ => path.into(),
         };
