@@ -13,7 +13,7 @@ import sys
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import ClassVar, Self
+    from typing import Self
 
 Eager = _random.Random
 
@@ -22,6 +22,9 @@ sown: dict[int, "_weakref.ReferenceType[Lazy]"] = {}
 
 # The state of each generator that the script has seeded, as a hash. None once start-up is over.
 seeds: list[int] | None = []
+
+# What NumPy has taken from the system during start-up.
+entropies: set[int] = set()
 
 # What the app and its packages want called in the child of a `fork`, which each call is like.
 fork_hooks: "list[Callable[[], object]]" = []
@@ -91,8 +94,6 @@ class NumPyWatch:
     """Notes the entropy that NumPy takes for unseeded generators. As a finder it finds nothing, but
     gets to act between the import of the module that takes it and the first generator."""
 
-    entropies: "ClassVar[set[int]]" = set()
-
     @classmethod
     def find_spec(cls, _name: str, _path: object = None, _target: object = None) -> None:
         module = sys.modules.get("numpy.random.bit_generator")
@@ -103,7 +104,7 @@ class NumPyWatch:
     def draw(cls, bits: int) -> int:
         entropy: int = sys.modules["secrets"].randbits(bits)
         if seeds is not None:
-            cls.entropies.add(entropy)
+            entropies.add(entropy)
         return entropy
 
 
@@ -127,5 +128,5 @@ def end_start_up() -> list[int]:
     if "numpy.random" in sys.modules:
         from _dandelion_numpy import arm_generators
 
-        given += arm_generators(NumPyWatch.entropies)
+        given += arm_generators(entropies)
     return given

@@ -26,7 +26,13 @@ def arrays(numpy: Any) -> None:
     for kind in (float, int):
         row = numpy.array([b"1", b"2", b"3"], dtype=kind)
         square = numpy.outer(row, row) + numpy.eye(3, dtype=kind)
-        for each in (row, square @ row, square @ square, numpy.sqrt(row), numpy.exp(row - row.max())):
+        for each in (
+            row,
+            square @ row,
+            square @ square,
+            numpy.sqrt(row),
+            numpy.exp(row - row.max()),
+        ):
             str(each * 2 / each.sum() - each.mean() + each.std()), each[each > each.min()].tolist()
         numpy.unique(row), numpy.percentile(row, 50), numpy.median(row), row.argmax(), row.round(1)
 

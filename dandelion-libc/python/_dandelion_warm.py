@@ -90,7 +90,7 @@ def app_code(script: CodeType) -> list[CodeType]:
             if spec and is_own(spec.origin) and (code := spec.loader.get_code(spec.name)):
                 codes.append(code)
     for code in codes:
-        codes.extend(it for it in code.co_consts if isinstance(it, CodeType))  # noqa: B909
+        codes.extend(it for it in code.co_consts if isinstance(it, CodeType))
     return codes
 
 

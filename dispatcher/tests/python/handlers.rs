@@ -183,3 +183,31 @@ async fn a_function_outlives_its_worker() {
     assert_eq!(info.blake3, blake3::hash(script.as_bytes()).to_string());
     assert_eq!(rig.text(&[&["41"]]).await, "42");
 }
+
+#[tokio::test]
+async fn a_handler_may_be_async() {
+    let script = "import asyncio
+async def share(n):
+    await asyncio.sleep(n)
+    return await asyncio.to_thread(lambda: 6 // n)
+async def handler(a: int, *, b: int): return str(await asyncio.gather(share(a), share(b)))";
+    for rig in rigs() {
+        rig.put(script);
+        assert_eq!(rig.text(&[&["3"], &["2"]]).await, "[2, 3]");
+        let error = rig.call(&[&["1"], &["0"]]).await.unwrap_err();
+        let stderr = error.stderr().unwrap();
+        assert!(stderr.lines().nth(1).unwrap().ends_with("line 5, in handler"), "{stderr}");
+    }
+}
+
+#[tokio::test]
+async fn the_environment_is_the_function_s_own() {
+    let script = "import os, sys, time
+def handler(): return f'{sorted(os.environ)} {sys.flags.optimize} {time.localtime(0).tm_hour}'";
+    for mut rig in rigs() {
+        let variables = [("PYTHONOPTIMIZE", "2"), ("TZ", "Asia/Tokyo")];
+        rig.config.env = variables.map(|(name, value)| (name.into(), value.into())).into();
+        rig.put(script);
+        assert_eq!(rig.text(&[]).await, "['HOME', 'PATH', 'PYTHONOPTIMIZE', 'TMPDIR', 'TZ'] 0 9");
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::UNIX_EPOCH;
 
-use dandelion_dispatcher::Dispatcher;
+use dandelion_dispatcher::{Dispatcher, Item};
 
 use crate::support::{Rig, rigs};
 
@@ -18,14 +18,14 @@ async fn share_nothing(rig: &Rig) -> bool {
 
 #[tokio::test]
 async fn every_generator_differs_between_calls_whatever_start_up_drew() {
-    let script = "import os, random, secrets, tempfile, uuid
+    let script = "import os, random, secrets, ssl, tempfile, uuid
 own, children = random.Random(), []
-own.random(), random.random(), random.gauss(0, 1), uuid.uuid4(), tempfile.mktemp()
+own.random(), random.random(), random.gauss(0, 1), uuid.uuid4(), tempfile.mktemp(), ssl.RAND_bytes(8)
 os.register_at_fork(after_in_child=lambda: children.append(os.urandom(8).hex()))
 def handler(x):
     values = [own.random(), random.gauss(0, 1), random.random(), uuid.uuid4(), uuid.uuid1(1)]
     [child] = children
-    print(*values, secrets.token_hex(), tempfile.mktemp(), os.getpid(), child)";
+    print(*values, secrets.token_hex(), tempfile.mktemp(), os.getpid(), child, ssl.RAND_bytes(8).hex())";
     for rig in rigs() {
         rig.put(script);
         assert!(share_nothing(&rig).await);
@@ -98,5 +98,21 @@ async fn a_program_has_the_time_of_its_call_and_its_libraries_that_of_the_deploy
         let text = rig.text(&[&[""]]).await;
         let is_later = text.split_whitespace().map(|time| time.parse::<f64>().unwrap() > before);
         assert_eq!(is_later.collect::<Vec<_>>(), [false, true, true]);
+    }
+}
+
+#[tokio::test]
+async fn a_lock_does_not_count_as_reading_the_clock() {
+    let script = "import logging, queue, threading, time\ndef handler(code: str): exec(code)";
+    for rig in rigs() {
+        rig.put(script);
+        for (code, asked) in [
+            ("with threading.Lock(), open('/app/f.py') as file: queue.Queue().put(file.read())", 0),
+            ("time.perf_counter(), threading.Lock().acquire()", 1),
+        ] {
+            let target = rig.dispatcher.target("f").unwrap().timed(true);
+            let outcome = target.invoke([("code", Item::new(code).into())]).await.unwrap();
+            assert_eq!(outcome.steps()[0].asked, ["the clock"][..asked], "{code}");
+        }
     }
 }

@@ -1,25 +1,36 @@
-"""Uses each module that the manual promises."""
+"""Uses the standard library, with its extension modules and the system's data."""
 
+import asyncio
 import base64
+import bz2
 import collections
+import contextlib
 import csv
+import ctypes
 import dataclasses
 import datetime
 import decimal
+import getpass
 import gzip
 import hashlib
 import html
 import io
 import json
+import lzma
 import math
+import mimetypes
 import pickle
 import random
 import re
+import sqlite3
+import ssl
 import struct
 import tempfile
 import typing
 import urllib.parse
 import zlib
+import zoneinfo
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
 
@@ -50,4 +61,18 @@ def handler() -> str:
         file.write(b"t")
         file.seek(0)
         assert file.read() == b"t"
+    assert bz2.decompress(bz2.compress(b"z")) == lzma.decompress(lzma.compress(b"z"))
+    assert sqlite3.connect(":memory:").execute("select 6 * 7").fetchone() == (42,)
+    assert ctypes.CDLL(None).strlen(b"four") == 4
+    assert ssl.create_default_context().check_hostname
+    assert asyncio.run(asyncio.sleep(0, "slept")) == "slept"
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(abs, [-1, -2, -3])) == [1, 2, 3]
+    assert getpass.getuser()
+    assert mimetypes.guess_type("a.webp")[0] == "image/webp"
+    tokyo = datetime.datetime.fromtimestamp(0, zoneinfo.ZoneInfo("Asia/Tokyo"))
+    assert tokyo.hour == 9
+    for text in ("[1\u0662]", '"\\u+123"'):
+        with contextlib.suppress(ValueError):
+            raise AssertionError(json.loads(text))
     return "all work"

@@ -13,6 +13,31 @@ async fn the_standard_library_works() {
 }
 
 #[tokio::test]
+async fn a_call_may_load_an_extension_module() {
+    let Some(mut rig) = rigs().into_iter().next() else { return };
+    rig.config.backend = None;
+    rig.put(
+        "from email.header import decode_header, make_header
+def handler(subject: str): return str(make_header(decode_header(subject)))",
+    );
+    assert_eq!(rig.text(&[&["=?gb2312?B?xOO6ww==?="]]).await, "你好");
+}
+
+#[tokio::test]
+async fn the_library_s_bytecode_is_used() {
+    let script = "import sys
+def handler():
+    compiled = []
+    sys.addaudithook(lambda event, details: event == 'compile' and compiled.append(details[1]))
+    __import__('colorsys')
+    return str(compiled)";
+    for rig in rigs() {
+        rig.put(script);
+        assert_eq!(rig.text(&[]).await, "[]");
+    }
+}
+
+#[tokio::test]
 async fn an_app_brings_modules_packages_and_files() {
     let files = [
         ("near.py", "WORD = 'a'"),

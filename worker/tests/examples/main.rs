@@ -14,6 +14,7 @@ mod interfaces;
 mod map_reduce;
 mod report;
 mod s3_count;
+mod sales_chart;
 #[path = "../../../io-functions/tests/functions/seaweed.rs"]
 mod seaweed;
 mod thumbnail;
