@@ -33,8 +33,8 @@ table! {
     /// The settings of a program, which the loader places right after the library OS.
     ///
     /// After it come `part_count` [`Mapping`](crate::paging::Mapping)s for a binary that the loader has
-    /// mapped, the address and length of each archive, and then as many strings of each kind as are counted
-    /// here, each ending in a NUL.
+    /// mapped; for each patch its address, its length and a word with its bytes; the address and length of each
+    /// archive; and then as many strings of each kind as are counted here, each ending in a NUL.
     Manifest {
         /// The flags below.
         flags,
@@ -64,6 +64,8 @@ table! {
         space_end,
         /// How many mappings the binary has.
         part_count,
+        /// How many patches the library OS is to apply to a binary that it maps.
+        patch_count,
         /// How many layers of files there are.
         archive_count,
         /// How many names of inputs there are.
@@ -101,6 +103,8 @@ pub const HAS_WRITABLE_CODE: usize = 256;
 pub const CAN_GET_WRITABLE_CODE: usize = 512;
 /// A flag of the manifest: the program can be run again in a larger address space.
 pub const CAN_GET_ADDRESSES: usize = 1024;
+/// A flag of the manifest: it is a Go program, whose runtime the loader has hooked.
+pub const HAS_GO_HOOKS: usize = 1 << 16;
 
 /// What a program may ask the library OS for, which sets the bit with the same index in the word after the
 /// fields of its standard error. For the last, the high half of that word holds the system call's number.

@@ -28,6 +28,7 @@ mod user;
 
 mod errno;
 mod files;
+mod go;
 mod kernel;
 mod memory;
 mod numbers;

@@ -72,3 +72,7 @@ pub const REFUSE: usize = 0xDA07;
 pub const DEADLINE_BASE: usize = 0xDA08;
 pub const FIX_HASH_KEYS: usize = 0xDA09;
 pub const STEADY_CLOCK: usize = 0xDA0A;
+
+// Those that only the loader's hooks in a Go program make.
+pub const FIRST_GO_HOOK: usize = 0xDB00;
+pub const LAST_GO_HOOK: usize = 0xDBFF;

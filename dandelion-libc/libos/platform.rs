@@ -7,6 +7,7 @@ use core::{ptr, slice};
 use dandelion_abi::paging::{Exception, Mapping, Paging, Request};
 use dandelion_abi::program::{ASKED_OTHER, EXIT_PAUSED, Manifest, Seed};
 use dandelion_abi::tables::{EXIT_OUT_OF_MEMORY, ItemEntry, STDERR_KEPT, SetEntry, SystemData};
+use dandelion_rewrite::Patch;
 
 use crate::arch;
 
@@ -63,6 +64,9 @@ static DIAGNOSTICS: Global<Diagnostics> = zeros();
 #[unsafe(export_name = "__dandelion_paging")]
 static FAULTS: Global<Faults> = zeros();
 
+#[unsafe(export_name = "__dandelion_go_has_drawn")]
+static GO_HAS_DRAWN: Global<u8> = zeros();
+
 /// Not on the heap, which may be what ran out. Twice what is kept, so that it seldom slides.
 static LOG: Global<[u8; 2 * STDERR_KEPT]> = zeros();
 
@@ -95,8 +99,21 @@ pub fn parts() -> &'static [Mapping] {
     table(ptr::from_ref(manifest()).addr() + Manifest::SIZE, manifest().part_count)
 }
 
-fn archive_table() -> (usize, &'static [[usize; 2]]) {
+fn patch_table() -> (usize, &'static [[usize; 3]]) {
     let start = ptr::from_ref(manifest()).addr() + Manifest::SIZE + size_of_val(parts());
+    (start, table(start, manifest().patch_count))
+}
+
+/// The loader's changes to the code of a dynamically linked binary.
+pub fn patches() -> impl Iterator<Item = Patch> {
+    patch_table()
+        .1
+        .iter()
+        .map(|&[address, len, bytes]| (address, bytes.to_le_bytes()[..len].into()))
+}
+
+fn archive_table() -> (usize, &'static [[usize; 2]]) {
+    let start = patch_table().0 + size_of_val(patch_table().1);
     (start, table(start, manifest().archive_count))
 }
 
@@ -125,7 +142,7 @@ pub fn strings() -> impl Iterator<Item = &'static [u8]> {
 
 /// Keeps the linker from dropping what only the engine uses.
 pub fn open() {
-    core::hint::black_box((&SYSTEM, &DIAGNOSTICS, &FAULTS));
+    core::hint::black_box((&SYSTEM, &DIAGNOSTICS, &FAULTS, &GO_HAS_DRAWN));
 }
 
 /// The addresses of the heap after this call's inputs, less as many as its windows take.
@@ -205,6 +222,11 @@ pub fn set_asked(asked: usize) {
 #[inline]
 pub fn note_asked(what: usize) {
     set_asked(asked() | what);
+}
+
+/// Lets a Go program draw without its hook from now on.
+pub fn note_go_has_drawn() {
+    GO_HAS_DRAWN.with(|it| *it = 1);
 }
 
 /// Only the first system call that is missing is named.

@@ -29,6 +29,9 @@ pub struct Process {
     pub libc_code_end: usize,
     /// Where the auxiliary vector is.
     pub auxiliary: Range<usize>,
+    /// Where the bytes of `AT_RANDOM` are.
+    pub random_address: usize,
+    pub has_go_runtime: bool,
 }
 
 #[derive(PartialEq, Eq)]
@@ -47,6 +50,8 @@ impl Process {
             has_fixed_hash_keys: false,
             libc_code_end: 0,
             auxiliary: 0..0,
+            random_address: 0,
+            has_go_runtime: false,
         }
     }
 
@@ -163,6 +168,7 @@ impl Kernel {
     pub fn affinity(&mut self, id: usize, len: usize, address: usize) -> Result {
         self.require_own(id)?;
         require(len as u32 >= 8, EINVAL)?;
+        self.note_affinity_query(len)?;
         user::write(address, 1_u64).map(|_| 8)
     }
 

@@ -37,6 +37,7 @@ impl Kernel {
             INPUT => self.input(a, b),
             OUTPUT => self.output(a, b, c),
             CLOCK_GETTIME => self.clock_gettime(a, b),
+            number @ FIRST_GO_HOOK..=LAST_GO_HOOK => self.serve_go(number, frame.arguments()),
             READY => {
                 self.world().await_inputs();
                 Ok(0)

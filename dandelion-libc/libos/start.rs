@@ -13,7 +13,7 @@ use crate::errno::{EINVAL, ENOENT, Result, require};
 use crate::kernel::Kernel;
 use crate::platform::{self, has_flag, manifest};
 use crate::process::USER_ID;
-use crate::user;
+use crate::{go, user};
 
 const PT_LOAD: usize = 1;
 const PT_INTERP: usize = 3;
@@ -75,6 +75,7 @@ impl Kernel {
         let name = name.unwrap_or_default().split(|&byte| byte == 0).next().unwrap_or_default();
         let mut load = || {
             self.map_segments(binary, manifest().shift, b"")?;
+            self.apply_patches(platform::patches().collect())?;
             self.prepare_tree();
             let node = self.vfs.lookup(NodeId::ROOT, name, true)?;
             let linker = self.fixed_contents(node)?.ok_or(ENOENT)?;
@@ -137,9 +138,12 @@ impl Kernel {
             self.world().random_bytes(&mut random);
         }
         let (random, machine) = (push(&random)?, push(arch::MACHINE.as_bytes())?);
+        self.process.random_address = random;
         // The strings follow each other in order, as programs that overwrite them expect.
-        let strings: Vec<_> =
+        let mut strings: Vec<_> =
             platform::strings().skip(manifest.input_count + manifest.output_count).collect();
+        let memory_limit = go::memory_limit(&strings[manifest.argument_count..]);
+        strings.extend(memory_limit.as_deref());
         let mut strings = strings.into_iter().rev().map(push).collect::<Result<Vec<_>>>()?;
         strings.reverse();
         let (arguments, variables) = strings.split_at(manifest.argument_count);

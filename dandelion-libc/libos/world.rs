@@ -10,6 +10,8 @@ use dandelion_vfs::clock::{Clock, ClockId, Determinism, READING, SECOND, YEAR_20
 use dandelion_vfs::random::{self, FIRST_PROCESS_ID, Phase, Random};
 use dandelion_vfs::{End, Host, InputItem, Join, Side};
 
+use crate::errno;
+use crate::go::Generators;
 use crate::heap;
 use crate::memory::Space;
 use crate::platform::{self, has_flag, manifest};
@@ -30,6 +32,7 @@ pub struct World {
     stdin: Option<usize>,
     stdout: Option<usize>,
     pub space: Space,
+    pub go: Generators,
 }
 
 impl World {
@@ -51,6 +54,7 @@ impl World {
             stdin: None,
             stdout: None,
             space: Space::new(),
+            go: Generators::default(),
         };
         (world.stdin, world.stdout) =
             (world.find_set(Side::Input, b"stdin"), world.find_set(Side::Output, b"stdout"));
@@ -77,6 +81,11 @@ impl World {
         let before = self.clock.peek(ClockId::Monotonic);
         self.clock.restart(platform::start_time());
         self.skipped = self.clock.peek(ClockId::Monotonic) - before;
+        if self.go.are_seeded_for_each_call() {
+            let fill =
+                |seed: &mut [u8]| self.random.fill_secret(&platform::seed(), Phase::Call, seed);
+            self.go.reseed(fill).unwrap_or_else(|_| platform::fail(1));
+        }
     }
 
     /// A runtime is about to run its script, whose start-up may be shared by all calls.
@@ -132,6 +141,12 @@ impl World {
         self.clock.peek(ClockId::Monotonic) - self.skipped
     }
 
+    /// Reads that time, for a runtime that shows the program nothing of it.
+    #[inline]
+    pub fn read_elapsed(&mut self) -> u64 {
+        self.clock.read(ClockId::Monotonic) - self.skipped
+    }
+
     pub fn advance(&mut self, duration: u64) {
         self.clock.advance(duration);
     }
@@ -161,6 +176,19 @@ impl World {
             self.random.seed(random::hash_inputs(self));
         }
         self.random.fill_deterministic(buffer);
+    }
+
+    /// Secret bytes for the keys of a runtime's hash tables. Drawing them does not end start-up.
+    pub fn hash_keys(&mut self, buffer: &mut [u8]) {
+        self.random.fill_secret(&platform::seed(), self.phase(), buffer);
+    }
+
+    /// Seeds the generators of a Go program, which is about to draw from them.
+    pub fn draw_for_go(&mut self) -> errno::Result<()> {
+        let generators = core::mem::take(&mut self.go);
+        let result = generators.reseed(|seed| self.random_bytes(seed));
+        self.go = generators;
+        result
     }
 
     /// Each call has a new one, as a child of `fork` has: programs seed from it, and tell by it when to reseed.

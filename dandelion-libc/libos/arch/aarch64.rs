@@ -266,7 +266,7 @@ impl Frame {
 
     /// What a trampoline has pushed.
     fn pushed(&self) -> usize {
-        if self.is_direct == 0 { 0 } else { 16 }
+        if self.is_direct == 0 { 0 } else { 32 }
     }
 
     pub fn stack_pointer(&self) -> usize {

@@ -6,7 +6,7 @@ use core::ops::Range;
 
 use dandelion_abi::PAGE;
 use dandelion_abi::layout::{EXECUTE, READ};
-use dandelion_rewrite::Rewrite;
+use dandelion_rewrite::{Patch, Rewrite};
 
 use super::space::{BACKED, DATA};
 use crate::errno::Result;
@@ -49,12 +49,17 @@ impl Kernel {
 
         let space = self.space();
         let place = space.find_free(plan.trampolines_len().max(1).next_multiple_of(PAGE))?;
-        let (trampolines, mut patches) = plan.build(place.start, arch::system_call_entry());
+        let (trampolines, patches) = plan.build(place.start, arch::system_call_entry());
         if !trampolines.is_empty() {
             space.add(place.clone(), DATA | BACKED)?;
             user::put(place.start, &trampolines)?;
             space.protect(&place, READ | EXECUTE)?;
         }
+        self.apply_patches(patches)
+    }
+
+    pub fn apply_patches(&mut self, mut patches: Vec<Patch>) -> Result<()> {
+        let space = self.space();
         patches.sort_unstable_by_key(|(address, _)| *address);
         let groups: Vec<_> = patches.chunk_by(|(a, _), (b, _)| b - a < JOINED_WITHIN).collect();
         groups.into_iter().try_for_each(|group| {

@@ -45,6 +45,10 @@ pub struct Space {
     /// Those that lacked a right to read or write at the snapshot.
     restricted: Vec<Mapping>,
     is_sealed: bool,
+    /// Whether the program has a runtime, which reserves and maps far more than it touches.
+    has_arenas: bool,
+    /// Whether that runtime cannot recover from a refused mapping, so that nothing is gained by refusing one.
+    overcommits: bool,
     /// The program break grows from the start, up to where `mmap` begins.
     pub program_break: Range<usize>,
     free: Range<usize>,
@@ -66,12 +70,6 @@ fn indices(mappings: &[Mapping], range: &Range<usize>) -> Range<usize> {
         ..mappings.partition_point(|it| it.start < range.end)
 }
 
-/// A runtime's allocator reserves such a range only to use it later. Closing it for each call would cost a fault for
-/// each part, and catch nothing. Guard pages are smaller, and the guard regions of Wasm are larger.
-fn is_arena(len: usize) -> bool {
-    has_flag(IS_RUNTIME) && (256 << 10..4 << 30).contains(&len)
-}
-
 impl Space {
     pub fn new() -> Self {
         let loaded = |it: &Mapping| Mapping {
@@ -86,9 +84,22 @@ impl Space {
             mappings,
             restricted: Vec::new(),
             is_sealed: false,
+            has_arenas: has_flag(IS_RUNTIME),
+            overcommits: false,
             program_break: start..start,
             free,
         }
+    }
+
+    /// Says that the program has a runtime like Go's, which maps tens of megabytes of sparse tables.
+    pub fn expect_arenas(&mut self) {
+        (self.has_arenas, self.overcommits) = (true, true);
+    }
+
+    /// A runtime's allocator reserves such a range only to use it later. Closing it for each call would cost a fault for
+    /// each part, and catch nothing. Guard pages are smaller, and the guard regions of Wasm are larger.
+    fn is_arena(&self, len: usize) -> bool {
+        self.has_arenas && (256 << 10..4 << 30).contains(&len)
     }
 
     pub fn mappings(&self) -> &[Mapping] {
@@ -200,12 +211,13 @@ impl Space {
 
     /// Maps zeros at `range`, which is free.
     pub fn add(&mut self, range: Range<usize>, flags: usize) -> Result<()> {
+        let flags = if self.overcommits { flags & !COMMITTED } else { flags };
         if flags & COMMITTED != 0 && !heap::commit(range.len()) {
             return Err(out_of_memory());
         }
         self.set(Mapping { start: range.start, end: range.end, flags, source: 0 });
         // An earlier mapping, of this call or another, may have left the pages open.
-        if flags & DATA != DATA && !(flags & RIGHTS == 0 && is_arena(range.len())) {
+        if flags & DATA != DATA && !(flags & RIGHTS == 0 && self.is_arena(range.len())) {
             platform::protect(range, flags & RIGHTS);
         }
         Ok(())
@@ -270,9 +282,9 @@ impl Space {
         let below = self.mappings
             [indices(&self.mappings, &(range.start.saturating_sub(1)..range.start))]
         .first();
-        if let Some(guard) = below.filter(|it| {
-            has_flag(IS_RUNTIME) && it.flags == 0 && range_of(it).len() <= CLEARED_HERE
-        }) {
+        if let Some(guard) = below
+            .filter(|it| self.has_arenas && it.flags == 0 && range_of(it).len() <= CLEARED_HERE)
+        {
             platform::protect(range_of(guard), 0);
         }
         Ok(())
@@ -299,13 +311,15 @@ impl Space {
 
     /// Marks what becomes read-only segments of the snapshot: the pages of archives, and code unless that may be written.
     pub fn seal(&mut self) {
-        for it in &mut self.mappings {
+        for index in 0..self.mappings.len() {
+            let is_arena = self.is_arena(range_of(&self.mappings[index]).len());
+            let it = &mut self.mappings[index];
             let is_code = it.flags & (WRITE | EXECUTE) == EXECUTE && !has_flag(HAS_WRITABLE_CODE);
             if it.source != 0 || is_code {
                 it.flags |= SEALED;
             } else if it.flags & DATA != DATA
                 && it.flags & SEALED == 0
-                && !(it.flags & RIGHTS == 0 && is_arena(range_of(it).len()))
+                && !(it.flags & RIGHTS == 0 && is_arena)
             {
                 self.restricted.push(*it);
             }

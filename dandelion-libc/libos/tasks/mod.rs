@@ -134,6 +134,11 @@ impl Tasks {
         &mut self.threads[self.current]
     }
 
+    /// The current thread's id, which for the main thread is that from before the snapshot.
+    pub fn current_number(&mut self) -> usize {
+        self.thread().number
+    }
+
     pub fn thread_count(&self) -> usize {
         self.threads.len()
     }

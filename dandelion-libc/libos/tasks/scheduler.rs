@@ -53,6 +53,11 @@ impl Tasks {
         self.turn = TURN;
     }
 
+    /// Keeps the current thread's turn from ending after this system call.
+    pub fn renew_turn(&mut self) {
+        self.turn = self.turn.min(TURN - 2);
+    }
+
     fn block(&mut self) {
         let id = self.current;
         let Some(call) = self.thread().call.as_mut() else { return };

@@ -6,9 +6,9 @@ use crate::{Code, MAX_SITES, Patch, Rewrite};
 
 const SVC: u32 = 0xD400_0001;
 const BRANCH: u32 = 0x1400_0000;
-/// `stp x16, x17, [sp, #-16]!` and `ldp x16, x17, [sp], #16`.
-const PUSH: u32 = 0xA9BF_47F0;
-const POP: u32 = 0xA8C1_47F0;
+/// `stp x16, x17, [sp, #-32]!` and `ldp x16, x17, [sp], #32`. Go keeps a frame pointer just below the stack pointer.
+const PUSH: u32 = 0xA9BE_47F0;
+const POP: u32 = 0xA8C2_47F0;
 /// `adr x17, 8`.
 const SET_RETURN: u32 = 0x1000_0051;
 /// `ldr x16, 8` and `br x16`, which the address follows.

@@ -10,11 +10,12 @@
 extern crate alloc;
 
 pub mod aarch64;
+pub mod go;
 pub mod x86;
 
 use alloc::vec::Vec;
 
-/// Bytes to put at an address.
+/// Up to eight bytes to put at an address.
 pub type Patch = (usize, Vec<u8>);
 
 /// Executable bytes, and their address.

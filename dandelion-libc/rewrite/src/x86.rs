@@ -6,8 +6,8 @@ use alloc::vec::Vec;
 
 use crate::{Code, MAX_SITES, Patch, Rewrite};
 
-const SYSCALL: [u8; 2] = [0x0F, 0x05];
-const TRAP: u8 = 0xCC;
+pub(crate) const SYSCALL: [u8; 2] = [0x0F, 0x05];
+pub(crate) const TRAP: u8 = 0xCC;
 
 /// The checks for an error that follow nearly every `syscall` in glibc: `cmp` of `rax` or `eax` with
 /// -4096 or -4095. So many fixed bytes do not occur by chance inside other instructions.
@@ -163,7 +163,7 @@ impl Rewrite for Plan {
 }
 
 /// The instruction at `offset`, if it shows that the two bytes before it are a `syscall`.
-fn check_at(code: &[u8], offset: usize) -> Option<&'static [u8]> {
+pub(crate) fn check_at(code: &[u8], offset: usize) -> Option<&'static [u8]> {
     let Some([0xE8 | 0xE9, rest @ ..]) = code[offset..].strip_prefix(MUSL_MOVE) else {
         return CHECKS.into_iter().find(|check| code[offset..].starts_with(check));
     };
@@ -176,7 +176,7 @@ fn target(code: &[u8], rest: &[u8]) -> Option<usize> {
     Some((code.len() - rest.len() + 4).wrapping_add_signed(distance as isize))
 }
 
-fn jump(from: usize, to: usize) -> Option<[u8; 5]> {
+pub(crate) fn jump(from: usize, to: usize) -> Option<[u8; 5]> {
     let [a, b, c, d] = i32::try_from(to.wrapping_sub(from + 5).cast_signed()).ok()?.to_le_bytes();
     Some([0xE9, a, b, c, d])
 }

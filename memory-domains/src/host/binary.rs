@@ -8,7 +8,7 @@ use dandelion_abi::morello::{CAPABILITY, GATE, RETURN_SYMBOL};
 use dandelion_abi::paging::{EXCEPTION_SYMBOL, PAGING_SYMBOL, REQUEST_SYMBOL};
 use dandelion_abi::program::SYSTEM_CALL_SYMBOL;
 use dandelion_abi::tables::{STDERR_SIZE, STDERR_SYMBOL, SYSTEM_DATA_SYMBOL, SystemData};
-use dandelion_rewrite::{Patch, Rewrite, aarch64, x86};
+use dandelion_rewrite::{Patch, Rewrite, aarch64, go, x86};
 use serde::{Deserialize, Serialize};
 
 use super::elf::{BinaryError, Elf, Load};
@@ -40,7 +40,7 @@ pub struct Binary<'a> {
     loads: Vec<Load<'a>>,
     /// The address and the target of each relative relocation. A program applies its own, but not the library OS.
     pointers: Vec<(usize, usize)>,
-    patches: Vec<Patch>,
+    pub(super) patches: Vec<Patch>,
     pub(super) parts: Vec<Part>,
     /// How much of the span came from the user's file.
     pub(super) own_len: usize,
@@ -61,6 +61,7 @@ pub(super) struct Program {
     pub headers: usize,
     pub header_count: usize,
     pub is_dynamic: bool,
+    pub has_go_hooks: bool,
     /// Its `own` addresses are those of the library OS's binary alone.
     pub libos: Libos,
 }
@@ -136,12 +137,19 @@ impl<'a> Binary<'a> {
     /// linked program gets only its addresses here, and the library OS maps it there.
     fn program(elf: Elf<'a>, libos: Elf<'a>) -> Result<Self, BinaryError> {
         let (own, gate, is_dynamic) = (span(&elf.loads), gate(elf.machine), elf.is_dynamic());
+        let segments = |rights| elf.loads.iter().filter(move |load| load.rights & rights != 0);
+        let [all, data] = [READ, WRITE]
+            .map(|rights| Vec::from_iter(segments(rights).map(|it| (it.range.start, &*it.bytes))));
+        let go = (elf.machine == Machine::X86_64).then(|| go::Plan::new(&all, &data)).flatten();
         let rewrite: Box<dyn Rewrite> = match elf.machine {
-            _ if is_dynamic => Box::new(x86::Plan::new(&[])),
+            // A Go program makes its own system calls, even beside a C library.
+            _ if is_dynamic && go.is_none() => Box::new(x86::Plan::new(&[])),
             Machine::Aarch64 => Box::new(aarch64::Plan::new(&elf.code_sections())),
             Machine::X86_64 | Machine::Wasm => Box::new(x86::Plan::new(&elf.code_segments())),
         };
-        let base = own.end + (gate.len() + rewrite.trampolines_len()).next_multiple_of(PAGE);
+        let hooks_start = own.end + gate.len() + rewrite.trampolines_len();
+        let base =
+            (hooks_start + go.as_ref().map_or(0, go::Plan::trampolines_len)).next_multiple_of(PAGE);
         let symbol = |name| {
             let missing =
                 || BinaryError::Damaged(format!("this build's library OS has no `{name}`"));
@@ -154,7 +162,15 @@ impl<'a> Binary<'a> {
             paging: symbol(PAGING_SYMBOL)?,
             own: [base, base + span(&libos.loads).end],
         };
-        let (trampolines, patches) = rewrite.build(own.end + gate.len(), entries.system_call);
+        let (mut trampolines, mut patches) =
+            rewrite.build(own.end + gate.len(), entries.system_call);
+        let has_drawn = symbol(go::HAS_DRAWN_SYMBOL)?;
+        let hooks = go.and_then(|go| go.build(hooks_start, entries.system_call, has_drawn));
+        let has_go_hooks = hooks.is_some();
+        if let Some((code, more)) = hooks {
+            trampolines.extend(code);
+            patches.extend(more);
+        }
         let mut pointers: Vec<_> =
             libos.pointers()?.into_iter().map(|(at, to)| (base + at, base + to)).collect();
         if elf.machine == Machine::Aarch64 && !is_dynamic {
@@ -181,6 +197,7 @@ impl<'a> Binary<'a> {
                 headers,
                 header_count,
                 is_dynamic,
+                has_go_hooks,
                 libos: entries,
             }),
             loads: if is_dynamic { reserved() } else { elf.loads },
@@ -227,7 +244,11 @@ impl<'a> Binary<'a> {
     /// Copies what belongs at `start` into `pages`, which are zeros, moved up by `shift`.
     pub(super) fn copy(&self, start: usize, pages: &mut [u8], shift: usize) {
         self.loads.iter().for_each(|load| overlay(start, pages, load.range.start, &load.bytes));
-        self.patches.iter().for_each(|(address, bytes)| overlay(start, pages, *address, bytes));
+        // The library OS patches a binary that it maps.
+        self.patches
+            .iter()
+            .filter(|_| !self.is_dynamic())
+            .for_each(|(address, bytes)| overlay(start, pages, *address, bytes));
         for &(address, target) in &self.pointers {
             overlay(start, pages, address, &target.wrapping_add(shift).to_le_bytes());
         }

@@ -2,7 +2,7 @@
 
 use dandelion_abi::paging::Mapping;
 use dandelion_abi::program::{
-    CAN_GET_ADDRESSES, CAN_GET_WRITABLE_CODE, DETERMINISTIC, FIXED_HASH_KEYS, FROZEN,
+    CAN_GET_ADDRESSES, CAN_GET_WRITABLE_CODE, DETERMINISTIC, FIXED_HASH_KEYS, FROZEN, HAS_GO_HOOKS,
     HAS_WRITABLE_CODE, IS_RUNTIME, JOINS_BYTES, JOINS_LINES, Manifest, PAUSES, SHARES_START_UP,
 };
 
@@ -34,9 +34,10 @@ pub(super) fn manifest(binary: &Binary<'_>, interface: &Interface, places: &Plac
         .parts
         .iter()
         .filter(|part| !program.is_dynamic && part.range.start < program.libos.own[0]);
+    let patches = if program.is_dynamic { &binary.patches[..] } else { &[] };
     let mut bytes = vec![0; Manifest::SIZE];
     Manifest {
-        flags: flags(interface),
+        flags: flags(interface) | if program.has_go_hooks { HAS_GO_HOOKS } else { 0 },
         shift: places.shift,
         entry: moved(program.entry),
         headers: moved(program.headers),
@@ -50,6 +51,7 @@ pub(super) fn manifest(binary: &Binary<'_>, interface: &Interface, places: &Plac
         space_start: places.space[0],
         space_end: places.space[1],
         part_count: parts.clone().count(),
+        patch_count: patches.len(),
         archive_count: layers.len(),
         input_count: inputs.len(),
         output_count: outputs.len(),
@@ -62,6 +64,10 @@ pub(super) fn manifest(binary: &Binary<'_>, interface: &Interface, places: &Plac
         let (start, end) = (moved(part.range.start), moved(part.range.end));
         Mapping { start, end, flags: part.rights, source: 0 }.write(&mut entry);
         bytes.extend(entry);
+    }
+    for (address, patch) in patches {
+        let word = patch.iter().rev().fold(0, |word, &byte| word << 8 | usize::from(byte));
+        bytes.extend([moved(*address), patch.len(), word].map(usize::to_le_bytes).as_flattened());
     }
     bytes.extend(layers.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
     let strings = [inputs, outputs, arguments, environment].into_iter().flatten();

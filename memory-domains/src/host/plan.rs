@@ -55,11 +55,18 @@ pub(super) fn lay_out(
         (interface.memory / PAGE * PAGE, |address: usize| address.wrapping_add(shift));
     let mut places = Places { archives: vec![[0; 2]; archives.len()], shift, ..Places::default() };
     let manifest_len = manifest(binary, interface, &places).len().next_multiple_of(PAGE);
+    let own_end = binary.span().start + binary.own_len;
+    let is_own_zeros =
+        |part: &&Part| part.range.start < own_end && !part.has_contents && !binary.is_dynamic();
+    let mut own_zeros: usize =
+        binary.parts.iter().filter(is_own_zeros).map(|part| part.range.len()).sum();
     // The pages of a dynamically linked program are shared, like its other files.
     let image = match binary.program {
         None => binary.span().len(),
         Some(program) => {
-            usize::from(!program.is_dynamic) * binary.own_len + manifest_len + LIBOS_COST
+            // Go's `crypto` has 32 MiB of zeros that it never touches, so a Go program needs no room set aside for its own.
+            let unused = if program.has_go_hooks { std::mem::take(&mut own_zeros) } else { 0 };
+            usize::from(!program.is_dynamic) * binary.own_len - unused + manifest_len + LIBOS_COST
         }
     };
     let stack = (memory / 4 / PAGE * PAGE).min(MAX_STACK);
@@ -78,13 +85,9 @@ pub(super) fn lay_out(
     let has_writable_code = interface.writable_code == WritableCode::Always || binary.is_dynamic();
     let data =
         READ | WRITE | if has_writable_code && binary.program.is_some() { EXECUTE } else { 0 };
-    let own_end = binary.span().start + binary.own_len;
-    let mut own_zeros = 0;
     let mut segments =
         Vec::from_iter(binary.parts.iter().map(|&Part { ref range, rights, has_contents }| {
             let is_own = range.start < own_end;
-            own_zeros +=
-                if is_own && !has_contents && !binary.is_dynamic() { range.len() } else { 0 };
             let plain = segment(
                 moved(range.start)..moved(range.end),
                 rights,

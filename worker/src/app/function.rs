@@ -78,7 +78,7 @@ impl Function {
             Recipe::Binary(path) | Recipe::Python(path) | Recipe::JavaScript(path) => {
                 path.file_name()
             }
-            Recipe::C { .. } | Recipe::Rust { .. } => None,
+            Recipe::C { .. } | Recipe::Rust { .. } | Recipe::Go(_) => None,
         };
         let program = file.map_or(self.name.clone(), |name| name.to_string_lossy().into());
         self.config.args = [&[program], arguments].concat();

@@ -12,7 +12,7 @@ use toml::de::DeTable;
 use super::manifest::FILE_NAME;
 use super::targets;
 use crate::binaries::linux::Located;
-use crate::binaries::{CARGO_MANIFEST, Recipe};
+use crate::binaries::{CARGO_MANIFEST, Recipe, go};
 use crate::files::folder_of;
 use crate::toml_file::{Key, TomlFile, Value};
 use crate::values;
@@ -49,10 +49,11 @@ pub fn recipes(
                 let message = format!("`{word}` has no use beside `binary`");
                 file.complain(key.span(), message, "remove one of the two");
             }
-            ("source", Recipe::Python(_) | Recipe::JavaScript(_) | Recipe::Rust { .. })
-                if paths.len() > 1 =>
-            {
-                let help = "name only the script, or the Cargo package";
+            (
+                "source",
+                Recipe::Python(_) | Recipe::JavaScript(_) | Recipe::Rust { .. } | Recipe::Go(_),
+            ) if paths.len() > 1 => {
+                let help = "name only the script, or the package";
                 file.complain(value.span(), "only C and C++ have several sources", help);
             }
             ("binary", Recipe::Python(_)) if paths.len() > 1 => {
@@ -160,10 +161,19 @@ fn default_source(file: &TomlFile, key: &Key) -> Option<PathBuf> {
     let files = ["c", "cpp", "cc", "cxx", "py", "ts", "js", "mjs", "cjs"]
         .map(|end| PathBuf::from(format!("{name}.{end}")));
     let packages = [Path::new(&**name).join(CARGO_MANIFEST), CARGO_MANIFEST.into()];
-    let found = files.into_iter().chain(packages).find(|path| file.folder().join(path).is_file());
+    let modules = [
+        format!("{name}.go").into(),
+        Path::new(&**name).join(go::MODULE_FILE),
+        go::MODULE_FILE.into(),
+    ];
+    let found = files
+        .into_iter()
+        .chain(packages)
+        .chain(modules)
+        .find(|path| file.folder().join(path).is_file());
     if found.is_none() {
         let message = format!(
-            "there is no {name}.c, {name}.cpp, {name}.py, {name}.js, {name}.ts or Cargo package for this function"
+            "there is no {name}.c, {name}.cpp, {name}.py, {name}.js, {name}.ts, Cargo package or Go module for this function"
         );
         file.complain(key.span(), message, "write it, or set `source` or `binary`");
     }
@@ -173,6 +183,8 @@ fn default_source(file: &TomlFile, key: &Key) -> Option<PathBuf> {
 fn source(folder: &Path, path: &str) -> Result<PathBuf, String> {
     let package = Path::new(path).join(CARGO_MANIFEST);
     if folder.join(&package).is_file() {
+        return Ok(package);
+    } else if let Some(package) = go::package(folder, path.as_ref()) {
         return Ok(package);
     } else if path.ends_with(".rs") {
         return Err(format!("Rust is built by Cargo; name the package's {CARGO_MANIFEST}"));

@@ -64,7 +64,7 @@ impl Function {
                     self.name
                 )))
             }
-            (Recipe::C { .. } | Recipe::Rust { .. }, _, [_, ..]) => Ok(targets),
+            (Recipe::C { .. } | Recipe::Rust { .. } | Recipe::Go(_), _, [_, ..]) => Ok(targets),
             _ => Ok(vec![own]),
         }
     }

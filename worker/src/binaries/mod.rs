@@ -2,6 +2,7 @@
 
 mod c;
 mod cache;
+pub mod go;
 pub mod javascript;
 pub mod linux;
 pub mod python;
@@ -37,6 +38,8 @@ pub enum Recipe {
         sources: Vec<PathBuf>,
         flags: Vec<String>,
     },
+    /// A file, a `go.mod`, or a [package](go::package).
+    Go(PathBuf),
     Python(PathBuf),
     /// JavaScript or TypeScript.
     JavaScript(PathBuf),
@@ -90,6 +93,7 @@ impl Recipe {
             (_, Some("c" | "cc" | "cpp" | "cxx")) => {
                 Self::C { sources: vec![path.into()], flags: Vec::new() }
             }
+            _ if go::is_source(path) => Self::Go(path.into()),
             _ if path.ends_with(CARGO_MANIFEST) => Self::Rust { manifest: path.into(), bin: None },
             _ => Self::Binary(path.into()),
         }
@@ -145,6 +149,7 @@ pub fn all<'a>(folder: &'a Path, jobs: &[Job<'a>], is_app: bool) -> Result<Vec<B
     let build = |job: &Job<'a>| {
         let built = match job.recipe {
             Recipe::Binary(path) => return linux::bundle(job, folder, path),
+            Recipe::Go(source) => return go::build(job, folder, source, is_app),
             Recipe::Python(script) => return python.build(job, script),
             Recipe::JavaScript(script) => return javascript.build(job, script),
             Recipe::C { sources, flags } => {

@@ -21,6 +21,12 @@ impl Workspace {
         self.0.join(name)
     }
 
+    /// Makes the folder for the file `name`, which another program is to write.
+    pub fn make_folder_for(&self, name: &str) -> io::Result<()> {
+        update(&self.path(".gitignore"), b"*\n")?;
+        fs::create_dir_all(folder_of(&self.path(name)))
+    }
+
     /// Writes a file at one of its [paths](Self::path).
     pub fn write(&self, path: &Path, contents: &[u8]) -> io::Result<()> {
         update(&self.path(".gitignore"), b"*\n")?;

@@ -9,6 +9,7 @@ use dandelion_data::units::Size;
 use dandelion_libc::{BuildError, Compiler, Target, javascript, python};
 use serde::Serialize;
 
+use crate::binaries::go;
 use crate::binaries::rust::no_cargo;
 use crate::failure::{Failure, Result};
 use crate::resource_limits::{harmful_limits, raise_descriptor_limit};
@@ -35,6 +36,7 @@ struct Report {
     morello_compiler: Check,
     wasm_compiler: Check,
     cargo: Check,
+    go: Check,
     python: Check,
     node: Check,
     /// `None` if there is no limit.
@@ -94,6 +96,7 @@ impl Report {
             morello_compiler: Check::tried("cc", try_compiler(Target::Morello, "bare.c", BARE)),
             wasm_compiler: Check::tried("clang", try_compiler(Target::Wasm, "f.c", PROGRAM)),
             cargo: Check::tried("cargo", try_cargo()),
+            go: Check::tried("go", go::version()),
             python: Check::tried("python", python::status()),
             node: Check::tried("node", javascript::status()),
             descriptor_limit: raise_descriptor_limit(),
@@ -128,6 +131,7 @@ impl Report {
             ("C for Morello", &self.morello_compiler),
             ("C for Wasm", &self.wasm_compiler),
             ("Rust", &self.cargo),
+            ("Go", &self.go),
             ("Python", &self.python),
             ("JavaScript", &self.node),
         ];

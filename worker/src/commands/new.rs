@@ -7,7 +7,7 @@ use std::path::{self, Path, PathBuf};
 use serde_json::json;
 
 use crate::app::FILE_NAME;
-use crate::binaries::{CARGO_MANIFEST, javascript, python, rust};
+use crate::binaries::{CARGO_MANIFEST, go, javascript, python, rust};
 use crate::failure::{Failure, Result};
 use crate::files::folder_of;
 use crate::terminal::answer;
@@ -31,6 +31,7 @@ enum Language {
     Python,
     #[value(alias = "javascript")]
     Js,
+    Go,
 }
 
 macro_rules! template {
@@ -48,6 +49,12 @@ impl Language {
             Self::C => &[
                 (FILE_NAME, template!("c/dandelion.toml.in")),
                 ("main.c", template!("c/main.c")),
+                CASES,
+            ],
+            Self::Go => &[
+                (FILE_NAME, template!("go/dandelion.toml.in")),
+                (go::MODULE_FILE, template!("go/go.mod.in")),
+                ("main.go", template!("go/main.go")),
                 CASES,
             ],
             Self::Rust => &[
@@ -76,7 +83,7 @@ impl Language {
 
     fn ignored(self) -> &'static str {
         match self {
-            Self::C => ".dandelion/\n",
+            Self::C | Self::Go => ".dandelion/\n",
             Self::Rust => ".dandelion/\ntarget/\n",
             Self::Python => ".dandelion/\n__pycache__/\n",
             Self::Js => ".dandelion/\nnode_modules/\n",
@@ -106,7 +113,7 @@ impl Args {
         }
         // So that the language's own tools work before the first build.
         match lang {
-            Language::C => {}
+            Language::C | Language::Go => {}
             Language::Rust => rust::unpack_sdk(&folder)?,
             Language::Python => python::unpack_module(&folder)?,
             Language::Js => javascript::unpack_package(&folder)?,

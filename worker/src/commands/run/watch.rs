@@ -12,8 +12,8 @@ use std::{io, iter};
 use tokio::time::sleep;
 
 use crate::app::{App, FILE_NAME};
-use crate::binaries::Recipe;
 use crate::binaries::linux::System;
+use crate::binaries::{Recipe, go};
 use crate::files::folder_of;
 
 const PAUSE: Duration = Duration::from_millis(100);
@@ -71,6 +71,7 @@ impl Watch {
                 Recipe::Binary(path) | Recipe::Python(path) | Recipe::JavaScript(path) => {
                     self.add_input(app.folder.join(path))
                 }
+                Recipe::Go(source) => self.add(Root::Tree(go::tree_of(&app.folder.join(source)))),
                 Recipe::Rust { manifest, .. } => self.add_app(&app.folder.join(manifest)),
                 Recipe::C { sources, .. } => {
                     for source in sources.iter().map(|source| app.folder.join(source)) {
