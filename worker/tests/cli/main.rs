@@ -17,6 +17,7 @@ mod damage;
 mod demo;
 mod disks;
 mod full_disk;
+mod go;
 mod graph;
 mod harness;
 mod manual;

@@ -1,6 +1,7 @@
 //! Runs the example apps, the Rust SDK and `dandelion.h` with the real `dandelion` binary.
 #![cfg(test)]
 
+mod access_log;
 mod app;
 mod b_tree;
 mod booking;

@@ -68,3 +68,10 @@ fn with_timeout<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) ->
     thread::spawn(move || sender.send(work()).ok());
     receiver.recv_timeout(TIMEOUT).ok()
 }
+
+/// Whether there is a Go. If not, the test is reported as skipped.
+pub fn has_go() -> bool {
+    let works =
+        Scratch::new().other("go").arg("version").output().is_ok_and(|it| it.status.success());
+    dandelion_test_support::has(dandelion_test_support::Requirement::Program("go"), works)
+}

@@ -92,6 +92,12 @@ impl Scratch {
         }));
         command.env("HOME", self.path("")).env("TMPDIR", self.path(""));
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        // Go is to download nothing, and to keep no telemetry.
+        command.env("GOTOOLCHAIN", "local").env("GOPROXY", "off");
+        command.env(
+            "TEST_TELEMETRY_DIR",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/go/telemetry"),
+        );
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(user) = self.user {
             command.uid(user).gid(user);
