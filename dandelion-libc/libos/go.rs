@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use dandelion_abi::program::{DETERMINISTIC, FIXED_HASH_KEYS, HAS_GO_HOOKS};
 use dandelion_rewrite::go::{
     CLOCK, COLLECTION_TIME, DRAW, GLOBAL_GENERATOR, NANOTIME, OWN_ID, THREAD_END, THREAD_GENERATOR,
+    WIDE_THREAD_GENERATOR,
 };
 use dandelion_vfs::clock::{ClockId, SECOND, YEAR_2000};
 use dandelion_vfs::random::split_mix;
@@ -26,6 +27,8 @@ const CHEAP_STATE: usize = COUNTERS + 16;
 pub struct Generators {
     global: Option<usize>,
     threads: Vec<usize>,
+    /// How many bytes of cheap generators follow each of those.
+    cheap_len: usize,
 }
 
 impl Generators {
@@ -39,12 +42,12 @@ impl Generators {
     /// Gives each a seed from `fill`, and empties its buffer. This is right at any system call.
     pub fn reseed(&self, mut fill: impl FnMut(&mut [u8])) -> Result<()> {
         for &generator in self.global.iter().chain(&self.threads) {
-            let mut seeds = [0; 40];
+            let mut seeds = [0; 48];
             fill(&mut seeds);
             user::put(generator + SEED, &seeds[..32])?;
             user::write(generator + COUNTERS, [0_u32; 3])?;
             if Some(generator) != self.global {
-                user::put(generator + CHEAP_STATE, &seeds[32..])?;
+                user::put(generator + CHEAP_STATE, &seeds[32..][..self.cheap_len])?;
             }
         }
         Ok(())
@@ -94,7 +97,10 @@ impl Kernel {
                 platform::note_go_has_drawn();
             }
             GLOBAL_GENERATOR => world.go.global = Some(address),
-            THREAD_GENERATOR => world.go.threads.push(address),
+            kind @ (THREAD_GENERATOR | WIDE_THREAD_GENERATOR) => {
+                world.go.threads.push(address);
+                world.go.cheap_len = if kind == THREAD_GENERATOR { 8 } else { 16 };
+            }
             THREAD_END => {
                 // Its generator is one of its fields, and so the nearest above it.
                 let own = world.go.threads.iter().copied().filter(|&it| it > address).min();

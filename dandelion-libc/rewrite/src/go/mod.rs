@@ -18,7 +18,7 @@ use crate::x86::{SYSCALL, TRAP, jump};
 use crate::{Code, MAX_SITES, Patch};
 
 /// The releases of Go 1 whose runtime has been checked against this module and the library OS's.
-const RELEASES: RangeInclusive<u32> = 22..=26;
+const RELEASES: RangeInclusive<u32> = 22..=27;
 
 /// The symbol of a byte in the library OS, which is set once [`DRAW`] need not be made again.
 pub const HAS_DRAWN_SYMBOL: &str = "__dandelion_go_has_drawn";
@@ -39,6 +39,8 @@ pub const OWN_ID: u32 = 0xDB05;
 pub const COLLECTION_TIME: u32 = 0xDB06;
 /// Gives the nanoseconds of the monotonic clock to a package that calls `runtime.nanotime`.
 pub const NANOTIME: u32 = 0xDB07;
+/// [`THREAD_GENERATOR`] since Go 1.27, where a thread has two cheap generators beside it instead of one.
+pub const WIDE_THREAD_GENERATOR: u32 = 0xDB08;
 
 /// Room for the code of one [`Hook`].
 const TRAMPOLINE: usize = 64;
@@ -85,21 +87,22 @@ impl Plan {
     /// `all` are the segments of a binary, and `data` those that are writable. `None` if it is not a Go program that
     /// can be hooked.
     pub fn new(all: &[Code<'_>], data: &[Code<'_>]) -> Option<Self> {
-        release(data).filter(|release| RELEASES.contains(release))?;
+        let release = release(data).filter(|release| RELEASES.contains(release))?;
+        let thread_generator = if release < 27 { THREAD_GENERATOR } else { WIDE_THREAD_GENERATOR };
         let functions = functions(all, data)?;
         let roles: BTreeMap<_, _> =
             functions.iter().filter_map(|it| Some((it.start, role(it.name)?))).collect();
         let mut plan = Self { hooks: BTreeMap::new() };
         let mut count = 0;
         for function in &functions {
-            for (hook, site) in sites(function, &roles)? {
+            for (hook, site) in sites(function, &roles, thread_generator)? {
                 plan.hooks.entry(hook).or_default().push(site);
                 count += 1;
             }
         }
         let has = |wanted| plan.hooks.keys().any(|hook| hook.number() == Some(wanted));
         let is_complete =
-            [GLOBAL_GENERATOR, THREAD_GENERATOR, THREAD_END, CLOCK].into_iter().all(has)
+            [GLOBAL_GENERATOR, thread_generator, THREAD_END, CLOCK].into_iter().all(has)
                 && roles.values().any(|&role| role == Role::Random);
         // A call through a function value would pass the hooks by.
         let mut words = all.iter().flat_map(|(_, bytes)| bytes.as_chunks().0);
@@ -147,9 +150,10 @@ fn role(name: &[u8]) -> Option<Role> {
         };
     }
     match name.strip_prefix(b"runtime.") {
-        Some(b"rand" | b"randn" | b"cheaprand" | b"cheaprandn" | b"cheaprand64" | b"cputicks") => {
-            Some(Role::Random)
-        }
+        Some(
+            b"rand" | b"randn" | b"cheaprand" | b"cheaprandn" | b"cheaprand64" | b"cheaprandu64"
+            | b"bootstrapRand" | b"cputicks",
+        ) => Some(Role::Random),
         Some(b"nanotime") => Some(Role::Nanotime),
         Some(b"nanotime1") => Some(Role::RawNanotime),
         Some(b"mexit") => Some(Role::ThreadEnd),
@@ -162,6 +166,7 @@ fn role(name: &[u8]) -> Option<Role> {
 fn sites(
     function: &Function<'_>,
     roles: &BTreeMap<usize, Role>,
+    thread_generator: u32,
 ) -> Option<Vec<(Hook, (usize, u8))>> {
     // mov r9, rax; lea r9, [rax - 256]; and mov r9, [r14 + 48], which is `getg().m`
     const RECEIVER: &[u8] = b"\x49\x89\xC1";
@@ -194,7 +199,7 @@ fn sites(
         };
         let hook = match (role, name) {
             (Role::Seed | Role::Block, b"runtime.randinit") => seeding(GLOBAL_GENERATOR),
-            (Role::Seed | Role::Block, b"runtime.mrandinit") => seeding(THREAD_GENERATOR),
+            (Role::Seed | Role::Block, b"runtime.mrandinit") => seeding(thread_generator),
             (Role::ThreadEnd, _) => Hook::Before { number: THREAD_END, load: THREAD, target },
             (Role::RawNow, b"runtime.gcMarkTermination") => Hook::Instead(COLLECTION_TIME),
             (Role::Now, b"crypto/internal/fips140deps/time.init") => Hook::Origin,
