@@ -76,7 +76,7 @@ impl Context {
         }
         // `memcpy` may go backwards, so a large buffer that is being filled can fault a little beyond its end.
         let below = runs.within(&(page.saturating_sub(HUGE)..page)).last().filter(|_| is_zeros);
-        if let Some(run) = below.filter(|run| page - run.end < run.range().len() / 4) {
+        if let Some(run) = below.filter(|run| page.wrapping_sub(run.end) < run.range().len() / 4) {
             return run.end.max(block.start)..block.end.min(run.end + run.range().len());
         }
         match (step(page.checked_sub(PAGE)), step(Some(page + PAGE))) {
