@@ -16,7 +16,7 @@ use core::arch::global_asm;
 use core::ptr::{self, NonNull};
 
 use dandelion_abi::engine::{ExitReason, POOL_FD, SHARED, SHARED_FD, SOCKET_FD};
-use dandelion_abi::layout::ARENA;
+use dandelion_abi::layout::{ARENA, ZEROS};
 use dandelion_abi::x86::mmu::{
     CONTROL, FIRST_ARCHIVE_FD, NOTIFIED_AT, SETUP, STACK, context_offset,
 };
@@ -84,7 +84,8 @@ extern "C" fn main() -> ! {
     unsafe { stub::returned() }
 }
 
-/// Read-only segments come from the pool or an archive. The rest is shared with the worker, and not yet writable.
+/// Zeros are shared with the worker, and not yet accessible. The rest comes from the pool or an archive, as shared
+/// mappings of read-only descriptors, which can never be made writable. The worker replaces a page when it opens it.
 fn map_context(image: usize, image_len: usize, archives: usize) {
     for index in 0..archives {
         assert!(sys::receive_descriptor() == FIRST_ARCHIVE_FD + index);
@@ -95,14 +96,14 @@ fn map_context(image: usize, image_len: usize, archives: usize) {
         let layout = sys::map_image(image..image + image_len);
         let start = layout.span().start;
         for segment in segments_of(NonNull::from(layout)) {
-            let (flags, descriptor, offset) = match segment.archive() {
-                Some(index) => (sys::MAP_PRIVATE, FIRST_ARCHIVE_FD + index, segment.offset),
-                None if segment.is_writable() => {
-                    (sys::MAP_SHARED, SHARED_FD, context_offset(start) + segment.start - start)
+            let (descriptor, offset) = match segment.archive() {
+                Some(index) => (FIRST_ARCHIVE_FD + index, segment.offset),
+                None if segment.source == ZEROS => {
+                    (SHARED_FD, context_offset(start) + segment.start - start)
                 }
-                None => (sys::MAP_PRIVATE, POOL_FD, image - ARENA.start + segment.offset),
+                None => (POOL_FD, image - ARENA.start + segment.offset),
             };
-            sys::map(segment.range(), segment.closed_rights, flags, descriptor, offset);
+            sys::map(segment.range(), segment.closed_rights, sys::MAP_SHARED, descriptor, offset);
         }
         sys::require(sys::MUNMAP, [image, image_len], ExitReason::Map);
     }

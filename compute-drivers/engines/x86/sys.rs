@@ -22,6 +22,7 @@ const OPENAT: usize = 257;
 const CLOSE_RANGE: usize = 436;
 
 pub const MAP_SHARED: usize = 0x01;
+#[allow(dead_code, reason = "only `mpk` uses it")]
 pub const MAP_PRIVATE: usize = 0x02;
 const MAP_FIXED: usize = 0x10;
 

@@ -11,16 +11,13 @@ use std::{io, slice};
 
 use dandelion_abi::HUGE;
 use dandelion_abi::engine::SHARED_FD;
-use dandelion_abi::layout::{IMAGE, MAX_RUNS, WRITE};
+use dandelion_abi::layout::{MAX_RUNS, WRITE};
 use dandelion_abi::window::Syscall;
 use dandelion_abi::x86::mmu::{CONTROL, FIRST_ARCHIVE_FD, SETUP, context_offset};
 use dandelion_buffers::{Mapping, MemoryFile};
 use dandelion_memory_domains::{Context, Image, Pager, Run};
 
 use super::windows::syscall;
-
-/// A shorter read-only segment is copied into the worker's view, since the worker's mappings are limited.
-const MAPPED_FROM: usize = 256 << 10;
 
 /// A context with more addresses than this has had its address space enlarged.
 const LARGE_SPAN: usize = 32 << 30;
@@ -88,24 +85,11 @@ impl Memory {
         file.write_all_at(setup.map(usize::to_le_bytes).as_flattened(), SETUP as u64)?;
 
         let image_mapping = pool.map(image.file_range(), libc::PROT_READ)?;
-        // SAFETY: the mapping has that length, and an image never changes while it is held.
-        let pristine = unsafe {
-            slice::from_raw_parts(image_mapping.start().as_ptr(), image.file_range().len())
-        };
-        let mut mapping = file.map_aligned(first + span.len())?;
-        for segment in image.segments().iter().filter(|segment| segment.source == IMAGE) {
-            let (offset, len) = (first + segment.start - span.start, segment.range().len());
-            if segment.is_writable() || len < MAPPED_FROM {
-                file.write_all_at(&pristine[segment.offset..][..len], offset as u64)?;
-            } else {
-                let start = image.file_range().start + segment.offset;
-                pool.map_over(start..start + len, &mut mapping, offset)?;
-            }
-        }
+        let mapping = file.map_aligned(first + span.len())?;
         // SAFETY: zeros are a valid run.
         let mut runs = unsafe { Box::<[Run]>::new_zeroed_slice(MAX_RUNS).assume_init() };
-        // SAFETY: both mappings, the runs and the image live as long as the context. Each segment now equals the
-        // image and is mapped with all the rights it can have. `Sandbox` uses the context only while the process waits.
+        // SAFETY: both mappings, the runs and the image live as long as the context. The view is zeros, and all
+        // of it is writable. `Sandbox` uses the context only while the process waits.
         let context = unsafe {
             Context::new(
                 image_mapping.start().cast(),
@@ -151,6 +135,13 @@ impl Shared {
 }
 
 impl Pager for Shared {
+    const COPIES_ON_OPEN: bool = true;
+
+    fn adopt(&mut self, range: Range<usize>, rights: usize) {
+        self.granted += range.len();
+        self.map(range.clone(), rights, SHARED_FD, self.in_file(&range).start);
+    }
+
     fn protect(&mut self, range: Range<usize>, rights: usize) {
         if rights & WRITE != 0 {
             // Inputs fill what they open, and a function that has filled its memory is likely to go on.

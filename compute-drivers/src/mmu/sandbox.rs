@@ -108,8 +108,7 @@ impl Sandbox {
 
     /// The memory that it takes before any call.
     pub fn fixed_bytes(&self) -> usize {
-        // Writable contents are there twice: in the image, and as this process's copy.
-        self.image().cost() + self.image().addresses().len() + CONTROL + KERNEL_BYTES
+        self.image().cost() + CONTROL + KERNEL_BYTES
     }
 
     pub fn resident_bytes(&self) -> usize {

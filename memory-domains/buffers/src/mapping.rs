@@ -84,21 +84,6 @@ impl MemoryFile {
         unsafe { mmap(self, mapping.start.as_ptr(), 0..len, rights, libc::MAP_FIXED) }?;
         Ok(mapping)
     }
-
-    /// Maps `range`, read-only, over what `mapping` has at offset `at`.
-    pub fn map_over(
-        &self,
-        range: Range<usize>,
-        mapping: &mut Mapping,
-        at: usize,
-    ) -> io::Result<()> {
-        if at.checked_add(range.len()).is_none_or(|end| end > mapping.len) {
-            return Err(io::ErrorKind::InvalidInput.into());
-        }
-        let address = mapping.start.as_ptr().wrapping_add(at);
-        // SAFETY: the addresses belong to `mapping`, which is borrowed exclusively.
-        unsafe { mmap(self, address, range, libc::PROT_READ, libc::MAP_FIXED) }.map(drop)
-    }
 }
 
 /// # Safety

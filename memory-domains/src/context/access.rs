@@ -30,17 +30,22 @@ impl Context {
         while next < end {
             let segment = &self.segments()[segment_at(self.segments(), next)?];
             let len = (PAGE - next % PAGE).min(end - next);
-            let rights = match self.runs.at(next) {
-                Some(run) if run.state.kind == Kind::Overlay => return None,
-                Some(run) => Some(run.state.rights.into()),
-                None if segment.source == ZEROS => None,
-                None if segment.source == IMAGE => Some(segment.closed_rights),
+            let bytes = match self.runs.at(next) {
+                Some(run)
+                    if run.state.kind == Kind::Overlay
+                        || usize::from(run.state.rights) & READ == 0 =>
+                {
+                    return None;
+                }
+                Some(_) => self.bytes(Admitted { start: next, len }),
+                None if segment.source == ZEROS => &[0; N][..len],
+                // SAFETY: the image has all pages of the segment.
+                None if segment.source == IMAGE => unsafe {
+                    self.image(segment.offset + (next - segment.start), len)
+                },
                 None => return None,
             };
-            if let Some(rights) = rights {
-                let bytes = (rights & READ != 0).then_some(Admitted { start: next, len })?;
-                copy[next - start..][..len].copy_from_slice(self.bytes(bytes));
-            }
+            copy[next - start..][..len].copy_from_slice(bytes);
             next += len;
         }
         Some(copy)
@@ -127,7 +132,7 @@ impl Context {
     }
 
     #[inline(never)]
-    fn look_up(&mut self, range: Range<usize>, write: bool, pager: &mut impl Pager) -> Option<()> {
+    fn look_up<P: Pager>(&mut self, range: Range<usize>, write: bool, pager: &mut P) -> Option<()> {
         // All of it is checked before any is opened, so that a forged range costs nothing.
         let mut next = range.start;
         while next < range.end {
@@ -162,6 +167,11 @@ impl Context {
                     let closed = next..following.map_or(rest.end, |run| run.start);
                     if write || segment.closed_rights & READ == 0 {
                         self.open(closed.clone(), index, (READ | WRITE, Kind::Lasting), pager)?;
+                    } else {
+                        self.copy_closed::<P>(
+                            &(closed.start.max(range.start)..closed.end.min(range.end)),
+                            &segment,
+                        );
                     }
                     closed.end
                 }

@@ -21,6 +21,15 @@ pub use reset::Reuse;
 
 /// An engine's control over the pages of one context. Every range is whole pages of a writable segment.
 pub trait Pager {
+    /// Whether the engine's view starts out empty, and the function sees the image's own pages until they are
+    /// opened. The context then copies them as they are needed. Otherwise the kernel does, on a write.
+    const COPIES_ON_OPEN: bool = false;
+
+    /// Gives pages of the image `rights`, now that the engine's view has their contents.
+    fn adopt(&mut self, range: Range<usize>, rights: usize) {
+        self.protect(range, rights);
+    }
+
     /// Gives the pages `rights`.
     fn protect(&mut self, range: Range<usize>, rights: usize);
 
@@ -77,7 +86,7 @@ impl Context {
     ///
     /// 1. Whenever a method is called, `image` must point to the same whole image, as the worker builds them.
     /// 2. Each segment that is not of an archive must be mapped at its distance from `view`, and start out equal
-    ///    to the image. During a method call, this process must have at least a page's closed rights, or those
+    ///    to the image, unless its pager [copies on open](Pager::COPIES_ON_OPEN), in which case it must be writable. During a method call, this process must have at least a page's closed rights, or those
     ///    that its [`Pager`] was last given.
     /// 3. Nothing else, the function included, may use that memory while the context is borrowed.
     /// 4. `runs` must point to zeros that are this context's alone, for as long as it is used.
@@ -138,12 +147,12 @@ impl Context {
 
     /// Opens whole pages of the writable segment `index`, with as many of `rights` as that allows.
     /// Returns `None` if there are too many runs.
-    pub(crate) fn open(
+    pub(crate) fn open<P: Pager>(
         &mut self,
         range: Range<usize>,
         index: usize,
         (rights, kind): (usize, Kind),
-        pager: &mut impl Pager,
+        pager: &mut P,
     ) -> Option<()> {
         let segment = self.segments()[index];
         let rights = rights & segment.rights & if kind == Kind::Overlay { !WRITE } else { !0 };
@@ -155,9 +164,41 @@ impl Context {
                 self.runs.within(&range).iter().filter(|run| run.state.kind == Kind::Overlay);
             self.has_space().then(|| overlays.for_each(|run| pager.release(run.within(&range))))?;
         }
+        let is_new = segment.source == IMAGE && self.closed_in(&range) > 0;
+        if is_new {
+            self.copy_closed::<P>(&range, &segment);
+        }
         self.record(range.clone(), &segment, Some(state))?;
-        pager.protect(range, rights);
+        if is_new {
+            pager.adopt(range, rights)
+        } else {
+            pager.protect(range, rights)
+        };
         Some(())
+    }
+
+    /// Makes the closed pages of `range`, which lies in `segment` of the image, equal to that in the engine's view.
+    fn copy_closed<P: Pager>(&mut self, range: &Range<usize>, segment: &Segment) {
+        if !P::COPIES_ON_OPEN {
+            return;
+        }
+        assert!(
+            segment.source == IMAGE && segment.start <= range.start && range.end <= segment.end
+        );
+        let mut next = range.start;
+        for open in self
+            .runs
+            .within(range)
+            .iter()
+            .map(|run| run.within(range))
+            .chain(core::iter::once(range.end..range.end))
+        {
+            let (offset, len) = (segment.offset + (next - segment.start), open.start - next);
+            // SAFETY: the image has all pages of the segment, such a view is writable, and `&mut self` rules out any
+            // other borrow of it.
+            unsafe { self.memory(next, len).copy_from_slice(self.image(offset, len)) };
+            next = open.end;
+        }
     }
 
     /// Closes whole pages of the segment of zeros `index`, and frees their memory.
@@ -224,7 +265,7 @@ impl Context {
 
     /// # Safety
     ///
-    /// The bytes must lie in accessible runs, and not be borrowed otherwise.
+    /// The bytes must be writable in this process, as those of accessible runs are, and not be borrowed otherwise.
     #[inline]
     #[expect(clippy::mut_from_ref, reason = "the memory is not part of `self`")]
     unsafe fn memory(&self, start: usize, len: usize) -> &mut [u8] {
