@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 /// The seconds that all their threads have spent on a core.
 pub fn cpu_seconds(id: u32) -> Result<f64> {
@@ -25,6 +25,19 @@ pub fn resident_mib(id: u32) -> Result<f64> {
         .filter_map(|process| status(process, "VmRSS:"))
         .sum::<f64>()
         / 1024.0)
+}
+
+/// The bytes that one process has written to its own memory.
+pub fn written_bytes(id: u32) -> Result<f64> {
+    Ok(1024.0
+        * status(format!("/proc/{id}").as_ref(), "RssAnon:").context("the process is gone")?)
+}
+
+/// The memory that all processes have written, and the page cache, which includes the files that lie in memory.
+pub fn machine_bytes() -> Result<f64> {
+    let all = fs::read_to_string("/proc/meminfo")?;
+    let field = |name| all.lines().find_map(|line| first_number(line.strip_prefix(name)?));
+    Ok(1024.0 * ["AnonPages:", "Cached:"].into_iter().filter_map(field).sum::<f64>())
 }
 
 fn process_and_children(id: u32) -> Result<Vec<PathBuf>> {

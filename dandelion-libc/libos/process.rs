@@ -25,8 +25,8 @@ pub struct Process {
     niceness: i32,
     libc: LibcStart,
     pub has_fixed_hash_keys: bool,
-    /// The end of the code of a shared C library, which its variables follow.
-    pub libc_code_end: usize,
+    /// The start of the code of a shared C library, which its variables follow.
+    pub libc_code: usize,
     /// Where the auxiliary vector is.
     pub auxiliary: Range<usize>,
     /// Where the bytes of `AT_RANDOM` are.
@@ -48,7 +48,7 @@ impl Process {
             niceness: 0,
             libc: LibcStart::NotBegun,
             has_fixed_hash_keys: false,
-            libc_code_end: 0,
+            libc_code: 0,
             auxiliary: 0..0,
             random_address: 0,
             has_go_runtime: false,
@@ -71,7 +71,7 @@ impl Process {
         // glibc's `malloc` draws its key when it is first used, which is too early for a snapshot.
         if (flags, len) == (NON_BLOCKING, 8) {
             let is_in_libc =
-                self.libc_code_end != 0 && address.wrapping_sub(self.libc_code_end) < 1 << 20;
+                self.libc_code != 0 && address.wrapping_sub(self.libc_code) < 4 << 20;
             return self.libc == LibcStart::UnderWay || is_in_libc || has_flag(DETERMINISTIC);
         }
         // Rust's hash maps.
@@ -94,7 +94,7 @@ impl Kernel {
         if self.process.takes_a_constant(address, len, flags) {
             split_mix(&mut 1, buffer);
             self.process.note_libc_start(false);
-            self.process.libc_code_end *= usize::from(len != 8);
+            self.process.libc_code *= usize::from(len != 8);
         } else if len > 0 {
             self.world().random_bytes(buffer);
         }

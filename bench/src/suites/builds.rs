@@ -12,7 +12,7 @@ pub fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(name)
 }
 
-fn folder(name: &str) -> Result<PathBuf> {
+pub fn folder(name: &str) -> Result<PathBuf> {
     let folder = std::env::current_exe()?.with_file_name("bench-programs").join(name);
     fs::create_dir_all(&folder)?;
     Ok(folder)

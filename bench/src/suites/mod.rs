@@ -11,6 +11,7 @@ mod programs;
 mod reference;
 mod rewrites;
 mod sharing;
+mod software;
 mod state;
 mod wasm;
 
@@ -29,7 +30,7 @@ const SPAWN: &str = "`vfork`+`exec`+`wait`";
 
 type Suite = fn(&mut Bench) -> Result<()>;
 
-pub const SUITES: [(&str, Suite); 26] = [
+pub const SUITES: [(&str, Suite); 28] = [
     ("chain", calls::chain),
     ("for-each", calls::for_each),
     ("first-call", calls::first_call),
@@ -42,6 +43,8 @@ pub const SUITES: [(&str, Suite); 26] = [
     ("programs", programs::tiny),
     ("python", programs::python),
     ("heavy", programs::heavy),
+    ("tools", software::tools),
+    ("packages", software::packages),
     ("wasm", wasm::per_call),
     ("cheri", cheri::all),
     ("reference", reference::matmul),

@@ -17,15 +17,16 @@ use crate::report::Goal;
 use crate::unit::Unit;
 
 const BUSYBOX: &str = "/bin/busybox";
+pub(super) const REQUEST: &str = "{\"user\": \"ada\", \"text\": \"The engine weaves algebraic patterns, as the loom weaves leaves.\"}\n";
 
 /// Runs a process with `input`, which is in the page cache, as its standard input. Gives what it printed.
-fn process(command: &mut Command, input: &NamedTempFile) -> Result<Vec<u8>> {
+pub(super) fn process(command: &mut Command, input: &NamedTempFile) -> Result<Vec<u8>> {
     let output = command.env_clear().stdin(File::open(input)?).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "{command:?} failed");
     Ok(output.stdout)
 }
 
-fn file_with(bytes: &[u8]) -> Result<NamedTempFile> {
+pub(super) fn file_with(bytes: &[u8]) -> Result<NamedTempFile> {
     let mut file = NamedTempFile::new()?;
     file.write_all(bytes)?;
     Ok(file)
@@ -97,7 +98,6 @@ fn expect_bytes(found: &[u8], expected: &[u8]) -> Result<()> {
 }
 
 pub fn python(bench: &mut Bench) -> Result<()> {
-    const REQUEST: &str = "{\"user\": \"ada\", \"text\": \"The engine weaves algebraic patterns, as the loom weaves leaves.\"}\n";
     const REPLY: &str = "{\"user\": \"ada\", \"words\": 10, \"longest\": \"algebraic\"}\n";
     let found = dandelion_libc::python::status().map_err(anyhow::Error::from);
     let found = found
@@ -231,7 +231,7 @@ fn compare_with_process(
 }
 
 /// Lines of words from a small vocabulary, which compress about as prose does.
-fn lines(size: usize) -> Vec<u8> {
+pub(super) fn lines(size: usize) -> Vec<u8> {
     let mut random = fastrand::Rng::with_seed(2);
     let words: Vec<String> =
         (0..5000).map(|_| (0..random.usize(2..10)).map(|_| random.lowercase()).collect()).collect();

@@ -32,7 +32,7 @@ impl Kernel {
         if !REWRITTEN.iter().any(|start| name.starts_with(start)) {
             return Ok(());
         } else if name.starts_with(REWRITTEN[0]) {
-            self.process.libc_code_end = range.end;
+            self.process.libc_code = range.start;
         }
         let code =
             contents.get(offset..).map_or(&[][..], |rest| &rest[..rest.len().min(range.len())]);
