@@ -1,11 +1,5 @@
 //! How a system call ends.
 
-use dandelion_abi::program::EXIT_STDIN_ITEMS;
-use dandelion_abi::tables::EXIT_OUT_OF_MEMORY;
-use dandelion_vfs::{End, Errno, Error};
-
-use crate::platform;
-
 /// Why a system call gives no value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Halt {
@@ -33,43 +27,4 @@ errnos! {
 #[inline]
 pub fn require(condition: bool, error: Halt) -> Result<()> {
     if condition { Ok(()) } else { Err(error) }
-}
-
-/// `ENOMEM` for lack of memory.
-pub fn out_of_memory() -> Halt {
-    platform::note_out_of_memory();
-    ENOMEM
-}
-
-pub fn end_call(end: End) -> ! {
-    platform::end_call(match end {
-        End::OutOfMemory => EXIT_OUT_OF_MEMORY,
-        End::StdinItems => EXIT_STDIN_ITEMS,
-        End::Unreadable => {
-            platform::log(b"dandelion: the function's files are damaged; register it again\n");
-            1
-        }
-    })
-}
-
-impl From<Errno> for Halt {
-    fn from(errno: Errno) -> Self {
-        Self::Errno(errno.0)
-    }
-}
-
-impl From<End> for Halt {
-    fn from(end: End) -> Self {
-        end_call(end)
-    }
-}
-
-impl From<Error> for Halt {
-    #[inline]
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Errno(errno) => errno.into(),
-            Error::End(end) => end_call(end),
-        }
-    }
 }

@@ -8,7 +8,8 @@ use core::ptr;
 
 use dandelion_abi::PAGE;
 
-use crate::platform::{self, Global, manifest};
+use crate::global::Global;
+use crate::platform::{self, manifest};
 
 const SMALLEST: usize = 32;
 const CLASSES: usize = 7;

@@ -19,6 +19,8 @@ extern crate freestanding;
 #[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "arch/aarch64.rs")]
 mod arch;
+#[expect(unsafe_code, reason = "is a variable without a lock")]
+mod global;
 #[expect(unsafe_code, reason = "is the allocator")]
 mod heap;
 #[expect(unsafe_code, reason = "shares memory with the engine")]
@@ -27,24 +29,13 @@ mod platform;
 mod user;
 
 mod errno;
-mod files;
-mod go;
 mod kernel;
-mod memory;
-mod numbers;
-mod process;
-mod serve;
-mod sets;
-mod slab;
-mod start;
-mod tasks;
-mod world;
 
 use core::mem::MaybeUninit;
 
 use arch::Frame;
+use global::Global;
 use kernel::Kernel;
-use platform::Global;
 
 #[expect(unsafe_code, reason = "the section holds only zeros")]
 #[unsafe(link_section = ".bss.hot")]

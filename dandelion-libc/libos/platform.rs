@@ -1,6 +1,5 @@
 //! The memory that the library OS shares with the engine: the manifest, the tables of sets, standard error, and paging.
 
-use core::cell::UnsafeCell;
 use core::ops::Range;
 use core::{ptr, slice};
 
@@ -10,26 +9,7 @@ use dandelion_abi::tables::{EXIT_OUT_OF_MEMORY, ItemEntry, STDERR_KEPT, SetEntry
 use dandelion_rewrite::Patch;
 
 use crate::arch;
-
-/// A variable of the library OS, which runs on one thread and is never interrupted.
-#[repr(transparent)]
-pub struct Global<T>(UnsafeCell<T>);
-
-// SAFETY: there is only one real thread.
-unsafe impl<T> Sync for Global<T> {}
-
-impl<T> Global<T> {
-    pub const fn new(value: T) -> Self {
-        Self(UnsafeCell::new(value))
-    }
-
-    /// `work` must not use the same variable again.
-    #[inline(always)]
-    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
-        // SAFETY: each variable is private to a module that keeps that rule.
-        work(unsafe { &mut *self.0.get() })
-    }
-}
+use crate::global::Global;
 
 /// The engine reads this even after a crash, so it is right after every write.
 #[repr(C)]

@@ -5,7 +5,7 @@ use core::arch::{asm, global_asm};
 use dandelion_abi::paging::Request;
 
 use crate::errno::{EINVAL, Result};
-use crate::platform::Global;
+use crate::global::Global;
 use crate::user;
 
 pub const MACHINE: &str = "aarch64";

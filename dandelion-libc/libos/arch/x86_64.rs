@@ -9,7 +9,7 @@ use dandelion_abi::paging::Request;
 use dandelion_abi::x86::{CLEAN_FLAGS, MXCSR};
 
 use crate::errno::{EINVAL, Result};
-use crate::platform::Global;
+use crate::global::Global;
 use crate::user;
 
 pub const MACHINE: &str = "x86_64";

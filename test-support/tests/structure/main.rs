@@ -28,9 +28,10 @@ fn crate_roots() -> (PathBuf, Vec<PathBuf>) {
     let packages = metadata["packages"].as_array().unwrap();
     let targets = packages.iter().flat_map(|package| package["targets"].as_array().unwrap());
     let targets = targets.filter(|target| target["kind"][0] != "test");
-    // A build script compiles the engines, so Cargo does not list them.
+    // A build script compiles the engines and the library OS, so Cargo does not list them.
     let engines = fs::read_dir(workspace.join("compute-drivers/engines")).unwrap();
     let engines = engines.map(|entry| entry.unwrap().path().join("main.rs"));
+    let engines = engines.chain([workspace.join("dandelion-libc/libos/main.rs")]);
     let roots =
         targets.map(|target| path(&target["src_path"])).chain(engines.filter(|it| it.exists()));
     let roots = roots.map(|root| root.strip_prefix(&workspace).unwrap().to_owned()).collect();

@@ -11,9 +11,9 @@ use dandelion_vfs::random::{self, FIRST_PROCESS_ID, Phase, Random};
 use dandelion_vfs::{End, Host, InputItem, Join, Side};
 
 use crate::errno;
-use crate::go::Generators;
 use crate::heap;
-use crate::memory::Space;
+use crate::kernel::go::Generators;
+use crate::kernel::memory::Space;
 use crate::platform::{self, has_flag, manifest};
 
 pub struct World {

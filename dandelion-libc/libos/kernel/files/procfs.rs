@@ -13,8 +13,8 @@ use dandelion_vfs::{NodeId, Provided};
 
 use super::Object;
 use crate::kernel::Kernel;
+use crate::kernel::process::{HOST_NAME, RELEASE, USER_ID};
 use crate::platform::{self, manifest};
-use crate::process::{HOST_NAME, RELEASE, USER_ID};
 use crate::{heap, user};
 
 /// A layer of the function's may have its own.

@@ -6,8 +6,8 @@ use dandelion_abi::program::{DETERMINISTIC, FIXED_HASH_KEYS};
 use dandelion_vfs::random::split_mix;
 
 use crate::errno::{EACCES, EINVAL, EPERM, Result, require};
-use crate::files::DESCRIPTOR_LIMITS;
 use crate::kernel::Kernel;
+use crate::kernel::files::DESCRIPTOR_LIMITS;
 use crate::platform::{has_flag, manifest};
 use crate::{arch, heap, user};
 
@@ -70,8 +70,7 @@ impl Process {
         const INSECURE: usize = 4;
         // glibc's `malloc` draws its key when it is first used, which is too early for a snapshot.
         if (flags, len) == (NON_BLOCKING, 8) {
-            let is_in_libc =
-                self.libc_code != 0 && address.wrapping_sub(self.libc_code) < 4 << 20;
+            let is_in_libc = self.libc_code != 0 && address.wrapping_sub(self.libc_code) < 4 << 20;
             return self.libc == LibcStart::UnderWay || is_in_libc || has_flag(DETERMINISTIC);
         }
         // Rust's hash maps.

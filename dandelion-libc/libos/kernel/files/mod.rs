@@ -17,8 +17,8 @@ use dandelion_vfs::{Descriptors, Device, OpenFile};
 
 use crate::errno::{EBADF, EINVAL, ESPIPE, Result, require};
 use crate::kernel::Kernel;
-use crate::memory::SharedMapping;
-use crate::slab::Slab;
+use crate::kernel::memory::SharedMapping;
+use crate::kernel::slab::Slab;
 pub use paths::AT_FDCWD;
 pub use transfer::Buffers;
 

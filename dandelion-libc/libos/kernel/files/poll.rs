@@ -10,7 +10,7 @@ use super::pipes::Stream;
 use crate::arch::EPOLL_DATA;
 use crate::errno::{EBADF, EEXIST, EINVAL, ELOOP, ENOENT, EPERM, Result, require};
 use crate::kernel::Kernel;
-use crate::tasks::{Wait, duration_of, timespec_of};
+use crate::kernel::tasks::{Wait, duration_of, timespec_of};
 use crate::user;
 
 /// Each with its twin for "normal" data.

@@ -9,8 +9,8 @@ use super::Object;
 use super::paths::{EMPTY_PATH, Found, NO_FOLLOW};
 use crate::errno::{EBADF, EINVAL, EPERM, Result, require};
 use crate::kernel::Kernel;
+use crate::kernel::process::USER_ID;
 use crate::platform::manifest;
-use crate::process::USER_ID;
 use crate::{arch, heap, user};
 
 /// The size in which programs are advised to read and write.

@@ -5,12 +5,12 @@ use dandelion_vfs::flags::O_CLOEXEC;
 
 use crate::arch::{self, Frame};
 use crate::errno::{ECHILD, EINVAL, ENOSYS, EOPNOTSUPP, EPERM, Result, require};
-use crate::files::AT_FDCWD;
-use crate::files::Buffers::{Many, One};
 use crate::kernel::Kernel;
-use crate::numbers::*;
-use crate::process::USER_ID;
-use crate::tasks::duration_of;
+use crate::kernel::files::AT_FDCWD;
+use crate::kernel::files::Buffers::{Many, One};
+use crate::kernel::numbers::*;
+use crate::kernel::process::USER_ID;
+use crate::kernel::tasks::duration_of;
 use crate::{platform, user};
 
 const NO_FOLLOW: usize = 0x100;

@@ -41,7 +41,7 @@ impl Kernel {
         // Constants share the segment here, so only the sections of instructions are looked at.
         #[cfg(target_arch = "aarch64")]
         let plan = dandelion_rewrite::aarch64::Plan::new(&Vec::from_iter(
-            crate::start::code_sections(contents).filter_map(|section| {
+            crate::kernel::start::code_sections(contents).filter_map(|section| {
                 let start = section.start.checked_sub(offset)?;
                 Some((range.start + start, code.get(start..section.end - offset)?))
             }),

@@ -1,14 +1,27 @@
-//! All the state of the library OS.
+//! All the state of the library OS, and the system calls on it. Each module adds its own to [`Kernel`].
+
+mod endings;
+mod files;
+mod go;
+mod memory;
+mod numbers;
+mod process;
+mod serve;
+mod sets;
+mod slab;
+mod start;
+mod tasks;
+mod world;
 
 use dandelion_vfs::Vfs;
 
-use crate::files::Files;
-use crate::memory::Space;
+use self::files::Files;
+use self::memory::Space;
+use self::process::Process;
+use self::sets::Outputs;
+use self::tasks::Tasks;
+use self::world::World;
 use crate::platform;
-use crate::process::Process;
-use crate::sets::Outputs;
-use crate::tasks::Tasks;
-use crate::world::World;
 
 /// The first fields are those that every call writes.
 #[repr(C)]

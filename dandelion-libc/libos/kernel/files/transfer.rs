@@ -8,7 +8,7 @@ use dandelion_vfs::{OpenFile, Whence};
 use super::Object;
 use crate::errno::{EBADF, EINVAL, ESPIPE, Halt, Result, require};
 use crate::kernel::Kernel;
-use crate::memory::Direction;
+use crate::kernel::memory::Direction;
 use crate::user;
 
 /// The most that one call transfers, as on Linux.

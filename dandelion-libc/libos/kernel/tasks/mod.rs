@@ -15,7 +15,7 @@ use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::vec::Vec;
 
 use crate::arch::{Extended, Frame};
-use crate::slab::Slab;
+use crate::kernel::slab::Slab;
 pub use signals::SIGPIPE;
 pub use time::{duration_of, timespec_of};
 

@@ -7,7 +7,7 @@ use dandelion_vfs::flags::{O_RDONLY, O_WRONLY};
 use super::{Buffers, Files, Object, creation_flags};
 use crate::errno::{EAGAIN, EBADF, EMSGSIZE, EPIPE, Halt, Result, require};
 use crate::kernel::Kernel;
-use crate::tasks::{SIGPIPE, Wait};
+use crate::kernel::tasks::{SIGPIPE, Wait};
 use crate::user;
 
 const CAPACITY: usize = 64 << 10;

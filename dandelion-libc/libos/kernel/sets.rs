@@ -8,8 +8,9 @@ use dandelion_abi::tables::ItemEntry;
 use dandelion_abi::window::WINDOWS;
 use dandelion_vfs::{Contents, Host, Output, Side};
 
-use crate::errno::{self, EINVAL, Result, require};
+use crate::errno::{EINVAL, Result, require};
 use crate::kernel::Kernel;
+use crate::kernel::endings;
 use crate::platform::{self, manifest};
 use crate::user;
 
@@ -96,7 +97,7 @@ impl Kernel {
             outputs.add(set, [name.leak(), data], key);
             Ok(())
         });
-        gathered.unwrap_or_else(|end| errno::end_call(end));
+        gathered.unwrap_or_else(|end| endings::end_call(end));
 
         let Outputs { mut items, sets } = core::mem::replace(outputs, Outputs::new());
         let sets = &*sets.leak();

@@ -9,7 +9,7 @@ use super::{State, ThreadId, Wait};
 use crate::arch::Frame;
 use crate::errno::{EAGAIN, EINTR, EINVAL, ENOMEM, EPERM, ESRCH, Halt, Result, require};
 use crate::kernel::Kernel;
-use crate::process::USER_ID;
+use crate::kernel::process::USER_ID;
 use crate::{platform, user};
 
 pub const SIGABRT: usize = 6;

@@ -11,9 +11,10 @@ use dandelion_vfs::NodeId;
 use crate::arch::{self, Frame};
 use crate::errno::{EINVAL, ENOENT, Result, require};
 use crate::kernel::Kernel;
+use crate::kernel::go;
+use crate::kernel::process::USER_ID;
 use crate::platform::{self, has_flag, manifest};
-use crate::process::USER_ID;
-use crate::{go, user};
+use crate::user;
 
 const PT_LOAD: usize = 1;
 const PT_INTERP: usize = 3;

@@ -13,8 +13,8 @@ use dandelion_vfs::random::split_mix;
 
 use crate::errno::{ENOSYS, Result};
 use crate::kernel::Kernel;
+use crate::kernel::tasks::timespec_of;
 use crate::platform::{self, has_flag, manifest};
-use crate::tasks::timespec_of;
 use crate::user;
 
 /// The offsets of the seed and the three counters in a `chacha8rand.State`, and of the `cheaprand` after a thread's.

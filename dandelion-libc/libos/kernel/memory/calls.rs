@@ -7,8 +7,9 @@ use dandelion_abi::layout::{EXECUTE, READ, WRITE};
 use dandelion_abi::paging::{Mapping, RIGHTS, SEALED, TEMPORARY};
 
 use super::space::{BACKED, COMMITTED, DATA, OVERLAY, USED, WIPED, range_of};
-use crate::errno::{EACCES, EEXIST, EFAULT, EINVAL, ENOMEM, EPERM, Result, out_of_memory, require};
+use crate::errno::{EACCES, EEXIST, EFAULT, EINVAL, ENOMEM, EPERM, Result, require};
 use crate::kernel::Kernel;
+use crate::kernel::endings::out_of_memory;
 use crate::platform::manifest;
 use crate::{heap, user};
 

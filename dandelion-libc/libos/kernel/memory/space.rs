@@ -13,7 +13,8 @@ use dandelion_abi::program::{
 };
 use dandelion_abi::{HUGE, PAGE};
 
-use crate::errno::{EACCES, ENOMEM, Result, out_of_memory, require};
+use crate::errno::{EACCES, ENOMEM, Result, require};
+use crate::kernel::endings::out_of_memory;
 use crate::platform::{self, has_flag, manifest};
 use crate::{heap, user};
 
