@@ -7,6 +7,9 @@ use crate::Code;
 /// Longer names are cut. They are those of generic functions, and only their start matters.
 const MAX_NAME: usize = 256;
 
+/// It bounds the memory that a forged table can take.
+const MAX_FUNCTIONS: usize = 1 << 20;
+
 pub struct Function<'a> {
     pub name: &'a [u8],
     pub start: usize,
@@ -59,7 +62,7 @@ pub fn functions<'a>(all: &[Code<'a>], data: &[Code<'a>]) -> Option<Vec<Function
     let (text_start, count) = (word(module, 22)?, word(header, 1)?);
     let text = from(text_start)?;
     // An entry has the offsets of a function's code and of its description. One more marks the end of the code.
-    let entries = table.as_chunks::<8>().0.get(..=count)?;
+    let entries = table.as_chunks::<8>().0.get(..=count).filter(|_| count <= MAX_FUNCTIONS)?;
     let function = |[entry, next]: &[[u8; 8]; 2]| {
         let (offset, description) = (half(entry, 0)?, table.get(half(entry, 1)?..)?);
         let name = names.get(half(description, 1)?..)?;

@@ -2,11 +2,14 @@
 
 use alloc::vec::Vec;
 
+/// It bounds the memory that a forged function can take.
+const MAX_INSTRUCTIONS: usize = 1 << 20;
+
 /// The offset and bytes of each instruction of `code` that begins no later than `last`. `None` if one is unknown.
 pub fn instructions(code: &[u8], last: usize) -> Option<Vec<(usize, &[u8])>> {
     let (mut all, mut offset) = (Vec::new(), 0);
     while offset <= last {
-        let rest = code.get(offset..)?;
+        let rest = code.get(offset..).filter(|_| all.len() < MAX_INSTRUCTIONS)?;
         let instruction = rest.get(..length(rest)?)?;
         all.push((offset, instruction));
         offset += instruction.len();
