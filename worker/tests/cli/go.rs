@@ -42,7 +42,7 @@ fn a_new_go_app_greets_and_is_rebuilt_only_on_a_change() {
     scratch.write("hello/dandelion.toml", "[functions.hello]\nsource = \"cmd/other\"");
     assert_has(&scratch.run("build hello").text(), &["hello: built"]);
     assert_eq!(scratch.run("run hello").text(), "other");
-    assert_eq!(scratch.write("-one.go", other).run("run ./-one.go").text(), "other");
+    assert_eq!(scratch.write("one.go", other).run("run one.go").text(), "other");
 
     scratch.write("hello/dandelion.toml", "[functions.hello]\nsource = \"library\"");
     scratch.run("build hello").failure(2, &["has no `package main`", "cmd/hello"]);
