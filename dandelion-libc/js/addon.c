@@ -3,6 +3,8 @@
  *
  * It is built with the worker and loaded by any Node, so it has no headers and declares what it uses of Node's stable ABI.
  */
+#include <stdbool.h>
+
 #include "../common/calls.h"
 #include "../include/dandelion.h"
 
@@ -20,7 +22,7 @@ IMPORTED int napi_get_cb_info(napi_env, napi_callback_info, size_t *count, napi_
 IMPORTED int napi_get_value_int32(napi_env, napi_value, int32_t *);
 IMPORTED int napi_get_value_uint32(napi_env, napi_value, uint32_t *);
 IMPORTED int napi_get_value_string_utf8(napi_env, napi_value, char *buffer, size_t capacity, size_t *size);
-IMPORTED int napi_get_buffer_info(napi_env, napi_value, void **data, size_t *size);
+IMPORTED int napi_get_typedarray_info(napi_env, napi_value, int *type, size_t *length, void **data, napi_value *buffer, size_t *offset);
 IMPORTED int napi_create_int64(napi_env, int64_t, napi_value *);
 IMPORTED int napi_create_bigint_int64(napi_env, int64_t, napi_value *);
 IMPORTED int napi_create_string_utf8(napi_env, const char *, size_t size, napi_value *);
@@ -28,8 +30,23 @@ IMPORTED int napi_create_buffer_copy(napi_env, size_t size, const void *data, vo
 IMPORTED int napi_create_function(napi_env, const char *name, size_t size, napi_callback *, void *data, napi_value *);
 IMPORTED int napi_set_named_property(napi_env, napi_value object, const char *name, napi_value);
 
+/* The library OS rewrites the C library's system calls into jumps. One of our own would cost a signal. */
+IMPORTED long syscall(long number, ...);
 IMPORTED void *mmap(void *address, size_t size, int rights, int flags, int descriptor, long offset);
 enum { PRIVATE_AND_ANONYMOUS = 0x22 };
+
+/* `Elf64_Phdr`, and the start of `struct dl_phdr_info`. */
+typedef struct {
+    uint32_t kind, rights;
+    uintptr_t offset, address, physical_address, size_in_file, size, alignment;
+} segment;
+typedef struct {
+    uintptr_t base;
+    const char *name;
+    const segment *segments;
+    uint16_t count;
+} loaded_file;
+IMPORTED int dl_iterate_phdr(int (*visit)(const loaded_file *, size_t, void *), void *data);
 
 /* OpenSSL's `RAND_METHOD`. */
 typedef struct {
@@ -46,11 +63,7 @@ OPTIONAL int RAND_set_rand_method(const random_method *);
 OPTIONAL void *current_isolate(void) __asm__("_ZN2v87Isolate10GetCurrentEv");
 OPTIONAL void on_full_heap(void *isolate, void (*)(void)) __asm__("_ZN2v87Isolate18SetOOMErrorHandlerEPFvPKcRKNS_10OOMDetailsEE");
 
-#ifdef __aarch64__
-enum { SYS_WRITE = 64, SYS_GETPID = 172, SYS_EXIT_GROUP = 94, SYS_GETRANDOM = 278 };
-#else
 enum { SYS_WRITE = 1, SYS_GETPID = 39, SYS_EXIT_GROUP = 231, SYS_GETRANDOM = 318 };
-#endif
 
 #define UNTIL_NUL SIZE_MAX
 
@@ -75,6 +88,11 @@ static long integer(napi_env env, napi_value value) {
     return result;
 }
 
+/* Returns whether `value` is a Uint8Array. */
+static bool get_bytes(napi_env env, napi_value value, void **data, size_t *size) {
+    return napi_get_typedarray_info(env, value, NULL, size, data, NULL, NULL) == 0;
+}
+
 static napi_value number(napi_env env, long value) {
     napi_value result = NULL;
     napi_create_int64(env, value, &result);
@@ -91,7 +109,7 @@ static napi_value string(napi_env env, const char *text, size_t size) {
 static long items_of(long set, const dandelion_item **items) {
     static const dandelion_item sample = {.data = "1", .size = 1};
     *items = &sample;
-    return set == -1 ? 1 : dandelion_call(DANDELION_SYS_INPUT, set, (long)items, 0);
+    return set == -1 ? 1 : syscall(DANDELION_SYS_INPUT, set, items);
 }
 
 static const dandelion_item *item_of(napi_env env, napi_callback_info call) {
@@ -128,7 +146,7 @@ static napi_value item_key(napi_env env, napi_callback_info call) { return numbe
 
 static napi_value set_name(napi_env env, napi_callback_info call) {
     arguments given = arguments_of(env, call);
-    long name = dandelion_call(DANDELION_SYS_NAME, integer(env, given.values[0]), integer(env, given.values[1]), 0);
+    long name = syscall(DANDELION_SYS_NAME, integer(env, given.values[0]), integer(env, given.values[1]));
     return name > 0 ? string(env, (const char *)name, UNTIL_NUL) : NULL;
 }
 
@@ -138,37 +156,37 @@ static napi_value output(napi_env env, napi_callback_info call) {
     dandelion_item item = {.data = text};
     long flags = 0;
     if (napi_get_value_string_utf8(env, given.values[1], text, sizeof text, &item.size) != 0) {
-        if (napi_get_buffer_info(env, given.values[1], &item.data, &item.size) != 0) return NULL;
+        if (!get_bytes(env, given.values[1], &item.data, &item.size)) return NULL;
         flags = DANDELION_OUTPUT_LASTS;
     }
     if (napi_get_value_uint32(env, given.values[2], &item.key) == 0) flags |= DANDELION_OUTPUT_KEYED;
-    napi_get_buffer_info(env, given.values[3], (void **)&item.name, &item.name_size);
-    dandelion_call(DANDELION_SYS_OUTPUT, integer(env, given.values[0]), (long)&item, flags);
+    get_bytes(env, given.values[3], (void **)&item.name, &item.name_size);
+    syscall(DANDELION_SYS_OUTPUT, integer(env, given.values[0]), &item, flags);
     return NULL;
 }
 
 static napi_value system_call(napi_env env, napi_callback_info call) {
     arguments given = arguments_of(env, call);
-    return number(env, dandelion_call(DANDELION_SYS_COUNT + integer(env, given.values[0]), integer(env, given.values[1]), 0, 0));
+    return number(env, syscall(DANDELION_SYS_COUNT + integer(env, given.values[0]), integer(env, given.values[1]), NULL));
 }
 
 static napi_value uptime(napi_env env, __attribute__((unused)) napi_callback_info call) {
     napi_value result = NULL;
-    napi_create_bigint_int64(env, dandelion_call(DANDELION_SYS_DEADLINE_BASE, 0, 0, 0), &result);
+    napi_create_bigint_int64(env, syscall(DANDELION_SYS_DEADLINE_BASE), &result);
     return result;
 }
 
 static napi_value process_id(napi_env env, __attribute__((unused)) napi_callback_info call) {
-    return number(env, dandelion_call(SYS_GETPID, 0, 0, 0));
+    return number(env, syscall(SYS_GETPID));
 }
 
 static napi_value exit_now(napi_env env, napi_callback_info call) {
-    return number(env, dandelion_call(SYS_EXIT_GROUP, integer(env, arguments_of(env, call).values[0]), 0, 0));
+    return number(env, syscall(SYS_EXIT_GROUP, integer(env, arguments_of(env, call).values[0])));
 }
 
 static int draw(unsigned char *buffer, int size) {
     for (long done = 0, count; done < size; done += count) {
-        if ((count = dandelion_call(SYS_GETRANDOM, (long)(buffer + done), size - done, 0)) <= 0) return 0;
+        if ((count = syscall(SYS_GETRANDOM, buffer + done, size - done, 0L)) <= 0) return 0;
     }
     return 1;
 }
@@ -178,22 +196,48 @@ static int is_seeded(void) { return 1; }
 static napi_value fill_random(napi_env env, napi_callback_info call) {
     void *data;
     size_t size;
-    if (napi_get_buffer_info(env, arguments_of(env, call).values[0], &data, &size) == 0) draw(data, (int)size);
+    if (get_bytes(env, arguments_of(env, call).values[0], &data, &size)) draw(data, (int)size);
     return NULL;
 }
 
 /* The library OS takes a failure after a refused request for memory as running out of it. */
 static void run_out_of_memory(void) {
     static const char message[] = "The JavaScript heap is full.\n";
-    dandelion_call(SYS_WRITE, 2, (long)message, sizeof message - 1);
+    syscall(SYS_WRITE, 2L, message, sizeof message - 1);
     mmap(NULL, SIZE_MAX / 2, 0, PRIVATE_AND_ANONYMOUS, -1, 0);
-    dandelion_call(SYS_EXIT_GROUP, 1, 0, 0);
+    syscall(SYS_EXIT_GROUP, 1L);
+}
+
+/* Where V8's code is, and the process id that it gets. */
+static struct {
+    uintptr_t start, size;
+    int process_id;
+} engine;
+
+/*
+ * V8 notes the process id at each collection, which would keep the call's result from being cached. The addon is
+ * preloaded so that this stands in for the C library's function. Other libraries may reseed by it, and get the true id.
+ */
+EXPORTED int getpid(void) {
+    return (uintptr_t)__builtin_return_address(0) - engine.start < engine.size ? engine.process_id : (int)syscall(SYS_GETPID);
+}
+
+static int find_engine(const loaded_file *file, __attribute__((unused)) size_t size, void *code) {
+    for (const segment *it = file->segments; it < file->segments + file->count; it++) {
+        uintptr_t start = file->base + it->address;
+        if ((uintptr_t)code - start < it->size) {
+            engine.start = start, engine.size = it->size, engine.process_id = (int)syscall(SYS_GETPID);
+            return 1;
+        }
+    }
+    return 0;
 }
 
 EXPORTED napi_value napi_register_module_v1(napi_env env, napi_value exports) {
     /* OpenSSL's own generators would be in the snapshot, and reseeding them costs more than a short call does. */
     static const random_method from_the_system = {.bytes = draw, .pseudo_bytes = draw, .status = is_seeded};
-    if (RAND_set_rand_method != NULL) RAND_set_rand_method(&from_the_system);
+    /* Without this OpenSSL reseeds by the process id, and it may be in one file with V8. */
+    if (RAND_set_rand_method != NULL && RAND_set_rand_method(&from_the_system)) dl_iterate_phdr(find_engine, (void *)current_isolate);
     if (current_isolate != NULL && on_full_heap != NULL) on_full_heap(current_isolate(), run_out_of_memory);
 
     static const struct {

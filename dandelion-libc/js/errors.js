@@ -33,11 +33,13 @@ function describe(error) {
   return withoutOurFrames(error instanceof Error ? inspect(error) : `Uncaught ${inspect(error)}`);
 }
 
+const exitCode = () => Number(process.exitCode ?? 0);
+
 /** Ends with `code`, or else with `process.exitCode`, after the listeners for `exit`.
  * @param {number} [code] @returns {never} */
 function exit(code) {
   if (process.listenerCount("exit") > 0) process.exit(code ?? process.exitCode);
-  return addon.exit(code ?? Number(process.exitCode ?? 0));
+  return addon.exit(code ?? exitCode());
 }
 
 /** @param {unknown} error @returns {never} */
@@ -49,4 +51,4 @@ function fail(error) {
 /** @param {string[]} names */
 const listed = (names) => names.map((name) => `\`${name}\``).join(", ") || "none";
 
-module.exports = { Mistake, describe, exit, fail, listed, setPlace, withoutOurFrames };
+module.exports = { Mistake, describe, exit, exitCode, fail, listed, setPlace, withoutOurFrames };

@@ -52,12 +52,12 @@ function replace(owner, name, value) {
 /** V8 would seed a new context from a generator in the snapshot. */
 function replaceInContexts() {
   const { runInContext } = vm.Script.prototype;
-  const install = new vm.Script("(random) => { Math.random = random; }");
+  const setter = new vm.Script("(random) => { Math.random = random; }");
   const seen = new WeakSet();
   vm.Script.prototype.runInContext = function (context, options) {
     if (vm.isContext(context) && !seen.has(context)) {
       seen.add(context);
-      runInContext.call(install, context)(random);
+      runInContext.call(setter, context)(random);
     }
     return runInContext.call(this, context, options);
   };
@@ -80,7 +80,11 @@ function replaceIntegers() {
     const hasMin = given[1] !== undefined && typeof given[1] !== "function";
     const [min, max, callback] = hasMin ? given : [0, ...given];
     const range = Number.isSafeInteger(min) && Number.isSafeInteger(max) ? max - min : 0;
-    if (range < 1 || range > MAX_RANGE || (callback !== undefined && typeof callback !== "function")) {
+    if (
+      range < 1 ||
+      range > MAX_RANGE ||
+      (callback !== undefined && typeof callback !== "function")
+    ) {
       // Node throws the error.
       return Reflect.apply(original, crypto, given);
     }

@@ -91,7 +91,9 @@ function putResult(outputs, result) {
   const members = /** @type {Record<string, unknown>} */ (result);
   const stray = isObject ? Object.keys(members).find((name) => !names.includes(name)) : undefined;
   if (!isObject || stray !== undefined) {
-    const what = isObject ? `the property \`${stray}\`` : `a value of the type \`${kindOf(result)}\``;
+    const what = isObject
+      ? `the property \`${stray}\``
+      : `a value of the type \`${kindOf(result)}\``;
     throw new Mistake(
       `\`handler\` returned ${what}, but the function's outputs are ${listed(names)}; ` +
         "return an object with a property for each",

@@ -2,11 +2,13 @@
 // as a handler or as a program.
 "use strict";
 
-const { setFlagsFromString } = require("node:v8");
+const { getHeapCodeStatistics, setFlagsFromString } = require("node:v8");
 
 // What V8 compiles in a call is lost with the call, so it is all compiled at once, and kept.
 setFlagsFromString("--no-lazy");
 setFlagsFromString("--no-flush-bytecode");
+// Nor must a batch of functions that start-up has made hot be left for each call to compile.
+setFlagsFromString("--no-baseline-batch-compilation");
 
 const { readFileSync, writeSync } = require("node:fs");
 const Module = require("node:module");
@@ -16,11 +18,20 @@ const vm = require("node:vm");
 
 const { addon, calls, outputNames } = require("./system.js");
 const { isPending, makeCall } = require("./call.js");
-const { Mistake, describe, exit, fail, listed, setPlace, withoutOurFrames } = require("./errors.js");
+const {
+  Mistake,
+  describe,
+  exit,
+  fail,
+  listed,
+  setPlace,
+  withoutOurFrames,
+} = require("./errors.js");
 const { bind } = require("./inputs.js");
 const random = require("./random.js");
+const streams = require("./streams.js");
 const time = require("./time.js");
-const { rehearse, warmUpNode } = require("./warm.js");
+const { compilePatterns, rehearse, warmUpNode } = require("./warm.js");
 
 /** @type {import("./types").Outline} */
 const outline = JSON.parse(readFileSync("/app/.dandelion-script", "utf8"));
@@ -30,8 +41,8 @@ const isModule = outline.isModule || file.endsWith(".mjs");
 const onlyChecks = "DANDELION_CHECK_ONLY" in process.env;
 delete process.env.DANDELION_CHECK_ONLY;
 
-/** Whether the script is being loaded. */
-let isLoading = true;
+/** @type {"warming up" | "loading" | "running"} */
+let phase = "warming up";
 
 /** Whether Node is to print the error that is on its way. */
 let isLeftToNode = false;
@@ -40,7 +51,7 @@ let isLeftToNode = false;
 function refuse(error) {
   // Only Node knows where the mistake in an ES module is, and it says so only when it ends.
   if (error instanceof SyntaxError && error.stack?.startsWith("SyntaxError")) {
-    error.stack = withoutOurFrames(error.stack);
+    error.stack = `${withoutOurFrames(error.stack)}\n    at ${outline.path}`;
     isLeftToNode = true;
     throw error;
   }
@@ -56,16 +67,23 @@ function takeOverExit() {
     const isHeard = emit.call(this, event, ...given);
     if (isLeftToNode) return isHeard;
     if (event === "uncaughtException" && !isHeard) fail(given[0]);
+    if (event === "beforeExit") whenIdle(isHeard);
     if (event === "exit") addon.exit(Number(process.exitCode ?? given[0]));
     return isHeard;
   }
   Reflect.set(process, "emit", emitting);
-  process.on("beforeExit", () => {
-    if (isLoading) refuse(new Mistake("the top level awaits a promise that nothing can settle"));
-    if (!isPending()) return;
+}
+
+/** The event loop has run dry. @param {boolean} isHeard Whether a listener may have revived it. */
+function whenIdle(isHeard) {
+  if (phase === "loading") {
+    refuse(new Mistake("the top level awaits a promise that nothing can settle"));
+  } else if (isPending()) {
     if (time.awaitEarlyTimers()) setImmediate(() => {});
     else fail(new Mistake("`handler` returned a promise that nothing can settle"));
-  });
+  } else if (!isHeard) {
+    exit();
+  }
 }
 
 /** Parses the script and the ES modules that it imports, and runs none of them. */
@@ -94,11 +112,16 @@ async function loadHandler() {
   );
 }
 
-function collectGarbage() {
+/** Returns what collects garbage. */
+function makeCollector() {
   setFlagsFromString("--expose-gc");
-  const collect = vm.runInNewContext("gc");
+  const gc = vm.runInNewContext("gc");
   setFlagsFromString("--no-expose-gc");
-  return collect;
+  return () => {
+    gc();
+    // This walks the heap, so V8 finishes sweeping, which it would otherwise leave to each call.
+    getHeapCodeStatistics();
+  };
 }
 
 /** Returns what begins the call. @returns {Promise<() => void>} */
@@ -114,7 +137,13 @@ async function load() {
   if (mistake || (onlyChecks && !handler)) await parse();
   if (mistake) throw new Mistake(mistake.message);
 
-  const collect = collectGarbage();
+  const collect = makeCollector();
+  const settle = () => {
+    if (onlyChecks) return;
+    collect();
+    compilePatterns(outline.patterns);
+    setFlagsFromString("--baseline-batch-compilation");
+  };
   /** @type {import("./types").Plan | null} */
   const plan = handler && {
     handler: () => {},
@@ -125,16 +154,17 @@ async function load() {
   };
   if (!onlyChecks) await warmUpNode();
   if (!onlyChecks && plan) await rehearse(plan);
+  phase = "loading";
   random.forgetSeed();
   addon.call(calls.STARTING);
   if (!plan) {
-    collect();
+    settle();
     return () => Module.runMain(file);
   }
   plan.handler = await loadHandler();
   // The clock only jumps once every thread waits, so this finishes the work that the script has begun.
   await sleep(100);
-  if (!onlyChecks) collect();
+  settle();
   return () => {
     addon.call(calls.READY);
     makeCall(plan);
@@ -144,6 +174,7 @@ async function load() {
 process.argv[1] = file;
 process.execArgv = [];
 if (outline.compiled) process.setSourceMapsEnabled(true);
+streams.install();
 random.install();
 time.install(outline.handler !== null);
 takeOverExit();
@@ -152,7 +183,7 @@ let hasPool = false;
 if (onlyChecks) random.watchForPools(() => (hasPool = true));
 
 load().then((begin) => {
-  isLoading = false;
+  phase = "running";
   // The worker then sees that no two start-ups are alike.
   if (hasPool) writeSync(2, `\nseeded with ${Math.random()}`);
   if (onlyChecks) addon.exit(0);

@@ -16,7 +16,7 @@ const NO_SET = -1;
 /** @param {0 | 1} side */
 function setNames(side) {
   const names = [];
-  for (let name; (name = addon.setName(side, names.length)) !== undefined; ) names.push(name);
+  for (let name; (name = addon.setName(side, names.length)) !== undefined;) names.push(name);
   return names;
 }
 

@@ -36,6 +36,8 @@ export interface Outline {
   path: string;
   compiled: string | null;
   isModule: boolean;
+  /** Its regular expressions, as literals. */
+  patterns: string[];
   /** Why the script cannot be what its author wants. */
   mistake: { line: number; message: string } | null;
   /** Null for a program. Its parameters are null if the text does not show them. */

@@ -21,3 +21,11 @@ mod target;
 
 pub use compiler::{BuildError, Compiled, Compiler, Tool};
 pub use target::{Target, UnknownTarget};
+
+/// With this in its environment, a script's runtime stops short of the handler or the program. It then
+/// exits with 1 if the script can never work.
+pub const CHECK_ONLY: &str = "DANDELION_CHECK_ONLY=1";
+
+/// What the last line of standard error then begins with, if the script has seeded a generator itself.
+/// The rest of the line differs if the seeds do.
+pub const SEEDED: &str = "seeded with ";

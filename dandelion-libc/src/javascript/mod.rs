@@ -41,6 +41,7 @@ const RUNTIME: &[(&str, &str)] = embed!(
     "random.js",
     "results.js",
     "start.js",
+    "streams.js",
     "system.js",
     "time.js",
     "warm.js"
@@ -99,6 +100,17 @@ pub fn parameters(script: &[u8]) -> Option<Vec<String>> {
     Some(signature?.parameters.into_iter().map(|it| it.name).collect())
 }
 
+/// The relative paths of the JSON files that a module imports by name.
+pub fn json_imports(module: &str) -> Vec<&str> {
+    let tokens = tokens::tokenize(module);
+    let is_import = |it: &&[tokens::Token<'_>]| {
+        it[2].is_string()
+            && matches!((it[0].text, it[1].text), (_, "from") | ("require" | "import", "("))
+    };
+    let paths = tokens.windows(3).filter(is_import).map(|it| it[2].name());
+    paths.filter(|path| path.starts_with('.') && path.ends_with(".json")).collect()
+}
+
 /// Where the runtime looks for the compiled form of the TypeScript file at `path`.
 pub fn compiled_path(path: &str) -> String {
     format!("{path}.mjs")
@@ -129,6 +141,7 @@ pub fn runtime_layer() -> Result<Blob, JavaScriptError> {
     }
     let mut files = Files::default();
     files.add(&format!("{FOLDER}/addon.node"), ADDON)?;
+    files.add("etc/ld.so.preload", format!("/{FOLDER}/addon.node\n"))?;
     for (path, text) in RUNTIME {
         files.add(&format!("{FOLDER}/{path}"), *text)?;
     }
@@ -151,6 +164,7 @@ pub fn app_files(name: &str, script: &Bytes, mut files: Files) -> Result<Blob, J
         "path": format!("/app/{path}"),
         "compiled": compiled.map(|path| format!("/app/{path}")),
         "isModule": outline.is_module,
+        "patterns": outline.patterns,
         "handler": null,
         "mistake": null,
     });
@@ -167,6 +181,10 @@ pub fn app_files(name: &str, script: &Bytes, mut files: Files) -> Result<Blob, J
         Kind::Program => {}
     }
     files.add(&path, script.clone())?;
+    // Node 18 takes a `.js` file for CommonJS unless it is told otherwise.
+    if outline.is_module && files.iter().count() == 1 {
+        files.add("package.json", r#"{"type": "module"}"#)?;
+    }
     files.add(OUTLINE, described.to_string())?;
     Ok(files.archive("app")?)
 }

@@ -11,6 +11,9 @@ use super::tokens::{Token, begins, from, inside, outermost, split, text_at, toke
 /// How many names and wrapping calls are followed from the export to the function.
 const MAX_STEPS: usize = 8;
 
+/// How many regular expressions are compiled before the snapshot.
+const MAX_PATTERNS: usize = 256;
+
 /// What a statement that only defines something begins with.
 const DEFINING: [&str; 15] = [
     "abstract",
@@ -36,6 +39,8 @@ pub(super) struct Outline {
     /// Whether it has the syntax of an ES module.
     pub is_module: bool,
     pub kind: Kind,
+    /// Its first regular expressions, as literals.
+    pub patterns: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -96,7 +101,9 @@ impl Outline {
         let is_common = has(&["require", "("]) || has(&["exports"]);
         let is_module = top.is_module || has(&["import", ".", "meta"]) || awaits && !is_common;
         let asks_if_main = has(&["require", ".", "main"]) || has(&["meta", ".", "main"]);
-        Self { is_module, kind: top.kind(&tokens, asks_if_main) }
+        let patterns = tokens.iter().filter(|it| it.text.len() > 2 && it.text.starts_with('/'));
+        let patterns = patterns.take(MAX_PATTERNS).map(|it| it.text.into()).collect();
+        Self { is_module, kind: top.kind(&tokens, asks_if_main), patterns }
     }
 }
 

@@ -165,6 +165,9 @@ fn literal(rest: &str) -> usize {
             b'\\' => _ = bytes.next(),
             b'[' | b']' if delimiter == b'/' => is_in_class = byte == b'[',
             b'\n' => return index,
+            b'/' if byte == delimiter && !is_in_class => {
+                return index + 1 + bytes.take_while(|(_, flag)| flag.is_ascii_lowercase()).count();
+            }
             _ if byte == delimiter && !is_in_class => return index + 1,
             _ => {}
         }

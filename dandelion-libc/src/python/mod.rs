@@ -25,14 +25,6 @@ pub const MODULE: &str = include_str!("../../python/dandelion.py");
 /// Where a function has its packages.
 pub const PACKAGES: &str = "/app/site-packages";
 
-/// With this in its environment, the interpreter stops short of the handler or the program. It then
-/// exits with 1 if the script can never work.
-pub const CHECK_ONLY: &str = "DANDELION_CHECK_ONLY=1";
-
-/// What the last line of standard error then begins with, if the script has seeded a generator itself.
-/// The rest of the line differs if the seeds do.
-pub const SEEDED: &str = "seeded with ";
-
 /// The folder of the runtime, in a function.
 const RUNTIME: &str = "/usr/lib/dandelion/python";
 

@@ -5,18 +5,8 @@ use dandelion_data::archive::Files;
 use dandelion_data::{Blob, Bundle, Bytes, Error};
 use dandelion_libc::javascript::{self, JavaScriptError};
 
-use crate::config::FunctionConfig;
 use crate::errors::invalid_function;
 use crate::layers::Program;
-
-/// If `inputs` is left at its default, the handler's parameters become the inputs.
-pub(crate) fn infer_inputs(script: &[u8], config: &mut FunctionConfig) {
-    if config.inputs == FunctionConfig::default().inputs
-        && let Some(parameters) = javascript::parameters(script)
-    {
-        config.inputs = parameters;
-    }
-}
 
 /// The program that runs `script`, on `node` or else on this machine's Node. `layers` go above those of Node.
 pub(crate) fn program(

@@ -19,7 +19,7 @@ use crate::function::ComputeFunction;
 use crate::implementation::{Description, Implementation};
 use crate::layers::Program;
 use crate::placement::Backends;
-use crate::python::Seeding;
+use crate::script::{self, Seeding};
 use crate::{javascript, layers, python};
 
 const ONE_SCRIPT: &str = "it is a script, which has no implementations for other machines; \
@@ -43,14 +43,8 @@ impl NewFunction<'_> {
     ) -> Result<ComputeFunction, Error> {
         let (name, mut config) = (self.name, self.config.clone());
         let invalid = |reason| invalid_function(name, reason);
-        if config.runtime == Some(Runtime::Python) {
-            python::infer_inputs(&bytes_of(&self.source.binary).map_err(unreadable)?, &mut config);
-        }
-        if config.runtime == Some(Runtime::JavaScript) {
-            javascript::infer_inputs(
-                &bytes_of(&self.source.binary).map_err(unreadable)?,
-                &mut config,
-            );
+        if config.runtime.is_some() {
+            script::infer_inputs(&bytes_of(&self.source.binary).map_err(unreadable)?, &mut config);
         }
         config.check().map_err(invalid)?;
         let Program { bundles, files } = self.program()?;
@@ -73,7 +67,7 @@ impl NewFunction<'_> {
         let placement = compute.placement.as_ref().map_err(Error::clone)?;
         let backend = backends.working.get(placement.index);
         let check =
-            || backend.map_or(Ok(Seeding::MayVary), |it| python::check(name, &compute, &**it));
+            || backend.map_or(Ok(Seeding::MayVary), |it| script::check(name, &compute, &**it));
         // Calls must not share a generator that the script seeds while it starts.
         if compute.config.runtime.is_some() && check()? == Seeding::MayVary {
             deployment.seeds_at_start = true;

@@ -1,37 +1,15 @@
-//! Turns a Python script into a program, and loads it once so that mistakes show at registration.
+//! Turns a Python script into a program.
 
 use std::fmt::Display;
-use std::sync::Arc;
-use std::time::Duration;
 
-use dandelion_compute_drivers::{
-    Backend, Call, FailureKind, Function, Input, Preset, Report, WritableCode, new_seed, wall_clock,
-};
 use dandelion_data::archive::{Files, Listing};
-use dandelion_data::{Blob, Bundle, Bytes, Error, Set};
+use dandelion_data::{Blob, Bundle, Bytes, Error};
 use dandelion_libc::bundle::{Bundler, Root};
 use dandelion_libc::python::{self, Installation};
 
 use crate::blobs::bytes_of;
-use crate::config::FunctionConfig;
 use crate::errors::invalid_function;
-use crate::function::ComputeFunction;
 use crate::layers::Program;
-
-/// The longest that registration waits for a script's imports, however long its `timeout`.
-const MAX_LOAD_TIME: Duration = Duration::from_secs(60);
-
-/// 400 days, 1 hour, 1 minute and 1.1 seconds, in nanoseconds, which changes every field of a date.
-const MUCH_LATER: u64 = (400 * 86_400 + 3661) * 1_000_000_000 + 111_111_111;
-
-/// If `inputs` is left at its default, the handler's parameters become the inputs.
-pub(crate) fn infer_inputs(script: &[u8], config: &mut FunctionConfig) {
-    if config.inputs == FunctionConfig::default().inputs
-        && let Some(parameters) = python::parameters(script)
-    {
-        config.inputs = parameters;
-    }
-}
 
 /// The program that runs `script`, on `interpreter` or else on this machine's Python. `layers` go above those
 /// of the interpreter.
@@ -56,55 +34,4 @@ pub(crate) fn program(
     python::add_script(&mut files, name, script, paths).map_err(|it| invalid(&it))?;
     let files = files.archive("app").map_err(|it| invalid(&it))?;
     Ok(Program { bundles: vec![bundle], files: Some(files) })
-}
-
-/// What a script's start-up seeds its own generators with.
-#[derive(PartialEq, Eq)]
-pub(crate) enum Seeding {
-    /// It seeds none, or uses the same seeds every time.
-    Constant,
-    /// It uses the clock or random bytes, or the check could not tell.
-    MayVary,
-}
-
-/// Loads the script on an engine of its own. If it seeds a generator, a second load at another time
-/// shows whether the seeds vary.
-///
-/// Only an error from the script refuses it. A timeout does not, since the load on the machine must
-/// not decide what can be registered.
-pub(crate) fn check(
-    name: &str,
-    compute: &ComputeFunction,
-    backend: &dyn Backend,
-) -> Result<Seeding, Error> {
-    let mut interface = compute.function.interface().clone();
-    interface.environment.push(python::CHECK_ONLY.into());
-    (interface.ok_exit, interface.snapshot) = (vec![0], false);
-    // With no snapshot, libraries are loaded in the call itself.
-    if interface.writable_code == WritableCode::Never {
-        interface.writable_code = WritableCode::OnDemand;
-    }
-    let (code, timeout) =
-        (compute.in_use().code.clone(), compute.config.timeout.min(MAX_LOAD_TIME));
-    let function = Arc::new(Function::new(code, interface, timeout).in_pool(Arc::default()));
-    let mut engine = backend.engine(0.into());
-    let mut load = |time| {
-        let inputs = function.interface().inputs.iter().map(|_| Input::Set(Set::default()));
-        let preset = Some(Box::new(Preset { seed: new_seed(), time }));
-        let call = Call { preset, ..Call::new(function.clone(), inputs) };
-        engine.run(&[[call].into()]).pop().unwrap_or_default()
-    };
-    let seeds = |report: Report| {
-        let last = report.records.first()?.stderr.as_ref()?.lines().last()?;
-        last.strip_prefix(python::SEEDED).map(String::from)
-    };
-    let mut first = load(None);
-    if let Some(failure) = first.failure.take_if(|it| it.kind == FailureKind::Exit(1)) {
-        let reason = format!("its script does not load\n{}", failure.stderr.trim_end());
-        return Err(invalid_function(name, reason).with_stderr(failure.stderr));
-    }
-    let is_constant = first.failure.is_none()
-        && seeds(first)
-            .is_none_or(|given| seeds(load(Some(wall_clock() + MUCH_LATER))) == Some(given));
-    Ok(if is_constant { Seeding::Constant } else { Seeding::MayVary })
 }

@@ -103,7 +103,7 @@ async fn bad_settings_and_binaries_are_refused_at_once() {
         ("snapshot=no", "`true` or `false`"),
         ("memoize=1", "`true` or `false`"),
         ("add=yes", "`true` or `false`"),
-        ("runtime=ruby", "is `python`, not `ruby`"),
+        ("runtime=ruby", "is `python` or `javascript`, not `ruby`"),
     ];
     for (query, words) in mistakes {
         worker.ask(&format!("PUT /v1/functions/f?{query}"), &*ECHO).await.invalid(words);

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use dandelion_compute_drivers::{Interface, inspect};
 use dandelion_data::file::{self, MAX_DATA, MAX_TEXT};
 use dandelion_dispatcher::{FunctionConfig, Runtime};
+use dandelion_libc::Target;
 use dandelion_libc::bundle::{Root, is_dynamic};
-use dandelion_libc::{Target, javascript, python};
+use dandelion_registry::infer_inputs;
 
 use crate::binaries::Recipe;
 use crate::binaries::linux::{Located, System};
@@ -28,16 +29,11 @@ impl Function {
     /// `folder` is what the paths of `recipe` start from.
     pub fn new(name: String, recipe: Recipe, mut config: FunctionConfig, folder: &Path) -> Self {
         if let Recipe::Python(script) | Recipe::JavaScript(script) = &recipe {
-            let (runtime, parameters): (_, fn(&[u8]) -> _) = match recipe {
-                Recipe::Python(_) => (Runtime::Python, python::parameters),
-                _ => (Runtime::JavaScript, javascript::parameters),
-            };
-            config.runtime = Some(runtime);
+            let is_python = matches!(recipe, Recipe::Python(_));
+            config.runtime = Some(if is_python { Runtime::Python } else { Runtime::JavaScript });
             // A worker would do the same, but compositions are checked before there is one.
-            if config.inputs == FunctionConfig::default().inputs
-                && let Ok(text) = file::read(folder.join(script), MAX_TEXT)
-            {
-                config.inputs = parameters(&text).unwrap_or(config.inputs);
+            if let Ok(text) = file::read(folder.join(script), MAX_TEXT) {
+                infer_inputs(&text, &mut config);
             }
         }
         let (others, targets, files) = (Vec::new(), Vec::new(), Vec::new());

@@ -20,6 +20,7 @@ mod full_disk;
 mod go;
 mod graph;
 mod harness;
+mod javascript;
 mod manual;
 mod morello;
 mod objects;

@@ -13,6 +13,7 @@ mod harness;
 mod incremental;
 mod interfaces;
 mod map_reduce;
+mod markdown;
 mod report;
 mod s3_count;
 mod sales_chart;

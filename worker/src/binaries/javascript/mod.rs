@@ -4,9 +4,9 @@ mod npm;
 mod packages;
 mod typescript;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use dandelion_data::archive::Files;
 use dandelion_libc::bundle::{Bundler, cache};
 use dandelion_libc::javascript::{self, Node, PACKAGE};
 
@@ -34,6 +34,8 @@ impl<'a> Toolchain<'a> {
             let _ = unpack_package(folder);
             (modules, packages) =
                 (walk(folder, Path::new(""), &may_be_imported)?, Packages::of(folder)?);
+            modules
+                .extend(modules.iter().flat_map(|it| json_imports(folder, it)).collect::<Vec<_>>());
         }
         Ok(Self { folder, is_app, modules, packages })
     }
@@ -52,24 +54,21 @@ impl<'a> Toolchain<'a> {
             built.notes.extend(bundler.add_needs_of(files, "/app").iter().map(ToString::to_string));
             built.origin = packages.origin();
         }
-        if javascript::is_typescript(script) {
-            self.add_typescript(&mut built.files, &source, &node)?;
-        }
-        linux::add_listed(bundler, &job.system.files, built)
-    }
-
-    /// Adds the script under its own name, which tells Node its language, and compiles it unless Node can run it.
-    fn add_typescript(&self, files: &mut Files, source: &Path, node: &Node) -> Result {
+        // The script keeps its name, which errors show, and which tells Node its language.
         let path = self.modules.iter().find(|module| self.folder.join(module) == source);
-        let path = path.cloned().unwrap_or_else(|| source.file_name().unwrap_or_default().into());
-        read_into(files, &path, source)?;
-        if let Some(compiled) =
-            typescript::compile(source, self.is_app.then_some(self.folder), node)?
+        let path = path.map_or(script.file_name().unwrap_or_default().as_ref(), PathBuf::as_path);
+        read_into(&mut built.files, path, &source)?;
+        let app = self.is_app.then_some(self.folder);
+        if javascript::is_typescript(script)
+            && let Some(compiled) = typescript::compile(&source, app, &node)?
         {
             let path = javascript::compiled_path(&path.to_string_lossy());
-            files.add(&path, compiled).map_err(Failure::invalid)?;
+            built.files.add(&path, compiled).map_err(Failure::invalid)?;
         }
-        Ok(())
+        let mut built = linux::add_listed(bundler, &job.system.files, built)?;
+        // Node reads only a section of its own there, which hardly any machine has.
+        built.notes.retain(|note| !note.contains("/openssl.cnf "));
+        Ok(built)
     }
 }
 
@@ -80,6 +79,22 @@ pub fn unpack_package(app: &Path) -> Result {
         let path = workspace.path("js").join(name);
         workspace.write(&path, text.as_bytes()).map_err(Failure::writing(&path))
     })
+}
+
+/// The app's JSON files that `module` imports. Others may hold secrets, and must be listed.
+fn json_imports(app: &Path, module: &Path) -> Vec<PathBuf> {
+    let text = fs::read_to_string(app.join(module)).ok().filter(|text| text.contains(".json"));
+    let resolve = |relative: &str| {
+        let mut path = module.parent()?.to_owned();
+        for part in relative.split('/').filter(|part| !matches!(*part, "" | ".")) {
+            match part {
+                ".." => path.pop().then_some(())?,
+                name => path.push(name),
+            }
+        }
+        app.join(&path).is_file().then_some(path)
+    };
+    javascript::json_imports(&text.unwrap_or_default()).into_iter().filter_map(resolve).collect()
 }
 
 /// Tests, packages, a `root` and the folders of other tools are not a part of the app.

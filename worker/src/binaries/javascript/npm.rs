@@ -1,7 +1,8 @@
 //! Installs packages with npm, into a folder of our own.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{self, Path};
 use std::process::{Command, Stdio};
 
@@ -48,7 +49,14 @@ pub fn install(what: &str, mut manifest: Value, app: Option<&Path>, folder: &Pat
     let _ = fs::remove_dir_all(folder.join("node_modules"));
     LOCK_FILES.iter().chain(&[".npmrc"]).for_each(|name| _ = fs::remove_file(folder.join(name)));
     for (name, bytes) in files {
-        fs::write(folder.join(name), bytes).map_err(Failure::writing(folder))?;
+        // The settings may hold a token.
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o600)
+            .open(folder.join(name));
+        file.and_then(|mut file| file.write_all(&bytes)).map_err(Failure::writing(folder))?;
     }
     // `ci` refuses a manifest that differs from the lock file. `install` keeps all of it that still applies.
     let mut npm = Command::new("npm");

@@ -44,6 +44,7 @@ impl Packages {
         } else if let Some(files) = gather(app, &manifest, &npm::locked(app))? {
             return Ok(Some(Self { files, folder: app.join(MODULES), is_new: false }));
         }
+        check_installable(app)?;
         let folder = Workspace::of(app).path("npm");
         let is_new =
             npm::install("the packages of package.json", manifest.clone(), Some(app), &folder)?;
@@ -58,6 +59,33 @@ impl Packages {
     pub fn origin(&self) -> Origin {
         let folder = self.folder.clone();
         if self.is_new { Origin::Compiled(Ok(folder)) } else { Origin::UpToDate(folder) }
+    }
+}
+
+/// In a folder of our own, npm would ignore another tool's lock file, and fetch a workspace's packages from the
+/// registry.
+fn check_installable(app: &Path) -> Result {
+    let others = [
+        ("pnpm-lock.yaml", "pnpm"),
+        ("yarn.lock", "yarn"),
+        ("bun.lock", "bun"),
+        ("bun.lockb", "bun"),
+    ];
+    let app = app.canonicalize().map_err(Failure::reading(app))?;
+    let has_workspaces = |folder: &Path| {
+        folder.join("pnpm-workspace.yaml").exists()
+            || matches!(npm::read_json(&folder.join(MANIFEST)), Ok(Some(it)) if it.get("workspaces").is_some())
+    };
+    let workspace = app.ancestors().find(|folder| has_workspaces(folder));
+    let top = workspace.unwrap_or(&app);
+    let tool =
+        others.iter().find(|(lock, _)| top.join(lock).exists() && npm::locked(top).is_null());
+    match tool.map(|(_, tool)| *tool).or(workspace.map(|_| "npm")) {
+        Some(tool) => Err(Failure::failed(format!(
+            "the packages of package.json are missing or out of date; run `{tool} install` in {}",
+            top.display()
+        ))),
+        None => Ok(()),
     }
 }
 

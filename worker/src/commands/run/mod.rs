@@ -26,7 +26,7 @@ use crate::testing::{Mocks, read_mocks};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An app's folder, a .flow file, a .c, .cpp or .py file, or any Linux program
+    /// An app's folder, a .flow file, a .c, .cpp, .py, .js or .ts file, or any Linux program
     #[arg(value_name = "APP|FILE")]
     path: PathBuf,
     #[command(flatten)]

@@ -6,8 +6,12 @@ const markup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe",
 
 export default [
   js.configs.recommended,
+  { files: ["server/**/*.js"], languageOptions: { globals: globals.browser } },
   {
-    languageOptions: { globals: globals.browser },
+    files: ["dandelion-libc/**/*.js", "bench/**/*.js"],
+    languageOptions: { globals: globals.node, sourceType: "commonjs" },
+  },
+  {
     rules: {
       eqeqeq: "error",
       "no-eval": "error",
