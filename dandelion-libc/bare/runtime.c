@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "../common/items.h"
-#include "../common/platform.h"
+#include "platform.h"
 
 enum { ALIGNMENT = 16 };
 

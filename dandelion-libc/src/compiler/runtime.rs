@@ -11,8 +11,8 @@ pub const SOURCES: &[(&str, &str)] = embed!(
     "common/digits.h",
     "common/items.c",
     "common/items.h",
-    "common/platform.c",
-    "common/platform.h",
+    "bare/platform.c",
+    "bare/platform.h",
     "common/string.c",
     "program/main.c",
     "program/runtime.c",
@@ -37,7 +37,7 @@ pub struct Runtime {
 
 pub const BARE: Runtime = Runtime {
     archive: "libdandelion-bare.a",
-    sources: &["bare/runtime.c", "common/items.c", "common/platform.c", "common/string.c"],
+    sources: &["bare/runtime.c", "common/items.c", "bare/platform.c", "common/string.c"],
     // Otherwise the loops in `memcpy` would become calls of `memcpy`.
     own_flags: &["-ffreestanding"],
     code_flags: &["-fno-asynchronous-unwind-tables"],

@@ -26,7 +26,7 @@ fn follow(page: &str) {
     let scratch = Scratch::new();
     let can_run =
         has(Requirement::Python, scratch.run("doctor --json").json()["python"]["works"] == true)
-            && has(Requirement::Busybox, Path::new("/bin/busybox").exists());
+            && has_program("jq");
     if !(can_run && has_program("curl") && has_program("python3")) {
         return;
     }

@@ -1,4 +1,4 @@
-/* The tables that the platform lays out, for the code that talks to it: the bare runtime and the library OS. */
+/* The tables that the platform lays out, as a bare function sees them. */
 #ifndef DANDELION_PLATFORM_H
 #define DANDELION_PLATFORM_H
 
@@ -44,14 +44,6 @@ static inline int is_in_window(const void *data) { return (uintptr_t)data >> 33 
 extern struct standard_error {
     char *text;
     size_t size;
-    /* The rest is only a program's. */
-    uint64_t asked;
-    const char *printed; /* its standard output, which is shown too if the call fails */
-    size_t printed_size;
-    struct {
-        uint64_t time; /* in nanoseconds since 1970 */
-        uint32_t seed[8];
-    } implicit_inputs;
 } __dandelion_stderr;
 
 #define platform __dandelion_system_data
