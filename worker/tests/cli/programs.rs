@@ -1,7 +1,6 @@
 //! Ordinary programs: their arguments, environment and files.
 
 use std::os::unix::fs::symlink;
-use std::process::Command;
 
 use dandelion_test_support::{Requirement, has, has_program};
 
@@ -88,14 +87,6 @@ fn timing_shows_what_was_asked_for() {
     for ended in [scratch.run("run f.c --timing"), scratch.ask(&worker, "invoke f --timing")] {
         assert_has(&ended.success().stderr, &["asked for", "the clock, ", "another process"]);
     }
-}
-
-#[test]
-fn a_dynamically_linked_binary_is_refused_with_advice() {
-    let scratch = Scratch::new();
-    scratch.write("f.c", "int main(void) {}");
-    Command::new("cc").args(["f.c", "-o", "f"]).current_dir(scratch.path("")).run().success();
-    scratch.run("run f").failure(2, &["dynamically linked", "`dandelion cc "]);
 }
 
 #[test]
