@@ -67,7 +67,7 @@ numbered! {
     /// What the library OS asks of the engine. The number and the arguments `start`, `end`, `rights` and
     /// `source` are passed as to a C function. The range must lie in writable segments.
     Request from 0 {
-        /// Gives the pages `rights`, at most.
+        /// Gives a prefix of the pages `rights`, at most, and returns the end of that prefix.
         Protect,
         /// Fills a prefix of the pages with zeros, and returns the end of that prefix. They may be left writable.
         Clear,

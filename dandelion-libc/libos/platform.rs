@@ -287,8 +287,10 @@ pub fn exception() -> (Exception, arch::Registers) {
 }
 
 /// Takes the rights beyond `rights` from whole pages.
-pub fn protect(pages: Range<usize>, rights: usize) {
-    arch::request(Request::Protect, [pages.start, pages.end, rights, 0]);
+pub fn protect(mut pages: Range<usize>, rights: usize) {
+    while !pages.is_empty() {
+        pages.start = arch::request(Request::Protect, [pages.start, pages.end, rights, 0]);
+    }
 }
 
 /// Makes whole pages zeros, without touching those that are zeros already.

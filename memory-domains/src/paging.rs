@@ -17,8 +17,8 @@ use crate::{Context, Pager};
 /// A huge page of zeros with this many separate runs is being used at random, and is opened whole.
 const CROWDED: usize = 8;
 
-/// The most that one request clears, so that the engine soon gets to look at the deadline again.
-const MAX_CLEARED: usize = 16 << 20;
+/// The most that one request clears or copies, so that the engine soon gets to look at the deadline again.
+const MAX_WRITTEN: usize = 16 << 20;
 
 /// Zeros are given back in pieces of this size, since each gap costs a mapping.
 const RECLAIMED: usize = 16 * PAGE;
@@ -186,14 +186,14 @@ impl Context {
         } else if start >= end || !(start | end).is_multiple_of(PAGE) {
             return Err(INVALID);
         }
-        let (mut next, mut budget) = (start, MAX_CLEARED);
+        let (mut next, mut budget) = (start, MAX_WRITTEN);
         while next < end && budget > 0 {
             let index = segment_at(self.segments(), next);
             let index =
                 index.filter(|&index| self.segments()[index].is_writable()).ok_or(INVALID)?;
             let rest = next..end.min(self.segments()[index].end);
             next = match request {
-                Request::Protect => self.protect(rest, index, rights & RIGHTS, pager),
+                Request::Protect => self.protect(rest, index, rights & RIGHTS, &mut budget, pager),
                 Request::Clear => self.clear(rest, index, &mut budget, pager),
                 Request::Map => {
                     return Ok(self.map(start..end, index, rights, source, pager).is_some().into());
@@ -211,6 +211,7 @@ impl Context {
         range: Range<usize>,
         index: usize,
         rights: usize,
+        budget: &mut usize,
         pager: &mut impl Pager,
     ) -> Option<usize> {
         let (pages, had, kind) = match self.runs().within(&range).first() {
@@ -218,7 +219,11 @@ impl Context {
                 (run.within(&range), run.state.rights.into(), run.state.kind)
             }
             following => {
-                let closed = range.start..following.map_or(range.end, |run| run.start);
+                let mut closed = range.start..following.map_or(range.end, |run| run.start);
+                if self.segments()[index].source != ZEROS {
+                    closed.end = closed.end.min(closed.start + *budget);
+                    *budget -= closed.len();
+                }
                 (closed, self.segments()[index].closed_rights, Kind::Temporary)
             }
         };

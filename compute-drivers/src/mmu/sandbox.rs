@@ -46,6 +46,9 @@ const SYSCALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// tens of milliseconds, the process is replaced.
 const MAX_QUEUED: usize = 2048;
 
+/// A context is replaced once its copies of closed pages, which no budget counts, exceed this.
+const MAX_UNCOUNTED: usize = 4 << 20;
+
 pub(super) struct Sandbox {
     // In this order, so that the process is gone before the memory and the image are.
     process: Process,
@@ -129,7 +132,9 @@ impl Sandbox {
             return Reuse::Discard;
         }
         let reuse = context.reset(shared);
-        if shared.syscalls.len() > MAX_QUEUED { Reuse::Discard } else { reuse }
+        let is_bloated = context.take_copied(MAX_UNCOUNTED)
+            && shared.allocated() > context.resident_bytes() + MAX_UNCOUNTED;
+        if is_bloated || shared.syscalls.len() > MAX_QUEUED { Reuse::Discard } else { reuse }
     }
 
     /// Starts a call, right after a [`Self::reset`].

@@ -59,8 +59,8 @@ fn moved(good: &[u8], distance: usize) -> Vec<u8> {
     file
 }
 
-/// `good` with a new table of program headers, in which read-only segments make up the `count`.
-fn with_segments(good: &[u8], count: usize) -> Vec<u8> {
+/// `good` with a new table of program headers, in which read-only segments of its first `len` bytes make up the `count`.
+fn with_segments(good: &[u8], count: usize, len: usize) -> Vec<u8> {
     const HEADER: usize = 56;
     let word =
         |bytes: &[u8], at: usize| usize::from_le_bytes(bytes[at..at + 8].try_into().unwrap());
@@ -72,10 +72,10 @@ fn with_segments(good: &[u8], count: usize) -> Vec<u8> {
     let (mut file, table) = (good.to_vec(), good.len().next_multiple_of(8));
     file.resize(table, 0);
     file.extend_from_slice(headers);
-    for page in 0..count - loads.len() {
-        let address = end.next_multiple_of(4096) + page * 4096;
+    for index in 0..count - loads.len() {
+        let address = end.next_multiple_of(4096) + index * len.next_multiple_of(4096);
         file.extend_from_slice(&[1, 0, 0, 0, 4, 0, 0, 0]);
-        file.extend([0, address, address, 64, 64, 4096].into_iter().flat_map(usize::to_le_bytes));
+        file.extend([0, address, address, len, len, 4096].into_iter().flat_map(usize::to_le_bytes));
     }
     file[32..40].copy_from_slice(&table.to_le_bytes());
     file[56] = u8::try_from((file.len() - table) / HEADER).unwrap();
@@ -85,9 +85,12 @@ fn with_segments(good: &[u8], count: usize) -> Vec<u8> {
 #[test]
 fn a_binary_may_have_32_segments() {
     let good = Build::X86.binary("echo.c");
-    inspect(&with_segments(&good, 32), &interface(1, 16 * MIB)).unwrap();
-    let reason = refusal(&with_segments(&good, 33), 16 * MIB);
+    inspect(&with_segments(&good, 32, 64), &interface(1, 16 * MIB)).unwrap();
+    let reason = refusal(&with_segments(&good, 33, 64), 16 * MIB);
     assert!(reason.contains("more than 32 segments"), "{reason}");
+    let padded = [&good[..], &[0; 1 << 16]].concat();
+    let reason = refusal(&with_segments(&padded, 32, 1 << 16), 16 * MIB);
+    assert!(reason.contains("overlap in the file"), "{reason}");
 }
 
 #[test]

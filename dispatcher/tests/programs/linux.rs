@@ -73,6 +73,7 @@ fn a_deadlock_is_reported_at_once() {
 fn the_rights_of_pages_hold_whatever_earlier_calls_did() {
     let calls = ["look", "lift look", "look", "shut look", "look", "replace look", "look look"];
     same(&SPACES, &["fence"], &calls);
+    same(&SPACES, &["widen"], &["shut_wide look", "look"]);
     same(&SPACES, &[], &["fence lift look", "fence look", "resume", "remap", "share"]);
 }
 

@@ -63,6 +63,8 @@ pub struct Context {
     waste: usize,
     /// About how many page tables the kernel has made for it, if its addresses leave room for too many.
     page_tables: usize,
+    /// At least the bytes of the image that have been copied since [`Self::take_copied`].
+    copied: usize,
 }
 
 // SAFETY: a context has sole use of the memory that it points to, from whichever thread.
@@ -95,7 +97,7 @@ impl Context {
         let (start, runs) = unsafe { (image.as_ref().span().start, Runs::new(&mut *runs)) };
         let origin = view.wrapping_sub(start);
         let recent = Default::default();
-        Self { image, origin, runs, open: [0; 2], recent, waste: 0, page_tables: 0 }
+        Self { image, origin, runs, open: [0; 2], recent, waste: 0, page_tables: 0, copied: 0 }
     }
 
     /// Its memory layout.
@@ -118,7 +120,14 @@ impl Context {
         self.open[ZEROS] + self.open[IMAGE]
     }
 
-    /// The part of that which counts against [`Layout::room`].
+    /// Whether more than `bytes` of the image may have been copied since this last said so. Copies of pages that are
+    /// closed take memory, but are not [resident](Self::resident_bytes).
+    #[inline]
+    pub fn take_copied(&mut self, bytes: usize) -> bool {
+        self.copied > bytes && core::mem::take(&mut self.copied) > 0
+    }
+
+    /// The part of the resident bytes that counts against [`Layout::room`].
     #[inline]
     pub(crate) fn open_zeros(&self) -> usize {
         self.open[ZEROS]
@@ -185,6 +194,7 @@ impl Context {
         assert!(
             segment.source == IMAGE && segment.start <= range.start && range.end <= segment.end
         );
+        self.copied += range.len() + 2 * PAGE;
         let mut next = range.start;
         for open in self
             .runs

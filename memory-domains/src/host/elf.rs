@@ -296,6 +296,10 @@ fn loads<'a>(
         }
         loads.push(Load { range: start..start + len, rights, bytes: bytes.into() });
     }
+    // Otherwise the loader would scan the same bytes many times.
+    if loads.iter().map(|load| load.bytes.len()).sum::<usize>() > file.len() + MAX_LOADS * PAGE {
+        return Err(damaged("its segments overlap in the file"));
+    }
     if loads.is_empty() { Err(damaged("it has no segments")) } else { Ok(loads) }
 }
 

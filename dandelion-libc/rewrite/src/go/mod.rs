@@ -41,6 +41,9 @@ enum Role {
     ThreadEnd,
 }
 
+/// A real program has under 20 functions with a role, and a wrapper for some of them.
+const MAX_ROLES: usize = 64;
+
 /// The changes to a Go program, beside those of [`x86::Plan`](crate::x86::Plan).
 pub struct Plan {
     /// The addresses of the instructions that lead to each hook, and the opcode that each gets.
@@ -56,6 +59,7 @@ impl Plan {
         let functions = functions(all, data)?;
         let roles: BTreeMap<_, _> =
             functions.iter().filter_map(|it| Some((it.start, role(it.name)?))).collect();
+        (roles.len() <= MAX_ROLES).then_some(())?;
         let mut plan = Self { hooks: BTreeMap::new() };
         let mut count = 0;
         for function in &functions {

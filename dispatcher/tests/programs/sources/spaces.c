@@ -61,6 +61,13 @@ static void shut(void) { CHECK(mprotect(fenced, 4 * PAGE, PROT_NONE) == 0); }
 
 static void replace(void) { CHECK(mmap(fenced, 4 * PAGE, DATA, PRIVATE | MAP_FIXED, -1, 0) == fenced); }
 
+/* More than the engine protects in one request. */
+enum { WIDE = 20 << 20 };
+
+static void widen(void) { fenced = (char *)memset(map(WIDE, DATA, PRIVATE), 4, WIDE) + WIDE - 4 * PAGE; }
+
+static void shut_wide(void) { CHECK(mprotect(fenced + 4 * PAGE - WIDE, WIDE - PAGE, PROT_NONE) == 0); }
+
 static void trespass(void) { fenced[3 * PAGE] = 1; }
 
 static void repair(int signal, siginfo_t *info, void *context) {
@@ -218,6 +225,6 @@ static void run(const char *name) {
     SCENARIO(fence); SCENARIO(look); SCENARIO(lift); SCENARIO(shut); SCENARIO(replace); SCENARIO(trespass); SCENARIO(resume);
     SCENARIO(overflow); SCENARIO(reserve); SCENARIO(reserve_much); SCENARIO(churn); SCENARIO(gorge); SCENARIO(hoard);
     SCENARIO(fill); SCENARIO(remap); SCENARIO(share); SCENARIO(secret); SCENARIO(reveal); SCENARIO(compile); SCENARIO(patch);
-    SCENARIO(call); SCENARIO(jump); SCENARIO(settings); SCENARIO(machine);
+    SCENARIO(call); SCENARIO(jump); SCENARIO(settings); SCENARIO(machine); SCENARIO(widen); SCENARIO(shut_wide);
     CHECK(!"a known scenario");
 }
