@@ -51,6 +51,14 @@ pub(crate) fn check(
     backend: &dyn Backend,
 ) -> Result<Seeding, Error> {
     let mut interface = compute.function.interface().clone();
+    if !interface.snapshot && interface.writable_code == WritableCode::Never {
+        let reason = format!(
+            "without a snapshot, its interpreter loads libraries in each call, which `{}` forbids; \
+             turn the snapshot on, or use `mmu`",
+            backend.name()
+        );
+        return Err(invalid_function(name, reason));
+    }
     interface.environment.push(CHECK_ONLY.into());
     (interface.ok_exit, interface.snapshot) = (vec![0], false);
     // With no snapshot, libraries are loaded in the call itself.
