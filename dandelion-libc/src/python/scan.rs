@@ -10,6 +10,7 @@ pub fn parameters(script: &[u8]) -> Option<Vec<String>> {
     let mut found = None;
     while let Some(token) = tokens.next() {
         let is_unindented = matches!(script[..tokens.next - token.len()], [] | [.., b'\n' | b'\r']);
+        let token = if token == b"async" { tokens.next().unwrap_or_default() } else { token };
         if token == b"def" && is_unindented && tokens.next() == Some(b"handler") {
             found = tokens.names();
         }
@@ -103,6 +104,7 @@ mod tests {
             ("def handler(a: dict[str, int] = {1: 2, 3: 4}, # no, (\n b='\\',)'): pass", "a b"),
             ("def handler(a, *rest, b=lambda x, y: x, c=f(d, e), **more): pass", "a b c"),
             ("def handler[T: (int, str)](größe: T) -> tuple[a, b]: pass", "größe"),
+            ("async  def handler(a): pass", "a"),
             ("def handler(old): pass\ndef handler(new): pass", "new"),
         ] {
             assert_eq!(names(script).as_deref(), Some(expected), "{script}");
@@ -116,6 +118,7 @@ mod tests {
             "def handlers(a): pass",
             "class A:\n  def handler(self): pass",
             "'''it's\ndef handler(a): pass\n'''",
+            "class A:\n  async def handler(self): pass",
             "# def handler(a): pass",
             "def handler(a, '\\",
         ] {
