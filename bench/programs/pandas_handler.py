@@ -1,5 +1,7 @@
 """A pandas handler: adds up a CSV file with the columns `region`, `product`, `units` and `price`."""
 
+# mypy: disable-error-code="import-not-found, import-untyped"
+
 import io
 
 import pandas as pd

@@ -1,5 +1,7 @@
 """Draws each region's monthly revenue as a bar chart."""
 
+# mypy: disable-error-code="import-not-found, import-untyped"
+
 import io
 
 import pandas as pd

@@ -5,6 +5,7 @@ bit generator's lock, and every other use looks up one of its attributes. So unt
 each of those two objects has a stand-in type, which puts the real types back and reseeds it.
 """
 
+import functools
 import gc
 import sys
 from typing import Any
@@ -39,13 +40,12 @@ def disarm(either: object, reseeds: bool) -> None:
 def get_attribute(self: Any, name: str) -> object:
     if name == "__class__":
         return next(kind for part, kind in armed[id(self)] if part is self)
-    # That is `numpy.random.seed`, after which the call need not have drawn anything.
-    disarm(self, reseeds=name != "_legacy_seeding")
+    disarm(self, reseeds=True)
     return getattr(self, name)
 
 
 def set_attribute(self: Any, name: str, value: object) -> None:
-    disarm(self, reseeds=name != "state")
+    disarm(self, reseeds=True)
     setattr(self, name, value)
 
 
@@ -68,6 +68,23 @@ def arm(generator: Any) -> None:
     armed[id(generator)] = armed[id(lock)] = (generator, kind), (lock, type(lock))
     set_type(generator, stand_ins[kind])
     set_type(lock, ArmedLock)
+
+
+def spare_seed(random: Any) -> None:
+    """Keep `numpy.random.seed(1)` from drawing a seed first, which would bar `memoize`."""
+    original, generator = random.seed, random.mtrand._rand._bit_generator
+
+    @functools.wraps(original)
+    def seed(seed: object = None) -> None:
+        if (
+            type(seed) is int
+            and 0 <= seed < 2**32
+            and generator is random.mtrand._rand._bit_generator
+        ):
+            disarm(generator, reseeds=False)
+        original(seed)
+
+    random.seed = seed
 
 
 def fingerprint(state: Any) -> int:
@@ -108,4 +125,5 @@ def arm_generators(entropies: set[int]) -> list[int]:
             each.set_state({**each.get_state(legacy=False), "has_gauss": 0, "gauss": 0.0})
     for generator in unseeded:
         arm(generator)
+    spare_seed(random)
     return sorted(seeds)
