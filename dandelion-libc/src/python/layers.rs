@@ -77,6 +77,11 @@ impl Installation {
         let (library, has_bytecode) =
             (self.root.resolve(&self.library)?, bytecode::is_current(self));
         bundler.add_tree(&self.library, &|path| is_wanted(path, &library.path, has_bytecode))?;
+        // conda's Python looks for time zones only under its own prefix.
+        let zones = format!("{}/share/zoneinfo", self.prefix);
+        if self.prefix != "/usr" && self.root.resolve(&zones).is_ok() {
+            bundler.add_tree(&zones, &|_| true)?;
+        }
         // A tree is put together for its functions, and so are the packages in it.
         for folder in self.package_folders().iter().filter(|_| !self.root.is_host()) {
             bundler.add_tree(folder, &|_| true)?;
