@@ -27,11 +27,20 @@ struct Heap {
     free_lists: [usize; CLASSES],
     hole_count: usize,
     committed: usize,
+    /// The least that the engine has had no room for since memory was last given back, or 0. Asking costs a scan
+    /// of the call's memory, and an allocator that has a fallback asks again for each object.
+    refused: usize,
 }
 
 #[unsafe(link_section = ".bss.hot")]
-static HEAP: Global<Heap> =
-    Global::new(Heap { next: 0, end: 0, free_lists: [0; _], hole_count: 0, committed: 0 });
+static HEAP: Global<Heap> = Global::new(Heap {
+    next: 0,
+    end: 0,
+    free_lists: [0; _],
+    hole_count: 0,
+    committed: 0,
+    refused: 0,
+});
 
 /// The start and end of each. They ascend, and none touches the next.
 static HOLES: Global<[[usize; 2]; MAX_HOLES]> = Global::new([[0; 2]; _]);
@@ -43,7 +52,8 @@ pub fn open() {
     HEAP.with(|heap| {
         let inputs = free.start - platform::inputs_start() + (manifest().heap_end - free.end);
         let (next, committed) = (free.start.next_multiple_of(ALIGNMENT), heap.committed + inputs);
-        *heap = Heap { next, end: free.end, free_lists: [0; _], hole_count: 0, committed };
+        *heap =
+            Heap { next, end: free.end, free_lists: [0; _], hole_count: 0, committed, refused: 0 };
     });
 }
 
@@ -65,6 +75,11 @@ pub fn recommit(bytes: usize) {
 
 pub fn uncommit(bytes: usize) {
     HEAP.with(|heap| heap.committed -= bytes);
+}
+
+/// Says that pages have become zeros, so that what was refused may fit now.
+pub fn note_cleared() {
+    HEAP.with(|heap| heap.refused = 0);
 }
 
 /// About how much could still be promised.
@@ -90,9 +105,19 @@ impl Heap {
         let (room, total) = (manifest().room, self.committed.saturating_add(bytes));
         let fits = total <= room - margin || {
             let windows = manifest().heap_end - self.end;
-            total <= 4 * room + (128 << 20) && platform::has_room(bytes + windows + margin)
+            total <= 4 * room + (128 << 20) && self.has_room(bytes + windows + margin)
         };
         self.committed = if fits { total } else { self.committed };
+        fits
+    }
+
+    #[cold]
+    fn has_room(&mut self, bytes: usize) -> bool {
+        if (1..=bytes).contains(&self.refused) {
+            return false;
+        }
+        let fits = platform::has_room(bytes);
+        self.refused = if fits { self.refused } else { bytes };
         fits
     }
 
@@ -165,6 +190,7 @@ impl Heap {
     fn free_large(&mut self, block: usize, size: usize) {
         self.committed -= size;
         if size >= CLEARED_FROM {
+            self.refused = 0;
             platform::clear(block.next_multiple_of(PAGE)..(block + size) / PAGE * PAGE);
         }
         HOLES.with(|holes| {

@@ -227,6 +227,7 @@ impl Space {
     /// Makes the pages of `mapping` zeros.
     pub fn clear(&mut self, mapping: &Mapping) {
         let range = range_of(mapping);
+        heap::note_cleared();
         if mapping.flags & WRITE != 0 && range.len() <= CLEARED_HERE {
             user::bytes_mut(range.start, range.len()).unwrap_or_default().fill(0);
         } else if mapping.flags & (USED | OVERLAY) != 0 {
