@@ -63,12 +63,52 @@ def warm_up(script: CodeType) -> None:
         for names, modules in table.items():
             if is_library(module) and not words.isdisjoint(names.split() or [""]):
                 import_all(modules.split())
+    with suppress(Exception):
+        shorten_json()
     for _ in range(RUNS):
         json.loads(json.dumps({"text": "a", "numbers": [1, 2.5]}).encode())
     if any(map(is_library, ("asyncio", "mimetypes", "numpy", "PIL.Image", "_strptime"))):
         from _dandelion_samples import run_samples
 
         run_samples(is_library)
+
+
+def shorten_json() -> None:
+    """Send `loads` and `dumps` without options straight to CPython's scanner and encoder. The
+    layers of Python in between would have a call write to many more pages."""
+    decoder, encoder = vars(json)["_default_decoder"], vars(json)["_default_encoder"]
+    layers = decoder.decode, decoder.raw_decode, encoder.encode, encoder.iterencode
+    if not all(
+        layer.__code__.co_filename.endswith(("/json/decoder.py", "/json/encoder.py"))
+        for layer in layers
+    ):
+        return
+    scan, slow_decode, slow_encode = decoder.scan_once, decoder.decode, encoder.encode
+    native = vars(json.encoder)
+    # The containers that are being written, by which it finds cycles.
+    entered: dict[int, object] = {}
+    options = native["encode_basestring_ascii"], None, ": ", ", ", False, False, True
+    write = native["c_make_encoder"](entered, lambda value: encoder.default(value), *options)
+
+    def decode(text: str) -> object:
+        try:
+            value, end = scan(text, 0)
+            if end == len(text) or text[end:] == "\n":
+                return value
+        except StopIteration:
+            pass
+        return slow_decode(text)
+
+    def encode(value: object) -> object:
+        if entered:
+            return slow_encode(value)
+        try:
+            return "".join(write(value, 0))
+        except BaseException:
+            entered.clear()
+            raise
+
+    decoder.decode, encoder.encode = decode, encode
 
 
 def is_own(path: object) -> bool:

@@ -72,7 +72,14 @@ def handler() -> str:
     assert mimetypes.guess_type("a.webp")[0] == "image/webp"
     tokyo = datetime.datetime.fromtimestamp(0, zoneinfo.ZoneInfo("Asia/Tokyo"))
     assert tokyo.hour == 9
-    for text in ("[1\u0662]", '"\\u+123"'):
+    for text in ("", "1 2", "[1\u0662]", '"\\u+123"'):
         with contextlib.suppress(ValueError):
             raise AssertionError(json.loads(text))
+    cycle: list[object] = [" 1 "]
+    cycle.append(cycle)
+    for wrong in (cycle, [{"a": b""}]):
+        with contextlib.suppress(TypeError, ValueError):
+            raise AssertionError(json.dumps(wrong))
+    cycle.pop()
+    assert (json.dumps(cycle), json.loads(" 1 "), json.loads("2\n")) == ('[" 1 "]', 1, 2)
     return "all work"
