@@ -285,8 +285,14 @@ impl Kernel {
             // There is only the ordinary policy, whose one priority is 0.
             SCHED_GETSCHEDULER => self.require_own(a).map(|()| 0),
             SCHED_GETPARAM => self.require_own(a).and_then(|()| user::write(b, 0_u32)),
-            SCHED_SETPARAM => require(user::read::<u32>(b)? == 0, EINVAL).map(|()| 0),
+            // No time ends a thread's turn, which Linux shows as 0.
+            SCHED_RR_GET_INTERVAL => self.require_own(a).and_then(|()| user::write(b, [0_u64; 2])),
+            SCHED_SETPARAM => {
+                self.require_own(a)?;
+                require(user::read::<u32>(b)? == 0, EINVAL).map(|()| 0)
+            }
             SCHED_SETSCHEDULER => {
+                self.require_own(a)?;
                 require(b as u32 == 0 && user::read::<u32>(c)? == 0, EPERM).map(|()| 0)
             }
             SCHED_GET_PRIORITY_MAX | SCHED_GET_PRIORITY_MIN => match a as u32 {

@@ -43,7 +43,7 @@ fn threads_and_timers_from_before_the_snapshot_go_on_in_each_call() {
 
 #[test]
 fn pipes_sockets_and_events() {
-    same(&WAITS, &[], &["pipes", "sockets", "events", "locks"]);
+    same(&WAITS, &[], &["pipes", "sockets", "events", "locks", "fifos"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod control;
 mod events;
+mod fifos;
 mod paths;
 mod pipes;
 mod poll;
@@ -153,6 +154,9 @@ impl Kernel {
         self.files.descriptions[id].users -= 1;
         if self.files.descriptions[id].users > 0 {
             return;
+        }
+        if let Some(fifo) = self.files.fifo_of(&self.files.descriptions[id].object) {
+            self.vfs.release(fifo.node);
         }
         match self.files.descriptions.remove(id).map(|it| it.object) {
             Some(Object::File(file) | Object::Generated(file, _)) => self.vfs.close(file),

@@ -3,10 +3,10 @@
 use alloc::borrow::Cow;
 use alloc::format;
 
-use dandelion_vfs::flags::{O_CLOEXEC, O_RDWR, S_IFMT, S_IFREG};
+use dandelion_vfs::flags::{O_CLOEXEC, O_PATH, O_RDWR, S_IFIFO, S_IFMT, S_IFREG};
 use dandelion_vfs::{NodeId, Rename};
 
-use super::Object;
+use super::{Object, fifos};
 use crate::errno::{EINVAL, ENOENT, ENOTDIR, EPERM, ERANGE, ESPIPE, Result, require};
 use crate::kernel::Kernel;
 use crate::user;
@@ -74,7 +74,11 @@ impl Kernel {
 
     pub(super) fn find_descriptor(&mut self, descriptor: usize) -> Result<Found> {
         match self.open_file(descriptor) {
-            Err(ESPIPE) => Ok(Found::Descriptor(descriptor)),
+            Err(ESPIPE) => {
+                let object = &self.files.descriptions[self.files.id(descriptor)?].object;
+                let fifo = self.files.fifo_of(object);
+                Ok(fifo.map_or(Found::Descriptor(descriptor), |it| Found::Node(it.node)))
+            }
             file => Ok(Found::Node(file?.node)),
         }
     }
@@ -112,6 +116,9 @@ impl Kernel {
     }
 
     pub fn open(&mut self, folder: usize, address: usize, flags: usize, mode: usize) -> Result {
+        if let Some(descriptor) = self.tasks.progress().checked_sub(1) {
+            return self.await_other_end(descriptor);
+        }
         let ((start, path), flags) = (self.at(folder, address)?, flags as u32);
         self.files.reserve()?;
         let standard = [&b"/dev/stdin"[..], b"/dev/stdout", b"/dev/stderr"]
@@ -128,8 +135,9 @@ impl Kernel {
                 None => self.vfs.open(start, &path, flags, mode as u32)?,
             };
         let object = match self.vfs.special(file.node) {
+            Some(fifos::TAG) if flags & O_PATH == 0 => return self.open_fifo(file, flags),
+            Some(fifos::TAG) | None => Object::File(file),
             Some(tag) => Object::Generated(file, self.generate(tag)),
-            None => Object::File(file),
         };
         self.files.install(object, file.flags | flags & O_CLOEXEC)
     }
@@ -147,9 +155,13 @@ impl Kernel {
         Ok(0)
     }
 
-    /// `mknodat`, which can make only a regular file.
+    /// `mknodat`, which can make only a regular file or a FIFO.
     pub fn make_node(&mut self, folder: usize, address: usize, mode: usize) -> Result {
         const CREATE_NEW: usize = 0o300;
+        if mode as u32 & S_IFMT == S_IFIFO {
+            let (start, path) = self.at(folder, address)?;
+            return Ok(self.vfs.make_special(start, &path, fifos::TAG, mode as u32).map(|_| 0)?);
+        }
         require(matches!(mode as u32 & S_IFMT, 0 | S_IFREG), EPERM)?;
         self.open(folder, address, CREATE_NEW, mode).and_then(|descriptor| self.close(descriptor))
     }

@@ -4,13 +4,14 @@ use alloc::collections::VecDeque;
 
 use dandelion_vfs::flags::{O_RDONLY, O_WRONLY};
 
+use super::fifos::Fifo;
 use super::{Buffers, Files, Object, creation_flags};
 use crate::errno::{EAGAIN, EBADF, EMSGSIZE, EPIPE, Halt, Result, require};
 use crate::kernel::Kernel;
 use crate::kernel::tasks::{SIGPIPE, Wait};
 use crate::user;
 
-const CAPACITY: usize = 64 << 10;
+pub const CAPACITY: usize = 64 << 10;
 
 /// A write of up to this size is never split.
 const ATOMIC: usize = 4096;
@@ -27,8 +28,9 @@ pub struct Pipe {
     pub capacity: usize,
     pub is_read: bool,
     pub is_written: bool,
-    /// How many descriptions lead to it.
-    ends: u8,
+    /// How many readers and writers it has.
+    pub ends: u32,
+    pub fifo: Option<Fifo>,
     /// Tells each change from the last, for `epoll`.
     pub generation: u64,
 }
@@ -52,6 +54,7 @@ impl Pipe {
             is_read: true,
             is_written: true,
             ends: 2,
+            fifo: None,
             generation: 0,
         }
     }
@@ -80,7 +83,9 @@ impl Files {
     pub(super) fn close_stream(&mut self, stream: Stream) {
         for (id, reads) in [(stream.incoming, true), (stream.outgoing, false)] {
             let Some(id) = id else { continue };
-            self.shut(id, reads);
+            if self.pipes[id].fifo.as_mut().is_none_or(|it| it.leave(reads, self.serial)) {
+                self.shut(id, reads);
+            }
             self.pipes[id].ends -= 1;
             if self.pipes[id].ends == 0 {
                 self.pipes.remove(id);

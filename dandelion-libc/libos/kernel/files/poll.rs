@@ -62,8 +62,12 @@ impl Kernel {
                     [incoming, outgoing].map(|id| id.map(|id| &self.files.pipes[id]));
                 let [has_ended, is_broken] = [incoming, outgoing]
                     .map(|it| it.is_some_and(|it| !it.is_read || !it.is_written));
+                // A FIFO has not ended for a reader that has seen no writer yet.
+                let serial = self.files.descriptions[id].serial;
+                let is_new =
+                    incoming.and_then(|it| it.fifo).is_some_and(|it| !it.has_met(true, serial));
                 let endings = match socket_type {
-                    None => flag(has_ended, HANG_UP) | flag(is_broken, ERROR),
+                    None => flag(has_ended && !is_new, HANG_UP) | flag(is_broken, ERROR),
                     Some(_) => {
                         flag(has_ended, IN | READ_HANG_UP) | flag(has_ended && is_broken, HANG_UP)
                     }

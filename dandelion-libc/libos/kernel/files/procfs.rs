@@ -156,6 +156,9 @@ impl Kernel {
                 Object::File(file) | Object::Generated(file, _) => {
                     self.vfs.path_of(file.node).unwrap_or(b"(deleted)".into())
                 }
+                ref object if let Some(fifo) = self.files.fifo_of(object) => {
+                    self.vfs.path_of(fifo.node).unwrap_or(b"(deleted)".into())
+                }
                 Object::Stream(stream) => format!(
                     "{}:[{}]",
                     if stream.socket_type.is_some() { "socket" } else { "pipe" },

@@ -66,7 +66,7 @@ struct Waiting {
     what: Wait,
     deadline: Option<u64>,
     state: State,
-    /// How many bytes it has written so far.
+    /// How far it has got, such as how many bytes it has written.
     progress: usize,
 }
 

@@ -277,7 +277,7 @@ impl Kernel {
         }
     }
 
-    pub(super) fn has_signal(&mut self) -> bool {
+    pub fn has_signal(&mut self) -> bool {
         self.next_signal().is_some()
     }
 

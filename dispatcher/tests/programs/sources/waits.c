@@ -16,6 +16,7 @@
 #include <sys/select.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -170,6 +171,42 @@ static void pipes(void) {
     show_poll(ends[1]);
 }
 
+static void *greet(void *nothing) {
+    int writer = open("fifo", O_WRONLY);
+    CHECK(write(writer, "hi", 2) == 2 && close(writer) == 0);
+    return nothing;
+}
+
+static void fifos(void) {
+    char text[8];
+    struct stat status;
+    SHOW(mkfifo("fifo", 0600));
+    SHOW(mkfifo("fifo", 0600));
+    handle(SIGALRM, 0), ualarm(20000, 20000);
+    SHOW(open("fifo", O_RDONLY));
+    ualarm(0, 0);
+    SHOW(open("fifo", O_WRONLY | O_NONBLOCK));
+
+    /* Either end may be the one that waits. */
+    for (int delay = 0; delay <= 1000; delay += 1000) {
+        pthread_t writer = start(greet, 0);
+        if (delay) usleep(delay);
+        int reader = open("fifo", O_RDONLY);
+        SHOW(read(reader, text, 8));
+        SHOW(read(reader, text, 8));
+        join(writer), close(reader);
+    }
+
+    int reader = open("fifo", O_RDONLY | O_NONBLOCK);
+    show_poll(reader);
+    int first = open("fifo", O_WRONLY), second = open("fifo", O_RDWR);
+    SHOW(unlink("fifo") + write(first, "abc", 3) + close(first));
+    SHOW(fstat(reader, &status) + status.st_mode + status.st_nlink);
+    SHOW(read(reader, text, 8));
+    SHOW(read(reader, text, 8));
+    close(second), show_poll(reader), close(reader);
+}
+
 static void sockets(void) {
     char text[8];
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
@@ -313,6 +350,6 @@ static void orphan(void) {
 static void run(const char *name) {
     SCENARIO(threads); SCENARIO(many); SCENARIO(order); SCENARIO(spin); SCENARIO(pool); SCENARIO(ask); SCENARIO(pipes);
     SCENARIO(sockets); SCENARIO(events); SCENARIO(alarms); SCENARIO(watchdog); SCENARIO(nap); SCENARIO(locks);
-    SCENARIO(deadlock); SCENARIO(orphan);
+    SCENARIO(deadlock); SCENARIO(orphan); SCENARIO(fifos);
     CHECK(!"a known scenario");
 }
