@@ -12,6 +12,7 @@ mod cluster;
 mod collection;
 mod console;
 mod count_events;
+mod cpython;
 mod crashes;
 mod damage;
 mod demo;
