@@ -104,12 +104,12 @@ pub fn tools(bench: &mut Bench) -> Result<()> {
         ),
         ("xz, 4 MB", "xz", &["-T1"], lines(4_000_000), Goal::Times(Some(1.1))),
     ] {
-        let (path, args) = (format!("/usr/bin/{name}"), [&[name], arguments].concat());
+        let path = format!("/usr/bin/{name}");
         if bench
             .report
             .unless_missing(
                 work,
-                stage.deploy(name, &format!("binary = \"{path}\"\nargs = {args:?}")),
+                stage.deploy(name, &format!("binary = \"{path}\"\nargs = {arguments:?}")),
             )
             .is_some()
         {
