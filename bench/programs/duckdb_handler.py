@@ -1,5 +1,7 @@
 """Groups as many generated rows as the request says, on one thread."""
 
+# mypy: disable-error-code="import-not-found, import-untyped"
+
 import duckdb
 
 QUERY = """
