@@ -9,7 +9,6 @@ use dandelion_rewrite::go::{
     WIDE_THREAD_GENERATOR,
 };
 use dandelion_vfs::clock::{ClockId, SECOND, YEAR_2000};
-use dandelion_vfs::random::split_mix;
 
 use crate::errno::{ENOSYS, Result};
 use crate::kernel::Kernel;
@@ -72,10 +71,10 @@ impl Kernel {
         }
         self.space().expect_arenas();
         let seed = user::bytes_mut(self.process.random_address, 16)?;
-        match (has_flag(HAS_GO_HOOKS), has_flag(DETERMINISTIC | FIXED_HASH_KEYS)) {
-            (false, _) => self.world().random_bytes(seed),
-            (true, false) => self.world().hash_keys(seed),
-            (true, true) => split_mix(&mut 1, seed),
+        if has_flag(HAS_GO_HOOKS) {
+            self.world().hash_keys(seed);
+        } else {
+            self.world().random_bytes(seed);
         }
         Ok(())
     }

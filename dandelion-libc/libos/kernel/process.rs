@@ -32,6 +32,8 @@ pub struct Process {
     /// Where the bytes of `AT_RANDOM` are.
     pub random_address: usize,
     pub has_go_runtime: bool,
+    /// Whether the program is jq, and has yet to draw the key of its hash tables.
+    awaits_jq_key: bool,
 }
 
 #[derive(PartialEq, Eq)]
@@ -52,6 +54,7 @@ impl Process {
             auxiliary: 0..0,
             random_address: 0,
             has_go_runtime: false,
+            awaits_jq_key: false,
         }
     }
 
@@ -94,10 +97,20 @@ impl Kernel {
             split_mix(&mut 1, buffer);
             self.process.note_libc_start(false);
             self.process.libc_code *= usize::from(len != 8);
+        } else if core::mem::take(&mut self.process.awaits_jq_key) && len == 4 {
+            self.world().hash_keys(buffer);
         } else if len > 0 {
             self.world().random_bytes(buffer);
         }
         Ok(len)
+    }
+
+    /// jq draws a key for its hash tables before it compiles its filter, which takes most of its time. No output depends
+    /// on the key, so that need not end start-up.
+    pub fn note_library(&mut self, name: &[u8]) {
+        self.process.awaits_jq_key |= name.starts_with(b"libjq.so")
+            && dandelion_vfs::binary_path(&self.vfs.host)
+                .is_some_and(|path| path.ends_with(b"/jq"));
     }
 
     pub fn prlimit(&mut self, resource: usize, new: usize, old: usize) -> Result {

@@ -3,8 +3,8 @@
 
 use dandelion_abi::archive::Table;
 use dandelion_abi::program::{
-    ASKED_CLOCK, ASKED_PROCESS_ID, ASKED_RANDOM, DETERMINISTIC, FROZEN, GRANTED, IS_RUNTIME,
-    JOINS_BYTES, JOINS_LINES, PAUSES, SHARES_START_UP,
+    ASKED_CLOCK, ASKED_PROCESS_ID, ASKED_RANDOM, DETERMINISTIC, FIXED_HASH_KEYS, FROZEN, GRANTED,
+    IS_RUNTIME, JOINS_BYTES, JOINS_LINES, PAUSES, SHARES_START_UP,
 };
 use dandelion_vfs::clock::{Clock, ClockId, Determinism, READING, SECOND, YEAR_2000};
 use dandelion_vfs::random::{self, FIRST_PROCESS_ID, Phase, Random};
@@ -178,8 +178,12 @@ impl World {
         self.random.fill_deterministic(buffer);
     }
 
-    /// Secret bytes for the keys of a runtime's hash tables. Drawing them does not end start-up.
+    /// Bytes for the keys of a runtime's hash tables, which are secret unless they are to be fixed. Drawing them does not
+    /// end start-up.
     pub fn hash_keys(&mut self, buffer: &mut [u8]) {
+        if has_flag(DETERMINISTIC | FIXED_HASH_KEYS) {
+            return random::split_mix(&mut 1, buffer);
+        }
         self.random.fill_secret(&platform::seed(), self.phase(), buffer);
     }
 

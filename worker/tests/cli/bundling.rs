@@ -69,6 +69,8 @@ fn jq_and_sqlite_give_what_they_give_natively() {
         let line = format!("run {program} -- {argument}");
         assert_eq!(scratch.command(&line).feed(input.as_bytes()).text(), native);
     }
+    let timed = scratch.command("run /usr/bin/jq --timing -- .").feed(b"1");
+    assert!(!timed.success().stderr.contains("random bytes"), "the filter is in the snapshot");
 }
 
 #[test]

@@ -29,6 +29,7 @@ impl Kernel {
         offset: usize,
     ) -> Result<()> {
         let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        self.note_library(name);
         if !REWRITTEN.iter().any(|start| name.starts_with(start)) {
             return Ok(());
         } else if name.starts_with(REWRITTEN[0]) {
