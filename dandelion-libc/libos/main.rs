@@ -19,6 +19,10 @@ extern crate freestanding;
 #[cfg_attr(target_arch = "x86_64", path = "arch/x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "arch/aarch64.rs")]
 mod arch;
+#[expect(unsafe_code, reason = "is assembly")]
+#[cfg_attr(target_arch = "x86_64", path = "entry/x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "entry/aarch64.rs")]
+mod entry;
 #[expect(unsafe_code, reason = "is a variable without a lock")]
 mod global;
 #[expect(unsafe_code, reason = "is the allocator")]
