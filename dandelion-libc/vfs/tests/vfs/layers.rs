@@ -34,7 +34,7 @@ fn a_later_layer_wins_and_folders_merge() {
     assert_eq!(errno(get(vfs, "/usr/gone/x")), Some(Errno::ENOTDIR));
     assert_eq!(names(vfs, "/usr"), ["a", "bin", "empty", "gone", "lib", "lib.txt", "b"]);
     assert_eq!(names(vfs, "/"), ["lib", "usr", "etc", "app", "in", "out", "tmp", "dev"]);
-    assert_eq!(names(vfs, "/tmp"), [""; 0]);
+    assert_eq!(names(vfs, "/tmp"), ["x"]);
 
     let mut usr = vfs.open(ROOT, b"/usr", O_RDONLY, 0).unwrap();
     while let Some((name, number)) = next_entry(vfs, &mut usr) {
