@@ -9,6 +9,8 @@
 //!   windows and implicit inputs; then those four. Each input is [`INLINE`] and a set, or [`PREVIOUS`] or
 //!   [`PREVIOUS_ITEM`] and an output's index. See also [`Window`](crate::window::Window) and
 //!   [`Implicit`](crate::program::Implicit), which only a program has.
+//!   A call that is resumed has [`RESUMED`] for its inputs, and then the lengths and the bytes of its continuation and its
+//!   [`Resumption`](crate::wait::Resumption).
 //! - **Setup data**: what the engine needs to load a new context, in a form that is up to the backend.
 //!   The engine reads that of all calls before it runs any.
 //! - **Reply**: the fault's cause (0 for success), value and instruction; the clock ticks used; the resident
@@ -43,6 +45,8 @@ pub const INLINE: usize = 0;
 pub const PREVIOUS: usize = 1;
 /// The same, and it must be exactly one item.
 pub const PREVIOUS_ITEM: usize = 2;
+/// The call has no inputs, and goes on from a continuation.
+pub const RESUMED: usize = 3;
 
 /// The number of words before a reply's outputs.
 pub const REPLY_WORDS: usize = 8;

@@ -39,6 +39,8 @@ numbered! {
         OutputsTooLarge,
         /// Its output tables point outside its memory, at the address in the value.
         ForgedOutput,
+        /// Its continuation, or its wait, is not one that the library OS could have given.
+        ForgedWait,
         /// An output name, at the address in the value, is not UTF-8.
         OutputName,
         /// It read the address in the value.

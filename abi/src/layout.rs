@@ -109,6 +109,8 @@ pub struct Layout {
     pub libos: Libos,
     /// 1 for a *starter*: an image that runs a program only up to its snapshot. Its one output is its memory.
     pub is_starter: usize,
+    /// 1 if a call may end by waiting. Its outputs are then empty sets, its wait and its continuation.
+    pub may_wait: usize,
     /// The bounds of its capabilities.
     pub compartment: Compartment,
     /// Its memory limit, which also bounds its outputs.
@@ -225,7 +227,17 @@ impl Layout {
         let Compartment { base, gate, return_slot, code, data } = self.compartment;
         [entry, system_data, stderr, system_call, exception, request, paging, own[0], own[1]]
             .into_iter()
-            .chain([is_starter, base, gate, return_slot, code[0], code[1], data[0], data[1]])
+            .chain([
+                is_starter,
+                self.may_wait,
+                base,
+                gate,
+                return_slot,
+                code[0],
+                code[1],
+                data[0],
+                data[1],
+            ])
             .chain([memory, room])
             .chain(ok_exit)
             .chain([input_count, output_count, names_len])

@@ -1,6 +1,6 @@
 //! The memory layouts that the worker, its engines and functions agree on.
 //!
-//! Stored functions depend on [`tables`] and [`archive`], so those must stay compatible. The rest is
+//! Stored functions depend on [`tables`], [`archive`] and [`message`], so those must stay compatible. The rest is
 //! private to one build: the engines are embedded in the worker, so both sides always change together.
 
 #![no_std]
@@ -11,10 +11,12 @@ pub mod channel;
 pub mod engine;
 pub mod fault;
 pub mod layout;
+pub mod message;
 pub mod morello;
 pub mod paging;
 pub mod program;
 pub mod tables;
+pub mod wait;
 pub mod window;
 pub mod wire;
 pub mod x86;
@@ -60,6 +62,8 @@ pub trait Sink {
     fn item(&mut self, item: ItemRef<'_>);
     /// The set is complete.
     fn end_set(&mut self);
+    /// The next set is one unnamed item, whose bytes `fill` gives in pieces of whole words.
+    fn gathered_set(&mut self, fill: impl FnOnce(&mut dyn FnMut(&[u8])));
 }
 
 /// Every address, length and table field is one machine word.

@@ -20,6 +20,11 @@ pub const EXIT_NEEDS_WRITABLE_CODE: i32 = 262;
 /// The exit code for [`NeedsAddresses`](crate::fault::Cause::NeedsAddresses).
 pub const EXIT_NEEDS_ADDRESSES: i32 = 263;
 
+/// The exit code with which a program that [may](MAY_WAIT) waits. `output_items` in its system data then points to an
+/// item with its [`Wait`](crate::wait::Wait). Its [`Resumption`](crate::wait::Resumption) is put at `heap_start`, which
+/// is then moved to the end of that.
+pub const EXIT_WAITING: i32 = 264;
+
 /// Set in an output's key by a program that gave it none.
 pub const NO_KEY: usize = 1 << 32;
 
@@ -103,6 +108,8 @@ pub const HAS_WRITABLE_CODE: usize = 256;
 pub const CAN_GET_WRITABLE_CODE: usize = 512;
 /// A flag of the manifest: the program can be run again in a larger address space.
 pub const CAN_GET_ADDRESSES: usize = 1024;
+/// A flag of the manifest: it has `calls`, and so may wait for replies and for time to pass.
+pub const MAY_WAIT: usize = 2048;
 /// A flag of the manifest: it is a Go program, whose runtime the loader has hooked.
 pub const HAS_GO_HOOKS: usize = 1 << 16;
 
@@ -132,6 +139,8 @@ pub const ASKED_PROCESS: usize = 16;
 pub const ASKED_WRITABLE_CODE: usize = 32;
 /// The bit for a system call that the library OS lacks.
 pub const ASKED_OTHER: usize = 64;
+/// A further bit: since the program was last resumed, it has depended on the time at which that happened.
+pub const USED_TIME: usize = 128;
 /// The bits for the requests that are granted. Their answers all derive from the [`Implicit`] inputs.
 pub const GRANTED: usize = 0b111;
 

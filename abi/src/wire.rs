@@ -105,6 +105,15 @@ impl Sink for Writer<'_> {
     fn end_set(&mut self) {
         self.patch(self.set_start - WORD, [self.len - self.set_start]);
     }
+
+    fn gathered_set(&mut self, fill: impl FnOnce(&mut dyn FnMut(&[u8]))) {
+        self.begin_set(1);
+        self.words([NO_KEY, 0, 0]);
+        let start = self.len;
+        fill(&mut |piece| self.bytes(piece));
+        self.patch(start - WORD, [self.len - start]);
+        self.end_set();
+    }
 }
 
 impl<'a> Reader<'a> {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dandelion_abi::program::Implicit;
-use dandelion_data::{Outputs, Set};
+use dandelion_data::{Bytes, Outputs, Set};
 use dandelion_memory_domains::Diagnostics;
 use smallvec::SmallVec;
 
 use crate::asked::Asked;
+use crate::continuation::{Continuation, Interruption, Resumed};
 use crate::failure::Failure;
 use crate::function::Function;
 use crate::implicit::{Preset, new_seed};
@@ -26,12 +27,28 @@ pub struct Call {
     pub inputs: SmallVec<[Input; 2]>,
     /// Without it, a program gets the time at which it starts and a new seed.
     pub preset: Option<Box<Preset>>,
+    /// Set if it goes on after a wait. It then has no inputs.
+    pub resumed: Option<Box<Resumed>>,
 }
 
 impl Call {
     /// A call with new implicit inputs.
     pub fn new(function: Arc<Function>, inputs: impl IntoIterator<Item = Input>) -> Self {
-        Self { function, inputs: inputs.into_iter().collect(), preset: None }
+        Self { function, inputs: inputs.into_iter().collect(), preset: None, resumed: None }
+    }
+
+    /// A call that goes on from `continuation` with a [`Resumption`](dandelion_abi::wait::Resumption). It has `used` this
+    /// much of its timeout.
+    pub fn resuming(continuation: Continuation, resumption: Bytes, used: Duration) -> Self {
+        let call = Self::new(continuation.function.clone(), []);
+        Self { resumed: Some(Box::new(Resumed { continuation, resumption, used })), ..call }
+    }
+
+    /// For how long it may run now.
+    #[inline]
+    pub(crate) fn time_left(&self) -> Duration {
+        let used = self.resumed.as_ref().map_or(Duration::ZERO, |it| it.used);
+        self.function.timeout().saturating_sub(used)
     }
 
     /// The first reading of its virtual clock, if it starts `now`.
@@ -86,6 +103,8 @@ pub struct Report {
     pub records: SmallVec<[Record; 1]>,
     /// The outputs of the last of those.
     pub outputs: Outputs,
+    /// Set if the last of those has not ended after all. Such a call is always alone in its chain.
+    pub interruption: Option<Box<Interruption>>,
     /// Why the call after them failed, if it ran.
     pub failure: Option<Box<Failure>>,
     /// How long the failed call had the engine, if that is known.
@@ -112,6 +131,12 @@ pub struct Record {
 }
 
 impl Report {
+    /// The report on a call that cannot be resumed.
+    pub(crate) fn starting_over() -> Self {
+        let interruption = Some(Box::new(Interruption::StartsOver));
+        Self { records: [Record::default()].into(), interruption, ..Self::default() }
+    }
+
     /// Adds the record of the call whose outputs it has just been given.
     pub fn add(&mut self, record: Record) {
         self.records.push(Record {

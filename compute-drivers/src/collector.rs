@@ -11,6 +11,9 @@ use crate::file_table::FileTable;
 /// Why outputs were not collected: a failure, or `None` if they exceed the limit on copying.
 pub(crate) type Uncollected = Option<Box<Failure>>;
 
+/// The room that a gathered item starts out with.
+const GATHERED: usize = 64 << 10;
+
 /// Shares the outputs that lie in the file table, and copies the rest.
 pub(crate) struct Collector<'a> {
     files: &'a mut FileTable,
@@ -70,5 +73,13 @@ impl Sink for Collector<'_> {
             _ => std::mem::take(&mut self.items).into_vec().into(),
         };
         self.outputs.push(set);
+    }
+
+    fn gathered_set(&mut self, fill: impl FnOnce(&mut dyn FnMut(&[u8]))) {
+        let (room, mut bytes) = (*self.room.as_ref().unwrap_or(&0), Vec::with_capacity(GATHERED));
+        // Once it is over the limit, `item` refuses it.
+        fill(&mut |piece| bytes.extend_from_slice(if bytes.len() <= room { piece } else { &[] }));
+        self.item(ItemRef { name: &[], key: None, data: Data::Here(&bytes) });
+        self.end_set();
     }
 }

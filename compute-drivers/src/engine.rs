@@ -19,7 +19,9 @@ use std::time::Duration;
 
 use dandelion_data::Item;
 
-use crate::call::{Chain, Input, Report};
+use crate::call::{Call, Chain, Input, Report};
+use crate::context_cache::QUICK_BYTES;
+use crate::continuation::Resumed;
 use crate::driver::{Driver, Overhead, Status};
 use crate::function::Function;
 
@@ -95,7 +97,7 @@ impl Engine {
         match repeats.map(|calls| self.0.overhead(calls[0].function.latest())).max() {
             None | Some(Overhead::Slow) => Overhead::Slow,
             Some(Overhead::QuickLoad) if chain.len() > 1 => Overhead::Slow,
-            Some(overhead) if chain.iter().flat_map(|call| &call.inputs).all(is_small) => overhead,
+            Some(overhead) if chain.iter().all(has_small_inputs) => overhead,
             Some(_) => Overhead::Slow,
         }
     }
@@ -116,9 +118,7 @@ impl Engine {
         let mut reports = self.0.run(chains);
         // A first call that has found its function lacking has not been reported, and goes to the successor.
         let mut chains = Cow::Borrowed(chains);
-        while reports.is_empty()
-            && chains.iter().flatten().any(|call| call.function.is_superseded())
-        {
+        while reports.is_empty() && chains.iter().flatten().any(is_outdated) {
             update(chains.to_mut());
             reports = self.0.run(&chains);
         }
@@ -131,11 +131,23 @@ impl Engine {
     }
 }
 
+/// A continuation fits only the version that gave it.
+fn is_outdated(call: &Call) -> bool {
+    call.function.is_superseded() && call.resumed.is_none()
+}
+
 /// Sends each call to the latest version of its function.
 fn update(chains: &mut [Chain]) {
-    for call in chains.iter_mut().flatten().filter(|call| call.function.is_superseded()) {
+    for call in chains.iter_mut().flatten().filter(|call| is_outdated(call)) {
         call.function = call.function.latest().clone();
     }
+}
+
+fn has_small_inputs(call: &Call) -> bool {
+    let is_quick = |it: &Resumed| {
+        it.parts().iter().all(|it| it.len() <= QUICK_BYTES) && !call.function.is_superseded()
+    };
+    call.inputs.iter().all(is_small) && call.resumed.as_deref().is_none_or(is_quick)
 }
 
 fn is_small(input: &Input) -> bool {

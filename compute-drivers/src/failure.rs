@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::layout::MAX_RUNS;
-use dandelion_abi::program::GRANTED;
+use dandelion_abi::program::{ASKED_SOCKET, GRANTED};
 use dandelion_abi::tables::{STDERR_KEPT, low_half};
 use dandelion_data::units::{Size, Span};
 use dandelion_data::{Code, Error, NoRoom};
@@ -201,6 +201,7 @@ impl Failure {
             Cause::ForgedOutput => {
                 format!("gave an output that reaches outside its memory, from {}", place(value))
             }
+            Cause::ForgedWait => "has overwritten the library OS, and cannot be resumed".into(),
             Cause::OutputName => "gave an output whose name is not UTF-8".into(),
             Cause::Read => format!("read from {}, outside its memory", place(value)),
             Cause::Write => format!("wrote to {}, outside its writable memory", place(value)),
@@ -258,8 +259,13 @@ impl Failure {
         self.asked = Asked(asked);
         let refused: Vec<_> = Asked(asked & !GRANTED).words().collect();
         if !refused.is_empty() {
+            let fix = if asked & ASKED_SOCKET == 0 {
+                ""
+            } else {
+                "; for HTTP, give it `calls = [\"system_HTTP\"]`"
+            };
             self.detail += &format!(
-                " (it had asked for {}, which a pure function cannot have)",
+                " (it had asked for {}, which a pure function cannot have{fix})",
                 refused.join(" and ")
             );
         }

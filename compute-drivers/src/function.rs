@@ -57,11 +57,12 @@ impl Function {
         Self {
             id,
             code,
+            // A window would not outlast a wait.
+            needs_copies: interface.may_wait.into(),
             interface,
             timeout,
             pool: POOL.clone(),
             buffers: Some(BUFFERS.clone()),
-            needs_copies: AtomicBool::new(false),
             successor: OnceLock::new(),
             unshareable: OnceLock::new(),
             images: Mutex::default(),

@@ -23,6 +23,7 @@ mod cheri;
 mod code;
 mod collector;
 mod context_cache;
+mod continuation;
 #[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
 mod cursor;
 mod driver;
@@ -52,6 +53,7 @@ pub use backends::{BACKENDS, Unavailable, inspect, preferred_backends, probe, pr
 pub use budget_share::BudgetShare;
 pub use call::{Call, Chain, Input, Record, Report};
 pub use code::{Code, InvalidFunction, file_in_memory};
+pub use continuation::{Continuation, Interruption, Resumed};
 pub use dandelion_abi::fault::Cause;
 pub use dandelion_abi::program::Implicit;
 pub use dandelion_memory_domains::{

@@ -166,11 +166,9 @@ impl<D: Driver> Driver for Snapshots<D> {
         match first.and_then(|function| Some((function, function.load().ok()?))) {
             Some((function, image)) if image.layout().is_starter != 0 => {
                 let Interface { inputs, deployment, .. } = function.interface();
-                let call = Call {
-                    function: Arc::new(function.starter(&image)),
-                    inputs: inputs.iter().map(|_| Input::Set(Set::default())).collect(),
-                    preset: Some(Box::new((*deployment).into())),
-                };
+                let inputs = inputs.iter().map(|_| Input::Set(Set::default()));
+                let call = Call::new(Arc::new(function.starter(&image)), inputs);
+                let call = Call { preset: Some(Box::new((*deployment).into())), ..call };
                 let chains = [smallvec![call]];
                 self.start_with(&chains, &image);
                 self.starter = Some(Starter { image, chains, reports: Vec::new() });
@@ -189,8 +187,11 @@ impl<D: Driver> Driver for Snapshots<D> {
         // Calls are pure, so a chain that is not reported simply runs again. Reports go by their order, so none
         // may follow one that is withdrawn.
         let mut kept = before;
-        while let Some(report) = reports.get(kept).filter(|_| !self.has_withdrawn) {
-            self.has_withdrawn = chains.get(self.reported).is_some_and(|it| escalate(it, report));
+        while let Some(report) = reports.get_mut(kept).filter(|_| !self.has_withdrawn) {
+            match chains.get(self.reported).filter(|it| escalate(it, report)) {
+                Some(chain) if chain[0].resumed.is_some() => *report = Report::starting_over(),
+                chain => self.has_withdrawn = chain.is_some(),
+            }
             self.reported += 1;
             kept += usize::from(!self.has_withdrawn);
         }

@@ -30,6 +30,14 @@ enum {
     /* () keeps the monotonic clock from jumping to the time of each call. It then shows nothing of that time, and so
      * reading it does not count. DANDELION_SYS_DEADLINE_BASE still jumps. */
     DANDELION_SYS_STEADY_CLOCK,
+    /* (request, size) starts a call, and gives a descriptor that `poll` finds readable once the reply is there. Closing
+     * it cancels the call. The encoding is in abi/src/message.rs. It fails with EPERM in a function without `calls`. */
+    DANDELION_SYS_CALL,
+    /* (descriptor, buffer, room) waits for that reply, and gives its size. If it fits, it is copied and the descriptor
+     * is closed. With a descriptor that is not blocking, it fails with EAGAIN in place of waiting. */
+    DANDELION_SYS_REPLY,
+    /* (descriptor) closes it. In Wasm it is not a descriptor of WASI's, so only this can. */
+    DANDELION_SYS_CANCEL,
 };
 
 enum {
@@ -41,16 +49,16 @@ enum {
 
 #ifdef __wasm__
 /* In Wasm, wasm/calls.c implements them with imports. */
-long dandelion_call(long number, long first, long second, long third);
+long dandelion_syscall(long number, long first, long second, long third);
 #elif defined __aarch64__
-static inline long dandelion_call(long number, long first, long second, long third) {
+static inline long dandelion_syscall(long number, long first, long second, long third) {
     register long x0 __asm__("x0") = first, x1 __asm__("x1") = second, x2 __asm__("x2") = third, x8 __asm__("x8") = number;
     __asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x8) : "memory");
     return x0;
 }
 #else
 /* The loader turns a `syscall` that is followed by this comparison into a jump. */
-static inline long dandelion_call(long number, long first, long second, long third) {
+static inline long dandelion_syscall(long number, long first, long second, long third) {
     __asm__ volatile("syscall\n cmp $-4096, %%rax"
                      : "+a"(number)
                      : "D"(first), "S"(second), "d"(third)

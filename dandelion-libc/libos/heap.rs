@@ -3,7 +3,9 @@
 //! It takes the heap after the call's inputs, so a short call writes to few pages. Small blocks come in powers of
 //! two, each with a free list. Larger ones are cut to size from a sorted list of holes.
 
+use alloc::vec::Vec;
 use core::alloc::{GlobalAlloc, Layout};
+use core::ops::Range;
 use core::ptr;
 
 use dandelion_abi::PAGE;
@@ -60,6 +62,19 @@ pub fn open() {
 /// The end of what is in use.
 pub fn used() -> usize {
     HEAP.with(|heap| heap.next)
+}
+
+/// Takes the bytes that the engine has put at the end of what is in use.
+pub fn adopt(range: Range<usize>) -> Vec<u8> {
+    // As a large block, so that freeing it gives the addresses back.
+    let size = range.len().max(LARGEST + 1).next_multiple_of(ALIGNMENT);
+    let block = HEAP.with(|heap| heap.bump(size).inspect(|_| heap.committed += size));
+    if block != Some(range.start) {
+        platform::note_out_of_memory();
+        platform::fail(1);
+    }
+    // SAFETY: it is a block of this heap of that size, and the engine has filled the range.
+    unsafe { Vec::from_raw_parts(ptr::with_exposed_provenance_mut(range.start), range.len(), size) }
 }
 
 /// Promises `bytes` of memory, if the call has them.

@@ -4,7 +4,7 @@ use core::ops::Range;
 use core::{ptr, slice};
 
 use dandelion_abi::paging::{Exception, Mapping, Paging, Request};
-use dandelion_abi::program::{ASKED_OTHER, EXIT_PAUSED, Manifest, Seed};
+use dandelion_abi::program::{ASKED_OTHER, EXIT_PAUSED, EXIT_WAITING, Manifest, Seed};
 use dandelion_abi::tables::{EXIT_OUT_OF_MEMORY, ItemEntry, STDERR_KEPT, SetEntry, SystemData};
 use dandelion_rewrite::Patch;
 
@@ -261,6 +261,23 @@ pub fn pause(used: usize) {
     if had_run_out {
         note_out_of_memory();
     }
+}
+
+/// Ends the call with a [`Wait`](dandelion_abi::wait::Wait), and with the heap in use up to `used`. Returns when the call
+/// is resumed, with the addresses of its [`Resumption`](dandelion_abi::wait::Resumption).
+pub fn wait(wait: &[u8], used: usize) -> Range<usize> {
+    let (data, data_len) = (wait.as_ptr().expose_provenance(), wait.len());
+    let item = ItemEntry { data, data_len, ..ItemEntry::default() };
+    let exit_code = SYSTEM.with(|system| {
+        (system.heap_start, system.output_items) = (used, ptr::from_ref(&item).expose_provenance());
+        core::mem::replace(&mut system.exit_code, EXIT_WAITING as usize)
+    });
+    arch::pause();
+    core::hint::black_box(&item);
+    SYSTEM.with(|system| {
+        system.exit_code = exit_code;
+        used..system.heap_start
+    })
 }
 
 /// Shows the engine the program's mappings. This must follow each change, before the program's memory is touched.

@@ -7,7 +7,7 @@
 #include "../common/items.h"
 
 static long call(long number, long first, long second, long third) {
-    long result = dandelion_call(number, first, second, third);
+    long result = dandelion_syscall(number, first, second, third);
     if (result == -ENOSYS) dandelion_fail("this program uses dandelion.h; run it with `dandelion run`");
     return result;
 }

@@ -34,10 +34,10 @@ bool prepare_call(PyObject *handler) {
     /* There is one for each input, so they fit. */
     plan.count = PyList_Size(parameters);
     plan.positional_count = plan.count - PyTuple_Size(plan.keywords);
-    plan.output_count = dandelion_call(DANDELION_SYS_COUNT, 1, 0, 0);
+    plan.output_count = dandelion_syscall(DANDELION_SYS_COUNT, 1, 0, 0);
     plan.stdout_set = -1;
     for (Py_ssize_t set = 0; set < plan.output_count; set++) {
-        if (strcmp((const char *)dandelion_call(DANDELION_SYS_NAME, 1, set, 0), "stdout") == 0) plan.stdout_set = set;
+        if (strcmp((const char *)dandelion_syscall(DANDELION_SYS_NAME, 1, set, 0), "stdout") == 0) plan.stdout_set = set;
     }
     for (Py_ssize_t i = 0; i < plan.count; i++) {
         parameter *next = &plan.parameters[i];
@@ -82,7 +82,7 @@ static PyObject *value_of(Py_ssize_t index, const dandelion_item *items, long po
 static PyObject *argument(Py_ssize_t index) {
     const parameter *wanted = &plan.parameters[index];
     const dandelion_item *items = NULL;
-    long count = dandelion_call(DANDELION_SYS_INPUT, wanted->set, (long)&items, 0);
+    long count = dandelion_syscall(DANDELION_SYS_INPUT, wanted->set, (long)&items, 0);
     if (count == 0 && wanted->fallback != NULL) return wanted->fallback;
     if (!wanted->is_list) {
         return count == 1 ? value_of(index, items, 0) : PyObject_CallMethod(plan.handler, "reject_count", "nl", index, count);
@@ -158,14 +158,14 @@ static bool put_item(Py_ssize_t set, PyObject *value) {
     long flags = DANDELION_OUTPUT_LASTS;
     Py_IncRef(value);
     if (is_a(value, plan.item_type)) value = unpack(value, &item, &flags);
-    return value != NULL && encode(set, value, &item) && dandelion_call(DANDELION_SYS_OUTPUT, set, (long)&item, flags) == 0;
+    return value != NULL && encode(set, value, &item) && dandelion_syscall(DANDELION_SYS_OUTPUT, set, (long)&item, flags) == 0;
 }
 
 static bool put_set(Py_ssize_t set, PyObject *value) {
     if (value == Py_None) return true;
     if (!is_a(value, &PyList_Type)) return put_item(set, value);
     /* Even an empty list takes the place of what was printed. */
-    dandelion_call(DANDELION_SYS_OUTPUT, set, 0, 0);
+    dandelion_syscall(DANDELION_SYS_OUTPUT, set, 0, 0);
     for (Py_ssize_t i = 0; i < PyList_Size(value); i++) {
         PyObject *member = as_line(set, PyList_GetItem(value, i));
         if (member == NULL || !put_item(set, member)) return false;
@@ -187,7 +187,7 @@ static bool put_result(PyObject *result) {
 bool make_call(void) {
     PyObject *arguments = PyTuple_New(plan.positional_count), *keywords = plan.positional_count < plan.count ? PyDict_New() : NULL;
     if (arguments == NULL || (keywords == NULL && plan.positional_count < plan.count)) return false;
-    dandelion_call(DANDELION_SYS_READY, 0, 0, 0);
+    dandelion_syscall(DANDELION_SYS_READY, 0, 0, 0);
     for (Py_ssize_t i = 0; i < PyList_Size(plan.fork_hooks); i++) {
         if (PyObject_CallNoArgs(PyList_GetItem(plan.fork_hooks, i)) == NULL) return false;
     }

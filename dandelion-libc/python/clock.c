@@ -45,7 +45,7 @@ EXPORTED int clock_gettime(int clock, struct timespec *time) {
     if (clock != CLOCK_MONOTONIC || !is_from_interpreter || is_in_time_module) return read_clock(clock, time);
     settle_clock();
     has_uncounted_reading = true;
-    long now = dandelion_call(DANDELION_SYS_DEADLINE_BASE, 0, 0, 0);
+    long now = dandelion_syscall(DANDELION_SYS_DEADLINE_BASE, 0, 0, 0);
     *time = (struct timespec){now / SECOND, now % SECOND};
     return 0;
 }

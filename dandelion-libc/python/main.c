@@ -33,7 +33,7 @@ static int start_interpreter(int count, char **arguments) {
     if (strstr(Py_GetVersion(), "free-threading") != NULL) {
         static const char REFUSAL[] = "this Python is a free-threaded build, which functions cannot use; choose one with the GIL\n";
         write(2, REFUSAL, sizeof REFUSAL - 1);
-        dandelion_call(DANDELION_SYS_REFUSE, 0, 0, 0);
+        dandelion_syscall(DANDELION_SYS_REFUSE, 0, 0, 0);
     }
     given.only_checks = getenv(CHECK_ONLY) != NULL;
     given.warms_up = getenv(WARM_UP) != NULL && !given.only_checks;
@@ -85,7 +85,7 @@ static PyObject *finish(bool has_succeeded) {
 
 static _Noreturn void refuse(void) {
     show_error();
-    dandelion_call(DANDELION_SYS_REFUSE, 0, 0, 0);
+    dandelion_syscall(DANDELION_SYS_REFUSE, 0, 0, 0);
     _exit(1);
 }
 
@@ -130,7 +130,7 @@ PyObject *run(PyObject *module, PyObject *nothing) {
     if (loaded == NULL) refuse();
     if (given.only_checks) _exit(PyObject_CallMethod(start_module, "report_seeds", NULL) == NULL);
     settle_clock();
-    dandelion_call(DANDELION_SYS_FORGET, 0, 0, 0);
+    dandelion_syscall(DANDELION_SYS_FORGET, 0, 0, 0);
     if (PyObject_HasAttrString(loaded, "plan")) return run_handler(loaded);
     PyObject *globals = PyModule_GetDict(PyImport_AddModule("__main__"));
     return finish(PyEval_EvalCode(loaded, globals, globals) != NULL);

@@ -3,10 +3,10 @@
 
 static PyObject *set_names(PyObject *module, PyObject *are_outputs) {
     (void)module;
-    long side = are_outputs == Py_True, count = dandelion_call(DANDELION_SYS_COUNT, side, 0, 0);
+    long side = are_outputs == Py_True, count = dandelion_syscall(DANDELION_SYS_COUNT, side, 0, 0);
     PyObject *names = PyList_New(count);
     for (long set = 0; names != NULL && set < count; set++) {
-        PyObject *name = PyUnicode_FromString((const char *)dandelion_call(DANDELION_SYS_NAME, side, set, 0));
+        PyObject *name = PyUnicode_FromString((const char *)dandelion_syscall(DANDELION_SYS_NAME, side, set, 0));
         if (name == NULL || PyList_SetItem(names, set, name) < 0) return NULL;
     }
     return names;
@@ -26,7 +26,7 @@ static PyObject *environment(PyObject *module, PyObject *nothing) {
 static PyObject *starting(PyObject *module, PyObject *nothing) {
     (void)module, (void)nothing;
     settle_clock();
-    dandelion_call(DANDELION_SYS_STARTING, 0, 0, 0);
+    dandelion_syscall(DANDELION_SYS_STARTING, 0, 0, 0);
     return none();
 }
 

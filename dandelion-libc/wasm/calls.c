@@ -11,6 +11,9 @@ IMPORT(item_count)(long set, long *count);
 IMPORT(item_sizes)(long set, long index, dandelion_item *item);
 IMPORT(item_copy)(long set, long index, const char *name, void *data);
 IMPORT(item_add)(long set, long item, long flags);
+IMPORT(call_start)(long request, long size, long *number);
+IMPORT(call_reply)(long number, long buffer, long room, long *size);
+IMPORT(call_cancel)(long number);
 
 enum { MAX_SETS = 64, ALIGNMENT = 128 };
 
@@ -45,11 +48,14 @@ static long input(long set, const dandelion_item **result) {
     return count;
 }
 
-long dandelion_call(long number, long first, long second, long third) {
+long dandelion_syscall(long number, long first, long second, long third) {
     switch (number) {
     case DANDELION_SYS_COUNT: return dandelion_set_count(first, &second) == 0 ? second : -1;
     case DANDELION_SYS_INPUT: return input(first, (const dandelion_item **)second);
     case DANDELION_SYS_OUTPUT: return dandelion_item_add(first, second, third) == 0 ? 0 : -1;
+    case DANDELION_SYS_CALL: return dandelion_call_start(first, second, &third) == 0 ? third : -1;
+    case DANDELION_SYS_REPLY: return dandelion_call_reply(first, second, third, &third) == 0 ? third : -1;
+    case DANDELION_SYS_CANCEL: return dandelion_call_cancel(first) == 0 ? 0 : -1;
     default: return -1;
     }
 }

@@ -31,3 +31,6 @@ pub const MAX_SLEEP: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
 /// The most compositions that may have a `schedule` or a `queue`.
 pub const MAX_TRIGGERS: usize = 1000;
+
+/// How many times in all the functions of one run may wait.
+pub const MAX_WAITS: usize = 1_000_000;

@@ -38,7 +38,6 @@ impl Context {
         let layout = self.layout();
         let (input_count, output_count) = (layout.input_count, layout.output_count);
         let (heap, system_data) = (layout.heap(), layout.system_data);
-        let stack_pointer = layout.stack().end - STACK_TOP;
         let (is_program, stderr) = (layout.is_program(), layout.stderr);
 
         let (mut items, mut names, mut data) = (0, layout.names_len, 0);
@@ -102,12 +101,19 @@ impl Context {
         };
         // The loader has checked that both addresses are writable.
         table.write(self.bytes_mut(system_data, SystemData::SIZE, pager).ok_or(too_large)?.0);
-        write_words(self.bytes_mut(stack_pointer, WORD, pager).ok_or(too_large)?.0, [exit]);
         if let Some(implicit) = implicit.filter(|_| is_program) {
             let place = self.bytes_mut(stderr + IMPLICIT_OFFSET, Implicit::SIZE, pager);
             place.ok_or(too_large)?.0.copy_from_slice(implicit);
         }
-        Ok(stack_pointer)
+        self.push_exit(exit, pager).ok_or(too_large)
+    }
+
+    /// Puts the address that ends the call on the stack, and returns the stack pointer.
+    #[inline]
+    pub(crate) fn push_exit(&mut self, exit: usize, pager: &mut impl Pager) -> Option<usize> {
+        let stack_pointer = self.layout().stack().end - STACK_TOP;
+        write_words(self.bytes_mut(stack_pointer, WORD, pager)?.0, [exit]);
+        Some(stack_pointer)
     }
 }
 

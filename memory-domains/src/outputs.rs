@@ -3,8 +3,8 @@
 
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::program::{
-    EXIT_NEEDS_ADDRESSES, EXIT_NEEDS_WRITABLE_CODE, EXIT_PAUSED, EXIT_STDIN_ITEMS, NO_KEY,
-    PRINTED_OFFSET,
+    EXIT_NEEDS_ADDRESSES, EXIT_NEEDS_WRITABLE_CODE, EXIT_PAUSED, EXIT_STDIN_ITEMS, EXIT_WAITING,
+    NO_KEY, PRINTED_OFFSET,
 };
 use dandelion_abi::tables::{
     EXIT_OUT_OF_MEMORY, ItemEntry, STDERR_KEPT, STDERR_SIZE, SetEntry, SystemData, low_half,
@@ -55,6 +55,9 @@ impl Context {
                 self.capture(sink, pager);
                 return Ok(());
             }
+            EXIT_WAITING if self.layout().may_wait != 0 && self.layout().is_starter == 0 => {
+                return self.collect_wait(system.output_items, sink, pager);
+            }
             EXIT_STDIN_ITEMS if is_program => return Err(Cause::StdinItems.with(0)),
             EXIT_NEEDS_WRITABLE_CODE if is_program => return Err(Cause::NeedsWritableCode.with(0)),
             EXIT_NEEDS_ADDRESSES if is_program => return Err(Cause::NeedsAddresses.with(0)),
@@ -91,6 +94,34 @@ impl Context {
             first = end;
         }
         Ok(())
+    }
+
+    /// Passes `sink` an empty set for each output, then the item at `entry`, and then the continuation.
+    #[inline(never)]
+    fn collect_wait(
+        &mut self,
+        entry: usize,
+        sink: &mut impl Sink,
+        pager: &mut impl Pager,
+    ) -> Result<(), Fault> {
+        let ItemEntry { data, data_len, .. } = self.entry(entry, 0, ItemEntry::read, &[], pager)?;
+        let (memory, too_large) = (self.layout().memory, Cause::OutputsTooLarge.with(0));
+        let wait = self.output(
+            data,
+            Some(data_len).filter(|&it| it <= memory).ok_or(too_large)?,
+            &[],
+            pager,
+        )?;
+        for _ in 0..self.layout().output_count {
+            sink.begin_set(0);
+            sink.end_set();
+        }
+        sink.begin_set(1);
+        sink.item(ItemRef { name: &[], key: None, data: Data::Here(self.read(wait)) });
+        sink.end_set();
+        let mut saved = None;
+        sink.gathered_set(|write| saved = self.save(memory, write, pager));
+        saved.ok_or(Cause::HeapFull.with(0))
     }
 
     /// Reads the function's standard error, and the other reports that go with it.

@@ -7,6 +7,9 @@ use dandelion_abi::PAGE;
 
 const BLOCK: usize = 256;
 
+/// A page has as many lines as a word has bits.
+pub(crate) const LINE: usize = PAGE / usize::BITS as usize;
+
 /// Zeros are cleared in pieces of this size. One whose last page is dirty has most likely been filled, and is
 /// cleared with one `memset`.
 const PIECE: usize = 256 << 10;
@@ -32,6 +35,19 @@ pub(crate) fn clear(memory: &mut [u8]) -> usize {
     memory.chunks_mut(PIECE).map(clear).sum()
 }
 
+/// A bit for each line in which `page` differs from `original`.
+#[inline]
+pub(crate) fn changed_lines(page: &[u8; PAGE], original: &[u8; PAGE]) -> usize {
+    let mut mask = 0;
+    let blocks = page.as_chunks::<BLOCK>().0.iter().zip(original.as_chunks().0).enumerate();
+    for (block, (a, b)) in blocks.filter(|(_, (a, b))| differs(a, b)) {
+        for (line, (a, b)) in a.as_chunks::<LINE>().0.iter().zip(b.as_chunks().0).enumerate() {
+            mask |= usize::from(differs(a, b)) << (block * (BLOCK / LINE) + line);
+        }
+    }
+    mask
+}
+
 pub(crate) fn is_zero(memory: &[u8]) -> bool {
     !memory.as_chunks().0.iter().any(|block| differs(block, &[0; BLOCK]))
 }
@@ -49,7 +65,7 @@ fn restore_blocks<'a>(memory: &mut [u8], wanted: impl Iterator<Item = &'a [u8; B
 
 /// It has no early exit, so that it is vectorised.
 #[inline(always)]
-fn differs(a: &[u8; BLOCK], b: &[u8; BLOCK]) -> bool {
+fn differs<const N: usize>(a: &[u8; N], b: &[u8; N]) -> bool {
     let words = a.as_chunks().0.iter().zip(b.as_chunks().0);
     words.fold(0, |all, (a, b)| all | (u64::from_ne_bytes(*a) ^ u64::from_ne_bytes(*b))) != 0
 }

@@ -129,7 +129,7 @@ unsafe impl Domain for Contexts {
         let (compartment, mappings) = (context.layout().compartment, context.mappings());
         let mut pager = Pages { base: compartment.base };
         // The exit is in `x30`. The word on the stack stays 0, since some libraries read it as `argc`.
-        let stack_pointer = context.prepare(inputs, inputs.implicit, views, 0, &mut pager)?;
+        let stack_pointer = inputs.prepare(context, views, 0, &mut pager)?;
         if compartment.return_slot != 0
             && context.open_for_writing(compartment.return_slot, &mut pager)
         {

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use dandelion_abi::channel::{INLINE, MAX_BATCH_BYTES, PREVIOUS_ITEM, REPLY_WORDS};
+use dandelion_abi::channel::{INLINE, MAX_BATCH_BYTES, PREVIOUS_ITEM, REPLY_WORDS, RESUMED};
 use dandelion_abi::fault::Fault;
 use dandelion_abi::program::Implicit;
 use dandelion_abi::window::{LARGE, MAX_WINDOWS, Window};
@@ -88,6 +88,10 @@ impl<F: Fn(&[u8]) -> Option<usize>> Sink for Reply<'_, F> {
     #[inline]
     fn end_set(&mut self) {
         self.writer.end_set();
+    }
+
+    fn gathered_set(&mut self, fill: impl FnOnce(&mut dyn FnMut(&[u8]))) {
+        self.writer.gathered_set(fill);
     }
 }
 
@@ -198,10 +202,32 @@ pub struct Inputs<'a> {
     /// The outputs of the previous call.
     previous: Reader<'a>,
     /// `None` for a bare function.
-    pub implicit: Option<&'a [u8; Implicit::SIZE]>,
+    implicit: Option<&'a [u8; Implicit::SIZE]>,
 }
 
 impl<'a> Inputs<'a> {
+    /// Prepares a pristine context for the call, as [`Context::prepare`] does.
+    #[inline]
+    pub fn prepare(
+        self,
+        context: &mut Context,
+        views: &[View<'_>],
+        exit: usize,
+        pager: &mut impl Pager,
+    ) -> Result<usize, Fault> {
+        match self.resumed() {
+            Some(resumed) => context.resume(resumed, exit, pager),
+            None => context.prepare(self, self.implicit, views, exit, pager),
+        }
+    }
+
+    /// The continuation and the resumption of a call that has waited.
+    #[inline]
+    fn resumed(mut self) -> Option<[&'a [u8]; 2]> {
+        let [RESUMED, continuation, resumption] = self.encoded.words()? else { return None };
+        Some([self.encoded.bytes(continuation)?, self.encoded.bytes(resumption)?])
+    }
+
     #[inline]
     fn next_with_source(&mut self) -> Option<(usize, Items<'a>)> {
         let [source] = self.encoded.words()?;
@@ -218,6 +244,9 @@ impl<'a> Inputs<'a> {
     /// Whether every input is available, and is exactly one item where that is required.
     #[inline]
     fn are_ready(mut self) -> bool {
+        if self.resumed().is_some() {
+            return true;
+        }
         while !self.encoded.0.is_empty() {
             match self.next_with_source() {
                 Some((source, set)) if source != PREVIOUS_ITEM || set.len() == 1 => {}

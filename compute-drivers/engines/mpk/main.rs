@@ -106,7 +106,7 @@ unsafe impl Domain for Engine {
         let (key, mut pager) = (resident.key, resident.pager());
         let context = &mut resident.context;
         let mut steps = context.resident_bytes() / GROWTH_STEP;
-        let stack_pointer = context.prepare(inputs, inputs.implicit, views, EXIT, &mut pager)?;
+        let stack_pointer = inputs.prepare(context, views, EXIT, &mut pager)?;
         let registers = Registers::at_entry(context.layout().entry, stack_pointer);
         // SAFETY: this context holds `key`, which is therefore on no other's pages. None is borrowed.
         let mut trap = unsafe { self.gates.start(key, &registers) };

@@ -16,7 +16,9 @@ use crate::collector::Collector;
 use crate::driver::{Driver, Overhead, Status};
 use crate::failure::Stop;
 use crate::file_table::FileTable;
-use crate::{BudgetShare, Cause, Chain, Failure, FailureKind, Function, Record, Report};
+use crate::{
+    BudgetShare, Call, Cause, Chain, Failure, FailureKind, Function, Interruption, Record, Report,
+};
 
 /// How long an engine may take to unload and reset contexts, or to write outputs to disk, before it is killed.
 const HOUSEKEEPING_TIMEOUT: Duration = Duration::from_secs(120);
@@ -121,7 +123,8 @@ impl<L: Launcher> ChannelDriver<L> {
             batch.replied += 1;
             batch.read = replies.len() - unread.0.len();
             if cause != 0 || batch.report.records.len() == chain.len() {
-                let report = batch.close_chain(replies, &mut self.files);
+                let mut report = batch.close_chain(replies, &mut self.files);
+                report.interruption = Interruption::take(&mut report.outputs, function, image);
                 let is_malformed =
                     report.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Lost);
                 reports.push(report);
@@ -148,7 +151,7 @@ impl<L: Launcher> ChannelDriver<L> {
 
     /// Ends the batch and the engine process. The call that was running, if any, is to blame.
     fn abandon(&mut self, chains: &[Chain], reason: &str, reports: &mut Vec<Report>) -> Status {
-        let failure = self.running(chains).map(|function| match self.batch.stopping {
+        let failure = self.running(chains).map(|Call { function, .. }| match self.batch.stopping {
             Some((stop, _))
                 if self.batch.seen.is_some_and(|(call, _)| call == self.batch.replied) =>
             {
@@ -166,10 +169,10 @@ impl<L: Launcher> ChannelDriver<L> {
         self.contexts.clear();
     }
 
-    /// The function of the first call without a reply, if the engine may get to it.
-    fn running<'a>(&self, chains: &'a [Chain]) -> Option<&'a Function> {
+    /// The first call without a reply, if the engine may get to it.
+    fn running<'a>(&self, chains: &'a [Chain]) -> Option<&'a Call> {
         let call = chains.get(self.batch.chain)?.get(self.batch.report.records.len())?;
-        (self.batch.replied < self.batch.calls).then_some(&call.function)
+        (self.batch.replied < self.batch.calls).then_some(call)
     }
 
     fn recall_calls(&mut self) {
@@ -302,8 +305,8 @@ impl<L: Launcher> Driver for ChannelDriver<L> {
         (batch.seen, batch.is_inside) = (Some(seen), is_inside);
         let elapsed = now - seen.1;
         match self.running(chains).filter(|_| is_inside) {
-            Some(function) if elapsed >= function.timeout() => self.stop(Stop::Deadline),
-            Some(function) => function.observe_running(elapsed),
+            Some(call) if elapsed >= call.time_left() => self.stop(Stop::Deadline),
+            Some(call) => call.function.observe_running(elapsed),
             None if elapsed > HOUSEKEEPING_TIMEOUT => {
                 return self.abandon(chains, "it did not answer", reports);
             }

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use dandelion_abi::Sink;
-use dandelion_abi::channel::{INLINE, MAX_BATCH_BYTES, PREVIOUS, PREVIOUS_ITEM};
+use dandelion_abi::channel::{INLINE, MAX_BATCH_BYTES, PREVIOUS, PREVIOUS_ITEM, RESUMED};
 use dandelion_abi::program::Implicit;
 use dandelion_abi::wire::{OVERHEAD, Writer};
 use dandelion_memory_domains::{Image, Pool};
@@ -99,7 +99,7 @@ impl Contexts {
     }
 
     /// Records what a context takes after a call, and returns its image.
-    pub fn resize(&mut self, function: &Function, open_bytes: usize) -> Option<&Image> {
+    pub fn resize(&mut self, function: &Function, open_bytes: usize) -> Option<&Arc<Image>> {
         let resident = self.cache.resize(function, |_| open_bytes)?;
         Some(&resident.image)
     }
@@ -187,6 +187,10 @@ impl Contexts {
         };
         let writer = &mut request.writer;
         let (inputs, mut windows) = (writer.written(), Vec::new());
+        if let Some(parts) = call.resumed.as_ref().map(|it| it.parts()) {
+            writer.words([RESUMED, parts[0].len(), parts[1].len()]);
+            parts.into_iter().for_each(|part| writer.bytes(part));
+        }
         for input in &call.inputs {
             match *input {
                 Input::Previous { output, is_item } => {
@@ -256,7 +260,8 @@ impl Contexts {
 /// Inputs that could never fit in the context may not fit in the channel either.
 #[inline]
 fn fits(call: &Call, image: &Image) -> Result<(), Box<Failure>> {
-    let mut size = 0;
+    // A continuation is never larger than the memory that it came from.
+    let mut size = call.resumed.as_ref().map_or(0, |it| it.resumption.len());
     for input in &call.inputs {
         if let Input::Set(set) = input {
             size += set

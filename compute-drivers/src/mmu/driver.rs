@@ -11,7 +11,9 @@ use crate::context_cache::{ContextCache, QUICK_BYTES};
 use crate::cursor::Cursor;
 use crate::driver::{Driver, Overhead, Status};
 use crate::failure::Stop;
-use crate::{BudgetShare, Call, Cause, Chain, Failure, Function, Record, Report, wall_clock};
+use crate::{
+    BudgetShare, Call, Cause, Chain, Failure, Function, Interruption, Record, Report, wall_clock,
+};
 
 /// The most contexts to keep. Each is a process, and two descriptors and a few mappings in the worker.
 const CAPACITY: usize = 256;
@@ -89,8 +91,8 @@ impl MmuDriver {
         let sandbox = sandbox(&mut self.cache, function)?;
         let implicit = sandbox.image().facts().is_program.then(|| call.implicit(wall_clock()));
         let (status, time) =
-            (sandbox.begin(function, inputs, implicit), implicit.map_or(0, |it| it.time));
-        self.advance(function, Attempt { begun, entered: Instant::now(), is_reused, time }, status)
+            (sandbox.begin(call, inputs, implicit), implicit.map_or(0, |it| it.time));
+        self.advance(call, Attempt { begun, entered: Instant::now(), is_reused, time }, status)
     }
 
     fn start_sandbox(&mut self, function: &Function) -> Result<Sandbox, Halt> {
@@ -107,17 +109,18 @@ impl MmuDriver {
 
     fn advance(
         &mut self,
-        function: &Function,
+        call: &Call,
         attempt: Attempt,
         status: io::Result<CallState>,
     ) -> Result<Stage, Halt> {
+        let function = &call.function;
         let sandbox = sandbox(&mut self.cache, function)?;
         let (failure, is_tainted) = match status {
             Ok(CallState::Exited) => return Ok(Stage::Exited(attempt)),
             Ok(CallState::Running) if self.batch.calls.is_aborted() => {
                 (Failure::stopped(Stop::Cancel, function.timeout()), true)
             }
-            Ok(CallState::Running) if attempt.entered.elapsed() >= function.timeout() => {
+            Ok(CallState::Running) if attempt.entered.elapsed() >= call.time_left() => {
                 (Failure::stopped(Stop::Deadline, function.timeout()), true)
             }
             Ok(CallState::Running) => return Ok(Stage::Running(attempt)),
@@ -159,16 +162,22 @@ impl MmuDriver {
         }
     }
 
-    fn collect(&mut self, function: &Function, attempt: Attempt) -> Result<Stage, Halt> {
+    fn collect(&mut self, call: &Call, attempt: Attempt) -> Result<Stage, Halt> {
+        let function = &call.function;
         let sandbox = sandbox(&mut self.cache, function)?;
         match sandbox.collect(if self.batch.may_be_inline { QUICK_BYTES } else { usize::MAX }) {
-            Ok(Ok(outputs)) => self.batch.calls.report.outputs = outputs,
+            Ok(Ok(outputs)) => {
+                let report = &mut self.batch.calls.report;
+                report.outputs = outputs;
+                report.interruption =
+                    Interruption::take(&mut report.outputs, function, sandbox.image());
+            }
             Ok(Err(None)) => return Err(Halt::NeedsThread),
             Ok(Err(Some(failure))) => {
                 self.release(function, false);
                 return Err(Halt::Failed(failure));
             }
-            Err(fault) => return self.advance(function, attempt, Ok(CallState::Failed(fault))),
+            Err(fault) => return self.advance(call, attempt, Ok(CallState::Failed(fault))),
         }
         let elapsed = attempt.begun.elapsed();
         function.observe(elapsed);
@@ -228,9 +237,9 @@ impl Driver for MmuDriver {
                         if self.batch.calls.is_aborted() { Duration::ZERO } else { until - now };
                     let status =
                         sandbox(&mut self.cache, function).map(|sandbox| sandbox.step(timeout));
-                    status.and_then(|status| self.advance(function, attempt, status))
+                    status.and_then(|status| self.advance(call, attempt, status))
                 }
-                Stage::Exited(attempt) => self.collect(function, attempt),
+                Stage::Exited(attempt) => self.collect(call, attempt),
             };
             match next {
                 Ok(stage) => self.batch.stage = stage,

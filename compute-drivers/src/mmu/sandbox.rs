@@ -34,7 +34,7 @@ use crate::collector::{Collector, Uncollected};
 use crate::context_cache::QUICK_BYTES;
 use crate::process::Process;
 use crate::x86::{Listener, Notification, send_file};
-use crate::{Cause, Function, host};
+use crate::{Call, Cause, host};
 
 /// The kernel's memory for a process.
 const KERNEL_BYTES: usize = 128 << 10;
@@ -101,7 +101,7 @@ impl Sandbox {
         })
     }
 
-    pub fn image(&self) -> &Image {
+    pub fn image(&self) -> &Arc<Image> {
         &self.memory.image
     }
 
@@ -140,7 +140,7 @@ impl Sandbox {
     /// Starts a call, right after a [`Self::reset`].
     pub fn begin<'a>(
         &mut self,
-        function: &Function,
+        call: &Call,
         inputs: impl Iterator<Item = &'a Set> + Clone,
         implicit: Option<Implicit>,
     ) -> io::Result<CallState> {
@@ -148,11 +148,14 @@ impl Sandbox {
         let handler = self.memory.context.layout().libos.system_call;
         write_words(&mut self.control()?[LIBOS_ENTRY..], [handler]);
         let Memory { context, shared, .. } = &mut self.memory;
-        self.windows.choose(function, context.layout(), inputs.clone().flatten());
+        self.windows.choose(&call.function, context.layout(), inputs.clone().flatten());
         let sets = inputs.map(|set| set.iter().map(|item| self.windows.item_ref(item)));
         let (views, entry) = (self.windows.views(), context.layout().entry);
         let implicit = implicit.map(Implicit::to_bytes);
-        let prepared = context.prepare(sets, implicit.as_ref(), &views, EXIT, shared);
+        let prepared = match &call.resumed {
+            Some(resumed) => context.resume(resumed.parts(), EXIT, shared),
+            None => context.prepare(sets, implicit.as_ref(), &views, EXIT, shared),
+        };
         match prepared {
             Ok(stack_pointer) => {
                 let Self { listener, held, latest, memory, .. } = self;

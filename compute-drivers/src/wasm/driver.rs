@@ -1,31 +1,32 @@
 //! Runs a batch one call at a time. A call runs only while it is polled.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use dandelion_data::{LARGE, Set};
 use dandelion_memory_domains::Diagnostics;
+use smallvec::SmallVec;
 
 use super::instance::{self, Ended};
 use super::module::{self, Compilation, Found, Loaded};
+use super::suspended::{Given, Instance, Suspended};
+use super::system::{Control, Waiting};
 use super::ticker::{Ticker, Ticking};
 use crate::context_cache::ContextCache;
 use crate::cursor::Cursor;
 use crate::driver::{Driver, Overhead, Status};
 use crate::failure::Stop;
-use crate::{BudgetShare, Call, Chain, Failure, Function, Record, Report, wall_clock};
+use crate::{
+    BudgetShare, Call, Chain, Failure, Function, Interruption, Record, Report, wall_clock,
+};
 
 /// The most modules to keep. Each is a few mappings, and up to two descriptors.
 const CAPACITY: usize = 1024;
 
 pub(super) struct WasmDriver {
     cache: ContextCache<Arc<Loaded>>,
-    /// Shared with the running call.
-    must_stop: Arc<AtomicBool>,
     batch: BatchState,
 }
 
@@ -49,7 +50,11 @@ enum Stage {
 }
 
 struct Running {
-    call: Pin<Box<dyn Future<Output = Ended> + Send>>,
+    instance: Instance,
+    /// Set if it may wait.
+    given: Option<Box<Given>>,
+    /// How much of its running only repeats what it had done before it gave its instance up.
+    repeated: Duration,
     ticker: &'static Ticker,
     /// When it began, had it never been paused.
     begun: Instant,
@@ -58,7 +63,7 @@ struct Running {
 impl WasmDriver {
     pub fn new(budget: BudgetShare) -> Self {
         let cache = ContextCache::new(budget, CAPACITY);
-        Self { cache, must_stop: Arc::default(), batch: BatchState::default() }
+        Self { cache, batch: BatchState::default() }
     }
 
     fn begin(&mut self, call: &Call, now: Instant) -> Result<Stage, Box<Failure>> {
@@ -68,11 +73,53 @@ impl WasmDriver {
                 Found::Compiling(compilation) => Ok(Stage::Compiling(compilation, now)),
             };
         };
-        let inputs = self.batch.calls.inputs(call).cloned().collect();
-        self.must_stop.store(false, Relaxed);
-        let (implicit, must_stop) = (call.implicit(wall_clock()), self.must_stop.clone());
-        let call = Box::pin(instance::run(module.clone(), inputs, implicit, must_stop));
-        Ok(Stage::Running(Running { call, ticker: &module.runtime.ticker, begun: now }))
+        let start = |inputs, implicit| {
+            let control = Arc::<Control>::default();
+            Instance {
+                call: Box::pin(instance::run(module.clone(), inputs, implicit, control.clone())),
+                control,
+            }
+        };
+        let (instance, given, repeated) =
+            match call.resumed.as_deref().map(|it| (it, Suspended::take(it))) {
+                None => {
+                    let inputs: SmallVec<_> = self.batch.calls.inputs(call).cloned().collect();
+                    let implicit = call.implicit(wall_clock());
+                    let given = module
+                        .interface
+                        .may_wait
+                        .then(|| Box::new(Given::new(inputs.clone(), implicit)));
+                    (start(inputs, implicit), given, Duration::ZERO)
+                }
+                Some((_, None)) => {
+                    self.batch.calls.report = Report::starting_over();
+                    return Ok(Stage::Waiting);
+                }
+                Some((resumed, Some(Suspended { mut given, instance }))) => {
+                    let (instance, earlier, repeated) = match instance {
+                        Some((instance, _slot)) => (instance, &[][..], Duration::ZERO),
+                        None => (
+                            start(given.inputs.clone(), given.implicit),
+                            &given.resumptions[..],
+                            resumed.used,
+                        ),
+                    };
+                    instance
+                        .control
+                        .resumptions
+                        .lock()
+                        .extend(earlier.iter().chain([&resumed.resumption]).cloned());
+                    given.add(&resumed.resumption);
+                    (instance, Some(given), repeated)
+                }
+            };
+        Ok(Stage::Running(Running {
+            instance,
+            given,
+            repeated,
+            ticker: &module.runtime.ticker,
+            begun: now,
+        }))
     }
 
     fn keep(&mut self, function: &Arc<Function>, module: Arc<Loaded>) -> Stage {
@@ -85,20 +132,39 @@ impl WasmDriver {
     /// Runs the call until the next tick, and moves `now` on.
     fn step(
         &mut self,
-        function: &Function,
+        call: &Call,
         mut running: Running,
         now: &mut Instant,
     ) -> Result<Stage, Box<Failure>> {
         let stop = if self.batch.calls.is_aborted() { Stop::Cancel } else { Stop::Deadline };
-        if self.batch.calls.is_aborted() || *now - running.begun >= function.timeout() {
-            self.must_stop.store(true, Relaxed);
+        let function = &call.function;
+        if self.batch.calls.is_aborted()
+            || *now - running.begun >= call.time_left() + running.repeated
+        {
+            running.instance.control.must_stop.store(true, Relaxed);
         }
-        let poll = running.call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        let poll = running.instance.call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
         *now = Instant::now();
+        let elapsed = (*now - running.begun).saturating_sub(running.repeated);
         let Poll::Ready(Ended { result, record, printed }) = poll else {
-            return Ok(Stage::Running(running));
+            let waiting = running.instance.control.waiting.lock().take();
+            let Some((Waiting { wait, asked, bytes }, given)) =
+                waiting.and_then(|it| Some((it, running.given.take()?)))
+            else {
+                return Ok(Stage::Running(running));
+            };
+            function.observe(elapsed);
+            let record = Record::new(
+                elapsed,
+                given.implicit.time,
+                Diagnostics { asked, ..Diagnostics::default() },
+            );
+            let continuation = Suspended::continuation(function, given, running.instance, bytes)?;
+            self.batch.calls.report.interruption =
+                Some(Box::new(Interruption::Waits(wait, continuation)));
+            self.batch.calls.report.add(record);
+            return Ok(Stage::Waiting);
         };
-        let elapsed = *now - running.begun;
         function.observe(elapsed);
         self.batch.calls.report.outputs = result.map_err(|failure| {
             self.batch.calls.report.failed_after = elapsed;
@@ -193,7 +259,7 @@ impl Driver for WasmDriver {
                 }
                 Stage::Running(running) => {
                     ticking.get_or_insert_with(|| running.ticker.hold());
-                    self.step(function, running, &mut now)
+                    self.step(call, running, &mut now)
                 }
             };
             match next {

@@ -2,7 +2,6 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
@@ -16,7 +15,7 @@ use wasmtime::{Extern, PoolConcurrencyLimitError, Store, Trap, WasmBacktrace};
 
 use super::module::Loaded;
 use super::runtime::{STACK, slots};
-use super::system::{End, System};
+use super::system::{Control, End, System};
 use crate::{Cause, Failure, FailureKind, Record};
 
 pub struct Ended {
@@ -28,14 +27,14 @@ pub struct Ended {
     pub printed: Vec<u8>,
 }
 
-/// It is pending at every tick, and wakes nobody. Once `must_stop` is set, the next poll is the last.
+/// It is pending at every tick, and while it waits, and wakes nobody.
 pub async fn run(
     module: Arc<Loaded>,
     inputs: SmallVec<[Set; 2]>,
     implicit: Implicit,
-    must_stop: Arc<AtomicBool>,
+    control: Arc<Control>,
 ) -> Ended {
-    let system = System::new(module.clone(), inputs, implicit);
+    let system = System::new(module.clone(), inputs, implicit, control.clone());
     let mut store = Store::new(&module.runtime.engine, system);
     store.limiter(|system| system.meter());
     store.epoch_deadline_async_yield_and_update(1);
@@ -47,13 +46,19 @@ pub async fn run(
             let start = start.and_then(Extern::into_func).ok_or(Trap::BadSignature)?;
             start.typed::<(), ()>(&store)?.call_async(&mut store, ()).await
         });
-        std::future::poll_fn(|context| match must_stop.load(Relaxed) {
+        std::future::poll_fn(|context| match control.must_stop.load(Relaxed) {
             true => Poll::Ready(None),
             false => call.as_mut().poll(context).map(Some),
         })
         .await
     };
     let system = store.data_mut();
+    let has_exited = |it: &wasmtime::Result<()>| {
+        it.as_ref().err().is_none_or(|it| matches!(it.downcast_ref(), Some(End::Exit(_))))
+    };
+    if module.interface.may_wait && outcome.as_ref().is_some_and(has_exited) {
+        Box::pin(system.finish_calls()).await;
+    }
     let result = outcome.map_or(Err(None), |it| conclude(&module, system, it).map_err(Some));
     let diagnostics = system.diagnostics();
     let printed = if result.is_err() { diagnostics.printed.into() } else { Vec::new() };

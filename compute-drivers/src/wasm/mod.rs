@@ -12,6 +12,7 @@ mod inspect;
 mod instance;
 mod module;
 mod runtime;
+mod suspended;
 mod system;
 mod ticker;
 

@@ -63,7 +63,7 @@ fn ranges_pass_through_a_chain(rig: &mut Rig) {
         while left > 0 {
             let mut chain = single(&echo, [set]);
             let inputs = [Input::Previous { output: 0, is_item: true }].into_iter().collect();
-            chain.resize(left, Call { function: echo.clone(), inputs, preset: None });
+            chain.resize(left, Call { inputs, ..Call::new(echo.clone(), []) });
             let report = rig.engine.run(&[chain]).remove(0);
             assert_eq!(report.failure, None);
             (left, set) = (left - report.records.len(), report.outputs[0].clone());

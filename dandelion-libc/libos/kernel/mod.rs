@@ -11,6 +11,7 @@ mod sets;
 mod slab;
 mod start;
 mod tasks;
+mod waits;
 mod world;
 
 use dandelion_vfs::Vfs;
@@ -20,6 +21,7 @@ use self::memory::Space;
 use self::process::Process;
 use self::sets::Outputs;
 use self::tasks::Tasks;
+use self::waits::Waits;
 use self::world::World;
 use crate::platform;
 
@@ -31,12 +33,14 @@ pub struct Kernel {
     pub files: Files,
     pub tasks: Tasks,
     pub process: Process,
+    pub waits: Waits,
 }
 
 impl Kernel {
     pub fn new() -> Self {
         let (outputs, vfs) = (Outputs::new(), Vfs::new(World::new()));
-        Self { outputs, vfs, files: Files::new(), tasks: Tasks::new(), process: Process::new() }
+        let (files, tasks, process) = (Files::new(), Tasks::new(), Process::new());
+        Self { outputs, vfs, files, tasks, process, waits: Waits::default() }
     }
 
     #[inline]
@@ -56,6 +60,7 @@ impl Kernel {
         }
         // One that never looks at its inputs has done all of its work by the snapshot.
         self.world().await_inputs();
+        self.finish_calls();
         self.write_back_all();
         self.hand_over_outputs();
         platform::end_call(code)

@@ -72,6 +72,9 @@ pub const REFUSE: usize = 0xDA07;
 pub const DEADLINE_BASE: usize = 0xDA08;
 pub const FIX_HASH_KEYS: usize = 0xDA09;
 pub const STEADY_CLOCK: usize = 0xDA0A;
+pub const CALL: usize = 0xDA0B;
+pub const REPLY: usize = 0xDA0C;
+pub const CANCEL: usize = 0xDA0D;
 
 // Those that only the loader's hooks in a Go program make.
 pub const FIRST_GO_HOOK: usize = 0xDB00;

@@ -7,7 +7,7 @@ use dandelion_vfs::random::split_mix;
 
 use crate::errno::{EACCES, EINVAL, EPERM, Result, require};
 use crate::kernel::Kernel;
-use crate::kernel::files::DESCRIPTOR_LIMITS;
+use crate::kernel::files::descriptor_limits;
 use crate::platform::{has_flag, manifest};
 use crate::{arch, heap, user};
 
@@ -84,7 +84,7 @@ impl Process {
     fn limits(&self) -> [[usize; 2]; 16] {
         let mut limits = [[INFINITE; 2]; 16];
         (limits[STACK], limits[DESCRIPTORS]) =
-            ([manifest().stack_end - manifest().stack_start; 2], DESCRIPTOR_LIMITS);
+            ([manifest().stack_end - manifest().stack_start; 2], descriptor_limits());
         self.limits.as_deref().copied().unwrap_or(limits)
     }
 }

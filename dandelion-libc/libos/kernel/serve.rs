@@ -61,7 +61,7 @@ impl Kernel {
             PREADV2 => self.read(a, Many(b, c), Some(d)),
             PWRITEV2 => self.write(a, Many(b, c), Some(d)),
             LSEEK => self.seek(a, b, c),
-            CLOSE => self.close(a),
+            CLOSE | CANCEL => self.close(a),
             CLOSE_RANGE => self.close_range(a, b, c),
             DUP => self.duplicate(a, 0, false),
             DUP2 => self.duplicate_to(a, b, false),
@@ -238,6 +238,8 @@ impl Kernel {
     #[inline(never)]
     fn serve_process(&mut self, number: usize, [a, b, c, d, ..]: [usize; 6]) -> Result {
         match number {
+            CALL => return self.call(a, b),
+            REPLY => return self.reply(a, b, c),
             SET_COUNT => return self.set_count(a),
             SET_NAME => return self.set_name(a, b),
             STARTING => self.world().begin_script(),

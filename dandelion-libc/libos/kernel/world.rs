@@ -4,7 +4,7 @@
 use dandelion_abi::archive::Table;
 use dandelion_abi::program::{
     ASKED_CLOCK, ASKED_PROCESS_ID, ASKED_RANDOM, DETERMINISTIC, FIXED_HASH_KEYS, FROZEN, GRANTED,
-    IS_RUNTIME, JOINS_BYTES, JOINS_LINES, PAUSES, SHARES_START_UP,
+    IS_RUNTIME, JOINS_BYTES, JOINS_LINES, PAUSES, SHARES_START_UP, USED_TIME,
 };
 use dandelion_vfs::clock::{Clock, ClockId, Determinism, READING, SECOND, YEAR_2000};
 use dandelion_vfs::random::{self, FIRST_PROCESS_ID, Phase, Random};
@@ -88,6 +88,24 @@ impl World {
         }
     }
 
+    /// The call has been resumed at `time`, and has `waited` for this long in all.
+    pub fn resume(&mut self, time: u64, waited: u64) {
+        self.clock.resume(time, waited);
+        platform::set_asked(platform::asked() & !USED_TIME);
+    }
+
+    #[inline]
+    fn clock(&mut self) -> &mut Clock {
+        if self.clock.catch_up() {
+            platform::note_asked(USED_TIME);
+        }
+        &mut self.clock
+    }
+
+    pub fn is_runtime_starting(&self) -> bool {
+        self.runtime_is_starting
+    }
+
     /// A runtime is about to run its script, whose start-up may be shared by all calls.
     pub fn begin_script(&mut self) {
         self.runtime_is_starting &= has_flag(SHARES_START_UP);
@@ -96,7 +114,7 @@ impl World {
     /// Ends a runtime's start-up, and forgets what that has been refused.
     pub fn end_start_up(&mut self) {
         self.runtime_is_starting = false;
-        platform::set_asked(platform::asked() & GRANTED);
+        platform::set_asked(platform::asked() & (GRANTED | USED_TIME));
     }
 
     /// Comes before anything is shown of the implicit inputs.
@@ -115,15 +133,15 @@ impl World {
     #[inline]
     pub fn read_clock(&mut self, id: ClockId) -> u64 {
         if self.is_steady && id == ClockId::Monotonic {
-            return self.clock.read(id) - self.skipped;
+            return self.clock().read(id) - self.skipped;
         }
         self.observe(ASKED_CLOCK);
-        self.clock.read(id)
+        self.clock().read(id)
     }
 
     /// The time, for what shows the program nothing of it.
-    pub fn peek_clock(&self, id: ClockId) -> u64 {
-        self.clock.peek(id)
+    pub fn peek_clock(&mut self, id: ClockId) -> u64 {
+        if id == ClockId::Cpu { self.clock.peek(id) } else { self.clock().peek(id) }
     }
 
     /// How long it is until `time`. That depends on the clock, and so counts as a reading.
@@ -132,19 +150,24 @@ impl World {
             return time.saturating_sub(self.elapsed());
         }
         self.observe(ASKED_CLOCK);
-        time.saturating_sub(self.clock.peek(id))
+        time.saturating_sub(self.clock().peek(id))
     }
 
     /// The time that deadlines count in. It does not jump from the snapshot to the call.
     #[inline]
-    pub fn elapsed(&self) -> u64 {
+    pub fn elapsed(&mut self) -> u64 {
+        self.clock().peek(ClockId::Monotonic) - self.skipped
+    }
+
+    /// The same as it was last used, for telling one moment from another.
+    pub fn last_elapsed(&self) -> u64 {
         self.clock.peek(ClockId::Monotonic) - self.skipped
     }
 
     /// Reads that time, for a runtime that shows the program nothing of it.
     #[inline]
     pub fn read_elapsed(&mut self) -> u64 {
-        self.clock.read(ClockId::Monotonic) - self.skipped
+        self.clock().read(ClockId::Monotonic) - self.skipped
     }
 
     pub fn advance(&mut self, duration: u64) {
@@ -297,7 +320,7 @@ impl Host for World {
     /// the clock, files get times just after 2000-01-01, which [`World::file_time`] moves to the present once it has.
     fn now(&mut self) -> i64 {
         if self.knows_time() {
-            self.clock.advance(READING);
+            self.clock().advance(READING);
             return self.clock.peek(ClockId::Wall) as i64;
         }
         self.file_changes = (self.file_changes + 1).min(SECOND - 1);

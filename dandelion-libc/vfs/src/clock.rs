@@ -10,6 +10,10 @@ pub const YEAR_2000: u64 = 946_684_800 * SECOND;
 /// How far each reading advances the clock.
 pub const READING: u64 = 1000;
 
+/// In a function that may wait, sleeps that total no more than this between two waits only move the clock. Runtimes take
+/// many such naps, and a real timer is no more exact.
+pub const NAPS: u64 = 1_000_000;
+
 const LATEST: u64 = i64::MAX.cast_unsigned();
 
 /// Where a program's clock and random bytes come from.
@@ -42,12 +46,23 @@ pub struct Clock {
     monotonic: u64,
     cpu: u64,
     determinism: Determinism,
+    /// The arguments of the last [`Self::resume`], until they are used.
+    resumed: Option<[u64; 2]>,
+    /// The total of real waiting that it has been moved by.
+    waited: u64,
 }
 
 impl Clock {
     /// The clock of a program that starts at `time`.
     pub const fn new(determinism: Determinism, time: u64) -> Self {
-        let mut clock = Self { wall: YEAR_2000, monotonic: SECOND, cpu: SECOND, determinism };
+        let mut clock = Self {
+            wall: YEAR_2000,
+            monotonic: SECOND,
+            cpu: SECOND,
+            determinism,
+            resumed: None,
+            waited: 0,
+        };
         clock.restart(time);
         clock
     }
@@ -62,6 +77,25 @@ impl Clock {
                 self.monotonic = uptime;
             }
         }
+    }
+
+    /// Notes that the call has been resumed at `time`, and has `waited` for this long in all. The clock moves only in
+    /// [`Self::catch_up`], so a durable run need not log these if the program does not use it before its next wait.
+    pub fn resume(&mut self, time: u64, waited: u64) {
+        self.resumed = Some([time, waited]);
+    }
+
+    /// Comes before each use of the clock, and returns whether it has moved. Only the wall clock catches up with the
+    /// time that the program has spent running, so that no time-out expires because of that.
+    #[inline]
+    pub fn catch_up(&mut self) -> bool {
+        let Some([time, waited]) = self.resumed else { return false };
+        self.advance(waited.saturating_sub(self.waited));
+        (self.resumed, self.waited) = (None, waited);
+        if self.determinism == Determinism::Off {
+            self.wall = self.wall.max(time.min(LATEST));
+        }
+        true
     }
 
     /// The time, without advancing it.

@@ -19,6 +19,7 @@
 extern crate alloc;
 
 mod buffer;
+mod calls;
 pub mod clock;
 mod descriptors;
 mod entries;
@@ -41,6 +42,7 @@ mod resolve;
 mod streams;
 mod tree;
 
+pub use calls::Calls;
 pub use descriptors::Descriptors;
 pub use error::{End, Errno, Error, Result};
 pub use host::{Host, InputItem, Join, Side};

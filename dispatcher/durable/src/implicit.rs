@@ -3,12 +3,14 @@
 //! Each call's seed is a keyed hash of its id, under one seed for the run. That seed, and the time of each
 //! call that has read the clock, are logged before the next I/O call starts and before the run ends. Until
 //! then nothing depends on them, and a crash may lose them. So a run that reads neither logs nothing.
+//!
+//! How a function's wait has ended is logged in the same way, as numbers under the ids that follow that of the wait.
 
 use std::collections::{HashMap, VecDeque};
 
 use dandelion_compute_drivers::{Preset, new_seed};
 use dandelion_data::{Code, Error};
-use dandelion_executor::Reading;
+use dandelion_executor::{Delivery, Reading};
 use dandelion_store::state::{Step, StoredContent, StoredSets};
 use parking_lot::Mutex;
 
@@ -75,6 +77,23 @@ impl ImplicitLog {
         if !std::mem::replace(&mut backlog.covers_seed, true) || time.is_some() {
             backlog.calls.push_back((id, time));
         }
+    }
+
+    pub fn delivery(&self, id: u128) -> Option<Delivery> {
+        let number = |index: u64| self.times.get(&id.wrapping_add(index.into())).copied();
+        let (time, waited, count) = (number(0)?, number(1)?, number(2)?);
+        let replies = (0..count).map(|index| usize::try_from(number(3 + index)?).ok());
+        Some(Delivery { time, waited, replies: replies.collect::<Option<_>>()? })
+    }
+
+    pub fn note_delivery(&self, id: u128, Delivery { time, waited, replies }: &Delivery) {
+        let numbers = [*time, *waited, replies.len() as u64]
+            .into_iter()
+            .chain(replies.iter().map(|&it| it as u64));
+        let entries: Vec<_> =
+            (0..).zip(numbers).map(|(index, it)| (id.wrapping_add(index), Some(it))).collect();
+        // The first goes last, so that a delivery of which only a part is logged is not found.
+        self.backlog.lock().calls.extend(entries.into_iter().rev());
     }
 
     /// Whether enough is waiting to fill a step.

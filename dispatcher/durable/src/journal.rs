@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use dandelion_compute_drivers::Preset;
 use dandelion_data::limits::MAX_TIMEOUT;
 use dandelion_data::{Code, Error, Set};
-use dandelion_executor::{Executor, IoRequest, Journal, Reading};
+use dandelion_executor::{Delivery, Executor, IoRequest, Journal, Reading, diverged};
 use dandelion_io_functions::state::{sleep_until, unpack};
 use dandelion_registry::Entry;
 use dandelion_run::Site;
@@ -24,7 +24,7 @@ use crate::deliveries::Deliveries;
 use crate::durable::Durable;
 use crate::implicit::ImplicitLog;
 use crate::markers::{CATCH, IMPLICIT};
-use crate::pack::pack;
+use crate::pack::{has_same_items, pack};
 use crate::step::LogWriter;
 use crate::watcher::Watcher;
 
@@ -32,13 +32,19 @@ use crate::watcher::Watcher;
 /// memory.
 const LONG_SLEEP: u64 = 5000;
 
+/// Waking goes through every earlier wait of its functions again, so each of those adds this much. Otherwise a function
+/// that sleeps in a loop would take quadratic time.
+const LONG_SLEEP_PER_WAIT: u64 = 250;
+
 pub(crate) struct Attempt<'a> {
     executor: &'a Executor,
     writer: Arc<LogWriter>,
     shards: usize,
     /// The logged I/O steps that this attempt has not reached yet.
     ahead: Mutex<HashMap<u128, Logged>>,
-    caught: HashSet<u128>,
+    caught: HashMap<u128, Logged>,
+    /// How many times its functions have waited.
+    waits: AtomicU64,
     implicit: ImplicitLog,
     /// Set if the run is one of a message's deliveries.
     pub(crate) deliveries: Option<Deliveries>,
@@ -54,6 +60,7 @@ pub(crate) struct Attempt<'a> {
     is_stuck: Notify,
 }
 
+#[derive(Clone)]
 pub(crate) enum Logged {
     /// The step with this number in that run's log.
     At(RunId, u64),
@@ -88,6 +95,7 @@ impl<'a> Attempt<'a> {
             shards,
             ahead,
             caught,
+            waits: 0.into(),
             implicit: ImplicitLog::default(),
             deliveries: None,
             may_retry,
@@ -110,7 +118,7 @@ impl<'a> Attempt<'a> {
         logged: Logged,
     ) -> Result<(), Error> {
         match function {
-            CATCH => _ = self.caught.insert(id),
+            CATCH => _ = self.caught.insert(id, logged),
             IMPLICIT => self.implicit.load_step(&logged.read(self.executor)?)?,
             _ => _ = self.ahead.get_mut().insert(id, logged),
         }
@@ -118,7 +126,7 @@ impl<'a> Attempt<'a> {
     }
 
     pub(crate) fn has_reached(&self, id: u128) -> bool {
-        !self.caught.contains(&id) && !self.ahead.lock().contains_key(&id)
+        !self.caught.contains_key(&id) && !self.has_step(id)
     }
 
     pub fn suspended_until(&self) -> Option<u64> {
@@ -134,7 +142,7 @@ impl<'a> Attempt<'a> {
     ) -> Result<Vec<Set>, Error> {
         let logged = self.ahead.lock().remove(&id);
         let outputs = match logged {
-            Some(logged) => self.repeat(logged.read(self.executor)?, &request.callee.name).await?,
+            Some(logged) => self.repeat(logged.read(self.executor)?, &request).await?,
             None if !self.is_replay() => Box::pin(self.make(id, &request, caller)).await?,
             // The recorded run got its caller's result from the cache.
             None if request.io.properties.is_pure => request.attempt(None).await?,
@@ -158,14 +166,19 @@ impl<'a> Attempt<'a> {
         Ok(outputs)
     }
 
-    async fn repeat(&self, step: Step, function: &str) -> Result<Vec<Set>, Error> {
-        if step.function != function {
-            let detail = format!(
-                "the run calls `{function}` where it first called `{}`, so one of its functions does not \
-                 repeat itself; take time and randomness from the system, and not from the processor",
+    async fn repeat(&self, step: Step, request: &IoRequest<'_>) -> Result<Vec<Set>, Error> {
+        let function = &request.callee.name;
+        if step.function != *function {
+            return Err(diverged(format_args!(
+                "`{function}` is called where `{}` first was",
                 step.function
-            );
-            return Err(Error::new(Code::Conflict, detail));
+            )));
+        } else if request.must_match
+            && !has_same_items(self.executor, step.inputs, &request.inputs).await?
+        {
+            return Err(diverged(format_args!(
+                "`{function}` is called with other inputs than it first was"
+            )));
         }
         unpack(&self.executor.objects, step.result?).await
     }
@@ -191,7 +204,7 @@ impl<'a> Attempt<'a> {
                 let result =
                     step.result.clone().map(|stored| StoredSets { backing_object: None, ..stored });
                 pending.log(Effect::Nothing, Some(result)).await?;
-                return self.repeat(step, &request.callee.name).await;
+                return self.repeat(step, request).await;
             }
         }
         let pending = Arc::new(pending);
@@ -216,7 +229,7 @@ impl<'a> Attempt<'a> {
         };
         let logged = outputs.as_ref().map(|it| it.stored.clone()).map_err(StoredError::clone);
         match pending.log(Effect::Nothing, Some(logged)).await? {
-            Reply::Repeated(step) => self.repeat(*step, &request.callee.name).await,
+            Reply::Repeated(step) => self.repeat(*step, request).await,
             _ => result,
         }
     }
@@ -246,7 +259,7 @@ impl Journal for Attempt<'_> {
     }
 
     fn caught(&self) -> HashSet<u128> {
-        self.caught.clone()
+        self.caught.keys().copied().collect()
     }
 
     fn call<'a>(
@@ -268,6 +281,25 @@ impl Journal for Attempt<'_> {
             }
             Ok(())
         })
+    }
+
+    fn caught_error(&self, id: u128) -> Result<Option<Error>, Error> {
+        let step =
+            self.caught.get(&id).map(|logged| logged.clone().read(self.executor)).transpose()?;
+        Ok(step.and_then(|step| step.result.err()).map(Error::from))
+    }
+
+    fn has_step(&self, id: u128) -> bool {
+        self.ahead.lock().contains_key(&id)
+    }
+
+    fn delivery(&self, id: u128) -> Option<Delivery> {
+        self.waits.fetch_add(1, Relaxed);
+        self.implicit.delivery(id)
+    }
+
+    fn note_delivery(&self, id: u128, delivery: &Delivery) {
+        self.implicit.note_delivery(id, delivery);
     }
 
     fn preset(&self, id: u128) -> Preset {
@@ -299,8 +331,9 @@ impl Journal for Attempt<'_> {
             }
             return Ok(());
         }
+        let long = LONG_SLEEP + self.waits.load(Relaxed) * LONG_SLEEP_PER_WAIT;
         let first =
-            sleeps.first().filter(|(time, _)| sleeps.len() == calls && *time >= now() + LONG_SLEEP);
+            sleeps.first().filter(|(time, _)| sleeps.len() == calls && *time >= now() + long);
         first.map_or(Ok(()), |&(time, _)| {
             self.suspended_until.store(time, Relaxed);
             Err(Error::new(Code::Overloaded, "the run is asleep"))

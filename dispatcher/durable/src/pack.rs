@@ -7,6 +7,7 @@ use std::sync::Arc;
 use dandelion_data::units::Size;
 use dandelion_data::{Code, Error, Item, LARGE, Object, Set};
 use dandelion_executor::{Executor, load};
+use dandelion_io_functions::state::unpack;
 use dandelion_store::objects::{Handle, ObjectError, Objects};
 use dandelion_store::state::{RunId, StoredContent, StoredItem, StoredSets};
 
@@ -48,6 +49,29 @@ pub(crate) async fn pack(executor: &Executor, run: RunId, sets: &[Set]) -> Resul
     }
     let (objects, sets) = (executor.objects.clone(), sets.to_vec());
     Ok(blocking::unblock(move || store(&objects, run, &sets)).await?)
+}
+
+/// Whether `logged` describes `sets`.
+pub(crate) async fn has_same_items(
+    executor: &Executor,
+    logged: StoredSets,
+    sets: &[Set],
+) -> Result<bool, Error> {
+    let logged = unpack(&executor.objects, logged).await?;
+    if !logged.iter().map(|set| set.len()).eq(sets.iter().map(|set| set.len())) {
+        return Ok(false);
+    }
+    for (one, other) in logged.iter().flatten().zip(sets.iter().flatten()) {
+        if one.reference().is_some() && one == other {
+            continue;
+        }
+        let mut both = Set::from(vec![one.clone(), other.clone()]);
+        load(vec![&mut both], &executor.buffers).await?;
+        if (one.name(), one.key(), both[0].data()) != (other.name(), other.key(), both[1].data()) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// `place` gets each item that is not a reference, in order.

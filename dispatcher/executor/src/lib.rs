@@ -22,7 +22,7 @@ mod usage;
 
 pub use cache::key as cache_key;
 pub use executor::{Executor, Settings};
-pub use invocation::{IoRequest, Journal, Reach, StepLog, Subrun};
+pub use invocation::{Delivery, IoRequest, Journal, Reach, StepLog, Subrun, diverged};
 pub use load::{first_inputs, load};
 pub use outcome::{Outcome, StepTime};
 pub use peers::{Offload, Peers, Placement, Reading, ReadyCall, RemoteCall, Worker};

@@ -16,8 +16,8 @@ use crate::errors::invalid_composition;
 
 /// Every registered name at one moment. A clone is cheap, since it is copy-on-write.
 ///
-/// Whatever a composition in the catalog calls is in it too, with the inputs and outputs that the
-/// composition was checked against.
+/// Whatever an entry of the catalog calls is in it too, with the inputs and outputs that the
+/// caller was checked against.
 #[derive(Clone, Default)]
 pub struct Catalog {
     entries: CowMap<Arc<Entry>>,
@@ -26,9 +26,9 @@ pub struct Catalog {
     len: usize,
     /// The names in each app.
     members: CowMap<Arc<BTreeSet<String>>>,
-    /// How many compositions call each name.
+    /// How many entries call each name.
     callers: CowMap<usize>,
-    /// The compositions that have `memoize`.
+    /// The names that have `memoize`, and may call others.
     pub(crate) memoized: Arc<BTreeSet<String>>,
     /// The compositions that have a `schedule` or a `queue`.
     triggered: Arc<BTreeSet<String>>,
@@ -114,7 +114,7 @@ impl Catalog {
         for callee in entry.callees() {
             *self.callers.shard_mut(callee).entry(callee.as_str().into()).or_default() += 1;
         }
-        if entry.composition().is_some() && entry.is_memoized() {
+        if entry.is_memoized() && (entry.composition().is_some() || entry.may_wait()) {
             Arc::make_mut(&mut self.memoized).insert(entry.name.clone());
         }
         if entry

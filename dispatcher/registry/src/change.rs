@@ -14,7 +14,7 @@ use crate::app::{App, Extras};
 use crate::catalog::{Catalog, check_name};
 use crate::composition::check_composition;
 use crate::entry::Entry;
-use crate::errors::invalid_composition;
+use crate::errors::{invalid_composition, invalid_function};
 use crate::placement::Backends;
 use crate::prepare::NewFunction;
 
@@ -118,8 +118,13 @@ impl Change<'_> {
             .filter_map(|name| catalog.get(name))
             .try_for_each(|entry| entry.check_runnable())?;
 
+        parts
+            .functions
+            .iter()
+            .try_for_each(|(name, _, config)| check_calls(&catalog, name, &config.calls))?;
         check_callers(old, &catalog, &touched)?;
-        if !parts.compositions.is_empty() {
+        if !parts.compositions.is_empty() || parts.functions.iter().any(|it| !it.2.calls.is_empty())
+        {
             catalog.check_memoized()?;
             if catalog.triggered().count() > MAX_TRIGGERS {
                 let detail = format!(
@@ -213,7 +218,18 @@ pub fn parse_composition(name: &str, text: &[u8]) -> Result<Source, Error> {
     dandelion_dsl::parse(text).map_err(|diagnostics| invalid_composition(name, &diagnostics))
 }
 
-/// Refuses to remove a name or change its signature while a composition outside the change calls
+/// Checks that all which the function `name` may call exists.
+fn check_calls(catalog: &Catalog, name: &str, calls: &[String]) -> Result<(), Error> {
+    let Some(unknown) = calls.iter().find(|callee| catalog.get(callee).is_none()) else {
+        return Ok(());
+    };
+    Err(invalid_function(
+        name,
+        format!("in its `calls`, {}", catalog.not_found("function or composition", unknown)),
+    ))
+}
+
+/// Refuses to remove a name or change its signature while something outside the change calls
 /// it.
 fn check_callers(old: &Catalog, new: &Catalog, touched: &BTreeSet<String>) -> Result<(), Error> {
     fn names(ports: &[Port]) -> impl Iterator<Item = &str> {

@@ -53,6 +53,9 @@ pub struct FunctionConfig {
     /// Whether a program's clock starts at 2000-01-01, and its random bytes follow from its inputs.
     /// By default both are real.
     pub deterministic: bool,
+    /// The I/O functions, functions and compositions that its code may call. By default, none. With
+    /// any, its sleeps really wait, and with `system_HTTP`, its own HTTP clients work.
+    pub calls: Vec<String>,
     /// What only the reference implementation's interface can set.
     pub(crate) reference: SetOptions,
 }
@@ -74,6 +77,7 @@ impl Default for FunctionConfig {
             runtime: None,
             memoize: false,
             deterministic: false,
+            calls: Vec::new(),
             reference: Default::default(),
         }
     }
@@ -213,6 +217,16 @@ impl Config for FunctionConfig {
                 scope: Scope::All,
             }),
         },
+        Setting {
+            field: field!(calls),
+            kind: Kind::Callees,
+            description: "The I/O functions, functions and compositions that its code may call.",
+            flag: Some(Flag {
+                long: "calls",
+                help: "What its code may call; with system_HTTP, its HTTP clients work",
+                scope: Scope::Standalone,
+            }),
+        },
     ];
 }
 
@@ -305,7 +319,10 @@ impl FunctionConfig {
 
     /// Whether it has a setting that means nothing to a bare function.
     pub(crate) fn is_for_a_program(&self) -> bool {
-        !self.args.is_empty() || !self.env.is_empty() || self.join.is_some()
+        !self.args.is_empty()
+            || !self.env.is_empty()
+            || self.join.is_some()
+            || !self.calls.is_empty()
     }
 
     /// What the engines need to know of the function `name`.
@@ -328,6 +345,7 @@ impl FunctionConfig {
                 Join::Bytes => dandelion_compute_drivers::Join::Bytes,
             }),
             snapshot,
+            may_wait: !self.calls.is_empty(),
             ..Interface::default()
         }
     }

@@ -32,6 +32,7 @@ pub struct Entry {
     statistics: OnceLock<Box<dyn Any + Send + Sync>>,
     /// Its part of a cache key, computed on first use.
     pub(crate) digest: OnceLock<Hash>,
+    request_plan: OnceLock<Box<Plan>>,
 }
 
 /// What a name stands for.
@@ -64,8 +65,8 @@ pub struct Composition {
 
 impl Entry {
     fn new(name: &str, app: Option<String>, [inputs, outputs]: [Vec<Port>; 2], body: Body) -> Self {
-        let (statistics, digest) = Default::default();
-        Self { name: name.into(), app, inputs, outputs, body, statistics, digest }
+        let (statistics, digest, request_plan) = Default::default();
+        Self { name: name.into(), app, inputs, outputs, body, statistics, digest, request_plan }
     }
 
     pub(crate) fn of_function(name: &str, app: Option<String>, compute: ComputeFunction) -> Self {
@@ -154,10 +155,20 @@ impl Entry {
             .any(|&name| wanted.is_none_or(|it| it == name) && backends.iter().any(|it| it == name))
     }
 
-    /// The names that it calls, each once.
-    pub(crate) fn callees(&self) -> &[String] {
-        let plan = self.composition().and_then(|composition| composition.plan.as_ref().ok());
-        plan.map_or(&[], |plan| &plan.graph.callees)
+    /// The names that it may call, each once.
+    #[inline]
+    pub fn callees(&self) -> &[String] {
+        match &self.body {
+            Body::Function(compute) => &compute.config.calls,
+            Body::Composition(it) => it.plan.as_ref().map_or(&[], |plan| &plan.graph.callees),
+            Body::Io(_) => &[],
+        }
+    }
+
+    /// The plan by which a function's code calls it.
+    pub fn request_plan(&self) -> &Plan {
+        self.request_plan
+            .get_or_init(|| Box::new(Plan::of_request(self.inputs.len(), self.outputs.len())))
     }
 
     /// The steps of all of a composition's blocks.
@@ -221,6 +232,11 @@ impl Callable for Entry {
     #[inline]
     fn is_timer(&self) -> bool {
         self.io().is_some_and(|io| io.properties.is_timer)
+    }
+
+    #[inline]
+    fn may_wait(&self) -> bool {
+        self.function().is_some_and(|compute| !compute.config.calls.is_empty())
     }
 
     #[inline]

@@ -13,7 +13,8 @@ impl Catalog {
     /// Whether `entry` may call, directly or not, an I/O function for objects or shared state.
     #[inline]
     pub fn may_use_object_ids(&self, entry: &Entry) -> bool {
-        entry.composition().is_some() && self.reaches_object_ids(entry, &mut { MAX_VISITS })
+        (entry.composition().is_some() || !entry.callees().is_empty())
+            && self.reaches_object_ids(entry, &mut { MAX_VISITS })
     }
 
     fn reaches_object_ids(&self, entry: &Entry, visits_left: &mut usize) -> bool {
@@ -24,8 +25,8 @@ impl Catalog {
                     Body::Io(Io { properties, .. }) => {
                         properties.takes_references || properties.uses_state()
                     }
-                    Body::Function(_) => false,
-                    Body::Composition(_) => {
+                    Body::Function(_) if callee.callees().is_empty() => false,
+                    Body::Function(_) | Body::Composition(_) => {
                         *visits_left == 0 || self.reaches_object_ids(callee, visits_left)
                     }
                 }

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use dandelion_data::{Bytes, Code, Error};
 use dandelion_dsl::graph::Callee;
+use dandelion_io_functions::state::SLEEP;
+use dandelion_run::Callable;
 use serde_json::value::RawValue;
 
 use crate::blobs::map;
@@ -39,6 +41,7 @@ impl PinnedVersion {
             } else if subset.get(&entry.name).is_none() {
                 subset.insert(entry.clone());
                 to_visit.extend(entry.callees().iter().filter_map(|name| catalog.get(name)));
+                to_visit.extend(catalog.get(SLEEP).filter(|_| entry.may_wait()));
             }
         }
         let raw_record =

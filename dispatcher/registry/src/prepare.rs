@@ -242,7 +242,7 @@ fn check_bundle(
         javascript::amend(name, &mut facts)?;
     }
     if !facts.is_program && (config.is_for_a_program() || has_files || has_layers) {
-        let reason = "it is a bare function, which has no arguments, environment, standard input or files; \
+        let reason = "it is a bare function, which has no arguments, environment, standard input, files or `calls`; \
                       leave those settings out, or give it a `main`";
         return Err(invalid_function(name, reason));
     } else if facts.machine == Machine::Wasm && has_layers {

@@ -61,7 +61,7 @@ impl Catalog {
         self.pure_closure(entry).err().map(|(_, callee)| callee)
     }
 
-    /// Fails unless every composition with `memoize` is pure.
+    /// Fails unless everything with `memoize` is pure.
     pub(crate) fn check_memoized(&self) -> Result<(), Error> {
         for entry in self.memoized.iter().filter_map(|name| self.get(name)) {
             self.pure_closure(entry).map_err(|(caller, callee)| {
@@ -75,7 +75,11 @@ impl Catalog {
                     "the results of `{name}` cannot be cached, since {who} calls `{callee}`; leave \
                      `memoize` off it, and put it on the parts that do no I/O"
                 );
-                Error::new(Code::InvalidComposition, detail)
+                let is_function = entry.function().is_some();
+                Error::new(
+                    if is_function { Code::InvalidFunction } else { Code::InvalidComposition },
+                    detail,
+                )
             })?;
         }
         Ok(())

@@ -94,6 +94,8 @@ struct Config {
     memoize: bool,
     #[serde(default, skip_serializing_if = "is_false")]
     deterministic: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    calls: Vec<String>,
     #[serde(default, skip_serializing_if = "SetOptions::is_empty", with = "Reference")]
     reference: SetOptions,
 }

@@ -85,6 +85,7 @@ pub(crate) fn check(
         return Err(invalid_function(name, reason).with_stderr(failure.stderr));
     }
     let is_constant = first.failure.is_none()
+        && first.interruption.is_none()
         && seeds(first)
             .is_none_or(|given| seeds(load(Some(wall_clock() + MUCH_LATER))) == Some(given));
     Ok(if is_constant { Seeding::Constant } else { Seeding::MayVary })

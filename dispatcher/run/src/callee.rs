@@ -54,6 +54,9 @@ pub trait Callable: Sync {
     /// Whether it is an I/O function whose calls only sleep.
     fn is_timer(&self) -> bool;
 
+    /// Whether it is a function that may make [requests](crate::Request) from its own code.
+    fn may_wait(&self) -> bool;
+
     /// The index of a function's backend, or `None` for any other callee. All calls of a chain have
     /// the same backend.
     fn backend(&self) -> Option<usize>;

@@ -17,6 +17,9 @@ pub(crate) fn locate_in_loop(
     position: Position,
     iteration: &str,
 ) -> Error {
+    if plan.is_request {
+        return error;
+    }
     error
         .at(position.line, position.column)
         .within(format_args!("`{}`, line {}{iteration}", plan.name, position.line))

@@ -27,6 +27,11 @@ pub struct Ticket {
 impl Ticket {
     /// The call that is the run itself. It belongs to no frame.
     pub const ROOT: Self = Self { frame: FrameId::NONE, step: 0, iteration: 0 };
+
+    /// The tickets that the calls of a frame may have.
+    pub(crate) fn all_of(frame: FrameId) -> std::ops::Range<Self> {
+        Self { frame, step: 0, iteration: 0 }..Self { frame, step: usize::MAX, iteration: 0 }
+    }
 }
 
 /// A frame, and the index of one of its steps.
@@ -45,6 +50,11 @@ impl CallId {
     #[inline]
     pub fn child(self, number: usize) -> Self {
         self.combine(Self(number as u128))
+    }
+
+    /// The id of the request with this `number`, which a call makes from its own code.
+    pub fn request(self, number: usize) -> Self {
+        self.combine(Self(1 << 64 | number as u128))
     }
 
     /// Appends `other` to this id. The hash is not cryptographic, since a collision could only

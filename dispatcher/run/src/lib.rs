@@ -8,6 +8,8 @@
 //! 2. [`Run::next_chain`], [`Run::next_io`], [`Run::next_load`] and [`Run::next_lookup`] issue the
 //!    calls that are ready, each with a [`Ticket`].
 //! 3. [`Run::complete`] and [`Run::fail`] take the results, in any order.
+//! 4. [`Run::request`] takes the calls that functions make from their own code, and
+//!    [`Run::next_waiter_event`] gives their replies.
 //!
 //! `tests/driving.rs` has a small driver to read first.
 //!
@@ -38,6 +40,6 @@ mod stage;
 
 pub use callee::{Bindings, Callable, Callees, Kind};
 pub use ids::Ticket;
-pub use machine::{ChainBuilder, ClaimOutcome, Input, Run};
+pub use machine::{ChainBuilder, ClaimOutcome, Input, Request, Run, WaiterEvent};
 pub use plan::Plan;
 pub use site::Site;

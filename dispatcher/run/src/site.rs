@@ -12,13 +12,18 @@ use crate::stage::Loop;
 pub struct Site<'a, C> {
     /// What was called.
     pub callee: &'a C,
-    /// The calling composition and the position in its text. `None` for the root call.
+    /// The calling composition and the position in its text. `None` for the root call and for a function's request.
     pub caller: Option<(&'a Plan, Position)>,
     /// The loop that made the call, if any, and which iteration it is.
     pub(crate) iteration: Option<(&'a Loop, usize)>,
 }
 
-impl<C> Site<'_, C> {
+impl<'a, C> Site<'a, C> {
+    /// The site of a call that no composition makes.
+    pub fn of(callee: &'a C) -> Self {
+        Self { callee, caller: None, iteration: None }
+    }
+
     /// Adds the composition, the line and the iteration to `error`.
     pub fn locate(&self, error: Error) -> Error {
         let Some((plan, position)) = self.caller else { return error };

@@ -283,6 +283,10 @@ impl Callable for Fake {
         false
     }
 
+    fn may_wait(&self) -> bool {
+        false
+    }
+
     fn is_timer(&self) -> bool {
         false
     }

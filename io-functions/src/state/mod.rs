@@ -17,7 +17,7 @@ use futures_util::future::BoxFuture;
 use crate::function::{IoCall, IoError, IoFunction, IoFuture, Properties};
 use crate::handle::RunHandle;
 pub use arguments::{field_path, parse_pop_options};
-pub use sleep::sleep_until;
+pub use sleep::{SLEEP, sleep_until};
 pub use stored::{open_stored, unpack};
 
 /// A function that is no more than its signature and its body.

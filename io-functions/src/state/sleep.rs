@@ -16,11 +16,14 @@ use crate::function::{IoCall, IoError, IoFunction, IoFuture, Properties};
 /// that a machine was suspended, and changes to the clock.
 const RECHECK: u64 = 10_000;
 
+/// Its name.
+pub const SLEEP: &str = "system_Sleep";
+
 pub(super) struct Sleep;
 
 impl IoFunction for Sleep {
     fn name(&self) -> &str {
-        "system_Sleep"
+        SLEEP
     }
 
     fn inputs(&self) -> &[&str] {

@@ -22,6 +22,14 @@ pub(crate) struct Admitted {
     len: usize,
 }
 
+impl Admitted {
+    /// The pages of a run, which the engine must have the right to read.
+    #[inline]
+    pub(super) fn of(run: &Run) -> Self {
+        Self { start: run.start, len: run.range().len() }
+    }
+}
+
 impl Context {
     /// Copies the `N` bytes at `start`, if they can be read as they are. It opens no page, since one that is opened
     /// during a call would be the function's to use, beyond its memory.
@@ -62,8 +70,7 @@ impl Context {
             for run in own() {
                 let is_blank =
                     |page: &[u8; PAGE]| self.segment_of(run).source == ZEROS && is_zero(page);
-                let pages =
-                    self.bytes(Admitted { start: run.start, len: run.range().len() }).as_chunks().0;
+                let pages = self.bytes(Admitted::of(run)).as_chunks().0;
                 let mut address = run.start;
                 for pages in pages.chunk_by(|a, b| !is_blank(a) && !is_blank(b)) {
                     if !is_blank(&pages[0]) {

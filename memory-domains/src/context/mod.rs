@@ -6,6 +6,7 @@
 //! pristine without asking the function.
 
 mod access;
+mod continuation;
 mod reset;
 
 use core::ops::Range;

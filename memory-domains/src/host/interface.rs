@@ -24,6 +24,8 @@ pub struct Interface {
     pub join: Option<Join>,
     /// Whether a program's calls start from a snapshot.
     pub snapshot: bool,
+    /// Whether a program may make calls, and wait for them and for time to pass.
+    pub may_wait: bool,
     /// Where a program's clock and random bytes come from.
     pub determinism: Determinism,
     /// Whether the keys of its hash maps are constants, even if its other random bytes are real.

@@ -3,7 +3,8 @@
 use dandelion_abi::paging::Mapping;
 use dandelion_abi::program::{
     CAN_GET_ADDRESSES, CAN_GET_WRITABLE_CODE, DETERMINISTIC, FIXED_HASH_KEYS, FROZEN, HAS_GO_HOOKS,
-    HAS_WRITABLE_CODE, IS_RUNTIME, JOINS_BYTES, JOINS_LINES, Manifest, PAUSES, SHARES_START_UP,
+    HAS_WRITABLE_CODE, IS_RUNTIME, JOINS_BYTES, JOINS_LINES, MAY_WAIT, Manifest, PAUSES,
+    SHARES_START_UP,
 };
 
 use super::{Binary, Determinism, Interface, Join, StartUp, WritableCode};
@@ -100,5 +101,6 @@ fn flags(interface: &Interface) -> usize {
         | start_up
         | code
         | pauses
+        | if interface.may_wait { MAY_WAIT } else { 0 }
         | if interface.can_enlarge() { CAN_GET_ADDRESSES } else { 0 }
 }

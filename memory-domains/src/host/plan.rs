@@ -141,6 +141,7 @@ pub(super) fn lay_out(
         stderr: binary.stderr.map_or(0, moved),
         libos,
         is_starter: is_starter.into(),
+        may_wait: (binary.program.is_some() && interface.may_wait).into(),
         memory,
         room: memory - image + own_zeros,
         input_count: inputs.len(),

@@ -73,7 +73,7 @@ fn json_schema(kind: &Kind) -> Value {
         Kind::Text(_) | Kind::Backend | Kind::MediaType => json!({"type": "string"}),
         Kind::Memory => named("Size"),
         Kind::Queue => named("Label"),
-        Kind::SetNames | Kind::Arguments => named("Names"),
+        Kind::SetNames | Kind::Callees | Kind::Arguments => named("Names"),
         Kind::ExitCodes => {
             json!({"type": "array", "items": {"type": "integer", "minimum": 0, "maximum": 255}})
         }

@@ -170,7 +170,7 @@ fn arg(setting: FunctionSetting, flag: &Flag) -> Arg {
         Kind::Integer(_) => "N",
         Kind::Duration(_) => "DURATION",
         Kind::Memory => "SIZE",
-        Kind::SetNames => "A,B",
+        Kind::SetNames | Kind::Callees => "A,B",
         Kind::ExitCodes => "CODES",
         Kind::Environment => "NAME=VALUE",
         Kind::Backend | Kind::Queue => "NAME",
@@ -194,8 +194,8 @@ fn arg(setting: FunctionSetting, flag: &Flag) -> Arg {
 fn check(setting: FunctionSetting, text: &str) -> Result<String, String> {
     let text = match setting.kind {
         // `--inputs ''` declares none.
-        Kind::SetNames if text.trim().is_empty() => return Ok(String::new()),
-        Kind::SetNames => text.trim(),
+        Kind::SetNames | Kind::Callees if text.trim().is_empty() => return Ok(String::new()),
+        Kind::SetNames | Kind::Callees => text.trim(),
         _ => text,
     };
     setting.read(&mut FunctionConfig::default(), &[text]).map(|()| text.into())

@@ -40,10 +40,10 @@ impl System {
 
     pub(super) fn clock_time_get(&mut self, guest: &mut Guest, id: u32, _: u64, to: u32) -> Answer {
         self.vfs.host.asked |= ASKED_CLOCK;
-        guest.put_words(to, [self.clock.read(clock_id(id)?)])
+        guest.put_words(to, [self.clock().read(clock_id(id)?)])
     }
 
-    /// A descriptor is always ready. Without one, the clock jumps to the first of the timers.
+    /// A descriptor is always ready. Without one, it sleeps until the first of the timers.
     pub(super) fn poll_oneoff(
         &mut self,
         guest: &mut Guest,
@@ -75,14 +75,14 @@ impl System {
             let words = [outcome, u64::from(kind != TIMER), 0].map(u64::to_le_bytes);
             answers.extend(subscription[..8].iter().chain(words.as_flattened()));
         }
-        self.clock.advance(shortest);
+        self.sleep(shortest)?;
         guest.put(events, &answers)?;
         guest.put_size(happened, answers.len() / 32)
     }
 
     /// How long it is until a timer is due.
     fn wait_of(&mut self, timer: &[u8; 48]) -> Result<u64, Errno> {
-        let now = self.clock.peek(clock_id(u32::from_le_bytes(timer.as_chunks().0[4]))?);
+        let now = self.clock().peek(clock_id(u32::from_le_bytes(timer.as_chunks().0[4]))?);
         let time = u64::from_le_bytes(timer.as_chunks().0[3]);
         if timer[40] & IS_DEADLINE == 0 {
             return Ok(time);

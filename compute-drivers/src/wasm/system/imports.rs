@@ -121,6 +121,9 @@ imports! {
         item_sizes(set: u32, index: u32, item: u32);
         item_copy(set: u32, index: u32, name: u32, data: u32);
         item_add(set: u32, item: u32, flags: u32);
+        call_start(request: u32, len: u32, number: u32);
+        call_reply(number: u32, buffer: u32, room: u32, size: u32);
+        call_cancel(number: u32);
     }
 }
 
@@ -133,18 +136,22 @@ fn allow(system: &System, descriptor: u32, right: u64) -> Answer {
 /// calls into the system has to yield here.
 async fn serve(
     mut caller: Caller<'_, System>,
-    answer: impl FnOnce(&mut System, &mut Guest) -> Answer,
+    answer: impl Fn(&mut System, &mut Guest) -> Answer,
 ) -> Result<u32> {
     if caller.data().tick != ticker::now() {
         let mut polls = [Poll::Pending].into_iter();
         std::future::poll_fn(|_| polls.next().unwrap_or(Poll::Ready(()))).await;
         caller.data_mut().tick = ticker::now();
     }
-    let (bytes, system) = memory(&mut caller);
-    match answer(system, &mut Guest(bytes)) {
-        Ok(()) => Ok(0),
-        Err(Refusal::Errno(errno)) => Ok(errno as u32),
-        Err(Refusal::End(end)) => Err(end.into()),
+    loop {
+        let (bytes, system) = memory(&mut caller);
+        match answer(system, &mut Guest(bytes)) {
+            Ok(()) => return Ok(0),
+            Err(Refusal::Errno(errno)) => return Ok(errno as u32),
+            Err(Refusal::End(end)) => return Err(end.into()),
+            // Boxed, so that the future of every other import stays small.
+            Err(Refusal::Wait(duration)) => Box::pin(system.wait(duration)).await?,
+        }
     }
 }
 

@@ -32,6 +32,10 @@ impl Meter {
         true
     }
 
+    pub(super) fn used(&self) -> usize {
+        self.used
+    }
+
     pub(super) fn free(&self) -> usize {
         self.limit - self.used
     }

@@ -5,6 +5,7 @@
 //! and no call does more work than a pass over the function's memory, inputs and archive tables.
 
 mod archives;
+mod calls;
 mod clock;
 mod descriptors;
 mod files;
@@ -29,6 +30,7 @@ use smallvec::SmallVec;
 
 use super::module::Loaded;
 pub(super) use archives::Archives;
+pub(super) use calls::{Control, Waiting};
 pub(super) use imports::{is_provided, linker};
 pub(super) use meter::Meter;
 use numbers::Errno;
@@ -44,6 +46,8 @@ pub(super) struct System {
     /// The output items so far, each with its set.
     items: SmallVec<[(usize, Item); 1]>,
     clock: Clock,
+    waits: calls::Waits,
+    control: Arc<Control>,
 }
 
 /// Why a call into the system does not succeed.
@@ -51,6 +55,8 @@ pub(super) struct System {
 enum Refusal {
     Errno(Errno),
     End(End),
+    /// It is to be answered again after this many nanoseconds, or else after the next reply.
+    Wait(Option<u64>),
 }
 
 /// Why the system ends a module's call.
@@ -99,7 +105,12 @@ impl From<vfs::Error> for Refusal {
 }
 
 impl System {
-    pub fn new(module: Arc<Loaded>, inputs: SmallVec<[Set; 2]>, implicit: Implicit) -> Self {
+    pub fn new(
+        module: Arc<Loaded>,
+        inputs: SmallVec<[Set; 2]>,
+        implicit: Implicit,
+        control: Arc<Control>,
+    ) -> Self {
         Self {
             clock: clock::start(module.interface.determinism, implicit.time),
             vfs: Vfs::new(host::Call::new(module, inputs, implicit.seed)),
@@ -107,6 +118,8 @@ impl System {
             tick: super::ticker::now(),
             descriptors: None,
             items: SmallVec::new(),
+            waits: Default::default(),
+            control,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Descriptors, and all that can be open under one.
 
+mod calls;
 mod control;
 mod events;
 mod fifos;
@@ -13,6 +14,8 @@ mod transfer;
 
 use alloc::vec::Vec;
 
+use dandelion_abi::program::MAY_WAIT;
+use dandelion_abi::wait::MAX_PENDING;
 use dandelion_vfs::flags::{O_CLOEXEC, O_NONBLOCK};
 use dandelion_vfs::{Descriptors, Device, OpenFile};
 
@@ -20,11 +23,14 @@ use crate::errno::{EBADF, EINVAL, ESPIPE, Result, require};
 use crate::kernel::Kernel;
 use crate::kernel::memory::SharedMapping;
 use crate::kernel::slab::Slab;
+use crate::platform;
 pub use paths::AT_FDCWD;
 pub use transfer::Buffers;
 
-/// The soft and the hard limit on descriptors.
-pub const DESCRIPTOR_LIMITS: [usize; 2] = [1024, 65_536];
+/// The soft and the hard limit on descriptors. Each call that is under way takes one.
+pub fn descriptor_limits() -> [usize; 2] {
+    [if platform::has_flag(MAY_WAIT) { MAX_PENDING } else { 1024 }, MAX_PENDING]
+}
 
 pub struct Files {
     /// Each leads to one of `descriptions`.
@@ -57,6 +63,8 @@ enum Object {
     Timer(usize),
     Signals(u64),
     Epoll(poll::Epoll),
+    /// The call with this number.
+    Call(usize),
 }
 
 impl Description {
@@ -68,7 +76,7 @@ impl Description {
 impl Files {
     pub fn new() -> Self {
         let (descriptors, descriptions, pipes) =
-            (Descriptors::new(DESCRIPTOR_LIMITS[0]), Slab::new(), Slab::new());
+            (Descriptors::new(descriptor_limits()[0]), Slab::new(), Slab::new());
         let mut files = Self {
             descriptors,
             descriptions,
@@ -162,6 +170,7 @@ impl Kernel {
             Some(Object::File(file) | Object::Generated(file, _)) => self.vfs.close(file),
             Some(Object::Stream(stream)) => self.files.close_stream(stream),
             Some(Object::Timer(timer)) => _ = self.delete_timer(timer),
+            Some(Object::Call(number)) => _ = self.waits.calls.close(number),
             _ => {}
         }
         self.tasks.note_change();

@@ -86,7 +86,10 @@ impl Kernel {
             &Object::Timer(timer) => {
                 (flag(self.expirations(timer) > 0, IN), self.timer_generation(timer))
             }
-            &Object::Signals(mask) => (flag(self.is_pending(mask), IN), self.vfs.host.elapsed()),
+            &Object::Signals(mask) => {
+                (flag(self.is_pending(mask), IN), self.vfs.host.last_elapsed())
+            }
+            &Object::Call(number) => (flag(self.waits.calls.reply(number).is_some(), IN), 0),
             Object::Epoll(epoll) => {
                 let ready = epoll
                     .interests

@@ -9,7 +9,7 @@ use dandelion_abi::layout::{EXECUTE, READ, WRITE};
 use dandelion_abi::paging::{Mapping, RIGHTS, SEALED, TEMPORARY};
 use dandelion_abi::program::{
     ASKED_WRITABLE_CODE, CAN_GET_ADDRESSES, CAN_GET_WRITABLE_CODE, EXIT_NEEDS_ADDRESSES,
-    EXIT_NEEDS_WRITABLE_CODE, HAS_WRITABLE_CODE, IS_RUNTIME,
+    EXIT_NEEDS_WRITABLE_CODE, HAS_WRITABLE_CODE, IS_RUNTIME, MAY_WAIT, PAUSES,
 };
 use dandelion_abi::{HUGE, PAGE};
 
@@ -28,6 +28,8 @@ pub const OVERLAY: usize = 1 << 7;
 pub const BACKED: usize = 1 << 8;
 /// `MADV_WIPEONFORK`.
 pub const WIPED: usize = 1 << 9;
+/// It lacks a right to read or write that the engine has been told of in this call, and must be told of after a wait.
+const NARROWED: usize = 1 << 10;
 
 /// As `vm.max_map_count`.
 const MAX_MAPPINGS: usize = 65_530;
@@ -46,6 +48,8 @@ pub struct Space {
     /// Those that lacked a right to read or write at the snapshot.
     restricted: Vec<Mapping>,
     is_sealed: bool,
+    /// Whether any mapping has been [`NARROWED`].
+    has_narrowed: bool,
     /// Whether the program has a runtime, which reserves and maps far more than it touches.
     has_arenas: bool,
     /// Whether that runtime cannot recover from a refused mapping, so that nothing is gained by refusing one.
@@ -85,6 +89,7 @@ impl Space {
             mappings,
             restricted: Vec::new(),
             is_sealed: false,
+            has_narrowed: false,
             has_arenas: has_flag(IS_RUNTIME),
             overcommits: false,
             program_break: start..start,
@@ -207,7 +212,28 @@ impl Space {
             .any(|it| mapping.flags & DATA & !it.flags != 0);
         mapping.flags |= if is_temporary { TEMPORARY } else { 0 }
             | if mapping.flags & WRITE != 0 { USED } else { 0 };
+        mapping.flags &= !NARROWED;
+        if mapping.flags & DATA != DATA
+            && has_flag(MAY_WAIT)
+            && (self.is_sealed || !has_flag(PAUSES))
+        {
+            (mapping.flags, self.has_narrowed) = (mapping.flags | NARROWED, true);
+        }
         self.record(&range, Some(mapping));
+    }
+
+    /// A continuation holds only bytes. So after a wait, this repeats the requests that have taken rights away or
+    /// mapped archives.
+    pub fn restore_rights(&self) {
+        let all = if self.has_narrowed { &self.mappings[..] } else { &[] };
+        for it in all.iter().filter(|it| it.flags & NARROWED != 0) {
+            let (range, rights) = (range_of(it), it.flags & RIGHTS);
+            if it.flags & OVERLAY != 0 {
+                assert!(platform::overlay(range, rights, it.source));
+            } else if rights != 0 || !self.is_arena(range.len()) {
+                platform::protect(range, rights);
+            }
+        }
     }
 
     /// Maps zeros at `range`, which is free.
@@ -284,9 +310,9 @@ impl Space {
         let below = self.mappings
             [indices(&self.mappings, &(range.start.saturating_sub(1)..range.start))]
         .first();
-        if let Some(guard) = below
-            .filter(|it| self.has_arenas && it.flags == 0 && range_of(it).len() <= CLEARED_HERE)
-        {
+        if let Some(guard) = below.filter(|it| {
+            self.has_arenas && it.flags & !NARROWED == 0 && range_of(it).len() <= CLEARED_HERE
+        }) {
             platform::protect(range_of(guard), 0);
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! Threads, signals and timers.
 //!
 //! Threads are cooperative. They take turns on the call's one core, in a fixed order, and only at system calls, so a
-//! call repeats exactly. When all of them wait, the clock jumps to the next deadline.
+//! call repeats exactly. When all of them wait, the clock jumps to the next deadline, or a function with `calls`
+//! really waits.
 
 mod futex;
 mod scheduler;

@@ -48,6 +48,11 @@ impl Tasks {
         self.thread().call.map_or(0, |call| call.progress)
     }
 
+    /// Has turns counted from now on, so that a thread which polls for a reply is noticed.
+    pub fn expect_waits(&mut self) {
+        self.is_busy = true;
+    }
+
     /// Ends the current thread's turn after this system call.
     pub fn give_way(&mut self) {
         self.turn = TURN;
@@ -111,14 +116,13 @@ impl Kernel {
 
     /// The same for a call that has written `progress` bytes.
     pub fn wait_after(&mut self, what: Wait, timeout: Option<u64>, progress: usize) -> Result<()> {
-        let (now, thread) = (self.world().elapsed(), self.tasks.thread());
-        let deadline = match thread.call {
+        let deadline = match self.tasks.thread().call {
             Some(Waiting { state: State::TimedOut, .. }) => return Ok(()),
             Some(call) => call.deadline,
             None if timeout == Some(0) => return Ok(()),
-            None => timeout.map(|timeout| now.saturating_add(timeout)),
+            None => timeout.map(|timeout| self.world().elapsed().saturating_add(timeout)),
         };
-        thread.call = Some(Waiting { what, deadline, state: State::Roused, progress });
+        self.tasks.thread().call = Some(Waiting { what, deadline, state: State::Roused, progress });
         Err(Halt::Blocked)
     }
 
@@ -151,7 +155,12 @@ impl Kernel {
                 self.tick();
                 self.deliver_signals(frame);
                 self.tasks.turn += 1;
-                if self.tasks.turn < TURN || self.tasks.ready.is_empty() {
+                if self.tasks.turn < TURN {
+                    return;
+                }
+                self.tasks.turn = if self.waits.calls.has_pending() { 0 } else { TURN };
+                self.wait_if_polling();
+                if self.tasks.ready.is_empty() {
                     return;
                 }
                 self.tasks.ready.push_back(self.tasks.current);
@@ -201,12 +210,20 @@ impl Kernel {
             if let Some(id) = self.tasks.ready.pop_front() {
                 return id;
             }
-            let Some(deadline) = self.next_deadline() else {
+            let deadline = self.next_deadline();
+            let timeout = deadline.map(|it| it.saturating_sub(self.world().elapsed()));
+            if self.wait_outside(timeout) {
+                if deadline.is_some() {
+                    let now = self.world().elapsed();
+                    self.expire(now);
+                }
+                continue;
+            }
+            let Some((deadline, timeout)) = deadline.zip(timeout) else {
                 platform::log(b"dandelion: deadlock: every thread waits for another thread, a pipe or a signal, and nothing can wake it\n");
                 self.exit(128 + SIGABRT as i32)
             };
-            let wait = deadline.saturating_sub(self.world().elapsed());
-            self.world().advance(wait);
+            self.world().advance(timeout);
             self.expire(deadline);
         }
     }

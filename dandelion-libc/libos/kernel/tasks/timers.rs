@@ -203,7 +203,7 @@ impl Kernel {
 
     /// What tells one expiry of the timer from the next.
     pub fn timer_generation(&self, id: usize) -> u64 {
-        self.tasks.timers[id].deadline.unwrap_or(self.vfs.host.elapsed())
+        self.tasks.timers[id].deadline.unwrap_or(self.vfs.host.last_elapsed())
     }
 
     pub fn take_expirations(&mut self, id: usize) -> u64 {

@@ -33,7 +33,7 @@ impl ChainBuilder<Entry> for Builder<'_> {
     fn add_call(&mut self, callee: &Entry, inputs: impl Iterator<Item = run::Input>) {
         let Some(function) = callee.function().map(|it| it.function.latest()) else { return };
         let function = if self.is_cold { Arc::new(function.cold()) } else { function.clone() };
-        self.chain.push(Call { function, inputs: SmallVec::new(), preset: None });
+        self.chain.push(Call { function, inputs: SmallVec::new(), preset: None, resumed: None });
         let Some(call) = self.chain.last_mut() else { return };
         for input in inputs {
             call.inputs.push(match input {
@@ -58,7 +58,7 @@ impl Invocation<'_> {
     }
 
     /// Hands the scheduler the chains that are ready, each once its inputs are loaded.
-    pub(super) fn start_chains(&mut self) {
+    pub(super) fn start_chains(&mut self) -> Result<(), Error> {
         // A replay shows what passes between calls, so it makes chains of one.
         let allowance = Some(QUANTUM).filter(|_| !self.is_replay());
         // Calls that may go elsewhere are taken even while this worker has no room for them.
@@ -70,14 +70,19 @@ impl Invocation<'_> {
         {
             let mut chain = Chain::new();
             let builder = &mut Builder { chain: &mut chain, is_cold: self.spec.is_cold };
-            let Some((ticket, backend)) = self.run.next_chain(allowance, builder) else { return };
+            let Some((ticket, backend)) = self.run.next_chain(allowance, builder) else { break };
             self.keep_for_replay(ticket, || inputs_of(&mut chain).map(|set| set.clone()).collect());
             self.note_ready(ticket, || size_of(first_inputs(&chain)));
             self.preset(ticket, &mut chain);
-            let chain = self.offer(ticket, backend, chain);
+            let chain = if chain[0].function.interface().may_wait {
+                self.begin_waiter(ticket, backend, &mut chain).map(|()| Some(chain))?
+            } else {
+                self.offer(ticket, backend, chain)
+            };
             looks_ahead = chain.is_none();
             chain.into_iter().for_each(|chain| self.start_here(ticket, backend, chain));
         }
+        Ok(())
     }
 
     pub(super) fn start_here(&mut self, ticket: Ticket, backend: usize, mut chain: Chain) {
@@ -128,12 +133,16 @@ impl Invocation<'_> {
     }
 
     pub(super) fn take_report(&mut self, ticket: Ticket, mut report: Report) -> Result<(), Error> {
-        let calls = report.records.len();
         self.tally.work.engines += report.elapsed();
         if !self.run.wants(ticket) {
             return Ok(());
+        } else if self.waits.has(ticket) {
+            let Some(whole) = self.take_waiter_report(ticket, report)? else { return Ok(()) };
+            report = whole;
+        } else {
+            self.note_readings(ticket, &report);
         }
-        self.note_readings(ticket, &report);
+        let calls = report.records.len();
         if let Some(failure) = report.failure.take() {
             let site = self.run.sites(ticket).nth(calls).unwrap_or_else(|| self.run.site(ticket));
             let error = failure.into_error(&site.callee.name);

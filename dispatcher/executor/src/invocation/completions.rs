@@ -11,6 +11,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use super::lookups::Lookup;
+use super::waits::Event;
 use crate::peers::{ReadyCall, RemoteCall};
 
 /// What has ended. Each holds `None` if an `or else` has cancelled it.
@@ -21,6 +22,7 @@ pub(super) enum Completion<'a> {
     /// A write to the journal that must come before the next I/O call.
     Log(Option<Result<(), Error>>),
     Remote(Option<Result<RemoteCall, Box<ReadyCall<'a>>>>),
+    Wait(Option<Event>),
 }
 
 /// The variants of [`Completion`]. They are counted apart, since their limits differ.
@@ -31,6 +33,7 @@ pub(super) enum Kind {
     Lookup,
     Log,
     Remote,
+    Wait,
 }
 
 /// How long an I/O call took, and what it gave.
@@ -48,7 +51,7 @@ pub(super) enum Loaded {
 pub(super) struct Completions<'a> {
     /// Made on first use, since most runs wait for nothing but engines.
     futures: Option<FuturesUnordered<BoxFuture<'a, (Ticket, Completion<'a>)>>>,
-    in_flight: [u32; 5],
+    in_flight: [u32; 6],
 }
 
 impl Completion<'_> {
@@ -59,6 +62,7 @@ impl Completion<'_> {
             Self::Lookup(_) => Kind::Lookup,
             Self::Log(_) => Kind::Log,
             Self::Remote(_) => Kind::Remote,
+            Self::Wait(_) => Kind::Wait,
         }
     }
 }

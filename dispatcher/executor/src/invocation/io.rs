@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use dandelion_data::{Code, Error, Set};
 use dandelion_io_functions::effects::is_effect;
+use dandelion_io_functions::state::SLEEP;
 use dandelion_run::Ticket;
 
 use super::Invocation;
@@ -51,7 +52,10 @@ impl Invocation<'_> {
             self.note_ready(ticket, || size_of(&inputs));
             let (executor, catalog) = (self.executor, &self.spec.catalog);
             let (inputs, traceparent) = (inputs.into_vec(), self.traceparent(ticket));
-            let request = IoRequest { executor, catalog, callee, io, inputs, traceparent };
+            // The length of a sleep may follow from the clock, and the logged time of waking stands.
+            let must_match = self.run.is_within_request(ticket) && callee.name != SLEEP;
+            let request =
+                IoRequest { executor, catalog, callee, io, inputs, must_match, traceparent };
             let timed = move |result| (started.elapsed(), result);
             match self.journal {
                 None => {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use dandelion_compute_drivers::Preset;
-use dandelion_data::{Error, Set};
+use dandelion_data::{Code, Error, Set};
 use dandelion_io_functions::Committed;
 use dandelion_registry::Entry;
 use dandelion_run::Site;
@@ -12,6 +12,26 @@ use futures_util::future::BoxFuture;
 
 use super::request::IoRequest;
 use crate::peers::Reading;
+
+/// How one wait of a function has ended.
+#[derive(Clone)]
+pub struct Delivery {
+    /// When the function was resumed, in nanoseconds since 1970.
+    pub time: u64,
+    /// For how many nanoseconds it had waited in all by then.
+    pub waited: u64,
+    /// The numbers of the requests whose replies it was given.
+    pub replies: Vec<usize>,
+}
+
+/// The error for a run that is made again and goes another way, as `how` says.
+pub fn diverged(how: std::fmt::Arguments<'_>) -> Error {
+    let detail = format!(
+        "{how}, so the run does not repeat itself and cannot be resumed; take time and randomness from the system, and \
+         not from the processor or from addresses"
+    );
+    Error::new(Code::Conflict, detail)
+}
 
 /// The log of one attempt at a durable run. A call is known by an `id` that is the same in every attempt.
 pub trait Journal: Sync {
@@ -35,6 +55,18 @@ pub trait Journal: Sync {
 
     /// Logs that an `or else` has caught `error`.
     fn log_catch(&self, id: u128, error: Error) -> BoxFuture<'_, Result<(), Error>>;
+
+    /// The failure that an earlier attempt has logged as caught under this `id`.
+    fn caught_error(&self, id: u128) -> Result<Option<Error>, Error>;
+
+    /// Whether the log has an I/O call with this `id` that this attempt has not made.
+    fn has_step(&self, id: u128) -> bool;
+
+    /// How the wait with this `id` ended in an earlier attempt, if that is logged. Ask once for each wait.
+    fn delivery(&self, id: u128) -> Option<Delivery>;
+
+    /// Notes how a wait has ended. That is logged before the next I/O call.
+    fn note_delivery(&self, id: u128, delivery: &Delivery);
 
     /// The implicit inputs of a call.
     fn preset(&self, id: u128) -> Preset;

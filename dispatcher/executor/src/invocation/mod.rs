@@ -12,6 +12,7 @@ mod offload;
 mod request;
 mod sleeps;
 mod tally;
+mod waits;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
@@ -33,10 +34,11 @@ use crate::references::RunReferences;
 use crate::spec::RunSpec;
 use crate::trace::{Timeline, Tracing};
 use completions::{Completion, Completions, IoResult, Kind};
-pub use journal::{Journal, StepLog};
+pub use journal::{Delivery, Journal, StepLog, diverged};
 use lookups::Lookups;
 pub use request::IoRequest;
 use tally::Tally;
+use waits::Waits;
 
 /// How much bookkeeping a run does before it lets other tasks have the thread.
 const FUEL: usize = 1024;
@@ -74,6 +76,8 @@ pub(crate) struct Invocation<'a> {
     completions: Completions<'a>,
     /// The sleeps that have ended, and wait for room in their loops.
     woken: VecDeque<(Ticket, IoResult)>,
+    /// The calls of functions that have `calls`.
+    waits: Waits,
     /// Made on first use.
     lookups: Option<Box<Lookups<'a>>>,
     /// Made on first use, in a cluster.
@@ -142,6 +146,7 @@ impl<'a> Invocation<'a> {
             client,
             completions: Completions::default(),
             woken: VecDeque::new(),
+            waits: Waits::default(),
             lookups: None,
             offload: None,
             reach: Reach::Anywhere,
@@ -168,6 +173,7 @@ impl<'a> Invocation<'a> {
         loop {
             let was_idle = self.is_idle();
             let has_more = self.run.advance(FUEL, was_idle)? | self.take_settled()?;
+            let has_more = has_more | self.take_replies()?;
             self.held.resize(self.run.held())?;
             if let Some(mut outputs) = self.run.take_outputs() {
                 if !load_at_hand(&mut outputs) {
@@ -178,7 +184,8 @@ impl<'a> Invocation<'a> {
             let sleeps = self.run.sleep_count();
             let has_new_io = self.start_io() | self.start_lookups(was_idle);
             self.start_choices();
-            self.start_chains();
+            self.resume_waiters();
+            self.start_chains()?;
             // An iteration that sleeps may leave its loop room to start another.
             let has_more = has_more | self.place()? | (self.run.sleep_count() > sleeps);
             let has_more =
@@ -229,6 +236,7 @@ impl<'a> Invocation<'a> {
                 Completion::Lookup(lookup) => self.complete_lookup(ticket, lookup)?,
                 Completion::Log(logged) => logged.unwrap_or(Ok(()))?,
                 Completion::Remote(answer) => self.complete_remote(ticket, answer)?,
+                Completion::Wait(event) => self.complete_wait(ticket, event)?,
             }
             any = true;
         }
@@ -253,6 +261,7 @@ impl<'a> Invocation<'a> {
     /// Whether all that is in flight is this many completions.
     fn waits_only_for(&self, completions: usize) -> bool {
         self.client.is_idle()
+            && self.waits.has_none_ready()
             && self.completions.len() == completions
             && self.offload.as_ref().is_none_or(|it| it.is_empty())
     }

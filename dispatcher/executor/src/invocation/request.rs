@@ -27,6 +27,9 @@ pub struct IoRequest<'a> {
     pub io: &'a Io,
     /// A set for each input.
     pub inputs: Vec<Set>,
+    /// Whether a logged result may answer it only if the logged inputs are the same, since a function's code has
+    /// asked for it.
+    pub must_match: bool,
     pub(super) traceparent: Option<String>,
 }
 

@@ -21,6 +21,8 @@ const MIN_MEMORY: usize = 64 << 10;
 
 const MAX_MEDIA_TYPE: usize = 256;
 
+const MAX_CALLEES: usize = 1000;
+
 /// The syntax and the limits of a setting.
 pub enum Kind {
     /// `true` or `false`, in a `bool`.
@@ -43,6 +45,8 @@ pub enum Kind {
     Queue,
     /// A list of distinct names of sets.
     SetNames,
+    /// A list of names of functions and compositions.
+    Callees,
     /// A list of at least one exit code.
     ExitCodes,
     /// A list of a program's arguments.
@@ -71,7 +75,7 @@ impl Kind {
     /// How many texts a value has.
     pub fn arity(&self) -> Arity {
         match self {
-            Self::SetNames | Self::ExitCodes => Arity::Commas,
+            Self::SetNames | Self::Callees | Self::ExitCodes => Arity::Commas,
             Self::Arguments | Self::Environment => Arity::Repeated,
             _ => Arity::One,
         }
@@ -81,7 +85,7 @@ impl Kind {
     pub(crate) fn parse(&self, name: &str, texts: &[&str]) -> Result<Value, String> {
         let each = texts.iter();
         match (self, texts) {
-            (Self::SetNames | Self::Arguments, _) => Ok(texts.into()),
+            (Self::SetNames | Self::Callees | Self::Arguments, _) => Ok(texts.into()),
             (Self::ExitCodes, _) => each.map(|text| exit_code(text)).collect(),
             (Self::Environment, _) => each.map(|text| variable(name, text)).collect(),
             (Self::Boolean, [text]) => {
@@ -125,6 +129,7 @@ impl Kind {
             Self::MediaType => check_media_type(name, text),
             Self::Queue => check_name("queue", text).map_err(|error| error.to_string()),
             Self::SetNames => check_set_names(name, &spell(value.clone())),
+            Self::Callees => check_callees(name, &spell(value.clone())),
             Self::ExitCodes if value.as_array().is_some_and(Vec::is_empty) => Err(format!(
                 "`{name}` is empty, so no call could succeed; give at least one exit code"
             )),
@@ -213,11 +218,24 @@ fn check_set_names(name: &str, sets: &[String]) -> Result<(), String> {
             "`{name}` has more than {MAX_SETS} sets; put several items in one set"
         ));
     }
-    for (index, set) in sets.iter().enumerate() {
-        if !is_name(set) {
-            return Err(format!("{} in `{name}` is not a name; {NAME_RULE}", quoted(set)));
-        } else if sets[..index].contains(set) {
-            return Err(format!("`{set}` is listed twice in `{name}`; rename one"));
+    check_distinct_names(name, sets, "rename one")
+}
+
+fn check_callees(name: &str, callees: &[String]) -> Result<(), String> {
+    if callees.len() > MAX_CALLEES {
+        return Err(format!(
+            "`{name}` has more than {MAX_CALLEES} names; call a composition that chooses among them"
+        ));
+    }
+    check_distinct_names(name, callees, "remove one")
+}
+
+fn check_distinct_names(name: &str, all: &[String], fix: &str) -> Result<(), String> {
+    for (index, each) in all.iter().enumerate() {
+        if !is_name(each) {
+            return Err(format!("{} in `{name}` is not a name; {NAME_RULE}", quoted(each)));
+        } else if all[..index].contains(each) {
+            return Err(format!("`{each}` is listed twice in `{name}`; {fix}"));
         }
     }
     Ok(())

@@ -27,7 +27,7 @@ fn examples(kind: &Kind) -> Vec<String> {
         Kind::Memory => &["64KiB", "4GiB"],
         Kind::Backend => &["mmu"],
         Kind::MediaType => &["text/html"],
-        Kind::Queue | Kind::SetNames | Kind::Arguments => &["word"],
+        Kind::Queue | Kind::SetNames | Kind::Callees | Kind::Arguments => &["word"],
         Kind::ExitCodes => &["255"],
         Kind::Environment => &["A=1=2"],
     };

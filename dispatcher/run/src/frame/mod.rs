@@ -56,6 +56,25 @@ pub(crate) struct Linkage<'a> {
     pub scope: Option<usize>,
     /// The id of the call that opened it. Only a durable run computes this.
     pub call_id: CallId,
+    /// Whether its results are the reply to a request that `caller` has made from its code.
+    pub is_request: bool,
+    /// Whether that is so of this frame or of one of its callers.
+    pub is_within_request: bool,
+}
+
+impl Linkage<'_> {
+    /// That of the run's first frame.
+    pub const ROOT: Self = Self {
+        caller: Ticket::ROOT,
+        continuation: None,
+        depth: 0,
+        counts_in_depth: false,
+        retained_callers: 0,
+        scope: None,
+        call_id: CallId(0),
+        is_request: false,
+        is_within_request: false,
+    };
 }
 
 /// The progress of one step of a frame.

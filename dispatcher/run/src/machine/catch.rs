@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use dandelion_data::{Cancel, Error};
+use dandelion_data::{Cancel, Error, Outputs};
 use dandelion_dsl::graph::Callee;
 
 use super::Run;
@@ -11,13 +11,22 @@ use crate::callee::Callable;
 use crate::frame::State;
 use crate::ids::{FrameId, StepId, Ticket};
 
-/// An `or else` whose first block is running.
+/// An `or else` whose first block is running, or a function's request that is under way.
 pub(super) struct TryScope {
-    step: StepId,
+    handler: Handler,
     /// The frames whose innermost scope this is.
     pub frames: BTreeSet<FrameId>,
     /// Cancels the calls of those frames.
     cancel: Cancel,
+}
+
+/// What takes the failure of a scope.
+#[derive(Clone, Copy)]
+pub(super) enum Handler {
+    /// The `or else` at this step.
+    Fallback(StepId),
+    /// The function that has made the request with this number.
+    Waiter { waiter: Ticket, number: usize, catch_id: u128 },
 }
 
 /// The failures that a durable run has caught, by the id of their `or else`.
@@ -54,8 +63,19 @@ impl<C: Callable> Run<'_, C> {
     }
 
     pub(super) fn enter_try(&mut self, step @ (id, index): StepId) {
-        let scope = TryScope { step, frames: BTreeSet::new(), cancel: Cancel::default() };
-        self.frames[id].steps[index].state = State::Trying(self.scopes.insert(scope));
+        self.frames[id].steps[index].state =
+            State::Trying(self.open_scope(Handler::Fallback(step)));
+    }
+
+    pub(super) fn open_scope(&mut self, handler: Handler) -> usize {
+        self.scopes.insert(TryScope { handler, frames: BTreeSet::new(), cancel: Cancel::default() })
+    }
+
+    /// Gives the outputs of the request that has this `scope` to its waiter.
+    pub(super) fn close_request(&mut self, scope: usize, outputs: Outputs) {
+        if let Handler::Waiter { waiter, number, .. } = self.scopes.remove(scope).handler {
+            self.requests.reply(waiter, number, Ok(outputs));
+        }
     }
 
     /// Does `work` for a frame, unless the frame has been dropped. An error unwinds from that
@@ -75,9 +95,26 @@ impl<C: Callable> Run<'_, C> {
     pub(super) fn catch(&mut self, scope: Option<usize>, error: Error) -> Result<(), Error> {
         let Some(scope) = scope.filter(|_| error.code().is_caught()) else { return Err(error) };
         self.memo.note_caught(&error);
-        let step_id @ (id, step) = self.scopes[scope].step;
-        self.note_catch(step_id, error);
-        let mut to_drop = vec![scope];
+        let handler = self.scopes[scope].handler;
+        self.drop_scopes(vec![scope]);
+        let step_id @ (id, step) = match handler {
+            Handler::Fallback(step_id) => step_id,
+            Handler::Waiter { waiter, number, catch_id } => {
+                self.note_catch(catch_id, error.clone());
+                self.requests.reply(waiter, number, Err(error));
+                return Ok(());
+            }
+        };
+        self.note_catch(self.catch_id(step_id), error);
+        let frame = &mut self.frames[id];
+        if let Callee::OrElse { fallback, .. } = frame.step(step).callee {
+            frame.steps[step].state = State::Branch(fallback);
+        }
+        self.queue_call(step_id)
+    }
+
+    /// Frees scopes with all that is within them, and cancels their calls.
+    pub(super) fn drop_scopes(&mut self, mut to_drop: Vec<usize>) {
         while let Some(scope) = to_drop.pop() {
             self.scopes[scope].cancel.set();
             while let Some(id) = self.scopes[scope].frames.pop_last() {
@@ -85,11 +122,6 @@ impl<C: Callable> Run<'_, C> {
             }
             self.scopes.remove(scope);
         }
-        let frame = &mut self.frames[id];
-        if let Callee::OrElse { fallback, .. } = frame.step(step).callee {
-            frame.steps[step].state = State::Branch(fallback);
-        }
-        self.queue_call(step_id)
     }
 
     /// Frees an unfinished frame, and adds the scopes that its own steps opened to `inner`.
@@ -105,6 +137,7 @@ impl<C: Callable> Run<'_, C> {
             }
         }
         self.memo.drop_frame(id);
+        self.requests.drop_frame(id, inner);
         self.remove_frame(id);
     }
 
@@ -116,8 +149,7 @@ impl<C: Callable> Run<'_, C> {
         self.catch_log.as_ref().is_some_and(|it| it.earlier.contains(&self.catch_id(step_id)))
     }
 
-    fn note_catch(&mut self, step_id: StepId, error: Error) {
-        let id = self.catch_id(step_id);
+    fn note_catch(&mut self, id: u128, error: Error) {
         if let Some(catch_log) = &mut self.catch_log {
             catch_log.unlogged.push((id, error));
         }

@@ -47,19 +47,30 @@ impl<'a, C: Callable> Run<'a, C> {
         allowance: Option<Duration>,
         chain: &mut impl ChainBuilder<C>,
     ) -> Option<(Ticket, usize)> {
-        if let Some(backend) = self.root.backend() {
-            add_call(chain, self.root, self.direct_inputs.take()?.into_iter().map(Input::Set));
+        if let Some(backend) = self.root.backend()
+            && let Some(inputs) = self.direct_inputs.take()
+        {
+            add_call(chain, self.root, inputs.into_iter().map(Input::Set));
+            if self.root.may_wait() {
+                self.requests.begin(Ticket::ROOT);
+            }
             return Some((Ticket::ROOT, backend));
         }
-        let ticket = self.next_claimed().or_else(|| self.next_call())?;
+        let ticket =
+            self.next_claimed().or_else(|| self.next_call()).or_else(|| self.next_waiter())?;
         let frame = &self.frames[ticket.frame];
         let first = frame.callee(ticket.step)?;
         let backend = first.backend()?;
         add_call(chain, first, frame.arguments(ticket.step, ticket.iteration).map(Input::Set));
+        if first.may_wait() {
+            self.requests.begin(ticket);
+        }
 
         let spend = |left: Duration, callee: &C| {
-            // A memoized call is never chained, since its result must come back to be cached.
-            left.checked_sub(callee.estimate().filter(|_| !callee.is_memoized())?)
+            // These are never chained, since a result must come back to be cached, and a wait to be served.
+            left.checked_sub(
+                callee.estimate().filter(|_| !callee.is_memoized() && !callee.may_wait())?,
+            )
         };
         let (mut step, mut left) = (ticket.step, allowance.and_then(|left| spend(left, first)));
         let mut length = 1;
@@ -99,6 +110,18 @@ impl<'a, C: Callable> Run<'a, C> {
         Some(ticket)
     }
 
+    fn next_waiter(&mut self) -> Option<Ticket> {
+        let step_id = self
+            .frames
+            .first_live(&mut self.requests.queue)
+            .filter(|_| self.has_room_for_a_waiter())?;
+        let (ticket, is_last) = self.issue(step_id);
+        if is_last {
+            self.requests.queue.pop_front();
+        }
+        Some(ticket)
+    }
+
     /// Issues a ready call of an I/O function, with its callee and its inputs.
     pub fn next_io(&mut self) -> Option<(Ticket, &'a C, Outputs)> {
         if self.root.kind() == Kind::Io {
@@ -134,11 +157,11 @@ impl<'a, C: Callable> Run<'a, C> {
     /// Where a call in flight was made.
     pub fn site(&self, Ticket { frame, step, iteration }: Ticket) -> Site<'_, C> {
         let Some(frame) = self.frames.get(frame) else {
-            return Site { callee: self.root, caller: None, iteration: None };
+            return Site::of(self.root);
         };
         Site {
             callee: frame.callee(step).unwrap_or(self.root),
-            caller: Some((frame.plan, frame.step(step).position)),
+            caller: (!frame.plan.is_request).then(|| (frame.plan, frame.step(step).position)),
             iteration: match frame.stage(step) {
                 Some(Stage { work: Work::Loop(iterations), .. }) => Some((iterations, iteration)),
                 _ => None,

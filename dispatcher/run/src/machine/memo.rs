@@ -72,12 +72,7 @@ impl Memo {
     }
 
     pub fn drop_frame(&mut self, frame: FrameId) {
-        let all = Ticket { frame, step: 0, iteration: 0 }..Ticket {
-            frame,
-            step: usize::MAX,
-            iteration: 0,
-        };
-        let dropped = self.claims.extract_if(all, |_, _| true);
+        let dropped = self.claims.extract_if(Ticket::all_of(frame), |_, _| true);
         self.outcomes.extend(dropped.map(|(ticket, _)| (ticket, ClaimOutcome::Dropped)));
     }
 }

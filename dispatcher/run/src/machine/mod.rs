@@ -4,6 +4,7 @@
 mod catch;
 mod issue;
 mod memo;
+mod requests;
 mod select;
 mod sleeps;
 mod steps;
@@ -22,6 +23,8 @@ use catch::{CatchLog, TryScope};
 pub use issue::{ChainBuilder, Input};
 pub use memo::ClaimOutcome;
 use memo::Memo;
+use requests::Requests;
+pub use requests::{Request, WaiterEvent};
 use sleeps::Sleeps;
 
 /// Once live frames have this many slots, a loop opens a frame only when nothing else can make
@@ -68,6 +71,7 @@ pub struct Run<'a, C> {
     finished: Vec<FrameId>,
     memo: Memo,
     sleeps: Sleeps,
+    requests: Requests,
     /// Only a durable run has one.
     catch_log: Option<Box<CatchLog>>,
     /// How many calls it has made, for the limit on that.
@@ -111,6 +115,7 @@ impl<'a, C: Callable> Run<'a, C> {
             finished: Vec::new(),
             memo: Memo::default(),
             sleeps: Sleeps::default(),
+            requests: Requests::default(),
             catch_log: None,
             calls: 0,
             held: 0,
@@ -148,6 +153,7 @@ impl<'a, C: Callable> Run<'a, C> {
         self.held
             + self.frames.size().saturating_sub(3 * FRAME_WINDOW) * SLOT_WEIGHT
             + self.sleeps.weight()
+            + self.requests.weight
     }
 
     /// The run's outputs, once it has finished.
@@ -160,7 +166,7 @@ impl<'a, C: Callable> Run<'a, C> {
     /// limits to avoid a deadlock.
     pub fn advance(&mut self, fuel: usize, is_idle: bool) -> Result<bool, Error> {
         // Fuel counts items, or a few steps could copy huge sets before the budget is next checked.
-        self.work_done = 0;
+        (self.work_done, self.requests.is_forced) = (0, is_idle);
         while self.work_done < fuel * ITEMS_PER_FUEL {
             self.work_done += ITEMS_PER_FUEL;
             if let Some(step_id) = self.ready.pop_front() {
@@ -193,6 +199,7 @@ impl<'a, C: Callable> Run<'a, C> {
         outputs: Outputs,
     ) -> Result<(), Error> {
         self.end_claim(ticket, &outputs);
+        self.end_waiter(ticket);
         if ticket.frame == FrameId::NONE {
             // If the root's result came from the cache, its inputs are still held.
             let is_spent = self.root.kind() == Kind::Composition && self.memo.root.is_none();
@@ -238,7 +245,12 @@ impl<'a, C: Callable> Run<'a, C> {
     fn has_no_ready_call(&mut self) -> bool {
         let has_lookup =
             self.memo.has_room() && self.frames.first_live(&mut self.memo.lookups).is_some();
-        let queues = [&mut self.compute_queue, &mut self.io_queue, &mut self.loads];
+        let queues = [
+            &mut self.compute_queue,
+            &mut self.io_queue,
+            &mut self.loads,
+            &mut self.requests.queue,
+        ];
         !has_lookup
             && self.memo.claimed_calls.is_empty()
             && queues.into_iter().all(|queue| self.frames.first_live(queue).is_none())

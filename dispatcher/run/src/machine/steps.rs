@@ -67,6 +67,13 @@ impl<C: Callable> Run<'_, C> {
                     false => self.memo.lookups.push_back(step_id),
                 }
             }
+            Some(Kind::Function) if frame.plan.is_request => self.compute_queue.push_back(step_id),
+            Some(Kind::Function) if callee.is_some_and(C::may_wait) => {
+                match is_consumer || is_next() || frame.linkage.is_within_request {
+                    true => self.requests.queue.push_front(step_id),
+                    false => self.requests.queue.push_back(step_id),
+                }
+            }
             Some(Kind::Function) if is_consumer || is_next() => {
                 self.compute_queue.push_front(step_id)
             }

@@ -19,18 +19,13 @@ type Resolved<'a, C> = (&'a Plan, Arc<[&'a C]>);
 
 impl<'a, C: Callable> Run<'a, C> {
     pub(super) fn open_root(&mut self, inputs: Outputs) -> Result<(), Error> {
+        let arguments = self.charge_all(inputs);
+        self.open_composition(self.root, arguments, Linkage::ROOT, None)
+    }
+
+    pub(super) fn charge_all(&mut self, inputs: Outputs) -> Arguments {
         let charged = inputs.into_iter().map(|set| (self.charge(&set), set));
-        let arguments = charged.map(|(charge, set)| (set, charge)).collect();
-        let linkage = Linkage {
-            caller: Ticket::ROOT,
-            continuation: None,
-            depth: 0,
-            counts_in_depth: false,
-            retained_callers: 0,
-            scope: None,
-            call_id: CallId::default(),
-        };
-        self.open_composition(self.root, arguments, linkage, None)
+        charged.map(|(charge, set)| (set, charge)).collect()
     }
 
     /// Opens a frame for a call, or completes the call at once if it only copies its arguments.
@@ -109,16 +104,23 @@ impl<'a, C: Callable> Run<'a, C> {
     /// it can.
     fn link_frame(&mut self, caller @ Ticket { frame: id, step, .. }: Ticket) -> Linkage<'a> {
         let frame = &mut self.frames[id];
-        let Linkage { depth, counts_in_depth, retained_callers, scope, call_id, .. } =
-            frame.linkage;
-        let inner = Linkage {
-            caller,
-            continuation: None,
+        let Linkage {
             depth,
-            counts_in_depth: false,
+            counts_in_depth,
             retained_callers,
             scope,
             call_id,
+            is_within_request,
+            ..
+        } = frame.linkage;
+        let inner = Linkage {
+            caller,
+            depth,
+            retained_callers,
+            scope,
+            call_id,
+            is_within_request,
+            ..Linkage::ROOT
         };
         if let State::Trying(scope) = frame.steps[step].state {
             return Linkage { scope: Some(scope), ..inner };
@@ -188,7 +190,7 @@ impl<'a, C: Callable> Run<'a, C> {
         Ok((plan, plan.graph.callees.iter().map(resolve).collect::<Result<_, _>>()?))
     }
 
-    fn open_frame(&mut self, frame: Frame<'a, C>, arguments: Arguments) {
+    pub(super) fn open_frame(&mut self, frame: Frame<'a, C>, arguments: Arguments) {
         let (block, wiring, scope) = (frame.block, frame.wiring, frame.linkage.scope);
         self.work_done += frame.size();
         let id = self.frames.insert(frame);
@@ -212,14 +214,18 @@ impl<'a, C: Callable> Run<'a, C> {
     /// that it replaced.
     pub(super) fn close_frame(&mut self, id: FrameId) -> Result<(), Error> {
         let Some(results) = self.frames.get(id).map(Frame::results) else { return Ok(()) };
-        let Linkage { caller, continuation, scope, .. } = self.remove_frame(id);
+        let Linkage { caller, continuation, scope, is_request, .. } = self.remove_frame(id);
         let results = match continuation {
             Some(continuation) => continuation.apply(&results),
             None => Ok(results),
         };
-        match results {
-            Ok(results) => self.complete(caller, 1, results),
-            Err(error) => self.catch(scope, error),
+        match (results, scope) {
+            (Ok(results), Some(scope)) if is_request => {
+                self.close_request(scope, results);
+                Ok(())
+            }
+            (Ok(results), _) => self.complete(caller, 1, results),
+            (Err(error), _) => self.catch(scope, error),
         }
     }
 

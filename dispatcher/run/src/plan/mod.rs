@@ -3,7 +3,7 @@
 
 mod tail;
 
-use dandelion_dsl::graph::{Argument, Axis, Block, Callee, Graph, Shape, Step};
+use dandelion_dsl::graph::{Argument, Axis, Block, Callee, Graph, Position, Shape, Step, Variable};
 
 pub(crate) use tail::TailCall;
 
@@ -15,6 +15,8 @@ pub struct Plan {
     pub graph: Graph,
     /// One for each block of the graph.
     pub(crate) wiring: Vec<Wiring>,
+    /// Whether it is [that of a request](Self::of_request), which has no text.
+    pub(crate) is_request: bool,
 }
 
 /// The dependencies between the steps of one block.
@@ -55,7 +57,31 @@ impl Plan {
     pub fn new(name: &str, graph: Graph) -> Self {
         let own = graph.callees.iter().position(|callee| callee == name);
         let wiring = graph.blocks.iter().map(|block| Wiring::new(block, own)).collect();
-        Self { name: name.into(), wiring, graph }
+        Self { name: name.into(), wiring, graph, is_request: false }
+    }
+
+    /// The plan that only passes on one call, of a callee with this many inputs and outputs.
+    pub fn of_request(inputs: usize, outputs: usize) -> Self {
+        let results = inputs..inputs + outputs;
+        let step = Step {
+            callee: Callee::Named(0),
+            axes: Vec::new(),
+            arguments: (0..inputs).map(Argument::Whole).collect(),
+            after: Vec::new(),
+            results: results.clone().map(Some).collect(),
+            position: Position { line: 1, column: 1 },
+            sharding: None,
+        };
+        let variables =
+            vec![Variable { name: String::new(), shape: Shape::Set, constant: None }; results.end];
+        let blocks = vec![Block {
+            variables,
+            parameters: inputs,
+            results: results.collect(),
+            steps: vec![step],
+        }];
+        let graph = Graph { inputs: Vec::new(), outputs: Vec::new(), callees: Vec::new(), blocks };
+        Self { is_request: true, ..Self::new("", graph) }
     }
 
     /// The step that writes a variable of a block.
