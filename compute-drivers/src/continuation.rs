@@ -24,8 +24,8 @@ pub enum Interruption {
 pub struct Continuation {
     /// The version of the function that can resume it.
     pub(crate) function: Arc<Function>,
-    /// A native call's changes to its image.
-    pub(crate) changes: Item,
+    /// A native call's changes to its image. An engine trusts them no more than the function.
+    pub changes: Item,
     /// That image, which must keep its addresses, or else a Wasm call's suspended instance.
     pub(crate) kept: Arc<dyn Any + Send + Sync>,
     pub(crate) weight: usize,

@@ -40,6 +40,7 @@ pub enum Action {
     Catch,
     Run,
     Pause,
+    Wait,
 }
 
 /// What a word counts from, as in `script.c`.

@@ -11,5 +11,6 @@ mod own_files;
 mod process;
 mod snapshots;
 mod support;
+mod waits;
 mod wasi_suite;
 mod wasm;

@@ -14,7 +14,7 @@
 #define DIRT 0xD1D1D1D1D1D1D1D1
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
 
-enum { END, NOTE, LOAD, STORE, SOIL, CHECK, REQUEST, PROTECT, UNMAP, RESERVE, SWEEP, CATCH, RUN, PAUSE };
+enum { END, NOTE, LOAD, STORE, SOIL, CHECK, REQUEST, PROTECT, UNMAP, RESERVE, SWEEP, CATCH, RUN, PAUSE, WAIT };
 enum { NONE, DATA, ZEROS, EARLY, LATE, HEAP, STACK, ARCHIVE, PAGING, SYSTEM, ASK, GATE, BINARY, TABLE, BASES };
 
 /* Each byte of `bases` says what one of the `words` counts from. */
@@ -104,6 +104,7 @@ static void take(const step *step) {
     case SWEEP: sweep(w[0]); break;
     case CATCH: for (int signal = SIGILL; signal <= SIGSEGV; signal++) sigaction(signal, &action, 0); break;
     case RUN: run(w); break;
+    case WAIT: usleep(5000); break;
     case PAUSE: *(volatile size_t *)bases[SYSTEM] = w[0], ((void (*)(void))bases[GATE])(); break;
     }
 }

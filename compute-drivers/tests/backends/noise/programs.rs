@@ -6,14 +6,18 @@ use std::time::Duration;
 use dandelion_abi::PAGE;
 use dandelion_abi::engine::{ENGINE, SHARED};
 use dandelion_abi::paging::{Mapping, Request};
-use dandelion_abi::program::EXIT_PAUSED;
-use dandelion_compute_drivers::{FailureKind, Function, Interface, WritableCode};
+use dandelion_abi::program::{EXIT_PAUSED, EXIT_WAITING};
+use dandelion_abi::wait::Resumption;
+use dandelion_compute_drivers::{
+    Call, Chain, Continuation, FailureKind, Function, Interface, Interruption, Report, WritableCode,
+};
+use dandelion_data::Item;
 use dandelion_test_support::{Round, Tally, rounds};
 
 use super::{Neighbour, morello_instruction, shows_marker, x86_instruction};
 use crate::rig::{MIB, Rig, single};
 use crate::script::{
-    AREA, AREAS, Action, Base, PRISTINE, Step, Word, input, number, program, request, settings,
+    AREA, AREAS, Action, Base, PRISTINE, Step, Word, input, notes, number, program, request, settings,
 };
 
 crate::on_every_backend!(
@@ -21,6 +25,8 @@ crate::on_every_backend!(
     random_mappings_are_contained,
     random_written_code_is_contained,
     random_snapshots_are_contained,
+    waits_change_nothing,
+    random_continuations_are_contained,
 );
 
 /// How many scripts each program follows.
@@ -131,17 +137,21 @@ impl Dice<'_> {
     }
 }
 
-/// Follows `script`, and returns how that has failed, if it has.
-fn follow(rig: &mut Rig, program: &Arc<Function>, script: &[Step]) -> Option<FailureKind> {
+fn run_briefly(rig: &mut Rig, chain: &Chain) -> Report {
     // There is no report while the function turns out to need a successor.
     let report = (0..5).find_map(|_| {
-        let batch = rig.start([single(program, [input(script)])]);
+        let batch = rig.start([chain.clone()]);
         rig.finish(batch, LONGEST / 4, |it| {
             if it.elapsed() > LONGEST { it.abort() } else { it.proceed() }
         })
         .pop()
     });
-    let report = report.unwrap();
+    report.unwrap()
+}
+
+/// Follows `script`, and returns how that has failed, if it has.
+fn follow(rig: &mut Rig, program: &Arc<Function>, script: &[Step]) -> Option<FailureKind> {
+    let report = run_briefly(rig, &single(program, [input(script)]));
     let result = report.failure.map_or(Ok(report.outputs.into_vec()), Err);
     assert!(!shows_marker(&result), "{script:x?}");
     let failure = result.err()?;
@@ -223,6 +233,101 @@ fn random_snapshots_are_contained(rig: &mut Rig) {
             if let Ok(notes) = rig.follow(&program, &check) {
                 assert_eq!(notes[0], 0, "after {start_up:x?} and {script:x?}");
             }
+        }
+        neighbour.check(rig);
+    }
+    tally.assert_both_sides();
+}
+
+fn continuation_of(report: &mut Report) -> Option<Continuation> {
+    let Interruption::Waits(_, continuation) = *report.interruption.take()? else { return None };
+    Some(continuation)
+}
+
+/// The call that goes on after the sleep of its wait with this `number`.
+fn resuming(continuation: Continuation, number: u64) -> Chain {
+    let resumption = Resumption::header(0, number * 5_000_000).to_vec();
+    [Call::resuming(continuation, resumption.into(), Duration::ZERO)].into()
+}
+
+/// Between its waits, other calls use the context, or it moves to a new one.
+fn waits_change_nothing(rig: &mut Rig) {
+    let neighbour = Neighbour::new(rig);
+    for mut round in rounds(6) {
+        let settings = Interface { may_wait: true, ..random_settings(rig, &mut round) };
+        let program = program(rig.build, settings, &[]);
+        let mut dice = Dice { round: &mut round, places: neighbour.places, is_morello: rig.build.is_morello };
+        let soil = AREAS.map(|area| Step(Action::Soil, vec![(area, 0), number(AREA)]));
+        for _ in 0..SCRIPTS / 2 {
+            let mut script = vec![Step(Action::Catch, vec![])];
+            for _ in 0..24 {
+                let (start, pages) = dice.pages();
+                let rights = number(*dice.round.pick(&[0, 1, 3, 3]));
+                script.push(match dice.round.u8(..5) {
+                    0 => Step(Action::Wait, vec![]),
+                    1 => Step(Action::Protect, vec![start, number(pages * PAGE), rights]),
+                    2 => Step(Action::Soil, vec![start, number(pages)]),
+                    _ => Step(Action::Load, vec![start]),
+                });
+            }
+            script.push(Step(Action::Check, vec![]));
+            let straight: Vec<_> = script.iter().filter(|it| !matches!(it.0, Action::Wait)).cloned().collect();
+            let expected = rig.follow(&program, &straight).unwrap();
+
+            let (mut report, mut waits) = (rig.engine.run(&[single(&program, [input(&script)])]).remove(0), 0);
+            while let Some(continuation) = continuation_of(&mut report) {
+                if dice.round.u8(..16) == 0 {
+                    rig.engine = rig.backend.engine((256 * MIB).into());
+                } else {
+                    rig.follow(&program, &soil).unwrap();
+                }
+                waits += 1;
+                report = rig.engine.run(&[resuming(continuation, waits)]).remove(0);
+            }
+            assert_eq!((report.failure, notes(&report.outputs)), (None, expected), "{script:x?}");
+            assert_eq!(waits, (script.len() - straight.len()) as u64);
+            assert_eq!(rig.follow(&program, &[Step(Action::Check, vec![])]), Ok(PRISTINE.into()));
+        }
+    }
+}
+
+/// The program waits with forged tables, or its continuation is forged on its way back.
+fn random_continuations_are_contained(rig: &mut Rig) {
+    let (mut neighbour, mut tally) = (Neighbour::new(rig), Tally::default());
+    for mut round in rounds(4) {
+        let settings = Interface { may_wait: true, ..random_settings(rig, &mut round) };
+        let program = program(rig.build, settings, &[]);
+        let mut dice = Dice { round: &mut round, places: neighbour.places, is_morello: rig.build.is_morello };
+        for _ in 0..SCRIPTS {
+            let mut script = dice.script(|dice| if dice.round.bool() { dice.request() } else { dice.access() });
+            if dice.round.u8(..4) == 0 {
+                script.push(Step(Action::Store, vec![(Base::System, 8 * dice.round.usize(..9)), dice.word()]));
+                script.push(Step(Action::Pause, vec![number(EXIT_WAITING as usize)]));
+            }
+            script.extend([Step(Action::Wait, vec![]), dice.access()]);
+            let mut report = run_briefly(rig, &single(program.latest(), [input(&script)]));
+            if let Some(mut continuation) = continuation_of(&mut report) {
+                let mut bytes = continuation.changes.data().to_vec();
+                let (round, own) = (&mut *dice.round, usize::from_le_bytes(bytes.as_chunks().0[0]));
+                let places = [ENGINE, SHARED, 0, usize::MAX, own - PAGE, own + (64 << 20), *round.pick(&dice.places)];
+                match round.u8(..5) {
+                    0 => bytes.truncate(round.usize(..bytes.len())),
+                    1 => bytes = round.overwritten(&bytes),
+                    2 | 3 => {
+                        let address = (round.pick(&places) / PAGE * PAGE) | round.usize(..2);
+                        bytes.extend([address, usize::MAX].map(usize::to_le_bytes).as_flattened());
+                        bytes.extend([0xD1; PAGE]);
+                    }
+                    _ => {}
+                }
+                continuation.changes = Item::new(bytes);
+                report = run_briefly(rig, &resuming(continuation, 1));
+            }
+            let result = report.failure.map_or(Ok(report.outputs.into_vec()), Err);
+            assert!(!shows_marker(&result), "{script:x?}");
+            tally.count(result.is_ok());
+            let checked = rig.follow(&program, &[Step(Action::Check, vec![])]);
+            assert_eq!(checked, Ok(PRISTINE.into()), "after {script:x?}");
         }
         neighbour.check(rig);
     }
