@@ -7,10 +7,8 @@
 const crypto = require("node:crypto");
 const vm = require("node:vm");
 
+const { observe } = require("./seeds.js");
 const { addon } = require("./system.js");
-
-/** A package that draws this many bytes at once is taken to fill a pool, as nanoid and uuid do. */
-const MIN_POOL = 128;
 
 /** The most values that `crypto.randomInt` chooses from. */
 const MAX_RANGE = 2 ** 48 - 1;
@@ -32,8 +30,9 @@ function next() {
 
 const random = () => {
   if (!isSeeded) {
+    // While the script is loading, every draw comes through here.
+    isSeeded = !observe("random");
     addon.fillRandom(stateBytes);
-    isSeeded = true;
   }
   return ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
 };
@@ -105,22 +104,4 @@ function install() {
   replaceIntegers();
 }
 
-/** Watches for a package that fills a pool of random bytes, which calls would then share. Only the
- * check at registration does this. @param {() => void} report */
-function watchForPools(report) {
-  /** @param {object} owner @param {string} name */
-  const watch = (owner, name) => {
-    const original = Reflect.get(owner, name);
-    /** @this {unknown} @param {any[]} given */
-    function watched(...given) {
-      const size = typeof given[0] === "number" ? given[0] : given[0]?.byteLength;
-      if (size >= MIN_POOL && new Error().stack?.includes("/node_modules/")) report();
-      return original.apply(this, given);
-    }
-    replace(owner, name, watched);
-  };
-  for (const name of ["randomBytes", "randomFill", "randomFillSync"]) watch(crypto, name);
-  watch(Object.getPrototypeOf(crypto.webcrypto), "getRandomValues");
-}
-
-module.exports = { forgetSeed, install, watchForPools };
+module.exports = { forgetSeed, install };

@@ -29,6 +29,7 @@ const {
 } = require("./errors.js");
 const { bind } = require("./inputs.js");
 const random = require("./random.js");
+const seeds = require("./seeds.js");
 const streams = require("./streams.js");
 const time = require("./time.js");
 const { compilePatterns, rehearse, warmUpNode } = require("./warm.js");
@@ -158,13 +159,24 @@ async function load() {
   random.forgetSeed();
   addon.call(calls.STARTING);
   if (!plan) {
+    seeds.stop();
     settle();
     return () => Module.runMain(file);
   }
+  let isInCall = false;
+  seeds.start(() => {
+    isInCall = true;
+    settle();
+    // The rest of the script is loaded in each call, which needs little of it compiled.
+    setFlagsFromString("--lazy");
+    addon.call(calls.FORGET);
+    addon.call(calls.READY);
+  });
   plan.handler = await loadHandler();
   // The clock only jumps once every thread waits, so this finishes the work that the script has begun.
-  await sleep(100);
-  settle();
+  if (!isInCall) await sleep(100);
+  seeds.stop();
+  if (!isInCall) settle();
   return () => {
     addon.call(calls.READY);
     makeCall(plan);
@@ -177,15 +189,11 @@ if (outline.compiled) process.setSourceMapsEnabled(true);
 streams.install();
 random.install();
 time.install(outline.handler !== null);
+seeds.install();
 takeOverExit();
-
-let hasPool = false;
-if (onlyChecks) random.watchForPools(() => (hasPool = true));
 
 load().then((begin) => {
   phase = "running";
-  // The worker then sees that no two start-ups are alike.
-  if (hasPool) writeSync(2, `\nseeded with ${Math.random()}`);
   if (onlyChecks) addon.exit(0);
   // Outside this promise, so that the script's ticks and microtasks keep their usual order.
   setImmediate(() => {

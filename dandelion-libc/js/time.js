@@ -8,6 +8,7 @@
 const timers = require("node:timers");
 const { performance } = require("node:perf_hooks");
 
+const { observe } = require("./seeds.js");
 const { addon, calls } = require("./system.js");
 
 const { now } = Date;
@@ -23,6 +24,7 @@ let released = [];
 let timeOrigin;
 
 function bigint() {
+  observe("clock");
   // This counts as a reading of the clock, and advances it.
   now();
   return addon.uptime();
@@ -50,9 +52,13 @@ function noteTimers(name) {
 function install(hasHandler) {
   addon.call(calls.STEADY_CLOCK);
   process.hrtime = Object.assign(hrtime, { bigint });
-  Object.defineProperty(process, "pid", { get: addon.pid });
+  Object.defineProperty(process, "pid", { get: () => (observe("clock"), addon.pid()) });
   Object.defineProperty(Object.getPrototypeOf(performance), "timeOrigin", {
-    get: () => (timeOrigin ??= now() - performance.now()),
+    get() {
+      // A value from start-up is not kept, since it would be wrong in a call.
+      if (observe("clock")) return now() - performance.now();
+      return (timeOrigin ??= now() - performance.now());
+    },
   });
   if (hasHandler) {
     noteTimers("setTimeout");
@@ -65,7 +71,6 @@ function endStartUp() {
   released = (earlyTimers ?? []).filter((timer) => timer.hasRef());
   released.forEach((timer) => timer.unref());
   earlyTimers = null;
-  timeOrigin = undefined;
 }
 
 /** Has the event loop wait for those timers after all. Returns whether there are any. */

@@ -9,3 +9,9 @@ export class Item<T extends Data = Buffer> {
   key: number | undefined;
   data: T;
 }
+
+/**
+ * Runs `work`, and returns its result. At the top level, `work` runs once for all calls even if it
+ * reads the clock or random bytes, so every call sees the same values. Await it if it is `async`.
+ */
+export function shared<T>(work: () => T): T;

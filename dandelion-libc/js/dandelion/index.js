@@ -10,4 +10,11 @@ class Item {
   }
 }
 
+/** @param {() => unknown} work */
+function shared(work) {
+  const run = Reflect.get(globalThis, Symbol.for("dandelion.shared"));
+  return run ? run(work) : work();
+}
+
 exports.Item = Item;
+exports.shared = shared;

@@ -40,6 +40,7 @@ const RUNTIME: &[(&str, &str)] = embed!(
     "package.json",
     "random.js",
     "results.js",
+    "seeds.js",
     "start.js",
     "streams.js",
     "system.js",
