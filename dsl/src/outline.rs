@@ -27,6 +27,9 @@ pub struct Node {
     pub within: Vec<String>,
     /// Where a call or a choice stands in the text.
     pub line: Option<usize>,
+    /// For a call of a function, what that function's own code may call.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<String>,
 }
 
 /// What a node is.
@@ -82,6 +85,15 @@ impl Outline {
         outline.edges.sort();
         outline.edges.dedup();
         outline
+    }
+
+    /// Gives each call of a function the `calls` of that function.
+    #[must_use]
+    pub fn with_calls<'a>(mut self, calls_of: impl Fn(&str) -> Option<&'a [String]>) -> Self {
+        for node in self.nodes.iter_mut().filter(|node| node.kind == Kind::Call) {
+            node.calls = calls_of(&node.label).unwrap_or_default().to_vec();
+        }
+        self
     }
 }
 
@@ -208,7 +220,13 @@ impl Builder<'_> {
 
     fn node(&mut self, kind: Kind, label: &str, line: Option<usize>) -> usize {
         let within = if line.is_some() { self.within.clone() } else { Vec::new() };
-        self.outline.nodes.push(Node { kind, label: label.into(), within, line });
+        self.outline.nodes.push(Node {
+            kind,
+            label: label.into(),
+            within,
+            line,
+            calls: Vec::new(),
+        });
         self.outline.nodes.len() - 1
     }
 

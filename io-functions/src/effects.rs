@@ -1,10 +1,11 @@
 //! Which I/O calls may change something, so that making them twice does harm.
 
-const READS: [&str; 14] = [
+const READS: [&str; 15] = [
     "system_HTTPGet",
     "system_S3Get",
     "system_S3List",
     "system_JSONGet",
+    "system_JSONList",
     "system_LogRead",
     "system_LogNext",
     "system_LogPrevious",

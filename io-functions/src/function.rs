@@ -51,7 +51,7 @@ pub struct Properties {
     pub is_pure: bool,
     /// It is given references to objects as they are, and not their bytes.
     pub takes_references: bool,
-    /// Its calls return at once, and then wait until [`IoFunction::wake_at`].
+    /// Its calls may wait for days, and do no work meanwhile: until [`IoFunction::wake_at`], or for a signal.
     pub is_timer: bool,
     pub(crate) uses_state: bool,
     pub(crate) calls_by_name: bool,

@@ -1,5 +1,7 @@
 //! What the functions for shared state need of the run that calls them. The executor implements it.
 
+use std::time::Duration;
+
 use dandelion_data::{Error, Set};
 use dandelion_store::objects::Objects;
 use dandelion_store::state::{Effect, Reply, State, StateError};
@@ -23,6 +25,14 @@ pub trait RunHandle: Send + Sync {
     /// makes the change happen exactly once. The record holds `outputs`, or else the state's reply.
     fn commit<'a>(&'a self, effect: Effect, outputs: Option<&'a [Set]>)
     -> BoxFuture<'a, Committed>;
+
+    /// Waits for a signal, and takes it in the transaction that writes the call's log record. `None` unless
+    /// the run is durable.
+    fn take_signal<'a>(
+        &'a self,
+        name: &'a str,
+        timeout: Duration,
+    ) -> Option<BoxFuture<'a, Committed>>;
 
     /// Describes the function or composition `name`, as this run sees it.
     fn find(&self, name: &str) -> Option<Callee<'_>>;

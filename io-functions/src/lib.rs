@@ -65,7 +65,7 @@ pub fn standard(options: HttpOptions) -> Vec<Arc<dyn IoFunction>> {
     others.into_iter().chain(s3).collect()
 }
 
-/// `functions`, and those for shared state, sleeping and `objects` that every dispatcher has. One of
+/// `functions`, and those for shared state, sleeps, signals and `objects` that every dispatcher has. One of
 /// `functions` replaces a built-in one of the same name.
 pub fn with_built_in(
     functions: Vec<Arc<dyn IoFunction>>,

@@ -142,7 +142,7 @@ impl Router {
                 Ok(Box::pin(monitoring::handle(tenant, all, route, query)).await?)
             }
             Route::Objects(path) => Box::pin(objects::handle(tenant, role, path, head, body)).await,
-            Route::Runs(path) => Box::pin(runs::handle(tenant, role, path, head)).await,
+            Route::Runs(path) => Box::pin(runs::handle(tenant, role, path, head, body)).await,
             Route::State(kind, path) => {
                 Box::pin(state::handle(tenant, kind, path, head, body)).await
             }

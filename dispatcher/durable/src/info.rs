@@ -1,8 +1,8 @@
-//! Looks at durable runs, waits for them and cancels them.
+//! Looks at durable runs, waits for them, sends them signals and cancels them.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use dandelion_data::{Code, Error, Set};
+use dandelion_data::{Bytes, Code, Error, Set};
 use dandelion_executor::load;
 use dandelion_io_functions::state::unpack;
 use dandelion_store::state::{Effect, Origin, RunId, StateError, Status, View};
@@ -28,6 +28,8 @@ pub struct RunInfo {
     pub ended: Option<SystemTime>,
     /// How many steps it has logged.
     pub steps: u64,
+    /// The names of the signals that it waits for, in order, and at most 100. They may show a moment late.
+    pub awaiting: Vec<String>,
 }
 
 /// How far a durable run has got.
@@ -81,6 +83,19 @@ impl Durable {
         self.wait_until(id, |_| !self.table.is_running(id)).await
     }
 
+    /// Sends a run a signal, at most once for each `key`, and returns once that is on disk.
+    pub async fn signal_run(
+        &self,
+        run: RunId,
+        name: &str,
+        payload: Bytes,
+        key: Option<&str>,
+    ) -> Result<(), Error> {
+        let signal = Effect::Signal { run, name: name.into(), payload };
+        let effect = key.map(|key| signal.keyed(key)).transpose()?.unwrap_or(signal);
+        Ok(self.executor.state.change(effect).await.map(drop)?)
+    }
+
     /// Every output of a run that has succeeded, with its name.
     pub async fn run_outputs(&self, id: RunId) -> Result<Vec<(String, Set)>, Error> {
         let look = |view: &View| {
@@ -130,5 +145,11 @@ fn describe(view: &View, table: &RunTable, id: RunId) -> Result<RunInfo, StateEr
     };
     let time = |millis| UNIX_EPOCH + Duration::from_millis(millis);
     let (created, ended) = (time(run.created), run.end.map(|(ended, _)| time(ended)));
-    Ok(RunInfo { id, name: run.name, state, trigger, created, ended, steps })
+    let mut awaiting = Vec::new();
+    for name in view.awaited(id)? {
+        if !view.has_signal(view.inbox_of(id)?, &name)? {
+            awaiting.push(name);
+        }
+    }
+    Ok(RunInfo { id, name: run.name, state, trigger, created, ended, steps, awaiting })
 }

@@ -13,11 +13,12 @@ use std::collections::HashMap;
 
 use dandelion_io_functions::effects;
 use dandelion_io_functions::effects::word;
+use dandelion_io_functions::state::AWAIT;
 use dandelion_store::state::{
-    RunId, StateError, Step, StoredContent, StoredItem, StoredSets, View,
+    PUT_BACK, RunId, StateError, Step, StoredContent, StoredItem, StoredSets, View,
 };
 
-use crate::markers::{CATCH, IMPLICIT};
+use crate::markers::{CATCH, DEADLINE, IMPLICIT};
 
 /// What stands for the function in the step that holds a cut.
 const CUT: &str = "next delivery";
@@ -38,6 +39,8 @@ enum Kind {
     },
     /// What functions have read of the clock and of random bytes.
     Implicit,
+    /// A note of this delivery's waits for signals. The next one has its own time-outs.
+    Note,
     Cut(u64),
 }
 
@@ -71,7 +74,7 @@ impl Log {
         (0..).zip(&self.steps).map(move |(index, step)| match step.kind {
             Kind::Effect => true,
             Kind::Read | Kind::Implicit | Kind::Sleep | Kind::Handled { .. } => index < cut,
-            Kind::Failed { .. } | Kind::Cut(_) => false,
+            Kind::Failed { .. } | Kind::Note | Kind::Cut(_) => false,
         })
     }
 
@@ -142,10 +145,13 @@ fn kind(Step { function, inputs, result }: &Step) -> Kind {
                 .unwrap_or(0),
         ),
         IMPLICIT => Kind::Implicit,
+        DEADLINE | PUT_BACK => Kind::Note,
         "system_Sleep" => Kind::Sleep,
         "system_HTTP" => kind_of_requests(may_have_acted, outputs.sets.get(1)),
         "system_HTTPEach" => kind_of_requests(may_have_acted, outputs.sets.first()),
-        "system_QueuePop" | "system_LogAppendIf" if outputs.sets.iter().all(Vec::is_empty) => {
+        "system_QueuePop" | "system_LogAppendIf" | AWAIT
+            if outputs.sets.iter().all(Vec::is_empty) =>
+        {
             Kind::Read
         }
         _ if may_have_acted => Kind::Effect,

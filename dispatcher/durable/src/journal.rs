@@ -13,23 +13,24 @@ use dandelion_io_functions::state::{sleep_until, unpack};
 use dandelion_registry::Entry;
 use dandelion_run::Site;
 use dandelion_store::state::{
-    Effect, Reply, RunId, StateError, Step, StoredError, StoredSets, now,
+    Effect, PUT_BACK, Reply, RunId, StateError, Step, StoredError, StoredSets, now,
 };
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::awaits::Awaits;
 use crate::backoff::backoff;
 use crate::deliveries::Deliveries;
 use crate::durable::Durable;
 use crate::implicit::ImplicitLog;
-use crate::markers::{CATCH, IMPLICIT};
+use crate::markers::{CATCH, DEADLINE, IMPLICIT};
 use crate::pack::{has_same_items, pack};
 use crate::step::LogWriter;
 use crate::watcher::Watcher;
 
-/// A run that only sleeps, for this many milliseconds or more, is suspended until then and holds no
-/// memory.
+/// A run that only sleeps or waits for signals, for this many milliseconds or more, is suspended and
+/// holds no memory.
 const LONG_SLEEP: u64 = 5000;
 
 /// Waking goes through every earlier wait of its functions again, so each of those adds this much. Otherwise a function
@@ -89,9 +90,10 @@ impl<'a> Attempt<'a> {
         may_retry: bool,
     ) -> Self {
         let (ahead, caught, sleeps, suspended_until, has_one_step) = Default::default();
+        let awaits = Awaits::new(durable.clone(), run);
         Self {
             executor: &durable.executor,
-            writer: Arc::new(LogWriter { durable: durable.clone(), run, has_one_step }),
+            writer: Arc::new(LogWriter { durable: durable.clone(), run, has_one_step, awaits }),
             shards,
             ahead,
             caught,
@@ -120,6 +122,8 @@ impl<'a> Attempt<'a> {
         match function {
             CATCH => _ = self.caught.insert(id, logged),
             IMPLICIT => self.implicit.load_step(&logged.read(self.executor)?)?,
+            DEADLINE => self.awaits().load_deadline(id, &logged.read(self.executor)?)?,
+            PUT_BACK => {}
             _ => _ = self.ahead.get_mut().insert(id, logged),
         }
         Ok(())
@@ -127,6 +131,10 @@ impl<'a> Attempt<'a> {
 
     pub(crate) fn has_reached(&self, id: u128) -> bool {
         !self.caught.contains_key(&id) && !self.has_step(id)
+    }
+
+    pub fn awaits(&self) -> &Awaits {
+        &self.writer.awaits
     }
 
     pub fn suspended_until(&self) -> Option<u64> {
@@ -245,6 +253,7 @@ impl<'a> Attempt<'a> {
             }
             Ok(())
         };
+        self.awaits().put_back().await?;
         self.implicit.flush(write).await
     }
 }
@@ -302,6 +311,14 @@ impl Journal for Attempt<'_> {
         self.implicit.note_delivery(id, delivery);
     }
 
+    fn abandon(&self, id: u128, is_repeatable: bool) {
+        let is_logged =
+            is_repeatable && !self.is_replay() && self.ahead.lock().remove(&id).is_some();
+        if is_logged || self.awaits().has_taken(id) {
+            self.awaits().abandon(id);
+        }
+    }
+
     fn preset(&self, id: u128) -> Preset {
         self.implicit.preset(id)
     }
@@ -332,12 +349,14 @@ impl Journal for Attempt<'_> {
             return Ok(());
         }
         let long = LONG_SLEEP + self.waits.load(Relaxed) * LONG_SLEEP_PER_WAIT;
-        let first =
-            sleeps.first().filter(|(time, _)| sleeps.len() == calls && *time >= now() + long);
-        first.map_or(Ok(()), |&(time, _)| {
-            self.suspended_until.store(time, Relaxed);
-            Err(Error::new(Code::Overloaded, "the run is asleep"))
-        })
+        let (awaits, until) = self.awaits().idle();
+        let until = sleeps.first().map_or(until, |&(time, _)| time.min(until));
+        if calls == 0 || sleeps.len() + awaits != calls || until < now() + long {
+            return Ok(());
+        }
+        self.suspended_until.store(until, Relaxed);
+        self.awaits().note_suspension();
+        Err(Error::new(Code::Overloaded, "the run is asleep"))
     }
 
     fn is_suspended(&self) -> bool {

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod awaits;
 mod backoff;
 mod deliveries;
 mod durable;

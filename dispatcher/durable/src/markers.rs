@@ -8,3 +8,7 @@ pub(crate) const CATCH: &str = "or else";
 /// call its id in 16 bytes and its time in 8, little-endian. How a function's wait has ended takes several such pairs,
 /// from the wait's id on: its time, its total of waiting, its count of replies, and the number of each.
 pub(crate) const IMPLICIT: &str = "time and randomness";
+
+/// The deadline of a call of `system_Await`, whose id is the complement of the record's. Its inputs are the
+/// time, in 8 little-endian bytes, and the name of the signal.
+pub(crate) const DEADLINE: &str = "time-out of a signal";

@@ -164,8 +164,12 @@ async fn attempt(
         }
     }
     let spec = RunSpec::new(catalog, entry);
-    let result =
-        executor.run(&spec, unpack(&executor.objects, inputs).await?.into(), Some(&journal)).await;
+    let inputs = unpack(&executor.objects, inputs).await?.into();
+    let result = tokio::select! {
+        biased;
+        result = executor.run(&spec, inputs, Some(&journal)) => result,
+        never = journal.awaits().tend() => match never {},
+    };
     let end = match (result, journal.suspended_until()) {
         (Ok(outcome), _) => {
             journal.log_readings(None).await?;
@@ -173,7 +177,8 @@ async fn attempt(
         }
         // Without this, a time that was read before the sleep would be read again after it.
         (Err(_), Some(time)) => {
-            journal.log_readings(None).await.map(|()| AttemptEnd::Again(time))?
+            journal.log_readings(None).await?;
+            journal.awaits().suspend().await.map(|()| AttemptEnd::Again(time))?
         }
         (Err(error), None) => retry_or_fail(error, Some(&spec), tries),
     };

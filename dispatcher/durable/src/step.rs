@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use dandelion_data::Set;
 use dandelion_executor::StepLog;
@@ -11,6 +12,7 @@ use dandelion_store::state::{
 };
 use futures_util::future::BoxFuture;
 
+use crate::awaits::Awaits;
 use crate::durable::Durable;
 use crate::pack::pack;
 
@@ -20,6 +22,7 @@ pub(crate) struct LogWriter {
     pub run: RunId,
     /// Whether only one step is on its way to the log.
     pub has_one_step: AtomicBool,
+    pub awaits: Awaits,
 }
 
 pub(crate) struct PendingStep {
@@ -76,5 +79,10 @@ impl StepLog for PendingStep {
             let packed = pack(&self.writer.durable.executor, self.writer.run, outputs).await?;
             Ok(self.log(effect, Some(Ok(packed.stored.clone()))).await)
         })
+    }
+
+    fn take_signal<'a>(&'a self, name: &'a str, timeout: Duration) -> BoxFuture<'a, Committed> {
+        let log = |effect| self.log(effect, None);
+        Box::pin(async move { Ok(self.writer.awaits.take(self.id, (name, timeout), log).await) })
     }
 }

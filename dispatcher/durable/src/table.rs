@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use dandelion_data::ObjectId;
 use dandelion_store::state::{Event, RunId, now};
@@ -11,6 +11,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use dandelion_data::Cancel;
+
+/// How many events the signals that runs wait for are hashed onto.
+const SIGNAL_EVENTS: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct RunTable {
@@ -21,6 +24,8 @@ pub(crate) struct RunTable {
     pub needs_purge: Notify,
     /// Wakes those who wait for a run. Runs are hashed onto a fixed number of events.
     waiters: (RandomState, [event_listener::Event; 32]),
+    /// The same for the calls that wait for a signal. Made on first use.
+    arrivals: OnceLock<Box<[event_listener::Event]>>,
 }
 
 #[derive(Default)]
@@ -43,6 +48,10 @@ struct Slot {
     is_reassigned: bool,
     /// Whether a caller is waiting for its result, as for that of a plain run.
     is_urgent: bool,
+    /// The sorted hashes of the names of the signals that end its suspension.
+    awaited: Box<[u64]>,
+    /// Whether one of those has come while its attempt was ending.
+    is_signalled: bool,
 }
 
 /// How a run's attempts have gone, since the worker started.
@@ -69,6 +78,7 @@ impl RunTable {
         match event {
             Event::Assigned(id, owner) if owner == me => self.add(id),
             Event::Assigned(id, _) | Event::Ended(id) => self.stop(id),
+            Event::Signal(id, name) => self.signal(id, name),
             Event::Queue => self.queues_changed.notify_one(),
             Event::Trimmed => self.needs_purge.notify_one(),
             Event::Released(object) => self.inner.lock().released.push(object),
@@ -76,7 +86,16 @@ impl RunTable {
             Event::Reopened => {
                 self.request_rescan();
                 self.queues_changed.notify_one();
-                self.waiters.1.iter().for_each(|event| _ = event.notify(usize::MAX));
+                let events = self.waiters.1.iter().chain(self.arrivals.get().into_iter().flatten());
+                events.for_each(|event| _ = event.notify(usize::MAX));
+                let inner = &mut *self.inner.lock();
+                let waiting = inner.slots.iter().filter(|(_, slot)| !slot.awaited.is_empty());
+                waiting
+                    .map(|(&id, _)| id)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|id| inner.wake(id));
+                self.runs_changed.notify_one();
             }
         }
     }
@@ -107,6 +126,27 @@ impl RunTable {
         }
     }
 
+    /// Has a run that is about to be suspended woken by the signals whose names have these hashes.
+    pub fn wake_on(&self, id: RunId, mut names: Box<[u64]>) {
+        names.sort_unstable();
+        self.inner.lock().slots.entry(id).and_modify(|slot| slot.awaited = names);
+    }
+
+    /// Wakes whatever waits for a signal whose name has this hash.
+    pub fn signal(&self, id: RunId, name: u64) {
+        self.arrivals_of(id, name).notify(usize::MAX);
+        let inner = &mut *self.inner.lock();
+        if inner.slots.get(&id).is_some_and(|slot| slot.awaited.binary_search(&name).is_ok()) {
+            inner.wake(id);
+            self.runs_changed.notify_one();
+        }
+    }
+
+    /// Completes when a run is sent such a signal. It may also complete spuriously.
+    pub fn listen_for_signal(&self, id: RunId, name: u64) -> EventListener {
+        self.arrivals_of(id, name).listen()
+    }
+
     /// Asks for the stored runs to be scanned again.
     pub fn request_rescan(&self) {
         self.inner.lock().is_complete = false;
@@ -129,6 +169,7 @@ impl RunTable {
         }
         inner.dequeue(due, id);
         let slot = inner.slots.entry(id).or_default();
+        slot.awaited = Box::default();
         let cancel = slot.cancel.insert(Cancel::default()).clone();
         Ok(Checkout { table: self.clone(), id, cancel, tries: slot.tries, next: Some(0) })
     }
@@ -164,9 +205,26 @@ impl RunTable {
         let (hasher, waiters) = &self.waiters;
         &waiters[usize::from(hasher.hash_one(id).to_le_bytes()[0]) % waiters.len()]
     }
+
+    fn arrivals_of(&self, id: RunId, name: u64) -> &event_listener::Event {
+        let new = || (0..SIGNAL_EVENTS).map(|_| event_listener::Event::new()).collect();
+        let hash = usize::from_le_bytes(self.waiters.0.hash_one((id, name)).to_le_bytes());
+        &self.arrivals.get_or_init(new)[hash % SIGNAL_EVENTS]
+    }
 }
 
 impl Inner {
+    /// Ends a run's suspension.
+    fn wake(&mut self, id: RunId) {
+        let Some(slot) = self.slots.get_mut(&id) else { return };
+        (slot.awaited, slot.is_signalled) = (Box::default(), slot.cancel.is_some());
+        let due = &mut self.due[usize::from(slot.is_urgent)];
+        if slot.cancel.is_none() && due.remove(&(slot.due, id)) {
+            slot.due = slot.due.min(now());
+            due.insert((slot.due, id));
+        }
+    }
+
     fn dequeue(&mut self, due: u64, id: RunId) {
         self.due.iter_mut().for_each(|list| _ = list.remove(&(due, id)));
     }
@@ -175,18 +233,13 @@ impl Inner {
 impl Drop for Checkout {
     fn drop(&mut self) {
         let mut inner = self.table.inner.lock();
-        let (is_reassigned, is_urgent) = inner
-            .slots
-            .get(&self.id)
-            .map_or((false, false), |slot| (slot.is_reassigned, slot.is_urgent));
-        match self.next.filter(|_| !self.cancel.is_set()).or(is_reassigned.then_some(0)) {
-            Some(due) => {
-                inner
-                    .slots
-                    .insert(self.id, Slot { due, tries: self.tries, is_urgent, ..Slot::default() });
-                inner.due[usize::from(is_urgent)].insert((due, self.id));
-            }
-            None => _ = inner.slots.remove(&self.id),
+        let Slot { is_reassigned, is_urgent, awaited, is_signalled, .. } =
+            inner.slots.remove(&self.id).unwrap_or_default();
+        let next = self.next.map(|due| if is_signalled { due.min(now()) } else { due });
+        if let Some(due) = next.filter(|_| !self.cancel.is_set()).or(is_reassigned.then_some(0)) {
+            let slot = Slot { due, tries: self.tries, is_urgent, awaited, ..Slot::default() };
+            inner.slots.insert(self.id, slot);
+            inner.due[usize::from(is_urgent)].insert((due, self.id));
         }
         drop(inner);
         self.table.waiters_of(self.id).notify(usize::MAX);

@@ -138,7 +138,7 @@ impl Builder {
     }
 
     /// Adds I/O functions, such as those of [`io::standard`](dandelion_io_functions::standard). By default there
-    /// are only those for objects and shared state, and `system_Sleep`.
+    /// are only those for objects and shared state, `system_Sleep` and `system_Await`.
     pub fn io_functions(
         mut self,
         functions: impl IntoIterator<Item = Arc<dyn IoFunction>>,

@@ -1,8 +1,8 @@
-//! The methods of a dispatcher that make, describe and cancel durable runs.
+//! The methods of a dispatcher that make, describe, signal and cancel durable runs.
 
 use std::convert::Infallible;
 
-use dandelion_data::{Error, Set};
+use dandelion_data::{Bytes, Error, Set};
 use dandelion_durable::RunInfo;
 use dandelion_store::state::RunId;
 
@@ -36,6 +36,18 @@ impl Dispatcher {
     /// Ends a run, unless it has ended. Once this returns, no further step of it starts.
     pub async fn cancel_run(&self, id: RunId) -> Result<RunInfo, Error> {
         self.durable().cancel_run(id).await
+    }
+
+    /// Sends a run a signal, which waits until `system_Await` takes it, and returns once that is on disk.
+    /// With a `key`, sending the same signal again within 24 hours does nothing.
+    pub async fn signal_run(
+        &self,
+        id: RunId,
+        name: &str,
+        payload: impl Into<Bytes>,
+        key: Option<&str>,
+    ) -> Result<(), Error> {
+        self.durable().signal_run(id, name, payload.into(), key).await
     }
 
     /// Every output of a run that has succeeded, with its name.

@@ -157,7 +157,9 @@ impl TargetExt for Target {
     }
 
     fn outline(&self) -> Option<Outline> {
-        Some(Outline::of(&self.spec.entry.plan().ok()?.graph))
+        let calls_of =
+            |name: &str| Some(&self.spec.catalog.get(name)?.function()?.config.calls[..]);
+        Some(Outline::of(&self.spec.entry.plan().ok()?.graph).with_calls(calls_of))
     }
 
     async fn outcome_of(&self, id: RunId) -> Result<Outcome, Error> {

@@ -75,7 +75,7 @@ impl Rig {
     }
 
     /// Makes runs until one whose first step is a sleep has logged that.
-    async fn until_asleep(&self, id: RunId) {
+    pub async fn until_asleep(&self, id: RunId) {
         self.working(async {
             while self.dispatcher.run(id).await.unwrap().steps == 0 {
                 tokio::time::sleep(Duration::from_millis(1)).await;

@@ -18,6 +18,7 @@ mod retries;
 mod schedules;
 mod scheduling;
 mod sharing;
+mod signals;
 mod sleeps;
 mod state;
 mod stored;

@@ -33,6 +33,11 @@ async fn each_function_does_what_the_manual_says() {
         (r#"y = system_JSONSet("a", " {\"n\": 1}\n")"#, &["1"]),
         (r#"y = system_JSONIncrement("a", "n", "-3")"#, &["-2"]),
         (r#"y = system_JSONGet("a\nb")"#, &[r#"{"n": -2}"#, "null"]),
+        (r#"y = system_JSONSet("a b\nab\nc", system_JSONGet("a\na\na"))"#, &["3", "4", "5"]),
+        (r#"y = system_JSONList(x)"#, &["a", "a b", "ab", "c"]),
+        (r#"y = system_JSONList("a\n")"#, &["a", "a b", "ab"]),
+        (r#"y = system_JSONList("a ")"#, &["a b"]),
+        (r#"y = system_JSONList("b")"#, &[]),
         (r#"y = system_QueuePush("q", system_JSONGet("a\nb"))"#, &["1", "2"]),
         (r#"_, y = system_QueuePop("q", "count=5 lease=1h")"#, &["1-1", "2-1"]),
         (r#"y = system_QueueAck("q", "2-1\n2-1")"#, &["1", "0"]),
@@ -49,6 +54,7 @@ async fn each_function_does_what_the_manual_says() {
             "`position` must be a whole number",
         ),
         (r#"y = system_JSONSet("a\nb", 1)"#, Code::InvalidRequest, "one for each"),
+        (r#"y = system_JSONList("a\nb")"#, Code::InvalidRequest, "must be one line"),
         (r#"y = system_Sleep("soon")"#, Code::InvalidRequest, "like `90s`"),
         (r#"y = system_Transact("obey", "a", x)"#, Code::FunctionExit, ""),
         (
@@ -87,4 +93,14 @@ async fn concurrent_transactions_on_one_object_lose_no_update() {
         Code::InvalidRequest,
         "name each after its object",
     );
+}
+
+#[tokio::test]
+async fn a_list_has_every_name_however_many_there_are() {
+    let rig = Rig::new(builder());
+    rig.flow("fill", "y = system_JSONSet(x, x)");
+    rig.flow("list", "y = system_JSONList(x)");
+    rig.run("fill", set(9990..12_500)).await.unwrap();
+    assert_eq!(rig.run("list", set(["1"])).await, Ok(set(10_000..12_500)));
+    assert_eq!(rig.run("list", set(["11"])).await, Ok(set(11_000..12_000)));
 }

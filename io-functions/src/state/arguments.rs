@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::str::FromStr;
+use std::time::{Duration, SystemTime};
 
 use dandelion_data::units::Span;
 use dandelion_data::wording::quoted;
@@ -48,6 +49,33 @@ impl<'a> Call<'a> {
         number.ok_or_else(|| {
             self.invalid(input, format!("must be a whole number, and is {}", quoted(&text)))
         })
+    }
+
+    /// The same for a duration, or for a time, which is that long from `now`.
+    pub(super) fn duration(&self, input: usize, now: SystemTime) -> Result<Duration, Error> {
+        let text = self.text(input)?;
+        let until =
+            || Some(humantime::parse_rfc3339(&text).ok()?.duration_since(now).unwrap_or_default());
+        text.parse().ok().map(|Span(duration)| duration).or_else(until).ok_or_else(|| {
+            let text = quoted(&text);
+            let problem =
+                format!("is {text}; write one like `90s`, or a time like `2030-01-31T09:00:00Z`");
+            self.invalid(input, problem)
+        })
+    }
+
+    /// The start of a name. Unlike a whole name, it may end in a space.
+    pub(super) fn prefix(&self, input: usize) -> Result<String, Error> {
+        if self.inputs[input].is_empty() {
+            return Ok(String::new());
+        }
+        let text = self.decode(input, self.item(input)?)?;
+        let prefix = text.trim_start().trim_end_matches(['\r', '\n']);
+        if prefix.contains(char::is_control) {
+            return Err(self.invalid(input, format!("must be one line, and is {}", quoted(prefix))));
+        }
+        // No name is as long as this.
+        Ok(prefix.chars().take(300).collect())
     }
 
     /// The lines of all its items, but for blank ones.

@@ -8,12 +8,21 @@ use super::{Call, Operation, field_path};
 /// Up to this many objects are read on the thread that asks.
 const FEW: usize = 16;
 
-pub(super) static OPERATIONS: [Operation; 3] = [
+/// How many names of a list are read before they are charged.
+const PAGE: usize = 1000;
+
+pub(super) static OPERATIONS: [Operation; 4] = [
     Operation {
         name: "system_JSONGet",
         inputs: &["names"],
         outputs: &["values"],
         call: |call| Box::pin(async move { Ok(vec![read(&call, &names(&call, 0)?).await?.0]) }),
+    },
+    Operation {
+        name: "system_JSONList",
+        inputs: &["prefix"],
+        outputs: &["names"],
+        call: |call| Box::pin(list(call)),
     },
     Operation {
         name: "system_JSONSet",
@@ -56,6 +65,27 @@ pub(super) async fn read(
         Ok(Ok((values.into(), versions)))
     };
     if is_few { state.read(look).await? } else { state.read_large(look).await? }
+}
+
+/// The names that begin with a prefix, as they all were at one moment.
+async fn list(call: Call<'_>) -> Result<Vec<Set>, Error> {
+    let (prefix, mut held) = (call.prefix(0)?, call.budget.reservation());
+    let look = move |view: &View| {
+        let (mut names, mut after) = (Vec::new(), None);
+        loop {
+            let page = view.json_names(&prefix, after.as_deref(), PAGE)?;
+            let size = page.iter().map(|name| Item::OVERHEAD + name.len()).sum();
+            if let Err(exhausted) = held.grow(size) {
+                return Ok(Err(Error::from(exhausted)));
+            }
+            after = page.get(PAGE - 1).cloned();
+            names.extend(page.into_iter().map(Item::new));
+            if after.is_none() {
+                return Ok(Ok(vec![names.into()]));
+            }
+        }
+    };
+    call.run.state().read_large(look).await?
 }
 
 async fn set(call: Call<'_>) -> Result<Vec<Set>, Error> {

@@ -1,9 +1,10 @@
-//! The I/O functions for log books, JSON objects and queues, and `system_Sleep`.
+//! The I/O functions for log books, JSON objects and queues, `system_Sleep` and `system_Await`.
 
 mod arguments;
 mod books;
 mod json;
 mod queues;
+mod signals;
 mod sleep;
 mod stored;
 mod transact;
@@ -17,6 +18,7 @@ use futures_util::future::BoxFuture;
 use crate::function::{IoCall, IoError, IoFunction, IoFuture, Properties};
 use crate::handle::RunHandle;
 pub use arguments::{field_path, parse_pop_options};
+pub use signals::AWAIT;
 pub use sleep::{SLEEP, sleep_until};
 pub use stored::{open_stored, unpack};
 
@@ -41,7 +43,7 @@ struct Call<'a> {
 pub(crate) fn functions() -> impl Iterator<Item = Arc<dyn IoFunction>> {
     let plain = books::OPERATIONS.iter().chain(&json::OPERATIONS).chain(&queues::OPERATIONS);
     let others: [Arc<dyn IoFunction>; _] =
-        [Arc::new(transact::Transact::default()), Arc::new(sleep::Sleep)];
+        [Arc::new(transact::Transact::default()), Arc::new(sleep::Sleep), Arc::new(signals::Await)];
     plain.map(|operation| Arc::new(operation) as _).chain(others)
 }
 
@@ -76,7 +78,11 @@ impl<'a> Call<'a> {
 
     /// Makes a change whose reply is the call's outputs.
     async fn change(&self, effect: Effect) -> Result<Vec<Set>, Error> {
-        let outputs = match self.run.commit(effect, None).await?? {
+        self.outputs(self.run.commit(effect, None).await??).await
+    }
+
+    async fn outputs(&self, reply: Reply) -> Result<Vec<Set>, Error> {
+        let outputs = match reply {
             Reply::Repeated(step) => step.result?,
             reply => reply.outputs(),
         };

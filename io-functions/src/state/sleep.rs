@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use dandelion_data::limits::{MAX_SLEEP, MAX_TIMEOUT};
 use dandelion_data::units::Span;
-use dandelion_data::wording::quoted;
 use dandelion_data::{Error, Item, Set};
 use dandelion_store::state::now;
 
@@ -48,19 +47,8 @@ impl IoFunction for Sleep {
 }
 
 fn end_of_sleep(call: &Call<'_>) -> Result<Vec<Set>, Error> {
-    let (text, now) = (call.text(0)?, SystemTime::now());
-    let until =
-        || Some(humantime::parse_rfc3339(&text).ok()?.duration_since(now).unwrap_or_default());
-    let duration =
-        text.parse().ok().map(|Span(duration)| duration).or_else(until).ok_or_else(|| {
-            call.invalid(
-                0,
-                format!(
-                    "is {}; write one like `90s`, or a time like `2030-01-31T09:00:00Z`",
-                    quoted(&text)
-                ),
-            )
-        })?;
+    let now = SystemTime::now();
+    let duration = call.duration(0, now)?;
     if duration > if call.run.is_durable() { MAX_SLEEP } else { MAX_TIMEOUT } {
         let (plain, durable) = (Span(MAX_TIMEOUT), Span(MAX_SLEEP));
         return Err(call.invalid(

@@ -140,6 +140,21 @@ paths:
         '200': {description: 'The run, cancelled unless it had ended.', content: *run}
       x-errors: [404]
 
+  /v1/runs/{id}/signals/{name}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {$ref: '#/components/schemas/RunId'}}
+      - $ref: '#/components/parameters/Label'
+    post:
+      operationId: signalRun
+      tags: [runs]
+      summary: Send a durable run a signal of up to 1 MiB
+      description: It is kept until the run takes it with `system_Await`. A run that has ended is a conflict.
+      security: *anyRole
+      parameters: [{$ref: '#/components/parameters/Key'}]
+      requestBody: {$ref: '#/components/requestBodies/Bytes'}
+      responses: {'204': {description: It is on disk.}}
+      x-errors: [404, 409, 422]
+
   /v1/runs/{id}/recording:
     parameters: *id
     get:
@@ -205,5 +220,6 @@ components:
         created: {$ref: '#/components/schemas/Time'}
         ended: {$ref: '#/components/schemas/Time'}
         steps: {$ref: '#/components/schemas/Count', description: How many it has logged.}
+        awaiting: {type: array, items: {type: string}, description: The names of up to 100 signals that it waits for.}
         outputs: {$ref: '#/components/schemas/Outputs'}
         error: {$ref: '#/components/schemas/Problem'}

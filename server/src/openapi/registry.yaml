@@ -105,6 +105,7 @@ components:
               label: {type: string}
               within: {<<: *names, description: 'The loops and branches around it, outermost first.'}
               line: {type: [integer, 'null'], minimum: 1}
+              calls: {<<: *names, description: What the code of this function may call.}
         edges:
           type: array
           items:

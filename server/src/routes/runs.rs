@@ -10,9 +10,11 @@ use dandelion_service::DispatcherExt;
 use http::header::LOCATION;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use percent_encoding::percent_decode_str;
 
 use crate::error::invalid;
-use crate::reply::{Content, HttpError, Reply, json, small_json};
+use crate::reply::{Content, HttpError, Reply, empty, json, small_json};
+use crate::request::body::Body;
 use crate::request::query::{Parameters, flag, page_size};
 use crate::request::{idempotency, query};
 use crate::role::Role;
@@ -45,11 +47,13 @@ pub(crate) async fn handle(
     role: Role,
     path: &str,
     head: &Parts,
+    body: &mut Body,
 ) -> Result<Reply, HttpError> {
     let ((name, part), query) = (path.split_once('/').unwrap_or((path, "")), head.uri.query());
     let is_read = matches!(head.method, Method::GET | Method::HEAD);
     // Any role may use a run by id: whoever knows one has started the run, or has been told of it.
-    if name.is_empty() || !part.is_empty() {
+    let signal = part.strip_prefix("signals/").or((part == "signals").then_some(""));
+    if name.is_empty() || !part.is_empty() && signal.is_none() {
         role.check_deploy()?;
     }
     let id = || {
@@ -57,6 +61,9 @@ pub(crate) async fn handle(
             Error::new(Code::NotFound, format!("there is no run `{}`: {rule}", tamed(name)))
         })
     };
+    if let Some(signal) = signal {
+        return send_signal(tenant, id()?, signal, head, body).await;
+    }
     let reply = match (name, part) {
         ("", "") if is_read => list(tenant, query).await,
         (_, "") if is_read => show(tenant, role, id()?, query).await,
@@ -79,10 +86,29 @@ pub(crate) async fn handle(
         (_, "") => return Err(HttpError::wrong_method("GET, HEAD, DELETE")),
         _ => Err(Error::new(
             Code::NotFound,
-            format!("a run has no `{}`; use `recording`", tamed(part)),
+            format!("a run has no `{}`; use `recording` or `signals/NAME`", tamed(part)),
         )),
     };
     Ok(reply?)
+}
+
+async fn send_signal(
+    tenant: &TenantState,
+    id: RunId,
+    name: &str,
+    head: &Parts,
+    body: &mut Body,
+) -> Result<Reply, HttpError> {
+    if head.method != Method::POST {
+        return Err(HttpError::wrong_method("POST"));
+    }
+    query::NONE.parse(head.uri.query())?;
+    let name =
+        percent_decode_str(name).decode_utf8().map_err(|_| invalid("the name is not UTF-8"))?;
+    let (key, mut charge) = (idempotency::key(&head.headers)?, tenant.charge());
+    let payload = body.read(&tenant.options, &mut charge).await?;
+    tenant.dispatcher.signal_run(id, &name, payload, key).await?;
+    Ok(empty(StatusCode::NO_CONTENT))
 }
 
 /// A run as `role` may see it. A failure names the trace of its last attempt, while this worker has that.

@@ -61,6 +61,14 @@ pub struct FunctionView {
     pub implementations: Vec<ImplementationView>,
 }
 
+impl FunctionView {
+    /// What its code may call.
+    pub fn calls(&self) -> Vec<String> {
+        let calls = self.settings.0.iter().find(|(name, _)| name == "calls");
+        calls.and_then(|(_, names)| Vec::deserialize(names).ok()).unwrap_or_default()
+    }
+}
+
 /// A function's binary for one machine, or its script.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

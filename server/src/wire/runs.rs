@@ -27,6 +27,9 @@ pub struct RunView {
     pub ended: Option<String>,
     /// How many steps it has logged.
     pub steps: u64,
+    /// The names of the signals that it waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub awaiting: Vec<String>,
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,
@@ -88,6 +91,7 @@ impl From<&RunInfo> for RunView {
             created: time(info.created),
             ended: info.ended.map(time),
             steps: info.steps,
+            awaiting: info.awaiting.clone(),
             error,
         }
     }

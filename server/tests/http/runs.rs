@@ -57,6 +57,32 @@ async fn a_run_is_accepted_shown_and_cancelled() {
 }
 
 #[tokio::test]
+async fn a_signal_is_sent_once_for_its_key_and_its_mistakes_are_named() {
+    let worker = Worker::start();
+    let flow =
+        "output set y\nx = system_Await(\"a/b\", \"\")\ny = system_Await(\"a/b\", \"\") after x";
+    worker.ask("PUT /v1/compositions/wait", flow).await.bytes(201);
+    let start = worker.call("POST /v1/invoke/wait", "").header("prefer", "respond-async");
+    let run = format!("/v1/runs/{}", start.send().await.json(202)["id"].as_str().unwrap());
+    let signal = format!("POST {run}/signals/a%2Fb");
+    let keyed = |body| worker.call(&signal, body).header("idempotency-key", "k").send();
+    keyed("first").await.bytes(204);
+    keyed("first").await.bytes(204);
+    keyed("other").await.problem(409, "conflict", "new key");
+    worker.ask(&signal, vec![0; (1 << 20) + 1]).await.problem(413, "too_large", "1MiB");
+    for name in ["", "/", "/%20a", "/a%00"] {
+        worker.ask(&format!("POST {run}/signals{name}"), "").await.invalid("cannot name a signal");
+    }
+    worker.ask(&format!("GET {run}/signals/a"), "").await.bytes(405);
+    let unknown = format!("POST /v1/runs/{:032}/signals/a", 0);
+    worker.ask(&unknown, "").await.problem(404, "not_found", "no run");
+    worker.ask(&signal, "second").await.bytes(204);
+    let ended = worker.ask(&format!("GET {run}?wait=30s"), "").await.json(200);
+    assert_eq!(ended["outputs"]["y"][0]["text"], "second");
+    worker.ask(&signal, "").await.problem(409, "conflict", "has succeeded");
+}
+
+#[tokio::test]
 async fn runs_and_state_are_a_tenants_own_and_an_invoker_sees_only_runs_it_knows() {
     let other = Dispatcher::builder().engines(1).build().unwrap();
     other.put_composition("same", "input item x\noutput item x").unwrap();
@@ -77,6 +103,8 @@ async fn runs_and_state_are_a_tenants_own_and_an_invoker_sees_only_runs_it_knows
         ask("invoke", "POST /v1/invoke/same").await.json(202)["id"].as_str().unwrap()
     );
     assert_eq!(ask("invoke", &format!("GET {run}?wait=30s")).await.json(200)["state"], "succeeded");
+    ask("invoke", &format!("POST {run}/signals/a")).await.problem(409, "conflict", "succeeded");
+    ask("default", &format!("POST {run}/signals/a")).await.bytes(404);
     ask("deploy", "PUT /v1/json/n").await.bytes(204);
     for path in [&run, "/v1/json/n"] {
         ask("default", &format!("GET {path}")).await.bytes(404);

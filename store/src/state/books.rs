@@ -10,7 +10,7 @@ use super::keys::{Key, RUN_BOOKS, Table, last_number, name_at};
 use super::machine::{Machine, bounded};
 use super::{Event, Order, Result, StateError, View};
 
-/// The most bytes of a record, a JSON object or a message.
+/// The most bytes of a record, a JSON object, a message or a signal.
 pub const MAX_RECORD: usize = 1 << 20;
 
 /// The most tags of a record.
@@ -135,15 +135,25 @@ impl Machine {
         }
         let first = extent.tail + 1;
         for data in records {
-            self.bytes += charge(book, tags, data);
             extent.tail += 1;
-            // This tuple encodes like a `Record`, and avoids a copy.
-            let record = (self.time, tags, data);
-            self.put(&record_key(book, extent.tail), &record)?;
-            tags.iter().try_for_each(|tag| self.put(&tag_key(book, tag, extent.tail), &()))?;
+            self.put_record(book, extent.tail, tags, data)?;
         }
         self.put(&Table::Books.name(book), &extent)?;
         Ok(first..extent.tail + 1)
+    }
+
+    /// Puts another record in the place of `old`.
+    pub fn overwrite(&mut self, book: &str, old: &Record, tags: &[String], data: &Bytes) -> Result {
+        self.erase(book, old);
+        self.put_record(book, old.position, tags, data)
+    }
+
+    fn put_record(&mut self, book: &str, position: u64, tags: &[String], data: &Bytes) -> Result {
+        self.bytes += charge(book, tags, data);
+        // This tuple encodes like a `Record`, and avoids a copy.
+        let record = (self.time, tags, data);
+        self.put(&record_key(book, position), &record)?;
+        tags.iter().try_for_each(|tag| self.put(&tag_key(book, tag, position), &()))
     }
 
     /// Deletes one record from a book.
@@ -203,7 +213,7 @@ pub(super) fn check_size(data: &[u8]) -> Result {
         return Ok(());
     }
     Err(StateError::TooLarge(format!(
-        "a record, JSON object or message can have {}, and this has {} bytes; keep it with \
+        "a record, JSON object, message or signal can have {}, and this has {} bytes; keep it with \
          `system_Store`, and pass its id",
         Size::of(MAX_RECORD),
         data.len()

@@ -25,6 +25,7 @@ fn commands() -> Vec<Command> {
         records: vec![data(); 2],
         if_last: None,
     };
+    let signal = |run| Effect::Signal { run, name: text("s"), payload: data() };
     let store = ObjectChange::Store { size: 9, blob: Some(1), pin: false };
     let effects = [
         Effect::Import { entries: vec![("!unfinished\0".into(), "\0".into())], is_last: true },
@@ -40,6 +41,12 @@ fn commands() -> Vec<Command> {
         start(ids[0], Origin::queue("q", 2, 1)),
         start(ids[1], Origin::Request(Some((text("k"), [3; 32])))),
         start(ids[2], Origin::Schedule(text("s"), 5)),
+        signal(ids[0]),
+        signal(ids[1]),
+        signal(ids[1]).keyed("signal").unwrap(),
+        Effect::Await { run: ids[1], owner: 1, names: vec![text("s"), text("t")] },
+        Effect::TakeSignal { run: ids[1], name: text("s"), by: Some(99) },
+        Effect::PutSignalBack { run: ids[1], owner: 1, step: 6 },
         Effect::Nothing,
         Effect::End { run: ids[0], owner: 1, result: Err(error) },
         Effect::Adopt { from: 1, to: 2 },
@@ -53,7 +60,8 @@ fn commands() -> Vec<Command> {
     let command = |(time, effect)| {
         let step = Step { function: text("g"), inputs: sets(), result: Ok(sets()) };
         let step = RunStep { run: ids[1], owner: 1, id: 6, step, takes_reply: true };
-        let step = matches!(effect, Effect::Nothing).then(|| step.into());
+        let step =
+            matches!(effect, Effect::Nothing | Effect::TakeSignal { .. }).then(|| step.into());
         Command { time, room: 1 << 30, effect, step }
     };
     (1..).zip(effects).map(command).collect()

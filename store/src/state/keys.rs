@@ -60,6 +60,14 @@ pub(super) enum Table {
     Replied = b'Y',
     /// Id, object: whether the object is a backing object of that run.
     Held = b'H',
+    /// The id of a run that has an inbox: what that holds in all, and which run reads it.
+    Inboxes = b'I',
+    /// Inbox, name: the range of the positions of its signals.
+    SignalQueues = b'J',
+    /// Inbox, name, position: when the signal was sent, and its payload.
+    Signals = b'L',
+    /// Id: the names of the signals that the run waits for.
+    Awaited = b'A',
     /// Hash of a pinned version: its registry records.
     Versions = b'C',
     /// Hash of a pinned version: how many runs refer to it.

@@ -145,6 +145,18 @@ impl Machine {
                 self.import(entries, is_last).map(|()| Reply::Numbers(Vec::new()))?
             }
             Effect::Keyed(keyed) => self.execute_keyed(&keyed)?,
+            Effect::Signal { run, name, payload } => {
+                self.send_signal(run, &name, payload).map(|()| Reply::Numbers(Vec::new()))?
+            }
+            Effect::TakeSignal { run, name, by } => self.take_signal(run, name, by)?,
+            Effect::PutSignalBack { run, owner, step } => {
+                self.check_owner(run, owner)?;
+                self.put_signal_back(run, step).map(|()| Reply::Numbers(Vec::new()))?
+            }
+            Effect::Await { run, owner, names } => {
+                self.check_owner(run, owner)?;
+                self.set_awaited(run, &names).map(|()| Reply::Numbers(Vec::new()))?
+            }
             Effect::Purge { before } => {
                 self.expire_keys()?;
                 self.expire(before)?;

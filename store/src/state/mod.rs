@@ -57,7 +57,10 @@ use record_cache::RecordCache;
 pub use replica::Replica;
 pub use replicated::{ObjectChange, ReplicatedObject};
 pub use replication::{Blob, Pending, Replication};
-pub use runs::{InvalidRunId, Origin, Run, RunId, Start, Status, Step, new_run_id};
+pub use runs::{
+    InvalidRunId, MAX_AWAITED, Origin, PUT_BACK, Run, RunId, Start, Status, Step, new_run_id,
+    signal_hash,
+};
 pub use salvage::{Lost, Salvaged};
 pub use stored::{StoredContent, StoredError, StoredItem, StoredSets};
 pub use view::{Order, View};

@@ -106,6 +106,11 @@ impl View {
         bounded(counts.length.max(counts.runs)).map(|_| counts)
     }
 
+    /// Whether a run is working on a message, or a trigger may start one for it.
+    pub(super) fn may_trigger(&self, queue: &str, position: u64) -> Result<bool> {
+        Ok(self.message_state(queue, position)?.is_some_and(|(due, _)| due != PARKED))
+    }
+
     pub(super) fn message_state(&self, queue: &str, position: u64) -> Result<Option<MessageState>> {
         self.get(&Table::Messages.name(queue).number(position))
     }

@@ -1,7 +1,7 @@
 //! An app's compositions, checked against its manifest with no compiler and no engine.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use dandelion_data::file;
@@ -108,29 +108,15 @@ pub fn built_in() -> Vec<IoSignature> {
     io_signatures(io::standard(io::HttpOptions::default()))
 }
 
-/// Fails if one of `flows` is memoized and does I/O, directly or through others of the app.
-pub fn check_memoized(flows: &[Flow]) -> Result {
-    let built_in = built_in();
-    let has_effects = |name: &&String| built_in.iter().any(|it| it.name == **name && !it.is_pure);
-    let check = |flow: &Flow| {
-        let (mut reached, mut next) = (BTreeSet::new(), vec![flow]);
-        while let Some(caller) = next.pop() {
-            let new = caller.calls.iter().filter(|name| reached.insert(*name));
-            next.extend(new.filter_map(|name| flows.iter().find(|flow| flow.name == *name)));
-        }
-        let (name, callee) = (&flow.name, reached.into_iter().find(has_effects)?);
-        Some(Failure::invalid(format!(
-            "the results of `{name}` cannot be cached, since it needs `{callee}`; leave `memoize` \
-             off it, and put it on the parts that do no I/O"
-        )))
-    };
-    Failure::all(flows.iter().filter(|flow| flow.config.memoize).filter_map(check))
-}
-
 /// The outline of a function by itself.
 pub fn one_call(name: &str, Signature { inputs, outputs }: &Signature) -> Outline {
-    let node =
-        |kind, label: &str| Node { kind, label: label.into(), within: Vec::new(), line: None };
+    let node = |kind, label: &str| Node {
+        kind,
+        label: label.into(),
+        within: Vec::new(),
+        line: None,
+        calls: Vec::new(),
+    };
     let edge = |from, to| Edge { from, to, label: String::new(), after: false };
     let mut nodes: Vec<_> = inputs.iter().map(|input| node(Kind::Input, input)).collect();
     let call = nodes.len();

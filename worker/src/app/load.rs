@@ -152,23 +152,26 @@ impl App {
     ) -> Result {
         let mut known = flows::signatures(&self.functions, &self.flows);
         known.extend(mistakes.unknown_signatures.into_iter().map(|name| (name, None)));
-        let outcome = self.check_flows(&known).or_else(|alone| {
+        let outcome = self.check_calls(&known).or_else(|alone| {
             match remote_signatures.map(|ask| ask(self)) {
                 None => Err(alone),
                 // Without the worker's signatures these may be no mistakes, so they come second.
                 Some(Err(failure)) => Failure::all([failure, alone]),
                 Some(Ok(mut all)) => {
                     all.append(&mut known);
-                    self.check_flows(&all)
+                    self.check_calls(&all)
                 }
             }
         });
         Failure::all(mistakes.failures.into_iter().chain(outcome.err()))
     }
 
-    fn check_flows(&mut self, known: &Signatures) -> Result {
-        Failure::all(self.flows.iter_mut().filter_map(|flow| flow.check(known).err()))?;
-        flows::check_memoized(&self.flows)
+    fn check_calls(&mut self, known: &Signatures) -> Result {
+        let unknown = self.unknown_callees(known);
+        Failure::all(
+            self.flows.iter_mut().filter_map(|flow| flow.check(known).err()).chain(unknown),
+        )?;
+        self.check_memoized()
     }
 }
 

@@ -2,6 +2,7 @@
 //! with one part.
 
 mod build;
+mod callees;
 mod flags;
 mod flows;
 mod function;
@@ -50,11 +51,15 @@ impl App {
             return Ok(&self.name);
         }
         let is_called = |name: &String| {
-            self.flows.iter().any(|flow| flow.name != *name && flow.calls.contains(name))
+            self.callers().any(|(caller, callees)| caller != name && callees.contains(name))
         };
         let flows = self.flows.iter().map(|flow| &flow.name);
         let functions = self.functions.iter().map(|function| &function.name);
-        let roots: Vec<_> = flows.clone().filter(|name| !is_called(name)).collect();
+        // A function that calls other parts is as likely a start as a composition is.
+        let is_part = |name: &String| self.callers().any(|(part, _)| part == name);
+        let leaders = self.functions.iter().filter(|it| it.config.calls.iter().any(is_part));
+        let leaders = leaders.map(|function| &function.name);
+        let roots: Vec<_> = flows.clone().chain(leaders).filter(|name| !is_called(name)).collect();
         match (&roots[..], &self.functions[..]) {
             ([only], _) => Ok(only),
             (_, [only]) if self.flows.is_empty() => Ok(&only.name),
@@ -78,10 +83,11 @@ impl App {
 
     /// How data flows through one of its parts. A function is a single call.
     pub fn outline(&self, name: &str) -> Result<Outline> {
-        if let Some(flow) = self.flows.iter().find(|flow| flow.name == name) {
-            return flow.outline(&flows::signatures(&self.functions, &self.flows));
-        }
-        Ok(flows::one_call(name, &self.signature(name).map_err(Failure::invalid)?))
+        let outline = match self.flows.iter().find(|flow| flow.name == name) {
+            Some(flow) => flow.outline(&flows::signatures(&self.functions, &self.flows))?,
+            None => flows::one_call(name, &self.signature(name).map_err(Failure::invalid)?),
+        };
+        Ok(outline.with_calls(|name| self.calls_of_function(name)))
     }
 
     /// Its name and what it is made of, for a message.

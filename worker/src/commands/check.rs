@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::app::{App, Options};
+use dandelion_data::wording::listed;
+
+use crate::app::{App, Function, Options};
 use crate::engines::BackendFlag;
 use crate::failure::{Failure, Result};
 use crate::terminal::answer;
@@ -29,6 +31,13 @@ impl Args {
         if self.backend.backend != "auto" {
             app.jobs(self.backend.destination())?;
         }
-        answer(&app.contents(), format!("no mistakes in {}", app.summary()))
+        let (mut json, mut text) = (app.contents(), format!("no mistakes in {}", app.summary()));
+        for Function { name, config, .. } in
+            app.functions.iter().filter(|it| !it.config.calls.is_empty())
+        {
+            json["calls"][name] = config.calls.clone().into();
+            text += &format!("\n`{name}` may call {}", listed(&config.calls));
+        }
+        answer(&json, text)
     }
 }

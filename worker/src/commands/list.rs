@@ -40,33 +40,45 @@ impl Args {
         }
         let names = |ports: Vec<PortView>| ports.into_iter().map(|port| port.name).collect();
         let mut rows = vec![
-            ["name", "kind", "app", "backend", "inputs", "outputs", "machines", "size"]
+            ["name", "kind", "app", "backend", "inputs", "outputs", "machines", "size", "calls"]
                 .map(String::from),
         ];
-        for CompositionView { name, app, inputs, outputs, .. } in compositions {
+        for CompositionView { name, app, inputs, outputs, calls, .. } in compositions {
             rows.push(row(
                 name,
                 "composition",
                 [app, None],
-                [names(inputs), names(outputs), Vec::new(), Vec::new()],
+                [names(inputs), names(outputs), Vec::new(), Vec::new(), calls],
             ));
         }
-        for FunctionView { name, app, backend, inputs, outputs, implementations, .. } in functions {
+        let has_calls = functions.iter().any(|function| !function.calls().is_empty());
+        for function in functions {
+            let calls = function.calls();
+            let FunctionView { name, app, backend, inputs, outputs, implementations, .. } =
+                function;
             let layers = implementations.iter().flat_map(|each| &each.layers);
             let mut files: HashMap<_, _> = layers.map(|it| (&it.blake3, it.size)).collect();
             files.extend(implementations.iter().map(|it| (&it.blake3, it.size)));
             let size = vec![HumanBytes(files.values().sum::<usize>() as u64).to_string()];
             let machines = implementations.into_iter().map(|each| each.machine).collect();
             let backend = backend.or_else(|| Some("none".into()));
-            rows.push(row(name, "function", [app, backend], [inputs, outputs, machines, size]));
+            rows.push(row(
+                name,
+                "function",
+                [app, backend],
+                [inputs, outputs, machines, size, calls],
+            ));
+        }
+        if !has_calls {
+            rows.iter_mut().for_each(|[.., calls]| calls.clear());
         }
         say(table(&rows, &[7]))
     }
 }
 
-fn row(name: String, kind: &str, at: [Option<String>; 2], lists: [Vec<String>; 4]) -> [String; 8] {
+fn row(name: String, kind: &str, at: [Option<String>; 2], lists: [Vec<String>; 5]) -> [String; 9] {
     let [app, backend] = at.map(Option::unwrap_or_default);
-    let [inputs, outputs, machines, size] = lists.map(|names| names.join(","));
-    [name, kind.into(), app, backend, inputs, outputs, machines, size]
+    let [inputs, outputs, machines, size, calls] = lists.map(|names| names.join(","));
+    [name, kind.into(), app, backend, inputs, outputs, machines, size, calls]
         .map(|cell| if cell.is_empty() { "-".into() } else { cell })
 }

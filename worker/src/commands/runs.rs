@@ -1,16 +1,19 @@
 //! `dandelion runs`.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 
 use dandelion_data::Bytes;
 use dandelion_dispatcher::{Port, RunId, Shape};
 use dandelion_server::wire::{MAX_PAGE, RunPage, RunStatus, RunView, SucceededRun, decode_sets};
+use dandelion_store::state::check_name;
 use hyper::Method;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::client::{Client, ServerFlags};
+use super::state::read;
+use crate::client::{Client, ServerFlags, path};
 use crate::failure::{Failure, Result};
 use crate::progress::Progress;
 use crate::sets::OutputFlags;
@@ -48,6 +51,17 @@ enum Command {
         #[command(flatten)]
         output: OutputFlags,
     },
+    /// Send a run a signal, for its `system_Await`
+    Signal {
+        id: RunId,
+        name: String,
+        /// Text, @file, or @- for standard input [default: none]
+        #[arg(allow_negative_numbers = true)]
+        data: Option<OsString>,
+        /// Send it only once, however often this is repeated with the same key in 24 hours
+        #[arg(long, value_name = "TEXT")]
+        key: Option<String>,
+    },
     /// Stop runs for good
     Cancel {
         #[arg(value_name = "ID", required = true)]
@@ -64,7 +78,7 @@ enum Command {
 
 impl Args {
     pub fn execute(self) -> Result {
-        let client = self.server.client()?;
+        let mut client = self.server.client()?;
         match self.command.unwrap_or(Command::List(self.list)) {
             Command::List(list) => list.execute(&client),
             Command::Show { id } => {
@@ -72,6 +86,13 @@ impl Args {
                     .and_then(|()| say(""))
             }
             Command::Wait { id, output } => wait(&client, id, &output),
+            Command::Signal { id, name, data, key } => {
+                check_name("signal", &name).map_err(Failure::invalid)?;
+                client.set_key(key.as_deref())?;
+                let path = path(&format!("runs/{id}/signals"), &name, "", &[]);
+                client.call(Method::POST, &path, read(&data.unwrap_or_default())?)?;
+                answer_quietly(&json!({"id": id.to_string(), "signal": name}))
+            }
             Command::Cancel { ids } => answer_each(ids.into_iter().map(|id| {
                 match client.send::<RunView>(Method::DELETE, &format!("runs/{id}"))?.state {
                     state @ RunStatus::Cancelled => Ok((

@@ -16,8 +16,8 @@ use crate::app::App;
 use crate::failure::{Failure, Result};
 use crate::sets::Sets;
 
-const KEYS: [&str; 8] =
-    ["name", "entry", "inputs", "outputs", "error", "error_has", "timeout", "mock"];
+const KEYS: [&str; 9] =
+    ["name", "entry", "inputs", "outputs", "error", "error_has", "timeout", "signals", "mock"];
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The error codes that a run can end with.
@@ -45,7 +45,7 @@ pub struct Case {
     /// A part of the error's detail or standard error.
     error_has: Option<String>,
     timeout: Duration,
-    /// Its own mocks, and then those that all cases share.
+    /// Its own mocks and signals, and then the mocks that all cases share.
     mocks: Vec<Mock>,
     own_mocks: usize,
 }
@@ -92,7 +92,9 @@ impl Case {
             _ => {}
         }
         let own = table.get("mock").map(|value| Mock::read_all(reader, value, "[[case.mock]]"));
-        let own = own.unwrap_or_default();
+        let (signals, time_out) =
+            table.get("signals").map(|it| Mock::read_signals(reader, it)).unzip();
+        let own: Vec<_> = own.into_iter().chain(signals).flatten().collect();
         let text = |key| table.get(key).and_then(|value| reader.text(value));
         let timeout = table.get("timeout").and_then(|value| file.scalar(value, str::parse::<Span>));
         Some(Self {
@@ -105,7 +107,7 @@ impl Case {
             error_has: text("error_has"),
             timeout: timeout.map_or(TIMEOUT, |span| span.0),
             own_mocks: own.len(),
-            mocks: [&own, shared].concat(),
+            mocks: [&own, shared, time_out.as_slice()].concat(),
         })
     }
 
@@ -128,8 +130,9 @@ impl Case {
         }
         // A run that fails may not reach its mocks, so unused ones count only after a success.
         let unused = if result.is_ok() { mocks.unused(self.own_mocks) } else { Vec::new() };
-        problems.extend(unused.iter().map(|Mock { function, line, .. }| {
-            format!("the mock on line {line} answered no call of `{function}`")
+        problems.extend(unused.iter().map(|Mock { function, line, signal, .. }| match signal {
+            Some(name) => format!("the run did not take the signal `{name}` on line {line}"),
+            None => format!("the mock on line {line} answered no call of `{function}`"),
         }));
         Ok(problems)
     }

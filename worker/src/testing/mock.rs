@@ -5,7 +5,9 @@ use std::ops::Range;
 use dandelion_data::wording::choose_from;
 use dandelion_data::{Item, Set};
 use dandelion_dispatcher::io::IoError;
+use dandelion_io_functions::state::AWAIT;
 use dandelion_registry::IoSignature;
+use dandelion_store::state::check_name;
 use hyper::StatusCode;
 use toml::de::DeTable;
 
@@ -33,6 +35,8 @@ pub struct Mock {
     pub line: usize,
     /// The most calls that it answers.
     pub times: usize,
+    /// Set if it stands for a signal with this name.
+    pub signal: Option<String>,
     /// The patterns that a call must match, each with the index of its input.
     when: Vec<(usize, String)>,
     result: Result<Vec<Set>, IoError>,
@@ -54,12 +58,38 @@ impl Mock {
         tables.into_iter().filter_map(read).collect()
     }
 
+    /// A mock of `system_Await` for each signal of a case, and one that times every other wait out.
+    pub fn read_signals(reader: &mut Reader<'_>, value: &Value<'_>) -> (Vec<Self>, Self) {
+        let file = reader.file;
+        let mock = |value: &Value<'_>, signal: Option<&str>, payload: Set| Self {
+            function: AWAIT.into(),
+            line: file.place(value.span().start).0,
+            times: if signal.is_some() { 1 } else { usize::MAX },
+            signal: signal.map(String::from),
+            when: Vec::new(),
+            result: Ok(vec![payload]),
+        };
+        let mut mocks = Vec::new();
+        for (key, payloads) in file.table(value, "signals.NAME = \"text\"").into_iter().flatten() {
+            let name = key.get_ref();
+            if let Err(error) = check_name("signal", name) {
+                file.complain(key.span(), error, "");
+            }
+            for payload in &reader.set(payloads, false) {
+                mocks.push(mock(payloads, Some(name), payload.clone().with_name(name).into()));
+            }
+        }
+        (mocks, mock(value, None, Set::default()))
+    }
+
     /// Its result, if every pattern matches one of the `spellings` of its input.
     pub fn answer(&self, spellings: &[Vec<String>]) -> Option<Result<Vec<Set>, IoError>> {
         let holds = |(input, pattern): &(usize, String)| {
             spellings.get(*input).into_iter().flatten().any(|text| matches(pattern, text))
         };
-        self.when.iter().all(holds).then(|| self.result.clone())
+        let is_named = |name| spellings.first().is_some_and(|it| it.contains(name));
+        (self.signal.iter().all(is_named) && self.when.iter().all(holds))
+            .then(|| self.result.clone())
     }
 
     fn read(
@@ -123,6 +153,7 @@ impl Mock {
             function: name.clone(),
             line,
             times: times.unwrap_or(usize::MAX),
+            signal: None,
             when,
             result,
         })

@@ -6,6 +6,7 @@ use dandelion_data::{Item, Set};
 use dandelion_dispatcher::io::{
     HttpOptions, IoCall, IoError, IoFunction, IoFuture, Properties, Secret, standard,
 };
+use dandelion_io_functions::state::AWAIT;
 use dandelion_registry::IoSignature;
 
 use super::mock::{Mock, is_http, is_per_request};
@@ -59,8 +60,8 @@ impl Mocks {
         [real, mock_functions].concat()
     }
 
-    /// Mock functions for everything that has a mock or reaches outside the process. Each secret
-    /// that `app` names has the value `{{secret:NAME}}`, which is what mocks match.
+    /// Mock functions for everything that has a mock or depends on what is outside the process. Each
+    /// secret that `app` names has the value `{{secret:NAME}}`, which is what mocks match.
     pub fn without_network(&self, app: &App) -> IoFunctions {
         let mut secrets = Vec::new();
         for Function { name: function, config, .. } in &app.functions {
@@ -79,7 +80,7 @@ impl Mocks {
         };
         let outside = standard(HttpOptions::default());
         self.mock_functions(
-            |name| outside.iter().any(|function| function.name() == name),
+            |name| name == AWAIT || outside.iter().any(|function| function.name() == name),
             secrets.iter().filter_map(secret).collect(),
         )
     }

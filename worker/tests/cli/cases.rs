@@ -15,6 +15,7 @@ fn app(cases: &str) -> Scratch {
         ("count", "out = system_JSONIncrement(\"n\", \"\", in)"),
         ("now", "out = system_Time()"),
         ("nap", "out = system_Sleep(in)"),
+        ("wait", "out = for each item in in : system_Await(item, \"30d\")"),
     ] {
         scratch.write(&format!("{name}.flow"), format!("input set in\noutput set out\n{body}"));
     }
@@ -167,4 +168,24 @@ fn a_file_may_have_256_mib_and_no_more() {
     scratch.run("test").success();
     big.set_len((256 << 20) + 1).unwrap();
     scratch.run("test").failure(2, &["big", "larger than 256MiB"]);
+}
+
+#[test]
+fn a_case_sends_signals_and_other_waits_time_out_at_once() {
+    let case = |lines: &str| app(&format!("[[case]]\nentry = 'wait'\n{lines}")).run("test");
+    let mock = "mock = { function = 'system_Await', when.name = 'a', reply.payload = 'yes' }";
+    for lines in [
+        "inputs.in = ['a', 'ab', 'a', 'a']\nsignals.a = [1, 2]\noutputs.out = [1, { text = '2', name = 'a' }]",
+        "inputs.in = 'a'\nsignals = {}\noutputs.out = []",
+        &format!("inputs.in = 'a'\noutputs.out = 'yes'\n{mock}"),
+    ] {
+        assert_has(&case(lines).text(), &["1 passed"]);
+    }
+    for (lines, part) in [
+        ("inputs.in = 'ab'\nsignals.'a*' = 1", "did not take the signal `a*` on line 4"),
+        ("inputs.in = 'a'", "function = \"system_Await\""),
+    ] {
+        assert_has(&String::from_utf8_lossy(&case(lines).stdout), &[part, "1 failed"]);
+    }
+    case("signals.'' = 1").failure(2, &["cannot name a signal"]);
 }

@@ -7,6 +7,7 @@ mod bank;
 mod buckets;
 mod builds;
 mod bundling;
+mod callees;
 mod cases;
 mod cluster;
 mod collection;

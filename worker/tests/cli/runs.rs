@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::scratch;
-use crate::harness::{ECHO, assert_has, wait_until};
+use crate::harness::{ECHO, assert_has, finish, request, wait_until};
 
 #[test]
 fn a_run_is_listed_cancelled_and_replayed() {
@@ -77,4 +77,40 @@ fn a_schedule_fires_once_for_each_time_and_its_mistakes_are_shown() {
         times.iter().collect::<std::collections::HashSet<_>>().len() == times.len()
             && times[0].ends_with('Z')
     );
+}
+
+#[test]
+fn a_signal_outlasts_a_kill_a_collection_and_a_backup() {
+    let scratch = scratch();
+    let flow = r#"output set bytes
+        go = system_Await("go", "30d")
+        id = system_Await("a/b c", "") after go
+        bytes = system_Load(id)"#;
+    scratch.write("wait.flow", flow);
+    let worker = scratch.write("contract", "signed").serve("");
+    let ask = |line: &str| scratch.ask(&worker, line);
+    ask("deploy wait.flow").success();
+    ask("invoke wait").failure(2, &["only a durable run", "--async"]);
+    let run = ask("invoke wait --async").text().trim().to_owned();
+    wait_until("it waits", || ask(&format!("runs show {run}")).json()["awaiting"][0] == "go");
+    scratch.write("id", dandelion_data::ObjectId::of(b"signed").to_string());
+    assert_eq!(request(&worker.url, "POST /v1/objects", "", "signed").unwrap().0, 201);
+    let mut send = scratch.command(&format!("runs --server {} signal {run}", worker.url));
+    finish(send.args(["a/b c", "@id"]).spawn().unwrap()).success();
+    ask("objects gc --older-than 0s").success();
+    ask("backup saved").success();
+    drop(worker);
+
+    for is_restored in [false, true] {
+        if is_restored {
+            fs::remove_dir_all(scratch.path("data")).unwrap();
+            scratch.run("restore saved --data-dir data").success();
+        }
+        let worker = scratch.serve("");
+        let ask = |line: &str| scratch.ask(&worker, line);
+        ask(&format!("runs signal {run} go yes --key k")).success();
+        assert_eq!(ask(&format!("runs wait {run}")).text(), "signed");
+        ask(&format!("runs signal {run} go yes --key k")).success();
+        ask(&format!("runs signal {run} go yes")).failure(1, &["has succeeded"]);
+    }
 }

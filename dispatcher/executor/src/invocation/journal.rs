@@ -1,6 +1,7 @@
 //! What the executor needs of a durable run's log. The `durable` crate implements these traits.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use dandelion_compute_drivers::Preset;
 use dandelion_data::{Code, Error, Set};
@@ -68,6 +69,10 @@ pub trait Journal: Sync {
     /// Notes how a wait has ended. That is logged before the next I/O call.
     fn note_delivery(&self, id: u128, delivery: &Delivery);
 
+    /// Says that the run will never use the result of the I/O call `id`, so that a signal which it has taken is put
+    /// back. Unless this `is_repeatable`, an earlier attempt may have used it, so a result from that stands.
+    fn abandon(&self, id: u128, is_repeatable: bool);
+
     /// The implicit inputs of a call.
     fn preset(&self, id: u128) -> Preset;
 
@@ -107,4 +112,8 @@ pub trait StepLog: Send + Sync {
     /// state's reply.
     fn commit<'a>(&'a self, effect: Effect, outputs: Option<&'a [Set]>)
     -> BoxFuture<'a, Committed>;
+
+    /// Waits for a signal, and takes it and writes the record, both or neither. After `timeout`, counted
+    /// from the first attempt at this call, it takes none.
+    fn take_signal<'a>(&'a self, name: &'a str, timeout: Duration) -> BoxFuture<'a, Committed>;
 }

@@ -74,8 +74,8 @@ pub(crate) struct Invocation<'a> {
     client: Client<'a, Ticket>,
     /// Everything else that is in flight.
     completions: Completions<'a>,
-    /// The sleeps that have ended, and wait for room in their loops.
-    woken: VecDeque<(Ticket, IoResult)>,
+    /// The sleeps that have ended, and wait for room in their loops. In a durable run, each has its id.
+    woken: VecDeque<(Ticket, IoResult, Option<u128>)>,
     /// The calls of functions that have `calls`.
     waits: Waits,
     /// Made on first use.

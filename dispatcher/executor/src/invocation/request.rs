@@ -1,7 +1,7 @@
 //! One call of an I/O function, and the handle that the built-in ones are given.
 
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use dandelion_data::{Code, Error, Set};
 use dandelion_io_functions::state::sleep_until;
@@ -108,6 +108,14 @@ impl RunHandle for Handle {
             Some(log) => log.commit(effect, outputs),
             None => Box::pin(async { Ok(self.state().change(effect).await) }),
         }
+    }
+
+    fn take_signal<'a>(
+        &'a self,
+        name: &'a str,
+        timeout: Duration,
+    ) -> Option<BoxFuture<'a, Committed>> {
+        Some(self.log.as_ref()?.take_signal(name, timeout))
     }
 
     fn find(&self, name: &str) -> Option<Callee<'_>> {

@@ -19,7 +19,10 @@ impl Invocation<'_> {
     /// Passes the end of an I/O call to the run, or queues it if it is a sleep whose loop is full.
     pub(super) fn end_io(&mut self, ticket: Ticket, result: Option<IoResult>) -> Result<(), Error> {
         match result.filter(|_| self.run.wants(ticket)) {
-            Some(result) if !self.run.may_wake(ticket) => self.woken.push_back((ticket, result)),
+            Some(result) if !self.run.may_wake(ticket) => {
+                let id = self.journal.map(|_| self.run.call_id(ticket));
+                self.woken.push_back((ticket, result, id));
+            }
             Some(result) => return self.wake(ticket, result),
             None => self.run.end_sleep(ticket),
         }
@@ -34,9 +37,12 @@ impl Invocation<'_> {
         }
         let mut any = self.count_other_io() < MAX_OTHER_IO
             && self.run.exempt_sleepers(!self.woken.is_empty());
-        while let Some((ticket, result)) =
-            self.woken.pop_front_if(|(ticket, _)| is_stuck || self.run.may_wake(*ticket))
+        while let Some((ticket, result, id)) =
+            self.woken.pop_front_if(|(ticket, ..)| is_stuck || self.run.may_wake(*ticket))
         {
+            if let Some((journal, id)) = self.journal.zip(id).filter(|_| !self.run.wants(ticket)) {
+                journal.abandon(id, false);
+            }
             self.wake(ticket, result)?;
             (any, is_stuck) = (true, false);
         }

@@ -60,6 +60,7 @@ export async function durableRunPage({ name: id, signal }) {
       ["Accepted", time(run.created)],
       ["Took", took(run)],
       ["Steps", number(run.steps)],
+      ["Waits for", run.awaiting?.join(", ")],
       ["Started by", run.trigger ?? "request"],
     ]);
     const href = `#/runs?name=${encodeURIComponent(run.name)}`;

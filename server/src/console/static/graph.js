@@ -22,6 +22,14 @@ function short(text) {
 }
 
 /**
+ * The lines under a node's name.
+ * @param {GraphNode} node
+ */
+function notesOf({ within, calls = [] }) {
+  return [...within, ...calls.map((callee) => `calls ${callee}`)];
+}
+
+/**
  * The graph as SVG, or null if it is too large.
  * @param {Graph} graph
  * @param {string[]} callees
@@ -29,11 +37,12 @@ function short(text) {
 export function drawGraph({ nodes, edges }, callees) {
   const labels = edges.map((edge) => edgeLabel(edge, nodes));
   const plan = layOut(
-    nodes.map(({ kind, label, within }) => {
-      const notes = within.map((note) => short(note).length * NOTE_WIDTH);
+    nodes.map((node) => {
+      const { kind, label } = node;
+      const notes = notesOf(node).map((note) => short(note).length * NOTE_WIDTH);
       return {
         width: Math.max(short(label).length * NAME_WIDTH, ...notes) + 30,
-        height: (kind === "call" ? 38 : 28) + within.length * LINE_HEIGHT,
+        height: (kind === "call" ? 38 : 28) + notes.length * LINE_HEIGHT,
         sinks: kind === "constant",
       };
     }),
@@ -110,13 +119,15 @@ function port(box, neighbours, slot) {
  * @param {Slot} box
  * @param {string[]} callees
  */
-function drawNode({ kind, label, within, line }, { x, y, width, height }, callees) {
+function drawNode(node, { x, y, width, height }, callees) {
+  const { kind, label, within, line } = node;
+  const texts = notesOf(node);
   const isIo = kind === "call" && label.startsWith("system_");
   const rx = kind === "input" || kind === "output" ? height / 2 : 7;
   const rectangle = (/** @type {number} */ shift) =>
     svg("rect", { x: x - width / 2 + shift, y: y - height / 2 + shift, width, height, rx });
-  const top = y - (within.length * LINE_HEIGHT) / 2;
-  const notes = within.map((note, at) =>
+  const top = y - (texts.length * LINE_HEIGHT) / 2;
+  const notes = texts.map((note, at) =>
     svg("text", { class: "note", x, y: top + (at + 1) * LINE_HEIGHT + 1 }, short(note)),
   );
   const isLink = kind === "call" && !isIo && callees.includes(label);
@@ -126,7 +137,7 @@ function drawNode({ kind, label, within, line }, { x, y, width, height }, callee
     svg(
       "title",
       {},
-      [`${kind} ${label}`, ...within, line && `line ${line}`].filter(Boolean).join(", "),
+      [`${kind} ${label}`, ...texts, line && `line ${line}`].filter(Boolean).join(", "),
     ),
     within.some((note) => /^(for each|reduce)/.test(note)) && rectangle(4),
     rectangle(0),

@@ -7,7 +7,7 @@ import { size } from "./format.js";
 import { drawGraph } from "./graph.js";
 import { invokeCard } from "./invoke.js";
 import { live } from "./live.js";
-import { badge, card, empty, facts, heading, prose } from "./parts.js";
+import { badge, card, empty, facts, heading, prose, targetUrl } from "./parts.js";
 import { runTable } from "./runs.js";
 
 /** @import { Visit } from "./main.js" */
@@ -70,6 +70,16 @@ function sourceCard({ text, settings, memoize }, marked) {
   return card("Text", [source, pairs.length > 0 && h("div", { class: "body" }, facts(pairs))], cut);
 }
 
+/**
+ * One name of a function's `calls`, with the comma before it.
+ * @param {string} name
+ * @param {number} at
+ */
+function callee(name, at) {
+  const shown = name.startsWith("system_") ? name : h("a", { href: targetUrl(name) }, name);
+  return at === 0 ? [shown] : [", ", shown];
+}
+
 /** @param {FunctionView} view */
 function settingsCard(view) {
   const list = facts([
@@ -78,6 +88,7 @@ function settingsCard(view) {
     ["Memory", view.memory],
     ["Time-out", view.timeout],
     ["Size", size(view.size)],
+    ["Calls", view.calls.length > 0 && h("span", {}, view.calls.flatMap(callee))],
     ["Results", view.memoize && "cached"],
     ["Clock and randomness", view.deterministic && "deterministic"],
     ["Arguments", view.args.length > 0 && h("code", {}, JSON.stringify(view.args))],

@@ -23,6 +23,7 @@
  * @property {string} memory
  * @property {string} timeout
  * @property {string[]} args
+ * @property {string[]} calls
  * @property {string | null} runtime
  * @property {boolean} memoize
  * @property {boolean} deterministic
@@ -43,7 +44,15 @@
  * @property {Record<string, string>} settings
  */
 
-/** @typedef {{kind: string, label: string, within: string[], line: number | null}} GraphNode */
+/**
+ * @typedef {object} GraphNode
+ * @property {string} kind
+ * @property {string} label
+ * @property {string[]} within
+ * @property {number | null} line
+ * @property {string[]} [calls]
+ */
+
 /** @typedef {{from: number, to: number, label: string | null, after: boolean}} GraphEdge */
 /** @typedef {{nodes: GraphNode[], edges: GraphEdge[]}} Graph */
 
@@ -89,6 +98,7 @@
  * @property {string} created
  * @property {string} [ended]
  * @property {number} steps
+ * @property {string[]} [awaiting]
  * @property {Problem} [error]
  * @property {Record<string, Item[]>} [outputs]
  */

@@ -46,8 +46,8 @@ pub fn check_key(key: &str) -> Result {
 }
 
 impl Effect {
-    /// Wraps a change to a book, a JSON object or a queue, so that it is applied at most once for
-    /// `key`.
+    /// Wraps a change to a book, a JSON object or a queue, or a signal, so that it is applied at
+    /// most once for `key`.
     pub fn keyed(&self, key: &str) -> Result<Self> {
         check_key(key).and_then(|()| self.check())?;
         Ok(Self::Keyed(Keyed { key: key.into(), change: postcard::to_stdvec(self)?.into() }))
@@ -74,7 +74,8 @@ impl Keyed {
                 | Effect::Increment { .. }
                 | Effect::Push { .. }
                 | Effect::Pop { .. }
-                | Effect::Acknowledge { .. }),
+                | Effect::Acknowledge { .. }
+                | Effect::Signal { .. }),
             ) => Ok(change),
             _ => Err(StateError::Invalid("that change cannot have an idempotency key".into())),
         }

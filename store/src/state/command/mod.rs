@@ -85,6 +85,17 @@ pub enum Effect {
     /// Applies a change at most once for its idempotency key. Replies with that change's first
     /// reply.
     Keyed(Keyed),
+    /// Sends a signal to a run. Replies with empty `Numbers`.
+    Signal { run: RunId, name: String, payload: Bytes },
+    /// Takes a run's first signal of a name, and replies with `Signal`. With `by`, it leaves one
+    /// that was sent after that time, and replies with empty `Numbers` if it takes none. Without,
+    /// it then fails with [`StateError::Stale`].
+    TakeSignal { run: RunId, name: String, by: Option<u64> },
+    /// If the `step` with this id has taken a signal, puts that back and makes the step unlogged.
+    /// Replies with empty `Numbers`.
+    PutSignalBack { run: RunId, owner: u64, step: u128 },
+    /// Stores the names of the signals that a run waits for. Replies with empty `Numbers`.
+    Await { run: RunId, owner: u64, names: Vec<String> },
 }
 
 /// A step of a durable run, which is logged atomically with a change.
@@ -118,6 +129,8 @@ pub enum Reply {
     NeedsVersion,
     /// The step was already logged, as given here, so nothing was changed.
     Repeated(Box<Step>),
+    /// The name and the payload of the signal that was taken.
+    Signal(String, Bytes),
 }
 
 /// A notification of a committed change that others may be waiting for.
@@ -137,6 +150,8 @@ pub enum Event {
     Registry,
     /// The cluster no longer has this object.
     Dropped(ObjectId),
+    /// A run has been sent a signal, whose name has this [hash](super::signal_hash).
+    Signal(RunId, u64),
     /// The database was opened or replaced, so events may have been missed.
     Reopened,
 }
@@ -154,6 +169,11 @@ impl Reply {
                 messages.iter().map(|it| it.data.clone()).collect(),
                 messages.iter().map(|it| text(it.receipt.to_string())).collect(),
             ]),
+            Self::Signal(name, payload) => {
+                let mut outputs = StoredSets::of([vec![payload.clone()]]);
+                outputs.sets[0][0].name.clone_from(name);
+                outputs
+            }
             Self::Run(_) | Self::NeedsVersion | Self::Repeated(_) => StoredSets::default(),
         }
     }
@@ -176,6 +196,7 @@ impl Command {
                 records.iter().map(|it| 200 + it.1.as_ref().map_or(0, Bytes::len)).sum()
             }
             Effect::Keyed(keyed) => keyed.weight(),
+            Effect::Await { names, .. } => names.iter().map(String::len).sum(),
             Effect::Objects(changes) => 80 * changes.len(),
             Effect::Import { entries, .. } => {
                 entries.iter().map(|(key, value)| key.len() + value.len()).sum()
@@ -201,6 +222,7 @@ impl Effect {
             | Self::Acknowledge { .. }
             | Self::Cancel(_)
             | Self::CancelV1(_)
+            | Self::PutSignalBack { .. }
             | Self::Purge { .. } => true,
             _ => false,
         }
@@ -233,6 +255,9 @@ impl Effect {
             Self::Acknowledge { queue, receipts } => {
                 check_name("queue", queue).map(|()| receipts.len())?
             }
+            Self::Signal { name, .. } | Self::TakeSignal { name, .. } => {
+                check_name("signal", name).map(|()| 1)?
+            }
             _ => 0,
         };
         self.data().try_for_each(|data| check_size(data))?;
@@ -250,6 +275,7 @@ impl Effect {
             Self::Append { records, .. } | Self::Push { messages: records, .. } => {
                 (&records[..], &[][..])
             }
+            Self::Signal { payload, .. } => (std::slice::from_ref(payload), &[][..]),
             Self::Write { writes, .. } => (&[][..], &writes[..]),
             _ => (&[][..], &[][..]),
         };

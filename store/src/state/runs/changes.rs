@@ -47,6 +47,9 @@ impl Machine {
         run.created = self.time;
         self.put(&id.key(Table::Runs), &run)?;
         self.assign(id, Some(owner))?;
+        if run.origin.previous().is_some() {
+            self.read_inbox(id)?;
+        }
         self.log(id, &[], &Step { function: run.name, inputs, result: Ok(StoredSets::default()) })?;
         Ok(Reply::Run(Some(id)))
     }
@@ -136,6 +139,7 @@ impl Machine {
         self.put(&id.key(Table::Runs), &run)?;
         self.assign(id, None)?;
         self.count_unfinished(-1)?;
+        self.set_awaited(id, &[])?;
         let result = result.unwrap_or(Ok(StoredSets::default()));
         self.log(id, &[], &Step { function: run.name, inputs: StoredSets::default(), result })?;
         let is_needed = match run.origin.message() {
@@ -143,14 +147,20 @@ impl Machine {
             None => false,
         };
         if !is_needed {
-            self.allow_expiry(id, self.time)?;
+            self.retire(id)?;
         }
         self.emit(Event::Ended(id));
         Ok(Reply::Run(Some(id)))
     }
 
+    /// Drops the signals of a run that no other will follow, and starts its retention period.
+    pub(super) fn retire(&mut self, id: RunId) -> Result {
+        self.clear_inbox(self.inbox_of(id)?)?;
+        self.allow_expiry(id, self.time)
+    }
+
     /// Starts the run's retention period at `time`.
-    pub(super) fn allow_expiry(&mut self, id: RunId, time: u64) -> Result {
+    fn allow_expiry(&mut self, id: RunId, time: u64) -> Result {
         self.put(&id.after(Table::Ended.key().number(time)), &())
     }
 
@@ -162,6 +172,8 @@ impl Machine {
             let Run { pinned_version, origin, .. } = self.run(id)?;
             self.remove(key);
             self.remove(id.key(Table::Runs));
+            // A salvage may have cut the link to the run that would have done this.
+            self.clear_inbox(id)?;
             match origin {
                 Origin::Request(Some((key, _))) => self.remove(Table::Keys.name(&key)),
                 Origin::Queue(_, Some(previous)) => self.allow_expiry(previous, ended)?,

@@ -132,7 +132,7 @@ impl Machine {
 
     /// Lets the runs of a message expire, because the message was removed between two deliveries.
     pub fn release_deliveries(&mut self, queue: &str, position: u64) -> Result {
-        self.take_failed(queue, position)?.map_or(Ok(()), |run| self.allow_expiry(run, self.time))
+        self.take_failed(queue, position)?.map_or(Ok(()), |run| self.retire(run))
     }
 
     fn take_failed(&mut self, queue: &str, position: u64) -> Result<Option<RunId>> {

@@ -5,6 +5,7 @@ mod changes;
 mod deliveries;
 mod holds;
 mod id;
+mod signals;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use super::keys::{Key, RUN_BOOKS, Table, last_number, tail};
 use super::{Order, Record, Result, StateError, StoredError, StoredSets, View, now};
 pub use deliveries::Delivery;
 pub use id::{InvalidRunId, RunId, new_run_id};
+pub use signals::{MAX_AWAITED, PUT_BACK, signal_hash};
 
 /// A run's metadata.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

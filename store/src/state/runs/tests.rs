@@ -4,7 +4,7 @@ use dandelion_data::Bytes;
 
 use super::*;
 use crate::state::machine::Machine;
-use crate::state::{Command, Effect, Message, PopOptions, Reply};
+use crate::state::{Command, Effect, Event, Message, PopOptions, Reply, RunStep};
 
 const HOUR: u64 = 3_600_000;
 
@@ -150,4 +150,100 @@ fn the_commands_of_the_first_release_keep_their_meaning() {
     }
     assert_eq!(rig.machine.queue_length("q.dead"), Ok(0));
     assert_eq!(postcard::to_stdvec(&origin_v1("q", 2)).unwrap(), b"\x02\x01q\x02\x01\x00");
+}
+
+impl Rig {
+    fn try_apply(&mut self, effect: Effect, step: Option<Box<RunStep>>) -> Result<Reply> {
+        self.machine.apply(Command { time: self.time, room: u64::MAX, effect, step })
+    }
+
+    fn send(&mut self, run: RunId, name: &str, payload: impl Into<Bytes>) -> Result {
+        self.time += 1;
+        self.try_apply(Effect::Signal { run, name: name.into(), payload: payload.into() }, None)
+            .map(drop)
+    }
+
+    /// What the step `id` takes of the signals called `s`.
+    fn take(&mut self, run: RunId, id: u128, by: Option<u64>) -> Result<Option<Bytes>> {
+        let (inputs, result) = (StoredSets::default(), Ok(StoredSets::default()));
+        let step = Step { function: "wait".into(), inputs, result };
+        let step = RunStep { run, owner: 1, id, step, takes_reply: true };
+        let take = Effect::TakeSignal { run, name: "s".into(), by };
+        Ok(match self.try_apply(take, Some(step.into()))? {
+            Reply::Signal(_, payload) => Some(payload),
+            Reply::Repeated(_) => Some("repeated".into()),
+            _ => None,
+        })
+    }
+
+    /// Purges all runs, and checks that no key of a signal is left.
+    fn assert_is_clean(mut self, bytes: u64) {
+        assert_eq!((self.kept(), self.machine.bytes), (vec![], bytes));
+        for table in [Table::Inboxes, Table::SignalQueues, Table::Signals, Table::Awaited] {
+            assert_eq!(self.machine.first_key(table.key().all(), Order::Forward), Ok(None));
+        }
+    }
+}
+
+#[test]
+fn signals_are_taken_once_in_order_and_one_that_is_put_back_is_next() {
+    let mut rig = Rig::with_message("q");
+    let (bytes, run) = (rig.machine.bytes, rig.start(Origin::Request(None)).unwrap());
+    assert_eq!(rig.take(run, 1, None), Err(StateError::Stale));
+    let before = rig.time;
+    for (name, payload) in [("s", "a"), ("other", "x"), ("s", "b"), ("s", "")] {
+        rig.send(run, name, payload).unwrap();
+    }
+    rig.apply(Effect::Await { run, owner: 1, names: vec!["s".into(), "t".into()] });
+    assert_eq!(rig.take(run, 9, Some(before)), Ok(None));
+    assert_eq!(rig.take(run, 1, None), Ok(Some("a".into())));
+    assert_eq!(rig.machine.awaited(run).unwrap(), ["t"]);
+    assert_eq!(rig.take(run, 1, None), Ok(Some("repeated".into())));
+    // Only the first of these has anything to put back.
+    for step in [1, 1, 9, 77] {
+        rig.apply(Effect::PutSignalBack { run, owner: 1, step });
+    }
+    assert_eq!(rig.machine.nth_step(run, 1).unwrap().1.function, PUT_BACK);
+    let taken = [1, 2, 3, 4].map(|id| rig.take(run, id, Some(u64::MAX)).unwrap());
+    assert_eq!(taken, [Some("a".into()), Some("b".into()), Some("".into()), None]);
+    rig.apply(Effect::Cancel(run));
+    assert!(rig.send(run, "s", "").unwrap_err().to_string().contains("has been cancelled"));
+    assert!(matches!(rig.send(new_run_id().unwrap(), "s", ""), Err(StateError::NotFound(_))));
+    rig.assert_is_clean(bytes);
+}
+
+#[test]
+fn an_inbox_has_limits_on_count_and_size() {
+    for (count, payload) in [(10_000, Bytes::new()), (16, vec![0; 1 << 20].into())] {
+        let mut rig = Rig::with_message("q");
+        let (bytes, run) = (rig.machine.bytes, rig.start(Origin::Request(None)).unwrap());
+        (0..count).for_each(|_| rig.send(run, "s", payload.clone()).unwrap());
+        assert!(matches!(rig.send(run, "t", "1"), Err(StateError::Limit(_))));
+        rig.take(run, 1, None).unwrap();
+        rig.send(run, "t", "1").unwrap();
+        rig.fail(run);
+        rig.assert_is_clean(bytes);
+    }
+}
+
+#[test]
+fn the_deliveries_of_a_message_share_their_signals() {
+    let mut rig = Rig::with_message("q");
+    let first = rig.start(Origin::queue("q", 3, 1)).unwrap();
+    rig.send(first, "s", "during").unwrap();
+    rig.fail(first);
+    rig.send(first, "s", "between").unwrap();
+    let second = rig.start(Origin::queue("q", 3, 1)).unwrap();
+    rig.send(first, "s", "after").unwrap();
+    assert_eq!(rig.machine.events.last(), Some(&Event::Signal(second, signal_hash("s"))));
+    rig.send(second, "s", "left").unwrap();
+    for (id, payload) in (1..).zip(["during", "between", "after"]) {
+        assert_eq!(rig.take(second, id, None), Ok(Some(payload.into())));
+    }
+    rig.fail(second);
+    let receipts = vec![rig.pop("q").unwrap().receipt];
+    rig.apply(Effect::Acknowledge { queue: "q".into(), receipts });
+    assert_eq!(rig.machine.has_signal(first, "s"), Ok(false));
+    assert!(matches!(rig.send(first, "s", ""), Err(StateError::Conflict(_))));
+    rig.assert_is_clean(crate::state::books::charge("\x02q", &[], &[]));
 }

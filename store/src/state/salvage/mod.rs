@@ -7,6 +7,7 @@ mod books;
 mod queues;
 mod report;
 mod runs;
+mod signals;
 #[cfg(test)]
 mod tests;
 
@@ -95,6 +96,7 @@ impl Repairer {
         self.drop_broken_runs()?;
         self.repair_queues()?;
         self.repair_runs()?;
+        self.repair_signals()?;
         let highest = self.survey_books()?;
         let mut bytes = self.bytes;
         self.clear(Table::Replied)?;

@@ -26,6 +26,8 @@ pub enum Lost {
     Messages(String, u64),
     /// A durable run, with its log.
     Run(RunId),
+    /// This many signals that a run had not taken.
+    Signals(RunId, u64),
 }
 
 impl Lost {
@@ -80,6 +82,7 @@ impl Display for Lost {
                 write!(f, "{count} of the messages in the queue {}", quoted(queue))
             }
             Self::Run(id) => write!(f, "the run {id}"),
+            Self::Signals(id, count) => write!(f, "{count} of the signals for the run {id}"),
         }
     }
 }

@@ -99,6 +99,11 @@ async fn exercise(state: &State, rounds: Range<u64>) {
         };
         let step = RunStep { run, owner: 0, id: 1, step, takes_reply: false };
         state.change_with_step(Effect::Nothing, Some(step.into())).await.unwrap();
+        for name in ["a", "a", "b"] {
+            let signal = Effect::Signal { run, name: name.into(), payload: "payload".into() };
+            state.change(signal).await.unwrap();
+        }
+        state.change(Effect::Await { run, owner: 0, names: vec!["c".into()] }).await.unwrap();
         let (code, detail) = ("timeout".into(), String::new());
         let error = StoredError {
             code,

@@ -54,13 +54,14 @@ fn is_io(node: &Node) -> bool {
     node.label.starts_with("system_")
 }
 
-/// Its name, and a line for each loop and branch around it.
+/// Its name, and a line for each loop and branch around it and for each name that its code may call.
 fn label(node: &Node, escape: fn(&str) -> String, line_break: &str) -> String {
     let name = match node.kind {
         Kind::Constant => format!("\"{}\"", node.label),
         _ => node.label.clone(),
     };
-    let lines = [&name].into_iter().chain(&node.within);
+    let calls: Vec<_> = node.calls.iter().map(|callee| format!("calls {callee}")).collect();
+    let lines = [&name].into_iter().chain(&node.within).chain(&calls);
     lines.map(|line| escape(line)).collect::<Vec<_>>().join(line_break)
 }
 

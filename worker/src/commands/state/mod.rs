@@ -46,7 +46,7 @@ impl<C: Command> Args<C> {
 
 /// Reads an argument that is text, `@file`, or `@-` for standard input. `@@` stands for a literal
 /// `@`.
-fn read(argument: &OsStr) -> Result<Bytes> {
+pub(super) fn read(argument: &OsStr) -> Result<Bytes> {
     let mut piped = Vec::new();
     Ok(match argument.as_bytes() {
         b"@-" => io::stdin()

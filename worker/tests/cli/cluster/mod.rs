@@ -15,6 +15,7 @@ mod link;
 mod nats;
 mod partitions;
 mod sharing;
+mod signals;
 
 // The tests of a single worker's state are run again, on a cluster.
 #[expect(clippy::duplicate_mod, reason = "one suite for both stores")]

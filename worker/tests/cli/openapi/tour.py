@@ -141,6 +141,13 @@ def runs(object_id):
         durable = {"Prefer": "respond-async", "Idempotency-Key": name}
         run = call("invoke", 202, headers=durable, name=name, body=body, media=SETS).json()["id"]
         assert call("getRun", 200, {"wait": "30s"}, id=run).json()["state"] == state
+    wait = 'system_Await("go", "")'
+    call("putComposition", 201, name="wait", body=wait, media="text/plain")
+    durable = {"Prefer": "respond-async"}
+    waiting = call("invoke", 202, headers=durable, name="wait", body={}, media=SETS).json()["id"]
+    assert call("getRun", 200, {"wait": "500ms"}, id=waiting).json()["state"] != "succeeded"
+    call("signalRun", 204, id=waiting, name="go", body=b"now")
+    assert call("getRun", 200, {"wait": "30s"}, id=waiting).json()["state"] == "succeeded"
     call("listRuns", 200, {"limit": 1})
     call("getRecording", 200, id=run)
     call("cancelRun", 200, id=run)

@@ -8,6 +8,7 @@
 mod history;
 mod messages;
 mod requests;
+mod signals;
 mod waiter;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -102,7 +103,8 @@ impl Invocation<'_> {
         if let Some(Interruption::Waits(wait, continuation)) = interruption {
             return self.take_wait(ticket, &wait, continuation).map(|()| None);
         }
-        let Some(waiter) = self.waits.waiters.remove(&ticket) else { return Ok(None) };
+        let is_repeatable = report.failure.is_none();
+        let Some(waiter) = self.remove_waiter(ticket, is_repeatable) else { return Ok(None) };
         let next = self.run.request_id(ticket, waiter.next_number);
         if report.failure.is_none()
             && (was_repeating || self.journal.is_some_and(|it| it.has_step(next)))
@@ -188,6 +190,7 @@ impl Invocation<'_> {
         let Some(cancelled) = waiter.begin_wait(id, wait, continuation) else {
             return self.refuse_wait(ticket);
         };
+        self.follow_awaits(ticket, wait);
         cancelled.into_iter().for_each(|number| self.run.cancel_request(ticket, number));
         self.serve_wait(ticket)?;
         self.update_waiter(ticket, false);
@@ -204,7 +207,7 @@ impl Invocation<'_> {
     }
 
     fn fail_waiter(&mut self, ticket: Ticket, error: Error) -> Result<(), Error> {
-        let used = self.waits.waiters.remove(&ticket).map(|it| it.used).unwrap_or_default();
+        let used = self.remove_waiter(ticket, false).map(|it| it.used).unwrap_or_default();
         self.note_report(ticket, &Report { failed_after: used, ..Report::default() }, Some(&error));
         self.take_failure(ticket, self.run.site(ticket).locate(error.clone()), &error)
     }

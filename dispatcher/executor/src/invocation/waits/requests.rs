@@ -10,7 +10,7 @@ use dandelion_data::{Cancel, Code, Error, Item, Outputs, Set};
 use dandelion_io_functions::effects::is_effect;
 use dandelion_io_functions::state::{SLEEP, sleep_until};
 use dandelion_registry::Entry;
-use dandelion_run::{Request, Site, Ticket, WaiterEvent};
+use dandelion_run::{Callable, Request, Site, Ticket, WaiterEvent};
 
 use super::waiter::Started;
 use super::{Event, messages};
@@ -113,6 +113,8 @@ impl<'a> Invocation<'a> {
 
     fn start_timer(&mut self, ticket: Ticket, timeout: Option<Duration>) -> Result<(), Error> {
         let (is_durable, is_replay) = (self.journal.is_some(), self.is_replay());
+        // A test has put a mock in its place, which then answers for short sleeps too.
+        let is_mocked = self.spec.catalog.get(SLEEP).is_some_and(|it| !it.is_timer());
         let Some(waiter) = self.waits.waiters.get_mut(&ticket) else { return Ok(()) };
         let (number, only_sleeps) = (waiter.waits, waiter.outstanding() == 0);
         let (is_long, is_over) =
@@ -123,7 +125,7 @@ impl<'a> Invocation<'a> {
         }
         match timeout.filter(|_| !is_over) {
             // A replay that has got to the end of its recording stops at a sleep.
-            Some(timeout) if only_sleeps && (timeout >= LOGGED_TIMER || is_replay) => {
+            Some(timeout) if only_sleeps && (timeout >= LOGGED_TIMER || is_replay || is_mocked) => {
                 self.start_sleep(ticket, timeout)
             }
             None => Ok(()),
@@ -178,7 +180,7 @@ impl<'a> Invocation<'a> {
                     any |= result.is_err();
                     self.take_reply(ticket, number, result)?;
                 }
-                WaiterEvent::Dropped => _ = self.waits.waiters.remove(&ticket),
+                WaiterEvent::Dropped => _ = self.remove_waiter(ticket, false),
             }
             self.update_waiter(ticket, false);
         }

@@ -34,6 +34,8 @@ pub(super) struct Waiter {
     pub unstarted: BTreeMap<usize, Bytes>,
     pub started: BTreeMap<usize, Started>,
     replies: BTreeMap<usize, Bytes>,
+    /// The id of each call of `system_Await` whose reply it has not been given, by its number. Only in a durable run.
+    pub awaits: BTreeMap<usize, u128>,
     /// How many of those that have started are [brief](Started::is_brief).
     pub brief: usize,
     /// The bytes of the requests that have not started, and of the replies.
@@ -71,7 +73,7 @@ pub(super) struct Waiting {
 
 impl Waiter {
     pub fn new(first: Call, backend: usize) -> Self {
-        let (history, used, unstarted, started, replies) = Default::default();
+        let (history, used, unstarted, started, replies, awaits) = Default::default();
         Self {
             first,
             backend,
@@ -85,6 +87,7 @@ impl Waiter {
             unstarted,
             started,
             replies,
+            awaits,
             brief: 0,
             bytes: 0,
             resumed: None,
@@ -214,12 +217,15 @@ impl Waiter {
     /// The call that goes on after a wait that has ended.
     pub fn resume(&mut self) -> Option<Call> {
         let timer = self.timer_number();
-        let Waiting { continuation, id, is_ending, is_implied, logged, lasted, .. } =
+        let Waiting { continuation, id, timeout, is_ending, is_implied, logged, lasted, .. } =
             self.waiting.take()?;
         let delivery = logged.map(|(delivery, _)| delivery).unwrap_or_else(|| {
             let waited = self.waited.saturating_add(lasted.unwrap_or(0));
-            let delivery =
-                Delivery { time: wall_clock(), waited, replies: self.choose_replies(is_ending) };
+            let delivery = Delivery {
+                time: wall_clock(),
+                waited,
+                replies: self.choose_replies(is_ending, timeout.is_some() && lasted == timeout),
+            };
             self.unlogged = (!is_ending).then(|| (id, delivery.clone(), !is_implied));
             delivery
         });
@@ -229,6 +235,7 @@ impl Waiter {
             delivery.replies.iter().filter_map(|it| self.replies.remove_entry(it))
         {
             self.bytes -= reply.len();
+            self.awaits.remove(&number);
             if number != timer {
                 Records::write(number, &reply, |piece| bytes.extend_from_slice(piece));
             }
@@ -240,13 +247,15 @@ impl Waiter {
     }
 
     /// The replies to deliver now: the first, and as many more as leave the function room to read them.
-    fn choose_replies(&self, is_ending: bool) -> Vec<usize> {
+    /// If its time `is_up`, it may be about to give up on a signal, so that is held back until its next wait.
+    fn choose_replies(&self, is_ending: bool, is_up: bool) -> Vec<usize> {
         let mut total = 0;
         let fits = |(index, (_, reply)): &(usize, (_, &Bytes))| {
             total += reply.len();
             !is_ending && (*index == 0 || total <= self.memory() / 8)
         };
-        self.replies.iter().enumerate().take_while(fits).map(|(_, (&number, _))| number).collect()
+        let replies = self.replies.iter().filter(|(it, _)| !is_up || !self.awaits.contains_key(it));
+        replies.enumerate().take_while(fits).map(|(_, (&number, _))| number).collect()
     }
 }
 
