@@ -10,7 +10,8 @@ const FLAGS: &str = "-O2 -Wall -Wextra -fPIC -fno-plt -ffreestanding -fno-stack-
                      -Wl,-s,--build-id=none,--hash-style=both,-z,noexecstack,-z,now,-z,max-page-size=4096";
 
 const RUNTIME: &str = "-shared -Wl,-soname,/usr/lib/dandelion/python/runtime.so \
-                       python/arena.c python/call.c python/clock.c python/main.c python/module.c";
+                       python/arena.c python/call.c python/clock.c python/main.c python/module.c \
+                       python/requests.c";
 
 const LAUNCHER: &str = "-pie -Wl,--allow-shlib-undefined python/launcher.c";
 
@@ -25,7 +26,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             println!("cargo::rerun-if-changed={}", path.display());
         }
     }
-    for path in ["js/addon.c", "common/calls.h", "include/dandelion.h"] {
+    for path in ["js/addon.c", "common/calls.h", "common/message.h", "include/dandelion.h"] {
         println!("cargo::rerun-if-changed={path}");
     }
     println!("cargo::rerun-if-env-changed=DANDELION_MORELLO_CC");

@@ -78,6 +78,51 @@ DANDELION_NORETURN void dandelion_exit(int code);
 /* Adds a line to standard error, and ends the call with exit code 1. */
 DANDELION_NORETURN void dandelion_fail(const char *message);
 
+/*
+ * Calls of the I/O functions, functions and compositions that the setting `calls` names. Code that uses
+ * these becomes a program. All the memory that it has changed is kept while it waits, so free each result.
+ */
+
+/* The outputs of a call, or its failure. The data of each item is followed by a NUL, and is not aligned. */
+typedef struct {
+    const char *code;    /* NULL for success, or else a code such as "not_found" */
+    const char *message; /* what went wrong; empty for success */
+    const char *log;     /* the standard error of a callee that has failed */
+    const dandelion_set *outputs;
+    size_t output_count;
+    void *memory; /* these two are for dandelion_free_result */
+    size_t memory_size;
+} dandelion_result;
+
+/* A call that is under way. Pass it once to dandelion_finish or dandelion_cancel. */
+typedef struct {
+    int descriptor; /* in native code, `poll` finds it readable when the reply is there; negative if it did not start */
+} dandelion_pending;
+
+/* Calls `name`, and waits. Inputs beyond `count` are empty sets, and an item with key 0 has no key of its own. */
+dandelion_result dandelion_call(const char *name, const dandelion_set *inputs, size_t count);
+
+/* The same with one string for each input, and then NULL. */
+__attribute__((__sentinel__)) dandelion_result dandelion_call_text(const char *name, ...);
+
+/* Copies the inputs, and returns at once. The calls that have been started are made concurrently at the next wait. */
+dandelion_pending dandelion_start(const char *name, const dandelion_set *inputs, size_t count);
+
+/* Waits for a call. One that did not start gives its failure here. */
+dandelion_result dandelion_finish(dandelion_pending pending);
+
+/* Gives up on a call. What it has already changed stays changed. */
+void dandelion_cancel(dandelion_pending pending);
+
+/* Returns a result that is a success. For a failure, it ends the function as dandelion_fail does. */
+dandelion_result dandelion_check(dandelion_result result);
+
+/* The data of an output's first item, as a string. NULL if there is no such item. */
+const char *dandelion_result_text(dandelion_result result, size_t output);
+
+/* Frees a result with all its items and texts. */
+void dandelion_free_result(dandelion_result result);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,3 +1,7 @@
+from collections.abc import Callable
+
+from dandelion import Item
+
 def run() -> None:
     """Loads the script and runs it. The interpreter is started to call only this."""
 
@@ -12,3 +16,21 @@ def starting() -> None:
 
 def set_type(target: object, kind: type, /) -> None:
     """Changes an object's type, unchecked. The caller keeps the object and both types alive."""
+
+def has_calls() -> bool:
+    """Whether the function has the setting `calls`."""
+
+def prepare_requests(
+    item: type[Item],
+    fields: Callable[[object], list[tuple[bytes, bool, int, bytes]]],
+    failure: Callable[[str, list[Item]], Exception],
+    /,
+) -> None:
+    """Comes once before `start`. `fields` takes an input that is not `bytes` or `str`, and gives
+    for each item its name, whether it has a key, its key and its data."""
+
+def start(name: str, inputs: tuple[object, ...], /) -> int:
+    """Starts a call. Gives its descriptor, or a negative errno."""
+
+def finish(descriptor: int, /) -> list[Item] | tuple[list[Item], ...]:
+    """Waits for a call without the GIL. However it ends, the descriptor is closed."""

@@ -7,8 +7,8 @@ import sys
 import _dandelion
 from _dandelion_random import fork_hooks
 from _dandelion_report import ScriptError
-from _dandelion_result import ENCODER, culprit
 from dandelion import Item
+from dandelion._json import ENCODER, culprit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

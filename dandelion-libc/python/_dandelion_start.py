@@ -61,6 +61,10 @@ def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
     folder, _, file = path.rpartition("/")
     set_up(arguments, folder)
     _dandelion_random.install()
+    if _dandelion.has_calls():
+        import _dandelion_calls
+
+        _dandelion_calls.install()
 
     name = file.removesuffix(".py").replace(".", "_") if handlers else "__main__"
     module = type(sys)(name) if handlers else sys.modules[name]

@@ -47,7 +47,7 @@ typedef struct {
 
 extern PyObject PyBool_Type, PyByteArray_Type, PyBytes_Type, PyDict_Type, PyFloat_Type, PyList_Type, PyLong_Type,
     PyMemoryView_Type, PyTuple_Type, PyUnicode_Type, _Py_NoneStruct, _Py_TrueStruct;
-extern PyObject *PyExc_MemoryError, *PyExc_SystemExit, *PyExc_TypeError, *PyExc_ValueError;
+extern PyObject *PyExc_MemoryError, *PyExc_OSError, *PyExc_SystemExit, *PyExc_TypeError, *PyExc_ValueError;
 
 #define Py_None (&_Py_NoneStruct)
 #define Py_True (&_Py_TrueStruct)
@@ -59,6 +59,8 @@ void Py_DecRef(PyObject *object);
 PyObject *Py_BuildValue(const char *format, ...);
 int PyArg_ParseTuple(PyObject *tuple, const char *format, ...);
 
+PyObject *PyBool_FromLong(long truth);
+
 int PyBytes_AsStringAndSize(PyObject *bytes, char **data, Py_ssize_t *size);
 PyObject *PyBytes_FromFormat(const char *format, ...);
 PyObject *PyBytes_FromObject(PyObject *object);
@@ -69,15 +71,19 @@ PyObject *PyDict_GetItemWithError(PyObject *dict, PyObject *key);
 PyObject *PyDict_New(void);
 int PyDict_SetItem(PyObject *dict, PyObject *key, PyObject *value);
 
+int PyErr_CheckSignals(void);
 void PyErr_Clear(void);
 void PyErr_Display(PyObject *type, PyObject *error, PyObject *traceback);
 int PyErr_ExceptionMatches(PyObject *type);
 void PyErr_Fetch(PyObject **type, PyObject **error, PyObject **traceback);
 PyObject *PyErr_Format(PyObject *type, const char *format, ...);
+PyObject *PyErr_NoMemory(void);
 void PyErr_NormalizeException(PyObject **type, PyObject **error, PyObject **traceback);
 void PyErr_SetObject(PyObject *type, PyObject *value);
 
 PyObject *PyEval_EvalCode(PyObject *code, PyObject *globals, PyObject *locals);
+void PyEval_RestoreThread(void *thread);
+void *PyEval_SaveThread(void);
 PyObject *PyFloat_FromString(PyObject *text);
 
 PyObject *PyImport_AddModule(const char *name);
@@ -93,7 +99,9 @@ Py_ssize_t PyList_Size(PyObject *list);
 long PyLong_AsLongAndOverflow(PyObject *number, int *overflow);
 PyObject *PyLong_FromLong(long number);
 
+void PyMem_Free(void *memory);
 void PyMem_GetAllocator(int domain, PyMemAllocatorEx *allocator);
+void *PyMem_Malloc(size_t size);
 void PyMem_SetAllocator(int domain, PyMemAllocatorEx *allocator);
 
 PyObject *PyModule_Create2(PyModuleDef *definition, int version);

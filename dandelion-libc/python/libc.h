@@ -7,6 +7,8 @@
 
 enum { CLOCK_MONOTONIC = 1, F_GETFL = 3, O_WRONLY = 1, O_RDWR = 2, SEEK_CUR = 1, MAP_PRIVATE = 2, MAP_ANONYMOUS = 0x20, PT_LOAD = 1 };
 
+enum { EPERM = 1, EINTR = 4, EFBIG = 27 };
+
 #define RTLD_NEXT ((void *)-1)
 
 struct timespec {
@@ -39,6 +41,7 @@ void *memset(void *memory, int byte, size_t size);
 void *mmap(void *address, size_t size, int rights, int flags, int descriptor, long offset);
 long readlink(const char *path, char *buffer, size_t size);
 int strcmp(const char *one, const char *other);
+size_t strlen(const char *text);
 int strncmp(const char *one, const char *other, size_t limit);
 char *strstr(const char *text, const char *part);
 int unsetenv(const char *name);

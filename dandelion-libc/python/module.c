@@ -45,6 +45,10 @@ PyObject *make_module(void) {
         {"environment", environment, METH_NOARGS, NULL},
         {"starting", starting, METH_NOARGS, NULL},
         {"set_type", set_type, METH_VARARGS, NULL},
+        {"has_calls", has_calls, METH_NOARGS, NULL},
+        {"prepare_requests", prepare_requests, METH_VARARGS, NULL},
+        {"start", start_request, METH_VARARGS, NULL},
+        {"finish", finish_request, METH_O, NULL},
         {0},
     };
     static PyModuleDef definition = {.head.references = 1, .name = "_dandelion", .state_size = -1, .methods = methods};

@@ -42,6 +42,12 @@ bool exempt_locks(void);
 /* Counts the last reading of the clock, if that has turned out not to be a lock's. */
 void settle_clock(void);
 
+/* The functions of `_dandelion` with which a script makes calls. */
+PyObject *has_calls(PyObject *module, PyObject *nothing);
+PyObject *prepare_requests(PyObject *module, PyObject *arguments);
+PyObject *start_request(PyObject *module, PyObject *arguments);
+PyObject *finish_request(PyObject *module, PyObject *descriptor);
+
 #pragma GCC visibility pop
 
 #endif

@@ -48,13 +48,15 @@ static long input(long set, const dandelion_item **result) {
     return count;
 }
 
+static long or_error(int error, const long *result) { return error == 0 ? *result : -error; }
+
 long dandelion_syscall(long number, long first, long second, long third) {
     switch (number) {
     case DANDELION_SYS_COUNT: return dandelion_set_count(first, &second) == 0 ? second : -1;
     case DANDELION_SYS_INPUT: return input(first, (const dandelion_item **)second);
     case DANDELION_SYS_OUTPUT: return dandelion_item_add(first, second, third) == 0 ? 0 : -1;
-    case DANDELION_SYS_CALL: return dandelion_call_start(first, second, &third) == 0 ? third : -1;
-    case DANDELION_SYS_REPLY: return dandelion_call_reply(first, second, third, &third) == 0 ? third : -1;
+    case DANDELION_SYS_CALL: return or_error(dandelion_call_start(first, second, &third), &third);
+    case DANDELION_SYS_REPLY: return or_error(dandelion_call_reply(first, second, third, &third), &third);
     case DANDELION_SYS_CANCEL: return dandelion_call_cancel(first) == 0 ? 0 : -1;
     default: return -1;
     }

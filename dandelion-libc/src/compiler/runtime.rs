@@ -13,7 +13,9 @@ pub const SOURCES: &[(&str, &str)] = embed!(
     "common/items.h",
     "bare/platform.c",
     "bare/platform.h",
+    "common/message.h",
     "common/string.c",
+    "program/call.c",
     "program/main.c",
     "program/runtime.c",
     "wasm/calls.c",
@@ -48,7 +50,7 @@ pub const BARE: Runtime = Runtime {
 
 pub const PROGRAM: Runtime = Runtime {
     archive: "libdandelion.a",
-    sources: &["program/main.c", "program/runtime.c", "common/items.c"],
+    sources: &["program/main.c", "program/runtime.c", "program/call.c", "common/items.c"],
     own_flags: &[],
     code_flags: &[],
     checks: None,
@@ -63,6 +65,7 @@ pub const WASM: Runtime = Runtime {
     sources: &[
         "program/main.c",
         "program/runtime.c",
+        "program/call.c",
         "common/items.c",
         "wasm/err.c",
         "wasm/calls.c",

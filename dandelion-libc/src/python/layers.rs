@@ -3,19 +3,18 @@
 use dandelion_data::archive::Node;
 use dandelion_data::{Blob, Bundle};
 
-use super::{Installation, PythonError, RUNTIME, bytecode};
+use super::{Installation, PACKAGE, PythonError, RUNTIME, bytecode};
 use crate::Target;
 use crate::bundle::Bundler;
 
 const MODULES: &[(&str, &str)] = embed!(
     "/python/",
-    "dandelion.py",
+    "_dandelion_calls.py",
     "_dandelion_handler.py",
     "_dandelion_numpy.py",
     "_dandelion_program.py",
     "_dandelion_random.py",
     "_dandelion_report.py",
-    "_dandelion_result.py",
     "_dandelion_samples.py",
     "_dandelion_start.py",
     "_dandelion_warm.py"
@@ -69,7 +68,7 @@ impl Installation {
         }
         FOR_WHEELS.iter().for_each(|name| drop(bundler.add_library(name)));
         bundler.add_node(&format!("{RUNTIME}/runtime.so"), Node::file(native.runtime));
-        for &(name, text) in MODULES {
+        for &(name, text) in MODULES.iter().chain(PACKAGE) {
             bundler.add_node(&format!("{RUNTIME}/{name}"), Node::file(text));
         }
 

@@ -19,8 +19,18 @@ pub use installation::Installation;
 pub use scan::parameters;
 pub use script::add_script;
 
-/// The text of `dandelion.py`, which also imports under plain CPython.
-pub const MODULE: &str = include_str!("../../python/dandelion.py");
+/// The path and the text of each file of the package `dandelion`, which also imports under plain CPython.
+pub const PACKAGE: &[(&str, &str)] = embed!(
+    "/python/",
+    "dandelion/__init__.py",
+    "dandelion/_calls.py",
+    "dandelion/_json.py",
+    "dandelion/_services.py",
+    "dandelion/objects.py",
+    "dandelion/py.typed",
+    "dandelion/state.py",
+    "dandelion/testing.py"
+);
 
 /// Where a function has its packages.
 pub const PACKAGES: &str = "/app/site-packages";

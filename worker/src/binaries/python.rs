@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use dandelion_data::{Blob, Bundle};
 use dandelion_libc::bundle::{self, Bundler, Root};
-use dandelion_libc::python::{Installation, MODULE, PACKAGES, PythonError};
+use dandelion_libc::python::{Installation, PACKAGE, PACKAGES, PythonError};
 
 use super::requirements::{Packages, Requirements};
 use super::workspace::Workspace;
@@ -98,11 +98,13 @@ impl<'a> Toolchain<'a> {
     }
 }
 
-/// Puts `dandelion.py` where the tests of `app` can import it.
+/// Puts the package `dandelion` where the tests of `app` can import it.
 pub fn unpack_module(app: &Path) -> Result {
     let workspace = Workspace::of(app);
-    let path = workspace.path("python/dandelion.py");
-    workspace.write(&path, MODULE.as_bytes()).map_err(Failure::writing(&path))
+    PACKAGE.iter().try_for_each(|(name, text)| {
+        let path = workspace.path(&format!("python/{name}"));
+        workspace.write(&path, text.as_bytes()).map_err(Failure::writing(&path))
+    })
 }
 
 /// Tests, virtual environments, system trees and the caches of other tools are not a part of the app.

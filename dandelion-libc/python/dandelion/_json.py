@@ -1,4 +1,4 @@
-"""Writes a dict that a handler has returned as JSON, and nothing that is not JSON."""
+"""Writes a value as JSON, and nothing that is not JSON."""
 
 import json
 import sys
