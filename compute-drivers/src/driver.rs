@@ -51,6 +51,9 @@ pub(crate) trait Driver: Send {
 
     fn resume(&mut self);
 
+    /// Does now, after a batch has been answered, what the next call would otherwise wait for.
+    fn prepare(&mut self) {}
+
     /// Frees the memory that an idle engine has no use for.
     fn trim(&mut self);
 

@@ -125,6 +125,12 @@ impl Engine {
         reports
     }
 
+    /// Resets the context of the batch that has just ended, if the next call would notice the wait. It takes a few
+    /// milliseconds at most, and no time after a batch with no [`Overhead::Slow`] chain.
+    pub fn prepare(&mut self) {
+        self.0.prepare();
+    }
+
     /// Frees the memory that an idle engine has no use for.
     pub fn trim(&mut self) {
         self.0.trim();

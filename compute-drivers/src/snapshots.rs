@@ -222,6 +222,10 @@ impl<D: Driver> Driver for Snapshots<D> {
         self.driver().resume();
     }
 
+    fn prepare(&mut self) {
+        self.driver().prepare();
+    }
+
     fn trim(&mut self) {
         self.own.trim();
         self.spare.iter_mut().for_each(|spare| spare.trim());

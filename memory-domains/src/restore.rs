@@ -15,11 +15,14 @@ pub(crate) const LINE: usize = PAGE / usize::BITS as usize;
 const PIECE: usize = 256 << 10;
 
 /// Makes the pages of `memory` equal to `contents`, and returns the bytes of those that were dirty.
+#[inline(always)]
 pub(crate) fn restore(memory: &mut [u8], contents: &[u8]) -> usize {
     let pages = memory.as_chunks_mut::<PAGE>().0.iter_mut().zip(contents.as_chunks::<PAGE>().0);
-    pages
-        .map(|(page, wanted)| usize::from(restore_blocks(page, wanted.as_chunks().0.iter())) * PAGE)
-        .sum()
+    let mut dirty = 0;
+    for (page, wanted) in pages {
+        dirty += usize::from(restore_blocks(page, wanted.as_chunks().0.iter())) * PAGE;
+    }
+    dirty
 }
 
 /// Makes the pages of `memory` zeros, and returns the bytes of the pieces that were dirty.
@@ -52,7 +55,7 @@ pub(crate) fn is_zero(memory: &[u8]) -> bool {
     !memory.as_chunks().0.iter().any(|block| differs(block, &[0; BLOCK]))
 }
 
-#[inline]
+#[inline(always)]
 fn restore_blocks<'a>(memory: &mut [u8], wanted: impl Iterator<Item = &'a [u8; BLOCK]>) -> bool {
     let mut has_changed = false;
     for (block, wanted) in memory.as_chunks_mut().0.iter_mut().zip(wanted) {

@@ -1,6 +1,7 @@
 //! Runs a batch one call at a time, each in its function's process.
 
 use std::io;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use dandelion_memory_domains::Reuse;
@@ -17,6 +18,10 @@ use crate::{
 
 /// The most contexts to keep. Each is a process, and two descriptors and a few mappings in the worker.
 const CAPACITY: usize = 256;
+
+/// Contexts of these sizes are reset right after their call. For a larger one that is too much to spend on a next
+/// call that may never come.
+const RESET_EARLY: Range<usize> = QUICK_BYTES..8 * QUICK_BYTES;
 
 pub(super) struct MmuDriver {
     backend: Mmu,
@@ -274,6 +279,14 @@ impl Driver for MmuDriver {
             let paused = paused_at.elapsed();
             (attempt.begun, attempt.entered) = (attempt.begun + paused, attempt.entered + paused);
             sandbox.process().resume();
+        }
+    }
+
+    fn prepare(&mut self) {
+        if let Some(sandbox) = self.cache.latest().filter(|_| !self.batch.may_be_inline)
+            && RESET_EARLY.contains(&sandbox.resident_bytes())
+        {
+            let _ = sandbox.reset();
         }
     }
 

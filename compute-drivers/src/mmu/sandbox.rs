@@ -62,6 +62,8 @@ pub(super) struct Sandbox {
     /// How large the context was when the host last had room for it to grow.
     checked_bytes: usize,
     answer: i64,
+    /// The result of the last reset, until the next call begins.
+    reuse: Option<Reuse>,
 }
 
 /// The state of the call in a sandbox.
@@ -98,6 +100,7 @@ impl Sandbox {
             latest: system_call(&first),
             checked_bytes: 0,
             answer,
+            reuse: None,
         })
     }
 
@@ -123,8 +126,13 @@ impl Sandbox {
         self.memory.shared.addresses.are_scarce()
     }
 
-    /// Makes the context pristine. A sandbox in the middle of a call cannot be, and is stale.
+    /// Makes the context pristine, unless it still is. A sandbox in the middle of a call cannot be, and is stale.
     pub fn reset(&mut self) -> Reuse {
+        let reuse = self.reuse.unwrap_or_else(|| self.reset_context());
+        *self.reuse.insert(reuse)
+    }
+
+    fn reset_context(&mut self) -> Reuse {
         // Looking at a page of shared memory allocates it, so a sparse context is cheaper to replace.
         let Memory { context, shared, .. } = &mut self.memory;
         let open = context.resident_bytes();
@@ -144,6 +152,7 @@ impl Sandbox {
         inputs: impl Iterator<Item = &'a Set> + Clone,
         implicit: Option<Implicit>,
     ) -> io::Result<CallState> {
+        self.reuse = None;
         self.clean_control()?;
         let handler = self.memory.context.layout().libos.system_call;
         write_words(&mut self.control()?[LIBOS_ENTRY..], [handler]);

@@ -180,7 +180,11 @@ impl<T: Ticket> EngineSet<T> {
 
         let join = |(chain, tag)| Job { chain, tag };
         match progress {
-            Progress::Ended { engine, mut chains } => {
+            Progress::Ended { mut engine, mut chains } => {
+                // The answers are on their way meanwhile. Jobs that go back to the queue must not wait for this.
+                if self.answered == chains.len() {
+                    engine.prepare();
+                }
                 let jobs = chains.drain(self.answered..).zip(self.tags.drain(self.answered..));
                 let returned = jobs.map(join).collect();
                 chains.clear();

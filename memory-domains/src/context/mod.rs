@@ -62,6 +62,8 @@ pub struct Context {
     recent: [Range<usize>; 4],
     /// The clean bytes that resets have compared since a call last dirtied most of the open pages.
     waste: usize,
+    /// The bytes of the image that its first call opened, as that of a new context would again.
+    first_opened: usize,
     /// About how many page tables the kernel has made for it, if its addresses leave room for too many.
     page_tables: usize,
     /// At least the bytes of the image that have been copied since [`Self::take_copied`].
@@ -98,7 +100,17 @@ impl Context {
         let (start, runs) = unsafe { (image.as_ref().span().start, Runs::new(&mut *runs)) };
         let origin = view.wrapping_sub(start);
         let recent = Default::default();
-        Self { image, origin, runs, open: [0; 2], recent, waste: 0, page_tables: 0, copied: 0 }
+        Self {
+            image,
+            origin,
+            runs,
+            open: [0; 2],
+            recent,
+            waste: 0,
+            first_opened: 0,
+            page_tables: 0,
+            copied: 0,
+        }
     }
 
     /// Its memory layout.

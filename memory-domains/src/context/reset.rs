@@ -1,6 +1,6 @@
 //! Makes a context pristine between calls, and decides when a new one would be cheaper.
 
-use dandelion_abi::layout::{Layout, MAX_RUNS, READ, WRITE, ZEROS};
+use dandelion_abi::layout::{IMAGE, Layout, MAX_RUNS, READ, WRITE, ZEROS};
 
 use super::{Context, Pager};
 use crate::restore::{clear, restore};
@@ -25,6 +25,10 @@ const FAULT_COST: usize = 32;
 /// What a new context costs beyond its bytes, in the same unit.
 const SETUP_COST: usize = 16 << 20;
 
+/// Clean pages that are probably in use count this many times less as waste. They do count, since the first call may
+/// have been unusual.
+const IN_USE_DISCOUNT: usize = 128;
+
 impl Context {
     /// Makes the context equal to its image again.
     #[inline]
@@ -46,7 +50,17 @@ impl Context {
         let is_too_large = self.open_zeros() > *room
             || self.runs.all().len() > MAX_RUNS * 3 / 4
             || self.page_tables > MAX_RUNS / 2;
-        self.waste = if unchanged > used + FREE_WASTE { self.waste + unchanged } else { 0 };
+        if self.first_opened == 0 {
+            self.first_opened = self.open[IMAGE];
+        }
+        // A page that is written and put back looks unused, and a reference count does that to most of an
+        // interpreter's pages.
+        let stale = unchanged.saturating_sub(self.open[IMAGE].min(2 * self.first_opened));
+        self.waste = match used + FREE_WASTE {
+            free if stale > free => self.waste + unchanged,
+            free if unchanged > free => self.waste + unchanged / IN_USE_DISCOUNT,
+            _ => 0,
+        };
         if is_too_large || self.waste > new_context { Reuse::Discard } else { Reuse::Keep }
     }
 
@@ -86,6 +100,19 @@ impl Context {
             return clear(memory);
         }
         // SAFETY: a writable segment is of zeros or of the image, which then has all of its pages.
-        restore(memory, unsafe { self.image(segment.offset + (run.start - segment.start), len) })
+        let contents = unsafe { self.image(segment.offset + (run.start - segment.start), len) };
+        #[cfg(all(feature = "std", target_arch = "x86_64"))]
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the processor has AVX2.
+            return unsafe { restore_with_avx2(memory, contents) };
+        }
+        restore(memory, contents)
     }
+}
+
+/// With half as many loads, more cache misses overlap.
+#[cfg(all(feature = "std", target_arch = "x86_64"))]
+#[target_feature(enable = "avx2")]
+fn restore_with_avx2(memory: &mut [u8], contents: &[u8]) -> usize {
+    restore(memory, contents)
 }
