@@ -29,6 +29,7 @@ const FOR_LIBOS: &[Crate] = &[
     ABI,
     ("dandelion_rewrite", "../dandelion-libc/rewrite/src/lib.rs"),
     ("dandelion_vfs", "../dandelion-libc/vfs/src/lib.rs"),
+    ("dandelion_net", "../dandelion-libc/net/src/lib.rs"),
 ];
 
 const LIBOS: &str = "../dandelion-libc/libos/main.rs";

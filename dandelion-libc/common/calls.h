@@ -38,6 +38,9 @@ enum {
     DANDELION_SYS_REPLY,
     /* (descriptor) closes it. In Wasm it is not a descriptor of WASI's, so only this can. */
     DANDELION_SYS_CANCEL,
+    /* (errno, buffer, room) copies the reason why a socket has just failed with that number, and gives its size. It gives
+     * 0 if there is none, and when it is asked again. */
+    DANDELION_SYS_REASON,
 };
 
 enum {

@@ -48,7 +48,7 @@ numbers! {
     SCHED_GETAFFINITY = 204 / 123, SCHED_SETAFFINITY = 203 / 122, SCHED_GETPARAM = 143 / 121,
     SCHED_SETPARAM = 142 / 118, SCHED_GETSCHEDULER = 145 / 120, SCHED_SETSCHEDULER = 144 / 119,
     SCHED_GET_PRIORITY_MAX = 146 / 125, SCHED_GET_PRIORITY_MIN = 147 / 126, IO_URING_SETUP = 425 / 425,
-    PIDFD_OPEN = 434 / 434, SCHED_RR_GET_INTERVAL = 148 / 127,
+    PIDFD_OPEN = 434 / 434, SCHED_RR_GET_INTERVAL = 148 / 127, SENDMMSG = 307 / 269,
 }
 
 // Those that later processors never had. On AArch64 they get numbers that no program can give.
@@ -75,6 +75,7 @@ pub const STEADY_CLOCK: usize = 0xDA0A;
 pub const CALL: usize = 0xDA0B;
 pub const REPLY: usize = 0xDA0C;
 pub const CANCEL: usize = 0xDA0D;
+pub const REASON: usize = 0xDA0E;
 
 // Those that only the loader's hooks in a Go program make.
 pub const FIRST_GO_HOOK: usize = 0xDB00;

@@ -180,7 +180,14 @@ impl Kernel {
                 self.with_timeout(e, 1, |it, timeout| it.select(a, [b, c, d], timeout))
             }
 
-            SOCKET => self.socket(a, b),
+            SOCKET => self.socket(a, b, c),
+            number @ (BIND | LISTEN | ACCEPT | ACCEPT4 | CONNECT | SENDTO | SENDMSG | SENDMMSG
+            | RECVFROM | RECVMSG | SHUTDOWN | GETSOCKNAME | GETPEERNAME | GETSOCKOPT
+            | SETSOCKOPT)
+                if let Some(socket) = self.socket_handle(a) =>
+            {
+                self.serve_socket(socket, number, all)
+            }
             SOCKETPAIR => self.socketpair(a, b, d),
             SENDTO => self.sendto(a, One(b, c), d, e),
             RECVFROM => self.recvfrom(a, One(b, c), d, if e == 0 { 0 } else { f }),
@@ -240,6 +247,7 @@ impl Kernel {
         match number {
             CALL => return self.call(a, b),
             REPLY => return self.reply(a, b, c),
+            REASON => return self.reason(a, b, c),
             SET_COUNT => return self.set_count(a),
             SET_NAME => return self.set_name(a, b),
             STARTING => self.world().begin_script(),

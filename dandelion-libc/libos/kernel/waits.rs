@@ -35,7 +35,11 @@ impl Kernel {
     /// wait for outside, so that only the clock can move.
     #[inline]
     pub fn wait_outside(&mut self, timeout: Option<u64>) -> bool {
-        if !platform::has_flag(MAY_WAIT) || self.world().is_runtime_starting() {
+        if !platform::has_flag(MAY_WAIT) {
+            return false;
+        } else if timeout.is_none_or(|it| it > NAPS) && self.wake_silent_connections() {
+            return true;
+        } else if self.world().is_runtime_starting() {
             return false;
         }
         match timeout {
@@ -75,6 +79,7 @@ impl Kernel {
         if let Some(Resumption { time, waited, records }) = Resumption::parse(&received) {
             self.world().resume(time, waited);
             self.waits.calls.receive(records);
+            self.deliver_responses(records);
         }
         // Whatever is left in the heap would be a part of every later continuation.
         for used in [&mut wait, &mut received] {

@@ -210,6 +210,13 @@ impl World {
         self.random.fill_secret(&platform::seed(), self.phase(), buffer);
     }
 
+    /// A key that is secret even in a deterministic function. Drawing it does not end start-up.
+    pub fn secret_key(&mut self) -> [u8; 32] {
+        let mut key = [0; 32];
+        self.random.fill_secret(&platform::seed(), self.phase(), &mut key);
+        key
+    }
+
     /// Seeds the generators of a Go program, which is about to draw from them.
     pub fn draw_for_go(&mut self) -> errno::Result<()> {
         let generators = core::mem::take(&mut self.go);

@@ -11,6 +11,8 @@ pub struct Calls {
     /// The next [`Wait`], once it has a record.
     unsent: Vec<u8>,
     next: usize,
+    /// The calls from this number on are in `unsent`.
+    first_unsent: usize,
     open: BTreeMap<usize, State>,
     /// How many have no reply yet.
     pending: usize,
@@ -66,17 +68,17 @@ impl Calls {
         None
     }
 
-    /// Lets a call go ahead, and drops its reply.
-    pub fn detach(&mut self, number: usize) {
+    /// Like [`Self::close`], but a call that has not been sent yet goes ahead, as data does after its socket is closed.
+    pub fn hang_up(&mut self, number: usize) {
         match self.open.get_mut(&number) {
-            Some(state @ State::Pending) => *state = State::Detached,
-            Some(State::Replied(_)) => _ = self.open.remove(&number),
-            Some(State::Detached) | None => {}
+            Some(state) if number >= self.first_unsent => *state = State::Detached,
+            _ => _ = self.close(number),
         }
     }
 
     /// The [`Wait`] that sends all that has happened since the last one.
     pub fn wait(&mut self, timeout: Option<u64>, is_ending: bool) -> Vec<u8> {
+        self.first_unsent = self.next;
         let mut wait = core::mem::take(&mut self.unsent);
         wait.resize(wait.len().max(HEADER), 0);
         wait[..HEADER].copy_from_slice(&Wait::header(timeout, is_ending));

@@ -41,7 +41,7 @@ impl Random {
     pub fn fill_secret(&mut self, seed: &Seed, phase: Phase, buffer: &mut [u8]) {
         let counter = &mut self.blocks[phase as usize];
         for chunk in buffer.chunks_mut(BLOCK) {
-            let block = chacha20(seed, *counter, phase as u32).map(u32::to_le_bytes);
+            let block = chacha20(seed, *counter, phase as u64).map(u32::to_le_bytes);
             chunk.copy_from_slice(&block.as_flattened()[..chunk.len()]);
             *counter += 1;
         }
@@ -65,18 +65,17 @@ impl Random {
 
 /// The process id of a function that is not deterministic.
 pub fn process_id(seed: &Seed, phase: Phase) -> u32 {
-    let word = chacha20(seed, 0, 2 + phase as u32)[0];
+    let word = chacha20(seed, 0, 2 + phase as u64)[0];
     FIRST_PROCESS_ID + 1 + word % (MAX_PROCESS_ID - FIRST_PROCESS_ID - 1)
 }
 
 /// RFC 8439, section 2.3, with a counter and a nonce of 64 bits each.
-fn chacha20(seed: &Seed, counter: u64, nonce: u32) -> [u32; 16] {
+pub fn chacha20(seed: &Seed, counter: u64, nonce: u64) -> [u32; 16] {
     let mut start = [0; 16];
-    let counter = counter.to_le_bytes();
-    let parts = [&b"expand 32-byte k"[..], seed, &counter];
+    let [counter, nonce] = [counter, nonce].map(u64::to_le_bytes);
+    let parts = [&b"expand 32-byte k"[..], seed, &counter, &nonce];
     let words = parts.into_iter().flat_map(|part| part.as_chunks().0);
     start.iter_mut().zip(words).for_each(|(word, bytes)| *word = u32::from_le_bytes(*bytes));
-    start[14] = nonce;
     let mut x = start;
     for _ in 0..10 {
         quarter_round(&mut x, [0, 4, 8, 12]);

@@ -53,7 +53,7 @@ impl PendingStep {
         effect: Effect,
         result: Option<Result<StoredSets, StoredError>>,
     ) -> Result<Reply, StateError> {
-        let LogWriter { durable, run, has_one_step } = &*self.writer;
+        let LogWriter { durable, run, has_one_step, .. } = &*self.writer;
         let (takes_reply, result) = (result.is_none(), result.unwrap_or(Ok(StoredSets::default())));
         let step = Step { function: self.function.clone(), inputs: self.inputs.clone(), result };
         let step = RunStep { run: *run, owner: durable.owner, id: self.id, step, takes_reply };

@@ -31,7 +31,7 @@ impl Rig {
     }
 
     fn attempts(&self) -> u64 {
-        self.dispatcher.executor().meters.runs.load(std::sync::atomic::Ordering::Relaxed)
+        self.dispatcher.usage().runs
     }
 }
 

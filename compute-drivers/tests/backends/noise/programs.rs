@@ -17,7 +17,8 @@ use dandelion_test_support::{Round, Tally, rounds};
 use super::{Neighbour, morello_instruction, shows_marker, x86_instruction};
 use crate::rig::{MIB, Rig, single};
 use crate::script::{
-    AREA, AREAS, Action, Base, PRISTINE, Step, Word, input, notes, number, program, request, settings,
+    AREA, AREAS, Action, Base, PRISTINE, Step, Word, input, notes, number, program, request,
+    settings,
 };
 
 crate::on_every_backend!(
@@ -256,7 +257,8 @@ fn waits_change_nothing(rig: &mut Rig) {
     for mut round in rounds(6) {
         let settings = Interface { may_wait: true, ..random_settings(rig, &mut round) };
         let program = program(rig.build, settings, &[]);
-        let mut dice = Dice { round: &mut round, places: neighbour.places, is_morello: rig.build.is_morello };
+        let mut dice =
+            Dice { round: &mut round, places: neighbour.places, is_morello: rig.build.is_morello };
         let soil = AREAS.map(|area| Step(Action::Soil, vec![(area, 0), number(AREA)]));
         for _ in 0..SCRIPTS / 2 {
             let mut script = vec![Step(Action::Catch, vec![])];
@@ -271,10 +273,12 @@ fn waits_change_nothing(rig: &mut Rig) {
                 });
             }
             script.push(Step(Action::Check, vec![]));
-            let straight: Vec<_> = script.iter().filter(|it| !matches!(it.0, Action::Wait)).cloned().collect();
+            let straight: Vec<_> =
+                script.iter().filter(|it| !matches!(it.0, Action::Wait)).cloned().collect();
             let expected = rig.follow(&program, &straight).unwrap();
 
-            let (mut report, mut waits) = (rig.engine.run(&[single(&program, [input(&script)])]).remove(0), 0);
+            let (mut report, mut waits) =
+                (rig.engine.run(&[single(&program, [input(&script)])]).remove(0), 0);
             while let Some(continuation) = continuation_of(&mut report) {
                 if dice.round.u8(..16) == 0 {
                     rig.engine = rig.backend.engine((256 * MIB).into());
@@ -297,11 +301,16 @@ fn random_continuations_are_contained(rig: &mut Rig) {
     for mut round in rounds(4) {
         let settings = Interface { may_wait: true, ..random_settings(rig, &mut round) };
         let program = program(rig.build, settings, &[]);
-        let mut dice = Dice { round: &mut round, places: neighbour.places, is_morello: rig.build.is_morello };
+        let mut dice =
+            Dice { round: &mut round, places: neighbour.places, is_morello: rig.build.is_morello };
         for _ in 0..SCRIPTS {
-            let mut script = dice.script(|dice| if dice.round.bool() { dice.request() } else { dice.access() });
+            let mut script =
+                dice.script(|dice| if dice.round.bool() { dice.request() } else { dice.access() });
             if dice.round.u8(..4) == 0 {
-                script.push(Step(Action::Store, vec![(Base::System, 8 * dice.round.usize(..9)), dice.word()]));
+                script.push(Step(
+                    Action::Store,
+                    vec![(Base::System, 8 * dice.round.usize(..9)), dice.word()],
+                ));
                 script.push(Step(Action::Pause, vec![number(EXIT_WAITING as usize)]));
             }
             script.extend([Step(Action::Wait, vec![]), dice.access()]);
@@ -309,7 +318,15 @@ fn random_continuations_are_contained(rig: &mut Rig) {
             if let Some(mut continuation) = continuation_of(&mut report) {
                 let mut bytes = continuation.changes.data().to_vec();
                 let (round, own) = (&mut *dice.round, usize::from_le_bytes(bytes.as_chunks().0[0]));
-                let places = [ENGINE, SHARED, 0, usize::MAX, own - PAGE, own + (64 << 20), *round.pick(&dice.places)];
+                let places = [
+                    ENGINE,
+                    SHARED,
+                    0,
+                    usize::MAX,
+                    own - PAGE,
+                    own + (64 << 20),
+                    *round.pick(&dice.places),
+                ];
                 match round.u8(..5) {
                     0 => bytes.truncate(round.usize(..bytes.len())),
                     1 => bytes = round.overwritten(&bytes),

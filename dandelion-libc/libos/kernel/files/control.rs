@@ -82,6 +82,10 @@ impl Kernel {
                 stream.incoming.or(stream.outgoing).map_or(0, |it| self.files.pipes[it].available())
                     as u32,
             ),
+            (UNREAD, &Object::Socket(id)) => {
+                let available = self.files.network.as_ref().map_or(0, |it| it.available(id));
+                user::write(argument, available.min(i32::MAX as usize) as u32)
+            }
             (UNREAD, &Object::File(file)) if self.vfs.mode(file.node)? & S_IFMT == S_IFREG => {
                 user::write(
                     argument,

@@ -4,6 +4,7 @@ mod calls;
 mod control;
 mod events;
 mod fifos;
+mod network;
 mod paths;
 mod pipes;
 mod poll;
@@ -12,6 +13,7 @@ mod sockets;
 mod status;
 mod transfer;
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use dandelion_abi::program::MAY_WAIT;
@@ -37,6 +39,7 @@ pub struct Files {
     pub descriptors: Descriptors<usize>,
     descriptions: Slab<Description>,
     pipes: Slab<pipes::Pipe>,
+    network: Option<Box<network::Network>>,
     /// Counts descriptions and changes to them, so that each has a number of its own.
     serial: u64,
     pub shared: Vec<SharedMapping>,
@@ -65,6 +68,8 @@ enum Object {
     Epoll(poll::Epoll),
     /// The call with this number.
     Call(usize),
+    /// The internet socket with this id.
+    Socket(usize),
 }
 
 impl Description {
@@ -81,6 +86,7 @@ impl Files {
             descriptors,
             descriptions,
             pipes,
+            network: None,
             serial: 0,
             shared: Vec::new(),
             has_procfs: false,
@@ -171,6 +177,7 @@ impl Kernel {
             Some(Object::Stream(stream)) => self.files.close_stream(stream),
             Some(Object::Timer(timer)) => _ = self.delete_timer(timer),
             Some(Object::Call(number)) => _ = self.waits.calls.close(number),
+            Some(Object::Socket(id)) => self.close_socket(id),
             _ => {}
         }
         self.tasks.note_change();

@@ -16,10 +16,10 @@ pub const CAPACITY: usize = 64 << 10;
 /// A write of up to this size is never split.
 const ATOMIC: usize = 4096;
 
-const MSG_PEEK: usize = 2;
-const MSG_DONTWAIT: usize = 0x40;
+pub const MSG_PEEK: usize = 2;
+pub const MSG_DONTWAIT: usize = 0x40;
 const MSG_WAITALL: usize = 0x100;
-const MSG_NOSIGNAL: usize = 0x4000;
+pub const MSG_NOSIGNAL: usize = 0x4000;
 
 pub struct Pipe {
     bytes: VecDeque<u8>,

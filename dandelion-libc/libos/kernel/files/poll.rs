@@ -90,6 +90,11 @@ impl Kernel {
                 (flag(self.is_pending(mask), IN), self.vfs.host.last_elapsed())
             }
             &Object::Call(number) => (flag(self.waits.calls.reply(number).is_some(), IN), 0),
+            &Object::Socket(id) => self.files.network.as_ref().map_or((0, 0), |network| {
+                let it = network.readiness(id);
+                let events = flag(it.can_read, IN) | flag(it.can_write, OUT);
+                (events | flag(it.has_ended, READ_HANG_UP), it.generation)
+            }),
             Object::Epoll(epoll) => {
                 let ready = epoll
                     .interests

@@ -8,6 +8,7 @@ use core::fmt::Write;
 
 use dandelion_abi::PAGE;
 use dandelion_abi::layout::{EXECUTE, READ, WRITE};
+use dandelion_abi::program::MAY_WAIT;
 use dandelion_vfs::flags::S_IFREG;
 use dandelion_vfs::{NodeId, Provided};
 
@@ -18,7 +19,7 @@ use crate::platform::{self, manifest};
 use crate::{heap, user};
 
 /// A layer of the function's may have its own.
-const FIXED: [(&str, &str); 19] = [
+const FIXED: [(&str, &str); 20] = [
     (
         "/etc/passwd",
         "root:x:0:0:root:/root:/usr/sbin/nologin\nfunction:x:1000:1000::/tmp:/usr/sbin/nologin\n",
@@ -28,8 +29,9 @@ const FIXED: [(&str, &str); 19] = [
     ("/etc/hostname", "dandelion\n"),
     (
         "/etc/nsswitch.conf",
-        "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n",
+        "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n",
     ),
+    ("/etc/resolv.conf", "nameserver 127.0.0.53\n"),
     ("/proc/loadavg", "0.00 0.00 0.00 1/1 2\n"),
     ("/proc/uptime", "1.00 0.00\n"),
     (
@@ -73,6 +75,15 @@ const GENERATED: [(&str, Generator); 11] = [
     ("/proc/version", |_| format!("Linux version {RELEASE} ({HOST_NAME})\n").into()),
 ];
 
+/// Where the libraries of each distribution look for trusted roots. A function with `calls` finds its own there.
+const ROOTS: [&str; 5] = [
+    "/etc/pki/tls/cert.pem",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/usr/lib/ssl/cert.pem",
+];
+
 fn used() -> usize {
     manifest().room - heap::spare()
 }
@@ -110,8 +121,9 @@ impl Kernel {
         let links = links.map(|(path, target)| (path, Provided::Link(target.as_bytes())));
         let fixed = FIXED.map(|(path, text)| (path, Provided::File(text.as_bytes())));
         let generated = (0..)
-            .zip(GENERATED)
-            .map(|(tag, (path, _))| (path, Provided::Special { tag, mode: S_IFREG | 0o444 }));
+            .zip(GENERATED.map(|(path, _)| path).into_iter().chain(ROOTS))
+            .take(if platform::has_flag(MAY_WAIT) { usize::MAX } else { GENERATED.len() })
+            .map(|(tag, path)| (path, Provided::Special { tag, mode: S_IFREG | 0o444 }));
         for (path, what) in folders.into_iter().chain(links).chain(fixed).chain(generated) {
             let _ = self.vfs.provide(path.as_bytes(), what);
         }
@@ -165,6 +177,7 @@ impl Kernel {
                     description.serial
                 )
                 .into(),
+                Object::Socket(_) => format!("socket:[{}]", description.serial).into(),
                 _ => b"anon_inode:[event]".into(),
             };
             self.set_link(format!("/proc/self/fd/{number}").as_bytes(), &target);
@@ -172,7 +185,7 @@ impl Kernel {
     }
 
     pub(super) fn generate(&mut self, tag: u32) -> Vec<u8> {
-        GENERATED[tag as usize].1(self)
+        GENERATED.get(tag as usize).map_or(Self::trusted_roots as Generator, |it| it.1)(self)
     }
 
     fn name(&mut self) -> String {

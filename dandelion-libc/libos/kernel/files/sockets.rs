@@ -1,8 +1,9 @@
-//! Pairs of Unix sockets. A function can have no other socket.
+//! Pairs of Unix sockets. Only a function with `calls` has [others](super::network).
 
-use dandelion_abi::program::ASKED_SOCKET;
+use dandelion_abi::program::{ASKED_SOCKET, MAY_WAIT};
 use dandelion_vfs::flags::{O_CLOEXEC, O_NONBLOCK, O_RDWR};
 
+use super::network::{INET, INET6};
 use super::pipes::{Pipe, Stream};
 use super::{Buffers, Object, creation_flags};
 use crate::errno::{
@@ -12,10 +13,10 @@ use crate::kernel::Kernel;
 use crate::{platform, user};
 
 const UNIX: u32 = 1;
-const STREAM: u32 = 1;
-const TYPE: usize = 0xF;
+pub const STREAM: u32 = 1;
+pub const TYPE: usize = 0xF;
 const CAPACITY: usize = 208 << 10;
-const MSG_OOB: usize = 1;
+pub const MSG_OOB: usize = 1;
 const MSG_TRUNC: usize = 0x20;
 
 const SOCKET_LEVEL: u32 = 1;
@@ -23,15 +24,19 @@ const SEND_BUFFER: u32 = 7;
 const RECEIVE_BUFFER: u32 = 8;
 
 /// Writes `value` to a buffer whose size is at `len`, and the value's own size there.
-fn put_sized(address: usize, len: usize, value: &[u8]) -> Result {
+pub fn put_sized(address: usize, len: usize, value: &[u8]) -> Result {
     user::put(address, &value[..value.len().min(user::read::<u32>(len)? as usize)])?;
     user::write(len, value.len() as u32)
 }
 
 impl Kernel {
-    pub fn socket(&mut self, family: usize, kind: usize) -> Result {
+    pub fn socket(&mut self, family: usize, kind: usize, protocol: usize) -> Result {
+        let (family, has_calls) = (family as u32, platform::has_flag(MAY_WAIT));
+        if has_calls && [INET, INET6].map(u32::from).contains(&family) {
+            return self.open_socket(family == INET6.into(), kind, protocol);
+        }
         // glibc looks for a name service cache in this way before it reads `/etc/passwd`.
-        if (family as u32, kind as u32) != (UNIX, STREAM | O_CLOEXEC | O_NONBLOCK) {
+        if !has_calls && (family, kind as u32) != (UNIX, STREAM | O_CLOEXEC | O_NONBLOCK) {
             platform::note_asked(ASKED_SOCKET);
         }
         Err(EAFNOSUPPORT)

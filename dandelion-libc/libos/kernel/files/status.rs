@@ -7,6 +7,7 @@ use dandelion_vfs::{SetTime, Stat};
 
 use super::Object;
 use super::paths::{EMPTY_PATH, Found, NO_FOLLOW};
+use super::pipes::Stream;
 use crate::errno::{EBADF, EINVAL, EPERM, Result, require};
 use crate::kernel::Kernel;
 use crate::kernel::process::USER_ID;
@@ -34,7 +35,7 @@ impl Kernel {
             Found::Descriptor(descriptor) => {
                 let description = self.files.get(descriptor)?;
                 let (number, mode) = match &description.object {
-                    Object::Stream(stream) if stream.socket_type.is_some() => {
+                    Object::Socket(_) | Object::Stream(Stream { socket_type: Some(_), .. }) => {
                         (description.serial, S_IFSOCK | 0o777)
                     }
                     Object::Stream(stream) => (

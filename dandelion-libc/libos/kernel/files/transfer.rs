@@ -111,7 +111,10 @@ impl Kernel {
             }
             _ if position.is_some() => Err(ESPIPE),
             Object::Stream(_) => self.receive(id, buffers, 0).map(|(len, _)| len),
-            _ => self.read_event(id, buffers),
+            _ => match self.socket_handle(descriptor) {
+                Some(socket) => self.receive_from(socket, buffers, 0, [0; 2]),
+                None => self.read_event(id, buffers),
+            },
         }
     }
 
@@ -147,7 +150,10 @@ impl Kernel {
             Object::Generated(..) => Err(EBADF),
             _ if position.is_some() => Err(ESPIPE),
             Object::Stream(_) => self.send_on(id, buffers, 0),
-            _ => self.write_event(id, buffers),
+            _ => match self.socket_handle(descriptor) {
+                Some(socket) => self.send_to(socket, buffers, 0, [0; 2]),
+                None => self.write_event(id, buffers),
+            },
         }
     }
 

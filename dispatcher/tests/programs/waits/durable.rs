@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use dandelion_dispatcher::{Code, RunState};
+use dandelion_dispatcher::Code;
 use dandelion_service::DispatcherExt;
 use dandelion_test_support::rounds;
 use parking_lot::Mutex;
@@ -27,10 +27,14 @@ fn seeded_programs_give_the_same_result_resumed_killed_and_replayed() {
                 let killed = stage.result(id).await.unwrap();
                 assert!(kills > 3 && killed.split(' ').next() == plain.split(' ').next(), "{line}");
 
-                let (durable, begun) = (stage.rig.dispatcher.durable(), stage.world.begun.load(SeqCst));
+                let (durable, begun) =
+                    (stage.rig.dispatcher.durable(), stage.world.begun.load(SeqCst));
                 let recording = durable.recording(id).await.unwrap().data().clone();
                 let replay = durable.replay(recording, &drop).await.unwrap();
-                assert_eq!((printed(&replay.result.unwrap()), stage.world.begun.load(SeqCst)), (killed, begun));
+                assert_eq!(
+                    (printed(&replay.result.unwrap()), stage.world.begun.load(SeqCst)),
+                    (killed, begun)
+                );
             });
         }
     }
@@ -63,7 +67,7 @@ fn a_long_sleep_suspends_the_run_and_a_restart_does_not_move_it() {
         assert!(seen.split(' ').all(|it| (6000..9900).contains(&it.parse().unwrap())), "{seen}");
         assert_eq!(stage.world.served.lock().len(), 2);
         assert_eq!(stage.world.begun.load(SeqCst), 3);
-        assert_ne!(stage.rig.dispatcher.run(id_of_year).await.unwrap().state, RunState::Failed);
+        assert!(stage.rig.dispatcher.run(id_of_year).await.unwrap().ended.is_none());
         assert_eq!(stage.rig.dispatcher.executor().runs.used(), 0);
     });
 }
@@ -89,8 +93,12 @@ fn code_that_goes_another_way_is_stopped() {
             finish(async {
                 let id = stage.start(&format!("diverge {callee}")).await;
                 stage.work_until(id, |_| stage.world.hanging.load(SeqCst) > 0).await;
-                let (begun, error) = (stage.world.begun.load(SeqCst), stage.result(id).await.unwrap_err());
-                assert!(error.code() == Code::Conflict && error.detail().contains("with other inputs"), "{error}");
+                let (begun, error) =
+                    (stage.world.begun.load(SeqCst), stage.result(id).await.unwrap_err());
+                assert!(
+                    error.code() == Code::Conflict && error.detail().contains("with other inputs"),
+                    "{error}"
+                );
                 assert_eq!(stage.world.begun.load(SeqCst), begun);
             });
         }

@@ -31,8 +31,14 @@ fn a_failure_is_a_reply() {
         for (line, expected) in [
             ("call fail x", "io_failed: `fail` failed: refusal 0"),
             ("call pure nonsense", "function_exit: `pure` exited with code 2"),
-            ("call system_LogTail x", "invalid_request: `f` may not call `system_LogTail`; add that to its `calls`"),
-            ("call large 70000000", "too_large: the reply takes 70000028B, and the function has 64MiB; ask for less, or raise its `memory`"),
+            (
+                "call system_LogTail x",
+                "invalid_request: `f` may not call `system_LogTail`; add that to its `calls`",
+            ),
+            (
+                "call large 70000000",
+                "too_large: the reply takes 70000028B, and the function has 64MiB; ask for less, or raise its `memory`",
+            ),
             ("forge nonsense", "invalid_request: the request is not a message"),
         ] {
             assert_eq!(stage.text(line), expected);
@@ -54,7 +60,10 @@ fn a_sleep_really_waits_and_is_not_running_time() {
         let begun = Instant::now();
         let seen = stage.text("sleep echo 1000");
         let real = begun.elapsed().as_millis();
-        assert!(seen.split(' ').all(|it| (1000..=real + 1).contains(&it.parse().unwrap())), "{seen} of {real}");
+        assert!(
+            seen.split(' ').all(|it| (1000..=real + 1).contains(&it.parse().unwrap())),
+            "{seen} of {real}"
+        );
         let error = stage.rig.error("f", "sleep echo 7200000", Code::InvalidRequest);
         assert!(error.detail().contains("--async"), "{error}");
         stage.rig.error("f", "spin echo 1000000", Code::Timeout);
@@ -86,7 +95,10 @@ fn a_call_that_has_to_start_over_repeats_no_request() {
 #[test]
 fn an_or_else_drops_a_waiting_function_with_its_requests() {
     for stage in stages() {
-        stage.compose("both", "a = f(x)\nb = f(\"sleep fail 30\")\nc = fail(b)\ny = echo(a) after c");
+        stage.compose(
+            "both",
+            "a = f(x)\nb = f(\"sleep fail 30\")\nc = fail(b)\ny = echo(a) after c",
+        );
         stage.compose("main", "y = both(x) or else \"caught\"");
         assert_eq!(stage.rig.text("main", "call hang x"), "caught");
         assert_eq!(stage.world.hanging.load(SeqCst), 0);

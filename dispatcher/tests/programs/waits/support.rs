@@ -16,8 +16,15 @@ const INCLUDE: &str = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/../dandelion-l
 
 static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
     shared_setup(|| {
-        let native = build_for_all("cc -static-pie", "waits.c", &format!("-O1 -Wall -Wextra -Werror {INCLUDE}"));
-        native.into_iter().chain(build_wasm(include_str!("../sources/waits.c"), &[INCLUDE])).collect()
+        let native = build_for_all(
+            "cc -static-pie",
+            "waits.c",
+            &format!("-O1 -Wall -Wextra -Werror {INCLUDE}"),
+        );
+        native
+            .into_iter()
+            .chain(build_wasm(include_str!("../sources/waits.c"), &[INCLUDE]))
+            .collect()
     })
 });
 
@@ -70,7 +77,8 @@ impl IoFunction for Service {
                 "fail" => return Err(IoError::Permanent(format!("refusal {serial}"))),
                 "serve" => {
                     let key = idempotency_key.unwrap_or(serial.to_string());
-                    let (first, answer) = world.served.lock().entry(key).or_insert((input.clone(), serial)).clone();
+                    let (first, answer) =
+                        world.served.lock().entry(key).or_insert((input.clone(), serial)).clone();
                     assert_eq!(first, input, "one key for two requests");
                     tokio::time::sleep(Duration::from_micros(fastrand::u64(..4000))).await;
                     Item::new(format!("answer {answer}")).into()
@@ -98,7 +106,8 @@ pub struct Stage {
 /// One for each backend, and for the first also without a snapshot.
 pub fn stages() -> impl Iterator<Item = Stage> {
     let wasm = wasm_tool().map(|_| ("wasm", false));
-    let all = BACKENDS.iter().map(|&backend| (backend, true)).chain([(BACKENDS[0], false)]).chain(wasm);
+    let all =
+        BACKENDS.iter().map(|&backend| (backend, true)).chain([(BACKENDS[0], false)]).chain(wasm);
     all.map(|(backend, snapshot)| Stage::new(backend, snapshot, |builder| builder))
 }
 
@@ -110,16 +119,33 @@ impl Stage {
     pub fn new(backend: &'static str, snapshot: bool, set: impl Fn(Builder) -> Builder) -> Self {
         let world = Arc::<World>::default();
         let services = || IO.map(|name| Arc::new(Service(name, world.clone())) as _);
-        let stage = Self { rig: Rig::new(backend, snapshot, |it| set(it.io_functions(services()))), world: world.clone() };
+        let stage = Self {
+            rig: Rig::new(backend, snapshot, |it| set(it.io_functions(services()))),
+            world: world.clone(),
+        };
         stage.compose("twice", "y = serve(serve(x))");
         stage.put("pure", &[], |_| {}).unwrap();
-        let others = ["twice", "pure", "f", "system_Sleep", "system_JSONIncrement", "system_Store", "system_Load"];
+        let others = [
+            "twice",
+            "pure",
+            "f",
+            "system_Sleep",
+            "system_JSONIncrement",
+            "system_Store",
+            "system_Load",
+        ];
         stage.put("f", &[&IO[..], &others].concat(), |_| {}).unwrap();
         stage
     }
 
-    pub fn put(&self, name: &str, calls: &[&str], change: impl FnOnce(&mut FunctionConfig)) -> Result<(), Error> {
-        let (program, mut config) = (self.rig.holding(&PROGRAMS).next().unwrap(), self.rig.config(&[]));
+    pub fn put(
+        &self,
+        name: &str,
+        calls: &[&str],
+        change: impl FnOnce(&mut FunctionConfig),
+    ) -> Result<(), Error> {
+        let (program, mut config) =
+            (self.rig.holding(&PROGRAMS).next().unwrap(), self.rig.config(&[]));
         config.calls = calls.iter().map(ToString::to_string).collect();
         change(&mut config);
         self.rig.dispatcher.put_function(name, program.binary.clone(), config).map(drop)

@@ -67,7 +67,9 @@ call twice hello
     let ended = scratch.write("tests.toml", cases).run("test");
     assert_has(&String::from_utf8_lossy(&ended.stdout), &["1 passed"]);
     // The function goes on from the failure, but the case does not pass.
-    let ended = scratch.write("tests.toml", "[[case]]\ninputs.stdin = 'call system_HTTP http://a.test/'").run("test");
+    let ended = scratch
+        .write("tests.toml", "[[case]]\ninputs.stdin = 'call system_HTTP http://a.test/'")
+        .run("test");
     assert_has(&String::from_utf8_lossy(&ended.stdout), &["no mock answers", "1 failed"]);
     assert_eq!(scratch.write("in", "call twice run").run("run . stdin=@in").text(), "run;");
 }
@@ -84,7 +86,10 @@ fn a_function_that_gives_up_on_a_signal_leaves_it_to_its_next_wait() {
     scratch.ask(&worker, "deploy .").success();
     assert_has(&scratch.ask(&worker, "list").text(), &["calls", "twice,system_HTTP"]);
     let run = scratch.ask(&worker, "invoke script --async stdin=@in").text();
-    let is_awaiting = |name| scratch.ask(&worker, &format!("runs show {run}")).json()["awaiting"] == serde_json::json!([name]);
+    let is_awaiting = |name| {
+        scratch.ask(&worker, &format!("runs show {run}")).json()["awaiting"]
+            == serde_json::json!([name])
+    };
     wait_until("it waits", || is_awaiting("begin"));
     scratch.ask(&worker, &format!("runs signal {run} go 1")).success();
     scratch.ask(&worker, &format!("runs signal {run} begin 0")).success();
