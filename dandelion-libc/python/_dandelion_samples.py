@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import _dandelion
+
 TABLE = b"day,name,count,price\n2001-02-03,a,1,0.5\n2001-03-04,b,2,\n2001-03-05,a,3,2.5\n"
 
 
@@ -77,6 +79,10 @@ SAMPLES: list[tuple[str, Callable[[Any], object], int]] = [
 
 
 def run_samples(is_imported: Callable[[str], bool]) -> None:
+    if _dandelion.has_calls():
+        from _dandelion_calls import CLIENTS
+
+        SAMPLES.extend(CLIENTS)
     logging = sys.modules.get("logging")
     level = logging and logging.root.manager.disable
     if logging:

@@ -21,6 +21,7 @@ DEFERRED: dict[str, dict[str, str]] = {
     "datetime": {"strptime": "_strptime"},
     "time": {"strptime": "_strptime"},
     "email": {"": "email.parser email.generator email.policy"},
+    "socket": {"": "encodings.idna"},
     "zipfile": {"": "encodings.cp437"},
     "numpy": {
         "": "numpy.char numpy.fft numpy.ma numpy.polynomial numpy.random numpy.rec numpy.strings",
@@ -67,7 +68,7 @@ def warm_up(script: CodeType) -> None:
         shorten_json()
     for _ in range(RUNS):
         json.loads(json.dumps({"text": "a", "numbers": [1, 2.5]}).encode())
-    if any(map(is_library, ("asyncio", "mimetypes", "numpy", "PIL.Image", "_strptime"))):
+    if any(map(is_library, ("asyncio", "mimetypes", "numpy", "PIL.Image", "ssl", "_strptime"))):
         from _dandelion_samples import run_samples
 
         run_samples(is_library)

@@ -7,7 +7,7 @@
 
 enum { CLOCK_MONOTONIC = 1, F_GETFL = 3, O_WRONLY = 1, O_RDWR = 2, SEEK_CUR = 1, MAP_PRIVATE = 2, MAP_ANONYMOUS = 0x20, PT_LOAD = 1 };
 
-enum { EPERM = 1, EINTR = 4, EFBIG = 27 };
+enum { EPERM = 1, EINTR = 4, EFBIG = 27, FIRST_SOCKET_ERROR = 88 };
 
 #define RTLD_NEXT ((void *)-1)
 

@@ -148,3 +148,12 @@ PyObject *finish_request(PyObject *module, PyObject *number) {
     PyMem_Free(reply);
     return outputs;
 }
+
+/* Python makes the text of an `OSError` with this. For a socket, the library OS knows more than the number. */
+EXPORTED char *strerror(int number) {
+    static char reason[1024], *(*next)(int);
+    long size = number >= FIRST_SOCKET_ERROR ? dandelion_syscall(DANDELION_SYS_REASON, number, (long)reason, sizeof reason - 1) : 0;
+    if (size > 0) return reason[size] = '\0', reason;
+    if (next == NULL) next = dlsym(RTLD_NEXT, "strerror");
+    return next(number);
+}

@@ -140,7 +140,7 @@ fn calls_is_checked_at_registration() {
     let error = stage.rig.dispatcher.delete_function("pure").unwrap_err();
     assert!(error.detail().contains("while it is called by `f`"), "{error}");
 
-    stage.compose("change", "y = system_Transact(\"key\", \"f\", x)");
+    stage.compose("change", "y = system_Transact(\"f\", \"key\", x)");
     let error = finish(stage.rig.start("change", Item::new("x").into())).unwrap_err();
     assert!(error.detail().contains("`echo`"), "{error}");
 }

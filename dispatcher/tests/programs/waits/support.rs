@@ -1,4 +1,4 @@
-//! `waits.c` as the function `f`, and I/O functions for it to call.
+//! `calls.c` as the function `f`, and I/O functions for it to call.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -18,12 +18,12 @@ static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
     shared_setup(|| {
         let native = build_for_all(
             "cc -static-pie",
-            "waits.c",
+            "calls.c",
             &format!("-O1 -Wall -Wextra -Werror {INCLUDE}"),
         );
         native
             .into_iter()
-            .chain(build_wasm(include_str!("../sources/waits.c"), &[INCLUDE]))
+            .chain(build_wasm(include_str!("../sources/calls.c"), &[INCLUDE]))
             .collect()
     })
 });
