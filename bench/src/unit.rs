@@ -18,6 +18,7 @@ impl Unit {
             Self::Seconds if value < 1.0 => format!("{} ms", digits(value * 1e3)),
             Self::Seconds => format!("{} s", digits(value)),
             Self::PerSecond => format!("{value:.0}/s"),
+            Self::Bytes if value < f64::from(1 << 20) => format!("{} KiB", digits(value / 1024.0)),
             Self::Bytes => format!("{} MiB", digits(value / f64::from(1 << 20))),
             Self::BytesPerSecond => format!("{} GiB/s", digits(value / f64::from(1 << 30))),
         }

@@ -1,5 +1,6 @@
 """Prepares, before the snapshot, a function that has `calls`. No other imports this."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -12,13 +13,18 @@ ROOTS = "/etc/ssl/certs/ca-certificates.crt"
 # The library OS answers requests to this host by itself.
 REHEARSAL = "rehearsal.dandelion.invalid"
 
+SO_ERROR = 4
+
 
 def install() -> None:
     for name in dandelion.__all__:
         if name != "testing":
             getattr(dandelion, name)
     with suppress(ImportError):
-        trust_context(__import__("ssl"))
+        ssl = __import__("ssl")
+        trust_context(ssl)
+        for name in ("do_handshake", "read", "send"):
+            keep_errors(ssl, name)
 
 
 def trust_context(ssl: Any) -> None:
@@ -35,6 +41,27 @@ def trust_context(ssl: Any) -> None:
 
     ssl.SSLContext.load_verify_locations = ssl.SSLContext.set_default_verify_paths = load_roots
     ssl.SSLContext.load_cert_chain = refuse
+
+
+def keep_errors(ssl: Any, name: str) -> None:
+    """With OpenSSL 3, some releases of Python take a socket's error for the end of the stream."""
+    method = getattr(ssl.SSLSocket, name)
+
+    def check(stream: Any) -> None:
+        if stream.fileno() >= 0 and (number := stream.getsockopt(ssl.SOL_SOCKET, SO_ERROR)):
+            raise OSError(number, os.strerror(number)) from None
+
+    def checked(stream: Any, *arguments: object, **keywords: object) -> object:
+        try:
+            result = method(stream, *arguments, **keywords)
+        except ssl.SSLEOFError:
+            check(stream)
+            raise
+        if not result:
+            check(stream)
+        return result
+
+    setattr(ssl.SSLSocket, name, checked)
 
 
 def urls() -> list[str]:

@@ -12,7 +12,9 @@ mod reference;
 mod rewrites;
 mod sharing;
 mod software;
+mod stage;
 mod state;
+mod waits;
 mod wasm;
 
 use std::cell::OnceCell;
@@ -30,7 +32,7 @@ const SPAWN: &str = "`vfork`+`exec`+`wait`";
 
 type Suite = fn(&mut Bench) -> Result<()>;
 
-pub const SUITES: [(&str, Suite); 28] = [
+pub const SUITES: [(&str, Suite); 30] = [
     ("chain", calls::chain),
     ("for-each", calls::for_each),
     ("first-call", calls::first_call),
@@ -45,6 +47,8 @@ pub const SUITES: [(&str, Suite); 28] = [
     ("heavy", programs::heavy),
     ("tools", software::tools),
     ("packages", software::packages),
+    ("waits", waits::all),
+    ("clients", waits::clients),
     ("wasm", wasm::per_call),
     ("cheri", cheri::all),
     ("reference", reference::matmul),

@@ -34,7 +34,12 @@ pub(super) fn file_with(bytes: &[u8]) -> Result<NamedTempFile> {
 
 impl Bench {
     /// Invokes `target` on one item for each input, and checks its one output. Gives its backend.
-    fn expect(&self, target: &Target, inputs: &[Bytes], expected: &[u8]) -> Result<&'static str> {
+    pub(super) fn expect(
+        &self,
+        target: &Target,
+        inputs: &[Bytes],
+        expected: &[u8],
+    ) -> Result<&'static str> {
         let inputs = target
             .inputs()
             .iter()

@@ -1,71 +1,22 @@
 //! Software that we did not write, deployed with the command line and called over HTTP, one request at a time.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use tempfile::{NamedTempFile, TempDir};
+use anyhow::{Context, Result};
 
 use super::programs::{file_with, lines, process};
-use super::{Bench, builds, folder_on_disk};
-use crate::load::{Arrivals, Exchange};
+use super::stage::{Baseline, Stage, install};
+use super::{Bench, builds};
+use crate::load::Exchange;
 use crate::measure::{ROUND, medians, seconds, seconds_each};
 use crate::report::Goal;
-use crate::servers::Server;
 use crate::unit::Unit;
 use crate::usage;
 
 const PACKAGES: [&str; 2] = ["pandas==3.1.2", "duckdb==2.0.1"];
-
-/// A worker, and the folder of the app that is deployed to it.
-struct Stage {
-    worker: Server,
-    binary: PathBuf,
-    app: TempDir,
-}
-
-impl Stage {
-    fn new(bench: &Bench) -> Result<Self> {
-        let worker = bench.empty_worker(&["--code-budget", "4GiB"])?;
-        Ok(Self { worker, binary: bench.binary()?.clone(), app: folder_on_disk()? })
-    }
-
-    /// Deploys an app with one function, `name`, that has these `settings`.
-    fn deploy(&self, name: &str, settings: &str) -> Result<()> {
-        let manifest =
-            format!("name = \"{name}\"\n[functions.{name}]\ntimeout = \"60s\"\n{settings}");
-        fs::write(self.app.path().join("dandelion.toml"), manifest)?;
-        let mut deploy = Command::new(&self.binary);
-        deploy
-            .arg("deploy")
-            .arg(self.app.path())
-            .env("DANDELION_SERVER", format!("http://{}", self.worker.address));
-        let output = deploy.output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim_end());
-        Ok(())
-    }
-
-    fn deploy_source(&self, name: &str, file: &str) -> Result<()> {
-        fs::copy(builds::source(file), self.app.path().join(file))?;
-        self.deploy(name, &format!("source = \"{file}\""))
-    }
-
-    /// Makes the first calls of `name`. The result measures the seconds of one, and checks each reply.
-    fn timer(
-        &self,
-        name: &str,
-        input: &[u8],
-        reply: &[u8],
-    ) -> Result<impl FnMut() -> Result<f64> + use<>> {
-        let exchange = Exchange::post(&format!("/v1/invoke/{name}"), input, reply);
-        let mut client = self.worker.client(1)?;
-        let mut time = move || Ok(1.0 / client.run(Arrivals::Closed(ROUND), |_| &exchange)?.rate());
-        (0..3).try_for_each(|_| time().map(drop)).map(|()| time)
-    }
-}
 
 /// Times `name` beside `command`, which must give the same output for `input`.
 fn against_process(
@@ -85,7 +36,7 @@ fn against_process(
 }
 
 pub fn tools(bench: &mut Bench) -> Result<()> {
-    let stage = Stage::new(bench)?;
+    let stage = Stage::new(bench, &[])?;
     let ffmpeg = ["-loglevel", "error", "-threads", "1", "-i", "-", "-f", "mp3", "-"];
     for (work, name, arguments, input, goal) in [
         (
@@ -181,63 +132,13 @@ fn sound(seconds: u32) -> Vec<u8> {
     .concat()
 }
 
-/// A Python process that has imported a handler, as `baseline.py` describes.
-struct Baseline {
-    child: Child,
-    replies: BufReader<ChildStdout>,
-    reply: String,
-    _request: NamedTempFile,
-}
-
-impl Baseline {
-    fn start(python: &Path, packages: &Path, module: &str, request: &[u8]) -> Result<Self> {
-        let (file, mut command) = (file_with(request)?, Command::new(python));
-        command.arg("-B").arg(builds::source("baseline.py")).arg(module).arg(file.path());
-        command.env("PYTHONPATH", packages).env("OPENBLAS_NUM_THREADS", "1");
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let (mut replies, mut reply) =
-            (BufReader::new(child.stdout.take().context("no pipe")?), String::new());
-        ensure!(replies.read_line(&mut reply)? > 0, "the baseline of `{module}` failed");
-        Ok(Self { child, replies, reply, _request: file })
-    }
-
-    fn ask(&mut self, order: &str) -> Result<()> {
-        let mut reply = String::new();
-        self.child.stdin.as_ref().context("no pipe")?.write_all(format!("{order}\n").as_bytes())?;
-        self.replies.read_line(&mut reply)?;
-        ensure!(reply == self.reply, "a baseline gave a wrong result: {reply}");
-        Ok(())
-    }
-}
-
-impl Drop for Baseline {
-    fn drop(&mut self) {
-        drop(self.child.stdin.take());
-        let _ = self.child.wait();
-    }
-}
-
-/// The Python that apps get, and a folder with the packages for it.
-fn install() -> Result<(PathBuf, PathBuf)> {
-    let python = dandelion_libc::python::executable().context("there is no Python")?;
-    let folder = builds::folder("packages")?;
-    if !folder.join("duckdb").exists() {
-        let mut pip = Command::new(&python);
-        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--target"])
-            .arg(&folder)
-            .args(PACKAGES);
-        ensure!(pip.status()?.success(), "pip cannot install {PACKAGES:?}");
-    }
-    Ok((python, folder))
-}
-
 pub fn packages(bench: &mut Bench) -> Result<()> {
     let Some((python, packages)) =
-        bench.report.unless_missing("NumPy, pandas and DuckDB", install())
+        bench.report.unless_missing("NumPy, pandas and DuckDB", install(&PACKAGES))
     else {
         return Ok(());
     };
-    let (stage, mut random) = (Stage::new(bench)?, fastrand::Rng::with_seed(5));
+    let (stage, mut random) = (Stage::new(bench, &[])?, fastrand::Rng::with_seed(5));
     fs::write(stage.app.path().join("requirements.txt"), PACKAGES.join("\n"))?;
     let features: String = (0..100).map(|_| format!("{:.3} ", random.f64())).collect();
     let row = |_| {

@@ -9,6 +9,7 @@ mod builds;
 mod bundling;
 mod callees;
 mod cases;
+mod clients;
 mod cluster;
 mod collection;
 mod console;

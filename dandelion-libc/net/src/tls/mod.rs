@@ -18,8 +18,8 @@ use record::{ALERT, APPLICATION_DATA, Keys};
 
 pub const ONLY_HTTP_1: &str =
     "the client insists on a protocol other than HTTP/1.1, as gRPC does; let it use HTTP/1.1";
-const TOO_NARROW: &str = "the client must allow TLS 1.3 with ChaCha20-Poly1305, ECDSA P-256, and a key share for X25519 or \
-                          P-256; give it its default TLS settings";
+const TOO_NARROW: &str = "the client must allow TLS 1.3 with ChaCha20-Poly1305, ECDSA P-256, and X25519 or P-256; \
+                          give it its default TLS settings";
 const DISTRUSTED: &str = "the client rejects the certificate of the function's own connections; have it trust the system's \
                           roots, in /etc/ssl/certs/ca-certificates.crt, and pin none";
 const DAMAGED: &str = "the client's TLS is damaged, or asks for more than one handshake";
@@ -30,6 +30,7 @@ const ECDSA_P256: [u8; 2] = [4, 3];
 const X25519: [u8; 2] = [0, 29];
 const P256: [u8; 2] = [0, 23];
 
+const SUPPORTED_GROUPS: u8 = 10;
 const SIGNATURE_ALGORITHMS: u8 = 13;
 const ALPN: u8 = 16;
 const SUPPORTED_VERSIONS: u8 = 43;
@@ -41,6 +42,8 @@ pub struct Session {
     /// The start of a record, and of the `ClientHello`.
     partial: Vec<u8>,
     hello: Vec<u8>,
+    /// What stands for a first `ClientHello` and its `HelloRetryRequest`.
+    transcript: Vec<u8>,
     reading: Option<Keys>,
     /// What it reads with after the client's `Finished`.
     next_reading: Option<Keys>,
@@ -89,9 +92,8 @@ fn expand<const N: usize>(secret: &Digest, label: &str, context: &[u8]) -> [u8; 
 struct Offer<'a> {
     session: &'a [u8],
     group: [u8; 2],
-    /// The server's key is 1. So its share is the group's generator, and the secret is the client's own share.
-    share: Vec<u8>,
-    secret: &'a [u8],
+    /// The client's key share for that group, if it has sent one.
+    share: Option<&'a [u8]>,
     protocols: Option<&'a [u8]>,
 }
 
@@ -106,11 +108,20 @@ impl<'a> Offer<'a> {
         has(list(SUPPORTED_VERSIONS, 1)?, VERSION)?;
         has(list(SIGNATURE_ALGORITHMS, 2)?, ECDSA_P256)?;
         let shares = list(KEY_SHARE, 2)?;
-        let (group, share, secret) = match find(shares, X25519) {
-            Some(theirs) => (X25519, [&[9][..], &[0; 31]].concat(), theirs),
-            None => (P256, curve::generator(), find(shares, P256)?.get(1..33)?),
-        };
-        Some(Self { session, group, share, secret, protocols: list(ALPN, 2) })
+        let (groups, ours) = (list(SUPPORTED_GROUPS, 2)?, [X25519, P256].into_iter());
+        let with_share = ours.clone().find(|&it| find(shares, it).is_some());
+        let group = with_share.or(ours.clone().find(|&it| has(groups, it).is_some()))?;
+        Some(Self { session, group, share: find(shares, group), protocols: list(ALPN, 2) })
+    }
+
+    /// Writes a `ServerHello` to `output`, and returns it.
+    fn answer(&self, random: &Digest, share: &[u8], output: &mut Vec<u8>) -> Vec<u8> {
+        let share = extension(KEY_SHARE, &[&self.group, share]);
+        let extensions = vector(2, &[&extension(SUPPORTED_VERSIONS, &[&VERSION]), &share]);
+        let session = vector(1, &[self.session]);
+        let hello = message(2, &[&[3, 3], random, &session, &CHACHA20_POLY1305, &[0], &extensions]);
+        output.extend([HANDSHAKE, 3, 3].into_iter().chain(vector(2, &[&hello])));
+        hello
     }
 }
 
@@ -122,6 +133,7 @@ impl Session {
             certificate: authority.issue(name, address),
             partial: Vec::new(),
             hello: Vec::new(),
+            transcript: Vec::new(),
             reading: None,
             next_reading: None,
             writing: None,
@@ -172,17 +184,23 @@ impl Session {
                 extension(ALPN, &[&vector(2, &[&vector(1, &[name])])])
             }
         };
-        let share = extension(KEY_SHARE, &[&offer.group, &vector(2, &[&offer.share])]);
-        let extensions = vector(2, &[&extension(SUPPORTED_VERSIONS, &[&VERSION]), &share]);
-        let (random, session) = (sha256(&client_hello), vector(1, &[offer.session]));
-        let hello =
-            message(2, &[&[3, 3], &random, &session, &CHACHA20_POLY1305, &[0], &extensions]);
-        output.extend([HANDSHAKE, 3, 3].into_iter().chain(vector(2, &[&hello])));
-        let mut transcript = [&client_hello[..], &hello].concat();
+        let Some(theirs) = offer.share else {
+            let retry = offer.answer(&sha256(b"HelloRetryRequest"), &[], output);
+            self.transcript = [message(254, &[&sha256(&client_hello)]), retry].concat();
+            return Ok(());
+        };
+        // The server's key is 1. So its share is the group's generator, and the secret is the client's own share.
+        let (share, secret) = match offer.group {
+            X25519 => ([&[9][..], &[0; 31]].concat(), theirs),
+            _ => (curve::generator(), theirs.get(1..33).ok_or(DAMAGED)?),
+        };
+        let hello = offer.answer(&sha256(&client_hello), &vector(2, &[&share]), output);
+        let mut transcript =
+            [&core::mem::take(&mut self.transcript)[..], &client_hello, &hello].concat();
 
         // The key schedule of section 7.1, with no pre-shared key.
         let next = |secret, input| hmac(&expand(&secret, "derived", &sha256(b"")), input);
-        let handshake = next(hmac(&[0; 32], &[0; 32]), offer.secret);
+        let handshake = next(hmac(&[0; 32], &[0; 32]), secret);
         let traffic = |secret, label, transcript: &[u8]| expand(secret, label, &sha256(transcript));
         let [theirs, own] =
             ["c hs traffic", "s hs traffic"].map(|it| traffic(&handshake, it, &transcript));

@@ -1,6 +1,5 @@
 /* Makes calls and waits, as the line on standard input says. It uses the system calls, and not `dandelion.h`. */
 #define _GNU_SOURCE
-#include <calls.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +11,8 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #endif
+
+#include "../../../../dandelion-libc/common/calls.h"
 
 enum { TEXT = 512 };
 

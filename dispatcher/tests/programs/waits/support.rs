@@ -12,15 +12,11 @@ use parking_lot::Mutex;
 
 use crate::support::{BACKENDS, Program, Rig, build_for_all, build_wasm, wasm_tool};
 
-const INCLUDE: &str = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/../dandelion-libc/common");
+const INCLUDE: &str = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/tests/programs/sources");
 
 static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
     shared_setup(|| {
-        let native = build_for_all(
-            "cc -static-pie",
-            "calls.c",
-            &format!("-O1 -Wall -Wextra -Werror {INCLUDE}"),
-        );
+        let native = build_for_all("cc -static-pie", "calls.c", "-O1 -Wall -Wextra -Werror");
         native
             .into_iter()
             .chain(build_wasm(include_str!("../sources/calls.c"), &[INCLUDE]))

@@ -1,0 +1,5 @@
+import requests  # type: ignore[import-untyped]
+
+
+def handler(url: bytes) -> str:
+    return str(requests.get(url.decode(), timeout=600).status_code)
