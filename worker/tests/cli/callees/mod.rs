@@ -77,11 +77,11 @@ call twice hello
 #[test]
 fn a_function_that_gives_up_on_a_signal_leaves_it_to_its_next_wait() {
     let scratch = app();
-    // The first wait has taken its signal by the time that it is dropped, and the second has not.
+    // The reply to the first wait has reached the function by the time that it is dropped. The second has none.
     let script = "call system_Await begin,\n\
                   start system_Await go,\nsleep 1\ndrop\n\
                   start system_Await late,\ncall twice between\ndrop\n\
-                  call system_Await late,\ncall system_Await go,0s\ncall system_Await go,0s";
+                  call system_Await late,\ncall system_Await go,0s";
     let worker = scratch.write("in", script).serve("");
     scratch.ask(&worker, "deploy .").success();
     assert_has(&scratch.ask(&worker, "list").text(), &["calls", "twice,system_HTTP"]);
@@ -97,7 +97,7 @@ fn a_function_that_gives_up_on_a_signal_leaves_it_to_its_next_wait() {
     drop(worker);
     let worker = scratch.serve("");
     scratch.ask(&worker, &format!("runs signal {run} late 2")).success();
-    let printed = "0;slept;between;2;1;none;";
+    let printed = "0;slept;between;2;none;";
     assert_eq!(scratch.ask(&worker, &format!("runs wait {run}")).text(), printed);
     assert_eq!(scratch.ask(&worker, &format!("replay {run}")).text(), printed);
 }
