@@ -16,7 +16,10 @@ pub const SDK: &[(&str, &str)] = embed!(
     "src/error.rs",
     "src/item.rs",
     "src/lib.rs",
+    "src/request.rs",
+    "src/services.rs",
     "src/sets.rs",
+    "src/state.rs",
     "src/wasm.rs"
 );
 

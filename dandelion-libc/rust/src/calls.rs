@@ -9,6 +9,11 @@ const NAME: usize = 0xDA01;
 const INPUT: usize = 0xDA02;
 const OUTPUT: usize = 0xDA03;
 const FIX_HASH_KEYS: usize = 0xDA09;
+const CALL: usize = 0xDA0B;
+const REPLY: usize = 0xDA0C;
+const CANCEL: usize = 0xDA0D;
+
+const EINTR: usize = 4;
 
 const OUTPUT_KEYED: usize = 1;
 const OUTPUT_LASTS: usize = 2;
@@ -34,7 +39,17 @@ struct RawItem {
 /// # Safety
 ///
 /// Arguments that the call takes for addresses must point to what it expects.
-unsafe fn call(number: usize, [first, second, third]: [usize; 3]) -> Option<usize> {
+unsafe fn call(number: usize, arguments: [usize; 3]) -> Option<usize> {
+    // SAFETY: By the same contract.
+    unsafe { try_call(number, arguments) }.ok()
+}
+
+/// Gives the result, or an `errno`.
+///
+/// # Safety
+///
+/// As for [`call`].
+unsafe fn try_call(number: usize, [first, second, third]: [usize; 3]) -> Result<usize, usize> {
     let result: isize;
     // SAFETY: A system call changes only these registers, and the memory that the caller vouches for.
     unsafe {
@@ -53,7 +68,7 @@ unsafe fn call(number: usize, [first, second, third]: [usize; 3]) -> Option<usiz
         #[cfg(target_arch = "aarch64")]
         asm!("svc #0", in("x8") number, inlateout("x0") first => result, in("x1") second, in("x2") third);
     }
-    result.try_into().ok()
+    result.try_into().map_err(|_| result.unsigned_abs())
 }
 
 /// # Safety
@@ -108,4 +123,27 @@ pub fn output(set: usize, name: &str, key: Option<u32>, data: &'static [u8]) {
     let flags = OUTPUT_LASTS | key.map_or(0, |_| OUTPUT_KEYED);
     // SAFETY: The item and its name are read during the call, and the data stays as it is for ever.
     unsafe { call(OUTPUT, [set, (&raw const item).expose_provenance(), flags]) };
+}
+
+/// Starts a call, and gives its descriptor or an `errno`.
+pub fn start(request: &[u8]) -> Result<usize, usize> {
+    // SAFETY: The request is read during the call.
+    unsafe { try_call(CALL, [request.as_ptr().expose_provenance(), request.len(), 0]) }
+}
+
+/// Waits for a reply, and gives its size. If it fits, it is copied, and the call is over.
+pub fn reply(descriptor: usize, buffer: &mut [u8]) -> Result<usize, usize> {
+    let arguments = [descriptor, buffer.as_mut_ptr().expose_provenance(), buffer.len()];
+    loop {
+        // SAFETY: It writes only within the buffer.
+        let result = unsafe { try_call(REPLY, arguments) };
+        if result != Err(EINTR) {
+            return result;
+        }
+    }
+}
+
+pub fn cancel(descriptor: usize) {
+    // SAFETY: It takes no address.
+    unsafe { call(CANCEL, [descriptor, 0, 0]) };
 }

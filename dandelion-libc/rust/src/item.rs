@@ -24,7 +24,7 @@ impl Item {
     #[cfg(feature = "serde")]
     pub fn from_serde(value: &(impl serde::Serialize + ?Sized)) -> Result<Self> {
         let json = serde_json::to_vec(value);
-        json.map(Self::from).map_err(|error| Error(format!("cannot write JSON: {error}")))
+        json.map(Self::from).map_err(|error| Error::new(format!("cannot write JSON: {error}")))
     }
 
     /// The same with a name. An unnamed result of a `for each` is named after the loop's item.
@@ -77,7 +77,7 @@ impl Item {
             (Some((set, position)), "") => format!("item {position} of the input `{set}`"),
             (Some((set, _)), name) => format!("item `{name}` of the input `{set}`"),
         };
-        Error(format!("{subject} is not {expected}: {reason}"))
+        Error::new(format!("{subject} is not {expected}: {reason}"))
     }
 }
 
@@ -102,6 +102,12 @@ impl<const N: usize> From<&[u8; N]> for Item {
 impl From<String> for Item {
     fn from(text: String) -> Self {
         text.into_bytes().into()
+    }
+}
+
+impl From<&String> for Item {
+    fn from(text: &String) -> Self {
+        text.as_bytes().into()
     }
 }
 

@@ -16,16 +16,23 @@
 //! ```
 //!
 //! Calls start from a snapshot taken at the first [`input`], so what comes before it is done once.
+//!
+//! A function with the setting `calls` can [`call`] others, and use [`state`], [`objects`] and a [`Queue`].
 
 #[allow(unsafe_code, reason = "system calls, and the memory that they point to")]
 #[cfg_attr(target_family = "wasm", path = "wasm.rs")]
 mod calls;
 mod error;
 mod item;
+mod request;
+mod services;
 mod sets;
+pub mod state;
 
 pub use error::{Error, Result};
 pub use item::Item;
+pub use request::{Input, Inputs, Pending, Reply, call, start};
+pub use services::{Message, Queue, objects, wait_for_signal};
 pub use sets::{Output, Set, input, output};
 
 /// The most inputs that a function can declare.

@@ -86,7 +86,7 @@ impl Set {
                 items.len()
             ),
         };
-        Err(Error(format!("the input `{}` {problem}", self.name)))
+        Err(Error::new(format!("the input `{}` {problem}", self.name)))
     }
 
     /// The [text](Item::text) of its only item.

@@ -20,6 +20,9 @@ unsafe extern "C" {
     safe fn item_sizes(set: usize, index: usize, item: &mut [usize; 5]) -> u32;
     fn item_copy(set: usize, index: usize, name: *mut u8, data: *mut u8) -> u32;
     safe fn item_add(set: usize, item: &[usize; 5], is_keyed: usize) -> u32;
+    fn call_start(request: *const u8, size: usize, number: &mut usize) -> u32;
+    fn call_reply(number: usize, buffer: *mut u8, room: usize, size: &mut usize) -> u32;
+    safe fn call_cancel(number: usize) -> u32;
 }
 
 /// The names of the declared sets, in order.
@@ -67,3 +70,31 @@ pub fn output(set: usize, name: &str, key: Option<u32>, data: &'static [u8]) {
 
 /// A module has no snapshot to keep.
 pub fn fix_hash_keys() {}
+
+/// `value`, or Linux's number for one of WASI's errors.
+fn or_errno(error: u32, value: usize) -> Result<usize, usize> {
+    match error {
+        0 => Ok(value),
+        63 => Err(1),
+        33 => Err(24),
+        _ => Err(9),
+    }
+}
+
+/// Starts a call, and gives its number or an `errno`.
+pub fn start(request: &[u8]) -> Result<usize, usize> {
+    let mut number = 0;
+    // SAFETY: The request is read during the call.
+    or_errno(unsafe { call_start(request.as_ptr(), request.len(), &mut number) }, number)
+}
+
+/// Waits for a reply, and gives its size. If it fits, it is copied, and the call is over.
+pub fn reply(number: usize, buffer: &mut [u8]) -> Result<usize, usize> {
+    let mut size = 0;
+    // SAFETY: It writes only within the buffer.
+    or_errno(unsafe { call_reply(number, buffer.as_mut_ptr(), buffer.len(), &mut size) }, size)
+}
+
+pub fn cancel(number: usize) {
+    call_cancel(number);
+}
