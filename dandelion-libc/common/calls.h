@@ -15,7 +15,7 @@ enum {
     /* (set, const dandelion_item *, flags) adds a copy of the item to an output set. With
      * NULL it adds none, but the set counts as filled, and so does not get what was printed. */
     DANDELION_SYS_OUTPUT,
-    /* () says that a runtime is about to run its script, whose start-up may be shared by all calls. */
+    /* () says that a runtime is about to run its script, whose start-up may be shared by all calls. It gives 1 if it is. */
     DANDELION_SYS_STARTING,
     /* () touches the inputs. */
     DANDELION_SYS_READY,

@@ -29,6 +29,27 @@ IMPORTED int napi_create_string_utf8(napi_env, const char *, size_t size, napi_v
 IMPORTED int napi_create_buffer_copy(napi_env, size_t size, const void *data, void **copy, napi_value *);
 IMPORTED int napi_create_function(napi_env, const char *name, size_t size, napi_callback *, void *data, napi_value *);
 IMPORTED int napi_set_named_property(napi_env, napi_value object, const char *name, napi_value);
+IMPORTED int napi_get_value_int64(napi_env, napi_value, int64_t *);
+IMPORTED int napi_create_buffer(napi_env, size_t size, void **data, napi_value *);
+IMPORTED int napi_create_reference(napi_env, napi_value, uint32_t count, void **reference);
+IMPORTED int napi_get_reference_value(napi_env, void *reference, napi_value *);
+IMPORTED int napi_delete_reference(napi_env, void *reference);
+IMPORTED int napi_open_handle_scope(napi_env, void **scope);
+IMPORTED int napi_close_handle_scope(napi_env, void *scope);
+IMPORTED int napi_make_callback(napi_env, void *context, napi_value self, napi_value function, size_t count, const napi_value *, napi_value *);
+IMPORTED int napi_get_uv_event_loop(napi_env, void **loop);
+
+/* libuv, whose ABI is stable too. */
+IMPORTED size_t uv_handle_size(int type);
+IMPORTED int uv_poll_init(void *loop, void *handle, int descriptor);
+IMPORTED int uv_poll_start(void *handle, int events, void (*)(void *handle, int status, int events));
+IMPORTED void uv_close(void *handle, void (*)(void *handle));
+enum { UV_POLL = 8, UV_READABLE = 1 };
+
+IMPORTED void *malloc(size_t size);
+IMPORTED void free(void *memory);
+IMPORTED int *__errno_location(void);
+enum { ENOMEM = 12 };
 
 /* The library OS rewrites the C library's system calls into jumps. One of our own would cost a signal. */
 IMPORTED long syscall(long number, ...);
@@ -165,9 +186,83 @@ static napi_value output(napi_env env, napi_callback_info call) {
     return NULL;
 }
 
+static long or_errno(long result) { return result < 0 ? -*__errno_location() : result; }
+
 static napi_value system_call(napi_env env, napi_callback_info call) {
     arguments given = arguments_of(env, call);
-    return number(env, syscall(DANDELION_SYS_COUNT + integer(env, given.values[0]), integer(env, given.values[1]), NULL));
+    return number(env, or_errno(syscall(DANDELION_SYS_COUNT + integer(env, given.values[0]), integer(env, given.values[1]), NULL)));
+}
+
+/* A call that the event loop is waiting for. */
+typedef struct {
+    napi_env env;
+    void *callback;
+    long descriptor;
+    _Alignas(16) char handle[];
+} request;
+
+static request *request_of(void *handle) { return (request *)((char *)handle - offsetof(request, handle)); }
+
+static void free_request(void *handle) { free(request_of(handle)); }
+
+/* This comes before the descriptor is closed, since libuv still uses it. */
+static void stop_polling(request *it) {
+    napi_delete_reference(it->env, it->callback);
+    uv_close(it->handle, free_request);
+}
+
+static void on_reply(void *handle, __attribute__((unused)) int status, __attribute__((unused)) int events) {
+    request *it = request_of(handle);
+    void *scope, *data;
+    napi_value callback, reply;
+    napi_open_handle_scope(it->env, &scope);
+    napi_get_reference_value(it->env, it->callback, &callback);
+    stop_polling(it);
+    long size = or_errno(syscall(DANDELION_SYS_REPLY, it->descriptor, NULL, 0L));
+    if (size >= 0 && napi_create_buffer(it->env, (size_t)size, &data, &reply) == 0) {
+        syscall(DANDELION_SYS_REPLY, it->descriptor, data, size);
+    } else {
+        syscall(DANDELION_SYS_CANCEL, it->descriptor);
+        reply = number(it->env, size < 0 ? size : -ENOMEM);
+    }
+    napi_make_callback(it->env, NULL, callback, callback, 1, &reply, NULL);
+    napi_close_handle_scope(it->env, scope);
+}
+
+static napi_value start_request(napi_env env, napi_callback_info call) {
+    arguments given = arguments_of(env, call);
+    void *data = NULL, *loop;
+    size_t size = 0;
+    get_bytes(env, given.values[0], &data, &size);
+    long descriptor = or_errno(syscall(DANDELION_SYS_CALL, data, size));
+    if (descriptor < 0) return number(env, descriptor);
+    napi_get_uv_event_loop(env, &loop);
+    request *it = malloc(sizeof *it + uv_handle_size(UV_POLL));
+    int error = it == NULL ? -ENOMEM : uv_poll_init(loop, it->handle, (int)descriptor);
+    if (error != 0) {
+        free(it);
+        syscall(DANDELION_SYS_CANCEL, descriptor);
+        return number(env, error);
+    }
+    it->env = env, it->descriptor = descriptor;
+    napi_create_reference(env, given.values[1], 1, &it->callback);
+    uv_poll_start(it->handle, UV_READABLE, on_reply);
+    return number(env, (long)it);
+}
+
+static napi_value cancel_request(napi_env env, napi_callback_info call) {
+    int64_t address = 0;
+    napi_get_value_int64(env, arguments_of(env, call).values[0], &address);
+    request *it = (request *)address;
+    stop_polling(it);
+    syscall(DANDELION_SYS_CANCEL, it->descriptor);
+    return NULL;
+}
+
+static napi_value reason(napi_env env, napi_callback_info call) {
+    char text[2048];
+    long size = syscall(DANDELION_SYS_REASON, integer(env, arguments_of(env, call).values[0]), text, sizeof text);
+    return string(env, text, size > 0 ? (size_t)size : 0);
 }
 
 static napi_value uptime(napi_env env, __attribute__((unused)) napi_callback_info call) {
@@ -247,6 +342,7 @@ EXPORTED napi_value napi_register_module_v1(napi_env env, napi_value exports) {
         {"count", item_count}, {"text", item_text},     {"bytes", item_bytes},       {"name", item_name},
         {"key", item_key},     {"setName", set_name},   {"output", output},          {"call", system_call},
         {"uptime", uptime},    {"pid", process_id},     {"fillRandom", fill_random}, {"exit", exit_now},
+        {"reason", reason},    {"start", start_request}, {"cancel", cancel_request},
     };
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
         napi_value function = NULL;

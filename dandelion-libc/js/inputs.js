@@ -3,7 +3,7 @@
 
 const { isUtf8 } = require("node:buffer");
 
-const { Item } = require("./dandelion/index.js");
+const { Item } = require("./dandelion/item.js");
 const { Mistake, listed } = require("./errors.js");
 const { addon, inputNames } = require("./system.js");
 

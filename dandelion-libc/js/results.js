@@ -3,7 +3,7 @@
 
 const { isAnyArrayBuffer } = require("node:util").types;
 
-const { Item } = require("./dandelion/index.js");
+const { Item } = require("./dandelion/item.js");
 const { Mistake, listed } = require("./errors.js");
 const { addon, calls } = require("./system.js");
 

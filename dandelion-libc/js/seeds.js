@@ -73,12 +73,16 @@ function isHarmless(source) {
 /** Comes before each read. Returns whether the script is still loading for all calls.
  * @param {Source} source */
 function observe(source) {
-  const end = endStartUp;
-  if (end && sharing === 0 && !isHarmless(source)) {
-    stop();
-    end();
-  }
+  if (endStartUp && sharing === 0 && !isHarmless(source)) beginCall();
   return endStartUp !== null;
+}
+
+/** Takes the snapshot now, if the script is still loading for all calls. */
+function beginCall() {
+  const end = endStartUp;
+  if (!end) return;
+  stop();
+  end();
 }
 
 /** @param {object} owner @param {string} name @param {Source} source */
@@ -144,4 +148,4 @@ function stop() {
   }
 }
 
-module.exports = { install, observe, start, stop };
+module.exports = { beginCall, install, observe, start, stop };

@@ -16,7 +16,7 @@ const { setTimeout: sleep } = require("node:timers/promises");
 const { pathToFileURL } = require("node:url");
 const vm = require("node:vm");
 
-const { addon, calls, outputNames } = require("./system.js");
+const { addon, calls, hasCalls, outputNames } = require("./system.js");
 const { isPending, makeCall } = require("./call.js");
 const {
   Mistake,
@@ -154,10 +154,14 @@ async function load() {
     end: exit,
   };
   if (!onlyChecks) await warmUpNode();
+  if (!onlyChecks && hasCalls) {
+    require("./requests.js").rehearse();
+    await require("./network.js").rehearse();
+  }
   if (!onlyChecks && plan) await rehearse(plan);
   phase = "loading";
   random.forgetSeed();
-  addon.call(calls.STARTING);
+  const isShared = addon.call(calls.STARTING) === 1;
   if (!plan) {
     seeds.stop();
     settle();
@@ -174,7 +178,8 @@ async function load() {
   });
   plan.handler = await loadHandler();
   // The clock only jumps once every thread waits, so this finishes the work that the script has begun.
-  if (!isInCall) await sleep(100);
+  // In a function with `calls` it would really wait, unless start-up is shared.
+  if (!isInCall && (isShared || !hasCalls)) await sleep(100);
   seeds.stop();
   if (!isInCall) settle();
   return () => {
@@ -190,6 +195,7 @@ streams.install();
 random.install();
 time.install(outline.handler !== null);
 seeds.install();
+if (hasCalls) require("./network.js").install();
 takeOverExit();
 
 load().then((begin) => {

@@ -8,7 +8,18 @@ process.dlopen(loaded, join(__dirname, "addon.node"));
 const addon = /** @type {import("./types").Addon} */ (loaded.exports);
 
 /** The places of system calls in calls.h. */
-const calls = { OUTPUT: 3, STARTING: 4, READY: 5, FORGET: 6, REFUSE: 7, STEADY_CLOCK: 10 };
+const calls = {
+  OUTPUT: 3,
+  STARTING: 4,
+  READY: 5,
+  FORGET: 6,
+  REFUSE: 7,
+  STEADY_CLOCK: 10,
+  CALL: 11,
+};
+
+/** Whether the function has `calls`. If not, even an empty request is refused with `EPERM`. */
+const hasCalls = addon.call(calls.CALL) !== -1;
 
 /** A set that exists only for warming up. As an input it has one item, and as an output it is lost. */
 const NO_SET = -1;
@@ -20,4 +31,11 @@ function setNames(side) {
   return names;
 }
 
-module.exports = { addon, calls, NO_SET, inputNames: setNames(0), outputNames: setNames(1) };
+module.exports = {
+  addon,
+  calls,
+  hasCalls,
+  NO_SET,
+  inputNames: setNames(0),
+  outputNames: setNames(1),
+};

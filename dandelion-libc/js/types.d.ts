@@ -12,8 +12,14 @@ export interface Addon {
   setName(side: number, set: number): string | undefined;
   /** Adds an item. A string has at most 1024 code units. Bytes must stay until the call ends. */
   output(set: number, data: string | Uint8Array, key?: number, name?: Uint8Array): void;
-  /** Makes a system call of calls.h, by its place there. */
+  /** Makes a system call of calls.h, by its place there. An error is a negated `errno`. */
   call(number: number, argument?: number): number;
+  /** Starts a call, and gives its id or an error. `done` gets the reply, or an error. */
+  start(request: Uint8Array, done: (reply: Buffer | number) => void): number;
+  /** Cancels a call, which must not be done yet. */
+  cancel(id: number): void;
+  /** Why a socket has just failed with this `errno`, or "". */
+  reason(errno: number): string;
   /** Nanoseconds on a monotonic clock that jumps to the time of each call. */
   uptime(): bigint;
   pid(): number;
@@ -60,3 +66,16 @@ export interface Plan {
   /** Ends the call, once its outputs have been given. */
   end: () => void;
 }
+
+/** An item of a request or a reply. */
+export interface Fields {
+  name: string;
+  key: number | undefined;
+  data: Buffer;
+}
+
+/** The outputs of a call, or its failure. */
+export type Reply = Fields[][] | { code: string; message: string; stderr: string };
+
+/** Makes a call. The promise is rejected only by `signal`. */
+export type Send = (name: string, inputs: Fields[][], signal?: AbortSignal) => Promise<Reply>;

@@ -1,14 +1,9 @@
 // What a JavaScript function can import from Dandelion. It also works under plain Node.
 "use strict";
 
-class Item {
-  /** @param {{ name?: string, key?: number, data?: unknown }} [fields] */
-  constructor({ name = "", key, data = Buffer.alloc(0) } = {}) {
-    this.name = name;
-    this.key = key;
-    this.data = data;
-  }
-}
+const { CallError, call, callWith, mock } = require("./calls.js");
+const { Item } = require("./item.js");
+const { Book, Queue, objects, state, waitForSignal } = require("./services.js");
 
 /** @param {() => unknown} work */
 function shared(work) {
@@ -16,5 +11,16 @@ function shared(work) {
   return run ? run(work) : work();
 }
 
+// An ES module can import by name only what is assigned in this way.
+exports.Book = Book;
+exports.CallError = CallError;
+exports.Error = CallError;
 exports.Item = Item;
+exports.Queue = Queue;
+exports.call = call;
+exports.callWith = callWith;
+exports.objects = objects;
 exports.shared = shared;
+exports.state = state;
+exports.testing = { mock };
+exports.waitForSignal = waitForSignal;

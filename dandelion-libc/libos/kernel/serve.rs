@@ -250,7 +250,7 @@ impl Kernel {
             REASON => return self.reason(a, b, c),
             SET_COUNT => return self.set_count(a),
             SET_NAME => return self.set_name(a, b),
-            STARTING => self.world().begin_script(),
+            STARTING => return Ok(self.world().begin_script().into()),
             FORGET => self.world().end_start_up(),
             REFUSE => platform::fail(1),
             DEADLINE_BASE => return Ok(self.world().peek_clock(ClockId::Monotonic) as usize),

@@ -106,9 +106,10 @@ impl World {
         self.runtime_is_starting
     }
 
-    /// A runtime is about to run its script, whose start-up may be shared by all calls.
-    pub fn begin_script(&mut self) {
+    /// A runtime is about to run its script, whose start-up may be shared by all calls. Returns whether it is.
+    pub fn begin_script(&mut self) -> bool {
         self.runtime_is_starting &= has_flag(SHARES_START_UP);
+        self.runtime_is_starting
     }
 
     /// Ends a runtime's start-up, and forgets what that has been refused.

@@ -29,16 +29,25 @@ pub const JAVASCRIPT: [&str; 3] = ["js", "mjs", "cjs"];
 pub const TYPESCRIPT: [&str; 3] = ["ts", "mts", "cts"];
 
 /// The path and the text of each file of the package `dandelion`, which also works under plain Node.
-pub const PACKAGE: &[(&str, &str)] =
-    embed!("/js/dandelion/", "index.d.ts", "index.js", "package.json");
+pub const PACKAGE: &[(&str, &str)] = embed!(
+    "/js/dandelion/",
+    "calls.js",
+    "index.d.ts",
+    "index.js",
+    "item.js",
+    "package.json",
+    "services.js"
+);
 
 const RUNTIME: &[(&str, &str)] = embed!(
     "/js/",
     "call.js",
     "errors.js",
     "inputs.js",
+    "network.js",
     "package.json",
     "random.js",
+    "requests.js",
     "results.js",
     "seeds.js",
     "start.js",
