@@ -1,7 +1,8 @@
 //! A built copy of an app, and the tools and backends to run it with.
 
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
 use dandelion_dispatcher::BackendStatus;
@@ -51,6 +52,16 @@ impl App {
         process(self.0.path(&binary))
     }
 
+    /// Starts the Python `script` that stands in for a service, and points the manifest at it.
+    /// Returns it, and the flag that allows it.
+    pub fn start_service(&self, script: &str) -> (Server, String) {
+        let server = Server::start(self.0.other("python3").args([&format!("app/{script}"), "0"]));
+        let manifest = fs::read_to_string(self.0.path("app/dandelion.toml")).unwrap();
+        self.0.write("app/dandelion.toml", manifest.replace("9000", &server.port));
+        let flag = format!("--allow-host 127.0.0.1:{}", server.port);
+        (server, flag)
+    }
+
     /// Checks that its C or C++ sources draw no warnings.
     pub fn check_warnings(&self) {
         let mut command = self.command("cc -fsyntax-only -Wall -Wextra -Werror");
@@ -58,6 +69,29 @@ impl App {
         let names = self.0.list("app");
         command.args(names.iter().filter(is_source).map(|name| format!("app/{name}")));
         command.run().success();
+    }
+}
+
+/// A server that prints its port first. It is killed when dropped.
+pub struct Server {
+    child: Child,
+    pub port: String,
+}
+
+impl Server {
+    pub fn start(command: &mut Command) -> Self {
+        let child = command.stderr(Stdio::null()).spawn().unwrap();
+        let mut server = Self { child, port: String::new() };
+        let mut lines = BufReader::new(server.child.stdout.take().unwrap()).lines();
+        server.port = lines.next().unwrap().unwrap();
+        server
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }
 

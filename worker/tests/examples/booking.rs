@@ -1,4 +1,4 @@
-//! `booking`.
+//! `booking` and `booking-function`.
 
 use std::thread;
 
@@ -50,4 +50,27 @@ fn concurrent_bookings_are_atomic_and_one_replays_without_the_worker() {
         ],
     );
     assert_eq!(replay.json()["hotel"], "H");
+}
+
+#[test]
+fn the_plain_function_passes_its_cases_and_gives_back_what_it_cannot_use() {
+    if let Err(error) = dandelion_libc::python::status() {
+        return skip(Requirement::Python, error);
+    }
+    let app = App::example("booking-function");
+    let App(scratch) = &app;
+    assert_has(&String::from_utf8_lossy(&scratch.run("test app").stdout), &["3 passed, 0 failed"]);
+
+    let (_payments, allowed) = app.start_service("payments.py");
+    let worker = scratch.serve(&format!("app {allowed}"));
+    let ask = |line: &str| scratch.ask(&worker, line);
+    let book = |line: &str| ask(&format!("invoke book hotel=H {line}"));
+    let run = book("flight=F customer=Ada --async").text();
+    assert_eq!(ask(&format!("runs wait {run}")).json()["charge"], "charge-1");
+    book("flight=F customer=Mallory").failure(1, &["HTTP Error 402"]);
+    assert_eq!(book("flight=G customer=Alan").json()["charge"], "charge-2");
+    book("flight=F customer=Grace").failure(1, &["hotel/H is sold out"]);
+    let taken = |name| ask(&format!("json get {name}")).json()["taken"].clone();
+    assert_eq!(["flight/F", "hotel/H"].map(taken), [1, 2]);
+    assert_eq!(ask("books tail confirmed").text(), "2\n");
 }

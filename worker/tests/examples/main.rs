@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod access_log;
+mod agent;
 mod app;
 mod b_tree;
 mod booking;
@@ -20,3 +21,4 @@ mod sales_chart;
 #[path = "../../../io-functions/tests/functions/seaweed.rs"]
 mod seaweed;
 mod thumbnail;
+mod tours;

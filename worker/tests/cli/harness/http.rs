@@ -54,7 +54,11 @@ impl Upstream {
     }
 
     pub fn next(&self) -> Request {
-        self.requests.recv_timeout(TIMEOUT).unwrap()
+        self.try_next().unwrap()
+    }
+
+    pub fn try_next(&self) -> Option<Request> {
+        self.requests.recv_timeout(TIMEOUT).ok()
     }
 }
 
