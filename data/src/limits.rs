@@ -20,6 +20,9 @@ pub const MAX_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 /// The most functions and compositions that may be registered.
 pub const MAX_NAMES: usize = 100_000;
 
+/// The most routes that a tenant's apps may have together.
+pub const MAX_ROUTES: usize = 10_000;
+
 /// The largest binary, and the largest layer of files, in bytes.
 pub const MAX_BLOB: usize = 4 << 30;
 

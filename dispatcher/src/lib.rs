@@ -38,6 +38,7 @@ pub use dandelion_data::{
 pub use dandelion_dsl::graph::{Port, Shape};
 pub use dandelion_durable::{RunInfo, RunState};
 pub use dandelion_executor::{Outcome, StepTime, Usage};
+pub use dandelion_registry::routes::RouteConfig;
 pub use dandelion_registry::{
     App, AppInfo, CompositionConfig, CompositionInfo, FunctionConfig, FunctionInfo,
     ImplementationInfo, Join, Registered, Runtime,

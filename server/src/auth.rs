@@ -10,7 +10,7 @@ use std::net::IpAddr;
 use dandelion_dispatcher::Code;
 use http::header::{AUTHORIZATION, ORIGIN};
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use crate::options::Options;
 use crate::reply::HttpError;
@@ -56,6 +56,16 @@ impl Authenticator {
             return Ok(());
         };
         Err(HttpError::new(StatusCode::FORBIDDEN, Code::Unauthorized, detail))
+    }
+
+    /// Whose token an `Authorization` header has. A worker with no tokens knows nobody by this.
+    pub fn bearer(&self, header: &HeaderValue) -> Option<Caller> {
+        self.tokens.as_ref()?.get(&blake3::hash(bearer(header)?)).copied()
+    }
+
+    /// The same for each such header of a request.
+    pub fn bearers(&self, headers: &HeaderMap) -> impl Iterator<Item = Caller> {
+        headers.get_all(AUTHORIZATION).iter().filter_map(|header| self.bearer(header))
     }
 
     pub fn caller(&self, head: &Parts) -> Result<Caller, HttpError> {

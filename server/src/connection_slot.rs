@@ -3,9 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use dandelion_data::Reservation;
-
-use crate::tenant::TenantState;
+use dandelion_data::{Budget, Reservation};
 
 /// A connection's status under `--max-connections`.
 pub(crate) struct ConnectionSlot {
@@ -24,13 +22,13 @@ impl ConnectionSlot {
         self.is_over_limit.load(Relaxed)
     }
 
-    /// Whether `tenant` may use this connection. Even a full server lets each tenant have
-    /// `guaranteed` connections, so that none can shut the others out by taking them all first.
-    pub fn admits(&self, tenant: &TenantState, guaranteed: usize) -> bool {
+    /// Whether a tenant with these `connections` may use this one. Even a full server lets each tenant
+    /// have `guaranteed` connections, so that none can shut the others out by taking them all first.
+    pub fn admits(&self, connections: &Budget, guaranteed: usize) -> bool {
         if self.reservation.get().is_none() {
-            let mut reservation = tenant.connections.reservation();
+            let mut reservation = connections.reservation();
             if reservation.grow(1).is_err()
-                || (self.is_over_limit() && tenant.connections.used() > guaranteed)
+                || (self.is_over_limit() && connections.used() > guaranteed)
             {
                 return false;
             }

@@ -21,6 +21,8 @@
 //! 3. The handler reads the query and the body with `request`, and calls the tenant's dispatcher.
 //! 4. It encodes the outputs as a `reply`, which `net` writes to the socket.
 //!
+//! A second listener, if there is one, passes its requests to `web`, which serves the routes of apps.
+//!
 //! Two rules hold throughout. All memory that a request holds is on its `charge` against the
 //! tenant's data budget, until the last byte of the reply is written. And work that blocks or takes
 //! long runs in one of the tenant's `blocking_pool`s, never on a connection's thread.
@@ -36,6 +38,7 @@ mod connection_slot;
 mod console;
 mod durable_runtime;
 mod error;
+mod hosts;
 mod net;
 mod openapi;
 mod options;
@@ -48,9 +51,12 @@ mod routes;
 mod server;
 mod tenant;
 mod tls;
+mod web;
 pub mod wire;
 
-pub use options::{Options, Tenant, is_token};
+pub use dandelion_registry::routes::HostPattern;
+pub use ipnet::IpNet;
+pub use options::{Options, Tenant, WebOptions, is_token};
 pub use role::Role;
 pub use server::{BindError, Server};
 pub use tls::{Tls, TlsError, read_certificates};

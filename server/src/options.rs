@@ -1,9 +1,12 @@
 //! The settings of a server.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use dandelion_dispatcher::Dispatcher;
+use dandelion_registry::routes::HostPattern;
+use ipnet::IpNet;
 
 use crate::role::Role;
 use crate::tls::Tls;
@@ -20,6 +23,8 @@ pub struct Options {
     pub tenants: Vec<Tenant>,
     /// With this, the server accepts only TLS. By default, it serves plain HTTP.
     pub tls: Option<Tls>,
+    /// With this, a second listener serves the routes of apps. By default, there is none.
+    pub web: Option<WebOptions>,
     /// The largest request body, in bytes. By default, 256 MiB.
     pub max_body: usize,
     /// How many connections are served at once. Further ones get a 503, unless their tenant has
@@ -47,6 +52,7 @@ impl Default for Options {
             token: None,
             tenants: Vec::new(),
             tls: None,
+            web: None,
             max_body: 256 << 20,
             max_connections: 8192,
             drain_timeout: Duration::from_secs(30),
@@ -56,6 +62,26 @@ impl Default for Options {
             local_path_root: None,
             bson_timeout: Duration::from_secs(60),
         }
+    }
+}
+
+/// The settings of the listener that serves routes. It has the limits and time-outs of [`Options`], and
+/// counts its connections apart.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct WebOptions {
+    /// Where it listens.
+    pub address: SocketAddr,
+    /// With this, it accepts only TLS. By default, it serves plain HTTP.
+    pub tls: Option<Tls>,
+    /// The proxies whose `X-Forwarded-*` headers are believed. By default, none.
+    pub trusted_proxies: Vec<IpNet>,
+}
+
+impl WebOptions {
+    /// The default settings.
+    pub fn new(address: SocketAddr) -> Self {
+        Self { address, tls: None, trusted_proxies: Vec::new() }
     }
 }
 
@@ -70,12 +96,14 @@ pub struct Tenant {
     pub dispatcher: Dispatcher,
     /// Its bearer tokens. No two tokens of a server may be the same.
     pub tokens: Vec<(String, Role)>,
+    /// The hosts whose web requests go to its routes. No other tenant may have the same.
+    pub web_hosts: Vec<HostPattern>,
 }
 
 impl Tenant {
     /// A tenant with no tokens yet.
     pub fn new(name: &str, dispatcher: Dispatcher) -> Self {
-        Self { name: name.into(), dispatcher, tokens: Vec::new() }
+        Self { name: name.into(), dispatcher, tokens: Vec::new(), web_hosts: Vec::new() }
     }
 }
 

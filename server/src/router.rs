@@ -1,6 +1,7 @@
 //! Authenticates a request, and passes it to the handler of its path.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Code, Dispatcher, Error};
@@ -13,6 +14,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::auth::{Authenticator, Caller};
 use crate::connection_slot::ConnectionSlot;
+use crate::hosts::Hosts;
 use crate::options::Options;
 use crate::reply::{Content, HttpError, Reply};
 use crate::request::body::Body;
@@ -20,14 +22,17 @@ use crate::role::Role;
 use crate::routes::registry::{Kind, Resource};
 use crate::routes::{backup, code, invoke, monitoring, objects, registry, runs, state};
 use crate::tenant::TenantState;
+use crate::web::Web;
 use crate::{console, openapi};
 
 /// The state that all connections share.
 pub(crate) struct Router {
     pub options: Options,
-    authenticator: Authenticator,
+    /// Serves the other listener, if there is one.
+    pub web: Option<Web>,
+    authenticator: Arc<Authenticator>,
     /// Indexed by [`Caller::tenant`].
-    tenants: Vec<TenantState>,
+    tenants: Arc<[TenantState]>,
     /// How many connections each tenant may have even when the server is full.
     guaranteed_connections: usize,
     extension: Box<dyn Extension>,
@@ -69,19 +74,29 @@ impl Router {
     pub fn new(
         dispatcher: Dispatcher,
         mut options: Options,
+        hosts: Arc<Hosts>,
         extension: Box<dyn Extension>,
     ) -> Self {
-        let authenticator = Authenticator::new(&options);
+        let authenticator = Arc::new(Authenticator::new(&options));
         let others = std::mem::take(&mut options.tenants);
         let guaranteed_connections = match others.len() + usize::from(options.token.is_some()) {
             0 | 1 => 0,
             tenants => options.max_connections.div_ceil(tenants),
         };
         let others = others.into_iter().map(|tenant| (Some(tenant.name), tenant.dispatcher));
-        let tenants = ([(None, dispatcher)].into_iter().chain(others))
-            .map(|(name, dispatcher)| TenantState::new(name, dispatcher, options.clone()))
+        let tenants: Arc<[_]> = ([(None, dispatcher)].into_iter().chain(others).enumerate())
+            .map(|(index, (name, dispatcher))| {
+                TenantState::new(index, name, dispatcher, options.clone(), hosts.clone())
+            })
             .collect();
-        Self { options, authenticator, tenants, guaranteed_connections, extension }
+        // The default tenant has public routes even without a token.
+        let share = match tenants.len() {
+            1 => 0,
+            count => options.max_connections.div_ceil(count),
+        };
+        let web = (options.web.clone())
+            .map(|web| Web::new(web, authenticator.clone(), hosts, tenants.clone(), share));
+        Self { options, web, authenticator, tenants, guaranteed_connections, extension }
     }
 
     pub fn dispatchers(&self) -> impl Iterator<Item = Dispatcher> {
@@ -112,7 +127,7 @@ impl Router {
 
         let Caller { tenant, role } = self.authenticator.caller(head)?;
         let tenant = &self.tenants[tenant];
-        if !slot.admits(tenant, self.guaranteed_connections) {
+        if !slot.admits(&tenant.connections, self.guaranteed_connections) {
             return Err(too_many_connections(self.options.max_connections).into());
         }
         let route = Route::parse(path)
@@ -127,7 +142,7 @@ impl Router {
         }
 
         // The rarer routes are boxed, so that they add nothing to the future of an invocation.
-        let (query, all) = (head.uri.query(), &self.tenants);
+        let (query, all) = (head.uri.query(), &*self.tenants);
         let reply = match route {
             Route::Invoke(name) if head.method == Method::POST => {
                 let target = role.target(&name, tenant.dispatcher.target(&name))?;

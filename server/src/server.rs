@@ -2,14 +2,17 @@
 
 use std::collections::HashSet;
 use std::io;
-use std::net::SocketAddr;
-use std::pin::pin;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
-use dandelion_dispatcher::Dispatcher;
+use dandelion_dispatcher::{Dispatcher, Error, RouteConfig};
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 
 use crate::durable_runtime::DurableRuntime;
+use crate::hosts::Hosts;
 use crate::net::{Connections, Listener, Threads};
-use crate::options::{Options, is_token};
+use crate::options::{Options, WebOptions, is_token};
 use crate::reference;
 use crate::router::Router;
 
@@ -29,6 +32,9 @@ pub enum BindError {
     /// A tenant has a token that no client could send, or that is already in use.
     #[error("each token of the tenant `{0}` must be visible ASCII, and differ from all the others")]
     BadTenantToken(String),
+    /// A host has been given to two tenants.
+    #[error("the host `{0}` is in the `web_hosts` of two tenants; give it to one")]
+    SharedHost(String),
     /// No connection would ever be served.
     #[error("--max-connections must be at least 1")]
     NoConnections,
@@ -43,11 +49,23 @@ pub enum BindError {
         /// The operating system's error.
         source: io::Error,
     },
+    /// The same, for the web listener.
+    #[error("cannot listen on {address} ({source}); choose another address with --web-listen")]
+    WebIo {
+        /// The address that was asked for.
+        address: SocketAddr,
+        /// The operating system's error.
+        source: io::Error,
+    },
 }
 
 /// A bound socket, ready to serve a [`Dispatcher`].
 pub struct Server {
-    listener: Listener,
+    /// The API's, unless it serves only routes.
+    listener: Option<Listener>,
+    web_listener: Option<Listener>,
+    address: SocketAddr,
+    hosts: Arc<Hosts>,
     threads: Threads,
     durable_runtime: DurableRuntime,
     router: Router,
@@ -67,38 +85,75 @@ impl Server {
         check(address, &options)?;
         let listener =
             Listener::bind(address).map_err(|source| BindError::Io { address, source })?;
+        let web_listener = options.web.as_ref().map(bind_web).transpose()?;
+        Self::new(listener.address(), Some(listener), web_listener, dispatcher, options)
+    }
+
+    /// Like [`Self::bind`], for a server that has routes and no API.
+    pub fn bind_routes(
+        web: WebOptions,
+        dispatcher: Dispatcher,
+        options: Options,
+    ) -> Result<Self, BindError> {
+        check((Ipv4Addr::LOCALHOST, 0).into(), &options)?;
+        let listener = bind_web(&web)?;
+        let options = Options { web: Some(web), ..options };
+        Self::new(listener.address(), None, Some(listener), dispatcher, options)
+    }
+
+    fn new(
+        address: SocketAddr,
+        listener: Option<Listener>,
+        web_listener: Option<Listener>,
+        dispatcher: Dispatcher,
+        options: Options,
+    ) -> Result<Self, BindError> {
+        let hosts = Arc::new(Hosts::new(&options.tenants).map_err(BindError::SharedHost)?);
         Ok(Self {
             listener,
+            web_listener,
+            address,
             threads: Threads::start().map_err(BindError::Threads)?,
             durable_runtime: DurableRuntime::start().map_err(BindError::Threads)?,
-            router: Router::new(dispatcher, options, Box::new(reference::Routes)),
+            router: Router::new(dispatcher, options, hosts.clone(), Box::new(reference::Routes)),
+            hosts,
         })
     }
 
     /// The address that it listens on, with the port that was chosen if 0 was asked for.
     pub fn local_addr(&self) -> SocketAddr {
-        self.listener.address()
+        self.address
+    }
+
+    /// The same for the listener that serves routes, if there is one.
+    pub fn web_addr(&self) -> Option<SocketAddr> {
+        self.web_listener.as_ref().map(Listener::address)
+    }
+
+    /// Fails if one of these routes of the default tenant has a host that is another tenant's.
+    pub fn check_hosts(&self, routes: &[RouteConfig]) -> Result<(), Error> {
+        self.hosts.check(0, routes)
     }
 
     /// Serves requests and drives durable runs until `shutdown` completes. Then it stops listening,
     /// gives the requests in flight [`Options::drain_timeout`] to finish, and stops the rest.
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
-        let Self { mut listener, threads, durable_runtime, router } = self;
+        let Self { listener, web_listener, threads, durable_runtime, router, .. } = self;
         router.dispatchers().for_each(|dispatcher| durable_runtime.spawn(dispatcher));
-        let mut connections = Connections::new(router, threads);
-        let mut shutdown = pin!(shutdown);
-        loop {
-            tokio::select! {
-                biased;
-                () = &mut shutdown => break,
-                () = connections.maintain() => {}
-                stream = listener.accept(), if connections.has_room() => connections.open(stream),
-            }
-        }
-        drop(listener);
-        connections.drain().await;
+        let (router, threads, shutdown) = (Arc::new(router), Arc::new(threads), shutdown.shared());
+        let listeners = [(listener, false), (web_listener, true)].into_iter();
+        let serving = listeners.filter_map(|(listener, is_web)| {
+            let connections = Connections::new(router.clone(), threads.clone(), is_web);
+            Some(connections.serve(listener?, shutdown.clone()))
+        });
+        join_all(serving).await;
+        drop((router, threads));
         durable_runtime.stop().await;
     }
+}
+
+fn bind_web(&WebOptions { address, .. }: &WebOptions) -> Result<Listener, BindError> {
+    Listener::bind(address).map_err(|source| BindError::WebIo { address, source })
 }
 
 fn check(address: SocketAddr, options: &Options) -> Result<(), BindError> {

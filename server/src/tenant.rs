@@ -7,9 +7,11 @@ use std::sync::Arc;
 use dandelion_data::Budget;
 use dandelion_dispatcher::Dispatcher;
 use dandelion_io_functions::coding::Decoder;
+use dandelion_service::DispatcherExt;
 
 use crate::blocking_pool::BlockingPool;
 use crate::charge::Charge;
+use crate::hosts::Hosts;
 use crate::options::Options;
 
 /// How many of a tenant's registrations and removals may be running or queued.
@@ -23,6 +25,8 @@ const DISK_THREADS: usize = 16;
 const MAX_DISK_JOBS: usize = 4096;
 
 pub(crate) struct TenantState {
+    /// Its place among the tenants, of which the default one is the first.
+    pub index: usize,
     /// `None` for the default tenant.
     pub name: Option<String>,
     pub dispatcher: Dispatcher,
@@ -40,10 +44,21 @@ pub(crate) struct TenantState {
     pub maintenance_pool: Arc<BlockingPool>,
     /// Counts the tenant's open connections, as a budget with one unit for each.
     pub connections: Budget,
+    /// The same for the web listener, so that visitors cannot shut the tenant out of the API.
+    pub web_connections: Budget,
+    pub hosts: Arc<Hosts>,
+    /// Whether it has a secret that the worker fills into outgoing requests.
+    pub can_send_secrets: bool,
 }
 
 impl TenantState {
-    pub fn new(name: Option<String>, dispatcher: Dispatcher, options: Options) -> Self {
+    pub fn new(
+        index: usize,
+        name: Option<String>,
+        dispatcher: Dispatcher,
+        options: Options,
+        hosts: Arc<Hosts>,
+    ) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
             registry_pool: BlockingPool::new("registrations", 1, MAX_REGISTRATIONS),
@@ -58,6 +73,10 @@ impl TenantState {
             )
             .into(),
             connections: Budget::new(usize::MAX),
+            web_connections: Budget::new(usize::MAX),
+            can_send_secrets: dispatcher.executor().registry.can_send_secrets(),
+            hosts,
+            index,
             name,
             dispatcher,
             options,

@@ -6,7 +6,7 @@ use dandelion_data::units::Size;
 use dandelion_data::wording::choose_from;
 use dandelion_dispatcher::io::{AllowedHost, Bucket, HttpOptions, Secret, standard};
 use dandelion_dispatcher::{Dispatcher, TenantConfig};
-use dandelion_server::{Role, is_token};
+use dandelion_server::{HostPattern, Role, is_token};
 
 use crate::credentials::source::{CredentialTable, finish};
 use crate::credentials::{buckets, secrets};
@@ -16,13 +16,14 @@ use crate::values::{self, host, positive};
 
 const EXAMPLE: &str = "[tenants.NAME]";
 const TOKEN_EXAMPLE: &str = r#"tokens = [{ role = "deploy", env = "VARIABLE" }]"#;
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
     "tokens",
     "memory",
     "concurrency",
     "stored",
     "weight",
     "allow_host",
+    "web_hosts",
     "secrets",
     "buckets",
     "http_cache",
@@ -38,6 +39,7 @@ pub struct Tenant {
     config: TenantConfig,
     tokens: Vec<(String, Role)>,
     allow: Vec<AllowedHost>,
+    web_hosts: Vec<HostPattern>,
     secrets: Vec<Secret>,
     buckets: Vec<Bucket>,
     http_cache: Option<usize>,
@@ -76,7 +78,7 @@ impl Tenant {
         parent: &Dispatcher,
         mut http: HttpOptions,
     ) -> Result<dandelion_server::Tenant> {
-        let Self { mut config, tokens, allow, secrets, buckets, http_cache } = self;
+        let Self { mut config, tokens, allow, web_hosts, secrets, buckets, http_cache } = self;
         (http.allow, http.secrets, http.buckets) = (allow, secrets, buckets);
         http.cache = http_cache.unwrap_or(http.cache);
         http.max_in_flight /= HTTP_LIMIT_DIVISOR;
@@ -84,7 +86,7 @@ impl Tenant {
         config.io_functions = standard(http);
         let name = config.name.clone();
         let mut tenant = dandelion_server::Tenant::new(&name, parent.tenant(config)?);
-        tenant.tokens = tokens;
+        (tenant.tokens, tenant.web_hosts) = (tokens, web_hosts);
         Ok(tenant)
     }
 
@@ -94,7 +96,7 @@ impl Tenant {
         }
         let mut config = TenantConfig::new(name.get_ref());
         let (mut tokens, mut allow, mut secrets, mut buckets, mut http_cache) = Default::default();
-        let before = file.mistakes();
+        let (mut web_hosts, before) = (Vec::new(), file.mistakes());
         for (key, value) in file.table(table, EXAMPLE).into_iter().flatten() {
             let size = || file.scalar(value, |text| text.parse().map(Size::bytes));
             match &**key.get_ref() {
@@ -104,6 +106,9 @@ impl Tenant {
                 "stored" => config.stored = size(),
                 "weight" => config.weight = file.scalar(value, weight).unwrap_or(1),
                 "allow_host" | "allow-host" => Vec::extend(&mut allow, file.list(value, host)),
+                "web_hosts" | "web-hosts" => {
+                    web_hosts.extend(file.list(value, str::parse::<HostPattern>))
+                }
                 "secrets" => secrets = secrets::of_table(file, value),
                 "buckets" => buckets = buckets::of_table(file, value),
                 "http_cache" | "http-cache" => http_cache = size(),
@@ -114,7 +119,7 @@ impl Tenant {
             let message = format!("the tenant `{}` has no token", config.name);
             file.complain(name.span(), message, format!("give it one with `{TOKEN_EXAMPLE}`"));
         }
-        Self { config, tokens, allow, secrets, buckets, http_cache }
+        Self { config, tokens, allow, web_hosts, secrets, buckets, http_cache }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Parsers for values that both flags and TOML files have. Each error is worded `cause; fix`.
 
 use std::ffi::OsStr;
+use std::net::{SocketAddr, ToSocketAddrs};
 
 use dandelion_data::{MAX_NAME, NAME_RULE, is_name};
 use dandelion_dispatcher::io::AllowedHost;
@@ -43,4 +44,15 @@ pub fn positive(text: &str) -> Result<usize, String> {
 
 pub fn host(text: &str) -> Result<AllowedHost, String> {
     text.trim().parse().map_err(|error| format!("`{text}` cannot be allowed: {error}"))
+}
+
+/// A port by itself is on loopback. Of a name's addresses, one of IPv4 is preferred.
+pub fn address(text: &str) -> Result<SocketAddr, String> {
+    let found = match text.parse::<u16>() {
+        Ok(port) => ("127.0.0.1", port).to_socket_addrs(),
+        Err(_) => text.to_socket_addrs(),
+    };
+    found.ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)).ok_or_else(|| {
+        format!("`{text}` is not an address to listen on; write one like 127.0.0.1:8080")
+    })
 }

@@ -7,13 +7,17 @@ use dandelion_data::{Blob, Bundle, Bytes, Code, Error};
 
 use crate::composition::CompositionConfig;
 use crate::config::FunctionConfig;
+use crate::routes::RouteConfig;
 
-/// Functions and compositions that are registered together, all or nothing.
+/// Functions, compositions and routes that are registered together, all or nothing.
 #[derive(Clone, Debug, Default)]
 pub struct App {
     pub(crate) functions: Vec<(String, Bundle, FunctionConfig)>,
     pub(crate) compositions: Vec<(String, Bytes, CompositionConfig)>,
     pub(crate) extras: BTreeMap<String, Extras>,
+    pub(crate) routes: Vec<RouteConfig>,
+    /// The static files of the routes, by their hashes in hex.
+    pub(crate) archives: BTreeMap<String, Blob>,
 }
 
 /// What a function has beside its first binary and its settings.
@@ -76,6 +80,21 @@ impl App {
         config: CompositionConfig,
     ) {
         self.compositions.push((name.into(), text.into(), config));
+    }
+
+    /// Adds a route to one of the app's functions or compositions. For static files, give their `archive`
+    /// instead, with paths in `app/`.
+    pub fn add_route(&mut self, mut route: RouteConfig, archive: Option<Blob>) {
+        if let Some(archive) = archive {
+            let hash = route.files.insert(archive.hash().to_string());
+            self.archives.insert(hash.clone(), archive);
+        }
+        self.routes.push(route);
+    }
+
+    /// The routes that have been added.
+    pub fn routes(&self) -> &[RouteConfig] {
+        &self.routes
     }
 
     fn extras(&mut self, function: &str) -> &mut Extras {

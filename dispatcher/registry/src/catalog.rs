@@ -1,6 +1,6 @@
 //! The catalog: an immutable snapshot of every name, with indexes over it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use dandelion_data::wording::{quoted, suggestion};
@@ -13,6 +13,7 @@ use crate::composition::CompositionConfig;
 use crate::cow_map::CowMap;
 use crate::entry::Entry;
 use crate::errors::invalid_composition;
+use crate::routes::{RouteTable, Site};
 
 /// Every registered name at one moment. A clone is cheap, since it is copy-on-write.
 ///
@@ -34,6 +35,10 @@ pub struct Catalog {
     triggered: Arc<BTreeSet<String>>,
     /// The stand-ins that its functions are given for secrets.
     pub stand_ins: Arc<BTreeSet<String>>,
+    /// The routes of each app that has any.
+    sites: Arc<BTreeMap<String, Arc<Site>>>,
+    /// The routes of all the apps.
+    pub routes: Arc<RouteTable>,
 }
 
 impl Catalog {
@@ -92,7 +97,29 @@ impl Catalog {
     }
 
     pub(crate) fn app_names(&self) -> impl Iterator<Item = &str> {
-        self.members.iter().map(|(app, _)| app)
+        self.members.iter().map(|(app, _)| app).chain(self.sites.keys().map(String::as_str))
+    }
+
+    /// An app exists while it has a part or a route.
+    pub(crate) fn has_app(&self, name: &str) -> bool {
+        self.members.get(name).is_some() || self.sites.contains_key(name)
+    }
+
+    pub(crate) fn sites(&self) -> &BTreeMap<String, Arc<Site>> {
+        &self.sites
+    }
+
+    /// Replaces all the routes, unless some conflict. The error then blames those of the app `newest`.
+    pub(crate) fn set_sites(
+        &mut self,
+        sites: BTreeMap<String, Arc<Site>>,
+        newest: &str,
+    ) -> Result<(), Error> {
+        let others = sites.iter().filter(|(app, _)| *app != newest).map(|(_, site)| site);
+        let routes: Vec<_> = others.chain(sites.get(newest)).flat_map(|it| &it.routes).collect();
+        self.routes = Arc::new(RouteTable::new(&routes).map_err(|(_, error)| error)?);
+        self.sites = Arc::new(sites);
+        Ok(())
     }
 
     /// The names in an app, sorted.

@@ -1,9 +1,10 @@
 //! Stages a change: validates it against the current catalog, and builds the next one.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use dandelion_data::limits::{MAX_NAMES, MAX_TRIGGERS};
-use dandelion_data::wording::{listed, quoted};
+use dandelion_data::wording::{choose_from, listed, quoted};
 use dandelion_data::{Bundle, Bytes, Code, Error};
 use dandelion_dsl::Source;
 use dandelion_dsl::graph::Port;
@@ -17,6 +18,7 @@ use crate::entry::Entry;
 use crate::errors::{invalid_composition, invalid_function};
 use crate::placement::Backends;
 use crate::prepare::NewFunction;
+use crate::routes::Site;
 
 /// The prefix of I/O functions, reserved so that a later release can add some without a clash.
 const RESERVED: &str = "system_";
@@ -50,7 +52,24 @@ pub(crate) struct Staged {
     pub catalog: Catalog,
     /// The names that were added, replaced or removed.
     pub touched: BTreeSet<String>,
+    /// The app whose routes were added, replaced or removed.
+    pub site: Option<String>,
     pub registered: Registered,
+}
+
+impl Staged {
+    /// The records to write, and those to remove.
+    pub fn records(&self) -> Vec<(String, Option<Vec<u8>>)> {
+        let entries = self.touched.iter().map(|it| (it.clone(), self.catalog.get(it)));
+        let entries = entries.map(|(name, entry)| (name, entry.and_then(|it| it.record())));
+        let record = self.site_in(&self.catalog).map(|site| site.record.clone());
+        entries.chain(self.site.as_deref().map(|app| (Site::key(app), record))).collect()
+    }
+
+    /// The routes that this replaces in the old `catalog`, or that it adds in the new one.
+    pub fn site_in<'a>(&self, catalog: &'a Catalog) -> Option<&'a Site> {
+        catalog.sites().get(self.site.as_ref()?).map(Arc::as_ref)
+    }
 }
 
 impl Change<'_> {
@@ -63,6 +82,10 @@ impl Change<'_> {
         mut store: Option<&mut Store>,
     ) -> Result<Staged, Error> {
         let members = |app: &str| old.members(app).cloned().collect();
+        let whole_app = match self {
+            Self::PutApp(name, _) | Self::DeleteApp(name) => Some(name),
+            _ => None,
+        };
         let (app, parts, mut touched): (_, _, BTreeSet<String>) = match self {
             Self::Put(parts) => (None, parts, BTreeSet::new()),
             Self::PutApp(name, parts) => {
@@ -77,8 +100,8 @@ impl Change<'_> {
             Self::DeleteApp(name) => (None, App::default(), old.app(name).map(|_| members(name))?),
         };
         check_names(old, app, &parts)?;
-        let existed = if app.is_some() {
-            !touched.is_empty()
+        let existed = if let Some(app) = app {
+            old.has_app(app)
         } else {
             parts.names().any(|name| old.get(name).is_some())
         };
@@ -123,6 +146,22 @@ impl Change<'_> {
             .iter()
             .try_for_each(|(name, _, config)| check_calls(&catalog, name, &config.calls))?;
         check_callers(old, &catalog, &touched)?;
+        let site =
+            whole_app.filter(|app| !parts.routes.is_empty() || old.sites().contains_key(*app));
+        if let Some(app) = site {
+            let mut sites = old.sites().clone();
+            sites.remove(app);
+            if !parts.routes.is_empty() {
+                let new =
+                    Site::prepare(app, &parts.routes, &parts.archives, &backends.blobs, store);
+                sites.insert(app.into(), Arc::new(new?));
+            }
+            catalog.set_sites(sites, app)?;
+        }
+        let owners = touched.iter().filter_map(|name| old.get(name)?.app.as_deref());
+        for app in owners.chain(site).collect::<BTreeSet<_>>() {
+            check_route_targets(&catalog, app, whole_app == Some(app))?;
+        }
         if !parts.compositions.is_empty() || parts.functions.iter().any(|it| !it.2.calls.is_empty())
         {
             catalog.check_memoized()?;
@@ -142,6 +181,7 @@ impl Change<'_> {
         Ok(Staged {
             catalog,
             touched,
+            site: site.map(String::from),
             registered: if existed { Registered::Replaced } else { Registered::Created },
         })
     }
@@ -164,14 +204,19 @@ fn add_implementation(
     let compute = compute.with_implementation(name, binary, backends, store)?;
     let mut catalog = old.clone();
     catalog.insert(Entry::of_function(name, entry.app.clone(), compute));
-    Ok(Staged { catalog, touched: [name.into()].into(), registered: Registered::Replaced })
+    Ok(Staged {
+        catalog,
+        touched: [name.into()].into(),
+        site: None,
+        registered: Registered::Replaced,
+    })
 }
 
 /// Checks that the new names are valid and unique, and that each may replace what has it now.
 fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Error> {
     let invalid = |detail| Err(Error::new(Code::InvalidRequest, detail));
     let conflict = |detail| Err(Error::new(Code::Conflict, detail));
-    if let (Some(app), None) = (app, parts.names().next()) {
+    if let (Some(app), None, []) = (app, parts.names().next(), &parts.routes[..]) {
         return invalid(format!("the app `{app}` is empty; give it a function or a composition"));
     }
     let is_stray = |owner: &String| parts.functions.iter().all(|(name, ..)| name != owner);
@@ -227,6 +272,29 @@ fn check_calls(catalog: &Catalog, name: &str, calls: &[String]) -> Result<(), Er
         name,
         format!("in its `calls`, {}", catalog.not_found("function or composition", unknown)),
     ))
+}
+
+/// Checks that each route of `app` leads to one of its parts, whose outputs make a response.
+fn check_route_targets(catalog: &Catalog, app: &str, is_new: bool) -> Result<(), Error> {
+    for route in catalog.sites().get(app).into_iter().flat_map(|site| &site.routes) {
+        let (config, Some(name)) = (&route.config, &route.config.to) else { continue };
+        let Some(entry) = catalog.get(name).filter(|it| it.app.as_deref() == Some(app)) else {
+            if is_new {
+                let fix = choose_from(name, &Vec::from_iter(catalog.members(app)));
+                let problem = format!("the app has nothing called {}; {fix}", quoted(name));
+                return Err(config.mistake(problem));
+            }
+            let detail = format!(
+                "`{name}` cannot be removed while the route `{}` leads to it; deploy the app `{app}` \
+                 without that route",
+                config.label()
+            );
+            return Err(Error::new(Code::Conflict, detail));
+        };
+        let outputs: Vec<_> = entry.outputs.iter().map(|port| &port.name).collect();
+        config.check_outputs(&outputs).map_err(|problem| config.mistake(problem))?;
+    }
+    Ok(())
 }
 
 /// Refuses to remove a name or change its signature while something outside the change calls

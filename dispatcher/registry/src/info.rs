@@ -13,6 +13,7 @@ use crate::composition::CompositionConfig;
 use crate::config::FunctionConfig;
 use crate::entry::Entry;
 use crate::implementation::Implementation;
+use crate::routes::RouteConfig;
 
 /// A registered function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,6 +82,8 @@ pub struct AppInfo {
     pub functions: Vec<String>,
     /// The names of its compositions, sorted.
     pub compositions: Vec<String>,
+    /// Its routes, in the order that they were given.
+    pub routes: Vec<RouteConfig>,
 }
 
 impl Catalog {
@@ -97,7 +100,7 @@ impl Catalog {
 
     /// Describes the app with this name.
     pub fn app(&self, name: &str) -> Result<AppInfo, Error> {
-        if self.members(name).next().is_some() {
+        if self.has_app(name) {
             return Ok(self.describe_app(name));
         }
         let hint = suggestion(name, self.app_names());
@@ -123,7 +126,9 @@ impl Catalog {
     fn describe_app(&self, name: &str) -> AppInfo {
         let is_function = |name: &String| self.get(name).is_some_and(|it| it.function().is_some());
         let (functions, compositions) = self.members(name).cloned().partition(is_function);
-        AppInfo { name: name.into(), functions, compositions }
+        let routes = self.sites().get(name).into_iter().flat_map(|site| &site.routes);
+        let routes = routes.map(|route| route.config.clone()).collect();
+        AppInfo { name: name.into(), functions, compositions, routes }
     }
 
     fn sorted(&self) -> impl Iterator<Item = &Entry> {

@@ -37,6 +37,7 @@ mod python;
 mod quota;
 mod record;
 mod registry;
+pub mod routes;
 mod schedule;
 mod script;
 mod secrets;

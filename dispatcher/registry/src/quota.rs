@@ -9,6 +9,7 @@ use dandelion_store::Space;
 use dandelion_store::objects::ObjectError;
 
 use crate::entry::Entry;
+use crate::routes::Site;
 
 /// The storage that one entry needs: its record and its files.
 pub(crate) struct EntrySize {
@@ -33,6 +34,11 @@ impl EntrySize {
             archives.copied().chain([(description.hash, description.size)])
         });
         Self { record: entry.name.len() + record.len(), files: files.collect() }
+    }
+
+    pub fn of_site(site: &Site) -> Self {
+        let files = site.folders.iter().map(|folder| (folder.hash, folder.size));
+        Self { record: site.record.len(), files: files.collect() }
     }
 }
 

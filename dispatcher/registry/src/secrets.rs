@@ -23,6 +23,10 @@ impl Secrets {
         Self { known: known.unwrap_or_default().into(), are_optional: false }
     }
 
+    pub(crate) fn can_be_sent(&self) -> bool {
+        self.known.iter().any(Secret::has_hosts)
+    }
+
     pub(crate) fn optional(&self) -> Self {
         Self { are_optional: true, ..self.clone() }
     }

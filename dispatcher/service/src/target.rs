@@ -22,6 +22,9 @@ pub struct Target {
 
 /// What the worker's own crates can do with a [`Target`].
 pub trait TargetExt {
+    /// The target that runs `spec` on `dispatcher`.
+    fn new(dispatcher: &Dispatcher, spec: RunSpec) -> Self;
+
     /// What it runs, and how.
     fn spec(&self) -> &RunSpec;
 
@@ -134,6 +137,11 @@ impl Target {
 }
 
 impl TargetExt for Target {
+    #[inline]
+    fn new(dispatcher: &Dispatcher, spec: RunSpec) -> Self {
+        Self { spec, dispatcher: dispatcher.clone() }
+    }
+
     fn spec(&self) -> &RunSpec {
         &self.spec
     }

@@ -101,6 +101,11 @@ impl Secret {
         &self.name
     }
 
+    /// Whether there is a host that it may be sent to.
+    pub fn has_hosts(&self) -> bool {
+        !self.hosts.is_empty()
+    }
+
     /// The value, if `function` is allowed to see it.
     pub fn value_for(&self, function: &str) -> Option<&str> {
         self.functions.iter().any(|allowed| allowed == function).then_some(&self.value)

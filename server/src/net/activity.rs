@@ -1,5 +1,6 @@
 //! What a connection is doing, in counters that cost a request no clock, timer or lock.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -8,11 +9,14 @@ use bytes::{Buf, Bytes};
 use crate::connection_slot::ConnectionSlot;
 use crate::reply::Content;
 use crate::router::Router;
+use crate::web::Web;
 
 /// The state that a connection's requests, its socket and the watchdog share.
 pub(super) struct Connection {
     pub router: Arc<Router>,
     pub slot: ConnectionSlot,
+    /// The peer's address, if the connection is to the web listener.
+    visitor: Option<IpAddr>,
     /// Whether the client may still be sending when the connection ends.
     pub should_linger: AtomicBool,
     open: AtomicUsize,
@@ -32,16 +36,22 @@ pub(super) struct Activity {
 }
 
 impl Connection {
-    pub fn new(router: Arc<Router>, is_over_limit: bool) -> Self {
+    pub fn new(router: Arc<Router>, visitor: Option<IpAddr>, is_over_limit: bool) -> Self {
         let [open, sending, progress] = Default::default();
         Self {
             router,
+            visitor,
             slot: ConnectionSlot::new(is_over_limit),
             should_linger: false.into(),
             open,
             sending,
             progress,
         }
+    }
+
+    /// What serves it, and its peer's address, if it is to the web listener.
+    pub fn web(&self) -> Option<(&Web, IpAddr)> {
+        self.router.web.as_ref().zip(self.visitor)
     }
 
     pub fn activity(&self) -> Activity {

@@ -1,6 +1,7 @@
-//! All open connections, and the one watchdog that closes those that are idle or stalled.
+//! A listener's open connections, and the one watchdog that closes those that are idle or stalled.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use tokio::task::{AbortHandle, Id, JoinError, JoinSet};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval, timeout};
 
 use super::activity::{Activity, Connection};
+use super::listener::Listener;
 use super::socket::serve;
 use super::threads::Threads;
 use crate::router::Router;
@@ -27,7 +29,9 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Connections {
     router: Arc<Router>,
-    threads: Threads,
+    threads: Arc<Threads>,
+    /// Whether they are to the web listener.
+    is_web: bool,
     tasks: JoinSet<()>,
     open: HashMap<Id, OpenConnection>,
     /// How many of the open connections are over the limit.
@@ -49,14 +53,37 @@ struct OpenConnection {
 }
 
 impl Connections {
-    pub fn new(router: Router, threads: Threads) -> Self {
+    pub fn new(router: Arc<Router>, threads: Arc<Threads>, is_web: bool) -> Self {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let router = Arc::new(router);
-        Self { router, threads, tasks: JoinSet::new(), open: HashMap::new(), over_limit: 0, ticks }
+        Self {
+            router,
+            threads,
+            is_web,
+            tasks: JoinSet::new(),
+            open: HashMap::new(),
+            over_limit: 0,
+            ticks,
+        }
     }
 
-    pub fn has_room(&self) -> bool {
+    /// Serves `listener` until `shutdown` completes, and then drains.
+    pub async fn serve(mut self, mut listener: Listener, shutdown: impl Future<Output = ()>) {
+        let mut shutdown = std::pin::pin!(shutdown);
+        loop {
+            let has_room = self.has_room();
+            tokio::select! {
+                biased;
+                () = &mut shutdown => break,
+                () = self.maintain() => {}
+                (stream, peer) = listener.accept(), if has_room => self.open(stream, peer),
+            }
+        }
+        drop(listener);
+        self.drain().await;
+    }
+
+    fn has_room(&self) -> bool {
         !self.is_full() || self.over_limit < MAX_OVER_LIMIT
     }
 
@@ -64,9 +91,13 @@ impl Connections {
         self.open.len() - self.over_limit >= self.router.options.max_connections
     }
 
-    pub fn open(&mut self, stream: TcpStream) {
+    fn open(&mut self, stream: TcpStream, peer: IpAddr) {
         let is_over_limit = self.is_full();
-        let connection = Arc::new(Connection::new(self.router.clone(), is_over_limit));
+        let connection = Arc::new(Connection::new(
+            self.router.clone(),
+            self.is_web.then_some(peer),
+            is_over_limit,
+        ));
         self.over_limit += usize::from(is_over_limit);
         let (close, closed) = oneshot::channel();
         let (runtime, served) = (self.threads.least_busy(), connection.clone());
@@ -95,7 +126,7 @@ impl Connections {
 
     /// Waits until a connection ends or the watchdog is due, and handles that. With no connections
     /// it waits for ever, so an idle server never wakes. It is cancel-safe.
-    pub async fn maintain(&mut self) {
+    async fn maintain(&mut self) {
         tokio::select! {
             Some(ended) = self.tasks.join_next_with_id() => self.forget(ended),
             _ = self.ticks.tick(), if !self.open.is_empty() => {
@@ -120,7 +151,7 @@ impl Connections {
     }
 
     /// Lets the requests in flight finish, for up to `--drain-timeout`.
-    pub async fn drain(mut self) {
+    async fn drain(mut self) {
         let now = Instant::now();
         self.open.values_mut().for_each(|each| each.ask_to_close(now));
         let limit = self.router.options.drain_timeout;

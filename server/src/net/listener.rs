@@ -1,7 +1,7 @@
 //! The listening socket, which backs off and retries when `accept` fails.
 
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -36,18 +36,18 @@ impl Listener {
         self.address
     }
 
-    /// The next connection. It is cancel-safe.
-    pub async fn accept(&mut self) -> TcpStream {
+    /// The next connection, and who it is from. It is cancel-safe.
+    pub async fn accept(&mut self) -> (TcpStream, IpAddr) {
         loop {
             if let Some(instant) = self.resume_at {
                 sleep_until(instant).await;
                 self.resume_at = None;
             }
             match self.socket.accept().await {
-                Ok((stream, _)) => {
+                Ok((stream, peer)) => {
                     // If this fails the peer is gone, which the first read will show.
                     let _ = stream.set_nodelay(true);
-                    return stream;
+                    return (stream, peer.ip().to_canonical());
                 }
                 Err(error) if error.kind() == ErrorKind::ConnectionAborted => {}
                 Err(error) => self.back_off(&error),

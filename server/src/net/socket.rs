@@ -38,7 +38,8 @@ pub(super) async fn serve(
     connection: Arc<Connection>,
     mut close: oneshot::Receiver<()>,
 ) {
-    let Some(tls) = connection.router.options.tls.clone() else {
+    let tls = connection.web().map_or(&connection.router.options.tls, |(web, _)| &web.options.tls);
+    let Some(tls) = tls.clone() else {
         return serve_http(stream, connection, close).await;
     };
     // Boxed, so that the TLS state does not enlarge the task of a plain connection.
@@ -86,7 +87,10 @@ async fn handle(
     let connection = exchange.connection();
     let (mut head, incoming) = request.into_parts();
     let mut body = Body::new(incoming);
-    let mut reply = connection.router.handle(&mut head, &mut body, &connection.slot).await;
+    let mut reply = match connection.web() {
+        Some((web, peer)) => web.handle(&head, &mut body, &connection.slot, peer).await,
+        None => connection.router.handle(&mut head, &mut body, &connection.slot).await,
+    };
     let is_read = body.skip();
     if head.version == Version::HTTP_2 {
         // The client sends window updates for as long as it reads.
@@ -100,8 +104,8 @@ async fn handle(
         connection.should_linger.store(true, Relaxed);
         reply.headers_mut().insert(CONNECTION, const { HeaderValue::from_static("close") });
     }
-    // hyper strips the body of a reply to `HEAD` only in HTTP/1.
-    if head.method == Method::HEAD {
+    // hyper strips the body of a reply to `HEAD` only in HTTP/1. `web` has framed its own replies.
+    if head.method == Method::HEAD && connection.web().is_none() {
         let size = std::mem::take(reply.body_mut()).size();
         reply.headers_mut().entry(CONTENT_LENGTH).or_insert(size.into());
     }

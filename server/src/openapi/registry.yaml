@@ -69,7 +69,31 @@ components:
     App:
       type: object
       required: [name, functions, compositions]
-      properties: {name: *name, functions: *names, compositions: *names}
+      properties:
+        name: *name
+        functions: *names
+        compositions: *names
+        routes: &routes {type: array, items: {$ref: '#/components/schemas/Route'}}
+    Route:
+      description: Web requests that the listener of `--web-listen` answers. It has either `to` or `files`.
+      type: object
+      required: [path]
+      additionalProperties: false
+      properties:
+        path: {type: string, description: 'Like `/links/{id}`. A final `{*name}` matches the remainder.'}
+        methods: {type: array, items: {type: string}, description: All by default. `GET` includes `HEAD`.}
+        host: {type: [string, 'null'], description: 'A name, or `*.domain`. By default, any of its tenant.'}
+        to: {type: [string, 'null'], description: The function or composition of the app that it runs.}
+        files: {type: [string, 'null'], description: 'The hash of an archive of static files in `app/`, sent ahead as code is.'}
+        fallback: {type: [string, 'null'], description: The file for a path that has none.}
+        public: {type: boolean, default: false, description: Otherwise it needs a token of the tenant.}
+        async: {type: boolean, default: false, description: It starts a durable run and answers 202.}
+        cors: {type: array, items: {type: string}, description: 'The origins whose pages may call it, or `*`.'}
+        cors_credentials: {type: boolean, default: false, description: Those pages may send cookies.}
+        rate_limit: {type: [string, 'null'], description: 'Like `100/s`, for all clients together.'}
+        client_rate_limit: {type: [string, 'null'], description: The same for each address.}
+        compress: {type: boolean, default: true}
+        cache_control: {type: [string, 'null'], description: For successful responses that have no such header.}
     AppFunction:
       description: The settings are those of `putFunction`. One that is `null` has its default.
       type: object
@@ -296,7 +320,10 @@ paths:
               properties:
                 functions: {type: array, items: {$ref: '#/components/schemas/AppFunction'}}
                 compositions: {type: array, items: {$ref: '#/components/schemas/AppComposition'}}
-            example: {compositions: [{name: lookUp, text: *flow, retries: 10}]}
+                routes: *routes
+            example:
+              compositions: [{name: lookUp, text: *flow, retries: 10}]
+              routes: [{path: '/values/{name}', methods: [GET], to: lookUp}]
       responses:
         '200': {description: It was replaced., content: *appReply}
         '201': {description: It is new., content: *appReply}

@@ -32,6 +32,14 @@ impl HttpError {
         Self { error: Error::new(code, detail), status, allow: None, role: Role::Deploy }
     }
 
+    pub fn with_status(status: StatusCode, error: Error) -> Self {
+        Self { status, ..error.into() }
+    }
+
+    pub fn into_parts(self) -> (StatusCode, Error) {
+        (self.status, self.error)
+    }
+
     pub fn wrong_method(allow: &'static str) -> Self {
         let detail = format!("this route does not take that method; use {allow}");
         let error = Self::new(StatusCode::METHOD_NOT_ALLOWED, Code::InvalidRequest, detail);
@@ -44,7 +52,7 @@ impl HttpError {
 
     pub fn reply(self) -> Reply {
         let Self { error, status, allow, role } = self;
-        if status == StatusCode::INTERNAL_SERVER_ERROR {
+        if status_of(error.code()) == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!(function = error.function(), "a request failed: {error}");
         }
         let error = role.redact(error);

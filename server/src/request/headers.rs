@@ -1,9 +1,14 @@
 //! Reads request headers, among them those of the form `essence; name=value; name="value"`.
 
-use http::HeaderMap;
+use std::ops::Range;
+
+use dandelion_dispatcher::Target;
+use dandelion_executor::trace::{Parent, Tracing};
+use dandelion_service::TargetExt;
 use http::header::HOST;
 use http::request::Parts;
 use http::uri::Authority;
+use http::{HeaderMap, HeaderName};
 
 use crate::wire::headers::{PREFER, RESPOND_ASYNC};
 
@@ -16,10 +21,45 @@ pub(crate) fn hosts(head: &Parts) -> impl Iterator<Item = &str> {
 
 /// Whether a request asks for a durable run (RFC 7240).
 pub(crate) fn prefers_async(headers: &HeaderMap) -> bool {
-    let values = headers.get_all(PREFER);
-    let mut preferences =
-        values.iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-    preferences.any(|preference| has_essence(preference, RESPOND_ASYNC))
+    members(headers, &PREFER).any(|preference| has_essence(preference, RESPOND_ASYNC))
+}
+
+/// The members of a header that is a list with commas, over all its lines.
+pub(crate) fn members<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let lines = headers.get_all(name).into_iter();
+    let all = lines.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+    all.map(<[u8]>::trim_ascii).filter(|member| !member.is_empty())
+}
+
+/// Joins the target's runs to the caller's trace, if the request has a `traceparent`.
+pub(crate) fn traced(target: Target, headers: &HeaderMap) -> Target {
+    let header = headers.get(const { HeaderName::from_static("traceparent") });
+    header
+        .and_then(|it| Parent::parse(it.to_str().ok()?))
+        .map(Tracing::within)
+        .into_iter()
+        .fold(target, Target::traced)
+}
+
+/// The bytes that a `Range` asks for, which may be none. Anything but one range of bytes is ignored,
+/// as RFC 9110 allows.
+pub(crate) fn parse_range(text: &str, size: usize) -> Option<Range<usize>> {
+    let number = |text: &str| {
+        let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+        is_number.then(|| text.parse().unwrap_or(usize::MAX))
+    };
+    let (_, range) = text.split_once('=').filter(|(unit, _)| unit.eq_ignore_ascii_case("bytes"))?;
+    match range.trim().split_once('-')? {
+        ("", count) => Some(size.saturating_sub(number(count)?)..size),
+        (first, "") => Some(number(first)?..size),
+        (first, last) => {
+            let (first, last) = (number(first)?, number(last)?);
+            (first <= last).then(|| first..size.min(last.saturating_add(1)))
+        }
+    }
 }
 
 /// Whether a header's value, without its parameters, is `essence`.

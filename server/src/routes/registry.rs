@@ -1,5 +1,7 @@
 //! The routes that register, show and remove functions, compositions and apps.
 
+use std::sync::Arc;
+
 use dandelion_data::{Bytes, Item};
 use dandelion_dispatcher::{App, CompositionConfig, Dispatcher, Error, FunctionConfig, Registered};
 use dandelion_registry::Change;
@@ -9,6 +11,7 @@ use http::{Method, StatusCode};
 
 use crate::charge::Charge;
 use crate::error::invalid;
+use crate::hosts::Hosts;
 use crate::reply::{HttpError, Reply, empty, json};
 use crate::request::body::Body;
 use crate::request::query::{self, Parameters, flag};
@@ -74,7 +77,8 @@ enum Put {
     /// A function's binary for another machine.
     Implementation(QuerySettings<FunctionConfig>, bool),
     Composition(CompositionConfig),
-    App,
+    /// An app, with the index of its tenant.
+    App(Arc<Hosts>, usize),
 }
 
 impl Resource {
@@ -95,7 +99,7 @@ impl Resource {
                 tenant.cpu_pool.run(move || self.show(StatusCode::OK, charge)).await
             }
             Method::PUT => {
-                let put = self.parse_put(query)?;
+                let put = self.parse_put(tenant, query)?;
                 let bytes = body.read(&tenant.options, &mut charge).await?;
                 tenant.registry_pool.run(move || self.put(put, bytes, charge)).await
             }
@@ -109,7 +113,7 @@ impl Resource {
     }
 
     /// Reads the query of a `PUT`.
-    fn parse_put(&self, query: Option<&str>) -> Result<Put, Error> {
+    fn parse_put(&self, tenant: &TenantState, query: Option<&str>) -> Result<Put, Error> {
         let pairs: Vec<_> = query::pairs(query).collect();
         match self.kind {
             Kind::Function => {
@@ -130,7 +134,9 @@ impl Resource {
                 given.iter().try_for_each(|it| it.check(&it.get(&config))).map_err(invalid)?;
                 Ok(Put::Composition(config))
             }
-            Kind::App => query::NONE.parse(query).map(|[]| Put::App),
+            Kind::App => {
+                query::NONE.parse(query).map(|[]| Put::App(tenant.hosts.clone(), tenant.index))
+            }
         }
     }
 
@@ -138,7 +144,7 @@ impl Resource {
         let Self { dispatcher, name, .. } = self;
         let find = |hash| dispatcher.executor().registry.blob(hash);
         let lookup = &mut Lookup::new(&find);
-        if matches!(put, Put::Function(_, true) | Put::Implementation(_, true) | Put::App) {
+        if matches!(put, Put::Function(_, true) | Put::Implementation(_, true) | Put::App(..)) {
             charge.grow(parsed_size(&body))?;
         }
         let registered = match put {
@@ -162,7 +168,11 @@ impl Resource {
                 dispatcher.add_implementation(name, bundle).map(|()| Registered::Replaced)
             }
             Put::Composition(config) => dispatcher.put_composition_with(name, body, config),
-            Put::App => dispatcher.put_app(name, AppBody::decode(&body, lookup)?),
+            Put::App(hosts, tenant) => {
+                let app = AppBody::decode(&body, lookup)?;
+                hosts.check(tenant, app.routes())?;
+                dispatcher.put_app(name, app)
+            }
         };
         let status = match registered? {
             Registered::Created => StatusCode::CREATED,

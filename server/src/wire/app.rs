@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use dandelion_data::decode_text;
 use dandelion_data::wording::tamed;
-use dandelion_dispatcher::{App, CompositionConfig, Error, FunctionConfig};
+use dandelion_dispatcher::{App, CompositionConfig, Error, FunctionConfig, RouteConfig};
 use dandelion_registry::settings::{Setting, changed_texts, read_text};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,9 @@ pub struct AppBody {
     pub functions: Vec<AppFunction>,
     /// All its compositions.
     pub compositions: Vec<AppComposition>,
+    /// All its routes. The archives of their `files` have been sent ahead.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<RouteConfig>,
 }
 
 /// A function in an [`AppBody`]. A setting that is left out is as in [`FunctionConfig::default`].
@@ -102,6 +105,10 @@ impl AppBody {
                 })?;
             }
             app.add_composition_with(&name, text, config);
+        }
+        for route in body.routes {
+            let archive = route.files.as_deref().map(|hash| lookup.blob(hash)).transpose()?;
+            app.add_route(route, archive);
         }
         Ok(app)
     }

@@ -102,7 +102,7 @@ impl<'a> Lookup<'a> {
         Ok(Bundle::new(self.blob(binary)?, layers))
     }
 
-    fn blob(&mut self, text: &str) -> Result<Blob, Error> {
+    pub fn blob(&mut self, text: &str) -> Result<Blob, Error> {
         let hash = parse_hash(text)?;
         if let Some(blob) = self.found.get(&hash) {
             return Ok(blob.clone());

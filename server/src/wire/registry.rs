@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use dandelion_dispatcher::{
-    AppInfo, CompositionInfo, FunctionConfig, FunctionInfo, ImplementationInfo, Port, Shape, Target,
+    AppInfo, CompositionInfo, FunctionConfig, FunctionInfo, ImplementationInfo, Port, RouteConfig,
+    Shape, Target,
 };
 use dandelion_registry::settings::{Config, changed_texts};
 use serde::{Deserialize, Serialize};
@@ -155,6 +156,9 @@ pub struct AppView {
     pub functions: Vec<String>,
     /// Its compositions, by name.
     pub compositions: Vec<String>,
+    /// Its routes, if it has any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<RouteConfig>,
 }
 
 impl From<FunctionInfo> for FunctionView {
@@ -219,7 +223,7 @@ impl From<PortView> for Port {
 }
 
 impl From<AppInfo> for AppView {
-    fn from(AppInfo { name, functions, compositions, .. }: AppInfo) -> Self {
-        Self { name, functions, compositions }
+    fn from(AppInfo { name, functions, compositions, routes, .. }: AppInfo) -> Self {
+        Self { name, functions, compositions, routes }
     }
 }

@@ -59,6 +59,9 @@ impl App {
         for flow in &self.flows {
             parts.add_composition_with(&flow.name, flow.text(), flow.config.clone());
         }
+        for (route, archive) in self.packed_routes()? {
+            parts.add_route(route, archive);
+        }
         let change =
             if self.is_standalone { Change::Put(parts) } else { Change::PutApp(&self.name, parts) };
         Ok(dispatcher.executor().register(change).map(drop)?)

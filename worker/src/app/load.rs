@@ -94,6 +94,7 @@ impl App {
             is_standalone: flows.len() <= 1,
             functions,
             flows,
+            routes: Vec::new(),
             main: None,
         })
     }
@@ -128,13 +129,17 @@ impl App {
             // With no list of functions, every call would look like a mistake.
             flows.clear();
         }
-        let Manifest { name, main, functions, compositions, unknown_signatures } =
+        let Manifest { name, main, functions, compositions, routes, unknown_signatures } =
             manifest.unwrap_or_default();
         for flow in &mut flows {
             flow.config = compositions.get(&stem(&flow.path)).cloned().unwrap_or_default();
         }
         mistakes.unknown_signatures.extend(unknown_signatures);
-        if functions.is_empty() && flows.is_empty() && mistakes.failures.is_empty() {
+        if functions.is_empty()
+            && flows.is_empty()
+            && routes.is_empty()
+            && mistakes.failures.is_empty()
+        {
             return Err(Failure::invalid(format!(
                 "the app in {} is empty; add a `[functions.NAME]` table, or a .flow file",
                 folder.display()
@@ -142,7 +147,15 @@ impl App {
         }
         let real = folder.canonicalize().map_err(Failure::reading(folder))?;
         let name = name.unwrap_or_else(|| values::name_after(real.file_name().unwrap_or_default()));
-        Ok(Self { name, folder: folder.into(), is_standalone: false, functions, flows, main })
+        Ok(Self {
+            name,
+            folder: folder.into(),
+            is_standalone: false,
+            functions,
+            flows,
+            routes,
+            main,
+        })
     }
 
     fn check(
@@ -152,6 +165,7 @@ impl App {
     ) -> Result {
         let mut known = flows::signatures(&self.functions, &self.flows);
         known.extend(mistakes.unknown_signatures.into_iter().map(|name| (name, None)));
+        let routes = self.unusable_routes(&known);
         let outcome = self.check_calls(&known).or_else(|alone| {
             match remote_signatures.map(|ask| ask(self)) {
                 None => Err(alone),
@@ -163,7 +177,7 @@ impl App {
                 }
             }
         });
-        Failure::all(mistakes.failures.into_iter().chain(outcome.err()))
+        Failure::all(mistakes.failures.into_iter().chain(outcome.err()).chain(routes))
     }
 
     fn check_calls(&mut self, known: &Signatures) -> Result {

@@ -1,21 +1,21 @@
-//! `dandelion.toml`: an app's name, its entry, its functions, and the settings of its compositions.
+//! `dandelion.toml`: an app's name, its entry, its functions, the settings of its compositions, and its routes.
 
 use std::collections::BTreeMap;
 use std::mem;
 
 use dandelion_data::wording::choose_from;
-use dandelion_dispatcher::{CompositionConfig, FunctionConfig};
+use dandelion_dispatcher::{CompositionConfig, FunctionConfig, RouteConfig};
 use dandelion_libc::bundle::{Root, is_dynamic};
 use dandelion_registry::settings::{Arity, Config, Kind, Setting};
 use serde_json::json;
 
-use super::{Function, sources};
+use super::{Function, routes, sources};
 use crate::toml_file::{Key, TomlFile, Value};
 use crate::values;
 
 pub const FILE_NAME: &str = "dandelion.toml";
 
-const TOP_KEYS: [&str; 4] = ["name", "main", "functions", "compositions"];
+const TOP_KEYS: [&str; 5] = ["name", "main", "functions", "compositions", "routes"];
 /// The keys of a function that say what it is made of. Its other keys are its settings.
 const SOURCE_KEYS: [&str; 7] = ["source", "binary", "cflags", "targets", "bin", "files", "root"];
 const EXAMPLE: &str = "[functions.NAME]";
@@ -29,6 +29,7 @@ pub struct Manifest {
     pub functions: Vec<Function>,
     /// By the name of each one's file.
     pub compositions: BTreeMap<String, CompositionConfig>,
+    pub routes: Vec<RouteConfig>,
     /// Functions whose inputs and outputs may not be what the author meant.
     pub unknown_signatures: Vec<String>,
 }
@@ -41,7 +42,7 @@ impl Manifest {
         for (key, value) in &top {
             match &**key.get_ref() {
                 "name" => manifest.name = file.scalar(value, values::name),
-                "main" => {}
+                "main" | "routes" => {}
                 "functions" => {
                     for (name, table) in file.table(value, EXAMPLE)? {
                         manifest.add_function(file, (name, table), compositions, root);
@@ -76,6 +77,8 @@ impl Manifest {
             }
         };
         manifest.main = top.get("main").and_then(|value| file.scalar(value, known));
+        manifest.routes =
+            top.get("routes").map(|it| routes::read(file, it, &names)).unwrap_or_default();
         Some(manifest)
     }
 

@@ -8,12 +8,14 @@ mod flows;
 mod function;
 mod load;
 mod manifest;
+mod routes;
 mod sources;
 mod targets;
 
 use std::path::PathBuf;
 
 use dandelion_data::wording::{choose_from, counted, listed};
+use dandelion_dispatcher::RouteConfig;
 use dandelion_dsl::Signature;
 use dandelion_dsl::outline::Outline;
 
@@ -24,6 +26,7 @@ pub use self::flows::{Signatures, built_in};
 pub use self::function::Function;
 pub use self::load::Options;
 pub use self::manifest::FILE_NAME;
+pub use self::routes::routes_table;
 pub use self::targets::{Destination, TargetFlag};
 use crate::failure::{Failure, Result};
 use crate::values;
@@ -38,6 +41,8 @@ pub struct App {
     pub is_standalone: bool,
     pub functions: Vec<Function>,
     pub flows: Vec<Flow>,
+    /// Their `files` are paths.
+    pub routes: Vec<RouteConfig>,
     main: Option<String>,
 }
 
@@ -96,7 +101,9 @@ impl App {
             (true, 0, _) => format!("the composition `{}`", self.name),
             (true, ..) => format!("the function `{}`", self.name),
             (false, functions, flows) => {
-                let parts = [counted(functions, "function"), counted(flows, "composition")];
+                let mut parts = vec![counted(functions, "function"), counted(flows, "composition")];
+                parts
+                    .extend((!self.routes.is_empty()).then(|| counted(self.routes.len(), "route")));
                 format!("the app `{}` ({})", self.name, parts.join(", "))
             }
         }
@@ -106,6 +113,11 @@ impl App {
     pub fn contents(&self) -> serde_json::Value {
         let functions: Vec<_> = self.functions.iter().map(|function| &function.name).collect();
         let flows: Vec<_> = self.flows.iter().map(|flow| &flow.name).collect();
-        serde_json::json!({"name": self.name, "functions": functions, "compositions": flows})
+        let mut json =
+            serde_json::json!({"name": self.name, "functions": functions, "compositions": flows});
+        if !self.routes.is_empty() {
+            json["routes"] = serde_json::json!(self.routes);
+        }
+        json
     }
 }

@@ -51,6 +51,8 @@ impl Client {
                     .chain(files),
             );
         }
+        let (routes, archives): (Vec<_>, Vec<_>) = app.packed_routes()?.into_iter().unzip();
+        blobs.extend(archives.into_iter().flatten());
         self.send_missing(blobs)?;
         let (path, body) = match (app.is_standalone, &app.functions[..], &app.flows[..]) {
             (true, [function], []) => (
@@ -71,7 +73,10 @@ impl Client {
                     .iter()
                     .map(|flow| AppComposition::new(&flow.name, flow.text(), &flow.config))
                     .collect();
-                (format!("apps/{name}"), serde_json::to_vec(&AppBody { functions, compositions }))
+                (
+                    format!("apps/{name}"),
+                    serde_json::to_vec(&AppBody { functions, compositions, routes }),
+                )
             }
         };
         self.put(&path, body.map_err(Failure::failed)?.into())

@@ -38,6 +38,6 @@ impl Args {
             json["calls"][name] = config.calls.clone().into();
             text += &format!("\n`{name}` may call {}", listed(&config.calls));
         }
-        answer(&json, text)
+        answer(&json, text + &app.routes_text())
     }
 }

@@ -47,7 +47,7 @@ impl Args {
         let mut json = app.contents();
         json["replaced"] = (verb == "replaced").into();
         json["server"] = client.url().into();
-        answer(&json, format!("{verb} {} on {}", app.summary(), client.url()))
+        answer(&json, format!("{verb} {} on {}{}", app.summary(), client.url(), app.routes_text()))
     }
 }
 

@@ -8,6 +8,7 @@ use dandelion_server::wire::{
 use indicatif::HumanBytes;
 use serde::Serialize;
 
+use crate::app::routes_table;
 use crate::client::ServerFlags;
 use crate::failure::Result;
 use crate::terminal::{is_json, note, say, say_json, table};
@@ -34,7 +35,13 @@ impl Args {
         if is_json() {
             return say_json(&Listing { apps, compositions, functions });
         }
+        let routes = apps.iter().flat_map(|app| app.routes.iter().map(|it| (Some(&*app.name), it)));
+        let routes = Some(Vec::from_iter(routes)).filter(|it| !it.is_empty());
+        let routes = routes.map(|routes| routes_table(&routes));
         if compositions.is_empty() && functions.is_empty() {
+            if let Some(routes) = routes {
+                return say(routes);
+            }
             note("the worker has nothing yet; give it something with `dandelion deploy`");
             return Ok(());
         }
@@ -72,7 +79,7 @@ impl Args {
         if !has_calls {
             rows.iter_mut().for_each(|[.., calls]| calls.clear());
         }
-        say(table(&rows, &[7]))
+        say(table(&rows, &[7]) + &routes.map(|it| format!("\n\n{it}")).unwrap_or_default())
     }
 }
 

@@ -34,20 +34,20 @@ impl Expected {
         Self(elements(value).iter().filter_map(item).collect())
     }
 
-    /// Describes each way in which the output `name` differs from what was expected.
-    pub fn differences(&self, name: &str, set: &Set) -> Vec<String> {
+    /// Describes each way in which `what`, such as an output, differs from what was expected.
+    pub fn differences(&self, what: &str, set: &Set) -> Vec<String> {
         let Self(items) = self;
         if items.len() != set.len() {
             let line = |bytes: &[u8]| format!("{:?}\n", String::from_utf8_lossy(bytes));
             let wanted: String = items.iter().map(|item| line(&item.bytes)).collect();
             let got: String = set.iter().map(|item| line(item.data())).collect();
             let (count, lines) = (counted(set.len(), "item"), diff(&wanted, &got));
-            return vec![format!("the output `{name}` has {count}, not {}{lines}", items.len())];
+            return vec![format!("{what} has {count}, not {}{lines}", items.len())];
         }
         let wrong = items.iter().zip(set).enumerate().filter_map(|(index, (wanted, item))| {
             let which =
                 if set.len() == 1 { String::new() } else { format!("item {} of ", index + 1) };
-            Some(format!("{which}the output `{name}` {}", difference(wanted, item)?))
+            Some(format!("{which}{what} {}", difference(wanted, item)?))
         });
         wrong.take(MAX_ITEMS).collect()
     }

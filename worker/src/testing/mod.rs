@@ -6,6 +6,7 @@ mod items;
 mod mock;
 mod mocks;
 mod pattern;
+mod visit;
 
 use std::path::Path;
 

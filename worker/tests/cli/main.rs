@@ -47,6 +47,7 @@ mod tls;
 mod trace;
 mod wasm;
 mod watch;
+mod web;
 
 /// For the suites that `cluster` runs again.
 fn scratch() -> harness::Scratch {

@@ -46,6 +46,39 @@ impl RateLimit {
     }
 }
 
+impl Tracer {
+    /// Leaves a trace of a failure that is no run's own, such as an output of `name` that cannot be sent.
+    /// Returns its id.
+    pub fn record_failure(&self, name: &str, error: Error) -> u64 {
+        let trace = Arc::new(Trace { error: Some(error), ..Trace::new(name, None, None) });
+        if self.limits[1].take(self.epoch.elapsed().as_secs(), PER_TENANT) {
+            self.listener.get().inspect(|(listener, _)| listener(&trace));
+        }
+        self.recent.add(trace.clone(), false);
+        trace.id
+    }
+}
+
+impl Trace {
+    /// A trace that begins now.
+    fn new(name: &str, tracing: Option<&Tracing>, run: Option<RunId>) -> Self {
+        let parent = tracing.and_then(|tracing| tracing.parent);
+        Self {
+            id: tracing.and_then(|tracing| tracing.id).unwrap_or_else(new_id),
+            trace_id: parent.map_or_else(|| fastrand::u128(1..), |parent| parent.trace_id),
+            parent,
+            name: name.into(),
+            run,
+            started: SystemTime::now(),
+            duration: Duration::ZERO,
+            error: None,
+            has_timeline: false,
+            calls: Vec::new(),
+            call_count: 0,
+        }
+    }
+}
+
 impl<'a> RunSpan<'a> {
     pub fn begin(
         tracer: &'a Tracer,
@@ -107,20 +140,8 @@ impl<'a> RunSpan<'a> {
     }
 
     fn trace(&self, has_timeline: bool) -> Trace {
-        let parent = self.tracing.and_then(|tracing| tracing.parent);
-        Trace {
-            id: self.tracing.and_then(|tracing| tracing.id).unwrap_or_else(new_id),
-            trace_id: parent.map_or_else(|| fastrand::u128(1..), |parent| parent.trace_id),
-            parent,
-            name: self.name.into(),
-            run: self.run.copied(),
-            started: SystemTime::now() - self.begun.elapsed(),
-            duration: Duration::ZERO,
-            error: None,
-            has_timeline,
-            calls: Vec::new(),
-            call_count: 0,
-        }
+        let trace = Trace::new(self.name, self.tracing, self.run.copied());
+        Trace { started: trace.started - self.begun.elapsed(), has_timeline, ..trace }
     }
 }
 

@@ -19,13 +19,15 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
 use tokio::sync::Notify;
 
 use crate::catalog::Catalog;
-use crate::change::{Change, Registered};
+use crate::change::{Change, Registered, Staged};
 use crate::entry::Entry;
 use crate::placement::Backends;
 use crate::quota::{EntrySize, Usage};
+use crate::routes::Storage;
 use crate::secrets::Secrets;
 use crate::{code, record};
 use replicated::Replicated;
+use restore::{restore_sites, take_sites};
 pub use uploads::Upload;
 use uploads::{Inbox, Waiting};
 
@@ -70,14 +72,16 @@ impl Registry {
             with_built_in(io, objects).into_iter().map(Entry::of_io).map(Arc::new).collect();
         let mut catalog = Catalog::with_io(&io)?;
         if let Some(Store { records, code, .. }) = &mut store {
-            let records = records.all().map_err(Error::from)?;
+            let mut records = records.all().map_err(Error::from)?;
+            let sites = take_sites(&mut records);
             let find = |description: &_| {
                 Ok(Arc::new(code::OnDisk::find(code, &backends.blobs, description)) as _)
             };
             record::restore(&records, record::Origin::Registry, find, &backends, &mut catalog)?;
+            let find = |hash| Ok(Storage::Disk { file: code.get(hash), _object: None });
+            restore_sites(sites, &Catalog::default(), find, &mut catalog)?;
         }
-        let mut usage = Usage::default();
-        usage.replace(&[], &catalog.entries().filter_map(entry_size).collect::<Vec<_>>());
+        let usage = usage_of(&catalog);
         space.registered.store(usage.bytes(), Relaxed);
         let (inbox, waiting) = (Inbox::new(store.as_ref(), space.quota()), Waiting::new());
         let writer = Mutex::new(Writer { store, usage, waiting, retired: Vec::new(), version: 0 });
@@ -116,6 +120,11 @@ impl Registry {
         self.catalog.read().clone()
     }
 
+    /// Whether any of its tenant's secrets can be filled into an outgoing request.
+    pub fn can_send_secrets(&self) -> bool {
+        self.backends.secrets.can_be_sent()
+    }
+
     /// The backends that work here, fastest first.
     pub fn backends(&self) -> &[Arc<dyn Backend>] {
         &self.backends.working
@@ -140,13 +149,10 @@ impl Registry {
         let staged = change.stage(&old, &self.backends, store.as_mut());
         let staged = staged.inspect_err(|_| sweep(store))?;
 
-        let record = |name| staged.catalog.get(name).and_then(|entry| record::encode(entry));
-        let records: Vec<_> = staged.touched.iter().map(|name| (&**name, record(name))).collect();
+        let (names, records): (Vec<_>, Vec<_>) = staged.records().into_iter().unzip();
+        let records: Vec<_> = names.iter().map(String::as_str).zip(records).collect();
         let replaced = || staged.touched.iter().filter_map(|name| old.get(name)).map(|it| &**it);
-        let before: Vec<_> = replaced().filter_map(entry_size).collect();
-        let after: Vec<_> = (records.iter())
-            .filter_map(|(name, it)| Some(EntrySize::of(staged.catalog.get(name)?, it.as_ref()?)))
-            .collect();
+        let [before, after] = sizes(&old, &staged);
         if let Err(error) = usage.replace_within(&before, &after, &self.space) {
             drop(staged);
             sweep(store);
@@ -163,11 +169,12 @@ impl Registry {
             let gone = code_of(entry).filter(|old| !kept().any(|new| Arc::ptr_eq(old, new)));
             retired.extend(gone.map(Arc::downgrade));
         }
+        let had_files = staged.site_in(&old).is_some_and(|site| !site.folders.is_empty());
         self.publish(staged.catalog, usage);
         drop(old);
 
         // A sweep scans every file, so it runs only when there may be one to remove.
-        if retired.extract_if(.., |code| code.strong_count() == 0).count() > 0 {
+        if retired.extract_if(.., |code| code.strong_count() == 0).count() > 0 || had_files {
             sweep(store);
         }
         Ok(staged.registered)
@@ -186,4 +193,19 @@ fn code_of(entry: &Entry) -> impl Iterator<Item = &Arc<dyn Code>> {
 
 fn entry_size(entry: &Entry) -> Option<EntrySize> {
     Some(EntrySize::of(entry, &record::encode(entry)?))
+}
+
+/// The storage that a change frees in the `old` catalog, and that it takes.
+fn sizes(old: &Catalog, staged: &Staged) -> [Vec<EntrySize>; 2] {
+    [old, &staged.catalog].map(|catalog| {
+        let entries = staged.touched.iter().filter_map(|name| entry_size(catalog.get(name)?));
+        entries.chain(staged.site_in(catalog).map(EntrySize::of_site)).collect()
+    })
+}
+
+fn usage_of(catalog: &Catalog) -> Usage {
+    let sites = catalog.sites().values().map(|site| EntrySize::of_site(site));
+    let mut usage = Usage::default();
+    usage.replace(&[], &catalog.entries().filter_map(entry_size).chain(sites).collect::<Vec<_>>());
+    usage
 }

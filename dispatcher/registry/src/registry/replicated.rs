@@ -10,17 +10,18 @@ use blake3::Hash;
 use dandelion_compute_drivers::Code as Binary;
 use dandelion_data::{Bytes, Code, Error, Item, Object, ObjectId};
 use dandelion_store::CodeFiles;
-use dandelion_store::objects::{ObjectError, Objects};
+use dandelion_store::objects::{Handle, ObjectError, Objects};
 use dandelion_store::state::{Effect, State, StateError};
 use futures_lite::future::block_on;
 
-use super::{Registry, Writer, entry_size};
+use super::restore::{restore_sites, take_sites};
+use super::{Registry, Writer, sizes, usage_of};
 use crate::change::{Change, Registered};
 use crate::code::OnDisk;
 use crate::implementation::Description;
 use crate::pinned::for_each_file;
-use crate::quota::Usage;
 use crate::record;
+use crate::routes::Storage;
 
 /// How often a change is tried while other workers' changes keep coming first.
 const MAX_TRIES: usize = 20;
@@ -28,6 +29,25 @@ const MAX_TRIES: usize = 20;
 pub(super) struct Replicated {
     pub state: State,
     pub objects: Objects,
+}
+
+impl Replicated {
+    /// Copies the object with this hash to `files`, unless it is there. The caller must hold the file's
+    /// handle, which also caches the result of the check, so that each file is hashed once.
+    fn fetch(&self, files: &mut CodeFiles, hash: Hash) -> Result<Option<Arc<Handle>>, Error> {
+        let object = match self.objects.get(ObjectId::from_bytes(hash.into())) {
+            // Only what needs this file has to fail, and not the whole registry.
+            Err(ObjectError::Unknown(id)) => {
+                tracing::error!("the code {id} has been deleted from the cluster; deploy it again");
+                return Ok(None);
+            }
+            object => object?,
+        };
+        if files.get(hash).open().is_err() {
+            files.put(hash, object.load(0..usize::MAX)?.data()).map_err(Error::from)?;
+        }
+        Ok(Some(object))
+    }
 }
 
 impl Registry {
@@ -38,24 +58,9 @@ impl Registry {
         description: &Description,
     ) -> Result<Arc<dyn Binary>, Error> {
         let mut code = OnDisk::find(files, &self.backends.blobs, description);
-        let Some(Replicated { objects, .. }) = &self.replicated else { return Ok(Arc::new(code)) };
-        let hashes = description.stack().map(|it| it.0).chain([description.hash]);
-        for hash in hashes.collect::<Vec<Hash>>() {
-            let object = match objects.get(ObjectId::from_bytes(hash.into())) {
-                // Only this function's calls need to fail, and not the whole registry.
-                Err(ObjectError::Unknown(id)) => {
-                    tracing::error!(
-                        "the code {id} has been deleted from the cluster; deploy it again"
-                    );
-                    continue;
-                }
-                object => object?,
-            };
-            // The handle in `code` caches the result of this check, so each file is hashed once.
-            if files.get(hash).open().is_err() {
-                files.put(hash, object.load(0..usize::MAX)?.data()).map_err(Error::from)?;
-            }
-            code.objects.push(object);
+        let Some(replicated) = &self.replicated else { return Ok(Arc::new(code)) };
+        for hash in description.stack().map(|it| it.0).chain([description.hash]) {
+            code.objects.extend(replicated.fetch(files, hash)?);
         }
         Ok(Arc::new(code))
     }
@@ -67,23 +72,24 @@ impl Registry {
             .map_or(Ok(()), |replicated| self.refresh_with(&mut self.writer.lock(), replicated))
     }
 
-    fn refresh_with(
-        &self,
-        writer: &mut Writer,
-        Replicated { state, .. }: &Replicated,
-    ) -> Result<(), Error> {
-        let update = state.read_local(|view| match view.registry_version()? {
+    fn refresh_with(&self, writer: &mut Writer, replicated: &Replicated) -> Result<(), Error> {
+        let update = replicated.state.read_local(|view| match view.registry_version()? {
             version if version == writer.version => Ok(None),
             version => Ok(Some((version, view.records()?))),
         })?;
-        let Some(((version, records), store)) = update.zip(writer.store.as_mut()) else {
+        let Some(((version, mut records), store)) = update.zip(writer.store.as_mut()) else {
             return Ok(());
         };
-        let catalog = self.catalog_of(records, record::Origin::Registry, |description| {
+        let sites = take_sites(&mut records);
+        let mut catalog = self.catalog_of(records, record::Origin::Registry, |description| {
             self.find_code(&mut store.code, description)
         })?;
-        writer.usage = Usage::default();
-        writer.usage.replace(&[], &catalog.entries().filter_map(entry_size).collect::<Vec<_>>());
+        let find = |hash| {
+            let file = store.code.get(hash);
+            Ok(Storage::Disk { file, _object: replicated.fetch(&mut store.code, hash)? })
+        };
+        restore_sites(sites, &self.catalog(), find, &mut catalog)?;
+        writer.usage = usage_of(&catalog);
         writer.version = version;
         self.publish(catalog, &writer.usage);
         Ok(())
@@ -101,13 +107,7 @@ impl Registry {
             let staged =
                 change.clone().stage(&self.catalog(), &self.backends, writer.store.as_mut())?;
             let old = self.catalog();
-            let [before, after] = [&*old, &staged.catalog].map(|catalog| {
-                staged
-                    .touched
-                    .iter()
-                    .filter_map(|name| entry_size(catalog.get(name)?))
-                    .collect::<Vec<_>>()
-            });
+            let [before, after] = sizes(&old, &staged);
             // This only checks the quota. The refresh after the commit recomputes the usage.
             writer.usage.replace_within(&before, &after, &self.space)?;
             writer.usage.replace(&after, &before);
@@ -117,10 +117,11 @@ impl Registry {
                 held.extend(replicated.objects.put(&[Item::new(file.clone())])?);
                 Ok(())
             })?;
-            let record = |name: &String| {
-                staged.catalog.get(name).and_then(|entry| record::encode(entry)).map(Bytes::from)
-            };
-            let records = staged.touched.iter().map(|name| (name.clone(), record(name))).collect();
+            for folder in staged.site_in(&staged.catalog).iter().flat_map(|site| &site.folders) {
+                held.extend(replicated.objects.put(&[Item::new(folder.read()?)])?);
+            }
+            let records = staged.records().into_iter();
+            let records = records.map(|(name, record)| (name, record.map(Bytes::from))).collect();
             match block_on(
                 replicated.state.change(Effect::Register { version: writer.version, records }),
             ) {

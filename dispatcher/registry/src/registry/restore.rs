@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use blake3::Hash;
 use dandelion_compute_drivers::Code as Binary;
 use dandelion_data::{Blob, Bytes, Error};
 use dandelion_run::{Callable, Kind};
@@ -17,6 +18,32 @@ use crate::implementation::Description;
 use crate::pinned::PinnedVersion;
 use crate::record;
 use crate::record::Origin;
+use crate::routes::{Site, Storage};
+
+/// Takes the records of routes out of `records`, and returns them by their apps.
+pub(super) fn take_sites(records: &mut Vec<(String, Vec<u8>)>) -> Vec<(String, Vec<u8>)> {
+    let sites = records.extract_if(.., |(key, _)| Site::app_of(key).is_some());
+    sites.filter_map(|(key, record)| Some((Site::app_of(&key)?.into(), record))).collect()
+}
+
+/// Gives `catalog` the routes in `records`. Those that are `current` already keep the state of their
+/// rate limits.
+pub(super) fn restore_sites(
+    records: Vec<(String, Vec<u8>)>,
+    current: &Catalog,
+    mut find: impl FnMut(Hash) -> Result<Storage, Error>,
+    catalog: &mut Catalog,
+) -> Result<(), Error> {
+    let mut sites = BTreeMap::new();
+    for (app, record) in records {
+        let site = match current.sites().get(&app).filter(|site| site.record == record) {
+            Some(site) => site.clone(),
+            None => Arc::new(Site::restore(&app, &record, &mut find)?),
+        };
+        sites.insert(app, site);
+    }
+    catalog.set_sites(sites, "")
+}
 
 impl Registry {
     /// Restores a pinned version whose code is in the data folder.

@@ -14,6 +14,9 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 struct Record {
     function: Option<Function>,
+    /// The static files of an app's routes.
+    #[serde(default)]
+    archives: Vec<(String, usize)>,
 }
 
 #[derive(Deserialize)]
@@ -65,12 +68,12 @@ pub(super) fn needed(
 ) -> Result<Vec<Needed>, StateError> {
     let mut all = BTreeMap::new();
     let mut add = |name: &str, record: Record| -> Result<(), StateError> {
-        let Some(mut first) = record.function else { return Ok(()) };
-        let others = std::mem::take(&mut first.others);
-        let mut files = others.into_iter().chain([first]).flat_map(|it| {
+        let Record { function: mut first, archives } = record;
+        let others = first.as_mut().map(|it| std::mem::take(&mut it.others)).unwrap_or_default();
+        let files = others.into_iter().chain(first).flat_map(|it| {
             [(it.blake3, it.size)].into_iter().chain(it.system).chain(it.layers).chain(it.archives)
         });
-        files.try_for_each(|(hex, size)| {
+        files.chain(archives).try_for_each(|(hex, size)| {
             let hash = Hash::from_hex(&hex).map_err(|error| unreadable(name, error))?;
             all.entry(hex).or_insert_with(|| Needed { hash, size, function: name.into() });
             Ok(())

@@ -76,7 +76,24 @@ impl Body {
         let (declared, first) = (self.declared(), self.begin(tenant, charge)?);
         match self.is_finished() {
             true => Ok(Item::new(first)),
-            false => Box::pin(self.rest_of_item(first, declared, tenant, charge)).await,
+            false => Box::pin(self.rest_of_item(first, 0, declared, tenant, charge)).await,
+        }
+    }
+
+    /// The same, with `prefix` before the body's bytes.
+    pub async fn read_item_after(
+        &mut self,
+        mut prefix: Vec<u8>,
+        tenant: &TenantState,
+        charge: &mut Charge,
+    ) -> Result<Item, HttpError> {
+        let (start, declared) = (prefix.len(), self.declared());
+        prefix.extend_from_slice(&self.begin(tenant, charge)?);
+        match self.is_finished() {
+            true => Ok(Item::new(prefix)),
+            false => {
+                Box::pin(self.rest_of_item(prefix.into(), start, declared, tenant, charge)).await
+            }
         }
     }
 
@@ -168,6 +185,11 @@ impl Body {
         Ok(Some(more))
     }
 
+    /// The size of what is left to read, if the request states it.
+    pub fn exact_size(&self) -> Option<usize> {
+        self.incoming.size_hint().exact().map(|size| Size(size).bytes())
+    }
+
     pub fn declared(&self) -> usize {
         Size(self.incoming.size_hint().lower()).bytes()
     }
@@ -205,19 +227,21 @@ impl Body {
         Ok(all.into_boxed_slice().into())
     }
 
+    /// The body begins at `start` in `first`.
     async fn rest_of_item(
         &mut self,
         first: Bytes,
+        start: usize,
         declared: usize,
         tenant: &TenantState,
         charge: &mut Charge,
     ) -> Result<Item, HttpError> {
         charge.resize(0)?;
         let (mut draft, mut next) =
-            (Draft::new(&tenant.dispatcher.executor().buffers, declared), Some(first));
+            (Draft::new(&tenant.dispatcher.executor().buffers, start + declared), Some(first));
         while let Some(bytes) = next {
             draft = disk::append(draft, bytes).await.map_err(|error| charge.no_room(error))?;
-            next = self.more(draft.size(), &tenant.options).await?;
+            next = self.more(draft.size() - start, &tenant.options).await?;
         }
         Ok(disk::finish(draft).await.map_err(|error| charge.no_room(error))?)
     }

@@ -15,15 +15,13 @@ use dandelion_data::Set;
 use dandelion_data::units::Span;
 use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Code, Error, Outcome, Target};
-use dandelion_executor::trace::{Parent, Tracing};
 use dandelion_service::TargetExt;
 use http::request::Parts;
-use http::{HeaderMap, HeaderName};
 
 use crate::error::invalid;
 use crate::reply::{HttpError, Reply, recycled_headers};
 use crate::request::body::Body;
-use crate::request::headers::prefers_async;
+use crate::request::headers::{prefers_async, traced};
 use crate::request::idempotency;
 use crate::request::query::{Parameters, flag};
 use crate::role::Role;
@@ -99,16 +97,6 @@ async fn start_durable_run(
     }
     let (inputs, _charge) = Input::choose(&target, head)?.read(tenant, &target, body).await?;
     Ok(runs::start(tenant, role, &target, inputs, &head.headers).await?)
-}
-
-/// Joins the target's runs to the caller's trace, if the request has a `traceparent`.
-fn traced(target: Target, headers: &HeaderMap) -> Target {
-    let header = headers.get(const { HeaderName::from_static("traceparent") });
-    header
-        .and_then(|it| Parent::parse(it.to_str().ok()?))
-        .map(Tracing::within)
-        .into_iter()
-        .fold(target, Target::traced)
 }
 
 fn duration(text: &str) -> Result<Duration, Error> {

@@ -18,6 +18,7 @@ use http::{HeaderName, HeaderValue, Method, StatusCode};
 use super::PIECE;
 use crate::blocking_pool::BlockingPool;
 use crate::reply::{BodyStream, Content, HttpError, Reply, empty};
+use crate::request::headers::parse_range;
 use crate::tenant::TenantState;
 
 /// Some bytes, and the reader unless they are the last. Dropping the reader early lets the object
@@ -85,22 +86,4 @@ pub(super) async fn send(tenant: &TenantState, id: ObjectId, head: &Parts) -> Re
 
 fn set(reply: &mut Reply, name: HeaderName, value: &str) {
     reply.headers_mut().extend(HeaderValue::from_str(value).map(|value| (name, value)));
-}
-
-/// The bytes that a `Range` asks for, which may be none. Anything but one range of bytes is ignored,
-/// as RFC 9110 allows.
-fn parse_range(text: &str, size: usize) -> Option<Range<usize>> {
-    let number = |text: &str| {
-        let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        is_number.then(|| text.parse().unwrap_or(usize::MAX))
-    };
-    let (_, range) = text.split_once('=').filter(|(unit, _)| unit.eq_ignore_ascii_case("bytes"))?;
-    match range.trim().split_once('-')? {
-        ("", count) => Some(size.saturating_sub(number(count)?)..size),
-        (first, "") => Some(number(first)?..size),
-        (first, last) => {
-            let (first, last) = (number(first)?, number(last)?);
-            (first <= last).then(|| first..size.min(last.saturating_add(1)))
-        }
-    }
 }

@@ -2,7 +2,9 @@
 
 mod trace_file;
 mod watch;
+mod web;
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -23,6 +25,7 @@ use crate::runtime::runtime;
 use crate::sets::{InputFlags, OutputFlags, steps_table};
 use crate::terminal::{note, printable, report};
 use crate::testing::{Mocks, read_mocks};
+use crate::values::address;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +40,10 @@ pub struct Args {
     /// Run again whenever the app or an input file changes
     #[arg(long)]
     watch: bool,
+    /// Serve the app's routes on this address, instead of running it once
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    #[arg(conflicts_with_all = ["items", "entry", "trace"])]
+    web_listen: Option<SocketAddr>,
     /// Answer calls of I/O functions from the [[mock]] tables of this TOML file
     #[arg(long, value_name = "FILE")]
     mock: Option<PathBuf>,
@@ -54,20 +61,31 @@ pub struct Args {
 impl Args {
     pub fn execute(mut self) -> Result {
         self.input.check()?;
-        if !self.watch {
+        if let Some(address) = self.web_listen {
+            return self.serve_routes(address);
+        } else if !self.watch {
             return self.run(None).map(drop);
         }
+        self.input.keep_stdin();
+        self.keep_watching("running", |watch| self.run(Some(watch)))
+    }
+
+    /// Does `work` after each change. That may return the file whose change has cut it short.
+    fn keep_watching(
+        &self,
+        verb: &str,
+        mut work: impl FnMut(&mut Watch) -> Result<Option<PathBuf>>,
+    ) -> Result {
         if self.function.root.is_none() {
             fs::metadata(&self.path).map_err(Failure::reading(&self.path))?;
         }
-        self.input.keep_stdin();
         let waiter = runtime(Builder::new_current_thread())?;
         loop {
             let mut watch = Watch::default();
             self.trace.iter().for_each(|path| watch.ignore(path.clone()));
             watch.add_app(&self.path);
             self.input.paths().chain(self.mock.clone()).for_each(|path| watch.add_input(path));
-            let changed = self.run(Some(&mut watch)).unwrap_or_else(|failure| {
+            let changed = work(&mut watch).unwrap_or_else(|failure| {
                 report(&failure);
                 None
             });
@@ -77,7 +95,7 @@ impl Args {
             });
             let here = env::current_dir().unwrap_or_default();
             let changed = changed.strip_prefix(here).unwrap_or(&changed).to_string_lossy();
-            note(format!("\n{} changed; running again", printable(&changed)));
+            note(format!("\n{} changed; {verb} again", printable(&changed)));
         }
     }
 

@@ -65,6 +65,9 @@ impl Watch {
                 .flat_map(|path| root.resolve(path))
                 .for_each(|it| self.add(Root::Tree(it.source)));
         }
+        for path in app.routes.iter().filter_map(|route| route.files.as_ref()) {
+            self.add(Root::Tree(app.folder.join(path)));
+        }
         let recipes = app.functions.iter().flat_map(|it| iter::once(&it.recipe).chain(&it.others));
         for recipe in recipes {
             match recipe {

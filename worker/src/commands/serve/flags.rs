@@ -1,6 +1,6 @@
 //! The flags of `dandelion serve`, and the options of the dispatcher and the server that they set.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,11 +14,12 @@ use dandelion_dispatcher::limits::MAX_TIMEOUT;
 use dandelion_server::Tls;
 use dandelion_service::{AnySharding, BuilderExt};
 
+use super::web::WebFlags;
 use crate::cluster::ClusterFlags;
 use crate::engines::EngineFlags;
 use crate::failure::{Failure, Result};
 use crate::telemetry::TelemetryFlags;
-use crate::values::positive;
+use crate::values::{address, positive};
 
 /// `flag_defaults` fills these in from the environment and the config file. It knows a path by its
 /// `AnyPath` hint, which a `PathBuf` has by default, and a secret by `hide_env_values`.
@@ -60,6 +61,8 @@ pub struct Args {
     config: Option<PathBuf>,
     #[command(flatten)]
     pub(super) telemetry: TelemetryFlags,
+    #[command(flatten)]
+    web: WebFlags,
     #[command(flatten)]
     pub(super) limits: Limits,
     #[command(flatten)]
@@ -167,6 +170,7 @@ impl Args {
             (None, None) => None,
             _ => return Err(Failure::invalid("TLS needs both --tls-cert and --tls-key")),
         };
+        options.web = self.web.options(options.tls.as_ref())?;
         options.max_body = limits.max_body.map_or(options.max_body, Size::bytes);
         options.max_connections = limits.max_connections.unwrap_or(options.max_connections);
         options.drain_timeout = limits.drain_timeout.map_or(options.drain_timeout, |span| span.0);
@@ -210,15 +214,4 @@ fn any_sharding(text: &str) -> Result<AnySharding, String> {
         _ => text.strip_prefix("fixed:").and_then(|n| n.parse().ok()).map(AnySharding::Fixed),
     };
     mode.ok_or_else(|| format!("`{text}` is not a mode; write auto, max or fixed:N, with N from 1"))
-}
-
-/// A port by itself is on loopback. Of a name's addresses, one of IPv4 is preferred.
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let found = match text.parse::<u16>() {
-        Ok(port) => ("127.0.0.1", port).to_socket_addrs(),
-        Err(_) => text.to_socket_addrs(),
-    };
-    found.ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)).ok_or_else(|| {
-        format!("`{text}` is not an address to listen on; write one like 127.0.0.1:8080")
-    })
 }

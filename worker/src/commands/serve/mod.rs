@@ -2,6 +2,7 @@
 
 mod flags;
 mod signals;
+mod web;
 
 use std::path;
 use std::path::PathBuf;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dandelion_cluster::Cluster;
+use dandelion_dispatcher::Dispatcher;
 use dandelion_server::{Server, reference};
 use dandelion_service::BuilderExt;
 use futures_util::future::OptionFuture;
@@ -60,13 +62,16 @@ impl Args {
         }
         telemetry.watch("", &dispatcher);
         options.tenants.iter().for_each(|tenant| telemetry.watch(&tenant.name, &tenant.dispatcher));
-        let scheme = if options.tls.is_some() { "https" } else { "http" };
+        let scheme_of = |is_secure| if is_secure { "https" } else { "http" };
+        let web_scheme = scheme_of(options.web.as_ref().is_some_and(|web| web.tls.is_some()));
+        let (scheme, has_token) = (scheme_of(options.tls.is_some()), options.token.is_some());
 
         runtime(tokio::runtime::Builder::new_current_thread())?.block_on(async {
             let (bson_timeout, drain_timeout) = (options.bson_timeout, options.drain_timeout);
             // Bound first, so that a worker that cannot start changes no registration.
             let server = Server::bind(self.listen, dispatcher.clone(), options)?;
             let address = server.local_addr();
+            apps.iter().try_for_each(|(_, app)| server.check_hosts(&app.routes))?;
             if let Some(cluster) = &cluster {
                 tenants_file.iter().try_for_each(|file| share_tenants(cluster, file))?;
                 announce(cluster, &dispatcher, &address.to_string())?;
@@ -79,13 +84,29 @@ impl Args {
             }
 
             let signals = Signals::catch().map_err(Failure::failed)?;
-            say(format!("listening on {scheme}://{address}"))?;
+            let routes = server.web_addr().map(|it| format!("\nroutes on {web_scheme}://{it}"));
+            warn_of_unreachable_routes(&dispatcher, routes.is_some(), has_token);
+            say(format!("listening on {scheme}://{address}{}", routes.unwrap_or_default()))?;
             let (backends, data_dir) = (dispatcher.backends().join(", "), data_dir.display());
             tracing::info!(backends, %data_dir, "serving; the console is at {scheme}://{address}/");
             let outcome = serve_until_stopped(server, signals, cluster, drain_timeout).await;
             telemetry.flush();
             outcome
         })
+    }
+}
+
+fn warn_of_unreachable_routes(dispatcher: &Dispatcher, is_listening: bool, has_token: bool) {
+    for app in dispatcher.apps().iter().filter(|app| !app.routes.is_empty()) {
+        let name = &app.name;
+        if !is_listening {
+            tracing::warn!("the routes of `{name}` are not served here; add --web-listen");
+        } else if !has_token && app.routes.iter().any(|route| !route.public) {
+            tracing::warn!(
+                "`{name}` has private routes, and the worker has no token that they could take; add \
+                 --token, or set `public = true` on them"
+            );
+        }
     }
 }
 

@@ -14,6 +14,7 @@ mod linearizability;
 mod link;
 mod nats;
 mod partitions;
+mod routes;
 mod sharing;
 mod signals;
 

@@ -1,5 +1,6 @@
 //! A scratch folder to run commands in, workers, and a web server. Every wait is bounded.
 
+mod browser;
 mod command;
 mod http;
 mod scratch;
@@ -9,6 +10,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use browser::*;
 pub use command::*;
 pub use http::*;
 pub use scratch::*;

@@ -11,6 +11,8 @@ use super::{wait_until, with_timeout};
 /// A running `dandelion serve`, killed when dropped.
 pub struct Worker {
     pub url: String,
+    /// The URL of its routes, if it has `--web-listen`.
+    pub web: String,
     pub child: Child,
     log: tempfile::NamedTempFile,
 }
@@ -19,10 +21,14 @@ impl Worker {
     pub fn start(command: &mut Command) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
         let child = command.stderr(log.reopen().unwrap()).spawn().unwrap();
-        let mut worker = Self { url: String::new(), child, log };
+        let mut worker = Self { url: String::new(), web: String::new(), child, log };
         let stdout = BufReader::new(worker.child.stdout.take().unwrap());
-        let line = with_timeout(|| stdout.lines().next()?.ok()).flatten().unwrap_or_default();
-        let url = line.strip_prefix("listening on ");
+        let has = |word: &str| command.get_args().any(|it| it == word);
+        let count = 1 + usize::from(has("serve") && has("--web-listen"));
+        let lines = with_timeout(move || Vec::from_iter(stdout.lines().take(count).flatten()));
+        let after = |start| lines.iter().flatten().find_map(|line| line.strip_prefix(start));
+        worker.web = after("routes on ").unwrap_or_default().into();
+        let url = after("listening on ");
         worker.url = url.unwrap_or_else(|| panic!("no worker: {}", worker.log())).into();
         worker
     }
