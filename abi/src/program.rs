@@ -73,7 +73,11 @@ table! {
         patch_count,
         /// How many layers of files there are.
         archive_count,
-        /// How many names of inputs there are.
+        /// How many times a server is sent each of its warm-up requests.
+        warm_up_rounds,
+        /// How many of those there are.
+        warm_up_count,
+        /// How many names of inputs follow those.
         input_count,
         /// How many names of outputs follow those.
         output_count,
@@ -110,6 +114,8 @@ pub const CAN_GET_WRITABLE_CODE: usize = 512;
 pub const CAN_GET_ADDRESSES: usize = 1024;
 /// A flag of the manifest: it has `calls`, and so may wait for replies and for time to pass.
 pub const MAY_WAIT: usize = 2048;
+/// A flag of the manifest: it listens for HTTP. Its one input is a request, and its one output the response.
+pub const SERVES: usize = 4096;
 /// A flag of the manifest: it is a Go program, whose runtime the loader has hooked.
 pub const HAS_GO_HOOKS: usize = 1 << 16;
 

@@ -109,15 +109,28 @@ pub fn binary() -> &'static [u8] {
 
 /// The names of the inputs and of the outputs, the arguments, and the environment. A NUL follows each.
 pub fn strings() -> impl Iterator<Item = &'static [u8]> {
-    let Manifest { input_count, output_count, argument_count, variable_count, .. } = *manifest();
+    all_strings().skip(manifest().warm_up_count)
+}
+
+/// A server's warm-up request.
+pub fn warm_up(index: usize) -> &'static [u8] {
+    all_strings().nth(index).unwrap_or_default()
+}
+
+fn all_strings() -> impl Iterator<Item = &'static [u8]> {
+    let Manifest {
+        warm_up_count, input_count, output_count, argument_count, variable_count, ..
+    } = *manifest();
     let mut next = archive_table().0 + size_of_val(archive_table().1);
-    (0..input_count + output_count + argument_count + variable_count).map(move |_| {
-        // SAFETY: the loader has written that many.
-        let text =
-            unsafe { core::ffi::CStr::from_ptr(ptr::with_exposed_provenance(next)) }.to_bytes();
-        next += text.len() + 1;
-        text
-    })
+    (0..warm_up_count + input_count + output_count + argument_count + variable_count).map(
+        move |_| {
+            // SAFETY: the loader has written that many.
+            let text =
+                unsafe { core::ffi::CStr::from_ptr(ptr::with_exposed_provenance(next)) }.to_bytes();
+            next += text.len() + 1;
+            text
+        },
+    )
 }
 
 /// Keeps the linker from dropping what only the engine uses.

@@ -40,7 +40,7 @@ def add_packages() -> None:
 
 
 def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
-    """Import a handler's script, or compile a program's."""
+    """Import a handler's script, compile a program's, or run a server's."""
     with open("/app/.dandelion-script", encoding="utf-8") as pointer:
         path = "/app/" + pointer.read()
     with open(path, "rb") as script:
@@ -53,7 +53,10 @@ def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
         for node in tree.body
         if isinstance(node, (_ast.FunctionDef, _ast.AsyncFunctionDef)) and node.name == "handler"
     ]
-    if not handlers:
+    is_server = _dandelion.is_server(0)
+    if is_server:
+        handlers = []
+    elif not handlers:
         from _dandelion_program import check
 
         check(tree, path)
@@ -73,20 +76,28 @@ def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
     loaded: Handler | CodeType = code
     _dandelion.starting()
     add_packages()
-    if handlers:
+    if is_server:
+        from _dandelion_server import serve
+
+        serve(code, module, lambda: end_start_up(code, warms_up))
+    elif handlers:
         exec(code, vars(module))  # noqa: S102
         loaded = Handler(handlers[-1], path, module)
     else:
         from _dandelion_program import import_libraries
 
         import_libraries(tree)
+    end_start_up(code, warms_up)
+    return loaded
+
+
+def end_start_up(code: "CodeType", warms_up: bool) -> None:
     if warms_up:
         warm_up(code)
     seeds.extend(_dandelion_random.end_start_up())
     # A collection writes to every object that it looks at, and frozen ones are passed over.
     gc.collect()
     gc.freeze()
-    return loaded
 
 
 def report_seeds() -> None:

@@ -123,14 +123,26 @@ static PyObject *load(void) {
     return start_module != NULL ? PyObject_CallMethod(start_module, "load", "Oi", arguments, given.warms_up) : NULL;
 }
 
+static void end_start_up(void) {
+    if (given.only_checks) _exit(PyObject_CallMethod(start_module, "report_seeds", NULL) == NULL);
+    settle_clock();
+    dandelion_syscall(DANDELION_SYS_FORGET, 0, 0, 0);
+}
+
+PyObject *await_request(PyObject *module, PyObject *nothing) {
+    (void)module, (void)nothing;
+    end_start_up();
+    open_arena();
+    dandelion_syscall(DANDELION_SYS_READY, 0, 0, 0);
+    return none();
+}
+
 PyObject *run(PyObject *module, PyObject *nothing) {
     (void)module, (void)nothing;
     environ = given.environment;
     PyObject *loaded = load();
     if (loaded == NULL) refuse();
-    if (given.only_checks) _exit(PyObject_CallMethod(start_module, "report_seeds", NULL) == NULL);
-    settle_clock();
-    dandelion_syscall(DANDELION_SYS_FORGET, 0, 0, 0);
+    end_start_up();
     if (PyObject_HasAttrString(loaded, "plan")) return run_handler(loaded);
     PyObject *globals = PyModule_GetDict(PyImport_AddModule("__main__"));
     return finish(PyEval_EvalCode(loaded, globals, globals) != NULL);

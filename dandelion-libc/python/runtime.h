@@ -27,6 +27,9 @@ PyObject *make_module(void);
 /* Its function `run`, which loads the script and runs it. */
 PyObject *run(PyObject *module, PyObject *nothing);
 
+/* Its function `await_request`, which takes a server's snapshot. */
+PyObject *await_request(PyObject *module, PyObject *nothing);
+
 /* From here on, small objects are packed into as few pages as they need. */
 void open_arena(void);
 

@@ -110,6 +110,7 @@ impl WasmDriver {
                         .lock()
                         .extend(earlier.iter().chain([&resumed.resumption]).cloned());
                     given.add(&resumed.resumption);
+                    given.repeated += repeated;
                     (instance, Some(given), repeated)
                 }
             };

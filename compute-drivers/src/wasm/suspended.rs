@@ -8,6 +8,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use dandelion_abi::program::Implicit;
 use dandelion_data::{Bytes, Item, Set};
@@ -37,6 +38,8 @@ pub struct Given {
     /// Empty once their `bytes` are over the limit.
     pub resumptions: Vec<Bytes>,
     bytes: usize,
+    /// For how long it has run again. Its `timeout` leaves that out, and so is a separate limit on it.
+    pub repeated: Duration,
 }
 
 /// A call that waits.
@@ -50,7 +53,7 @@ pub struct Slot(());
 
 impl Given {
     pub fn new(inputs: SmallVec<[Set; 2]>, implicit: Implicit) -> Self {
-        Self { inputs, implicit, resumptions: Vec::new(), bytes: 0 }
+        Self { inputs, implicit, resumptions: Vec::new(), bytes: 0, repeated: Duration::ZERO }
     }
 
     pub fn add(&mut self, resumption: &Bytes) {
@@ -70,7 +73,7 @@ impl Suspended {
         instance: Instance,
         bytes: usize,
     ) -> Result<Continuation, Box<Failure>> {
-        let can_replay = given.bytes <= MAX_REPLAYED;
+        let can_replay = given.bytes <= MAX_REPLAYED && given.repeated < function.timeout();
         let (slot, others) = (Slot(()), KEPT.fetch_add(1, Relaxed));
         let instance =
             (others < slots() / if can_replay { 4 } else { 2 }).then_some((instance, slot));

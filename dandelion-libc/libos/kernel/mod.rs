@@ -14,6 +14,7 @@ mod tasks;
 mod waits;
 mod world;
 
+use dandelion_abi::program::SERVES;
 use dandelion_vfs::Vfs;
 
 use self::files::Files;
@@ -55,6 +56,7 @@ impl Kernel {
 
     /// Ends the program, with all its threads.
     pub fn exit(&mut self, code: i32) -> ! {
+        let code = if platform::has_flag(SERVES) { self.end_server(code) } else { code };
         if code != 0 && platform::has_run_out() {
             platform::fail(code);
         }

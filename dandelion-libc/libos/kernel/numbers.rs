@@ -76,6 +76,7 @@ pub const CALL: usize = 0xDA0B;
 pub const REPLY: usize = 0xDA0C;
 pub const CANCEL: usize = 0xDA0D;
 pub const REASON: usize = 0xDA0E;
+pub const SERVER: usize = 0xDA0F;
 
 // Those that only the loader's hooks in a Go program make.
 pub const FIRST_GO_HOOK: usize = 0xDB00;

@@ -248,6 +248,7 @@ impl Kernel {
             CALL => return self.call(a, b),
             REPLY => return self.reply(a, b, c),
             REASON => return self.reason(a, b, c),
+            SERVER => return self.describe_server(a),
             SET_COUNT => return self.set_count(a),
             SET_NAME => return self.set_name(a, b),
             STARTING => return Ok(self.world().begin_script().into()),

@@ -84,6 +84,12 @@ impl Kernel {
         Ok(0)
     }
 
+    /// Makes `data` the one item of the first output.
+    pub fn output_whole(&mut self, data: Vec<u8>) {
+        self.vfs.mark_filled(0);
+        self.outputs.add(0, [b"", data.leak()], None);
+    }
+
     pub fn hand_over_outputs(&mut self) {
         let outputs = &mut self.outputs;
         let gathered = self.vfs.gather_outputs(|_, Output { set, name, key, contents }| {

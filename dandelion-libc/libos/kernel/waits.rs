@@ -3,7 +3,7 @@
 //! When no thread can run, the call ends with the requests so far, and the engine keeps its memory as a continuation.
 //! [`Kernel::suspend`] returns when that is resumed, in any context.
 
-use dandelion_abi::program::MAY_WAIT;
+use dandelion_abi::program::{MAY_WAIT, SERVES};
 use dandelion_abi::wait::Resumption;
 use dandelion_vfs::Calls;
 use dandelion_vfs::clock::NAPS;
@@ -22,9 +22,19 @@ pub struct Waits {
     turns: usize,
 }
 
+impl Waits {
+    /// Whether a sleep is so short that it only moves the clock.
+    pub fn is_nap(&self, duration: u64) -> bool {
+        duration <= NAPS - self.napped
+    }
+}
+
 impl Kernel {
     /// Starts the call in a [`message`](dandelion_abi::message), and returns its number.
     pub fn start_call(&mut self, request: &[u8]) -> Option<usize> {
+        if self.world().is_warming_up {
+            return Some(self.waits.calls.refuse(Self::warm_up_refusal()));
+        }
         // Each call is to make its own.
         self.world().await_inputs();
         self.tasks.expect_waits();
@@ -35,15 +45,17 @@ impl Kernel {
     /// wait for outside, so that only the clock can move.
     #[inline]
     pub fn wait_outside(&mut self, timeout: Option<u64>) -> bool {
-        if !platform::has_flag(MAY_WAIT) {
+        if platform::has_flag(SERVES) && self.advance_server(timeout) {
+            return true;
+        } else if !platform::has_flag(MAY_WAIT) {
             return false;
         } else if timeout.is_none_or(|it| it > NAPS) && self.wake_silent_connections() {
             return true;
-        } else if self.world().is_runtime_starting() {
+        } else if self.world().has_shared_clock() {
             return false;
         }
         match timeout {
-            Some(nap) if nap <= NAPS - self.waits.napped => self.waits.napped += nap,
+            Some(nap) if self.waits.is_nap(nap) => self.waits.napped += nap,
             None if !self.waits.calls.has_pending() => {}
             _ => {
                 self.suspend(timeout, false);

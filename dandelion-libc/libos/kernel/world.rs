@@ -27,6 +27,8 @@ pub struct World {
     has_inputs: bool,
     /// While this is set, the clock and random bytes are the deployment's, and do not end start-up.
     runtime_is_starting: bool,
+    /// While a server answers its warm-up requests, the same goes for the clock of any program.
+    pub is_warming_up: bool,
     /// How many times a file has changed before the program has read the clock.
     file_changes: u64,
     stdin: Option<usize>,
@@ -50,6 +52,7 @@ impl World {
             process_ids: [0; 2],
             has_inputs: false,
             runtime_is_starting: has_flag(IS_RUNTIME),
+            is_warming_up: false,
             file_changes: 0,
             stdin: None,
             stdout: None,
@@ -102,8 +105,14 @@ impl World {
         &mut self.clock
     }
 
-    pub fn is_runtime_starting(&self) -> bool {
-        self.runtime_is_starting
+    pub fn has_inputs(&self) -> bool {
+        self.has_inputs
+    }
+
+    /// Whether the clock is that of a start-up which all calls share.
+    #[inline]
+    pub fn has_shared_clock(&self) -> bool {
+        self.runtime_is_starting || self.is_warming_up && !self.has_inputs
     }
 
     /// A runtime is about to run its script, whose start-up may be shared by all calls. Returns whether it is.
@@ -121,7 +130,7 @@ impl World {
     /// Comes before anything is shown of the implicit inputs.
     #[inline]
     fn observe(&mut self, what: usize) {
-        if !self.runtime_is_starting {
+        if !(self.runtime_is_starting || what == ASKED_CLOCK && self.has_shared_clock()) {
             // A deterministic clock owes nothing to the call, so start-up can go on.
             if what != ASKED_CLOCK || !has_flag(DETERMINISTIC) {
                 self.await_inputs();
@@ -176,7 +185,7 @@ impl World {
     }
 
     fn knows_time(&self) -> bool {
-        self.runtime_is_starting || platform::asked() & ASKED_CLOCK != 0
+        self.has_shared_clock() || platform::asked() & ASKED_CLOCK != 0
     }
 
     /// The time of a file as the program is to see it. See [`Host::now`].

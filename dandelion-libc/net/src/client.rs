@@ -10,7 +10,7 @@ use core::net::{IpAddr, SocketAddr};
 use dandelion_abi::Data;
 use dandelion_abi::message::{self, Message};
 
-use crate::http::{Body, Head, Malformed, take_head};
+use crate::http::{Body, FRAMING, Head, Malformed, take_head};
 use crate::tls::{self, Authority, Session};
 use crate::{Failure, Names};
 
@@ -18,10 +18,6 @@ use crate::{Failure, Names};
 pub const REHEARSAL_HOST: &str = "rehearsal.dandelion.invalid";
 
 const NOT_HTTP: &str = "a function's connections carry only HTTP and HTTPS";
-
-/// The headers that describe one connection, and not the message.
-const FRAMING: [&str; 5] =
-    ["content-length", "connection", "keep-alive", "trailer", "transfer-encoding"];
 
 /// The server's end of a connection.
 pub struct Client {
@@ -51,6 +47,7 @@ enum State {
 #[derive(Clone, Copy)]
 struct Exchange {
     is_head: bool,
+    is_get: bool,
     is_last: bool,
 }
 
@@ -77,6 +74,11 @@ impl Client {
     /// Whether nothing will be added to the output.
     pub fn has_ended(&self) -> bool {
         matches!(self.state, State::Closed)
+    }
+
+    /// Whether the call that is under way changes nothing, and so may be cancelled.
+    pub fn awaits_a_read(&self) -> bool {
+        matches!(self.state, State::Sent(it) if it.is_get || it.is_head)
     }
 
     /// The failure for a program that waits for the server to speak first.
@@ -188,7 +190,11 @@ impl Client {
         let is_last = version == b"HTTP/1.0"
             || head.lists("connection", "close")
             || self.name.as_deref() == Some(REHEARSAL_HOST);
-        Ok(State::Body(Exchange { is_head: method == b"HEAD", is_last }, request, body))
+        Ok(State::Body(
+            Exchange { is_head: method == b"HEAD", is_get: method == b"GET", is_last },
+            request,
+            body,
+        ))
     }
 
     /// The host as a URL has it.
@@ -239,7 +245,7 @@ impl Client {
     }
 
     fn respond(&mut self, head: Head<'_>, body: &[u8]) {
-        let State::Sent(Exchange { is_head, is_last }) = self.state else { return };
+        let State::Sent(Exchange { is_head, is_last, .. }) = self.state else { return };
         let [_, status, reason] = head.first_line();
         // Such a response has no body, and its length is that of another.
         let keeps_length = is_head || matches!(status, b"204" | b"304");

@@ -5,6 +5,10 @@ use alloc::vec::Vec;
 /// The longest head, which is the worker's limit too.
 const MAX_HEAD: usize = 64 << 10;
 
+/// The headers that describe one connection, and not the message.
+pub const FRAMING: [&str; 5] =
+    ["content-length", "connection", "keep-alive", "trailer", "transfer-encoding"];
+
 /// A message's framing breaks the rule that this names.
 pub struct Malformed(pub &'static str);
 

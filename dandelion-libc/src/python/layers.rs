@@ -16,6 +16,7 @@ const MODULES: &[(&str, &str)] = embed!(
     "_dandelion_random.py",
     "_dandelion_report.py",
     "_dandelion_samples.py",
+    "_dandelion_server.py",
     "_dandelion_start.py",
     "_dandelion_warm.py"
 );

@@ -11,11 +11,10 @@ pub struct Calls {
     /// The next [`Wait`], once it has a record.
     unsent: Vec<u8>,
     next: usize,
-    /// The calls from this number on are in `unsent`.
-    first_unsent: usize,
     open: BTreeMap<usize, State>,
     /// How many have no reply yet.
     pending: usize,
+    refused: usize,
 }
 
 enum State {
@@ -35,6 +34,14 @@ impl Calls {
         self.open.insert(self.next, State::Pending);
         (self.next, self.pending) = (self.next + 1, self.pending + 1);
         Some(self.next - 1)
+    }
+
+    /// Like [`Self::start`], for a call that is not sent, and has this `reply` at once.
+    pub fn refuse(&mut self, reply: Vec<u8>) -> usize {
+        // Those that are sent must have numbers without gaps.
+        self.refused += 1;
+        self.open.insert(!self.refused, State::Replied(reply));
+        !self.refused
     }
 
     fn record(&mut self, number: usize, request: &[u8]) {
@@ -68,17 +75,13 @@ impl Calls {
         None
     }
 
-    /// Like [`Self::close`], but a call that has not been sent yet goes ahead, as data does after its socket is closed.
-    pub fn hang_up(&mut self, number: usize) {
-        match self.open.get_mut(&number) {
-            Some(state) if number >= self.first_unsent => *state = State::Detached,
-            _ => _ = self.close(number),
-        }
+    /// Lets a call that has no reply yet go ahead, and drops that when it comes.
+    pub fn detach(&mut self, number: usize) {
+        self.open.entry(number).and_modify(|state| *state = State::Detached);
     }
 
     /// The [`Wait`] that sends all that has happened since the last one.
     pub fn wait(&mut self, timeout: Option<u64>, is_ending: bool) -> Vec<u8> {
-        self.first_unsent = self.next;
         let mut wait = core::mem::take(&mut self.unsent);
         wait.resize(wait.len().max(HEADER), 0);
         wait[..HEADER].copy_from_slice(&Wait::header(timeout, is_ending));

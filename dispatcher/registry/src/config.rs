@@ -12,6 +12,7 @@ use std::time::Duration;
 use dandelion_compute_drivers::Interface;
 use dandelion_data::limits::MAX_TIMEOUT;
 use dandelion_data::wording::quoted;
+use dandelion_net::Request;
 use serde::{Deserialize, Serialize};
 
 use crate::set_options::SetOptions;
@@ -56,6 +57,12 @@ pub struct FunctionConfig {
     /// The I/O functions, functions and compositions that its code may call. By default, none. With
     /// any, its sleeps really wait, and with `system_HTTP`, its own HTTP clients work.
     pub calls: Vec<String>,
+    /// Whether it is a program that listens for HTTP. Its input is then `request`, and its output `response`.
+    pub server: bool,
+    /// Requests such as `GET /` that a server answers before its snapshot. By default, none.
+    pub warmup: Vec<String>,
+    /// How many times it is sent each of those. By default, once.
+    pub warmup_rounds: u32,
     /// What only the reference implementation's interface can set.
     pub(crate) reference: SetOptions,
 }
@@ -78,6 +85,9 @@ impl Default for FunctionConfig {
             memoize: false,
             deterministic: false,
             calls: Vec::new(),
+            server: false,
+            warmup: Vec::new(),
+            warmup_rounds: 1,
             reference: Default::default(),
         }
     }
@@ -227,6 +237,28 @@ impl Config for FunctionConfig {
                 scope: Scope::Standalone,
             }),
         },
+        Setting {
+            field: field!(server),
+            kind: Kind::Boolean,
+            description: "Makes it a program that listens for HTTP, and gets one request in each call.",
+            flag: Some(Flag {
+                long: "listens",
+                help: "It is a server, whose input is an HTTP request",
+                scope: Scope::Standalone,
+            }),
+        },
+        Setting {
+            field: field!(warmup),
+            kind: Kind::Arguments,
+            description: "Requests that a server answers before its snapshot.",
+            flag: None,
+        },
+        Setting {
+            field: field!(warmup_rounds),
+            kind: Kind::Integer(1..=10_000),
+            description: "How many times a server is sent each request of `warmup`.",
+            flag: None,
+        },
     ];
 }
 
@@ -278,6 +310,25 @@ const MAX_STRINGS: usize = 256 << 10;
 const ENVIRONMENT: [(&str, &str); 3] =
     [("HOME", "/tmp"), ("PATH", "/usr/bin:/bin"), ("TMPDIR", "/tmp")];
 
+/// Many servers take their port from this. Any will do.
+const PORT: (&str, &str) = ("PORT", "8080");
+
+/// A server's input and output.
+const REQUEST: &str = "request";
+const RESPONSE: &str = "response";
+
+/// Gives a server its input and its output, as far as they are left at their defaults.
+pub fn infer_server_sets(config: &mut FunctionConfig) {
+    let FunctionConfig { inputs, outputs, .. } = FunctionConfig::default();
+    for (sets, default, name) in
+        [(&mut config.inputs, inputs, REQUEST), (&mut config.outputs, outputs, RESPONSE)]
+    {
+        if config.server && *sets == default {
+            *sets = vec![name.into()];
+        }
+    }
+}
+
 // Not methods of `FunctionConfig`, whose methods are public API.
 impl SetOptions {
     /// The options of a function's sets.
@@ -307,7 +358,9 @@ impl FunctionConfig {
                 quoted(label)
             ));
         }
-        let strings = self.args.iter().chain(self.env.keys()).chain(self.env.values());
+        self.check_server()?;
+        let strings =
+            self.args.iter().chain(self.env.keys()).chain(self.env.values()).chain(&self.warmup);
         if strings.map(|text| text.len() + 8).sum::<usize>() > MAX_STRINGS {
             return Err(
                 "its arguments and environment are over the limit of 256KiB; pass data as an input"
@@ -317,12 +370,30 @@ impl FunctionConfig {
         Ok(())
     }
 
+    fn check_server(&self) -> Result<(), String> {
+        if self.server && (self.inputs != [REQUEST] || self.outputs != [RESPONSE]) {
+            return Err(format!(
+                "a server has the input `{REQUEST}` and the output `{RESPONSE}`; leave `inputs` and `outputs` out"
+            ));
+        } else if !self.server && !self.warmup.is_empty() {
+            return Err("`warmup` is for a server; add `server = true`, or leave it out".into());
+        }
+        match self.warmup.iter().find(|it| Request::parse(it.as_bytes()).is_none()) {
+            Some(text) => Err(format!(
+                "{} in `warmup` is not a request; write one like `GET /path`",
+                quoted(text)
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// Whether it has a setting that means nothing to a bare function.
     pub(crate) fn is_for_a_program(&self) -> bool {
         !self.args.is_empty()
             || !self.env.is_empty()
             || self.join.is_some()
             || !self.calls.is_empty()
+            || self.server
     }
 
     /// What the engines need to know of the function `name`.
@@ -330,7 +401,7 @@ impl FunctionConfig {
         let Self { memory, ok_exit, args, mut env, join, snapshot, .. } = self.clone();
         let labels =
             |sets: &[String]| sets.iter().map(|set| self.reference.label(set).into()).collect();
-        for (name, value) in ENVIRONMENT {
+        for (name, value) in ENVIRONMENT.into_iter().chain(self.server.then_some(PORT)) {
             env.entry(name.into()).or_insert(value.into());
         }
         Interface {
@@ -346,6 +417,9 @@ impl FunctionConfig {
             }),
             snapshot,
             may_wait: !self.calls.is_empty(),
+            is_server: self.server,
+            warm_up: self.warmup.clone(),
+            warm_up_rounds: self.warmup_rounds as usize,
             ..Interface::default()
         }
     }

@@ -50,6 +50,7 @@ pub use blobs::{MemoryBlobs, bytes_of};
 pub use catalog::Catalog;
 pub use change::{Change, Registered, parse_composition};
 pub use composition::{CompositionConfig, check_composition};
+pub use config::infer_server_sets;
 pub use config::{FunctionConfig, Join, Runtime};
 pub use entry::{Body, Composition, Entry, Io};
 pub use errors::invalid_composition;

@@ -12,7 +12,7 @@ use dandelion_store::Store;
 use crate::app::Extras;
 use crate::blobs::bytes_of;
 use crate::code::{InMemory, OnDisk};
-use crate::config::{FunctionConfig, Runtime};
+use crate::config::{FunctionConfig, Runtime, infer_server_sets};
 use crate::deployment::Deployment;
 use crate::errors::invalid_function;
 use crate::function::ComputeFunction;
@@ -43,6 +43,7 @@ impl NewFunction<'_> {
     ) -> Result<ComputeFunction, Error> {
         let (name, mut config) = (self.name, self.config.clone());
         let invalid = |reason| invalid_function(name, reason);
+        infer_server_sets(&mut config);
         if config.runtime.is_some() {
             script::infer_inputs(&bytes_of(&self.source.binary).map_err(unreadable)?, &mut config);
         }
@@ -244,6 +245,9 @@ fn check_bundle(
     if !facts.is_program && (config.is_for_a_program() || has_files || has_layers) {
         let reason = "it is a bare function, which has no arguments, environment, standard input, files or `calls`; \
                       leave those settings out, or give it a `main`";
+        return Err(invalid_function(name, reason));
+    } else if facts.machine == Machine::Wasm && config.server {
+        let reason = "it is a Wasm module, which has no sockets to listen on; build it for Linux";
         return Err(invalid_function(name, reason));
     } else if facts.machine == Machine::Wasm && has_layers {
         let reason = "it is a Wasm module, which has files only in /app; copy those that it needs into the app";

@@ -96,6 +96,12 @@ struct Config {
     deterministic: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     calls: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    server: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    warmup: Vec<String>,
+    #[serde(default = "once", skip_serializing_if = "is_once")]
+    warmup_rounds: u32,
     #[serde(default, skip_serializing_if = "SetOptions::is_empty", with = "Reference")]
     reference: SetOptions,
 }
@@ -146,6 +152,14 @@ mod sets {
 
 fn is_false(flag: &bool) -> bool {
     !flag
+}
+
+fn once() -> u32 {
+    1
+}
+
+fn is_once(count: &u32) -> bool {
+    *count == 1
 }
 
 fn yes() -> bool {

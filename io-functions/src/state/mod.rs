@@ -21,6 +21,7 @@ pub use arguments::{field_path, parse_pop_options};
 pub use signals::AWAIT;
 pub use sleep::{SLEEP, sleep_until};
 pub use stored::{open_stored, unpack};
+pub use transact::TRANSACT;
 
 /// A function that is no more than its signature and its body.
 struct Operation {

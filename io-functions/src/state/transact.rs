@@ -13,6 +13,9 @@ use super::{Call, json, unpack};
 use crate::function::{IoCall, IoError, IoFunction, IoFuture, Properties};
 use crate::handle::Callee;
 
+/// The name of the function that makes a transaction.
+pub const TRANSACT: &str = "system_Transact";
+
 /// How often a step is run before the transaction gives up.
 const MAX_TRIES: usize = 1000;
 
@@ -43,7 +46,7 @@ impl StripedLocks {
 
 impl IoFunction for Transact {
     fn name(&self) -> &str {
-        "system_Transact"
+        TRANSACT
     }
 
     fn inputs(&self) -> &[&str] {

@@ -26,6 +26,12 @@ pub struct Interface {
     pub snapshot: bool,
     /// Whether a program may make calls, and wait for them and for time to pass.
     pub may_wait: bool,
+    /// Whether a program listens for HTTP, and is given its input as a connection.
+    pub is_server: bool,
+    /// The requests that a server is sent before its snapshot. None holds a NUL.
+    pub warm_up: Vec<String>,
+    /// How many times it is sent each.
+    pub warm_up_rounds: usize,
     /// Where a program's clock and random bytes come from.
     pub determinism: Determinism,
     /// Whether the keys of its hash maps are constants, even if its other random bytes are real.

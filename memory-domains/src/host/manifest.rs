@@ -3,7 +3,7 @@
 use dandelion_abi::paging::Mapping;
 use dandelion_abi::program::{
     CAN_GET_ADDRESSES, CAN_GET_WRITABLE_CODE, DETERMINISTIC, FIXED_HASH_KEYS, FROZEN, HAS_GO_HOOKS,
-    HAS_WRITABLE_CODE, IS_RUNTIME, JOINS_BYTES, JOINS_LINES, MAY_WAIT, Manifest, PAUSES,
+    HAS_WRITABLE_CODE, IS_RUNTIME, JOINS_BYTES, JOINS_LINES, MAY_WAIT, Manifest, PAUSES, SERVES,
     SHARES_START_UP,
 };
 
@@ -25,7 +25,7 @@ pub(super) struct Places {
 /// It is empty for a bare function.
 pub(super) fn manifest(binary: &Binary<'_>, interface: &Interface, places: &Places) -> Vec<u8> {
     let Some(program) = binary.program else { return Vec::new() };
-    let Interface { inputs, outputs, arguments, environment, .. } = interface;
+    let Interface { warm_up, inputs, outputs, arguments, environment, .. } = interface;
     let moved = |address: usize| address.wrapping_add(places.shift);
     let (file, layers) = match places.archives.split_last() {
         Some((&file, layers)) if program.is_dynamic => (file, layers),
@@ -54,6 +54,8 @@ pub(super) fn manifest(binary: &Binary<'_>, interface: &Interface, places: &Plac
         part_count: parts.clone().count(),
         patch_count: patches.len(),
         archive_count: layers.len(),
+        warm_up_rounds: interface.warm_up_rounds,
+        warm_up_count: warm_up.len(),
         input_count: inputs.len(),
         output_count: outputs.len(),
         argument_count: arguments.len(),
@@ -71,7 +73,7 @@ pub(super) fn manifest(binary: &Binary<'_>, interface: &Interface, places: &Plac
         bytes.extend([moved(*address), patch.len(), word].map(usize::to_le_bytes).as_flattened());
     }
     bytes.extend(layers.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
-    let strings = [inputs, outputs, arguments, environment].into_iter().flatten();
+    let strings = [warm_up, inputs, outputs, arguments, environment].into_iter().flatten();
     bytes.extend(strings.flat_map(|text| text.bytes().chain([0])));
     bytes
 }
@@ -102,5 +104,6 @@ fn flags(interface: &Interface) -> usize {
         | code
         | pauses
         | if interface.may_wait { MAY_WAIT } else { 0 }
+        | if interface.is_server { SERVES } else { 0 }
         | if interface.can_enlarge() { CAN_GET_ADDRESSES } else { 0 }
 }

@@ -7,7 +7,7 @@ use dandelion_data::file::{self, MAX_DATA, MAX_TEXT};
 use dandelion_dispatcher::{FunctionConfig, Runtime};
 use dandelion_libc::Target;
 use dandelion_libc::bundle::{Root, is_dynamic};
-use dandelion_registry::infer_inputs;
+use dandelion_registry::{infer_inputs, infer_server_sets};
 
 use crate::binaries::Recipe;
 use crate::binaries::linux::{Located, System};
@@ -28,6 +28,7 @@ pub struct Function {
 impl Function {
     /// `folder` is what the paths of `recipe` start from.
     pub fn new(name: String, recipe: Recipe, mut config: FunctionConfig, folder: &Path) -> Self {
+        infer_server_sets(&mut config);
         if let Recipe::Python(script) | Recipe::JavaScript(script) = &recipe {
             let is_python = matches!(recipe, Recipe::Python(_));
             config.runtime = Some(if is_python { Runtime::Python } else { Runtime::JavaScript });

@@ -1,6 +1,6 @@
-//! Pairs of Unix sockets. Only a function with `calls` has [others](super::network).
+//! Pairs of Unix sockets. Only a function with `calls` or `server` has [others](super::network).
 
-use dandelion_abi::program::{ASKED_SOCKET, MAY_WAIT};
+use dandelion_abi::program::{ASKED_SOCKET, MAY_WAIT, SERVES};
 use dandelion_vfs::flags::{O_CLOEXEC, O_NONBLOCK, O_RDWR};
 
 use super::network::{INET, INET6};
@@ -31,12 +31,12 @@ pub fn put_sized(address: usize, len: usize, value: &[u8]) -> Result {
 
 impl Kernel {
     pub fn socket(&mut self, family: usize, kind: usize, protocol: usize) -> Result {
-        let (family, has_calls) = (family as u32, platform::has_flag(MAY_WAIT));
-        if has_calls && [INET, INET6].map(u32::from).contains(&family) {
+        let (family, has_network) = (family as u32, platform::has_flag(MAY_WAIT | SERVES));
+        if has_network && [INET, INET6].map(u32::from).contains(&family) {
             return self.open_socket(family == INET6.into(), kind, protocol);
         }
         // glibc looks for a name service cache in this way before it reads `/etc/passwd`.
-        if !has_calls && (family, kind as u32) != (UNIX, STREAM | O_CLOEXEC | O_NONBLOCK) {
+        if !has_network && (family, kind as u32) != (UNIX, STREAM | O_CLOEXEC | O_NONBLOCK) {
             platform::note_asked(ASKED_SOCKET);
         }
         Err(EAFNOSUPPORT)

@@ -182,7 +182,8 @@ impl<'a> Invocation<'a> {
         }
         leaders.insert(ticket, key);
         let (id, cache) = (*id, &self.executor.cache);
-        let may_wait = self.run.site(ticket).callee.function().is_none();
+        let callee = self.run.site(ticket).callee;
+        let may_wait = callee.function().is_none() || !callee.callees().is_empty();
         self.wait(ticket, Completion::Lookup, async move {
             Lookup::Asked(cache.find(key, id, may_wait).await)
         });

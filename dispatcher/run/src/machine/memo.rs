@@ -158,8 +158,10 @@ impl<'a, C: Callable> Run<'a, C> {
         if is_unrepeatable {
             return self.memo.outcomes.push((ticket, ClaimOutcome::Unrepeatable));
         }
+        // A function with no `calls` cannot have gone on from a failure.
+        let callee = self.site(ticket).callee;
         let is_cacheable =
-            taints == self.memo.taints || self.site(ticket).callee.kind() == Kind::Function;
+            taints == self.memo.taints || callee.kind() == Kind::Function && !callee.may_wait();
         // Identical calls share these outputs, so the taint spreads to the claims around them.
         self.memo.taints += usize::from(!is_cacheable);
         let outcome = if is_cacheable { ClaimOutcome::Cacheable } else { ClaimOutcome::Tainted };

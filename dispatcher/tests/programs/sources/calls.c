@@ -156,6 +156,8 @@ int main(void) {
     } else if (!strcmp(verb, "spin")) {
         for (;; call(name, text))
             for (volatile long i = 0; i < count; i++) {}
+    } else if (!strcmp(verb, "loop")) {
+        for (volatile int is_on = 1; is_on;) {}
     } else if (!strcmp(verb, "recurse")) {
         snprintf(text, TEXT, "recurse %s %ld", name, count - 1);
         printf("%ld", count == 0 ? 0 : 1 + atol(call(name, text)));

@@ -66,7 +66,8 @@ fn a_sleep_really_waits_and_is_not_running_time() {
         );
         let error = stage.rig.error("f", "sleep echo 7200000", Code::InvalidRequest);
         assert!(error.detail().contains("--async"), "{error}");
-        stage.rig.error("f", "spin echo 1000000", Code::Timeout);
+        stage.put("f", &["echo"], |config| config.timeout = Duration::from_millis(100)).unwrap();
+        stage.rig.error("f", "spin echo 100000", Code::Timeout);
     }
 }
 
@@ -143,4 +144,26 @@ fn calls_is_checked_at_registration() {
     stage.compose("change", "y = system_Transact(\"f\", \"key\", x)");
     let error = finish(stage.rig.start("change", Item::new("x").into())).unwrap_err();
     assert!(error.detail().contains("`echo`"), "{error}");
+}
+
+#[test]
+fn a_transaction_runs_only_a_step_that_calls_names() {
+    let stage = Stage::new(BACKENDS[0], true, |builder| builder);
+    stage.put("f", &["system_Transact"], |_| {}).unwrap();
+    assert!(stage.text("call system_Transact pure").contains("`f` may not call `pure`"));
+}
+
+#[test]
+fn a_result_that_goes_on_from_a_failure_is_not_cached() {
+    let stage = Stage::new(BACKENDS[0], true, |builder| builder);
+    stage.put("slow", &[], |config| config.timeout = Duration::from_millis(20)).unwrap();
+    stage.put("f", &["pure", "slow"], |config| config.memoize = true).unwrap();
+    let runs = |line| {
+        let before = stage.rig.dispatcher.usage().engine_time;
+        (stage.text(line), stage.rig.dispatcher.usage().engine_time > before)
+    };
+    for (line, is_cached) in [("call pure call echo x", true), ("call slow loop", false)] {
+        let (first, _) = runs(line);
+        assert_eq!(runs(line), (first, !is_cached));
+    }
 }

@@ -7,7 +7,7 @@ use dandelion_abi::wait::Records;
 use dandelion_net::{Authority, Client, Failure, Names};
 
 use super::{Network, Role};
-use crate::errno::{EINVAL, ENOTCONN, EPIPE, Result, require};
+use crate::errno::{ENOTCONN, EPIPE, Result};
 use crate::kernel::Kernel;
 use crate::kernel::endings::out_of_memory;
 use crate::kernel::files::Buffers;
@@ -100,9 +100,13 @@ impl Kernel {
     }
 
     fn start_next_call(&mut self, id: usize) -> Result<()> {
+        let is_warming_up = self.world().is_warming_up;
         let connection = self.network().connection(id)?;
         match connection.failure.clone().map_or_else(|| connection.client.next_call(), Err) {
             Ok(None) => {}
+            Ok(Some(_)) if is_warming_up => {
+                connection.failure = connection.client.reply(&Self::warm_up_refusal()).err();
+            }
             Ok(Some(call)) => {
                 let Some(number) = self.start_call(&call) else {
                     let reason =
@@ -148,7 +152,6 @@ impl Kernel {
     }
 
     pub(super) fn shut_connection(&mut self, id: usize, how: usize) -> Result {
-        require(how as u32 <= 2, EINVAL)?;
         let is_shut = &mut self.network().connection(id)?.is_shut;
         *is_shut = [is_shut[0] || how as u32 != 1, is_shut[1] || how as u32 != 0];
         self.note_socket_change(id);
@@ -158,7 +161,11 @@ impl Kernel {
     pub(super) fn hang_up(&mut self, connection: &Connection) {
         if let Some(number) = connection.call {
             self.network().calls.remove(&number);
-            self.waits.calls.hang_up(number);
+            // On a real socket it would be on its way by now.
+            match connection.client.awaits_a_read() {
+                true => _ = self.waits.calls.close(number),
+                false => self.waits.calls.detach(number),
+            }
         }
     }
 
@@ -169,8 +176,9 @@ impl Kernel {
             let Some(id) = network.calls.remove(&number) else { continue };
             self.waits.calls.close(number);
             if let Ok(connection) = network.connection(id) {
+                let failure = connection.client.reply(reply).err();
                 (connection.call, connection.failure) =
-                    (None, connection.client.reply(reply).err());
+                    (None, connection.failure.take().or(failure));
                 let _ = self.start_next_call(id);
                 self.note_socket_change(id);
             }

@@ -22,6 +22,7 @@ impl Kernel {
         buffers: Buffers,
         [to, len]: [usize; 2],
     ) -> Result {
+        self.require_calls()?;
         let network = self.network();
         let socket = &mut network.sockets[id];
         let server = match to {

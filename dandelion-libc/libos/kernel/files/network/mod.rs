@@ -1,15 +1,17 @@
-//! Internet sockets, for a function with `calls`. None leads anywhere: [`dandelion_net`] is the other end of each.
+//! Internet sockets, for a function with `calls` or `server`. None leads anywhere: [`dandelion_net`] is the other end of each.
 
 mod addresses;
 mod connections;
 mod look_ups;
 mod options;
+mod server;
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 
+use dandelion_abi::program::{ASKED_SOCKET, MAY_WAIT};
 use dandelion_net::{Authority, Failure, Names};
 use dandelion_vfs::flags::O_RDWR;
 
@@ -17,7 +19,8 @@ use super::pipes::MSG_DONTWAIT;
 use super::sockets::{MSG_OOB, STREAM, TYPE};
 use super::{Buffers, Object, creation_flags};
 use crate::errno::{
-    EADDRNOTAVAIL, EAGAIN, EINVAL, EISCONN, ENOTCONN, EOPNOTSUPP, Halt, Result, require,
+    EADDRNOTAVAIL, EAGAIN, EINVAL, EISCONN, ENOTCONN, EOPNOTSUPP, EPROTONOSUPPORT, Halt, Result,
+    require,
 };
 use crate::kernel::Kernel;
 use crate::kernel::numbers::*;
@@ -43,6 +46,7 @@ pub struct Network {
     /// Connections that may not have had a request yet.
     silent: Vec<usize>,
     ports: u16,
+    server: server::Server,
     /// The last failure that the program has met, and whether it has been asked for.
     last: Option<(Failure, bool)>,
 }
@@ -61,6 +65,9 @@ enum Role {
     /// A stream with no connection.
     Unconnected,
     Client(Box<Connection>),
+    Listening,
+    /// The connection of the request with this number.
+    Accepted(usize),
     /// The answers that it has not read, each with its sender.
     Datagrams(VecDeque<(SocketAddr, Vec<u8>)>),
 }
@@ -80,12 +87,23 @@ pub struct Handle {
     may_block: bool,
 }
 
+impl Socket {
+    fn new(is_v6: bool, role: Role) -> Self {
+        Self { is_v6, local: None, peer: None, role, options: Default::default(), generation: 0 }
+    }
+}
+
 impl Network {
     pub fn readiness(&self, id: usize) -> Readiness {
         let Socket { role, generation, .. } = &self.sockets[id];
         let (can_read, can_write, has_ended) = match role {
             Role::Unconnected => (false, true, false),
             Role::Client(it) => (it.can_read(), true, it.has_ended()),
+            Role::Listening => (self.server.has_connection(id), false, false),
+            &Role::Accepted(number) => {
+                let has_ended = self.server.unread(number).is_none();
+                (has_ended || self.available(id) > 0, true, has_ended)
+            }
             Role::Datagrams(answers) => (!answers.is_empty(), true, false),
         };
         Readiness { can_read, can_write, has_ended, generation: *generation }
@@ -94,7 +112,10 @@ impl Network {
     /// What one read could return.
     pub fn available(&self, id: usize) -> usize {
         match &self.sockets[id].role {
-            Role::Unconnected => 0,
+            Role::Unconnected | Role::Listening => 0,
+            &Role::Accepted(number) => {
+                self.server.unread(number).map_or(0, |[head, body]| head.len() + body.len())
+            }
             Role::Client(connection) => connection.unread().len(),
             Role::Datagrams(answers) => answers.front().map_or(0, |it| it.1.len()),
         }
@@ -102,13 +123,17 @@ impl Network {
 
     /// Gives a socket an address and a port, as far as it has none.
     fn bind(&mut self, id: usize, address: Option<SocketAddr>) {
-        let socket = &mut self.sockets[id];
-        let local =
-            socket.local.get_or_insert(address.unwrap_or(addresses::loopback(socket.is_v6)));
+        let Socket { is_v6, local, .. } = self.sockets[id];
+        let mut local = local.or(address).unwrap_or(addresses::loopback(is_v6));
         if local.port() == 0 {
-            self.ports = (self.ports + 1) % EPHEMERAL[1];
-            local.set_port(EPHEMERAL[0] + self.ports);
+            local.set_port(self.next_port());
         }
+        self.sockets[id].local = Some(local);
+    }
+
+    fn next_port(&mut self) -> u16 {
+        self.ports = (self.ports + 1) % EPHEMERAL[1];
+        EPHEMERAL[0] + self.ports
     }
 }
 
@@ -122,20 +147,19 @@ impl Kernel {
         let role = match ((kind & TYPE) as u32, protocol as u32) {
             (STREAM, 0 | 6) => Role::Unconnected,
             (DATAGRAM, 0 | 17) => Role::Datagrams(VecDeque::new()),
-            _ => return Err(self.report(&Failure::unsupported("a function has no raw sockets"))),
+            _ => return Err(EPROTONOSUPPORT),
         };
         self.files.reserve()?;
-        let options = options::Options::default();
-        let socket = Socket { is_v6, local: None, peer: None, role, options, generation: 0 };
-        let id = self.network().sockets.insert(socket);
+        let id = self.network().sockets.insert(Socket::new(is_v6, role));
         self.files.install(Object::Socket(id), flags)
     }
 
     pub(super) fn close_socket(&mut self, id: usize) {
-        if let Some(Socket { role: Role::Client(connection), .. }) =
-            self.network().sockets.remove(id)
-        {
-            self.hang_up(&connection);
+        match self.network().sockets.remove(id).map(|it| it.role) {
+            Some(Role::Client(connection)) => self.hang_up(&connection),
+            Some(Role::Listening) => self.network().server.stop_listening(id),
+            Some(Role::Accepted(number)) => self.end_response(number),
+            _ => {}
         }
     }
 
@@ -186,15 +210,15 @@ impl Kernel {
                 let address = addresses::read(b, c, socket.is_v6)?;
                 require(socket.local.is_none(), EINVAL)?;
                 require(
-                    address.ip().is_unspecified() || address.ip().is_loopback(),
+                    address.ip().is_unspecified() || address.ip().to_canonical().is_loopback(),
                     EADDRNOTAVAIL,
                 )?;
                 self.network().bind(id, Some(address));
                 Ok(0)
             }
-            LISTEN => {
-                Err(self.report(&Failure::unsupported("a function cannot listen for connections")))
-            }
+            LISTEN => self.listen(id),
+            ACCEPT => self.accept(handle, [b, c, 0]),
+            ACCEPT4 => self.accept(handle, [b, c, d]),
             SENDTO => self.send_to(handle, Buffers::One(b, c), d, [e, f]),
             SENDMSG => self.send_message(handle, b, c),
             SENDMMSG => {
@@ -214,6 +238,14 @@ impl Kernel {
                     self.receive_from(handle, Buffers::Many(parts, count), c, [address, b + 8])?;
                 user::write(b + 40, 0_usize).and(user::write(b + 48, 0_u32)).map(|_| done)
             }
+            SHUTDOWN if b as u32 > 2 => Err(EINVAL),
+            SHUTDOWN if let Role::Accepted(number) = socket.role => {
+                if b as u32 != 0 {
+                    self.end_response(number);
+                }
+                self.note_socket_change(id);
+                Ok(0)
+            }
             SHUTDOWN => self.shut_connection(id, b),
             GETSOCKNAME => {
                 addresses::write(b, c, socket.local.unwrap_or(addresses::unspecified(socket.is_v6)))
@@ -226,6 +258,9 @@ impl Kernel {
     }
 
     fn connect(&mut self, id: usize, address: usize, len: usize) -> Result {
+        if matches!(self.network().sockets[id].role, Role::Unconnected) {
+            self.require_calls()?;
+        }
         let network = self.network();
         let socket = &mut network.sockets[id];
         if matches!(socket.role, Role::Datagrams(_)) && user::read::<u16>(address)? == 0 {
@@ -234,7 +269,7 @@ impl Kernel {
         }
         let peer = addresses::read(address, len, socket.is_v6)?;
         match socket.role {
-            Role::Client(_) => return Err(EISCONN),
+            Role::Client(_) | Role::Listening | Role::Accepted(_) => return Err(EISCONN),
             Role::Datagrams(_) => {}
             Role::Unconnected => {
                 socket.role = Role::Client(Connection::new(peer, &network.names).into());
@@ -261,7 +296,8 @@ impl Kernel {
     ) -> Result {
         require(flags & MSG_OOB == 0, EOPNOTSUPP)?;
         match self.network().sockets[id].role {
-            Role::Unconnected => Err(ENOTCONN),
+            Role::Unconnected | Role::Listening => Err(ENOTCONN),
+            Role::Accepted(number) => self.send_response(id, number, buffers),
             Role::Client(_) => self.send_request(id, buffers, flags),
             Role::Datagrams(_) => self.send_query(id, buffers, address),
         }
@@ -269,28 +305,45 @@ impl Kernel {
 
     pub(super) fn receive_from(
         &mut self,
-        Handle { id, may_block }: Handle,
+        handle @ Handle { id, .. }: Handle,
         buffers: Buffers,
         flags: usize,
         [address, len]: [usize; 2],
     ) -> Result {
         require(flags & MSG_OOB == 0, EINVAL)?;
+        let no_sender = || user::write_optional(if address == 0 { 0 } else { len }, 0_u32);
         let done = match self.network().sockets[id].role {
-            Role::Unconnected => return Err(ENOTCONN),
+            Role::Unconnected | Role::Listening => return Err(ENOTCONN),
             Role::Client(_) => {
-                user::write_optional(if address == 0 { 0 } else { len }, 0_u32)?;
-                self.receive_response(id, buffers, flags)?
+                no_sender().and_then(|_| self.receive_response(id, buffers, flags))?
+            }
+            Role::Accepted(number) => {
+                no_sender().and_then(|_| self.receive_request(number, buffers, flags))?
             }
             Role::Datagrams(_) => self.receive_answer(id, buffers, flags, [address, len])?,
         };
-        if done.is_none() {
-            if may_block && flags & MSG_DONTWAIT == 0 {
-                let timeout = self.network().sockets[id].options.receive_timeout();
-                self.wait(Wait::Transfer, timeout)?;
-            }
-            self.tasks.give_way();
+        done.map_or_else(|| self.wait_for_socket(handle, flags), Ok)
+    }
+
+    /// Ends a call that has nothing to read or to accept yet.
+    fn wait_for_socket(&mut self, Handle { id, may_block }: Handle, flags: usize) -> Result {
+        if may_block && flags & MSG_DONTWAIT == 0 {
+            let timeout = self.network().sockets[id].options.receive_timeout();
+            self.wait(Wait::Transfer, timeout)?;
         }
-        done.ok_or(EAGAIN)
+        self.tasks.give_way();
+        Err(EAGAIN)
+    }
+
+    /// Fails in a server that has no `calls`.
+    fn require_calls(&mut self) -> Result<()> {
+        if platform::has_flag(MAY_WAIT) {
+            return Ok(());
+        }
+        platform::note_asked(ASKED_SOCKET);
+        let reason = "to make requests, a function needs `calls = [\"system_HTTP\"]`";
+        // `ENETUNREACH`.
+        Err(self.report(&Failure { errno: 101, reason: reason.into() }))
     }
 
     fn note_socket_change(&mut self, id: usize) {

@@ -63,6 +63,7 @@ impl Socket {
         let value = match (name, &self.role) {
             ([1, 3], _) => [DATAGRAM, STREAM][usize::from(is_stream)],
             ([1, 4], Role::Client(connection)) => connection.errno().into(),
+            ([1, 30], Role::Listening) => 1,
             ([1, 4 | 30], _) => 0,
             ([1, 38], _) => [17, 6][usize::from(is_stream)],
             ([1, 39], _) => [INET, INET6][usize::from(self.is_v6)].into(),

@@ -1,15 +1,22 @@
 //! Reads the requests that a function makes, which are untrusted, and writes their replies.
 
+use std::borrow::Cow;
+
 use dandelion_abi::Data;
 use dandelion_abi::message::{self, ITEM_HEADER, Message};
 use dandelion_data::units::Size;
 use dandelion_data::wording::{listed, quoted, suggestion};
 use dandelion_data::{Bytes, Code, Error, Item, MAX_NAME, Outputs, Set};
+use dandelion_io_functions::state::TRANSACT;
 use dandelion_registry::{Catalog, Entry};
 
-/// The callee and the inputs of a request by `caller`, whose `memory` bounds them. The error is the reply.
+/// Looking for a similar name is slow, so only a call's first requests get that.
+const SUGGESTIONS: usize = 16;
+
+/// The callee and the inputs of the request with this `number` by `caller`, whose `memory` bounds them. The error is the reply.
 pub(super) fn read_request<'a>(
     bytes: &Bytes,
+    number: usize,
     caller: &Entry,
     memory: usize,
     catalog: &'a Catalog,
@@ -17,13 +24,8 @@ pub(super) fn read_request<'a>(
     let invalid = |detail: String| Error::new(Code::InvalidRequest, detail);
     let message =
         Message::parse(bytes).ok_or_else(|| invalid("the request is not a message".into()))?;
-    let name = String::from_utf8_lossy(&message.name[..message.name.len().min(MAX_NAME + 1)]);
-    let allowed = || caller.callees().iter().map(String::as_str);
-    if !allowed().any(|it| it == name) {
-        let hint = Some(suggestion(&name, allowed())).filter(|hint| !hint.is_empty());
-        let fix = hint.unwrap_or_else(|| "; add that to its `calls`".into());
-        return Err(invalid(format!("`{}` may not call {}{fix}", caller.name, quoted(&name))));
-    }
+    let name = name_in(message.name);
+    check_allowed(&name, number, caller)?;
     let callee = catalog.get(&name).ok_or_else(|| catalog.not_found("function", &name))?;
     if message.set_count > callee.inputs.len() {
         let names = listed(callee.inputs.iter().map(|port| port.name.as_str()));
@@ -49,7 +51,29 @@ pub(super) fn read_request<'a>(
         message.sets().map(|set| set.map(item).collect::<Result<Vec<_>, Error>>().map(Set::from));
     let mut inputs: Outputs = sets.collect::<Result<_, _>>()?;
     inputs.resize(callee.inputs.len(), Set::default());
+    if name == TRANSACT {
+        let mut steps = inputs.iter().take(1).flatten().map(|it| it.data().trim_ascii());
+        steps.try_for_each(|step| check_allowed(&name_in(step), number, caller))?;
+    }
     Ok((callee, inputs))
+}
+
+fn name_in(bytes: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_NAME + 1)])
+}
+
+fn check_allowed(name: &str, number: usize, caller: &Entry) -> Result<(), Error> {
+    let allowed = || caller.callees().iter().map(String::as_str);
+    if allowed().any(|it| it == name) {
+        return Ok(());
+    }
+    let hint =
+        (number < SUGGESTIONS).then(|| suggestion(name, allowed())).filter(|it| !it.is_empty());
+    let fix = hint.unwrap_or_else(|| "; add that to its `calls`".into());
+    Err(Error::new(
+        Code::InvalidRequest,
+        format!("`{}` may not call {}{fix}", caller.name, quoted(name)),
+    ))
 }
 
 /// Fails if `outputs` could never fit in `memory`. It does not need their bytes.

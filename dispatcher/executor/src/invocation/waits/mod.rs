@@ -18,7 +18,7 @@ use dandelion_compute_drivers::{
     Call, Chain, Continuation, Interruption, Preset, Report, new_seed,
 };
 use dandelion_data::limits::MAX_WAITS;
-use dandelion_data::units::Size;
+use dandelion_data::units::{Size, Span};
 use dandelion_data::{Code, Error, Outputs};
 use dandelion_registry::ELSEWHERE;
 use dandelion_run::{Callable, Ticket};
@@ -173,6 +173,16 @@ impl Invocation<'_> {
             Err(Diverged) => {
                 return Err(self.divergence(ticket, "makes another request than it first did"));
             }
+        }
+        // An engine checks the time only in a call that lasts for a while.
+        let timeout = waiter.first.function.timeout();
+        if waiter.used >= timeout {
+            let name = &self.run.callee(ticket).name;
+            let detail = format!(
+                "`{name}` ran for over {} between its waits; look for an endless loop, or raise its `timeout`",
+                Span(timeout)
+            );
+            return self.fail_waiter(ticket, Error::new(Code::Timeout, detail).of_function(name));
         }
         self.waits.count += 1;
         if self.waits.count > MAX_WAITS {

@@ -66,7 +66,7 @@ impl<'a> Invocation<'a> {
         let (caller, catalog) = (self.run.callee(ticket), &*self.spec.catalog);
         let Some(waiter) = self.waits.waiters.get_mut(&ticket) else { return Ok(()) };
         let Some(bytes) = waiter.take_request(number) else { return Ok(()) };
-        match messages::read_request(&bytes, caller, waiter.memory(), catalog) {
+        match messages::read_request(&bytes, number, caller, waiter.memory(), catalog) {
             Ok((callee, inputs)) => {
                 let digest = self.journal.map_or(0, |_| messages::digest(&bytes));
                 let (plan, waiter) = (callee.request_plan(), ticket);
@@ -183,6 +183,8 @@ impl<'a> Invocation<'a> {
                 WaiterEvent::Dropped => _ = self.remove_waiter(ticket, false),
             }
             self.update_waiter(ticket, false);
+            // A reply is a copy, and many may be of one large item that weighs next to nothing.
+            self.held.resize(self.run.held())?;
         }
         Ok(any)
     }
@@ -238,6 +240,6 @@ impl<'a> Invocation<'a> {
             None => false,
         };
         self.update_waiter(ticket, is_up);
-        Ok(())
+        Ok(self.held.resize(self.run.held())?)
     }
 }
