@@ -9,6 +9,8 @@ const { readFileSync } = require("node:fs");
 const { fileURLToPath } = require("node:url");
 const threads = require("node:worker_threads");
 
+const { addon, calls } = require("./system.js");
+
 /** The clock stands for the process id too. @typedef {"random" | "clock"} Source */
 
 /** While they are imported, these only name private properties, or time their own work. */
@@ -64,9 +66,12 @@ function isHarmless(source) {
   const all = callers();
   if (source === "clock" && (all[0]?.startsWith("node:") || TIMEKEEPERS.test(all[0]))) return true;
   const files = all.filter((it) => !it.startsWith("node:"));
+  const isWarmingUp = addon.call(calls.SERVER) === 1;
   const isHarmlessFile = (/** @type {string} */ file) =>
     HARMLESS_IMPORTS.test(file) ||
-    (source === "clock" && file.includes("/node_modules/") && !mayHoldGenerator(file));
+    (source === "clock" &&
+      (isWarmingUp || file.includes("/node_modules/")) &&
+      !mayHoldGenerator(file));
   return files.length > 0 && files.every(isHarmlessFile);
 }
 

@@ -12,11 +12,12 @@ setFlagsFromString("--no-baseline-batch-compilation");
 
 const { readFileSync, writeSync } = require("node:fs");
 const Module = require("node:module");
+const { constants } = require("node:os");
 const { setTimeout: sleep } = require("node:timers/promises");
 const { pathToFileURL } = require("node:url");
 const vm = require("node:vm");
 
-const { addon, calls, hasCalls, outputNames } = require("./system.js");
+const { addon, calls, hasCalls, isServer, outputNames } = require("./system.js");
 const { isPending, makeCall } = require("./call.js");
 const {
   Mistake,
@@ -36,6 +37,8 @@ const { compilePatterns, rehearse, warmUpNode } = require("./warm.js");
 
 /** @type {import("./types").Outline} */
 const outline = JSON.parse(readFileSync("/app/.dandelion-script", "utf8"));
+// A server is a program, whatever it exports.
+if (isServer) outline.handler = outline.mistake = null;
 const file = outline.compiled ?? outline.path;
 const isModule = outline.isModule || file.endsWith(".mjs");
 
@@ -113,6 +116,16 @@ async function loadHandler() {
   );
 }
 
+/** Runs the script until it waits for a connection, and has answered its warm-up requests. */
+function startServer() {
+  phase = "running";
+  return new Promise((resolve) => {
+    process.once("SIGPWR", resolve);
+    addon.call(calls.SERVER, constants.signals.SIGPWR);
+    setImmediate(() => Module.runMain(file));
+  });
+}
+
 /** Returns what collects garbage. */
 function makeCollector() {
   setFlagsFromString("--expose-gc");
@@ -135,7 +148,7 @@ async function load() {
         "which compiles it, or use Node 22.18 or later",
     );
   }
-  if (mistake || (onlyChecks && !handler)) await parse();
+  if (mistake || (onlyChecks && !handler && !isServer)) await parse();
   if (mistake) throw new Mistake(mistake.message);
 
   const collect = makeCollector();
@@ -162,7 +175,7 @@ async function load() {
   phase = "loading";
   random.forgetSeed();
   const isShared = addon.call(calls.STARTING) === 1;
-  if (!plan) {
+  if (!plan && !isServer) {
     seeds.stop();
     settle();
     return () => Module.runMain(file);
@@ -176,6 +189,13 @@ async function load() {
     addon.call(calls.FORGET);
     addon.call(calls.READY);
   });
+  if (!plan) {
+    await startServer();
+    seeds.stop();
+    if (!isInCall) settle();
+    // The library OS takes the snapshot when the event loop next waits.
+    return () => {};
+  }
   plan.handler = await loadHandler();
   // The clock only jumps once every thread waits, so this finishes the work that the script has begun.
   // In a function with `calls` it would really wait, unless start-up is shared.

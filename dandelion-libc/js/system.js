@@ -16,10 +16,14 @@ const calls = {
   REFUSE: 7,
   STEADY_CLOCK: 10,
   CALL: 11,
+  SERVER: 15,
 };
 
 /** Whether the function has `calls`. If not, even an empty request is refused with `EPERM`. */
 const hasCalls = addon.call(calls.CALL) !== -1;
+
+/** Whether it has `server`. */
+const isServer = addon.call(calls.SERVER) !== -1;
 
 /** A set that exists only for warming up. As an input it has one item, and as an output it is lost. */
 const NO_SET = -1;
@@ -35,6 +39,7 @@ module.exports = {
   addon,
   calls,
   hasCalls,
+  isServer,
   NO_SET,
   inputNames: setNames(0),
   outputNames: setNames(1),

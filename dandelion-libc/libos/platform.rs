@@ -195,6 +195,11 @@ pub fn log(text: &[u8]) {
     DIAGNOSTICS.with(|it| it.stderr = [start, len + text.len()]);
 }
 
+/// Empties standard error.
+pub fn clear_log() {
+    DIAGNOSTICS.with(|it| it.stderr[1] = 0);
+}
+
 /// Tells the engine where standard output is, which is shown if the call fails.
 #[inline]
 pub fn note_printed(printed: &[u8]) {

@@ -245,6 +245,8 @@ impl Kernel {
             let [item] = platform::input(0) else {
                 fail(&["a server takes exactly one `request`, such as `GET /`"]);
             };
+            // Its start-up would be in the log of every request.
+            platform::clear_log();
             self.begin_exchange(platform::contents(item)[1]);
         }
         true
