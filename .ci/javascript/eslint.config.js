@@ -8,7 +8,7 @@ export default [
   js.configs.recommended,
   { files: ["server/**/*.js"], languageOptions: { globals: globals.browser } },
   {
-    files: ["dandelion-libc/**/*.js", "bench/**/*.js"],
+    files: ["dandelion-libc/**/*.js", "bench/**/*.js", "worker/tests/**/*.js"],
     languageOptions: { globals: globals.node, sourceType: "commonjs" },
   },
   {

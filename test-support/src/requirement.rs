@@ -19,8 +19,6 @@ pub enum Requirement<'a> {
     PythonModule(&'a str),
     /// A CPython that functions can run on.
     Python,
-    /// The folder that `DANDELION_WHEELS` names, with the packages of `.ci/wheels.txt`.
-    Wheels,
     /// A statically linked `/bin/busybox`.
     Busybox,
     /// The emulator that `DANDELION_MORELLO_QEMU` names.
@@ -62,7 +60,6 @@ impl Requirement<'_> {
             | Self::Program(_)
             | Self::PythonModule(_)
             | Self::Python
-            | Self::Wheels
             | Self::Busybox => true,
         }
     }
@@ -78,7 +75,6 @@ impl fmt::Display for Requirement<'_> {
             Self::Program(name) => write!(f, "the program `{name}`"),
             Self::PythonModule(name) => write!(f, "the Python module `{name}`"),
             Self::Python => f.write_str("Python 3.10 or later"),
-            Self::Wheels => f.write_str("the Python packages in DANDELION_WHEELS"),
             Self::Busybox => f.write_str("a static busybox"),
             Self::MorelloEmulator => f.write_str("the Morello emulator"),
             Self::MorelloHost => f.write_str("an AArch64 host"),

@@ -19,6 +19,9 @@ pub struct Args {
     /// The language of its function
     #[arg(long, value_enum)]
     lang: Language,
+    /// Make a web app: FastAPI, Express or Go's net/http, behind a route
+    #[arg(long)]
+    web: bool,
     /// The folder to make, which also names the app and its function
     #[arg(value_name = "NAME")]
     folder: PathBuf,
@@ -81,6 +84,37 @@ impl Language {
         }
     }
 
+    /// The same for a web app. `@SOURCE@` stands for the first file.
+    fn web_files(self) -> Result<Vec<(&'static str, &'static str)>> {
+        let own = match self {
+            Self::Python => [
+                ("main.py", template!("web/main.py")),
+                ("requirements.txt", template!("web/requirements.txt")),
+            ],
+            Self::Js => [
+                ("main.js", template!("web/main.js")),
+                ("package.json", template!("web/package.json.in")),
+            ],
+            Self::Go => [
+                (go::MODULE_FILE, template!("go/go.mod.in")),
+                ("main.go", template!("web/main.go")),
+            ],
+            Self::C | Self::Rust => {
+                return Err(Failure::invalid(
+                    "there is no web app to start from in that language; choose python, js or go",
+                ));
+            }
+        };
+        Ok([
+            own,
+            [
+                (FILE_NAME, template!("web/dandelion.toml.in")),
+                (testing::FILE_NAME, template!("web/tests.toml")),
+            ],
+        ]
+        .concat())
+    }
+
     fn ignored(self) -> &'static str {
         match self {
             Self::C | Self::Go => ".dandelion/\n",
@@ -93,8 +127,9 @@ impl Language {
 
 impl Args {
     pub fn execute(self) -> Result {
-        let Self { lang, folder } = self;
-        let mut paths = lang.files().iter().map(|(path, _)| folder.join(path));
+        let Self { lang, web, folder } = self;
+        let files = if web { lang.web_files()? } else { lang.files().into() };
+        let mut paths = files.iter().map(|(path, _)| folder.join(path));
         if let Some(taken) = paths.find(|path| path.symlink_metadata().is_ok()) {
             return Err(Failure::invalid(format!(
                 "{} exists already, so nothing was written; choose another name",
@@ -104,8 +139,11 @@ impl Args {
         let whole = folder.canonicalize().or_else(|_| path::absolute(&folder));
         let whole = whole.map_err(Failure::writing(&folder))?;
         let name = values::name_after(whole.file_name().unwrap_or_default());
-        for (path, text) in lang.files() {
-            create(&folder.join(path), &text.replace("@NAME@", &name))?;
+        for (path, text) in &files {
+            create(
+                &folder.join(path),
+                &text.replace("@NAME@", &name).replace("@SOURCE@", files[0].0),
+            )?;
         }
         let ignore = folder.join(".gitignore");
         if ignore.symlink_metadata().is_err() {
@@ -118,11 +156,13 @@ impl Args {
             Language::Python => python::unpack_module(&folder)?,
             Language::Js => javascript::unpack_package(&folder)?,
         }
-        let files: Vec<_> = lang.files().iter().map(|(path, _)| path).collect();
+        let files: Vec<_> = files.iter().map(|(path, _)| path).collect();
         let json = json!({"name": name, "folder": folder.to_string_lossy(), "files": files});
+        let (command, rest) =
+            if web { ("serve", "--web-listen 8000") } else { ("run", "name=Ada") };
         answer(
             &json,
-            format!("made the app `{name}`; try `dandelion run {} name=Ada`", folder.display()),
+            format!("made the app `{name}`; try `dandelion {command} {} {rest}`", folder.display()),
         )
     }
 }

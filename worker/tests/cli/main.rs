@@ -39,6 +39,7 @@ mod scripting;
 mod secrets;
 mod serve;
 mod serve_flags;
+mod servers;
 mod soak;
 mod state;
 mod telemetry;

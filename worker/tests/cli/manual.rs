@@ -30,8 +30,8 @@ fn follow(page: &str) {
     if !(can_run && has_program("curl") && has_program("python3")) {
         return;
     }
-    let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let [worker, files] = listeners.map(|it| it.local_addr().unwrap().port().to_string());
+    let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let [worker, files, web] = listeners.map(|it| it.local_addr().unwrap().port().to_string());
     let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
     let (mut script, mut expected) = (PRELUDE.to_owned(), Vec::new());
     for (kind, block) in text.split("```").skip(1).step_by(2).filter_map(|it| it.split_once('\n')) {
@@ -40,7 +40,9 @@ fn follow(page: &str) {
             for line in block.lines() {
                 script += &format!(
                     "{}\n",
-                    line.replace(":8080", &format!(":{worker}")).replace("8000", &files)
+                    line.replace(":8080", &format!(":{worker}"))
+                        .replace("8000", &files)
+                        .replace("8001", &web)
                 );
                 if line.ends_with('&') {
                     script += &format!(
@@ -60,7 +62,7 @@ fn follow(page: &str) {
         Path::new(own.get_program()).parent().unwrap().display(),
         env::var("PATH").unwrap()
     );
-    let mut shell = scratch.other("bash");
+    let mut shell = scratch.with_registries(scratch.other("bash"));
     shell.args(["-c", &script]).env("PATH", path).env("DANDELION_LISTEN", &worker);
     let output = shell.env("DANDELION_SERVER", format!("127.0.0.1:{worker}")).run().text();
     let outputs: Vec<_> = output.split("----\n").skip(1).collect();

@@ -1,9 +1,9 @@
 //! A built copy of an app, and the tools and backends to run it with.
 
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::{env, fs};
 
 use dandelion_dispatcher::BackendStatus;
 use dandelion_libc::{Compiler, Target};
@@ -32,11 +32,8 @@ impl App {
         app
     }
 
-    /// Cargo and pip need the user's environment to find their registries.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = self.0.command(line);
-        let is_ours = |name: &str| name.starts_with("DANDELION_");
-        command.envs(env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(is_ours)));
+        let mut command = self.0.with_registries(self.0.command(line));
         command.env("CARGO_TARGET_DIR", RUST_TARGET);
         command
     }

@@ -13,6 +13,7 @@ mod fibonacci;
 mod harness;
 mod incremental;
 mod interfaces;
+mod links;
 mod map_reduce;
 mod markdown;
 mod report;

@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use dandelion_test_support::{Requirement, has, has_program};
 use rcgen::KeyPair;
 
-use crate::harness::{Scratch, Worker, assert_has, drain, has_go, requirements, wait_until};
+use crate::harness::{Run, Scratch, Worker, assert_has, drain, has_go, wait_until};
 use crate::tls::{authority, params};
 
 const CALLS: &str = "calls = [\"system_HTTP\"]";
@@ -53,10 +53,9 @@ impl Site {
         let worker = self.serve();
         self.scratch
             .write("app/dandelion.toml", format!("[functions.f]\ntimeout = '60s'\n{settings}"));
-        // Without the harness's deadline, since it may compile a standard library.
-        let built = self.scratch.command("build app").output().unwrap();
-        assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-        self.scratch.ask(&worker, "deploy app").success();
+        self.scratch.build("app");
+        let mut deploy = self.scratch.with_registries(self.scratch.command("deploy app --server"));
+        deploy.arg(&worker.url).run().success();
         worker
     }
 
@@ -89,10 +88,8 @@ fn pythons_standard_clients_work() {
 
 #[test]
 fn requests_httpx_boto3_and_openai_work_and_a_stand_in_is_a_key() {
-    let Some((site, packages)) = Site::start().zip(requirements("requests httpx boto3 openai"))
-    else {
-        return;
-    };
+    let Some(site) = Site::start() else { return };
+    let packages = "requests==2.34.2\nhttpx==0.29.0\nboto3==1.45.11\nopenai==3.77.0";
     site.scratch
         .write("app/f.py", include_str!("libraries.py"))
         .write("app/requirements.txt", packages);
@@ -170,14 +167,14 @@ fn without_the_setting_the_error_names_it() {
 
 #[test]
 fn plain_code_outlasts_a_kill_and_repeats_no_post() {
-    let Some((site, packages)) = Site::start().zip(requirements("requests")) else { return };
+    let Some(site) = Site::start() else { return };
     let script = "import time, uuid, requests
 def handler(url: str):
     token = str(uuid.uuid4())
     charge = requests.post(url, data='charge ' + token).json()
     time.sleep(5)
     return requests.post(url, data=f'ship {charge[\"id\"]} ' + token).json()";
-    site.scratch.write("app/f.py", script).write("app/requirements.txt", packages);
+    site.scratch.write("app/f.py", script).write("app/requirements.txt", "requests==2.34.2");
     let worker = site.deploy(CALLS);
     let id =
         site.scratch.ask(&worker, &format!("invoke f url={}/posts --async", site.bases[1])).text();

@@ -77,10 +77,3 @@ pub fn has_go() -> bool {
         Scratch::new().other("go").arg("version").output().is_ok_and(|it| it.status.success());
     dandelion_test_support::has(dandelion_test_support::Requirement::Program("go"), works)
 }
-
-/// A `requirements.txt` that takes `packages` from this machine. Without them, the test is reported as skipped.
-pub fn requirements(packages: &str) -> Option<String> {
-    let folder = std::env::var("DANDELION_WHEELS").ok();
-    dandelion_test_support::has(dandelion_test_support::Requirement::Wheels, folder.is_some());
-    Some(format!("--no-index\n--find-links {}\n{}\n", folder?, packages.replace(' ', "\n")))
-}

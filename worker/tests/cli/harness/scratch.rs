@@ -105,6 +105,19 @@ impl Scratch {
         command
     }
 
+    /// Gives `command` the user's environment, which Cargo, pip and npm need to find their registries.
+    pub fn with_registries(&self, mut command: Command) -> Command {
+        let is_ours = |name: &str| name.starts_with("DANDELION_");
+        command.envs(env::vars_os().filter(|(name, _)| !name.to_str().is_some_and(is_ours)));
+        command
+    }
+
+    /// Builds an app, without the harness's deadline, which a first build may pass.
+    pub fn build(&self, app: &str) {
+        let output = self.with_registries(self.command(&format!("build {app}"))).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+
     pub fn run(&self, line: &str) -> Finished {
         self.command(line).run()
     }
