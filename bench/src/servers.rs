@@ -24,6 +24,8 @@ pub const ECHO_ROLE: &str = "--echo-after";
 /// A running server, killed when dropped.
 pub struct Server {
     pub address: SocketAddr,
+    /// Where a worker with `--web-listen` serves routes.
+    pub web_address: Option<SocketAddr>,
     child: Child,
     _data: Option<TempDir>,
 }
@@ -91,7 +93,12 @@ impl Server {
             child.context("it needs `nats-server`, on PATH or in DANDELION_NATS_SERVER")?;
         let mut log =
             BufReader::new(child.stderr.take().context("no pipe")?).lines().map_while(Result::ok);
-        let mut server = Self { address: ([127, 0, 0, 1], 0).into(), child, _data: Some(data) };
+        let mut server = Self {
+            address: ([127, 0, 0, 1], 0).into(),
+            web_address: None,
+            child,
+            _data: Some(data),
+        };
         let address =
             log.find_map(|line| line.split_once("client connections on ")?.1.parse().ok());
         server.address = address.context("NATS did not start")?;
@@ -102,10 +109,22 @@ impl Server {
     fn start(command: &mut Command) -> Result<Self> {
         let mut child = command.stdout(Stdio::piped()).spawn()?;
         let stdout = child.stdout.take().context("no pipe")?;
-        let mut server = Self { address: ([127, 0, 0, 1], 0).into(), child, _data: None };
-        let line = BufReader::new(stdout).lines().next().context("a server did not start")??;
-        server.address =
-            line.rsplit_once("http://").context("a server gave no address")?.1.trim().parse()?;
+        let mut server =
+            Self { address: ([127, 0, 0, 1], 0).into(), web_address: None, child, _data: None };
+        let mut lines = BufReader::new(stdout).lines();
+        let mut next_address = || {
+            let line = lines.next().context("a server did not start")??;
+            anyhow::Ok(
+                line.rsplit_once("http://")
+                    .context("a server gave no address")?
+                    .1
+                    .trim()
+                    .parse()?,
+            )
+        };
+        server.address = next_address()?;
+        let has_routes = command.get_args().any(|argument| argument == "--web-listen");
+        server.web_address = has_routes.then(next_address).transpose()?;
         Ok(server)
     }
 

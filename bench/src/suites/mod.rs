@@ -10,6 +10,7 @@ mod product;
 mod programs;
 mod reference;
 mod rewrites;
+mod routes;
 mod sharing;
 mod software;
 mod stage;
@@ -32,11 +33,12 @@ const SPAWN: &str = "`vfork`+`exec`+`wait`";
 
 type Suite = fn(&mut Bench) -> Result<()>;
 
-pub const SUITES: [(&str, Suite); 30] = [
+pub const SUITES: [(&str, Suite); 31] = [
     ("chain", calls::chain),
     ("for-each", calls::for_each),
     ("first-call", calls::first_call),
     ("trivial", http::trivial),
+    ("routes", routes::among_many),
     ("observed", http::observed),
     ("product", product::peak),
     ("cold", product::hot_and_cold),

@@ -115,9 +115,13 @@ impl Catalog {
         sites: BTreeMap<String, Arc<Site>>,
         newest: &str,
     ) -> Result<(), Error> {
-        let others = sites.iter().filter(|(app, _)| *app != newest).map(|(_, site)| site);
-        let routes: Vec<_> = others.chain(sites.get(newest)).flat_map(|it| &it.routes).collect();
-        self.routes = Arc::new(RouteTable::new(&routes).map_err(|(_, error)| error)?);
+        let table = |last: &str| {
+            let others = sites.iter().filter(|(app, _)| *app != last).map(|(_, site)| site);
+            let routes: Vec<_> = others.chain(sites.get(last)).flat_map(|it| &it.routes).collect();
+            RouteTable::new(&routes).map_err(|(_, error)| error)
+        };
+        // The table is built in the order that a restart uses, so that what is stored always loads.
+        self.routes = Arc::new(table("").map_err(|error| table(newest).err().unwrap_or(error))?);
         self.sites = Arc::new(sites);
         Ok(())
     }

@@ -23,3 +23,4 @@ mod sales_chart;
 mod seaweed;
 mod thumbnail;
 mod tours;
+mod webhook;

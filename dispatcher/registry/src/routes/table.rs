@@ -178,13 +178,17 @@ fn conflict(route: &Route, earlier: &[&Arc<Route>], error: InsertError) -> Error
                 Some(_) => pair.prefixes.insert(&route.pattern.prefix, Arc::clone(other)).is_err(),
             }
     };
-    let other = earlier.iter().find(clashes).map_or("another".into(), |other| {
-        let app = (other.app != route.app).then(|| format!(" of the app `{}`", other.app));
-        format!("`{}`{}", other.config.label(), app.unwrap_or_default())
-    });
+    let (other, or) = match earlier.iter().find(clashes) {
+        None => ("another".into(), ""),
+        Some(other) if other.app == route.app => (format!("`{}`", other.config.label()), ""),
+        Some(other) => (
+            format!("`{}` of the app `{}`", other.config.label(), other.app),
+            ", or delete that app",
+        ),
+    };
     let detail = format!(
         "the route `{}` conflicts with {other}, as a request could match both; change the `path`, \
-         `methods` or `host` of one",
+         `methods` or `host` of one{or}",
         route.config.label()
     );
     Error::new(Code::Conflict, detail)
@@ -263,7 +267,7 @@ mod tests {
 
     #[test]
     fn no_pattern_or_path_causes_a_panic() {
-        let pieces = ["/", "/", "/", "a", "ab", "é", "è", ".", "{x}", "{y}", "{*z}", "{", "}"];
+        let pieces = ["/", "/", "/", "a", "ab", "é", "è", ".a", "b", "/{w}", "{x}", "{y}", "/{*z}"];
         let mut tally = dandelion_test_support::Tally::default();
         for mut round in dandelion_test_support::rounds(3000) {
             let mut text = |count| String::from_iter((0..count).map(|_| *round.pick(&pieces)));

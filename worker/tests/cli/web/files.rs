@@ -6,13 +6,17 @@ const SITE: &str = r#"routes = [
     { path = "/{*file}", files = "public", public = true },
     { path = "/app/{*file}", files = "public", fallback = "index.html", public = true, cache_control = "max-age=60" },
     { path = "/favicon.ico", files = "icon.png", public = true },
+    { path = "/empty/{*file}", files = "empty", public = true },
     { path = "/docs/inner/{*file}", files = "public/docs/inner" },
 ]"#;
 
 #[test]
 fn a_folder_is_served_with_types_validators_and_ranges() {
     let (scratch, large) = (Scratch::new(), every_byte().repeat(20_000));
-    scratch.write("site/dandelion.toml", SITE).write("site/icon.png", "icon");
+    scratch
+        .write("site/dandelion.toml", SITE)
+        .write("site/icon.png", "icon")
+        .write("site/empty/.keep", "");
     for name in
         ["index.html", "docs/index.html", "docs/inner/a.txt", "é x.css", "a.js", "a.js.br", ".env"]
     {
@@ -34,7 +38,7 @@ fn a_folder_is_served_with_types_validators_and_ranges() {
         assert_eq!((&*page.text(200), page.headers("content-type")), (body, vec![content_type]));
     }
     assert_eq!(get("/docs?a=1", "").headers("location"), ["./docs/?a=1"]);
-    for path in ["/.env", "/none", "/..%2Fdandelion.toml", "/dandelion.toml"] {
+    for path in ["/.env", "/empty/", "/none", "/..%2Fdandelion.toml", "/dandelion.toml"] {
         assert_eq!(get(path, "").status, 404, "{path}");
     }
     assert_eq!(["/docs/inner/a.txt", "/docs%2Finner/a.txt"].map(|it| get(it, "").status), [401; 2]);
