@@ -58,14 +58,10 @@ impl Authenticator {
         Err(HttpError::new(StatusCode::FORBIDDEN, Code::Unauthorized, detail))
     }
 
-    /// Whose token an `Authorization` header has. A worker with no tokens knows nobody by this.
-    pub fn bearer(&self, header: &HeaderValue) -> Option<Caller> {
-        self.tokens.as_ref()?.get(&blake3::hash(bearer(header)?)).copied()
-    }
-
-    /// The same for each such header of a request.
+    /// Whose tokens a request has. A worker with no tokens knows nobody by this.
     pub fn bearers(&self, headers: &HeaderMap) -> impl Iterator<Item = Caller> {
-        headers.get_all(AUTHORIZATION).iter().filter_map(|header| self.bearer(header))
+        let find = |header| self.tokens.as_ref()?.get(&blake3::hash(bearer(header)?)).copied();
+        headers.get_all(AUTHORIZATION).iter().filter_map(find)
     }
 
     pub fn caller(&self, head: &Parts) -> Result<Caller, HttpError> {

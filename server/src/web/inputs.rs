@@ -15,6 +15,7 @@ use percent_encoding::{percent_decode, percent_decode_str};
 
 use super::refusal::Refusal;
 use super::{Visit, message, placeholders};
+use crate::auth::Authenticator;
 use crate::charge::Charge;
 use crate::reply::HttpError;
 use crate::request::body::Body;
@@ -24,13 +25,13 @@ use crate::tenant::TenantState;
 /// A program's standard input gets the body too, as under CGI.
 const STDIN: &str = "stdin";
 
-/// A set for each of the target's inputs. `charge` covers them.
+/// A set for each of the target's inputs, in their order and of their shapes. `charge` covers them.
 pub(super) async fn read(
     visit: &Visit<'_>,
     target: &Target,
     head: &Parts,
     body: &mut Body,
-    hides_authorization: impl FnOnce() -> bool,
+    authenticator: &Authenticator,
     charge: &mut Charge,
 ) -> Result<Outputs, Refusal> {
     let tenant = visit.tenant;
@@ -39,7 +40,8 @@ pub(super) async fn read(
         check_framing(head)?;
     }
     let (request, content) = if wants(REQUEST) {
-        let text = message::begin(head, visit.origin, hides_authorization());
+        let has_token = authenticator.bearers(&head.headers).next().is_some();
+        let text = message::begin(head, visit.origin, has_token);
         let (request, start) = read_request(tenant, text, head, body, charge).await?;
         let content = (wants(BODY) || wants(STDIN)).then(|| request.slice(start..usize::MAX));
         (Some(request), content)

@@ -29,7 +29,8 @@ use dandelion_executor::RunSpec;
 use dandelion_registry::Catalog;
 use dandelion_registry::routes::{Found, Route, RouteTable};
 use dandelion_service::{DispatcherExt, TargetExt};
-use http::header::{ALLOW, AUTHORIZATION, CACHE_CONTROL, UPGRADE, WWW_AUTHENTICATE};
+use futures_util::FutureExt;
+use http::header::{ALLOW, CACHE_CONTROL, UPGRADE, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 
@@ -80,16 +81,19 @@ impl Web {
     }
 
     /// The reply to a request from `peer`, which came on the connection in `slot`.
-    pub async fn handle(
+    // Not an `async fn`, which would add a copy of the arguments to each request's future.
+    pub fn handle(
         &self,
         head: &Parts,
         body: &mut Body,
         slot: &ConnectionSlot,
         peer: IpAddr,
-    ) -> Reply {
-        let mut reply = self.route(head, body, slot, peer).await.unwrap_or_else(Refusal::reply);
-        response::frame(&mut reply, head);
-        reply
+    ) -> impl Future<Output = Reply> {
+        self.route(head, body, slot, peer).map(|result| {
+            let mut reply = result.unwrap_or_else(Refusal::reply);
+            response::frame(&mut reply, head);
+            reply
+        })
     }
 
     async fn route(
@@ -112,10 +116,11 @@ impl Web {
         if let Some(reply) = cors::preflight(head, &catalog.routes, &origin.host, &path) {
             return Ok(reply);
         }
-        let found = catalog.routes.find(&origin.host, head.method.as_str(), &path);
-        let found = found.ok_or_else(|| no_route(&catalog.routes, &origin.host, &path))?;
-        let route = &**found.route;
-        let mut visit = Visit { tenant, origin: &origin, found, role: None };
+        let mut visit = match catalog.routes.find(&origin.host, head.method.as_str(), &path) {
+            Some(found) => Visit { tenant, origin: &origin, found, role: None },
+            None => return Err(no_route(&catalog.routes, &origin.host, &path)),
+        };
+        let route = &**visit.found.route;
         let result = match (self.admit(&mut visit, head, &catalog.routes, &path), &route.folder) {
             (Err(refusal), _) => Err(refusal),
             (Ok(()), Some(folder)) => Box::pin(files::send(&visit, folder, head)).await,
@@ -166,22 +171,13 @@ impl Web {
         head: &Parts,
         body: &mut Body,
     ) -> Result<Reply, Refusal> {
-        let (tenant, config) = (visit.tenant, &visit.found.route.config);
-        let spec = RunSpec::named(catalog.clone(), config.to.as_deref().unwrap_or_default())?;
-        let mut target = Target::new(&tenant.dispatcher, spec);
-        // A stranger must not decide which runs are traced.
-        if visit.role.is_some() {
-            target = traced(target, &head.headers);
-        }
-        let mut charge = tenant.charge();
-        let is_token = |value: &HeaderValue| self.authenticator.bearer(value).is_some();
-        let hides_authorization = || head.headers.get_all(AUTHORIZATION).iter().any(is_token);
+        let (target, mut charge) = (visit.target(catalog, head)?, visit.tenant.charge());
         let sets =
-            inputs::read(visit, &target, head, body, hides_authorization, &mut charge).await?;
-        let inputs = target.inputs().iter().map(|port| &port.name).zip(sets);
-        if config.is_async {
+            inputs::read(visit, &target, head, body, &self.authenticator, &mut charge).await?;
+        if visit.found.route.config.is_async {
             // The inputs stay on the charge until they are on disk.
-            let id = Box::pin(target.start(inputs, None)).await?;
+            let id = Box::pin(visit.tenant.dispatcher.durable().start(target.spec(), sets, None))
+                .await?;
             return Ok(small_json(
                 StatusCode::ACCEPTED,
                 &serde_json::json!({"id": id.to_string()}),
@@ -189,10 +185,19 @@ impl Web {
         }
         charge.resize(0)?;
         // If the client goes away, this future is dropped, which stops the run.
-        let outcome = target.invoke(inputs).await?;
+        let outcome = visit.tenant.dispatcher.executor().run(target.spec(), sets, None).await?;
         // If the run has had effects, a failure now must not become a 503, which invites a retry.
         let blame = |error: Error| error.after_effects(outcome.has_effects());
-        Ok(response::of(tenant, &target, &outcome, charge).await.map_err(blame)?)
+        Ok(response::of(visit.tenant, &target, &outcome, charge).await.map_err(blame)?)
+    }
+}
+
+impl Visit<'_> {
+    fn target(&self, catalog: &Arc<Catalog>, head: &Parts) -> Result<Target, Error> {
+        let name = self.found.route.config.to.as_deref().unwrap_or_default();
+        let target = Target::new(&self.tenant.dispatcher, RunSpec::named(catalog.clone(), name)?);
+        // A stranger must not decide which runs are traced.
+        Ok(if self.role.is_some() { traced(target, &head.headers) } else { target })
     }
 }
 
