@@ -80,36 +80,40 @@ async fn serve_http(
     }
 }
 
-async fn handle(
+/// The request is taken apart first, since an `async fn` would keep room for it beside its parts.
+fn handle(
     exchange: Exchange,
     request: Request<Incoming>,
-) -> Result<Response<ReplyBody>, Infallible> {
-    let connection = exchange.connection();
+) -> impl Future<Output = Result<Response<ReplyBody>, Infallible>> {
     let (mut head, incoming) = request.into_parts();
     let mut body = Body::new(incoming);
-    let mut reply = match connection.web() {
-        Some((web, peer)) => web.handle(&head, &mut body, &connection.slot, peer).await,
-        None => connection.router.handle(&mut head, &mut body, &connection.slot).await,
-    };
-    let is_read = body.skip();
-    if head.version == Version::HTTP_2 {
-        // The client sends window updates for as long as it reads.
-        connection.should_linger.store(true, Relaxed);
-        if !is_read {
-            // Dropping the body resets the stream, and then curl throws the reply away. The stream
-            // stays open meanwhile, so `MAX_STREAMS` bounds these tasks.
-            tokio::spawn(body.discard(connection.router.options.stall_timeout));
+    async move {
+        let connection = exchange.connection();
+        let mut reply = if let Some((web, peer)) = connection.web() {
+            web.handle(&head, &mut body, &connection.slot, peer).await
+        } else {
+            connection.router.handle(&mut head, &mut body, &connection.slot).await
+        };
+        let is_read = body.skip();
+        if head.version == Version::HTTP_2 {
+            // The client sends window updates for as long as it reads.
+            connection.should_linger.store(true, Relaxed);
+            if !is_read {
+                // Dropping the body resets the stream, and then curl throws the reply away. The stream
+                // stays open meanwhile, so `MAX_STREAMS` bounds these tasks.
+                tokio::spawn(body.discard(connection.router.options.stall_timeout));
+            }
+        } else if !is_read || connection.slot.is_over_limit() {
+            connection.should_linger.store(true, Relaxed);
+            reply.headers_mut().insert(CONNECTION, const { HeaderValue::from_static("close") });
         }
-    } else if !is_read || connection.slot.is_over_limit() {
-        connection.should_linger.store(true, Relaxed);
-        reply.headers_mut().insert(CONNECTION, const { HeaderValue::from_static("close") });
+        // hyper strips the body of a reply to `HEAD` only in HTTP/1. `web` has framed its own replies.
+        if head.method == Method::HEAD && connection.web().is_none() {
+            let size = std::mem::take(reply.body_mut()).size();
+            reply.headers_mut().entry(CONTENT_LENGTH).or_insert(size.into());
+        }
+        Ok(reply.map(|content| ReplyBody::new(exchange.send(content))))
     }
-    // hyper strips the body of a reply to `HEAD` only in HTTP/1. `web` has framed its own replies.
-    if head.method == Method::HEAD && connection.web().is_none() {
-        let size = std::mem::take(reply.body_mut()).size();
-        reply.headers_mut().entry(CONTENT_LENGTH).or_insert(size.into());
-    }
-    Ok(reply.map(|content| ReplyBody::new(exchange.send(content))))
 }
 
 /// A socket with a lingering close: if need be, it waits for the client to close first.

@@ -83,7 +83,7 @@ fn choose<'a>(
     head: &Parts,
 ) -> Result<(&'a str, &'a StaticFile), Refusal> {
     let (route, rest) =
-        (visit.found.route, percent_decode_str(visit.found.rest).decode_utf8_lossy());
+        (visit.found.route, percent_decode_str(visit.found.remainder()).decode_utf8_lossy());
     let get = |name: &str| files.get_key_value(name);
     let file = match route.pattern.rest {
         None if files.len() == 1 => files.iter().next(),

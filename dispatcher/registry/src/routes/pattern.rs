@@ -19,6 +19,16 @@ pub struct Pattern {
     pub rest: Option<String>,
     /// Of two patterns that match a path, the lesser in this is the more specific.
     pub(super) segments: Vec<Segment>,
+    parameters: Vec<Parameter>,
+}
+
+#[derive(Clone, Debug)]
+struct Parameter {
+    name: String,
+    /// The index of its segment.
+    segment: usize,
+    /// How many bytes of that come before it and after it.
+    margins: (usize, usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +44,21 @@ impl Pattern {
     /// Whether it wins over `other` for a path that both match.
     pub fn is_before(&self, other: &Self) -> bool {
         self.segments < other.segments
+    }
+
+    /// The name and the text of each parameter, in a `path` that it matches.
+    pub fn parameters<'a>(&'a self, path: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let within = self.parameters.iter().map(move |Parameter { name, segment, margins }| {
+            let text = path.split('/').nth(segment + 1).unwrap_or_default();
+            (&**name, text.get(margins.0..text.len().saturating_sub(margins.1)).unwrap_or_default())
+        });
+        within.chain(self.rest.iter().map(move |name| (&**name, self.remainder(path))))
+    }
+
+    /// What `{*name}` stands for in a `path` that it matches.
+    pub fn remainder<'a>(&self, path: &'a str) -> &'a str {
+        let mut parts = path.splitn(self.segments.len() + 1, '/');
+        parts.nth(self.segments.len()).filter(|_| self.rest.is_some()).unwrap_or_default()
     }
 
     /// Whether it matches only one path.
@@ -57,6 +82,7 @@ impl FromStr for Pattern {
             return Err("a path has no escapes or control characters; write each character as it is, like `/café`".into());
         }
         let (mut segments, mut names, mut rest) = (Vec::new(), Vec::new(), None);
+        let mut parameters = Vec::new();
         for segment in path.split('/') {
             if rest.is_some() {
                 return Err("`{*name}` takes all the remainder; put it at the end".into());
@@ -65,12 +91,21 @@ impl FromStr for Pattern {
             if let Some(name) = name {
                 check_name(name, &names)?;
                 names.push(name);
+                if kind != Segment::Rest {
+                    let before = segment.find('{').unwrap_or(0);
+                    let margins = (before, segment.len() - before - name.len() - "{}".len());
+                    parameters.push(Parameter {
+                        name: name.into(),
+                        segment: segments.len(),
+                        margins,
+                    });
+                }
             }
             rest = name.filter(|_| kind == Segment::Rest);
             segments.push(kind);
         }
         let prefix = &text[..text.len() - rest.map_or(0, |name| name.len() + "{*}".len())];
-        Ok(Self { prefix: prefix.into(), rest: rest.map(String::from), segments })
+        Ok(Self { prefix: prefix.into(), rest: rest.map(String::from), segments, parameters })
     }
 }
 

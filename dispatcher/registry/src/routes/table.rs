@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use dandelion_data::limits::MAX_ROUTES;
 use dandelion_data::{Code, Error};
-use matchit::{InsertError, Params, Router};
+use matchit::{InsertError, Router};
 
 use super::{HostPattern, Route};
 
@@ -39,20 +39,22 @@ struct Paths {
     depth: usize,
 }
 
-/// A route that matches, with the parts of the path that its parameters stand for.
+/// A route, and a path that it matches.
 pub struct Found<'a> {
     /// The route.
     pub route: &'a Arc<Route>,
-    parameters: Params<'a, 'a>,
-    /// What `{*name}` matched.
-    pub rest: &'a str,
+    path: &'a str,
 }
 
 impl<'a> Found<'a> {
     /// The name and the text of each parameter.
-    pub fn parameters(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let rest = self.route.pattern.rest.as_deref().map(|name| (name, self.rest));
-        self.parameters.iter().chain(rest)
+    pub fn parameters(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        self.route.pattern.parameters(self.path)
+    }
+
+    /// What `{*name}` matched.
+    pub fn remainder(&self) -> &'a str {
+        self.route.pattern.remainder(self.path)
     }
 }
 
@@ -151,11 +153,10 @@ impl Paths {
 
     fn find<'a>(&'a self, path: &'a str) -> Option<Found<'a>> {
         let at = |tree: &'a Router<_>, end: usize| {
-            let found = tree.at(&path[..end]).ok()?;
-            Some(Found { route: found.value, parameters: found.params, rest: &path[end..] })
+            Some(Found { route: tree.at(&path[..end]).ok()?.value, path })
         };
         let whole = at(&self.whole, path.len());
-        if self.depth == 0 || whole.as_ref().is_some_and(|it| it.parameters.is_empty()) {
+        if self.depth == 0 || whole.as_ref().is_some_and(|it| it.route.pattern.is_literal()) {
             return whole;
         }
         let slashes = path.match_indices('/').take(self.depth);
@@ -266,7 +267,7 @@ mod tests {
     }
 
     #[test]
-    fn no_pattern_or_path_causes_a_panic() {
+    fn a_match_with_its_parameters_filled_in_is_the_path() {
         let pieces = ["/", "/", "/", "a", "ab", "é", "è", ".a", "b", "/{w}", "{x}", "{y}", "/{*z}"];
         let mut tally = dandelion_test_support::Tally::default();
         for mut round in dandelion_test_support::rounds(3000) {
@@ -276,7 +277,15 @@ mod tests {
             tally.count(table.is_ok());
             for path in [1, 2, 3, 4, 5, 6].map(|count| format!("/{}", text(count))) {
                 let found = table.iter().find_map(|table| table.find("a.test", "GET", &path));
-                assert!(found.iter().flat_map(Found::parameters).all(|it| path.contains(it.1)));
+                let Some(found) = found else { continue };
+                let fill = |pattern: String, (name, text)| {
+                    pattern
+                        .replace(&format!("{{{name}}}"), text)
+                        .replace(&format!("{{*{name}}}"), text)
+                };
+                let is_plain = !path.contains('{');
+                let filled = found.parameters().fold(found.route.config.path.clone(), fill);
+                assert!(!is_plain || filled == path, "{path} is not {filled} in {routes:?}");
             }
         }
         tally.assert_both_sides();
