@@ -3,7 +3,7 @@
 
 const { fail } = require("./errors.js");
 const { argument } = require("./inputs.js");
-const { putResult } = require("./results.js");
+const { putResult, withMessage } = require("./results.js");
 
 /** @typedef {import("./types").Plan} Plan */
 
@@ -15,6 +15,8 @@ function finish(plan, result) {
   isPending = false;
   // A handler without a result may have begun to print or to write files, so the event loop runs on.
   if (result === undefined || result === null) return;
+  const later = withMessage(plan.outputs, result);
+  if (later) return void finishLater(plan, later);
   putResult(plan.outputs, result);
   plan.end();
 }

@@ -6,6 +6,7 @@ const { isUtf8 } = require("node:buffer");
 const { Item } = require("./dandelion/item.js");
 const { Mistake, listed } = require("./errors.js");
 const { addon, inputNames } = require("./system.js");
+const { toRequest } = require("./web.js");
 
 /** @typedef {import("./types").Parameter} Parameter */
 
@@ -20,6 +21,7 @@ const EXPECTED = {
   bigint: "an integer",
   boolean: "`true` or `false`",
   json: "JSON",
+  request: "an HTTP request",
 };
 
 /** @param {number} set @param {number} index */
@@ -40,6 +42,7 @@ function reject(given) {
 /** @param {import("./types").Form} form @param {number} set @param {number} index */
 function decode(form, set, index) {
   if (form === "bytes") return addon.bytes(set, index);
+  if (form === "request") return toRequest(addon.bytes(set, index));
   if (form === "item") {
     const [name, key] = [addon.name(set, index), addon.key(set, index)];
     return new Item({ name, key, data: addon.bytes(set, index) });
@@ -97,10 +100,16 @@ function bind(given, takesObject) {
         `${listed(inputNames)}; make them agree, or leave \`inputs\` out`,
     );
   }
-  return parameters.map((parameter, index) => ({
-    parameter,
-    set: isByName ? inputNames.indexOf(parameter.name) : index,
-  }));
+  return parameters.map((parameter, index) => {
+    const set = isByName ? inputNames.indexOf(parameter.name) : index;
+    // A route would fill any other input from the query, where a caller could forge a request.
+    if (parameter.form === "request" && inputNames[set] !== "request") {
+      throw new Mistake(
+        `a Request comes in the input \`request\`; rename \`${inputNames[set]}\` to that`,
+      );
+    }
+    return { parameter, set };
+  });
 }
 
 module.exports = { argument, bind };

@@ -54,7 +54,7 @@ function watchSockets() {
   const { connect, _destroy } = net.Socket.prototype;
   /** A request of the top level is made in each call. @this {net.Socket} */
   net.Socket.prototype.connect = function (/** @type {unknown[]} */ ...given) {
-    beginCall();
+    beginCall(true);
     return Reflect.apply(connect, this, given);
   };
   /** @param {NodeJS.ErrnoException | null} error */

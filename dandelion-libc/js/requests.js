@@ -62,7 +62,7 @@ function refusal(name, errno) {
 
 /** @type {import("./types").Send} */
 function send(name, sets, signal) {
-  beginCall();
+  beginCall(true);
   return new Promise((resolve, reject) => {
     const request = encode(name, sets);
     if (!request) return resolve(refusal(name, 27));

@@ -6,6 +6,7 @@ const { isAnyArrayBuffer } = require("node:util").types;
 const { Item } = require("./dandelion/item.js");
 const { Mistake, listed } = require("./errors.js");
 const { addon, calls } = require("./system.js");
+const { isResponse, toMessage } = require("./web.js");
 
 /** @typedef {import("./types").Output} Output */
 
@@ -24,6 +25,12 @@ const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
 /** @param {Output} output @param {unknown} value */
 function toJson({ name }, value) {
   const kind = kindOf(value);
+  if (kind === "Response") {
+    throw new Mistake(
+      `\`handler\` returned a Response as an item of \`${name}\`; return just one, for an output ` +
+        'that is set by `outputs = ["response"]`',
+    );
+  }
   // `stringify` would write `{}` for a Map or a Promise.
   if (kind !== "Object" && kind !== "Array" && kind !== "Null" && !Object(value).toJSON) {
     throw new Mistake(
@@ -102,4 +109,14 @@ function putResult(outputs, result) {
   for (const output of outputs) putSet(output, members[output.name]);
 }
 
-module.exports = { putResult };
+/** If `result` has a `Response` for the output `response`, gives a promise of it with that read.
+ * @param {Output[]} outputs @param {any} result */
+function withMessage(outputs, result) {
+  if (outputs.length === 1) {
+    return outputs[0].name === "response" && isResponse(result) ? toMessage(result) : null;
+  }
+  if (!isResponse(result.response)) return null;
+  return toMessage(result.response).then((response) => ({ ...result, response }));
+}
+
+module.exports = { putResult, withMessage };

@@ -23,7 +23,7 @@ const TIMEKEEPERS = /\/node_modules\/(avvio|pino)\/(?!node_m)/;
 const GENERATOR_WORDS = /seed|random|rng|entropy/i;
 
 /** Takes the snapshot. It is null except while the script is loaded for all calls.
- * @type {(() => void) | null} */
+ * @type {((isToWait: boolean) => void) | null} */
 let endStartUp = null;
 
 /** How many calls of `shared` have not finished. */
@@ -78,16 +78,16 @@ function isHarmless(source) {
 /** Comes before each read. Returns whether the script is still loading for all calls.
  * @param {Source} source */
 function observe(source) {
-  if (endStartUp && sharing === 0 && !isHarmless(source)) beginCall();
+  if (endStartUp && sharing === 0 && !isHarmless(source)) beginCall(false);
   return endStartUp !== null;
 }
 
-/** Takes the snapshot now, if the script is still loading for all calls. */
-function beginCall() {
+/** Takes the snapshot now, if the script is still loading for all calls. @param {boolean} isToWait */
+function beginCall(isToWait) {
   const end = endStartUp;
   if (!end) return;
   stop();
-  end();
+  end(isToWait);
 }
 
 /** @param {object} owner @param {string} name @param {Source} source */
@@ -139,7 +139,7 @@ function install() {
   Object.defineProperty(globalThis, Symbol.for("dandelion.shared"), { value: shared });
 }
 
-/** Has `end` called before the first read that is not harmless. @param {() => void} end */
+/** Has `end` called before the first read that is not harmless. @param {(isToWait: boolean) => void} end */
 function start(end) {
   endStartUp = end;
 }

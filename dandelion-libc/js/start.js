@@ -42,6 +42,9 @@ if (isServer) outline.handler = outline.mistake = null;
 const file = outline.compiled ?? outline.path;
 const isModule = outline.isModule || file.endsWith(".mjs");
 
+const lambda = "DANDELION_LAMBDA" in process.env ? require("./lambda.js") : null;
+if (lambda) Object.assign(outline, { handler: lambda.outline, mistake: null });
+
 const onlyChecks = "DANDELION_CHECK_ONLY" in process.env;
 delete process.env.DANDELION_CHECK_ONLY;
 
@@ -83,7 +86,7 @@ function whenIdle(isHeard) {
   if (phase === "loading") {
     refuse(new Mistake("the top level awaits a promise that nothing can settle"));
   } else if (isPending()) {
-    if (time.awaitEarlyTimers()) setImmediate(() => {});
+    if (lambda?.finishWhenIdle() || time.awaitEarlyTimers()) setImmediate(() => {});
     else fail(new Mistake("`handler` returned a promise that nothing can settle"));
   } else if (!isHeard) {
     exit();
@@ -106,9 +109,10 @@ async function parse() {
 /** @returns {Promise<import("./types").Handler>} */
 async function loadHandler() {
   const exported = isModule ? await import(pathToFileURL(file).href) : require(file);
-  const places = [exported?.handler, exported?.default?.handler, exported?.default, exported];
+  const named = (/** @type {any} */ it) => it?.handler ?? (lambda ? it?.lambdaHandler : undefined);
+  const places = [named(exported), named(exported?.default), exported?.default, exported];
   const handler = places.find((it) => it !== undefined);
-  if (typeof handler === "function") return handler;
+  if (typeof handler === "function") return lambda ? lambda.adapt(handler) : handler;
   throw new Mistake(
     places[0] === undefined
       ? `the script exports ${listed(Object.keys(exported ?? {}))}, and no \`handler\`; export one`
@@ -171,6 +175,11 @@ async function load() {
     require("./requests.js").rehearse();
     await require("./network.js").rehearse();
   }
+  const takesRequest = plan?.parameters.some(({ parameter }) => parameter.form === "request");
+  // Lambda's adapters for Hono and the like use those classes too.
+  if (!onlyChecks && plan && (lambda || takesRequest || outputNames.includes("response"))) {
+    await require("./web.js").rehearse();
+  }
   if (!onlyChecks && plan) await rehearse(plan);
   phase = "loading";
   random.forgetSeed();
@@ -181,7 +190,9 @@ async function load() {
     return () => Module.runMain(file);
   }
   let isInCall = false;
-  seeds.start(() => {
+  seeds.start((isToWait) => {
+    // A check that is cut short by a wait would keep calls from sharing any of start-up.
+    if (onlyChecks && isToWait) addon.exit(0);
     isInCall = true;
     settle();
     // The rest of the script is loaded in each call, which needs little of it compiled.

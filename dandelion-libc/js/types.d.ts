@@ -27,7 +27,7 @@ export interface Addon {
   exit(code: number): never;
 }
 
-export type Form = "text" | "number" | "bigint" | "boolean" | "json" | "bytes" | "item";
+export type Form = "text" | "number" | "bigint" | "boolean" | "json" | "bytes" | "item" | "request";
 
 export interface Parameter {
   name: string;

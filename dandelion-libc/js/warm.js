@@ -46,9 +46,10 @@ async function rehearse(plan) {
   const { handler, parameters, outputs, end } = plan;
   const sets = [...parameters, ...outputs].map((it) => ({ it, set: it.set }));
   // Every other form takes the one item of `NO_SET`.
-  const booleans = parameters.filter(({ parameter }) => parameter.form === "boolean");
+  const forms = parameters.map(({ parameter }) => ({ parameter, form: parameter.form }));
+  const choosy = forms.filter(({ form }) => form === "boolean" || form === "request");
   sets.forEach(({ it }) => (it.set = NO_SET));
-  booleans.forEach(({ parameter }) => (parameter.form = "text"));
+  choosy.forEach(({ parameter }) => (parameter.form = "text"));
   for (let round = 0; round < ROUNDS; round++) {
     for (const value of [`round ${round}`, round, { round }, [round], Buffer.from("bytes")]) {
       const result =
@@ -62,7 +63,7 @@ async function rehearse(plan) {
     }
   }
   sets.forEach(({ it, set }) => (it.set = set));
-  booleans.forEach(({ parameter }) => (parameter.form = "boolean"));
+  choosy.forEach(({ parameter, form }) => (parameter.form = form));
   Object.assign(plan, { handler, end });
 }
 

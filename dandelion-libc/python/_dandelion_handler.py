@@ -5,6 +5,7 @@ import json
 import sys
 
 import _dandelion
+import dandelion
 from _dandelion_random import fork_hooks
 from _dandelion_report import ScriptError
 from dandelion import Item
@@ -57,7 +58,20 @@ class Handler:
             for default in [*required, *signature.defaults, *signature.kw_defaults]
         ]
         self.sets = self.bind()
+        inputs = _dandelion.set_names(False)
+        if "request" in inputs or "response" in _dandelion.set_names(True):
+            # Otherwise a handler that names `dandelion.Response` would import it in each call.
+            dandelion.Response  # noqa: B018
+        if web := sys.modules.get("dandelion._web"):
+            FORMS[web.Request] = "an HTTP request"
         self.forms = [self.form(parameter) for parameter in self.parameters]
+        for parameter, number, (form, _) in zip(self.parameters, self.sets, self.forms):
+            # A route would fill any other input from the query, where a caller could forge a request.
+            if web and form is web.Request and inputs[number] != "request":
+                message = (
+                    f"a Request comes in the input `request`; rename `{inputs[number]}` to that"
+                )
+                self.fail(TypeError, message, parameter)
 
     def plan(self) -> tuple[object, ...]:
         parameters = [
@@ -144,7 +158,15 @@ class Handler:
         )
 
     def convert(self, number: int, value: object) -> object:
-        """Python's own number for one of NumPy's. Any other value is rejected."""
+        """Python's own number for one of NumPy's, or a Response's bytes. Any other is rejected."""
+        if (web := sys.modules.get("dandelion._web")) and isinstance(value, web.Response):
+            if (output := _dandelion.set_names(True)[number]) == "response":
+                return bytes(value)
+            self.fail(
+                TypeError,
+                f"`handler` returned a Response for the output `{output}`; annotate it with "
+                '`-> Response`, or set `outputs = ["response"]`',
+            )
         numpy = sys.modules.get("numpy")
         if numpy and isinstance(value, (numpy.integer, numpy.bool_)):
             return value.item()

@@ -54,9 +54,9 @@ def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
         if isinstance(node, (_ast.FunctionDef, _ast.AsyncFunctionDef)) and node.name == "handler"
     ]
     is_server = _dandelion.is_server(0)
-    if is_server:
-        handlers = []
-    elif not handlers:
+    is_lambda = any(entry.startswith(b"DANDELION_LAMBDA=") for entry in _dandelion.environment())
+    is_program = is_server or not (handlers or is_lambda)
+    if is_program and not is_server:
         from _dandelion_program import check
 
         check(tree, path)
@@ -69,8 +69,13 @@ def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
 
         _dandelion_calls.install()
 
-    name = file.removesuffix(".py").replace(".", "_") if handlers else "__main__"
-    module = type(sys)(name) if handlers else sys.modules[name]
+    if is_lambda:
+        from _dandelion_lambda import LambdaHandler
+
+        timeout = int(os.environ.pop("DANDELION_LAMBDA"))
+
+    name = "__main__" if is_program else file.removesuffix(".py").replace(".", "_")
+    module = sys.modules[name] if is_program else type(sys)(name)
     module.__file__ = path
     sys.modules.setdefault(name, module)
     loaded: Handler | CodeType = code
@@ -80,9 +85,13 @@ def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
         from _dandelion_server import serve
 
         serve(code, module, lambda: end_start_up(code, warms_up))
-    elif handlers:
+    elif not is_program:
         exec(code, vars(module))  # noqa: S102
-        loaded = Handler(handlers[-1], path, module)
+        loaded = (
+            LambdaHandler(path, module, timeout)
+            if is_lambda
+            else Handler(handlers[-1], path, module)
+        )
     else:
         from _dandelion_program import import_libraries
 

@@ -56,6 +56,9 @@ static PyObject *decode(PyObject *form, const dandelion_item *item) {
         PyObject *label = PyUnicode_DecodeUTF8(name, (Py_ssize_t)item->name_size, NULL);
         return label != NULL ? PyObject_CallFunction(form, "NIN", label, item->key, PyBytes_FromStringAndSize(data, size)) : NULL;
     }
+    if (form != &PyUnicode_Type && form != &PyLong_Type && form != &PyFloat_Type && form != &PyDict_Type) {
+        return PyObject_CallMethod(form, "parse", "N", PyBytes_FromStringAndSize(data, size));
+    }
     PyObject *text = PyUnicode_DecodeUTF8(data, size, NULL);
     if (text == NULL || form == &PyUnicode_Type) return text;
     PyObject *value = form == &PyLong_Type    ? PyNumber_Long(text)

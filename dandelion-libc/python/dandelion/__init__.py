@@ -8,14 +8,18 @@ if TYPE_CHECKING:
     from . import objects, state, testing
     from ._calls import call, call_async
     from ._services import Book, Message, Queue, Record, wait_for_signal
+    from ._web import Headers, Request, Response
 
 __all__ = [
     "Book",
     "Error",
+    "Headers",
     "Item",
     "Message",
     "Queue",
     "Record",
+    "Request",
+    "Response",
     "call",
     "call_async",
     "objects",
@@ -74,10 +78,11 @@ class Error(Exception):
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        # Only a function that makes calls pays for these imports.
+        # Only a function that uses these pays for their imports.
         if name not in __all__:
             raise AttributeError(f"module 'dandelion' has no attribute {name!r}")
         if name in ("objects", "state", "testing"):
             return __import__(name, globals(), level=1)
         module = "_calls" if name.startswith("call") else "_services"
+        module = "_web" if name in ("Headers", "Request", "Response") else module
         return globals().setdefault(name, getattr(__import__(module, globals(), level=1), name))

@@ -44,6 +44,7 @@ const RUNTIME: &[(&str, &str)] = embed!(
     "call.js",
     "errors.js",
     "inputs.js",
+    "lambda.js",
     "network.js",
     "package.json",
     "random.js",
@@ -54,7 +55,8 @@ const RUNTIME: &[(&str, &str)] = embed!(
     "streams.js",
     "system.js",
     "time.js",
-    "warm.js"
+    "warm.js",
+    "web.js"
 );
 
 /// `js/addon.c` for x86-64, or nothing if this build has no compiler for that.
@@ -108,6 +110,12 @@ pub fn interpreter() -> Result<Bundle, JavaScriptError> {
 pub fn parameters(script: &[u8]) -> Option<Vec<String>> {
     let Kind::Handler { signature, .. } = Outline::of(script).kind else { return None };
     Some(signature?.parameters.into_iter().map(|it| it.name).collect())
+}
+
+/// Whether one of those has the type `Request`.
+pub fn takes_request(script: &[u8]) -> bool {
+    let Kind::Handler { signature, .. } = Outline::of(script).kind else { return false };
+    signature.is_some_and(|it| it.parameters.iter().any(|it| it.form == "request"))
 }
 
 /// The relative paths of the JSON files that a module imports by name.

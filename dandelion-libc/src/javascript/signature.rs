@@ -169,6 +169,7 @@ fn form_of(choice: &[Token<'_>], name: &str, parameter: &mut Parameter) -> Resul
         "boolean" | "Boolean" => "boolean",
         "Buffer" | "Uint8Array" => "bytes",
         "Item" => "item",
+        "Request" => "request",
         _ => form_of_literal(choice).unwrap_or("json"),
     };
     Ok(())

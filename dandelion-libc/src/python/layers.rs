@@ -11,6 +11,7 @@ const MODULES: &[(&str, &str)] = embed!(
     "/python/",
     "_dandelion_calls.py",
     "_dandelion_handler.py",
+    "_dandelion_lambda.py",
     "_dandelion_numpy.py",
     "_dandelion_program.py",
     "_dandelion_random.py",

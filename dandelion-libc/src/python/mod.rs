@@ -16,7 +16,7 @@ use dandelion_data::wording::{quoted, tamed};
 
 use crate::bundle::{BundleError, Root};
 pub use installation::Installation;
-pub use scan::parameters;
+pub use scan::{parameters, returns_response};
 pub use script::add_script;
 
 /// The path and the text of each file of the package `dandelion`, which also imports under plain CPython.
@@ -26,6 +26,7 @@ pub const PACKAGE: &[(&str, &str)] = embed!(
     "dandelion/_calls.py",
     "dandelion/_json.py",
     "dandelion/_services.py",
+    "dandelion/_web.py",
     "dandelion/objects.py",
     "dandelion/py.typed",
     "dandelion/state.py",

@@ -3,6 +3,38 @@
 
 /// The names of the parameters of the last top-level `def handler`, less `*args` and `**kwargs`.
 pub fn parameters(script: &[u8]) -> Option<Vec<String>> {
+    read_handler(script, |tokens| tokens.names())
+}
+
+/// Whether that handler is annotated to return our `Response`, and not another class of that name.
+pub fn returns_response(script: &[u8]) -> bool {
+    let annotation = read_handler(script, |tokens| {
+        tokens.names()?;
+        Some(tokens.take_while(|&it| it != b":").collect::<Vec<_>>().concat())
+    });
+    let mut annotation = annotation.unwrap_or_default();
+    annotation.retain(|byte| !b"\"' ".contains(byte));
+    match &annotation[..] {
+        b"->dandelion.Response" => true,
+        b"->Response" => imports_response(script),
+        _ => false,
+    }
+}
+
+fn imports_response(script: &[u8]) -> bool {
+    let (script, _) = encoding_rs::UTF_8.decode_with_bom_removal(script);
+    let tokens = Vec::from_iter(Tokens { script: script.as_bytes(), next: 0, depth: 0 });
+    tokens.split(|&it| it == b"from").any(|rest| {
+        let [b"dandelion", b"import", names @ ..] = rest else { return false };
+        let names = names.strip_prefix(&[&b"("[..]]).unwrap_or(names);
+        // A name and a comma, up to the last name.
+        let count = names.chunks(2).take_while(|it| it.get(1) == Some(&&b","[..])).count();
+        names.iter().step_by(2).take(count + 1).any(|&it| it == b"Response")
+    })
+}
+
+/// What `read` makes of the tokens after the last top-level `def handler`.
+fn read_handler<T>(script: &[u8], read: impl Fn(&mut Tokens<'_>) -> Option<T>) -> Option<T> {
     // A script may declare another encoding, so it is the interpreter that judges bytes which are not UTF-8.
     let (script, _) = encoding_rs::UTF_8.decode_with_bom_removal(script);
     let script = script.as_bytes();
@@ -12,7 +44,7 @@ pub fn parameters(script: &[u8]) -> Option<Vec<String>> {
         let is_unindented = matches!(script[..tokens.next - token.len()], [] | [.., b'\n' | b'\r']);
         let token = if token == b"async" { tokens.next().unwrap_or_default() } else { token };
         if token == b"def" && is_unindented && tokens.next() == Some(b"handler") {
-            found = tokens.names();
+            found = read(&mut tokens);
         }
     }
     found
@@ -93,6 +125,20 @@ mod tests {
 
     fn names(script: &str) -> Option<String> {
         parameters(script.as_bytes()).map(|names| names.join(" "))
+    }
+
+    #[test]
+    fn only_our_response_counts() {
+        for (imports, annotation, expected) in [
+            ("import dandelion", "-> 'dandelion.Response'", true),
+            ("from dandelion import (Request,\n Response)", "-> Response", true),
+            ("from dandelion import Response", "", false),
+            ("from dandelion import Item\nclass Response(TypedDict): pass", "-> Response", false),
+            ("from dandelion import Item\nfrom mine import Response", "-> Response", false),
+        ] {
+            let script = format!("{imports}\ndef handler(a: Response) {annotation}: pass");
+            assert_eq!(returns_response(script.as_bytes()), expected, "{script}");
+        }
     }
 
     #[test]

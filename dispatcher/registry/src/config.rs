@@ -4,6 +4,8 @@
 //! The compiler then asks for its stored form in `record.rs`, from which the key of cached results
 //! follows, and a test asks for its row in `docs/guides/functions.md`.
 
+mod lambda;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
@@ -63,6 +65,8 @@ pub struct FunctionConfig {
     pub warmup: Vec<String>,
     /// How many times it is sent each of those. By default, once.
     pub warmup_rounds: u32,
+    /// Whether its script's `handler(event, context)` follows the conventions of AWS Lambda.
+    pub lambda: bool,
     /// What only the reference implementation's interface can set.
     pub(crate) reference: SetOptions,
 }
@@ -88,6 +92,7 @@ impl Default for FunctionConfig {
             server: false,
             warmup: Vec::new(),
             warmup_rounds: 1,
+            lambda: false,
             reference: Default::default(),
         }
     }
@@ -228,6 +233,16 @@ impl Config for FunctionConfig {
             }),
         },
         Setting {
+            field: field!(lambda),
+            kind: Kind::Boolean,
+            description: "Calls its script's `handler(event, context)` as AWS Lambda does.",
+            flag: Some(Flag {
+                long: "lambda",
+                help: "Call the script's handler(event, context) as AWS Lambda does",
+                scope: Scope::Standalone,
+            }),
+        },
+        Setting {
             field: field!(calls),
             kind: Kind::Callees,
             description: "The I/O functions, functions and compositions that its code may call.",
@@ -358,6 +373,7 @@ impl FunctionConfig {
                 quoted(label)
             ));
         }
+        lambda::check(self)?;
         self.check_server()?;
         let strings =
             self.args.iter().chain(self.env.keys()).chain(self.env.values()).chain(&self.warmup);
@@ -404,6 +420,7 @@ impl FunctionConfig {
         for (name, value) in ENVIRONMENT.into_iter().chain(self.server.then_some(PORT)) {
             env.entry(name.into()).or_insert(value.into());
         }
+        lambda::add_variables(name, self, &mut env);
         Interface {
             inputs: labels(&self.inputs),
             outputs: labels(&self.outputs),

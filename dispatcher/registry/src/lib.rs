@@ -61,7 +61,7 @@ pub use pinned::{PinnedVersion, for_each_file};
 pub use placement::{Backends, ELSEWHERE, Placement};
 pub use registry::{Registry, Upload};
 pub use schedule::Schedule;
-pub use script::infer_inputs;
+pub use script::infer_sets;
 pub use secrets::Secrets;
 pub use set_options::SetOptions;
 pub use versions::Versions;

@@ -45,7 +45,7 @@ impl NewFunction<'_> {
         let invalid = |reason| invalid_function(name, reason);
         infer_server_sets(&mut config);
         if config.runtime.is_some() {
-            script::infer_inputs(&bytes_of(&self.source.binary).map_err(unreadable)?, &mut config);
+            script::infer_sets(&bytes_of(&self.source.binary).map_err(unreadable)?, &mut config);
         }
         config.check().map_err(invalid)?;
         let Program { bundles, files } = self.program()?;

@@ -102,6 +102,8 @@ struct Config {
     warmup: Vec<String>,
     #[serde(default = "once", skip_serializing_if = "is_once")]
     warmup_rounds: u32,
+    #[serde(default, skip_serializing_if = "is_false")]
+    lambda: bool,
     #[serde(default, skip_serializing_if = "SetOptions::is_empty", with = "Reference")]
     reference: SetOptions,
 }

@@ -20,10 +20,24 @@ const MAX_LOAD_TIME: Duration = Duration::from_secs(60);
 /// 400 days, 1 hour, 1 minute and 1.1 seconds, in nanoseconds, which changes every field of a date.
 const MUCH_LATER: u64 = (400 * 86_400 + 3661) * 1_000_000_000 + 111_111_111;
 
-/// If `inputs` is left at its default, the parameters of the script's handler become the inputs.
-pub fn infer_inputs(script: &[u8], config: &mut FunctionConfig) {
+/// If `inputs` is left at its default, the parameters of the script's handler become the inputs. Likewise a
+/// handler that answers with a `Response` gets the output `response`.
+pub fn infer_sets(script: &[u8], config: &mut FunctionConfig) {
+    let default = FunctionConfig::default();
+    let responds = match config.runtime {
+        _ if config.lambda || config.outputs != default.outputs => false,
+        Some(Runtime::Python) => python::returns_response(script),
+        Some(Runtime::JavaScript) => javascript::takes_request(script),
+        None => false,
+    };
+    if responds {
+        config.outputs = vec!["response".into()];
+    } else if config.lambda {
+        config.content_type.get_or_insert_with(|| "application/json".into());
+    }
     let parameters = match config.runtime {
-        _ if config.inputs != FunctionConfig::default().inputs => None,
+        _ if config.inputs != default.inputs => None,
+        _ if config.lambda => Some(vec!["event".into()]),
         Some(Runtime::Python) => python::parameters(script),
         Some(Runtime::JavaScript) => javascript::parameters(script),
         None => None,

@@ -14,7 +14,7 @@ use http::request::Parts;
 use percent_encoding::{percent_decode, percent_decode_str};
 
 use super::refusal::Refusal;
-use super::{Visit, message, placeholders};
+use super::{Visit, lambda, message, placeholders};
 use crate::auth::Authenticator;
 use crate::charge::Charge;
 use crate::reply::HttpError;
@@ -39,9 +39,14 @@ pub(super) async fn read(
     if body.exact_size().is_none() {
         check_framing(head)?;
     }
+    let has_token = || authenticator.bearers(&head.headers).next().is_some();
+    if lambda::applies_to(target) {
+        let event = lambda::event(visit, target, head, body, has_token(), charge);
+        let sets = Outputs::from_iter([Set::from(Box::pin(event).await?)]);
+        return refuse_placeholders(&sets, target, tenant).await.map(|()| sets);
+    }
     let (request, content) = if wants(REQUEST) {
-        let has_token = authenticator.bearers(&head.headers).next().is_some();
-        let text = message::begin(head, visit.origin, has_token);
+        let text = message::begin(head, visit.origin, has_token());
         let (request, start) = read_request(tenant, text, head, body, charge).await?;
         let content = (wants(BODY) || wants(STDIN)).then(|| request.slice(start..usize::MAX));
         (Some(request), content)
@@ -71,12 +76,20 @@ pub(super) async fn read(
         }
         sets.push(set);
     }
+    refuse_placeholders(&sets, target, tenant).await.map(|()| sets)
+}
+
+pub(super) async fn refuse_placeholders(
+    sets: &[Set],
+    target: &Target,
+    tenant: &TenantState,
+) -> Result<(), Refusal> {
     let entry = &target.spec().entry;
     let may_call = entry.composition().is_some() || !entry.callees().is_empty();
     if may_call && tenant.can_send_secrets {
-        Box::pin(placeholders::refuse_in(&sets, tenant)).await?;
+        Box::pin(placeholders::refuse_in(sets, tenant)).await?;
     }
-    Ok(sets)
+    Ok(())
 }
 
 /// hyper removes only the chunking, so any other transfer coding would pass for the body.

@@ -4,7 +4,8 @@
 //!    as routes do.
 //! 2. The tenant's table gives the route. Its token is checked here, and its `limits` next.
 //! 3. Either `files` answers, or `inputs` are made of the request (`message`), the target runs, and its
-//!    outputs become a `response`. Whatever stops that is a `refusal`.
+//!    outputs become a `response`. Whatever stops that is a `refusal`. For a `lambda` function, both
+//!    are JSON.
 //! 4. `cors` and `compress` amend the reply.
 //!
 //! Callers here are strangers. No text of an [`Error`] reaches one without a token.
@@ -13,6 +14,7 @@ mod compress;
 mod cors;
 mod files;
 mod inputs;
+mod lambda;
 mod limits;
 mod message;
 mod origin;

@@ -13,13 +13,14 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Version};
 
 use super::inputs::concatenate;
+use super::lambda;
 use super::message::is_for_the_worker;
 use crate::charge::Charge;
 use crate::reply::{BodyStream, Content, Reply, add_trace, empty};
 use crate::tenant::TenantState;
 
-const MAX_HEAD: usize = 64 << 10;
-const MAX_HEADERS: usize = 256;
+pub(super) const MAX_HEAD: usize = 64 << 10;
+pub(super) const MAX_HEADERS: usize = 256;
 
 /// How much of a body is looked at to tell whether it is text.
 const SAMPLE: usize = 1 << 10;
@@ -38,6 +39,9 @@ pub(super) async fn of(
     };
     let (mut reply, body) = match choose(outcome).map_err(unusable)? {
         None => (empty(StatusCode::NO_CONTENT), Item::default()),
+        Some((_, set)) if lambda::applies_to(target) => {
+            Box::pin(lambda::response(tenant, set, &mut charge)).await?.map_err(unusable)?
+        }
         Some((RESPONSE, set)) => {
             let [item] = &set[..] else {
                 let count = counted(set.len(), "item");
@@ -80,7 +84,7 @@ fn choose(outcome: &Outcome) -> Result<Option<(&str, &Set)>, String> {
 }
 
 /// The head of a 200. Without a `declared` type, a browser is to show text and never to run it.
-fn plain(declared: Option<&str>, body: &[u8]) -> Reply {
+pub(super) fn plain(declared: Option<&str>, body: &[u8]) -> Reply {
     let content_type =
         declared.and_then(|it| HeaderValue::from_str(it).ok()).unwrap_or_else(|| {
             let sample = &body[..body.len().min(SAMPLE)];

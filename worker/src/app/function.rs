@@ -7,7 +7,7 @@ use dandelion_data::file::{self, MAX_DATA, MAX_TEXT};
 use dandelion_dispatcher::{FunctionConfig, Runtime};
 use dandelion_libc::Target;
 use dandelion_libc::bundle::{Root, is_dynamic};
-use dandelion_registry::{infer_inputs, infer_server_sets};
+use dandelion_registry::{infer_server_sets, infer_sets};
 
 use crate::binaries::Recipe;
 use crate::binaries::linux::{Located, System};
@@ -34,7 +34,7 @@ impl Function {
             config.runtime = Some(if is_python { Runtime::Python } else { Runtime::JavaScript });
             // A worker would do the same, but compositions are checked before there is one.
             if let Ok(text) = file::read(folder.join(script), MAX_TEXT) {
-                infer_inputs(&text, &mut config);
+                infer_sets(&text, &mut config);
             }
         }
         let (others, targets, files) = (Vec::new(), Vec::new(), Vec::new());
