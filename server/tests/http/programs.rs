@@ -45,7 +45,7 @@ async fn an_app_gives_a_program_its_files() {
     let worker = Worker::start();
     let mut function = AppFunction::new("f", &PROGRAM, &FunctionConfig::default());
     function.add_file("data/bytes", &all_bytes());
-    let mut app = json!(AppBody { functions: vec![function], compositions: Vec::new() });
+    let mut app = json!(AppBody { functions: vec![function], ..AppBody::default() });
     worker.ask("PUT /v1/apps/a", app.to_string()).await.bytes(201);
     let expected = [b"[f]".into(), all_bytes()].concat();
     assert_eq!(worker.ask("POST /v1/invoke/f", "").await.bytes(200), expected);

@@ -66,7 +66,7 @@ async fn an_implementation_is_added_under_the_same_settings() {
 
     let mut function = AppFunction::new("g", &ECHO, &FunctionConfig::default());
     function.add_implementation(&arm);
-    let app = AppBody { functions: vec![function], compositions: Vec::new() };
+    let app = AppBody { functions: vec![function], ..AppBody::default() };
     worker.ask("PUT /v1/apps/shop", serde_json::to_vec(&app).unwrap()).await.bytes(201);
     let shown = worker.ask("GET /v1/functions/g", "").await.json(200);
     assert_eq!(shown["implementations"], both["implementations"]);
@@ -168,6 +168,7 @@ async fn an_app_goes_in_whole_or_not_at_all() {
             text: CALLS_F.into(),
             settings: [("memoize".into(), true.into())].into()
         }],
+        routes: Vec::new(),
     });
     for (list, field, value, words) in [
         ("functions", "memroy", "1MiB", "did you mean `memory`?"),

@@ -2,7 +2,7 @@
 #![cfg(test)]
 #![cfg(all(target_arch = "x86_64", target_os = "linux"))]
 
-#[expect(dead_code, reason = "it serves the other test binaries too")]
+#[allow(dead_code, unused_imports, reason = "it serves the other test binaries too")]
 #[path = "../cli/harness/mod.rs"]
 mod harness;
 
