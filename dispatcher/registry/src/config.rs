@@ -233,16 +233,6 @@ impl Config for FunctionConfig {
             }),
         },
         Setting {
-            field: field!(lambda),
-            kind: Kind::Boolean,
-            description: "Calls its script's `handler(event, context)` as AWS Lambda does.",
-            flag: Some(Flag {
-                long: "lambda",
-                help: "Call the script's handler(event, context) as AWS Lambda does",
-                scope: Scope::Standalone,
-            }),
-        },
-        Setting {
             field: field!(calls),
             kind: Kind::Callees,
             description: "The I/O functions, functions and compositions that its code may call.",
@@ -273,6 +263,16 @@ impl Config for FunctionConfig {
             kind: Kind::Integer(1..=10_000),
             description: "How many times a server is sent each request of `warmup`.",
             flag: None,
+        },
+        Setting {
+            field: field!(lambda),
+            kind: Kind::Boolean,
+            description: "Calls its script's `handler(event, context)` as AWS Lambda does.",
+            flag: Some(Flag {
+                long: "lambda",
+                help: "Call the script's handler(event, context) as AWS Lambda does",
+                scope: Scope::Standalone,
+            }),
         },
     ];
 }

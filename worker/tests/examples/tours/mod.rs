@@ -23,7 +23,7 @@ inputs = ["url"]
 source = "SOURCE"
 inputs = ["url"]
 calls = [
-    "swap", "fail", "system_HTTP", "system_HTTPGet", "system_Store", "system_Load", "system_Await", "system_Transact",
+    "swap", "fail", "step", "system_HTTP", "system_HTTPGet", "system_Store", "system_Load", "system_Await", "system_Transact",
     "system_JSONGet", "system_JSONSet", "system_JSONIncrement", "system_JSONList",
     "system_QueuePush", "system_QueuePop", "system_QueueAck", "system_LogAppend", "system_LogAppendIf",
     "system_LogRead", "system_LogNext", "system_LogPrevious", "system_LogTail", "system_LogTrim",
