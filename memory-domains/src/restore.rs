@@ -39,11 +39,13 @@ pub(crate) fn clear(memory: &mut [u8]) -> usize {
 }
 
 /// A bit for each line in which `page` differs from `original`.
-#[inline]
+#[inline(always)]
 pub(crate) fn changed_lines(page: &[u8; PAGE], original: &[u8; PAGE]) -> usize {
     let mut mask = 0;
-    let blocks = page.as_chunks::<BLOCK>().0.iter().zip(original.as_chunks().0).enumerate();
-    for (block, (a, b)) in blocks.filter(|(_, (a, b))| differs(a, b)) {
+    for (block, (a, b)) in page.as_chunks::<BLOCK>().0.iter().zip(original.as_chunks().0).enumerate() {
+        if !differs(a, b) {
+            continue;
+        }
         for (line, (a, b)) in a.as_chunks::<LINE>().0.iter().zip(b.as_chunks().0).enumerate() {
             mask |= usize::from(differs(a, b)) << (block * (BLOCK / LINE) + line);
         }

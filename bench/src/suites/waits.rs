@@ -11,7 +11,7 @@ use futures_util::future::try_join_all;
 
 use super::stage::{Baseline, Stage, install};
 use super::{Bench, SPAWN, builds, folder_on_disk};
-use crate::load::Exchange;
+use crate::load::{Arrivals, Exchange};
 use crate::measure::{ROUND, medians, seconds, seconds_each};
 use crate::report::Goal;
 use crate::servers::Server;
@@ -169,7 +169,7 @@ pub fn clients(bench: &mut Bench) -> Result<()> {
     let Some((python, packages)) = bench.report.unless_missing(work, install(&[REQUESTS])) else {
         return Ok(());
     };
-    let (quick, slow) = (Server::echo(Duration::ZERO)?, Server::echo(Duration::from_secs(20))?);
+    let (quick, slow) = (Server::echo(Duration::ZERO)?, Server::echo(Duration::from_secs(15))?);
     let hosts = [&quick, &slow].map(|it| it.address.to_string());
     let flags = [
         "--allow-host",
@@ -180,6 +180,12 @@ pub fn clients(bench: &mut Bench) -> Result<()> {
         "10m",
         "--data-budget",
         "16GiB",
+        "--max-runs",
+        "20000",
+        "--max-connections",
+        "20000",
+        "--max-wait",
+        "10m",
     ];
     let stage = Stage::new(bench, &flags)?;
     fs::write(stage.app.path().join("requirements.txt"), REQUESTS)?;
@@ -200,24 +206,13 @@ pub fn clients(bench: &mut Bench) -> Result<()> {
     waiting(bench, &stage.worker, &format!("http://{}/", hosts[1]))
 }
 
+/// All the calls have begun before the slow server gives its first answer.
 fn waiting(bench: &mut Bench, worker: &Server, url: &str) -> Result<()> {
     const CALLS: usize = 10_000;
-    worker.put(
-        "/v1/compositions/all",
-        b"input set urls\noutput set stdout\nstdout = for each url in urls : get(url)",
-    )?;
-    let (urls, replies) =
-        (serde_json::json!({ "urls": vec![url; CALLS] }).to_string(), b"200".repeat(CALLS));
-    let all = Exchange::new(
-        "POST",
-        "/v1/invoke/all",
-        "application/vnd.dandelion.sets+json",
-        urls.as_bytes(),
-        Some(&replies),
-    );
+    let (exchange, mut client) = (Exchange::post("/v1/invoke/get", url.as_bytes(), b"200"), worker.client(CALLS)?);
     let (before, mut peak) = (usage::resident_mib(worker.id())?, 0.0_f64);
     std::thread::scope(|scope| {
-        let run = scope.spawn(|| worker.ask(&all));
+        let run = scope.spawn(|| client.run(Arrivals::Burst, |_| &exchange));
         while !run.is_finished() {
             peak = peak.max(usage::resident_mib(worker.id())?);
             std::thread::sleep(Duration::from_millis(200));
