@@ -106,6 +106,19 @@ impl Server {
         Ok(server)
     }
 
+    /// A server that takes its port from the variable `PORT`.
+    pub fn on_port(command: &mut Command) -> Result<Self> {
+        let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+        let child = command.env("PORT", address.port().to_string()).spawn()?;
+        let server = Self { address, web_address: None, child, _data: None };
+        let is_up = |_| {
+            std::thread::sleep(Duration::from_millis(100));
+            std::net::TcpStream::connect(address).is_ok()
+        };
+        ensure!((0..300).any(is_up), "{command:?} does not listen");
+        Ok(server)
+    }
+
     fn start(command: &mut Command) -> Result<Self> {
         let mut child = command.stdout(Stdio::piped()).spawn()?;
         let stdout = child.stdout.take().context("no pipe")?;

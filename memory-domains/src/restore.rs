@@ -42,7 +42,9 @@ pub(crate) fn clear(memory: &mut [u8]) -> usize {
 #[inline(always)]
 pub(crate) fn changed_lines(page: &[u8; PAGE], original: &[u8; PAGE]) -> usize {
     let mut mask = 0;
-    for (block, (a, b)) in page.as_chunks::<BLOCK>().0.iter().zip(original.as_chunks().0).enumerate() {
+    for (block, (a, b)) in
+        page.as_chunks::<BLOCK>().0.iter().zip(original.as_chunks().0).enumerate()
+    {
         if !differs(a, b) {
             continue;
         }

@@ -17,6 +17,7 @@ mod stage;
 mod state;
 mod waits;
 mod wasm;
+mod web_apps;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -33,12 +34,13 @@ const SPAWN: &str = "`vfork`+`exec`+`wait`";
 
 type Suite = fn(&mut Bench) -> Result<()>;
 
-pub const SUITES: [(&str, Suite); 31] = [
+pub const SUITES: [(&str, Suite); 32] = [
     ("chain", calls::chain),
     ("for-each", calls::for_each),
     ("first-call", calls::first_call),
     ("trivial", http::trivial),
     ("routes", routes::among_many),
+    ("web-apps", web_apps::all),
     ("observed", http::observed),
     ("product", product::peak),
     ("cold", product::hot_and_cold),

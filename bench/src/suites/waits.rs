@@ -209,7 +209,8 @@ pub fn clients(bench: &mut Bench) -> Result<()> {
 /// All the calls have begun before the slow server gives its first answer.
 fn waiting(bench: &mut Bench, worker: &Server, url: &str) -> Result<()> {
     const CALLS: usize = 10_000;
-    let (exchange, mut client) = (Exchange::post("/v1/invoke/get", url.as_bytes(), b"200"), worker.client(CALLS)?);
+    let (exchange, mut client) =
+        (Exchange::post("/v1/invoke/get", url.as_bytes(), b"200"), worker.client(CALLS)?);
     let (before, mut peak) = (usage::resident_mib(worker.id())?, 0.0_f64);
     std::thread::scope(|scope| {
         let run = scope.spawn(|| client.run(Arrivals::Burst, |_| &exchange));

@@ -49,8 +49,13 @@ fn start(bench: &Bench, source: &str, (list, packages): (&str, &str)) -> Result<
     fs::copy(builds::source(source), stage.app.path().join(source))?;
     // Only Node compiles code as it runs.
     let rounds = if source.ends_with(".js") { 10_000 } else { 100 };
-    let settings = format!("source = '{source}'\nserver = true\nwarmup = ['/hello/you']\nwarmup_rounds = {rounds}");
-    stage.deploy("web", &(settings + "\n[[routes]]\npath = '/{*path}'\nto = 'web'\npublic = true"))?;
+    let settings = format!(
+        "source = '{source}'\nserver = true\nwarmup = ['/hello/you']\nwarmup_rounds = {rounds}"
+    );
+    stage.deploy(
+        "web",
+        &(settings + "\n[[routes]]\npath = '/{*path}'\nto = 'web'\npublic = true"),
+    )?;
     let built = stage.app.path().join(".dandelion");
     let mut command = Command::new(match source.rsplit('.').next() {
         Some("py") => dandelion_libc::python::executable().context("there is no Python")?,
@@ -58,24 +63,41 @@ fn start(bench: &Bench, source: &str, (list, packages): (&str, &str)) -> Result<
         _ => built.join("go/x86-64/web"),
     });
     command.arg(stage.app.path().join(source));
-    command.env("PYTHONPATH", built.join("site-packages")).env("NODE_PATH", built.join("npm/node_modules"));
+    command
+        .env("PYTHONPATH", built.join("site-packages"))
+        .env("NODE_PATH", built.join("npm/node_modules"));
     Ok((stage, Server::on_port(&mut command)?))
 }
 
 pub fn all(bench: &mut Bench) -> Result<()> {
-    let (cores, exchange) = (sched_getaffinity(None)?, Exchange::new("GET", "/hello/Ada", "text/plain", b"", Some(br#"{"hello":"Ada"}"#)));
+    let (cores, exchange) = (
+        sched_getaffinity(None)?,
+        Exchange::new("GET", "/hello/Ada", "text/plain", b"", Some(br#"{"hello":"Ada"}"#)),
+    );
     bench.binary()?;
     for (name, source, packages, target) in APPS {
         let started = on_one_core(&cores, || start(bench, source, packages));
         if let Some((stage, process)) = bench.report.unless_missing(name, started) {
-            let addresses = [stage.worker.web_address.context("it serves no routes")?, process.address];
+            let addresses =
+                [stage.worker.web_address.context("it serves no routes")?, process.address];
             let rate = |address: SocketAddr, rounds| {
-                anyhow::Ok(Client::connect(address, 16)?.run(Arrivals::Closed(rounds * ROUND), |_| &exchange)?.rate())
+                anyhow::Ok(
+                    Client::connect(address, 16)?
+                        .run(Arrivals::Closed(rounds * ROUND), |_| &exchange)?
+                        .rate(),
+                )
             };
             addresses.into_iter().try_for_each(|it| rate(it, 15).map(drop))?;
-            let [own, shared] = medians(7, || Ok([rate(addresses[0], 2)?, rate(addresses[1], 2)?]))?;
+            let [own, shared] =
+                medians(7, || Ok([rate(addresses[0], 2)?, rate(addresses[1], 2)?]))?;
             let work = format!("{name} behind a route, on one core");
-            bench.report.compare(&work, Unit::PerSecond, own, (shared, "as one process"), Goal::Percent(Some(target)));
+            bench.report.compare(
+                &work,
+                Unit::PerSecond,
+                own,
+                (shared, "as one process"),
+                Goal::Percent(Some(target)),
+            );
         }
         sched_setaffinity(None, &cores)?;
     }

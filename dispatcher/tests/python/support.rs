@@ -16,6 +16,7 @@ pub fn has_python() -> bool {
 /// The backends that work here and run x86-64, which the interpreter is built for.
 static BACKENDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
     let works = |BackendStatus { name, problem, .. }| {
+        let problem = problem.map(|it| it.to_string()).or_else(|| refusal(name));
         problem
             .inspect(|problem| skip(Requirement::Backend(name), problem))
             .is_none()
@@ -24,6 +25,19 @@ static BACKENDS: LazyLock<Vec<&str>> = LazyLock::new(|| {
     let x86 = backends().into_iter().filter(|backend| matches!(backend.name, "mpk" | "mmu"));
     shared_setup(|| x86.filter_map(works).collect())
 });
+
+/// Why a backend cannot hold this machine's Python. Some builds happen to have bytes that `mpk` forbids.
+fn refusal(backend: &'static str) -> Option<String> {
+    let probe = async move {
+        let rig = Rig::on(backend);
+        rig.try_put("def handler(): pass", &[])?;
+        rig.call(&[]).await
+    };
+    // The tests have runtimes of their own.
+    let run = || tokio::runtime::Runtime::new().unwrap().block_on(probe);
+    let error = std::thread::spawn(run).join().unwrap().err()?.to_string();
+    error.contains("cannot hold").then_some(error)
+}
 
 pub fn config() -> FunctionConfig {
     let mut config = FunctionConfig::default();
@@ -42,15 +56,16 @@ pub fn rigs() -> Vec<Rig> {
     if !has_python() || !has(Requirement::Backend("mmu"), !BACKENDS.is_empty()) {
         return Vec::new();
     }
-    let rig = |name: &str| {
-        let mut config = config();
-        config.backend = Some(name.into());
-        Rig { dispatcher: Dispatcher::builder().build().unwrap(), config }
-    };
-    BACKENDS.iter().copied().map(rig).collect()
+    BACKENDS.iter().copied().map(Rig::on).collect()
 }
 
 impl Rig {
+    fn on(backend: &str) -> Self {
+        let mut config = config();
+        config.backend = Some(backend.into());
+        Self { dispatcher: Dispatcher::builder().build().unwrap(), config }
+    }
+
     pub fn try_put(&self, script: &str, files: &[(&str, &str)]) -> Result<(), Error> {
         let mut app = App::default();
         app.add_function("f", script.to_owned(), self.config.clone());

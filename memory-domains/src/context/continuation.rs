@@ -28,6 +28,20 @@ fn next_page<'a>(records: &mut Reader<'a>) -> Option<(usize, usize, &'a [[u8; LI
     Some((address, mask, records.bytes(mask.count_ones() as usize * LINE)?.as_chunks().0))
 }
 
+#[inline]
+fn find_changes(page: &[u8; PAGE], original: &[u8; PAGE]) -> usize {
+    #[cfg(all(feature = "std", target_arch = "x86_64"))]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2(page: &[u8; PAGE], original: &[u8; PAGE]) -> usize {
+            changed_lines(page, original)
+        }
+        // SAFETY: the processor has AVX2.
+        return unsafe { with_avx2(page, original) };
+    }
+    changed_lines(page, original)
+}
+
 impl Context {
     /// Passes the continuation of a call that has ended to `write`. Returns `None` if that is over `room` bytes.
     pub(crate) fn save(
@@ -51,7 +65,7 @@ impl Context {
                     _ => unsafe { self.image(segment.offset + (address - segment.start), PAGE) }
                         .first_chunk()?,
                 };
-                let mask = changed_lines(page, original);
+                let mask = find_changes(page, original);
                 if mask == 0 {
                     continue;
                 }

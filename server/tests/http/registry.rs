@@ -23,7 +23,8 @@ async fn a_function_is_created_replaced_shown_and_removed() {
         "backend": worker.dispatcher.backends()[0], "note": null, "size": ECHO.len(),
         "blake3": blake3::hash(&ECHO).to_string(),
         "args": [], "env": {}, "join": null, "snapshot": true, "runtime": null, "memoize": false,
-        "deterministic": false,
+        "deterministic": false, "calls": [], "server": false, "warmup": [], "warmup_rounds": 1,
+        "lambda": false,
         "implementations": [
             {"machine": "x86_64", "size": ECHO.len(), "blake3": blake3::hash(&ECHO).to_string()},
         ],
