@@ -11,7 +11,7 @@ const FLAGS: &str = "-O2 -Wall -Wextra -fPIC -fno-plt -ffreestanding -fno-stack-
 
 const RUNTIME: &str = "-shared -Wl,-soname,/usr/lib/dandelion/python/runtime.so \
                        python/arena.c python/call.c python/clock.c python/main.c python/module.c \
-                       python/requests.c";
+                       python/loops.c python/requests.c";
 
 const LAUNCHER: &str = "-pie -Wl,--allow-shlib-undefined python/launcher.c";
 

@@ -41,8 +41,8 @@ enum {
     /* (errno, buffer, room) copies the reason why a socket has just failed with that number, and gives its size. It gives
      * 0 if there is none, and when it is asked again. */
     DANDELION_SYS_REASON,
-    /* (signal) has a server sent that signal, unless it is 0, when it is time to prepare for its snapshot. It gives 1
-     * during the warm-up requests, and else 0. It fails with EPERM in a function without `server`. */
+    /* (signal) has a server sent that signal, unless it is 0, halfway through its warm-up and then just before its
+     * snapshot. It gives 1 during the warm-up, and else 0. It fails with EPERM in a function without `server`. */
     DANDELION_SYS_SERVER,
 };
 

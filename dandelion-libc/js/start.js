@@ -120,11 +120,12 @@ async function loadHandler() {
   );
 }
 
-/** Runs the script until it waits for a connection, and has answered its warm-up requests. */
-function startServer() {
+/** Runs the script until it waits for a connection, and has answered its warm-up requests.
+ * @param {() => void} halfway Comes in the middle of those. */
+function startServer(halfway) {
   phase = "running";
   return new Promise((resolve) => {
-    process.once("SIGPWR", resolve);
+    process.on("SIGPWR", () => (addon.call(calls.SERVER) === 1 ? halfway() : resolve(undefined)));
     addon.call(calls.SERVER, constants.signals.SIGPWR);
     setImmediate(() => Module.runMain(file));
   });
@@ -135,8 +136,10 @@ function makeCollector() {
   setFlagsFromString("--expose-gc");
   const gc = vm.runInNewContext("gc");
   setFlagsFromString("--no-expose-gc");
-  return () => {
-    gc();
+  return (onlyYoung = false) => {
+    // An object leaves the young generation at its second collection.
+    if (onlyYoung) [1, 2].forEach(() => gc({ type: "minor" }));
+    else gc();
     // This walks the heap, so V8 finishes sweeping, which it would otherwise leave to each call.
     getHeapCodeStatistics();
   };
@@ -156,9 +159,10 @@ async function load() {
   if (mistake) throw new Mistake(mistake.message);
 
   const collect = makeCollector();
+  let isWarm = false;
   const settle = () => {
     if (onlyChecks) return;
-    collect();
+    collect(isWarm);
     compilePatterns(outline.patterns);
     setFlagsFromString("--baseline-batch-compilation");
   };
@@ -201,7 +205,8 @@ async function load() {
     addon.call(calls.READY);
   });
   if (!plan) {
-    await startServer();
+    // A full collection drops the shapes of a request's objects, and the code that was compiled for them.
+    await startServer(() => (collect(), (isWarm = true)));
     seeds.stop();
     if (!isInCall) settle();
     // The library OS takes the snapshot when the event loop next waits.

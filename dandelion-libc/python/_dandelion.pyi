@@ -17,11 +17,11 @@ def starting() -> None:
 def set_type(target: object, kind: type, /) -> None:
     """Changes an object's type, unchecked. The caller keeps the object and both types alive."""
 
-def is_server(signal: int, /) -> bool:
-    """Whether the function has `server`. Unless `signal` is 0, that is sent before its snapshot."""
+def server(signal: int, /) -> int:
+    """Makes the system call `DANDELION_SYS_SERVER`."""
 
-def await_request() -> None:
-    """Takes a server's snapshot, and returns in each call."""
+def prepare_snapshot(at_once: bool, /) -> None:
+    """Ends a server's start-up. If it takes the snapshot `at_once`, it returns in each call."""
 
 def has_calls() -> bool:
     """Whether the function has the setting `calls`."""

@@ -1,6 +1,5 @@
 """Runs the script of a function with `server`, which is snapshotted when it waits for a connection."""
 
-import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -13,25 +12,21 @@ from _dandelion_random import fork_hooks
 from _dandelion_report import ScriptError
 
 PORT = 8080
+WARMING_UP = 1
 
 
 def serve(code: CodeType, module: ModuleType, end_start_up: Callable[[], None]) -> NoReturn:
-    def take_snapshot(*_: object) -> None:
-        asyncio: Any = sys.modules.get("asyncio")
-        own, loops = asyncio and asyncio._get_running_loop(), running_loops(asyncio)
+    def prepare(*_: object) -> None:
+        if _dandelion.server(0) == WARMING_UP:
+            return
         end_start_up()
-        _dandelion.await_request()
-        # Before Python 3.12, a loop counts as running only under the process id that it began with.
-        for loop in loops:
-            if loop is own:
-                asyncio._set_running_loop(loop)
-            else:
-                loop.call_soon_threadsafe(asyncio._set_running_loop, loop)
+        # Without hooks, the library OS takes the snapshot once the server waits again.
+        _dandelion.prepare_snapshot(bool(fork_hooks))
         for hook in fork_hooks:
             hook()
 
-    signal.signal(signal.SIGPWR, take_snapshot)
-    _dandelion.is_server(signal.SIGPWR)
+    signal.signal(signal.SIGPWR, prepare)
+    _dandelion.server(signal.SIGPWR)
     exec(code, vars(module))  # noqa: S102
     # Its own threads may be the server.
     if threading := sys.modules.get("threading"):
@@ -48,14 +43,6 @@ def serve(code: CodeType, module: ModuleType, end_start_up: Callable[[], None]) 
         "the script ended before it waited for a connection; "
         "have it start its server, or define an ASGI or WSGI `app`",
     )
-
-
-def running_loops(asyncio: Any) -> list[Any]:
-    if asyncio is None or sys.version_info >= (3, 12):
-        return []
-    # Not `isinstance`, which a proxy would answer by running code.
-    loops = (it for it in gc.get_objects() if issubclass(type(it), asyncio.AbstractEventLoop))
-    return [loop for loop in loops if loop.is_running()]
 
 
 def start(app: Any, path: str) -> None:

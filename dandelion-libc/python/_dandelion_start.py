@@ -53,7 +53,7 @@ def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
         for node in tree.body
         if isinstance(node, (_ast.FunctionDef, _ast.AsyncFunctionDef)) and node.name == "handler"
     ]
-    is_server = _dandelion.is_server(0)
+    is_server = _dandelion.server(0) >= 0
     is_lambda = any(entry.startswith(b"DANDELION_LAMBDA=") for entry in _dandelion.environment())
     is_program = is_server or not (handlers or is_lambda)
     if is_program and not is_server:

@@ -118,7 +118,7 @@ static PyObject *load(void) {
         if (arguments == NULL || PyList_Append(arguments, PyBytes_FromString(*next)) < 0) return NULL;
     }
     /* `-c` has put the working folder first, where the app's modules would hide those that ours import. */
-    if (!exempt_locks() || PyObject_CallMethod(PySys_GetObject("path"), "remove", "s", "") == NULL) return NULL;
+    if (!exempt_locks() || !keep_event_loops() || PyObject_CallMethod(PySys_GetObject("path"), "remove", "s", "") == NULL) return NULL;
     start_module = PyImport_ImportModule("_dandelion_start");
     return start_module != NULL ? PyObject_CallMethod(start_module, "load", "Oi", arguments, given.warms_up) : NULL;
 }
@@ -129,11 +129,11 @@ static void end_start_up(void) {
     dandelion_syscall(DANDELION_SYS_FORGET, 0, 0, 0);
 }
 
-PyObject *await_request(PyObject *module, PyObject *nothing) {
-    (void)module, (void)nothing;
+PyObject *prepare_snapshot(PyObject *module, PyObject *at_once) {
+    (void)module;
     end_start_up();
     open_arena();
-    dandelion_syscall(DANDELION_SYS_READY, 0, 0, 0);
+    if (at_once == Py_True) dandelion_syscall(DANDELION_SYS_READY, 0, 0, 0);
     return none();
 }
 

@@ -30,10 +30,10 @@ static PyObject *starting(PyObject *module, PyObject *nothing) {
     return none();
 }
 
-static PyObject *is_server(PyObject *module, PyObject *signal) {
+static PyObject *server(PyObject *module, PyObject *signal) {
     (void)module;
     int overflow;
-    return PyBool_FromLong(dandelion_syscall(DANDELION_SYS_SERVER, PyLong_AsLongAndOverflow(signal, &overflow), 0, 0) >= 0);
+    return PyLong_FromLong(dandelion_syscall(DANDELION_SYS_SERVER, PyLong_AsLongAndOverflow(signal, &overflow), 0, 0));
 }
 
 static PyObject *set_type(PyObject *module, PyObject *arguments) {
@@ -51,8 +51,8 @@ PyObject *make_module(void) {
         {"environment", environment, METH_NOARGS, NULL},
         {"starting", starting, METH_NOARGS, NULL},
         {"set_type", set_type, METH_VARARGS, NULL},
-        {"is_server", is_server, METH_O, NULL},
-        {"await_request", await_request, METH_NOARGS, NULL},
+        {"server", server, METH_O, NULL},
+        {"prepare_snapshot", prepare_snapshot, METH_O, NULL},
         {"has_calls", has_calls, METH_NOARGS, NULL},
         {"prepare_requests", prepare_requests, METH_VARARGS, NULL},
         {"start", start_request, METH_VARARGS, NULL},

@@ -27,8 +27,8 @@ PyObject *make_module(void);
 /* Its function `run`, which loads the script and runs it. */
 PyObject *run(PyObject *module, PyObject *nothing);
 
-/* Its function `await_request`, which takes a server's snapshot. */
-PyObject *await_request(PyObject *module, PyObject *nothing);
+/* Its function `prepare_snapshot`, which ends a server's start-up. */
+PyObject *prepare_snapshot(PyObject *module, PyObject *at_once);
 
 /* From here on, small objects are packed into as few pages as they need. */
 void open_arena(void);
@@ -41,6 +41,9 @@ bool make_call(void);
 
 /* From here on, taking a lock does not count as reading the clock. Gives false if it has raised. */
 bool exempt_locks(void);
+
+/* From here on, an event loop that runs during start-up still runs in a call. Gives false if it has raised. */
+bool keep_event_loops(void);
 
 /* Counts the last reading of the clock, if that has turned out not to be a lock's. */
 void settle_clock(void);

@@ -87,6 +87,8 @@ pub fn all(bench: &mut Bench) -> Result<()> {
                         .rate(),
                 )
             };
+            // The first request waits for the start-up.
+            Client::connect(addresses[0], 1)?.run(Arrivals::Burst, |_| &exchange)?;
             addresses.into_iter().try_for_each(|it| rate(it, 15).map(drop))?;
             let [own, shared] =
                 medians(7, || Ok([rate(addresses[0], 2)?, rate(addresses[1], 2)?]))?;

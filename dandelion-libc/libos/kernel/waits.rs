@@ -32,7 +32,7 @@ impl Waits {
 impl Kernel {
     /// Starts the call in a [`message`](dandelion_abi::message), and returns its number.
     pub fn start_call(&mut self, request: &[u8]) -> Option<usize> {
-        if self.world().is_warming_up {
+        if self.is_in_warm_up() {
             return Some(self.waits.calls.refuse(Self::warm_up_refusal()));
         }
         // Each call is to make its own.

@@ -65,6 +65,7 @@ pub struct Response {
     message: Vec<u8>,
     state: State,
     limit: usize,
+    ends_connection: bool,
 }
 
 enum State {
@@ -78,7 +79,13 @@ impl Response {
     /// The response to `request`, of which nothing has come yet.
     pub fn to(request: &Request<'_>) -> Self {
         let is_for_head = request.head.starts_with(b"HEAD ");
-        Self { is_for_head, message: Vec::new(), state: State::Head(Vec::new()), limit: usize::MAX }
+        Self {
+            is_for_head,
+            message: Vec::new(),
+            state: State::Head(Vec::new()),
+            limit: usize::MAX,
+            ends_connection: false,
+        }
     }
 
     /// Whether its head has come.
@@ -89,6 +96,11 @@ impl Response {
     /// Whether all of it has.
     pub fn is_whole(&self) -> bool {
         matches!(self.state, State::Whole)
+    }
+
+    /// Whether no further request can follow it on its connection.
+    pub fn ends_connection(&self) -> bool {
+        self.ends_connection
     }
 
     /// What has come.
@@ -143,6 +155,7 @@ impl Response {
         left_out[0] = "date";
         head.write_headers(&left_out, &mut self.message);
         self.message.extend(b"\r\n");
+        self.ends_connection = head.0.starts_with(b"HTTP/1.0") || head.lists("connection", "close");
         let is_empty = self.is_for_head || matches!(status, b"204" | b"304");
         let body = if is_empty { Some(Body::Bytes(0)) } else { Body::after(head)? };
         match body {
@@ -172,6 +185,6 @@ impl Response {
         self.message =
             format!("HTTP/1.1 501 Not Implemented\r\ncontent-type: text/plain\r\n\r\n{reason}\n")
                 .into();
-        self.state = State::Whole;
+        (self.state, self.ends_connection) = (State::Whole, true);
     }
 }

@@ -14,6 +14,17 @@ pub(crate) const TRAP: u8 = 0xCC;
 const CHECKS: [&[u8]; 3] =
     [b"\x48\x3D\x00\xF0\xFF\xFF", b"\x48\x3D\x01\xF0\xFF\xFF", b"\x3D\x00\xF0\xFF\xFF"];
 
+/// glibc's frequent calls that have no such check: `clock_gettime`, `getpid`, `gettid`, `ioctl` and `rt_sigprocmask`.
+/// Each is a `mov` of its number to `eax`, the `syscall`, and the next instruction. The `mov` becomes the jump.
+const UNCHECKED: [&[u8]; 5] = [
+    b"\xB8\xE4\0\0\0\x0F\x05\x85\xC0",
+    b"\xB8\x27\0\0\0\x0F\x05\xC3",
+    b"\xB8\xBA\0\0\0\x0F\x05\xC3",
+    b"\xB8\x10\0\0\0\x0F\x05\x89\xC2",
+    b"\xB8\x0E\0\0\0\x0F\x05\x89\xC2",
+];
+const MOVE: usize = 5;
+
 /// musl has `mov rdi, rax` instead, and calls or jumps to a routine that begins with its check.
 const MUSL_MOVE: &[u8] = b"\x48\x89\xC7";
 const MUSL_CHECK: &[u8] = b"\x48\x81\xFF\x00\xF0\xFF\xFF";
@@ -87,8 +98,9 @@ fn hide_rdrand((start, code): Code<'_>) -> impl Iterator<Item = Patch> {
 
 /// The changes to an x86-64 binary.
 pub struct Plan {
-    /// Each system call that can become a jump, and the instruction after it.
-    sites: BTreeMap<usize, &'static [u8]>,
+    /// Each system call that can become a jump, with the instruction before it or the one after it, which moves to
+    /// its trampoline.
+    sites: BTreeMap<usize, [&'static [u8]; 2]>,
     repairs: Vec<Patch>,
 }
 
@@ -97,8 +109,8 @@ impl Plan {
     pub fn new(all: &[Code<'_>]) -> Self {
         let sites = all.iter().flat_map(|&(start, code)| {
             find(code, &SYSCALL).filter_map(move |offset| {
-                let check = check_at(code, offset + SYSCALL.len())?;
-                Some((start + offset, check))
+                let after = check_at(code, offset + SYSCALL.len()).map(|check| [&[][..], check]);
+                Some((start + offset, after.or_else(|| Some([move_before(code, offset)?, &[]]))?))
             })
         });
         let mut sites: BTreeMap<_, _> = sites.take(MAX_SITES).collect();
@@ -143,18 +155,20 @@ impl Rewrite for Plan {
                 .copy_from_slice(&[&b"\xFF\x25\0\0\0\0"[..], &system_call.to_le_bytes()].concat());
         }
         let system_call = if is_far { far } else { system_call };
-        for (index, (&site, check)) in self.sites.iter().enumerate() {
-            let (here, len) = (start + index * TRAMPOLINE, SYSCALL.len() + check.len());
-            // lea rcx, [rip + 5]; jmp system_call; the check; jmp back
+        for (index, (&site, &[before, check])) in self.sites.iter().enumerate() {
+            let (here, end) = (start + index * TRAMPOLINE, site + SYSCALL.len() + check.len());
+            // A `syscall` after a `mov` stays, for any branch that leads to it.
+            let patched = if before.is_empty() { site..end } else { site - MOVE..site };
+            // The mov; lea rcx, [rip + 5]; jmp system_call; the check; jmp back
             let lea = b"\x48\x8D\x0D\x05\x00\x00\x00";
-            let jumps =
-                [(site, here), (here + 7, system_call), (here + 12 + check.len(), site + len)];
+            let call = here + before.len() + lea.len();
+            let jumps = [(patched.start, here), (call, system_call), (call + 5 + check.len(), end)];
             if let [Some(out), Some(onward), Some(back)] = jumps.map(|(from, to)| jump(from, to)) {
-                let trampoline = [&lea[..], &onward, check, &back].concat();
+                let trampoline = [before, lea, &onward, check, &back].concat();
                 code[index * TRAMPOLINE..][..trampoline.len()].copy_from_slice(&trampoline);
                 patches.push((
-                    site,
-                    out.into_iter().chain(core::iter::repeat(TRAP)).take(len).collect(),
+                    patched.start,
+                    out.into_iter().chain(core::iter::repeat(TRAP)).take(patched.len()).collect(),
                 ));
             }
         }
@@ -168,6 +182,13 @@ pub(crate) fn check_at(code: &[u8], offset: usize) -> Option<&'static [u8]> {
         return CHECKS.into_iter().find(|check| code[offset..].starts_with(check));
     };
     code.get(target(code, rest)?..)?.starts_with(MUSL_CHECK).then_some(MUSL_MOVE)
+}
+
+/// The `mov` before the `syscall` at `offset`, if that is one of [`UNCHECKED`].
+fn move_before(code: &[u8], offset: usize) -> Option<&'static [u8]> {
+    let (prefix, rest) = code[offset.checked_sub(MOVE + 1)?..].split_first()?;
+    // After that prefix, it is a `mov` to `r8d`.
+    UNCHECKED.into_iter().find(|it| *prefix != 0x41 && rest.starts_with(it)).map(|it| &it[..MOVE])
 }
 
 /// Where the 32-bit distance at the start of `rest`, which is the end of `code`, leads.
@@ -202,6 +223,15 @@ mod tests {
             code[offset + 1..][..2].copy_from_slice(&[1, 2]);
             assert_eq!(Vec::from_iter(find(&code, &[0x0F, 1, 2])), [offset]);
         }
+    }
+
+    #[test]
+    fn a_call_with_no_check_is_entered_by_its_mov() {
+        let code = [b"\x90", UNCHECKED[1], b"\x41", UNCHECKED[1]].concat();
+        let (trampolines, patches) = Plan::new(&[(0x1000, &code)]).build(0x2000, 0x3000);
+        assert_eq!(patches, [(0x1001, b"\xE9\xFA\x0F\x00\x00".to_vec())]);
+        assert_eq!(trampolines[..5], UNCHECKED[1][..5]);
+        assert_eq!(trampolines[12..22], *b"\xE9\xEF\x0F\x00\x00\xE9\xF2\xEF\xFF\xFF");
     }
 
     #[test]

@@ -100,7 +100,7 @@ impl Kernel {
     }
 
     fn start_next_call(&mut self, id: usize) -> Result<()> {
-        let is_warming_up = self.world().is_warming_up;
+        let is_warming_up = self.is_in_warm_up();
         let connection = self.network().connection(id)?;
         match connection.failure.clone().map_or_else(|| connection.client.next_call(), Err) {
             Ok(None) => {}

@@ -66,8 +66,7 @@ enum Role {
     Unconnected,
     Client(Box<Connection>),
     Listening,
-    /// The connection of the request with this number.
-    Accepted(usize),
+    Accepted,
     /// The answers that it has not read, each with its sender.
     Datagrams(VecDeque<(SocketAddr, Vec<u8>)>),
 }
@@ -100,8 +99,8 @@ impl Network {
             Role::Unconnected => (false, true, false),
             Role::Client(it) => (it.can_read(), true, it.has_ended()),
             Role::Listening => (self.server.has_connection(id), false, false),
-            &Role::Accepted(number) => {
-                let has_ended = self.server.unread(number).is_none();
+            Role::Accepted => {
+                let has_ended = self.server.unread(id).is_none();
                 (has_ended || self.available(id) > 0, true, has_ended)
             }
             Role::Datagrams(answers) => (!answers.is_empty(), true, false),
@@ -113,8 +112,8 @@ impl Network {
     pub fn available(&self, id: usize) -> usize {
         match &self.sockets[id].role {
             Role::Unconnected | Role::Listening => 0,
-            &Role::Accepted(number) => {
-                self.server.unread(number).map_or(0, |[head, body]| head.len() + body.len())
+            Role::Accepted => {
+                self.server.unread(id).map_or(0, |[head, body]| head.len() + body.len())
             }
             Role::Client(connection) => connection.unread().len(),
             Role::Datagrams(answers) => answers.front().map_or(0, |it| it.1.len()),
@@ -158,7 +157,7 @@ impl Kernel {
         match self.network().sockets.remove(id).map(|it| it.role) {
             Some(Role::Client(connection)) => self.hang_up(&connection),
             Some(Role::Listening) => self.network().server.stop_listening(id),
-            Some(Role::Accepted(number)) => self.end_response(number),
+            Some(Role::Accepted) => self.end_connection(id),
             _ => {}
         }
     }
@@ -239,9 +238,9 @@ impl Kernel {
                 user::write(b + 40, 0_usize).and(user::write(b + 48, 0_u32)).map(|_| done)
             }
             SHUTDOWN if b as u32 > 2 => Err(EINVAL),
-            SHUTDOWN if let Role::Accepted(number) = socket.role => {
+            SHUTDOWN if matches!(socket.role, Role::Accepted) => {
                 if b as u32 != 0 {
-                    self.end_response(number);
+                    self.end_connection(id);
                 }
                 self.note_socket_change(id);
                 Ok(0)
@@ -269,7 +268,7 @@ impl Kernel {
         }
         let peer = addresses::read(address, len, socket.is_v6)?;
         match socket.role {
-            Role::Client(_) | Role::Listening | Role::Accepted(_) => return Err(EISCONN),
+            Role::Client(_) | Role::Listening | Role::Accepted => return Err(EISCONN),
             Role::Datagrams(_) => {}
             Role::Unconnected => {
                 socket.role = Role::Client(Connection::new(peer, &network.names).into());
@@ -297,7 +296,7 @@ impl Kernel {
         require(flags & MSG_OOB == 0, EOPNOTSUPP)?;
         match self.network().sockets[id].role {
             Role::Unconnected | Role::Listening => Err(ENOTCONN),
-            Role::Accepted(number) => self.send_response(id, number, buffers),
+            Role::Accepted => self.send_response(id, buffers),
             Role::Client(_) => self.send_request(id, buffers, flags),
             Role::Datagrams(_) => self.send_query(id, buffers, address),
         }
@@ -317,9 +316,7 @@ impl Kernel {
             Role::Client(_) => {
                 no_sender().and_then(|_| self.receive_response(id, buffers, flags))?
             }
-            Role::Accepted(number) => {
-                no_sender().and_then(|_| self.receive_request(number, buffers, flags))?
-            }
+            Role::Accepted => no_sender().and_then(|_| self.receive_request(id, buffers, flags))?,
             Role::Datagrams(_) => self.receive_answer(id, buffers, flags, [address, len])?,
         };
         done.map_or_else(|| self.wait_for_socket(handle, flags), Ok)

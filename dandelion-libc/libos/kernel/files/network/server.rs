@@ -1,7 +1,8 @@
 //! A function with `server`: it listens, is snapshotted when it waits for a connection, and gets one in each call.
 //!
 //! Each step begins when no thread can run: first the warm-up requests, then the runtime's preparations, then the
-//! snapshot and the call's own request.
+//! snapshot and the call's own request. A connection is kept alive from one request to the next, so a warmed-up server
+//! has accepted it before its snapshot.
 
 use alloc::vec::Vec;
 use core::cell::Cell;
@@ -30,8 +31,11 @@ pub struct Server {
     is_awaited: Cell<bool>,
     /// How many requests have begun.
     count: usize,
-    /// The signal that tells the runtime to prepare for the snapshot, until it has been sent.
-    signal: Option<usize>,
+    /// The socket of the connection, while the server has it open.
+    connection: Option<usize>,
+    /// The signal by which the runtime wants to hear how far start-up has come, and how often it has been sent.
+    signal: usize,
+    signals_sent: usize,
     is_prepared: bool,
     exchange: Option<Exchange>,
     has_answered: bool,
@@ -42,7 +46,8 @@ struct Exchange {
     /// How much of that has been read.
     read: usize,
     response: Response,
-    is_accepted: bool,
+    /// Whether it is on a connection that an earlier request has used, and nothing has come of it yet.
+    may_retry: bool,
     paused: u64,
 }
 
@@ -56,19 +61,19 @@ impl Server {
     pub fn has_connection(&self, id: usize) -> bool {
         let is_first = self.listener == Some(id);
         self.is_awaited.set(self.is_awaited.get() || is_first);
-        is_first && self.exchange.as_ref().is_some_and(|it| !it.is_accepted)
+        is_first && self.exchange.is_some() && self.connection.is_none()
     }
 
-    /// The next bytes of the request with this `number`, or `None` if it is over.
-    pub fn unread(&self, number: usize) -> Option<[&[u8]; 2]> {
-        let Exchange { request, read, .. } =
-            self.exchange.as_ref().filter(|_| number == self.count)?;
+    /// What can be read from the socket `id`, or `None` if that connection is over.
+    pub fn unread(&self, id: usize) -> Option<[&[u8]; 2]> {
+        (self.connection == Some(id)).then_some(())?;
+        let Some(Exchange { request, read, .. }) = &self.exchange else { return Some([&[]; 2]) };
         let in_head = request.head.len().min(*read);
         Some([&request.head[in_head..], &request.body[read - in_head..]])
     }
 
-    fn exchange(&mut self, number: usize) -> Option<&mut Exchange> {
-        self.exchange.as_mut().filter(|_| number == self.count)
+    fn exchange(&mut self, id: usize) -> Option<&mut Exchange> {
+        self.exchange.as_mut().filter(|_| self.connection == Some(id))
     }
 
     pub fn stop_listening(&mut self, id: usize) {
@@ -87,9 +92,13 @@ impl Kernel {
     pub fn describe_server(&mut self, signal: usize) -> Result {
         require(has_flag(SERVES), EPERM)?;
         if signal != 0 {
-            self.server().signal = Some(signal);
+            self.server().signal = signal;
         }
-        Ok(self.world().is_warming_up.into())
+        Ok(self.is_in_warm_up().into())
+    }
+
+    pub fn is_in_warm_up(&mut self) -> bool {
+        self.world().is_warming_up && !self.server().is_prepared
     }
 
     pub(super) fn listen(&mut self, id: usize) -> Result {
@@ -126,33 +135,34 @@ impl Kernel {
         if local.ip().is_unspecified() {
             local.set_ip(peer.ip());
         }
-        network.server.exchange.iter_mut().for_each(|it| it.is_accepted = true);
-        let socket = Socket::new(is_v6, Role::Accepted(network.server.count));
+        let socket = Socket::new(is_v6, Role::Accepted);
         let id = network.sockets.insert(Socket { local: Some(local), peer: Some(peer), ..socket });
+        network.server.connection = Some(id);
         self.files.install(Object::Socket(id), flags)
     }
 
     /// Returns `None` if there is nothing to read yet.
     pub(super) fn receive_request(
         &mut self,
-        number: usize,
+        id: usize,
         buffers: Buffers,
         flags: usize,
     ) -> Result<Option<usize>> {
-        let Some([head, body]) = self.server().unread(number) else { return Ok(Some(0)) };
+        let Some([head, body]) = self.server().unread(id) else { return Ok(Some(0)) };
         let next = if head.is_empty() { body } else { head };
         if next.is_empty() {
             return Ok((buffers.len()? == 0).then_some(0));
         }
         let done = buffers.fill(next)?;
-        if let Some(exchange) = self.server().exchange(number).filter(|_| flags & MSG_PEEK == 0) {
+        if let Some(exchange) = self.server().exchange(id).filter(|_| flags & MSG_PEEK == 0) {
             exchange.read += done;
         }
         Ok(Some(done))
     }
 
-    pub(super) fn send_response(&mut self, id: usize, number: usize, buffers: Buffers) -> Result {
-        let exchange = self.server().exchange(number).ok_or(EPIPE)?;
+    pub(super) fn send_response(&mut self, id: usize, buffers: Buffers) -> Result {
+        let exchange = self.server().exchange(id).ok_or(EPIPE)?;
+        exchange.may_retry = false;
         for [address, len] in buffers.parts()? {
             if let Err(rule) = exchange.response.write(user::bytes(address, len)?) {
                 fail(&["the server's response is not valid HTTP, since ", rule]);
@@ -165,20 +175,34 @@ impl Kernel {
         buffers.len()
     }
 
-    /// The server has closed the connection of the request with this `number`, or stopped writing to it.
-    pub(super) fn end_response(&mut self, number: usize) {
-        if let Some(Exchange { response, .. }) = self.server().exchange(number) {
-            response.close();
-            if !response.is_whole() {
-                fail(&["the server closed the connection before its response was whole"]);
-            }
-            self.end_exchange();
+    /// The server has closed the socket `id`, or stopped writing to it.
+    pub(super) fn end_connection(&mut self, id: usize) {
+        let has_called = self.waits.calls.has_started_any();
+        let server = self.server();
+        let Some(exchange) =
+            server.connection.take_if(|it| *it == id).and(server.exchange.as_mut())
+        else {
+            return;
+        };
+        // Its time-out for idle connections has just expired, as the clock has jumped to the time of the call.
+        if core::mem::take(&mut exchange.may_retry) && !has_called {
+            exchange.read = 0;
+            return self.note_request();
         }
+        exchange.response.close();
+        if !exchange.response.is_whole() {
+            fail(&["the server closed the connection before its response was whole"]);
+        }
+        self.end_exchange();
     }
 
     fn end_exchange(&mut self) {
-        let Some(Exchange { response, .. }) = self.server().exchange.take() else { return };
-        if self.world().is_warming_up {
+        let server = self.server();
+        let Some(Exchange { request, read, response, .. }) = server.exchange.take() else { return };
+        if read < request.head.len() + request.body.len() || response.ends_connection() {
+            server.connection = None;
+        }
+        if !self.server().is_prepared {
             return;
         }
         self.server().has_answered = true;
@@ -191,11 +215,11 @@ impl Kernel {
 
     /// The exit code for a server that ends with `code`.
     pub fn end_server(&mut self, code: i32) -> i32 {
-        let Server { count, exchange, is_prepared, .. } = self.server();
+        let Server { connection, exchange, is_prepared, .. } = self.server();
         // Registration only starts it, with no request.
-        let (number, is_only_started) = (*count, *is_prepared && exchange.is_none());
-        if code == 0 {
-            self.end_response(number);
+        let is_only_started = *is_prepared && exchange.is_none();
+        if let Some(id) = connection.filter(|_| code == 0) {
+            self.end_connection(id);
         }
         if self.server().has_answered {
             return 0;
@@ -231,15 +255,20 @@ impl Kernel {
         } else if !server.is_awaited.get() {
             return false;
         }
-        let count = server.count;
-        let is_warming_up =
-            !has_inputs && count < manifest().warm_up_count * manifest().warm_up_rounds;
-        self.world().is_warming_up = is_warming_up;
-        self.server().is_prepared = !is_warming_up;
-        if is_warming_up {
-            self.begin_exchange(platform::warm_up(count % manifest().warm_up_count));
-        } else if let Some(signal) = self.server().signal.take() {
+        let total = manifest().warm_up_count * manifest().warm_up_rounds;
+        let Server { count, signal, signals_sent, .. } = *server;
+        let is_warm = has_inputs || count == total;
+        server.is_prepared = is_warm;
+        // The signal comes halfway through the warm-up, and at its end.
+        let is_signal_due =
+            signal != 0 && signals_sent < if is_warm { 2 } else { (2 * count >= total).into() };
+        server.signals_sent = if is_signal_due { 1 + usize::from(is_warm) } else { signals_sent };
+        // So that an event loop can get from the signal back to its wait before the snapshot.
+        self.world().is_warming_up = !has_inputs && (!is_warm || is_signal_due);
+        if is_signal_due {
             let _ = self.kill(0, signal);
+        } else if !is_warm {
+            self.begin_exchange(platform::warm_up(count % manifest().warm_up_count));
         } else {
             self.world().await_inputs();
             let [item] = platform::input(0) else {
@@ -259,10 +288,14 @@ impl Kernel {
             ]);
         };
         let (server, response) = (self.server(), Response::to(&request));
-        server.exchange =
-            Some(Exchange { request, read: 0, response, is_accepted: false, paused: 0 });
+        let may_retry = server.connection.is_some();
+        server.exchange = Some(Exchange { request, read: 0, response, may_retry, paused: 0 });
         server.count += 1;
-        if let Some(id) = server.listener {
+        self.note_request();
+    }
+
+    fn note_request(&mut self) {
+        if let Some(id) = self.server().connection.or(self.server().listener) {
             self.note_socket_change(id);
         }
     }
