@@ -124,6 +124,8 @@ async function loadHandler() {
  * @param {() => void} halfway Comes in the middle of those. */
 function startServer(halfway) {
   phase = "running";
+  // Or a collection that the warm-up has begun would be finished in every call.
+  setFlagsFromString("--no-incremental-marking");
   return new Promise((resolve) => {
     process.on("SIGPWR", () => (addon.call(calls.SERVER) === 1 ? halfway() : resolve(undefined)));
     addon.call(calls.SERVER, constants.signals.SIGPWR);
