@@ -27,6 +27,7 @@ pub struct Continuation {
     /// A native call's changes to its image. An engine trusts them no more than the function.
     pub changes: Item,
     /// That image, which must keep its addresses, or else a Wasm call's suspended instance.
+    #[allow(dead_code, reason = "a build without Wasm only holds it")]
     pub(crate) kept: Arc<dyn Any + Send + Sync>,
     pub(crate) weight: usize,
 }
