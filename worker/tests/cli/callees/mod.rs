@@ -14,7 +14,11 @@ calls = [
 fn app() -> Scratch {
     let scratch = Scratch::new();
     let header = include_str!("../../../../dandelion-libc/common/calls.h");
-    scratch.write("script.c", include_str!("script.c").replace("#include \"calls.h\"", header));
+    scratch.write(
+        "script.c",
+        include_str!("script.c")
+            .replace("#include \"../../../../dandelion-libc/common/calls.h\"", header),
+    );
     scratch.write("twice.flow", "input set x\noutput set y\ny = echo(echo(x))");
     scratch.write("dandelion.toml", MANIFEST).write("echo.c", ECHO);
     scratch

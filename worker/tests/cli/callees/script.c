@@ -12,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "calls.h"
+#include "../../../../dandelion-libc/common/calls.h"
 
 static char message[4096], *at;
 
