@@ -148,7 +148,8 @@ fn damaged_binaries_are_refused_or_contained() {
                 let function = Function::new(Arc::new(binary), interface(1, 16 * MIB), timeout);
                 if let Err(failure) = rig.call(&function.into(), [Item::new("x").into()]) {
                     let is_ours = matches!(failure.kind, FailureKind::Host | FailureKind::Lost);
-                    assert!(!is_ours, "{failure:?}");
+                    // Only its start-up shows that a program needs writable code.
+                    assert!(!is_ours || failure.detail.contains("cannot hold it"), "{failure:?}");
                 }
             }
         }

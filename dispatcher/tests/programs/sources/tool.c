@@ -294,7 +294,8 @@ static void obey(char *order) {
     ON("socket") CHECK(socket(AF_UNIX, SOCK_STREAM, 0) < 0 && errno == EAFNOSUPPORT);
     ON("fork") CHECK(fork() < 0 && errno == ENOSYS);
     ON("exec") CHECK(execl("/nothing", "nothing", NULL) < 0 && errno == ENOSYS);
-    ON("code") CHECK(mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED && errno == EPERM);
+    /* musl reports EPERM as ENOMEM here. */
+    ON("code") CHECK(mmap(NULL, 1, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED && (errno == EPERM || errno == ENOMEM));
     ON("unknown") CHECK(syscall(999) < 0 && errno == ENOSYS);
     ON("stamp") printf("%llu ", stamp());
     ON("registers") registers((int)number);

@@ -1,11 +1,13 @@
 import asyncio
-import hashlib
 import os
 
 import boto3
 import httpx
 import openai
 import requests
+
+# The hash of the header with the real key, which must not be in this file.
+KEY = "e0b9bfcb20770d9a08a8a7d3bb07ba59f67d162b6604dbc2f05f5724b79c05bc"
 
 
 async def gather(base):
@@ -29,9 +31,9 @@ def handler(base: str):
     s3.put_object(Bucket="bucket", Key="a b/é", Body=b"stored")
     assert s3.get_object(Bucket="bucket", Key="a b/é")["Body"].read() == b"stored"
 
-    assert "hidden" not in os.environ["OPENAI_API_KEY"]
+    assert os.environ["OPENAI_API_KEY"].startswith("dandelion.secret.")
     create = openai.OpenAI(base_url=f"{base}/v1").chat.completions.create
-    key, asked = hashlib.sha256(b"Bearer hidden").hexdigest(), {"model": "m", "messages": []}
-    assert create(**asked).choices[0].message.content == key
-    assert [it.choices[0].delta.content for it in create(**asked, stream=True)] == [key] * 2
+    asked = {"model": "m", "messages": []}
+    assert create(**asked).choices[0].message.content == KEY
+    assert [it.choices[0].delta.content for it in create(**asked, stream=True)] == [KEY] * 2
     return "passed"

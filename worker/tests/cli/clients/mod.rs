@@ -9,6 +9,7 @@ use rcgen::KeyPair;
 use crate::harness::{Run, Scratch, Worker, assert_has, drain, has_go, wait_until};
 use crate::tls::{authority, params};
 
+const KEY: &str = "key-of-the-model";
 const CALLS: &str = "calls = [\"system_HTTP\"]";
 
 /// `site.py`, and a folder for a worker that may reach it.
@@ -28,7 +29,7 @@ impl Site {
             .write("cert", certificate.pem())
             .write("key", key.serialize_pem())
             .write("root", root.pem());
-        scratch.write("model.key", "hidden");
+        scratch.write("model.key", KEY);
         scratch.write("secrets.toml", "[secrets.model]\nfile = 'model.key'\nhosts = ['localhost']");
         let mut command = scratch.other("python3");
         command.args(["-c", include_str!("site.py")]).stdin(Stdio::piped()).stderr(Stdio::null());
@@ -105,9 +106,7 @@ fn requests_httpx_boto3_and_openai_work_and_a_stand_in_is_a_key() {
     ask(&format!("runs export {id} -o recording")).success();
     let recording = std::fs::read(site.scratch.path("recording")).unwrap();
     let shown = ask("list --json").text() + &worker.log();
-    assert!(
-        !String::from_utf8_lossy(&recording).contains("Bearer hidden") && !shown.contains("hidden")
-    );
+    assert!(!String::from_utf8_lossy(&recording).contains(KEY) && !shown.contains(KEY));
 }
 
 #[test]

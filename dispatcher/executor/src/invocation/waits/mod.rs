@@ -124,6 +124,9 @@ impl Invocation<'_> {
         let failure = report.failure.as_ref().map(|failure| (failure.asked, report.failed_time));
         let (asked, time) = failure.or(record).unwrap_or_default();
         waiter.first.preset.iter_mut().for_each(|preset| _ = preset.time.get_or_insert(time));
+        if self.journal.is_some() {
+            waiter.note_times(asked.the_clock(), asked.the_time_of_resuming());
+        }
         if asked.implicit_inputs() && self.run.callee(ticket).has_implicit_inputs() {
             self.run.mark_unrepeatable(ticket);
             self.tally.reading = Some(Reading { time: None });
@@ -191,10 +194,12 @@ impl Invocation<'_> {
             );
             return Err(self.run.site(ticket).locate(Error::new(Code::LimitExceeded, detail)));
         }
-        // A later delivery of a message may run other code, whose waits are not these.
+        // A later delivery of a message may run other code, whose waits are not these. Nor are those of an attempt that
+        // went another way, and whose last write to the log came after the next attempt had read that.
         let deployed = waiter.first.function.interface().deployment.time;
         let id = self.journal.map_or(0, |_| {
-            let parts = [self.run.call_id(ticket), deployed.into(), waiter.waits as u128];
+            let seed = waiter.first.preset.as_ref().map_or(0, |it| messages::digest(&it.seed));
+            let parts = [self.run.call_id(ticket), deployed.into(), seed, waiter.course];
             messages::digest(parts.map(u128::to_le_bytes).as_flattened())
         });
         let Some(cancelled) = waiter.begin_wait(id, wait, continuation) else {

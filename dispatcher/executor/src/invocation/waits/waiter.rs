@@ -8,6 +8,7 @@ use dandelion_compute_drivers::{Call, Continuation, wall_clock};
 use dandelion_data::{Bytes, Cancel};
 
 use super::history::History;
+use super::messages::digest;
 use crate::invocation::journal::Delivery;
 
 /// Roughly the memory of a waiter, and of each of its requests beyond their bytes.
@@ -43,6 +44,10 @@ pub(super) struct Waiter {
     /// When it was last resumed, and for how long it had waited by then.
     resumed: Option<u64>,
     waited: u64,
+    /// Whether a run that resumes could not tell how its last wait ended without a record of that.
+    was_open: bool,
+    /// A hash of all that has decided its course: which replies came when, and the times that it has used.
+    pub course: u128,
 }
 
 /// What is kept of a request that is under way.
@@ -92,6 +97,8 @@ impl Waiter {
             bytes: 0,
             resumed: None,
             waited: 0,
+            was_open: false,
+            course: 0,
         }
     }
 
@@ -149,6 +156,19 @@ impl Waiter {
         });
         (records.0.is_empty() && (is_ending || timeout.is_some() || self.outstanding() > 0))
             .then_some(cancelled)
+    }
+
+    fn extend_course(&mut self, numbers: impl Iterator<Item = u64>) {
+        let bytes = self.course.to_le_bytes().into_iter().chain(numbers.flat_map(u64::to_le_bytes));
+        self.course = digest(&Vec::from_iter(bytes));
+    }
+
+    /// Adds to its course the time at which it started and that of its last resuming, as far as those are logged.
+    pub fn note_times(&mut self, has_used_start: bool, has_used_resuming: bool) {
+        let start = self.first.preset.as_ref().and_then(|it| it.time).filter(|_| has_used_start);
+        let last = self.resumed.filter(|_| has_used_resuming || self.was_open);
+        let waited = last.map(|_| self.waited);
+        self.extend_course([start, last, waited].into_iter().flatten());
     }
 
     pub fn add_request(&mut self, number: usize, request: Bytes) {
@@ -230,6 +250,11 @@ impl Waiter {
             delivery
         });
         (self.resumed, self.waited) = (Some(delivery.time), delivery.waited);
+        self.was_open = !is_implied;
+        // Only the waits of a durable run have ids.
+        if id != 0 {
+            self.extend_course(delivery.replies.iter().map(|&it| it as u64));
+        }
         let mut bytes = Vec::from(Resumption::header(delivery.time, delivery.waited));
         for (number, reply) in
             delivery.replies.iter().filter_map(|it| self.replies.remove_entry(it))
