@@ -61,16 +61,17 @@ function mayHoldGenerator(file) {
   return mentions.get(file);
 }
 
+const isWarmingUp = () => addon.call(calls.SERVER) === 1;
+
 /** @param {Source} source */
 function isHarmless(source) {
   const all = callers();
   if (source === "clock" && (all[0]?.startsWith("node:") || TIMEKEEPERS.test(all[0]))) return true;
   const files = all.filter((it) => !it.startsWith("node:"));
-  const isWarmingUp = addon.call(calls.SERVER) === 1;
   const isHarmlessFile = (/** @type {string} */ file) =>
     HARMLESS_IMPORTS.test(file) ||
     (source === "clock" &&
-      (isWarmingUp || file.includes("/node_modules/")) &&
+      (isWarmingUp() || file.includes("/node_modules/")) &&
       !mayHoldGenerator(file));
   return files.length > 0 && files.every(isHarmlessFile);
 }
@@ -85,7 +86,8 @@ function observe(source) {
 /** Takes the snapshot now, if the script is still loading for all calls. @param {boolean} isToWait */
 function beginCall(isToWait) {
   const end = endStartUp;
-  if (!end) return;
+  // The calls of a warm-up request are refused, so it does not wait.
+  if (!end || (isToWait && isWarmingUp())) return;
   stop();
   end(isToWait);
 }

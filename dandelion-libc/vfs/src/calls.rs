@@ -49,11 +49,6 @@ impl Calls {
         Records::write(number, request, |piece| self.unsent.extend_from_slice(piece));
     }
 
-    /// Whether any call has been started.
-    pub fn has_started_any(&self) -> bool {
-        self.next > 0
-    }
-
     /// Whether any call has no reply yet.
     #[inline]
     pub fn has_pending(&self) -> bool {

@@ -325,8 +325,8 @@ const MAX_STRINGS: usize = 256 << 10;
 const ENVIRONMENT: [(&str, &str); 3] =
     [("HOME", "/tmp"), ("PATH", "/usr/bin:/bin"), ("TMPDIR", "/tmp")];
 
-/// Many servers take their port from this. Any will do.
-const PORT: (&str, &str) = ("PORT", "8080");
+/// A server has these too. Any port will do. Outside production, Express sends its stack traces to the client.
+const SERVER_ENVIRONMENT: [(&str, &str); 2] = [("NODE_ENV", "production"), ("PORT", "8080")];
 
 /// A server's input and output.
 const REQUEST: &str = "request";
@@ -417,7 +417,8 @@ impl FunctionConfig {
         let Self { memory, ok_exit, args, mut env, join, snapshot, .. } = self.clone();
         let labels =
             |sets: &[String]| sets.iter().map(|set| self.reference.label(set).into()).collect();
-        for (name, value) in ENVIRONMENT.into_iter().chain(self.server.then_some(PORT)) {
+        let for_servers = SERVER_ENVIRONMENT.into_iter().filter(|_| self.server);
+        for (name, value) in ENVIRONMENT.into_iter().chain(for_servers) {
             env.entry(name.into()).or_insert(value.into());
         }
         lambda::add_variables(name, self, &mut env);

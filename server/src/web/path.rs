@@ -43,30 +43,24 @@ pub(super) fn may_be_private(
     head: &Parts,
     path: &str,
 ) -> bool {
-    if !table.has_private() || route.pattern.is_literal() {
+    let Some(private) = table.private_beside(route).filter(|_| !route.pattern.is_literal()) else {
         return false;
-    }
-    let (unescaped, mut plain) = (path.replace("%2F", "/"), String::new());
+    };
+    let (unescaped, mut plain) = (path.replace("%2F", "/").to_lowercase(), String::new());
     for segment in unescaped.split(['/', '\\']) {
         match segment {
             "" | "." => {}
-            ".." => plain.truncate(plain.rfind('/').unwrap_or(0)),
+            // Some resolve it and some do not, so it could lead anywhere.
+            ".." => return true,
             _ => plain.extend(["/", segment]),
         }
     }
     plain.push('/');
-    let is_private = |path: &str| {
-        table.find(&origin.host, head.method.as_str(), path).is_some_and(|other| {
-            let (other, config) = (other.route, &other.route.config);
-            // A wider private route, as for all other paths, is what this one is an exception to.
-            !config.public
-                && config.to == route.config.to
-                && other.pattern.is_before(&route.pattern)
-        })
-    };
-    let with_or_without_slash = |it: &str| is_private(it) || is_private(&it[..it.len() - 1]);
-    with_or_without_slash(&plain)
-        || plain.contains(char::is_uppercase) && with_or_without_slash(&plain.to_lowercase())
+    // A wider private route, as for all other paths, is what this one is an exception to.
+    [&*plain, &plain[..plain.len() - 1]].into_iter().any(|path| {
+        let other = private.find(&origin.host, head.method.as_str(), path);
+        other.is_some_and(|other| other.route.is_before(route))
+    })
 }
 
 #[cfg(test)]

@@ -41,11 +41,6 @@ pub(super) enum Segment {
 }
 
 impl Pattern {
-    /// Whether it wins over `other` for a path that both match.
-    pub fn is_before(&self, other: &Self) -> bool {
-        self.segments < other.segments
-    }
-
     /// The name and the text of each parameter, in a `path` that it matches.
     pub fn parameters<'a>(&'a self, path: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         let within = self.parameters.iter().map(move |Parameter { name, segment, margins }| {

@@ -4,6 +4,7 @@
 //! `matchit` lets no `{name}` stand beside a `{*name}`, and the latter never matches an empty remainder.
 //! So routes with a remainder are in a second tree, by their prefixes.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -22,7 +23,8 @@ pub struct RouteTable {
     /// By [`HostPattern::key`].
     by_host: HashMap<Box<str>, Methods>,
     any_host: Methods,
-    has_private: bool,
+    /// The private routes of each target, with their paths in lower case.
+    private: HashMap<String, RouteTable>,
 }
 
 #[derive(Default)]
@@ -65,8 +67,28 @@ impl RouteTable {
             let detail = format!("there would be more than {MAX_ROUTES} routes; remove some");
             return Err((MAX_ROUTES, Error::new(Code::LimitExceeded, detail)));
         }
-        let has_private = routes.iter().any(|route| !route.config.public);
-        let mut table = Self { has_private, ..Self::default() };
+        let mut private = HashMap::<_, Vec<_>>::new();
+        for route in routes.iter().filter(|route| !route.config.public) {
+            if let Some(to) = &route.config.to {
+                private.entry(to).or_default().push(*route);
+            }
+        }
+        let mut table = Self::build(routes, |paths, route| paths.insert(route))?;
+        for (to, routes) in private {
+            // Of two that differ only in case, either will do.
+            let folded = Self::build(&routes, |paths, route| {
+                paths.insert_at(&route.pattern.prefix.to_lowercase(), route).or(Ok(()))
+            });
+            table.private.insert(to.clone(), folded?);
+        }
+        Ok(table)
+    }
+
+    fn build(
+        routes: &[&Arc<Route>],
+        insert: impl Fn(&mut Paths, &Arc<Route>) -> Result<(), InsertError>,
+    ) -> Result<Self, (usize, Error)> {
+        let mut table = Self::default();
         for (index, route) in routes.iter().enumerate() {
             let named = &mut table.methods_of(route).named;
             for method in route.methods() {
@@ -85,7 +107,8 @@ impl RouteTable {
             let named = named.iter_mut().filter(|(method, _)| route.takes(method));
             let others = route.config.methods.is_empty().then_some(others);
             for paths in named.map(|(_, paths)| paths).chain(others) {
-                paths.insert(route).map_err(|it| (index, conflict(route, &routes[..index], it)))?;
+                insert(paths, route)
+                    .map_err(|it| (index, conflict(route, &routes[..index], it)))?;
             }
         }
         Ok(table)
@@ -98,9 +121,9 @@ impl RouteTable {
         }
     }
 
-    /// Whether any route needs a token.
-    pub fn has_private(&self) -> bool {
-        self.has_private
+    /// The private routes that lead where `route` does, if there are any, for paths in lower case.
+    pub fn private_beside(&self, route: &Route) -> Option<&Self> {
+        self.private.get(route.config.to.as_ref()?)
     }
 
     /// The most specific route. `host` is in lower case, without its port.
@@ -124,6 +147,15 @@ impl RouteTable {
 }
 
 impl Route {
+    /// Whether it wins over `other` for a request that both match.
+    pub fn is_before(&self, other: &Self) -> bool {
+        let rank = |it: &Self| {
+            let host = it.config.host.as_ref().map(|host| (!host.starts_with('*'), host.len()));
+            Reverse(host)
+        };
+        (rank(self), &self.pattern.segments) < (rank(other), &other.pattern.segments)
+    }
+
     /// The methods that it names, and `HEAD` with `GET`.
     fn methods(&self) -> impl Iterator<Item = &str> {
         let named = self.config.methods.iter().map(String::as_str);
@@ -143,12 +175,16 @@ impl Methods {
 
 impl Paths {
     fn insert(&mut self, route: &Arc<Route>) -> Result<(), InsertError> {
+        self.insert_at(&route.pattern.prefix, route)
+    }
+
+    fn insert_at(&mut self, prefix: &str, route: &Arc<Route>) -> Result<(), InsertError> {
         let (pattern, route) = (&route.pattern, route.clone());
         if pattern.rest.is_none() {
-            return self.whole.insert(&pattern.prefix, route);
+            return self.whole.insert(prefix, route);
         }
         self.depth = self.depth.max(pattern.segments.len());
-        self.prefixes.insert(&pattern.prefix, route)
+        self.prefixes.insert(prefix, route)
     }
 
     fn find<'a>(&'a self, path: &'a str) -> Option<Found<'a>> {

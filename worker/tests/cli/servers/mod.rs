@@ -9,11 +9,12 @@ use dandelion_test_support::{Requirement, has, has_program};
 use crate::harness::{Run, Scratch, Upstream, Worker, assert_has, has_go, wait_until};
 
 /// curl's arguments, with the path first.
-const REQUESTS: [&str; 11] = [
+const REQUESTS: [&str; 12] = [
     "/items/caf%C3%A9%20au%20lait?size=3 -H x-tag:a -H x-tag:b -b a=1;b=2",
     "/items/a --head",
     "/items/a -X DELETE",
     "/nowhere",
+    "/items/%ff",
     "/login",
     "/empty",
     "/digest -X POST -d @empty",
@@ -85,6 +86,7 @@ fn behaves_as_natively(scratch: &Scratch, settings: &str, mut native: Command) {
     let worker = serve(scratch, &settings, "--engines 2");
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     native
+        .env("NODE_ENV", "production")
         .env("PORT", address.port().to_string())
         .env("PYTHONPATH", "app/.dandelion/site-packages");
     let _process = Process(native.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
@@ -193,6 +195,30 @@ fn a_server_makes_calls_but_not_for_its_warm_up_and_a_crash_harms_no_other_reque
         posts.next().answer("");
         assert!(response.join().unwrap().starts_with("200 2 "));
     });
+}
+
+const TIMED: &str = "let requests = 0;
+require('node:http').createServer((request, response) => {
+  if (request.url === '/later') setTimeout(() => fetch(process.env.URL).catch(() => {}), 500);
+  if (request.url === '/drop' && ++requests === 1) return request.socket.destroy();
+  setTimeout(() => response.end('done'), request.url === '/slow' ? 700 : 0);
+}).listen(80);";
+
+#[test]
+fn a_warm_up_leaves_no_call_for_later_and_no_request_runs_twice() {
+    if !has_program("curl") || !has_program("node") {
+        return;
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (scratch, address) = (Scratch::new(), listener.local_addr().unwrap());
+    let settings =
+        format!("calls = ['system_HTTP']\nwarmup = ['/later']\nenv.URL = 'http://{address}/'");
+    let worker =
+        serve(scratch.write("app/f.js", TIMED), &settings, &format!("--allow-host {address}"));
+    assert_eq!(text(&scratch, &worker, "/slow"), "200 done");
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
+    assert!(text(&scratch, &worker, "/drop").starts_with("500"));
 }
 
 #[test]

@@ -11,8 +11,8 @@ const TOKEN: &str = "authorization: Bearer s3cret\r\n";
 
 #[test]
 fn a_route_is_private_unless_it_says_otherwise() {
-    let routes =
-        r#"{ path = "/mine", to = "show" }, { path = "/show/admin/{*rest}", to = "show" }"#;
+    let routes = r#"{ path = "/mine", to = "show" }, { path = "/show/admin/{*rest}", to = "show" },
+        { path = "/show/allUsers", to = "show" }"#;
     let (scratch, worker) = serve(routes, "", "--token s3cret");
     let refused = worker.visit("GET /mine", "", "");
     assert_eq!((refused.status, refused.headers("www-authenticate")), (401, vec!["Bearer"]));
@@ -24,7 +24,10 @@ fn a_route_is_private_unless_it_says_otherwise() {
     assert_has(&own.text(200), &["authorization: Bearer of-the-app"]);
 
     // The same function would take each of these for its private path.
-    for path in ["%61dmin/x", "admin%2Fx", "/admin/x", "ADMIN/x", "admin", "x%2F..%2Fadmin/"] {
+    let dotted = ["x%2F..%2Fadmin/", "admin%2F..%2Fx", "..%5Cmine"];
+    for path in
+        ["%61dmin/x", "admin%2Fx", "/admin/x", "ADMIN/x", "admin", "allusers"].iter().chain(&dotted)
+    {
         assert_eq!(worker.visit(&format!("GET /show/{path}"), "", "").status, 401, "{path}");
     }
     assert_eq!(worker.visit("GET /show/administer", "", "").status, 200);

@@ -23,6 +23,10 @@ use crate::user;
 /// A response that has begun, and then only sleeps for this long, is taken to be endless.
 const MAX_PAUSE: u64 = 10 * SECOND;
 
+/// How long the clock runs on after the warm-up, so that the background work of its requests is not left to every later one.
+/// Servers close an idle connection after 5 s.
+const SETTLING: u64 = 4 * SECOND;
+
 #[derive(Default)]
 pub struct Server {
     /// The first socket that has listened.
@@ -36,6 +40,8 @@ pub struct Server {
     /// The signal by which the runtime wants to hear how far start-up has come, and how often it has been sent.
     signal: usize,
     signals_sent: usize,
+    /// How much of [`SETTLING`] has passed.
+    settled: u64,
     is_prepared: bool,
     exchange: Option<Exchange>,
     has_answered: bool,
@@ -46,7 +52,7 @@ struct Exchange {
     /// How much of that has been read.
     read: usize,
     response: Response,
-    /// Whether it is on a connection that an earlier request has used, and nothing has come of it yet.
+    /// Whether it is on a connection that an earlier request has used.
     may_retry: bool,
     paused: u64,
 }
@@ -162,7 +168,6 @@ impl Kernel {
 
     pub(super) fn send_response(&mut self, id: usize, buffers: Buffers) -> Result {
         let exchange = self.server().exchange(id).ok_or(EPIPE)?;
-        exchange.may_retry = false;
         for [address, len] in buffers.parts()? {
             if let Err(rule) = exchange.response.write(user::bytes(address, len)?) {
                 fail(&["the server's response is not valid HTTP, since ", rule]);
@@ -177,7 +182,6 @@ impl Kernel {
 
     /// The server has closed the socket `id`, or stopped writing to it.
     pub(super) fn end_connection(&mut self, id: usize) {
-        let has_called = self.waits.calls.has_started_any();
         let server = self.server();
         let Some(exchange) =
             server.connection.take_if(|it| *it == id).and(server.exchange.as_mut())
@@ -185,8 +189,7 @@ impl Kernel {
             return;
         };
         // Its time-out for idle connections has just expired, as the clock has jumped to the time of the call.
-        if core::mem::take(&mut exchange.may_retry) && !has_called {
-            exchange.read = 0;
+        if core::mem::take(&mut exchange.may_retry) && exchange.read == 0 {
             return self.note_request();
         }
         exchange.response.close();
@@ -258,6 +261,13 @@ impl Kernel {
         let total = manifest().warm_up_count * manifest().warm_up_rounds;
         let Server { count, signal, signals_sent, .. } = *server;
         let is_warm = has_inputs || count == total;
+        if is_warm && !has_inputs && total > 0 && server.settled <= SETTLING {
+            let step = timeout.map_or(u64::MAX, |it| it.max(SECOND / 1000));
+            server.settled = server.settled.saturating_add(step);
+            if server.settled <= SETTLING {
+                return false;
+            }
+        }
         server.is_prepared = is_warm;
         // The signal comes halfway through the warm-up, and at its end.
         let is_signal_due =
