@@ -12,7 +12,7 @@ pub const STDERR_SYMBOL: &str = "__dandelion_stderr";
 pub const STDERR_SIZE: usize = 2 * WORD;
 
 /// How much of the end of standard error is kept.
-pub const STDERR_KEPT: usize = 16 << 10;
+pub const STDERR_KEPT: usize = 256 << 10;
 
 /// The exit code by which a function says that its heap ran out.
 pub const EXIT_OUT_OF_MEMORY: i32 = 259;

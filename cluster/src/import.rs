@@ -8,7 +8,7 @@ use dandelion_executor::Executor;
 use dandelion_service::mark_imported;
 use dandelion_store::objects::Objects;
 use dandelion_store::state::{Effect, State};
-use dandelion_store::{Space, Store};
+use dandelion_store::{Space, Store, count_names};
 use futures_lite::future::block_on;
 
 /// About how many bytes go in one command.
@@ -55,7 +55,8 @@ pub fn import(executor: &Executor, folder: &Path) -> Result<(usize, usize), Erro
     let records = store.records.all().map_err(Error::from)?;
     let records: Vec<_> =
         records.into_iter().map(|(name, it)| (name, Some(Bytes::from(it)))).collect();
-    let (names, version) = (records.len(), replicated.read_local(|view| view.registry_version())?);
+    let (names, version) =
+        (count_names(&records), replicated.read_local(|view| view.registry_version())?);
     block_on(replicated.change(Effect::Register { version, records }))?;
     mark_imported(folder)?;
     import(Vec::new(), true)?;

@@ -5,8 +5,9 @@ use std::time::Duration;
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::layout::MAX_RUNS;
 use dandelion_abi::program::{ASKED_SOCKET, GRANTED};
-use dandelion_abi::tables::{STDERR_KEPT, low_half};
+use dandelion_abi::tables::low_half;
 use dandelion_data::units::{Size, Span};
+use dandelion_data::wording::end_of;
 use dandelion_data::{Code, Error, NoRoom};
 use dandelion_memory_domains::{Diagnostics, Image};
 
@@ -85,7 +86,7 @@ impl Failure {
         Error::new(code, format!("`{function}` {detail}"))
             .of_function(function)
             .with_exit_code(exit_code)
-            .with_stderr(stderr)
+            .with_stderr(end_of(&stderr).into())
     }
 
     pub(crate) fn new(kind: FailureKind, detail: String) -> Box<Self> {
@@ -251,8 +252,6 @@ impl Failure {
     ) -> Box<Self> {
         // Output with a NUL is binary data, which would not help in an error message.
         let printed = if printed.contains(&0) { &[] } else { printed };
-        let printed = &printed
-            [(printed.len() + stderr.len() + 1).saturating_sub(STDERR_KEPT).min(printed.len())..];
         let gap: &[u8] =
             if printed.last().is_some_and(|&last| last != b'\n') { b"\n" } else { b"" };
         self.stderr = String::from_utf8_lossy(&[printed, gap, stderr].concat()).into();

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { LOG_KEPT = 16 << 10 };
+enum { LOG_SIZE = 32 << 10 };
 
 struct system_data __dandelion_system_data EVERY_CALL;
 struct standard_error __dandelion_stderr EVERY_CALL;
@@ -51,18 +51,34 @@ void __dandelion_finish_outputs(void) {
     }
 }
 
+/* Replaces the first half of a full log with a line that counts what has been dropped. */
+static size_t slide(char *log) {
+    static const char before[] = "dandelion: dropped ", after[] = " earlier lines of this call\n";
+    static size_t dropped;
+    size_t cut = LOG_SIZE / 2, at = sizeof before - 1, power = 1;
+    while (cut < LOG_SIZE * 3 / 4 && log[cut - 1] != '\n') cut++;
+    dropped -= dropped > 0; /* The note is no line of the call's. */
+    for (size_t i = 0; i < cut; i++) dropped += log[i] == '\n';
+    dropped += dropped == 0;
+    memcpy(log, before, at);
+    while (power <= dropped / 10) power *= 10;
+    for (; power > 0; power /= 10) log[at++] = (char)('0' + dropped / power % 10);
+    memcpy(log + at, after, sizeof after - 1);
+    at += sizeof after - 1;
+    memmove(log + at, log + cut, LOG_SIZE - cut);
+    return at + LOG_SIZE - cut;
+}
+
 void dandelion_log_bytes(const void *data, size_t size) {
-    /* Not on the heap, which may be what ran out. Twice what is kept, so that it seldom slides. */
-    static char log[2 * LOG_KEPT];
-    if (size > LOG_KEPT) {
-        data = (const char *)data + size - LOG_KEPT;
-        size = LOG_KEPT;
-    }
-    if (__dandelion_stderr.size + size > sizeof log) {
-        memmove(log, log + __dandelion_stderr.size - LOG_KEPT, LOG_KEPT);
-        __dandelion_stderr.size = LOG_KEPT;
-    }
-    memcpy(log + __dandelion_stderr.size, data, size);
+    /* Not on the heap, which may be what ran out. */
+    static char log[LOG_SIZE];
     __dandelion_stderr.text = log;
-    __dandelion_stderr.size += size;
+    for (const char *text = data; size > 0;) {
+        if (__dandelion_stderr.size == LOG_SIZE) __dandelion_stderr.size = slide(log);
+        size_t room = LOG_SIZE - __dandelion_stderr.size, part = size < room ? size : room;
+        memcpy(log + __dandelion_stderr.size, text, part);
+        __dandelion_stderr.size += part;
+        text += part;
+        size -= part;
+    }
 }

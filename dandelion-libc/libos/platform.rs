@@ -47,8 +47,14 @@ static FAULTS: Global<Faults> = zeros();
 #[unsafe(export_name = "__dandelion_go_has_drawn")]
 static GO_HAS_DRAWN: Global<u8> = zeros();
 
-/// Not on the heap, which may be what ran out. Twice what is kept, so that it seldom slides.
-static LOG: Global<[u8; 2 * STDERR_KEPT]> = zeros();
+/// Standard error. It is not on the heap, which may be what ran out.
+#[repr(C)]
+struct Log {
+    dropped_lines: usize,
+    text: [u8; STDERR_KEPT],
+}
+
+static LOG: Global<Log> = zeros();
 
 unsafe extern "C" {
     safe static __dandelion_manifest: Manifest;
@@ -182,17 +188,15 @@ pub fn set_outputs(items: &'static [ItemEntry], counts: impl Iterator<Item = usi
 
 /// Appends to standard error.
 pub fn log(text: &[u8]) {
-    let text = &text[text.len().saturating_sub(STDERR_KEPT)..];
-    let mut len = DIAGNOSTICS.with(|it| it.stderr[1]);
-    let start = LOG.with(|log| {
-        if len + text.len() > log.len() {
-            log.copy_within(len - STDERR_KEPT..len, 0);
-            len = STDERR_KEPT;
+    let len = DIAGNOSTICS.with(|it| it.stderr[1]);
+    let stderr = LOG.with(|Log { dropped_lines, text: buffer }| {
+        if len == 0 {
+            *dropped_lines = 0;
         }
-        log[len..][..text.len()].copy_from_slice(text);
-        log.as_ptr().expose_provenance()
+        let len = dandelion_vfs::log::append(buffer, len, dropped_lines, text);
+        [buffer.as_ptr().expose_provenance(), len]
     });
-    DIAGNOSTICS.with(|it| it.stderr = [start, len + text.len()]);
+    DIAGNOSTICS.with(|it| it.stderr = stderr);
 }
 
 /// Empties standard error.

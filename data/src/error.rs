@@ -41,11 +41,13 @@ pub enum Code {
     Timeout,
     /// The worker's own disk, memory or engines failed.
     Internal,
+    /// The run was cancelled, or its caller went away. Only traces and metrics have it.
+    Cancelled,
 }
 
 impl Code {
     /// Every code, in the order of declaration.
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::InvalidRequest,
         Self::InvalidFunction,
         Self::InvalidComposition,
@@ -62,6 +64,7 @@ impl Code {
         Self::Overloaded,
         Self::Timeout,
         Self::Internal,
+        Self::Cancelled,
     ];
 
     /// The code with this [name](Self::as_str).
@@ -87,6 +90,7 @@ impl Code {
             | Self::Internal
             | Self::InvalidFunction
             | Self::Unauthorized
+            | Self::Cancelled
             | Self::Conflict => false,
         }
     }
@@ -110,6 +114,7 @@ impl Code {
             Self::Overloaded => "overloaded",
             Self::Timeout => "timeout",
             Self::Internal => "internal",
+            Self::Cancelled => "cancelled",
         }
     }
 }

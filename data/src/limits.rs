@@ -37,3 +37,6 @@ pub const MAX_TRIGGERS: usize = 1000;
 
 /// How many times in all the functions of one run may wait.
 pub const MAX_WAITS: usize = 1_000_000;
+
+/// The most versions of one app that are kept, the present one included.
+pub const MAX_VERSIONS: usize = 20;

@@ -76,6 +76,11 @@ pub fn choose_from(word: &str, choices: &[impl AsRef<str>]) -> String {
         .unwrap_or_else(|| format!("choose from {}", listed(choices)))
 }
 
+/// As much of a call's standard error as an error or a trace shows: its last 16 KiB.
+pub fn end_of(stderr: &str) -> &str {
+    &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(16 << 10))..]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

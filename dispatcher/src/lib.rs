@@ -41,7 +41,7 @@ pub use dandelion_executor::{Outcome, StepTime, Usage};
 pub use dandelion_registry::routes::RouteConfig;
 pub use dandelion_registry::{
     App, AppInfo, CompositionConfig, CompositionInfo, FunctionConfig, FunctionInfo,
-    ImplementationInfo, Join, Registered, Runtime,
+    ImplementationInfo, Join, Record, Registered, Runtime, VersionInfo,
 };
 pub use dandelion_service::{BackendStatus, Builder, Dispatcher, Target, TenantConfig, backends};
 pub use dandelion_store::objects::{Collected, ObjectInfo};

@@ -83,6 +83,8 @@ pub struct IoCall {
     pub idempotency_key: Option<String>,
     /// The `traceparent` header for the requests that it sends.
     pub traceparent: Option<String>,
+    /// The `tracestate` header that goes with that.
+    pub tracestate: Option<String>,
     pub(crate) stand_ins: Vec<Arc<BTreeSet<String>>>,
     pub(crate) buffers: Arc<Buffers>,
     pub(crate) run: Option<Box<dyn RunHandle>>,
@@ -108,7 +110,8 @@ impl Environment {
     pub fn call(self, inputs: Vec<Set>) -> IoCall {
         let Self { buffers, stand_ins, run } = self;
         let budget = buffers.memory().clone();
-        IoCall { inputs, budget, idempotency_key: None, traceparent: None, stand_ins, buffers, run }
+        let (idempotency_key, traceparent, tracestate) = Default::default();
+        IoCall { inputs, budget, idempotency_key, traceparent, tracestate, stand_ins, buffers, run }
     }
 }
 

@@ -41,6 +41,7 @@ use dandelion_store::objects::Objects;
 
 pub use allow::{AllowedHost, InvalidHost};
 pub use bucket::{Bucket, InvalidBucket};
+pub use client::retry_after;
 pub use fetch::split_request_line;
 pub use function::{Environment, IoCall, IoError, IoFunction, IoFuture, Properties};
 pub use handle::{Callee, Committed, RunHandle};

@@ -149,12 +149,10 @@ impl Request {
     }
 
     /// Adds a per-call header, unless the function has set that header itself.
-    pub(crate) fn add_unless_set(&mut self, header: &'static str, value: &str) {
-        if let Ok(value) = HeaderValue::from_str(value)
-            && !self.headers.contains_key(header)
-        {
-            self.call_headers.insert(header, value);
-        }
+    pub(crate) fn add_unless_set(&mut self, header: &'static str, value: &str) -> bool {
+        let value =
+            HeaderValue::from_str(value).ok().filter(|_| !self.headers.contains_key(header));
+        value.map(|value| self.call_headers.insert(header, value)).is_some()
     }
 
     pub(crate) fn is_secure(&self) -> bool {

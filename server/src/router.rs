@@ -20,7 +20,7 @@ use crate::reply::{Content, HttpError, Reply};
 use crate::request::body::Body;
 use crate::role::Role;
 use crate::routes::registry::{Kind, Resource};
-use crate::routes::{backup, code, invoke, monitoring, objects, registry, runs, state};
+use crate::routes::{backup, code, invoke, monitoring, objects, registry, runs, state, versions};
 use crate::tenant::TenantState;
 use crate::web::Web;
 use crate::{console, openapi};
@@ -66,6 +66,8 @@ enum Route<'a> {
     Verify,
     Collection(Kind),
     Resource(Kind, Cow<'a, str>),
+    Versions(&'a str),
+    Rollback(&'a str),
     /// A path of the [`Extension`], with the role that it requires.
     Extension(Role),
 }
@@ -149,7 +151,9 @@ impl Router {
                 invoke::handle(tenant, role, target, head, body).await
             }
             Route::Invoke(_) => Err(HttpError::wrong_method("POST")),
-            Route::Ports(_) | Route::Monitoring(_) | Route::Collection(_) if !is_read => {
+            Route::Ports(_) | Route::Monitoring(_) | Route::Collection(_) | Route::Versions(_)
+                if !is_read =>
+            {
                 read_only()
             }
             Route::Ports(name) => Ok(registry::ports(tenant, role, &name, query)?),
@@ -168,6 +172,8 @@ impl Router {
             Route::Resource(kind, name) => {
                 Box::pin(Resource::new(tenant, kind, &name).handle(tenant, head, body)).await
             }
+            Route::Versions(app) => Box::pin(versions::list(tenant, app, head)).await,
+            Route::Rollback(app) => Box::pin(versions::roll_back(tenant, app, head)).await,
             Route::Extension(_) => self.extension.handle(tenant, role, head, body).await,
         };
         reply.map_err(|error| error.shown_to(role))
@@ -176,7 +182,7 @@ impl Router {
 
 impl<'a> Route<'a> {
     fn parse(path: &'a str) -> Option<Self> {
-        use monitoring::Route::{Cluster, Graph, Metrics, Trace, Traces, Usage};
+        use monitoring::Route::{Cluster, Graph, Logs, Metrics, Trace, Traces, Usage};
 
         let Some(path) = path.strip_prefix("/v1/") else {
             return (path == "/metrics").then_some(Self::Monitoring(Metrics));
@@ -193,6 +199,8 @@ impl<'a> Route<'a> {
             ("books", _) => Self::State(state::Kind::Book, rest),
             ("json", _) => Self::State(state::Kind::Json, rest),
             ("queues", _) => Self::State(state::Kind::Queue, rest),
+            ("apps", _) if let Some(app) = rest.strip_suffix("/versions") => Self::Versions(app),
+            ("apps", _) if let Some(app) = rest.strip_suffix("/rollback") => Self::Rollback(app),
             _ if rest.contains('/') => return None,
             ("invoke" | "ports" | "graphs" | "code", "") => return None,
             ("code", _) => Self::Code(rest),
@@ -205,6 +213,7 @@ impl<'a> Route<'a> {
             ("verify", "") => Self::Verify,
             ("usage", "") => Self::Monitoring(Usage),
             ("cluster", "") => Self::Monitoring(Cluster),
+            ("logs", "") => Self::Monitoring(Logs),
             ("traces", "") => Self::Monitoring(Traces),
             ("traces", _) => Self::Monitoring(Trace(rest)),
             ("graphs", _) => Self::Monitoring(Graph(rest)),

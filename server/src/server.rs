@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use dandelion_dispatcher::{Dispatcher, Error, RouteConfig};
+use dandelion_service::DispatcherExt;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 
@@ -147,8 +148,15 @@ impl Server {
             Some(connections.serve(listener?, shutdown.clone()))
         });
         join_all(serving).await;
+        let dispatchers = Vec::from_iter(router.dispatchers());
         drop((router, threads));
         durable_runtime.stop().await;
+        // The process may end while something still holds a dispatcher.
+        let save = |dispatcher: Dispatcher| {
+            dispatcher.executor().tracer.logs.flush();
+            dispatcher.executor().save_usage();
+        };
+        blocking::unblock(move || dispatchers.into_iter().for_each(save)).await;
     }
 }
 

@@ -10,6 +10,8 @@
 //! pins/<id>        a redundant copy of each pin
 //! incoming/        uploads in progress, and the intent files of changes to objects
 //! results/<key>    cached results, which can be computed again
+//! logs/, failures/ what calls have printed, and the traces of failed runs
+//! usage            what the tenant has used
 //! state/           log books, JSON objects, queues and durable runs
 //! ```
 
@@ -27,6 +29,7 @@ mod layout;
 pub mod objects;
 mod records;
 mod results;
+pub mod ring;
 mod space;
 pub mod state;
 
@@ -34,6 +37,6 @@ pub use code::{CodeFile, CodeFiles, LARGE_CODE};
 pub use data_folder::{OfflineStore, Store};
 pub use error::{StoreError, at};
 pub use layout::TENANTS;
-pub use records::Records;
+pub use records::{Records, count_names};
 pub use results::ResultFiles;
 pub use space::Space;

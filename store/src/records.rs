@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use dandelion_data::is_name;
 use redb::{ReadableTable, TableDefinition};
 
 use crate::database::{Database, Growth};
@@ -18,6 +19,11 @@ pub struct Records {
     database: Database,
     /// The values from before a failed commit, which may have reached the disk despite the error.
     undo: Vec<(String, Option<Vec<u8>>)>,
+}
+
+/// How many of `records` are those of functions and compositions. The keys of the others are no names.
+pub fn count_names<T>(records: &[(String, T)]) -> usize {
+    records.iter().filter(|(key, _)| is_name(key)).count()
 }
 
 impl Records {

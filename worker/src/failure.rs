@@ -47,6 +47,8 @@ struct ErrorReport {
     exit_code: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stderr: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace: Option<String>,
 }
 
 impl Failure {
@@ -104,6 +106,10 @@ impl Failure {
         joined.map_or(Ok(()), Err)
     }
 
+    pub fn is_unreachable(&self) -> bool {
+        self.status == Status::Unreachable
+    }
+
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(self.status as u8)
     }
@@ -131,13 +137,14 @@ impl Failure {
 /// The text for standard error.
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, ErrorReport { detail, stderr, .. }) in self.errors.iter().enumerate() {
+        for (index, ErrorReport { detail, stderr, trace, .. }) in self.errors.iter().enumerate() {
             write!(f, "{}error: {detail}", if index == 0 { "" } else { "\n\n" })?;
             // The refusal of a script quotes its traceback already.
             if let Some(stderr) = stderr.as_ref().filter(|it| !detail.ends_with(it.trim_end())) {
                 write!(f, "\nits standard error:")?;
                 stderr.lines().try_for_each(|line| write!(f, "\n  {line}"))?;
             }
+            trace.iter().try_for_each(|id| write!(f, "\ntrace: {id}"))?;
         }
         Ok(())
     }
@@ -146,20 +153,31 @@ impl fmt::Display for Failure {
 /// An error of a dispatcher, whether in this process or behind HTTP.
 impl From<Problem> for Failure {
     fn from(problem: Problem) -> Self {
-        let Problem { code, detail, function, line, column, exit_code, stderr, .. } = problem;
+        let Problem { code, detail, function, line, column, exit_code, stderr, trace, .. } =
+            problem;
         let invalid = [Code::InvalidRequest, Code::InvalidFunction, Code::InvalidComposition];
         let is_invalid = invalid.map(Code::as_str).contains(&&*code);
         let mut failure = if is_invalid { Self::invalid(detail) } else { Self::failed(detail) };
         let detail = failure.errors.pop().unwrap_or_default().detail;
-        let error =
-            ErrorReport { code, detail, function, file: None, line, column, exit_code, stderr };
+        let error = ErrorReport {
+            code,
+            detail,
+            function,
+            file: None,
+            line,
+            column,
+            exit_code,
+            stderr,
+            trace,
+        };
         Self { errors: vec![error], ..failure }
     }
 }
 
 impl From<dandelion_dispatcher::Error> for Failure {
     fn from(error: dandelion_dispatcher::Error) -> Self {
-        Problem::from(&error).into()
+        // The trace ends with this process.
+        Problem::from(&error.with_trace(None)).into()
     }
 }
 

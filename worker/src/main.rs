@@ -36,8 +36,8 @@ use std::process::ExitCode;
 use clap::{Arg, ArgAction, ArgMatches, Command, CommandFactory, FromArgMatches, Parser};
 
 use self::commands::{
-    backup, build, cc, check, completions, delete, demo, deploy, doctor, graph, invoke, list, new,
-    objects, replay, run, runs, salvage, serve, state, test, usage,
+    backup, build, cc, check, completions, delete, demo, deploy, doctor, graph, invoke, list, logs,
+    new, objects, replay, run, runs, salvage, serve, state, test, usage, versions,
 };
 use self::failure::{Failure, Result};
 
@@ -57,7 +57,13 @@ enum Cli {
     Invoke(invoke::Args),
     /// List, await, cancel and export a worker's durable runs
     Runs(runs::Args),
-    /// Repeat a durable run here, with no I/O, and show each step
+    /// Show what a worker's functions have printed
+    Logs(logs::Args),
+    /// List the deployments of an app that a worker keeps
+    History(versions::List),
+    /// Deploy an earlier version of an app again
+    Rollback(versions::Rollback),
+    /// Repeat a durable or recorded run here, with no I/O, and show each step
     Replay(replay::Args),
     /// Show what a worker has
     List(list::Args),
@@ -164,6 +170,9 @@ fn execute(cli: Cli) -> Result<ExitCode> {
         Cli::Deploy(args) => args.execute(),
         Cli::Invoke(args) => args.execute(),
         Cli::Runs(args) => args.execute(),
+        Cli::Logs(args) => args.execute(),
+        Cli::History(args) => args.execute(),
+        Cli::Rollback(args) => args.execute(),
         Cli::Replay(args) => args.execute(),
         Cli::Books(args) => args.execute(),
         Cli::Json(args) => args.execute(),

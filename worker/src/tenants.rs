@@ -16,11 +16,12 @@ use crate::values::{self, host, positive};
 
 const EXAMPLE: &str = "[tenants.NAME]";
 const TOKEN_EXAMPLE: &str = r#"tokens = [{ role = "deploy", env = "VARIABLE" }]"#;
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 11] = [
     "tokens",
     "memory",
     "concurrency",
     "stored",
+    "log_budget",
     "weight",
     "allow_host",
     "web_hosts",
@@ -104,6 +105,7 @@ impl Tenant {
                 "memory" => config.memory = file.scalar(value, memory),
                 "concurrency" => config.concurrency = file.scalar(value, positive),
                 "stored" => config.stored = size(),
+                "log_budget" | "log-budget" => config.log_budget = size(),
                 "weight" => config.weight = file.scalar(value, weight).unwrap_or(1),
                 "allow_host" | "allow-host" => Vec::extend(&mut allow, file.list(value, host)),
                 "web_hosts" | "web-hosts" => {

@@ -8,6 +8,7 @@ use crate::failure::{Failure, Result};
 use crate::progress;
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
+static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 
 /// Records that the command was given `--json`.
 pub fn choose_json() {
@@ -16,6 +17,11 @@ pub fn choose_json() {
 
 pub fn is_json() -> bool {
     IS_JSON.load(Relaxed)
+}
+
+/// Whether a write has found that nothing reads standard output any more.
+pub fn is_output_closed() -> bool {
+    IS_CLOSED.load(Relaxed)
 }
 
 /// Writes a command's result in the form that was asked for.
@@ -65,7 +71,10 @@ pub fn write_with(write: impl FnOnce(&mut BufWriter<StdoutLock<'_>>) -> io::Resu
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::failed(format!("cannot write to standard output: {error}")))
         }
-        _ => Ok(()),
+        written => {
+            IS_CLOSED.store(written.is_err(), Relaxed);
+            Ok(())
+        }
     }
 }
 

@@ -18,11 +18,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use dandelion_compute_drivers::Chain;
 use dandelion_data::{Code, Error, ObjectId};
-use dandelion_executor::{Executor, Offload, Peers, Referenced, Worker};
+use dandelion_executor::{Executor, Offload, Peers, Question, Referenced, Worker};
 use dandelion_registry::Catalog;
 use dandelion_store::state::{Effect, Event};
 use futures_lite::future::block_on;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
@@ -36,6 +36,9 @@ use wire::Request;
 
 /// How often lost workers' runs, and remote items that nobody came for, are looked for.
 const PERIOD: Duration = Duration::from_millis(200);
+
+/// How long another worker may take to search its logs.
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Remote {
     tenant: Arc<Tenant>,
@@ -195,6 +198,17 @@ impl Peers for Remote {
 
     fn offload<'a>(&self, catalog: &'a Catalog) -> Option<Box<dyn Offload<'a> + 'a>> {
         Some(Box::new(Placer::new(self.this.upgrade()?, self.executor()?, catalog)))
+    }
+
+    fn ask_others(&self, question: Question) -> BoxFuture<'_, Vec<(u64, Option<Bytes>)>> {
+        let request = wire::encode(&Request::Search(question));
+        let ask = |id| {
+            let answer = tokio::time::timeout(SEARCH_TIMEOUT, self.tenant.ask(id, request.clone()));
+            async move { (id, answer.await.ok().flatten()) }
+        };
+        Box::pin(join_all(
+            self.workers().iter().map(|it| it.id).filter(|&id| id != self.me).map(ask),
+        ))
     }
 
     fn objects_in_use(&self, age: Option<Duration>) -> Result<Vec<ObjectId>, Error> {

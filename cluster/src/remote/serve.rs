@@ -39,6 +39,7 @@ impl Remote {
                 let own = oldest.into_iter().find(|&(worker, _)| worker == self.me);
                 Some(encode(&executor.references.since(own.map_or(1, |(_, run)| run))))
             }
+            Request::Search(question) => executor.answer(question).await.ok(),
             Request::Release(id) => {
                 self.items.release(ObjectId::from_bytes(id));
                 None
@@ -66,7 +67,7 @@ impl Remote {
             .await
             .filter(|it| it.len() == entry.inputs.len())?;
         let spec = RunSpec::new(version.catalog.clone(), entry.clone());
-        let Subrun { result, backend, engine_time, reading } =
+        let Subrun { result, backend, engine_time, reading, printed } =
             executor.subrun(&spec, inputs.into(), Reach::Here, Some(preset)).await.ok()?;
         let result = match result {
             Ok(outputs) => {
@@ -82,6 +83,6 @@ impl Remote {
         };
         self.calls_served.fetch_add(1, Relaxed);
         let backend = backend.unwrap_or_default().into();
-        Some(encode(&Answer { backend, elapsed: engine_time, result, reading }))
+        Some(encode(&Answer { backend, elapsed: engine_time, result, reading, printed }))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use dandelion_compute_drivers::{BACKENDS, Preset, new_seed};
 use dandelion_data::{Bytes, Item, LARGE, ObjectId, Set};
-use dandelion_executor::{Executor, Reading, RemoteCall, load};
+use dandelion_executor::{Executor, Question, Reading, RemoteCall, load};
 use dandelion_store::state::StoredError;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,8 @@ pub(super) enum Request {
     /// Carries the answers to [`Self::OldestRun`]. Answered with the object ids that the worker's
     /// runs, from that one on, have been given.
     Referenced(Vec<(u64, u64)>),
+    /// Answered by [`Executor::answer`].
+    Search(Question),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,6 +43,7 @@ pub(super) struct Answer {
     pub elapsed: Duration,
     pub result: Result<Sets, StoredError>,
     pub reading: Option<Reading>,
+    pub printed: Option<Box<str>>,
 }
 
 pub(super) type Sets = Vec<Vec<(String, Option<u32>, Data)>>;
@@ -89,7 +92,7 @@ impl Remote {
             load(inputs.iter_mut().collect(), &executor.buffers).await.ok()?;
             answer = ask(&inputs).await;
         }
-        let Answer { backend, elapsed, result, reading } = answer?;
+        let Answer { backend, elapsed, result, reading, printed } = answer?;
         let backend = BACKENDS.into_iter().find(|&it| it == backend);
         let result = match result {
             Ok(outputs) => {
@@ -107,7 +110,7 @@ impl Remote {
             }
             Err(error) => Err(error.into()),
         };
-        Some(RemoteCall { worker, backend, elapsed, result, reading })
+        Some(RemoteCall { worker, backend, elapsed, result, reading, printed })
     }
 
     /// Encodes `sets`. Large items stay here as remote items, for as long as their holds last.

@@ -88,6 +88,8 @@ impl Kernel {
         let mut wait = self.waits.calls.wait(timeout, is_ending);
         let mut received = heap::adopt(platform::wait(&wait, heap::used()));
         self.space().restore_rights();
+        // The worker has taken it with the wait.
+        platform::clear_log();
         if let Some(Resumption { time, waited, records }) = Resumption::parse(&received) {
             self.world().resume(time, waited);
             self.waits.calls.receive(records);

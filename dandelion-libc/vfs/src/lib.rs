@@ -31,6 +31,7 @@ mod io;
 mod layers;
 mod layout;
 mod listing;
+pub mod log;
 mod metadata;
 mod names;
 mod node;

@@ -80,6 +80,11 @@ impl Awaits {
         Ok(())
     }
 
+    /// Whether an earlier attempt has begun to wait in the call `id`, and this one has not.
+    pub fn has_deadline(&self, id: u128) -> bool {
+        self.inner.lock().deadlines.contains_key(&!id)
+    }
+
     /// Makes the call `id`. `log` makes a change and logs its reply as the call's result.
     pub async fn take<F: Future<Output = Result<Reply, StateError>>>(
         &self,

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use dandelion_data::{Code, Error};
 use dandelion_executor::Executor;
-use dandelion_store::state::{Effect, Reply, RunId, RunStep, StateError};
+use dandelion_store::state::{Effect, Reply, RunId, RunStep, StateError, Tries};
+use parking_lot::Mutex;
 
 use crate::backoff::overload_backoff;
+use crate::rations::Rations;
 use crate::table::RunTable;
 
 /// Starts one tenant's durable runs, and makes them on its executor.
@@ -18,6 +20,8 @@ pub struct Durable {
     /// How long a run is kept after it has ended.
     pub retention: Duration,
     pub(crate) table: Arc<RunTable>,
+    /// How many more failures may be recorded.
+    pub(crate) rations: Mutex<Rations>,
 }
 
 impl Durable {
@@ -27,7 +31,7 @@ impl Durable {
         let table = Arc::<RunTable>::default();
         let listener = table.clone();
         executor.state.listen(move |event| listener.on_event(event, owner));
-        Arc::new(Self { executor, owner, retention, table })
+        Arc::new(Self { executor, owner, retention, table, rations: Mutex::default() })
     }
 
     /// Fails if a run has been cancelled or taken over while this worker was out of touch with its cluster. The
@@ -44,6 +48,19 @@ impl Durable {
             .map_err(|error| Error::new(Code::Overloaded, error.detail()))?;
         let owner = executor.state.read_local(|view| view.owner(run))?;
         if owner == Some(self.owner) { Ok(()) } else { Err(StateError::Fenced.into()) }
+    }
+
+    /// Stores how the tries of a run or a step have gone, so that a restart neither forgets a failure nor cuts a wait short.
+    pub(crate) async fn note_tries(
+        &self,
+        run: RunId,
+        of: u128,
+        tries: Tries,
+    ) -> Result<(), StateError> {
+        if self.executor.state.read_local(|view| view.tries(run, of))? != tries {
+            self.commit(Effect::Tried { run, owner: self.owner, of, tries }, None, true).await?;
+        }
+        Ok(())
     }
 
     /// Makes an idempotent change, and retries it for however long the disk takes to recover. A run's only

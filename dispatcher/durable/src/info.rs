@@ -4,11 +4,16 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use dandelion_data::{Bytes, Code, Error, Set};
 use dandelion_executor::load;
+use dandelion_executor::logs::TraceKey;
 use dandelion_io_functions::state::unpack;
-use dandelion_store::state::{Effect, Origin, RunId, StateError, Status, View};
+use dandelion_store::state::{Effect, Origin, RunId, StateError, Status, View, now};
 
 use crate::durable::Durable;
+use crate::markers::{RETRIES, SUSPENSION};
 use crate::table::RunTable;
+
+/// A search for a name looks at no more runs than this for one page.
+const MAX_SCANNED: usize = 10_000;
 
 /// A description of a durable run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +25,7 @@ pub struct RunInfo {
     pub name: String,
     /// How far it has got.
     pub state: RunState,
-    /// `schedule` or `queue`, if one of those started it.
+    /// `schedule` or `queue`, if one of those started it, or `record` for the recording of a plain run.
     pub trigger: Option<&'static str>,
     /// When it was accepted.
     pub created: SystemTime,
@@ -30,6 +35,10 @@ pub struct RunInfo {
     pub steps: u64,
     /// The names of the signals that it waits for, in order, and at most 100. They may show a moment late.
     pub awaiting: Vec<String>,
+    /// When it goes on, if it is asleep or waits to be tried again. A signal may wake it sooner.
+    pub wakes: Option<SystemTime>,
+    /// How often it has been retried as a whole, while it has not ended.
+    pub retries: u32,
 }
 
 /// How far a durable run has got.
@@ -54,21 +63,42 @@ impl Durable {
         Ok(self.executor.state.read(|view| describe(view, &self.table, id)).await?)
     }
 
-    /// Describes up to `limit` runs that came `before` that one, the latest first.
+    /// Describes up to `limit` runs that came `before` that one, the latest first, and gives the `before` to go on with.
     pub async fn list_runs(
         &self,
         before: Option<RunId>,
-        only_unfinished: bool,
+        (name, only_unfinished): (Option<String>, bool),
         limit: usize,
-    ) -> Result<Vec<RunInfo>, Error> {
-        let table = self.table.clone();
+    ) -> Result<(Vec<RunInfo>, Option<RunId>), Error> {
+        let (table, most) = (self.table.clone(), if name.is_some() { MAX_SCANNED } else { limit });
         let list = move |view: &View| {
-            view.runs(before, only_unfinished, limit)?
-                .into_iter()
-                .map(|id| describe(view, &table, id))
-                .collect()
+            let (mut found, mut last) = (Vec::new(), None);
+            for (index, id) in
+                view.runs(before, only_unfinished, most.saturating_add(1))?.into_iter().enumerate()
+            {
+                if found.len() == limit || index == most {
+                    return Ok((found, last));
+                } else if name.is_none() || name == Some(view.run(id)?.name) {
+                    found.push(describe(view, &table, id)?);
+                }
+                last = Some(id);
+            }
+            Ok((found, None))
         };
         Ok(self.executor.state.read_large(list).await?)
+    }
+
+    /// Describes a run as this worker last heard of it, without waiting for its cluster.
+    pub fn describe_locally(&self, id: RunId) -> Option<RunInfo> {
+        self.executor.state.read_local(|view| describe(view, &self.table, id)).ok()
+    }
+
+    /// The id of the trace of a run that has failed, while any worker has that.
+    pub async fn trace_of_failure(&self, id: RunId) -> Option<u64> {
+        if let Some(trace) = self.executor.tracer.trace_of(id) {
+            return Some(trace);
+        }
+        Some(self.executor.find_trace(TraceKey::of_run(id)).await.ok()??.id)
     }
 
     /// Describes a run once it has ended.
@@ -78,7 +108,13 @@ impl Durable {
 
     /// Ends a run, unless it has ended. Once this returns, no further step of it starts.
     pub async fn cancel_run(&self, id: RunId) -> Result<RunInfo, Error> {
+        let before = self.describe(id).await?;
         self.executor.state.change(Effect::Cancel(id)).await?;
+        if before.ended.is_none()
+            && self.describe_locally(id).is_some_and(|it| it.state == RunState::Cancelled)
+        {
+            self.executor.tracer.count_durable(&before.name, Duration::ZERO, Some(Code::Cancelled));
+        }
         self.executor.publish_change().await?;
         self.wait_until(id, |_| !self.table.is_running(id)).await
     }
@@ -129,8 +165,9 @@ impl Durable {
 
 fn describe(view: &View, table: &RunTable, id: RunId) -> Result<RunInfo, StateError> {
     let (run, steps) = (view.run(id)?, view.count_steps(id)?);
+    let (retries, suspension) = (view.tries(id, RETRIES)?, view.tries(id, SUSPENSION)?);
     let state = match run.end {
-        None if steps > 0 || table.is_running(id) => RunState::Running,
+        None if steps > 0 || retries.failed > 0 || table.is_running(id) => RunState::Running,
         None => RunState::Queued,
         Some((_, Status::Succeeded)) => RunState::Succeeded,
         Some((_, Status::Cancelled)) => RunState::Cancelled,
@@ -140,6 +177,7 @@ fn describe(view: &View, table: &RunTable, id: RunId) -> Result<RunInfo, StateEr
     };
     let trigger = match run.origin {
         Origin::Request(_) => None,
+        Origin::Recorded => Some("record"),
         Origin::Schedule(..) => Some("schedule"),
         Origin::Queue(..) | Origin::QueueV1(_) => Some("queue"),
     };
@@ -151,5 +189,19 @@ fn describe(view: &View, table: &RunTable, id: RunId) -> Result<RunInfo, StateEr
             awaiting.push(name);
         }
     }
-    Ok(RunInfo { id, name: run.name, state, trigger, created, ended, steps, awaiting })
+    let wakes =
+        [retries.due, suspension.due].into_iter().find(|&due| due > now() && !table.is_running(id));
+    let (wakes, retries) = (wakes.map(time), retries.failed);
+    Ok(RunInfo {
+        id,
+        name: run.name,
+        state,
+        trigger,
+        created,
+        ended,
+        steps,
+        awaiting,
+        wakes,
+        retries,
+    })
 }

@@ -13,7 +13,7 @@ use dandelion_io_functions::state::{sleep_until, unpack};
 use dandelion_registry::Entry;
 use dandelion_run::Site;
 use dandelion_store::state::{
-    Effect, PUT_BACK, Reply, RunId, StateError, Step, StoredError, StoredSets, now,
+    Effect, PUT_BACK, Reply, RunId, StateError, Step, StoredError, StoredSets, millis, now,
 };
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -26,7 +26,7 @@ use crate::durable::Durable;
 use crate::implicit::ImplicitLog;
 use crate::markers::{CATCH, DEADLINE, IMPLICIT};
 use crate::pack::{has_same_items, pack};
-use crate::step::LogWriter;
+use crate::step::{LogWriter, PendingStep};
 use crate::watcher::Watcher;
 
 /// A run that only sleeps or waits for signals, for this many milliseconds or more, is suspended and
@@ -216,18 +216,7 @@ impl<'a> Attempt<'a> {
             }
         }
         let pending = Arc::new(pending);
-        let (retries, first) = Entry::retries(caller);
-        self.writer.durable.check_owner(self.writer.run).await?;
-        let mut result = request.attempt(Some(pending.clone())).await;
-        for failures in 1..=retries {
-            let Some(asked) = result.as_ref().err().and_then(Error::retry_after) else { break };
-            // Jitter, so that runs which were given the same `Retry-After` do not all come back at
-            // once.
-            let asked = asked.min(MAX_TIMEOUT).mul_f64(1.0 + fastrand::f64() / 20.0);
-            tokio::time::sleep(backoff(first, failures, MAX_TIMEOUT).max(asked)).await;
-            self.writer.durable.check_owner(self.writer.run).await?;
-            result = request.attempt(Some(pending.clone())).await;
-        }
+        let result = self.try_repeatedly(id, request, &pending, caller).await?;
         let outputs = match &result {
             _ if pending.is_logged() => return result,
             Ok(outputs) => Ok(pack(self.executor, self.writer.run, outputs).await?),
@@ -239,6 +228,35 @@ impl<'a> Attempt<'a> {
         match pending.log(Effect::Nothing, Some(logged)).await? {
             Reply::Repeated(step) => self.repeat(*step, request).await,
             _ => result,
+        }
+    }
+
+    /// The result of the last try at a step. An error of this function itself is the worker's.
+    async fn try_repeatedly(
+        &self,
+        id: u128,
+        request: &IoRequest<'_>,
+        pending: &Arc<PendingStep>,
+        caller: Option<&Entry>,
+    ) -> Result<Result<Vec<Set>, Error>, Error> {
+        let (LogWriter { durable, run, .. }, (retries, first)) =
+            (&*self.writer, Entry::retries(caller));
+        let mut tries = self.executor.state.read_local(|view| view.tries(*run, id))?;
+        loop {
+            if tries.failed > 0 {
+                sleep_until(tries.due).await;
+            }
+            durable.check_owner(*run).await?;
+            let result = request.attempt(Some(pending.clone())).await;
+            let asked = result.as_ref().err().and_then(Error::retry_after);
+            let Some(asked) = asked.filter(|_| tries.failed < retries) else { return Ok(result) };
+            // Jitter, so that runs which were given the same `Retry-After` do not all come back at
+            // once.
+            let asked = asked.min(MAX_TIMEOUT).mul_f64(1.0 + fastrand::f64() / 20.0);
+            tries.failed += 1;
+            // `now` rounds down, and no wait may be too short.
+            tries.due = now() + 1 + millis(backoff(first, tries.failed, MAX_TIMEOUT).max(asked));
+            durable.note_tries(*run, id, tries).await?;
         }
     }
 
@@ -259,8 +277,12 @@ impl<'a> Attempt<'a> {
 }
 
 impl Journal for Attempt<'_> {
-    fn run(&self) -> &RunId {
-        &self.writer.run
+    fn durable_run(&self) -> Option<&RunId> {
+        Some(&self.writer.run)
+    }
+
+    fn keep_failure<'a>(&'a self, _: &'a Error) -> BoxFuture<'a, Option<RunId>> {
+        Box::pin(async { None })
     }
 
     fn shards(&self) -> usize {
@@ -300,6 +322,18 @@ impl Journal for Attempt<'_> {
 
     fn has_step(&self, id: u128) -> bool {
         self.ahead.lock().contains_key(&id)
+    }
+
+    fn has_started(&self, id: u128) -> bool {
+        self.has_step(id) || self.awaits().has_deadline(id)
+    }
+
+    /// A step is never reached if an `or else` or a function has given up on it, or if other code has logged it.
+    fn is_behind(&self) -> bool {
+        self.caught.is_empty()
+            && self.waits.load(Relaxed) == 0
+            && self.deliveries.is_none()
+            && !self.ahead.lock().is_empty()
     }
 
     fn delivery(&self, id: u128) -> Option<Delivery> {

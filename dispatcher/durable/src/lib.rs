@@ -3,6 +3,7 @@
 //! Only I/O functions have effects, so a run's `journal` logs what they gave, and what its `or else`s caught.
 //! To resume a run is to start it over with that log, on the version of the code that it began with. The run
 //! `table` says which runs are due, the `runner` makes attempts at them, and `triggers` start further ones.
+//! A `recorder` keeps the same log in memory for a plain run, and stores it only if that fails.
 
 #![forbid(unsafe_code)]
 
@@ -17,6 +18,8 @@ mod inheritance;
 mod journal;
 mod markers;
 mod pack;
+mod rations;
+mod recorder;
 mod recording;
 mod runner;
 mod start;

@@ -12,3 +12,9 @@ pub(crate) const IMPLICIT: &str = "time and randomness";
 /// The deadline of a call of `system_Await`, whose id is the complement of the record's. Its inputs are the
 /// time, in 8 little-endian bytes, and the name of the signal.
 pub(crate) const DEADLINE: &str = "time-out of a signal";
+
+/// What the [tries](dandelion_store::state::Tries) of a whole run are stored under. Those of a step are under its id.
+pub(crate) const RETRIES: u128 = 0;
+
+/// The same for when a run that is asleep is due.
+pub(crate) const SUSPENSION: u128 = 1;

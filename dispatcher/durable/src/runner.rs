@@ -2,15 +2,17 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use dandelion_data::limits::MAX_TIMEOUT;
 use dandelion_data::{Cancel, Code, Error};
-use dandelion_executor::{Executor, Outcome, RunSpec};
+use dandelion_executor::{Executor, RunSpec};
 use dandelion_io_functions::state::{sleep_until, unpack};
 use dandelion_registry::Entry;
 use dandelion_run::{Callable, Kind};
-use dandelion_store::state::{Effect, RunId, StateError, StoredError, millis, now};
+use dandelion_store::state::{
+    Effect, RunId, StateError, StoredError, StoredSets, Tries, millis, now,
+};
 use tokio::task::JoinSet;
 
 use crate::backoff::{backoff, overload_backoff};
@@ -18,8 +20,9 @@ use crate::deliveries::Deliveries;
 use crate::durable::Durable;
 use crate::history::history;
 use crate::journal::{Attempt, Logged};
+use crate::markers::{RETRIES, SUSPENSION};
 use crate::pack::pack;
-use crate::table::{Checkout, Tries};
+use crate::table::Checkout;
 use crate::triggers;
 
 /// Durable runs take at most the limit on runs divided by this, which leaves room for synchronous
@@ -105,47 +108,53 @@ async fn find_unfinished(durable: &Durable) -> Result<(), StateError> {
 /// What came of an attempt.
 enum AttemptEnd {
     Failed(Error),
-    Again(u64),
+    /// It has failed, and is to be tried again.
+    Retried(Tries),
+    Overloaded,
+    /// It is not due before this time.
+    Later(u64),
     /// It has succeeded, or is not this worker's any more.
     Gone,
 }
 
 async fn make_attempt(durable: &Arc<Durable>, checkout: &mut Checkout) {
-    let (executor, before) = (&durable.executor, checkout.tries);
-    let end = attempt(durable, checkout.id, &mut checkout.tries).await;
-    let end = end.unwrap_or_else(|error| retry_or_fail(error, None, &mut checkout.tries));
-    let has_failed = checkout.tries.failed > before.failed || matches!(end, AttemptEnd::Failed(_));
+    let (executor, run, begun) = (&durable.executor, checkout.id, Instant::now());
+    let tries = executor.state.read_local(|view| view.tries(run, RETRIES)).unwrap_or_default();
+    let end = attempt(durable, run, tries)
+        .await
+        .unwrap_or_else(|error| retry_or_fail(error, None, tries));
     checkout.next = match end {
         // While a cluster is out of reach, failures are not held against a run.
-        _ if has_failed && executor.state.catch_up().await.is_err() => {
-            checkout.tries = before;
+        AttemptEnd::Failed(_) | AttemptEnd::Retried(_)
+            if executor.state.catch_up().await.is_err() =>
+        {
             Some(now() + millis(overload_backoff(u32::MAX)))
         }
-        AttemptEnd::Again(time) => Some(time),
+        AttemptEnd::Retried(tries) => {
+            // If this is refused, the run only gets one more try.
+            let _ = durable.note_tries(run, RETRIES, tries).await;
+            Some(tries.due)
+        }
+        AttemptEnd::Overloaded => {
+            checkout.overloads = checkout.overloads.saturating_add(1);
+            Some(now() + millis(overload_backoff(checkout.overloads)))
+        }
+        AttemptEnd::Later(time) => Some(time),
         AttemptEnd::Gone => None,
         AttemptEnd::Failed(error) => {
-            let (run, owner) = (checkout.id, durable.owner);
             // This is refused only if the run has ended anyway.
-            let _ = durable
-                .commit(
-                    Effect::End { run, owner, result: Err(StoredError::from(&error)) },
-                    None,
-                    true,
-                )
-                .await;
+            let _ = end_run(durable, run, begun, Err(&error)).await;
             None
         }
     };
 }
 
-async fn attempt(
-    durable: &Arc<Durable>,
-    id: RunId,
-    tries: &mut Tries,
-) -> Result<AttemptEnd, Error> {
-    let executor = &durable.executor;
+async fn attempt(durable: &Arc<Durable>, id: RunId, tries: Tries) -> Result<AttemptEnd, Error> {
+    let (executor, begun) = (&durable.executor, Instant::now());
     if executor.state.read_local(|view| view.owner(id))? != Some(durable.owner) {
         return Ok(AttemptEnd::Gone);
+    } else if tries.due > now() {
+        return Ok(AttemptEnd::Later(tries.due));
     }
     let (run, inputs, count) = executor
         .state
@@ -173,12 +182,17 @@ async fn attempt(
     let end = match (result, journal.suspended_until()) {
         (Ok(outcome), _) => {
             journal.log_readings(None).await?;
-            succeed(durable, id, outcome).await?
+            let outputs: Vec<_> = outcome.outputs().map(|(_, set)| set.clone()).collect();
+            let outputs = pack(executor, id, &outputs).await?;
+            end_run(durable, id, begun, Ok(&outputs.stored)).await.map(|()| AttemptEnd::Gone)?
         }
         // Without this, a time that was read before the sleep would be read again after it.
         (Err(_), Some(time)) => {
             journal.log_readings(None).await?;
-            journal.awaits().suspend().await.map(|()| AttemptEnd::Again(time))?
+            journal.awaits().suspend().await?;
+            // Only a description of the run needs this.
+            let _ = durable.note_tries(id, SUSPENSION, Tries { failed: 0, due: time }).await;
+            AttemptEnd::Later(time)
         }
         (Err(error), None) => retry_or_fail(error, Some(&spec), tries),
     };
@@ -196,31 +210,41 @@ async fn attempt(
 /// Decides whether a failed attempt is retried. An I/O step has had its own retries already. After
 /// a function's time-out or the worker's own failure, the whole run is retried, which repeats only
 /// the pure work.
-fn retry_or_fail(error: Error, spec: Option<&RunSpec>, tries: &mut Tries) -> AttemptEnd {
+fn retry_or_fail(error: Error, spec: Option<&RunSpec>, tries: Tries) -> AttemptEnd {
     let (retries, first) = Entry::retries(spec.map(|spec| &*spec.entry));
     let failed = spec.zip(error.function()).and_then(|(spec, name)| spec.catalog.get(name));
     let may_be_transient = error.code() == Code::Internal
         || error.code() == Code::Timeout && failed.is_some_and(|it| it.kind() == Kind::Function);
-    let wait = if error.code() == Code::Overloaded {
-        tries.overloaded = tries.overloaded.saturating_add(1);
-        overload_backoff(tries.overloaded)
+    if error.code() == Code::Overloaded {
+        AttemptEnd::Overloaded
     } else if may_be_transient && tries.failed < retries {
-        tries.failed += 1;
-        backoff(first, tries.failed, MAX_TIMEOUT)
+        let failed = tries.failed + 1;
+        AttemptEnd::Retried(Tries {
+            failed,
+            due: now() + millis(backoff(first, failed, MAX_TIMEOUT)),
+        })
     } else {
-        return AttemptEnd::Failed(error);
-    };
-    AttemptEnd::Again(now() + millis(wait))
+        AttemptEnd::Failed(error)
+    }
 }
 
-async fn succeed(durable: &Durable, run: RunId, outcome: Outcome) -> Result<AttemptEnd, Error> {
-    let outputs: Vec<_> = outcome.outputs().map(|(_, set)| set.clone()).collect();
-    let (owner, outputs) = (durable.owner, pack(&durable.executor, run, &outputs).await?);
-    match durable
-        .commit(Effect::End { run, owner, result: Ok(outputs.stored.clone()) }, None, true)
-        .await
-    {
-        Ok(_) | Err(StateError::Fenced) => Ok(AttemptEnd::Gone),
+/// Ends a run whose last attempt has `begun` then, unless it is no longer this worker's.
+async fn end_run(
+    durable: &Durable,
+    run: RunId,
+    begun: Instant,
+    result: Result<&StoredSets, &Error>,
+) -> Result<(), Error> {
+    let Durable { executor, owner, .. } = durable;
+    let (name, present) =
+        executor.state.read_local(|view| Ok((view.run(run)?.name, view.owner(run)?)))?;
+    // This comes first, since the end of a run stops its attempt.
+    if present == Some(*owner) {
+        executor.tracer.count_durable(&name, begun.elapsed(), result.err().map(Error::code));
+    }
+    let result = result.cloned().map_err(StoredError::from);
+    match durable.commit(Effect::End { run, owner: *owner, result }, None, true).await {
+        Ok(_) | Err(StateError::Fenced) => Ok(()),
         Err(error) => Err(error.into()),
     }
 }

@@ -3,7 +3,7 @@
 use dandelion_data::{Code, Error, Outputs};
 use dandelion_executor::{Outcome, RunSpec, cache_key};
 use dandelion_run::Callable;
-use dandelion_store::state::{Effect, Origin, Reply, Run, RunId, Start, new_run_id};
+use dandelion_store::state::{Effect, Origin, Reply, Run, RunId, Start, StoredSets, new_run_id};
 
 use crate::durable::Durable;
 use crate::pack::pack;
@@ -33,7 +33,12 @@ impl Durable {
     pub async fn outcome_of(&self, spec: &RunSpec, id: RunId) -> Result<Outcome, Error> {
         self.table.make_urgent(id);
         self.wait_for_run(id).await?;
-        let (outputs, trace) = (self.run_outputs(id).await, self.executor.tracer.trace_of(id));
+        let outputs = self.run_outputs(id).await;
+        let trace = if outputs.is_ok() {
+            self.executor.tracer.trace_of(id)
+        } else {
+            self.trace_of_failure(id).await
+        };
         let (names, outputs): (Vec<_>, _) =
             outputs.map_err(|error| error.with_trace(trace))?.into_iter().unzip();
         if !spec.entry.outputs.iter().map(|port| &port.name).eq(&names) {
@@ -53,10 +58,27 @@ impl Durable {
         origin: Origin,
         inputs: Outputs,
     ) -> Result<Option<RunId>, Error> {
-        let executor = &*self.executor;
         spec.entry.check_runnable()?;
-        let (id, version) = (new_run_id()?, executor.versions.pin(&spec.catalog, &spec.entry)?);
-        let inputs = pack(executor, id, &inputs).await?;
+        let id = new_run_id()?;
+        let packed = pack(&self.executor, id, &inputs).await?;
+        let started = self.store_run(id, spec, origin, &packed.stored, Effect::Start).await?;
+        if started == Some(id) {
+            self.executor.add_to_usage(&inputs);
+        }
+        Ok(started)
+    }
+
+    /// Pins the code of a new run, and makes the change that `effect` gives for its start.
+    pub(crate) async fn store_run(
+        &self,
+        id: RunId,
+        spec: &RunSpec,
+        origin: Origin,
+        inputs: &StoredSets,
+        effect: impl Fn(Box<Start>) -> Effect,
+    ) -> Result<Option<RunId>, Error> {
+        let executor = &*self.executor;
+        let version = executor.versions.pin(&spec.catalog, &spec.entry)?;
         let run = Run {
             name: spec.entry.name.clone(),
             outputs: spec.entry.outputs.iter().map(|port| port.name.clone()).collect(),
@@ -66,11 +88,11 @@ impl Durable {
             created: 0,
             end: None,
         };
-        let (owner, inputs) = (self.owner, &inputs.stored);
         // The records of the version are sent only if the state turns out not to have them.
         for records in [None, Some(version.records.clone())] {
-            let start = Start { id, run: run.clone(), owner, inputs: inputs.clone(), records };
-            if let Reply::Run(id) = executor.state.change(Effect::Start(Box::new(start))).await? {
+            let start =
+                Start { id, run: run.clone(), owner: self.owner, inputs: inputs.clone(), records };
+            if let Reply::Run(id) = executor.state.change(effect(Box::new(start))).await? {
                 return Ok(id);
             }
         }

@@ -43,7 +43,8 @@ struct Slot {
     due: u64,
     /// Set while an attempt is under way.
     cancel: Option<Cancel>,
-    tries: Tries,
+    /// How many attempts in a row have found the worker overloaded.
+    overloads: u32,
     /// Whether it was assigned to this worker again while that attempt was being stopped.
     is_reassigned: bool,
     /// Whether a caller is waiting for its result, as for that of a plain run.
@@ -54,20 +55,13 @@ struct Slot {
     is_signalled: bool,
 }
 
-/// How a run's attempts have gone, since the worker started.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Tries {
-    pub failed: u32,
-    pub overloaded: u32,
-}
-
 /// A run that is checked out of the table for an attempt. Dropping this puts the run back, unless
 /// it has ended.
 pub(crate) struct Checkout {
     table: Arc<RunTable>,
     pub id: RunId,
     pub cancel: Cancel,
-    pub tries: Tries,
+    pub overloads: u32,
     /// When the next attempt is due, if there is to be one.
     pub next: Option<u64>,
 }
@@ -171,7 +165,7 @@ impl RunTable {
         let slot = inner.slots.entry(id).or_default();
         slot.awaited = Box::default();
         let cancel = slot.cancel.insert(Cancel::default()).clone();
-        Ok(Checkout { table: self.clone(), id, cancel, tries: slot.tries, next: Some(0) })
+        Ok(Checkout { table: self.clone(), id, cancel, overloads: slot.overloads, next: Some(0) })
     }
 
     pub fn is_running(&self, id: RunId) -> bool {
@@ -237,7 +231,8 @@ impl Drop for Checkout {
             inner.slots.remove(&self.id).unwrap_or_default();
         let next = self.next.map(|due| if is_signalled { due.min(now()) } else { due });
         if let Some(due) = next.filter(|_| !self.cancel.is_set()).or(is_reassigned.then_some(0)) {
-            let slot = Slot { due, tries: self.tries, is_urgent, awaited, ..Slot::default() };
+            let slot =
+                Slot { due, overloads: self.overloads, is_urgent, awaited, ..Slot::default() };
             inner.slots.insert(self.id, slot);
             inner.due[usize::from(is_urgent)].insert((due, self.id));
         }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::time::{Duration, UNIX_EPOCH};
 
 use dandelion_data::{Error, Item, Outputs};
 use dandelion_executor::RunSpec;
@@ -60,8 +59,9 @@ async fn follow_schedule(
     timetable: &mut Timetable,
 ) -> Result<u64, Error> {
     let Some(text) = &config.schedule else { return Ok(u64::MAX) };
-    let (name, schedule) =
-        (format!("{} {text}", spec.entry.name), || text.parse::<Schedule>().ok());
+    let (name, schedule) = (format!("{} {text}", spec.entry.name), || {
+        Schedule::new(text, config.timezone.as_deref()).ok()
+    });
     let after = |time| schedule().and_then(|it| it.after(time)).unwrap_or(u64::MAX);
     let key = (name.clone(), spec.entry.scheduled_since());
     let due = match earlier.remove(&key) {
@@ -74,8 +74,8 @@ async fn follow_schedule(
     let (next, now) = (timetable.entry(key).or_insert(due), now());
     if due <= now {
         let time = schedule().and_then(|it| it.latest(now)).unwrap_or(due);
-        let text = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(time));
-        let inputs = spec.entry.inputs.iter().map(|_| Item::new(text.to_string()).into()).collect();
+        let text = schedule().and_then(|it| it.spell(time)).unwrap_or_default();
+        let inputs = spec.entry.inputs.iter().map(|_| Item::new(text.clone()).into()).collect();
         durable.start_for(spec, Origin::Schedule(name, time), inputs).await?;
         *next = after(now);
     }

@@ -16,9 +16,9 @@ use dandelion_store::{Space, Store};
 use futures_lite::future::block_on;
 
 use crate::cache::Cache;
+use crate::logs::Logs;
 use crate::peers::Peers;
 use crate::references::References;
-use crate::statistics::Statistics;
 use crate::trace::{Counts, Tracer};
 use crate::usage::{Meters, Usage};
 
@@ -27,10 +27,13 @@ const OBJECT_CACHE_DIVISOR: usize = 16;
 
 /// One tenant's names, data, budgets and share of the cores.
 pub struct Executor {
-    // Fields are dropped in this order. The cache and the state write to the data folder as they are
+    // Fields are dropped in this order. The cache, the logs and the state write to the data folder as they are
     // dropped, so they come before the registry, which holds the folder's lock. `versions` shares the
     // state, so it does too.
     pub(crate) cache: Cache,
+    /// Counts its runs, and keeps the recent traces and the logs.
+    pub tracer: Tracer,
+    pub(crate) meters: Meters,
     /// Log books, JSON objects, queues, and the logs of durable runs.
     pub state: State,
     /// The code of durable runs, and of calls from other workers.
@@ -53,9 +56,8 @@ pub struct Executor {
     pub runs: Budget,
     /// Into how many calls `anyEach` and `anyKeyed` split their sets at most.
     pub max_shards: usize,
-    pub(crate) meters: Meters,
-    /// Counts its runs, and keeps the recent traces.
-    pub tracer: Tracer,
+    /// Held during a search of the logs.
+    pub(crate) searches: Arc<futures_util::lock::Mutex<()>>,
     /// Its data folder.
     pub folder: Option<PathBuf>,
 }
@@ -78,6 +80,8 @@ pub struct Settings {
     pub stored: Option<usize>,
     /// The most bytes of cached results.
     pub cache_budget: usize,
+    /// The most bytes of logs.
+    pub log_budget: usize,
     /// See [`Executor::max_shards`].
     pub max_shards: usize,
 }
@@ -101,6 +105,7 @@ impl Executor {
         let versions = Versions::open(state.clone(), registry.clone())?;
         // The sweep must wait until `versions` holds the code that stored runs need.
         registry.sweep();
+        let worker = replication.as_ref().map_or(0, |it| it.worker());
         Ok(Arc::new(Self {
             cache: Cache::new(
                 folder.as_deref(),
@@ -119,8 +124,9 @@ impl Executor {
             buffers,
             runs,
             max_shards,
-            meters: Meters::default(),
-            tracer: Tracer::default(),
+            meters: Meters::open(folder.as_deref()),
+            tracer: Tracer::new(Logs::open(folder.as_deref(), settings.log_budget, worker)),
+            searches: Arc::default(),
             folder,
         }))
     }
@@ -152,9 +158,14 @@ impl Executor {
         self.cache.limit
     }
 
-    /// What the tenant has used.
+    /// What the tenant has used, in this process and in earlier ones.
     pub fn usage(&self) -> Usage {
-        let Meters { runs, bytes_in, bytes_out } = &self.meters;
+        self.meters.with_earlier(self.usage_since_start())
+    }
+
+    /// What it has used in this process.
+    pub fn usage_since_start(&self) -> Usage {
+        let Meters { runs, bytes_in, bytes_out, .. } = &self.meters;
         Usage {
             runs: runs.load(Relaxed),
             engine_time: self.scheduler.engine_time(),
@@ -164,10 +175,24 @@ impl Executor {
         }
     }
 
+    /// Whether [`Self::save_usage`] has anything to write.
+    pub fn has_unsaved_usage(&self) -> bool {
+        self.meters.is_unsaved(&self.usage())
+    }
+
+    /// Writes the usage to the data folder. This blocks.
+    pub fn save_usage(&self) {
+        self.meters.save(&self.usage());
+    }
+
     /// The counts of its runs, in all and by name.
     pub fn counts(&self) -> Counts {
-        let catalog = self.registry.catalog();
-        let names = catalog.entries().map(|entry| (&*entry.name, &Statistics::of(entry).meter));
-        self.tracer.counts(names, self.runs.used())
+        self.tracer.counts(self.runs.used())
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        self.save_usage();
     }
 }

@@ -102,6 +102,7 @@ fn in_state(executor: &Executor, roots: &mut Roots<'_>) -> Result<(), Error> {
 /// The texts of compositions, and the settings, binaries and files of functions.
 fn in_registry(executor: &Executor, roots: &mut Roots<'_>) -> Result<(), Error> {
     let catalog = executor.registry.catalog();
+    catalog.version_records().for_each(|record| roots.scanner()(record));
     for entry in catalog.entries() {
         roots.scanner()(&entry.record().unwrap_or_default());
         // The record has these in base64.

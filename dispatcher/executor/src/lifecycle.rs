@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use dandelion_data::{Code, Error, Outputs, Reservation};
+use dandelion_data::{Code, Error, Outputs, Reservation, Set};
 use dandelion_registry::Entry;
 use dandelion_run::{Run, Ticket};
 use dandelion_scheduler::Client;
@@ -13,10 +13,10 @@ use crate::invocation::{Invocation, Journal};
 use crate::outcome::Outcome;
 use crate::spec::RunSpec;
 use crate::statistics::Statistics;
-use crate::trace::RunSpan;
+use crate::trace::{Ending, Identity, RunSpan};
 
 impl Executor {
-    /// Makes a run, on inputs in their declared order. With a `journal`, it is one attempt at a durable run.
+    /// Makes a run, on inputs in their declared order. With a `journal`, it is recorded, or is one attempt at a durable run.
     /// Dropping the future stops it.
     pub async fn run<'a>(
         self: &'a Arc<Self>,
@@ -25,24 +25,31 @@ impl Executor {
         journal: Option<&'a dyn Journal>,
     ) -> Result<Outcome, Error> {
         let (RunSpec { catalog, entry, .. }, tracing) = (spec, spec.tracing.as_deref());
-        let statistics = Statistics::of(entry);
-        let id = journal.map(Journal::run);
-        let mut span = RunSpan::begin(&self.tracer, &entry.name, &statistics.meter, tracing, id);
+        let (statistics, meter) = Statistics::of(entry, &self.tracer);
+        let identity = Identity::new(&entry.name, tracing, journal.and_then(Journal::durable_run));
+        let mut span = RunSpan::begin(&self.tracer, meter, identity);
         let mut permit = self.runs.reservation();
         let result = {
             let may_use_ids = self.objects.has_had_any() && catalog.may_use_object_ids(entry);
             let references = may_use_ids.then(|| self.references.begin(&inputs));
-            let (client, run) = self
-                .admit(spec, statistics, &mut permit, inputs, journal)
-                .map_err(|error| error.clone().with_trace(span.end(Some(&error))))?;
+            let (client, run) =
+                self.admit(spec, statistics, &mut permit, inputs, journal).map_err(|error| {
+                    error.clone().with_trace(span.end(Ending::Failed(&error, None)))
+                })?;
             let mut invocation = Invocation::new(self, spec, client, run, journal);
             invocation.references = references;
-            invocation.trace(span.timeline.as_deref_mut(), tracing);
+            invocation.trace(span.timeline.as_deref_mut(), &span.identity);
             invocation.finish().await
         };
-        // An attempt that is suspended for a long sleep has not failed.
-        let is_suspended = journal.is_some_and(Journal::is_suspended);
-        let trace = span.end(result.as_ref().err().filter(|_| !is_suspended));
+        let trace = match (&result, journal) {
+            (Ok(_), _) => span.end(Ending::Succeeded),
+            (Err(error), None) => span.end(Ending::Failed(error, None)),
+            (Err(_), Some(journal)) if journal.is_suspended() => span.end(Ending::Suspended),
+            (Err(error), Some(journal)) => {
+                let recording = journal.keep_failure(error).await;
+                span.end(Ending::Failed(error, recording))
+            }
+        };
         let (outputs, tally) = result.map_err(|error| error.with_trace(trace))?;
         self.meters.bytes_out.count(&outputs);
         statistics.expected.observe(tally.work);
@@ -59,8 +66,15 @@ impl Executor {
 
     /// Counts and traces a run of `entry` without making it, so that a benchmark can time that alone.
     pub fn observe_empty_run(&self, entry: &Entry) {
-        RunSpan::begin(&self.tracer, &entry.name, &Statistics::of(entry).meter, None, None)
-            .end(None);
+        let (_, meter) = Statistics::of(entry, &self.tracer);
+        RunSpan::begin(&self.tracer, meter, Identity::new(&entry.name, None, None))
+            .end(Ending::Succeeded);
+    }
+
+    /// Adds a run with these `inputs` to the tenant's usage. A durable one is added once, when it is accepted.
+    pub fn add_to_usage(&self, inputs: &[Set]) {
+        self.meters.runs.fetch_add(1, Relaxed);
+        self.meters.bytes_in.count(inputs);
     }
 
     /// Admission control: takes a `permit` to run, and asks the scheduler whether it would wait too long.
@@ -81,8 +95,9 @@ impl Executor {
             Error::new(Code::Overloaded, detail)
         })?;
         let client = self.scheduler.admit(statistics.expected.get(), spec.deadline)?;
-        self.meters.runs.fetch_add(1, Relaxed);
-        self.meters.bytes_in.count(&inputs);
+        if journal.and_then(Journal::durable_run).is_none() {
+            self.add_to_usage(&inputs);
+        }
         let shards = journal.map_or(self.max_shards, Journal::shards);
         let RunSpec { catalog, entry, is_cold, .. } = spec;
         Ok((client, Run::new(&**catalog, entry, inputs, *is_cold, shards, self.budget.limit())?))

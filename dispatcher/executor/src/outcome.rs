@@ -63,7 +63,7 @@ impl Outcome {
         self.has_effects
     }
 
-    /// The id of its trace, if it has left one.
+    /// The id of its trace, if it has left one or has printed anything.
     pub fn trace(&self) -> Option<u64> {
         self.trace
     }

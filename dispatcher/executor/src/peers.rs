@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dandelion_compute_drivers::Chain;
-use dandelion_data::{Error, ObjectId, Set};
+use dandelion_data::{Bytes, Error, ObjectId, Set};
 use dandelion_registry::{Catalog, Entry};
 use dandelion_run::Ticket;
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
+use crate::logs::{Query, TraceKey};
 use crate::references::Referenced;
 
 /// The same tenant's executors on the other workers.
@@ -37,6 +38,9 @@ pub trait Peers: Send + Sync {
     /// The placement of one run's calls. `None` if the worker is stopping.
     fn offload<'a>(&self, catalog: &'a Catalog) -> Option<Box<dyn Offload<'a> + 'a>>;
 
+    /// What each other worker [answers](crate::Executor::answer), with its id. `None` if it does not within seconds.
+    fn ask_others(&self, question: Question) -> BoxFuture<'_, Vec<(u64, Option<Bytes>)>>;
+
     /// The objects that other workers hold, or have used within `age`. This blocks.
     fn objects_in_use(&self, age: Option<Duration>) -> Result<Vec<ObjectId>, Error>;
 
@@ -45,6 +49,15 @@ pub trait Peers: Send + Sync {
 
     /// The object ids that their runs, from those on, have been given. This blocks.
     fn referenced_since(&self, oldest: Vec<(u64, u64)>) -> Result<Vec<Referenced>, Error>;
+}
+
+/// A search of what each worker keeps for itself.
+#[derive(Serialize, Deserialize)]
+pub enum Question {
+    /// For lines.
+    Lines(Query),
+    /// For a trace.
+    Trace(TraceKey),
 }
 
 /// Decides which worker makes each of one run's calls. A call waits in it until the best worker has
@@ -108,6 +121,8 @@ pub struct RemoteCall {
     pub result: Result<Vec<Set>, Error>,
     /// Set if it has read its implicit inputs.
     pub reading: Option<Reading>,
+    /// What it has printed.
+    pub printed: Option<Box<str>>,
 }
 
 /// Says that a call has read its implicit inputs, so that its result depends on more than its sets.

@@ -14,6 +14,7 @@ use crate::cow_map::CowMap;
 use crate::entry::Entry;
 use crate::errors::invalid_composition;
 use crate::routes::{RouteTable, Site};
+use crate::version::Version;
 
 /// Every registered name at one moment. A clone is cheap, since it is copy-on-write.
 ///
@@ -39,6 +40,8 @@ pub struct Catalog {
     sites: Arc<BTreeMap<String, Arc<Site>>>,
     /// The routes of all the apps.
     pub routes: Arc<RouteTable>,
+    /// The versions of each app, the oldest first.
+    pub(crate) history: CowMap<Arc<[Arc<Version>]>>,
 }
 
 impl Catalog {

@@ -1,27 +1,24 @@
 //! Stages a change: validates it against the current catalog, and builds the next one.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use dandelion_data::limits::{MAX_NAMES, MAX_TRIGGERS};
-use dandelion_data::wording::{choose_from, listed, quoted};
 use dandelion_data::{Bundle, Bytes, Code, Error};
 use dandelion_dsl::Source;
-use dandelion_dsl::graph::Port;
-use dandelion_run::{Callable, Kind};
+use dandelion_run::Kind;
 use dandelion_store::Store;
 
 use crate::app::{App, Extras};
 use crate::catalog::{Catalog, check_name};
+use crate::checks::{check_entries, check_names, check_replaceable, check_route_targets};
 use crate::composition::check_composition;
 use crate::entry::Entry;
-use crate::errors::{invalid_composition, invalid_function};
+use crate::errors::invalid_composition;
 use crate::placement::Backends;
 use crate::prepare::NewFunction;
+use crate::record;
 use crate::routes::Site;
-
-/// The prefix of I/O functions, reserved so that a later release can add some without a clash.
-const RESERVED: &str = "system_";
+use crate::version::{Stored, Version};
 
 /// What a registration did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +42,8 @@ pub enum Change<'a> {
     Delete(Kind, &'a str),
     /// Removes an app and all its parts.
     DeleteApp(&'a str),
+    /// Deploys the version of an app with this number again, or else the one before the present.
+    Rollback(&'a str, Option<u32>),
 }
 
 /// A valid change that has not been committed.
@@ -55,6 +54,8 @@ pub(crate) struct Staged {
     /// The app whose routes were added, replaced or removed.
     pub site: Option<String>,
     pub registered: Registered,
+    /// The records of the versions that were added or removed.
+    pub versions: Vec<(String, Option<Vec<u8>>)>,
 }
 
 impl Staged {
@@ -63,7 +64,10 @@ impl Staged {
         let entries = self.touched.iter().map(|it| (it.clone(), self.catalog.get(it)));
         let entries = entries.map(|(name, entry)| (name, entry.and_then(|it| it.record())));
         let record = self.site_in(&self.catalog).map(|site| site.record.clone());
-        entries.chain(self.site.as_deref().map(|app| (Site::key(app), record))).collect()
+        entries
+            .chain(self.site.as_deref().map(|app| (Site::key(app), record)))
+            .chain(self.versions.clone())
+            .collect()
     }
 
     /// The routes that this replaces in the old `catalog`, or that it adds in the new one.
@@ -76,6 +80,27 @@ impl Change<'_> {
     /// Builds the catalog that follows `old`. Binaries are written to `store` at once, and a sweep
     /// removes them if the change is refused.
     pub(crate) fn stage(
+        self,
+        old: &Catalog,
+        backends: &Backends,
+        store: Option<&mut Store>,
+        quota: Option<usize>,
+    ) -> Result<Staged, Error> {
+        let restores = match self {
+            Self::Rollback(app, number) => Some(old.version(app, number)?.about.number),
+            _ => None,
+        };
+        let mut staged = self.stage_contents(old, backends, store)?;
+        let Staged { catalog, touched, site, versions, .. } = &mut staged;
+        let owners = touched.iter().flat_map(|name| [old.get(name), catalog.get(name)]);
+        for app in BTreeSet::from_iter(owners.filter_map(|it| it?.app.clone()).chain(site.clone()))
+        {
+            versions.extend(catalog.add_version(old, (&app, touched), restores, quota));
+        }
+        Ok(staged)
+    }
+
+    fn stage_contents(
         self,
         old: &Catalog,
         backends: &Backends,
@@ -93,6 +118,9 @@ impl Change<'_> {
             }
             Self::AddImplementation(name, binary) => {
                 return add_implementation(old, name, &binary, backends, store);
+            }
+            Self::Rollback(app, number) => {
+                return roll_back(old, app, &*old.version(app, number)?, backends);
             }
             Self::Delete(kind, name) => {
                 (None, App::default(), [old.get_as(kind, name)?.name.clone()].into())
@@ -136,55 +164,68 @@ impl Change<'_> {
             Ok((name.as_str(), owner(name), source, config.replacing(earlier)))
         });
         catalog.insert_compositions(sources.collect::<Result<_, Error>>()?);
-        parts
-            .names()
-            .filter_map(|name| catalog.get(name))
-            .try_for_each(|entry| entry.check_runnable())?;
-
-        parts
-            .functions
-            .iter()
-            .try_for_each(|(name, _, config)| check_calls(&catalog, name, &config.calls))?;
-        check_callers(old, &catalog, &touched)?;
+        check_entries(old, &catalog, &touched)?;
         let site =
             whole_app.filter(|app| !parts.routes.is_empty() || old.sites().contains_key(*app));
         if let Some(app) = site {
-            let mut sites = old.sites().clone();
-            sites.remove(app);
-            if !parts.routes.is_empty() {
-                let new =
-                    Site::prepare(app, &parts.routes, &parts.archives, &backends.blobs, store);
-                sites.insert(app.into(), Arc::new(new?));
-            }
-            catalog.set_sites(sites, app)?;
+            let prepare =
+                || Site::prepare(app, &parts.routes, &parts.archives, &backends.blobs, store);
+            let new = (!parts.routes.is_empty()).then(prepare).transpose()?;
+            replace_site(&mut catalog, app, new.map(Arc::new))?;
         }
         let owners = touched.iter().filter_map(|name| old.get(name)?.app.as_deref());
         for app in owners.chain(site).collect::<BTreeSet<_>>() {
             check_route_targets(&catalog, app, whole_app == Some(app))?;
-        }
-        if !parts.compositions.is_empty() || parts.functions.iter().any(|it| !it.2.calls.is_empty())
-        {
-            catalog.check_memoized()?;
-            if catalog.triggered().count() > MAX_TRIGGERS {
-                let detail = format!(
-                    "more than {MAX_TRIGGERS} compositions would have a trigger; delete some"
-                );
-                return Err(Error::new(Code::LimitExceeded, detail));
-            }
-        }
-        if catalog.len() > MAX_NAMES.max(old.len()) {
-            return Err(Error::new(
-                Code::LimitExceeded,
-                format!("more than {MAX_NAMES} names would be registered; delete some"),
-            ));
         }
         Ok(Staged {
             catalog,
             touched,
             site: site.map(String::from),
             registered: if existed { Registered::Replaced } else { Registered::Created },
+            versions: Vec::new(),
         })
     }
+}
+
+/// Replaces an app with one of its versions. That was valid by itself, so only its fit with the rest is checked.
+fn roll_back(
+    old: &Catalog,
+    app: &str,
+    version: &Version,
+    backends: &Backends,
+) -> Result<Staged, Error> {
+    let mut parts = Vec::new();
+    for (name, part) in &version.parts {
+        let mut part = part.clone();
+        if let Stored::Composition(_, config) = &mut part {
+            *config = config
+                .replacing(old.get(name).and_then(|it| it.composition()).map(|it| &it.config));
+        }
+        let kind =
+            if matches!(part, Stored::Function(..)) { Kind::Function } else { Kind::Composition };
+        check_replaceable(old, Some(app), name, kind)?;
+        parts.push((name.as_str(), Some(app.into()), part));
+    }
+    let mut catalog = old.clone();
+    old.members(app).for_each(|name| catalog.remove(name));
+    record::insert(parts.into_iter(), backends, &mut catalog)?;
+    let touched = old.members(app).chain(version.parts.keys()).cloned().collect();
+    check_entries(old, &catalog, &touched)?;
+    replace_site(&mut catalog, app, version.site.clone())?;
+    Ok(Staged {
+        catalog,
+        touched,
+        site: Some(app.into()),
+        registered: Registered::Replaced,
+        versions: Vec::new(),
+    })
+}
+
+fn replace_site(catalog: &mut Catalog, app: &str, new: Option<Arc<Site>>) -> Result<(), Error> {
+    let mut sites = catalog.sites().clone();
+    sites.remove(app);
+    sites.extend(new.map(|site| (app.into(), site)));
+    catalog.set_sites(sites, app)
 }
 
 /// The function's inputs, outputs and app stay the same, so its callers need no new check.
@@ -209,134 +250,11 @@ fn add_implementation(
         touched: [name.into()].into(),
         site: None,
         registered: Registered::Replaced,
+        versions: Vec::new(),
     })
-}
-
-/// Checks that the new names are valid and unique, and that each may replace what has it now.
-fn check_names(old: &Catalog, app: Option<&str>, parts: &App) -> Result<(), Error> {
-    let invalid = |detail| Err(Error::new(Code::InvalidRequest, detail));
-    let conflict = |detail| Err(Error::new(Code::Conflict, detail));
-    if let (Some(app), None, []) = (app, parts.names().next(), &parts.routes[..]) {
-        return invalid(format!("the app `{app}` is empty; give it a function or a composition"));
-    }
-    let is_stray = |owner: &String| parts.functions.iter().all(|(name, ..)| name != owner);
-    if let Some((owner, extras)) = parts.extras.iter().find(|(owner, _)| is_stray(owner)) {
-        let what = if extras.others.is_empty() { "files" } else { "implementations" };
-        return invalid(format!(
-            "there are {what} for {}, which is not a function of the app",
-            quoted(owner)
-        ));
-    }
-    let mut seen = BTreeSet::new();
-    for (index, name) in parts.names().enumerate() {
-        check_name(name)?;
-        if name.starts_with(RESERVED) {
-            return invalid(format!(
-                "names that begin with `{RESERVED}` are kept for I/O functions; rename `{name}`"
-            ));
-        } else if !seen.insert(name) {
-            return invalid(format!("two parts of the app are called `{name}`; rename one"));
-        }
-        let Some(entry) = old.get(name) else { continue };
-        let kind = if index < parts.functions.len() { Kind::Function } else { Kind::Composition };
-        match (app, entry.app.as_deref()) {
-            (Some(app), Some(owner)) if app == owner => {}
-            (Some(_), Some(owner)) => {
-                return conflict(format!(
-                    "`{name}` belongs to the app `{owner}`; rename it, or delete that app"
-                ));
-            }
-            _ if entry.kind() != kind => {
-                return conflict(format!(
-                    "`{name}` is already a {}; delete it, or choose another name",
-                    entry.kind().noun()
-                ));
-            }
-            _ => {}
-        }
-    }
-    Ok(())
 }
 
 /// Parses the text of the composition `name`, without checking what it calls.
 pub fn parse_composition(name: &str, text: &[u8]) -> Result<Source, Error> {
     dandelion_dsl::parse(text).map_err(|diagnostics| invalid_composition(name, &diagnostics))
-}
-
-/// Checks that all which the function `name` may call exists.
-fn check_calls(catalog: &Catalog, name: &str, calls: &[String]) -> Result<(), Error> {
-    let Some(unknown) = calls.iter().find(|callee| catalog.get(callee).is_none()) else {
-        return Ok(());
-    };
-    Err(invalid_function(
-        name,
-        format!("in its `calls`, {}", catalog.not_found("function or composition", unknown)),
-    ))
-}
-
-/// Checks that each route of `app` leads to one of its parts, whose outputs make a response.
-fn check_route_targets(catalog: &Catalog, app: &str, is_new: bool) -> Result<(), Error> {
-    for route in catalog.sites().get(app).into_iter().flat_map(|site| &site.routes) {
-        let (config, Some(name)) = (&route.config, &route.config.to) else { continue };
-        let Some(entry) = catalog.get(name).filter(|it| it.app.as_deref() == Some(app)) else {
-            if is_new {
-                let fix = choose_from(name, &Vec::from_iter(catalog.members(app)));
-                let problem = format!("the app has nothing called {}; {fix}", quoted(name));
-                return Err(config.mistake(problem));
-            }
-            let detail = format!(
-                "`{name}` cannot be removed while the route `{}` leads to it; deploy the app `{app}` \
-                 without that route",
-                config.label()
-            );
-            return Err(Error::new(Code::Conflict, detail));
-        };
-        let outputs: Vec<_> = entry.outputs.iter().map(|port| &port.name).collect();
-        config.check_outputs(&outputs).map_err(|problem| config.mistake(problem))?;
-    }
-    Ok(())
-}
-
-/// Refuses to remove a name or change its signature while something outside the change calls
-/// it.
-fn check_callers(old: &Catalog, new: &Catalog, touched: &BTreeSet<String>) -> Result<(), Error> {
-    fn names(ports: &[Port]) -> impl Iterator<Item = &str> {
-        ports.iter().map(|port| port.name.as_str())
-    }
-    let mut callers_within = HashMap::new();
-    for callee in touched.iter().filter_map(|name| new.get(name)).flat_map(|it| it.callees()) {
-        *callers_within.entry(callee).or_insert(0) += 1;
-    }
-    for name in touched {
-        let Some(before) = old.get(name) else { continue };
-        let (what, fix) = match new.get(name) {
-            None => ("removed", "delete or change those first"),
-            Some(after)
-                if names(&before.inputs).eq(names(&after.inputs))
-                    && names(&before.outputs).eq(names(&after.outputs)) =>
-            {
-                continue;
-            }
-            Some(_) => (
-                "given other inputs or outputs",
-                "use a new name, or deploy them together as an app",
-            ),
-        };
-        // Comparing counts first means that only a refusal scans the whole catalog.
-        if new.count_callers(name) == callers_within.get(name).copied().unwrap_or(0) {
-            continue;
-        }
-        let calls_it =
-            |entry: &&Entry| entry.callees().contains(name) && !touched.contains(&entry.name);
-        let callers: BTreeSet<&str> =
-            new.entries().filter(calls_it).map(|entry| entry.name.as_str()).collect();
-        if !callers.is_empty() {
-            let callers = listed(callers.into_iter().take(10));
-            return Err(Error::new(
-                Code::Conflict,
-                format!("`{name}` cannot be {what} while it is called by {callers}; {fix}"),
-            ));
-        }
-    }
-    Ok(())
 }

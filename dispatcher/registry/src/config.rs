@@ -67,6 +67,8 @@ pub struct FunctionConfig {
     pub warmup_rounds: u32,
     /// Whether its script's `handler(event, context)` follows the conventions of AWS Lambda.
     pub lambda: bool,
+    /// Which of its plain runs are kept, so that they can be replayed. By default, none.
+    pub record: Option<Record>,
     /// What only the reference implementation's interface can set.
     pub(crate) reference: SetOptions,
 }
@@ -93,6 +95,7 @@ impl Default for FunctionConfig {
             warmup: Vec::new(),
             warmup_rounds: 1,
             lambda: false,
+            record: None,
             reference: Default::default(),
         }
     }
@@ -274,7 +277,32 @@ impl Config for FunctionConfig {
                 scope: Scope::Standalone,
             }),
         },
+        Setting {
+            field: field!(record),
+            kind: Record::KIND,
+            description: Record::DESCRIPTION,
+            flag: Some(Flag {
+                long: "record",
+                help: "Have a worker keep its failed runs for `dandelion replay`; also for a composition outside an app",
+                scope: Scope::Standalone,
+            }),
+        },
     ];
+}
+
+/// Which plain runs are kept with their inputs and their I/O.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Record {
+    /// Those that fail.
+    Failures,
+}
+
+impl Record {
+    pub(crate) const KIND: Kind = Kind::Word(&["failures"]);
+    pub(crate) const DESCRIPTION: &str =
+        "Keeps the inputs and the I/O of its failed runs, so that they can be replayed.";
 }
 
 /// An interpreter of scripts.

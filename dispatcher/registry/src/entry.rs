@@ -135,6 +135,16 @@ impl Entry {
             .map_or_else(|| of(&CompositionConfig::default()), |it| of(&it.config))
     }
 
+    /// Whether it has `record = "failures"`.
+    #[inline]
+    pub fn records_failures(&self) -> bool {
+        match &self.body {
+            Body::Function(compute) => compute.config.record.is_some(),
+            Body::Composition(composition) => composition.config.record.is_some(),
+            Body::Io(_) => false,
+        }
+    }
+
     /// Whether it is a function that can read the real clock and real random bytes.
     #[inline]
     pub fn has_implicit_inputs(&self) -> bool {

@@ -41,6 +41,11 @@ impl Description {
         self.system.iter().chain(&self.layers).chain(&self.archives).copied()
     }
 
+    /// The files that count against a quota. The system layer is the worker's own.
+    pub fn own_files(&self) -> impl Iterator<Item = (Hash, usize)> {
+        self.layers.iter().chain(&self.archives).copied().chain([(self.hash, self.size)])
+    }
+
     /// The hash and size of what its author registered: the script, or else the binary.
     pub fn source(&self) -> (Hash, usize) {
         self.script.unwrap_or((self.hash, self.size))

@@ -1,6 +1,7 @@
 //! The public descriptions of what is registered.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use dandelion_compute_drivers::Machine;
 use dandelion_data::wording::{quoted, suggestion};
@@ -14,6 +15,7 @@ use crate::config::FunctionConfig;
 use crate::entry::Entry;
 use crate::implementation::Implementation;
 use crate::routes::RouteConfig;
+use crate::version::About;
 
 /// A registered function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,7 +88,33 @@ pub struct AppInfo {
     pub routes: Vec<RouteConfig>,
 }
 
+/// One deployment of an app.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VersionInfo {
+    /// Its number, from 1.
+    pub version: u32,
+    /// When it was deployed, unless that was by the first release.
+    pub deployed: Option<SystemTime>,
+    /// The version that it is a rollback to.
+    pub restores: Option<u32>,
+    /// The functions and compositions that it has added, changed or removed.
+    pub changed: Vec<String>,
+    /// Whether its routes or their files differ from those before.
+    pub has_changed_routes: bool,
+}
+
 impl Catalog {
+    /// Describes the versions of an app, the present one first.
+    pub fn history(&self, app: &str) -> Result<Vec<VersionInfo>, Error> {
+        let describe = |About { number, time, restores, changed, has_changed_routes }| {
+            let deployed = time.map(|it| UNIX_EPOCH + Duration::from_millis(it));
+            VersionInfo { version: number, deployed, restores, changed, has_changed_routes }
+        };
+        self.app(app)
+            .map(|_| self.versions(app).iter().rev().map(|it| describe(it.about.clone())).collect())
+    }
+
     /// Describes the function with this name.
     pub fn function(&self, name: &str) -> Result<FunctionInfo, Error> {
         function(self.get_as(Kind::Function, name)?).ok_or_else(|| self.not_found("function", name))

@@ -6,8 +6,8 @@
 //! version across restarts as a [`PinnedVersion`].
 //!
 //! To follow a registration, start at [`Registry::apply`]. It stages the change (`change`), checks
-//! and stores the code (`prepare`), picks a backend (`placement`), checks the quota (`quota`) and
-//! commits the records (`record`).
+//! and stores the code (`prepare`), picks a backend (`placement`), adds a version of its app (`history`), checks the
+//! quota (`quota`) and commits the records (`record`).
 
 #![forbid(unsafe_code)]
 
@@ -15,6 +15,7 @@ mod app;
 mod blobs;
 mod catalog;
 mod change;
+mod checks;
 mod code;
 mod composition;
 mod config;
@@ -23,6 +24,7 @@ mod deployment;
 mod entry;
 mod errors;
 mod function;
+mod history;
 mod implementation;
 mod info;
 mod io;
@@ -30,6 +32,7 @@ mod javascript;
 mod layers;
 mod object_ids;
 mod pinned;
+mod pinned_table;
 mod placement;
 mod prepare;
 mod purity;
@@ -43,7 +46,7 @@ mod script;
 mod secrets;
 mod set_options;
 pub mod settings;
-mod versions;
+mod version;
 
 pub use app::App;
 pub use blobs::{MemoryBlobs, bytes_of};
@@ -51,17 +54,17 @@ pub use catalog::Catalog;
 pub use change::{Change, Registered, parse_composition};
 pub use composition::{CompositionConfig, check_composition};
 pub use config::infer_server_sets;
-pub use config::{FunctionConfig, Join, Runtime};
+pub use config::{FunctionConfig, Join, Record, Runtime};
 pub use entry::{Body, Composition, Entry, Io};
 pub use errors::invalid_composition;
 pub use function::ComputeFunction;
-pub use info::{AppInfo, CompositionInfo, FunctionInfo, ImplementationInfo};
+pub use info::{AppInfo, CompositionInfo, FunctionInfo, ImplementationInfo, VersionInfo};
 pub use io::{IoSignature, io_signatures};
 pub use pinned::{PinnedVersion, for_each_file};
+pub use pinned_table::Versions;
 pub use placement::{Backends, ELSEWHERE, Placement};
 pub use registry::{Registry, Upload};
 pub use schedule::Schedule;
 pub use script::infer_sets;
 pub use secrets::Secrets;
 pub use set_options::SetOptions;
-pub use versions::Versions;

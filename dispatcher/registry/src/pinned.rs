@@ -37,6 +37,7 @@ impl PinnedVersion {
             {
                 // The callee is known only at run time, so everything is pinned.
                 subset = catalog.clone();
+                subset.history = Default::default();
                 break;
             } else if subset.get(&entry.name).is_none() {
                 subset.insert(entry.clone());

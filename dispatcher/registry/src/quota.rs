@@ -28,11 +28,7 @@ pub(crate) struct Usage {
 impl EntrySize {
     pub fn of(entry: &Entry, record: &[u8]) -> Self {
         let implementations = entry.function().into_iter().flat_map(|it| &it.implementations);
-        let files = implementations.map(|each| &each.description).flat_map(|description| {
-            // The system layer is the worker's own, and so is not counted.
-            let archives = description.layers.iter().chain(&description.archives);
-            archives.copied().chain([(description.hash, description.size)])
-        });
+        let files = implementations.flat_map(|each| each.description.own_files());
         Self { record: entry.name.len() + record.len(), files: files.collect() }
     }
 

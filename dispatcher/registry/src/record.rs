@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::Catalog;
 use crate::composition::CompositionConfig;
-use crate::config::{FunctionConfig, Join, Runtime};
+use crate::config::{self, FunctionConfig, Join, Runtime};
 use crate::deployment::Deployment;
 use crate::entry::{Body, Entry};
 use crate::function::ComputeFunction;
@@ -20,6 +20,7 @@ use crate::implementation::{Description, Implementation};
 use crate::placement::Backends;
 use crate::set_options::SetOptions;
 use crate::settings::{changed_texts, read_text};
+use crate::version::Stored;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -104,6 +105,8 @@ struct Config {
     warmup_rounds: u32,
     #[serde(default, skip_serializing_if = "is_false")]
     lambda: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    record: Option<config::Record>,
     #[serde(default, skip_serializing_if = "SetOptions::is_empty", with = "Reference")]
     reference: SetOptions,
 }
@@ -248,55 +251,85 @@ pub(crate) fn restore(
     backends: &Backends,
     catalog: &mut Catalog,
 ) -> Result<(), Error> {
+    let decode = |(name, record): &(String, Vec<u8>)| decode(name, record, origin, &mut find_code);
+    let decoded: Vec<_> = records.iter().map(decode).collect::<Result<_, _>>()?;
+    let named =
+        records.iter().zip(decoded).map(|((name, _), (app, stored))| (name.as_str(), app, stored));
+    insert(named, backends, catalog)
+}
+
+/// Adds entries to `catalog`, each with its name and its app.
+pub(crate) fn insert<'a>(
+    entries: impl Iterator<Item = (&'a str, Option<String>, Stored)>,
+    backends: &Backends,
+    catalog: &mut Catalog,
+) -> Result<(), Error> {
     let mut compositions = Vec::new();
-    for (name, record) in records {
-        let damaged = |error: &dyn std::fmt::Display| {
-            Error::new(
-                Code::Internal,
-                format!(
-                    "the stored record of `{name}` cannot be read ({error}); restore the data folder from a backup"
-                ),
-            )
-        };
-        match serde_json::from_slice(record).map_err(|error| damaged(&error))? {
-            Record::Function(function) => {
-                let Function { app, first, others, archives, script, deployment, config } =
-                    *function;
-                let deployment =
-                    deployment.or_else(|| (origin == Origin::Registry).then(Deployment::new));
-                let hash = |hex: &str| Hash::from_hex(hex).map_err(|error| damaged(&error));
-                let read = |(hex, size): (String, usize)| hash(&hex).map(|hash| (hash, size));
-                let archives: Vec<_> = archives.into_iter().map(read).collect::<Result<_, _>>()?;
-                let script = script.map(read).transpose()?;
-                let mut implementations = Vec::new();
-                for Binary { blake3, size, facts, system, layers } in
-                    [first].into_iter().chain(others)
-                {
-                    let (hash, archives) = (hash(&blake3)?, archives.clone());
-                    let system = system.map(read).transpose()?;
-                    let layers = layers.into_iter().map(read).collect::<Result<_, _>>()?;
-                    let description =
-                        Description { hash, size, facts, system, layers, archives, script };
-                    let code = find_code(&description)?;
-                    implementations.push(Implementation { description, code });
-                }
+    for (name, app, stored) in entries {
+        match stored {
+            Stored::Function(config, deployment, implementations) => {
                 let compute =
-                    ComputeFunction::new(name, config, deployment, implementations, backends);
+                    ComputeFunction::new(name, *config, deployment, implementations, backends);
                 catalog.insert(Entry::of_function(name, app, compute));
             }
-            Record::Composition { app, text, settings, since } => {
+            Stored::Composition(text, config) => {
                 let source =
                     dandelion_dsl::parse_decoded(&text).and_then(|source| source.select(name));
-                let source = source.map_err(|error| damaged(&error))?;
-                let mut config = CompositionConfig { since, ..CompositionConfig::default() };
-                settings
-                    .iter()
-                    .try_for_each(|(key, text)| read_text(&mut config, key, text))
-                    .map_err(|error| damaged(&error))?;
-                compositions.push((name.as_str(), app, source, config));
+                compositions.push((
+                    name,
+                    app,
+                    source.map_err(|error| damaged(name, &error))?,
+                    config,
+                ));
             }
         }
     }
     catalog.insert_compositions(compositions);
     Ok(())
+}
+
+/// The app and the contents of the `record` of `name`.
+pub(crate) fn decode(
+    name: &str,
+    record: &[u8],
+    origin: Origin,
+    find_code: &mut impl FnMut(&Description) -> Result<Arc<dyn dandelion_compute_drivers::Code>, Error>,
+) -> Result<(Option<String>, Stored), Error> {
+    match serde_json::from_slice(record).map_err(|error| damaged(name, &error))? {
+        Record::Function(function) => {
+            let Function { app, first, others, archives, script, deployment, config } = *function;
+            let deployment =
+                deployment.or_else(|| (origin == Origin::Registry).then(Deployment::new));
+            let hash = |hex: &str| Hash::from_hex(hex).map_err(|error| damaged(name, &error));
+            let read = |(hex, size): (String, usize)| hash(&hex).map(|hash| (hash, size));
+            let archives: Vec<_> = archives.into_iter().map(read).collect::<Result<_, _>>()?;
+            let script = script.map(read).transpose()?;
+            let mut implementations = Vec::new();
+            for Binary { blake3, size, facts, system, layers } in [first].into_iter().chain(others)
+            {
+                let (hash, archives) = (hash(&blake3)?, archives.clone());
+                let system = system.map(read).transpose()?;
+                let layers = layers.into_iter().map(read).collect::<Result<_, _>>()?;
+                let description =
+                    Description { hash, size, facts, system, layers, archives, script };
+                implementations
+                    .push(Implementation { code: find_code(&description)?, description });
+            }
+            Ok((app, Stored::Function(config.into(), deployment, implementations)))
+        }
+        Record::Composition { app, text, settings, since } => {
+            let mut config = CompositionConfig { since, ..CompositionConfig::default() };
+            let read =
+                settings.iter().try_for_each(|(key, text)| read_text(&mut config, key, text));
+            read.map(|()| (app, Stored::Composition(text, config)))
+                .map_err(|error| damaged(name, &error))
+        }
+    }
+}
+
+pub(crate) fn damaged(name: &str, error: &dyn std::fmt::Display) -> Error {
+    let detail = format!(
+        "the stored record of `{name}` cannot be read ({error}); restore the data folder from a backup"
+    );
+    Error::new(Code::Internal, detail)
 }

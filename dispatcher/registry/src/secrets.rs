@@ -1,6 +1,7 @@
 //! Substitutes secrets, or stand-ins for them, in a function's arguments and environment. The
 //! function's record keeps only the names, so no value is stored or shown.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use dandelion_compute_drivers::{Determinism, Interface};
@@ -25,6 +26,16 @@ impl Secrets {
 
     pub(crate) fn can_be_sent(&self) -> bool {
         self.known.iter().any(Secret::has_hosts)
+    }
+
+    /// `text` with the name of each secret that `function` holds in place of its value.
+    pub(crate) fn conceal<'a>(&self, function: &str, text: &'a str) -> Cow<'a, str> {
+        self.known.iter().fold(text.into(), |text, secret| match secret.value_for(function) {
+            Some(value) if text.contains(value) => {
+                text.replace(value, &format!("{{{{secret:{}}}}}", secret.name())).into()
+            }
+            _ => text,
+        })
     }
 
     pub(crate) fn optional(&self) -> Self {

@@ -30,6 +30,7 @@ pub struct Builder {
     data_budget: usize,
     spill_budget: usize,
     cache_budget: usize,
+    log_budget: usize,
     max_runs: usize,
     max_wait: Duration,
     run_retention: Duration,
@@ -115,6 +116,7 @@ impl Builder {
             data_budget: part(3).min(2 << 30),
             spill_budget: 64 << 30,
             cache_budget: 1 << 30,
+            log_budget: 256 << 20,
             max_runs: 4096,
             max_wait: Duration::from_secs(10),
             run_retention: Duration::from_secs(7 * 24 * 60 * 60),
@@ -181,6 +183,13 @@ impl Builder {
         self
     }
 
+    /// The bytes that the data folder may keep of what functions print and of the traces of failed runs. By default
+    /// 256 MiB, for each tenant. With 0 it keeps nothing, and anything else counts as at least 4 MiB.
+    pub fn log_budget(mut self, bytes: usize) -> Self {
+        self.log_budget = bytes;
+        self
+    }
+
     /// How many runs may be under way before further ones are refused as overload. By default, 4096.
     pub fn max_runs(mut self, count: usize) -> Self {
         self.max_runs = count;
@@ -235,6 +244,7 @@ impl Builder {
             runs: Budget::new(self.max_runs),
             stored: None,
             cache_budget: self.cache_budget,
+            log_budget: self.log_budget,
             max_shards: match self.any_sharding {
                 AnySharding::Auto => self.engines,
                 AnySharding::Max => usize::MAX,

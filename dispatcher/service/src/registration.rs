@@ -3,7 +3,7 @@
 use dandelion_data::{Bundle, Bytes, Error};
 use dandelion_registry::{
     App, AppInfo, Change, CompositionConfig, CompositionInfo, FunctionConfig, FunctionInfo,
-    Registered,
+    Registered, VersionInfo,
 };
 use dandelion_run::Kind;
 
@@ -51,6 +51,16 @@ impl Dispatcher {
         self.executor().register(Change::PutApp(name, app))
     }
 
+    /// Deploys an earlier `version` of an app again, or else the one before the present, with its routes and triggers.
+    pub fn roll_back(&self, app: &str, version: Option<u32>) -> Result<(), Error> {
+        self.executor().register(Change::Rollback(app, version)).map(drop)
+    }
+
+    /// Describes the versions of an app that are kept, the present one first.
+    pub fn history(&self, app: &str) -> Result<Vec<VersionInfo>, Error> {
+        self.executor().registry.catalog().history(app)
+    }
+
     /// Removes a function that nothing calls.
     pub fn delete_function(&self, name: &str) -> Result<(), Error> {
         self.executor().register(Change::Delete(Kind::Function, name)).map(drop)
@@ -61,7 +71,7 @@ impl Dispatcher {
         self.executor().register(Change::Delete(Kind::Composition, name)).map(drop)
     }
 
-    /// Removes all of an app, if nothing outside it calls into it.
+    /// Removes all of an app with its history, if nothing outside it calls into it.
     pub fn delete_app(&self, name: &str) -> Result<(), Error> {
         self.executor().register(Change::DeleteApp(name)).map(drop)
     }

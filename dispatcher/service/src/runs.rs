@@ -1,12 +1,17 @@
 //! The methods of a dispatcher that make, describe, signal and cancel durable runs.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use dandelion_data::{Bytes, Error, Set};
 use dandelion_durable::RunInfo;
 use dandelion_store::state::RunId;
+use futures_lite::future::race;
 
 use crate::dispatcher::{Dispatcher, DispatcherExt};
+
+/// A crash loses the usage of at most about this long.
+const USAGE_PERIOD: Duration = Duration::from_secs(1);
 
 /// Runs are kept for the [retention](crate::Builder::run_retention) after they end.
 impl Dispatcher {
@@ -14,8 +19,19 @@ impl Dispatcher {
     /// it once for each dispatcher, inside a Tokio runtime. Runs that are under way when it is dropped
     /// go on from their logs the next time.
     pub async fn work(&self) -> Infallible {
-        let Some(peers) = &self.executor().peers else { return self.durable().work().await };
-        futures_lite::future::race(self.durable().work(), peers.maintain()).await
+        let own = race(self.durable().work(), self.keep_saving_usage());
+        let Some(peers) = &self.executor().peers else { return own.await };
+        race(own, peers.maintain()).await
+    }
+
+    async fn keep_saving_usage(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(USAGE_PERIOD).await;
+            if self.executor().has_unsaved_usage() {
+                let executor = self.executor().clone();
+                blocking::unblock(move || executor.save_usage()).await;
+            }
+        }
     }
 
     /// Describes a durable run.
@@ -25,7 +41,7 @@ impl Dispatcher {
 
     /// Describes up to `limit` runs that came `before` that one, the latest first.
     pub async fn runs(&self, before: Option<RunId>, limit: usize) -> Result<Vec<RunInfo>, Error> {
-        self.durable().list_runs(before, false, limit).await
+        Ok(self.durable().list_runs(before, (None, false), limit).await?.0)
     }
 
     /// Describes a run once it has ended.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use dandelion_data::{Error, Set};
+use dandelion_data::{Error, Outputs, Set};
 use dandelion_dsl::graph::Port;
 use dandelion_dsl::outline::Outline;
 use dandelion_executor::trace::Tracing;
@@ -10,6 +10,7 @@ use dandelion_executor::{Outcome, RunSpec};
 use dandelion_registry::Body;
 use dandelion_run::Callable;
 use dandelion_store::state::RunId;
+use futures_util::future::Either;
 
 use crate::dispatcher::{Dispatcher, DispatcherExt};
 
@@ -36,8 +37,11 @@ pub trait TargetExt {
     #[must_use]
     fn traced(self, tracing: Tracing) -> Self;
 
-    /// The id of the trace that its next run leaves, for a caller who may stop that run.
-    fn trace_id(&mut self) -> u64;
+    /// Says that its caller stops its next run after `time`, and returns the id of the trace which that leaves.
+    fn stop_after(&mut self, time: Duration) -> u64;
+
+    /// As [`Target::invoke`], on inputs in their declared order.
+    fn run(&self, inputs: Outputs) -> impl Future<Output = Result<Outcome, Error>> + Send;
 
     /// Whether it is an I/O function, and not something that was registered.
     fn is_built_in(&self) -> bool;
@@ -120,7 +124,7 @@ impl Target {
         &self,
         inputs: impl IntoIterator<Item = (N, Set)>,
     ) -> Result<Outcome, Error> {
-        self.dispatcher.executor().run(&self.spec, self.spec.arrange(inputs)?, None).await
+        self.run(self.spec.arrange(inputs)?).await
     }
 
     /// Starts a durable run, and returns once that is on disk. [`Dispatcher::work`] makes it, and goes on
@@ -156,8 +160,18 @@ impl TargetExt for Target {
         self
     }
 
-    fn trace_id(&mut self) -> u64 {
-        self.spec.tracing.get_or_insert_default().fix_id()
+    fn stop_after(&mut self, time: Duration) -> u64 {
+        self.spec.tracing.get_or_insert_default().stop_after(time)
+    }
+
+    #[inline]
+    fn run(&self, inputs: Outputs) -> impl Future<Output = Result<Outcome, Error>> + Send {
+        let Self { spec, dispatcher } = self;
+        // Only a data folder can keep a recording.
+        match spec.entry.records_failures() && dispatcher.executor().folder.is_some() {
+            true => Either::Left(Box::pin(dispatcher.durable().run_recorded(spec, inputs))),
+            false => Either::Right(dispatcher.executor().run(spec, inputs, None)),
+        }
     }
 
     fn is_built_in(&self) -> bool {

@@ -29,6 +29,8 @@ pub struct TenantConfig {
     pub stored: Option<usize>,
     /// Its share of the cores when they are all wanted. By default 1, as the first dispatcher has.
     pub weight: u32,
+    /// Its [budget for logs](crate::Builder::log_budget). By default, that of the first dispatcher.
+    pub log_budget: Option<usize>,
 }
 
 impl TenantConfig {
@@ -41,6 +43,7 @@ impl TenantConfig {
             concurrency: None,
             stored: None,
             weight: 1,
+            log_budget: None,
         }
     }
 }
@@ -49,8 +52,10 @@ impl Dispatcher {
     /// A dispatcher that shares the cores and the budgets of this one, and nothing else: it has its own
     /// names, data folder, I/O functions and engine processes.
     pub fn tenant(&self, config: TenantConfig) -> Result<Self, Error> {
-        let (TenantConfig { name, io_functions, memory, concurrency, stored, weight }, parent) =
-            (config, self.executor());
+        let (
+            TenantConfig { name, io_functions, memory, concurrency, stored, weight, log_budget },
+            parent,
+        ) = (config, self.executor());
         if !is_name(&name) {
             return Err(Error::new(
                 Code::InvalidRequest,
@@ -74,6 +79,7 @@ impl Dispatcher {
             runs: part(&parent.runs, concurrency),
             stored,
             cache_budget: parent.cache_budget() / DEFAULT_PART,
+            log_budget: log_budget.unwrap_or(parent.tracer.logs.budget),
             max_shards: parent.max_shards,
         };
         Self::open(Some(&name), folder, self.0.cluster.clone(), settings, self.durable().retention)

@@ -22,6 +22,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+pub use status::retry_after;
+
 use dandelion_data::units::{Size, Span};
 use dandelion_data::wording::tamed;
 use http::StatusCode;

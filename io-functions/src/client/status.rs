@@ -25,7 +25,7 @@ pub(crate) fn refusal(head: &Parts, text: &str) -> Failure {
 }
 
 /// The wait that `Retry-After` asks for, in seconds or as a date (RFC 9110, 10.2.3).
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name: HeaderName| headers.get(name)?.to_str().ok();
     let date = |name| httpdate::parse_http_date(text(name)?).ok();
     let seconds = match date(RETRY_AFTER) {

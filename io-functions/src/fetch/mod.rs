@@ -70,7 +70,16 @@ impl Fetch {
                 if let Some(key) = &call.idempotency_key {
                     request.add_unless_set("idempotency-key", &format!("{key}-{position}"));
                 }
-                call.traceparent.iter().for_each(|it| request.add_unless_set("traceparent", it));
+                // The state belongs to our `traceparent`, and not to one of the request's own.
+                if call
+                    .traceparent
+                    .as_ref()
+                    .is_some_and(|it| request.add_unless_set("traceparent", it))
+                {
+                    call.tracestate
+                        .iter()
+                        .for_each(|it| _ = request.add_unless_set("tracestate", it));
+                }
                 request.stand_ins.clone_from(&call.stand_ins);
                 client.validate(request)
             });

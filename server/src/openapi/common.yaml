@@ -101,7 +101,7 @@ components:
           type: string
           enum: [invalid_request, invalid_function, invalid_composition, unauthorized, host_not_allowed,
                  not_found, conflict, too_large, function_exit, function_fault, out_of_memory,
-                 limit_exceeded, internal, io_failed, overloaded, timeout]
+                 limit_exceeded, internal, io_failed, overloaded, timeout, cancelled]
         detail: {type: string, description: 'The cause and the fix, for people.'}
         function: {type: string, description: The function that failed or was refused.}
         line: {type: integer, minimum: 1, description: Of the mistake or the failed call in its composition.}

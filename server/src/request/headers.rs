@@ -37,11 +37,12 @@ pub(crate) fn members<'a>(
 /// Joins the target's runs to the caller's trace, if the request has a `traceparent`.
 pub(crate) fn traced(target: Target, headers: &HeaderMap) -> Target {
     let header = headers.get(const { HeaderName::from_static("traceparent") });
-    header
-        .and_then(|it| Parent::parse(it.to_str().ok()?))
-        .map(Tracing::within)
-        .into_iter()
-        .fold(target, Target::traced)
+    let Some(parent) = header.and_then(|it| Parent::parse(it.to_str().ok()?)) else {
+        return target;
+    };
+    let state = members(headers, &HeaderName::from_static("tracestate"))
+        .filter_map(|it| str::from_utf8(it).ok());
+    target.traced(Tracing::within(parent.with_state(state)))
 }
 
 /// The bytes that a `Range` asks for, which may be none. Anything but one range of bytes is ignored,

@@ -53,11 +53,16 @@ pub(crate) fn flag(name: &str, value: Option<&str>) -> Result<bool, Error> {
     }
 }
 
-pub(crate) fn page_size(limit: Option<&str>) -> Result<usize, Error> {
-    limit.map_or(Ok(MAX_PAGE), |text| {
-        let limit = text.parse().ok().filter(|limit| (1..=MAX_PAGE).contains(limit));
+pub(crate) fn page_size(text: Option<&str>) -> Result<usize, Error> {
+    limit(text, MAX_PAGE, MAX_PAGE)
+}
+
+/// The value of the parameter `limit`.
+pub(crate) fn limit(text: Option<&str>, default: usize, most: usize) -> Result<usize, Error> {
+    text.map_or(Ok(default), |text| {
+        let limit = text.parse().ok().filter(|limit| (1..=most).contains(limit));
         limit.ok_or_else(|| {
-            invalid(format!("`limit` is a number from 1 to {MAX_PAGE}, not `{}`", tamed(text)))
+            invalid(format!("`limit` is a number from 1 to {most}, not `{}`", tamed(text)))
         })
     })
 }

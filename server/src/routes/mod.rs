@@ -8,3 +8,4 @@ pub(crate) mod objects;
 pub(crate) mod registry;
 pub(crate) mod runs;
 pub(crate) mod state;
+pub(crate) mod versions;

@@ -32,8 +32,10 @@ pub(crate) async fn start<N: AsRef<str>>(
     headers: &HeaderMap,
 ) -> Result<Reply, Error> {
     let id = target.start(inputs, idempotency::key(headers)?).await?;
-    let mut reply =
-        small_json(StatusCode::ACCEPTED, &view(tenant, role, tenant.dispatcher.run(id).await?));
+    let mut reply = small_json(
+        StatusCode::ACCEPTED,
+        &view(tenant, role, tenant.dispatcher.run(id).await?).await,
+    );
     reply
         .headers_mut()
         .extend(HeaderValue::try_from(format!("/v1/runs/{id}")).map(|it| (LOCATION, it)));
@@ -80,7 +82,7 @@ pub(crate) async fn handle(
             query::NONE.parse(query)?;
             Ok(small_json(
                 StatusCode::OK,
-                &view(tenant, role, tenant.dispatcher.cancel_run(id()?).await?),
+                &view(tenant, role, tenant.dispatcher.cancel_run(id()?).await?).await,
             ))
         }
         (_, "") => return Err(HttpError::wrong_method("GET, HEAD, DELETE")),
@@ -111,12 +113,11 @@ async fn send_signal(
     Ok(empty(StatusCode::NO_CONTENT))
 }
 
-/// A run as `role` may see it. A failure names the trace of its last attempt, while this worker has that.
-fn view(tenant: &TenantState, role: Role, mut info: RunInfo) -> RunView {
+/// A run as `role` may see it. A failure names the trace of its last attempt, while that is kept.
+async fn view(tenant: &TenantState, role: Role, mut info: RunInfo) -> RunView {
     if let RunState::Failed(error) = info.state {
-        info.state = RunState::Failed(
-            role.redact(error.with_trace(tenant.dispatcher.executor().tracer.trace_of(info.id))),
-        );
+        let trace = tenant.dispatcher.durable().trace_of_failure(info.id).await;
+        info.state = RunState::Failed(role.redact(error.with_trace(trace)));
     }
     RunView::from(&info)
 }
@@ -137,7 +138,7 @@ async fn show(
     }
     let (info, mut charge) = (dispatcher.run(id).await?, tenant.charge());
     if info.state != RunState::Succeeded {
-        return json(StatusCode::OK, &view(tenant, role, info), charge);
+        return json(StatusCode::OK, &view(tenant, role, info).await, charge);
     }
     let outputs = dispatcher.run_outputs(id).await?;
     charge.resize(outputs.iter().map(|(_, set)| set.weight()).sum())?;
@@ -154,20 +155,19 @@ async fn show(
 }
 
 async fn list(tenant: &TenantState, query: Option<&str>) -> Result<Reply, Error> {
-    let [before, limit, unfinished] =
-        Parameters { known: ["before", "limit", "unfinished"] }.parse(query)?;
+    let [before, limit, unfinished, name] =
+        Parameters { known: ["before", "limit", "unfinished", "name"] }.parse(query)?;
     let before = before
         .map(|id| id.parse())
         .transpose()
         .map_err(|rule| invalid(format!("`before`: {rule}")))?;
     let (limit, unfinished) =
         (page_size(limit.as_deref())?, flag("unfinished", unfinished.as_deref())?);
-    let infos: Vec<RunInfo> =
-        tenant.dispatcher.durable().list_runs(before, unfinished, limit + 1).await?;
-    let next = (infos.len() > limit).then(|| infos[limit - 1].id.to_string());
-    json(
-        StatusCode::OK,
-        &RunPage { runs: infos.iter().take(limit).map(RunView::from).collect(), next },
-        tenant.charge(),
-    )
+    let filter = (name.map(String::from), unfinished);
+    let (infos, next) = tenant.dispatcher.durable().list_runs(before, filter, limit).await?;
+    let page = RunPage {
+        runs: infos.iter().map(RunView::from).collect(),
+        next: next.map(|id| id.to_string()),
+    };
+    json(StatusCode::OK, &page, tenant.charge())
 }

@@ -187,7 +187,7 @@ impl Web {
         }
         charge.resize(0)?;
         // If the client goes away, this future is dropped, which stops the run.
-        let outcome = visit.tenant.dispatcher.executor().run(target.spec(), sets, None).await?;
+        let outcome = target.run(sets).await?;
         // If the run has had effects, a failure now must not become a 503, which invites a retry.
         let blame = |error: Error| error.after_effects(outcome.has_effects());
         Ok(response::of(visit.tenant, &target, &outcome, charge).await.map_err(blame)?)

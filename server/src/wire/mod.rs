@@ -7,6 +7,7 @@ mod app;
 mod cluster;
 mod code;
 pub mod headers;
+mod logs;
 mod objects;
 mod problem;
 mod raw;
@@ -20,6 +21,7 @@ mod timing;
 mod traces;
 mod usage;
 mod verify;
+mod versions;
 
 use base64::Engine;
 use base64::engine::DecodePaddingMode;
@@ -28,6 +30,7 @@ use base64::engine::general_purpose::{GeneralPurpose, PAD};
 pub use app::{AppBody, AppComposition, AppFunction};
 pub use cluster::{ClusterView, WorkerView};
 pub use code::{BUNDLE, BundleBody, CodeBody, Hashes};
+pub use logs::{LineView, LogPage, MAX_LINES};
 pub use objects::{
     CollectedView, DamageView, OBJECT_TYPE, ObjectPage, ObjectView, StoredView, VerifiedView,
     parse_id,
@@ -42,12 +45,14 @@ pub use runs::{RunPage, RunStatus, RunView, SucceededRun};
 pub use sets::{SETS_TYPE, decode_sets, write_sets};
 pub use settings::{ADD, JsonSettings, settings_query};
 pub use state::{
-    Appended, BookView, Data, MessageView, Messages, Page, QueueView, RecordView, Records, Trimmed,
+    Appended, BookView, Data, MessageView, Messages, Page, QueueView, QueuedView, RecordView,
+    Records, Redelivered, Trimmed,
 };
 pub use timing::StepTiming;
 pub(crate) use traces::{TracePage, TraceView};
 pub use usage::{QuotasView, UsageView};
 pub use verify::VerifyView;
+pub use versions::{History, VersionView};
 
 pub(crate) use app::decode_json;
 pub(crate) use code::{Lookup, parse_hash};

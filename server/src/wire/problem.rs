@@ -57,7 +57,7 @@ pub(crate) fn status_of(code: Code) -> StatusCode {
         Code::Unauthorized => StatusCode::UNAUTHORIZED,
         Code::HostNotAllowed => StatusCode::FORBIDDEN,
         Code::NotFound => StatusCode::NOT_FOUND,
-        Code::Conflict => StatusCode::CONFLICT,
+        Code::Conflict | Code::Cancelled => StatusCode::CONFLICT,
         Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Code::FunctionExit | Code::FunctionFault | Code::OutOfMemory | Code::LimitExceeded => {
             StatusCode::UNPROCESSABLE_ENTITY

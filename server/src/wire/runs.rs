@@ -17,7 +17,7 @@ pub struct RunView {
     pub name: String,
     /// How far it has come.
     pub state: RunStatus,
-    /// `schedule` or `queue`, if one of those started it.
+    /// `schedule` or `queue`, if one of those started it, or `record` for the recording of a plain run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger: Option<String>,
     /// When it was accepted, in UTC.
@@ -30,6 +30,12 @@ pub struct RunView {
     /// The names of the signals that it waits for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub awaiting: Vec<String>,
+    /// When it goes on, if it is asleep or waits to be tried again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wakes: Option<String>,
+    /// How often it has been retried as a whole, while it has not ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retries: Option<u32>,
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,
@@ -92,6 +98,8 @@ impl From<&RunInfo> for RunView {
             ended: info.ended.map(time),
             steps: info.steps,
             awaiting: info.awaiting.clone(),
+            wakes: info.wakes.map(time),
+            retries: (info.retries > 0).then_some(info.retries),
             error,
         }
     }

@@ -58,6 +58,24 @@ pub struct Messages {
     pub messages: Vec<MessageView>,
 }
 
+/// A message that is shown, and not delivered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueuedView {
+    pub position: u64,
+    pub time: String,
+    pub deliveries: u32,
+    pub due: Option<String>,
+    pub has_run: bool,
+    #[serde(flatten)]
+    pub data: Data,
+}
+
+/// The reply to redelivering dead letters.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Redelivered {
+    pub positions: Vec<u64>,
+}
+
 /// The reply to appending a record or pushing a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Appended {
@@ -70,7 +88,7 @@ pub struct Trimmed {
     pub first: u64,
 }
 
-/// Some books, queues or names of JSON objects, in the order of their names.
+/// Some books, queues, messages or names of JSON objects, in order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Page<T> {
     pub items: Vec<T>,

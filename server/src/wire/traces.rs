@@ -1,13 +1,15 @@
 //! Recent runs, and their timelines.
 
-use dandelion_executor::trace::{Call, Trace};
+use dandelion_dispatcher::{Code, RunInfo};
+use dandelion_executor::trace::{CACHE, Call, Trace};
 use serde::Serialize;
 
-use super::Problem;
+use super::{Problem, RunStatus, RunView};
 
 #[derive(Serialize)]
 pub(crate) struct TracePage<'a> {
     pub traces: Vec<TraceView<'a>>,
+    pub next: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -16,6 +18,9 @@ pub(crate) struct TraceView<'a> {
     trace_id: String,
     name: &'a str,
     run: Option<String>,
+    /// That of its durable run as it is now, if it has one.
+    state: RunStatus,
+    wakes: Option<String>,
     started: String,
     seconds: f64,
     error: Option<Problem>,
@@ -41,11 +46,23 @@ struct CallView<'a> {
     stderr: Option<&'a str>,
     error: Option<&'a str>,
     asked: &'a [String],
+    parent: Option<usize>,
+    waits: Vec<[f64; 2]>,
+    is_unfinished: bool,
 }
 
 impl<'a> TraceView<'a> {
-    pub fn summary(trace: &'a Trace) -> Self {
+    pub fn summary(trace: &'a Trace, run: Option<&RunInfo>) -> Self {
+        let own = match &trace.error {
+            Some(error) if error.code() == Code::Cancelled => RunStatus::Cancelled,
+            Some(_) => RunStatus::Failed,
+            None if trace.is_suspended => RunStatus::Running,
+            None => RunStatus::Succeeded,
+        };
+        let (state, wakes) = run.map(RunView::from).map_or((own, None), |it| (it.state, it.wakes));
         Self {
+            state,
+            wakes,
             id: format!("{:016x}", trace.id),
             trace_id: format!("{:032x}", trace.trace_id),
             name: &trace.name,
@@ -59,8 +76,11 @@ impl<'a> TraceView<'a> {
         }
     }
 
-    pub fn whole(trace: &'a Trace) -> Self {
-        Self { calls: Some(trace.calls.iter().map(CallView::of).collect()), ..Self::summary(trace) }
+    pub fn whole(trace: &'a Trace, run: Option<&RunInfo>) -> Self {
+        Self {
+            calls: Some(trace.calls.iter().map(CallView::of).collect()),
+            ..Self::summary(trace, run)
+        }
     }
 }
 
@@ -68,7 +88,7 @@ impl<'a> CallView<'a> {
     fn of(call: &'a Call) -> Self {
         let (kind, backend) = match call.backend {
             None => ("io", None),
-            Some("cache") => ("cached", None),
+            Some(CACHE) => ("cached", None),
             backend => ("compute", backend),
         };
         Self {
@@ -86,6 +106,9 @@ impl<'a> CallView<'a> {
             stderr: call.stderr.as_deref(),
             error: call.error.as_deref(),
             asked: &call.asked,
+            parent: call.parent,
+            waits: call.waits.iter().map(|wait| wait.map(|it| it.as_secs_f64())).collect(),
+            is_unfinished: call.is_unfinished,
         }
     }
 }

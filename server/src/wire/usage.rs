@@ -4,7 +4,7 @@ use dandelion_dispatcher::Dispatcher;
 use dandelion_service::DispatcherExt;
 use serde::{Deserialize, Serialize};
 
-/// The reply to `GET /v1/usage`. All but `stored_bytes` count from the worker's start.
+/// The reply to `GET /v1/usage`. All but `stored_bytes` are totals for this worker's data folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct UsageView {

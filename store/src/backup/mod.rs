@@ -189,7 +189,7 @@ impl<R: Read> Reader<R> {
             Entry::Tenant(_) => {}
             Entry::State(..) => counts.entries += 1,
             _ if counts.entries > 0 => return Err(malformed("its entries are out of order")),
-            Entry::Record(..) => counts.names += 1,
+            Entry::Record(ref key, _) => counts.names += u64::from(dandelion_data::is_name(key)),
             Entry::Code { .. } => counts.files += 1,
             Entry::Object { .. } => counts.objects += 1,
         }

@@ -68,6 +68,8 @@ pub(super) enum Table {
     Signals = b'L',
     /// Id: the names of the signals that the run waits for.
     Awaited = b'A',
+    /// Id of an unfinished run, id of a step or a number of the runner's: how its tries have gone.
+    Tries = b'T',
     /// Hash of a pinned version: its registry records.
     Versions = b'C',
     /// Hash of a pinned version: how many runs refer to it.

@@ -157,6 +157,14 @@ impl Machine {
                 self.check_owner(run, owner)?;
                 self.set_awaited(run, &names).map(|()| Reply::Numbers(Vec::new()))?
             }
+            Effect::Tried { run, owner, of, tries } => {
+                self.check_owner(run, owner)?;
+                self.set_tries(run, of, tries).map(|()| Reply::Numbers(Vec::new()))?
+            }
+            Effect::Record { start, steps, error } => self.record_failure(*start, &steps, error)?,
+            Effect::Redeliver { queue, position, count } => {
+                Reply::Numbers(self.redeliver(&queue, position, count)?)
+            }
             Effect::Purge { before } => {
                 self.expire_keys()?;
                 self.expire(before)?;

@@ -52,14 +52,14 @@ use database::Database;
 pub use error::StateError;
 pub use json::parse_json;
 pub use keys::check_name;
-pub use queues::{Message, PopOptions, Receipt};
+pub use queues::{Message, PopOptions, Queued, Receipt};
 use record_cache::RecordCache;
 pub use replica::Replica;
 pub use replicated::{ObjectChange, ReplicatedObject};
 pub use replication::{Blob, Pending, Replication};
 pub use runs::{
-    InvalidRunId, MAX_AWAITED, Origin, PUT_BACK, Run, RunId, Start, Status, Step, new_run_id,
-    signal_hash,
+    InvalidRunId, MAX_AWAITED, Origin, PUT_BACK, Run, RunId, Start, Status, Step, Tries,
+    new_run_id, signal_hash,
 };
 pub use salvage::{Lost, Salvaged};
 pub use stored::{StoredContent, StoredError, StoredItem, StoredSets};

@@ -12,7 +12,7 @@ use super::command::MAX_BYTES;
 use super::keys::{DEAD, Key, QUEUE_BOOKS, Table, last_number, name_at};
 use super::machine::{Machine, bounded};
 use super::runs::Delivery;
-use super::{Event, Order, Result, StateError, View};
+use super::{Event, Order, Record, Result, StateError, View};
 
 /// The due time of a message that a run is working on.
 pub(super) const NEVER: u64 = u64::MAX;
@@ -52,6 +52,18 @@ pub struct Message {
     pub receipt: Receipt,
 }
 
+/// A message in its queue.
+pub struct Queued {
+    /// Its position, its bytes, and when it was pushed.
+    pub record: Record,
+    /// How often it has been delivered.
+    pub deliveries: u32,
+    /// When it is due, unless only a pop can deliver it or a run has it.
+    pub due: Option<u64>,
+    /// Whether a run is working on it.
+    pub has_run: bool,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Counts {
     length: u64,
@@ -85,6 +97,21 @@ impl View {
     /// When each of the first `limit` messages is due.
     pub fn due_times(&self, queue: &str, limit: usize) -> Result<Vec<u64>> {
         Ok(self.due(queue, PARKED - 1, limit)?.into_iter().map(|(time, _)| time).collect())
+    }
+
+    /// The first message `after` a position, which is not delivered by this.
+    pub fn next_message(&self, queue: &str, after: u64) -> Result<Option<Queued>> {
+        let messages = || Table::Messages.name(queue);
+        let key =
+            self.first_key(messages().number(after).end()..messages().end(), Order::Forward)?;
+        let Some(position) = key.map(|key| last_number(&key)) else { return Ok(None) };
+        let found = self.fetch(&book(queue), position)?.zip(self.message_state(queue, position)?);
+        Ok(found.map(|(record, (due, deliveries))| Queued {
+            record,
+            deliveries,
+            due: (due < PARKED).then_some(due),
+            has_run: due == NEVER,
+        }))
     }
 
     /// The times and positions of up to `limit` messages that are due `by` a time.
@@ -213,6 +240,31 @@ impl Machine {
         self.push(&format!("{queue}{DEAD}"), data.as_slice()).map(drop)
     }
 
+    /// Moves dead letters back, as new messages. Those that a run has, or that are leased, stay.
+    pub fn redeliver(
+        &mut self,
+        queue: &str,
+        position: Option<u64>,
+        count: usize,
+    ) -> Result<Vec<u64>> {
+        let (source, mut moved, mut size) = (source_of(queue)?, Vec::new(), 0);
+        while moved.len() < count && size < MAX_BYTES {
+            let next = match position {
+                None => self.next_due(queue, true)?,
+                Some(position) => {
+                    let is_free = |(due, _): MessageState| due == PARKED || due <= self.time;
+                    self.message_state(queue, position)?.is_some_and(is_free).then_some(position)
+                }
+            };
+            let Some(data) = next.map(|it| self.take(queue, it)).transpose()?.flatten() else {
+                break;
+            };
+            size += data.len();
+            moved.extend(self.push(source, &[data])?);
+        }
+        Ok(moved)
+    }
+
     /// Removes a message.
     pub fn take(&mut self, queue: &str, position: u64) -> Result<Option<Bytes>> {
         self.set_message_state(queue, position, None)?;
@@ -281,6 +333,16 @@ impl FromStr for Receipt {
             ))
         })
     }
+}
+
+/// The queue whose dead letters are in `queue`.
+pub(super) fn source_of(queue: &str) -> Result<&str> {
+    queue.strip_suffix(DEAD).filter(|it| !it.is_empty()).ok_or_else(|| {
+        StateError::Invalid(format!(
+            "{} holds no dead letters; name a queue that ends in `{DEAD}`",
+            quoted(queue)
+        ))
+    })
 }
 
 pub(super) fn book(queue: &str) -> String {

@@ -25,6 +25,7 @@ pub struct Options<'a> {
     /// The function or composition to run, in place of the app's `main`.
     pub entry: Option<&'a str>,
     pub function: Option<&'a FunctionFlags>,
+    pub environment: Option<&'a str>,
     /// Called only if the app does not pass its checks by itself.
     pub remote_signatures: Option<RemoteSignatures<'a>>,
 }
@@ -45,11 +46,11 @@ impl App {
         let beside = folder_of(path).join(FILE_NAME);
         let mut mistakes = Mistakes::default();
         let mut app = if is_folder {
-            Self::of_manifest(&path.join(FILE_NAME), root, &mut mistakes)?
+            Self::of_manifest(&path.join(FILE_NAME), options, &mut mistakes)?
         } else if path.extension().is_some_and(|extension| extension == "toml") {
-            Self::of_manifest(path, root, &mut mistakes)?
+            Self::of_manifest(path, options, &mut mistakes)?
         } else if is_flow(path) && beside.exists() {
-            let app = Self::of_manifest(&beside, root, &mut mistakes)?;
+            let app = Self::of_manifest(&beside, options, &mut mistakes)?;
             let own: Vec<_> =
                 app.flows.iter().filter(|flow| flow.path.file_name() == path.file_name()).collect();
             Self {
@@ -95,11 +96,13 @@ impl App {
             functions,
             flows,
             routes: Vec::new(),
+            environments: Vec::new(),
             main: None,
         })
     }
 
-    fn of_manifest(path: &Path, root: Option<&Root>, mistakes: &mut Mistakes) -> Result<Self> {
+    fn of_manifest(path: &Path, options: &Options<'_>, mistakes: &mut Mistakes) -> Result<Self> {
+        let root = options.function.and_then(|flags| flags.root.as_ref());
         let folder = folder_of(path);
         if matches!(path.try_exists(), Ok(false)) {
             return Err(Failure::invalid(format!(
@@ -110,8 +113,12 @@ impl App {
         let file = TomlFile::read(path)?;
         let paths = flow_files(folder)?;
         let names: Vec<_> = paths.iter().map(|path| stem(path)).collect();
-        let manifest =
-            Manifest::read(&file, &names.iter().map(String::as_str).collect::<Vec<_>>(), root);
+        let manifest = Manifest::read(
+            &file,
+            &names.iter().map(String::as_str).collect::<Vec<_>>(),
+            root,
+            options.environment,
+        );
         mistakes.failures.extend(file.finish().err());
 
         let mut flows = Vec::new();
@@ -129,8 +136,15 @@ impl App {
             // With no list of functions, every call would look like a mistake.
             flows.clear();
         }
-        let Manifest { name, main, functions, compositions, routes, unknown_signatures } =
-            manifest.unwrap_or_default();
+        let Manifest {
+            name,
+            main,
+            functions,
+            compositions,
+            routes,
+            environments,
+            unknown_signatures,
+        } = manifest.unwrap_or_default();
         for flow in &mut flows {
             flow.config = compositions.get(&stem(&flow.path)).cloned().unwrap_or_default();
         }
@@ -154,6 +168,7 @@ impl App {
             functions,
             flows,
             routes,
+            environments,
             main,
         })
     }

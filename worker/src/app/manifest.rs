@@ -9,13 +9,13 @@ use dandelion_libc::bundle::{Root, is_dynamic};
 use dandelion_registry::settings::{Arity, Config, Kind, Setting};
 use serde_json::json;
 
-use super::{Function, routes, sources};
+use super::{Function, environments, routes, sources};
 use crate::toml_file::{Key, TomlFile, Value};
 use crate::values;
 
 pub const FILE_NAME: &str = "dandelion.toml";
 
-const TOP_KEYS: [&str; 5] = ["name", "main", "functions", "compositions", "routes"];
+const TOP_KEYS: [&str; 6] = ["name", "main", "functions", "compositions", "routes", "environments"];
 /// The keys of a function that say what it is made of. Its other keys are its settings.
 const SOURCE_KEYS: [&str; 7] = ["source", "binary", "cflags", "targets", "bin", "files", "root"];
 const EXAMPLE: &str = "[functions.NAME]";
@@ -30,19 +30,30 @@ pub struct Manifest {
     /// By the name of each one's file.
     pub compositions: BTreeMap<String, CompositionConfig>,
     pub routes: Vec<RouteConfig>,
+    /// The names of its environments.
+    pub environments: Vec<String>,
     /// Functions whose inputs and outputs may not be what the author meant.
     pub unknown_signatures: Vec<String>,
 }
 
 impl Manifest {
     /// `None` if it is too broken to tell which functions there are. `root` replaces that of each.
-    pub fn read(file: &TomlFile, compositions: &[&str], root: Option<&Root>) -> Option<Self> {
+    pub fn read(
+        file: &TomlFile,
+        compositions: &[&str],
+        root: Option<&Root>,
+        environment: Option<&str>,
+    ) -> Option<Self> {
         let (mut manifest, mut is_whole) = (Self::default(), true);
-        let top = file.parse()?;
+        let mut top = file.parse()?;
+        manifest.environments = environments::apply(file, &mut top, environment);
         for (key, value) in &top {
             match &**key.get_ref() {
                 "name" => manifest.name = file.scalar(value, values::name),
                 "main" | "routes" => {}
+                "environments" => {
+                    file.complain(key.span(), "an environment cannot have others", "remove this")
+                }
                 "functions" => {
                     for (name, table) in file.table(value, EXAMPLE)? {
                         manifest.add_function(file, (name, table), compositions, root);

@@ -3,6 +3,7 @@
 
 mod build;
 mod callees;
+mod environments;
 mod flags;
 mod flows;
 mod function;
@@ -20,6 +21,7 @@ use dandelion_dsl::Signature;
 use dandelion_dsl::outline::Outline;
 
 pub use self::build::notes;
+pub use self::environments::EnvironmentFlag;
 pub use self::flags::FunctionFlags;
 use self::flows::Flow;
 pub use self::flows::{Signatures, built_in};
@@ -43,6 +45,8 @@ pub struct App {
     pub flows: Vec<Flow>,
     /// Their `files` are paths.
     pub routes: Vec<RouteConfig>,
+    /// The names of its manifest's environments.
+    pub environments: Vec<String>,
     main: Option<String>,
 }
 

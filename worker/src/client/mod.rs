@@ -73,21 +73,19 @@ impl Client {
         serde_json::from_slice(self.0.send(request, Bytes::new()).ok()?.body()).ok()
     }
 
-    /// Posts `body` to a server that is not a worker. The error is worded to follow that server's
-    /// address.
+    /// Posts `body` to a server that is not a worker. `None` if it does not answer.
     pub fn post_external(
         &self,
         path: &str,
         headers: &hyper::HeaderMap,
         body: Bytes,
         limit: Duration,
-    ) -> Result<(), String> {
+    ) -> Option<Response<Bytes>> {
         let request = hyper::Request::post(format!("{}{path}", self.url()))
             .extension(transport::Timeout(limit));
         let request =
             headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let status = self.0.send(request, body).map_err(|_| "does not answer")?.status();
-        status.is_success().then_some(()).ok_or_else(|| format!("answers `{status}`"))
+        self.0.send(request, body).ok()
     }
 
     /// As [`Self::get`], but `None` if there is no such thing.
@@ -155,14 +153,14 @@ impl Client {
         Ok(())
     }
 
-    /// Deletes one `part` of several. Each gets a key of its own, derived from the client's.
-    pub fn delete_part(&self, path: &str, part: &str) -> Result {
-        let mut request = self.0.request(Method::DELETE, path);
+    /// Makes one `part` of a change. Each gets a key of its own, derived from the client's.
+    pub fn call_part(&self, method: Method, path: &str, part: &str) -> Result<Response<Bytes>> {
+        let mut request = self.0.request(method, path);
         if let Some(key) = request.headers_mut().and_then(|it| it.get_mut(IDEMPOTENCY_KEY)) {
             let own = HeaderValue::from_bytes(&[key.as_bytes(), b"/", part.as_bytes()].concat());
             *key = own.map_err(Failure::invalid)?;
         }
-        self.succeeded(self.0.send(request, Default::default())?).map(drop)
+        self.succeeded(self.0.send(request, Default::default())?)
     }
 }
 
@@ -174,10 +172,17 @@ pub fn path(
     part: &str,
     parameters: &[(&str, Option<String>)],
 ) -> String {
-    let name = utf8_percent_encode(name, NON_ALPHANUMERIC);
+    format!(
+        "{collection}/{}{part}?{}",
+        utf8_percent_encode(name, NON_ALPHANUMERIC),
+        query(parameters)
+    )
+}
+
+/// A query without the `parameters` that are `None`.
+pub fn query(parameters: &[(&str, Option<String>)]) -> String {
     let given = parameters.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)));
-    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
-    format!("{collection}/{name}{part}?{query}")
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish()
 }
 
 fn problem(response: &Response<Bytes>) -> Option<Problem> {

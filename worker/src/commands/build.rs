@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::app::{App, Options, TargetFlag, notes};
+use crate::app::{App, EnvironmentFlag, Options, TargetFlag, notes};
 use crate::binaries::Origin;
 use crate::failure::{Failure, Result};
 use crate::terminal::{answer_each, note};
@@ -15,12 +15,17 @@ pub struct Args {
     #[arg(default_value = ".")]
     app: PathBuf,
     #[command(flatten)]
+    environment: EnvironmentFlag,
+    #[command(flatten)]
     targets: TargetFlag,
 }
 
 impl Args {
     pub fn execute(self) -> Result {
-        let app = App::load(&self.app, &Options::default())?;
+        let app = App::load(
+            &self.app,
+            &Options { environment: self.environment.name(), ..Options::default() },
+        )?;
         if app.is_standalone {
             return Err(Failure::invalid(format!(
                 "{} is not an app; build a single file with `dandelion cc FILE.c -o NAME`",

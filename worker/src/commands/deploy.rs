@@ -6,7 +6,7 @@ use dandelion_dispatcher::Registered;
 use dandelion_dsl::Signature;
 use dandelion_server::wire::{Compositions, Functions, PortView};
 
-use crate::app::{App, FunctionFlags, Options, Signatures, TargetFlag, notes};
+use crate::app::{App, EnvironmentFlag, FunctionFlags, Options, Signatures, TargetFlag, notes};
 use crate::client::{Client, ServerFlags};
 use crate::failure::Result;
 use crate::terminal::{answer, note};
@@ -21,6 +21,8 @@ pub struct Args {
     #[arg(long, value_parser = values::name)]
     name: Option<String>,
     #[command(flatten)]
+    environment: EnvironmentFlag,
+    #[command(flatten)]
     targets: TargetFlag,
     #[command(flatten)]
     server: ServerFlags,
@@ -32,6 +34,7 @@ impl Args {
     pub fn execute(self) -> Result {
         let client = self.server.client()?;
         let options = Options {
+            environment: self.environment.name(),
             name: self.name.as_deref(),
             entry: None,
             function: Some(&self.function),

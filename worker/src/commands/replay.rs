@@ -9,6 +9,7 @@ use dandelion_data::wording::counted;
 use dandelion_data::{Bytes, Item, file};
 use dandelion_dispatcher::io::HttpOptions;
 use dandelion_durable::{Replay, ReplayedStep};
+use dandelion_executor::logs::TraceKey;
 use dandelion_service::DispatcherExt;
 use tokio::runtime::Builder;
 
@@ -27,7 +28,7 @@ const BYTES: usize = 200;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The id of a run on the worker, or a file from `dandelion runs export`
+    /// The id of a run or of its trace on the worker, or a file from `dandelion runs export`
     #[arg(value_name = "RUN")]
     run: String,
     /// Show every item, and all of each
@@ -47,8 +48,8 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result {
         let path = Path::new(&self.run);
-        let bytes: Bytes = match self.run.parse() {
-            Ok(id) if !path.exists() => recording(&self.server.client()?, id)?,
+        let bytes: Bytes = match TraceKey::parse(&self.run) {
+            Some(_) if !path.exists() => recording(&self.server.client()?, &self.run)?.1,
             _ => read(path).map_err(Failure::reading(path))?.into(),
         };
         let mut http = HttpOptions::default();

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 
 use dandelion_data::Bytes;
 use dandelion_dispatcher::{Port, RunId, Shape};
+use dandelion_executor::logs::TraceKey;
 use dandelion_server::wire::{MAX_PAGE, RunPage, RunStatus, RunView, SucceededRun, decode_sets};
 use dandelion_store::state::check_name;
 use hyper::Method;
+use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -18,6 +20,7 @@ use crate::failure::{Failure, Result};
 use crate::progress::Progress;
 use crate::sets::OutputFlags;
 use crate::terminal::{answer_each, answer_quietly, is_json, note, say, say_json, table, write};
+use crate::values;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +40,9 @@ struct List {
     /// List only those that have not ended
     #[arg(long)]
     unfinished: bool,
+    /// List only those of this function or composition
+    #[arg(long, value_parser = values::name)]
+    name: Option<String>,
 }
 
 #[derive(clap::Subcommand)]
@@ -69,7 +75,9 @@ enum Command {
     },
     /// Save a run with its code and its log, for `dandelion replay`
     Export {
-        id: RunId,
+        /// The id of the run, or of its trace
+        #[arg(value_parser = run_or_trace)]
+        id: String,
         /// The file to write
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
@@ -103,26 +111,50 @@ impl Args {
                 }
             })),
             Command::Export { id, output } => {
-                let bytes = recording(&client, id)?;
+                let (id, bytes) = recording(&client, &id)?;
                 fs::write(&output, &bytes).map_err(Failure::writing(&output))?;
                 let file = output.to_string_lossy();
-                answer_quietly(&json!({"id": id.to_string(), "file": file, "size": bytes.len()}))
+                answer_quietly(&json!({"id": id, "file": file, "size": bytes.len()}))
             }
         }
     }
 }
 
-pub fn recording(client: &Client, id: RunId) -> Result<Bytes> {
-    Ok(client.call(Method::GET, &format!("runs/{id}/recording"), Bytes::new())?.into_body())
+fn run_or_trace(text: &str) -> Result<String, &'static str> {
+    TraceKey::parse(text).map(|_| text.into()).ok_or("the id of a run has 32 hexadecimal digits, and that of a trace 16; `dandelion runs` lists runs")
+}
+
+/// The id and the recording of the run that has this `id`, or whose trace has.
+pub fn recording(client: &Client, id: &str) -> Result<(String, Bytes)> {
+    #[derive(Deserialize)]
+    struct Trace {
+        name: String,
+        run: Option<String>,
+    }
+    let (path, is_run) = (format!("traces/{id}"), id.parse::<RunId>().is_ok());
+    let id = match if is_run { client.find(&path)? } else { Some(client.get(&path)?) } {
+        None => id.into(),
+        Some(Trace { run: Some(run), .. }) => run,
+        Some(Trace { name, run: None }) => {
+            return Err(Failure::failed(format!(
+                "that run of `{name}` was not recorded; give `{name}` the setting `record = \"failures\"`, or if it has that, \
+                 pick a failure that `dandelion runs` lists"
+            )));
+        }
+    };
+    client
+        .call(Method::GET, &format!("runs/{id}/recording"), Bytes::new())
+        .map(|it| (id, it.into_body()))
 }
 
 impl List {
     fn execute(self, client: &Client) -> Result {
         let (mut all, mut more) = (Vec::new(), Some(String::new()));
+        let name = self.name.map(|name| format!("&name={name}")).unwrap_or_default();
         while let Some(before) = more.filter(|_| all.len() < self.limit) {
             let limit = (self.limit - all.len()).min(MAX_PAGE);
             let RunPage { runs, next } = client
-                .get(&format!("runs?unfinished={}&limit={limit}{before}", self.unfinished))?;
+                .get(&format!("runs?unfinished={}&limit={limit}{before}{name}", self.unfinished))?;
             all.extend(runs);
             more = next.map(|id| format!("&before={id}"));
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::runtime::Builder;
 
-use crate::app::{App, Options};
+use crate::app::{App, EnvironmentFlag, Options};
 use crate::engines::{BackendFlag, builder_of};
 use crate::failure::{Failure, Result};
 use crate::files::folder_of;
@@ -29,6 +29,8 @@ pub struct Args {
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
     #[command(flatten)]
+    environment: EnvironmentFlag,
+    #[command(flatten)]
     backend: BackendFlag,
 }
 
@@ -47,7 +49,10 @@ impl Args {
             self.cases.get_or_insert(self.path.clone());
             self.path = folder_of(&self.path).into();
         }
-        let app = App::load(&self.path, &Options::default())?;
+        let app = App::load(
+            &self.path,
+            &Options { environment: self.environment.name(), ..Options::default() },
+        )?;
         let folder = if self.path.is_dir() { &self.path } else { folder_of(&self.path) };
         let path = self.cases.clone().unwrap_or_else(|| folder.join(FILE_NAME));
         let is_absent = self.cases.is_none() && !path.exists();

@@ -1,16 +1,11 @@
-//! Sends traces to an OpenTelemetry collector, as OTLP in JSON over HTTP.
+//! Traces and lines as OTLP in JSON.
 
-use std::env;
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use dandelion_executor::logs::Line;
 use dandelion_executor::trace::{Call, Trace};
-use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
-
-use super::Entry;
-use crate::client::Client;
-use crate::failure::{Failure, Result};
 
 /// The kinds of span, and the status of one that failed, as OTLP numbers them.
 const INTERNAL: u8 = 1;
@@ -18,73 +13,38 @@ const SERVER: u8 = 2;
 const CLIENT: u8 = 3;
 const ERROR: u8 = 2;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// A tenant's name, and something of that tenant's.
+pub type Entry<T> = (Arc<str>, T);
 
-pub struct Exporter {
-    client: Client,
-    headers: HeaderMap,
-    resource: Value,
-    /// Whether the last export failed, so that an outage is logged only once.
-    is_failing: bool,
+/// The body of a request to `/v1/traces`, unless there is nothing to send.
+pub fn traces(batch: &[Entry<Arc<Trace>>], resource: &Value) -> Option<Value> {
+    let spans = Vec::from_iter(batch.iter().flat_map(|(tenant, trace)| spans(tenant, trace)));
+    let scope = json!({"scope": {"name": "dandelion"}, "spans": spans});
+    (!batch.is_empty())
+        .then(|| json!({"resourceSpans": [{"resource": resource, "scopeSpans": [scope]}]}))
 }
 
-impl Exporter {
-    /// `None` if no collector is named.
-    pub fn new(endpoint: Option<&str>) -> Result<Option<Self>> {
-        let variable = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
-        let Some(endpoint) =
-            endpoint.map(String::from).or_else(|| variable("OTEL_EXPORTER_OTLP_ENDPOINT"))
-        else {
-            return Ok(None);
-        };
-        let client = Client::new(endpoint.trim().trim_end_matches("/v1/traces"), None, None)
-            .map_err(|_| Failure::invalid("--otlp-endpoint is not a collector's address; write one like http://127.0.0.1:4318"))?;
-        let pairs = variable("OTEL_EXPORTER_OTLP_HEADERS").unwrap_or_default();
-        let headers: Option<HeaderMap> =
-            pairs.split(',').filter(|pair| !pair.trim().is_empty()).map(header).collect();
-        let mut headers = headers.ok_or_else(|| {
-            Failure::invalid("OTEL_EXPORTER_OTLP_HEADERS is malformed; write NAME=VALUE,NAME=VALUE")
-        })?;
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let resource = attributes(json!({
-            "service.name": variable("OTEL_SERVICE_NAME").unwrap_or("dandelion".into()),
-            "service.version": env!("CARGO_PKG_VERSION"),
-            "host.name": rustix::system::uname().nodename().to_string_lossy(),
-        }));
-        Ok(Some(Self { client, headers, resource, is_failing: false }))
-    }
-
-    /// Exports the sampled traces of `batch`. If the collector does not take them, they are lost.
-    pub fn send(&mut self, batch: &[Entry]) {
-        let sampled = batch.iter().filter(|(_, trace)| trace.is_sampled());
-        let spans: Vec<_> = sampled.flat_map(|(tenant, trace)| spans(tenant, trace)).collect();
-        if spans.is_empty() {
-            return;
-        }
-        let scope = json!({"scope": {"name": "dandelion"}, "spans": spans});
-        let body = json!({"resourceSpans": [{"resource": {"attributes": self.resource}, "scopeSpans": [scope]}]});
-        let outcome = self.client.post_external(
-            "/v1/traces",
-            &self.headers,
-            body.to_string().into(),
-            TIMEOUT,
-        );
-        if let (Err(cause), false) = (&outcome, self.is_failing) {
-            tracing::warn!(
-                "traces are being lost: {} {cause}; check --otlp-endpoint",
-                self.client.url()
-            );
-        }
-        self.is_failing = outcome.is_err();
-    }
-}
-
-fn header(pair: &str) -> Option<(HeaderName, HeaderValue)> {
-    let (name, value) = pair.split_once('=')?;
-    Some((
-        name.trim().parse().ok()?,
-        percent_decode_str(value.trim()).decode_utf8().ok()?.parse().ok()?,
-    ))
+/// The same for `/v1/logs`.
+pub fn logs(batch: &[Entry<Line>], resource: &Value) -> Option<Value> {
+    let record = |(tenant, line): &Entry<Line>| {
+        let fields = json!({
+            "dandelion.tenant": &**tenant,
+            "dandelion.name": line.name,
+            "faas.name": line.function,
+            "dandelion.dropped": line.dropped,
+        });
+        json!({
+            "timeUnixNano": line.time.to_string(),
+            "observedTimeUnixNano": line.time.to_string(),
+            "body": {"stringValue": line.text},
+            "attributes": attributes(fields),
+            "traceId": line.ids.map(|it| format!("{:032x}", it.trace_id)).unwrap_or_default(),
+            "spanId": line.ids.map(|it| format!("{:016x}", it.id)).unwrap_or_default(),
+        })
+    };
+    let scope = json!({"scope": {"name": "dandelion"}, "logRecords": Vec::from_iter(batch.iter().map(record))});
+    (!batch.is_empty())
+        .then(|| json!({"resourceLogs": [{"resource": resource, "scopeLogs": [scope]}]}))
 }
 
 /// The spans of a trace, without errors' details or standard error, since those hold users' data.
@@ -104,6 +64,7 @@ fn spans(tenant: &str, trace: &Trace) -> impl Iterator<Item = Value> {
             "traceId": format!("{:032x}", trace.trace_id),
             "spanId": format!("{id:016x}"),
             "parentSpanId": parent.map(|id| format!("{id:016x}")).unwrap_or_default(),
+            "traceState": trace.parent.as_ref().and_then(|parent| parent.state.as_deref()).unwrap_or_default(),
             "name": name,
             "kind": kind,
             "startTimeUnixNano": time(start),
@@ -119,7 +80,7 @@ fn spans(tenant: &str, trace: &Trace) -> impl Iterator<Item = Value> {
         "dandelion.calls": trace.call_count,
         "error.type": code,
     });
-    let ids = (trace.id, trace.parent.map(|parent| parent.span_id));
+    let ids = (trace.id, trace.parent.as_ref().map(|parent| parent.span_id));
     let root = span(&trace.name, SERVER, ids, (Duration::ZERO, trace.duration), fields, code);
     let calls = trace.calls.iter().enumerate().map(move |(index, call): (_, &Call)| {
         let fields = json!({
@@ -138,7 +99,7 @@ fn spans(tenant: &str, trace: &Trace) -> impl Iterator<Item = Value> {
 }
 
 /// OTLP attributes for the strings and integers in a JSON object.
-fn attributes(fields: Value) -> Value {
+pub fn attributes(fields: Value) -> Value {
     let attribute = |(key, value): (&String, &Value)| match value {
         Value::String(text) => Some(json!({"key": key, "value": {"stringValue": text}})),
         Value::Number(number) => {

@@ -24,6 +24,7 @@ pub(super) struct Call {
     /// The cause of [`End::Unreadable`].
     pub read_error: Option<std::io::Error>,
     stderr: Vec<u8>,
+    dropped_lines: usize,
     seed: Seed,
     random: Random,
 }
@@ -37,6 +38,7 @@ impl Call {
             asked: 0,
             read_error: None,
             stderr: Vec::new(),
+            dropped_lines: 0,
             seed,
             random: Random::new(),
         }
@@ -50,11 +52,11 @@ impl Call {
     }
 
     pub fn stderr(&self) -> &[u8] {
-        tail(&self.stderr)
+        &self.stderr
     }
 }
 
-/// As much of a stream as a trace keeps.
+/// As much of a stream as a call keeps.
 pub fn tail(text: &[u8]) -> &[u8] {
     &text[text.len().saturating_sub(STDERR_KEPT)..]
 }
@@ -129,11 +131,10 @@ impl Host for Call {
     }
 
     fn log(&mut self, text: &[u8]) {
-        // Twice what is kept, so that it seldom slides.
-        if self.stderr.len() > 2 * STDERR_KEPT {
-            self.stderr.drain(..self.stderr.len() - STDERR_KEPT);
-        }
-        self.stderr.extend_from_slice(tail(text));
+        let len = self.stderr.len();
+        self.stderr.resize((len + text.len()).min(STDERR_KEPT), 0);
+        let len = dandelion_vfs::log::append(&mut self.stderr, len, &mut self.dropped_lines, text);
+        self.stderr.truncate(len);
     }
 
     /// Not the clock, or a call that only writes a file and looks at it could not be cached.

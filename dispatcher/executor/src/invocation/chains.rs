@@ -132,7 +132,12 @@ impl Invocation<'_> {
         self.run.fail(ticket, located)
     }
 
-    pub(super) fn take_report(&mut self, ticket: Ticket, mut report: Report) -> Result<(), Error> {
+    pub(super) fn take_report(
+        &mut self,
+        ticket: Ticket,
+        mut report: Report,
+        is_only_one: bool,
+    ) -> Result<(), Error> {
         self.tally.work.engines += report.elapsed();
         if !self.run.wants(ticket) {
             return Ok(());
@@ -140,11 +145,15 @@ impl Invocation<'_> {
             let Some(whole) = self.take_waiter_report(ticket, report)? else { return Ok(()) };
             report = whole;
         } else {
+            self.log_report(ticket, &report, is_only_one);
             self.note_readings(ticket, &report);
         }
         let calls = report.records.len();
-        if let Some(failure) = report.failure.take() {
+        if let Some(mut failure) = report.failure.take() {
             let site = self.run.sites(ticket).nth(calls).unwrap_or_else(|| self.run.site(ticket));
+            // The error is stored with the run's trace.
+            failure.stderr =
+                self.executor.registry.conceal_secrets(&site.callee.name, &failure.stderr).into();
             let error = failure.into_error(&site.callee.name);
             let located = site.locate(error.clone());
             self.note_report(ticket, &report, Some(&error));

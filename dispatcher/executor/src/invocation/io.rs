@@ -40,8 +40,7 @@ impl Invocation<'_> {
             self.client.never_shed();
             // The effects of a durable run are not counted, since a retry of it does not repeat them.
             let items = inputs.iter().flatten().map(|it| &it.data()[..]);
-            self.tally.effects +=
-                usize::from(self.journal.is_none() && is_effect(&callee.name, items));
+            self.tally.effects += usize::from(!self.is_durable() && is_effect(&callee.name, items));
             if io.properties.is_timer {
                 self.run.begin_sleep(ticket);
             }
@@ -51,11 +50,12 @@ impl Invocation<'_> {
             self.keep_for_replay(ticket, || inputs.to_vec());
             self.note_ready(ticket, || size_of(&inputs));
             let (executor, catalog) = (self.executor, &self.spec.catalog);
-            let (inputs, traceparent) = (inputs.into_vec(), self.traceparent(ticket));
+            let (inputs, parent) = (inputs.into_vec(), self.parent_for(ticket));
+            let identity = self.identity.filter(|_| io.properties.calls_by_name());
             // The length of a sleep may follow from the clock, and the logged time of waking stands.
             let must_match = self.run.is_within_request(ticket) && callee.name != SLEEP;
             let request =
-                IoRequest { executor, catalog, callee, io, inputs, must_match, traceparent };
+                IoRequest { executor, catalog, callee, io, inputs, must_match, parent, identity };
             let timed = move |result| (started.elapsed(), result);
             match self.journal {
                 None => {

@@ -34,16 +34,22 @@ pub fn diverged(how: std::fmt::Arguments<'_>) -> Error {
     Error::new(Code::Conflict, detail)
 }
 
-/// The log of one attempt at a durable run. A call is known by an `id` that is the same in every attempt.
+/// The log of one attempt at a durable run, or of a plain run that is recorded. A call is known by an `id` that is the same
+/// in every attempt. The provided methods are those of a log that starts empty, and is never resumed.
 pub trait Journal: Sync {
-    /// The run's id.
-    fn run(&self) -> &RunId;
+    /// The run's id, if it is durable.
+    fn durable_run(&self) -> Option<&RunId>;
+
+    /// Stores a plain run that has failed, and returns the id under which it can be replayed.
+    fn keep_failure<'a>(&'a self, error: &'a Error) -> BoxFuture<'a, Option<RunId>>;
 
     /// The [`max_shards`](crate::Executor::max_shards) that the run began with.
     fn shards(&self) -> usize;
 
     /// The ids of the `or else`s that caught a failure in earlier attempts.
-    fn caught(&self) -> HashSet<u128>;
+    fn caught(&self) -> HashSet<u128> {
+        HashSet::new()
+    }
 
     /// The result of an I/O call: the logged one, or else that of making `request`, once that is logged.
     /// `caller` is the composition whose `retries` apply.
@@ -58,20 +64,36 @@ pub trait Journal: Sync {
     fn log_catch(&self, id: u128, error: Error) -> BoxFuture<'_, Result<(), Error>>;
 
     /// The failure that an earlier attempt has logged as caught under this `id`.
-    fn caught_error(&self, id: u128) -> Result<Option<Error>, Error>;
+    fn caught_error(&self, _id: u128) -> Result<Option<Error>, Error> {
+        Ok(None)
+    }
 
     /// Whether the log has an I/O call with this `id` that this attempt has not made.
-    fn has_step(&self, id: u128) -> bool;
+    fn has_step(&self, _id: u128) -> bool {
+        false
+    }
+
+    /// Whether an earlier attempt is known to have started the I/O call with this `id`.
+    fn has_started(&self, _id: u128) -> bool {
+        false
+    }
+
+    /// Whether the run is sure to come to a logged step that it has not reached yet.
+    fn is_behind(&self) -> bool {
+        false
+    }
 
     /// How the wait with this `id` ended in an earlier attempt, if that is logged. Ask once for each wait.
-    fn delivery(&self, id: u128) -> Option<Delivery>;
+    fn delivery(&self, _id: u128) -> Option<Delivery> {
+        None
+    }
 
     /// Notes how a wait has ended. That is logged before the next I/O call.
     fn note_delivery(&self, id: u128, delivery: &Delivery);
 
     /// Says that the run will never use the result of the I/O call `id`, so that a signal which it has taken is put
     /// back. Unless this `is_repeatable`, an earlier attempt may have used it, so a result from that stands.
-    fn abandon(&self, id: u128, is_repeatable: bool);
+    fn abandon(&self, _id: u128, _is_repeatable: bool) {}
 
     /// The implicit inputs of a call.
     fn preset(&self, id: u128) -> Preset;
@@ -84,23 +106,31 @@ pub trait Journal: Sync {
 
     /// Says whether the run has only one step on its way to the log, which then need not wait for a group
     /// commit.
-    fn set_has_one_step(&self, has_one_step: bool);
+    fn set_has_one_step(&self, _has_one_step: bool) {}
 
     /// Whether a function's time-out should end the attempt, even under an `or else`.
-    fn retries_timeouts(&self) -> bool;
+    fn retries_timeouts(&self) -> bool {
+        false
+    }
 
     /// Says that the run waits for nothing but this many I/O `calls`. An error ends the attempt, which is
     /// then [suspended](Self::is_suspended).
-    fn on_idle(&self, calls: usize) -> Result<(), Error>;
+    fn on_idle(&self, _calls: usize) -> Result<(), Error> {
+        Ok(())
+    }
 
     /// Whether the attempt has ended only because the run has nothing to do but sleep.
-    fn is_suspended(&self) -> bool;
+    fn is_suspended(&self) -> bool {
+        false
+    }
 
     /// Whether this is the replay of a recording, which is to be [shown](Self::show) every call.
-    fn is_replay(&self) -> bool;
+    fn is_replay(&self) -> bool {
+        false
+    }
 
     /// Reports a call of a replay that has ended.
-    fn show(&self, site: &Site<'_, Entry>, inputs: Vec<Set>, result: Result<Vec<Set>, Error>);
+    fn show(&self, _site: &Site<'_, Entry>, _inputs: Vec<Set>, _result: Result<Vec<Set>, Error>) {}
 }
 
 /// The log record of one I/O call, before it is written.

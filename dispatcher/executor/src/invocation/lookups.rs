@@ -14,8 +14,8 @@ use dandelion_run::{ClaimOutcome, Ticket};
 
 use super::Invocation;
 use super::completions::{Completion, Kind};
-use super::tally::CACHE;
 use crate::cache::{Claim, Found, Requester, key};
+use crate::trace::CACHE;
 
 /// The most lookups that a run has under way.
 const MAX_LOOKUPS: usize = 64;

@@ -9,6 +9,7 @@ mod journal;
 mod lookups;
 mod observe;
 mod offload;
+mod printed;
 mod request;
 mod sleeps;
 mod tally;
@@ -32,7 +33,7 @@ use crate::load::{load, load_at_hand};
 use crate::peers::{Offload, Reading};
 use crate::references::RunReferences;
 use crate::spec::RunSpec;
-use crate::trace::{Timeline, Tracing};
+use crate::trace::{Identity, Timeline};
 use completions::{Completion, Completions, IoResult, Kind};
 pub use journal::{Delivery, Journal, StepLog, diverged};
 use lookups::Lookups;
@@ -64,6 +65,8 @@ pub struct Subrun {
     pub engine_time: Duration,
     /// Set if it has read its implicit inputs.
     pub reading: Option<Reading>,
+    /// What it has printed, for the log of the run that it is a part of.
+    pub printed: Option<Box<str>>,
 }
 
 pub(crate) struct Invocation<'a> {
@@ -93,8 +96,9 @@ pub(crate) struct Invocation<'a> {
     pub references: Option<RunReferences<'a>>,
     tally: Tally,
     timeline: Option<&'a mut Timeline>,
-    tracing: Option<&'a Tracing>,
-    /// Set for a durable run.
+    /// Not set for a call of another worker's run.
+    identity: Option<&'a Identity<'a>>,
+    /// Set for a run that is durable or recorded.
     journal: Option<&'a dyn Journal>,
     /// In a replay, the inputs of the calls that are under way.
     replay_inputs: BTreeMap<Ticket, Vec<Set>>,
@@ -110,19 +114,36 @@ impl Executor {
         reach: Reach,
         preset: Option<Preset>,
     ) -> Result<Subrun, Error> {
+        self.subrun_as(spec, inputs, reach, preset, None).await
+    }
+
+    /// With an `identity`, what its calls print goes to the log under that.
+    async fn subrun_as(
+        self: &Arc<Self>,
+        spec: &RunSpec,
+        inputs: Outputs,
+        reach: Reach,
+        preset: Option<Preset>,
+        identity: Option<&Identity<'_>>,
+    ) -> Result<Subrun, Error> {
         let client = self.scheduler.admit(Default::default(), None)?;
         client.never_shed();
         let RunSpec { catalog, entry, .. } = spec;
         let run = Run::new(&**catalog, entry, inputs, false, self.max_shards, self.budget.limit())?;
-        let mut call =
-            Invocation { reach, preset, ..Invocation::new(self, spec, client, run, None) };
+        let mut call = Invocation {
+            reach,
+            preset,
+            identity,
+            ..Invocation::new(self, spec, client, run, None)
+        };
         let result = call.drive().await.inspect_err(|error| call.abandon_lookups(error));
-        let Tally { backends, work, reading, .. } = call.tally;
+        let Tally { backends, work, reading, printed, .. } = call.tally;
         Ok(Subrun {
             result,
             backend: backends.first().copied(),
             engine_time: work.engines,
             reading,
+            printed,
         })
     }
 }
@@ -136,7 +157,7 @@ impl<'a> Invocation<'a> {
         journal: Option<&'a dyn Journal>,
     ) -> Self {
         if let Some(journal) = journal {
-            client.never_shed();
+            journal.durable_run().inspect(|_| client.never_shed());
             run.track_catches(journal.caught());
         }
         Self {
@@ -156,7 +177,7 @@ impl<'a> Invocation<'a> {
             references: None,
             tally: Tally::new(spec.is_timed),
             timeline: None,
-            tracing: None,
+            identity: None,
             journal,
             replay_inputs: BTreeMap::new(),
         }
@@ -220,11 +241,11 @@ impl<'a> Invocation<'a> {
     /// Feeds the run the results that have arrived, and says whether there were any.
     fn take_results(&mut self, context: &mut Context<'_>) -> Result<bool, Error> {
         let answers = self.client.answers(context.waker());
-        let mut any = !answers.is_empty();
+        let (mut any, is_only_one) = (!answers.is_empty(), answers.len() == 1);
         for (ticket, answer) in answers {
             self.end_placement(ticket);
             match answer {
-                Answer::Ran(report) => self.take_report(ticket, report)?,
+                Answer::Ran(report) => self.take_report(ticket, report, is_only_one)?,
                 Answer::Dropped => {}
                 Answer::Refused(error) => return Err(error),
             }
@@ -251,6 +272,10 @@ impl<'a> Invocation<'a> {
         future: impl Future<Output = T> + Send + 'a,
     ) {
         self.completions.push((ticket, self.run.cancel_token(ticket)), variant, future);
+    }
+
+    fn is_durable(&self) -> bool {
+        self.journal.and_then(Journal::durable_run).is_some()
     }
 
     /// Whether nothing is in flight.

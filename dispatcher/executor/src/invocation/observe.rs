@@ -7,21 +7,22 @@ use dandelion_data::{Error, Item, Set};
 use dandelion_run::Ticket;
 
 use super::Invocation;
-use crate::trace::{CallEnd, Timeline, Tracing};
+use crate::trace::{CallEnd, Identity, Parent, Timeline};
 
 pub(super) fn size_of<'s>(sets: impl IntoIterator<Item = &'s Set>) -> usize {
     sets.into_iter().flatten().map(Item::size).sum()
 }
 
 impl<'a> Invocation<'a> {
-    pub fn trace(&mut self, timeline: Option<&'a mut Timeline>, tracing: Option<&'a Tracing>) {
-        (self.timeline, self.tracing) = (timeline, tracing);
+    pub fn trace(&mut self, timeline: Option<&'a mut Timeline>, identity: &'a Identity<'a>) {
+        (self.timeline, self.identity) = (timeline, Some(identity));
     }
 
     pub(super) fn note_ready(&mut self, ticket: Ticket, bytes: impl Fn() -> usize) {
         if self.timeline.as_ref().is_some_and(|timeline| !timeline.is_full()) {
             let (backend, site) = (self.backend_of(ticket), self.run.site(ticket));
-            self.timeline.iter_mut().for_each(|it| it.begin(ticket, &site, backend, bytes()));
+            let tickets = (ticket, self.run.requester(ticket));
+            self.timeline.iter_mut().for_each(|it| it.begin(tickets, &site, backend, bytes()));
         }
     }
 
@@ -71,7 +72,7 @@ impl<'a> Invocation<'a> {
                 .for_each(|(site, record)| self.tally.note(&site, backend, record));
         }
         let Some(timeline) = &mut self.timeline else { return };
-        if error.is_none() && timeline.only_count(report.records.len()) {
+        if error.is_none() && timeline.only_count(&report.records) {
             return;
         }
         let failed = Record { elapsed: report.failed_after, ..Record::default() };
@@ -88,10 +89,10 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    /// The header for the requests of an I/O call.
-    pub(super) fn traceparent(&self, ticket: Ticket) -> Option<String> {
+    /// The trace context for the requests of an I/O call.
+    pub(super) fn parent_for(&self, ticket: Ticket) -> Option<Parent> {
         let own = self.timeline.as_ref().and_then(|timeline| timeline.parent_for(ticket));
-        own.or_else(|| self.tracing?.parent).map(|parent| parent.to_string())
+        own.or_else(|| self.identity?.tracing?.parent.clone())
     }
 
     /// `None` for an I/O function.

@@ -9,6 +9,7 @@ use dandelion_run::Ticket;
 use super::completions::{Completion, Kind};
 use super::{Invocation, Reach};
 use crate::peers::{Placement, ReadyCall, RemoteCall};
+use crate::trace;
 
 impl<'a> Invocation<'a> {
     /// Whether a call is waiting to be placed, or is with another worker.
@@ -71,7 +72,7 @@ impl<'a> Invocation<'a> {
         answer: Option<Result<RemoteCall, Box<ReadyCall<'a>>>>,
     ) -> Result<(), Error> {
         let Some(offload) = &mut self.offload else { return Ok(()) };
-        let RemoteCall { worker, backend, elapsed, result, reading } =
+        let RemoteCall { worker, backend, elapsed, result, reading, printed } =
             match answer.filter(|_| self.run.wants(ticket)) {
                 Some(Ok(call)) => call,
                 Some(Err(call)) => {
@@ -87,11 +88,12 @@ impl<'a> Invocation<'a> {
         if result.is_ok() {
             offload.observe(self.run.callee(ticket), elapsed);
         }
+        printed.inspect(|text| self.log(ticket, text));
         self.tally.note_backend(backend);
         reading.inspect(|&reading| self.note_reading(ticket, reading));
         self.note_end(
             ticket,
-            (backend.or(Some("elsewhere")), Some(worker)),
+            (backend.or(Some(trace::ELSEWHERE)), Some(worker)),
             elapsed,
             result.as_deref(),
         );

@@ -15,7 +15,9 @@ use super::Reach;
 use super::journal::StepLog;
 use crate::executor::Executor;
 use crate::load::load;
+use crate::logs::TraceIds;
 use crate::spec::RunSpec;
+use crate::trace::{Identity, Parent};
 
 /// An I/O call that is ready to be made.
 pub struct IoRequest<'a> {
@@ -30,13 +32,17 @@ pub struct IoRequest<'a> {
     /// Whether a logged result may answer it only if the logged inputs are the same, since a function's code has
     /// asked for it.
     pub must_match: bool,
-    pub(super) traceparent: Option<String>,
+    pub(super) parent: Option<Parent>,
+    /// Its run's, if it calls functions itself.
+    pub(super) identity: Option<&'a Identity<'a>>,
 }
 
 struct Handle {
     catalog: Arc<Catalog>,
     log: Option<Arc<dyn StepLog>>,
     executor: Arc<Executor>,
+    /// What was invoked, and the ids under which the functions that it calls print.
+    identity: Option<(String, TraceIds)>,
 }
 
 impl IoRequest<'_> {
@@ -56,11 +62,15 @@ impl IoRequest<'_> {
             environment.stand_ins = vec![catalog.stand_ins.clone(), current.stand_ins.clone()];
         }
         if properties.uses_state() {
-            let handle = Handle { catalog: catalog.clone(), log, executor: executor.clone() };
+            let identity = self.identity.map(|it| (it.name.into(), it.ids_for_lines()));
+            let handle =
+                Handle { catalog: catalog.clone(), log, executor: executor.clone(), identity };
             environment.run = Some(Box::new(handle));
         }
         let mut call = environment.call(inputs);
-        (call.idempotency_key, call.traceparent) = (idempotency_key, self.traceparent.clone());
+        call.idempotency_key = idempotency_key;
+        call.traceparent = self.parent.as_ref().map(Parent::to_string);
+        call.tracestate = self.parent.as_ref().and_then(|it| it.state.as_deref()).map(String::from);
         let outputs = function.call(call).await.map_err(|error| error.into_error(name))?;
         let (given, declared) = (outputs.len(), callee.outputs.len());
         if given != declared {
@@ -77,7 +87,7 @@ impl IoRequest<'_> {
     }
 
     /// Makes the call for a run that is not durable.
-    pub(super) async fn make(self) -> Result<Vec<Set>, Error> {
+    pub async fn make(self) -> Result<Vec<Set>, Error> {
         let outputs = self.attempt(None).await?;
         if let Some(time) = self.wake_at(&outputs) {
             sleep_until(time).await;
@@ -133,7 +143,9 @@ impl RunHandle for Handle {
             let (catalog, reach) = (self.catalog.clone(), Reach::HereIfAble);
             let spec = RunSpec::named(catalog, name)?;
             let inputs = inputs.into_iter().take(spec.entry.inputs.len()).collect();
-            Ok(self.executor.subrun(&spec, inputs, reach, None).await?.result?.into_vec())
+            let identity = self.identity.as_ref().map(|(name, ids)| Identity::with_ids(name, *ids));
+            let call = self.executor.subrun_as(&spec, inputs, reach, None, identity.as_ref());
+            Ok(call.await?.result?.into_vec())
         })
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use dandelion_compute_drivers::Record;
+use dandelion_data::wording::end_of;
 use dandelion_registry::Entry;
 use dandelion_run::Site;
 use dandelion_scheduler::Work;
@@ -11,9 +12,7 @@ use smallvec::SmallVec;
 
 use crate::outcome::StepTime;
 use crate::peers::Reading;
-
-/// What stands for the backend of calls that were answered from the cache.
-pub(super) const CACHE: &str = "cache";
+use crate::trace::CACHE;
 
 /// What is noted of a run beside its outputs.
 #[derive(Default)]
@@ -27,6 +26,8 @@ pub(crate) struct Tally {
     pub effects: usize,
     /// The last reading of implicit inputs by any call.
     pub reading: Option<Reading>,
+    /// What its last call has printed, if that is for another worker's log.
+    pub printed: Option<Box<str>>,
     /// Where each step is in `steps`. `None` unless the run is timed.
     index: Option<HashMap<[usize; 5], usize>>,
 }
@@ -78,6 +79,6 @@ impl Tally {
                 step.asked.push(request);
             }
         }
-        step.stderr = step.stderr.take().or_else(|| stderr.as_deref().map(String::from));
+        step.stderr = step.stderr.take().or_else(|| stderr.as_deref().map(|it| end_of(it).into()));
     }
 }

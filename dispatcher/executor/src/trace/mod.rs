@@ -2,12 +2,13 @@
 //!
 //! A `span` follows a run from its start to its end, and adds it to the `counts`. If the run is one
 //! of the few in each second that are sampled for a `timeline`, or has failed, it leaves a
-//! [`Trace`] among the `recent` ones.
+//! [`Trace`] among the `recent` ones. That of a failure is also `stored` in the logs.
 
 mod counts;
 mod parent;
 mod recent;
 mod span;
+mod stored;
 mod timeline;
 
 use std::sync::{Arc, OnceLock};
@@ -15,18 +16,29 @@ use std::time::{Duration, Instant, SystemTime};
 
 use dandelion_data::Error;
 use dandelion_store::state::RunId;
+use serde::{Deserialize, Serialize};
 
+use crate::logs::{Logs, TraceIds};
 pub(crate) use counts::NameMeter;
 use counts::Totals;
 pub use counts::{Counts, NameCounts};
 pub use parent::Parent;
 use recent::Recent;
 use span::RateLimit;
-pub(crate) use span::RunSpan;
+pub(crate) use span::{Ending, Identity, RunSpan};
 pub(crate) use timeline::{CallEnd, Timeline};
 
+/// What stands for the backend of a call that was answered from the cache.
+pub const CACHE: &str = "cache";
+
+/// What stands for a backend that this release does not know.
+pub(crate) const ELSEWHERE: &str = "elsewhere";
+
+/// An alias, since serde would try to borrow a plain `&str` from its input.
+type BackendName = &'static str;
+
 /// One run, or one attempt at a durable run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Trace {
     /// Its id, which is also its span's. The spans of its calls have the following numbers.
     pub id: u64,
@@ -36,31 +48,35 @@ pub struct Trace {
     pub parent: Option<Parent>,
     /// What was invoked.
     pub name: String,
-    /// The durable run that it is an attempt at.
+    /// The durable run that it is an attempt at, or as which its failure is recorded.
     pub run: Option<RunId>,
     /// When it began.
     pub started: SystemTime,
     /// How long it took.
     pub duration: Duration,
     /// Why it failed.
+    #[serde(serialize_with = "stored::write_error", deserialize_with = "stored::read_error")]
     pub error: Option<Error>,
+    /// Whether it has ended only because its durable run has nothing to do but sleep.
+    pub is_suspended: bool,
     /// Whether its calls were recorded.
     pub has_timeline: bool,
-    /// The first of its calls, and some that failed.
+    /// The first of its calls, and of the later ones the slowest and some that failed.
     pub calls: Vec<Call>,
     /// How many calls it made in all.
     pub call_count: usize,
 }
 
 /// One call of a traced run. Its times count from the start of the run.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Call {
     /// What was called.
     pub function: String,
     /// The composition and the line.
     pub caller: Option<(String, usize)>,
     /// `None` for an I/O function, and `cache` if it did not have to run.
-    pub backend: Option<&'static str>,
+    #[serde(deserialize_with = "stored::read_backend")]
+    pub backend: Option<BackendName>,
     /// Set if another worker has made it.
     pub worker: Option<u64>,
     /// When its inputs were all there.
@@ -79,15 +95,23 @@ pub struct Call {
     pub error: Option<String>,
     /// What it asked for beyond its inputs, such as `the clock`.
     pub asked: Vec<String>,
+    /// The index of the call whose code has asked for it.
+    pub parent: Option<usize>,
+    /// When each of its own waits began and ended.
+    pub waits: Vec<[Duration; 2]>,
+    /// Whether the trace ended before it did.
+    pub is_unfinished: bool,
 }
 
 /// How a run is to be traced.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Tracing {
     pub(crate) parent: Option<Parent>,
     is_whole: bool,
     /// The id for its trace, if that must be known beforehand.
-    pub(crate) id: Option<u64>,
+    id: Option<u64>,
+    /// When its caller will stop it.
+    deadline: Option<Instant>,
 }
 
 type Listener = Box<dyn Fn(&Arc<Trace>) + Send + Sync>;
@@ -99,6 +123,8 @@ pub struct Tracer {
     /// Limits on timelines, and on reports of failed or slow runs that have none.
     limits: [RateLimit; 2],
     recent: Recent,
+    /// Its logs on this worker.
+    pub logs: Logs,
     /// The listener, and whether it exports traces.
     listener: OnceLock<(Listener, bool)>,
 }
@@ -106,17 +132,18 @@ pub struct Tracer {
 impl Tracing {
     /// Always records a timeline, with a far higher limit on its calls than a sampled one has.
     pub fn whole() -> Self {
-        Self { parent: None, is_whole: true, id: None }
+        Self { is_whole: true, ..Self::default() }
     }
 
-    /// The id that its trace gets, if it leaves one.
-    pub fn fix_id(&mut self) -> u64 {
+    /// Says that the run is stopped after `time`, and returns the id that its trace then has.
+    pub fn stop_after(&mut self, time: Duration) -> u64 {
+        self.deadline = Instant::now().checked_add(time);
         *self.id.get_or_insert_with(new_id)
     }
 
     /// As a part of its caller's trace.
     pub fn within(parent: Parent) -> Self {
-        Self { parent: Some(parent), is_whole: false, id: None }
+        Self { parent: Some(parent), ..Self::default() }
     }
 }
 
@@ -125,6 +152,30 @@ fn new_id() -> u64 {
 }
 
 impl Trace {
+    fn new(TraceIds { id, trace_id }: TraceIds, name: String, started: SystemTime) -> Self {
+        let (parent, run, duration, error, is_suspended, has_timeline, calls, call_count) =
+            Default::default();
+        Self {
+            id,
+            trace_id,
+            parent,
+            name,
+            run,
+            started,
+            duration,
+            error,
+            is_suspended,
+            has_timeline,
+            calls,
+            call_count,
+        }
+    }
+
+    /// Its two ids.
+    pub fn ids(&self) -> TraceIds {
+        TraceIds { id: self.id, trace_id: self.trace_id }
+    }
+
     /// The span id of the call with this index.
     pub fn span_of(&self, index: usize) -> u64 {
         self.id.wrapping_add(1 + index as u64)
@@ -132,24 +183,22 @@ impl Trace {
 
     /// Whether the caller, if it said anything, wants this in its trace.
     pub fn is_sampled(&self) -> bool {
-        self.parent.is_none_or(|parent| parent.is_sampled)
-    }
-}
-
-impl Default for Tracer {
-    fn default() -> Self {
-        let (totals, limits, recent, listener) = Default::default();
-        Self { epoch: Instant::now(), totals, limits, recent, listener }
+        self.parent.as_ref().is_none_or(|parent| parent.is_sampled)
     }
 }
 
 impl Tracer {
+    pub(crate) fn new(logs: Logs) -> Self {
+        let (totals, limits, recent, listener) = Default::default();
+        Self { epoch: Instant::now(), totals, limits, recent, logs, listener }
+    }
+
     /// The recent traces, newest first.
     pub fn traces(&self) -> Vec<Arc<Trace>> {
         self.recent.all()
     }
 
-    /// The id of the trace of the last attempt at a durable run, if that is still kept.
+    /// The id of the trace of the last attempt at a durable run, if that is still in memory.
     pub fn trace_of(&self, run: RunId) -> Option<u64> {
         self.traces().iter().find(|trace| trace.run == Some(run)).map(|trace| trace.id)
     }

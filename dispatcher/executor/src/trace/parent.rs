@@ -1,9 +1,16 @@
-//! The `traceparent` header of W3C Trace Context.
+//! The headers `traceparent` and `tracestate` of W3C Trace Context.
 
 use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// The longest `tracestate` that is passed on, which is the least that the specification asks for, and the most members.
+const MAX_STATE: usize = 512;
+const MAX_MEMBERS: usize = 32;
 
 /// The caller's place in a distributed trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parent {
     /// The trace.
     pub trace_id: u128,
@@ -11,6 +18,8 @@ pub struct Parent {
     pub span_id: u64,
     /// Whether the caller records the trace.
     pub is_sampled: bool,
+    /// The caller's `tracestate`.
+    pub state: Option<Arc<str>>,
 }
 
 impl Parent {
@@ -35,7 +44,21 @@ impl Parent {
             trace_id,
             span_id: span_id.try_into().ok()?,
             is_sampled: flags & 1 == 1,
+            state: None,
         })
+    }
+
+    /// Adds the `members` of `tracestate`. Of too many, the long ones are left out first, and then the last.
+    #[must_use]
+    pub fn with_state<'a>(self, members: impl Iterator<Item = &'a str>) -> Self {
+        let is_member =
+            |it: &&str| it.contains('=') && it.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        let mut members = Vec::from_iter(members.filter(is_member).take(MAX_MEMBERS));
+        while members.iter().map(|it| it.len() + 1).sum::<usize>() > MAX_STATE + 1 {
+            members
+                .remove(members.iter().rposition(|it| it.len() > 128).unwrap_or(members.len() - 1));
+        }
+        Self { state: (!members.is_empty()).then(|| members.join(",").into()), ..self }
     }
 }
 
@@ -56,8 +79,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_long_state_loses_its_long_members_first() {
+        let (parent, long) =
+            (Parent { trace_id: 1, span_id: 1, is_sampled: true, state: None }, "x=".repeat(260));
+        let state = parent.with_state(["a=1", &long, "no pair", "b=2"].into_iter()).state;
+        assert_eq!(state.as_deref(), Some("a=1,b=2"));
+    }
+
+    #[test]
     fn only_what_is_well_formed_is_taken() {
-        let good = Parent { trace_id: 0xab, span_id: 0xcd, is_sampled: true }.to_string();
+        let good =
+            Parent { trace_id: 0xab, span_id: 0xcd, is_sampled: true, state: None }.to_string();
         assert_eq!(Parent::parse(&good).unwrap().to_string(), good);
         assert_eq!(Parent::parse(&format!("01{}-more", &good[2..])), Parent::parse(&good));
         let changed = [

@@ -56,6 +56,10 @@ impl Trace {
             self.error.as_ref().map_or(0, |it| it.detail().len() + it.stderr().map_or(0, str::len));
         size_of::<Self>()
             + error
-            + self.calls.iter().map(|call| size_of::<Call>() + 128 + texts(call)).sum::<usize>()
+            + self
+                .calls
+                .iter()
+                .map(|call| size_of::<Call>() + 128 + size_of_val(&*call.waits) + texts(call))
+                .sum::<usize>()
     }
 }

@@ -5,6 +5,7 @@ mod replicated;
 mod restore;
 mod uploads;
 
+use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
@@ -23,11 +24,9 @@ use crate::change::{Change, Registered, Staged};
 use crate::entry::Entry;
 use crate::placement::Backends;
 use crate::quota::{EntrySize, Usage};
-use crate::routes::Storage;
+use crate::record;
 use crate::secrets::Secrets;
-use crate::{code, record};
 use replicated::Replicated;
-use restore::{restore_sites, take_sites};
 pub use uploads::Upload;
 use uploads::{Inbox, Waiting};
 
@@ -70,19 +69,9 @@ impl Registry {
         let backends = Backends { secrets: Secrets::of(&io), ..backends };
         let io: Vec<_> =
             with_built_in(io, objects).into_iter().map(Entry::of_io).map(Arc::new).collect();
-        let mut catalog = Catalog::with_io(&io)?;
-        if let Some(Store { records, code, .. }) = &mut store {
-            let mut records = records.all().map_err(Error::from)?;
-            let sites = take_sites(&mut records);
-            let find = |description: &_| {
-                Ok(Arc::new(code::OnDisk::find(code, &backends.blobs, description)) as _)
-            };
-            record::restore(&records, record::Origin::Registry, find, &backends, &mut catalog)?;
-            let find = |hash| Ok(Storage::Disk { file: code.get(hash), _object: None });
-            restore_sites(sites, &Catalog::default(), find, &mut catalog)?;
-        }
-        let usage = usage_of(&catalog);
-        space.registered.store(usage.bytes(), Relaxed);
+        let (catalog, usage) = (Catalog::with_io(&io)?, Usage::default());
+        let records =
+            store.as_mut().map(|store| store.records.all()).transpose().map_err(Error::from)?;
         let (inbox, waiting) = (Inbox::new(store.as_ref(), space.quota()), Waiting::new());
         let writer = Mutex::new(Writer { store, usage, waiting, retired: Vec::new(), version: 0 });
         let (catalog, changed) = (RwLock::new(Arc::new(catalog)), Notify::new());
@@ -90,6 +79,9 @@ impl Registry {
             .replication()
             .map(|_| Replicated { state: state.clone(), objects: objects.clone() });
         let registry = Self { catalog, writer, space, backends, io, changed, replicated, inbox };
+        if let Some(records) = records {
+            registry.load(&mut registry.writer.lock(), records)?;
+        }
         registry.refresh().map(|()| registry)
     }
 
@@ -125,6 +117,11 @@ impl Registry {
         self.backends.secrets.can_be_sent()
     }
 
+    /// What `function` has printed, without the values of the secrets that it is given.
+    pub fn conceal_secrets<'a>(&self, function: &str, text: &'a str) -> Cow<'a, str> {
+        self.backends.secrets.conceal(function, text)
+    }
+
     /// The backends that work here, fastest first.
     pub fn backends(&self) -> &[Arc<dyn Backend>] {
         &self.backends.working
@@ -146,7 +143,7 @@ impl Registry {
         let Writer { store, usage, retired, .. } = &mut *self.writer.lock();
         let sweep = |store: &mut Option<Store>| store.iter_mut().for_each(Store::sweep);
         let old = self.catalog();
-        let staged = change.stage(&old, &self.backends, store.as_mut());
+        let staged = change.stage(&old, &self.backends, store.as_mut(), self.space.quota());
         let staged = staged.inspect_err(|_| sweep(store))?;
 
         let (names, records): (Vec<_>, Vec<_>) = staged.records().into_iter().unzip();
@@ -170,6 +167,7 @@ impl Registry {
             retired.extend(gone.map(Arc::downgrade));
         }
         let had_files = staged.site_in(&old).is_some_and(|site| !site.folders.is_empty());
+        let had_files = had_files || staged.versions.iter().any(|(_, record)| record.is_none());
         self.publish(staged.catalog, usage);
         drop(old);
 

@@ -14,13 +14,12 @@ use dandelion_store::objects::{Handle, ObjectError, Objects};
 use dandelion_store::state::{Effect, State, StateError};
 use futures_lite::future::block_on;
 
-use super::restore::{restore_sites, take_sites};
-use super::{Registry, Writer, sizes, usage_of};
+use super::{Registry, Writer, sizes};
 use crate::change::{Change, Registered};
 use crate::code::OnDisk;
+use crate::history::Finder;
 use crate::implementation::Description;
 use crate::pinned::for_each_file;
-use crate::record;
 use crate::routes::Storage;
 
 /// How often a change is tried while other workers' changes keep coming first.
@@ -50,21 +49,29 @@ impl Replicated {
     }
 }
 
-impl Registry {
-    /// The code with this description. In a cluster, missing or damaged files are fetched first.
-    pub(super) fn find_code(
-        &self,
-        files: &mut CodeFiles,
-        description: &Description,
-    ) -> Result<Arc<dyn Binary>, Error> {
-        let mut code = OnDisk::find(files, &self.backends.blobs, description);
-        let Some(replicated) = &self.replicated else { return Ok(Arc::new(code)) };
+/// A data folder's files. In a cluster, missing or damaged ones are fetched first.
+pub(super) struct Files<'a>(pub &'a Registry, pub &'a mut CodeFiles);
+
+impl Finder for Files<'_> {
+    fn code(&mut self, description: &Description) -> Result<Arc<dyn Binary>, Error> {
+        let Self(registry, files) = self;
+        let mut code = OnDisk::find(files, &registry.backends.blobs, description);
+        let Some(replicated) = &registry.replicated else { return Ok(Arc::new(code)) };
         for hash in description.stack().map(|it| it.0).chain([description.hash]) {
             code.objects.extend(replicated.fetch(files, hash)?);
         }
         Ok(Arc::new(code))
     }
 
+    fn folder(&mut self, hash: Hash) -> Result<Storage, Error> {
+        let Self(registry, files) = self;
+        let file = files.get(hash);
+        let object = registry.replicated.as_ref().map(|it| it.fetch(files, hash)).transpose()?;
+        Ok(Storage::Disk { file, _object: object.flatten() })
+    }
+}
+
+impl Registry {
     /// Catches up with the registrations that have been replicated to this worker. This blocks.
     pub fn refresh(&self) -> Result<(), Error> {
         self.replicated
@@ -77,22 +84,8 @@ impl Registry {
             version if version == writer.version => Ok(None),
             version => Ok(Some((version, view.records()?))),
         })?;
-        let Some(((version, mut records), store)) = update.zip(writer.store.as_mut()) else {
-            return Ok(());
-        };
-        let sites = take_sites(&mut records);
-        let mut catalog = self.catalog_of(records, record::Origin::Registry, |description| {
-            self.find_code(&mut store.code, description)
-        })?;
-        let find = |hash| {
-            let file = store.code.get(hash);
-            Ok(Storage::Disk { file, _object: replicated.fetch(&mut store.code, hash)? })
-        };
-        restore_sites(sites, &self.catalog(), find, &mut catalog)?;
-        writer.usage = usage_of(&catalog);
-        writer.version = version;
-        self.publish(catalog, &writer.usage);
-        Ok(())
+        let Some((version, records)) = update else { return Ok(()) };
+        self.load(writer, records).map(|()| writer.version = version)
     }
 
     pub(super) fn apply_in_cluster(
@@ -104,8 +97,12 @@ impl Registry {
         for _ in 0..MAX_TRIES {
             block_on(replicated.state.catch_up())?;
             self.refresh_with(writer, replicated)?;
-            let staged =
-                change.clone().stage(&self.catalog(), &self.backends, writer.store.as_mut())?;
+            let staged = change.clone().stage(
+                &self.catalog(),
+                &self.backends,
+                writer.store.as_mut(),
+                self.space.quota(),
+            )?;
             let old = self.catalog();
             let [before, after] = sizes(&old, &staged);
             // This only checks the quota. The refresh after the commit recomputes the usage.

@@ -9,11 +9,13 @@ use dandelion_data::{Blob, Bytes, Error};
 use dandelion_run::{Callable, Kind};
 use serde_json::value::RawValue;
 
-use super::Registry;
+use super::replicated::Files;
+use super::{Registry, Writer, usage_of};
 use crate::catalog::Catalog;
 use crate::code::InMemory;
 use crate::entry::Entry;
 use crate::errors::unreadable;
+use crate::history::{self, Finder};
 use crate::implementation::Description;
 use crate::pinned::PinnedVersion;
 use crate::record;
@@ -21,14 +23,14 @@ use crate::record::Origin;
 use crate::routes::{Site, Storage};
 
 /// Takes the records of routes out of `records`, and returns them by their apps.
-pub(super) fn take_sites(records: &mut Vec<(String, Vec<u8>)>) -> Vec<(String, Vec<u8>)> {
+fn take_sites(records: &mut Vec<(String, Vec<u8>)>) -> Vec<(String, Vec<u8>)> {
     let sites = records.extract_if(.., |(key, _)| Site::app_of(key).is_some());
     sites.filter_map(|(key, record)| Some((Site::app_of(&key)?.into(), record))).collect()
 }
 
 /// Gives `catalog` the routes in `records`. Those that are `current` already keep the state of their
 /// rate limits.
-pub(super) fn restore_sites(
+fn restore_sites(
     records: Vec<(String, Vec<u8>)>,
     current: &Catalog,
     mut find: impl FnMut(Hash) -> Result<Storage, Error>,
@@ -46,13 +48,29 @@ pub(super) fn restore_sites(
 }
 
 impl Registry {
+    /// Publishes the catalog of all the `records` of the registry.
+    pub(super) fn load(
+        &self,
+        writer: &mut Writer,
+        mut records: Vec<(String, Vec<u8>)>,
+    ) -> Result<(), Error> {
+        let Some(store) = &mut writer.store else { return Ok(()) };
+        let (mut files, current) = (Files(self, &mut store.code), self.catalog());
+        let sites = take_sites(&mut records);
+        let versions = records.extract_if(.., |(key, _)| history::app_of(key).is_some()).collect();
+        let mut catalog = self.catalog_of(records, Origin::Registry, |it| files.code(it))?;
+        restore_sites(sites, &current, |hash| files.folder(hash), &mut catalog)?;
+        catalog.restore_history(versions, &current, &mut files)?;
+        writer.usage = usage_of(&catalog);
+        self.publish(catalog, &writer.usage);
+        Ok(())
+    }
+
     /// Restores a pinned version whose code is in the data folder.
     pub fn restore(&self, records: Bytes) -> Result<PinnedVersion, Error> {
         let mut writer = self.writer.lock();
         let store = writer.store.as_mut().ok_or_else(|| unreadable("there is no data folder"))?;
-        self.restore_with(records, Origin::Run, |description| {
-            self.find_code(&mut store.code, description)
-        })
+        self.restore_with(records, Origin::Run, |it| Files(self, &mut store.code).code(it))
     }
 
     /// Restores the pinned version of a recording, whose code is among `files`.
@@ -83,7 +101,7 @@ impl Registry {
     }
 
     /// A catalog of the I/O functions and `records`.
-    pub(super) fn catalog_of(
+    fn catalog_of(
         &self,
         records: Vec<(String, Vec<u8>)>,
         origin: Origin,

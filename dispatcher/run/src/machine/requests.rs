@@ -147,6 +147,18 @@ impl<'a, C: Callable> Run<'a, C> {
         self.frames.get(ticket.frame).is_some_and(|frame| frame.linkage.is_within_request)
     }
 
+    /// The waiter whose code has asked for this call, or for a composition that makes it.
+    pub fn requester(&self, mut ticket: Ticket) -> Option<Ticket> {
+        loop {
+            let linkage =
+                &self.frames.get(ticket.frame).filter(|it| it.linkage.is_within_request)?.linkage;
+            ticket = linkage.caller;
+            if linkage.is_request {
+                return Some(ticket);
+            }
+        }
+    }
+
     /// Cancels what a call has left under way, if it is a waiter.
     #[inline]
     pub(super) fn end_waiter(&mut self, ticket: Ticket) {

@@ -17,6 +17,9 @@ struct Record {
     /// The static files of an app's routes.
     #[serde(default)]
     archives: Vec<(String, usize)>,
+    /// The records in a version of an app.
+    #[serde(default)]
+    records: BTreeMap<String, Record>,
 }
 
 #[derive(Deserialize)]
@@ -68,7 +71,7 @@ pub(super) fn needed(
 ) -> Result<Vec<Needed>, StateError> {
     let mut all = BTreeMap::new();
     let mut add = |name: &str, record: Record| -> Result<(), StateError> {
-        let Record { function: mut first, archives } = record;
+        let Record { function: mut first, archives, .. } = record;
         let others = first.as_mut().map(|it| std::mem::take(&mut it.others)).unwrap_or_default();
         let files = others.into_iter().chain(first).flat_map(|it| {
             [(it.blake3, it.size)].into_iter().chain(it.system).chain(it.layers).chain(it.archives)
@@ -80,7 +83,12 @@ pub(super) fn needed(
         })
     };
     for (name, record) in records {
-        add(name, serde_json::from_slice(record).map_err(|error| unreadable(name, error))?)?;
+        let mut record: Record =
+            serde_json::from_slice(record).map_err(|error| unreadable(name, error))?;
+        std::mem::take(&mut record.records)
+            .into_iter()
+            .try_for_each(|(name, it)| add(&name, it))?;
+        add(name, record)?;
     }
     for hash in view.pinned_versions()? {
         let records = view.pinned_version(&hash)?.unwrap_or_default();

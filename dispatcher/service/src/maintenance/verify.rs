@@ -7,6 +7,7 @@ use std::path::Path;
 use dandelion_data::Error;
 use dandelion_executor::Executor;
 use dandelion_store::backup::Counts;
+use dandelion_store::count_names;
 use dandelion_store::objects::{Listing, ObjectError};
 use dandelion_store::state::{State, StateError, View};
 use dandelion_store::{CodeFile, OfflineStore, StoreError};
@@ -53,8 +54,9 @@ impl Verified {
     fn check_running(&mut self, executor: &Executor) -> Result<(), Error> {
         if executor.peers.is_some() {
             // A cluster's code is among its objects, and so is checked with those.
-            let look =
-                |view: &View| view.records().and_then(|it| Ok((it.len(), needed(&it, view)?)));
+            let look = |view: &View| {
+                view.records().and_then(|it| Ok((count_names(&it), needed(&it, view)?)))
+            };
             let (names, files) =
                 self.state(block_on(executor.state.read(look)))?.unwrap_or_default();
             (self.counts.names, self.counts.files) = (names as u64, files.len() as u64);
@@ -119,7 +121,7 @@ impl Verified {
     ) -> Result<Vec<(String, Vec<u8>)>, Error> {
         match read {
             Ok(records) => {
-                self.counts.names = records.len() as u64;
+                self.counts.names = count_names(&records) as u64;
                 return Ok(records);
             }
             Err(damage @ StoreError::Damaged { .. }) => self.add(damage),

@@ -15,7 +15,7 @@ use dandelion_data::Set;
 use dandelion_data::units::Span;
 use dandelion_data::wording::tamed;
 use dandelion_dispatcher::{Code, Error, Outcome, Target};
-use dandelion_service::TargetExt;
+use dandelion_service::{DispatcherExt, TargetExt};
 use http::request::Parts;
 
 use crate::error::invalid;
@@ -76,7 +76,13 @@ pub(crate) async fn handle(
     output.add_headers(&target, &outcome, &mut headers);
     // If the run has had effects, a failure to encode must not become a 503, which invites a retry.
     let has_effects = outcome.has_effects();
-    let blame = |error: Error| error.after_effects(has_effects);
+    let blame = |error: Error| {
+        let error = error.after_effects(has_effects);
+        let trace =
+            tenant.dispatcher.executor().tracer.record_failure(target.name(), error.clone());
+        // A mistake in the request is shown in full, which the failure of a run is not.
+        if error.code() == Code::InvalidRequest { error } else { error.with_trace(Some(trace)) }
+    };
     let mut reply = Reply::new(output.encode(tenant, outcome, charge).await.map_err(blame)?);
     *reply.headers_mut() = headers;
     Ok(reply)
@@ -113,7 +119,7 @@ async fn invoke_within<N: AsRef<str>>(
     deadline: Duration,
 ) -> Result<Outcome, Error> {
     let mut target = target.deadline(deadline);
-    let trace = target.trace_id();
+    let trace = target.stop_after(deadline);
     tokio::time::timeout(deadline, target.invoke(inputs)).await.unwrap_or_else(|_| {
         let detail = format!(
             "`{}` was stopped at its deadline of {}; allow it more with `deadline`",

@@ -13,6 +13,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
 use crate::reply::{Content, Reply};
+use crate::request::query::pairs;
 use crate::tenant::TenantState;
 
 /// How many of a tenant's functions and compositions get series of their own. Those with the most
@@ -38,7 +39,8 @@ const BY_NAME: [Metric<NameCounts>; 3] = [
     ("run_seconds", "The time that runs have taken", |it| it.seconds),
 ];
 
-const COUNTERS: [Metric<TenantMetrics>; 3] = [
+const COUNTERS: [Metric<TenantMetrics>; 4] = [
+    ("attempts", "Attempts at durable runs", |it| it.counts.attempts as f64),
     ("engine_seconds", "The time on engines", |it| it.usage.engine_time.as_secs_f64()),
     ("received_bytes", "What callers and I/O functions gave to runs", |it| {
         it.usage.bytes_in as f64
@@ -54,7 +56,13 @@ const GAUGES: [Metric<TenantMetrics>; 4] = [
 ];
 
 /// The reply is not charged to the data budget, as metrics matter most when that is exhausted.
-pub(super) async fn reply(caller: &TenantState, tenants: &[TenantState]) -> Result<Reply, Error> {
+pub(super) async fn reply(
+    caller: &TenantState,
+    tenants: &[TenantState],
+    query: Option<&str>,
+) -> Result<Reply, Error> {
+    // A scraper may add parameters of its own, so others are no error.
+    let is_fine = pairs(query).any(|(name, value)| name == "fine" && value == "true");
     let tenants: Vec<_> = tenants
         .iter()
         .map(|it| (it.name.clone().unwrap_or_default(), it.dispatcher.clone()))
@@ -62,7 +70,7 @@ pub(super) async fn reply(caller: &TenantState, tenants: &[TenantState]) -> Resu
     let write = move || {
         let (mut registry, mut text) = (Registry::with_prefix("dandelion"), String::new());
         registry.register_collector(Box::new(AllTenants(
-            tenants.into_iter().map(TenantMetrics::of).collect(),
+            tenants.into_iter().map(|it| TenantMetrics::of(it, is_fine)).collect(),
         )));
         text::encode(&mut text, &registry)
             .map(|()| text)
@@ -74,8 +82,12 @@ pub(super) async fn reply(caller: &TenantState, tenants: &[TenantState]) -> Resu
 }
 
 impl TenantMetrics {
-    fn of((tenant, dispatcher): (String, Dispatcher)) -> Self {
-        let (mut counts, usage) = (dispatcher.executor().counts(), dispatcher.usage());
+    fn of((tenant, dispatcher): (String, Dispatcher), is_fine: bool) -> Self {
+        let (mut counts, usage) =
+            (dispatcher.executor().counts(), dispatcher.executor().usage_since_start());
+        if !is_fine {
+            counts.coarsen();
+        }
         counts.names.sort_by_key(|name| Reverse(name.runs));
         counts.names.truncate(MAX_NAMES);
         Self { tenant, dispatcher, counts, usage }

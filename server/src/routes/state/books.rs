@@ -1,19 +1,14 @@
 //! `/v1/books`.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use dandelion_dispatcher::{Code, Error};
 use dandelion_store::state::{Effect, Order, Record, StateError, View, check_name};
 use http::StatusCode;
 
-use super::{Kind, Request, number, only_number};
+use super::{Kind, MAX_PAGE_BYTES, Request, number, only_number, spell_time};
 use crate::error::invalid;
 use crate::reply::{HttpError, Reply, empty, small_json};
 use crate::request::query::{Parameters, page_size, pairs};
 use crate::wire::{Appended, BookView, RecordView, Records, Trimmed};
-
-/// A page of records ends once it has this many bytes.
-const MAX_PAGE_BYTES: usize = 4 << 20;
 
 pub(super) async fn list(request: Request<'_>) -> Result<Reply, HttpError> {
     let paging = request.parameters(["after", "limit"])?;
@@ -99,11 +94,9 @@ async fn read(request: Request<'_>) -> Result<Reply, HttpError> {
             size += data.len()
                 + cached.as_ref().map_or(0, |it| it.len())
                 + tags.iter().map(String::len).sum::<usize>();
-            let time = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(time))
-                .to_string();
             records.push(RecordView {
                 position,
-                time,
+                time: spell_time(time),
                 tags,
                 data: data[..].into(),
                 cached: cached.map(|it| it[..].into()),

@@ -6,6 +6,7 @@ mod queues;
 
 use std::borrow::Cow;
 use std::str::FromStr;
+use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
 use dandelion_data::wording::tamed;
@@ -26,6 +27,9 @@ use crate::request::idempotency;
 use crate::request::query::{Parameters, page_size};
 use crate::tenant::TenantState;
 use crate::wire::Page;
+
+/// A page of records or messages ends once it has this many bytes.
+const MAX_PAGE_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
@@ -165,4 +169,10 @@ fn number<T: FromStr>(name: &str, text: Option<&str>) -> Result<Option<T>, Error
             .map_err(|_| invalid(format!("`{name}` is a whole number, not `{}`", tamed(text))))
     };
     text.map(parse).transpose()
+}
+
+fn spell_time(millis: u64) -> String {
+    // RFC 3339 has no year after 9999.
+    let millis = millis.min(253_402_300_799_999);
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(millis)).to_string()
 }

@@ -2,13 +2,13 @@
 
 use dandelion_dispatcher::{Code, Error};
 use dandelion_io_functions::state::parse_pop_options;
-use dandelion_store::state::{Effect, Message, Reply as Change, StateError, View};
+use dandelion_store::state::{Effect, Message, Queued, Reply as Change, StateError, View};
 use http::StatusCode;
 
-use super::{Kind, Request, only_number};
+use super::{Kind, MAX_PAGE_BYTES, Request, number, only_number, spell_time};
 use crate::reply::{HttpError, Reply, empty, small_json};
-use crate::request::query::pairs;
-use crate::wire::{Appended, MessageView, Messages, QueueView};
+use crate::request::query::{page_size, pairs};
+use crate::wire::{Appended, MessageView, Messages, Page, QueueView, QueuedView, Redelivered};
 
 pub(super) async fn list(request: Request<'_>) -> Result<Reply, HttpError> {
     let paging = request.parameters(["after", "limit"])?;
@@ -17,7 +17,7 @@ pub(super) async fn list(request: Request<'_>) -> Result<Reply, HttpError> {
 
 pub(super) async fn handle(mut request: Request<'_>, part: &str) -> Result<Reply, HttpError> {
     let (queue, delivery) = (request.name.clone(), part.strip_prefix("messages/"));
-    if part != "pop" {
+    if !matches!((part, request.method), ("pop" | "redeliver", _) | ("messages", "GET")) {
         request.parameters([])?;
     }
     match (part, request.method, delivery) {
@@ -32,7 +32,20 @@ pub(super) async fn handle(mut request: Request<'_>, part: &str) -> Result<Reply
             Ok(small_json(StatusCode::CREATED, &Appended { position }))
         }
         ("pop", "POST", _) => pop(request).await,
-        ("messages" | "pop", ..) => Err(HttpError::wrong_method("POST")),
+        ("redeliver", "POST", _) => {
+            let [position, limit] = request.parameters(["position", "limit"])?;
+            let (position, count) =
+                (number("position", position.as_deref())?, page_size(limit.as_deref())?);
+            let positions = request
+                .change(Effect::Redeliver { queue, position, count })
+                .await?
+                .numbers()
+                .into();
+            Ok(small_json(StatusCode::OK, &Redelivered { positions }))
+        }
+        ("messages", "GET", _) => peek(request).await,
+        ("messages", ..) => Err(HttpError::wrong_method("GET, HEAD, POST")),
+        ("pop" | "redeliver", ..) => Err(HttpError::wrong_method("POST")),
         (_, "DELETE", Some(receipt)) => {
             let receipts = vec![receipt.parse().map_err(Error::from)?];
             if request.change(Effect::Acknowledge { queue, receipts }).await?.numbers() == [1] {
@@ -43,7 +56,7 @@ pub(super) async fn handle(mut request: Request<'_>, part: &str) -> Result<Reply
             Err(Error::new(Code::Conflict, detail).into())
         }
         (_, _, Some(_)) => Err(HttpError::wrong_method("DELETE")),
-        _ => Err(Kind::Queue.no_part(part, "`messages` or `pop`")),
+        _ => Err(Kind::Queue.no_part(part, "`messages`, `pop` or `redeliver`")),
     }
 }
 
@@ -57,6 +70,30 @@ async fn pop(mut request: Request<'_>) -> Result<Reply, HttpError> {
         }
         _ => Ok(small_json(StatusCode::OK, &Messages { messages: Vec::new() })),
     }
+}
+
+async fn peek(request: Request<'_>) -> Result<Reply, HttpError> {
+    let [after, limit] = request.parameters(["after", "limit"])?;
+    let (mut after, limit) =
+        (number("after", after.as_deref())?.unwrap_or(0), page_size(limit.as_deref())?);
+    let queue = request.name.clone();
+    let page = request.state.read_large(move |view| {
+        let (mut items, mut size) = (Vec::new(), 0);
+        while let Some(Queued { record, deliveries, due, has_run }) =
+            view.next_message(&queue, after)?
+        {
+            if items.len() == limit || size >= MAX_PAGE_BYTES {
+                return Ok(Page { items, next: Some(after.to_string()) });
+            }
+            (after, size) = (record.position, size + record.data.len());
+            let (time, due, data) =
+                (spell_time(record.time), due.map(spell_time), record.data[..].into());
+            items.push(QueuedView { position: after, time, deliveries, due, has_run, data });
+        }
+        Ok(Page { items, next: None })
+    });
+    let page = page.await.map_err(Error::from)?;
+    request.show(page).await
 }
 
 fn view_of(Message { data, receipt }: &Message) -> MessageView {

@@ -75,6 +75,7 @@ impl Keyed {
                 | Effect::Push { .. }
                 | Effect::Pop { .. }
                 | Effect::Acknowledge { .. }
+                | Effect::Redeliver { .. }
                 | Effect::Signal { .. }),
             ) => Ok(change),
             _ => Err(StateError::Invalid("that change cannot have an idempotency key".into())),

@@ -7,9 +7,10 @@ use dandelion_data::{Bytes, ObjectId};
 use serde::{Deserialize, Serialize};
 
 use super::books::{MAX_TAGS, check_size};
+use super::queues;
 use super::{
     Message, ObjectChange, PopOptions, Receipt, Result, RunId, Start, StateError, Step,
-    StoredError, StoredSets, check_name,
+    StoredError, StoredSets, Tries, check_name,
 };
 use keyed::Keyed;
 pub(super) use keyed::check_key;
@@ -96,6 +97,13 @@ pub enum Effect {
     PutSignalBack { run: RunId, owner: u64, step: u128 },
     /// Stores the names of the signals that a run waits for. Replies with empty `Numbers`.
     Await { run: RunId, owner: u64, names: Vec<String> },
+    /// Stores how the tries of a run, or of one of its steps, have gone. Replies with empty `Numbers`.
+    Tried { run: RunId, owner: u64, of: u128, tries: Tries },
+    /// Stores a plain run that has failed, with its steps, as a run that has ended. Replies with `Run`.
+    Record { start: Box<Start>, steps: Vec<(u128, Step)>, error: StoredError },
+    /// Moves up to `count` dead letters, or the one at a `position`, back to the queue that they came from. Replies with
+    /// their new positions as `Numbers`.
+    Redeliver { queue: String, position: Option<u64>, count: usize },
 }
 
 /// A step of a durable run, which is logged atomically with a change.
@@ -188,8 +196,9 @@ impl Command {
     /// The approximate size in memory.
     pub fn weight(&self) -> usize {
         let sets = match &self.effect {
-            Effect::Start(start) => {
-                start.inputs.weight() + start.records.as_ref().map_or(0, Bytes::len)
+            Effect::Start(start) => start.weight(),
+            Effect::Record { start, steps, .. } => {
+                start.weight() + steps.iter().map(|(_, step)| 64 + step.weight()).sum::<usize>()
             }
             Effect::End { result: Ok(outputs), .. } => outputs.weight(),
             Effect::Register { records, .. } => {
@@ -254,6 +263,10 @@ impl Effect {
             Self::Pop { queue, options } => check_name("queue", queue).map(|()| options.count)?,
             Self::Acknowledge { queue, receipts } => {
                 check_name("queue", queue).map(|()| receipts.len())?
+            }
+            Self::Redeliver { queue, count, .. } => {
+                check_name("queue", queue)?;
+                queues::source_of(queue).map(|_| *count)?
             }
             Self::Signal { name, .. } | Self::TakeSignal { name, .. } => {
                 check_name("signal", name).map(|()| 1)?

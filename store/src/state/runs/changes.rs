@@ -54,6 +54,23 @@ impl Machine {
         Ok(Reply::Run(Some(id)))
     }
 
+    /// Starts and ends a run in one change, so that no worker ever makes it.
+    pub fn record_failure(
+        &mut self,
+        start: Start,
+        steps: &[(u128, Step)],
+        error: StoredError,
+    ) -> Result<Reply> {
+        let events = self.events.len();
+        let id = match self.start(start)? {
+            Reply::Run(Some(id)) => id,
+            other => return Ok(other),
+        };
+        steps.iter().try_for_each(|(step_id, step)| self.log_step(id, *step_id, step))?;
+        self.events.truncate(events);
+        self.end(id, Some(Err(error)), Self::settle)
+    }
+
     /// Claims the run's origin: its idempotency key, schedule time or message. If that is taken or
     /// absent, returns the reply to send instead of starting the run.
     fn claim(
@@ -63,7 +80,7 @@ impl Machine {
         inputs: &mut StoredSets,
     ) -> Result<Option<Reply>> {
         match &run.origin {
-            Origin::Request(None) => {}
+            Origin::Request(None) | Origin::Recorded => {}
             Origin::Request(Some((key, hash))) => {
                 match self.get::<(RunId, [u8; 32])>(&Table::Keys.name(key))? {
                     None => self.put(&Table::Keys.name(key), &(id, hash))?,
@@ -140,6 +157,7 @@ impl Machine {
         self.assign(id, None)?;
         self.count_unfinished(-1)?;
         self.set_awaited(id, &[])?;
+        self.clear_tries(id)?;
         let result = result.unwrap_or(Ok(StoredSets::default()));
         self.log(id, &[], &Step { function: run.name, inputs: StoredSets::default(), result })?;
         let is_needed = match run.origin.message() {

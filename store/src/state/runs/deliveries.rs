@@ -72,7 +72,7 @@ impl Machine {
         let (delivery, previous) = match &mut run.origin {
             Origin::Queue(delivery, previous) => (delivery, Some(previous)),
             Origin::QueueV1(delivery) => (delivery, None),
-            Origin::Request(_) | Origin::Schedule(..) => return Ok(None),
+            Origin::Request(_) | Origin::Schedule(..) | Origin::Recorded => return Ok(None),
         };
         let Some(message) = self.pop_for_run(delivery, previous.is_some())? else {
             return Ok(None);

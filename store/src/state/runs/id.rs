@@ -40,6 +40,12 @@ impl RunId {
     }
 }
 
+impl From<RunId> for u128 {
+    fn from(id: RunId) -> Self {
+        Self::from_be_bytes(id.0)
+    }
+}
+
 impl fmt::Display for RunId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:032x}", u128::from_be_bytes(self.0))

@@ -8,6 +8,7 @@ mod id;
 mod signals;
 #[cfg(test)]
 mod tests;
+mod tries;
 
 use std::ops::Range;
 
@@ -20,6 +21,7 @@ use super::{Order, Record, Result, StateError, StoredError, StoredSets, View, no
 pub use deliveries::Delivery;
 pub use id::{InvalidRunId, RunId, new_run_id};
 pub use signals::{MAX_AWAITED, PUT_BACK, signal_hash};
+pub use tries::Tries;
 
 /// A run's metadata.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +65,8 @@ pub enum Origin {
     /// A message, which becomes the run's input. The state machine fills in the run of the previous
     /// delivery, if there was one.
     Queue(Delivery, Option<RunId>),
+    /// A plain run, which is stored only because it has failed.
+    Recorded,
 }
 
 impl Origin {
@@ -86,6 +90,12 @@ pub struct Start {
     /// The records of its pinned version, or `None` if the sender expects them to be stored
     /// already.
     pub records: Option<Bytes>,
+}
+
+impl Start {
+    pub(super) fn weight(&self) -> usize {
+        self.inputs.weight() + self.records.as_ref().map_or(0, Bytes::len)
+    }
 }
 
 /// A logged call: one whose result might differ if it were made again.

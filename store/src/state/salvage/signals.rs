@@ -42,7 +42,9 @@ impl Repairer {
             let run = RunId::from_bytes(tail(key));
             machine.run(run)?.origin.previous().map_or(Ok(()), |_| machine.read_inbox(run))
         })?;
-        self.retain(Table::Awaited, |view, key| view.has(&inbox_in(key).key(Table::Unfinished)))
+        [Table::Awaited, Table::Tries].into_iter().try_for_each(|table| {
+            self.retain(table, |view, key| view.has(&inbox_in(key).key(Table::Unfinished)))
+        })
     }
 }
 

@@ -5,7 +5,7 @@ mod drawing;
 use std::path::PathBuf;
 
 use self::drawing::{dot, mermaid};
-use crate::app::{App, Options};
+use crate::app::{App, EnvironmentFlag, Options};
 use crate::failure::Result;
 use crate::terminal::{choose_json, is_json, say, say_json};
 
@@ -20,6 +20,8 @@ pub struct Args {
     /// Mermaid is for Markdown pages, and DOT for Graphviz
     #[arg(long, value_enum, default_value = "mermaid", conflicts_with = "json")]
     format: Format,
+    #[command(flatten)]
+    environment: EnvironmentFlag,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -34,7 +36,11 @@ impl Args {
         if self.format == Format::Json {
             choose_json();
         }
-        let options = Options { entry: self.entry.as_deref(), ..Options::default() };
+        let options = Options {
+            environment: self.environment.name(),
+            entry: self.entry.as_deref(),
+            ..Options::default()
+        };
         let app = App::load(&self.path, &options)?;
         let name = app.main()?;
         let outline = app.outline(name)?;

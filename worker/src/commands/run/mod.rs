@@ -17,7 +17,7 @@ use tokio::runtime::Builder;
 
 use self::trace_file::TraceFile;
 use self::watch::Watch;
-use crate::app::{App, FunctionFlags, Options, notes};
+use crate::app::{App, EnvironmentFlag, FunctionFlags, Options, notes};
 use crate::engines::EngineFlags;
 use crate::failure::{Failure, Result};
 use crate::progress::Progress;
@@ -32,6 +32,8 @@ pub struct Args {
     /// An app's folder, a .flow file, a .c, .cpp, .py, .js or .ts file, or any Linux program
     #[arg(value_name = "APP|FILE")]
     path: PathBuf,
+    #[command(flatten)]
+    environment: EnvironmentFlag,
     #[command(flatten)]
     input: InputFlags,
     /// The function or composition to start at [default: the app's `main`]
@@ -102,6 +104,7 @@ impl Args {
     /// Runs the app once. Returns the file whose change cut the run short, if one did.
     fn run(&self, mut watch: Option<&mut Watch>) -> Result<Option<PathBuf>> {
         let options = Options {
+            environment: self.environment.name(),
             entry: self.entry.as_deref(),
             function: Some(&self.function),
             ..Options::default()

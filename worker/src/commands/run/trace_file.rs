@@ -8,7 +8,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use dandelion_executor::trace::{Call, Trace};
+use dandelion_executor::trace::{CACHE, Call, Trace};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
@@ -81,7 +81,7 @@ fn write_events(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
 fn group_of(call: &Call) -> &'static str {
     match call.backend {
         None => "I/O",
-        Some("cache") => "cached",
+        Some(CACHE) => "cached",
         Some(_) => "compute",
     }
 }

@@ -70,7 +70,11 @@ impl Args {
 
     /// If this fails, the earlier version goes on serving.
     fn deploy(&self, session: &Session, watch: &mut Watch) -> Result {
-        let options = Options { function: Some(&self.function), ..Options::default() };
+        let options = Options {
+            environment: self.environment.name(),
+            function: Some(&self.function),
+            ..Options::default()
+        };
         let mut app = App::load(&self.path, &options)?;
         watch.add_sources(&app);
         if app.routes.is_empty() {

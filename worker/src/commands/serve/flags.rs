@@ -15,6 +15,7 @@ use dandelion_server::Tls;
 use dandelion_service::{AnySharding, BuilderExt};
 
 use super::web::WebFlags;
+use crate::app::EnvironmentFlag;
 use crate::cluster::ClusterFlags;
 use crate::engines::EngineFlags;
 use crate::failure::{Failure, Result};
@@ -30,6 +31,8 @@ pub struct Args {
     /// Apps or files to register first
     #[arg(value_name = "APP", value_hint = ValueHint::AnyPath)]
     pub(super) apps: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(super) environment: EnvironmentFlag,
     /// The address to listen on; any but loopback needs a token, and port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080", value_parser = address)]
     pub(super) listen: SocketAddr,
@@ -98,6 +101,9 @@ pub(super) struct Limits {
     /// Disk for cached results [default: 1GiB]
     #[arg(long, value_name = "SIZE")]
     pub(super) cache_budget: Option<Size>,
+    /// Disk, for each tenant, for what functions print and the traces of failures; 0 keeps none [default: 256MiB]
+    #[arg(long, value_name = "SIZE")]
+    log_budget: Option<Size>,
     /// How long a durable run is kept after it has ended [default: 7d]
     #[arg(long, value_name = "DURATION")]
     run_retention: Option<Span>,
@@ -156,6 +162,7 @@ impl Args {
         builder = size(limits.code_budget).fold(builder, Builder::code_budget);
         builder = size(limits.spill_budget).fold(builder, Builder::spill_budget);
         builder = size(limits.cache_budget).fold(builder, Builder::cache_budget);
+        builder = size(limits.log_budget).fold(builder, Builder::log_budget);
         Ok(size(limits.data_budget).fold(builder, Builder::data_budget))
     }
 

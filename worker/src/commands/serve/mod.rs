@@ -38,7 +38,10 @@ impl Args {
         let mut tenants = tenants_file.as_ref().map(read_tenants).transpose()?;
         let builder = self.builder()?;
         let load = |path: &PathBuf| {
-            let app = App::load(path, &Options::default())?;
+            let app = App::load(
+                path,
+                &Options { environment: self.environment.name(), ..Options::default() },
+            )?;
             Ok((app.build(self.engines.backend.destination())?, app))
         };
         let apps = self.apps.iter().map(load).collect::<Result<Vec<_>>>()?;

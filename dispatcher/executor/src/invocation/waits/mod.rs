@@ -12,6 +12,7 @@ mod signals;
 mod waiter;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Instant;
 
 use dandelion_abi::wait::Wait;
 use dandelion_compute_drivers::{
@@ -19,6 +20,7 @@ use dandelion_compute_drivers::{
 };
 use dandelion_data::limits::MAX_WAITS;
 use dandelion_data::units::{Size, Span};
+use dandelion_data::wording::end_of;
 use dandelion_data::{Code, Error, Outputs};
 use dandelion_registry::ELSEWHERE;
 use dandelion_run::{Callable, Ticket};
@@ -27,6 +29,7 @@ use smallvec::smallvec;
 use super::Invocation;
 use super::completions::Kind;
 use super::journal::diverged;
+use super::printed::printed_in;
 use crate::peers::Reading;
 use history::{Diverged, MAX_HISTORY};
 use waiter::Waiter;
@@ -99,6 +102,7 @@ impl Invocation<'_> {
         let was_repeating = waiter.history.is_repeating();
         if !was_repeating {
             self.note_segment(ticket, &report);
+            self.observe_segment(ticket, &report, interruption.is_some());
         }
         if let Some(Interruption::Waits(wait, continuation)) = interruption {
             return self.take_wait(ticket, &wait, continuation).map(|()| None);
@@ -111,10 +115,38 @@ impl Invocation<'_> {
         {
             return Err(self.divergence(ticket, "ends where it first made another request"));
         }
-        report.records.iter_mut().for_each(|record| record.elapsed = waiter.used);
+        let stderr = end_of(&waiter.stderr);
+        for record in &mut report.records {
+            (record.elapsed, record.stderr) =
+                (waiter.used, (!stderr.is_empty()).then(|| stderr.into()));
+        }
+        report
+            .failure
+            .iter_mut()
+            .filter(|_| !was_repeating)
+            .for_each(|it| it.stderr = stderr.into());
         report.failed_after =
             if report.records.is_empty() { waiter.used } else { report.failed_after };
         Ok(Some(report))
+    }
+
+    /// Passes what a waiter has done since it was last resumed to the timeline and to the log.
+    fn observe_segment(&mut self, ticket: Ticket, report: &Report, waits: bool) {
+        if let Some(timeline) = &mut self.timeline {
+            timeline.segment(
+                ticket,
+                report.ended.unwrap_or_else(Instant::now),
+                report.elapsed(),
+                waits,
+            );
+        }
+        let text = printed_in(report).next().filter(|text| !text.is_empty());
+        let Some((waiter, text)) = self.waits.waiters.get_mut(&ticket).zip(text) else { return };
+        waiter.stderr = [end_of(&waiter.stderr), end_of(text)].concat();
+        let mut ids = waiter.next_numbers().into_iter().map(|it| self.run.request_id(ticket, it));
+        if !self.journal.is_some_and(|journal| waits && ids.any(|id| journal.has_started(id))) {
+            self.log(ticket, text);
+        }
     }
 
     /// Notes what a waiter has read of its implicit inputs since it was last resumed.
@@ -222,7 +254,11 @@ impl Invocation<'_> {
     }
 
     fn fail_waiter(&mut self, ticket: Ticket, error: Error) -> Result<(), Error> {
-        let used = self.remove_waiter(ticket, false).map(|it| it.used).unwrap_or_default();
+        let waiter = self.remove_waiter(ticket, false);
+        let (used, stderr) =
+            waiter.as_ref().map(|it| (it.used, end_of(&it.stderr))).unwrap_or_default();
+        let stderr = self.executor.registry.conceal_secrets(&self.run.callee(ticket).name, stderr);
+        let error = error.with_stderr(stderr.into());
         self.note_report(ticket, &Report { failed_after: used, ..Report::default() }, Some(&error));
         self.take_failure(ticket, self.run.site(ticket).locate(error.clone()), &error)
     }

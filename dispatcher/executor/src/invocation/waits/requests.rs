@@ -112,7 +112,7 @@ impl<'a> Invocation<'a> {
     }
 
     fn start_timer(&mut self, ticket: Ticket, timeout: Option<Duration>) -> Result<(), Error> {
-        let (is_durable, is_replay) = (self.journal.is_some(), self.is_replay());
+        let (is_durable, is_replay) = (self.is_durable(), self.is_replay());
         // A test has put a mock in its place, which then answers for short sleeps too.
         let is_mocked = self.spec.catalog.get(SLEEP).is_some_and(|it| !it.is_timer());
         let Some(waiter) = self.waits.waiters.get_mut(&ticket) else { return Ok(()) };

@@ -21,6 +21,8 @@ pub(super) struct Waiter {
     pub history: History,
     /// For how long it has had engines.
     pub used: Duration,
+    /// The end of what it has printed before its last wait.
+    pub stderr: String,
     /// Whether the time at which it started has been passed to the journal.
     pub has_noted_start: bool,
     /// Its last delivery with the id of that wait, until it is known whether the journal needs that, and whether the
@@ -84,6 +86,7 @@ impl Waiter {
             backend,
             history,
             used,
+            stderr: String::new(),
             has_noted_start: false,
             unlogged: None,
             waiting: None,
@@ -108,7 +111,11 @@ impl Waiter {
 
     pub fn weight(&self) -> usize {
         let continuation = self.waiting.as_ref().map_or(0, |it| it.continuation.weight());
-        continuation + self.history.weight() + self.bytes + WEIGHT * (1 + self.outstanding())
+        continuation
+            + self.history.weight()
+            + self.bytes
+            + self.stderr.len()
+            + WEIGHT * (1 + self.outstanding())
     }
 
     pub fn outstanding(&self) -> usize {
@@ -118,6 +125,11 @@ impl Waiter {
     /// The number of the request that is the timer of the present wait. The function's own count up from 0.
     pub fn timer_number(&self) -> usize {
         usize::MAX - self.waits
+    }
+
+    /// The numbers of the first request and of the timer of its next wait.
+    pub fn next_numbers(&self) -> [usize; 2] {
+        [self.next_number, self.timer_number() - 1]
     }
 
     /// Takes a wait, and returns the requests that it cancels. Returns `None` if it is forged.
