@@ -47,10 +47,15 @@ impl Authenticator {
 
     /// Refuses a request that a page from another origin has made a browser send.
     pub fn check_origin(&self, head: &Parts) -> Result<(), HttpError> {
+        // A proxy may have changed `Host`. Without tokens, only that header stops DNS rebinding.
+        let is_vouched_for = || {
+            self.tokens.is_some()
+                && head.headers.get("sec-fetch-site").is_some_and(|it| it == "same-origin")
+        };
         let detail = if self.tokens.is_none() && !hosts(head).all(is_loopback) {
             "without a token this worker answers only to `localhost` and loopback addresses; use \
              one of those as the host, or start it with --token"
-        } else if has_foreign_origin(head) || is_from_another_site(head) {
+        } else if has_foreign_origin(head) && !is_vouched_for() || is_from_another_site(head) {
             "a web page from another origin may not use this worker; call it from a program"
         } else {
             return Ok(());

@@ -181,9 +181,10 @@ async fn a_time_out_that_was_caught_stands_after_a_restart() {
 
     // One that nothing catches is tried again, and the I/O before it is not.
     rig.tuned("bare", "y = brief(note(x))", |config| config.retries = 2);
-    let (id, runs) = (rig.start("bare", set(["loop"])).await, rig.dispatcher.usage().runs);
+    let (id, runs) =
+        (rig.start("bare", set(["loop"])).await, rig.dispatcher.executor().counts().attempts);
     assert_eq!(rig.finish(id).await.unwrap_err().code(), Code::Timeout);
-    assert_eq!((rig.dispatcher.usage().runs - runs, rig.note.calls()), (3, 2));
+    assert_eq!((rig.dispatcher.executor().counts().attempts - runs, rig.note.calls()), (3, 2));
 }
 
 #[tokio::test]

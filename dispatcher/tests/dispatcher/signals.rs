@@ -31,7 +31,7 @@ impl Rig {
     }
 
     fn attempts(&self) -> u64 {
-        self.dispatcher.usage().runs
+        self.dispatcher.executor().counts().attempts
     }
 }
 

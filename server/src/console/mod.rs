@@ -19,10 +19,10 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files! {
-    "api.js" "base.css" "catalog.js" "chart.js" "cluster.js" "critical.js" "dom.js" "durable.js"
-    "figures.css" "format.js" "graph.js" "icon.svg" "invoke.js" "layout.js" "live.js" "main.js"
-    "metrics.js" "outputs.js" "overview.js" "parts.js" "run.js" "runs.js" "target.js"
-    "timeline.js" "token.js"
+    "api.js" "apps.js" "base.css" "catalog.js" "chart.js" "cluster.js" "controls.js" "critical.js"
+    "dom.js" "durable.js" "figures.css" "format.js" "graph.js" "icon.svg" "invoke.js" "layout.js"
+    "live.js" "logs.js" "main.js" "metrics.js" "outputs.js" "overview.js" "parts.js" "run.js"
+    "runs.js" "state.js" "target.js" "timeline.js" "token.js"
 };
 
 /// The file at `path`, if it is `/` or one under `/console/`.

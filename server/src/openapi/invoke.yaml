@@ -101,6 +101,7 @@ paths:
       summary: List durable runs
       parameters:
         - {name: before, in: query, description: A page's `next`., schema: {$ref: '#/components/schemas/RunId'}}
+        - {name: name, in: query, description: Only the runs of this., schema: {type: string}}
         - {name: unfinished, in: query, description: Leaves out those that have ended., schema: {type: boolean}}
         - $ref: '#/components/parameters/Limit'
       responses:
@@ -216,10 +217,12 @@ components:
         id: {$ref: '#/components/schemas/RunId'}
         name: {type: string, description: What was invoked.}
         state: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
-        trigger: {type: string, enum: [schedule, queue], description: 'What started it, if not a request.'}
+        trigger: {type: string, enum: [schedule, queue, record], description: 'What started it if no request did, or `record` for a plain run''s recording.'}
         created: {$ref: '#/components/schemas/Time'}
         ended: {$ref: '#/components/schemas/Time'}
         steps: {$ref: '#/components/schemas/Count', description: How many it has logged.}
         awaiting: {type: array, items: {type: string}, description: The names of up to 100 signals that it waits for.}
+        wakes: {$ref: '#/components/schemas/Time', description: 'When it goes on, if it is asleep or waits for a retry.'}
+        retries: {$ref: '#/components/schemas/Count', description: How often it has been retried as a whole so far.}
         outputs: {$ref: '#/components/schemas/Outputs'}
         error: {$ref: '#/components/schemas/Problem'}

@@ -329,3 +329,45 @@ paths:
         '201': {description: It is new., content: *appReply}
       x-errors: [404, 409, 422]
     delete: {operationId: deleteApp, summary: Remove an app with all its parts, <<: *removal}
+
+  /v1/apps/{name}/versions:
+    parameters: *named
+    get:
+      operationId: listVersions
+      tags: [registry]
+      summary: List the deployments of an app that are kept
+      responses: &versions
+        '200':
+          description: The present one first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [versions]
+                properties:
+                  versions:
+                    type: array
+                    items:
+                      type: object
+                      required: [version, deployed, restores, changed, has_changed_routes]
+                      properties:
+                        version: {type: integer, minimum: 1}
+                        deployed: {oneOf: [{$ref: '#/components/schemas/Time'}, {type: 'null'}]}
+                        restores: {type: [integer, 'null'], description: The version that it is a rollback to.}
+                        changed: {$ref: '#/components/schemas/Names', description: 'The parts that it added, changed or removed.'}
+                        has_changed_routes: {type: boolean}
+      x-errors: [404]
+
+  /v1/apps/{name}/rollback:
+    parameters: *named
+    post:
+      operationId: rollBack
+      tags: [registry]
+      summary: Deploy an earlier version again, in one step
+      parameters:
+        - name: version
+          in: query
+          description: By default, the one before the present.
+          schema: {type: integer, minimum: 0, maximum: 4294967295}
+      responses: *versions
+      x-errors: [404, 409, 422]

@@ -256,6 +256,37 @@ paths:
 
   /v1/queues/{name}/messages:
     parameters: *named
+    get:
+      operationId: peekMessages
+      tags: [queues]
+      summary: Show messages without delivering them
+      parameters:
+        - {name: after, in: query, description: A position., schema: &place {type: integer, minimum: 0, maximum: 18446744073709551615}}
+        - $ref: '#/components/parameters/Limit'
+      responses:
+        '200':
+          description: In the order of their positions. A page ends once it has 4 MiB.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next]
+                properties:
+                  next: {$ref: '#/components/schemas/Next'}
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [position, time, deliveries, due, has_run]
+                      oneOf: [{required: [text]}, {required: [base64]}]
+                      properties:
+                        position: *place
+                        time: {$ref: '#/components/schemas/Time'}
+                        deliveries: {$ref: '#/components/schemas/Count'}
+                        due: {oneOf: [{$ref: '#/components/schemas/Time'}, {type: 'null'}]}
+                        has_run: {type: boolean}
+                        text: {type: string}
+                        base64: {$ref: '#/components/schemas/Base64'}
     post:
       operationId: pushMessage
       tags: [queues]
@@ -263,6 +294,25 @@ paths:
       parameters: [*key]
       requestBody: *bytes
       responses: {'201': {$ref: '#/components/responses/Added'}}
+      x-errors: [409, 422]
+
+  /v1/queues/{name}/redeliver:
+    parameters: *named
+    post:
+      operationId: redeliverMessages
+      tags: [queues]
+      summary: Move dead letters back to their queue, as new messages
+      description: The name must end in `.dead`. A message that is leased, or that a run has, stays.
+      parameters:
+        - *key
+        - {name: position, in: query, description: Moves only this one., schema: *place}
+        - $ref: '#/components/parameters/Limit'
+      responses:
+        '200':
+          description: Their new positions.
+          content:
+            application/json:
+              schema: {type: object, required: [positions], properties: {positions: {type: array, items: *place}}}
       x-errors: [409, 422]
 
   /v1/queues/{name}/pop:

@@ -30,7 +30,7 @@ fn app() -> Scratch {
 /// Invokes `get` as a part of a trace, and gives the `traceparent` that `upstream` then sees.
 fn get(worker: &Worker, upstream: &Upstream, flags: &str) -> String {
     let (header, url) = (
-        format!("traceparent: 00-{TRACE}-00000000000000aa-{flags}\r\n"),
+        format!("traceparent: 00-{TRACE}-00000000000000aa-{flags}\r\ntracestate: a=1, b=2\r\n"),
         format!("http://{}/", upstream.address),
     );
     thread::scope(|scope| {
@@ -40,6 +40,7 @@ fn get(worker: &Worker, upstream: &Upstream, flags: &str) -> String {
         let seen = upstream.next();
         thread::sleep(Duration::from_millis(20));
         seen.answer("1234");
+        assert_has(&seen.line, &["tracestate: a=1,b=2"]);
         seen.line.split_once("traceparent: ").unwrap().1[..55].into()
     })
 }
@@ -118,12 +119,14 @@ fn a_timeline_has_every_kind_of_call_and_many_successes_evict_no_failure() {
     }
 }
 
-/// Starts an OTLP collector. Returns its address, and the head and the body of each request.
+/// Starts an OTLP collector, which is busy at first. Returns its address, and the head and the body of each later request.
 fn collector() -> (String, mpsc::Receiver<(String, Value)>) {
     let (listener, (sender, posts)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
     let address = listener.local_addr().unwrap().to_string();
     thread::spawn(move || {
-        for mut stream in listener.incoming().map(|it| BufReader::new(it.unwrap())) {
+        for (index, mut stream) in
+            listener.incoming().map(|it| BufReader::new(it.unwrap())).enumerate()
+        {
             let head: Vec<_> = stream
                 .by_ref()
                 .lines()
@@ -134,11 +137,12 @@ fn collector() -> (String, mpsc::Receiver<(String, Value)>) {
                 .iter()
                 .find_map(|line| line.strip_prefix("content-length: ")?.parse().ok())
                 .unwrap();
-            let _ = sender.send((
-                head.join("\n"),
-                serde_json::from_reader(stream.by_ref().take(length)).unwrap(),
-            ));
-            stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").unwrap();
+            let body = serde_json::from_reader(stream.by_ref().take(length)).unwrap();
+            let status = ["429 Busy\r\nretry-after: 1", "503 Busy"].get(index).unwrap_or(&"200 OK");
+            if index >= 2 {
+                let _ = sender.send((head.join("\n"), body));
+            }
+            write!(stream.get_mut(), "HTTP/1.1 {status}\r\ncontent-length: 0\r\n\r\n").unwrap();
         }
     });
     (address, posts)
@@ -150,20 +154,31 @@ fn spans_join_the_caller_s_trace_and_the_log_is_json() {
     let flags =
         format!("--log-format json --otlp-endpoint {address} --allow-host {}", upstream.address);
     let mut serve = scratch.command(&format!("serve app --listen 0 --data-dir data {flags}"));
+    serve.env("OTEL_RESOURCE_ATTRIBUTES", "service.name=shop, region=eu%2Cwest");
     let mut worker = Worker::start(serve.env("OTEL_EXPORTER_OTLP_HEADERS", "x-key=a%20b"));
     assert_eq!(get(&worker, &upstream, "00"), format!("00-{TRACE}-00000000000000aa-00"));
     let passed_on = get(&worker, &upstream, "01");
     scratch.ask(&worker, "invoke fail stdin=").failure(1, &["private"]);
+
+    let (mut spans, mut records) = (Vec::new(), Vec::new());
+    while spans.len() < 8 || records.len() < 3 {
+        let (head, body) = posts.recv_timeout(Duration::from_secs(60)).unwrap();
+        assert_has(&head, &["x-key: a b", "application/json"]);
+        assert_has(&body.to_string(), &[r#""stringValue":"shop""#, r#""stringValue":"eu,west""#]);
+        if head.starts_with("POST /v1/traces ") {
+            assert!(!body.to_string().contains("private"));
+            spans.extend(
+                body["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap().clone(),
+            );
+        } else {
+            assert_has(&head, &["POST /v1/logs "]);
+            records.extend(
+                body["resourceLogs"][0]["scopeLogs"][0]["logRecords"].as_array().unwrap().clone(),
+            );
+        }
+    }
     worker.signal(Signal::TERM);
     assert_eq!(worker.exit_code(), Some(0));
-
-    let mut spans = Vec::new();
-    for (head, body) in posts.try_iter() {
-        assert_has(&head, &["POST /v1/traces ", "x-key: a b", "application/json"]);
-        assert!(!body.to_string().contains("private"));
-        spans
-            .extend(body["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap().clone());
-    }
     let [root, fetch, .., failed, _] = &spans[..] else { panic!("{spans:?}") };
     assert_eq!(
         (spans.len(), &root["parentSpanId"], &fetch["parentSpanId"]),
@@ -171,6 +186,11 @@ fn spans_join_the_caller_s_trace_and_the_log_is_json() {
     );
     assert_eq!(passed_on, format!("00-{TRACE}-{}-01", fetch["spanId"].as_str().unwrap()));
     assert_eq!(failed["status"], json!({"code": 2, "message": "function_exit"}));
+    assert_eq!([&root["traceState"], &records[2]["body"]["stringValue"]], ["a=1,b=2", "private"]);
+    assert_eq!(
+        [&records[2]["traceId"], &records[2]["spanId"]],
+        [&failed["traceId"], &failed["spanId"]]
+    );
     let lines: Vec<Value> =
         worker.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let line = lines.iter().find(|line| line["message"] == "a run failed").unwrap();

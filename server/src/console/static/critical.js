@@ -6,8 +6,8 @@
  * Whether the call was cancelled, as when another call has failed.
  * @param {Call} call
  */
-export function wasStopped({ error }) {
-  return error?.startsWith("it was called off") ?? false;
+export function wasStopped({ error, is_unfinished }) {
+  return is_unfinished && error !== null;
 }
 
 /**
@@ -27,12 +27,32 @@ export function failedCall({ calls, error }) {
  * @param {Trace} trace
  */
 export function criticalPath(trace) {
-  const last = failedCall(trace);
+  let last = failedCall(trace);
+  while (last && last.parent !== null) last = trace.calls[last.parent];
   const path = last ? [last] : [];
-  for (const call of trace.calls.toSorted((a, b) => b.end - a.end)) {
+  const outer = trace.calls.filter(({ parent }) => parent === null);
+  for (const call of outer.sort((a, b) => b.end - a.end)) {
     if (call !== last && (path.length === 0 || call.end <= path[0].ready)) path.unshift(call);
   }
   return path;
+}
+
+/**
+ * The waits of a function that makes calls, each with the call that ended it. A sleep has none.
+ * @param {Trace} trace
+ * @param {Call} call
+ */
+export function waitsOf({ calls }, call) {
+  const own =
+    call.waits.length > 0
+      ? calls.filter(({ parent }) => parent !== null && calls[parent] === call)
+      : [];
+  own.sort((a, b) => a.end - b.end);
+  return call.waits.map(([from, to]) => ({
+    from,
+    to,
+    cause: own.findLast(({ end }) => from < end && end <= to),
+  }));
 }
 
 /**
@@ -40,8 +60,8 @@ export function criticalPath(trace) {
  * @param {Trace} trace
  * @param {Call[]} path
  */
-export function breakDown({ seconds }, path) {
-  const phases = { waiting: 0, compute: 0, io: 0, cached: 0, other: 0 };
+export function breakDown(trace, path) {
+  const phases = { waiting: 0, compute: 0, io: 0, cached: 0, asleep: 0, other: 0, rest: 0 };
   /** @typedef {{phase: keyof typeof phases, seconds: number, call?: Call}} Cost */
   /** @type {Map<string, Cost>} */
   const costs = new Map();
@@ -53,11 +73,17 @@ export function breakDown({ seconds }, path) {
   };
   for (const call of path) {
     charge(call, "waiting", call.start - call.ready);
-    charge(call, call.kind, call.end - call.start);
+    let own = call.end - call.start;
+    for (const { from, to, cause } of waitsOf(trace, call)) {
+      charge(cause ?? call, cause?.kind ?? "asleep", to - from);
+      own -= to - from;
+    }
+    charge(call, call.kind, Math.max(own, 0));
   }
-  phases.other = Math.max(seconds - Object.values(phases).reduce((a, b) => a + b), 0);
+  const left = trace.calls.length < trace.call_count ? "rest" : "other";
+  phases[left] = Math.max(trace.seconds - Object.values(phases).reduce((a, b) => a + b), 0);
   /** @type {Cost} */
-  const other = { phase: "other", seconds: phases.other };
+  const other = { phase: left, seconds: phases[left] };
   const largest = [...costs.values()].reduce((a, b) => (b.seconds > a.seconds ? b : a), other);
   return { phases, largest };
 }

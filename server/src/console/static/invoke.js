@@ -4,17 +4,46 @@ import { Failure, request } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { duration, size } from "./format.js";
 import { drawOutputs } from "./outputs.js";
-import { badge, card, problemCard } from "./parts.js";
+import { badge, card, problemCard, traceLink } from "./parts.js";
 
 /** @import { Port, Ports } from "./wire.js" */
+
+const MAX_FORMS = 10;
+
+/**
+ * The latest forms, with their inputs and results, for when a page is visited again.
+ * @type {Map<string, ReturnType<typeof makeForm>>}
+ */
+const forms = new Map();
+
+export function forgetForms() {
+  for (const { stop } of forms.values()) stop();
+  forms.clear();
+}
 
 /**
  * @param {string} name
  * @param {Ports} ports
- * @param {() => unknown} [afterRun]
+ * @param {() => unknown} [afterRun] Given unless the token may only invoke.
  * @param {AbortSignal} [signal] Stops a run that is under way.
  */
 export function invokeCard(name, { inputs }, afterRun, signal) {
+  const key = JSON.stringify([name, inputs]);
+  const form = forms.get(key) ?? makeForm(name, inputs, afterRun !== undefined);
+  forms.delete(key);
+  forms.set(key, form);
+  for (const old of [...forms.keys()].slice(0, -MAX_FORMS)) forms.delete(old);
+  signal?.addEventListener("abort", form.stop);
+  form.element.addEventListener("ended", () => afterRun?.(), { signal });
+  return card("Invoke", form.element);
+}
+
+/**
+ * @param {string} name
+ * @param {Port[]} inputs
+ * @param {boolean} linksTraces
+ */
+function makeForm(name, inputs, linksTraces) {
   const fields = inputs.map(field);
   const submit = h("button", { class: "primary" }, "Invoke");
   const status = h("span", { class: "row muted", role: "status" });
@@ -29,24 +58,25 @@ export function invokeCard(name, { inputs }, afterRun, signal) {
   );
   /** @type {AbortController | null} */
   let run = null;
-  signal?.addEventListener("abort", () => run?.abort());
+  const stop = () => run?.abort();
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (run) return;
     run = new AbortController();
     // Unlike `disabled`, this lets it keep the keyboard's focus.
     submit.ariaDisabled = "true";
-    fill(
-      status,
-      "Running…",
-      button("Stop", () => run?.abort()),
-    );
+    fill(status, "Running…", button("Stop", stop));
     fill(result);
     const body = new FormData();
     for (const { addTo } of fields) addTo(body);
     try {
-      const { outputs, notes } = await send(name, body, run.signal);
-      fill(status, badge("succeeded", "good"), notes);
+      const { outputs, notes, trace } = await send(name, body, run.signal);
+      fill(
+        status,
+        badge("succeeded", "good"),
+        notes,
+        linksTraces && trace && traceLink(trace, "Trace"),
+      );
       fill(result, drawOutputs(outputs));
     } catch (error) {
       const { aborted } = run.signal;
@@ -54,12 +84,12 @@ export function invokeCard(name, { inputs }, afterRun, signal) {
       if (!aborted) fill(result, problemCard(Failure.of(error).problem));
     }
     run = submit.ariaDisabled = null;
-    afterRun?.();
+    form.dispatchEvent(new Event("ended"));
   });
   form.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => {
     if (key === "Enter" && (ctrlKey || metaKey)) form.requestSubmit();
   });
-  return card("Invoke", form);
+  return { element: form, stop };
 }
 
 /**
@@ -68,6 +98,16 @@ export function invokeCard(name, { inputs }, afterRun, signal) {
  * @param {AbortSignal} signal
  */
 async function send(name, body, signal) {
+  // A browser will not read a file that has changed since it was picked, and `fetch` does not say so.
+  for (const file of [...body.values()].filter((it) => it instanceof File)) {
+    await file
+      .slice(0, 1)
+      .arrayBuffer()
+      .catch(() => {
+        const detail = `the file \`${file.name}\` has changed or gone since it was picked; pick it again`;
+        throw new Failure(0, { code: "unreadable_file", detail });
+      });
+  }
   const started = performance.now();
   const reply = await request(`v1/invoke/${encodeURIComponent(name)}`, {
     method: "POST",
@@ -82,7 +122,7 @@ async function send(name, body, signal) {
     reply.headers.get("Dandelion-Cache") === "hit" && badge("cache hit", "good"),
     `${duration((performance.now() - started) / 1000)} there and back`,
   ];
-  return { outputs, notes };
+  return { outputs, notes, trace: reply.headers.get("Dandelion-Trace") };
 }
 
 /**

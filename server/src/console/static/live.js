@@ -35,16 +35,22 @@ export async function repeat(signal, work) {
 export async function live(signal, load, draw, isPaused = () => false) {
   const problem = h("div", { class: "stack", role: "status" });
   const content = h("div", { class: "stack" });
-  let shown = "";
+  let [shown, failed, latest] = ["", "", 0];
   const refresh = async () => {
+    const own = ++latest;
     try {
       const data = await load();
+      if (own !== latest) return;
       fill(problem);
+      failed = "";
       const text = JSON.stringify(data);
       if (text !== shown) redraw(content, draw(data));
       shown = text;
     } catch (error) {
-      if (!problem.firstChild) fill(problem, problemCard(Failure.of(error).problem));
+      const failure = Failure.of(error);
+      if (own !== latest || failure.message === failed) return;
+      fill(problem, problemCard(failure.problem));
+      failed = failure.message;
     }
   };
   await repeat(signal, async () => (isPaused() ? undefined : refresh()));

@@ -1,15 +1,28 @@
 // Finds out whom the token belongs to, and shows the page that the address names.
 
-import { Failure, access, get, hasToken, nullIfNotFound, setToken } from "./api.js";
+import {
+  Failure,
+  access,
+  activity,
+  get,
+  hasToken,
+  nullIfNotFound,
+  setToken,
+  slowRequests,
+} from "./api.js";
+import { appPage, appsPage } from "./apps.js";
 import { catalogPage } from "./catalog.js";
 import { clusterPage } from "./cluster.js";
 import { button, fill, h } from "./dom.js";
 import { durablePage, durableRunPage } from "./durable.js";
+import { forgetForms } from "./invoke.js";
+import { logsPage } from "./logs.js";
 import { watchMetrics } from "./metrics.js";
 import { overviewPage } from "./overview.js";
 import { badge, empty, problemCard } from "./parts.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
+import { stateDetailPage, statePage } from "./state.js";
 import { targetPage } from "./target.js";
 import { invokeOnlyPage, tokenPage } from "./token.js";
 
@@ -24,7 +37,10 @@ import { invokeOnlyPage, tokenPage } from "./token.js";
 /** @typedef {(visit: Visit) => Child[] | Promise<Child[]>} Page */
 /** @typedef {{path: string, title: string, page: Page, detail?: Page}} Section */
 
-const [nav, caller, main] = ["nav", ".caller", "main"].map(
+/** A page that takes longer than this to load says so. */
+const LOADING_MS = 300;
+
+const [nav, caller, banner, main] = ["nav", ".caller", ".banner", "main"].map(
   (selector) => /** @type {HTMLElement} */ (document.querySelector(selector)),
 );
 let session = new AbortController();
@@ -34,6 +50,7 @@ let visit = new AbortController();
 function endSession() {
   session.abort();
   visit.abort();
+  forgetForms();
   for (const element of [nav, caller, main]) fill(element);
   document.title = "Dandelion";
   session = new AbortController();
@@ -77,19 +94,39 @@ async function identify(signal) {
   /** @type {Section[]} */
   const sections = [
     { path: "", title: "Overview", page: (at) => overviewPage(at, samples) },
+    { path: "apps", title: "Apps", page: appsPage, detail: appPage },
     { path: "catalog", title: "Catalog", page: catalogPage, detail: targetPage },
     { path: "runs", title: "Runs", page: runsPage, detail: runPage },
     { path: "durable", title: "Durable", page: durablePage, detail: durableRunPage },
+    { path: "logs", title: "Logs", page: logsPage },
+    { path: "state", title: "State", page: statePage, detail: stateDetailPage },
   ];
   if (cluster) sections.push({ path: "cluster", title: "Cluster", page: clusterPage });
   const who = tenant === null ? ["Default tenant"] : ["Tenant ", h("strong", {}, tenant)];
   return { who, sections };
 }
 
+/**
+ * Shows that `work` is under way, unless it is quick.
+ * @template T
+ * @param {T | Promise<T>} work
+ * @param {AbortSignal} signal
+ */
+async function loading(work, signal) {
+  const announce = () =>
+    signal.aborted || fill(main, h("p", { class: "empty muted", role: "status" }, "Loading…"));
+  const timer = setTimeout(announce, LOADING_MS);
+  try {
+    return await work;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
 async function start() {
   const signal = endSession();
   try {
-    const { who, sections } = await identify(signal);
+    const { who, sections } = await loading(identify(signal), signal);
     if (signal.aborted) return;
     fill(caller, h("span", {}, who), hasToken() && button("Sign out", () => signIn(null)));
     addEventListener("hashchange", () => show(sections), { signal });
@@ -117,7 +154,7 @@ async function show(sections) {
   try {
     const page = (name && section?.detail) || section?.page;
     children = page
-      ? await page({ name, query: new URLSearchParams(query), signal })
+      ? await loading(page({ name, query: new URLSearchParams(query), signal }), signal)
       : [empty("No such page", "Pick one above.")];
   } catch (error) {
     children = [problemCard(Failure.of(error).problem)];
@@ -131,4 +168,5 @@ async function show(sections) {
 }
 
 access.addEventListener("refused", askForToken);
+activity.addEventListener("change", () => (banner.hidden = slowRequests === 0));
 start();

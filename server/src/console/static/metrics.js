@@ -6,6 +6,10 @@ import { repeat } from "./live.js";
 /** How far back samples are kept. */
 export const HISTORY_SECONDS = 120;
 
+/** These count the runs of all names, where others have only the busiest. */
+export const RUNS = "run_duration_seconds_count";
+export const FAILURES = "errors_total";
+
 /**
  * The values of each metric, by the one label that tells its series apart (or by "").
  * @typedef {{at: number, metrics: Map<string, Map<string, number>>}} Sample
@@ -43,12 +47,12 @@ export async function watchMetrics(tenant, signal) {
   let failure;
   await repeat(signal, async () => {
     try {
-      const metrics = parse(await (await request("metrics")).text(), tenant);
+      const metrics = parse(await (await request("metrics?fine=true")).text(), tenant);
       const sample = { at: performance.now() / 1000, metrics };
       // A count that fell means that the worker has restarted.
-      const runs = total(sample, "runs_total");
+      const runs = total(sample, RUNS);
       const recent = samples.filter(
-        (old) => old.at >= sample.at - HISTORY_SECONDS && total(old, "runs_total") <= runs,
+        (old) => old.at >= sample.at - HISTORY_SECONDS && total(old, RUNS) <= runs,
       );
       samples = [...recent, sample];
       failure = undefined;
@@ -113,5 +117,6 @@ export function quantile(from, to, share) {
   const at = buckets.findIndex(({ runs }) => runs >= wanted);
   const [low, high] = [buckets[at - 1] ?? { bound: 0, runs: 0 }, buckets[at]];
   if (!Number.isFinite(high.bound)) return low.bound;
-  return low.bound + ((high.bound - low.bound) * (wanted - low.runs)) / (high.runs - low.runs);
+  // A bucket is an eighth wide, so its middle is within a sixteenth.
+  return (low.bound + high.bound) / 2;
 }

@@ -3,35 +3,60 @@
 import { button, h } from "./dom.js";
 import { count, number, size } from "./format.js";
 
-/** @import { Item } from "./wire.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { Data, Item } from "./wire.js" */
 
-const MAX_ITEMS = 100;
+/** With this type, a browser downloads an item and never runs it as a page of this origin. */
+const TYPE = "application/octet-stream";
+
+const PAGE = 100;
 const MAX_CHARACTERS = 20_000;
 
 /** @param {Record<string, Item[]>} outputs */
 export function drawOutputs(outputs) {
   return Object.entries(outputs).map(([set, items]) => {
-    const cut = items.length > MAX_ITEMS ? `the first ${MAX_ITEMS} of ` : "";
-    const amount = h("span", { class: "muted" }, cut + count(items.length, "item"));
+    const list = h("div", { class: "field" });
+    const showMore = () => {
+      const next = items.slice(list.childElementCount, list.childElementCount + PAGE);
+      list.append(...next.map((item) => drawItem(item.name || set, item, about(item))));
+      more.hidden = list.childElementCount === items.length;
+    };
+    const more = button("Show more", showMore);
+    showMore();
+    const whole = () =>
+      save(new Blob([JSON.stringify({ [set]: items })], { type: TYPE }), `${set}.json`);
+    const head = h(
+      "div",
+      { class: "row" },
+      h("span", { class: "name" }, set),
+      h("span", { class: "muted" }, count(items.length, "item")),
+      items.length > 1 && h("span", { class: "tools" }, button("Save all as JSON", whole)),
+    );
     return h(
       "div",
       { class: "field", role: "group", "aria-label": `Output ${set}` },
-      h("div", { class: "row" }, h("span", { class: "name" }, set), amount),
-      items.slice(0, MAX_ITEMS).map((item) => drawItem(set, item)),
+      head,
+      list,
+      more,
     );
   });
 }
 
+/** @param {Item} item */
+function about({ name, key }) {
+  return [name && h("bdi", { class: "name" }, name), key !== 0 && h("span", {}, `key ${key}`)];
+}
+
 /**
- * @param {string} set
- * @param {Item} item
+ * Some bytes, with a button that saves them as `file`.
+ * @param {string} file
+ * @param {Data} data
+ * @param {Child[]} labels
  */
-function drawItem(set, { name, key, text, base64 = "" }) {
-  // With this type, a browser downloads the item and never runs it as a page of this origin.
-  const blob = new Blob([text ?? decode(base64)], { type: "application/octet-stream" });
+export function drawItem(file, { text, base64 = "" }, labels) {
+  const blob = new Blob([text ?? decode(base64)], { type: TYPE });
   const isCut = (text?.length ?? 0) > MAX_CHARACTERS;
   const notes = [
-    key !== 0 && `key ${key}`,
     size(blob.size),
     text === undefined && "binary",
     isCut && `the first ${number(MAX_CHARACTERS)} characters are shown`,
@@ -39,12 +64,12 @@ function drawItem(set, { name, key, text, base64 = "" }) {
   const caption = h(
     "figcaption",
     { class: "row" },
-    name && h("bdi", { class: "name" }, name),
+    labels,
     notes.filter(Boolean).join(" · "),
     h(
       "span",
       { class: "tools" },
-      button("Download", () => save(blob, name || set)),
+      button("Download", () => save(blob, file)),
     ),
   );
   return h("figure", {}, caption, text && h("pre", { tabindex: 0 }, text.slice(0, MAX_CHARACTERS)));

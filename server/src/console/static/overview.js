@@ -5,7 +5,7 @@ import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { count, duration, number, percent, size } from "./format.js";
 import { live } from "./live.js";
-import { quantile, rate, series, total } from "./metrics.js";
+import { FAILURES, RUNS, quantile, rate, series, total } from "./metrics.js";
 import { card, empty, heading, table, targetLink } from "./parts.js";
 import { runTable } from "./runs.js";
 
@@ -33,7 +33,11 @@ export async function overviewPage({ signal }, samples) {
   return [
     heading("Overview", `Rates are over the last ${RECENT_SECONDS} seconds.`),
     figures.element,
-    card("Latest failures", failures.element, h("a", { href: "#/runs?failed" }, "All failures")),
+    card(
+      "Latest failures",
+      failures.element,
+      h("a", { href: "#/runs?failed=true" }, "All failures"),
+    ),
   ];
 }
 
@@ -50,21 +54,17 @@ function known(value, format) {
  * @param {Sample} now
  */
 function tiles(then, now) {
-  const failing = rate(then, now, "run_failures_total");
+  const failing = rate(then, now, FAILURES);
   const since = quantile(then, now, 0.5) === null ? null : then;
   const [median, tail] = [0.5, 0.99].map((share) => known(quantile(since, now, share), duration));
   const engines = total(now, "engines");
   const use = rate(then, now, "engine_seconds_total");
   const entries = [
-    [
-      "Runs a second",
-      known(rate(then, now, "runs_total"), number),
-      `${number(total(now, "runs_total"))} in all`,
-    ],
+    ["Runs a second", known(rate(then, now, RUNS), number), `${number(total(now, RUNS))} in all`],
     [
       "Failures a second",
       known(failing, number),
-      `${number(total(now, "run_failures_total"))} in all`,
+      `${number(total(now, FAILURES))} in all`,
       failing ? "bad" : "",
     ],
     [since ? "Median latency" : "Median since start", median, `99% within ${tail}`],
@@ -106,8 +106,8 @@ function charts(all) {
     return { label, tone, points };
   };
   const rates = [
-    line("All", "compute", (from, to) => rate(from, to, "runs_total")),
-    line("Failed", "failed", (from, to) => rate(from, to, "run_failures_total")),
+    line("All", "compute", (from, to) => rate(from, to, RUNS)),
+    line("Failed", "failed", (from, to) => rate(from, to, FAILURES)),
   ];
   const latencies = [
     line("Median", "compute", (from, to) => quantile(from, to, 0.5)),
@@ -149,6 +149,6 @@ function names(then, now) {
  * @param {number} failures
  */
 function failuresLink(name, failures) {
-  const href = `#/runs?failed&name=${encodeURIComponent(name)}`;
+  const href = `#/runs?failed=true&name=${encodeURIComponent(name)}`;
   return failures ? h("a", { class: "error-text", href }, number(failures)) : "0";
 }

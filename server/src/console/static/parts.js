@@ -89,14 +89,47 @@ export function targetUrl(name, line) {
   return `#/catalog/${encodeURIComponent(name)}${line ? `?line=${line}` : ""}`;
 }
 
+/**
+ * A long name is cut short in a table, so it is also the title.
+ * @param {string} name
+ * @param {string} href
+ */
+export function nameLink(name, href) {
+  return h("a", { class: "name", href, title: name }, name);
+}
+
 /** @param {string} name */
 export function targetLink(name) {
-  return h("a", { class: "name", href: targetUrl(name) }, name);
+  return nameLink(name, targetUrl(name));
+}
+
+/**
+ * @param {string} id
+ * @param {string} label
+ */
+export function traceLink(id, label) {
+  return h("a", { href: `#/runs/${encodeURIComponent(id)}`, title: `Trace ${id}` }, label);
+}
+
+/**
+ * The state of a run or a trace.
+ * @param {{state: string, wakes?: string | null, awaiting?: string[], retries?: number}} run
+ * @param {string} [code] Why it failed.
+ */
+export function stateBadge({ state, wakes, awaiting, retries }, code) {
+  if (state === "succeeded") return badge(state, "good");
+  if (state === "failed") return badge(code ?? state, "bad");
+  if (state !== "running") return badge(state);
+  if (awaiting?.length) return badge("awaits a signal", "busy");
+  if (wakes)
+    return badge(`${retries ? "retried at" : "asleep until"} ${formatTime(wakes)}`, "busy");
+  return badge(state, "busy");
 }
 
 /** @param {string} text */
 export function standardError(text) {
-  return h("figure", {}, h("figcaption", {}, "Standard error"), h("pre", { tabindex: 0 }, text));
+  const end = h("pre", { class: "from-end", tabindex: 0 }, text);
+  return h("figure", {}, h("figcaption", {}, "Standard error"), end);
 }
 
 /**
@@ -104,7 +137,7 @@ export function standardError(text) {
  * @param {string | null} [composition] The one that its line is in, if that is known.
  */
 export function problemCard(
-  { code, detail, function: name, line, exit_code, stderr },
+  { code, detail, function: name, line, exit_code, stderr, trace },
   composition,
 ) {
   const place = composition
@@ -117,6 +150,7 @@ export function problemCard(
     badge(code, "bad"),
     exit_code !== undefined && badge(`exit code ${exit_code}`, "bad"),
     line !== undefined && place,
+    trace && h("span", { class: "tools" }, traceLink(trace, `Trace ${trace}`)),
   );
   const words = h("p", {}, prose(detail));
   return h("div", { class: "problem" }, head, words, stderr && standardError(stderr));

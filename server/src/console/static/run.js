@@ -1,17 +1,18 @@
 // The page of one run: why it failed, where its time went, and its timeline.
 
 import { get } from "./api.js";
-import { breakDown, criticalPath, failedCall } from "./critical.js";
+import { breakDown, criticalPath, failedCall, waitsOf } from "./critical.js";
 import { h } from "./dom.js";
 import { count, duration, number, percent } from "./format.js";
+import { logCard } from "./logs.js";
 import {
-  badge,
   card,
   empty,
   heading,
   legend,
   problemCard,
   prose,
+  stateBadge,
   targetUrl,
   time,
 } from "./parts.js";
@@ -25,11 +26,13 @@ const PHASES = {
   compute: { label: "Running", words: "running" },
   io: { label: "I/O", words: "I/O in" },
   cached: { label: "Cache hits", words: "reading the cached result of" },
+  asleep: { label: "Asleep", words: "sleeping in" },
   other: { label: "Outside calls", words: "work outside the calls below" },
+  rest: { label: "Calls not shown", words: "short calls that are not shown" },
 };
 
 /** @param {Visit} visit */
-export async function runPage({ name: id }) {
+export async function runPage({ name: id, signal }) {
   /** @type {Trace} */
   const trace = await get("traces", id);
   const { name, error, calls, run } = trace;
@@ -37,20 +40,23 @@ export async function runPage({ name: id }) {
     `Took ${duration(trace.seconds)} · started `,
     time(trace.started),
     " · trace ",
-    h("code", {}, trace.trace_id),
+    h("code", { title: `In the distributed trace ${trace.trace_id}` }, trace.id),
   ];
   const links = h(
     "div",
     { class: "tools row" },
-    run && h("a", { href: `#/durable/${encodeURIComponent(run)}` }, "Durable run"),
+    run &&
+      h("a", { href: `#/durable/${encodeURIComponent(run)}` }, error ? "Recording" : "Durable run"),
     h("a", { href: `#/runs?name=${encodeURIComponent(name)}` }, "Other runs"),
     h("a", { href: targetUrl(name) }, "Definition"),
   );
-  const state = error ? badge("failed", "bad") : badge("succeeded", "good");
+  const replay = error && run && `To repeat it on your machine: \`dandelion replay ${trace.id}\``;
   return [
-    heading(name, about, state, links),
+    heading(name, about, stateBadge(trace), links),
     error && problemCard(error, failedCall(trace)?.composition),
+    replay && h("p", { class: "muted" }, prose(replay)),
     ...(calls.length > 0 ? timeCards(trace) : [card("Timeline", noTimeline(trace))]),
+    await logCard({ trace: run && !error ? run : trace.id }, signal),
   ];
 }
 
@@ -69,7 +75,14 @@ function timeCards(trace) {
   const note = `${cut}${count(call_count, "call")}; those in bold set the pace`;
   return [
     card("Where the time went", summary(trace, path)),
-    card("Timeline", drawTimeline(trace, path), h("span", { class: "muted" }, note)),
+    card(
+      "Timeline",
+      drawTimeline(
+        trace,
+        path.flatMap((call) => [call, ...waitsOf(trace, call).flatMap(({ cause }) => cause ?? [])]),
+      ),
+      h("span", { class: "muted" }, note),
+    ),
   ];
 }
 

@@ -1,47 +1,60 @@
 // The list of recent runs.
 
-import { get } from "./api.js";
+import { get, search } from "./api.js";
+import { filterRow, pageLink } from "./controls.js";
 import { h } from "./dom.js";
 import { duration, number } from "./format.js";
 import { live } from "./live.js";
-import { badge, empty, heading, prose, table, time } from "./parts.js";
+import { empty, heading, nameLink, prose, stateBadge, table, time } from "./parts.js";
 
 /** @import { Visit } from "./main.js" */
 /** @import { Summary } from "./wire.js" */
 
+/** @type {[string, string][]} */
+const DURATIONS = [
+  ["", "Any duration"],
+  ["10ms", "Over 10 ms"],
+  ["100ms", "Over 100 ms"],
+  ["1s", "Over 1 s"],
+  ["10s", "Over 10 s"],
+];
+
 /** @param {Visit} visit */
 export async function runsPage({ query, signal }) {
-  const name = query.get("name");
-  const toggle = (/** @type {boolean} */ checked) => h("input", { type: "checkbox", checked });
-  const [failed, following] = [toggle(query.has("failed")), toggle(true)];
-  const load = () => {
-    const filter = { ...(name && { name }), ...(failed.checked && { failed: "true" }) };
-    return get(`traces?${new URLSearchParams(filter)}`);
+  const following = h("input", { type: "checkbox", checked: true });
+  const load = async () => {
+    const [name, slower, before] = ["name", "slower", "before"].map((key) => query.get(key));
+    if (name && /^([0-9a-f]{16}){1,2}$/.test(name)) return { traces: [await get("traces", name)] };
+    return get(
+      `traces${search({ name, slower, before, failed: query.has("failed") ? "true" : null })}`,
+    );
   };
-  const none = empty("No such runs lately", "Runs are kept in memory, from the worker's start.");
+  const none = empty(
+    "No such runs lately",
+    "The list starts with the worker. An older one is found by its id.",
+  );
   const list = await live(
     signal,
     load,
-    ({ traces }) => runTable(traces, none),
+    ({ traces, next }) => [
+      h("div", { class: "card" }, runTable(traces, none)),
+      next && pageLink("Older runs", query, { before: next }),
+    ],
     () => !following.checked,
   );
-  failed.addEventListener("change", () => {
-    if (failed.checked) query.set("failed", "");
-    else query.delete("failed");
-    history.replaceState(null, "", `#/runs?${query}`);
-    list.refresh();
-  });
-  const tools = h(
-    "div",
-    { class: "tools row" },
-    h("label", { class: "check" }, failed, "Only failures"),
-    h("label", { class: "check" }, following, "Live"),
+  const filters = filterRow(
+    query,
+    [
+      ["name", "Name or id"],
+      ["slower", "Duration", DURATIONS],
+      ["failed", "Only failures", true],
+    ],
+    list.refresh,
   );
-  const note = "The latest first. Up to ten runs a second of each name get a timeline.";
-  return [
-    heading(name ? `Runs of ${name}` : "Runs", note, tools),
-    h("div", { class: "card" }, list.element),
-  ];
+  filters.append(h("label", { class: "check" }, following, "Live"));
+  const note =
+    "This worker's, the latest first. Up to ten runs a second of each name get a timeline.";
+  return [heading("Runs", note), filters, list.element];
 }
 
 /**
@@ -51,11 +64,10 @@ export async function runsPage({ query, signal }) {
 export function runTable(runs, none) {
   if (runs.length === 0) return none;
   const longest = Math.max(...runs.map(({ seconds }) => seconds));
-  const link = (/** @type {Summary} */ { id, name }) =>
-    h("a", { class: "name", href: `#/runs/${encodeURIComponent(id)}` }, name);
   return table(runs, [
-    ["Name", link, "first"],
-    ["Result", ({ error }) => (error ? badge(error.code, "bad") : badge("succeeded", "good"))],
+    ["Name", ({ id, name }) => nameLink(name, `#/runs/${encodeURIComponent(id)}`), "first"],
+    ["Id", ({ id }) => h("code", {}, id), "muted wide"],
+    ["Result", (it) => stateBadge(it, it.error?.code)],
     ["Cause", ({ error }) => error && prose(error.detail), "grow clip muted wide"],
     ["Calls", (it) => (it.has_timeline ? number(it.call_count) : "–"), "number wide"],
     [
@@ -66,6 +78,6 @@ export function runTable(runs, none) {
       ],
       "number",
     ],
-    ["Started", ({ started }) => time(started), "number muted"],
+    ["Started", ({ started }) => time(started), "number muted wide"],
   ]);
 }

@@ -1,12 +1,14 @@
 // The page of one function or composition.
 
 import { get, nullIfNotFound } from "./api.js";
+import { appLink } from "./apps.js";
 import { backendBadge, signature } from "./catalog.js";
 import { h } from "./dom.js";
 import { size } from "./format.js";
 import { drawGraph } from "./graph.js";
 import { invokeCard } from "./invoke.js";
 import { live } from "./live.js";
+import { logCard } from "./logs.js";
 import { badge, card, empty, facts, heading, prose, targetUrl } from "./parts.js";
 import { runTable } from "./runs.js";
 
@@ -40,9 +42,15 @@ export async function targetPage({ name, query, signal }) {
   const all = h("a", { href: `#/runs?name=${encodeURIComponent(name)}` }, "All its runs");
   const kind = badge(composition ? "composition" : "function");
   return [
-    heading(name, signature(ports), kind, app && badge(`app ${app}`)),
+    heading(
+      name,
+      signature(ports),
+      kind,
+      app && h("span", { class: "tools" }, "App ", appLink(app)),
+    ),
     body,
     card("Recent runs", runs.element, all),
+    await logCard({ name }, signal),
   ];
 }
 
@@ -91,6 +99,7 @@ function settingsCard(view) {
     ["Calls", view.calls.length > 0 && h("span", {}, view.calls.flatMap(callee))],
     ["Results", view.memoize && "cached"],
     ["Clock and randomness", view.deterministic && "deterministic"],
+    ["Recorded", view.record],
     ["Arguments", view.args.length > 0 && h("code", {}, JSON.stringify(view.args))],
     ["Note", view.note && prose(view.note)],
   ]);

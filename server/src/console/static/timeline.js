@@ -2,7 +2,7 @@
 
 import { wasStopped } from "./critical.js";
 import { h } from "./dom.js";
-import { duration, roundUp, size } from "./format.js";
+import { count, duration, roundUp, size } from "./format.js";
 import { badge, facts, prose, standardError, targetUrl } from "./parts.js";
 
 /** @import { Call, Trace } from "./wire.js" */
@@ -38,13 +38,15 @@ export function drawTimeline({ calls, seconds }, path) {
  * @param {boolean} isCritical
  */
 function row(call, span, isCritical) {
-  const { kind, line, ready, start, end, error } = call;
+  const { kind, line, ready, start, end, error, waits, parent } = call;
+  const edges = [start, ...waits.flat(), end];
+  const pieces = Array.from({ length: waits.length + 1 }, (_, at) => edges.slice(2 * at));
   /** @type {(tone: string, from: number, to: number) => HTMLElement} */
   const bar = (tone, from, to) =>
     h("i", { class: tone, "--from": from / span, "--share": (to - from) / span });
   const name = h(
     "span",
-    { class: "callee" },
+    { class: parent === null ? "callee" : "callee inner" },
     h("span", { class: "name", title: call.function }, call.function),
     line !== null && h("span", { class: "muted wide" }, `:${line}`),
     h("span", { class: "wide" }, statusBadge(call)),
@@ -58,7 +60,10 @@ function row(call, span, isCritical) {
       "span",
       { class: "track" },
       bar("waiting", ready, start),
-      bar(error === null ? kind : wasStopped(call) ? "other" : "failed", start, end),
+      pieces.map(([from, to]) =>
+        bar(error === null ? kind : wasStopped(call) ? "other" : "failed", from, to),
+      ),
+      waits.map(([from, to]) => bar("asleep", from, to)),
     ),
     h("span", { class: "number" }, duration(end - ready)),
     h("span", { class: "number muted wide" }, `${size(call.bytes_in)} → ${size(call.bytes_out)}`),
@@ -69,6 +74,7 @@ function row(call, span, isCritical) {
 /** @param {Call} call */
 function statusBadge(call) {
   if (wasStopped(call)) return badge("stopped");
+  if (call.is_unfinished) return badge("goes on", "busy");
   return call.error === null ? call.stderr && badge("stderr") : badge("failed", "bad");
 }
 
@@ -80,11 +86,13 @@ function place({ kind, backend, worker }) {
 
 /** @param {Call} call */
 function callDetails(call) {
-  const { composition, line, ready, start, end, error, stderr } = call;
+  const { composition, line, ready, start, end, error, stderr, waits } = call;
+  const paused = waits.reduce((sum, [from, to]) => sum + to - from, 0);
   const list = facts([
     ["Ready at", duration(ready)],
     ["Waited", duration(start - ready)],
-    [call.kind === "io" ? "I/O" : "Ran", duration(end - start)],
+    [call.kind === "io" ? "I/O" : "Ran", duration(Math.max(end - start - paused, 0))],
+    ["Its own waits", waits.length > 0 && `${count(waits.length, "wait")}, ${duration(paused)}`],
     ["Ran on", place(call)],
     ["Other worker", call.worker],
     ["In", size(call.bytes_in)],

@@ -8,11 +8,13 @@
  * @property {number} [line]
  * @property {number} [exit_code]
  * @property {string} [stderr]
+ * @property {string} [trace]
  */
 
 /** @typedef {{name: string, shape: string}} Port */
 /** @typedef {{inputs: Port[], outputs: Port[]}} Ports */
-/** @typedef {{name: string, key: number, text?: string, base64?: string}} Item */
+/** @typedef {{text?: string, base64?: string}} Data */
+/** @typedef {Data & {name: string, key: number}} Item */
 
 /**
  * @typedef {object} FunctionView
@@ -27,6 +29,7 @@
  * @property {string | null} runtime
  * @property {boolean} memoize
  * @property {boolean} deterministic
+ * @property {string | null} record
  * @property {string | null} backend
  * @property {string | null} note
  * @property {number} size
@@ -62,6 +65,8 @@
  * @property {string} trace_id
  * @property {string} name
  * @property {string | null} run
+ * @property {string} state
+ * @property {string | null} wakes
  * @property {string} started
  * @property {number} seconds
  * @property {Problem | null} error
@@ -85,6 +90,9 @@
  * @property {string | null} stderr
  * @property {string | null} error
  * @property {string[]} asked
+ * @property {number | null} parent
+ * @property {[number, number][]} waits
+ * @property {boolean} is_unfinished
  */
 
 /** @typedef {Summary & {calls: Call[]}} Trace */
@@ -99,6 +107,8 @@
  * @property {string} [ended]
  * @property {number} steps
  * @property {string[]} [awaiting]
+ * @property {string} [wakes]
+ * @property {number} [retries]
  * @property {Problem} [error]
  * @property {Record<string, Item[]>} [outputs]
  */
@@ -114,5 +124,51 @@
  * @property {number} wait_seconds
  * @property {number} runs
  */
+
+/** @typedef {{time: string, function: string, trace: string | null, text: string}} Line */
+
+/**
+ * @typedef {object} LogPage
+ * @property {Line[]} lines
+ * @property {string} next
+ * @property {boolean} has_more
+ * @property {string | null} older
+ * @property {string[]} silent
+ */
+
+/**
+ * @typedef {object} Route
+ * @property {string} path
+ * @property {string[]} [methods]
+ * @property {string} [host]
+ * @property {string} [to]
+ * @property {boolean} public
+ * @property {boolean} [async]
+ * @property {string[]} [cors]
+ * @property {string} [rate_limit]
+ * @property {string} [client_rate_limit]
+ */
+
+/** @typedef {{name: string, functions: string[], compositions: string[], routes?: Route[]}} App */
+
+/**
+ * @typedef {object} Version
+ * @property {number} version
+ * @property {string | null} deployed
+ * @property {number | null} restores
+ * @property {string[]} changed
+ * @property {boolean} has_changed_routes
+ */
+
+/**
+ * @template T
+ * @typedef {{items: T[], next: string | null}} Page
+ */
+
+/** @typedef {{name: string, length: number, runs: number}} Queue */
+/** @typedef {{name: string, first: number, tail: number}} Book */
+/** @typedef {Data & {position: number, time: string}} Stored */
+/** @typedef {Stored & {tags: string[]}} BookRecord */
+/** @typedef {Stored & {deliveries: number, due: string | null, has_run: boolean}} Message */
 
 export {};

@@ -13,6 +13,7 @@ mod implicit;
 mod linearizability;
 mod link;
 mod nats;
+mod operating;
 mod partitions;
 mod routes;
 mod sharing;

@@ -106,6 +106,8 @@ def registry(echo):
     call("findMissingCode", 200, body={"hashes": [known, "0" * 64]}, media="application/json")
     by_hash = {"functions": [{"name": "twin", "bundle": {"binary": known}}], **app}
     call("putApp", 200, name="app", body=by_hash, media="application/json")
+    call("rollBack", 200, name="app")
+    call("listVersions", 200, name="app")
     call("getGraph", 200, name="copy")
     call("getPorts", 200, name="copy")
     call("deleteFunction", 409, name="echo")
@@ -164,6 +166,8 @@ def state():
     call("trimRecords", 200, {"before": 2}, name="kept")
     call("cacheBesideRecord", 204, name="kept", position=2, body=b"total")
     call("readRecords", 200, {"before": "end"}, name="kept")
+    call("peekMessages", 200, {"limit": 2}, name="kept")
+    call("redeliverMessages", 200, name="kept.dead")
     messages = call("popMessages", 200, {"count": 3}, name="kept").json()["messages"]
     call("acknowledgeMessage", 204, name="kept", receipt=messages[0]["receipt"])
     call("putJson", 204, name="kept", body={"left": 3}, media="application/json")
@@ -207,7 +211,7 @@ object_id = objects()
 run_id, trace_id = runs(object_id)
 state()
 reference(binary)
-for name in "getUsage", "getMetrics", "getHealth", "getDescription", "getConsole":
+for name in "getUsage", "readLogs", "getMetrics", "getHealth", "getDescription", "getConsole":
     call(name, 200)
 for name in "backUp", "verify":
     call(name, 200)

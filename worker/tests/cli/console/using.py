@@ -1,38 +1,15 @@
-"""Uses the console in headless Chromium, against the workers that console.rs has started."""
+"""Uses the console in headless Chromium, against the workers that mod.rs has started."""
 
 import json
 import re
-import shutil
 import sys
 import urllib.request
 from itertools import pairwise
 
-from playwright.sync_api import expect, sync_playwright
+from browser import HOSTILE, group, invoke, region, run, sign_in, tile
+from playwright.sync_api import expect
 
 WORKER, OPEN_WORKER, SLOW_URL = sys.argv[1:]
-HOSTILE = "</pre><img src=x onerror=hacked=1><script>hacked=1</script> &amp; é"
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def group(page, name):
-    return page.get_by_role("group", name=name, exact=True)
-
-
-def tile(page, name):
-    return page.locator(".tiles > div", has_text=name)
 
 
 def go(page, path, title):
@@ -40,20 +17,10 @@ def go(page, path, title):
     expect(page.locator("h1")).to_have_text(title)
 
 
-def sign_in(page, token):
-    page.get_by_label("Token").fill(token)
-    page.keyboard.press("Enter")
-
-
 def switch_to(page, token):
     page.get_by_role("button", name="Sign out").click()
     sign_in(page, token)
     expect(page.get_by_role("button", name="Sign out")).to_be_visible()
-
-
-def invoke(page, outcome):
-    page.get_by_role("button", name="Invoke").click()
-    expect(region(page, "Invoke").get_by_role("status")).to_contain_text(outcome)
 
 
 def open_latest_run(page, how_many):
@@ -227,26 +194,4 @@ STEPS = [
 ]
 
 
-def main():
-    expect.set_options(timeout=20_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-        page = browser.new_page()
-        urls, errors, messages = [], [], []
-        page.on("request", lambda request: urls.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("console", lambda message: messages.append(message.text))
-        for step in STEPS:
-            step(page)
-            assert page.evaluate("window.hacked") is None, step
-            assert page.locator("main :is(img, script)").count() == 0, step
-            assert not errors, (step, errors)
-        browser.close()
-    # The browser logs each 4xx of ours. Anything else, such as a breach of the policy, is a fault.
-    assert not [text for text in messages if "status of 4" not in text], messages
-    assert urls and all(url.startswith((f"{WORKER}/", f"{OPEN_WORKER}/")) for url in urls), urls
-    assert not [url for url in urls if "-token" in url]
-    print("all passed")
-
-
-main()
+run(STEPS, [WORKER, OPEN_WORKER])
