@@ -85,6 +85,11 @@ impl Awaits {
         self.inner.lock().deadlines.contains_key(&!id)
     }
 
+    /// Whether that is true of any call.
+    pub fn has_deadlines(&self) -> bool {
+        !self.inner.lock().deadlines.is_empty()
+    }
+
     /// Makes the call `id`. `log` makes a change and logs its reply as the call's result.
     pub async fn take<F: Future<Output = Result<Reply, StateError>>>(
         &self,

@@ -328,12 +328,8 @@ impl Journal for Attempt<'_> {
         self.has_step(id) || self.awaits().has_deadline(id)
     }
 
-    /// A step is never reached if an `or else` or a function has given up on it, or if other code has logged it.
-    fn is_behind(&self) -> bool {
-        self.caught.is_empty()
-            && self.waits.load(Relaxed) == 0
-            && self.deliveries.is_none()
-            && !self.ahead.lock().is_empty()
+    fn has_steps_ahead(&self) -> bool {
+        !self.ahead.lock().is_empty() || self.awaits().has_deadlines()
     }
 
     fn delivery(&self, id: u128) -> Option<Delivery> {

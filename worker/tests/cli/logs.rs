@@ -163,12 +163,8 @@ fn a_durable_function_prints_as_it_goes_only_once_and_never_a_secret() {
     let worker = scratch.serve("app --secrets secrets");
     let run = scratch.ask(&worker, "invoke wait stdin= --async").text().trim().to_owned();
     wait_until("it sleeps", || get(&worker, &format!("runs/{run}"))["wakes"].is_string());
-    let own = || {
-        texts(&scratch, &worker, &format!("wait --trace {run}"))
-            .into_iter()
-            .filter(|it| it != "inner")
-    };
-    assert!(own().eq(["key {{secret:key}}", "waiting"]));
+    let printed = || texts(&scratch, &worker, &format!("wait --trace {run}"));
+    assert_eq!(printed(), ["key {{secret:key}}", "inner", "waiting"]);
 
     let trace = get(&worker, &format!("traces/{run}"));
     let facts = |call: &Value| {
@@ -188,5 +184,5 @@ fn a_durable_function_prints_as_it_goes_only_once_and_never_a_secret() {
 
     scratch.ask(&worker, &format!("runs signal {run} go")).success();
     assert_eq!(scratch.ask(&worker, &format!("runs wait {run}")).text().trim(), "done");
-    assert_eq!(Vec::from_iter(own()), ["key {{secret:key}}", "waiting", "woken"]);
+    assert_eq!(printed(), ["key {{secret:key}}", "inner", "waiting", "woken"]);
 }

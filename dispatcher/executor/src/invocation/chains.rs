@@ -142,7 +142,9 @@ impl Invocation<'_> {
         if !self.run.wants(ticket) {
             return Ok(());
         } else if self.waits.has(ticket) {
-            let Some(whole) = self.take_waiter_report(ticket, report)? else { return Ok(()) };
+            let Some(whole) = self.take_waiter_report(ticket, report, is_only_one)? else {
+                return Ok(());
+            };
             report = whole;
         } else {
             self.log_report(ticket, &report, is_only_one);

@@ -48,6 +48,7 @@ impl Invocation<'_> {
             let started = Instant::now();
             self.io_since.get_or_insert(started);
             self.keep_for_replay(ticket, || inputs.to_vec());
+            self.settle_held_lines(ticket);
             self.note_ready(ticket, || size_of(&inputs));
             let (executor, catalog) = (self.executor, &self.spec.catalog);
             let (inputs, parent) = (inputs.into_vec(), self.parent_for(ticket));

@@ -78,8 +78,8 @@ pub trait Journal: Sync {
         false
     }
 
-    /// Whether the run is sure to come to a logged step that it has not reached yet.
-    fn is_behind(&self) -> bool {
+    /// Whether there is an I/O call that an earlier attempt has started, and this one has not.
+    fn has_steps_ahead(&self) -> bool {
         false
     }
 

@@ -37,6 +37,7 @@ use crate::trace::{Identity, Timeline};
 use completions::{Completion, Completions, IoResult, Kind};
 pub use journal::{Delivery, Journal, StepLog, diverged};
 use lookups::Lookups;
+use printed::HeldLines;
 pub use request::IoRequest;
 use tally::Tally;
 use waits::Waits;
@@ -100,6 +101,7 @@ pub(crate) struct Invocation<'a> {
     identity: Option<&'a Identity<'a>>,
     /// Set for a run that is durable or recorded.
     journal: Option<&'a dyn Journal>,
+    held_lines: HeldLines,
     /// In a replay, the inputs of the calls that are under way.
     replay_inputs: BTreeMap<Ticket, Vec<Set>>,
 }
@@ -179,6 +181,7 @@ impl<'a> Invocation<'a> {
             timeline: None,
             identity: None,
             journal,
+            held_lines: HeldLines::default(),
             replay_inputs: BTreeMap::new(),
         }
     }
@@ -186,6 +189,7 @@ impl<'a> Invocation<'a> {
     /// Drives the run to its end. It takes `self` by reference, or its future would hold two copies of it.
     pub async fn finish(&mut self) -> Result<(Outputs, Tally), Error> {
         let result = self.drive().await.inspect_err(|error| self.abandon_lookups(error));
+        self.release_held_lines();
         let result = result.map_err(|error| error.after_effects(self.tally.effects > 0));
         Ok((result?, std::mem::take(&mut self.tally)))
     }

@@ -88,7 +88,7 @@ impl<'a> Invocation<'a> {
         if result.is_ok() {
             offload.observe(self.run.callee(ticket), elapsed);
         }
-        printed.inspect(|text| self.log(ticket, text));
+        printed.inspect(|text| self.log(ticket, text, false));
         self.tally.note_backend(backend);
         reading.inspect(|&reading| self.note_reading(ticket, reading));
         self.note_end(

@@ -1,12 +1,23 @@
 //! Passes what a run's calls print to the log.
 //!
-//! A durable run makes its calls again each time that it is resumed. Their lines are left out where it is certain that an
-//! earlier attempt has had them. In doubt they are logged twice.
+//! A durable run makes its calls again each time that it is resumed. While logged steps lie ahead, the lines of a call that
+//! ran alone are held back: whatever follows depends on that call. If a logged step follows, an earlier attempt has had
+//! those lines. In any other case they are logged, perhaps twice.
 
 use dandelion_compute_drivers::Report;
 use dandelion_run::Ticket;
 
 use super::Invocation;
+
+/// The most bytes that a run holds back.
+const MAX_HELD: usize = 1 << 20;
+
+/// Text that an earlier attempt may have logged, each with the name of its function.
+#[derive(Default)]
+pub(super) struct HeldLines {
+    texts: Vec<(String, String)>,
+    size: usize,
+}
 
 /// What each call of a chain has printed, the failed one last.
 pub(super) fn printed_in(report: &Report) -> impl Iterator<Item = &str> {
@@ -22,22 +33,57 @@ impl Invocation<'_> {
         if report.failure.is_none() && report.records.iter().all(|it| it.stderr.is_none()) {
             return;
         }
-        // A logged step lies ahead, and can only be waiting for this.
-        let is_repeated =
-            self.journal.is_some_and(|it| is_only_one && self.is_idle() && it.is_behind());
-        if is_repeated && report.failure.is_none() {
-            return;
+        let may_repeat = self.may_repeat(is_only_one);
+        if !may_repeat {
+            self.release_held_lines();
         }
-        let mut last = None;
-        for (site, text) in self.run.sites(first).zip(printed_in(report)) {
-            last = self.write_lines(&site.callee.name, text).or(last);
+        let texts = self.run.sites(first).map(|site| &*site.callee.name).zip(printed_in(report));
+        let texts = texts.filter(|(_, text)| !text.is_empty());
+        if may_repeat {
+            texts.for_each(|(function, text)| self.held_lines.push(function, text));
+            return self.limit_held_lines();
         }
-        self.tally.printed = last;
+        self.tally.printed =
+            texts.fold(None, |_, (function, text)| self.write_lines(function, text));
     }
 
     /// Logs what one call has printed.
-    pub(super) fn log(&mut self, ticket: Ticket, text: &str) {
+    pub(super) fn log(&mut self, ticket: Ticket, text: &str, is_only_one: bool) {
+        if self.may_repeat(is_only_one) {
+            self.held_lines.push(&self.run.callee(ticket).name, text);
+            return self.limit_held_lines();
+        }
+        self.release_held_lines();
         self.tally.printed = self.write_lines(&self.run.callee(ticket).name, text);
+    }
+
+    /// Drops or logs what is held back, as the run starts the I/O call `ticket`.
+    #[inline]
+    pub(super) fn settle_held_lines(&mut self, ticket: Ticket) {
+        if self.held_lines.texts.is_empty() {
+            return;
+        }
+        if self.journal.is_some_and(|journal| journal.has_started(self.run.call_id(ticket))) {
+            self.held_lines = HeldLines::default();
+        }
+        self.release_held_lines();
+    }
+
+    #[inline]
+    pub(super) fn release_held_lines(&mut self) {
+        for (function, text) in std::mem::take(&mut self.held_lines).texts {
+            self.write_lines(&function, &text);
+        }
+    }
+
+    fn limit_held_lines(&mut self) {
+        if self.held_lines.size > MAX_HELD {
+            self.release_held_lines();
+        }
+    }
+
+    fn may_repeat(&self, is_only_one: bool) -> bool {
+        self.journal.is_some_and(|it| is_only_one && self.is_idle() && it.has_steps_ahead())
     }
 
     /// Gives the text back if the run is another worker's.
@@ -49,5 +95,12 @@ impl Invocation<'_> {
         let Some(identity) = self.identity else { return Some(text.into()) };
         self.executor.tracer.logs.print(identity.ids_for_lines(), identity.name, function, &text);
         None
+    }
+}
+
+impl HeldLines {
+    fn push(&mut self, function: &str, text: &str) {
+        self.size += size_of::<(String, String)>() + function.len() + text.len();
+        self.texts.push((function.into(), text.into()));
     }
 }

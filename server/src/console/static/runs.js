@@ -66,7 +66,7 @@ export function runTable(runs, none) {
   const longest = Math.max(...runs.map(({ seconds }) => seconds));
   return table(runs, [
     ["Name", ({ id, name }) => nameLink(name, `#/runs/${encodeURIComponent(id)}`), "first"],
-    ["Id", ({ id }) => h("code", {}, id), "muted wide"],
+    ["Id", ({ id }) => h("code", {}, id), "muted wider"],
     ["Result", (it) => stateBadge(it, it.error?.code)],
     ["Cause", ({ error }) => error && prose(error.detail), "grow clip muted wide"],
     ["Calls", (it) => (it.has_timeline ? number(it.call_count) : "–"), "number wide"],
@@ -74,7 +74,7 @@ export function runTable(runs, none) {
       "Took",
       ({ seconds }) => [
         duration(seconds),
-        h("i", { class: "meter wide", "--share": seconds / longest }),
+        h("i", { class: "meter wider", "--share": seconds / longest }),
       ],
       "number",
     ],

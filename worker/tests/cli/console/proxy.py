@@ -32,6 +32,8 @@ def start(address, certificate):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False)
+    # The browser hangs up on connections that it has opened in advance.
+    server.handle_error = lambda *_: None
     server.request_queue_size = 128
     server.server_bind()
     server.server_activate()

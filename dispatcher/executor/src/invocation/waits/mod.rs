@@ -92,6 +92,7 @@ impl Invocation<'_> {
         &mut self,
         ticket: Ticket,
         mut report: Report,
+        is_only_one: bool,
     ) -> Result<Option<Report>, Error> {
         let Some(waiter) = self.waits.waiters.get_mut(&ticket) else { return Ok(None) };
         waiter.used += report.elapsed();
@@ -102,7 +103,7 @@ impl Invocation<'_> {
         let was_repeating = waiter.history.is_repeating();
         if !was_repeating {
             self.note_segment(ticket, &report);
-            self.observe_segment(ticket, &report, interruption.is_some());
+            self.observe_segment(ticket, &report, interruption.is_some(), is_only_one);
         }
         if let Some(Interruption::Waits(wait, continuation)) = interruption {
             return self.take_wait(ticket, &wait, continuation).map(|()| None);
@@ -131,7 +132,7 @@ impl Invocation<'_> {
     }
 
     /// Passes what a waiter has done since it was last resumed to the timeline and to the log.
-    fn observe_segment(&mut self, ticket: Ticket, report: &Report, waits: bool) {
+    fn observe_segment(&mut self, ticket: Ticket, report: &Report, waits: bool, is_only_one: bool) {
         if let Some(timeline) = &mut self.timeline {
             timeline.segment(
                 ticket,
@@ -145,7 +146,7 @@ impl Invocation<'_> {
         waiter.stderr = [end_of(&waiter.stderr), end_of(text)].concat();
         let mut ids = waiter.next_numbers().into_iter().map(|it| self.run.request_id(ticket, it));
         if !self.journal.is_some_and(|journal| waits && ids.any(|id| journal.has_started(id))) {
-            self.log(ticket, text);
+            self.log(ticket, text, is_only_one);
         }
     }
 
