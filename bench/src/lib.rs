@@ -19,6 +19,8 @@ pub struct Programs {
     /// A function that writes, sums or forwards a large item.
     pub pass: Vec<u8>,
     increment: Vec<u8>,
+    /// The trivial function, which also prints a line.
+    pub logging: Vec<u8>,
     native: PathBuf,
     _folder: TempDir,
 }
@@ -50,10 +52,12 @@ impl Programs {
         };
         let (product, pass) = (with_kernel("product")?, with_kernel("pass")?);
         let increment = build(compiler.command(["-O2"]), &[source("increment.c")], "increment")?;
+        let logging = build(compiler.command(["-O2"]), &[source("increment-log.c")], "logging")?;
+        let [increment, logging] = [std::fs::read(increment)?, std::fs::read(logging)?];
         let mut plain = Command::new("cc");
         plain.args(["-O2", "-static"]);
         let native = build(plain, &[vec![source("native.c")], kernels].concat(), "native")?;
-        Ok(Self { product, pass, increment: std::fs::read(increment)?, native, _folder: folder })
+        Ok(Self { product, pass, increment, logging, native, _folder: folder })
     }
 
     /// The trivial function. Each `variant` is a different binary.

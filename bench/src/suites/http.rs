@@ -1,12 +1,13 @@
 //! The worker as a server, compared with a bare hyper one.
 
+use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use dandelion_dispatcher::Dispatcher;
 use dandelion_service::{DispatcherExt, TargetExt};
 
-use super::Bench;
+use super::{Bench, folder_on_disk};
 use crate::load::{Arrivals, Exchange};
 use crate::measure::{median, medians, seconds_each};
 use crate::report::Goal;
@@ -98,6 +99,30 @@ pub fn observed(bench: &mut Bench) -> Result<()> {
         Goal::Percent(Some(95.0)),
     );
     bench.report.plain("Of that, counting and sampling, per run", Unit::Seconds.show(counting));
+    Ok(())
+}
+
+/// The cost of a printed line, with the log on disk. The suite fails if a line is dropped.
+pub fn logs(bench: &mut Bench) -> Result<()> {
+    let data = folder_on_disk()?;
+    let worker = Server::worker_in(bench.binary()?, data.path(), &[])?;
+    worker.put("/v1/functions/increment", &bench.programs.increment(0))?;
+    worker.put("/v1/functions/printing", &bench.programs.logging)?;
+    let (number, next) = (41u64.to_le_bytes(), 42u64.to_le_bytes());
+    let (printing, silent) = (Exchange::post("/v1/invoke/printing", &number, &next), increment());
+    let rate = |call: &Exchange| anyhow::Ok(worker.client(32)?.run(ROUND, |_| call)?.rate());
+    let [printing, silent] = medians(21, || Ok([rate(&printing)?, rate(&silent)?]))?;
+    let mut search = Command::new(bench.binary()?);
+    search.args(["logs", "--text", "dropped", "--server", &worker.address.to_string()]);
+    let found = search.env_clear().output()?;
+    ensure!(found.status.success() && found.stdout.is_empty(), "lines were dropped: {found:?}");
+    bench.report.compare(
+        "Trivial function that prints a line, over HTTP, 32 connections",
+        Unit::PerSecond,
+        printing,
+        (silent, "if it is silent"),
+        Goal::Percent(Some(90.0)),
+    );
     Ok(())
 }
 

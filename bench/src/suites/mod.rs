@@ -34,7 +34,7 @@ const SPAWN: &str = "`vfork`+`exec`+`wait`";
 
 type Suite = fn(&mut Bench) -> Result<()>;
 
-pub const SUITES: [(&str, Suite); 32] = [
+pub const SUITES: [(&str, Suite); 33] = [
     ("chain", calls::chain),
     ("for-each", calls::for_each),
     ("first-call", calls::first_call),
@@ -42,6 +42,7 @@ pub const SUITES: [(&str, Suite); 32] = [
     ("routes", routes::among_many),
     ("web-apps", web_apps::all),
     ("observed", http::observed),
+    ("logs", http::logs),
     ("product", product::peak),
     ("cold", product::hot_and_cold),
     ("fetch", http::fetch),
