@@ -75,7 +75,8 @@ fn exit_codes_count_and_carry_standard_error(rig: &mut Rig) {
 
 fn the_end_of_a_flood_on_standard_error_is_kept(rig: &mut Rig) {
     let stderr = rig.failure("flood", 1_000_000, 0).stderr;
-    assert_eq!(stderr.len(), 16 << 10);
+    assert!((16 << 10..=256 << 10).contains(&stderr.len()));
+    assert!(stderr.starts_with("dandelion: dropped "));
     assert!(stderr.ends_with("0123456789end\n"));
 }
 

@@ -41,16 +41,11 @@ impl Executor {
             invocation.trace(span.timeline.as_deref_mut(), &span.identity);
             invocation.finish().await
         };
-        let trace = match (&result, journal) {
-            (Ok(_), _) => span.end(Ending::Succeeded),
-            (Err(error), None) => span.end(Ending::Failed(error, None)),
-            (Err(_), Some(journal)) if journal.is_suspended() => span.end(Ending::Suspended),
-            (Err(error), Some(journal)) => {
-                let recording = journal.keep_failure(error).await;
-                span.end(Ending::Failed(error, recording))
-            }
+        let (outputs, tally) = match result {
+            Ok(ended) => ended,
+            Err(error) => return Err(Box::pin(end_in_error(&mut span, error, journal)).await),
         };
-        let (outputs, tally) = result.map_err(|error| error.with_trace(trace))?;
+        let trace = span.end(Ending::Succeeded);
         self.meters.bytes_out.count(&outputs);
         statistics.expected.observe(tally.work);
         Ok(Outcome {
@@ -102,4 +97,21 @@ impl Executor {
         let RunSpec { catalog, entry, is_cold, .. } = spec;
         Ok((client, Run::new(&**catalog, entry, inputs, *is_cold, shards, self.budget.limit())?))
     }
+}
+
+/// Ends the span of a run that has failed or is suspended, and adds the id of its trace to `error`.
+async fn end_in_error(
+    span: &mut RunSpan<'_>,
+    error: Error,
+    journal: Option<&dyn Journal>,
+) -> Error {
+    let trace = match journal {
+        None => span.end(Ending::Failed(&error, None)),
+        Some(journal) if journal.is_suspended() => span.end(Ending::Suspended),
+        Some(journal) => {
+            let recording = journal.keep_failure(&error).await;
+            span.end(Ending::Failed(&error, recording))
+        }
+    };
+    error.with_trace(trace)
 }

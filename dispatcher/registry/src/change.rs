@@ -93,10 +93,13 @@ impl Change<'_> {
         let mut staged = self.stage_contents(old, backends, store)?;
         let Staged { catalog, touched, site, versions, .. } = &mut staged;
         let owners = touched.iter().flat_map(|name| [old.get(name), catalog.get(name)]);
-        for app in BTreeSet::from_iter(owners.filter_map(|it| it?.app.clone()).chain(site.clone()))
-        {
-            versions.extend(catalog.add_version(old, (&app, touched), restores, quota));
+        let mut apps =
+            BTreeSet::from_iter(owners.filter_map(|it| it?.app.clone()).chain(site.clone()));
+        apps.iter().for_each(|app| catalog.add_version(old, (app, touched), restores));
+        if let Some(quota) = quota.filter(|_| !apps.is_empty()) {
+            apps.extend(catalog.trim_history(quota));
         }
+        versions.extend(apps.iter().flat_map(|app| catalog.version_changes(old, app)));
         Ok(staged)
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A version is one record, which holds copies of the app's others. It is committed in the same transaction as they are.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use blake3::Hash;
@@ -85,60 +85,77 @@ impl Catalog {
         self.history.iter().flat_map(|(_, all)| all.iter()).map(|version| &version.record[..])
     }
 
-    /// Adds a version of `app` if it differs from that in `old`, where it is only the `touched` parts that can. Returns the
-    /// records to write, and those to remove.
+    /// Adds a version of `app` if it differs from that in `old`, where it is only the `touched` parts that can.
     pub(crate) fn add_version(
         &mut self,
         old: &Self,
         (app, touched): (&str, &BTreeSet<String>),
         restores: Option<u32>,
-        quota: Option<usize>,
-    ) -> Vec<(String, Option<Vec<u8>>)> {
-        let mut all = if self.has_app(app) { old.versions(app) } else { Vec::new() };
+    ) {
+        if !self.has_app(app) {
+            self.history.shard_mut(app).remove(app);
+            return;
+        }
+        let mut all = old.versions(app);
         let contents = |catalog: &Self, name| record::encode_settings(catalog.get(name)?);
         let changed = Vec::from_iter(
             touched.iter().filter(|it| contents(old, it) != contents(self, it)).cloned(),
         );
-        let [before, after] = [old, self].map(|it| it.sites().get(app).map(|site| &site.record));
+        let [before, after] = [old, &*self].map(|it| it.sites().get(app).map(|site| &site.record));
         let has_changed_routes = before != after;
-        if self.has_app(app) && (has_changed_routes || !changed.is_empty()) {
+        if has_changed_routes || !changed.is_empty() {
             let number = all.last().map_or(1, |last| last.about.number.saturating_add(1));
             all.push(self.capture(
                 app,
                 About { number, time: Some(now()), restores, changed, has_changed_routes },
             ));
         }
-        self.history.shard_mut(app).remove(app);
-        all.drain(..all.len() - self.count_that_fit(&all, quota));
+        all.drain(..all.len().saturating_sub(MAX_VERSIONS));
+        self.history.shard_mut(app).insert(app.into(), all.into());
+    }
 
-        let stored = old.history.get(app).map_or(&[][..], |it| it);
+    /// Removes the versions that do not fit beside a `quota`, and returns their apps. Every app keeps its present one.
+    /// Then the apps take turns to keep one more, so that no app's past shuts out another's.
+    pub(crate) fn trim_history(&mut self, quota: usize) -> Vec<String> {
+        let (mut files, mut bytes) = (HashSet::new(), 0);
+        let mut apps = Vec::from_iter(self.history.iter().map(|(app, all)| (app, all, 0)));
+        apps.sort_by_key(|(app, ..)| *app);
+        for age in 0..MAX_VERSIONS {
+            for (_, all, kept) in apps.iter_mut().filter(|(.., kept)| *kept == age) {
+                let Some(version) = all.iter().nth_back(age) else { continue };
+                let new =
+                    HashMap::<_, _>::from_iter(version.files().filter(|it| !files.contains(&it.0)));
+                let total = bytes + version.record.len() + new.values().sum::<usize>();
+                if age == 0 || total <= quota.saturating_mul(QUOTA_FACTOR) {
+                    (bytes, *kept) = (total, age + 1);
+                    files.extend(new.into_keys());
+                }
+            }
+        }
+        let trimmed = apps.into_iter().filter(|(_, all, kept)| *kept < all.len());
+        let trimmed = Vec::from_iter(
+            trimmed.map(|(app, all, kept)| (app.to_string(), all[all.len() - kept..].into())),
+        );
+        let store = |(app, all): (String, _)| {
+            self.history.shard_mut(&app).insert(app.as_str().into(), all);
+            app
+        };
+        trimmed.into_iter().map(store).collect()
+    }
+
+    /// The records to write, and those to remove, where the versions of `app` differ from those in `old`.
+    pub(crate) fn version_changes(&self, old: &Self, app: &str) -> Vec<(String, Option<Vec<u8>>)> {
+        let [stored, all] = [old, self].map(|it| it.history.get(app).map_or(&[][..], |it| it));
         let is_in = |list: &[Arc<Version>], version: &Version| {
             list.iter().any(|it| it.about.number == version.about.number)
         };
         let removed =
-            stored.iter().filter(|it| !is_in(&all, it)).map(|it| (key(app, it.about.number), None));
+            stored.iter().filter(|it| !is_in(all, it)).map(|it| (key(app, it.about.number), None));
         let added = all
             .iter()
             .filter(|it| !is_in(stored, it))
             .map(|it| (key(app, it.about.number), Some(it.record.clone())));
-        let records = removed.chain(added).collect();
-        if !all.is_empty() {
-            self.history.shard_mut(app).insert(app.into(), all.into());
-        }
-        records
-    }
-
-    /// How many of the latest of `all` are kept beside the other apps' versions. The last always is.
-    fn count_that_fit(&self, all: &[Arc<Version>], quota: Option<usize>) -> usize {
-        let Some(quota) = quota else { return all.len().min(MAX_VERSIONS) };
-        let (mut files, mut bytes) = (HashMap::new(), 0);
-        let mut add = |version: &Arc<Version>| {
-            let new = version.files().filter(|&(hash, size)| files.insert(hash, size).is_none());
-            bytes += version.record.len() + new.map(|(_, size)| size).sum::<usize>();
-            bytes <= quota.saturating_mul(QUOTA_FACTOR)
-        };
-        self.history.iter().flat_map(|(_, all)| all.iter()).for_each(|version| _ = add(version));
-        all.iter().rev().take(MAX_VERSIONS).take_while(|it| add(it)).count().max(all.len().min(1))
+        removed.chain(added).collect()
     }
 
     fn capture(&self, app: &str, about: About) -> Arc<Version> {

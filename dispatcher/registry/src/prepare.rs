@@ -67,8 +67,11 @@ impl NewFunction<'_> {
             ComputeFunction::new(name, config, Some(deployment), implementations, backends);
         let placement = compute.placement.as_ref().map_err(Error::clone)?;
         let backend = backends.working.get(placement.index);
-        let check =
-            || backend.map_or(Ok(Seeding::MayVary), |it| script::check(name, &compute, &**it));
+        let check = || {
+            backend.map_or(Ok(Seeding::MayVary), |it| {
+                script::check(name, &compute, &**it, &backends.secrets)
+            })
+        };
         // Calls must not share a generator that the script seeds while it starts.
         if compute.config.runtime.is_some() && check()? == Seeding::MayVary {
             deployment.seeds_at_start = true;

@@ -7,12 +7,14 @@ use std::time::Duration;
 use dandelion_compute_drivers::{
     Backend, Call, FailureKind, Function, Input, Preset, Report, WritableCode, new_seed, wall_clock,
 };
+use dandelion_data::wording::end_of;
 use dandelion_data::{Error, Set};
 use dandelion_libc::{CHECK_ONLY, SEEDED, javascript, python};
 
 use crate::config::{FunctionConfig, Runtime};
 use crate::errors::invalid_function;
 use crate::function::ComputeFunction;
+use crate::secrets::Secrets;
 
 /// The longest that registration waits for a script's imports, however long its `timeout`.
 const MAX_LOAD_TIME: Duration = Duration::from_secs(60);
@@ -63,6 +65,7 @@ pub(crate) fn check(
     name: &str,
     compute: &ComputeFunction,
     backend: &dyn Backend,
+    secrets: &Secrets,
 ) -> Result<Seeding, Error> {
     let mut interface = compute.function.interface().clone();
     if !interface.snapshot && interface.writable_code == WritableCode::Never {
@@ -95,8 +98,10 @@ pub(crate) fn check(
     };
     let mut first = load(None);
     if let Some(failure) = first.failure.take_if(|it| it.kind == FailureKind::Exit(1)) {
-        let reason = format!("its script does not load\n{}", failure.stderr.trim_end());
-        return Err(invalid_function(name, reason).with_stderr(failure.stderr));
+        let stderr = secrets.conceal(name, &failure.stderr);
+        let stderr = end_of(&stderr);
+        let reason = format!("its script does not load\n{}", stderr.trim_end());
+        return Err(invalid_function(name, reason).with_stderr(stderr.into()));
     }
     let is_constant = first.failure.is_none()
         && first.interruption.is_none()

@@ -40,9 +40,13 @@ async fn one_is_kept_for_each_machine_until_the_function_is_replaced() {
 
     let dispatcher = folder.builder().build().unwrap();
     assert_eq!(dispatcher.function("f"), Ok(info));
-    assert!(folder.files() == 2 && folder.file(&arm.mark_b).exists());
+    assert!(folder.file(&arm.mark_b).exists());
     dispatcher.put_function("f", BINARIES.mark_a.clone(), config()).unwrap();
-    assert_eq!((machines(&dispatcher, "f"), folder.files()), (vec!["x86_64"], 1));
+    assert_eq!(machines(&dispatcher, "f"), ["x86_64"]);
+    dispatcher.roll_back("shop", None).unwrap();
+    assert_eq!(machines(&dispatcher, "f"), ["x86_64", "aarch64"]);
+    dispatcher.delete_app("shop").unwrap();
+    assert_eq!(folder.files(), 0);
 }
 
 #[test]

@@ -190,7 +190,8 @@ async fn records_of_format_1_are_read_and_gain_only_a_deployment_when_written() 
     let parse = |text: &[u8]| serde_json::from_slice::<serde_json::Value>(text).unwrap();
     let mut written: Vec<_> = open().records.all().unwrap().iter().map(|it| parse(&it.1)).collect();
     assert!(written[1]["function"].as_object_mut().unwrap().remove("deployment").is_some());
-    assert_eq!(written, records.map(|(_, text)| parse(text.as_bytes())));
+    // The app's versions follow.
+    assert_eq!(written[..2], records.map(|(_, text)| parse(text.as_bytes())));
 
     open().records.commit(&[("mark", Some("{".into()))]).unwrap();
     assert!(folder.builder().build().err().unwrap().detail().contains("`mark`"));

@@ -34,7 +34,8 @@ async fn names_and_data_are_a_tenant_s_own() {
             assert_eq!(run(dispatcher, name, set([1])).await.unwrap_err().code(), Code::NotFound);
         }
         let usage = a.usage();
-        assert_eq!((usage.runs, usage.bytes_in, usage.bytes_out), (1, 3, 4));
+        let expected = if is_first_start { (1, 3, 4) } else { (2, 6, 8) };
+        assert_eq!((usage.runs, usage.bytes_in, usage.bytes_out), expected);
         // An engine's time is charged after it has answered.
         until(|| !a.usage().engine_time.is_zero()).await;
         assert!(rig.dispatcher.usage().engine_time.is_zero());

@@ -24,7 +24,7 @@ async fn a_function_is_created_replaced_shown_and_removed() {
         "blake3": blake3::hash(&ECHO).to_string(),
         "args": [], "env": {}, "join": null, "snapshot": true, "runtime": null, "memoize": false,
         "deterministic": false, "calls": [], "server": false, "warmup": [], "warmup_rounds": 1,
-        "lambda": false,
+        "lambda": false, "record": null,
         "implementations": [
             {"machine": "x86_64", "size": ECHO.len(), "blake3": blake3::hash(&ECHO).to_string()},
         ],

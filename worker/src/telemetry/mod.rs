@@ -82,11 +82,9 @@ impl Telemetry {
         let (tenant, tracer) = (Arc::<str>::from(tenant), &dispatcher.executor().tracer);
         if let Some(queue) = self.lines.clone() {
             let tenant = tenant.clone();
-            tracer.logs.on_lines(move |lines| {
-                for line in lines {
-                    let size = LINE_OVERHEAD + line.text.len();
-                    queue.push((tenant.clone(), line), size);
-                }
+            tracer.logs.on_lines(move |line| {
+                let size = LINE_OVERHEAD + line.text.len();
+                queue.push((tenant.clone(), line), size);
             });
         }
         let (log, spans) = (self.log.clone(), self.spans.clone());

@@ -60,7 +60,9 @@ fn a_run_resumes_with_its_own_code_and_repeats_only_the_request_in_flight() {
     assert_eq!(scratch.ask(&worker, &format!("runs wait {run}")).text(), "old");
     assert_eq!(scratch.ask(&worker, "invoke version stdin=").text(), "new");
 
-    // The run's code is deleted when the run expires.
+    // Once no version has it, the run's code is deleted when the run expires.
+    scratch.ask(&worker, "delete app").success();
+    scratch.ask(&worker, "deploy app").success();
     drop(worker);
     assert_eq!(scratch.list("data/code").len(), 2);
     let worker = scratch.serve("--run-retention 1ms");

@@ -76,7 +76,7 @@ fn a_composition_is_recorded_with_what_it_caught_and_without_the_setting_says_so
     replay("invoke say stdin=!").failure(1, &["was not recorded", "record = \"failures\""]);
 }
 
-fn metrics(worker: &Worker) -> String {
+pub fn metrics(worker: &Worker) -> String {
     Page::ask(&worker.url, "GET /metrics", "host: localhost\r\n", "").text(200)
 }
 

@@ -183,8 +183,12 @@ fn a_durable_run_waits_for_room_for_an_object_and_cached_results_make_way() {
     assert_eq!(ask("invoke echo stdin=second").text(), "second");
     wait_until("the results have made way", || results() == 0);
     let run = ask("invoke keep --async x=").text();
-    let attempts = || request(&worker.url, "GET /v1/usage", "", "").unwrap().1["runs"].as_u64();
-    wait_until("it is tried again, with no retries", || attempts() > Some(2 + 1));
+    let attempts = || {
+        let metrics = crate::failures::metrics(&worker);
+        let line = metrics.lines().find(|it| it.starts_with("dandelion_attempts_total")).unwrap();
+        line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()
+    };
+    wait_until("it is tried again, with no retries", || attempts() > 1.0);
     disk.clear();
     assert_has(&ask(&format!("runs wait {run} --json")).text(), &["id"]);
 }

@@ -185,4 +185,8 @@ fn a_durable_function_prints_as_it_goes_only_once_and_never_a_secret() {
     scratch.ask(&worker, &format!("runs signal {run} go")).success();
     assert_eq!(scratch.ask(&worker, &format!("runs wait {run}")).text().trim(), "done");
     assert_eq!(printed(), ["key {{secret:key}}", "inner", "waiting", "woken"]);
+    assert_has(&get(&worker, &format!("traces/{run}")).to_string(), &["key {{secret:key}}"]);
+
+    scratch.write("app/wait.py", "import os\nint(os.environ['KEY'])\ndef handler(): pass");
+    scratch.ask(&worker, "deploy app").failure(2, &["base 10: '{{secret:key}}'"]);
 }

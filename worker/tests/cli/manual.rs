@@ -64,6 +64,7 @@ fn follow(page: &str) {
     );
     let mut shell = scratch.with_registries(scratch.other("bash"));
     shell.args(["-c", &script]).env("PATH", path).env("DANDELION_LISTEN", &worker);
+    shell.env("XDG_STATE_HOME", scratch.path("state"));
     let output = shell.env("DANDELION_SERVER", format!("127.0.0.1:{worker}")).run().text();
     let outputs: Vec<_> = output.split("----\n").skip(1).collect();
     assert!(

@@ -157,3 +157,28 @@ fn an_environment_replaces_only_the_settings_that_it_names() {
             .failure(2, &[words]);
     }
 }
+
+#[test]
+fn under_a_quota_one_apps_past_does_not_shut_out_anothers() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "tenants",
+        "[tenants.a]\nstored = '4MiB'\ntokens = [{ role = 'deploy', value = 'a' }]",
+    );
+    let worker = scratch.serve("--tenants tenants");
+    for (app, count) in [("old", 8), ("new", 5)] {
+        let manifest = format!("routes = [{{ path = '/{app}', files = 'page', public = true }}]");
+        for number in 0..count {
+            scratch.write(&format!("{app}/dandelion.toml"), &manifest);
+            scratch.write(&format!("{app}/page"), format!("{app}{number}").repeat(250_000));
+            scratch.ask(&worker, &format!("deploy {app} --token a")).success();
+        }
+    }
+    drop(worker);
+    let worker = scratch.serve("--tenants tenants");
+    for app in ["old", "new"] {
+        let history = scratch.ask(&worker, &format!("history {app} --json --token a")).json();
+        assert_eq!(history.as_array().unwrap().len(), 4, "{app}");
+    }
+    assert_eq!(scratch.list("data/tenants/a/code").len(), 8);
+}

@@ -141,7 +141,9 @@ impl Invocation<'_> {
         self.tally.work.engines += report.elapsed();
         if !self.run.wants(ticket) {
             return Ok(());
-        } else if self.waits.has(ticket) {
+        }
+        self.conceal_secrets(ticket, &mut report);
+        if self.waits.has(ticket) {
             let Some(whole) = self.take_waiter_report(ticket, report, is_only_one)? else {
                 return Ok(());
             };
@@ -151,11 +153,8 @@ impl Invocation<'_> {
             self.note_readings(ticket, &report);
         }
         let calls = report.records.len();
-        if let Some(mut failure) = report.failure.take() {
+        if let Some(failure) = report.failure.take() {
             let site = self.run.sites(ticket).nth(calls).unwrap_or_else(|| self.run.site(ticket));
-            // The error is stored with the run's trace.
-            failure.stderr =
-                self.executor.registry.conceal_secrets(&site.callee.name, &failure.stderr).into();
             let error = failure.into_error(&site.callee.name);
             let located = site.locate(error.clone());
             self.note_report(ticket, &report, Some(&error));

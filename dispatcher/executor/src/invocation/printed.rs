@@ -4,6 +4,8 @@
 //! ran alone are held back: whatever follows depends on that call. If a logged step follows, an earlier attempt has had
 //! those lines. In any other case they are logged, perhaps twice.
 
+use std::borrow::Cow;
+
 use dandelion_compute_drivers::Report;
 use dandelion_run::Ticket;
 
@@ -26,11 +28,42 @@ pub(super) fn printed_in(report: &Report) -> impl Iterator<Item = &str> {
     succeeded.chain(report.failure.iter().map(|failure| &*failure.stderr))
 }
 
+#[inline]
+fn is_silent(report: &Report) -> bool {
+    report.failure.is_none() && report.records.iter().all(|it| it.stderr.is_none())
+}
+
 impl Invocation<'_> {
+    /// Replaces the values of secrets in what a chain has printed, before that goes to the log, a trace or an error.
+    #[inline]
+    pub(super) fn conceal_secrets(&self, first: Ticket, report: &mut Report) {
+        if is_silent(report) {
+            return;
+        }
+        let mut sites = self.run.sites(first);
+        let mut conceal = |text: &str| {
+            let site = sites.next().unwrap_or_else(|| self.run.site(first));
+            match self.executor.registry.conceal_secrets(&site.callee.name, text) {
+                Cow::Owned(changed) => Some(changed),
+                Cow::Borrowed(_) => None,
+            }
+        };
+        for record in &mut report.records {
+            if let Some(text) = conceal(record.stderr.as_deref().unwrap_or_default()) {
+                record.stderr = Some(text.into());
+            }
+        }
+        if let Some(failure) = &mut report.failure
+            && let Some(text) = conceal(&failure.stderr)
+        {
+            failure.stderr = text;
+        }
+    }
+
     /// Logs what a chain has printed. `is_only_one` says that no other has ended with it.
     #[inline]
     pub(super) fn log_report(&mut self, first: Ticket, report: &Report, is_only_one: bool) {
-        if report.failure.is_none() && report.records.iter().all(|it| it.stderr.is_none()) {
+        if is_silent(report) {
             return;
         }
         let may_repeat = self.may_repeat(is_only_one);
@@ -91,9 +124,8 @@ impl Invocation<'_> {
         if text.is_empty() {
             return None;
         }
-        let text = self.executor.registry.conceal_secrets(function, text);
         let Some(identity) = self.identity else { return Some(text.into()) };
-        self.executor.tracer.logs.print(identity.ids_for_lines(), identity.name, function, &text);
+        self.executor.tracer.logs.print(identity.ids_for_lines(), identity.name, function, text);
         None
     }
 }

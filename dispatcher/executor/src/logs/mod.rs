@@ -62,10 +62,10 @@ impl Logs {
         Self { budget, worker, lines: open("logs", whole - part), failures: open("failures", part) }
     }
 
-    /// Calls `listener` with the new lines, on the thread that writes them. It must not block.
-    pub fn on_lines(&self, listener: impl Fn(Vec<Line>) + Send + Sync + 'static) {
+    /// Calls `listener` with each new line, on the thread that writes them. It must not block.
+    pub fn on_lines(&self, listener: impl Fn(Line) + Send + Sync + 'static) {
         let (worker, Some(lines)) = (self.worker, &self.lines) else { return };
-        lines.listen(Box::new(move |block| listener(Query::all_in(block, worker))));
+        lines.listen(Box::new(move |block| Query::for_each_in(block, worker, &listener)));
     }
 
     /// Writes all that is queued. This blocks.

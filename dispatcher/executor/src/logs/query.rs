@@ -191,9 +191,9 @@ impl Query {
         })
     }
 
-    /// The lines of one block.
-    pub(super) fn all_in(block: &[u8], worker: u64) -> Vec<Line> {
-        Self::default().lines_in(0, block).map(|it| it.into_line(worker)).collect()
+    /// Passes on the lines of one block. Together they could take hundreds of times its size.
+    pub(super) fn for_each_in(block: &[u8], worker: u64, take: impl Fn(Line)) {
+        Self::default().lines_in(0, block).for_each(|it| take(it.into_line(worker)));
     }
 
     /// Merges by time what the workers have found, at the time `now`. Each worker's lines keep their order.

@@ -23,8 +23,8 @@ pub struct RouteTable {
     /// By [`HostPattern::key`].
     by_host: HashMap<Box<str>, Methods>,
     any_host: Methods,
-    /// The private routes of each target, with their paths in lower case.
-    private: HashMap<String, RouteTable>,
+    /// The private routes of each target, with their paths in lower case. All static files count as one target.
+    private: HashMap<Option<String>, RouteTable>,
 }
 
 #[derive(Default)]
@@ -69,9 +69,7 @@ impl RouteTable {
         }
         let mut private = HashMap::<_, Vec<_>>::new();
         for route in routes.iter().filter(|route| !route.config.public) {
-            if let Some(to) = &route.config.to {
-                private.entry(to).or_default().push(*route);
-            }
+            private.entry(&route.config.to).or_default().push(*route);
         }
         let mut table = Self::build(routes, |paths, route| paths.insert(route))?;
         for (to, routes) in private {
@@ -123,7 +121,7 @@ impl RouteTable {
 
     /// The private routes that lead where `route` does, if there are any, for paths in lower case.
     pub fn private_beside(&self, route: &Route) -> Option<&Self> {
-        self.private.get(route.config.to.as_ref()?)
+        self.private.get(&route.config.to)
     }
 
     /// The most specific route. `host` is in lower case, without its port.

@@ -23,6 +23,7 @@ fn examples(kind: &Kind) -> Vec<String> {
         Kind::Integer(range) => return vec![range.start().to_string(), range.end().to_string()],
         Kind::Duration(_) => &["1234ms"],
         Kind::Word(words) => words,
+        Kind::Text(check) if check("Europe/Lisbon").is_ok() => &["Europe/Lisbon"],
         Kind::Text(_) => &["0 6 * * MON-FRI"],
         Kind::Memory => &["64KiB", "4GiB"],
         Kind::Backend => &["mmu"],
