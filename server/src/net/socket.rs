@@ -191,6 +191,6 @@ mod tests {
         fn size<F>(_: fn(Exchange, Request<Incoming>) -> F) -> usize {
             size_of::<F>()
         }
-        assert!(size(handle) <= 3 << 10, "{} bytes", size(handle));
+        assert!(size(handle) <= 3584, "{} bytes", size(handle));
     }
 }

@@ -50,8 +50,8 @@ pub(super) fn may_be_private(
     for segment in unescaped.split(['/', '\\']) {
         match segment {
             "" | "." => {}
-            // Some resolve it and some do not, so it could lead anywhere.
-            ".." => return true,
+            // Some programs resolve it and some do not, so it could lead anywhere. No static file has it.
+            ".." => return route.config.to.is_some(),
             _ => plain.extend(["/", segment]),
         }
     }

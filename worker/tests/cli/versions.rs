@@ -163,7 +163,7 @@ fn under_a_quota_one_apps_past_does_not_shut_out_anothers() {
     let scratch = Scratch::new();
     scratch.write(
         "tenants",
-        "[tenants.a]\nstored = '4MiB'\ntokens = [{ role = 'deploy', value = 'a' }]",
+        "[tenants.a]\nstored = '4MiB'\nweb_hosts = 'a.test'\ntokens = [{ role = 'deploy', value = 'a' }]",
     );
     let worker = scratch.serve("--tenants tenants");
     for (app, count) in [("old", 8), ("new", 5)] {
