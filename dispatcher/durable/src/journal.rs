@@ -397,8 +397,14 @@ impl Journal for Attempt<'_> {
         self.watcher.is_some()
     }
 
-    fn show(&self, site: &Site<'_, Entry>, inputs: Vec<Set>, result: Result<Vec<Set>, Error>) {
-        self.watcher.inspect(|watcher| watcher.show(site, inputs, result));
+    fn show(
+        &self,
+        site: &Site<'_, Entry>,
+        inputs: Vec<Set>,
+        result: Result<Vec<Set>, Error>,
+        printed: &str,
+    ) {
+        self.watcher.inspect(|watcher| watcher.show(site, inputs, result, printed));
     }
 }
 

@@ -89,6 +89,7 @@ impl Durable {
         }
         let spec = RunSpec::new(catalog.clone(), entry);
         let result = executor.run(&spec, inputs.into(), Some(&journal)).await;
+        let result = result.and_then(|outcome| spec.check(outcome));
         for (_, Step { function, inputs, result }) in
             steps.into_iter().filter(|it| !journal.has_reached(it.0))
         {

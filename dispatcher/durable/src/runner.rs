@@ -176,7 +176,7 @@ async fn attempt(durable: &Arc<Durable>, id: RunId, tries: Tries) -> Result<Atte
     let inputs = unpack(&executor.objects, inputs).await?.into();
     let result = tokio::select! {
         biased;
-        result = executor.run(&spec, inputs, Some(&journal)) => result,
+        result = executor.run(&spec, inputs, Some(&journal)) => result.and_then(|it| spec.check(it)),
         never = journal.awaits().tend() => match never {},
     };
     let end = match (result, journal.suspended_until()) {

@@ -15,6 +15,8 @@ pub struct ReplayedStep {
     pub is_recorded: bool,
     /// Its inputs, with their names.
     pub inputs: Vec<(String, Set)>,
+    /// What it has printed, if it has succeeded. A failure has that in its error.
+    pub printed: String,
     /// Its outputs with their names, or its failure.
     pub result: Result<Vec<(String, Set)>, Error>,
 }
@@ -22,10 +24,17 @@ pub struct ReplayedStep {
 pub(crate) struct Watcher<'a>(pub &'a (dyn Fn(ReplayedStep) + Sync));
 
 impl Watcher<'_> {
-    pub fn show(&self, site: &Site<'_, Entry>, inputs: Vec<Set>, result: Result<Vec<Set>, Error>) {
+    pub fn show(
+        &self,
+        site: &Site<'_, Entry>,
+        inputs: Vec<Set>,
+        result: Result<Vec<Set>, Error>,
+        printed: &str,
+    ) {
         let caller = site.caller.map(|(plan, position)| (plan.name.clone(), position.line));
         self.0(ReplayedStep {
             caller,
+            printed: printed.into(),
             ..step(&site.callee.name, Some(site.callee), inputs, result)
         });
     }
@@ -43,6 +52,7 @@ pub(crate) fn step(
     ReplayedStep {
         function: name.into(),
         caller: None,
+        printed: String::new(),
         is_recorded: callee.is_none_or(|it| it.function().is_none()),
         inputs: named(callee.map(|it| &it.inputs), inputs),
         result: result.map(|sets| named(callee.map(|it| &it.outputs), sets)),

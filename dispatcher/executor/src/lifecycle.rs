@@ -45,7 +45,11 @@ impl Executor {
             Ok(ended) => ended,
             Err(error) => return Err(Box::pin(end_in_error(&mut span, error, journal)).await),
         };
-        let trace = span.end(Ending::Succeeded);
+        // The caller still gets a server's own error page.
+        let trace = match entry.failure_in(&outputs) {
+            None => span.end(Ending::Succeeded),
+            Some(error) => Box::pin(end_in_error(&mut span, error, journal)).await.trace(),
+        };
         self.meters.bytes_out.count(&outputs);
         statistics.expected.observe(tally.work);
         Ok(Outcome {

@@ -47,6 +47,14 @@ impl RunSpec {
         Outcome { entry, outputs, backends, steps, is_cache_hit, trace, has_effects: false }
     }
 
+    /// Turns a server's error page into an error, for a run whose outputs no caller waits for.
+    pub fn check(&self, outcome: Outcome) -> Result<Outcome, Error> {
+        match self.entry.failure_in(&outcome.outputs) {
+            Some(error) => Err(error.with_trace(outcome.trace)),
+            None => Ok(outcome),
+        }
+    }
+
     /// Puts the inputs in their declared order.
     pub fn arrange<N: AsRef<str>>(
         &self,

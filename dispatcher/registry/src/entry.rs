@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use blake3::Hash;
 use dandelion_compute_drivers::Determinism;
-use dandelion_data::{Code, Error};
+use dandelion_data::{Code, Error, Set};
 use dandelion_dsl::Source;
 use dandelion_dsl::graph::{Port, Shape, Step};
 use dandelion_io_functions::{IoFunction, Properties};
@@ -120,6 +120,18 @@ impl Entry {
     #[inline]
     pub fn io(&self) -> Option<&Io> {
         if let Body::Io(io) = &self.body { Some(io) } else { None }
+    }
+
+    /// The failure that `outputs` stand for. A server catches its own exceptions, and answers with a status of 5xx.
+    #[inline]
+    pub fn failure_in(&self, outputs: &[Set]) -> Option<Error> {
+        self.function().filter(|it| it.config.server)?;
+        let response = outputs.first()?.first()?.data();
+        let status = response.get("HTTP/1.1 ".len()..)?.first_chunk::<3>()?;
+        (status[0] == b'5').then(|| {
+            let detail = format!("`{}` answered with status {}", self.name, status.escape_ascii());
+            Error::new(Code::FunctionExit, detail).of_function(&self.name)
+        })
     }
 
     /// When a composition's schedule was registered. The first release did not store this.

@@ -84,6 +84,7 @@ fn describe(step: &ReplayedStep, is_full: bool) -> String {
     let source = if step.is_recorded { " (recorded)" } else { "" };
     let mut text = format!("{}{}{source}\n", step.function, place.unwrap_or_default());
     list(&mut text, "in ", &step.inputs, is_full);
+    text.extend(step.printed.lines().flat_map(|line| ["  |   ", line, "\n"]));
     match &step.result {
         Ok(outputs) => list(&mut text, "out", outputs, is_full),
         Err(error) => {

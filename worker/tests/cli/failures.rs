@@ -195,3 +195,39 @@ fn dead_letters_can_be_read_and_delivered_again() {
     wait_until("all are sent", || peek("sent").lines().count() == 3);
     assert_eq!(peek("mail.dead"), "");
 }
+
+const BROKEN_SERVER: &str = "import random
+from wsgiref.simple_server import make_server
+def app(environ, start_response):
+    raise ValueError(environ['PATH_INFO'], random.random())
+make_server('', 8080, app).serve_forever()";
+
+#[test]
+fn a_servers_own_500_is_a_failure_that_can_be_replayed() {
+    if !has(Requirement::Python, dandelion_libc::python::status().is_ok()) {
+        return;
+    }
+    let scratch = Scratch::new();
+    let manifest = "routes = [
+            { path = '/now', to = 'f', public = true },
+            { path = '/later', to = 'f', public = true, async = true },
+        ]
+        [functions.f]\nserver = true\nrecord = 'failures'";
+    scratch.write("app/dandelion.toml", manifest).write("app/f.py", BROKEN_SERVER);
+    let worker = scratch.serve("app --web-listen 0");
+    let page = worker.visit("GET /now", "", "");
+    assert_has(&page.text(500), &["A server error occurred"]);
+    let trace = page.headers("dandelion-trace")[0];
+    assert_eq!(get(&worker, &format!("traces/{trace}"))["state"], "failed");
+    let lines = scratch.ask(&worker, &format!("logs --trace {trace} --json")).json();
+    let texts = lines.as_array().unwrap().iter().map(|line| line["text"].as_str().unwrap());
+    let raised =
+        texts.into_iter().find(|text| text.starts_with("ValueError: ('/now', 0.")).unwrap();
+    let expected = [raised, "answered with status 500", "the replay ended as the run did"];
+    scratch.ask(&worker, &format!("replay {trace}")).failure(1, &expected);
+
+    let run: serde_json::Value =
+        serde_json::from_str(&worker.visit("POST /later", "", "").text(202)).unwrap();
+    let state = || get(&worker, &format!("runs/{}", run["id"].as_str().unwrap()))["state"].clone();
+    wait_until("the run has failed", || state() == "failed");
+}

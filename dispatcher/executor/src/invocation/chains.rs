@@ -13,6 +13,7 @@ use super::Invocation;
 use super::completions::{Completion, Kind, Loaded};
 use super::journal::Journal;
 use super::observe::size_of;
+use super::printed::printed_in;
 use crate::load::{first_inputs, inputs_of, load, load_at_hand};
 
 /// How many calls of one run may be waiting for their inputs to be loaded.
@@ -127,7 +128,7 @@ impl Invocation<'_> {
         if error.code() == Code::Timeout && self.journal.is_some_and(Journal::retries_timeouts) {
             return Err(located);
         }
-        self.show(ticket, || Err(error.clone()));
+        self.show(ticket, "", || Err(error.clone()));
         self.share_failure(ticket, error)?;
         self.run.fail(ticket, located)
     }
@@ -161,7 +162,9 @@ impl Invocation<'_> {
             return self.take_failure(ticket, located, &error);
         }
         self.note_report(ticket, &report, None);
-        self.show(ticket, || Ok(report.outputs.to_vec()));
+        self.show(ticket, printed_in(&report).next().unwrap_or_default(), || {
+            Ok(report.outputs.to_vec())
+        });
         self.run.complete(ticket, calls, report.outputs)
     }
 }

@@ -99,7 +99,7 @@ impl Invocation<'_> {
         ticket: Ticket,
         (elapsed, result): IoResult,
     ) -> Result<(), Error> {
-        self.show(ticket, || result.clone());
+        self.show(ticket, "", || result.clone());
         self.note_end(ticket, (None, None), elapsed, result.as_deref());
         let site = self.run.site(ticket);
         let outputs = match result {
@@ -128,10 +128,11 @@ impl Invocation<'_> {
     pub(super) fn show(
         &mut self,
         ticket: Ticket,
+        printed: &str,
         result: impl FnOnce() -> Result<Vec<Set>, Error>,
     ) {
         if let Some((journal, inputs)) = self.journal.zip(self.replay_inputs.remove(&ticket)) {
-            journal.show(&self.run.site(ticket), inputs, result());
+            journal.show(&self.run.site(ticket), inputs, result(), printed);
         }
     }
 

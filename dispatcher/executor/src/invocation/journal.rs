@@ -130,7 +130,14 @@ pub trait Journal: Sync {
     }
 
     /// Reports a call of a replay that has ended.
-    fn show(&self, _site: &Site<'_, Entry>, _inputs: Vec<Set>, _result: Result<Vec<Set>, Error>) {}
+    fn show(
+        &self,
+        _site: &Site<'_, Entry>,
+        _inputs: Vec<Set>,
+        _result: Result<Vec<Set>, Error>,
+        _printed: &str,
+    ) {
+    }
 }
 
 /// The log record of one I/O call, before it is written.

@@ -94,7 +94,7 @@ impl<'a> Invocation<'a> {
             && let Some(error) = journal.caught_error(catch_id)?
         {
             // The function has gone on from this failure, so it stands.
-            journal.show(&Site::of(callee), request.inputs.into_vec(), Err(error.clone()));
+            journal.show(&Site::of(callee), request.inputs.into_vec(), Err(error.clone()), "");
             return self.take_reply(ticket, number, Err(error));
         }
         self.run.request(request).map_err(|error| self.run.site(ticket).locate(error))
