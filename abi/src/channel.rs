@@ -1,4 +1,5 @@
-//! The shared-memory channel between the worker and an engine that holds many contexts (`mpk`, `cheri`).
+//! The shared-memory channel between the worker and an engine that holds many contexts (`mpk`, `cheri`). An engine may
+//! have several processes on one channel. The worker wakes one at a time, with the calls that it has the contexts for.
 //!
 //! The worker sends calls in *batches*. The channel holds a [`Header`], the request of one batch, and then
 //! its replies, in the encoding of [`wire`](crate::wire).

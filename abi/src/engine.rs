@@ -12,7 +12,7 @@ pub const SHARED: usize = ENGINE + (1 << 30);
 /// The descriptor under which an engine is handed that memory.
 pub const SHARED_FD: usize = 0;
 
-/// The descriptor under which an x86 engine is handed the image pool.
+/// The descriptor under which an x86 engine is handed the image pool. An `mmu` process may get a stored snapshot there.
 pub const POOL_FD: usize = 1;
 
 /// The descriptor of an engine's socket to the worker.

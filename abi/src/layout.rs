@@ -158,6 +158,12 @@ impl Segment {
     pub fn words(&self) -> [usize; 6] {
         [self.start, self.end, self.rights, self.closed_rights, self.source, self.offset]
     }
+
+    /// The inverse of [`Self::words`].
+    pub fn from_words(mut words: impl Iterator<Item = usize>) -> Self {
+        let [start, end, rights, closed_rights, source, offset] = take(&mut words);
+        Self { start, end, rights, closed_rights, source, offset }
+    }
 }
 
 /// The index of the one of `segments`, which are sorted, that holds `address`.
@@ -244,6 +250,43 @@ impl Layout {
             .chain([span, heap, stack].into_iter().flatten())
             .chain([self.segment_count])
     }
+
+    /// The inverse of [`Self::words`].
+    pub fn from_words(mut words: impl Iterator<Item = usize>) -> Self {
+        let words = &mut words;
+        let [entry, system_data, stderr, system_call, exception, request, paging] = take(words);
+        let libos = Libos { system_call, exception, request, paging, own: take(words) };
+        let [is_starter, may_wait, base, gate, return_slot] = take(words);
+        let compartment =
+            Compartment { base, gate, return_slot, code: take(words), data: take(words) };
+        let ([memory, room], ok_exit) = (take(words), take(words));
+        let [input_count, output_count, names_len] = take(words);
+        let (span, heap, stack, [segment_count]) =
+            (take(words), take(words), take(words), take(words));
+        Self {
+            entry,
+            system_data,
+            stderr,
+            libos,
+            is_starter,
+            may_wait,
+            compartment,
+            memory,
+            room,
+            ok_exit,
+            input_count,
+            output_count,
+            names_len,
+            span,
+            heap,
+            stack,
+            segment_count,
+        }
+    }
+}
+
+fn take<const N: usize>(words: &mut impl Iterator<Item = usize>) -> [usize; N] {
+    core::array::from_fn(|_| words.next().unwrap_or(0))
 }
 
 #[cfg(test)]
@@ -254,5 +297,7 @@ mod tests {
     fn words_cover_the_whole_structure() {
         assert_eq!(Layout::default().words().count() * crate::WORD, size_of::<Layout>());
         assert_eq!(Segment::default().words().len() * crate::WORD, size_of::<Segment>());
+        assert!(Layout::from_words(1..).words().eq(1..=size_of::<Layout>() / crate::WORD));
+        assert_eq!(Segment::from_words(1..).words(), [1, 2, 3, 4, 5, 6]);
     }
 }

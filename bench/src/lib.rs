@@ -100,14 +100,19 @@ impl Programs {
     /// Registers a composition of `steps` increments in a row, which cycles through `distinct` different
     /// binaries.
     pub fn chain(&self, dispatcher: &Dispatcher, steps: usize, distinct: usize) -> Result<Target> {
-        for variant in 0..distinct {
+        self.chain_of(dispatcher, &Vec::from_iter((0..steps).map(|step| step % distinct)))
+    }
+
+    /// The same with the binary of each step given by its number.
+    pub fn chain_of(&self, dispatcher: &Dispatcher, order: &[usize]) -> Result<Target> {
+        for variant in 0..=order.iter().copied().max().unwrap_or(0) {
             dispatcher.put_function(
                 &format!("step{variant}"),
                 self.increment(variant),
                 FunctionConfig::default(),
             )?;
         }
-        dispatcher.put_composition("chain", chain_text(steps, distinct))?;
+        dispatcher.put_composition("chain", chain_text(order.iter().copied()))?;
         Ok(dispatcher.target("chain")?)
     }
 
@@ -120,10 +125,10 @@ impl Programs {
     }
 }
 
-/// A composition of `steps` calls in a row, which cycles through `distinct` functions: `step0`, `step1` and so on.
-pub fn chain_text(steps: usize, distinct: usize) -> String {
-    let calls =
-        (0..steps).map(|step| format!("v{} = step{}(v{step})\n", step + 1, step % distinct));
+/// A composition of calls in a row, of `step0`, `step1` and so on in this `order`.
+pub fn chain_text(order: impl ExactSizeIterator<Item = usize>) -> String {
+    let steps = order.len();
+    let calls = order.enumerate().map(|(step, it)| format!("v{} = step{it}(v{step})\n", step + 1));
     format!("input item v0\noutput item v{steps}\n{}", calls.collect::<String>())
 }
 

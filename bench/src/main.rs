@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cgroup;
 mod curves;
 mod load;
 mod measure;

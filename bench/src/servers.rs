@@ -61,9 +61,11 @@ impl Server {
         let mut command = Command::new(binary);
         command
             .env_clear()
-            // The worker finds the emulator through these.
+            // The worker finds Python and the emulator through these.
             .envs(std::env::vars_os().filter(|(name, _)| {
-                ["PATH", "HOME", "DANDELION_MORELLO_QEMU"].iter().any(|kept| name == kept)
+                ["PATH", "HOME", "DANDELION_PYTHON_PREFIX", "DANDELION_MORELLO_QEMU"]
+                    .iter()
+                    .any(|kept| name == kept)
             }))
             .args(["serve", "--listen", "127.0.0.1:0", "--data-dir"])
             .arg(data)

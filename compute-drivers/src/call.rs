@@ -77,7 +77,6 @@ pub enum Input {
     },
 }
 
-#[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
 impl Call {
     /// Whether these outputs of the previous call have the shapes that it needs.
     pub(crate) fn accepts(&self, previous: &[Set]) -> bool {
@@ -86,7 +85,6 @@ impl Call {
     }
 }
 
-#[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
 impl Input {
     pub(crate) fn set<'a>(&'a self, previous: &'a [Set]) -> &'a Set {
         match self {

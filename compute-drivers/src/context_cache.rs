@@ -137,6 +137,12 @@ impl<T> ContextCache<T> {
         contexts
     }
 
+    pub fn retain(&mut self, keep: impl Fn(&T) -> bool) {
+        let others = self.entries.iter().filter(|(_, entry)| !keep(&entry.context));
+        Vec::from_iter(others.map(|(&id, _)| id)).into_iter().for_each(|id| _ = self.take(id));
+    }
+
+    #[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
     pub fn clear(&mut self) {
         self.entries.clear();
         self.budget.clear();

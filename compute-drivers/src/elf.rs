@@ -5,7 +5,7 @@ use dandelion_memory_domains::{Binary, BinaryError, Facts, Image, Interface, Mac
 use crate::code::InvalidFunction;
 
 #[cfg(target_arch = "x86_64")]
-const LIBOS_X86_64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-x86_64"));
+pub(crate) const LIBOS_X86_64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-x86_64"));
 #[cfg(not(target_arch = "x86_64"))]
 const LIBOS_X86_64: &[u8] = &[];
 const LIBOS_AARCH64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-aarch64"));

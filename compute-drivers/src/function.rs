@@ -1,6 +1,7 @@
 //! A function as engines see it: where its code is, how it is called, how long it tends to take.
 
 use std::any::Any;
+use std::fs::File;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 use std::time::Duration;
@@ -8,12 +9,15 @@ use std::time::Duration;
 use dandelion_abi::fault::Cause;
 use dandelion_buffers::Buffers;
 use dandelion_data::{Budget, Set};
-use dandelion_memory_domains::{Image, ImageError, Interface, Pool, WritableCode};
+use dandelion_memory_domains::{
+    Image, ImageError, Interface, Pool, SnapshotNote, SnapshotPages, WritableCode,
+};
 use parking_lot::Mutex;
 
 use crate::code::Code;
 use crate::elf;
 use crate::failure::Failure;
+use crate::stored::{Note, SnapshotStore};
 
 /// One version of a function. It takes next to no memory unless an engine has it resident.
 #[derive(Debug)]
@@ -32,6 +36,8 @@ pub struct Function {
     /// Why it cannot share an address space, if that has only shown when it ran.
     unshareable: OnceLock<String>,
     images: Mutex<Images>,
+    /// Where its snapshot is kept while it has no context.
+    store: Option<Arc<dyn SnapshotStore>>,
     backend_state: OnceLock<Box<dyn Any + Send + Sync>>,
     /// The expected run time in nanoseconds, or 0 until a call has been timed.
     estimate: AtomicU64,
@@ -66,6 +72,7 @@ impl Function {
             successor: OnceLock::new(),
             unshareable: OnceLock::new(),
             images: Mutex::default(),
+            store: None,
             backend_state: OnceLock::new(),
             estimate: AtomicU64::new(0),
         }
@@ -82,6 +89,12 @@ impl Function {
     #[must_use]
     pub fn with_buffers(self, buffers: Arc<Buffers>) -> Self {
         Self { buffers: Some(buffers), ..self }
+    }
+
+    /// Keeps its snapshot in `store`, so that its start-up need not run again.
+    #[must_use]
+    pub fn with_snapshot_store(self, store: Option<Arc<dyn SnapshotStore>>) -> Self {
+        Self { store, ..self }
     }
 
     pub(crate) fn buffers(&self) -> Option<&Arc<Buffers>> {
@@ -103,8 +116,8 @@ impl Function {
     fn duplicate(&self) -> Self {
         let new = Self::new(self.code.clone(), self.interface.clone(), self.timeout);
         let (pool, buffers) = (self.pool.clone(), self.buffers.clone());
-        let unshareable = self.unshareable.clone();
-        Self { pool, buffers, unshareable, needs_copies: self.needs_copies().into(), ..new }
+        let (unshareable, store) = (self.unshareable.clone(), self.store.clone());
+        Self { pool, buffers, unshareable, store, needs_copies: self.needs_copies().into(), ..new }
     }
 
     /// The version of it that calls go to now.
@@ -147,7 +160,7 @@ impl Function {
 
     /// A copy that no engine has loaded, so that its next call is a cold start.
     pub fn cold(&self) -> Self {
-        let cold = self.duplicate();
+        let cold = Self { store: None, ..self.duplicate() };
         cold.estimate.store(self.estimate.load(Relaxed), Relaxed);
         cold
     }
@@ -211,7 +224,7 @@ impl Function {
     }
 
     /// The image that its calls start from, loaded now unless an engine already has it. `None` if it
-    /// needs a snapshot first.
+    /// needs a snapshot first, or its calls are to go to its successor.
     pub(crate) fn image(&self) -> Result<Option<Arc<Image>>, Box<Failure>> {
         let images = self.images.lock();
         if let Some(image) = images.ready.upgrade() {
@@ -220,36 +233,62 @@ impl Function {
             return Ok(None);
         }
         drop(images);
-        Ok(Some(self.load()?).filter(|image| image.layout().is_starter == 0))
+        Ok(self.load()?.filter(|image| image.layout().is_starter == 0))
     }
 
-    /// Loads the image that calls start from, or else the starter that its snapshot is to be taken from.
-    pub(crate) fn load(&self) -> Result<Arc<Image>, Box<Failure>> {
+    /// Loads the image that calls start from, or else the starter that its snapshot is to be taken from. `None` if
+    /// its calls are to go to its successor.
+    pub(crate) fn load(&self) -> Result<Option<Arc<Image>>, Box<Failure>> {
         let mut images = self.images.lock();
         if let Some(image) = images.ready.upgrade().or_else(|| images.starter.as_ref()?.upgrade()) {
-            return Ok(image);
+            return Ok(Some(image));
         }
         // If loading fails, `image` must retry and report the error, not wait for a snapshot.
         images.starter = None;
-        let bytes = self.code.read().map_err(Failure::host)?;
-        let binary = elf::parse(&bytes).map_err(Failure::host)?;
-        let mut archives = self.code.archives().map_err(Failure::host)?;
-        if binary.is_dynamic() {
-            archives.push(self.code.open().map_err(Failure::host)?);
+        let mut restored = None;
+        if let Some((pages, note, interface)) = self.stored_snapshot() {
+            if interface != self.interface {
+                self.successor.get_or_init(|| Arc::new(Self { interface, ..self.duplicate() }));
+                return Ok(None);
+            }
+            let archives = self.archives(note.is_dynamic())?;
+            restored = Image::restore(&self.pool, note, pages, archives).ok().flatten();
         }
-        let image =
-            Image::load(&self.pool, &binary, &self.interface, archives, self.code.fingerprint());
-        let image = Arc::new(image.map_err(Failure::host)?);
+        let image = Arc::new(restored.map_or_else(|| self.load_binary(), Ok)?);
         match image.layout().is_starter {
             0 => images.ready = Arc::downgrade(&image),
             _ => images.starter = Some(Arc::downgrade(&image)),
         }
-        Ok(image)
+        Ok(Some(image))
+    }
+
+    /// Its stored snapshot, and the interface that that is for, which is its own or a successor's.
+    fn stored_snapshot(&self) -> Option<(SnapshotPages, SnapshotNote, Interface)> {
+        let (pages, note) = self.store.as_ref().filter(|_| self.interface.snapshot)?.open()?;
+        let note = Note::decode(&note)?;
+        let interface = note.interface(&self.interface)?;
+        Some((pages, note.image, interface))
+    }
+
+    fn load_binary(&self) -> Result<Image, Box<Failure>> {
+        let bytes = self.code.read().map_err(Failure::host)?;
+        let binary = elf::parse(&bytes).map_err(Failure::host)?;
+        let archives = self.archives(binary.is_dynamic())?;
+        Image::load(&self.pool, &binary, &self.interface, archives, self.code.fingerprint())
+            .map_err(Failure::host)
+    }
+
+    fn archives(&self, is_dynamic: bool) -> Result<Vec<File>, Box<Failure>> {
+        let mut archives = self.code.archives().map_err(Failure::host)?;
+        if is_dynamic {
+            archives.push(self.code.open().map_err(Failure::host)?);
+        }
+        Ok(archives)
     }
 
     /// A function whose call runs `starter`.
     pub(crate) fn starter(&self, starter: &Arc<Image>) -> Self {
-        let function = Self { buffers: None, ..self.duplicate() };
+        let function = Self { buffers: None, store: None, ..self.duplicate() };
         function.images.lock().ready = Arc::downgrade(starter);
         function
     }
@@ -266,7 +305,10 @@ impl Function {
             return Ok(image);
         }
         let pages = pages.iter().map(|piece| (piece.key(), &piece.data()[..]));
-        let image = match starter.snapshot(pages, &self.interface) {
+        let store = |bytes: &[u8], note: &SnapshotNote| {
+            self.store.as_ref()?.put(bytes, &Note::encode(note, &self.interface)?)
+        };
+        let image = match starter.snapshot(pages, &self.interface, store) {
             Ok(image) => Arc::new(image),
             Err(error @ ImageError::Pool(_)) => return Err(Some(Failure::host(error))),
             // Its memory is too full or too scattered. The results are the same without a snapshot.

@@ -5,7 +5,7 @@
 //!
 //! | Backend | Boundary | Runs |
 //! |---|---|---|
-//! | `mpk` | protection keys, inside one engine process | position-independent x86-64 code |
+//! | `mpk` | protection keys, inside a few engine processes | position-independent x86-64 code |
 //! | `mmu` | a process for each function | any static x86-64 binary |
 //! | `wasm` | Wasmtime, inside the worker | any WASI preview 1 command |
 //! | `cheri` | capabilities, on a Morello board or its emulator | any AArch64 binary |
@@ -42,6 +42,7 @@ mod os;
 mod probe;
 mod process;
 mod snapshots;
+mod stored;
 #[cfg_attr(not(all(feature = "wasm", target_os = "linux")), path = "no_wasm.rs")]
 mod wasm;
 #[cfg(target_arch = "x86_64")]
@@ -57,10 +58,11 @@ pub use continuation::{Continuation, Interruption, Resumed};
 pub use dandelion_abi::fault::Cause;
 pub use dandelion_abi::program::Implicit;
 pub use dandelion_memory_domains::{
-    Determinism, Facts, Interface, Join, Machine, Pool, StartUp, WritableCode,
+    Determinism, Facts, Interface, Join, Machine, Pool, SnapshotPages, StartUp, WritableCode,
 };
 pub use driver::Overhead;
 pub use engine::{Batch, Engine, Paused, Progress, Running};
 pub use failure::{Failure, FailureKind};
 pub use function::Function;
 pub use implicit::{Preset, new_seed, wall_clock};
+pub use stored::SnapshotStore;

@@ -55,7 +55,8 @@ pub(crate) fn check_isolation(backend: &dyn Backend, if_lost: Option<&str>) -> R
         }
     };
     expect(&neighbour, "does nothing", Action::Nothing, 0, None)?;
-    let neighbour_heap = neighbour.load().map_err(|failure| failure.detail)?.layout().heap().start;
+    let image = neighbour.load().map_err(|failure| failure.detail)?;
+    let neighbour_heap = image.ok_or("its probe does not load")?.layout().heap().start;
     let [read, write] = match machine {
         Machine::X86_64 | Machine::Wasm => [Cause::Read, Cause::Write],
         Machine::Aarch64 => {

@@ -163,7 +163,7 @@ impl<D: Driver> Driver for Snapshots<D> {
             .filter(|function| !self.is_warm(function));
         (self.is_on_spare, self.reported, self.has_withdrawn) = (false, 0, false);
         // If it does not load, the engine finds that out again, and reports it.
-        match first.and_then(|function| Some((function, function.load().ok()?))) {
+        match first.and_then(|function| Some((function, function.load().ok()??))) {
             Some((function, image)) if image.layout().is_starter != 0 => {
                 let Interface { inputs, deployment, .. } = function.interface();
                 let inputs = inputs.iter().map(|_| Input::Set(Set::default()));

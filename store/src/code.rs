@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 use blake3::Hash;
 use parking_lot::Mutex;
 
+use crate::check_mark::CheckMark;
 use crate::error::{StoreError, at};
 use crate::files::{Stamp, drop_cached_pages, hash_file, sync_folder};
 
@@ -140,15 +141,22 @@ impl CodeFile {
         )
     }
 
-    /// Opens the file for partial reads. It is verified against its hash the first time, and again
+    /// Opens the file for partial reads. It is verified against its hash once after each boot, and again
     /// whenever its metadata has changed.
     pub fn open(&self) -> io::Result<File> {
         let mut checked = self.checked.lock();
         let (file, stamp) = self.open_unchecked()?;
         if *checked != Some(stamp) {
-            *checked = None;
-            self.hash_all(&file, stamp, |_| Ok(()))?;
-            *checked = Some(stamp);
+            let (has_changed, metadata) = (checked.take().is_some(), file.metadata()?);
+            let mark = CheckMark::new(&self.hash, &metadata);
+            if has_changed || !mark.is_on(&file) {
+                CheckMark::take_off(&file);
+                self.hash_all(&file, metadata.into(), |_| Ok(()))?;
+                mark.put_on(&file);
+            }
+            // Marking it has changed its stamp. A write since then has changed the mark that it needs.
+            let metadata = file.metadata()?;
+            *checked = (CheckMark::new(&self.hash, &metadata) == mark).then(|| metadata.into());
         }
         Ok(file)
     }
@@ -162,7 +170,11 @@ impl CodeFile {
     /// Verifies the file, bypassing the page cache.
     pub fn verify(&self) -> io::Result<()> {
         File::open(&self.path).iter().for_each(drop_cached_pages);
-        self.scan(|_| Ok(())).inspect_err(|_| *self.checked.lock() = None)
+        self.scan(|_| Ok(())).inspect_err(|_| {
+            let mut checked = self.checked.lock();
+            File::open(&self.path).iter().for_each(CheckMark::take_off);
+            *checked = None;
+        })
     }
 
     /// Atomically and durably replaces the file with the contents of `from`.

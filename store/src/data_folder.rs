@@ -2,12 +2,14 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::code::CodeFiles;
 use crate::error::{StoreError, at};
 use crate::files::{Lock, make_folder, name_for_damaged, sync_folder};
 use crate::layout::{CODE, LOCK, REGISTRY, RESTORING};
 use crate::records::Records;
+use crate::snapshots::SnapshotFiles;
 
 /// An open data folder.
 #[derive(Debug)]
@@ -16,6 +18,8 @@ pub struct Store {
     pub records: Records,
     /// The binaries that the records refer to.
     pub code: CodeFiles,
+    /// The snapshots of programs.
+    pub snapshots: Arc<SnapshotFiles>,
     _locks: [Option<Lock>; 2],
 }
 
@@ -44,7 +48,8 @@ impl Store {
         let second = second.map(|file| Lock::take(Ok(file), folder)).transpose()?;
         let records = Records::open(registry)?;
         make_folder(&code)?;
-        Ok(Self { records, code: CodeFiles::open(code)?, _locks: [Some(lock), second] })
+        let snapshots = Arc::new(SnapshotFiles::new(folder.join("snapshots")));
+        Ok(Self { records, code: CodeFiles::open(code)?, snapshots, _locks: [Some(lock), second] })
     }
 
     /// Whether a worker has used `folder`. If `code/` exists without a registry, the registry has
@@ -54,11 +59,12 @@ impl Store {
         Ok(has(REGISTRY)? || has(CODE)?)
     }
 
-    /// Deletes the binaries that have no handle. Call it only while every record's handle is held.
+    /// Deletes the binaries and snapshots that have no handle. Call it only while every record's handle is held.
     pub fn sweep(&mut self) {
         // Until a failed commit is rolled back, the disk may have records whose handles are gone.
         if self.records.roll_back_failed_commit().is_ok() {
             self.code.sweep();
+            self.snapshots.sweep();
         }
     }
 

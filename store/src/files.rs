@@ -94,12 +94,26 @@ pub(crate) fn hash_file<E>(
     unreadable: impl Fn(io::Error) -> E,
     mut take: impl FnMut(&[u8]) -> Result<(), E>,
 ) -> Result<blake3::Hash, E> {
-    let (mut hasher, mut buffer) = (blake3::Hasher::new(), vec![0; size.min(PIECE)]);
+    let mut hasher = blake3::Hasher::new();
+    read_in_pieces(file, size, unreadable, |piece| {
+        hasher.update(piece);
+        take(piece)
+    })?;
+    Ok(hasher.finalize())
+}
+
+/// Passes the first `size` bytes of a file to `take` in chunks.
+pub(crate) fn read_in_pieces<E>(
+    file: &File,
+    size: usize,
+    unreadable: impl Fn(io::Error) -> E,
+    mut take: impl FnMut(&[u8]) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut buffer = vec![0; size.min(PIECE)];
     for start in (0..size).step_by(PIECE) {
         let piece = &mut buffer[..PIECE.min(size - start)];
         file.read_exact_at(piece, start as u64).map_err(&unreadable)?;
-        hasher.update(piece);
         take(piece)?;
     }
-    Ok(hasher.finalize())
+    Ok(())
 }

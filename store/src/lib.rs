@@ -5,6 +5,7 @@
 //! registry.redb    the format's version, and a record for each registered name
 //! code/<hash>      each binary once, named by its BLAKE3 hash; the folder is made after the registry
 //! compiled/<hash>  the machine code of a Wasm module, which can be compiled again
+//! snapshots/<key>  the snapshot of a program, which can be made again
 //! objects/<id>     each object, named by its BLAKE3 hash
 //! objects.redb     the size of each, its last use and whether it is pinned
 //! pins/<id>        a redundant copy of each pin
@@ -18,6 +19,8 @@
 #![forbid(unsafe_code)]
 
 pub mod backup;
+mod cache_files;
+mod check_mark;
 mod code;
 #[cfg(test)]
 mod damage;
@@ -28,15 +31,16 @@ mod files;
 mod layout;
 pub mod objects;
 mod records;
-mod results;
 pub mod ring;
+mod snapshots;
 mod space;
 pub mod state;
 
+pub use cache_files::CacheFiles;
 pub use code::{CodeFile, CodeFiles, LARGE_CODE};
 pub use data_folder::{OfflineStore, Store};
 pub use error::{StoreError, at};
 pub use layout::TENANTS;
 pub use records::{Records, count_names};
-pub use results::ResultFiles;
+pub use snapshots::{SnapshotFile, SnapshotFiles};
 pub use space::Space;

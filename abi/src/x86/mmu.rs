@@ -42,8 +42,9 @@ pub const UNREAD: usize = LIBOS_ENTRY + WORD;
 pub const HAS_SYSCALL: usize = UNREAD + WORD;
 /// Offset of the next queued system call: its number and its arguments.
 pub const SYSCALL: usize = HAS_SYSCALL + WORD;
-/// Offset of the worker's process id, the image's address and length, and the number of archives. They are read once at start-up.
-pub const SETUP: usize = STACK - 4 * WORD;
+/// Offset of the worker's process id, the image's address, length and offset in its file, and the number of archives.
+/// They are read once at start-up.
+pub const SETUP: usize = STACK - 5 * WORD;
 /// Offset of the signal stack.
 pub const STACK: usize = PAGE;
 /// The size of the control area.

@@ -7,6 +7,9 @@ use crate::engine::ENGINE;
 /// The address that a function jumps to when it is done: the first byte of the engine.
 pub const EXIT: usize = ENGINE;
 
+/// The protection keys that an `mpk` process gives to contexts.
+pub const FUNCTION_KEYS: core::ops::Range<usize> = 2..16;
+
 /// The system calls that an engine's filter turns into notifications for the worker: `getpid`, `gettid`,
 /// `getuid` and `getgid`.
 ///

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use dandelion_bench::count_up;
-use dandelion_dispatcher::{App, Dispatcher, FunctionConfig};
+use dandelion_dispatcher::{App, Dispatcher, FunctionConfig, Target};
 
 use super::{Bench, SPAWN};
 use crate::measure::{ROUND, median, medians, seconds, seconds_each};
@@ -23,7 +23,8 @@ pub fn chain(bench: &mut Bench) -> Result<()> {
                 Ok([run / STEPS as f64, bench.programs.spawn_time(ROUND)?])
             })?;
             let (what, limit) = match (distinct, backend) {
-                (1, "mpk") => ("one function".into(), Some(600.0)),
+                (1, "mpk") => ("one function".into(), Some(800.0)),
+                (32, "mpk") => ("32 functions".into(), Some(150.0)),
                 (1, _) => ("one function".into(), Some(25.0)),
                 _ => (format!("{distinct} functions"), None),
             };
@@ -31,6 +32,23 @@ pub fn chain(bench: &mut Bench) -> Result<()> {
             bench.report.compare(&work, Unit::Seconds, step, (spawn, SPAWN), Goal::OneIn(limit));
         }
     }
+    if bench.backends() != ["mpk", "mmu"] {
+        return Ok(());
+    }
+    let mut random = fastrand::Rng::with_seed(6);
+    let order = [(); STEPS].map(|()| random.usize(..32));
+    let [mpk, mmu] = ["mpk", "mmu"].map(|backend| {
+        bench.programs.chain_of(&Dispatcher::builder().backend(backend).build()?, &order)
+    });
+    let time = |chain: &Target| {
+        let run = seconds_each(ROUND, || bench.runtime.block_on(count_up(chain, 1, STEPS)));
+        run.map(|it| it / STEPS as f64)
+    };
+    let (mpk, mmu) = (mpk?, mmu?);
+    let [mpk, mmu] = medians(7, || Ok([time(&mpk)?, time(&mmu)?]))?;
+    let work =
+        format!("Chain of {STEPS} increments, 32 functions in random order, `mpk`, per step");
+    bench.report.compare(&work, Unit::Seconds, mpk, (mmu, "on `mmu`"), Goal::Times(Some(1.0)));
     Ok(())
 }
 
@@ -90,7 +108,7 @@ pub fn first_call(bench: &mut Bench) -> Result<()> {
             Unit::Seconds,
             first,
             (spawn, SPAWN),
-            Goal::Times((backend == "mpk").then_some(0.5)),
+            Goal::Times((backend == "mpk").then_some(0.15)),
         );
     }
     Ok(())

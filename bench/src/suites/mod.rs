@@ -12,6 +12,7 @@ mod reference;
 mod rewrites;
 mod routes;
 mod sharing;
+mod snapshots;
 mod software;
 mod stage;
 mod state;
@@ -34,7 +35,7 @@ const SPAWN: &str = "`vfork`+`exec`+`wait`";
 
 type Suite = fn(&mut Bench) -> Result<()>;
 
-pub const SUITES: [(&str, Suite); 33] = [
+pub const SUITES: [(&str, Suite); 36] = [
     ("chain", calls::chain),
     ("for-each", calls::for_each),
     ("first-call", calls::first_call),
@@ -52,6 +53,9 @@ pub const SUITES: [(&str, Suite); 33] = [
     ("heavy", programs::heavy),
     ("tools", software::tools),
     ("packages", software::packages),
+    ("restored", snapshots::first_calls),
+    ("many-python", snapshots::many),
+    ("run", snapshots::run_script),
     ("waits", waits::all),
     ("clients", waits::clients),
     ("wasm", wasm::per_call),

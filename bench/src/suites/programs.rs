@@ -70,7 +70,7 @@ pub fn tiny(bench: &mut Bench) -> Result<()> {
         let Some(path) = bench.report.unless_missing(&work, built) else { continue };
         let dispatcher = Dispatcher::builder().build()?;
         dispatcher.put_function("step0", fs::read(&path)?, FunctionConfig::default())?;
-        dispatcher.put_composition("chain", chain_text(STEPS, 1))?;
+        dispatcher.put_composition("chain", chain_text([0; STEPS].into_iter()))?;
         let (chain, last) = (dispatcher.target("chain")?, format!("{STEPS}\n"));
         let run_chain = || bench.expect(&chain, &["0\n".into()], last.as_bytes());
         let backend = run_chain()?;

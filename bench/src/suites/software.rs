@@ -16,7 +16,7 @@ use crate::report::Goal;
 use crate::unit::Unit;
 use crate::usage;
 
-const PACKAGES: [&str; 2] = ["pandas==3.1.2", "duckdb==2.0.1"];
+pub const PACKAGES: [&str; 2] = ["pandas==3.1.2", "duckdb==2.0.1"];
 
 /// Times `name` beside `command`, which must give the same output for `input`.
 fn against_process(

@@ -23,7 +23,10 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(bench: &Bench, flags: &[&str]) -> Result<Self> {
-        let worker = bench.empty_worker(&[&["--code-budget", "4GiB"], flags].concat())?;
+        Self::on(bench, bench.empty_worker(&[&["--code-budget", "4GiB"], flags].concat())?)
+    }
+
+    pub fn on(bench: &Bench, worker: Server) -> Result<Self> {
         Ok(Self { worker, binary: bench.binary()?.clone(), app: folder_on_disk()? })
     }
 

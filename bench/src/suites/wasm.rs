@@ -27,7 +27,7 @@ pub fn per_call(bench: &mut Bench) -> Result<()> {
     };
     let bare = link_bare(&module).map_err(|error| anyhow!("{error:#}"))?;
     dispatcher.put_function("step0", module, FunctionConfig::default())?;
-    dispatcher.put_composition("chain", chain_text(STEPS, 1))?;
+    dispatcher.put_composition("chain", chain_text([0; STEPS].into_iter()))?;
     let (chain, single) = (dispatcher.target("chain")?, dispatcher.target("step0")?);
 
     let time = |target: &_, steps| {

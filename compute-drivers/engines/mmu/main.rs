@@ -16,7 +16,7 @@ use core::arch::global_asm;
 use core::ptr::{self, NonNull};
 
 use dandelion_abi::engine::{ExitReason, POOL_FD, SHARED, SHARED_FD, SOCKET_FD};
-use dandelion_abi::layout::{ARENA, ZEROS};
+use dandelion_abi::layout::ZEROS;
 use dandelion_abi::x86::mmu::{
     CONTROL, FIRST_ARCHIVE_FD, NOTIFIED_AT, SETUP, STACK, context_offset,
 };
@@ -48,11 +48,11 @@ extern "C" fn main() -> ! {
     // SAFETY: nothing has run yet.
     unsafe { sys::clear_address_space(CONTROL) };
     // SAFETY: the control area has just been mapped, and the worker filled it before starting us.
-    let [worker, image, image_len, archives] =
-        unsafe { ptr::with_exposed_provenance::<[usize; 4]>(SHARED + SETUP).read() };
+    let [worker, image, image_len, image_offset, archives] =
+        unsafe { ptr::with_exposed_provenance::<[usize; 5]>(SHARED + SETUP).read() };
     sys::detach(worker, c"dandelion-mmu");
     seccomp::check_host_filter();
-    map_context(image, image_len, archives);
+    map_context(image, image_len, image_offset, archives);
     // SAFETY: that part of the control area is for nothing else.
     unsafe { sys::catch(sys::FAULTS, stub::on_signal, SHARED + STACK..SHARED + CONTROL) };
 
@@ -84,16 +84,16 @@ extern "C" fn main() -> ! {
     unsafe { stub::returned() }
 }
 
-/// Zeros are shared with the worker, and not yet accessible. The rest comes from the pool or an archive, as shared
+/// Zeros are shared with the worker, and not yet accessible. The rest comes from the image's file or an archive, as shared
 /// mappings of read-only descriptors, which can never be made writable. The worker replaces a page when it opens it.
-fn map_context(image: usize, image_len: usize, archives: usize) {
+fn map_context(image: usize, image_len: usize, image_offset: usize, archives: usize) {
     for index in 0..archives {
         assert!(sys::receive_descriptor() == FIRST_ARCHIVE_FD + index);
     }
     // SAFETY: the worker holds the image. The address space is empty, apart from the image, the engine and the
     // control area, and a context never overlaps those. The layout is not used after the image is unmapped.
     unsafe {
-        let layout = sys::map_image(image..image + image_len);
+        let layout = sys::map_image(image..image + image_len, (POOL_FD, image_offset));
         let start = layout.span().start;
         for segment in segments_of(NonNull::from(layout)) {
             let (descriptor, offset) = match segment.archive() {
@@ -101,9 +101,12 @@ fn map_context(image: usize, image_len: usize, archives: usize) {
                 None if segment.source == ZEROS => {
                     (SHARED_FD, context_offset(start) + segment.start - start)
                 }
-                None => (POOL_FD, image - ARENA.start + segment.offset),
+                None => (POOL_FD, image_offset + segment.offset),
             };
             sys::map(segment.range(), segment.closed_rights, sys::MAP_SHARED, descriptor, offset);
+            if descriptor == POOL_FD && image_offset == 0 {
+                sys::expect_random_access(segment.range());
+            }
         }
         sys::require(sys::MUNMAP, [image, image_len], ExitReason::Map);
     }

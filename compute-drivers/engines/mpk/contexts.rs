@@ -12,12 +12,12 @@ use dandelion_abi::channel::MAX_CONTEXTS;
 use dandelion_abi::engine::{ExitReason, POOL_FD};
 use dandelion_abi::layout::{ARENA, EXECUTE, READ, RUN_TABLE, Segment, WRITE, ZEROS};
 use dandelion_abi::program::MAX_FILES;
+use dandelion_abi::x86::FUNCTION_KEYS;
 use dandelion_memory_domains::{Context, Pager, Reuse, segments_of};
 
-use crate::gates::{FUNCTION_KEYS, Key, PKEY_MPROTECT};
+use crate::gates::{Key, PKEY_MPROTECT};
 use crate::x86::sys;
 
-pub const MADVISE: usize = 28;
 const MADV_HUGEPAGE: usize = 14;
 /// `MAP_PRIVATE`, `MAP_ANONYMOUS` and `MAP_NORESERVE`.
 const MAP_ZEROS: usize = 0x4022;
@@ -43,8 +43,7 @@ pub struct Contexts {
     /// Indexed by the worker's context number. Zero-filled, so that only pages in use cost memory.
     residents: &'static mut [MaybeUninit<Resident>; MAX_CONTEXTS],
     is_loaded: [bool; MAX_CONTEXTS],
-    /// The descriptors of each context's archives, or 0.
-    archives: &'static mut [[usize; MAX_FILES]; MAX_CONTEXTS],
+    files: &'static mut [Files; MAX_CONTEXTS],
     holders: [Holder; KEYS],
     clock: u64,
     /// The mappings of all contexts, except for those that `latest` has added since its last reset.
@@ -52,6 +51,13 @@ pub struct Contexts {
     latest: usize,
     /// The clock hand: the last context that was unloaded because there were too many mappings.
     hand: usize,
+}
+
+/// The descriptors that one context is mapped from, or 0.
+struct Files {
+    archives: [usize; MAX_FILES],
+    /// That of its image, if that is not in the pool.
+    image: usize,
 }
 
 /// The context that holds a key, and when it last ran, for LRU eviction.
@@ -69,7 +75,7 @@ impl Pager for KeyPager {
         assert!(rights & EXECUTE == 0);
         if range.len() >= HUGE {
             // SAFETY: only a hint, which a kernel without huge pages may refuse.
-            unsafe { sys::syscall(MADVISE, [range.start, range.len(), MADV_HUGEPAGE]) };
+            unsafe { sys::syscall(sys::MADVISE, [range.start, range.len(), MADV_HUGEPAGE]) };
         }
         protect(range, rights, self.0.number());
     }
@@ -95,13 +101,14 @@ impl Contexts {
     pub unsafe fn new() -> Self {
         static mut RESIDENTS: [MaybeUninit<Resident>; MAX_CONTEXTS] =
             [const { MaybeUninit::uninit() }; _];
-        static mut ARCHIVES: [[usize; MAX_FILES]; MAX_CONTEXTS] = [[0; _]; _];
-        let (residents, archives) = (&raw mut RESIDENTS, &raw mut ARCHIVES);
+        static mut FILES: [Files; MAX_CONTEXTS] =
+            [const { Files { archives: [0; _], image: 0 } }; _];
+        let (residents, files) = (&raw mut RESIDENTS, &raw mut FILES);
         // SAFETY: these are the only references that are ever made to them.
-        let (residents, archives) = unsafe { (&mut *residents, &mut *archives) };
+        let (residents, files) = unsafe { (&mut *residents, &mut *files) };
         Self {
             residents,
-            archives,
+            files,
             is_loaded: [false; _],
             holders: [Holder::default(); _],
             clock: 0,
@@ -132,15 +139,18 @@ impl Contexts {
         was_loaded
     }
 
-    /// Takes the next `count` archives that the worker has sent.
-    pub fn receive_archives(&mut self, number: usize, count: usize) {
-        self.archives[number][..count].fill_with(sys::receive_descriptor);
+    /// Takes the next files that the worker has sent: so many archives, and then perhaps the image.
+    pub fn receive_files(&mut self, number: usize, archives: usize, has_image: bool) {
+        let files = &mut self.files[number];
+        files.archives[..archives].fill_with(sys::receive_descriptor);
+        files.image = if has_image { sys::receive_descriptor() } else { 0 };
     }
 
     /// Frees a context's number for another.
     pub fn forget(&mut self, number: usize) {
         self.unload(number);
-        let open = self.archives[number].iter_mut().filter(|descriptor| **descriptor != 0);
+        let Files { archives, image } = &mut self.files[number];
+        let open = archives.iter_mut().chain([image]).filter(|descriptor| **descriptor != 0);
         open.for_each(|descriptor| sys::close(core::mem::take(descriptor)));
     }
 
@@ -195,12 +205,19 @@ impl Contexts {
     /// Maps a parked context.
     #[inline(never)]
     fn load(&mut self, number: usize, image: Range<usize>) {
+        let source = match self.files[number].image {
+            0 => (POOL_FD, image.start - ARENA.start),
+            descriptor => (descriptor, 0),
+        };
         // SAFETY: the worker keeps the image while it sends calls, and a batch's unloading comes first.
-        let layout = unsafe { sys::map_image(image.clone()) };
+        let layout = unsafe { sys::map_image(image.clone(), source) };
         // SAFETY: as above.
         let (span, segments) = (layout.span(), unsafe { segments_of(NonNull::from(layout)) });
         assert!(ARENA.start <= span.start && span.end <= ARENA.end);
         assert!(segments.iter().all(|it| it.rights & (WRITE | EXECUTE) != WRITE | EXECUTE));
+        if source.0 != POOL_FD {
+            sys::expect_random_access(image.clone());
+        }
         let runs = image.end..image.end + RUN_TABLE;
         // SAFETY: the worker has set all these addresses aside for this image's contexts.
         unsafe {
@@ -209,11 +226,14 @@ impl Contexts {
             for (range, stretch) in stretches(segments) {
                 let first = stretch[0];
                 let (descriptor, offset) = match first.archive() {
-                    Some(index) => (self.archives[number][index], first.offset),
-                    None => (POOL_FD, image.start - ARENA.start + first.offset),
+                    Some(index) => (self.files[number].archives[index], first.offset),
+                    None => (source.0, source.1 + first.offset),
                 };
                 assert!(descriptor != 0);
-                sys::map(range, 0, sys::MAP_PRIVATE, descriptor, offset);
+                sys::map(range.clone(), 0, sys::MAP_PRIVATE, descriptor, offset);
+                if descriptor == self.files[number].image {
+                    sys::expect_random_access(range);
+                }
             }
         }
         // SAFETY: the image stays mapped until `unload`, and the segments are private copies of it. The

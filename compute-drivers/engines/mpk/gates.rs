@@ -18,19 +18,19 @@
 use core::arch::global_asm;
 use core::arch::x86_64::_xgetbv;
 use core::mem::offset_of;
-use core::ops::Range;
 
 use dandelion_abi::engine::ExitReason;
 use dandelion_abi::engine::INTERRUPT;
 use dandelion_abi::layout::{READ, WRITE};
-use dandelion_abi::x86::{CLEAN_FLAGS, MXCSR, MXCSR_OFFSET, Registers, SIGNAL_STACK, VECTOR_PARTS};
+use dandelion_abi::x86::{
+    CLEAN_FLAGS, FUNCTION_KEYS, MXCSR, MXCSR_OFFSET, Registers, SIGNAL_STACK, VECTOR_PARTS,
+};
 use dandelion_abi::{PAGE, write_words};
 use dandelion_memory_domains::trap::x86::Trap;
 
 use crate::x86::{load_registers, load_segments, sys};
 
 const PUBLIC_KEY: usize = 1;
-pub const FUNCTION_KEYS: Range<usize> = 2..16;
 
 pub const PKEY_MPROTECT: usize = 329;
 const PKEY_ALLOC: usize = 330;

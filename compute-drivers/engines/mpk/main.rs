@@ -41,7 +41,7 @@ const ALLOWED: [usize; 10] = [
     sys::SENDMSG,
     sys::CLOSE,
     gates::PKEY_MPROTECT,
-    contexts::MADVISE,
+    sys::MADVISE,
     sys::MMAP,
     sys::MUNMAP,
     sys::RECVMSG,
@@ -86,9 +86,11 @@ struct Engine {
 
 // SAFETY: a window is a private mapping that can only be read, and only `close_windows` unmaps it.
 unsafe impl Domain for Engine {
-    /// The setup data is the number of archives that wait on the socket.
+    /// The setup data is the number of archives that wait on the socket, and of images: 0 or 1.
     fn receive(&mut self, number: usize, _: Range<usize>, mut setup: Reader<'_>) -> Option<()> {
-        setup.words().map(|[archives]| self.contexts.receive_archives(number, archives))
+        setup
+            .words()
+            .map(|[archives, images]| self.contexts.receive_files(number, archives, images != 0))
     }
 
     fn forget(&mut self, number: usize) {

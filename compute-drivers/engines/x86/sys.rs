@@ -3,11 +3,12 @@
 use core::arch::asm;
 use core::ops::Range;
 
-use dandelion_abi::engine::{ENGINE, ExitReason, OOM_SCORE, POOL_FD, SHARED, SHARED_FD, SOCKET_FD};
-use dandelion_abi::layout::{ARENA, Layout, READ};
+use dandelion_abi::engine::{ENGINE, ExitReason, OOM_SCORE, SHARED, SHARED_FD, SOCKET_FD};
+use dandelion_abi::layout::{Layout, READ};
 
 pub const CLOSE: usize = 3;
 pub const MMAP: usize = 9;
+pub const MADVISE: usize = 28;
 pub const MUNMAP: usize = 11;
 pub const SENDMSG: usize = 46;
 pub const RECVMSG: usize = 47;
@@ -189,17 +190,28 @@ pub unsafe fn map(range: Range<usize>, rights: usize, flags: usize, fd: usize, o
     };
 }
 
-/// Maps the image at `image` read-only, and returns its layout.
+/// Maps the image at `image` read-only, from a descriptor and an offset, and returns its layout.
 ///
 /// # Safety
 ///
 /// The worker must hold such an image, and the layout must not be used after it is unmapped.
-pub unsafe fn map_image<'a>(image: Range<usize>) -> &'a Layout {
+pub unsafe fn map_image<'a>(
+    image: Range<usize>,
+    (descriptor, offset): (usize, usize),
+) -> &'a Layout {
     // SAFETY: the worker gives each image addresses of its own, and an image begins with a layout.
     unsafe {
-        map(image.clone(), READ, MAP_SHARED, POOL_FD, image.start - ARENA.start);
+        map(image.clone(), READ, MAP_SHARED, descriptor, offset);
         &*core::ptr::with_exposed_provenance(image.start)
     }
+}
+
+/// Turns read-ahead off for a mapping of a stored snapshot. A call uses few of its pages, and when memory is
+/// short, the others would push those of other functions out.
+pub fn expect_random_access(range: Range<usize>) {
+    const MADV_RANDOM: usize = 1;
+    // SAFETY: only a hint.
+    unsafe { syscall(MADVISE, [range.start, range.len(), MADV_RANDOM]) };
 }
 
 /// Passes `call` the address of a `msghdr` with these two buffers.

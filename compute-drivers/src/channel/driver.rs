@@ -1,24 +1,17 @@
-//! Drives an engine over its channel: turns replies into reports, and enforces deadlines.
+//! Drives an engine over its channel: hands each call to the process that has its context, and enforces deadlines.
 
+use std::io;
 use std::time::{Duration, Instant};
 
-use dandelion_abi::Data;
-use dandelion_abi::channel::{CHANNEL, REPLY_WORDS};
-use dandelion_abi::fault::Fault;
-use dandelion_abi::wire::Reader;
-use dandelion_abi::{Sink, WORD};
-use dandelion_memory_domains::Diagnostics;
-
+use super::contexts::Contexts;
 use super::memory::Channel;
-use super::request::{Contexts, StartTimes};
+use super::replies::{BatchState, RequestState};
+use super::request::Request;
 use super::{Launcher, Link};
-use crate::collector::Collector;
 use crate::driver::{Driver, Overhead, Status};
 use crate::failure::Stop;
 use crate::file_table::FileTable;
-use crate::{
-    BudgetShare, Call, Cause, Chain, Failure, FailureKind, Function, Interruption, Record, Report,
-};
+use crate::{BudgetShare, Call, Chain, Failure, Function, Input, Report};
 
 /// How long an engine may take to unload and reset contexts, or to write outputs to disk, before it is killed.
 const HOUSEKEEPING_TIMEOUT: Duration = Duration::from_secs(120);
@@ -26,283 +19,209 @@ const HOUSEKEEPING_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long it has to react to an interrupt.
 const INTERRUPT_TIMEOUT: Duration = Duration::from_millis(100);
 
+/// A batch ends rather than copy more outputs than this from one process to another.
+const MAX_CARRIED: usize = 128 << 10;
+
 pub(crate) struct ChannelDriver<L: Launcher> {
     launcher: L,
-    /// `None` until first needed, and after the process is lost.
+    /// `None` while the engine has no process.
     channel: Option<Channel<L::Link>>,
     contexts: Contexts,
     files: FileTable,
     batch: BatchState,
-}
-
-#[derive(Default)]
-struct BatchState {
-    /// How many calls the engine may still get to, those that have replied included.
-    calls: usize,
-    is_recalled: bool,
-    times: StartTimes,
-    /// How many calls have replied, and how long their replies are.
-    replied: usize,
-    read: usize,
-    /// The chain that is under way, its report so far, and where its latest outputs lie.
-    chain: usize,
-    report: Report,
-    outputs: std::ops::Range<usize>,
-    /// Which call was last seen running, and when first.
-    seen: Option<(usize, Instant)>,
-    /// Whether that was in its function, rather than before or after.
-    is_inside: bool,
-    /// Why the running call has been interrupted, and when.
-    stopping: Option<(Stop, Instant)>,
-    was_interrupted: bool,
-    /// When the running call was last paused, and for how long it has been in all.
-    paused_at: Option<Instant>,
-    paused: Duration,
+    /// Whether a process has been sent the batch's request.
+    is_sent: bool,
 }
 
 impl<L: Launcher> ChannelDriver<L> {
     pub fn new(launcher: L, budget: BudgetShare) -> Self {
-        let contexts = Contexts::new(budget, L::CAPACITY);
-        Self {
-            launcher,
-            channel: None,
-            contexts,
-            files: FileTable::default(),
-            batch: BatchState::default(),
+        let (contexts, (files, batch)) = (Contexts::new(budget, L::CAPACITY), Default::default());
+        Self { launcher, channel: None, contexts, files, batch, is_sent: false }
+    }
+
+    /// The channel, while a process has a request.
+    fn busy(&mut self) -> Option<&mut Channel<L::Link>> {
+        self.channel.as_mut().filter(|_| self.is_sent)
+    }
+
+    /// The process that has the context of `function`, or has room for it.
+    #[inline]
+    fn process_for(&mut self, function: &Function) -> Option<usize> {
+        let resident = self.contexts.get(function).map(|it| it.process);
+        resident.or_else(|| self.contexts.place::<L>(self.channel.as_ref()?.current()))
+    }
+
+    /// Starts a process. Where the host allows no more, those that it has take more contexts.
+    #[cold]
+    fn add_process(&mut self, function: &Function) -> io::Result<usize> {
+        let channel = self.channel.take().map_or_else(Channel::new, Ok)?;
+        match self.channel.insert(channel).launch(&self.launcher, self.contexts.pool(function)) {
+            Ok(process) => {
+                self.contexts.add_process(process);
+                Ok(process)
+            }
+            Err(error) => {
+                self.contexts.emptiest().ok_or(error).inspect_err(|_| self.channel = None)
+            }
         }
     }
 
-    /// Reads the new replies. Returns `None` if one is malformed.
-    fn read_replies(&mut self, chains: &[Chain], reports: &mut Vec<Report>) -> Option<()> {
-        let (replies, batch) = (self.channel.as_ref()?.replies(), &mut self.batch);
-        let mut unread = Reader(replies.get(batch.read..)?);
-        while let Some(
-            [cause, value, instruction, ticks, open_bytes, asked, stderr_len, outputs_len],
-        ) = unread.words()
-        {
-            let outputs = unread.bytes(outputs_len)?;
-            let diagnostics =
-                Diagnostics { stderr: unread.bytes(stderr_len)?, printed: &[], asked };
-            let chain = chains.get(batch.chain)?;
-            let call = chain.get(batch.report.records.len())?;
-            let (function, time) = (&call.function, call.time(batch.times.of(batch.replied)));
-            let open_bytes = Some(open_bytes).filter(|&it| it <= CHANNEL)?;
-            let image = self.contexts.resize(function, open_bytes)?;
-            let elapsed =
-                self.launcher.duration(ticks).saturating_sub(std::mem::take(&mut batch.paused));
-            function.observe(elapsed);
-            if cause == 0 {
-                batch.report.records.reserve(chain.len() - batch.report.records.len());
-                let bytes = size_of_sets(Reader(outputs));
-                batch
-                    .report
-                    .records
-                    .push(Record { bytes, ..Record::new(elapsed, time, diagnostics) });
-                batch.outputs =
-                    batch.read + REPLY_WORDS * WORD..batch.read + REPLY_WORDS * WORD + outputs_len;
-            } else if cause == Cause::NeedsCopies.number() {
-                // The batch has ended, and this call counts as not begun.
-                function.disable_windows();
-                (batch.calls, batch.is_recalled, batch.read) = (batch.replied, true, replies.len());
-                break;
-            } else {
-                let failure = match (Cause::from_number(cause)?, batch.stopping) {
-                    (Cause::Interrupted, Some((stop, _)))
-                        if batch.seen.is_some_and(|(call, _)| call == batch.replied) =>
-                    {
-                        batch.was_interrupted = true;
-                        Failure::stopped(stop, function.timeout())
-                    }
-                    (cause, _) => Failure::fault(Fault { cause, value, instruction }, image),
-                };
-                let failure =
-                    failure.with_diagnostics(Diagnostics { printed: outputs, ..diagnostics });
-                (batch.report.failure, batch.report.failed_after) = (Some(failure), elapsed);
-                batch.report.failed_time = time;
+    /// Sends `process` the evictions that are due, and as many of `calls` as it is to run.
+    #[inline]
+    fn send<'a>(&mut self, process: usize, calls: impl Iterator<Item = &'a Call>) {
+        let Self { channel: Some(channel), launcher, contexts, files, batch, .. } = self else {
+            return;
+        };
+        channel.send(process, |buffer, link| {
+            let request = Request::new(buffer, process, (&*launcher, link), (contexts, files));
+            batch.request = RequestState::new(request.encode(calls));
+            batch.request.sent.len
+        });
+        self.is_sent = true;
+    }
+
+    /// Goes on in another process, if the request has ended only because that has the next call's context.
+    fn cross(&mut self, chains: &[Chain]) -> Option<()> {
+        let RequestState { sent, replied, is_recalled, outputs, .. } = &self.batch.request;
+        let is_small = outputs.as_ref().is_none_or(|it| it.len() <= MAX_CARRIED);
+        (sent.goes_on && *replied == sent.calls && !is_recalled && is_small).then_some(())?;
+        let call = self.batch.next_call(chains)?;
+        // Only `start` may start a process.
+        let process = self.process_for(&call.function)?;
+        self.batch.collect(self.channel.as_ref()?.replies(), &mut self.files);
+        let Report { records, outputs, failure, .. } = &self.batch.report;
+        let is_missing =
+            |it: &Input| matches!(it, &Input::Previous { output, .. } if output >= outputs.len());
+        (failure.is_none() && !call.inputs.iter().any(is_missing) && call.accepts(outputs))
+            .then_some(())?;
+        let inputs = call.inputs.iter().map(|input| Input::Set(input.set(outputs).clone()));
+        let first = Call { inputs: inputs.collect(), ..call.clone() };
+        let rest = chains[self.batch.chain..].iter().flatten().skip(records.len() + 1);
+        self.batch.earlier += self.batch.request.replied;
+        self.files.clear();
+        self.send(process, [&first].into_iter().chain(rest));
+        Some(())
+    }
+
+    /// Has the processes unload their evicted contexts now, since their next requests may be long in coming.
+    #[cold]
+    fn unload(&mut self) {
+        for process in self.contexts.with_evictions() {
+            self.send(process, std::iter::empty());
+            let (started, Some(channel)) = (Instant::now(), &mut self.channel) else { break };
+            let mut has_ended = Ok(false);
+            while matches!(has_ended, Ok(false)) && started.elapsed() < HOUSEKEEPING_TIMEOUT {
+                has_ended = channel.wait(INTERRUPT_TIMEOUT, &mut self.files);
             }
-            batch.replied += 1;
-            batch.read = replies.len() - unread.0.len();
-            if cause != 0 || batch.report.records.len() == chain.len() {
-                let mut report = batch.close_chain(replies, &mut self.files);
-                report.interruption = Interruption::take(&mut report.outputs, function, image);
-                let is_malformed =
-                    report.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Lost);
-                reports.push(report);
-                // The engine would go on, but the scheduler counts on a lost call to end its batch.
-                if is_malformed {
-                    return None;
-                }
+            if !matches!(has_ended, Ok(true)) {
+                self.remove_process(process);
             }
         }
-        Some(())
+        (self.batch, self.is_sent) = Default::default();
     }
 
     /// Ends the batch, and the chain that is under way with `failure`.
     fn end(&mut self, failure: Option<Box<Failure>>, reports: &mut Vec<Report>) -> Status {
         let batch = &mut self.batch;
-        batch.report.failure = batch.report.failure.take().or(failure);
+        let unsent = batch.request.sent.failure.take().filter(|_| batch.earlier == 0);
+        batch.report.failure = batch.report.failure.take().or(unsent).or(failure);
         if batch.report.failure.is_some() || !batch.report.records.is_empty() {
             let replies = self.channel.as_ref().map_or(&[][..], Channel::replies);
             reports.push(batch.close_chain(replies, &mut self.files));
         }
         self.files.clear();
+        self.is_sent = false;
         Status::Ended
     }
 
-    /// Ends the batch and the engine process. The call that was running, if any, is to blame.
+    /// Ends the batch and the process that has it. The call that was running, if any, is to blame.
     fn abandon(&mut self, chains: &[Chain], reason: &str, reports: &mut Vec<Report>) -> Status {
-        let failure = self.running(chains).map(|Call { function, .. }| match self.batch.stopping {
-            Some((stop, _))
-                if self.batch.seen.is_some_and(|(call, _)| call == self.batch.replied) =>
-            {
-                Failure::stopped(stop, function.timeout())
-            }
-            _ => Failure::lost(reason),
+        let failure = self.running(chains).map(|call| match self.batch.request.stop() {
+            Some(stop) => Failure::stopped(stop, call.function.timeout()),
+            None => Failure::lost(reason),
         });
         self.end(failure, reports);
-        self.lose_engine();
+        if let Some(process) = self.channel.as_ref().map(Channel::current) {
+            self.remove_process(process);
+        }
         Status::Ended
     }
 
-    fn lose_engine(&mut self) {
-        self.channel = None;
-        self.contexts.clear();
+    fn remove_process(&mut self, process: usize) {
+        self.channel.iter_mut().for_each(|channel| channel.remove(process));
+        self.contexts.remove_process(process);
+        self.channel.take_if(|_| self.contexts.emptiest().is_none());
     }
 
     /// The first call without a reply, if the engine may get to it.
     fn running<'a>(&self, chains: &'a [Chain]) -> Option<&'a Call> {
-        let call = chains.get(self.batch.chain)?.get(self.batch.report.records.len())?;
-        (self.batch.replied < self.batch.calls).then_some(call)
+        let request = &self.batch.request;
+        self.batch.next_call(chains).filter(|_| request.replied < request.sent.calls)
     }
 
     fn recall_calls(&mut self) {
-        if let (Some(channel), false) = (&self.channel, self.batch.is_recalled) {
+        let request = &mut self.batch.request;
+        if let (Some(channel), true, false) = (&self.channel, self.is_sent, request.is_recalled) {
             // The first call counts even if the engine is too slow to start, so that it gets a report.
-            self.batch.calls = channel.recall().max(1).min(self.batch.calls);
-            self.batch.is_recalled = true;
+            request.sent.calls = channel.recall().max(1).min(request.sent.calls);
+            request.is_recalled = true;
         }
     }
 
     /// Interrupts the call that was last seen running, unless the engine has moved on.
     fn stop(&mut self, stop: Stop) {
         self.recall_calls();
-        let batch = &mut self.batch;
-        if let (Some(channel), Some((call, _)), None) =
-            (&mut self.channel, batch.seen, batch.stopping)
-            && batch.calls == call + 1
-        {
-            batch.stopping = Some((stop, Instant::now()));
-            channel.link.interrupt();
-        }
-    }
-}
-
-/// The lengths come from the engine and are untrusted, so their sum saturates.
-fn size_of_sets(mut sets: Reader<'_>) -> usize {
-    let sizes = std::iter::from_fn(|| sets.set()).flatten().map(|item| match item.data {
-        Data::Here(bytes) => bytes.len(),
-        Data::Shared { len, .. } => len,
-    });
-    sizes.fold(0, usize::saturating_add)
-}
-
-impl BatchState {
-    fn close_chain(&mut self, replies: &[u8], files: &mut FileTable) -> Report {
-        let mut outputs =
-            Reader(replies.get(std::mem::take(&mut self.outputs)).unwrap_or_default());
-        let mut collector = Collector::new(files, usize::MAX);
-        while let Some(items) = outputs.set() {
-            items.for_each(|item| collector.item(item));
-            collector.end_set();
-        }
-        self.chain += 1;
-        let mut report = std::mem::take(&mut self.report);
-        match collector.finish() {
-            Ok(outputs) => report.outputs = outputs,
-            Err(_) if report.failure.as_ref().is_some_and(|it| it.kind != FailureKind::Lost) => {}
-            Err(failure) => {
-                report.records.pop();
-                report.failure = failure;
-            }
-        }
-        report
-    }
-}
-
-impl<L: Launcher> Driver for ChannelDriver<L> {
-    fn is_warm(&self, function: &Function) -> bool {
-        self.contexts.is_warm(function)
-    }
-
-    fn overhead(&self, function: &Function) -> Overhead {
-        if self.is_warm(function) {
-            Overhead::Reset
-        } else if L::LOADS_QUICKLY && self.channel.is_some() && function.is_small_and_cold() {
-            Overhead::QuickLoad
-        } else {
-            Overhead::Slow
+        let RequestState { seen, stopping, ref sent, .. } = self.batch.request;
+        let is_current = stopping.is_none() && seen.is_some_and(|(call, _)| sent.calls == call + 1);
+        if let Some(link) = self.busy().and_then(Channel::link).filter(|_| is_current) {
+            link.interrupt();
+            self.batch.request.stopping = Some((stop, Instant::now()));
         }
     }
 
-    fn start(&mut self, chains: &[Chain]) {
-        self.batch = BatchState::default();
-        let channel = match self
-            .channel
-            .take()
-            .map_or_else(|| Channel::open(&self.launcher, self.contexts.pool(chains)), Ok)
-        {
-            Ok(channel) => self.channel.insert(channel),
-            Err(error) => return self.batch.report.failure = Some(Failure::host(error)),
+    /// Waits up to `timeout` for the request to end, and says whether it has. An error is why its process is lost.
+    #[inline]
+    fn wait_for_request(
+        &mut self,
+        chains: &[Chain],
+        timeout: Duration,
+        reports: &mut Vec<Report>,
+    ) -> Result<bool, String> {
+        let Self { channel: Some(channel), is_sent: true, launcher, contexts, files, batch } = self
+        else {
+            return Ok(true);
         };
-        chains.iter().take(1).for_each(|chain| self.files.set_tenant(&chain[0].function));
-        channel.send(|buffer, link| {
-            let encoded =
-                self.contexts.encode(chains, buffer, &self.launcher, link, &mut self.files);
-            (self.batch.calls, self.batch.report.failure) = (encoded.calls, encoded.failure);
-            self.batch.times = encoded.times;
-            encoded.len
-        });
+        // This comes before the replies are read, so that none is missed once the request has ended.
+        let has_ended = channel.wait(timeout, files);
+        let read =
+            batch.read_replies((channel.replies(), &*launcher), (contexts, files), chains, reports);
+        read.ok_or("its replies made no sense")?;
+        let has_ended = has_ended.map_err(|error| error.to_string())?;
+        // An interrupt that no call has taken could hit the next one.
+        let is_ignored = |(_, since): (Stop, Instant)| match has_ended {
+            true => !batch.request.was_interrupted,
+            false => since.elapsed() > INTERRUPT_TIMEOUT,
+        };
+        if batch.request.stopping.is_some_and(is_ignored) {
+            return Err("it did not answer".into());
+        }
+        if has_ended && reports.last().is_some_and(|report| report.failure.is_some()) {
+            channel.trim_soon();
+        }
+        Ok(has_ended)
     }
 
-    fn wait(&mut self, chains: &[Chain], timeout: Duration, reports: &mut Vec<Report>) -> Status {
-        let Some(channel) = &mut self.channel else { return self.end(None, reports) };
-        // This comes before the replies are read, so that none is missed once the batch has ended.
-        let (has_ended, error) = match channel.wait(timeout, &mut self.files) {
-            Ok(has_ended) => (has_ended, None),
-            Err(error) => (false, Some(error.to_string())),
-        };
-        if self.read_replies(chains, reports).is_none() {
-            return self.abandon(chains, "its replies made no sense", reports);
-        }
-        if let Some(error) = error {
-            return self.abandon(chains, &error, reports);
-        }
-        match self.batch.stopping {
-            // An interrupt that no call has taken could hit the next one.
-            Some((_, since))
-                if has_ended && !self.batch.was_interrupted
-                    || !has_ended && since.elapsed() > INTERRUPT_TIMEOUT =>
-            {
-                return self.abandon(chains, "it did not answer", reports);
-            }
-            _ if has_ended => {
-                if reports.last().is_some_and(|report| report.failure.is_some()) {
-                    self.channel.iter_mut().for_each(Channel::trim_soon);
-                }
-                return self.end(None, reports);
-            }
-            _ => {}
-        }
-
+    /// Checks the deadline of a request that is still under way.
+    fn watch(&mut self, chains: &[Chain], reports: &mut Vec<Report>) -> Status {
         // The engine does not read the clock for us, so a call's time counts from when it is first seen running.
-        let (now, batch) = (Instant::now(), &mut self.batch);
+        let (now, request) = (Instant::now(), &mut self.batch.request);
         let is_inside =
-            self.channel.as_ref().is_some_and(|channel| channel.is_inside(batch.replied));
+            self.channel.as_ref().is_some_and(|channel| channel.is_inside(request.replied));
         let is_same = |&(call, _): &(usize, Instant)| {
-            batch.stopping.is_some() || (call, batch.is_inside) == (batch.replied, is_inside)
+            request.stopping.is_some() || (call, request.is_inside) == (request.replied, is_inside)
         };
-        let seen = batch.seen.filter(is_same).unwrap_or((batch.replied, now));
-        (batch.seen, batch.is_inside) = (Some(seen), is_inside);
+        let seen = request.seen.filter(is_same).unwrap_or((request.replied, now));
+        (request.seen, request.is_inside) = (Some(seen), is_inside);
         let elapsed = now - seen.1;
         match self.running(chains).filter(|_| is_inside) {
             Some(call) if elapsed >= call.time_left() => self.stop(Stop::Deadline),
@@ -314,16 +233,64 @@ impl<L: Launcher> Driver for ChannelDriver<L> {
         }
         Status::Running(elapsed)
     }
+}
+
+impl<L: Launcher> Driver for ChannelDriver<L> {
+    fn is_warm(&self, function: &Function) -> bool {
+        self.contexts.is_warm(function)
+    }
+
+    fn overhead(&self, function: &Function) -> Overhead {
+        let has_room = || self.contexts.place::<L>(0).is_some();
+        if self.is_warm(function) {
+            Overhead::Reset
+        } else if L::LOADS_QUICKLY && function.is_small_and_cold() && has_room() {
+            Overhead::QuickLoad
+        } else {
+            Overhead::Slow
+        }
+    }
+
+    fn start(&mut self, chains: &[Chain]) {
+        (self.batch, self.is_sent) = Default::default();
+        let Some(function) = chains.first().map(|chain| &*chain[0].function) else { return };
+        let is_slow = self.overhead(function) == Overhead::Slow;
+        self.contexts.evict_for(chains);
+        if is_slow && self.contexts.loads().count() > 1 {
+            self.unload();
+        }
+        self.files.set_tenant(function);
+        match self.process_for(function).map_or_else(|| self.add_process(function), Ok) {
+            Ok(process) => self.send(process, chains.iter().flatten()),
+            Err(error) => self.batch.report.failure = Some(Failure::host(error)),
+        }
+    }
+
+    /// Each request gets all of `timeout`, since a short one is dear to set up. None is sent once that has passed.
+    fn wait(&mut self, chains: &[Chain], timeout: Duration, reports: &mut Vec<Report>) -> Status {
+        let until = self.batch.request.sent.goes_on.then(|| Instant::now() + timeout);
+        loop {
+            match self.wait_for_request(chains, timeout, reports) {
+                Ok(true)
+                    if until.is_some_and(|it| Instant::now() < it)
+                        && self.cross(chains).is_some() => {}
+                Ok(true) => return self.end(None, reports),
+                Ok(false) => return self.watch(chains, reports),
+                Err(reason) => return self.abandon(chains, &reason, reports),
+            }
+        }
+    }
 
     fn recall(&mut self, chains: &[Chain]) -> usize {
-        // A batch that is recalled before its first call would make no progress.
-        if self.channel.as_ref().is_some_and(|channel| channel.claimed() > 0) {
+        // A request that is recalled before its first call would make no progress.
+        if self.busy().is_some_and(|channel| channel.claimed() > 0) {
             self.recall_calls();
         }
-        let mut calls = 0;
+        self.batch.request.sent.goes_on = false;
+        let (mut calls, most) = (0, self.batch.earlier + self.batch.request.sent.calls);
         let begun = chains.iter().take_while(|chain| {
             calls += chain.len();
-            calls - chain.len() < self.batch.calls
+            calls - chain.len() < most
         });
         begun.count().max(1)
     }
@@ -333,34 +300,36 @@ impl<L: Launcher> Driver for ChannelDriver<L> {
     }
 
     fn pause(&mut self) -> bool {
-        let channel = self
-            .channel
-            .as_mut()
-            .filter(|_| self.batch.is_recalled && self.batch.stopping.is_none());
-        self.batch.paused_at =
-            channel.map(|channel| channel.link.process().pause()).map(|()| Instant::now());
-        self.batch.paused_at.is_some()
+        let may_pause = self.batch.request.is_recalled && self.batch.request.stopping.is_none();
+        let link = self.busy().and_then(Channel::link).filter(|_| may_pause);
+        let paused_at = link.map(|link| link.process().pause()).map(|()| Instant::now());
+        self.batch.request.paused_at = paused_at;
+        paused_at.is_some()
     }
 
     fn resume(&mut self) {
-        if let (Some(channel), Some(paused_at)) = (&mut self.channel, self.batch.paused_at.take()) {
-            let paused = paused_at.elapsed();
-            self.batch.paused += paused;
-            self.batch.seen.iter_mut().for_each(|(_, since)| *since += paused);
-            channel.link.process().resume();
+        let request = &mut self.batch.request;
+        if let Some(paused) = request.paused_at.take().map(|it| it.elapsed()) {
+            request.paused += paused;
+            request.seen.iter_mut().for_each(|(_, since)| *since += paused);
+            self.busy().and_then(Channel::link).into_iter().for_each(|it| it.process().resume());
         }
     }
 
     fn trim(&mut self) {
-        let (link, bytes) =
-            (self.channel.as_mut().map(|channel| &mut channel.link), self.contexts.bytes());
-        if link.is_some_and(|link| link.process().exit_reason().is_some() || link.is_bloated(bytes))
-        {
-            self.lose_engine();
+        self.contexts.shrink();
+        let bytes = self.contexts.bytes();
+        for (process, residents) in Vec::from_iter(self.contexts.loads()) {
+            // One process stays, so that a first call is quick.
+            let is_spare = residents == 0 && self.contexts.loads().count() > 1;
+            let link = self.channel.as_mut().and_then(|channel| channel.link_of(process));
+            let is_unfit =
+                |it: &mut L::Link| it.process().exit_reason().is_some() || it.is_bloated(bytes);
+            if is_spare || link.is_none_or(is_unfit) {
+                self.remove_process(process);
+            }
         }
-        if self.channel.is_some() && self.contexts.shrink() {
-            self.run(&[]);
-        }
+        self.unload();
         self.channel.iter_mut().for_each(Channel::trim);
     }
 }

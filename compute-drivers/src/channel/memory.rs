@@ -1,4 +1,4 @@
-//! The worker's end of the channel to one engine process.
+//! The worker's end of the channel to an engine. Its processes share that, since only one of them runs at a time.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::time::Duration;
@@ -16,7 +16,10 @@ const KEPT_BUSY: usize = 64 << 20;
 const KEPT_IDLE: usize = 64 << 10;
 
 pub(super) struct Channel<L> {
-    pub link: L,
+    /// It comes first, so that the processes are gone before the memory is.
+    links: Vec<Option<L>>,
+    /// The one that has the latest request.
+    current: usize,
     file: MemoryFile,
     mapping: Mapping,
     /// Whether the engine is between batches. Otherwise the body is the engine's.
@@ -27,25 +30,54 @@ pub(super) struct Channel<L> {
 }
 
 impl<L: Link> Channel<L> {
-    pub fn open(launcher: &impl Launcher<Link = L>, pool: &Pool) -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         let file = MemoryFile::new(c"dandelion-channel", CHANNEL)?;
         let mapping = file.map(0..CHANNEL, libc::PROT_READ | libc::PROT_WRITE)?;
         header(&mapping).parent.store(std::process::id() as usize, Relaxed);
-        let link = launcher.launch(&file, pool)?;
-        Ok(Self { link, file, mapping, is_idle: true, request_len: 0, touched: 0 })
+        let links = Vec::new();
+        Ok(Self { links, current: 0, file, mapping, is_idle: true, request_len: 0, touched: 0 })
     }
 
-    /// Sends the request that `write` puts at the start of the body, and whose length it returns.
-    pub fn send(&mut self, write: impl FnOnce(&mut [u8], &mut L) -> usize) {
-        self.trim_to(KEPT_BUSY);
-        if !std::mem::take(&mut self.is_idle) {
-            return;
+    /// Starts another process, and returns its index.
+    pub fn launch(&mut self, launcher: &impl Launcher<Link = L>, pool: &Pool) -> io::Result<usize> {
+        let link = launcher.launch(&self.file, pool)?;
+        let process = self.links.iter().position(Option::is_none).unwrap_or(self.links.len());
+        self.links.resize_with(self.links.len().max(process + 1), || None);
+        self.links[process] = Some(link);
+        Ok(process)
+    }
+
+    /// Kills and reaps a process. If the body was its, it is free again then.
+    pub fn remove(&mut self, process: usize) {
+        self.links[process] = None;
+        if process == self.current && !std::mem::replace(&mut self.is_idle, true) {
+            self.trim_soon();
         }
-        // SAFETY: the body is mapped, and between batches the engine leaves it alone.
+    }
+
+    pub fn current(&self) -> usize {
+        self.current
+    }
+
+    /// The link to the process that has the latest request.
+    pub fn link(&mut self) -> Option<&mut L> {
+        self.link_of(self.current)
+    }
+
+    pub fn link_of(&mut self, process: usize) -> Option<&mut L> {
+        self.links.get_mut(process)?.as_mut()
+    }
+
+    /// Sends `process` the request that `write` puts at the start of the body, and whose length it returns.
+    pub fn send(&mut self, process: usize, write: impl FnOnce(&mut [u8], &mut L) -> usize) {
+        self.trim_to(KEPT_BUSY);
+        let (true, Some(link)) = (self.is_idle, &mut self.links[process]) else { return };
+        (self.is_idle, self.current) = (false, process);
+        // SAFETY: the body is mapped, and between requests every process leaves it alone.
         let body = unsafe {
             slice::from_raw_parts_mut(self.mapping.start().as_ptr().add(BODY), CHANNEL - BODY)
         };
-        self.request_len = write(body, &mut self.link);
+        self.request_len = write(body, link);
 
         let header = header(&self.mapping);
         header.request_len.store(self.request_len, Relaxed);
@@ -55,15 +87,16 @@ impl<L: Link> Channel<L> {
         header.left.store(0, Relaxed);
         header.replies_len.store(0, Relaxed);
         // An engine that has missed a request no longer has the contexts that we think it has.
-        if self.link.start_batch().is_err() {
-            self.link.process().kill();
+        if link.start_batch().is_err() {
+            link.process().kill();
         }
     }
 
     /// Waits up to `timeout` for the batch to end, and says whether it has. An error means that the
     /// engine is lost.
     pub fn wait(&mut self, timeout: Duration, files: &mut FileTable) -> io::Result<bool> {
-        self.is_idle = self.is_idle || self.link.wait(timeout, files)?;
+        self.is_idle =
+            self.is_idle || self.link().ok_or(io::ErrorKind::BrokenPipe)?.wait(timeout, files)?;
         self.touched = self.touched.max(BODY + self.request_len + self.replies().len());
         Ok(self.is_idle)
     }

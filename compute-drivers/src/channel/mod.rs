@@ -4,9 +4,11 @@
 //! contexts itself. This side encodes the calls, watches the clock and decodes the replies. A backend
 //! supplies only a [`Launcher`].
 
+mod contexts;
 mod driver;
 #[expect(unsafe_code, reason = "shares memory with the engine process")]
 mod memory;
+mod replies;
 mod request;
 #[cfg(test)]
 mod tests;
@@ -27,8 +29,14 @@ pub(crate) use driver::ChannelDriver;
 pub(crate) trait Launcher: Backend + Clone + 'static {
     type Link: Link;
 
-    /// The most contexts that an engine keeps between batches. It may hold twice as many during one.
+    /// The most contexts that an engine keeps between batches. One process may hold twice as many during one.
     const CAPACITY: usize;
+
+    /// How many contexts one process can switch between cheaply. An engine starts another for each so many.
+    const PER_PROCESS: usize = usize::MAX;
+
+    /// The most processes of an engine. Beyond that, each takes more contexts.
+    const PROCESSES: usize = 1;
 
     /// Whether it loads a small function in less time than it takes to wake two threads.
     const LOADS_QUICKLY: bool;
@@ -36,7 +44,7 @@ pub(crate) trait Launcher: Backend + Clone + 'static {
     /// Whether it can map large inputs.
     const HAS_WINDOWS: bool;
 
-    /// Starts an engine on `channel`, for the images of `pool`, and waits until it is idle.
+    /// Starts a process on `channel`, for the images of `pool`, and waits until it is idle.
     fn launch(&self, channel: &MemoryFile, pool: &Pool) -> io::Result<Self::Link>;
 
     /// Converts an engine's `ticks` to time.

@@ -77,14 +77,15 @@ impl Drop for Addresses {
 
 impl Memory {
     pub fn new(image: Arc<Image>) -> io::Result<Self> {
-        let (pool, span) = (image.pool().file()?, image.layout().span());
+        let span = image.layout().span();
         let (first, addresses) = (context_offset(span.start), Addresses::take(span.len())?);
         let file = MemoryFile::new(c"dandelion-context", first + span.len())?;
         let (worker, place) = (std::process::id() as usize, image.addresses());
-        let setup = [worker, place.start, place.len(), image.archives().len()];
+        let setup =
+            [worker, place.start, place.len(), image.file_range().start, image.archives().len()];
         file.write_all_at(setup.map(usize::to_le_bytes).as_flattened(), SETUP as u64)?;
 
-        let image_mapping = pool.map(image.file_range(), libc::PROT_READ)?;
+        let image_mapping = Mapping::of(image.file()?, image.file_range(), libc::PROT_READ)?;
         let mapping = file.map_aligned(first + span.len())?;
         // SAFETY: zeros are a valid run.
         let mut runs = unsafe { Box::<[Run]>::new_zeroed_slice(MAX_RUNS).assume_init() };

@@ -79,11 +79,11 @@ impl Sandbox {
         let mut memory = Memory::new(image)?;
         let (socket, theirs) = UnixStream::pair()?;
         memory.image.archives().iter().try_for_each(|archive| send_file(&socket, archive))?;
-        let mut process = template.program.spawn(
-            &memory.shared.file,
-            memory.image.pool().file()?.read_only()?.into(),
-            theirs,
-        )?;
+        let source = match memory.image.own_file() {
+            Some(file) => file.try_clone()?,
+            None => memory.image.pool().file()?.read_only()?,
+        };
+        let mut process = template.program.spawn(&memory.shared.file, source.into(), theirs)?;
         let (listener, end, first) = Listener::connect(&mut process, &socket)?;
         if (first.number, first.address) != (RETURNED, NOTIFIED_AT) {
             return Err(io::Error::other("it failed while it was being set up"));

@@ -62,21 +62,21 @@ impl MpkLink {
 }
 
 impl Link for MpkLink {
-    /// The engine maps the image from the pool, so it needs only the archives.
+    /// The engine has the pool, so it needs only the archives, and the file of a stored snapshot.
     fn write_setup(&mut self, image: &Image, setup: &mut Writer<'_>) -> io::Result<usize> {
-        let archives = image.archives();
-        for (sent, archive) in archives.iter().enumerate() {
+        let counts = [image.archives().len(), image.own_file().is_some().into()];
+        for (sent, file) in image.archives().iter().chain(image.own_file()).enumerate() {
             // One that stayed on the socket would be taken for the next function's.
-            send_file(&self.socket, archive).inspect_err(|_| {
+            send_file(&self.socket, file).inspect_err(|_| {
                 if sent > 0 {
                     self.process.kill();
                 }
             })?;
         }
-        if !archives.is_empty() {
-            setup.words([archives.len()]);
+        if counts != [0, 0] {
+            setup.words(counts);
         }
-        Ok(archives.len())
+        Ok(counts.iter().sum())
     }
 
     fn start_batch(&mut self) -> io::Result<()> {

@@ -1,4 +1,6 @@
-//! The `mpk` backend: many contexts in one engine process, kept apart by protection keys.
+//! The `mpk` backend: contexts that share a process, kept apart by protection keys.
+//!
+//! Moving a key to another context takes several system calls. So an engine has a process for as many contexts as there are keys.
 
 #[expect(unsafe_code, reason = "reads the time-stamp counter")]
 mod clock;
@@ -13,6 +15,7 @@ use std::time::Duration;
 use dandelion_abi::PAGE;
 use dandelion_abi::channel::MAX_CONTEXTS;
 use dandelion_abi::read_words;
+use dandelion_abi::x86::FUNCTION_KEYS;
 use dandelion_buffers::MemoryFile;
 use dandelion_memory_domains::{Image, Pool, scan};
 
@@ -23,8 +26,8 @@ use crate::{Backend, BudgetShare, Engine, Facts, Machine};
 
 const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpk"));
 
-/// The page tables and mappings of a context.
-const KERNEL_BYTES: usize = 24 << 10;
+/// The page tables and mappings of a context, and its share of a process.
+const KERNEL_BYTES: usize = 36 << 10;
 
 /// What the kernel keeps for each further mapping.
 const MAPPING_BYTES: usize = 256;
@@ -107,6 +110,8 @@ impl Backend for Mpk {
 impl Launcher for Mpk {
     type Link = link::MpkLink;
     const CAPACITY: usize = MAX_CONTEXTS / 2;
+    const PER_PROCESS: usize = FUNCTION_KEYS.end - FUNCTION_KEYS.start;
+    const PROCESSES: usize = 128;
     const LOADS_QUICKLY: bool = true;
     const HAS_WINDOWS: bool = true;
 

@@ -14,6 +14,8 @@ crate::on_every_backend!(
     a_chain_passes_outputs_along,
     a_batch_stops_after_a_failure,
     a_chain_stops_short_of_a_set_that_is_not_one_item,
+    chains_over_many_functions_end_as_they_would_over_one,
+    a_deadline_holds_wherever_a_batch_has_got_to,
     contexts_are_evicted_under_the_budget_and_load_again,
     a_context_that_has_gone_stale_gives_its_memory_back,
     scattered_writes_of_many_functions_do_not_use_up_the_mappings,
@@ -49,10 +51,8 @@ fn summary(reports: &[Report]) -> Vec<(usize, Vec<Set>, Option<FailureKind>)> {
 
 fn a_chain_passes_outputs_along(rig: &mut Rig) {
     let functions: Vec<_> = (0..32).map(|_| rig.function("increment.c", 1, MIB)).collect();
-    // `cheri` loads only the first function of a batch.
-    if rig.build.is_morello {
-        functions.iter().for_each(|function| _ = rig.call(function, [number(0)]).unwrap());
-    }
+    // Only the first call of a batch is loaded on `cheri`, or gets a new process on `mpk`.
+    functions.iter().for_each(|function| _ = rig.call(function, [number(0)]).unwrap());
     let chains = [1, 8, 32].map(|distinct| increments(&functions[..distinct], distinct, 500, true));
     assert_eq!(
         summary(&rig.engine.run(&chains)),
@@ -77,6 +77,38 @@ fn a_chain_stops_short_of_a_set_that_is_not_one_item(rig: &mut Rig) {
         let reports = rig.engine.run(&[increments(&functions, 1998, 5, is_item)]);
         assert_eq!(summary(&reports), [(calls, vec![Set::default()], None)]);
     }
+}
+
+/// On `mpk` these functions are in three processes.
+fn chains_over_many_functions_end_as_they_would_over_one(rig: &mut Rig) {
+    let mut functions: Vec<_> = (0..32).map(|_| rig.function("increment.c", 1, MIB)).collect();
+    functions.iter().for_each(|function| _ = rig.call(function, [number(0)]).unwrap());
+    for mut round in dandelion_test_support::rounds(40) {
+        round.shuffle(&mut functions);
+        let shapes = [(); 3].map(|()| {
+            (round.pick(&[0, 990, 1990]) + round.usize(..10), round.usize(1..12), round.bool())
+        });
+        let [many, one] = [32, 1].map(|count| {
+            let chain = |(start, length, is_item)| {
+                increments(&functions[start % count..count], start, length, is_item)
+            };
+            summary(&rig.engine.run(&shapes.map(chain)))
+        });
+        assert_eq!(many, one, "{shapes:?}");
+    }
+}
+
+fn a_deadline_holds_wherever_a_batch_has_got_to(rig: &mut Rig) {
+    let functions: Vec<_> = (0..14).map(|_| rig.function("increment.c", 1, MIB)).collect();
+    functions.iter().for_each(|function| _ = rig.call(function, [number(0)]).unwrap());
+    let slow = rig.with_deadline(Duration::from_millis(200));
+    rig.call(&slow, [order("behave", 0, 0)]).unwrap();
+    let [first, last] = [0, 5].map(|start| increments(&functions, start, 3, true));
+    let reports = rig.engine.run(&[first, single(&slow, [order("loop", 0, 0)]), last]);
+    assert_eq!(
+        summary(&reports),
+        [(3, vec![number(3)], None), (0, vec![], Some(FailureKind::Timeout))]
+    );
 }
 
 fn contexts_are_evicted_under_the_budget_and_load_again(rig: &mut Rig) {

@@ -43,13 +43,19 @@ fn code_is_not_writable_and_data_is_not_executable(rig: &mut Rig) {
 }
 
 fn neighbours_are_out_of_reach(rig: &mut Rig) {
-    // More than there are keys, so that keys are taken away and given again. None has a fixed
-    // address, or the attacker would find its own memory there.
+    // None has a fixed address, or the attacker would find its own memory there.
     let binary = Build { is_fixed: false, ..rig.build }.binary("unruly.c");
-    let neighbours: Vec<_> =
-        (0..20).map(|_| function(binary.clone(), interface(1, 8 * MIB))).collect();
-    let places: Vec<_> = neighbours.iter().map(|neighbour| rig.addresses(neighbour)).collect();
-    for (neighbour, places) in neighbours.iter().zip(&places) {
+    rig.engine = rig.backend.engine(usize::MAX.into());
+    rig.ask("behave", 0, 0);
+    // On `mpk` the first 13 share the attacker's process. Once all 128 processes are full, so does one in each
+    // 128, and keys are taken away and given again.
+    let (full, is_mpk) = (128 * 14 - 1, rig.backend.name() == "mpk");
+    let load = |_| {
+        let neighbour = function(binary.clone(), interface(1, 8 * MIB));
+        (rig.addresses(&neighbour), neighbour)
+    };
+    let all = Vec::from_iter((0..if is_mpk { full + 7 * 128 } else { 20 }).map(load));
+    for (places, neighbour) in all.iter().take(20).chain(all.iter().skip(full).step_by(128)) {
         for address in *places {
             rig.expect_refusal("read", address);
             rig.expect_refusal("write", address);

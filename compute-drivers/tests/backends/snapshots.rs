@@ -44,7 +44,11 @@ impl Paused {
         write_words(&mut paging[at % PAGE..], [layout.stack().start, parts.len()]);
         let pieces = [(at, &paging), (layout.stack().start, &table), (space, &self.written)];
         let page = |address: usize| u32::try_from((address - layout.span().start) / PAGE).unwrap();
-        starter.snapshot(pieces.map(|(at, bytes)| (page(at), &bytes[..])).into_iter(), &settings())
+        starter.snapshot(
+            pieces.map(|(at, bytes)| (page(at), &bytes[..])).into_iter(),
+            &settings(),
+            |_, _| None,
+        )
     }
 
     fn is_refused(&self, parts: &[Part]) -> bool {

@@ -12,6 +12,8 @@ use crate::deployment::{self, Deployment};
 use crate::errors::invalid_function;
 use crate::implementation::Implementation;
 use crate::placement::{ALONE, Backends, Placement};
+use crate::secrets::Filled;
+use crate::snapshots;
 
 /// A function that engines run.
 pub struct ComputeFunction {
@@ -44,7 +46,7 @@ impl ComputeFunction {
             .secrets
             .fill(name, &mut interface)
             .map_err(|reason| invalid_function(name, reason));
-        let stand_ins = filled.clone().unwrap_or_default();
+        let Filled { stand_ins, has_values } = filled.clone().unwrap_or_default();
         let placement = filled.and_then(|_| backends.place(name, &config, &implementations));
         interface.writable_code = match &placement {
             Ok(placement) if placement.name == ALONE => WritableCode::Always,
@@ -57,8 +59,12 @@ impl ComputeFunction {
             let warms_up = interface.start_up == StartUp::Script;
             python::add_variables(&mut interface.environment, warms_up);
         }
+        // A secret's value would be in the snapshot, and must not reach the disk.
+        let files = backends.snapshots.as_ref().filter(|_| !has_values);
+        let store = files.and_then(|files| snapshots::store(files, &description, &interface));
         let function = Arc::new(
             Function::new(code, interface, config.timeout)
+                .with_snapshot_store(store)
                 .in_pool(backends.pool.clone())
                 .with_buffers(backends.buffers.clone()),
         );

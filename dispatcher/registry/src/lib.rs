@@ -46,6 +46,7 @@ mod script;
 mod secrets;
 mod set_options;
 pub mod settings;
+mod snapshots;
 mod version;
 
 pub use app::App;

@@ -7,6 +7,7 @@ use dandelion_compute_drivers::{BACKENDS, Backend, Machine, Pool, Unavailable};
 use dandelion_data::Error;
 use dandelion_data::units::Size;
 use dandelion_data::wording::{listed, quoted};
+use dandelion_store::SnapshotFiles;
 
 use crate::blobs::MemoryBlobs;
 use crate::config::FunctionConfig;
@@ -31,6 +32,8 @@ pub struct Backends {
     pub max_memory: usize,
     /// The tenant's secrets. [`Registry::open`](crate::Registry::open) fills this in.
     pub secrets: Secrets,
+    /// The tenant's stored snapshots, if it has a data folder. [`Registry::open`](crate::Registry::open) fills this in too.
+    pub snapshots: Option<Arc<SnapshotFiles>>,
     /// Whether this worker is in a cluster, where other workers may have other backends.
     pub has_peers: bool,
 }

@@ -17,6 +17,13 @@ pub struct Secrets {
     are_optional: bool,
 }
 
+/// What a function has been given for the secrets that it names.
+#[derive(Clone, Default)]
+pub(crate) struct Filled {
+    pub stand_ins: Vec<String>,
+    pub has_values: bool,
+}
+
 impl Secrets {
     /// The secrets that the I/O `functions` are configured with.
     pub(crate) fn of(functions: &[Arc<dyn IoFunction>]) -> Self {
@@ -42,22 +49,18 @@ impl Secrets {
         Self { are_optional: true, ..self.clone() }
     }
 
-    /// Substitutes the secrets in `interface`. Returns the stand-ins that were used, or the reason
-    /// why `function` cannot run.
-    pub(crate) fn fill(
-        &self,
-        function: &str,
-        interface: &mut Interface,
-    ) -> Result<Vec<String>, String> {
-        let mut stand_ins = Vec::new();
+    /// Substitutes the secrets in `interface`. An error is the reason why `function` cannot run.
+    pub(crate) fn fill(&self, function: &str, interface: &mut Interface) -> Result<Filled, String> {
+        let mut filled = Filled::default();
         // A run that began under the first release keeps its text unchanged.
         if interface.determinism == Determinism::Frozen {
-            return Ok(stand_ins);
+            return Ok(filled);
         }
         let key = blake3::derive_key("Dandelion stand-ins for secrets", &interface.deployment.seed);
         let mut replace = |name: &str| {
             let secret = self.known.iter().find(|secret| secret.name() == name);
             if let Some(value) = secret.and_then(|secret| secret.value_for(function)) {
+                filled.has_values = true;
                 return Ok(value.into());
             } else if secret.is_none() && !self.are_optional {
                 return Err(format!(
@@ -68,12 +71,12 @@ impl Secrets {
             }
             let tag = blake3::keyed_hash(&key, name.as_bytes()).as_bytes().as_chunks().0[0];
             let stand_in = Secret::stand_in(name, u128::from_le_bytes(tag));
-            stand_ins.push(stand_in.clone());
+            filled.stand_ins.push(stand_in.clone());
             Ok(stand_in)
         };
         for text in interface.arguments.iter_mut().chain(&mut interface.environment) {
             *text = Secret::replace_names(text, &mut replace)?;
         }
-        Ok(stand_ins)
+        Ok(filled)
     }
 }

@@ -280,6 +280,7 @@ impl Builder {
                 buffers: buffers.clone(),
                 max_memory: usize::MAX,
                 secrets: Default::default(),
+                snapshots: None,
                 has_peers: self.cluster.is_some(),
             })
         }

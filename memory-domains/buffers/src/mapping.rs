@@ -131,7 +131,8 @@ impl From<MemoryFile> for File {
 }
 
 impl Mapping {
-    pub(crate) fn of(file: &File, range: Range<usize>, rights: i32) -> io::Result<Self> {
+    /// Maps `range` of `file` with the given `mprotect` rights.
+    pub fn of(file: &File, range: Range<usize>, rights: i32) -> io::Result<Self> {
         // SAFETY: the kernel picks addresses that are not in use.
         let start = unsafe { mmap(file, ptr::null_mut(), range.clone(), rights, 0) }?;
         Ok(Self { start, len: range.len() })

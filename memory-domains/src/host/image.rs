@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use dandelion_abi::layout::{
@@ -15,10 +16,13 @@ use dandelion_data::units::Size;
 
 use super::plan::{Plan, lay_out};
 use super::pool::{Lease, Pool};
-use super::{Binary, Facts, Interface, Machine, bounds, overlay};
+use super::{Binary, Facts, Interface, Machine, SnapshotNote, SnapshotPages, bounds, overlay};
 
 /// So many addresses are charged as one byte, so that a budget of 8 GiB runs out before the arena does.
 const ADDRESSES_PER_BYTE: usize = 8192;
+
+/// The same for a stored snapshot. Calls read only a part of it, and the kernel can drop its pages.
+const STORED_PER_BYTE: usize = 8;
 
 /// Why a binary and an interface do not make an image.
 #[derive(Debug, thiserror::Error)]
@@ -49,28 +53,28 @@ pub enum ImageError {
     Pool(#[from] io::Error),
 }
 
-/// A function's pristine memory, in the image pool until dropped.
+/// A function's pristine memory, in the image pool or in the file of a stored snapshot.
 #[derive(Debug)]
 pub struct Image {
-    lease: Lease,
-    layout: Layout,
-    segments: Vec<Segment>,
-    facts: Facts,
-    origin: Arc<Origin>,
+    pub(super) lease: Lease,
+    pub(super) layout: Layout,
+    pub(super) segments: Vec<Segment>,
+    pub(super) facts: Facts,
+    pub(super) origin: Arc<Origin>,
 }
 
 /// What a snapshot shares with the image that it was taken from.
 #[derive(Debug)]
-struct Origin {
+pub(super) struct Origin {
     /// The addresses of its contexts, if they lie apart from the image. They do for a starter, whose
     /// snapshot takes them over, and for a compartment, whose bounds may reach a little further.
-    _place: Option<Lease>,
-    archives: Vec<File>,
-    /// Those of the binary.
-    facts: Facts,
-    shift: usize,
+    pub place: Option<Lease>,
+    pub archives: Vec<File>,
+    /// Those of the binary, or of a restored snapshot.
+    pub facts: Facts,
+    pub shift: usize,
     /// Where the binary's own segments lie.
-    own: Range<usize>,
+    pub own: Range<usize>,
 }
 
 impl Image {
@@ -136,10 +140,10 @@ impl Image {
             binary.copy(linked, pages, shift);
             overlay(linked, pages, binary.span().end, &manifest);
         }
-        fill(&mut lease, &layout, &segments, &mut bytes)?;
+        write_tables(&layout, &segments, &mut bytes);
+        lease.fill(&bytes)?;
         let own = start..start + binary.own_len;
-        let origin =
-            Arc::new(Origin { _place: place, archives, facts: binary.facts(), shift, own });
+        let origin = Arc::new(Origin { place, archives, facts: binary.facts(), shift, own });
         let facts = origin.facts_with(&segments, None);
         Ok(Self { lease, layout, segments, facts, origin })
     }
@@ -150,12 +154,23 @@ impl Image {
         (layout, segments): (Layout, Vec<Segment>),
         mut bytes: Vec<u8>,
         objection: Option<String>,
+        store: impl FnOnce(&[u8], &SnapshotNote) -> Option<SnapshotPages>,
     ) -> Result<Self, ImageError> {
         let mut lease =
             Lease::new(self.pool(), bytes.len() + RUN_TABLE, self.addresses().start / PAGE)?;
-        fill(&mut lease, &layout, &segments, &mut bytes)?;
-        let facts = self.origin.facts_with(&segments, objection);
-        Ok(Self { lease, layout, segments, facts, origin: self.origin.clone() })
+        write_tables(&layout, &segments, &mut bytes);
+        let note = SnapshotNote {
+            len: bytes.len(),
+            place: self.origin.place.as_ref().map(Lease::range),
+            shift: self.origin.shift,
+            own: self.origin.own.clone(),
+            facts: self.origin.facts_with(&segments, objection),
+        };
+        match store(&bytes, &note).filter(|pages| pages.allows_code) {
+            Some(pages) => lease.back_by(pages.file, bytes.len()),
+            None => lease.fill(&bytes)?,
+        }
+        Ok(Self { lease, layout, segments, facts: note.facts, origin: self.origin.clone() })
     }
 
     /// The facts about its binary alone.
@@ -165,7 +180,7 @@ impl Image {
 
     /// Copies it to `buffer`, which must be as long as its [addresses](Self::addresses).
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<()> {
-        self.lease.read(buffer)
+        self.file()?.read_exact_at(buffer, self.file_range().start as u64)
     }
 
     /// The memory layout of its contexts.
@@ -197,15 +212,26 @@ impl Image {
     pub fn cost(&self) -> usize {
         let reach = self.layout.span();
         let leased = if self.layout.compartment.base == 0 { reach.len() } else { reach.end };
-        self.addresses().len() + leased / ADDRESSES_PER_BYTE
+        let divisor = if self.own_file().is_some() { STORED_PER_BYTE } else { 1 };
+        self.addresses().len() / divisor + leased / ADDRESSES_PER_BYTE
     }
 
-    /// The pool that it lies in.
+    /// The pool that it has its addresses from.
     pub fn pool(&self) -> &Arc<Pool> {
         &self.lease.pool
     }
 
-    /// Where it lies in the pool's file.
+    /// The read-only file of a stored snapshot. Any other image lies in the pool's.
+    pub fn own_file(&self) -> Option<&File> {
+        self.lease.own_file.as_ref()
+    }
+
+    /// The file that it lies in.
+    pub fn file(&self) -> io::Result<&File> {
+        self.lease.file()
+    }
+
+    /// Where it lies in that file.
     pub fn file_range(&self) -> Range<usize> {
         self.lease.file_range()
     }
@@ -253,17 +279,11 @@ fn compartment(
     }
 }
 
-fn fill(
-    lease: &mut Lease,
-    layout: &Layout,
-    segments: &[Segment],
-    bytes: &mut [u8],
-) -> io::Result<()> {
+fn write_tables(layout: &Layout, segments: &[Segment], bytes: &mut [u8]) {
     bytes
         .as_chunks_mut::<8>()
         .0
         .iter_mut()
         .zip(layout.words().chain(segments.iter().flat_map(Segment::words)))
         .for_each(|(place, word)| write_words(place, [word]));
-    lease.fill(bytes)
 }

@@ -11,6 +11,7 @@ mod plan;
 mod pool;
 pub mod scan;
 mod snapshot;
+mod stored;
 
 pub use binary::{Binary, Facts};
 pub use elf::BinaryError;
@@ -18,6 +19,7 @@ pub use image::{Image, ImageError};
 pub use interface::{Determinism, Interface, Join, StartUp, WritableCode};
 pub use machine::Machine;
 pub use pool::Pool;
+pub use stored::{SnapshotNote, SnapshotPages};
 
 /// Copies the part of `bytes`, which belong at `address`, that falls in `memory`, which is at `start`.
 fn overlay(start: usize, memory: &mut [u8], address: usize, bytes: &[u8]) {

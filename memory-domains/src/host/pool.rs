@@ -5,6 +5,7 @@
 //! pointers are the same wherever it runs.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -27,12 +28,13 @@ pub struct Pool {
     leases: Mutex<BTreeMap<usize, usize>>,
 }
 
-/// A range of addresses in the arena. The pool's file holds the bytes at its start.
+/// A range of addresses in the arena. The pool's file holds the bytes at its start, unless it has a file of its own.
 #[derive(Debug)]
 pub(super) struct Lease {
     pub pool: Arc<Pool>,
-    start: usize,
+    range: Range<usize>,
     filled: usize,
+    pub own_file: Option<File>,
 }
 
 impl Pool {
@@ -57,7 +59,19 @@ impl Lease {
             .find_map(|from| first_fit(&leases, from, len + GAP))
             .ok_or_else(|| io::Error::other("too many functions are loaded at once"))?;
         leases.insert(start, start + len + GAP);
-        Ok(Self { pool: pool.clone(), start, filled: 0 })
+        Ok(Self { pool: pool.clone(), range: start..start + len, filled: 0, own_file: None })
+    }
+
+    /// Leases `range`, if it is free.
+    pub fn exactly(pool: &Arc<Pool>, range: Range<usize>) -> Option<Self> {
+        let mut leases = pool.leases.lock();
+        let start = first_fit(&leases, range.start.max(ARENA.start), range.len() + GAP);
+        (start == Some(range.start)).then(|| leases.insert(range.start, range.end + GAP))?;
+        Some(Self { pool: pool.clone(), range, filled: 0, own_file: None })
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
     }
 
     pub fn fill(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -65,17 +79,24 @@ impl Lease {
         self.pool.file()?.write_all_at(bytes, self.file_range().start as u64)
     }
 
-    pub fn read(&self, buffer: &mut [u8]) -> io::Result<()> {
-        self.pool.file()?.read_exact_at(buffer, self.file_range().start as u64)
+    /// Fills it with the first `len` bytes of `file`, without copying them.
+    pub fn back_by(&mut self, file: File, len: usize) {
+        (self.own_file, self.filled) = (Some(file), len);
+    }
+
+    /// The file that holds its bytes.
+    pub fn file(&self) -> io::Result<&File> {
+        self.own_file.as_ref().map_or_else(|| self.pool.file().map(|it| &**it), Ok)
     }
 
     /// The addresses that have been filled.
     pub fn addresses(&self) -> Range<usize> {
-        self.start..self.start + self.filled
+        self.range.start..self.range.start + self.filled
     }
 
     pub fn file_range(&self) -> Range<usize> {
-        self.start - ARENA.start..self.start - ARENA.start + self.filled
+        let start = if self.own_file.is_some() { 0 } else { self.range.start - ARENA.start };
+        start..start + self.filled
     }
 }
 
@@ -92,10 +113,10 @@ fn first_fit(leases: &BTreeMap<usize, usize>, from: usize, len: usize) -> Option
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Ok(file) = self.pool.file() {
+        if let (Ok(file), None) = (self.pool.file(), &self.own_file) {
             file.discard(self.file_range());
         }
-        self.pool.leases.lock().remove(&self.start);
+        self.pool.leases.lock().remove(&self.range.start);
     }
 }
 
@@ -109,11 +130,13 @@ mod tests {
         for seed in [12_345_678, last_page] {
             let (first, second) =
                 (Lease::new(pool, len, seed).unwrap(), Lease::new(pool, len, seed).unwrap());
-            assert!(first.start.abs_diff(second.start) > len);
-            assert!(first.start.max(second.start) + len <= ARENA.end);
-            let place = first.start;
+            assert!(first.range.start.abs_diff(second.range.start) > len);
+            assert!(first.range.start.max(second.range.start) + len <= ARENA.end);
+            let place = first.range.start;
+            assert!(Lease::exactly(pool, place + PAGE..place + 2 * PAGE).is_none());
             drop(first);
-            assert_eq!(Lease::new(pool, len, seed).unwrap().start, place);
+            assert!(Lease::exactly(pool, place..place + len).is_some());
+            assert_eq!(Lease::new(pool, len, seed).unwrap().range.start, place);
         }
     }
 }

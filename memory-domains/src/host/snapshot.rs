@@ -16,7 +16,9 @@ use dandelion_abi::paging::{Mapping, Paging, RIGHTS, SEALED};
 use dandelion_abi::tables::SystemData;
 
 use super::plan::{MIN_HEAP, arrange, segment};
-use super::{Image, ImageError, Interface, Machine, WritableCode, scan};
+use super::{
+    Image, ImageError, Interface, Machine, SnapshotNote, SnapshotPages, WritableCode, scan,
+};
 
 /// Shorter stretches of zeros stay in the image, since each segment costs a mapping. The larger limits are for a
 /// program that would otherwise have too many segments.
@@ -40,11 +42,12 @@ struct Memory<'a> {
 
 impl Image {
     /// The image of a context of `self` in which `pages` have been written. Each piece is given by the number of
-    /// its first page.
+    /// its first page. `store` may put it in a file, from which it is then mapped.
     pub fn snapshot<'a>(
         &'a self,
         pages: impl Iterator<Item = (u32, &'a [u8])>,
         interface: &Interface,
+        store: impl FnOnce(&[u8], &SnapshotNote) -> Option<SnapshotPages>,
     ) -> Result<Self, ImageError> {
         let before = self.layout();
         let place = |(first, bytes): (u32, &'a [u8])| {
@@ -94,7 +97,7 @@ impl Image {
             && self.binary_facts().unshareable.is_none()
             && segments.iter().all(|segment| segment.rights & (WRITE | EXECUTE) != WRITE | EXECUTE);
         let objection = if may_share { self.scan(&segments, &bytes)? } else { None };
-        self.successor((layout, segments), bytes, objection)
+        self.successor((layout, segments), bytes, objection, store)
     }
 
     /// Looks in the code of `segments` for an instruction that changes protection keys.

@@ -42,6 +42,7 @@ mod secrets;
 mod serve;
 mod serve_flags;
 mod servers;
+mod snapshots;
 mod soak;
 mod state;
 mod telemetry;

@@ -14,7 +14,7 @@ use blake3::Hash;
 use dandelion_buffers::{Buffers, map_file};
 use dandelion_compute_drivers::host;
 use dandelion_data::{Bytes, Item, LARGE, Outputs};
-use dandelion_store::ResultFiles;
+use dandelion_store::CacheFiles;
 use dandelion_store::state::{Blob, Replication};
 use lru::LruCache;
 use parking_lot::{Condvar, Mutex};
@@ -28,7 +28,7 @@ const IN_MEMORY: usize = 64 << 20;
 const LARGEST_DIVISOR: usize = 4;
 
 pub(super) struct ResultStore {
-    files: Option<ResultFiles>,
+    files: Option<CacheFiles>,
     /// Set in a cluster, which then keeps the results. The files are only local copies.
     replication: Option<Arc<dyn Replication>>,
     buffers: Arc<Buffers>,
@@ -54,7 +54,7 @@ impl ResultStore {
         buffers: Arc<Buffers>,
         replication: Option<Arc<dyn Replication>>,
     ) -> Self {
-        let files = folder.map(|folder| ResultFiles::new(folder.join("results"), limit));
+        let files = folder.map(|folder| CacheFiles::new(folder.join("results"), limit));
         let affordable = host::memory_limit().map_or(usize::MAX, |memory| memory / 16);
         let memory_limit = IN_MEMORY.min(limit).min(affordable);
         let largest = if files.is_some() { limit } else { memory_limit } / LARGEST_DIVISOR;
@@ -119,7 +119,7 @@ impl ResultStore {
             pending.chain(state.memory.iter().map(|it| it.1)).cloned().collect();
         drop(state);
         in_memory.iter().for_each(|bytes| take(&mut &bytes[..]));
-        self.files.iter().flat_map(ResultFiles::all).for_each(|mut file| take(&mut file));
+        self.files.iter().flat_map(CacheFiles::all).for_each(|mut file| take(&mut file));
     }
 
     /// Waits until nothing is pending.

@@ -66,7 +66,9 @@ impl Registry {
         space: Arc<Space>,
         (state, objects): (&State, &Objects),
     ) -> Result<Self, Error> {
-        let backends = Backends { secrets: Secrets::of(&io), ..backends };
+        let snapshots = store.as_ref().map(|store| store.snapshots.clone());
+        snapshots.iter().zip(space.quota()).for_each(|(files, quota)| files.limit_to(quota));
+        let backends = Backends { secrets: Secrets::of(&io), snapshots, ..backends };
         let io: Vec<_> =
             with_built_in(io, objects).into_iter().map(Entry::of_io).map(Arc::new).collect();
         let (catalog, usage) = (Catalog::with_io(&io)?, Usage::default());

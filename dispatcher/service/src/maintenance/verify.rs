@@ -75,6 +75,8 @@ impl Verified {
                 Files::new(store.code.in_use()),
                 executor.state.read_local(|it| needed(&records, it)),
             );
+            // A damaged one is then made again.
+            store.snapshots.distrust();
             drop(store);
             self.check_code(&files, needed)?;
         }

@@ -1,12 +1,13 @@
-//! The on-disk result cache: one file for each key, with LRU eviction.
+//! A cache on disk, for results or snapshots: one file for each key, with LRU eviction.
 //!
-//! Nothing is synced, since any result can be computed again. Readers must therefore verify what
+//! Nothing is synced, since any file can be made again. Readers must therefore verify what
 //! they read.
 
-use std::fs::{self, File};
+use std::fs::{self, File, FileTimes};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use blake3::Hash;
@@ -16,15 +17,15 @@ use parking_lot::Mutex;
 /// File sizes are rounded up to whole blocks.
 const BLOCK: u64 = 4096;
 
-/// Results are also evicted while the disk has less than this free, because data that cannot be
+/// Files are also evicted while the disk has less than this free, because data that cannot be
 /// recomputed comes first. It is twice the free space that the shared state needs.
 const SPARE: u64 = 128 << 20;
 
-/// The folder of cached results.
+/// The folder of one cache.
 #[derive(Debug)]
-pub struct ResultFiles {
+pub struct CacheFiles {
     folder: PathBuf,
-    limit: u64,
+    limit: AtomicU64,
     /// Loaded on first use, so that a full cache does not slow down the start.
     index: OnceLock<Mutex<Index>>,
 }
@@ -35,59 +36,72 @@ struct Index {
     total: u64,
 }
 
-impl ResultFiles {
+impl CacheFiles {
     /// A cache in `folder` of at most `limit` bytes. This does no I/O.
     pub fn new(folder: PathBuf, limit: usize) -> Self {
-        Self { folder, limit: limit as u64, index: OnceLock::new() }
+        Self { folder, limit: (limit as u64).into(), index: OnceLock::new() }
     }
 
-    /// Whether a result may exist for `key`, which counts as a use. This does no I/O.
+    /// The files beyond `limit` go when the next one is stored.
+    pub(crate) fn set_limit(&self, limit: usize) {
+        self.limit.store(limit as u64, Relaxed);
+    }
+
+    /// Whether a file of `size` bytes is within the limit, and leaves `spare` bytes of the disk free.
+    pub(crate) fn has_room(&self, size: u64, spare: u64) -> bool {
+        size <= self.limit.load(Relaxed) && self.free_bytes() >= size + spare
+    }
+
+    /// Whether a file may exist for `key`, which counts as a use. This does no I/O.
     pub fn may_have(&self, key: &Hash) -> bool {
         self.index.get().is_none_or(|index| index.lock().sizes.get(key).is_some())
     }
 
-    /// Opens the result for `key`.
+    /// Opens the file for `key`.
     pub fn open(&self, key: &Hash) -> Option<File> {
         self.index().lock().sizes.get(key)?;
         let file = File::open(self.path(key)).inspect_err(|_| self.remove(key)).ok()?;
-        // Modification times preserve the LRU order across restarts.
-        let _ = file.set_modified(SystemTime::now());
+        // Access times preserve the LRU order across restarts.
+        let _ = file.set_times(FileTimes::new().set_accessed(SystemTime::now()));
         Some(file)
     }
 
-    /// Stores what `write` writes as the result for `key`.
+    /// Stores what `write` writes as the file for `key`, and opens that for reading.
     pub fn put(
         &self,
         key: &Hash,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let (result, shortfall) = (self.write(key, write), self.shortfall());
+    ) -> io::Result<File> {
+        let (result, shortfall) = (self.write(key, write), SPARE.saturating_sub(self.free_bytes()));
         let mut index = self.index().lock();
-        let limit = self.limit.min(index.total.saturating_sub(shortfall));
+        let limit = self.limit.load(Relaxed).min(index.total.saturating_sub(shortfall));
         let evicted = index.shrink_to(limit);
         drop(index);
         evicted.iter().for_each(|key| _ = fs::remove_file(self.path(key)));
         result
     }
 
-    /// Opens every result in turn, without counting that as a use.
-    pub fn all(&self) -> impl Iterator<Item = File> {
-        let keys: Vec<_> = self.index().lock().sizes.iter().map(|(&key, _)| key).collect();
-        keys.into_iter().filter_map(|key| File::open(self.path(&key)).ok())
+    pub(crate) fn keys(&self) -> Vec<Hash> {
+        self.index().lock().sizes.iter().map(|(&key, _)| key).collect()
     }
 
-    /// The bytes by which the free space falls short of [`SPARE`].
-    fn shortfall(&self) -> u64 {
-        // Some file systems report no size.
-        let disk = rustix::fs::statvfs(&self.folder).ok().filter(|disk| disk.f_blocks > 0);
-        disk.map_or(0, |disk| SPARE.saturating_sub(disk.f_bavail.saturating_mul(disk.f_frsize)))
+    /// Opens every file in turn, without counting that as a use.
+    pub fn all(&self) -> impl Iterator<Item = File> {
+        self.keys().into_iter().filter_map(|key| File::open(self.path(&key)).ok())
+    }
+
+    fn free_bytes(&self) -> u64 {
+        // The folder may not exist yet, and some file systems report no size.
+        let disk = self.folder.ancestors().take(2).find_map(|it| rustix::fs::statvfs(it).ok());
+        let disk = disk.filter(|disk| disk.f_blocks > 0);
+        disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     fn write(
         &self,
         key: &Hash,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> io::Result<()> {
+    ) -> io::Result<File> {
         let index = self.index();
         let temporary = tempfile::NamedTempFile::new_in(&self.folder).or_else(|_| {
             fs::create_dir(&self.folder)?;
@@ -96,12 +110,13 @@ impl ResultFiles {
         let mut out = BufWriter::new(temporary.as_file());
         write(&mut out)?;
         let size = out.into_inner()?.metadata()?.len();
+        let read_only = File::open(temporary.path())?;
         temporary.persist(self.path(key))?;
         index.lock().insert(*key, size);
-        Ok(())
+        Ok(read_only)
     }
 
-    /// Removes the result for `key`.
+    /// Removes the file for `key`.
     pub fn remove(&self, key: &Hash) {
         self.index().lock().remove(key);
         let _ = fs::remove_file(self.path(key));
@@ -116,7 +131,7 @@ impl ResultFiles {
             let mut found = Vec::new();
             for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
                 match (Hash::from_hex(entry.file_name().as_encoded_bytes()), entry.metadata()) {
-                    (Ok(key), Ok(file)) => found.push((file.modified().ok(), key, file.len())),
+                    (Ok(key), Ok(file)) => found.push((file.accessed().ok(), key, file.len())),
                     // This is a temporary file that a crash left behind.
                     _ => _ = fs::remove_file(entry.path()),
                 }
@@ -124,7 +139,8 @@ impl ResultFiles {
             found.sort_unstable_by_key(|&(used, ..)| used);
             let mut index = Index { sizes: LruCache::unbounded(), total: 0 };
             found.into_iter().for_each(|(_, key, size)| index.insert(key, size));
-            index.shrink_to(self.limit).iter().for_each(|key| _ = fs::remove_file(self.path(key)));
+            let evicted = index.shrink_to(self.limit.load(Relaxed));
+            evicted.iter().for_each(|key| _ = fs::remove_file(self.path(key)));
             Mutex::new(index)
         })
     }
@@ -162,7 +178,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("results");
         let keys = [b"a", b"b", b"c"].map(|name| blake3::hash(name));
-        let files = ResultFiles::new(path.clone(), 2 * 4096);
+        let files = CacheFiles::new(path.clone(), 2 * 4096);
         for key in &keys {
             files.put(key, |out| out.write_all(b"x")).unwrap();
             std::thread::sleep(std::time::Duration::from_millis(20));
@@ -171,7 +187,7 @@ mod tests {
         assert_eq!(keys.map(|key| files.may_have(&key)), [true, false, true]);
 
         fs::write(path.join(".left-by-a-crash"), "x").unwrap();
-        let files = ResultFiles::new(path.clone(), 4096);
+        let files = CacheFiles::new(path.clone(), 4096);
         assert_eq!(keys.map(|key| files.open(&key).is_some()), [true, false, false]);
         assert_eq!(fs::read_dir(path).unwrap().count(), 1);
     }

@@ -1,0 +1,44 @@
+//! Gives each program a place for its snapshot in the data folder.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use dandelion_compute_drivers::{Interface, SnapshotPages, SnapshotStore};
+use dandelion_store::{SnapshotFile, SnapshotFiles};
+
+use crate::blobs::allows_code;
+use crate::implementation::Description;
+
+#[derive(Debug)]
+struct Stored(Arc<SnapshotFile>);
+
+/// The place for a function with this code and `interface`, if it has a snapshot. Its name is a hash of all
+/// that start-up depends on.
+pub(crate) fn store(
+    files: &Arc<SnapshotFiles>,
+    description: &Description,
+    interface: &Interface,
+) -> Option<Arc<dyn SnapshotStore>> {
+    (description.facts.is_program && interface.snapshot).then_some(())?;
+    let mut hasher = blake3::Hasher::new();
+    for hash in description.stack().map(|(hash, _)| hash).chain([description.hash]) {
+        hasher.update(hash.as_bytes());
+    }
+    // `Debug` leaves the seed out.
+    hasher.update(format!("{interface:?}").as_bytes()).update(&interface.deployment.to_bytes());
+    Some(Arc::new(Stored(files.get(hasher.finalize()))))
+}
+
+fn pages(file: File) -> SnapshotPages {
+    SnapshotPages { allows_code: allows_code(&file), file }
+}
+
+impl SnapshotStore for Stored {
+    fn open(&self) -> Option<(SnapshotPages, Vec<u8>)> {
+        self.0.open().map(|(file, note)| (pages(file), note))
+    }
+
+    fn put(&self, bytes: &[u8], note: &[u8]) -> Option<SnapshotPages> {
+        self.0.put(bytes, note).map(pages)
+    }
+}
