@@ -47,9 +47,8 @@ impl CacheFiles {
         self.limit.store(limit as u64, Relaxed);
     }
 
-    /// Whether a file of `size` bytes is within the limit, and leaves `spare` bytes of the disk free.
-    pub(crate) fn has_room(&self, size: u64, spare: u64) -> bool {
-        size <= self.limit.load(Relaxed) && self.free_bytes() >= size + spare
+    pub(crate) fn limit(&self) -> u64 {
+        self.limit.load(Relaxed)
     }
 
     /// Whether a file may exist for `key`, which counts as a use. This does no I/O.
@@ -72,13 +71,19 @@ impl CacheFiles {
         key: &Hash,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<File> {
-        let (result, shortfall) = (self.write(key, write), SPARE.saturating_sub(self.free_bytes()));
+        let result = self.write(key, write);
+        self.evict(SPARE);
+        result
+    }
+
+    /// Evicts what is beyond the limit, and as much as the disk lacks of `spare` free bytes.
+    pub(crate) fn evict(&self, spare: u64) {
+        let shortfall = spare.saturating_sub(self.free_bytes());
         let mut index = self.index().lock();
-        let limit = self.limit.load(Relaxed).min(index.total.saturating_sub(shortfall));
+        let limit = self.limit().min(index.total.saturating_sub(shortfall));
         let evicted = index.shrink_to(limit);
         drop(index);
         evicted.iter().for_each(|key| _ = fs::remove_file(self.path(key)));
-        result
     }
 
     pub(crate) fn keys(&self) -> Vec<Hash> {
@@ -90,7 +95,7 @@ impl CacheFiles {
         self.keys().into_iter().filter_map(|key| File::open(self.path(&key)).ok())
     }
 
-    fn free_bytes(&self) -> u64 {
+    pub(crate) fn free_bytes(&self) -> u64 {
         // The folder may not exist yet, and some file systems report no size.
         let disk = self.folder.ancestors().take(2).find_map(|it| rustix::fs::statvfs(it).ok());
         let disk = disk.filter(|disk| disk.f_blocks > 0);
@@ -139,7 +144,7 @@ impl CacheFiles {
             found.sort_unstable_by_key(|&(used, ..)| used);
             let mut index = Index { sizes: LruCache::unbounded(), total: 0 };
             found.into_iter().for_each(|(_, key, size)| index.insert(key, size));
-            let evicted = index.shrink_to(self.limit.load(Relaxed));
+            let evicted = index.shrink_to(self.limit());
             evicted.iter().for_each(|key| _ = fs::remove_file(self.path(key)));
             Mutex::new(index)
         })

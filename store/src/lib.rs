@@ -42,5 +42,5 @@ pub use data_folder::{OfflineStore, Store};
 pub use error::{StoreError, at};
 pub use layout::TENANTS;
 pub use records::{Records, count_names};
-pub use snapshots::{SnapshotFile, SnapshotFiles};
+pub use snapshots::{OpenSnapshot, SnapshotFile, SnapshotFiles};
 pub use space::Space;

@@ -7,9 +7,10 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
 use blake3::{Hash, Hasher, OUT_LEN};
+use dandelion_data::{Budget, Reservation};
 use parking_lot::Mutex;
 
 use crate::cache_files::CacheFiles;
@@ -32,6 +33,17 @@ const FOOTER: usize = size_of::<u64>() + OUT_LEN;
 pub struct SnapshotFiles {
     files: CacheFiles,
     handles: Mutex<HashMap<Hash, Weak<SnapshotFile>>>,
+    /// The bytes of the files that are mapped. Evicting one of those frees nothing, so they have the limit again.
+    mapped: Budget,
+}
+
+/// A snapshot's file, open for reading.
+#[derive(Debug)]
+pub struct OpenSnapshot {
+    /// The file.
+    pub file: File,
+    /// To be held while it stays open. Without it, the file must be read and closed.
+    pub permit: Option<Reservation>,
 }
 
 /// The place of one function's snapshot. A file there is deleted by the first sweep after this is dropped.
@@ -44,7 +56,11 @@ pub struct SnapshotFile {
 impl SnapshotFiles {
     /// This does no I/O.
     pub(crate) fn new(folder: PathBuf) -> Self {
-        Self { files: CacheFiles::new(folder, MAX_BYTES), handles: Mutex::default() }
+        Self {
+            files: CacheFiles::new(folder, MAX_BYTES),
+            handles: Mutex::default(),
+            mapped: Budget::new(usize::MAX),
+        }
     }
 
     /// Keeps them within a tenant's `quota` too.
@@ -69,6 +85,13 @@ impl SnapshotFiles {
         handles.retain(|_, handle| handle.strong_count() > 0);
         let unused = self.files.keys().into_iter().filter(|key| !handles.contains_key(key));
         unused.for_each(|key| self.files.remove(&key));
+        self.files.evict(SPARE);
+    }
+
+    fn permit(&self, size: usize) -> Option<Reservation> {
+        let mut permit = self.mapped.reservation();
+        permit.grow(size).ok()?;
+        (self.mapped.used() as u64 <= self.files.limit()).then_some(permit)
     }
 
     /// Makes each file be hashed again when it is next opened.
@@ -79,7 +102,7 @@ impl SnapshotFiles {
 
 impl SnapshotFile {
     /// Its file, read-only, and its note. A damaged file is deleted.
-    pub fn open(&self) -> Option<(File, Vec<u8>)> {
+    pub fn open(&self) -> Option<(OpenSnapshot, Vec<u8>)> {
         let file = self.folder.files.open(&self.key)?;
         // Engines read it page by page, which would be slow from the disk.
         let _ = rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::WillNeed);
@@ -87,13 +110,21 @@ impl SnapshotFile {
         if note.is_none() {
             self.folder.files.remove(&self.key);
         }
-        Some((file, note?))
+        let permit = self.folder.permit(file.metadata().ok()?.len().try_into().ok()?);
+        Some((OpenSnapshot { file, permit }, note?))
     }
 
     /// Replaces its file if there is room, and opens the new one. It is not synced.
-    pub fn put(&self, pages: &[u8], note: &[u8]) -> Option<File> {
-        let files = &self.folder.files;
-        files.has_room((pages.len() + note.len() + FOOTER) as u64, SPARE).then_some(())?;
+    pub fn put(&self, pages: &[u8], note: &[u8]) -> Option<OpenSnapshot> {
+        /// What all tenants are writing just now.
+        static WRITING: LazyLock<Budget> = LazyLock::new(|| Budget::new(usize::MAX));
+        let (files, size) = (&self.folder.files, pages.len() + note.len() + FOOTER);
+        let (permit, mut writing) = (self.folder.permit(size)?, WRITING.reservation());
+        writing.grow(size).ok()?;
+        if files.free_bytes() < SPARE + WRITING.used() as u64 {
+            files.evict(SPARE);
+            return None;
+        }
         let file = files.put(&self.key, |out| {
             let mut hasher = self.hasher();
             for part in [pages, note, &(note.len() as u64).to_le_bytes()] {
@@ -104,7 +135,7 @@ impl SnapshotFile {
         });
         let file = file.ok()?;
         CheckMark::new(&self.key, &file.metadata().ok()?).put_on(&file);
-        Some(file)
+        Some(OpenSnapshot { file, permit: Some(permit) })
     }
 
     /// Returns the note of an intact file.
@@ -151,7 +182,7 @@ mod tests {
             let mut flipped = good.clone();
             flipped[at] ^= 1;
             for damaged in [&flipped[..], &good[..at]] {
-                put(&a).set_modified(std::time::UNIX_EPOCH).unwrap();
+                put(&a).file.set_modified(std::time::UNIX_EPOCH).unwrap();
                 fs::write(path(&a), damaged).unwrap();
                 assert!(a.open().is_none() && !path(&a).exists(), "{at}");
             }
@@ -164,7 +195,8 @@ mod tests {
         drop(b);
         files.sweep();
         assert_eq!(fs::read_dir(folder.path().join("snapshots")).unwrap().count(), 1);
-        files.limit_to(4);
-        assert!(a.put(b"pages", b"note").is_none());
+        files.limit_to(4096);
+        let _mapped = a.put(&[0; 3000], b"note").unwrap();
+        assert!(a.put(&[0; 3000], b"note").is_none() && a.open().unwrap().0.permit.is_none());
     }
 }

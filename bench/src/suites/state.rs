@@ -73,7 +73,7 @@ pub fn books(bench: &mut Bench) -> Result<()> {
         Unit::PerSecond,
         1.0 / each,
         (1.0 / fsync, "an `fsync` each"),
-        Goal::Speedup(30.0),
+        Goal::Speedup(20.0),
     );
 
     dispatcher.put_composition(

@@ -5,11 +5,15 @@
 
 use std::sync::Arc;
 
+use dandelion_data::Reservation;
 use dandelion_memory_domains::{Image, Pool};
 
 use super::Launcher;
 use crate::context_cache::ContextCache;
-use crate::{BudgetShare, Chain, Function};
+use crate::{BudgetShare, Chain, Function, host};
+
+/// A process is told of its evictions with its next request, until they add up to this much memory for the engine.
+const MAX_UNTOLD: usize = 16 << 20;
 
 pub(super) struct Resident {
     pub process: usize,
@@ -22,6 +26,10 @@ pub(super) struct Contexts {
     cache: ContextCache<Resident>,
     /// One for each process that is running, by its index in the channel.
     processes: Vec<Option<Numbers>>,
+    /// One for each of those but the first.
+    permits: Vec<Reservation>,
+    /// The memory of the contexts that have been evicted and not yet unloaded.
+    untold: usize,
     /// The pool of the first function that the engine was given. It never holds another tenant's.
     pool: Option<Arc<Pool>>,
 }
@@ -34,6 +42,8 @@ struct Numbers {
     next: usize,
     /// Those that the process has yet to be told to unload.
     evicted: Vec<usize>,
+    /// Its part of [`Contexts::untold`].
+    untold: usize,
 }
 
 impl Numbers {
@@ -44,7 +54,9 @@ impl Numbers {
 
 impl Contexts {
     pub fn new(budget: BudgetShare, capacity: usize) -> Self {
-        Self { cache: ContextCache::new(budget, capacity), processes: Vec::new(), pool: None }
+        let (cache, (processes, permits)) =
+            (ContextCache::new(budget, capacity), Default::default());
+        Self { cache, processes, permits, untold: 0, pool: None }
     }
 
     pub fn is_warm(&self, function: &Function) -> bool {
@@ -102,22 +114,25 @@ impl Contexts {
     pub fn place<L: Launcher>(&self, latest: usize) -> Option<usize> {
         let has_room = self.loads().filter(|&(_, count)| count < L::PER_PROCESS);
         let with_room = has_room.map(|(process, _)| process).min_by_key(|&it| it != latest);
-        with_room.or_else(|| self.emptiest().filter(|_| self.loads().count() >= L::PROCESSES))
+        let is_at_limit = || self.loads().count() >= L::PROCESSES || !host::has_optional_process();
+        with_room.or_else(|| self.emptiest().filter(|_| is_at_limit()))
     }
 
     pub fn emptiest(&self) -> Option<usize> {
         self.loads().min_by_key(|&(_, count)| count).map(|(process, _)| process)
     }
 
-    /// Notes that a process has been started.
-    pub fn add_process(&mut self, process: usize) {
+    /// Notes that a process has been started. Any but the first needs a `permit`.
+    pub fn add_process(&mut self, process: usize, permit: Option<Reservation>) {
+        self.permits.extend(permit);
         self.processes.resize_with(self.processes.len().max(process + 1), || None);
         self.processes[process] = Some(Numbers::default());
     }
 
     /// Forgets a process that is gone, and its contexts.
     pub fn remove_process(&mut self, process: usize) {
-        self.processes[process] = None;
+        self.untold -= self.processes[process].take().map_or(0, |it| it.untold);
+        self.permits.pop();
         self.cache.retain(|resident| resident.process != process);
     }
 
@@ -125,24 +140,35 @@ impl Contexts {
     /// An image may be freed at once, since its process unloads before it runs anything.
     #[inline]
     pub fn evict_for(&mut self, chains: &[Chain]) {
-        while let Some(resident) = self.cache.pop_orphan() {
-            self.note_eviction(resident);
-        }
+        self.evict(ContextCache::pop_orphan);
         if self.cache.is_over() {
             chains.iter().flatten().for_each(|call| _ = self.cache.get(&call.function));
         }
-        while let Some(resident) = self.cache.pop_excess() {
-            self.note_eviction(resident);
+        self.evict(ContextCache::pop_excess);
+    }
+
+    #[inline]
+    fn evict(&mut self, pop: impl Fn(&mut ContextCache<Resident>) -> Option<Resident>) {
+        while let (before, Some(resident)) = (self.cache.bytes(), pop(&mut self.cache)) {
+            self.note_eviction(resident, before - self.cache.bytes());
         }
+    }
+
+    /// Whether evicted contexts take too much memory to wait for their processes' next requests.
+    pub fn must_unload(&self) -> bool {
+        self.untold > MAX_UNTOLD
     }
 
     /// Evicts what an idle engine should not keep.
     pub fn shrink(&mut self) {
-        self.cache.trim().into_iter().for_each(|resident| self.note_eviction(resident));
+        self.cache.trim().into_iter().for_each(|resident| self.note_eviction(resident, 0));
     }
 
-    fn note_eviction(&mut self, Resident { process, number, .. }: Resident) {
-        self.processes[process].iter_mut().for_each(|numbers| numbers.evicted.push(number));
+    fn note_eviction(&mut self, Resident { process, number, .. }: Resident, bytes: usize) {
+        let numbers = self.processes[process].get_or_insert_default();
+        numbers.evicted.push(number);
+        numbers.untold += bytes;
+        self.untold += bytes;
     }
 
     /// The processes that have contexts to unload.
@@ -154,7 +180,8 @@ impl Contexts {
     /// The numbers that `process` is now told to unload.
     #[inline]
     pub fn take_evictions(&mut self, process: usize) -> &[usize] {
-        let Numbers { free, evicted, .. } = self.processes[process].get_or_insert_default();
+        let Numbers { free, evicted, untold, .. } = self.processes[process].get_or_insert_default();
+        self.untold -= std::mem::take(untold);
         let before = free.len();
         free.append(evicted);
         &free[before..]

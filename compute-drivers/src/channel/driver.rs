@@ -11,7 +11,7 @@ use super::{Launcher, Link};
 use crate::driver::{Driver, Overhead, Status};
 use crate::failure::Stop;
 use crate::file_table::FileTable;
-use crate::{BudgetShare, Call, Chain, Failure, Function, Input, Report};
+use crate::{BudgetShare, Call, Chain, Failure, Function, Input, Report, host};
 
 /// How long an engine may take to unload and reset contexts, or to write outputs to disk, before it is killed.
 const HOUSEKEEPING_TIMEOUT: Duration = Duration::from_secs(120);
@@ -54,10 +54,14 @@ impl<L: Launcher> ChannelDriver<L> {
     /// Starts a process. Where the host allows no more, those that it has take more contexts.
     #[cold]
     fn add_process(&mut self, function: &Function) -> io::Result<usize> {
+        let permit = match self.contexts.emptiest().map(|it| (it, host::optional_process())) {
+            Some((emptiest, None)) => return Ok(emptiest),
+            other => other.and_then(|(_, permit)| permit),
+        };
         let channel = self.channel.take().map_or_else(Channel::new, Ok)?;
         match self.channel.insert(channel).launch(&self.launcher, self.contexts.pool(function)) {
             Ok(process) => {
-                self.contexts.add_process(process);
+                self.contexts.add_process(process, permit);
                 Ok(process)
             }
             Err(error) => {
@@ -144,7 +148,19 @@ impl<L: Launcher> ChannelDriver<L> {
         if let Some(process) = self.channel.as_ref().map(Channel::current) {
             self.remove_process(process);
         }
+        // Whatever has killed it may have killed others, and the call must not lose its retries to those.
+        self.remove_processes(|link, _| link.process().exit_reason().is_some());
         Status::Ended
+    }
+
+    /// Removes those for which `is_unwanted` holds, given each with its number of contexts.
+    fn remove_processes(&mut self, mut is_unwanted: impl FnMut(&mut L::Link, usize) -> bool) {
+        for (process, residents) in Vec::from_iter(self.contexts.loads()) {
+            let link = self.channel.as_mut().and_then(|channel| channel.link_of(process));
+            if link.is_none_or(|link| is_unwanted(link, residents)) {
+                self.remove_process(process);
+            }
+        }
     }
 
     fn remove_process(&mut self, process: usize) {
@@ -242,7 +258,9 @@ impl<L: Launcher> Driver for ChannelDriver<L> {
 
     fn overhead(&self, function: &Function) -> Overhead {
         let has_room = || self.contexts.place::<L>(0).is_some();
-        if self.is_warm(function) {
+        if self.contexts.must_unload() {
+            Overhead::Slow
+        } else if self.is_warm(function) {
             Overhead::Reset
         } else if L::LOADS_QUICKLY && function.is_small_and_cold() && has_room() {
             Overhead::QuickLoad
@@ -254,9 +272,10 @@ impl<L: Launcher> Driver for ChannelDriver<L> {
     fn start(&mut self, chains: &[Chain]) {
         (self.batch, self.is_sent) = Default::default();
         let Some(function) = chains.first().map(|chain| &*chain[0].function) else { return };
-        let is_slow = self.overhead(function) == Overhead::Slow;
+        // This is asked first, since only then has `overhead` kept the batch from running inline.
+        let must_unload = self.contexts.must_unload();
         self.contexts.evict_for(chains);
-        if is_slow && self.contexts.loads().count() > 1 {
+        if must_unload {
             self.unload();
         }
         self.files.set_tenant(function);
@@ -266,16 +285,14 @@ impl<L: Launcher> Driver for ChannelDriver<L> {
         }
     }
 
-    /// Each request gets all of `timeout`, since a short one is dear to set up. None is sent once that has passed.
+    /// Each request gets all of `timeout`, since a short one is dear to set up. None is waited for once that has passed.
     fn wait(&mut self, chains: &[Chain], timeout: Duration, reports: &mut Vec<Report>) -> Status {
         let until = self.batch.request.sent.goes_on.then(|| Instant::now() + timeout);
         loop {
             match self.wait_for_request(chains, timeout, reports) {
-                Ok(true)
-                    if until.is_some_and(|it| Instant::now() < it)
-                        && self.cross(chains).is_some() => {}
-                Ok(true) => return self.end(None, reports),
-                Ok(false) => return self.watch(chains, reports),
+                Ok(true) if self.cross(chains).is_none() => return self.end(None, reports),
+                Ok(true) if until.is_some_and(|it| Instant::now() < it) => {}
+                Ok(_) => return self.watch(chains, reports),
                 Err(reason) => return self.abandon(chains, &reason, reports),
             }
         }
@@ -318,17 +335,14 @@ impl<L: Launcher> Driver for ChannelDriver<L> {
 
     fn trim(&mut self) {
         self.contexts.shrink();
-        let bytes = self.contexts.bytes();
-        for (process, residents) in Vec::from_iter(self.contexts.loads()) {
+        let (bytes, mut left) = (self.contexts.bytes(), self.contexts.loads().count());
+        self.remove_processes(|link, residents| {
             // One process stays, so that a first call is quick.
-            let is_spare = residents == 0 && self.contexts.loads().count() > 1;
-            let link = self.channel.as_mut().and_then(|channel| channel.link_of(process));
-            let is_unfit =
-                |it: &mut L::Link| it.process().exit_reason().is_some() || it.is_bloated(bytes);
-            if is_spare || link.is_none_or(is_unfit) {
-                self.remove_process(process);
-            }
-        }
+            let is_spare = residents == 0 && left > 1;
+            let goes = is_spare || link.process().exit_reason().is_some() || link.is_bloated(bytes);
+            left -= usize::from(goes);
+            goes
+        });
         self.unload();
         self.channel.iter_mut().for_each(Channel::trim);
     }

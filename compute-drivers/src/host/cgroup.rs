@@ -1,4 +1,4 @@
-//! Reads the memory controller of Linux's cgroups, version 1 or 2.
+//! Reads the controllers of memory and processes in Linux's cgroups, version 1 or 2.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,14 +17,15 @@ pub(super) fn field(text: &str, name: &str) -> Option<usize> {
 
 impl Cgroup {
     /// The worker's own and each ancestor that it can see, in the file system whose top is `root`.
-    pub fn all(root: &Path) -> Vec<Self> {
+    pub fn with(root: &Path, controller: &str) -> Vec<Self> {
         let read = |name| fs::read_to_string(root.join(name)).unwrap_or_default();
         let (groups, mounts) = (read("proc/self/cgroup"), read("proc/self/mountinfo"));
         // A controller that version 1 has is absent from version 2.
         let find = |is_v1| {
-            let own = own_path(&groups, is_v1)?;
+            let v1 = Some(controller).filter(|_| is_v1);
+            let own = own_path(&groups, v1)?;
             // Of two mounts at one place, the later hides the earlier.
-            let (top, below) = mounts.lines().rev().find_map(|line| locate(line, own, is_v1))?;
+            let (top, below) = mounts.lines().rev().find_map(|line| locate(line, own, v1))?;
             let top = root.join(top.trim_start_matches('/'));
             Some(below.ancestors().map(|path| Self { folder: top.join(path), is_v1 }).collect())
         };
@@ -59,32 +60,31 @@ impl Cgroup {
     }
 
     /// `None` for `max`, too.
-    fn number(&self, name: &str) -> Option<usize> {
+    pub fn number(&self, name: &str) -> Option<usize> {
         self.read(name).trim().parse().ok()
     }
 }
 
-fn has_memory(list: &str) -> bool {
-    list.split(',').any(|name| name == "memory")
+fn has(list: &str, controller: &str) -> bool {
+    list.split(',').any(|name| name == controller)
 }
 
 /// Each line of `/proc/self/cgroup` is `ID:CONTROLLERS:PATH`, and that of version 2 names no controller.
-fn own_path(groups: &str, is_v1: bool) -> Option<&Path> {
+fn own_path<'a>(groups: &'a str, v1: Option<&str>) -> Option<&'a Path> {
     groups.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        (if is_v1 { has_memory(controllers) } else { controllers.is_empty() })
-            .then(|| path.as_ref())
+        v1.map_or(controllers.is_empty(), |it| has(controllers, it)).then(|| path.as_ref())
     })
 }
 
 /// If this line of `mountinfo` shows the cgroup `own`: its mount point, and the way down from there.
-fn locate<'a>(line: &'a str, own: &'a Path, is_v1: bool) -> Option<(&'a str, &'a Path)> {
+fn locate<'a>(line: &'a str, own: &'a Path, v1: Option<&str>) -> Option<(&'a str, &'a Path)> {
     let (mount, system) = line.split_once(" - ")?;
     let (mut mount, mut system) = (mount.split(' ').skip(3), system.split(' '));
     // A container is often shown only its own part of the tree.
     let (part, top) = (mount.next()?, mount.next()?);
     let (kind, options) = (system.next()?, system.nth(1)?);
-    let fits = if is_v1 { kind == "cgroup" && has_memory(options) } else { kind == "cgroup2" };
+    let fits = v1.map_or(kind == "cgroup2", |it| kind == "cgroup" && has(options, it));
     // systemd's names have backslashes, which this file escapes.
     let below = own.strip_prefix(part.replace("\\134", "\\").replace("\\040", " ")).ok()?;
     fits.then_some((top, below))

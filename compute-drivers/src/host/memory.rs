@@ -101,7 +101,7 @@ impl Reading {
 
 impl Host {
     fn at(root: &Path) -> Self {
-        Self { meminfo: root.join("proc/meminfo"), cgroups: Cgroup::all(root) }
+        Self { meminfo: root.join("proc/meminfo"), cgroups: Cgroup::with(root, "memory") }
     }
 
     /// The machine's memory, and how much of that and of its swap space is available.

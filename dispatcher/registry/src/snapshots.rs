@@ -1,10 +1,9 @@
 //! Gives each program a place for its snapshot in the data folder.
 
-use std::fs::File;
 use std::sync::Arc;
 
 use dandelion_compute_drivers::{Interface, SnapshotPages, SnapshotStore};
-use dandelion_store::{SnapshotFile, SnapshotFiles};
+use dandelion_store::{OpenSnapshot, SnapshotFile, SnapshotFiles};
 
 use crate::blobs::allows_code;
 use crate::implementation::Description;
@@ -29,8 +28,8 @@ pub(crate) fn store(
     Some(Arc::new(Stored(files.get(hasher.finalize()))))
 }
 
-fn pages(file: File) -> SnapshotPages {
-    SnapshotPages { allows_code: allows_code(&file), file }
+fn pages(OpenSnapshot { file, permit }: OpenSnapshot) -> SnapshotPages {
+    SnapshotPages { permit: permit.filter(|_| allows_code(&file)), file }
 }
 
 impl SnapshotStore for Stored {

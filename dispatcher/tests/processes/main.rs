@@ -100,6 +100,34 @@ async fn the_loss_of_one_engine_fails_no_run() {
 }
 
 #[tokio::test]
+async fn the_loss_of_all_of_an_engines_processes_fails_no_run() {
+    let _alone = ALONE.lock().await;
+    for rig in
+        Rig::each(|builder| builder.engines(1)).filter(|it| it.dispatcher.backends() == ["mpk"])
+    {
+        let names = Vec::from_iter((0..70).map(|number| format!("f{number}")));
+        for name in &names {
+            rig.function(name, &rig.binaries.mark_a);
+            assert_eq!(rig.run(name, set([""])).await, Ok(set(["a"])));
+        }
+        // Each process then has room, and so could be given the next function.
+        names.iter().step_by(7).for_each(|name| drop(rig.dispatcher.delete_function(name)));
+        std::thread::sleep(Duration::from_secs(3));
+        assert!(children().len() >= 5);
+        assert!(
+            Command::new("sh")
+                .args(["-c", "kill -KILL \"$@\"", ""])
+                .args(children())
+                .status()
+                .unwrap()
+                .success()
+        );
+        rig.function("new", &rig.binaries.mark_b);
+        assert_eq!(rig.run("new", set([""])).await, Ok(set(["b"])));
+    }
+}
+
+#[tokio::test]
 async fn dropping_the_dispatcher_leaves_no_process_or_thread() {
     let _alone = ALONE.lock().await;
     for rig in Rig::each(|builder| builder.engines(3)).filter(has_processes) {

@@ -166,9 +166,11 @@ impl Image {
             own: self.origin.own.clone(),
             facts: self.origin.facts_with(&segments, objection),
         };
-        match store(&bytes, &note).filter(|pages| pages.allows_code) {
-            Some(pages) => lease.back_by(pages.file, bytes.len()),
-            None => lease.fill(&bytes)?,
+        match store(&bytes, &note) {
+            Some(SnapshotPages { file, permit: Some(permit) }) => {
+                lease.back_by(file, permit, bytes.len())
+            }
+            _ => lease.fill(&bytes)?,
         }
         Ok(Self { lease, layout, segments, facts: note.facts, origin: self.origin.clone() })
     }
@@ -223,7 +225,7 @@ impl Image {
 
     /// The read-only file of a stored snapshot. Any other image lies in the pool's.
     pub fn own_file(&self) -> Option<&File> {
-        self.lease.own_file.as_ref()
+        self.lease.own_file()
     }
 
     /// The file that it lies in.

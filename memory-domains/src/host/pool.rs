@@ -14,6 +14,7 @@ use std::sync::{Arc, OnceLock};
 use dandelion_abi::layout::ARENA;
 use dandelion_abi::{HUGE, PAGE};
 use dandelion_buffers::MemoryFile;
+use dandelion_data::Reservation;
 use parking_lot::Mutex;
 
 /// Unmapped addresses between two leases, so that running off a context faults.
@@ -34,7 +35,7 @@ pub(super) struct Lease {
     pub pool: Arc<Pool>,
     range: Range<usize>,
     filled: usize,
-    pub own_file: Option<File>,
+    own_file: Option<(File, Reservation)>,
 }
 
 impl Pool {
@@ -80,13 +81,17 @@ impl Lease {
     }
 
     /// Fills it with the first `len` bytes of `file`, without copying them.
-    pub fn back_by(&mut self, file: File, len: usize) {
-        (self.own_file, self.filled) = (Some(file), len);
+    pub fn back_by(&mut self, file: File, permit: Reservation, len: usize) {
+        (self.own_file, self.filled) = (Some((file, permit)), len);
+    }
+
+    pub fn own_file(&self) -> Option<&File> {
+        self.own_file.as_ref().map(|(file, _)| file)
     }
 
     /// The file that holds its bytes.
     pub fn file(&self) -> io::Result<&File> {
-        self.own_file.as_ref().map_or_else(|| self.pool.file().map(|it| &**it), Ok)
+        self.own_file().map_or_else(|| self.pool.file().map(|it| &**it), Ok)
     }
 
     /// The addresses that have been filled.

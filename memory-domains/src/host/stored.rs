@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use dandelion_abi::WORD;
 use dandelion_abi::layout::{Layout, MAX_SEGMENTS, RUN_TABLE, Segment};
+use dandelion_data::Reservation;
 use serde::{Deserialize, Serialize};
 
 use super::image::Origin;
@@ -32,8 +33,8 @@ pub struct SnapshotNote {
 pub struct SnapshotPages {
     /// The file.
     pub file: File,
-    /// Whether code may be mapped from it. If not, the image is a copy in the pool.
-    pub allows_code: bool,
+    /// It is held while the file is mapped. Without it, the image is a copy in the pool.
+    pub permit: Option<Reservation>,
 }
 
 impl SnapshotNote {
@@ -53,7 +54,7 @@ impl Image {
     pub fn restore(
         pool: &Arc<Pool>,
         SnapshotNote { len, place, shift, own, facts }: SnapshotNote,
-        SnapshotPages { file, allows_code }: SnapshotPages,
+        SnapshotPages { file, permit }: SnapshotPages,
         archives: Vec<File>,
     ) -> io::Result<Option<Self>> {
         let place = match place.map(|range| Lease::exactly(pool, range)) {
@@ -73,9 +74,9 @@ impl Image {
         let segments = segments.collect();
 
         let mut lease = Lease::new(pool, len + RUN_TABLE, !(own.start / dandelion_abi::PAGE))?;
-        match allows_code {
-            true => lease.back_by(file, len),
-            false => lease.fill(&read(0..len)?)?,
+        match permit {
+            Some(permit) => lease.back_by(file, permit, len),
+            None => lease.fill(&read(0..len)?)?,
         }
         let origin = Arc::new(Origin { place, archives, facts: facts.clone(), shift, own });
         Ok(Some(Self { lease, layout, segments, facts, origin }))

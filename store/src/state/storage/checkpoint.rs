@@ -1,16 +1,19 @@
 //! Writes the dirty nodes of a frozen tree to new segments.
 
 use std::collections::BTreeSet;
-use std::mem;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::entries;
-use super::error::{Error, Result};
-use super::files::{self, checksum};
+use super::error::{Error, Result, at, syncing};
+use super::files::checksum;
 use super::manifest::{Manifest, Usage};
 use super::node::{Address, Location, Node, NodeRef, Segment};
 use super::segments::{PREFIX, Segments};
 use super::tree::Tree;
+use crate::files::drop_cached_pages;
 
 /// A checkpoint whose segments are written, but whose nodes do not point to them yet.
 pub struct Checkpoint<'a> {
@@ -20,9 +23,38 @@ pub struct Checkpoint<'a> {
     segments: &'a Segments,
     segment_size: usize,
     /// The segments that are being filled.
-    leaves: Option<(Segment, Vec<u8>)>,
-    branches: Option<(Segment, Vec<u8>)>,
+    leaves: Option<OpenSegment>,
+    branches: Option<OpenSegment>,
     written: Vec<(Arc<NodeRef>, Arc<Node>, Address)>,
+}
+
+/// A segment is written and synced in pieces of this size, since the journal's syncs queue behind each.
+const PIECE: usize = 512 << 10;
+
+struct OpenSegment {
+    segment: Segment,
+    files: Vec<(PathBuf, File)>,
+    size: usize,
+    unwritten: Vec<u8>,
+}
+
+impl OpenSegment {
+    fn create(segment: Segment, folder: &Path) -> Result<Self> {
+        let create = |path: PathBuf| File::create(&path).map_err(at(&path)).map(|it| (path, it));
+        let files = segment.paths(folder).into_iter().map(create).collect::<Result<_>>()?;
+        Ok(Self { segment, files, size: 0, unwritten: Vec::new() })
+    }
+
+    fn flush(&mut self) -> Result {
+        for (path, file) in &mut self.files {
+            file.write_all(&self.unwritten).map_err(at(path))?;
+            file.sync_all().map_err(syncing(path))?;
+            // Its nodes go to the cache of nodes.
+            drop_cached_pages(file);
+        }
+        self.unwritten.clear();
+        Ok(())
+    }
 }
 
 impl<'a> Checkpoint<'a> {
@@ -77,7 +109,7 @@ impl<'a> Checkpoint<'a> {
         [self.leaves.take(), self.branches.take()]
             .into_iter()
             .flatten()
-            .try_for_each(|it| self.seal(it))
+            .try_for_each(|mut it| it.flush())
     }
 
     fn store(&mut self, node_ref: &Arc<NodeRef>) -> Result<Address> {
@@ -103,28 +135,25 @@ impl<'a> Checkpoint<'a> {
 
     fn append(&mut self, node: &[u8], is_leaf: bool) -> Result<Address> {
         let open = if is_leaf { &mut self.leaves } else { &mut self.branches };
-        let (segment, bytes) = open.get_or_insert_with(|| {
-            self.manifest.number += 1;
-            let kind = if is_leaf { Segment::Leaves } else { Segment::Branches };
-            (kind(self.manifest.number), Vec::new())
-        });
-        bytes.extend_from_slice(&(node.len() as u64).to_le_bytes());
-        let address = Address {
-            segment: *segment,
-            offset: bytes.len(),
-            length: node.len(),
-            checksum: checksum(node),
+        let mut current = match open.take() {
+            Some(current) => current,
+            None => {
+                self.manifest.number += 1;
+                let kind = if is_leaf { Segment::Leaves } else { Segment::Branches };
+                // It is listed first, so that a failure removes its files.
+                self.manifest.segments.insert(kind(self.manifest.number), Usage::default());
+                OpenSegment::create(kind(self.manifest.number), &self.segments.folder)?
+            }
         };
-        bytes.extend_from_slice(node);
-        let size = bytes.len();
-        self.manifest.segments.insert(*segment, Usage { size, live: size });
-        if size >= self.segment_size {
-            mem::take(open).map_or(Ok(()), |full| self.seal(full))?;
+        let (segment, offset) = (current.segment, current.size + PREFIX);
+        current.unwritten.extend_from_slice(&(node.len() as u64).to_le_bytes());
+        current.unwritten.extend_from_slice(node);
+        let size = offset + node.len();
+        self.manifest.segments.insert(segment, Usage { size, live: size });
+        if size >= self.segment_size || current.unwritten.len() >= PIECE {
+            current.flush()?;
         }
-        Ok(address)
-    }
-
-    fn seal(&self, (segment, bytes): (Segment, Vec<u8>)) -> Result {
-        segment.paths(&self.segments.folder).iter().try_for_each(|path| files::write(path, &bytes))
+        *open = (size < self.segment_size).then_some(OpenSegment { size, ..current });
+        Ok(Address { segment, offset, length: node.len(), checksum: checksum(node) })
     }
 }
