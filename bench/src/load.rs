@@ -93,24 +93,25 @@ impl Exchange {
     /// Whether the request was served or refused, or `None` while `received` is incomplete. A wrong reply is
     /// an error.
     fn outcome(&self, received: &[u8]) -> Result<Option<bool>> {
-        let mut headers = [httparse::EMPTY_HEADER; 16];
-        let mut response = httparse::Response::new(&mut headers);
-        let httparse::Status::Complete(start) = response.parse(received)? else { return Ok(None) };
-        let length = response
-            .headers
-            .iter()
-            .find(|header| header.name.eq_ignore_ascii_case("content-length"));
-        let length: usize =
-            str::from_utf8(length.context("a reply has no length")?.value)?.parse()?;
-        let Some(body) = received.get(start..start + length) else { return Ok(None) };
-        if self.may_be_refused && response.code == Some(503) {
+        let Some((status, body)) = parse_reply(received)? else { return Ok(None) };
+        if self.may_be_refused && status == 503 {
             return Ok(Some(false));
         }
-        let is_right = matches!(response.code, Some(200 | 201))
-            && self.reply.as_ref().is_none_or(|reply| reply == body);
+        let is_right =
+            matches!(status, 200 | 201) && self.reply.as_ref().is_none_or(|reply| reply == body);
         ensure!(is_right, "a wrong reply: {}", String::from_utf8_lossy(received));
         Ok(Some(true))
     }
+}
+
+/// The status and the body of a reply, or `None` while it is incomplete.
+pub fn parse_reply(received: &[u8]) -> Result<Option<(u16, &[u8])>> {
+    let mut headers = [httparse::EMPTY_HEADER; 16];
+    let mut response = httparse::Response::new(&mut headers);
+    let httparse::Status::Complete(start) = response.parse(received)? else { return Ok(None) };
+    let length = response.headers.iter().find(|it| it.name.eq_ignore_ascii_case("content-length"));
+    let length: usize = str::from_utf8(length.context("a reply has no length")?.value)?.parse()?;
+    Ok(response.code.zip(received.get(start..start + length)))
 }
 
 impl Measured {

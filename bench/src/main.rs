@@ -6,8 +6,10 @@
 
 #![forbid(unsafe_code)]
 
+mod bars;
 mod cgroup;
 mod curves;
+mod gateway;
 mod load;
 mod measure;
 mod page;
@@ -34,6 +36,10 @@ fn main() -> Result<()> {
         && role == servers::ECHO_ROLE
     {
         return servers::echo(delay.parse()?);
+    } else if let [role, worker, folder, services @ ..] = &wanted[..]
+        && role == gateway::ROLE
+    {
+        return gateway::run(worker, folder.as_ref(), services);
     }
     ensure!(!cfg!(debug_assertions), "figures from a debug build mean nothing; add --release");
     let writes_page = wanted.pop_if(|last| last == "page").is_some();
@@ -58,6 +64,7 @@ fn main() -> Result<()> {
     print!("{}", bench.report);
     bench.report.curves.iter().for_each(|curves| print!("\n{curves}"));
     outcome?;
+    page::write_peers(&bench.report)?;
     if writes_page {
         page::write(&bench.report, started.elapsed())?;
     }

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use crate::bars;
 use crate::report::Report;
-use crate::suites::cores;
+use crate::suites::{PEERS, cores};
 
 const HEADING: &str = "\n## Results\n";
 
@@ -34,6 +35,15 @@ pub fn write(report: &Report, took: Duration) -> Result<()> {
     let text = with_results(&fs::read_to_string(&page)?, &results)
         .context("docs/performance.md needs a heading `## Results`, and another after it")?;
     Ok(fs::write(page, text)?)
+}
+
+/// Draws the README's picture again, if the worker and all of its peers have been measured.
+pub fn write_peers(report: &Report) -> Result<()> {
+    if report.peers.len() == PEERS {
+        let docs = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("docs");
+        fs::write(docs.join("peers.svg"), bars::svg(&report.peers)?)?;
+    }
+    Ok(())
 }
 
 fn with_results(page: &str, results: &str) -> Option<String> {

@@ -2,14 +2,16 @@
 
 use std::fmt;
 
+use crate::bars::Bar;
 use crate::curves::Curves;
 use crate::unit::Unit;
 
-/// The rows of the table, and the latency curves that follow it.
+/// The rows of the table, and the figures for its pictures.
 #[derive(Default)]
 pub struct Report {
     rows: Vec<[String; 5]>,
     pub curves: Vec<Curves>,
+    pub peers: Vec<Bar>,
 }
 
 /// How the ratio of a figure to its baseline is shown, and its target, if it has one.

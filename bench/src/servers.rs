@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
@@ -112,7 +112,7 @@ impl Server {
     pub fn on_port(command: &mut Command) -> Result<Self> {
         let address = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let child = command.env("PORT", address.port().to_string()).spawn()?;
-        let server = Self { address, web_address: None, child, _data: None };
+        let server = Self::at(address, child);
         let is_up = |_| {
             std::thread::sleep(Duration::from_millis(100));
             std::net::TcpStream::connect(address).is_ok()
@@ -121,11 +121,15 @@ impl Server {
         Ok(server)
     }
 
-    fn start(command: &mut Command) -> Result<Self> {
+    pub fn at(address: SocketAddr, child: Child) -> Self {
+        Self { address, web_address: None, child, _data: None }
+    }
+
+    /// A server that prints its address.
+    pub fn start(command: &mut Command) -> Result<Self> {
         let mut child = command.stdout(Stdio::piped()).spawn()?;
         let stdout = child.stdout.take().context("no pipe")?;
-        let mut server =
-            Self { address: ([127, 0, 0, 1], 0).into(), web_address: None, child, _data: None };
+        let mut server = Self::at(([127, 0, 0, 1], 0).into(), child);
         let mut lines = BufReader::new(stdout).lines();
         let mut next_address = || {
             let line = lines.next().context("a server did not start")??;
@@ -170,14 +174,21 @@ impl Drop for Server {
 
 /// Runs the echo server until the process is killed.
 pub fn echo(delay_ms: u64) -> Result<()> {
-    let answer = move |request: Request<Incoming>| async move {
+    serve(move |request: Request<Incoming>| async move {
         let body =
             request.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
         if delay_ms > 0 {
             tokio::time::sleep(Duration::from_millis(delay_ms)).await;
         }
         Ok::<_, Infallible>(Response::new(Full::new(body)))
-    };
+    })
+}
+
+/// Serves HTTP/1.1 with hyper on Tokio's default runtime, and prints its address.
+pub fn serve<F>(answer: impl Fn(Request<Incoming>) -> F + Clone + Send + 'static) -> Result<()>
+where
+    F: Future<Output = Result<Response<Full<Bytes>>, Infallible>> + Send + 'static,
+{
     tokio::runtime::Runtime::new()?.block_on(async {
         let socket = tokio::net::TcpSocket::new_v4()?;
         socket.bind(([127, 0, 0, 1], 0).into())?;
@@ -187,7 +198,8 @@ pub fn echo(delay_ms: u64) -> Result<()> {
             let (stream, _) = listener.accept().await?;
             stream.set_nodelay(true)?;
             tokio::spawn(
-                http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(answer)),
+                http1::Builder::new()
+                    .serve_connection(TokioIo::new(stream), service_fn(answer.clone())),
             );
         }
     })

@@ -27,6 +27,23 @@ pub fn resident_mib(id: u32) -> Result<f64> {
         / 1024.0)
 }
 
+/// The sum of their proportional sets and their page tables. A page that several have mapped counts once.
+pub fn proportional_bytes(id: u32) -> Result<f64> {
+    let mut kib = 0.0;
+    for process in process_and_children(id)? {
+        let rollup = match fs::read_to_string(process.join("smaps_rollup")) {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                anyhow::bail!("only root can read an engine's use of memory")
+            }
+            // It may have ended meanwhile.
+            rollup => rollup.unwrap_or_default(),
+        };
+        let set = rollup.lines().find_map(|line| first_number(line.strip_prefix("Pss:")?));
+        kib += set.into_iter().chain(status(&process, "VmPTE:")).sum::<f64>();
+    }
+    Ok(1024.0 * kib)
+}
+
 /// The bytes that one process has written to its own memory.
 pub fn written_bytes(id: u32) -> Result<f64> {
     Ok(1024.0

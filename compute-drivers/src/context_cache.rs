@@ -51,7 +51,6 @@ impl<T> ContextCache<T> {
         self.entries.peek(&function.id()).is_some_and(|entry| entry.bytes.open <= QUICK_BYTES)
     }
 
-    #[cfg(all(feature = "wasm", target_os = "linux"))]
     pub fn peek(&self, function: &Function) -> Option<&T> {
         self.entries.peek(&function.id()).map(|entry| &entry.context)
     }

@@ -34,6 +34,11 @@ pub(crate) trait Driver: Send {
 
     fn overhead(&self, function: &Function) -> Overhead;
 
+    /// Which of several processes has the context of `function`, if a batch pays for each change between them.
+    fn process_of(&self, _function: &Function) -> Option<usize> {
+        None
+    }
+
     fn start(&mut self, chains: &[Chain]);
 
     /// Waits up to `timeout` for the batch to end, adds a report for each chain that has stopped, and

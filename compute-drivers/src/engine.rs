@@ -102,6 +102,16 @@ impl Engine {
         }
     }
 
+    /// The order in which it runs `chains` soonest, as a rank for each, if that may differ from theirs. The first stays first,
+    /// so that none waits for ever.
+    pub fn ranks(&self, chains: &[Chain]) -> Option<Vec<usize>> {
+        let process = |chain: &Chain| self.0.process_of(&chain[0].function);
+        let first = process(chains.first().filter(|_| chains.len() > 2)?)?;
+        let rank =
+            |chain| process(chain).map_or(usize::MAX, |it| if it == first { 0 } else { it + 1 });
+        Some(Vec::from_iter(chains.iter().map(rank))).filter(|ranks| !ranks.is_sorted())
+    }
+
     /// Starts a batch.
     ///
     /// An engine's processes die with the thread that spawned them, so that thread must outlive the

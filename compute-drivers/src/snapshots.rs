@@ -155,6 +155,10 @@ impl<D: Driver> Driver for Snapshots<D> {
         self.own.overhead(function)
     }
 
+    fn process_of(&self, function: &Function) -> Option<usize> {
+        self.own.process_of(function)
+    }
+
     /// Only the first call gets a starter. A later one that needs it ends the batch.
     fn start(&mut self, chains: &[Chain]) {
         let first = chains

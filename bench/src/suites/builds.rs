@@ -8,6 +8,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use dandelion_libc::{Compiler, rust};
 
+/// The flag with which a stock compiler finds `dandelion.h`.
+pub const INCLUDE: &str = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/../dandelion-libc/include");
+
 pub fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(name)
 }
@@ -20,7 +23,7 @@ pub fn folder(name: &str) -> Result<PathBuf> {
 
 /// Builds `file` with a stock compiler, which knows nothing of Dandelion.
 pub fn plain(compiler: &str, flags: &[&str], file: &str) -> Result<PathBuf> {
-    let output = folder(compiler)?.join(flags.concat());
+    let output = folder(compiler)?.join(flags.concat().replace(INCLUDE, file));
     let status =
         Command::new(compiler).args(flags).arg(source(file)).arg("-o").arg(&output).status();
     ensure!(

@@ -2,11 +2,11 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use dandelion_bench::count_up;
 use dandelion_dispatcher::{App, Dispatcher, FunctionConfig, Target};
 
-use super::{Bench, SPAWN};
+use super::{Bench, SPAWN, cores};
 use crate::measure::{ROUND, median, medians, seconds, seconds_each};
 use crate::report::Goal;
 use crate::unit::Unit;
@@ -69,6 +69,33 @@ pub fn for_each(bench: &mut Bench) -> Result<()> {
         report.compare(&work, Unit::Seconds, call, (spawn, SPAWN), goal);
         let (work, goal) = ("The same over 1,000,000", Goal::Times(Some(1.2)));
         report.compare(work, Unit::Seconds, among_more, (call, "over 100,000"), goal);
+    }
+    Ok(())
+}
+
+/// Single calls from as many threads as there are engines, for one, two, four and so on, up to all cores.
+pub fn by_cores(bench: &mut Bench) -> Result<()> {
+    let doublings = std::iter::successors(Some(2), |it| Some(2 * it));
+    let rate = |threads: usize| {
+        let dispatcher = Dispatcher::builder().engines(threads).build()?;
+        let target = bench.programs.chain(&dispatcher, 1, 1)?;
+        let caller = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let call = || runtime.block_on(count_up(&target, 1, 1));
+            seconds_each(ROUND, call).and_then(|_| Ok(1.0 / seconds_each(2 * ROUND, call)?))
+        };
+        std::thread::scope(|scope| {
+            let callers = Vec::from_iter((0..threads).map(|_| scope.spawn(caller)));
+            let rates = callers
+                .into_iter()
+                .map(|it| it.join().map_err(|_| anyhow!("a caller has panicked"))?);
+            rates.sum::<Result<f64>>()
+        })
+    };
+    for threads in doublings.take_while(|&it| it < cores()).chain([cores()]) {
+        let [all, one] = medians(5, || Ok([rate(threads)?, rate(1)?]))?;
+        let work = format!("Single calls of the increment on {threads} cores");
+        bench.report.compare(&work, Unit::PerSecond, all, (one, "on one"), Goal::Times(None));
     }
     Ok(())
 }

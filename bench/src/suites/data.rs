@@ -92,7 +92,7 @@ pub fn pass(bench: &mut Bench) -> Result<()> {
         })?;
         let work =
             format!("16 MiB written by one function and read by the next, `{backend}`, overhead");
-        let goal = Goal::Times(Some(3.0));
+        let goal = Goal::Times(Some(1.2));
         bench.report.compare(&work, Unit::Seconds, overhead, (copy, "one copy"), goal);
     }
     Ok(())

@@ -46,7 +46,7 @@ pub fn trivial(bench: &mut Bench) -> Result<()> {
             Unit::PerSecond,
             rate,
             (echo_rate, ECHO),
-            Goal::Percent(target(80.0)),
+            Goal::Percent(target(85.0)),
         );
         report.compare(
             "The same, CPU time per request, engines included",
@@ -60,7 +60,7 @@ pub fn trivial(bench: &mut Bench) -> Result<()> {
             Unit::Seconds,
             latency,
             (echo_latency, ECHO),
-            Goal::Times(target(1.4)),
+            Goal::Times(target(1.5)),
         );
     }
     Ok(())

@@ -1,11 +1,13 @@
 //! One module for each kind of work.
 
+mod applications;
 mod builds;
 mod calls;
 mod cheri;
 mod cluster;
 mod data;
 mod http;
+mod peers;
 mod product;
 mod programs;
 mod reference;
@@ -31,15 +33,20 @@ use tokio::runtime::Runtime;
 use crate::report::Report;
 use crate::servers::{Server, build_worker};
 
+/// How many bars the suite `peers` gives if nothing is missing.
+pub const PEERS: usize = 7;
+
 const SPAWN: &str = "`vfork`+`exec`+`wait`";
 
 type Suite = fn(&mut Bench) -> Result<()>;
 
-pub const SUITES: [(&str, Suite); 36] = [
+pub const SUITES: [(&str, Suite); 43] = [
     ("chain", calls::chain),
     ("for-each", calls::for_each),
+    ("cores", calls::by_cores),
     ("first-call", calls::first_call),
     ("trivial", http::trivial),
+    ("peers", peers::all),
     ("routes", routes::among_many),
     ("web-apps", web_apps::all),
     ("observed", http::observed),
@@ -67,6 +74,11 @@ pub const SUITES: [(&str, Suite); 36] = [
     ("pass", data::pass),
     ("count", data::count),
     ("b-tree", data::b_tree),
+    ("social", applications::social::all),
+    ("c-build", applications::c_build::all),
+    ("bulk", applications::bulk::all),
+    ("bursts", applications::bursts::all),
+    ("polybench", applications::polybench::all),
     ("books", state::books),
     ("rewrites", rewrites::all),
     ("durable", state::durable),

@@ -35,14 +35,14 @@ impl Stage {
         let manifest =
             format!("name = \"{name}\"\n[functions.{name}]\ntimeout = \"60s\"\n{settings}");
         fs::write(self.app.path().join("dandelion.toml"), manifest)?;
-        let mut deploy = Command::new(&self.binary);
-        deploy
-            .arg("deploy")
-            .arg(self.app.path())
-            .env("DANDELION_SERVER", format!("http://{}", self.worker.address));
-        let output = deploy.output()?;
-        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim_end());
-        Ok(())
+        output_of(self.command("deploy").arg(self.app.path())).map(drop)
+    }
+
+    /// A command of the command line, for its worker.
+    pub fn command(&self, name: &str) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.arg(name).env("DANDELION_SERVER", format!("http://{}", self.worker.address));
+        command
     }
 
     pub fn deploy_source(&self, name: &str, file: &str) -> Result<()> {
@@ -62,6 +62,14 @@ impl Stage {
         let mut time = move || Ok(1.0 / client.run(Arrivals::Closed(ROUND), |_| &exchange)?.rate());
         (0..3).try_for_each(|_| time().map(drop)).map(|()| time)
     }
+}
+
+/// What a command prints. If it fails, its standard error is the error.
+pub fn output_of(command: &mut Command) -> Result<Vec<u8>> {
+    let output =
+        command.output().with_context(|| format!("{:?} does not start", command.get_program()))?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim_end());
+    Ok(output.stdout)
 }
 
 /// A Python process that has imported a handler, as `baseline.py` describes.

@@ -77,6 +77,11 @@ impl Contexts {
         self.cache.get(function).map(|it| &*it)
     }
 
+    /// The process that has the context of `function`, if there is more than one.
+    pub fn one_of_several(&self, function: &Function) -> Option<usize> {
+        (!self.permits.is_empty()).then(|| self.cache.peek(function))?.map(|it| it.process)
+    }
+
     /// Records what a context takes after a call, and returns its image.
     #[inline]
     pub fn resize(&mut self, function: &Function, open_bytes: usize) -> Option<&Arc<Image>> {

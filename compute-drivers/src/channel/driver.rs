@@ -269,6 +269,10 @@ impl<L: Launcher> Driver for ChannelDriver<L> {
         }
     }
 
+    fn process_of(&self, function: &Function) -> Option<usize> {
+        self.contexts.one_of_several(function)
+    }
+
     fn start(&mut self, chains: &[Chain]) {
         (self.batch, self.is_sent) = Default::default();
         let Some(function) = chains.first().map(|chain| &*chain[0].function) else { return };

@@ -163,6 +163,7 @@ impl<T: Ticket> EngineSet<T> {
             State::NotStarted => {
                 let engine = self.engines[backend].take();
                 let engine = engine.unwrap_or_else(|| self.resources.engine(backend));
+                engine.ranks(&self.chains).into_iter().for_each(|ranks| self.reorder(ranks));
                 engine.start(std::mem::take(&mut self.chains))
             }
             State::Running(batch) => batch.proceed(),
@@ -205,6 +206,13 @@ impl<T: Ticket> EngineSet<T> {
                 (Some(elapsed), returned)
             }
         }
+    }
+
+    fn reorder(&mut self, ranks: Vec<usize>) {
+        let jobs = self.chains.drain(..).zip(self.tags.drain(..));
+        let mut ranked = Vec::from_iter(ranks.into_iter().zip(jobs));
+        ranked.sort_by_cached_key(|&(rank, _)| rank);
+        (self.chains, self.tags) = ranked.into_iter().map(|(_, job)| job).unzip();
     }
 
     /// Withdraws the last report if its failure may not be the call's fault: the engine was lost, the
