@@ -87,7 +87,7 @@ impl<'a, T: Ticket> Client<'a, T> {
         };
         let is_next_step = is_only && self.mailbox.has_begun();
         let priority = if is_next_step { Priority::NextStep } else { Priority::Normal };
-        self.shared.submit(self.tenant, self.unsent.drain(..), priority, inline_cost)
+        self.shared.submit(self.tenant, &mut self.unsent, priority, inline_cost)
     }
 
     /// Takes the answers that have arrived. If there are none, the next one wakes `waker`.

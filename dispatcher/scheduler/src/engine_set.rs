@@ -78,8 +78,7 @@ impl<T: Ticket> policy::Engines for Box<EngineSet<T>> {
     }
 
     fn inline_cost(&self, job: &Job<T>) -> Duration {
-        let engine = self.engines[job.tag.backend].as_ref();
-        engine.map_or(Duration::MAX, |engine| job.inline_cost(Some(engine), self.tags.is_empty()))
+        self.cost_of(job, self.tags.is_empty())
     }
 }
 
@@ -103,6 +102,16 @@ impl<T: Ticket> EngineSet<T> {
             needs_memory: false,
             resources,
         }
+    }
+
+    /// How long `job` would block a caller that ran it inline here.
+    pub fn cost_of(&self, job: &Job<T>, is_first: bool) -> Duration {
+        let engine = self.engines[job.tag.backend].as_ref();
+        engine.map_or(Duration::MAX, |engine| job.inline_cost(Some(engine), is_first))
+    }
+
+    pub fn needs_memory(&self) -> bool {
+        self.needs_memory
     }
 
     /// Frees the memory that the idle engines have no use for.

@@ -6,7 +6,8 @@
 //! A *job* is one chain of calls.
 //!
 //! Waking a thread costs more than a short call. So a caller that submits only short calls gets an
-//! [`InlinePermit`]: it takes a free slot and drains its tenant's queue itself (flat combining).
+//! [`InlinePermit`]: it takes a free slot and drains its tenant's queue itself (flat combining). While no work lacks a slot,
+//! its thread keeps that one, with a local queue.
 //!
 //! | Module | Job |
 //! |---|---|

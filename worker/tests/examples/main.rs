@@ -24,3 +24,4 @@ mod seaweed;
 mod thumbnail;
 mod tours;
 mod webhook;
+mod workloads;

@@ -1,16 +1,19 @@
 //! Takes submissions, and decides whether their caller runs them itself (flat combining).
 //!
-//! There is one rule: a job runs inline if its inline cost is within [`Streaks::inline_limit`].
+//! There is one rule: a job runs inline if its inline cost is within [`Streaks::inline_limit`]. And once such
+//! jobs are frequent, the caller keeps its slot for its next ones, until other work lacks a slot.
 
 use std::time::Duration;
 
-use super::{Engines, FIRST_TIMEOUT, Lease, Policy, Priority, QUANTUM, SHORT_CALL, Step, TenantId};
+use super::{
+    Decision, Engines, FIRST_TIMEOUT, Lease, Policy, Priority, QUANTUM, SHORT_CALL, Step, TenantId,
+};
 
 /// After this many in a row, the scheduler expects more of the same, and tests that once in as many.
 const STREAK: usize = 16;
 
 /// The most work that one inline batch takes, unless its first job alone is more.
-const MAX_INLINE_BATCH: Duration = SHORT_CALL.saturating_mul(4);
+pub(crate) const MAX_INLINE_BATCH: Duration = SHORT_CALL.saturating_mul(4);
 
 pub(crate) enum Submitted {
     /// A thread will run the jobs.
@@ -23,9 +26,14 @@ pub(crate) enum Submitted {
 pub(super) struct Streaks {
     /// How many submissions in a row have found the whole scheduler idle.
     idle: usize,
-    /// How many permits in a row have found no other caller's jobs to combine with.
-    uncombined: usize,
+    /// How many inline batches have ended since all slots were last reclaimed.
+    batches: usize,
+    combining: Combining,
 }
+
+/// How many permits in a row have found no other caller's jobs to combine with.
+#[derive(Default)]
+pub(crate) struct Combining(usize);
 
 impl Streaks {
     /// How long a caller may be blocked by one job. A lone caller on an idle worker would otherwise only
@@ -34,22 +42,31 @@ impl Streaks {
     fn inline_limit(&self) -> Duration {
         if self.idle > STREAK && !self.idle.is_multiple_of(STREAK) { QUANTUM } else { SHORT_CALL }
     }
+}
+
+impl Combining {
+    pub fn note(&mut self, is_alone: bool) {
+        self.0 = if is_alone { self.0 + 1 } else { 0 };
+    }
 
     /// Yielding can wake another of the executor's threads, so a caller that has been alone seldom does.
-    fn should_yield_first(&self) -> bool {
-        self.uncombined < STREAK || self.uncombined.is_multiple_of(STREAK)
+    pub fn should_yield_first(&self) -> bool {
+        self.0 < STREAK || self.0.is_multiple_of(STREAK)
     }
 }
 
 impl<E: Engines> Policy<E> {
-    /// A run submits jobs, which would block their caller for at least `inline_cost`.
+    /// A run submits jobs, which would block their caller for at least `inline_cost`. That gives back the slot that it has
+    /// `kept`, with the jobs that waited for that.
     pub fn submit(
         &mut self,
         id: TenantId,
+        kept: Option<(Lease<E>, Vec<E::Job>)>,
         jobs: impl Iterator<Item = E::Job>,
         priority: Priority,
         inline_cost: Duration,
     ) -> Submitted {
+        let had_slot = kept.map(|(lease, jobs)| self.take_back(lease, jobs)).is_some();
         let is_idle = self.free.len() == self.limits.slots && self.waiting().next().is_none();
         self.streaks.idle = if is_idle { self.streaks.idle + 1 } else { 0 };
         self.mark_runnable(id).queue.extend(jobs, priority);
@@ -58,7 +75,12 @@ impl<E: Engines> Policy<E> {
             return Submitted::Queued;
         }
         self.tenants[id].permits += 1;
-        Submitted::Inline { should_yield_first: self.streaks.should_yield_first() }
+        if had_slot {
+            self.wake_if_unattended();
+        } else if self.free.is_empty() {
+            self.reclaim_one();
+        }
+        Submitted::Inline { should_yield_first: self.streaks.combining.should_yield_first() }
     }
 
     /// A caller drops its permit.
@@ -73,7 +95,7 @@ impl<E: Engines> Policy<E> {
         let tenant = &mut self.tenants[id];
         tenant.permits -= 1;
         let is_alone = tenant.permits == 0 && !tenant.queue.is_empty();
-        self.streaks.uncombined = if is_alone { self.streaks.uncombined + 1 } else { 0 };
+        self.streaks.combining.note(is_alone);
 
         let limit = self.streaks.inline_limit();
         let is_cheap = |engines: &E, job: &E::Job| engines.inline_cost(job) <= limit;
@@ -102,8 +124,57 @@ impl<E: Engines> Policy<E> {
         Some(lease)
     }
 
-    /// A caller has run its batch for one step. If that was not enough, the slot's thread takes over.
-    pub fn end_inline(&mut self, lease: Lease<E>, step: Step<E::Job>) {
+    /// A caller has run its batch for one step. If that was not enough, the slot's thread takes over. Returns the lease if
+    /// the caller may keep it.
+    pub fn end_inline(&mut self, lease: Lease<E>, step: Step<E::Job>) -> Option<Lease<E>> {
+        self.streaks.batches += 1;
+        let is_done = step.running_for.is_none() && step.returned.is_empty();
+        let is_wanted = self.free.is_empty() && self.waiting().next().is_some();
+        if !is_done
+            || is_wanted
+            || self.streaks.batches <= STREAK
+            || self.tenants[lease.tenant].is_removed
+        {
+            self.finish_inline(lease, step);
+            return None;
+        }
+        self.account(lease.tenant, step.time, step.returned);
+        self.slots[lease.slot].call_time = Duration::ZERO;
+        self.kept.push_back(lease.slot);
+        self.wake_if_unattended();
+        Some(lease)
+    }
+
+    pub fn reclaim_all(&mut self) {
+        self.streaks.batches = 0;
+        self.decisions.extend(self.kept.drain(..).map(Decision::Reclaim));
+    }
+
+    pub(super) fn reclaim_one(&mut self) {
+        self.decisions.extend(self.kept.pop_front().map(Decision::Reclaim));
+    }
+
+    /// A caller gives back a slot that it has kept, with the jobs that waited for that. Its batches there are not charged,
+    /// since nobody else wanted that time.
+    pub fn give_back(&mut self, lease: Lease<E>, jobs: Vec<E::Job>) {
+        self.take_back(lease, jobs);
+        self.wake_if_unattended();
+    }
+
+    /// The same after a step that has left something to do.
+    pub fn end_kept(&mut self, lease: Lease<E>, step: Step<E::Job>) {
+        self.kept.retain(|&slot| slot != lease.slot);
+        self.finish_inline(lease, step);
+    }
+
+    fn take_back(&mut self, lease: Lease<E>, jobs: Vec<E::Job>) {
+        self.kept.retain(|&slot| slot != lease.slot);
+        self.account(lease.tenant, Duration::ZERO, jobs);
+        self.free.push(lease.slot);
+        self.release(lease);
+    }
+
+    fn finish_inline(&mut self, lease: Lease<E>, step: Step<E::Job>) {
         let slot = lease.slot;
         self.account(lease.tenant, step.time, step.returned);
         self.slots[slot].call_time = Duration::ZERO;

@@ -12,7 +12,8 @@
 //!                             +-- Release  --> release
 //! ```
 //!
-//! A caller reports `submit`, and with a permit then `begin_inline` and `end_inline`, or `decline_inline`.
+//! A caller reports `submit`, and with a permit then `begin_inline` and `end_inline`, or `decline_inline`. It may be let keep
+//! its slot, and then reports nothing until `give_back` or `end_kept`.
 //!
 //! Threads are woken one at a time, and each wakes the next when it takes a batch. So the invariant
 //! against lost wake-ups is: while a slot is free and a tenant has work, somebody is on the way to that
@@ -32,7 +33,7 @@ use slab::Slab;
 
 pub(crate) use idle::Trim;
 use inline::Streaks;
-pub(crate) use inline::Submitted;
+pub(crate) use inline::{Combining, MAX_INLINE_BATCH, Submitted};
 pub(crate) use queue::Priority;
 use tenant::{Action, Tenant};
 
@@ -105,6 +106,8 @@ pub(crate) type TenantId = usize;
 pub(crate) enum Decision<J> {
     /// Wake the thread of this slot.
     Wake(usize),
+    /// Have the caller that keeps this slot give it back, after its batch if it has one.
+    Reclaim(usize),
     /// This job was cancelled in the queue.
     Discard(J),
     /// Refuse this job's run, which would wait longer than this to begin.
@@ -152,13 +155,15 @@ pub(crate) struct Policy<E: Engines> {
     slots: Vec<Slot<E>>,
     /// The free slots, with the most recently used one last.
     free: Vec<usize>,
+    /// The slots that callers keep and have not been asked for, with the longest kept first.
+    kept: VecDeque<usize>,
     streaks: Streaks,
     decisions: VecDeque<Decision<E::Job>>,
     is_closed: bool,
 }
 
 struct Slot<E> {
-    /// Whether its thread holds it. A slot that is neither free nor its thread's is running inline.
+    /// Whether its thread holds it. A slot that is neither free nor its thread's is a caller's.
     is_awake: bool,
     /// An inline batch that took too long, and that the thread is to finish.
     handed_over: Option<(TenantId, E)>,
@@ -169,6 +174,10 @@ struct Slot<E> {
 impl<E> Lease<E> {
     pub fn tenant(&self) -> TenantId {
         self.tenant
+    }
+
+    pub fn slot(&self) -> usize {
+        self.slot
     }
 
     /// How long the next step may take.
@@ -194,6 +203,7 @@ impl<E: Engines> Policy<E> {
             min_vruntime: Duration::ZERO,
             slots: (0..limits.slots).map(slot).collect(),
             free: (0..limits.slots).rev().collect(),
+            kept: VecDeque::new(),
             streaks: Streaks::default(),
             decisions: VecDeque::new(),
             is_closed: false,
@@ -223,12 +233,14 @@ impl<E: Engines> Policy<E> {
 
     /// Marks a tenant that has no runs left, so that [`reap`](Self::reap) can take it.
     pub fn remove_tenant(&mut self, id: TenantId) {
-        self.tenants[id].is_removed = true;
+        if !std::mem::replace(&mut self.tenants[id].is_removed, true) {
+            self.reclaim_all();
+        }
     }
 
     /// Forgets a removed tenant if none of its engine sets is in use, and returns what it still owns.
     pub fn reap(&mut self, id: TenantId) -> Option<impl Sized + use<E>> {
-        let Tenant { is_removed: true, running: 0, trimming: 0, .. } = self.tenants[id] else {
+        let Tenant { is_removed: true, running: 0, trimming: 0, .. } = self.tenants.get(id)? else {
             return None;
         };
         self.runnable.retain(|&other| other != id);
@@ -338,12 +350,13 @@ impl<E: Engines> Policy<E> {
         tenant
     }
 
-    /// Wakes one thread, if there is work and a free slot.
+    /// Wakes one thread if there is work, or reclaims a kept slot if none is free.
     fn wake_if_needed(&mut self) {
-        if self.waiting().next().is_some()
-            && let Some(slot) = self.free.pop()
-        {
-            self.wake(slot);
+        if self.waiting().next().is_some() {
+            match self.free.pop() {
+                Some(slot) => self.wake(slot),
+                None => self.reclaim_one(),
+            }
         }
     }
 

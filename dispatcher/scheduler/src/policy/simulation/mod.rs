@@ -4,6 +4,7 @@
 //! another interleaving, and a failing one repeats exactly. After each event it checks the policy's
 //! invariants against its own record of who holds what.
 
+mod local;
 mod model;
 mod scenarios;
 
@@ -19,6 +20,7 @@ use super::{
     Decision, Job, Lease, Limits, Policy, Priority, SHORT_CALL, Step, Submitted, TenantId, Trim,
     Verdict,
 };
+use local::Local;
 use model::{Call, Engines, Run, Workload};
 
 const SLOTS: usize = 64;
@@ -40,6 +42,9 @@ enum Event {
     Cancel(Rc<Run>),
     UsePermit(usize),
     EndInline(Lease<Engines>, Step<Call>),
+    /// A caller runs the local queue of this slot.
+    DrainLocally(usize),
+    EndLocally(Lease<Engines>, Step<Call>),
     /// The thread of this slot returns from its condvar.
     Wake(usize),
     EndStep(Lease<Engines>, Step<Call>),
@@ -55,6 +60,8 @@ enum Holder {
     WakingThread,
     Thread,
     Caller,
+    /// A caller's thread, between its batches or during one.
+    Keeper,
 }
 
 /// The simulation's own record of a tenant.
@@ -81,6 +88,8 @@ struct Tenant {
 #[derive(Debug, Default)]
 struct Coverage {
     inline: usize,
+    local: usize,
+    reclaimed: usize,
     handed_over: usize,
     preempted: usize,
     requeued: usize,
@@ -98,6 +107,7 @@ struct Simulation {
     events: BTreeMap<(Duration, usize), Event>,
     scheduled: usize,
     slots: Vec<Holder>,
+    locals: BTreeMap<usize, Local>,
     tenants: Vec<Tenant>,
     coverage: Coverage,
 }
@@ -113,6 +123,7 @@ impl Simulation {
             events: BTreeMap::new(),
             scheduled: 0,
             slots: vec![Holder::Nobody; limits.slots],
+            locals: BTreeMap::new(),
             tenants: Vec::new(),
             coverage: Coverage::default(),
         }
@@ -199,9 +210,11 @@ impl Simulation {
                 self.slots[lease.slot] = Holder::Nobody;
                 self.coverage.handed_over += usize::from(step.running_for.is_some());
                 let tenant = lease.engines.tenant;
-                self.policy.end_inline(lease, step);
+                self.policy.end_inline(lease, step).into_iter().for_each(|lease| self.keep(lease));
                 self.reap(tenant);
             }
+            Event::DrainLocally(slot) => self.drain_locally(slot),
+            Event::EndLocally(lease, step) => self.end_locally(lease, step),
             Event::Wake(slot) => self.next_batch(slot),
             Event::EndStep(mut lease, step) => {
                 self.deliver(&mut lease, &step);
@@ -234,6 +247,7 @@ impl Simulation {
                     self.slots[slot] = Holder::WakingThread;
                     self.soon(Event::Wake(slot));
                 }
+                Decision::Reclaim(slot) => self.reclaim(slot),
                 Decision::Discard(call) => {
                     assert!(call.is_cancelled(), "a live job was discarded");
                     self.coverage.discarded += 1;
@@ -282,8 +296,15 @@ impl Simulation {
         let inline_cost = if count == 1 || cost <= SHORT_CALL { cost } else { Duration::MAX };
         let is_next_step = count == 1 && run.has_begun.get();
         let priority = if is_next_step { Priority::NextStep } else { Priority::Normal };
-        let submitted =
-            self.policy.submit(self.id(run.tenant), calls.into_iter(), priority, inline_cost);
+        let kept = match self.own_slot(run.tenant) {
+            Some(slot) if inline_cost <= SHORT_CALL && self.locals[&slot].accepts(&calls) => {
+                return self.queue_locally(slot, calls);
+            }
+            slot => slot.map(|slot| self.take_local(slot)),
+        };
+        let (id, former) = (self.id(run.tenant), kept.as_ref().map(|it| it.0.engines.tenant));
+        let submitted = self.policy.submit(id, kept, calls.into_iter(), priority, inline_cost);
+        former.into_iter().for_each(|tenant| self.reap(tenant));
         if let Submitted::Inline { .. } = submitted {
             self.tenants[run.tenant].permits += 1;
             self.soon(Event::UsePermit(run.tenant));
@@ -355,6 +376,9 @@ impl Simulation {
     fn end_period(&mut self, tenant: usize) {
         let Some(id) = self.tenants[tenant].id else { return };
         self.policy.end_period(id);
+        if self.random.u8(..100) == 0 {
+            self.policy.reclaim_all();
+        }
         let which = if self.random.u8(..10) == 0 { Trim::All } else { Trim::LongIdle };
         if let Some(idle) = self.policy.take_idle(id, which) {
             self.after_up_to(millis(2), Event::EndTrim(idle, tenant));
@@ -364,11 +388,12 @@ impl Simulation {
 
     /// Removes a tenant whose callers have all finished. Their cancelled jobs may still be running.
     fn reap(&mut self, index: usize) {
-        let tenant = &mut self.tenants[index];
+        let tenant = &self.tenants[index];
         if let (Some(id), 0, 0) = (tenant.id, tenant.callers, tenant.permits) {
             self.policy.remove_tenant(id);
+            self.carry_out_decisions();
             if self.policy.reap(id).is_some() {
-                tenant.id = None;
+                self.tenants[index].id = None;
             }
         }
     }
@@ -379,10 +404,17 @@ impl Simulation {
             match holder {
                 Holder::Nobody => free += 1,
                 Holder::WakingThread | Holder::Caller => is_help_coming = true,
-                Holder::Thread => {}
+                Holder::Thread | Holder::Keeper => {}
             }
         }
         assert_eq!(self.policy.free.len(), free, "a slot was lost");
+        assert_eq!(
+            self.policy.kept.len(),
+            self.locals.values().filter(|it| !it.is_reclaimed).count()
+        );
+        is_help_coming |= self.locals.values().any(|local| local.is_reclaimed);
+        // Work must not wait for a kept slot any more than for a free one.
+        free += self.locals.len();
         for record in &self.tenants {
             let Some(tenant) = record.id.map(|id| &self.policy.tenants[id]) else { continue };
             let is_stuck =

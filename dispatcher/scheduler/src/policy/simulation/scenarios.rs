@@ -48,7 +48,7 @@ fn any_workload(round: &mut Round) -> Workload {
 #[test]
 fn no_wake_up_is_lost_while_tenants_come_and_go() {
     let (mut coverage, mut shed) = (Coverage::default(), 0);
-    for mut round in rounds(40) {
+    for mut round in rounds(60) {
         // With few slots, the last free one is contended far more often.
         let (slots, slice) =
             (*round.pick(&[1, 2, 5, SLOTS, SLOTS]), round.bool().then_some(millis(5)));
@@ -67,8 +67,10 @@ fn no_wake_up_is_lost_while_tenants_come_and_go() {
         shed += simulation.tenants.iter().map(|tenant| tenant.shed).sum::<usize>();
         coverage = simulation.coverage;
     }
-    let Coverage { inline, handed_over, preempted, requeued, discarded, trimmed } = coverage;
-    let counts = [inline, handed_over, preempted, requeued, discarded, trimmed, shed];
+    let Coverage { inline, handed_over, preempted, requeued, discarded, trimmed, local, reclaimed } =
+        coverage;
+    let counts =
+        [inline, local, reclaimed, handed_over, preempted, requeued, discarded, trimmed, shed];
     assert!(counts.iter().all(|&count| count >= 20), "{coverage:?}, {shed} shed");
 }
 
@@ -171,7 +173,26 @@ fn a_lone_caller_runs_its_short_calls_itself() {
         let tenant = simulation.add_tenant(modest());
         simulation.run_for(millis(500));
         // The simulation declines a tenth of the permits, and an eighth of the calls cannot run inline.
-        let (inline, all) = (simulation.coverage.inline, simulation.tenants[tenant].finished);
+        let (inline, all) = (
+            simulation.coverage.inline + simulation.coverage.local,
+            simulation.tenants[tenant].finished,
+        );
         assert!(inline > all * 2 / 3 && all > 400, "{inline} of {all}");
+    }
+}
+
+#[test]
+fn short_calls_on_every_core_mostly_bypass_the_policy() {
+    for mut round in rounds(3) {
+        let mut simulation = simulation(&mut round, Duration::MAX);
+        let tenant = simulation.add_tenant(Workload::busy(SLOTS, micros(5)..micros(40)));
+        simulation.run_for(millis(10));
+        let before = (simulation.tenants[tenant].finished, simulation.coverage.local);
+        simulation.run_for(millis(40));
+        let runs = simulation.tenants[tenant].finished - before.0;
+        let local = simulation.coverage.local - before.1;
+        // An eighth of the calls cannot run inline, and each of those also costs its caller the slot.
+        assert!(runs > 10_000 && local > runs / 2, "{local} of {runs}");
+        simulation.finish();
     }
 }

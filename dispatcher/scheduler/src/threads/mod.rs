@@ -2,6 +2,8 @@
 //!
 //! Engines run, pause, trim and end only while the mutex is released.
 
+mod local;
+
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -9,6 +11,7 @@ use std::time::Duration;
 use dandelion_data::units::Span;
 use dandelion_data::{Code, Error};
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use smallvec::SmallVec;
 
 use crate::admission::PERIOD;
 use crate::engine_set::{EngineSet, Resources};
@@ -17,6 +20,7 @@ use crate::mailbox::{Answer, Ticket};
 use crate::policy::{
     Decision, Lease, Limits, Policy, Priority, Step, Submitted, TenantId, Trim, Verdict,
 };
+use local::{Local, Queued};
 
 type Engines<T> = Box<EngineSet<T>>;
 type Guard<'a, T> = MutexGuard<'a, Policy<Engines<T>>>;
@@ -33,6 +37,8 @@ pub(crate) struct Shared<T: Ticket> {
     /// The thread of each slot waits on one of these.
     wake_slot: Vec<Condvar>,
     wake_maintenance: Condvar,
+    /// One for each slot.
+    locals: Vec<Local<T>>,
 }
 
 /// Permission for the caller to drain its tenant's queue inline (flat combining).
@@ -42,6 +48,8 @@ pub struct InlinePermit<'a, T: Ticket> {
     /// `None` once the permit has been used.
     shared: Option<&'a Shared<T>>,
     tenant: TenantId,
+    /// The slot whose local queue has the jobs, unless the policy has them.
+    local: Option<usize>,
     should_yield_first: bool,
 }
 
@@ -51,6 +59,7 @@ impl<T: Ticket> Threads<T> {
             policy: Mutex::new(Policy::new(limits)),
             wake_slot: (0..limits.slots).map(|_| Condvar::new()).collect(),
             wake_maintenance: Condvar::new(),
+            locals: (0..limits.slots).map(|_| Local::default()).collect(),
         };
         let mut threads = Self { shared: Arc::new(shared), handles: Vec::new() };
         for slot in 0..limits.slots {
@@ -82,7 +91,7 @@ impl<T: Ticket> Threads<T> {
 impl<T: Ticket> Drop for Threads<T> {
     fn drop(&mut self) {
         // Every run has been dropped by now, so whatever is still running is being cancelled.
-        let Shared { policy, wake_slot, wake_maintenance } = &*self.shared;
+        let Shared { policy, wake_slot, wake_maintenance, .. } = &*self.shared;
         policy.lock().close();
         wake_slot.iter().chain([wake_maintenance]).for_each(|condvar| _ = condvar.notify_one());
         self.handles.drain(..).for_each(|handle| _ = handle.join());
@@ -100,7 +109,7 @@ impl<T: Ticket> Shared<T> {
 
     pub fn remove_tenant(&self, tenant: TenantId) {
         let mut policy = self.policy.lock();
-        policy.remove_tenant(tenant);
+        self.report(&mut policy, |it| it.remove_tenant(tenant));
         Self::reap(&mut policy, tenant);
     }
 
@@ -108,20 +117,34 @@ impl<T: Ticket> Shared<T> {
         self.policy.lock().expected_wait(tenant)
     }
 
+    /// Takes all of `jobs`.
     pub fn submit(
         &self,
         tenant: TenantId,
-        jobs: impl Iterator<Item = Job<T>>,
+        jobs: &mut SmallVec<[Job<T>; 1]>,
         priority: Priority,
         inline_cost: Duration,
     ) -> Option<InlinePermit<'_, T>> {
-        match self
-            .report(&mut self.policy.lock(), |it| it.submit(tenant, jobs, priority, inline_cost))
-        {
-            Submitted::Queued => None,
-            Submitted::Inline { should_yield_first } => {
-                Some(InlinePermit { shared: Some(self), tenant, should_yield_first })
+        let permit = |local, should_yield_first| InlinePermit {
+            shared: Some(self),
+            tenant,
+            local,
+            should_yield_first,
+        };
+        let kept = match self.queue_locally(tenant, jobs, inline_cost) {
+            Queued::Locally { slot, should_yield_first } => {
+                return Some(permit(Some(slot), should_yield_first));
             }
+            Queued::No(kept) => kept.map(|it| (it.lease, it.jobs)),
+        };
+        let (mut policy, former) = (self.policy.lock(), kept.as_ref().map(|it| it.0.tenant()));
+        let submitted = self.report(&mut policy, |it| {
+            it.submit(tenant, kept, jobs.drain(..), priority, inline_cost)
+        });
+        former.into_iter().for_each(|former| Self::reap(&mut policy, former));
+        match submitted {
+            Submitted::Queued => None,
+            Submitted::Inline { should_yield_first } => Some(permit(None, should_yield_first)),
         }
     }
 
@@ -133,13 +156,14 @@ impl<T: Ticket> Shared<T> {
     ) -> R {
         let result = event(policy);
         while let Some(decision) = policy.next_decision() {
-            self.carry_out(decision);
+            self.carry_out(policy, decision);
         }
         result
     }
 
-    fn carry_out(&self, decision: Decision<Job<T>>) {
+    fn carry_out(&self, policy: &mut Policy<Engines<T>>, decision: Decision<Job<T>>) {
         match decision {
+            Decision::Reclaim(slot) => self.reclaim(policy, slot),
             Decision::Wake(slot) => _ = self.wake_slot[slot].notify_one(),
             // Nobody waits for the answers of a cancelled run.
             Decision::Discard(job) | Decision::Shed(job, _) if job.tag.mailbox.is_cancelled() => {}
@@ -170,7 +194,7 @@ impl<T: Ticket> Shared<T> {
     fn run(&self, policy: &mut Guard<'_, T>, mut lease: Lease<Engines<T>>) {
         let tenant = lease.tenant();
         loop {
-            let step = Self::step(policy, &mut lease);
+            let step = self.step(policy, &mut lease);
             match self.report(policy, |it| it.after_step(&mut lease, step)) {
                 Verdict::Continue => {}
                 Verdict::Preempt => {
@@ -188,24 +212,35 @@ impl<T: Ticket> Shared<T> {
     fn drain(&self, tenant: TenantId) {
         let mut policy = self.policy.lock();
         if let Some(mut lease) = self.report(&mut policy, |it| it.begin_inline(tenant)) {
-            let step = Self::step(&mut policy, &mut lease);
-            self.report(&mut policy, |it| it.end_inline(lease, step));
+            let step = self.step(&mut policy, &mut lease);
+            // The slot must be in its place before a decision to reclaim it is carried out.
+            self.report(&mut policy, |it| it.end_inline(lease, step).map(|kept| self.keep(kept)));
         }
     }
 
-    fn step(policy: &mut Guard<'_, T>, lease: &mut Lease<Engines<T>>) -> Step<Job<T>> {
+    fn step(&self, policy: &mut Guard<'_, T>, lease: &mut Lease<Engines<T>>) -> Step<Job<T>> {
         let timeout = lease.timeout();
         let step = MutexGuard::unlocked(policy, || lease.engines.step(timeout));
-        if lease.engines.take_need_for_memory() && step.running_for.is_none() {
-            Self::free_memory(policy, &mut lease.engines);
-        }
+        self.free_memory_if_needed(policy, lease, &step);
         step
+    }
+
+    fn free_memory_if_needed(
+        &self,
+        policy: &mut Guard<'_, T>,
+        lease: &mut Lease<Engines<T>>,
+        step: &Step<Job<T>>,
+    ) {
+        if lease.engines.take_need_for_memory() && step.running_for.is_none() {
+            self.free_memory(policy, &mut lease.engines);
+        }
     }
 
     /// Frees at once the contexts beyond the code budget, which would otherwise stay for a period or two.
     #[cold]
-    fn free_memory(policy: &mut Guard<'_, T>, engines: &mut Engines<T>) {
+    fn free_memory(&self, policy: &mut Guard<'_, T>, engines: &mut Engines<T>) {
         MutexGuard::unlocked(policy, || engines.trim());
+        self.report(policy, Policy::reclaim_all);
         for tenant in policy.tenants() {
             Self::trim(policy, tenant, Trim::All);
         }
@@ -216,6 +251,8 @@ impl<T: Ticket> Shared<T> {
         let mut policy = self.policy.lock();
         while !policy.is_closed() && self.wake_maintenance.wait_for(&mut policy, PERIOD).timed_out()
         {
+            // Otherwise the engines of a thread that has stopped calling would never be trimmed.
+            self.report(&mut policy, Policy::reclaim_all);
             for tenant in policy.tenants() {
                 let Some((resources, wait)) = policy.end_period(tenant) else { continue };
                 resources.account.end_period(wait);
@@ -252,16 +289,22 @@ impl<T: Ticket> InlinePermit<'_, T> {
     /// It blocks for about a [`QUANTUM`](crate::QUANTUM) at most, or for 5 ms if a call takes longer than
     /// it used to.
     pub fn drain(mut self) {
-        if let Some(shared) = self.shared.take() {
-            shared.drain(self.tenant);
+        match (self.shared.take(), self.local) {
+            (Some(shared), Some(slot)) => shared.drain_locally(slot),
+            (Some(shared), None) => shared.drain(self.tenant),
+            (None, _) => {}
         }
     }
 }
 
 impl<T: Ticket> Drop for InlinePermit<'_, T> {
     fn drop(&mut self) {
-        if let Some(shared) = self.shared {
-            shared.report(&mut shared.policy.lock(), |it| it.decline_inline(self.tenant));
+        match (self.shared, self.local) {
+            (Some(shared), Some(slot)) => shared.decline_locally(slot),
+            (Some(shared), None) => {
+                shared.report(&mut shared.policy.lock(), |it| it.decline_inline(self.tenant))
+            }
+            (None, _) => {}
         }
     }
 }
