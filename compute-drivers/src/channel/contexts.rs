@@ -123,6 +123,12 @@ impl Contexts {
         with_room.or_else(|| self.emptiest().filter(|_| is_at_limit()))
     }
 
+    /// Whether [`Self::place`] is sure to find one, whatever other engines do meanwhile.
+    pub fn needs_no_process<L: Launcher>(&self) -> bool {
+        self.loads().any(|(_, count)| count < L::PER_PROCESS)
+            || self.loads().count() >= L::PROCESSES
+    }
+
     pub fn emptiest(&self) -> Option<usize> {
         self.loads().min_by_key(|&(_, count)| count).map(|(process, _)| process)
     }

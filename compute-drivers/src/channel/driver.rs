@@ -257,7 +257,7 @@ impl<L: Launcher> Driver for ChannelDriver<L> {
     }
 
     fn overhead(&self, function: &Function) -> Overhead {
-        let has_room = || self.contexts.place::<L>(0).is_some();
+        let has_room = || self.contexts.needs_no_process::<L>();
         if self.contexts.must_unload() {
             Overhead::Slow
         } else if self.is_warm(function) {

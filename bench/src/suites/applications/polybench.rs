@@ -26,7 +26,15 @@ fn build(
     flags: &[&str],
     to: PathBuf,
 ) -> Result<PathBuf> {
-    let sources = ["-O2", "-Iutilities", "utilities/polybench.c", kernel, "-lm", "-include"];
+    let sources = [
+        "-O2",
+        "-D_WASI_EMULATED_PROCESS_CLOCKS",
+        "-Iutilities",
+        "utilities/polybench.c",
+        kernel,
+        "-lm",
+        "-include",
+    ];
     let mut arguments = Vec::from_iter(flags.iter().chain(&sources).map(OsString::from));
     arguments.extend([builds::source("dump-to-stdout.h").into(), "-o".into(), to.clone().into()]);
     compiler.compile(&arguments, Some(top)).with_context(|| format!("{kernel} does not build"))?;
@@ -56,11 +64,10 @@ pub fn all(bench: &mut Bench) -> Result<()> {
     for (backend, binaries) in backends.chain(wasm.iter().map(|it| ("wasm", it))) {
         let dispatcher = Dispatcher::builder().backend(backend).build()?;
         let load = |path| {
-            dispatcher.put_function(
-                "kernel",
-                fs::read(path)?,
-                function_config(&["stdin"], &["stdout"]),
-            )?;
+            let mut config = function_config(&["stdin"], &["stdout"]);
+            // A kernel reads no input, so all of its work would be in a snapshot.
+            config.snapshot = false;
+            dispatcher.put_function("kernel", fs::read(path)?, config)?;
             anyhow::Ok(|| bench.call(&dispatcher, "kernel", &[Item::default()]))
         };
         let (mut logarithms, mut worst) = ([0.0; 2], (0.0, ""));

@@ -108,9 +108,10 @@ impl<E: Engines> Policy<E> {
             return None;
         };
         let mut engines = tenant.idle.remove(warm).engines;
+        let is_short = head.is_some_and(|job| engines.inline_cost(job) <= SHORT_CALL);
         tenant.queue.fill(&mut engines, MAX_INLINE_BATCH, is_cheap, &mut self.decisions);
         tenant.running += 1;
-        let lease = Lease::new(engines, id, slot, FIRST_TIMEOUT);
+        let lease = Lease { is_short, ..Lease::new(engines, id, slot, FIRST_TIMEOUT) };
         if lease.jobs == 0 {
             // The jobs at the head had been cancelled.
             self.free.push(slot);
@@ -128,7 +129,7 @@ impl<E: Engines> Policy<E> {
     /// the caller may keep it.
     pub fn end_inline(&mut self, lease: Lease<E>, step: Step<E::Job>) -> Option<Lease<E>> {
         self.streaks.batches += 1;
-        let is_done = step.running_for.is_none() && step.returned.is_empty();
+        let is_done = lease.is_short && step.running_for.is_none() && step.returned.is_empty();
         let is_wanted = self.free.is_empty() && self.waiting().next().is_some();
         if !is_done
             || is_wanted
@@ -162,16 +163,22 @@ impl<E: Engines> Policy<E> {
     }
 
     /// The same after a step that has left something to do.
-    pub fn end_kept(&mut self, lease: Lease<E>, step: Step<E::Job>) {
-        self.kept.retain(|&slot| slot != lease.slot);
+    pub fn end_kept(&mut self, lease: Lease<E>, step: Step<E::Job>, jobs: Vec<E::Job>) {
+        self.end_keeping(&lease, jobs);
         self.finish_inline(lease, step);
     }
 
     fn take_back(&mut self, lease: Lease<E>, jobs: Vec<E::Job>) {
-        self.kept.retain(|&slot| slot != lease.slot);
-        self.account(lease.tenant, Duration::ZERO, jobs);
+        self.end_keeping(&lease, jobs);
         self.free.push(lease.slot);
         self.release(lease);
+    }
+
+    fn end_keeping(&mut self, lease: &Lease<E>, jobs: Vec<E::Job>) {
+        self.kept.retain(|&slot| slot != lease.slot);
+        if !jobs.is_empty() {
+            self.mark_runnable(lease.tenant).queue.extend(jobs.into_iter(), Priority::Normal);
+        }
     }
 
     fn finish_inline(&mut self, lease: Lease<E>, step: Step<E::Job>) {

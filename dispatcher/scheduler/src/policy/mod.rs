@@ -123,6 +123,8 @@ pub(crate) struct Lease<E> {
     jobs: usize,
     /// Whether the batch has been preempted before.
     is_resumed: bool,
+    /// Whether it is inline, and of the kind of jobs that a local queue takes.
+    is_short: bool,
     used: Duration,
     timeout: Duration,
 }
@@ -189,7 +191,16 @@ impl<E> Lease<E> {
 impl<E: Engines> Lease<E> {
     fn new(engines: E, tenant: TenantId, slot: usize, timeout: Duration) -> Self {
         let jobs = engines.jobs();
-        Self { engines, tenant, slot, jobs, is_resumed: false, used: Duration::ZERO, timeout }
+        Self {
+            engines,
+            tenant,
+            slot,
+            jobs,
+            is_resumed: false,
+            is_short: false,
+            used: Duration::ZERO,
+            timeout,
+        }
     }
 }
 

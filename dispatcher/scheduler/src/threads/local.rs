@@ -8,7 +8,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, fence};
+use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -30,6 +30,8 @@ thread_local! {
 #[repr(align(128))]
 pub(super) struct Local<T: Ticket> {
     is_reclaimed: AtomicBool,
+    /// How many times it has been kept.
+    generation: AtomicUsize,
     kept: Mutex<Option<Kept<T>>>,
 }
 
@@ -42,9 +44,16 @@ pub(super) struct Kept<T: Ticket> {
     combining: Combining,
 }
 
+/// A local queue, until its slot is given back. Its jobs are then the policy's.
+#[derive(Clone, Copy)]
+pub(super) struct QueueId {
+    slot: usize,
+    generation: usize,
+}
+
 pub(super) enum Queued<T: Ticket> {
     Locally {
-        slot: usize,
+        queue: QueueId,
         should_yield_first: bool,
     },
     /// The jobs are for the policy, and so is the slot that this thread had kept.
@@ -53,7 +62,7 @@ pub(super) enum Queued<T: Ticket> {
 
 impl<T: Ticket> Default for Local<T> {
     fn default() -> Self {
-        Self { is_reclaimed: false.into(), kept: None.into() }
+        Self { is_reclaimed: false.into(), generation: 0.into(), kept: None.into() }
     }
 }
 
@@ -67,6 +76,7 @@ impl<T: Ticket> Shared<T> {
         let local = &self.locals[lease.slot()];
         SLOT.set(Some(lease.slot()));
         local.is_reclaimed.store(false, Relaxed);
+        local.generation.fetch_add(1, Relaxed);
         let (jobs, cost, combining) = Default::default();
         *local.kept.lock() = Some(Kept { lease, jobs, cost, thread: this_thread(), combining });
     }
@@ -95,7 +105,9 @@ impl<T: Ticket> Shared<T> {
             Some(kept) if kept.lease.tenant() == tenant && kept.accepts(jobs, inline_cost) => {
                 kept.cost += inline_cost;
                 kept.jobs.extend(jobs.drain(..));
-                Queued::Locally { slot, should_yield_first: kept.combining.should_yield_first() }
+                let queue =
+                    QueueId { slot, generation: self.locals[slot].generation.load(Relaxed) };
+                Queued::Locally { queue, should_yield_first: kept.combining.should_yield_first() }
             }
             own => {
                 SLOT.set(None);
@@ -107,8 +119,8 @@ impl<T: Ticket> Shared<T> {
     }
 
     /// Runs all the jobs of a local queue, for one step at most. Whatever is left goes to the policy, with the slot.
-    pub(super) fn drain_locally(&self, slot: usize) {
-        let mut guard = self.locals[slot].kept.lock();
+    pub(super) fn drain_locally(&self, queue: QueueId) {
+        let (slot, Some(mut guard)) = (queue.slot, self.lock(queue)) else { return };
         let Some(kept) = guard.as_mut().filter(|kept| !kept.jobs.is_empty()) else {
             return self.unlock(slot, guard);
         };
@@ -131,23 +143,31 @@ impl<T: Ticket> Shared<T> {
         }
         let Some(Kept { mut lease, .. }) = guard.take() else { return };
         drop(guard);
-        let (mut policy, tenant) = (self.policy.lock(), lease.tenant());
+        let mut policy = self.policy.lock();
         match step {
-            Some(mut step) => {
+            Some(step) => {
                 self.free_memory_if_needed(&mut policy, &mut lease, &step);
-                step.returned.append(&mut rest);
-                self.report(&mut policy, |it| it.end_kept(lease, step));
+                self.report(&mut policy, |it| it.end_kept(lease, step, rest));
             }
             None => self.report(&mut policy, |it| it.give_back(lease, rest)),
         }
-        Self::reap(&mut policy, tenant);
     }
 
     /// Hands a local queue to the policy, when a permit for it has been dropped.
     #[cold]
-    pub(super) fn decline_locally(&self, slot: usize) {
-        let kept = self.locals[slot].kept.lock().take();
+    pub(super) fn decline_locally(&self, queue: QueueId) {
+        let kept = self.lock(queue).and_then(|mut guard| guard.take());
         self.give_back(kept);
+    }
+
+    /// A permit that has outlasted its queue must not wait for the batch of the slot's next keeper.
+    #[inline]
+    fn lock(
+        &self,
+        QueueId { slot, generation }: QueueId,
+    ) -> Option<MutexGuard<'_, Option<Kept<T>>>> {
+        let local = &self.locals[slot];
+        (local.generation.load(Relaxed) == generation).then(|| local.kept.lock())
     }
 
     #[inline]
@@ -163,9 +183,7 @@ impl<T: Ticket> Shared<T> {
 
     fn give_back(&self, kept: Option<Kept<T>>) {
         let Some(Kept { lease, jobs, .. }) = kept else { return };
-        let (mut policy, tenant) = (self.policy.lock(), lease.tenant());
-        self.report(&mut policy, |it| it.give_back(lease, jobs));
-        Self::reap(&mut policy, tenant);
+        self.report(&mut self.policy.lock(), |it| it.give_back(lease, jobs));
     }
 }
 

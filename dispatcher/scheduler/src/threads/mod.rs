@@ -20,7 +20,7 @@ use crate::mailbox::{Answer, Ticket};
 use crate::policy::{
     Decision, Lease, Limits, Policy, Priority, Step, Submitted, TenantId, Trim, Verdict,
 };
-use local::{Local, Queued};
+use local::{Local, QueueId, Queued};
 
 type Engines<T> = Box<EngineSet<T>>;
 type Guard<'a, T> = MutexGuard<'a, Policy<Engines<T>>>;
@@ -48,8 +48,8 @@ pub struct InlinePermit<'a, T: Ticket> {
     /// `None` once the permit has been used.
     shared: Option<&'a Shared<T>>,
     tenant: TenantId,
-    /// The slot whose local queue has the jobs, unless the policy has them.
-    local: Option<usize>,
+    /// The local queue that has the jobs, unless the policy has them.
+    local: Option<QueueId>,
     should_yield_first: bool,
 }
 
@@ -132,16 +132,15 @@ impl<T: Ticket> Shared<T> {
             should_yield_first,
         };
         let kept = match self.queue_locally(tenant, jobs, inline_cost) {
-            Queued::Locally { slot, should_yield_first } => {
-                return Some(permit(Some(slot), should_yield_first));
+            Queued::Locally { queue, should_yield_first } => {
+                return Some(permit(Some(queue), should_yield_first));
             }
             Queued::No(kept) => kept.map(|it| (it.lease, it.jobs)),
         };
-        let (mut policy, former) = (self.policy.lock(), kept.as_ref().map(|it| it.0.tenant()));
+        let mut policy = self.policy.lock();
         let submitted = self.report(&mut policy, |it| {
             it.submit(tenant, kept, jobs.drain(..), priority, inline_cost)
         });
-        former.into_iter().for_each(|former| Self::reap(&mut policy, former));
         match submitted {
             Submitted::Queued => None,
             Submitted::Inline { should_yield_first } => Some(permit(None, should_yield_first)),
@@ -258,6 +257,8 @@ impl<T: Ticket> Shared<T> {
                 resources.account.end_period(wait);
                 Self::trim(&mut policy, tenant, Trim::LongIdle);
                 MutexGuard::unlocked(&mut policy, move || resources.buffers.release_idle());
+                // A caller that kept its last slot has left this to us.
+                Self::reap(&mut policy, tenant);
             }
         }
     }
@@ -290,7 +291,7 @@ impl<T: Ticket> InlinePermit<'_, T> {
     /// it used to.
     pub fn drain(mut self) {
         match (self.shared.take(), self.local) {
-            (Some(shared), Some(slot)) => shared.drain_locally(slot),
+            (Some(shared), Some(queue)) => shared.drain_locally(queue),
             (Some(shared), None) => shared.drain(self.tenant),
             (None, _) => {}
         }
@@ -300,7 +301,7 @@ impl<T: Ticket> InlinePermit<'_, T> {
 impl<T: Ticket> Drop for InlinePermit<'_, T> {
     fn drop(&mut self) {
         match (self.shared, self.local) {
-            (Some(shared), Some(slot)) => shared.decline_locally(slot),
+            (Some(shared), Some(queue)) => shared.decline_locally(queue),
             (Some(shared), None) => {
                 shared.report(&mut shared.policy.lock(), |it| it.decline_inline(self.tenant))
             }

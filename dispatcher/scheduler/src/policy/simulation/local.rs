@@ -62,9 +62,9 @@ impl Simulation {
         let local = self.locals.get_mut(&slot).unwrap();
         local.lease = Some(lease);
         if step.running_for.is_some() || !step.returned.is_empty() {
-            let (lease, _) = self.take_local(slot);
+            let (lease, jobs) = self.take_local(slot);
             self.coverage.handed_over += usize::from(step.running_for.is_some());
-            self.policy.end_kept(lease, step);
+            self.policy.end_kept(lease, step, jobs);
             self.reap(tenant);
         } else if local.is_reclaimed {
             self.return_local(slot);
