@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::programs::{REQUEST, file_with, process};
 use super::software::PACKAGES;
-use super::stage::{Baseline, Stage, install};
+use super::stage::{Baseline, Stage, install, output_of};
 use super::{Bench, SPAWN, builds, folder_on_disk};
 use crate::cgroup::Cgroup;
 use crate::load::{Arrivals, Exchange};
@@ -120,10 +120,12 @@ pub fn run_script(bench: &mut Bench) -> Result<()> {
     let (script, request) = (builds::source("script.py"), file_with(REQUEST.as_bytes())?);
     let (mut run, mut plain) = (Command::new(bench.binary()?), Command::new(python));
     run.arg("run").arg(&script);
-    let reply = process(plain.arg(&script), &request)?;
+    let reply = output_of(plain.arg(&script).stdin(fs::File::open(&request)?))?;
+    // It keeps its environment, which names its cache and its Python.
     let time = |command: &mut Command| {
         seconds_each(ROUND, || {
-            anyhow::ensure!(process(command, &request)? == reply, "a script gave a wrong result");
+            let output = output_of(command.stdin(fs::File::open(&request)?))?;
+            anyhow::ensure!(output == reply, "a script gave a wrong result");
             Ok(())
         })
     };
