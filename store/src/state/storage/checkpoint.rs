@@ -13,7 +13,6 @@ use super::manifest::{Manifest, Usage};
 use super::node::{Address, Location, Node, NodeRef, Segment};
 use super::segments::{PREFIX, Segments};
 use super::tree::Tree;
-use crate::files::drop_cached_pages;
 
 /// A checkpoint whose segments are written, but whose nodes do not point to them yet.
 pub struct Checkpoint<'a> {
@@ -50,7 +49,7 @@ impl OpenSegment {
             file.write_all(&self.unwritten).map_err(at(path))?;
             file.sync_all().map_err(syncing(path))?;
             // Its nodes go to the cache of nodes.
-            drop_cached_pages(file);
+            let _ = rustix::fs::fadvise(&*file, 0, None, rustix::fs::Advice::DontNeed);
         }
         self.unwritten.clear();
         Ok(())
