@@ -4,6 +4,9 @@ use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
+use dandelion_data::decode_lines;
+use dandelion_data::file::{self, MAX_TEXT};
+
 use super::{Installation, OLDEST, PythonError};
 use crate::bundle::Root;
 
@@ -32,7 +35,9 @@ impl Installation {
         let python = if let Some(prefix) = variable(PREFIX).filter(|_| root.is_host()) {
             let found = search.first(search.executables(&[prefix.join("bin")]), |_| true)?;
             found.ok_or_else(|| unmet(prefix.display().to_string(), PREFIX.into()))?
-        } else if let Some((file, wish)) = folder.and_then(wished_version) {
+        } else if let Some(file) = folder.and_then(version_file)
+            && let Some(wish) = wished_version(&file)?
+        {
             search.version(&wish)?.ok_or_else(|| unmet(wish, file.display().to_string()))?
         } else {
             let found = search.first(search.executables(&search.path()), |_| true)?;
@@ -150,14 +155,19 @@ fn variable(name: &str) -> Option<PathBuf> {
     path::absolute(env::var_os(name)?).ok()
 }
 
-/// The nearest version file at or above `folder`, and the first version in it.
-fn wished_version(folder: &Path) -> Option<(PathBuf, String)> {
+/// The nearest version file at or above `folder`.
+fn version_file(folder: &Path) -> Option<PathBuf> {
     let folder = Path::new(".").join(folder).canonicalize().ok()?;
-    let file = folder.ancestors().map(|it| it.join(VERSION_FILE)).find(|it| it.is_file())?;
-    let text = fs::read_to_string(&file).ok()?;
+    folder.ancestors().map(|it| it.join(VERSION_FILE)).find(|it| it.is_file())
+}
+
+/// The first version in the file at `path`, unless that leaves the choice to the system.
+fn wished_version(path: &Path) -> Result<Option<String>, PythonError> {
+    let unreadable = |why| PythonError::VersionFile { path: path.display().to_string(), why };
+    let bytes = file::read(path, MAX_TEXT).map_err(|error| unreadable(error.to_string()))?;
+    let text = decode_lines(&bytes).map_err(|error| unreadable(error.to_string()))?;
     let mut lines = text.lines().filter_map(|line| line.split_whitespace().next());
-    let wish = lines.find(|word| !word.starts_with('#')).filter(|&word| word != "system")?;
-    Some((file, wish.into()))
+    Ok(lines.find(|word| !word.starts_with('#')).filter(|&word| word != "system").map(Into::into))
 }
 
 /// The name and the folder of each Python that pyenv or uv has installed.

@@ -61,6 +61,14 @@ pub enum PythonError {
         /// Where it was looked for.
         place: String,
     },
+    /// The file that asks for a version cannot be read.
+    #[error("cannot read {}: {why}", tamed(.path))]
+    VersionFile {
+        /// The file.
+        path: String,
+        /// The reason.
+        why: String,
+    },
     /// The one that was found cannot be used.
     #[error("the Python at {} {why}", tamed(.path))]
     Unsuitable {

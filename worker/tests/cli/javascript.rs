@@ -54,7 +54,8 @@ fn only_modules_and_production_packages_go_along() {
     for path in ["seven.json", "secret.json", "f.test.js", "tests/a.js", ".a/a.js"] {
         scratch.write(&format!("app/{path}"), "7");
     }
-    scratch.write("app/lib/deep.js", "module.exports = require('../seven.json')");
+    // Node runs a module that is not UTF-8 too.
+    scratch.write("app/lib/deep.js", b"module.exports = require('../seven.json') // caf\xE9");
     scratch.write("app/pnpm-lock.yaml", "").run("run app").failure(1, &["run `pnpm install`"]);
     // As pnpm lays them out, with one package from outside the app.
     let store = "app/node_modules/.store/node_modules";

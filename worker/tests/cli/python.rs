@@ -104,12 +104,18 @@ fn python_is_chosen_as_other_tools_choose_it() {
         ("# pinned\n3.41.9\n3.38", "3.41.9/bin/python3.41"),
         ("cpython@3.42", "-gnu/bin/python3.42"),
         ("3.38", "path/bin/python3.38"),
+        ("\u{feff}3.38\r\n", "path/bin/python3.38"),
+        ("3\0.\0", ".python-version: line 1 holds a NUL"),
         ("3.41.11t", "is a free-threaded build"),
         ("3.9", ".python-version asks for `3.9`"),
     ] {
         scratch.write(".python-version", wish);
         expect(&venv, part);
     }
+    // As PowerShell's `>` writes it.
+    let utf16 = "\u{feff}3.38\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    scratch.write(".python-version", utf16.collect::<Vec<_>>());
+    expect(&venv, "path/bin/python3.38");
     expect(&[("DANDELION_PYTHON_PREFIX", "base")], "base/bin/python3.39");
 }
 

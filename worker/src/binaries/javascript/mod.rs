@@ -83,7 +83,9 @@ pub fn unpack_package(app: &Path) -> Result {
 
 /// The app's JSON files that `module` imports. Others may hold secrets, and must be listed.
 fn json_imports(app: &Path, module: &Path) -> Vec<PathBuf> {
-    let text = fs::read_to_string(app.join(module)).ok().filter(|text| text.contains(".json"));
+    let bytes = fs::read(app.join(module)).unwrap_or_default();
+    // As Node reads it.
+    let text = Some(String::from_utf8_lossy(&bytes)).filter(|text| text.contains(".json"));
     let resolve = |relative: &str| {
         let mut path = module.parent()?.to_owned();
         for part in relative.split('/').filter(|part| !matches!(*part, "" | ".")) {

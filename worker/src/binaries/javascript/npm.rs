@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{self, Path};
 use std::process::{Command, Stdio};
 
+use dandelion_data::decode_text;
 use serde_json::Value;
 
 use crate::failure::{Failure, Result};
@@ -86,7 +87,9 @@ pub fn read_json(path: &Path) -> Result<Option<Value>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         bytes => bytes.map_err(Failure::reading(path))?,
     };
-    serde_json::from_slice(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes)).map_err(|error| {
+    let text = decode_text(&bytes)
+        .map_err(|error| Failure::invalid(format!("{}: {error}", path.display())))?;
+    serde_json::from_str(&text).map_err(|error| {
         Failure::invalid(format!("{} is not JSON ({error}); correct it", path.display()))
     })
 }
