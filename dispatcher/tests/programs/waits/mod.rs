@@ -158,12 +158,12 @@ fn a_result_that_goes_on_from_a_failure_is_not_cached() {
     let stage = Stage::new(BACKENDS[0], true, |builder| builder);
     stage.put("slow", &[], |config| config.timeout = Duration::from_millis(20)).unwrap();
     stage.put("f", &["pure", "slow"], |config| config.memoize = true).unwrap();
-    let runs = |line| {
-        let before = stage.rig.dispatcher.usage().engine_time;
-        (stage.text(line), stage.rig.dispatcher.usage().engine_time > before)
+    let run = |line| {
+        let outcome = stage.rig.call("f", Item::new(line)).unwrap();
+        (first_output(&outcome).clone(), outcome.is_cache_hit())
     };
     for (line, is_cached) in [("call pure call echo x", true), ("call slow loop", false)] {
-        let (first, _) = runs(line);
-        assert_eq!(runs(line), (first, !is_cached));
+        let (first, _) = run(line);
+        assert_eq!(run(line), (first, Some(is_cached)), "{line}");
     }
 }
