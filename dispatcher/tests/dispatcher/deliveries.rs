@@ -177,6 +177,7 @@ async fn new_code_repeats_no_call_of_the_old_wherever_it_makes_it() {
 
 /// Stands in for `system_HTTP`. The first time, a request that says `shaky` gets a 503 that says `exit`, `pending`
 /// gets a 200 that says so, and `stuck` gets nothing. `slow` waits for the first of those, and `late` for the last.
+/// `overlapping` waits until `slow` has begun.
 #[derive(Default)]
 struct Http(Arc<Server>);
 
@@ -201,6 +202,8 @@ impl IoFunction for Http {
             if text.contains("slow") {
                 until(|| self.0.count("POST shaky").0 > 0).await;
                 tokio::time::sleep(Duration::from_millis(50)).await;
+            } else if text.contains("overlapping") {
+                until(|| self.0.count("POST slow").0 > 0).await;
             } else if text.contains("late") {
                 until(|| self.0.count("POST stuck").0 > 0).await;
             } else if text.contains("stuck") && is_first {
@@ -241,7 +244,7 @@ async fn reads_and_error_statuses_are_tried_again_unless_an_effect_may_rest_on_t
         ),
         // The slow one is logged later, but began before.
         check(
-            r#"a = system_HTTP("POST shaky")
+            r#"a = system_HTTP("POST shaky overlapping")
             b = system_HTTP("POST slow")
             y = obey(a) after b"#,
             &[("POST shaky", 2), ("POST slow", 1)],
