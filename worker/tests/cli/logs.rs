@@ -125,8 +125,9 @@ fn a_flood_is_counted_and_stays_within_its_own_tenants_budget() {
     }
     for _ in 0..40 {
         scratch.ask(&worker, "invoke program stdin= --token loud").success();
+        // A query waits for the writer, which could otherwise fall behind and drop lines.
+        assert_eq!(texts(&scratch, &worker, "--limit 1 --token loud"), ["99999"]);
     }
-    assert_eq!(texts(&scratch, &worker, "--limit 1 --token loud"), ["99999"]);
     let size =
         |name: &String| scratch.path("data/tenants/loud/logs").join(name).metadata().unwrap().len();
     assert!(
