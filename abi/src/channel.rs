@@ -6,14 +6,16 @@
 //!
 //! - **Request**: a count and that many context numbers to unload; whether any call has setup data; then
 //!   the calls.
-//! - **Call**: the context number; the image's address and length; the lengths of its setup data, inputs,
-//!   windows and implicit inputs; then those four. Each input is [`INLINE`] and a set, or [`PREVIOUS`] or
+//! - **Call**: the context number; the image's address and length; the lengths of its setup data, working set, inputs,
+//!   windows and implicit inputs; then those five. Each input is [`INLINE`] and a set, or [`PREVIOUS`] or
 //!   [`PREVIOUS_ITEM`] and an output's index. See also [`Window`](crate::window::Window) and
 //!   [`Implicit`](crate::program::Implicit), which only a program has.
 //!   A call that is resumed has [`RESUMED`] for its inputs, and then the lengths and the bytes of its continuation and its
 //!   [`Resumption`](crate::wait::Resumption).
 //! - **Setup data**: what the engine needs to load a new context, in a form that is up to the backend.
 //!   The engine reads that of all calls before it runs any.
+//! - **Working set**: the pages to open in a new context before its first call. If its length is [`RECORD`], it is
+//!   empty, and the reply is to end with the pages that the call has opened. The reply's value is then their length.
 //! - **Reply**: the fault's cause (0 for success), value and instruction; the clock ticks used; the resident
 //!   bytes; the [`ASKED`](crate::program::ASKED) bits; the lengths of standard error and of the outputs; then
 //!   the outputs and standard error. After a failure, the end of standard output replaces the outputs.
@@ -48,6 +50,9 @@ pub const PREVIOUS: usize = 1;
 pub const PREVIOUS_ITEM: usize = 2;
 /// The call has no inputs, and goes on from a continuation.
 pub const RESUMED: usize = 3;
+
+/// In place of the length of a working set, asks for one.
+pub const RECORD: usize = usize::MAX;
 
 /// The number of words before a reply's outputs.
 pub const REPLY_WORDS: usize = 8;

@@ -10,7 +10,7 @@ use dandelion_abi::fault::Cause;
 use dandelion_buffers::Buffers;
 use dandelion_data::{Budget, Set};
 use dandelion_memory_domains::{
-    Image, ImageError, Interface, Pool, SnapshotNote, SnapshotPages, WritableCode,
+    Image, ImageError, Interface, MAX_WORKING_SET, Pool, SnapshotNote, SnapshotPages, WritableCode,
 };
 use parking_lot::Mutex;
 
@@ -268,6 +268,20 @@ impl Function {
         let note = Note::decode(&note)?;
         let interface = note.interface(&self.interface)?;
         Some((pages, note.image, interface))
+    }
+
+    /// The pages to open in a new context of `image`. `None` if its first call is to record them.
+    pub(crate) fn working_set(&self, image: &Image) -> Option<Vec<u8>> {
+        match self.store.as_ref().filter(|_| image.own_file().is_some()) {
+            Some(store) => store.working_set(),
+            None => Some(Vec::new()),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn keep_working_set(&self, ranges: &[u8]) {
+        let store = self.store.as_ref().filter(|_| ranges.len() <= MAX_WORKING_SET);
+        store.inspect(|store| store.put_working_set(ranges));
     }
 
     fn load_binary(&self) -> Result<Image, Box<Failure>> {

@@ -15,6 +15,12 @@ pub trait SnapshotStore: Debug + Send + Sync {
 
     /// Stores a snapshot if there is room.
     fn put(&self, pages: &[u8], note: &[u8]) -> Option<SnapshotPages>;
+
+    /// What [`Self::put_working_set`] has been given since the last [`Self::put`], if that is still there.
+    fn working_set(&self) -> Option<Vec<u8>>;
+
+    /// Stores which pages the snapshot's first call has opened, if there is room.
+    fn put_working_set(&self, ranges: &[u8]);
 }
 
 /// What is stored beside a snapshot's pages.

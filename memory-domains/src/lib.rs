@@ -18,11 +18,13 @@ mod restore;
 mod runs;
 pub mod trap;
 mod views;
+mod working_set;
 
 pub use context::{Context, Pager, Reuse, segments_of};
 pub use outputs::Diagnostics;
 pub use runs::Run;
 pub use views::View;
+pub use working_set::MAX_WORKING_SET;
 
 #[cfg(feature = "std")]
 mod host;

@@ -122,7 +122,7 @@ impl Context {
 
     /// What the function has mapped at `address`. All of a bare function's memory, and of a library OS's own, is
     /// plain data.
-    fn mapping_at(&self, address: usize) -> Option<Mapping> {
+    pub(crate) fn mapping_at(&self, address: usize) -> Option<Mapping> {
         let layout = self.layout();
         if !layout.is_program() || layout.libos.own().contains(&address) {
             let rights =

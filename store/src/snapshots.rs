@@ -108,7 +108,7 @@ impl SnapshotFile {
         let _ = rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::WillNeed);
         let note = self.check(&file);
         if note.is_none() {
-            self.folder.files.remove(&self.key);
+            self.remove();
         }
         let permit = self.folder.permit(file.metadata().ok()?.len().try_into().ok()?);
         Some((OpenSnapshot { file, permit }, note?))
@@ -136,6 +136,11 @@ impl SnapshotFile {
         let file = file.ok()?;
         CheckMark::new(&self.key, &file.metadata().ok()?).put_on(&file);
         Some(OpenSnapshot { file, permit: Some(permit) })
+    }
+
+    /// Deletes its file, if there is one.
+    pub fn remove(&self) {
+        self.folder.files.remove(&self.key);
     }
 
     /// Returns the note of an intact file.

@@ -2,7 +2,9 @@
 
 use core::ops::Range;
 
-use dandelion_abi::channel::{INLINE, MAX_BATCH_BYTES, PREVIOUS_ITEM, REPLY_WORDS, RESUMED};
+use dandelion_abi::channel::{
+    INLINE, MAX_BATCH_BYTES, PREVIOUS_ITEM, RECORD, REPLY_WORDS, RESUMED,
+};
 use dandelion_abi::fault::Fault;
 use dandelion_abi::program::Implicit;
 use dandelion_abi::window::{LARGE, MAX_WINDOWS, Window};
@@ -55,6 +57,8 @@ struct Call<'a> {
     number: usize,
     image: Range<usize>,
     setup: &'a [u8],
+    /// `None` asks for one.
+    working_set: Option<&'a [u8]>,
     inputs: &'a [u8],
     windows: &'a [u8],
     implicit: &'a [u8],
@@ -97,14 +101,14 @@ impl<F: Fn(&[u8]) -> Option<usize>> Sink for Reply<'_, F> {
 
 #[inline]
 fn next_call<'a>(request: &mut Reader<'a>) -> Option<Call<'a>> {
-    let [number, image, image_len, setup_len, inputs_len, windows_len, implicit_len] =
+    let [number, image, image_len, setup_len, set_len, inputs_len, windows_len, implicit_len] =
         request.words()?;
-    let (setup, inputs) = (request.bytes(setup_len)?, request.bytes(inputs_len)?);
     Some(Call {
         number,
         image: image..image + image_len,
-        setup,
-        inputs,
+        setup: request.bytes(setup_len)?,
+        working_set: if set_len == RECORD { None } else { Some(request.bytes(set_len)?) },
+        inputs: request.bytes(inputs_len)?,
         windows: request.bytes(windows_len)?,
         implicit: request.bytes(implicit_len)?,
     })
@@ -129,13 +133,15 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
 
     let (mut previous, mut views) = (Reader::default(), [View::default(); MAX_WINDOWS]);
     let (mut started, mut growth) = (D::ticks(), 0);
-    while let Some(Call { number, image, inputs, windows, implicit, .. }) = next_call(&mut request)
-    {
+    while let Some(call) = next_call(&mut request) {
+        let Call { number, image, working_set, inputs, windows, implicit, .. } = call;
         let inputs = Inputs { encoded: Reader(inputs), previous, implicit: implicit.first_chunk() };
         if batch.replied() + growth > MAX_BATCH_BYTES || !inputs.are_ready() || !batch.claim() {
             break;
         }
         if !domain.reset(number, image) {
+            let (context, mut pager) = domain.context(number);
+            context.prefetch(working_set.unwrap_or_default(), &mut pager);
             started = D::ticks();
         }
 
@@ -172,9 +178,14 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
         let stderr_len = stderr.len();
         reply.bytes(stderr);
 
-        let [cause, value, instruction] = result
-            .err()
-            .map_or([0; 3], |fault| [fault.cause.number(), fault.value, fault.instruction]);
+        let before = reply.written();
+        if working_set.is_none() && result.is_ok() {
+            context.working_set().for_each(|range| reply.words(range));
+        }
+        let [cause, value, instruction] = match result {
+            Ok(()) => [0, reply.written() - before, 0],
+            Err(fault) => [fault.cause.number(), fault.value, fault.instruction],
+        };
         let now = D::ticks();
         let (elapsed, bytes) = (now.saturating_sub(started), context.resident_bytes());
         reply.patch(0, [cause, value, instruction, elapsed, bytes, asked, stderr_len, outputs_len]);
@@ -187,7 +198,7 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
         }
         // Only the worker can give the next call a window on what has been shared.
         let outputs = &batch.publish(len)[REPLY_WORDS * WORD..];
-        previous = Reader(if has_shared { &[] } else { outputs });
+        previous = Reader(if has_shared { &[] } else { &outputs[..outputs_len] });
         if result.is_err() {
             break;
         }

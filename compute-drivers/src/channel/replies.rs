@@ -95,6 +95,9 @@ impl BatchState {
                 launcher.duration(ticks).saturating_sub(std::mem::take(&mut request.paused));
             function.observe(elapsed);
             if cause == 0 {
+                if value > 0 {
+                    function.keep_working_set(unread.bytes(value)?);
+                }
                 report.records.reserve(chain.len() - report.records.len());
                 let bytes = size_of_sets(Reader(outputs));
                 report.records.push(Record { bytes, ..Record::new(elapsed, time, diagnostics) });

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use dandelion_abi::Sink;
-use dandelion_abi::channel::{INLINE, MAX_BATCH_BYTES, PREVIOUS, PREVIOUS_ITEM, RESUMED};
+use dandelion_abi::channel::{INLINE, MAX_BATCH_BYTES, PREVIOUS, PREVIOUS_ITEM, RECORD, RESUMED};
 use dandelion_abi::program::Implicit;
 use dandelion_abi::wire::{OVERHEAD, Writer};
 use dandelion_memory_domains::Image;
@@ -113,11 +113,11 @@ impl<'a, L: Launcher> Request<'a, L> {
 
     fn encode_call(&mut self, call: &Call, index: usize) -> Result<(), Obstacle> {
         let header = self.writer.written();
-        self.writer.words([0; 7]);
-        let setup = self.writer.written();
-        if self.contexts.get(&call.function).is_none() {
-            self.load(call, index)?;
-        }
+        self.writer.words([0; 8]);
+        let [setup, working_set] = match self.contexts.get(&call.function) {
+            Some(_) => [0; 2],
+            None => self.load(call, index)?,
+        };
         let Some(Resident { number, image, .. }) =
             self.contexts.get(&call.function).filter(|it| it.process == self.process)
         else {
@@ -154,19 +154,20 @@ impl<'a, L: Launcher> Request<'a, L> {
         let is_program = image.layout().is_program();
         let (image, inputs_end) = (image.addresses(), writer.written());
         windows.into_iter().for_each(|window| writer.words(window.words()));
-        let [setup, inputs, windows] =
-            [inputs - setup, inputs_end - inputs, writer.written() - inputs_end];
+        let [inputs, windows] = [inputs_end - inputs, writer.written() - inputs_end];
         let implicit = if is_program { Implicit::SIZE } else { 0 };
         if is_program {
             self.times.0.get_or_insert_with(wall_clock);
             writer.bytes(&call.implicit(self.times.of(index)).to_bytes());
         }
-        writer.patch(header, [*number, image.start, image.len(), setup, inputs, windows, implicit]);
+        let (start, len) = (image.start, image.len());
+        writer.patch(header, [*number, start, len, setup, working_set, inputs, windows, implicit]);
         Ok(())
     }
 
+    /// Writes a new context's setup data and working set, and returns their lengths.
     #[cold]
-    fn load(&mut self, call: &Call, index: usize) -> Result<(), Obstacle> {
+    fn load(&mut self, call: &Call, index: usize) -> Result<[usize; 2], Obstacle> {
         let residents = self.contexts.residents(self.process);
         // Loads come first, so a slow one would hold up the calls before it, and be blamed on them.
         if index > 0 && !L::LOADS_QUICKLY || residents >= 2 * L::CAPACITY {
@@ -181,14 +182,20 @@ impl<'a, L: Launcher> Request<'a, L> {
             return Err(Failure::host("it was handed to another tenant's engine").into());
         }
         fits(call, &image)?;
+        let start = self.writer.written();
         self.sent += self.link.write_setup(&image, &mut self.writer).map_err(|error| {
             // If the engine has gone, this batch finds that out.
             let is_gone = error.kind() == io::ErrorKind::BrokenPipe;
             if is_gone { Failure::lost(error) } else { Failure::host(error) }
         })?;
+        let setup = self.writer.written() - start;
+        let working_set = call.function.working_set(&image).map_or(RECORD, |ranges| {
+            self.writer.bytes(&ranges);
+            ranges.len()
+        });
         self.has_loads = true;
         self.contexts.insert::<L>(&call.function, self.process, image);
-        Ok(())
+        Ok([setup, working_set])
     }
 }
 

@@ -57,6 +57,8 @@ struct Attempt {
     entered: Instant,
     /// Whether an earlier call has run in the same process.
     is_reused: bool,
+    /// Whether the pages that it opens are to be stored as its function's working set.
+    is_recorded: bool,
     /// The first reading of a program's virtual clock.
     time: u64,
 }
@@ -80,14 +82,19 @@ impl MmuDriver {
         if self.batch.may_be_inline && !self.cache.is_warm(function) {
             return Err(Halt::NeedsThread);
         }
-        let is_reused =
-            self.cache.get(function).is_some_and(|sandbox| sandbox.reset() == Reuse::Keep);
+        let reuse = self.cache.get(function).map(Sandbox::reset);
+        let (is_reused, mut is_recorded) = (reuse == Some(Reuse::Keep), false);
         if !is_reused {
             self.cache.remove(function);
             if self.batch.may_be_inline {
                 return Err(Halt::NeedsThread);
             }
-            let sandbox = self.start_sandbox(function)?;
+            let mut sandbox = self.start_sandbox(function)?;
+            // The working set may be what has made a discarded context wasteful.
+            if reuse.is_none() {
+                let working_set = function.working_set(sandbox.image());
+                is_recorded = working_set.inspect(|it| sandbox.prefetch(it)).is_none();
+            }
             let bytes = sandbox.fixed_bytes();
             self.cache.insert(function, sandbox, bytes);
             begun = Instant::now();
@@ -97,7 +104,8 @@ impl MmuDriver {
         let implicit = sandbox.image().facts().is_program.then(|| call.implicit(wall_clock()));
         let (status, time) =
             (sandbox.begin(call, inputs, implicit), implicit.map_or(0, |it| it.time));
-        self.advance(call, Attempt { begun, entered: Instant::now(), is_reused, time }, status)
+        let attempt = Attempt { begun, entered: Instant::now(), is_reused, is_recorded, time };
+        self.advance(call, attempt, status)
     }
 
     fn start_sandbox(&mut self, function: &Function) -> Result<Sandbox, Halt> {
@@ -186,6 +194,9 @@ impl MmuDriver {
         }
         let elapsed = attempt.begun.elapsed();
         function.observe(elapsed);
+        if attempt.is_recorded {
+            function.keep_working_set(&sandbox.working_set());
+        }
         self.batch.calls.report.add(Record::new(elapsed, attempt.time, sandbox.diagnostics()));
         self.release(function, false);
         Ok(Stage::Waiting)

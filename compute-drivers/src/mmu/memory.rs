@@ -128,10 +128,19 @@ impl Shared {
     }
 
     /// A shared mapping of a read-only descriptor can never be made writable.
-    fn map(&mut self, range: Range<usize>, rights: usize, descriptor: usize, offset: usize) {
+    fn map(&mut self, range: Range<usize>, rights: usize, flags: usize, source: [usize; 2]) {
         const MAP_SHARED_FIXED: usize = 0x11;
-        let [number, start, len, ..] = syscall(libc::SYS_mmap, range, 0);
-        self.syscalls.push_back([number, start, len, rights, MAP_SHARED_FIXED, descriptor, offset]);
+        let ([number, start, len, ..], [file, offset]) =
+            (syscall(libc::SYS_mmap, range, 0), source);
+        self.syscalls.push_back([
+            number,
+            start,
+            len,
+            rights,
+            MAP_SHARED_FIXED | flags,
+            file,
+            offset,
+        ]);
     }
 }
 
@@ -139,8 +148,10 @@ impl Pager for Shared {
     const COPIES_ON_OPEN: bool = true;
 
     fn adopt(&mut self, range: Range<usize>, rights: usize) {
+        // The pages have just been filled, so this allocates nothing, and saves a fault for each.
+        const MAP_POPULATE: usize = 0x8000;
         self.granted += range.len();
-        self.map(range.clone(), rights, SHARED_FD, self.in_file(&range).start);
+        self.map(range.clone(), rights, MAP_POPULATE, [SHARED_FD, self.in_file(&range).start]);
     }
 
     fn protect(&mut self, range: Range<usize>, rights: usize) {
@@ -159,7 +170,7 @@ impl Pager for Shared {
     fn release(&mut self, range: Range<usize>) {
         self.file.discard(self.in_file(&range));
         self.granted = self.granted.saturating_sub(range.len());
-        self.map(range.clone(), 0, SHARED_FD, self.in_file(&range).start);
+        self.map(range.clone(), 0, 0, [SHARED_FD, self.in_file(&range).start]);
     }
 
     fn overlay(
@@ -169,7 +180,7 @@ impl Pager for Shared {
         archive: usize,
         offset: usize,
     ) -> bool {
-        self.map(range, rights, FIRST_ARCHIVE_FD + archive, offset);
+        self.map(range, rights, 0, [FIRST_ARCHIVE_FD + archive, offset]);
         true
     }
 }

@@ -145,6 +145,16 @@ impl Sandbox {
         if is_bloated || shared.syscalls.len() > MAX_QUEUED { Reuse::Discard } else { reuse }
     }
 
+    /// The pages that its calls have opened.
+    pub fn working_set(&self) -> Vec<u8> {
+        self.memory.context.working_set().flatten().flat_map(usize::to_le_bytes).collect()
+    }
+
+    /// Opens such pages in a sandbox that has just been started.
+    pub fn prefetch(&mut self, working_set: &[u8]) {
+        self.memory.context.prefetch(working_set, &mut self.memory.shared);
+    }
+
     /// Starts a call, right after a [`Self::reset`].
     pub fn begin<'a>(
         &mut self,

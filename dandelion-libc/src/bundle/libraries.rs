@@ -272,10 +272,12 @@ impl Bundler<'_> {
     }
 
     /// Like the linker, this passes over a file for another processor.
-    fn library_at(&self, path: &str, processor: Processor) -> Option<(Resolved, Elf)> {
-        let found = self.root.resolve(path).ok().filter(|it| it.metadata.is_file())?;
-        let elf = Elf::read(&contents(&found)).filter(|elf| elf.processor == processor)?;
-        Some((found, elf))
+    fn library_at(&mut self, path: &str, processor: Processor) -> Option<(Resolved, Elf)> {
+        let library = self.tried.entry(path.into()).or_insert_with(|| {
+            let found = self.root.resolve(path).ok().filter(|it| it.metadata.is_file())?;
+            Elf::read(&contents(&found)).map(|elf| (found, elf))
+        });
+        library.clone().filter(|(_, elf)| elf.processor == processor)
     }
 
     fn missing(&self, name: &str, needed_by: &str, searched: Vec<String>) -> Missing {

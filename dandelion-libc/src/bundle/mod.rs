@@ -22,11 +22,12 @@ mod system;
 mod trees;
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use dandelion_data::archive::{Files, Node};
 use dandelion_data::{Blob, Bundle};
 
+use self::elf::Elf;
 pub use self::elf::{interpreter_of, is_dynamic};
 pub use self::error::{BundleError, LeftOut, Missing};
 use self::libraries::Linker;
@@ -50,6 +51,8 @@ pub struct Bundler<'a> {
     added: HashSet<String>,
     /// `None` until there is a dynamically linked program.
     linker: Option<Linker>,
+    /// What lies at each path that has been tried as a library. Most plug-ins need the same few.
+    tried: HashMap<String, Option<(Resolved, Elf)>>,
     shipped: OnceCell<Shipped>,
     left_out: Vec<LeftOut>,
 }
@@ -64,6 +67,7 @@ impl<'a> Bundler<'a> {
             pending_size: 0,
             added: HashSet::new(),
             linker: None,
+            tried: HashMap::new(),
             shipped: OnceCell::new(),
             left_out: Vec::new(),
         }

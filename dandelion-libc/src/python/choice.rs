@@ -136,8 +136,24 @@ impl Search<'_> {
         if direct.is_some() || !self.root.is_host() || !path.is_file() {
             return Ok(direct);
         }
+        if let Some(Ok(found @ Some(_))) =
+            self.behind_shim(path).map(|it| Installation::at(self.root, &it.to_string_lossy()))
+        {
+            return Ok(found);
+        }
         let base = "'%s/bin/python%d.%d%s' % (sys.base_prefix, *sys.version_info[:2], sys.abiflags.strip('dm'))";
         self.ask(path, base).map_or(Ok(None), |base| Installation::at(self.root, &base))
+    }
+
+    /// Where pyenv's shim at `path` leads, if the choice is its global one. Running it takes longer than most scripts.
+    fn behind_shim(&self, path: &Path) -> Option<PathBuf> {
+        let pyenv = pyenv().filter(|it| path == it.join("shims/python3"))?;
+        let version = match env::var("PYENV_VERSION").ok().filter(|it| !it.is_empty()) {
+            Some(version) => version,
+            None if version_file(self.folder.unwrap_or(Path::new("/"))).is_some() => return None,
+            None => wished_version(&pyenv.join("version")).ok()??,
+        };
+        Some(pyenv.join("versions").join(version).join("bin/python3"))
     }
 
     /// The value of `expression` in the Python at `path`.
@@ -170,10 +186,17 @@ fn wished_version(path: &Path) -> Result<Option<String>, PythonError> {
     Ok(lines.find(|word| !word.starts_with('#')).filter(|&word| word != "system").map(Into::into))
 }
 
+fn in_home(path: &str) -> Option<PathBuf> {
+    Some(variable("HOME")?.join(path))
+}
+
+fn pyenv() -> Option<PathBuf> {
+    variable("PYENV_ROOT").or_else(|| in_home(".pyenv"))
+}
+
 /// The name and the folder of each Python that pyenv or uv has installed.
 fn managed() -> Vec<(String, PathBuf)> {
-    let in_home = |path| Some(variable("HOME")?.join(path));
-    let pyenv = variable("PYENV_ROOT").or_else(|| in_home(".pyenv")).map(|it| it.join("versions"));
+    let pyenv = pyenv().map(|it| it.join("versions"));
     let data = variable("XDG_DATA_HOME").or_else(|| in_home(".local/share"));
     let uv = variable("UV_PYTHON_INSTALL_DIR").or(data.map(|it| it.join("uv/python")));
     let entries = pyenv.into_iter().chain(uv).flat_map(fs::read_dir).flatten().flatten();

@@ -30,6 +30,7 @@ pub(crate) struct Extras {
     /// Its files in `/app`, singly or as an archive.
     pub files: Files,
     pub archive: Option<Blob>,
+    pub is_called_once: bool,
 }
 
 impl App {
@@ -47,6 +48,12 @@ impl App {
     /// Gives one of the app's scripts the interpreter to run on, in place of the one on this machine.
     pub fn set_interpreter(&mut self, function: &str, interpreter: Bundle) {
         self.extras(function).interpreter = Some(interpreter);
+    }
+
+    /// Says that one of the app's scripts will be called just once. It is then neither loaded at registration nor
+    /// given a snapshot, so its start-up runs only in that call, and counts against the call's timeout.
+    pub fn set_called_once(&mut self, function: &str) {
+        self.extras(function).is_called_once = true;
     }
 
     /// Gives one of the app's programs all its read-only files at once, as an archive with paths in `app/`.

@@ -48,6 +48,7 @@ impl NewFunction<'_> {
             script::infer_sets(&bytes_of(&self.source.binary).map_err(unreadable)?, &mut config);
         }
         config.check().map_err(invalid)?;
+        config.snapshot &= !self.extras.is_called_once;
         let Program { bundles, files } = self.program()?;
         let archives: Vec<_> = files.iter().map(hash_and_size).collect();
         let script = config.runtime.map(|_| hash_and_size(&self.source.binary));
@@ -73,7 +74,8 @@ impl NewFunction<'_> {
             })
         };
         // Calls must not share a generator that the script seeds while it starts.
-        if compute.config.runtime.is_some() && check()? == Seeding::MayVary {
+        let is_checked = compute.config.runtime.is_some() && !self.extras.is_called_once;
+        if is_checked && check()? == Seeding::MayVary {
             deployment.seeds_at_start = true;
             let ComputeFunction { config, implementations, .. } = compute;
             return Ok(ComputeFunction::new(
@@ -89,7 +91,7 @@ impl NewFunction<'_> {
 
     fn program(&self) -> Result<Program, Error> {
         let Self { name, source, config, extras } = *self;
-        let Extras { others, interpreter, files, archive } = extras;
+        let Extras { others, interpreter, files, archive, .. } = extras;
         let invalid = |reason: &str| invalid_function(name, reason);
         if let Some(archive) = archive {
             if !files.is_empty() {

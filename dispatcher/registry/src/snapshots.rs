@@ -9,7 +9,11 @@ use crate::blobs::allows_code;
 use crate::implementation::Description;
 
 #[derive(Debug)]
-struct Stored(Arc<SnapshotFile>);
+struct Stored {
+    snapshot: Arc<SnapshotFile>,
+    /// A file with a note and no pages.
+    working_set: Arc<SnapshotFile>,
+}
 
 /// The place for a function with this code and `interface`, if it has a snapshot. Its name is a hash of all
 /// that start-up depends on.
@@ -25,7 +29,9 @@ pub(crate) fn store(
     }
     // `Debug` leaves the seed out.
     hasher.update(format!("{interface:?}").as_bytes()).update(&interface.deployment.to_bytes());
-    Some(Arc::new(Stored(files.get(hasher.finalize()))))
+    let snapshot = files.get(hasher.finalize());
+    let working_set = files.get(hasher.update(b"working set").finalize());
+    Some(Arc::new(Stored { snapshot, working_set }))
 }
 
 fn pages(OpenSnapshot { file, permit }: OpenSnapshot) -> SnapshotPages {
@@ -34,10 +40,19 @@ fn pages(OpenSnapshot { file, permit }: OpenSnapshot) -> SnapshotPages {
 
 impl SnapshotStore for Stored {
     fn open(&self) -> Option<(SnapshotPages, Vec<u8>)> {
-        self.0.open().map(|(file, note)| (pages(file), note))
+        self.snapshot.open().map(|(file, note)| (pages(file), note))
     }
 
     fn put(&self, bytes: &[u8], note: &[u8]) -> Option<SnapshotPages> {
-        self.0.put(bytes, note).map(pages)
+        self.working_set.remove();
+        self.snapshot.put(bytes, note).map(pages)
+    }
+
+    fn working_set(&self) -> Option<Vec<u8>> {
+        self.working_set.open().map(|(_, note)| note)
+    }
+
+    fn put_working_set(&self, ranges: &[u8]) {
+        self.working_set.put(&[], ranges);
     }
 }

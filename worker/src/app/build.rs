@@ -49,7 +49,35 @@ impl App {
 
     /// Registers it, with the binaries that [`Self::build`] gave.
     pub fn register(&self, built: impl AsRef<[Built]>, dispatcher: &Dispatcher) -> Result {
+        self.register_with(dandelion_dispatcher::App::default(), built, dispatcher)
+    }
+
+    /// Registers it for a single call of `entry`. Returns `false` unless that is a script which then starts sooner.
+    pub fn register_for_one_call(
+        &self,
+        entry: &str,
+        built: impl AsRef<[Built]>,
+        dispatcher: &Dispatcher,
+    ) -> bool {
+        let is_lone_script = |Function { name, config, .. }: &Function| {
+            name == entry
+                && config.runtime.is_some()
+                && config.backend.is_none()
+                && config.calls.is_empty()
+                && !config.server
+        };
         let mut parts = dandelion_dispatcher::App::default();
+        parts.set_called_once(entry);
+        self.functions.iter().any(is_lone_script)
+            && self.register_with(parts, built, dispatcher).is_ok()
+    }
+
+    fn register_with(
+        &self,
+        mut parts: dandelion_dispatcher::App,
+        built: impl AsRef<[Built]>,
+        dispatcher: &Dispatcher,
+    ) -> Result {
         for (Function { name, config, .. }, built) in self.functions.iter().zip(built.as_ref()) {
             parts.add_function(name, built.bundle(), config.clone());
             built.others.iter().for_each(|other| parts.add_implementation(name, other.bundle()));

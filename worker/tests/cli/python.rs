@@ -69,6 +69,17 @@ fn a_traceback_at_registration_is_shown_once() {
     }
 }
 
+#[test]
+fn in_a_single_run_start_up_has_a_timeout_of_its_own() {
+    if has_python() {
+        let scratch = Scratch::new();
+        let script =
+            "import time\ntime.sleep(2)\ndef handler():\n    time.sleep(2)\n    return 'ok'";
+        scratch.write("f.py", script);
+        assert_eq!(scratch.run("run f.py --timeout 3s").success(), "ok");
+    }
+}
+
 /// Makes what looks like the installation of a Python, whose executable is never run.
 fn imitate(scratch: &Scratch, prefix: &str, version: &str) {
     let name = format!("python{version}");
@@ -99,6 +110,12 @@ fn python_is_chosen_as_other_tools_choose_it() {
     let venv = [("VIRTUAL_ENV", "venv")];
     expect(&[], "path/bin/python3.38");
     expect(&venv, "base/bin/python3.39");
+    scratch.write(".pyenv/shims/python3", "#!/bin/false");
+    scratch.write(".pyenv/version", "3.41.9\n");
+    let shims = scratch.path(".pyenv/shims");
+    let shims = ("PATH", shims.to_str().unwrap());
+    expect(&[shims], "3.41.9/bin/python3.41");
+    expect(&[shims, ("PYENV_VERSION", "3.41.10")], "3.41.10/bin/python3.41");
     for (wish, part) in [
         ("3.41", "3.41.10/bin/python3.41"),
         ("# pinned\n3.41.9\n3.38", "3.41.9/bin/python3.41"),

@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use dandelion_data::Code;
 use dandelion_dispatcher::io::HttpOptions;
 use dandelion_dispatcher::{Outcome, Port};
 use dandelion_executor::trace::Tracing;
@@ -120,26 +121,47 @@ impl Args {
             self.engines.builder_with(HttpOptions::default(), |real| mocks.replace_in(real))?;
         let progress = Progress::waiting(format!("loading `{entry}`"));
         let dispatcher = builder.build()?;
-        app.register(&built, &dispatcher)?;
+        // Times are to be those of a worker, where no call includes start-up.
+        let is_timed = self.output.timing || self.trace.is_some();
+        let is_unchecked = !is_timed
+            && watch.is_none()
+            && self.engines.backend.backend == "auto"
+            && app.register_for_one_call(entry, &built, &dispatcher);
+        if !is_unchecked {
+            app.register(&built, &dispatcher)?;
+        }
         drop(progress);
+        // If a script does not load, that is the error to report.
+        let check = || if is_unchecked { app.register(&built, &dispatcher) } else { Ok(()) };
+        let or_unloadable = |failure| check().err().unwrap_or(failure);
 
         // The run is always timed, as the steps also carry the functions' standard error.
-        let target = dispatcher.target(entry).map_err(Failure::invalid)?.timed(true);
-        self.output.check(entry, target.outputs())?;
+        let find = || dispatcher.target(entry).map(|it| it.timed(true)).map_err(Failure::invalid);
+        let target = find()?;
+        self.output.check(entry, target.outputs()).map_err(or_unloadable)?;
         if let (Some(watch), Some(folder)) = (&mut watch, &self.output.out_dir) {
             target.outputs().iter().for_each(|port| watch.ignore(folder.join(&port.name)));
         }
-        let inputs = self.input.read(entry, target.inputs(), &dispatcher.executor().buffers)?;
+        let inputs = self.input.read(entry, target.inputs(), &dispatcher.executor().buffers);
+        let inputs = inputs.map_err(or_unloadable)?;
         let trace = self.trace.as_deref().map(TraceFile::create).transpose()?;
         let target = if trace.is_some() { target.traced(Tracing::whole()) } else { target };
         let progress = Progress::waiting(format!("running `{entry}`"));
-        let ended = runtime(Builder::new_multi_thread())?.block_on(async {
+        let (runtime, again) = (runtime(Builder::new_multi_thread())?, inputs.clone());
+        let mut ended = runtime.block_on(async {
             let Some(watch) = &watch else { return Ok(target.invoke(inputs).await) };
             tokio::select! {
                 result = target.invoke(inputs) => Ok(result),
                 changed = watch.change() => Err(changed),
             }
         });
+        if let Ok(Err(error)) = &ended {
+            check()?;
+            // Start-up has a timeout of its own on a worker.
+            if is_unchecked && error.code() == Code::Timeout {
+                ended = Ok(runtime.block_on(find()?.invoke(again)));
+            }
+        }
         drop(progress);
         let traced = trace
             .map(|file| file.write(dispatcher.executor().tracer.traces().first().map(|it| &**it)));
