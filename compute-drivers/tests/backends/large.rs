@@ -25,7 +25,7 @@ mod everywhere {
 }
 
 #[cfg(target_arch = "x86_64")]
-crate::on_every_backend!(x86:
+crate::on_every_backend!(pages:
     what_is_forwarded_is_not_moved,
     a_window_shows_nothing_beside_its_item,
     a_window_is_gone_in_the_next_call,

@@ -16,13 +16,14 @@ mod script;
 #[cfg(target_arch = "x86_64")]
 mod snapshots;
 mod wasm;
+mod working_sets;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 /// Makes a test of each function for each way of running: `mmu` and `cheri` also hold fixed addresses.
 /// Those that make sense for `wasm` are listed again for it.
 macro_rules! on_every_backend {
-    (x86: $($test:ident),* $(,)?) => {
+    (pages: $($test:ident),* $(,)?) => {
         crate::on_every_backend!(@one mpk, "mpk", false, $($test),*);
         crate::on_every_backend!(@one mmu, "mmu", false, $($test),*);
         crate::on_every_backend!(@one mmu_fixed, "mmu", true, $($test),*);
@@ -35,7 +36,7 @@ macro_rules! on_every_backend {
         crate::on_every_backend!(@one wasm, "wasm", false, $($test),*);
     };
     ($($test:ident),* $(,)?) => {
-        crate::on_every_backend!(x86: $($test),*);
+        crate::on_every_backend!(pages: $($test),*);
         crate::on_every_backend!(morello: $($test),*);
     };
     (@one $module:ident, $backend:literal, $fixed:literal, $($test:ident),*) => {

@@ -139,6 +139,11 @@ impl Rig {
         report.failure.map_or(Ok(report.outputs.into_vec()), Err)
     }
 
+    /// Goes on with a new engine, and returns the old one.
+    pub fn replace_engine(&mut self) -> Engine {
+        std::mem::replace(&mut self.engine, self.backend.engine((256 * MIB).into()))
+    }
+
     /// Hands the rig's engine to a batch, until [`Rig::finish`].
     pub fn start(&mut self, chains: impl Into<Vec<Chain>>) -> Batch {
         std::mem::replace(&mut self.engine, self.backend.engine(0.into())).start(chains.into())

@@ -12,7 +12,7 @@ use crate::rig::{MIB, Rig, order};
 
 const MPK_ENGINE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mpk"));
 
-crate::on_every_backend!(x86:
+crate::on_every_backend!(pages:
     other_ways_into_the_kernel_are_closed,
     bad_instructions_are_named,
     registers_are_pristine_for_every_call,

@@ -43,7 +43,6 @@ use std::time::UNIX_EPOCH;
 
 use dandelion_data::Bytes;
 use futures_util::future::Either;
-use parking_lot::Mutex;
 
 use crate::space::Space;
 pub use books::{MAX_RECORD, Record};
@@ -77,7 +76,7 @@ struct Shared {
     writer: Writer,
     replication: Option<Arc<dyn Replication>>,
     space: Arc<Space>,
-    cached: Mutex<RecordCache>,
+    cached: RecordCache,
 }
 
 impl State {
@@ -85,7 +84,12 @@ impl State {
     /// temporary state. It is charged to `space`.
     pub fn open(root: Option<&Path>, space: Arc<Space>) -> Result<Self> {
         let writer = Writer::open(root, space.clone())?;
-        Ok(Self(Arc::new(Shared { writer, replication: None, space, cached: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            writer,
+            replication: None,
+            space,
+            cached: RecordCache::default(),
+        })))
     }
 
     /// Opens a replicated state, whose local replica is in the folder `root`. This blocks until the
@@ -97,7 +101,7 @@ impl State {
             writer,
             replication: Some(replication),
             space,
-            cached: Mutex::default(),
+            cached: RecordCache::default(),
         })))
     }
 
@@ -235,13 +239,13 @@ impl State {
     /// Attaches `data` to a record in an in-memory LRU cache.
     pub fn cache(&self, book: &str, position: u64, data: &[u8]) -> Result {
         books::check_size(data)?;
-        self.0.cached.lock().put(book, position, data);
+        self.0.cached.put(book, position, data);
         Ok(())
     }
 
     /// The data that [`Self::cache`] last attached to a record, unless it has been evicted.
     pub fn cached(&self, book: &str, position: u64) -> Option<Bytes> {
-        self.0.cached.lock().get(book, position)
+        self.0.cached.get(book, position)
     }
 }
 

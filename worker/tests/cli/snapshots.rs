@@ -20,9 +20,15 @@ int main(void) {
     printf("%u %s %llx", table[index]++, getenv("WORD"), noise);
 }"#;
 
-/// The name and the inode of each stored snapshot. One that is made again has another inode, while `held` has the old one.
+/// The names of the stored snapshots, without those of their working sets.
+fn names(scratch: &Scratch) -> Vec<String> {
+    let size = |name: &str| scratch.path("data/snapshots").join(name).metadata().unwrap().len();
+    scratch.list("data/snapshots").into_iter().filter(|name| size(name) > 64 << 10).collect()
+}
+
+/// The name and the inode of each. One that is made again has another inode, while `held` has the old one.
 fn stored(scratch: &Scratch, held: &mut Vec<fs::File>) -> Vec<(String, u64)> {
-    let names = scratch.list("data/snapshots").into_iter();
+    let names = names(scratch).into_iter();
     let open = |name: String| {
         held.push(fs::File::open(scratch.path("data/snapshots").join(&name)).unwrap());
         (name, held.last().unwrap().metadata().unwrap().ino())
@@ -49,6 +55,7 @@ fn a_snapshot_outlasts_its_worker_unless_it_is_damaged_or_from_another_build() {
         };
         let first = restart(&scratch);
         assert_eq!(restart(&scratch), first);
+        assert_eq!(scratch.list("data/snapshots").len(), 2, "it has a working set");
 
         let path = scratch.path("data/snapshots").join(&first[0].0);
         let square = (300_u32 * 300).to_le_bytes();
@@ -81,7 +88,7 @@ fn a_function_that_holds_a_secret_leaves_no_snapshot() {
     let worker = scratch.write("key", "hush-hush").serve("app --secrets secrets.toml");
     assert!(scratch.ask(&worker, "invoke trusted stdin=1").text().starts_with("1 hush-hush"));
     scratch.ask(&worker, "invoke other stdin=1").success();
-    let [name] = &scratch.list("data/snapshots")[..] else { panic!("not one snapshot") };
+    let [name] = &names(&scratch)[..] else { panic!("not one snapshot") };
     let bytes = fs::read(scratch.path("data/snapshots").join(name)).unwrap();
     assert!(!String::from_utf8_lossy(&bytes).contains("hush-hush"));
 }

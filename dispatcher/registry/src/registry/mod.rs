@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
+use arc_swap::ArcSwap;
 use dandelion_buffers::Buffers;
 use dandelion_compute_drivers::{Backend, Code};
 use dandelion_data::Error;
@@ -16,7 +17,7 @@ use dandelion_io_functions::{IoFunction, with_built_in};
 use dandelion_store::objects::Objects;
 use dandelion_store::state::State;
 use dandelion_store::{Space, Store};
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use crate::catalog::Catalog;
@@ -32,7 +33,7 @@ use uploads::{Inbox, Waiting};
 
 /// One tenant's current catalog, and the storage behind it.
 pub struct Registry {
-    catalog: RwLock<Arc<Catalog>>,
+    catalog: ArcSwap<Catalog>,
     /// Locked for the whole of a change.
     writer: Mutex<Writer>,
     /// The tenant's quota and usage, which can be read without waiting for a change.
@@ -76,7 +77,7 @@ impl Registry {
             store.as_mut().map(|store| store.records.all()).transpose().map_err(Error::from)?;
         let (inbox, waiting) = (Inbox::new(store.as_ref(), space.quota()), Waiting::new());
         let writer = Mutex::new(Writer { store, usage, waiting, retired: Vec::new(), version: 0 });
-        let (catalog, changed) = (RwLock::new(Arc::new(catalog)), Notify::new());
+        let (catalog, changed) = (ArcSwap::from_pointee(catalog), Notify::new());
         let replicated = state
             .replication()
             .map(|_| Replicated { state: state.clone(), objects: objects.clone() });
@@ -111,7 +112,7 @@ impl Registry {
     /// The current catalog.
     #[inline]
     pub fn catalog(&self) -> Arc<Catalog> {
-        self.catalog.read().clone()
+        self.catalog.load_full()
     }
 
     /// Whether any of its tenant's secrets can be filled into an outgoing request.
@@ -182,7 +183,7 @@ impl Registry {
 
     fn publish(&self, catalog: Catalog, usage: &Usage) {
         self.space.registered.store(usage.bytes(), Relaxed);
-        *self.catalog.write() = Arc::new(catalog);
+        self.catalog.store(Arc::new(catalog));
         self.changed.notify_one();
     }
 }

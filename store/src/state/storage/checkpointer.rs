@@ -242,7 +242,7 @@ impl Checkpointer {
     }
 
     fn remove_obsolete(&mut self, shared: &Shared) {
-        let segments = shared.current.lock().segments.clone();
+        let segments = shared.current.load().segments.clone();
         // Each obsolete segment is passed back to the latest epoch that still has readers and may
         // need it. The rest are deleted.
         let mut obsolete = BTreeSet::new();
@@ -295,7 +295,7 @@ impl Checkpointer {
 
 /// Makes the live nodes of `segment` dirty, so that the next checkpoint writes them elsewhere.
 fn compact(shared: &Shared, segment: Segment) -> Result {
-    let segments = shared.current.lock().segments.clone();
+    let segments = shared.current.load().segments.clone();
     let mut keys = segments.first_keys(segment)?;
     keys.sort();
     keys.dedup();
@@ -303,7 +303,7 @@ fn compact(shared: &Shared, segment: Segment) -> Result {
     // copied whole or not at all.
     let is_full = shared.writer.lock().read_room() < MIN_FREE;
     for keys in keys.chunks(if is_full { usize::MAX } else { COMPACTION_BATCH }) {
-        let (tree, mut live) = (shared.current.lock().clone(), Vec::new());
+        let (tree, mut live) = (shared.current.load_full(), Vec::new());
         for key in keys {
             // The nodes are loaded before the writer's lock is taken, so that no commit waits for
             // the disk.

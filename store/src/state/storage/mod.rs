@@ -48,6 +48,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use arc_swap::ArcSwap;
 pub use byteview::ByteView as Slice;
 use parking_lot::{Condvar, Mutex};
 use tempfile::TempDir;
@@ -112,7 +113,7 @@ struct Shared {
     checkpointer: Mutex<Checkpointer>,
     writer: Mutex<Writer>,
     /// The published version, which readers see.
-    current: Mutex<Tree>,
+    current: ArcSwap<Tree>,
     is_closed: Mutex<bool>,
     wake: Condvar,
 }
@@ -181,7 +182,7 @@ impl Storage {
             folder: folder.into(),
             limits,
             checkpointer: Checkpointer::new(manifest).into(),
-            current: writer.head.tree.clone().into(),
+            current: ArcSwap::from_pointee(writer.head.tree.clone()),
             writer: writer.into(),
             is_closed: false.into(),
             wake: Condvar::new(),
@@ -191,7 +192,7 @@ impl Storage {
 
     /// A snapshot of the latest committed version.
     pub fn tree(&self) -> Tree {
-        self.shared.current.lock().clone()
+        Tree::clone(&self.shared.current.load())
     }
 
     /// Whether the disk has less than [`MIN_FREE`]. While it has more, this also resizes the
@@ -314,8 +315,7 @@ impl Shared {
     }
 
     fn publish(&self, writer: &Writer) {
-        // The old version is freed once the lock has been released.
-        let _old = mem::replace(&mut *self.current.lock(), writer.head.tree.clone());
+        self.current.store(Arc::new(writer.head.tree.clone()));
     }
 
     /// Freezes the latest version for a checkpoint, and rotates the WAL. Also returns the sequence

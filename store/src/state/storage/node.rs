@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use super::Slice;
@@ -52,7 +52,7 @@ pub struct NodeRef {
     pub weight: usize,
     /// The epoch in which the node was created, from 1, or 0 if it was read from disk.
     pub epoch: u64,
-    location: Mutex<Location>,
+    location: RwLock<Location>,
 }
 
 #[derive(Clone)]
@@ -112,15 +112,15 @@ impl NodeRef {
     }
 
     pub fn location(&self) -> Location {
-        self.location.lock().clone()
+        self.location.read().clone()
     }
 
     pub fn address(&self) -> Option<Address> {
-        if let Location::Disk(address) = *self.location.lock() { Some(address) } else { None }
+        if let Location::Disk(address) = *self.location.read() { Some(address) } else { None }
     }
 
     pub fn move_to(&self, address: Address) {
-        *self.location.lock() = Location::Disk(address);
+        *self.location.write() = Location::Disk(address);
     }
 }
 

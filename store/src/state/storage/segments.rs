@@ -1,4 +1,4 @@
-//! Reads nodes from segment files, through an LRU cache.
+//! Reads nodes from segment files, through a cache in which readers do not exclude each other.
 //!
 //! A segment is immutable. It is a sequence of nodes, each after its length in 8 little-endian
 //! bytes. A segment of branches is kept in two copies, since a lost branch would cut off its whole
@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 use lru::LruCache;
 use parking_lot::{Mutex, RwLock};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
 use tempfile::TempDir;
 
 use super::error::{Error, Result, at, reading};
@@ -19,7 +21,10 @@ use super::node::{Address, Location, Node, NodeRef, Segment};
 use super::{Slice, entries};
 
 /// The cache's capacity in bytes.
-const CACHE: usize = 32 << 20;
+const CACHE: u64 = 32 << 20;
+
+/// About how many nodes that is.
+const CACHED_NODES: usize = 8192;
 
 const MAX_OPEN_FILES: usize = 64;
 
@@ -38,12 +43,16 @@ pub struct Segments {
     /// reader.
     moved: Arc<RwLock<Option<TempDir>>>,
     files: Mutex<LruCache<PathBuf, Arc<File>>>,
-    cache: Mutex<Cache>,
+    cache: Cache<(Segment, usize), Arc<Node>, ByWeight>,
 }
 
-struct Cache {
-    nodes: LruCache<(Segment, usize), Arc<Node>>,
-    weight: usize,
+#[derive(Clone)]
+struct ByWeight;
+
+impl<K> Weighter<K, Arc<Node>> for ByWeight {
+    fn weight(&self, _: &K, node: &Arc<Node>) -> u64 {
+        node.weight() as u64
+    }
 }
 
 impl Segment {
@@ -91,7 +100,7 @@ impl Segments {
     }
 
     fn in_folder(folder: &Path, moved: Arc<RwLock<Option<TempDir>>>) -> Arc<Self> {
-        let cache = Cache { nodes: LruCache::unbounded(), weight: 0 }.into();
+        let cache = Cache::with_weighter(CACHED_NODES, CACHE, ByWeight);
         let (folder, files) = (folder.into(), LruCache::unbounded().into());
         Arc::new(Self { folder, moved, files, cache })
     }
@@ -111,8 +120,8 @@ impl Segments {
             Location::Memory(node) => return Ok(node),
             Location::Disk(address) => address,
         };
-        if let Some(node) = self.cache.lock().nodes.get(&(address.segment, address.offset)) {
-            return Ok(node.clone());
+        if let Some(node) = self.cache.get(&(address.segment, address.offset)) {
+            return Ok(node);
         }
         self.read(address).inspect(|node| self.cache_node(address, node.clone()))
     }
@@ -150,17 +159,7 @@ impl Segments {
     }
 
     pub fn cache_node(&self, address: Address, node: Arc<Node>) {
-        let (mut evicted, mut cache) = (Vec::new(), self.cache.lock());
-        cache.weight += node.weight();
-        let old = cache.nodes.put((address.segment, address.offset), node);
-        cache.weight -= old.map_or(0, |it| it.weight());
-        while cache.weight > CACHE
-            && let Some((_, old)) = cache.nodes.pop_lru()
-        {
-            cache.weight -= old.weight();
-            // Evicted nodes are freed after the lock is released.
-            evicted.push(old);
-        }
+        self.cache.insert((address.segment, address.offset), node);
     }
 
     /// Deletes a segment. A file that cannot be deleted now is deleted at the next start.
