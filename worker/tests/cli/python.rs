@@ -76,7 +76,7 @@ fn in_a_single_run_start_up_has_a_timeout_of_its_own() {
         let script =
             "import time\ntime.sleep(2)\ndef handler():\n    time.sleep(2)\n    return 'ok'";
         scratch.write("f.py", script);
-        assert_eq!(scratch.run("run f.py --timeout 3s").success(), "ok");
+        assert_eq!(scratch.run("run f.py --timeout 3s").text(), "ok");
     }
 }
 
