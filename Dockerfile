@@ -3,11 +3,11 @@ WORKDIR /source
 COPY . .
 RUN cargo build --release --locked && strip target/release/dandelion
 
-FROM debian:bookworm-slim
+FROM debian:trixie-slim
 # The certificates are for HTTPS, and the next three are for the system layer.
 # The rest is the Python for scripts that come without one.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates media-types netbase tzdata python3 libpython3.11 \
+    && apt-get install -y --no-install-recommends ca-certificates media-types netbase tzdata python3 libpython3.13 \
     && rm -rf /var/lib/apt/lists/* \
     && install -d -o 1000 -g 1000 /data
 COPY --from=build /source/target/release/dandelion /usr/local/bin/

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 const FLAGS: &str = "-O2 -Wall -Wextra -fPIC -fno-plt -ffreestanding -fno-stack-protector -nostdlib \
-                     -Wl,-s,--build-id=none,--hash-style=both,-z,noexecstack,-z,now,-z,max-page-size=4096";
+                     -Wl,-s,--build-id=none,--hash-style=both,-z,noexecstack,-z,now";
 
 const RUNTIME: &str = "-shared -Wl,-soname,/usr/lib/dandelion/python/runtime.so \
                        python/arena.c python/call.c python/clock.c python/main.c python/module.c \
@@ -31,8 +31,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     println!("cargo::rerun-if-env-changed=DANDELION_MORELLO_CC");
     let (own, folder) = (env::var("CARGO_CFG_TARGET_ARCH")?, PathBuf::from(env::var("OUT_DIR")?));
-    let addon = folder.join("javascript-x86_64");
-    match (own == "x86_64").then(|| compiler(&own)).flatten() {
+    let addon = folder.join("javascript");
+    match (env::var("CARGO_CFG_TARGET_OS")? == "linux").then(|| compiler(&own)).flatten() {
         Some(line) => build(&mut command(&format!("{line} {FLAGS} -shared js/addon.c")), &addon)?,
         None => fs::write(addon, [])?,
     }
@@ -76,7 +76,11 @@ fn compiler(machine: &str) -> Option<String> {
             command(&format!("{line} {FLAGS} -shared python/launcher.c -o /dev/null")).output();
         output.is_ok_and(|output| output.status.success())
     };
-    candidates.into_iter().flatten().find(works)
+    let flags = match machine {
+        "aarch64" => "-mno-outline-atomics -Wl,-z,max-page-size=65536",
+        _ => "-Wl,-z,max-page-size=4096",
+    };
+    candidates.into_iter().flatten().map(|line| format!("{line} {flags}")).find(works)
 }
 
 fn command(line: &str) -> Command {

@@ -6,13 +6,25 @@ use crate::fault::numbered;
 /// that an x86 function which switches to 32-bit mode cannot run the same bytes as other instructions.
 pub const ENGINE: usize = 0x6000_0000_0000;
 
+/// The address that a function on `mpk` or `mmu` jumps to when it is done: the first byte of the engine.
+pub const EXIT: usize = ENGINE;
+
+/// The system calls that an engine's filter turns into notifications for the worker: `getpid`, `gettid`,
+/// `getuid` and `getgid`.
+///
+/// The host may have a filter of its own, and of stacked filters the strictest verdict wins: an error comes
+/// before a notification. So these are real calls that containers allow, and not unassigned numbers. The
+/// worker answers them itself and never lets one run. If one did, it would change nothing.
+pub const NOTIFIED: [usize; 4] =
+    if cfg!(target_arch = "aarch64") { [172, 178, 174, 176] } else { [39, 186, 102, 104] };
+
 /// Where an engine maps the memory that it shares with the worker.
 pub const SHARED: usize = ENGINE + (1 << 30);
 
 /// The descriptor under which an engine is handed that memory.
 pub const SHARED_FD: usize = 0;
 
-/// The descriptor under which an x86 engine is handed the image pool. An `mmu` process may get a stored snapshot there.
+/// The descriptor under which an `mpk` or `mmu` engine is handed the image pool. An `mmu` process may get a stored snapshot there.
 pub const POOL_FD: usize = 1;
 
 /// The descriptor of an engine's socket to the worker.
@@ -48,5 +60,7 @@ numbered! {
         Memory,
         /// Parse the worker's request, or pass one of its own assertions.
         Bug,
+        /// Turn pointer authentication off.
+        Authentication,
     }
 }

@@ -10,7 +10,7 @@
 
 use core::ops::Range;
 
-use crate::PAGE;
+use crate::{MAX_PAGE, PAGE};
 
 /// The most input sets, and the most output sets, that a function may have.
 pub const MAX_SETS: usize = 64;
@@ -22,7 +22,7 @@ pub const MAX_SEGMENTS: usize = 4096;
 pub const MAX_RUNS: usize = 12_288;
 
 /// The addresses after an image that are set aside for an engine's table of those runs.
-pub const RUN_TABLE: usize = (24 * MAX_RUNS).next_multiple_of(PAGE);
+pub const RUN_TABLE: usize = (24 * MAX_RUNS).next_multiple_of(MAX_PAGE);
 
 /// The most memory that a call may be given.
 pub const MAX_MEMORY: usize = 4 << 30;
@@ -63,7 +63,7 @@ pub struct Segment {
     pub offset: usize,
 }
 
-/// The bounds of a context's capabilities on Morello. It is all zeros on x86.
+/// The bounds of a context's capabilities on Morello. It is all zeros on x86, and `mmu` ignores it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Compartment {
@@ -131,6 +131,8 @@ pub struct Layout {
     pub heap: [usize; 2],
     /// The same of the stack.
     pub stack: [usize; 2],
+    /// See [`Self::page_size`].
+    pub page_size: usize,
     /// How many segments follow this structure, by ascending address.
     pub segment_count: usize,
 }
@@ -186,6 +188,20 @@ impl Layout {
     #[inline]
     pub fn is_program(&self) -> bool {
         self.libos.system_call != 0
+    }
+
+    /// The size of the kernel's pages, to which its segments are aligned.
+    #[inline]
+    pub fn page_size(&self) -> usize {
+        // A constant is quicker, and an x86 machine emulates no larger pages either.
+        if cfg!(target_arch = "x86_64") { PAGE } else { self.page_size }
+    }
+
+    /// The whole pages that hold `range`.
+    #[inline]
+    pub fn pages(&self, range: Range<usize>) -> Range<usize> {
+        let mask = self.page_size() - 1;
+        range.start & !mask..(range.end + mask) & !mask
     }
 
     /// The addresses of the heap.
@@ -248,7 +264,7 @@ impl Layout {
             .chain(ok_exit)
             .chain([input_count, output_count, names_len])
             .chain([span, heap, stack].into_iter().flatten())
-            .chain([self.segment_count])
+            .chain([self.page_size, self.segment_count])
     }
 
     /// The inverse of [`Self::words`].
@@ -261,7 +277,7 @@ impl Layout {
             Compartment { base, gate, return_slot, code: take(words), data: take(words) };
         let ([memory, room], ok_exit) = (take(words), take(words));
         let [input_count, output_count, names_len] = take(words);
-        let (span, heap, stack, [segment_count]) =
+        let (span, heap, stack, [page_size, segment_count]) =
             (take(words), take(words), take(words), take(words));
         Self {
             entry,
@@ -280,6 +296,7 @@ impl Layout {
             span,
             heap,
             stack,
+            page_size,
             segment_count,
         }
     }

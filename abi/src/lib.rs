@@ -6,12 +6,14 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+pub mod aarch64;
 pub mod archive;
 pub mod channel;
 pub mod engine;
 pub mod fault;
 pub mod layout;
 pub mod message;
+pub mod mmu;
 pub mod morello;
 pub mod paging;
 pub mod program;
@@ -21,10 +23,14 @@ pub mod window;
 pub mod wire;
 pub mod x86;
 
-/// The unit of memory protection.
+/// The smallest page, and the unit in which memory is compared and saved. Rights change only for whole pages of the
+/// [kernel's size](layout::Layout::page_size).
 pub const PAGE: usize = 4096;
 
-/// The size of a huge page.
+/// The largest page of any kernel.
+pub const MAX_PAGE: usize = 64 << 10;
+
+/// The size of a huge page, where pages are of the smallest size.
 pub const HUGE: usize = 2 << 20;
 
 /// A borrowed item.

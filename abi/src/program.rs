@@ -43,6 +43,10 @@ table! {
     Manifest {
         /// The flags below.
         flags,
+        /// The size of the kernel's pages.
+        page_size,
+        /// On AArch64, the value of `AT_HWCAP`.
+        features,
         /// What the loader has added to the binary's addresses.
         shift,
         /// The binary's entry point.

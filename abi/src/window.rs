@@ -1,4 +1,4 @@
-//! How a function on x86 sees a large input: through a *window*, a read-only mapping of its file.
+//! How a function on `mpk` or `mmu` sees a large input: through a *window*, a read-only mapping of its file.
 //!
 //! Windows lie outside every context, and are open only for the one call that is running. They show
 //! no byte of the file beyond the item. A function that does anything but read a window is run
@@ -6,8 +6,8 @@
 
 use core::ops::Range;
 
+use crate::HUGE;
 use crate::layout::{ARENA, MAX_MEMORY, READ, WRITE};
-use crate::{HUGE, PAGE};
 
 /// From this size on, mapping an item costs less than copying it.
 pub const LARGE: usize = 512 << 10;
@@ -22,8 +22,8 @@ const _: () = assert!(WINDOWS.start == 0x7FF << 33 && WINDOWS.end == 0x800 << 33
 /// The most windows of one call. Further inputs are copied.
 pub const MAX_WINDOWS: usize = 32;
 
-const MMAP: usize = 9;
-const PREAD: usize = 17;
+const MMAP: usize = if cfg!(target_arch = "aarch64") { 222 } else { 9 };
+const PREAD: usize = if cfg!(target_arch = "aarch64") { 67 } else { 17 };
 const MAP_PRIVATE_FIXED: usize = 0x12;
 const MAP_ANONYMOUS: usize = 0x20;
 
@@ -49,23 +49,27 @@ impl Window {
     /// The address for a window at `offset` in its file, that comes after `previous` in a call. It is
     /// aligned as the offset is, for huge pages.
     pub fn address_after(previous: Option<&Self>, offset: usize) -> usize {
-        let free = previous.map_or(WINDOWS.start, |window| window.pages().end);
+        let free = previous.map_or(WINDOWS.start, |window| window.address + window.len);
         free.next_multiple_of(HUGE) + HUGE + offset % HUGE
     }
 
-    /// The pages that it lies in.
-    pub fn pages(&self) -> Range<usize> {
-        self.address / PAGE * PAGE..(self.address + self.len).next_multiple_of(PAGE)
+    /// The pages of the size `page` that it lies in.
+    pub fn pages(&self, page: usize) -> Range<usize> {
+        self.address / page * page..(self.address + self.len).next_multiple_of(page)
     }
 
     /// The system calls that fill its pages from `descriptor`, after which they must be made read-only.
     /// A page that also holds other bytes of the file is not mapped: the item's part is copied to a zeroed page.
-    pub fn syscalls(&self, descriptor: usize) -> impl Iterator<Item = Syscall> + use<> {
-        let (pages, end) = (self.pages(), self.address + self.len);
-        let whole = self.address.next_multiple_of(PAGE)..if self.is_last {
+    pub fn syscalls(
+        &self,
+        descriptor: usize,
+        page: usize,
+    ) -> impl Iterator<Item = Syscall> + use<> {
+        let (pages, end) = (self.pages(page), self.address + self.len);
+        let whole = self.address.next_multiple_of(page)..if self.is_last {
             pages.end
         } else {
-            end / PAGE * PAGE
+            end / page * page
         };
         let offset = |address: usize| self.offset + (address - self.address);
         let map = |range: Range<usize>, rights, flags, descriptor, offset| {

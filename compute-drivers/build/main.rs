@@ -3,7 +3,7 @@
 //! Cargo cannot build them: they need their own panic strategy, no standard library and their own
 //! linker script, whatever profile the worker has. So this calls `rustc` and a linker directly.
 
-mod morello;
+mod aarch64;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -55,13 +55,14 @@ fn main() -> Outcome {
         ("aarch64", "linux" | "freebsd") => {}
         _ => return Err("the engines run on Linux (x86-64 or AArch64) and on CheriBSD".into()),
     }
-    morello::build(&out)
+    aarch64::build(&out)
 }
 
 fn build_x86(out: &Path) -> Outcome {
     let cc = |name: &str| {
         let mut command = Command::new(env::var_os("CC").unwrap_or("cc".into()));
-        command.args(["-nostdlib", "-Wl,--build-id=none,--strip-debug,-z,noexecstack", "-o"]);
+        let flags = "-Wl,--build-id=none,--strip-debug,-z,noexecstack,-z,max-page-size=4096";
+        command.args(["-nostdlib", flags, "-o"]);
         command.arg(out.join(name));
         command
     };

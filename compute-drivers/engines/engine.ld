@@ -9,12 +9,12 @@ PHDRS {
 
 SECTIONS {
     . = 0x600000000000;
-    .text : { KEEP(*(.gates)) . = ALIGN(4096); *(.text .text.*) . = ALIGN(4096); } :code =0xCCCCCCCC
+    .text : { KEEP(*(.gates)) . = ALIGN(CONSTANT(MAXPAGESIZE)); *(.text .text.*) . = ALIGN(CONSTANT(MAXPAGESIZE)); } :code =0xCCCCCCCC
     .rodata : { *(.rodata .rodata.* .data.rel.ro .data.rel.ro.* .got .got.plt) } :constants
-    . = ALIGN(4096);
+    . = ALIGN(CONSTANT(MAXPAGESIZE));
     .data : { *(.data .data.*) } :data
     .bss : { *(.bss .bss.*) } :data
-    . = ALIGN(4096);
+    . = ALIGN(CONSTANT(MAXPAGESIZE));
     engine_end = .;
     /DISCARD/ : { *(.eh_frame .eh_frame_hdr .gcc_except_table* .comment .note.*) }
 }

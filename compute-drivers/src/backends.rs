@@ -12,15 +12,17 @@ use crate::{elf, host, wasm};
 
 type Opened = Result<Arc<dyn Backend>, String>;
 
-/// The names of all backends, fastest first. `cheri` is last since it is emulated wherever the others work.
+/// The names of all backends, fastest first, except on Morello. Anywhere else `cheri` is emulated.
 pub const BACKENDS: [&str; 4] = ["mpk", "mmu", "wasm", "cheri"];
 
 fn open(name: &str) -> Opened {
     match name {
         #[cfg(target_arch = "x86_64")]
         "mpk" => crate::mpk::backend(),
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(target_os = "linux")]
         "mmu" => crate::mmu::backend(),
+        #[cfg(not(target_os = "linux"))]
+        "mmu" => Err("it needs Linux".into()),
         "wasm" => wasm::backend(),
         "cheri" => crate::cheri::backend(),
         _ if BACKENDS.contains(&name) => Err("it needs an x86-64 processor".into()),
@@ -41,16 +43,14 @@ pub fn inspect(binary: &[u8], interface: &Interface) -> Result<Facts, InvalidFun
 
 /// The names of all backends, in the order in which they are tried for a function that names none.
 pub fn preferred_backends() -> [&'static str; BACKENDS.len()] {
-    preference(host::is_open_to_meltdown())
+    preference(host::is_open_to_meltdown(), crate::os::is_morello())
 }
 
 /// A processor that is open to Meltdown also reads past protection keys when it speculates (Meltdown-PK), and
 /// the kernel's mitigation does nothing for that. Intel's advice is separate address spaces.
-fn preference(keys_leak: bool) -> [&'static str; BACKENDS.len()] {
+fn preference(keys_leak: bool, has_capabilities: bool) -> [&'static str; BACKENDS.len()] {
     let mut names = BACKENDS;
-    if keys_leak {
-        names.sort_by_key(|&name| name != "mmu");
-    }
+    names.sort_by_key(|&name| (!(has_capabilities && name == "cheri"), keys_leak && name != "mmu"));
     names
 }
 
@@ -130,7 +130,12 @@ mod tests {
 
     #[test]
     fn functions_share_no_address_space_by_default_where_keys_leak() {
-        assert_eq!(preference(false), BACKENDS);
-        assert_eq!(preference(true), ["mmu", "mpk", "wasm", "cheri"]);
+        assert_eq!(preference(false, false), BACKENDS);
+        assert_eq!(preference(true, false), ["mmu", "mpk", "wasm", "cheri"]);
+    }
+
+    #[test]
+    fn capabilities_come_first_where_the_hardware_has_them() {
+        assert_eq!(preference(false, true), ["cheri", "mpk", "mmu", "wasm"]);
     }
 }

@@ -141,7 +141,7 @@ impl<T> ContextCache<T> {
         Vec::from_iter(others.map(|(&id, _)| id)).into_iter().for_each(|id| _ = self.take(id));
     }
 
-    #[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
+    #[cfg(target_os = "linux")]
     pub fn clear(&mut self) {
         self.entries.clear();
         self.budget.clear();

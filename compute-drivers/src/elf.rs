@@ -5,7 +5,7 @@ use dandelion_memory_domains::{Binary, BinaryError, Facts, Image, Interface, Mac
 use crate::code::InvalidFunction;
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) const LIBOS_X86_64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-x86_64"));
+const LIBOS_X86_64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-x86_64"));
 #[cfg(not(target_arch = "x86_64"))]
 const LIBOS_X86_64: &[u8] = &[];
 const LIBOS_AARCH64: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libos-aarch64"));
@@ -23,7 +23,7 @@ pub(crate) fn inspect(binary: &[u8], interface: &Interface) -> Result<Facts, Inv
 }
 
 /// The library OS is empty if the build could not compile it for its machine.
-fn libos(machine: Machine) -> Option<&'static [u8]> {
+pub(crate) fn libos(machine: Machine) -> Option<&'static [u8]> {
     let libos = match machine {
         Machine::X86_64 => LIBOS_X86_64,
         Machine::Aarch64 => LIBOS_AARCH64,

@@ -83,7 +83,7 @@ impl FileTable {
             offset,
             is_last: place.range.end == place.buffer.bytes().len(),
         };
-        (window.pages().end < WINDOWS.end).then(|| {
+        (window.pages(dandelion_abi::MAX_PAGE).end < WINDOWS.end).then(|| {
             self.entries.push(Entry::Finished(item.clone()));
             window
         })
@@ -108,7 +108,7 @@ impl FileTable {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(target_os = "linux")]
 impl FileTable {
     /// The file of an item that has a window.
     pub fn file(&self, number: usize) -> Option<&std::fs::File> {
@@ -117,6 +117,7 @@ impl FileTable {
     }
 
     /// A file for an output of `len` bytes, and its number, if there is room.
+    #[cfg(target_arch = "x86_64")]
     pub fn create_output(&mut self, len: usize) -> Option<(usize, &std::fs::File)> {
         let buffers = self.buffers.as_ref().filter(|_| len >= LARGE)?;
         self.entries.push(Entry::Draft(Some(

@@ -6,7 +6,7 @@
 //! | Backend | Boundary | Runs |
 //! |---|---|---|
 //! | `mpk` | protection keys, inside a few engine processes | position-independent x86-64 code |
-//! | `mmu` | a process for each function | any static x86-64 binary |
+//! | `mmu` | a process for each function | any binary for this processor |
 //! | `wasm` | Wasmtime, inside the worker | any WASI preview 1 command |
 //! | `cheri` | capabilities, on a Morello board or its emulator | any AArch64 binary |
 //!
@@ -24,7 +24,7 @@ mod code;
 mod collector;
 mod context_cache;
 mod continuation;
-#[cfg(any(target_arch = "x86_64", all(feature = "wasm", target_os = "linux")))]
+#[cfg(target_os = "linux")]
 mod cursor;
 mod driver;
 mod elf;
@@ -34,10 +34,12 @@ mod file_table;
 mod function;
 pub mod host;
 mod implicit;
-#[cfg(target_arch = "x86_64")]
+#[cfg(target_os = "linux")]
 mod mmu;
 #[cfg(target_arch = "x86_64")]
 mod mpk;
+#[cfg(target_os = "linux")]
+mod notify;
 mod os;
 mod probe;
 mod process;
@@ -66,3 +68,6 @@ pub use failure::{Failure, FailureKind};
 pub use function::Function;
 pub use implicit::{Preset, new_seed, wall_clock};
 pub use stored::SnapshotStore;
+
+/// Why a backend whose engine is for AArch64 can be missing.
+const NO_ENGINE: &str = "this worker was built without its engine; run `rustup component add rust-src`, and build the worker again";

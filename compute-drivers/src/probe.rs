@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use dandelion_abi::PAGE;
 use dandelion_abi::engine::ENGINE;
 use dandelion_data::{Bytes, Item};
 use smallvec::smallvec;
@@ -26,8 +25,19 @@ enum Action {
     Mark,
 }
 
+/// What stops a function that reaches outside its context.
+pub(crate) enum Boundary {
+    #[cfg(target_os = "linux")]
+    Pages,
+    Capabilities,
+}
+
 /// `if_lost` is the likely cause, if the backend knows one, of a fault that takes the engine down with it.
-pub(crate) fn check_isolation(backend: &dyn Backend, if_lost: Option<&str>) -> Result<(), String> {
+pub(crate) fn check_isolation(
+    backend: &dyn Backend,
+    boundary: Boundary,
+    if_lost: Option<&str>,
+) -> Result<(), String> {
     let (machine, mut engine) = (backend.machine(), backend.engine(usize::MAX.into()));
     let [function, neighbour] = [(); 2].map(|()| probe_function(machine, false));
     let mut expect = |function: &Arc<Function>,
@@ -57,9 +67,10 @@ pub(crate) fn check_isolation(backend: &dyn Backend, if_lost: Option<&str>) -> R
     expect(&neighbour, "does nothing", Action::Nothing, 0, None)?;
     let image = neighbour.load().map_err(|failure| failure.detail)?;
     let neighbour_heap = image.ok_or("its probe does not load")?.layout().heap().start;
-    let [read, write] = match machine {
-        Machine::X86_64 | Machine::Wasm => [Cause::Read, Cause::Write],
-        Machine::Aarch64 => {
+    let [read, write] = match boundary {
+        #[cfg(target_os = "linux")]
+        Boundary::Pages => [Cause::Read, Cause::Write],
+        Boundary::Capabilities => {
             // If the neighbour's pages were out of reach anyway, the next check would say nothing about capabilities.
             let control = probe_function(machine, true);
             expect(
@@ -73,7 +84,7 @@ pub(crate) fn check_isolation(backend: &dyn Backend, if_lost: Option<&str>) -> R
         }
     };
     expect(&function, "reads its neighbour", Action::Read, neighbour_heap, Some(read))?;
-    expect(&function, "reads the engine", Action::Read, ENGINE + PAGE, Some(read))?;
+    expect(&function, "reads the engine", Action::Read, ENGINE + machine.page_size(), Some(read))?;
     expect(&function, "writes to the engine", Action::Write, ENGINE, Some(write))?;
     expect(&function, "makes a system call", Action::SystemCall, 0, Some(Cause::SystemCall))?;
     expect(&function, "leaves a mark", Action::Mark, 0, None)?;

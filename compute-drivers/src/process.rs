@@ -152,5 +152,8 @@ pub(crate) fn describe_exit(reason: ExitReason) -> &'static str {
         ExitReason::Seccomp => "it could not install its seccomp filter",
         ExitReason::Memory => "the emulated machine ran out of memory",
         ExitReason::Bug => "it failed an internal check",
+        ExitReason::Authentication => {
+            "it could not turn pointer authentication off, which needs Linux 5.13"
+        }
     }
 }

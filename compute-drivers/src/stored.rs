@@ -1,6 +1,6 @@
 //! Snapshots that outlast their contexts, and the worker.
 //!
-//! A snapshot holds this build's library OS, and what a program has chosen by `cpuid`. So a stored one
+//! A snapshot holds this build's library OS, and what a program has chosen by the processor's features. So a stored one
 //! is used only by the executable that made it, on a processor with the same features.
 
 use std::fmt::Debug;
@@ -40,7 +40,7 @@ impl Note {
             enlargements: interface.enlargements,
             image: image.clone(),
         };
-        let maker = maker().filter(|_| image.machine() == Machine::X86_64)?;
+        let maker = maker().filter(|_| image.machine() == Machine::HOST)?;
         Some([&maker[..], &serde_json::to_vec(&note).ok()?].concat())
     }
 
@@ -61,21 +61,19 @@ impl Note {
     }
 }
 
-/// A hash of what identifies this executable and this processor's features.
-#[cfg(target_arch = "x86_64")]
+/// A hash of what identifies this executable, this processor's features, and the size of a page.
 fn maker() -> Option<[u8; 32]> {
     static MAKER: std::sync::LazyLock<Option<[u8; 32]>> = std::sync::LazyLock::new(|| {
         let own = std::fs::metadata("/proc/self/exe").ok()?;
         let build = (env!("CARGO_PKG_VERSION"), own.len(), own.modified().ok()?);
         let mut hasher = blake3::Hasher::new();
-        hasher.update(format!("{build:?}{:?}", crate::x86::features()).as_bytes());
+        let features = cfg_select! {
+            target_arch = "x86_64" => crate::x86::features(),
+            _ => dandelion_memory_domains::aarch64_features(),
+        };
+        hasher.update(format!("{:?}", (build, features, Machine::HOST.page_size())).as_bytes());
         // Some package managers give all files one time.
-        Some(hasher.update(crate::elf::LIBOS_X86_64).finalize().into())
+        Some(hasher.update(crate::elf::libos(Machine::HOST)?).finalize().into())
     });
     *MAKER
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn maker() -> Option<[u8; 32]> {
-    None
 }

@@ -84,7 +84,11 @@ OPTIONAL int RAND_set_rand_method(const random_method *);
 OPTIONAL void *current_isolate(void) __asm__("_ZN2v87Isolate10GetCurrentEv");
 OPTIONAL void on_full_heap(void *isolate, void (*)(void)) __asm__("_ZN2v87Isolate18SetOOMErrorHandlerEPFvPKcRKNS_10OOMDetailsEE");
 
+#ifdef __aarch64__
+enum { SYS_WRITE = 64, SYS_GETPID = 172, SYS_EXIT_GROUP = 94, SYS_GETRANDOM = 278 };
+#else
 enum { SYS_WRITE = 1, SYS_GETPID = 39, SYS_EXIT_GROUP = 231, SYS_GETRANDOM = 318 };
+#endif
 
 #define UNTIL_NUL SIZE_MAX
 

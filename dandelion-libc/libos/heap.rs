@@ -8,10 +8,8 @@ use core::alloc::{GlobalAlloc, Layout};
 use core::ops::Range;
 use core::ptr;
 
-use dandelion_abi::PAGE;
-
 use crate::global::Global;
-use crate::platform::{self, manifest};
+use crate::platform::{self, manifest, page_size};
 
 const SMALLEST: usize = 32;
 const CLASSES: usize = 7;
@@ -206,7 +204,9 @@ impl Heap {
         self.committed -= size;
         if size >= CLEARED_FROM {
             self.refused = 0;
-            platform::clear(block.next_multiple_of(PAGE)..(block + size) / PAGE * PAGE);
+            platform::clear(
+                block.next_multiple_of(page_size())..(block + size) / page_size() * page_size(),
+            );
         }
         HOLES.with(|holes| {
             let (mut start, mut end) = (block, block + size);

@@ -11,7 +11,7 @@ PHDRS {
 SECTIONS {
     . = 0;
     .text : { *(.text .text.*) } :code
-    . = ALIGN(4096);
+    . = ALIGN(CONSTANT(MAXPAGESIZE));
     /* Constants are not scanned as code here, and the loader can relocate them. */
     .data : { *(.rodata .rodata.*) *(.data .data.*) *(.got .got.plt) } :data
     .rela.dyn : { *(.rela.*) } :data
@@ -25,8 +25,8 @@ SECTIONS {
         . += 0x10000 + 2432;
         *(.bss.frame) *(.bss.hot)
         *(.bss .bss.*)
+        . = ALIGN(CONSTANT(MAXPAGESIZE));
     } :data
-    . = ALIGN(4096);
     HIDDEN(__dandelion_manifest = .);
     /DISCARD/ : { *(.eh_frame .eh_frame_hdr .gcc_except_table* .comment .note.* .interp) }
 }

@@ -65,6 +65,12 @@ pub fn manifest() -> &'static Manifest {
     &__dandelion_manifest
 }
 
+/// The size of the kernel's pages, which is a constant on x86-64.
+#[inline]
+pub fn page_size() -> usize {
+    if cfg!(target_arch = "x86_64") { dandelion_abi::PAGE } else { manifest().page_size }
+}
+
 #[inline]
 pub fn has_flag(flag: usize) -> bool {
     manifest().flags & flag != 0

@@ -39,7 +39,7 @@ def add_packages() -> None:
         site.addsitedir(folder)
 
 
-def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
+def load(arguments: list[bytes], warms_up: bool, is_sealed: bool) -> "Handler | CodeType":
     """Import a handler's script, compile a program's, or run a server's."""
     with open("/app/.dandelion-script", encoding="utf-8") as pointer:
         path = "/app/" + pointer.read()
@@ -84,7 +84,7 @@ def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
     if is_server:
         from _dandelion_server import serve
 
-        serve(code, module, lambda: end_start_up(code, warms_up))
+        serve(code, module, lambda: end_start_up(code, warms_up, is_sealed))
     elif not is_program:
         exec(code, vars(module))  # noqa: S102
         loaded = (
@@ -96,13 +96,13 @@ def load(arguments: list[bytes], warms_up: bool) -> "Handler | CodeType":
         from _dandelion_program import import_libraries
 
         import_libraries(tree)
-    end_start_up(code, warms_up)
+    end_start_up(code, warms_up, is_sealed)
     return loaded
 
 
-def end_start_up(code: "CodeType", warms_up: bool) -> None:
+def end_start_up(code: "CodeType", warms_up: bool, is_sealed: bool) -> None:
     if warms_up:
-        warm_up(code)
+        warm_up(code, is_sealed)
     seeds.extend(_dandelion_random.end_start_up())
     # A collection writes to every object that it looks at, and frozen ones are passed over.
     gc.collect()

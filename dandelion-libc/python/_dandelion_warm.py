@@ -44,8 +44,8 @@ DEFERRED: dict[str, dict[str, str]] = {
     "cryptography": {"": "cryptography.hazmat.backends.openssl.backend"},
 }
 
-# AArch64 functions run on `cheri`, which loads no native code in a call.
-NATIVE = """_asyncio _bisect _blake2 _bz2 _codecs_cn _codecs_hk _codecs_iso2022 _codecs_jp _codecs_kr
+# For `cheri`, which loads no native code in a call. Importing `_asyncio` first would break `asyncio`.
+NATIVE = """asyncio _bisect _blake2 _bz2 _codecs_cn _codecs_hk _codecs_iso2022 _codecs_jp _codecs_kr
 _codecs_tw _contextvars _csv _datetime _decimal _hashlib _heapq _lzma _multibytecodec _opcode
 _pickle _queue _socket _statistics _struct _uuid _zoneinfo array binascii fcntl math pyexpat select
 unicodedata zlib"""
@@ -54,11 +54,11 @@ unicodedata zlib"""
 ACTIVE = {"antigravity", "readline", "rlcompleter", "this"}
 
 
-def warm_up(script: CodeType) -> None:
+def warm_up(script: CodeType, is_sealed: bool) -> None:
     codes = app_code(script)
     words = {"", *(name for code in codes for name in code.co_names)}
     words.update(it for code in codes for it in code.co_consts if isinstance(it, str))
-    import_all(NATIVE.split() if os.uname().machine == "aarch64" else [])
+    import_all(NATIVE.split() if is_sealed and os.uname().machine == "aarch64" else [])
     import_all(standard_imports(codes))
     for module, table in DEFERRED.items():
         for names, modules in table.items():

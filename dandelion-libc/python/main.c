@@ -11,7 +11,7 @@ static char *const SETTINGS[] = {"PYTHONHASHSEED=0", "PYTHONCOERCECLOCALE=0", "P
 
 static struct {
     char **arguments, **environment;
-    bool only_checks, warms_up;
+    bool only_checks, warms_up, is_sealed;
 } given;
 
 static PyObject *start_module;
@@ -37,6 +37,7 @@ static int start_interpreter(int count, char **arguments) {
     }
     given.only_checks = getenv(CHECK_ONLY) != NULL;
     given.warms_up = getenv(WARM_UP) != NULL && !given.only_checks;
+    given.is_sealed = given.warms_up && strncmp(getenv(WARM_UP), "sealed", 6) == 0;
     for (size_t i = 0; i < LENGTH(OWN_VARIABLES); i++) unsetenv(OWN_VARIABLES[i]);
     given.arguments = arguments;
     given.environment = environ;
@@ -120,7 +121,8 @@ static PyObject *load(void) {
     /* `-c` has put the working folder first, where the app's modules would hide those that ours import. */
     if (!exempt_locks() || !keep_event_loops() || PyObject_CallMethod(PySys_GetObject("path"), "remove", "s", "") == NULL) return NULL;
     start_module = PyImport_ImportModule("_dandelion_start");
-    return start_module != NULL ? PyObject_CallMethod(start_module, "load", "Oi", arguments, given.warms_up) : NULL;
+    if (start_module == NULL) return NULL;
+    return PyObject_CallMethod(start_module, "load", "Oii", arguments, given.warms_up, given.is_sealed);
 }
 
 static void end_start_up(void) {

@@ -35,7 +35,8 @@ impl Context {
         pager: &mut impl Pager,
     ) -> Result<bool, Fault> {
         let Some(index) = segment_at(self.segments(), address) else { return Ok(false) };
-        let (segment, page) = (self.segments()[index], address / PAGE * PAGE);
+        let size = self.layout().page_size();
+        let (segment, page) = (self.segments()[index], address / size * size);
         let mapping = self.mapping_at(address);
         let Some(mapping) = mapping.filter(|it| segment.is_writable() && it.flags & right != 0)
         else {
@@ -45,15 +46,15 @@ impl Context {
             return Err(Cause::NeedsWritableCode.with(address));
         }
         let wanted = self.around(page, segment.source == ZEROS);
-        let start = wanted.start.max(segment.start).max(mapping.start / PAGE * PAGE);
-        let end = wanted.end.min(segment.end).min(mapping.end).next_multiple_of(PAGE);
+        let start = wanted.start.max(segment.start).max(mapping.start / size * size);
+        let end = wanted.end.min(segment.end).min(mapping.end).next_multiple_of(size);
         let range = match segment.source {
             ZEROS if self.open_zeros() + self.closed_in(&(start..end)) > self.layout().room => {
                 // Without a margin, a call at its limit would scan its memory at every fault.
                 let margin = self.layout().room / 32;
                 self.has_room(margin, pager).then_some(()).ok_or(Cause::HeapFull.with(0))?;
-                let reach = margin / 2 / PAGE * PAGE;
-                start.max(page.saturating_sub(reach))..end.min(page + reach.max(PAGE))
+                let reach = margin / 2 / size * size;
+                start.max(page.saturating_sub(reach))..end.min(page + reach.max(size))
             }
             _ => start..end,
         };
@@ -66,10 +67,11 @@ impl Context {
     /// a huge page. Writes to the image's pages are mostly scattered, so there the steps grow slowly.
     fn around(&self, page: usize, is_zeros: bool) -> Range<usize> {
         let (runs, block) = (self.runs(), page / HUGE * HUGE..(page / HUGE + 1) * HUGE);
+        let size = self.layout().page_size();
         let step = |neighbour: Option<usize>| {
             let len =
                 neighbour.and_then(|address| runs.at(address)).map_or(0, |run| run.range().len());
-            if is_zeros { len } else { len / 4 / PAGE * PAGE }
+            if is_zeros { len } else { len / 4 / size * size }
         };
         if is_zeros && runs.within(&block).len() >= CROWDED || runs.all().len() > MAX_RUNS / 2 {
             return block;
@@ -79,9 +81,9 @@ impl Context {
         if let Some(run) = below.filter(|run| page.wrapping_sub(run.end) < run.range().len() / 4) {
             return run.end.max(block.start)..block.end.min(run.end + run.range().len());
         }
-        match (step(page.checked_sub(PAGE)), step(Some(page + PAGE))) {
-            (0, 0) => page..page + PAGE,
-            (0, down) => (page + PAGE).saturating_sub(down).max(block.start)..page + PAGE,
+        match (step(page.checked_sub(size)), step(Some(page + size))) {
+            (0, 0) => page..page + size,
+            (0, down) => (page + size).saturating_sub(down).max(block.start)..page + size,
             (up, _) => page..block.end.min(page + up),
         }
     }
@@ -99,21 +101,21 @@ impl Context {
 
     #[cold]
     fn reclaim(&mut self, pager: &mut impl Pager) -> Option<()> {
-        let mut next = 0;
+        let (mut next, size) = (0, self.layout().page_size());
         while let Some(&run) = self.runs().within(&(next..usize::MAX)).first() {
             let (mut blank, index) = (run.start, usize::from(run.state.segment));
             next = run.end;
             if !run.is_accessible() || self.segment_of(&run).source != ZEROS {
                 continue;
             }
-            for page in run.range().step_by(PAGE).chain([run.end]) {
-                let bytes = if page < run.end { self.admit(page, PAGE, pager) } else { None };
+            for page in run.range().step_by(size).chain([run.end]) {
+                let bytes = if page < run.end { self.admit(page, size, pager) } else { None };
                 if !bytes.is_some_and(|bytes| is_zero(self.bytes(bytes))) {
                     let is_at_edge = blank == run.start || page == run.end;
                     if page - blank >= if is_at_edge { PAGE } else { RECLAIMED } {
                         self.close(blank..page, index, pager)?;
                     }
-                    blank = page + PAGE;
+                    blank = page + size;
                 }
             }
         }
@@ -183,7 +185,7 @@ impl Context {
         let request = Request::from_number(request).ok_or(INVALID)?;
         if request == Request::HasRoom {
             return Ok(self.has_room(start, pager).into());
-        } else if start >= end || !(start | end).is_multiple_of(PAGE) {
+        } else if start >= end || !(start | end).is_multiple_of(self.layout().page_size()) {
             return Err(INVALID);
         }
         let (mut next, mut budget) = (start, MAX_WRITTEN);
@@ -269,7 +271,7 @@ impl Context {
             (self.segments()[index], self.segments()[segment_at(self.segments(), source)?]);
         let is_valid = target.source == ZEROS
             && range.end <= target.end
-            && source.is_multiple_of(PAGE)
+            && source.is_multiple_of(self.layout().page_size())
             && range.len() <= file.end - source
             && self.has_space();
         let (archive, rights) =

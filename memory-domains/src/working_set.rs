@@ -4,11 +4,11 @@
 //! A working set is pairs of words, each the start and the end of a range. It is only a hint: a page is opened
 //! only if a write to it would open it, and stay open, in a pristine context.
 
+use dandelion_abi::WORD;
 use dandelion_abi::engine::GROWTH_STEP;
 use dandelion_abi::layout::{READ, WRITE, ZEROS, segment_at};
 use dandelion_abi::paging::TEMPORARY;
 use dandelion_abi::wire::Reader;
-use dandelion_abi::{PAGE, WORD};
 
 use crate::runs::Kind;
 use crate::{Context, Pager};
@@ -45,11 +45,11 @@ impl Context {
 
     fn open_ahead(&mut self, start: usize, end: usize, pager: &mut impl Pager) -> Option<()> {
         let (index, mapping) = (segment_at(self.segments(), start)?, self.mapping_at(start)?);
-        let segment = self.segments()[index];
-        let end = end.min(segment.end).min(mapping.end) / PAGE * PAGE;
+        let (segment, page) = (self.segments()[index], self.layout().page_size());
+        let end = end.min(segment.end).min(mapping.end) / page * page;
         let is_valid = segment.is_writable()
             && mapping.flags & (WRITE | TEMPORARY) == WRITE
-            && start.is_multiple_of(PAGE)
+            && start.is_multiple_of(page)
             && start < end;
         is_valid.then_some(())?;
         self.open(start..end, index, (mapping.flags | READ, Kind::Lasting), pager)

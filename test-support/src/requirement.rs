@@ -52,7 +52,7 @@ impl Requirement<'_> {
             // These come from outside the package registries.
             Self::RustWasmTarget | Self::WasiTestSuite | Self::ReferenceFunctions => false,
 
-            Self::Backend("mmu") | Self::NativeCompiler => cfg!(target_arch = "x86_64"),
+            Self::Backend("mmu") | Self::NativeCompiler => cfg!(target_os = "linux"),
             // `.ci/install` provides these.
             Self::Backend(_)
             | Self::MorelloCompiler

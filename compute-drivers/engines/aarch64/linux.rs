@@ -1,4 +1,6 @@
-//! The part of Morello Linux's interface that the `cheri` engine uses, and the monitor provides.
+//! The part of Linux's interface on AArch64 that the engines use. The monitor provides it for `cheri`.
+
+use core::arch::asm;
 
 pub const CLOSE_RANGE: usize = 436;
 pub const EXIT_GROUP: usize = 94;
@@ -53,4 +55,19 @@ pub struct Record {
     pub magic: u32,
     pub size: u32,
     pub value: usize,
+}
+
+/// # Safety
+///
+/// The call must not break anything that the engine's own code relies on, and pointers among the
+/// arguments must be valid for it.
+#[allow(dead_code, reason = "the monitor serves calls, and makes none")]
+pub unsafe fn call(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: the caller's contract.
+    unsafe {
+        asm!("svc #0", in("x8") number, inlateout("x0") a => result, in("x1") b, in("x2") c,
+            in("x3") d, in("x4") e, in("x5") f, options(nostack));
+    }
+    result
 }

@@ -245,7 +245,7 @@ impl Switch {
             (base + context.layout().entry, if base == 0 { 0 } else { RELATIVE_ADDRESSES });
         let mut verdict = Verdict::Exit;
         let mut handler: TrapHandler<'_> = &mut |signal| {
-            verdict = signal.exception.handle(signal.registers, context, pager);
+            verdict = signal.exception.handle_in_compartment(signal.registers, context, pager);
             verdict == Verdict::Resume
         };
         TRAP_HANDLER.store((&raw mut handler).cast(), SeqCst);

@@ -1,29 +1,32 @@
 //! The `mmu` engine: a process that holds one context and nothing else.
 //!
 //! This program only sets that up. Before the function first runs, it unmaps itself but for the
-//! stub, and from then on the worker does everything from outside, as `abi::x86::mmu` describes.
+//! stub, and from then on the worker does everything from outside, as `abi::mmu` describes.
 
 #![no_std]
 #![no_main]
 
 extern crate freestanding;
 
+#[cfg(target_arch = "aarch64")]
+#[path = "../aarch64/linux.rs"]
+#[allow(dead_code, reason = "each engine uses a part")]
+mod abi;
+#[path = "../linux/mod.rs"]
+mod linux;
+#[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod stub;
-#[path = "../x86/mod.rs"]
-mod x86;
 
-use core::arch::global_asm;
 use core::ptr::{self, NonNull};
 
 use dandelion_abi::engine::{ExitReason, POOL_FD, SHARED, SHARED_FD, SOCKET_FD};
 use dandelion_abi::layout::ZEROS;
-use dandelion_abi::x86::mmu::{
-    CONTROL, FIRST_ARCHIVE_FD, NOTIFIED_AT, SETUP, STACK, context_offset,
-};
+use dandelion_abi::mmu::{CONTROL, FIRST_ARCHIVE_FD, NOTIFIED_AT, SETUP, context_offset};
 use dandelion_memory_domains::segments_of;
 
-use x86::seccomp::{self, ADDRESS_HIGH, ALLOW, NOTIFY, TRAP, equals, load, ret};
-use x86::sys::{self, CLOSE, SENDMSG};
+use linux::seccomp::{self, ADDRESS_HIGH, ALLOW, NOTIFY, TRAP, equals, load, ret};
+use linux::sys::{self, CLOSE, SENDMSG};
 
 const ADDRESS_LOW: u32 = 8;
 
@@ -33,36 +36,34 @@ unsafe extern "C" {
     static setup_called_at: u8;
 }
 
-global_asm!(
-    "
-    .globl setup_call, setup_called_at
-    setup_call:
-        mov rax, rcx
-        syscall
-    setup_called_at:
-        ret
-    "
-);
-
 extern "C" fn main() -> ! {
     // SAFETY: nothing has run yet.
     unsafe { sys::clear_address_space(CONTROL) };
     // SAFETY: the control area has just been mapped, and the worker filled it before starting us.
-    let [worker, image, image_len, image_offset, archives] =
-        unsafe { ptr::with_exposed_provenance::<[usize; 5]>(SHARED + SETUP).read() };
+    let [worker, image, image_len, image_offset, archives, page_size, is_morello] =
+        unsafe { ptr::with_exposed_provenance::<[usize; 7]>(SHARED + SETUP).read() };
     sys::detach(worker, c"dandelion-mmu");
     seccomp::check_host_filter();
     map_context(image, image_len, image_offset, archives);
-    // SAFETY: that part of the control area is for nothing else.
-    unsafe { sys::catch(sys::FAULTS, stub::on_signal, SHARED + STACK..SHARED + CONTROL) };
+    // SAFETY: this is the only call, and no signal has been raised.
+    let ready = unsafe { stub::catch_signals(page_size, is_morello != 0) };
 
     let setup = (&raw const setup_called_at).addr();
     let rules = [
         load(ADDRESS_HIGH),
-        equals(NOTIFIED_AT >> 32, 0, 8),
+        equals(NOTIFIED_AT >> 32, 0, 8 + if cfg!(target_arch = "aarch64") { 4 } else { 0 }),
         load(ADDRESS_LOW),
         equals(NOTIFIED_AT, 0, 1),
         ret(NOTIFY),
+        // The stub's `rt_sigreturn`, which changes nothing but the process's own registers and signal settings.
+        #[cfg(target_arch = "aarch64")]
+        equals(stub::sigreturn_at(), 0, 3),
+        #[cfg(target_arch = "aarch64")]
+        load(seccomp::NUMBER),
+        #[cfg(target_arch = "aarch64")]
+        equals(abi::RT_SIGRETURN, 0, 6),
+        #[cfg(target_arch = "aarch64")]
+        ret(ALLOW),
         equals(setup, 0, 4),
         load(seccomp::NUMBER),
         equals(SENDMSG, 1, 0),
@@ -81,7 +82,7 @@ extern "C" fn main() -> ! {
         sys::exit(ExitReason::Seccomp);
     }
     // SAFETY: all is set up, and nothing here is needed again.
-    unsafe { stub::returned() }
+    unsafe { stub::returned(ready) }
 }
 
 /// Zeros are shared with the worker, and not yet accessible. The rest comes from the image's file or an archive, as shared

@@ -16,7 +16,7 @@ use dandelion_abi::x86::FUNCTION_KEYS;
 use dandelion_memory_domains::{Context, Pager, Reuse, segments_of};
 
 use crate::gates::{Key, PKEY_MPROTECT};
-use crate::x86::sys;
+use crate::linux::sys;
 
 const MADV_HUGEPAGE: usize = 14;
 /// `MAP_PRIVATE`, `MAP_ANONYMOUS` and `MAP_NORESERVE`.

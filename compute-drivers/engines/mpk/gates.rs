@@ -28,7 +28,8 @@ use dandelion_abi::x86::{
 use dandelion_abi::{PAGE, write_words};
 use dandelion_memory_domains::trap::x86::Trap;
 
-use crate::x86::{load_registers, load_segments, sys};
+use crate::linux::sys;
+use crate::registers::{load_registers, load_segments};
 
 const PUBLIC_KEY: usize = 1;
 

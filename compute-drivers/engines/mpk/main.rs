@@ -11,27 +11,29 @@ extern crate freestanding;
 mod common;
 mod contexts;
 mod gates;
+#[path = "../linux/mod.rs"]
+mod linux;
+#[path = "../x86/registers.rs"]
+mod registers;
 mod sharing;
 mod worker;
-#[path = "../x86/mod.rs"]
-mod x86;
 
 use core::arch::x86_64::_rdtsc;
 use core::ops::Range;
 
 use dandelion_abi::channel::CHANNEL;
-use dandelion_abi::engine::{ExitReason, GROWTH_STEP};
+use dandelion_abi::engine::{EXIT, ExitReason, GROWTH_STEP, NOTIFIED};
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::window::Window;
 use dandelion_abi::wire::Reader;
-use dandelion_abi::x86::{EXIT, GROW, IDLE, NOTIFIED, Registers};
+use dandelion_abi::x86::{GROW, IDLE, Registers};
 use dandelion_memory_domains::trap::Verdict;
 use dandelion_memory_domains::{Context, Pager, View};
 
 use common::{Channel, Domain, Inputs, run_batch};
 use contexts::Contexts;
 use gates::Gates;
-use x86::{seccomp, sys};
+use linux::{seccomp, sys};
 
 /// The only system calls that the engine makes once it runs functions. They reach its own memory,
 /// what it shares with the worker, and the files that it is handed; no other file or process.

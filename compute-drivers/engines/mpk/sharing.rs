@@ -4,6 +4,7 @@
 
 use core::ptr;
 
+use dandelion_abi::PAGE;
 use dandelion_abi::engine::ExitReason;
 use dandelion_abi::layout::READ;
 use dandelion_abi::tables::low_half;
@@ -11,8 +12,8 @@ use dandelion_abi::window::{WINDOWS, Window};
 use dandelion_abi::x86::{CREATE_OUTPUT, OPEN_INPUT};
 
 use crate::gates::{Key, PKEY_MPROTECT};
+use crate::linux::sys;
 use crate::worker;
-use crate::x86::sys;
 
 pub const PREAD: usize = 17;
 pub const PWRITE: usize = 18;
@@ -20,13 +21,13 @@ pub const PWRITE: usize = 18;
 /// Lets the holder of `key` read the window, until [`close_windows`].
 #[inline(never)]
 pub fn open_window(window: Window, key: Key) -> *const [u8] {
-    let pages = window.pages();
+    let pages = window.pages(PAGE);
     assert!(WINDOWS.start <= pages.start && pages.end <= WINDOWS.end);
     let descriptor =
         worker::ask(OPEN_INPUT, window.number).unwrap_or_else(|| sys::exit(ExitReason::Map));
     // SAFETY: these change nothing but the window's pages, and the worker gives each window of a call its own.
     unsafe {
-        for [number, arguments @ ..] in window.syscalls(descriptor) {
+        for [number, arguments @ ..] in window.syscalls(descriptor, PAGE) {
             sys::require(number, arguments, ExitReason::Map);
         }
         sys::require(

@@ -2,11 +2,11 @@
 
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use dandelion_abi::engine::ExitReason;
-use dandelion_abi::x86::{BY_SOCKET, CREATE_OUTPUT, NOTIFIED, OPEN_INPUT};
+use dandelion_abi::engine::{ExitReason, NOTIFIED};
+use dandelion_abi::x86::{BY_SOCKET, CREATE_OUTPUT, OPEN_INPUT};
 
-use crate::x86::seccomp::{self, Instruction, NEW_LISTENER};
-use crate::x86::sys;
+use crate::linux::seccomp::{self, Instruction, NEW_LISTENER};
+use crate::linux::sys;
 
 /// The socket for requests, or 0 if they are notifications.
 static SOCKET: AtomicUsize = AtomicUsize::new(0);

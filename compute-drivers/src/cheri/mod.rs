@@ -17,6 +17,7 @@ use dandelion_buffers::MemoryFile;
 use dandelion_memory_domains::{Image, Pool};
 
 use crate::channel::{ChannelDriver, Launcher};
+use crate::probe::Boundary;
 use crate::process::Program;
 use crate::snapshots::Snapshots;
 use crate::{Backend, BudgetShare, Engine, Facts, Machine, os};
@@ -36,7 +37,7 @@ enum Cheri {
 
 pub(crate) fn backend() -> Result<Arc<dyn Backend>, String> {
     if ENGINE.is_empty() {
-        return Err("this worker was built without its engine; run `rustup component add rust-src`, and build the worker again".into());
+        return Err(crate::NO_ENGINE.into());
     }
     Ok(Arc::new(if os::is_morello() {
         Cheri::Board(Arc::new(
@@ -61,7 +62,7 @@ impl Backend for Cheri {
     }
 
     fn check_isolation(&self) -> Result<(), String> {
-        crate::probe::check_isolation(self, None)
+        crate::probe::check_isolation(self, Boundary::Capabilities, None)
     }
 
     fn objection(&self, facts: &Facts) -> Option<String> {
@@ -72,7 +73,11 @@ impl Backend for Cheri {
     }
 
     fn engine(&self, budget: BudgetShare) -> Engine {
-        Engine::new(Snapshots::new(ChannelDriver::new(self.clone(), budget), None))
+        let spare = cfg_select! {
+            target_os = "linux" => (!self.is_emulated()).then_some(crate::mmu::spare_driver as _),
+            _ => None,
+        };
+        Engine::new(Snapshots::new(ChannelDriver::new(self.clone(), budget), spare))
     }
 }
 

@@ -11,9 +11,9 @@ use std::{io, slice};
 
 use dandelion_abi::HUGE;
 use dandelion_abi::engine::SHARED_FD;
-use dandelion_abi::layout::{MAX_RUNS, WRITE};
+use dandelion_abi::layout::{EXECUTE, MAX_RUNS, READ, WRITE};
+use dandelion_abi::mmu::{CONTROL, FIRST_ARCHIVE_FD, SETUP, context_offset};
 use dandelion_abi::window::Syscall;
-use dandelion_abi::x86::mmu::{CONTROL, FIRST_ARCHIVE_FD, SETUP, context_offset};
 use dandelion_buffers::{Mapping, MemoryFile};
 use dandelion_memory_domains::{Context, Image, Pager, Run};
 
@@ -43,6 +43,8 @@ pub(super) struct Shared {
     origin: usize,
     /// How much has been made writable.
     granted: usize,
+    /// The size of the control area, in whole pages.
+    control_len: usize,
     /// The system calls that the stub is to make before the function goes on. Only the process can change its
     /// own rights.
     pub syscalls: VecDeque<Syscall>,
@@ -76,13 +78,14 @@ impl Drop for Addresses {
 }
 
 impl Memory {
-    pub fn new(image: Arc<Image>) -> io::Result<Self> {
+    pub fn new(image: Arc<Image>, is_morello: bool) -> io::Result<Self> {
         let span = image.layout().span();
         let (first, addresses) = (context_offset(span.start), Addresses::take(span.len())?);
         let file = MemoryFile::new(c"dandelion-context", first + span.len())?;
         let (worker, place) = (std::process::id() as usize, image.addresses());
-        let setup =
-            [worker, place.start, place.len(), image.file_range().start, image.archives().len()];
+        let (offset, page) = (image.file_range().start, image.layout().page_size());
+        let archives = image.archives().len();
+        let setup = [worker, place.start, place.len(), offset, archives, page, is_morello.into()];
         file.write_all_at(setup.map(usize::to_le_bytes).as_flattened(), SETUP as u64)?;
 
         let image_mapping = Mapping::of(image.file()?, image.file_range(), libc::PROT_READ)?;
@@ -99,8 +102,8 @@ impl Memory {
             )
         };
         let origin = span.start.wrapping_sub(first);
-        let shared =
-            Shared { file, mapping, origin, granted: 0, syscalls: VecDeque::new(), addresses };
+        let (control_len, syscalls) = (CONTROL.next_multiple_of(page), VecDeque::new());
+        let shared = Shared { file, mapping, origin, granted: 0, control_len, syscalls, addresses };
         Ok(Self { context, shared, _runs: runs, _image_mapping: image_mapping, image })
     }
 }
@@ -109,7 +112,7 @@ impl Shared {
     /// The control area, which the caller must use only while the process waits.
     pub fn control(&mut self) -> &mut [u8] {
         // SAFETY: the mapping begins with the control area, and `Sandbox` checks that the process is waiting.
-        unsafe { slice::from_raw_parts_mut(self.mapping.start().as_ptr(), CONTROL) }
+        unsafe { slice::from_raw_parts_mut(self.mapping.start().as_ptr(), self.control_len) }
     }
 
     /// How much of it takes memory.
@@ -144,6 +147,11 @@ impl Shared {
     }
 }
 
+/// Cleaning a cache needs the right to read.
+fn readable_if_code(rights: usize) -> usize {
+    if cfg!(target_arch = "aarch64") && rights & EXECUTE != 0 { rights | READ } else { rights }
+}
+
 impl Pager for Shared {
     const COPIES_ON_OPEN: bool = true;
 
@@ -151,7 +159,8 @@ impl Pager for Shared {
         // The pages have just been filled, so this allocates nothing, and saves a fault for each.
         const MAP_POPULATE: usize = 0x8000;
         self.granted += range.len();
-        self.map(range.clone(), rights, MAP_POPULATE, [SHARED_FD, self.in_file(&range).start]);
+        let source = [SHARED_FD, self.in_file(&range).start];
+        self.map(range, readable_if_code(rights), MAP_POPULATE, source);
     }
 
     fn protect(&mut self, range: Range<usize>, rights: usize) {
@@ -164,7 +173,11 @@ impl Pager for Shared {
             }
             self.granted += range.len();
         }
-        self.syscalls.push_back(syscall(libc::SYS_mprotect, range, rights));
+        self.syscalls.push_back(syscall(libc::SYS_mprotect, range, readable_if_code(rights)));
+    }
+
+    fn synchronise_code(&mut self, range: Range<usize>) {
+        self.syscalls.extend(super::stub::synchronise_code(range));
     }
 
     fn release(&mut self, range: Range<usize>) {

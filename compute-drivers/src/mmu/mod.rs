@@ -7,6 +7,9 @@ mod driver;
 #[expect(unsafe_code, reason = "shares memory with the function's process")]
 mod memory;
 mod sandbox;
+#[cfg_attr(target_arch = "x86_64", path = "x86.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+mod stub;
 mod windows;
 
 use std::sync::{Arc, OnceLock};
@@ -21,8 +24,7 @@ const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mmu"));
 /// What all sandboxes are started from.
 struct Template {
     program: Program,
-    /// Whether a function could leave something in the protection-key register.
-    has_keys: bool,
+    is_morello: bool,
 }
 
 #[derive(Clone)]
@@ -32,7 +34,7 @@ pub(crate) fn backend() -> Result<Arc<dyn Backend>, String> {
     Ok(Arc::new(Mmu::open()?))
 }
 
-/// A driver for what an `mpk` engine cannot run itself. It keeps no idle process.
+/// A driver for what an `mpk` or `cheri` engine cannot run itself. It keeps no idle process.
 pub(crate) fn spare_driver() -> Result<Box<dyn Driver>, String> {
     static PROBED: OnceLock<Mmu> = OnceLock::new();
     let backend = match PROBED.get() {
@@ -48,9 +50,12 @@ pub(crate) fn spare_driver() -> Result<Box<dyn Driver>, String> {
 
 impl Mmu {
     fn open() -> Result<Self, String> {
-        crate::x86::check_processor()?;
+        if PROGRAM.is_empty() {
+            return Err(crate::NO_ENGINE.into());
+        }
+        stub::check_processor()?;
         let program = Program::new(c"dandelion-mmu", PROGRAM).map_err(|error| error.to_string())?;
-        Ok(Self(Arc::new(Template { program, has_keys: crate::x86::has_keys() })))
+        Ok(Self(Arc::new(Template { program, is_morello: crate::os::is_morello() })))
     }
 }
 
@@ -60,11 +65,11 @@ impl Backend for Mmu {
     }
 
     fn machine(&self) -> Machine {
-        Machine::X86_64
+        Machine::HOST
     }
 
     fn check_isolation(&self) -> Result<(), String> {
-        crate::probe::check_isolation(self, None)
+        crate::probe::check_isolation(self, crate::probe::Boundary::Pages, None)
     }
 
     fn objection(&self, _: &Facts) -> Option<String> {

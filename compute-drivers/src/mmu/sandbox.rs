@@ -12,32 +12,28 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dandelion_abi::engine::{ENGINE, GROWTH_STEP, SHARED};
+use dandelion_abi::engine::{ENGINE, EXIT, GROWTH_STEP};
 use dandelion_abi::fault::Fault;
+use dandelion_abi::mmu::{CONTROL, HAS_SYSCALL, NOTIFIED_AT, RETURNED, SYSCALL, TRAPPED, UNREAD};
 use dandelion_abi::program::Implicit;
 use dandelion_abi::window::{Syscall, WINDOWS};
-use dandelion_abi::x86::mmu::{
-    CLEAN_STATE, CONTROL, HAS_SYSCALL, LIBOS_ENTRY, NOTIFIED_AT, REGISTERS, RESET_KEYS, RETURNED,
-    STACK, SYSCALL, TRAPPED, UNREAD, VECTOR_STATE,
-};
-use dandelion_abi::x86::{EXIT, MXCSR, MXCSR_OFFSET, Registers};
-use dandelion_abi::{PAGE, read_words, write_words};
+use dandelion_abi::{read_words, write_words};
 use dandelion_data::{Outputs, Set};
 use dandelion_memory_domains::trap::Verdict;
-use dandelion_memory_domains::trap::x86::Trap;
 use dandelion_memory_domains::{Diagnostics, Image, Reuse};
 
 use super::Template;
 use super::memory::Memory;
+use super::stub::Stub;
 use super::windows::{Windows, syscall};
 use crate::collector::{Collector, Uncollected};
 use crate::context_cache::QUICK_BYTES;
+use crate::notify::{Listener, Notification, send_file};
 use crate::process::Process;
-use crate::x86::{Listener, Notification, send_file};
 use crate::{Call, Cause, host};
 
-/// The kernel's memory for a process.
-const KERNEL_BYTES: usize = 128 << 10;
+/// The kernel's memory for a process, which is mostly page tables.
+const KERNEL_PAGES: usize = 32;
 
 /// How long the stub may take over a queued system call, on a machine under any load.
 const SYSCALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -61,6 +57,8 @@ pub(super) struct Sandbox {
     latest: Syscall,
     /// How large the context was when the host last had room for it to grow.
     checked_bytes: usize,
+    stub: Stub,
+    /// The latest answer, which the stub may miss.
     answer: i64,
     /// The result of the last reset, until the next call begins.
     reuse: Option<Reuse>,
@@ -76,7 +74,7 @@ pub(super) enum CallState {
 
 impl Sandbox {
     pub fn start(template: &Template, image: Arc<Image>) -> io::Result<Self> {
-        let mut memory = Memory::new(image)?;
+        let mut memory = Memory::new(image, template.is_morello)?;
         let (socket, theirs) = UnixStream::pair()?;
         memory.image.archives().iter().try_for_each(|archive| send_file(&socket, archive))?;
         let source = match memory.image.own_file() {
@@ -89,8 +87,8 @@ impl Sandbox {
             return Err(io::Error::other("it failed while it was being set up"));
         }
         // With the set-up code goes the only instruction that the filter lets through.
-        memory.shared.syscalls.push_back(syscall(libc::SYS_munmap, ENGINE + PAGE..end, 0));
-        let answer = if template.has_keys { RESET_KEYS } else { 0 };
+        let stub_end = ENGINE + memory.context.layout().page_size();
+        memory.shared.syscalls.push_back(syscall(libc::SYS_munmap, stub_end..end, 0));
         Ok(Self {
             process,
             listener,
@@ -99,7 +97,8 @@ impl Sandbox {
             held: Some(first.id),
             latest: system_call(&first),
             checked_bytes: 0,
-            answer,
+            stub: Stub::new(first.arguments[0]),
+            answer: 0,
             reuse: None,
         })
     }
@@ -114,7 +113,7 @@ impl Sandbox {
 
     /// The memory that it takes before any call.
     pub fn fixed_bytes(&self) -> usize {
-        self.image().cost() + CONTROL + KERNEL_BYTES
+        self.image().cost() + CONTROL + KERNEL_PAGES * self.image().layout().page_size()
     }
 
     pub fn resident_bytes(&self) -> usize {
@@ -163,9 +162,7 @@ impl Sandbox {
         implicit: Option<Implicit>,
     ) -> io::Result<CallState> {
         self.reuse = None;
-        self.clean_control()?;
-        let handler = self.memory.context.layout().libos.system_call;
-        write_words(&mut self.control()?[LIBOS_ENTRY..], [handler]);
+        self.control()?;
         let Memory { context, shared, .. } = &mut self.memory;
         self.windows.choose(&call.function, context.layout(), inputs.clone().flatten());
         let sets = inputs.map(|set| set.iter().map(|item| self.windows.item_ref(item)));
@@ -182,7 +179,7 @@ impl Sandbox {
                     |file| pass_file(listener, held, latest, file),
                     &mut memory.shared.syscalls,
                 )?;
-                self.resume(Registers::at_entry(entry, stack_pointer), SHARED + CLEAN_STATE)
+                self.enter(entry, stack_pointer)
             }
             Err(fault) => Ok(CallState::Failed(fault)),
         }
@@ -192,9 +189,8 @@ impl Sandbox {
     /// After an error the sandbox is of no more use.
     pub fn close_windows(&mut self) -> io::Result<()> {
         if !self.windows.is_empty() {
-            self.clean_control()?;
             self.memory.shared.syscalls.push_back(syscall(libc::SYS_munmap, WINDOWS, 0));
-            self.resume(Registers::at_entry(EXIT, 0), SHARED + CLEAN_STATE)?;
+            self.enter(EXIT, 0)?;
             let started = Instant::now();
             while let Some(left) = SYSCALL_TIMEOUT.checked_sub(started.elapsed()) {
                 match self.step(left)? {
@@ -264,23 +260,19 @@ impl Sandbox {
             // The stub has missed the last permission, or the function pretends so. Neither gets another.
             return Err(io::Error::other("it repeated a system call"));
         }
-        let stack = &mut self.control()?[STACK..];
-        let (TRAPPED, Some(mut trap)) =
-            (number, Trap::take(stack, SHARED + STACK, [a, b, c, d, e]))
-        else {
+        let handle = || self.stub.handle(&mut self.memory, [a, b, c, d, e]);
+        let Some((verdict, answer)) = (number == TRAPPED).then(handle).flatten() else {
             return Ok(if number == RETURNED {
                 CallState::Exited
             } else {
                 CallState::Failed(Cause::Gate.with(0))
             });
         };
-        let Memory { context, shared, .. } = &mut self.memory;
-        let verdict = trap.handle(context, shared);
         match verdict {
             Verdict::Resume if !self.may_grow() => {
                 Ok(CallState::Failed(Cause::HostFull.with(self.resident_bytes())))
             }
-            Verdict::Resume => self.resume(trap.registers, trap.vector_state),
+            Verdict::Resume => self.resume(answer),
             Verdict::Exit => Ok(CallState::Exited),
             Verdict::Fail(fault) => Ok(CallState::Failed(fault)),
         }
@@ -316,12 +308,18 @@ impl Sandbox {
         self.memory.context.diagnostics(&self.windows.views(), &mut self.memory.shared)
     }
 
-    fn resume(&mut self, registers: Registers, vector_state: usize) -> io::Result<CallState> {
+    /// Runs from `entry`, with every register reset.
+    fn enter(&mut self, entry: usize, stack_pointer: usize) -> io::Result<CallState> {
+        // The function can have written anything there.
+        self.control()?.fill(0);
+        let answer = self.stub.start(&mut self.memory, entry, stack_pointer);
+        self.resume(answer)
+    }
+
+    fn resume(&mut self, answer: i64) -> io::Result<CallState> {
         self.announce_syscall(0)?;
-        let control = self.control()?;
-        write_words(&mut control[REGISTERS..], registers.0);
-        write_words(&mut control[VECTOR_STATE..], [vector_state]);
-        write_words(&mut control[UNREAD..], [1]);
+        write_words(&mut self.control()?[UNREAD..], [1]);
+        self.answer = answer;
         let id = self.held.take().unwrap_or_default();
         self.listener.answer(id, self.answer).map(|()| CallState::Running)
     }
@@ -332,14 +330,6 @@ impl Sandbox {
         let control = self.control()?;
         write_words(&mut control[HAS_SYSCALL..], [next.is_some().into()]);
         write_words(&mut control[SYSCALL..], next.unwrap_or_default());
-        Ok(())
-    }
-
-    /// The function can have written anything there.
-    fn clean_control(&mut self) -> io::Result<()> {
-        let control = self.control()?;
-        control.fill(0);
-        write_words(&mut control[CLEAN_STATE + MXCSR_OFFSET..], [MXCSR]);
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use dandelion_abi::layout::{Layout, READ};
 use dandelion_abi::window::{Syscall, Window};
 use dandelion_data::Item;
 use dandelion_memory_domains::View;
+use rustix::param::page_size;
 
 use crate::Function;
 use crate::file_table::{FileTable, by_copy, by_window, takes_windows};
@@ -76,9 +77,9 @@ impl Windows {
             let descriptor =
                 pass_file(self.files.file(window.number).ok_or(io::ErrorKind::NotFound)?)?;
             let first = syscalls.len();
-            syscalls.extend(window.syscalls(descriptor));
+            syscalls.extend(window.syscalls(descriptor, page_size()));
             if syscalls.len() > first + 1 {
-                syscalls.push_back(syscall(libc::SYS_mprotect, window.pages(), READ));
+                syscalls.push_back(syscall(libc::SYS_mprotect, window.pages(page_size()), READ));
             }
             syscalls.push_back(syscall(libc::SYS_close, descriptor..descriptor, 0));
         }

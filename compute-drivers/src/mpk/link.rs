@@ -14,8 +14,8 @@ use super::requests::{Answer, Request, Requests};
 use crate::channel::Link;
 use crate::file_table::FileTable;
 use crate::host;
+use crate::notify::{handshake, send_file};
 use crate::process::{Process, Program};
-use crate::x86::{handshake, send_file};
 
 pub(crate) struct MpkLink {
     process: Process,

@@ -92,7 +92,11 @@ impl Backend for Mpk {
     }
 
     fn check_isolation(&self) -> Result<(), String> {
-        crate::probe::check_isolation(self, Some("`mpk` needs Linux 6.12"))
+        crate::probe::check_isolation(
+            self,
+            crate::probe::Boundary::Pages,
+            Some("`mpk` needs Linux 6.12"),
+        )
     }
 
     fn objection(&self, facts: &Facts) -> Option<String> {

@@ -10,7 +10,7 @@ use dandelion_abi::{WORD, read_words};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{read, retry_on_intr};
 
-use crate::x86::{Listener, Notification, send};
+use crate::notify::{Listener, Notification, send};
 
 const NO: i64 = -1;
 

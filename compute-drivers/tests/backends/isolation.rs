@@ -21,7 +21,8 @@ crate::on_every_backend!(
 );
 
 fn stray_reads_writes_and_jumps_fault(rig: &mut Rig) {
-    for address in [0, 8, ENGINE + PAGE, SHARED + MIB, 0x7FFF_FFFF_E000, usize::MAX - 8] {
+    let page = rig.build.page();
+    for address in [0, 8, ENGINE + page, SHARED + MIB, 0x7FFF_FFFF_E000, usize::MAX - 8] {
         rig.expect_refusal("read", address);
         assert_eq!(rig.expect_refusal("write", address).stderr, "about to write");
     }
@@ -29,7 +30,7 @@ fn stray_reads_writes_and_jumps_fault(rig: &mut Rig) {
     rig.expect_refusal("jump", 0);
     // Nor is the image that the context is restored from, just below it.
     let [constant, ..] = rig.addresses(&rig.unruly.clone());
-    rig.expect_refusal("read", constant - 8 * PAGE);
+    rig.expect_refusal("read", constant - 8 * rig.build.alignment());
 }
 
 fn code_is_not_writable_and_data_is_not_executable(rig: &mut Rig) {
@@ -68,7 +69,7 @@ fn neighbours_are_out_of_reach(rig: &mut Rig) {
 
 fn system_calls_do_not_reach_the_kernel(rig: &mut Rig) {
     // Newer x86 kernels let the two calls behind uprobes past any seccomp filter.
-    let [exit, exit_group] = if rig.build.is_morello { [93, 94] } else { [60, 231] };
+    let [exit, exit_group] = if rig.build.is_arm() { [93, 94] } else { [60, 231] };
     let served = [exit, exit_group, 335, 336];
     for number in (0..480).filter(|number| !served.contains(number)).chain([0x0DA0, 0x4000_0027]) {
         let failure = rig.expect_fault("system call", number, 0, Cause::SystemCall);
@@ -95,7 +96,7 @@ fn bad_instructions_fault(rig: &mut Rig) {
 
 fn forged_outputs_are_refused(rig: &mut Rig) {
     let [constant, _, heap, stack, _] = rig.addresses(&rig.unruly.clone());
-    let outside = [(0, 1), (SHARED, 8), (ENGINE, 8), (constant - 8 * PAGE, 8)];
+    let outside = [(0, 1), (SHARED, 8), (ENGINE, 8), (constant - 8 * rig.build.alignment(), 8)];
     let overlong = [(heap, 40 * MIB), (stack, MIB), (heap, usize::MAX), (usize::MAX, 2)];
     for (address, len) in outside.into_iter().chain(overlong) {
         rig.expect_fault("forge data", address, len, Cause::ForgedOutput);

@@ -24,7 +24,6 @@ mod everywhere {
     crate::on_every_backend!(wasm: ranges_pass_through_a_chain, outputs_spill_and_then_are_refused);
 }
 
-#[cfg(target_arch = "x86_64")]
 crate::on_every_backend!(pages:
     what_is_forwarded_is_not_moved,
     a_window_shows_nothing_beside_its_item,
@@ -117,7 +116,6 @@ const COPY: &str = "#include <dandelion.h>
         return 0;
     }";
 
-#[cfg(target_arch = "x86_64")]
 fn what_is_forwarded_is_not_moved(rig: &mut Rig) {
     let (item, function) = (in_buffer(&pattern(4 * MIB)), subject(rig));
     for (start, len) in [(0, 4 * MIB), (1, LARGE)] {
@@ -133,7 +131,6 @@ fn what_is_forwarded_is_not_moved(rig: &mut Rig) {
     assert_eq!(failure.kind, FailureKind::OutOfMemory);
 }
 
-#[cfg(target_arch = "x86_64")]
 fn a_window_shows_nothing_beside_its_item(rig: &mut Rig) {
     let (part, function) = (in_buffer(&pattern(MIB)).slice(4096 + 256..LARGE + 5000), subject(rig));
     for start in [0usize.wrapping_sub(256), part.size()] {
@@ -144,7 +141,6 @@ fn a_window_shows_nothing_beside_its_item(rig: &mut Rig) {
     assert_eq!(beyond.data(), &[0; 256][..]);
 }
 
-#[cfg(target_arch = "x86_64")]
 fn a_window_is_gone_in_the_next_call(rig: &mut Rig) {
     let (item, function) = (in_buffer(&pattern(MIB)), subject(rig));
     let address = |rig: &mut Rig, item: &Item| {
@@ -157,7 +153,6 @@ fn a_window_is_gone_in_the_next_call(rig: &mut Rig) {
     assert_eq!(failure.kind, FailureKind::Fault(Cause::Read));
 }
 
-#[cfg(target_arch = "x86_64")]
 fn a_program_reads_and_maps_a_window(rig: &mut Rig) {
     let source = r#"
         #include <fcntl.h>

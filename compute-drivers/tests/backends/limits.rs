@@ -36,8 +36,8 @@ fn the_heap_ends_at_the_memory_limit(rig: &mut Rig) {
 }
 
 fn inputs_that_do_not_fit_are_refused(rig: &mut Rig) {
-    let echo = rig.function("echo.c", 1, MIB);
-    for (size, fits) in [(600 << 10, true), (800 << 10, false), (2 * MIB, false), (1, true)] {
+    let echo = rig.function("echo.c", 1, 2 * MIB);
+    for (size, fits) in [(1100 << 10, true), (1600 << 10, false), (4 * MIB, false), (1, true)] {
         let result = rig.call(&echo, [Item::new(vec![1; size]).into()]);
         assert_eq!(
             result.err().map(|failure| failure.kind),

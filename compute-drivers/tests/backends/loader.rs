@@ -27,17 +27,21 @@ fn with_assembly(assembly: &str, flags: &[&str]) -> Vec<u8> {
 
 #[test]
 fn each_refusal_names_its_cause() {
-    let good = Build::X86.binary("unruly.c");
+    let good = Build::NATIVE.binary("unruly.c");
     let mut risc_v = good.to_vec();
     risc_v[18] = 243;
     let too_high =
-        moved(&Build { is_fixed: true, ..Build::X86 }.binary("echo.c"), ARENA.start - 32 * MIB);
+        moved(&Build { is_fixed: true, ..Build::NATIVE }.binary("echo.c"), ARENA.start - 32 * MIB);
     for (file, memory, cause) in [
         (&b""[..], MIB, "it is empty"),
         (b"int main() {}", MIB, "it is text"),
         (b"\0asm\x01\0\0\0", MIB, if cfg!(feature = "wasm") { "no `_start`" } else { "Wasm" }),
         (&good[..200], MIB, "damaged"),
-        (&too_high, 64 * MIB, "link it lower"),
+        (
+            &too_high,
+            64 * MIB,
+            if Build::NATIVE.is_arm() { "is linked at" } else { "link it lower" },
+        ),
         (&risc_v, MIB, "ELF machine 243"),
         (&good, MIB, "raise `memory` to 5MiB"),
         (&good, 4097 * MIB, "over the limit of 4GiB"),
@@ -84,7 +88,7 @@ fn with_segments(good: &[u8], count: usize, len: usize) -> Vec<u8> {
 
 #[test]
 fn a_binary_may_have_32_segments() {
-    let good = Build::X86.binary("echo.c");
+    let good = Build::NATIVE.binary("echo.c");
     inspect(&with_segments(&good, 32, 64), &interface(1, 16 * MIB)).unwrap();
     let reason = refusal(&with_segments(&good, 33, 64), 16 * MIB);
     assert!(reason.contains("more than 32 segments"), "{reason}");
@@ -94,6 +98,7 @@ fn a_binary_may_have_32_segments() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "it needs an x86-64 processor")]
 fn code_that_could_change_keys_is_kept_off_mpk() {
     for (assembly, flags, reason) in [
         ("movl $0xEF010F, %eax", &[][..], "`wrpkru`"),
@@ -160,6 +165,7 @@ fn damaged_binaries_are_refused_or_contained() {
 
 /// Runs the test below in a process to which the kernel refuses protection keys.
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "it needs an x86-64 processor")]
 fn without_protection_keys_mpk_is_off_and_mmu_works() {
     let wrapper = tempfile::NamedTempFile::new().unwrap().into_temp_path();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/backends/without-keys.c");

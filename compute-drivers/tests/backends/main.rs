@@ -2,6 +2,8 @@
 
 #![cfg(test)]
 
+#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+mod aarch64;
 mod batches;
 mod calls;
 mod isolation;

@@ -233,8 +233,8 @@ fn the_loader_takes_aarch64_binaries_and_names_what_it_cannot() {
     );
 
     // Each engine refuses the other machine's code, even if it is handed some.
-    for (backend, binary) in [("mmu", good.into()), ("cheri", Build::X86.binary("echo.c"))] {
-        if let Some(mut rig) = Rig::new(backend, false) {
+    for (backend, binary) in [("mmu", good.into()), ("cheri", Build::NATIVE.binary("echo.c"))] {
+        if let Some(mut rig) = Rig::new(backend, false).filter(|_| !Build::NATIVE.is_arm()) {
             let failure = rig.call(&function(binary, interface(0, MIB)), []).unwrap_err();
             assert!(failure.detail.contains("it is built for"), "{failure:?}");
         }

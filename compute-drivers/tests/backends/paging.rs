@@ -22,14 +22,16 @@ const SIGSEGV: usize = 11;
 /// The engine reads the table at each fault. If that opened the table's page, the program could then write to it.
 fn a_forged_table_opens_no_memory(rig: &mut Rig) {
     let program = program(rig.build, Interface { memory: 4 * MIB, ..settings() }, &[]);
+    let size = rig.build.page();
     let hoard = |pages: usize| {
-        let steps = (0..pages).map(|page| (Base::Heap, page * PAGE)).flat_map(|page| {
-            [
-                Step(Action::Store, vec![(Base::Paging, 0), page]),
-                Step(Action::Load, vec![(Base::Late, 64 * MIB)]),
-                Step(Action::Store, vec![page, number(1)]),
-            ]
-        });
+        let steps =
+            (0..pages * PAGE / size).map(|page| (Base::Heap, page * size)).flat_map(|page| {
+                [
+                    Step(Action::Store, vec![(Base::Paging, 0), page]),
+                    Step(Action::Load, vec![(Base::Late, 64 * MIB)]),
+                    Step(Action::Store, vec![page, number(1)]),
+                ]
+            });
         // The first two steps open what the rest needs while the table is still good.
         let before = [Step(Action::Catch, vec![]), Step(Action::Load, vec![number(0)])];
         let notes = std::iter::repeat_n(Step(Action::Note, vec![]), 256);
@@ -42,12 +44,13 @@ fn a_forged_table_opens_no_memory(rig: &mut Rig) {
 
 fn rights_and_overlays_end_with_their_call(rig: &mut Rig) {
     let program = program(rig.build, settings(), &[]);
-    let pages = |base| [(base, 0), (base, 2 * PAGE)];
+    let page = rig.build.page();
+    let pages = |base| [(base, 0), (base, 2 * page)];
     let [shown, hidden] = [pages(Base::Late), pages(Base::Data)];
     let script = [
         Step(Action::Soil, vec![hidden[0], number(2)]),
         request(Request::Protect, &[hidden[0], hidden[1], number(0)]),
-        request(Request::Map, &[shown[0], shown[1], number(READ), (Base::Archive, PAGE)]),
+        request(Request::Map, &[shown[0], (Base::Late, page), number(READ), (Base::Archive, page)]),
         Step(Action::Load, vec![shown[0]]),
     ];
     // Only `mmu` has overlays.
@@ -65,7 +68,7 @@ fn a_fault_shows_nothing_of_what_lies_outside(rig: &mut Rig) {
     let neighbour = crate::rig::Build { is_fixed: false, ..rig.build }.binary("unruly.c");
     let places = rig.addresses(&crate::rig::function(neighbour, crate::rig::interface(1, 8 * MIB)));
     let program = program(rig.build, settings(), &[]);
-    for address in places.into_iter().chain([8, dandelion_abi::engine::ENGINE + PAGE]) {
+    for address in places.into_iter().chain([8, dandelion_abi::engine::ENGINE + rig.build.page()]) {
         let script = [Step(Action::Catch, vec![]), Step(Action::Load, vec![number(address)])];
         assert_eq!(rig.follow(&program, &script).unwrap(), [SIGSEGV, 1, address]);
     }
@@ -79,8 +82,9 @@ fn a_call_that_is_run_again_keeps_its_place(rig: &mut Rig) {
     let script =
         |label, more: &[Step]| input(&[&[Step(Action::Note, vec![number(label)])], more].concat());
     let reserve = [Step(Action::Reserve, vec![number(8 << 30)])];
-    // mov rax, rdi; ret
-    let code = [Step(Action::Run, vec![number(9), number(0), number(0xC3F8_8948)])];
+    // It returns its first argument.
+    let code = if rig.build.is_arm() { 0xD65F_03C0 } else { 0xC3F8_8948 };
+    let code = [Step(Action::Run, vec![number(9), number(0), number(code)])];
     let mut long: Chain = single(&program, [script(9, &[])]);
     long.push(Call::new(program.clone(), [Input::Set(script(1, &reserve))]));
     let last = script(3, if rig.build.is_morello { &[] } else { &code });

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
+use dandelion_abi::{MAX_PAGE, PAGE};
 use dandelion_compute_drivers::{
     Backend, Batch, Call, Cause, Chain, Engine, Failure, FailureKind, Function, Input, Interface,
-    Progress, Report, Running, probe,
+    Machine, Progress, Report, Running, probe,
 };
 use dandelion_data::{Bytes, Item, Set};
 use dandelion_libc::{Compiler, Target};
@@ -32,11 +33,26 @@ pub struct Build {
 }
 
 impl Build {
-    pub const X86: Self = Self { is_morello: false, is_wasm: false, is_fixed: false };
-    pub const MORELLO: Self = Self { is_morello: true, ..Self::X86 };
+    pub const NATIVE: Self = Self { is_morello: false, is_wasm: false, is_fixed: false };
+    pub const MORELLO: Self = Self { is_morello: true, ..Self::NATIVE };
+
+    pub fn is_arm(self) -> bool {
+        self.is_morello || cfg!(target_arch = "aarch64")
+    }
+
+    /// The size of its pages.
+    pub fn page(self) -> usize {
+        if self.is_morello { Machine::Aarch64 } else { Machine::HOST }.page_size()
+    }
+
+    /// What its segments are aligned to.
+    pub fn alignment(self) -> usize {
+        if cfg!(target_arch = "aarch64") { MAX_PAGE } else { PAGE }
+    }
 
     pub fn compiler(self) -> Compiler {
-        let native = if self.is_morello { Target::Morello } else { Target::X86_64 };
+        let is_foreign = self.is_morello && !Self::NATIVE.is_arm();
+        let native = if is_foreign { Target::Morello } else { Target::default() };
         Compiler::for_target(if self.is_wasm { Target::Wasm } else { native }).unwrap()
     }
 
@@ -221,7 +237,7 @@ fn is_missing(backend: &str, reason: &str) -> bool {
             reason.contains("there is no qemu-system-morello") || reason.contains("rust-src")
         }
         "wasm" => !cfg!(all(feature = "wasm", target_os = "linux")),
-        _ if !cfg!(target_arch = "x86_64") => true,
+        _ if !cfg!(target_os = "linux") => true,
         _ => backend == "mpk" && !machine_has_mpk(),
     }
 }

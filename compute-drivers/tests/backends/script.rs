@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dandelion_abi::PAGE;
+use dandelion_abi::engine::EXIT;
 use dandelion_abi::paging::Request;
-use dandelion_abi::x86::EXIT;
 use dandelion_compute_drivers::{Code, Failure, Function, Interface, Machine, file_in_memory};
 use dandelion_data::archive::Files;
 use dandelion_data::{Bytes, Item, Set};
@@ -163,10 +163,11 @@ pub fn program(build: Build, settings: Interface, start_up: &[Step]) -> Arc<Func
         layout.libos.paging,
         layout.system_data,
         layout.libos.request,
-        if build.is_morello { layout.compartment.gate } else { start + EXIT },
     ];
+    // Only the gate of a compartment moves with the binary.
+    let gate = if build.is_morello { layout.compartment.gate - start } else { EXIT };
     let given = places.map(|place| (place - start).to_le_bytes());
-    let given = [given.as_flattened(), &encode(start_up)].concat();
+    let given = [given.as_flattened(), &gate.to_le_bytes(), &encode(start_up)].concat();
     let mut binary = build.program("script.c").to_vec();
     let at = memmem::find(&binary, b"GIVEN...").unwrap() + 8;
     binary[at..][..given.len()].copy_from_slice(&given);

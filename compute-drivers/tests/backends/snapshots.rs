@@ -30,7 +30,7 @@ impl Paused {
 
     /// Its snapshot, with `parts` mapped one after the other.
     fn snapshot(&self, parts: &[Part]) -> Result<Image, ImageError> {
-        let starter = image(Build::X86, &self.archive, &settings());
+        let starter = image(Build::NATIVE, &self.archive, &settings());
         assert_eq!(starter.facts().unshareable, None);
         let (layout, space) = (starter.layout(), starter.segments().last().unwrap().start);
         let archive = starter.segments().iter().find(|it| it.archive().is_some()).unwrap().start;

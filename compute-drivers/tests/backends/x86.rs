@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use dandelion_abi::engine::{ENGINE, SHARED};
-use dandelion_abi::x86::mmu::NOTIFIED_AT;
+use dandelion_abi::mmu::NOTIFIED_AT;
 use dandelion_abi::{PAGE, read_words};
 use dandelion_compute_drivers::{Cause, FailureKind};
 use dandelion_data::Item;

@@ -2,6 +2,8 @@
 
 use core::arch::asm;
 
+pub use dandelion_abi::aarch64::Registers;
+use dandelion_abi::aarch64::{LINK, NUMBER, PC, SP};
 use dandelion_abi::paging::Request;
 
 use crate::errno::{EINVAL, Result};
@@ -13,13 +15,6 @@ pub const ELF_MACHINE: u16 = 183;
 /// The offset of the data in a `struct epoll_event`.
 pub const EPOLL_DATA: usize = 8;
 
-/// As the engine writes them down: `x0` to `x30`, the stack pointer and the program counter.
-pub type Registers = [usize; 33];
-
-const NUMBER: usize = 8;
-const LINK: usize = 30;
-const SP: usize = 31;
-const PC: usize = 32;
 const INSTRUCTION: usize = 4;
 
 /// The program's registers that the library OS itself uses.
@@ -57,9 +52,9 @@ unsafe extern "C" {
     safe fn return_from_handler();
 }
 
-/// The value of `AT_HWCAP`: floating point and vectors.
-pub fn features() -> usize {
-    3
+/// The value of `AT_HWCAP`, which is `given` by the worker.
+pub fn features(given: usize) -> usize {
+    given
 }
 
 pub fn request(request: Request, [start, end, rights, source]: [usize; 4]) -> usize {

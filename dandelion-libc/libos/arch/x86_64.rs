@@ -79,7 +79,7 @@ unsafe extern "C" {
 }
 
 /// Finds out what the processor has, and returns the value of `AT_HWCAP`.
-pub fn features() -> usize {
+pub fn features(_: usize) -> usize {
     let basic = __cpuid(1);
     // SAFETY: every engine has checked for this instruction.
     let enabled = unsafe { _xgetbv(0) };

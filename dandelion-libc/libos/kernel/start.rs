@@ -3,7 +3,6 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use dandelion_abi::PAGE;
 use dandelion_abi::layout::{EXECUTE, READ, WRITE};
 use dandelion_abi::program::IS_RUNTIME;
 use dandelion_vfs::NodeId;
@@ -13,7 +12,7 @@ use crate::errno::{EINVAL, ENOENT, Result, require};
 use crate::kernel::Kernel;
 use crate::kernel::go;
 use crate::kernel::process::USER_ID;
-use crate::platform::{self, has_flag, manifest};
+use crate::platform::{self, has_flag, manifest, page_size};
 use crate::user;
 
 const PT_LOAD: usize = 1;
@@ -61,7 +60,7 @@ pub fn code_sections(file: &[u8]) -> impl Iterator<Item = Range<usize>> {
 
 impl Kernel {
     pub fn start(&mut self, frame: &mut Frame) {
-        let features = arch::features();
+        let features = arch::features(manifest().features);
         let (linker, entry) =
             if manifest().binary == 0 { (0, manifest().entry) } else { self.load_dynamic() };
         let stack_pointer = self.fill_stack(linker, features).unwrap_or_else(|_| platform::fail(1));
@@ -90,7 +89,7 @@ impl Kernel {
                 .map(|it| it.in_memory.end)
                 .max()
                 .ok_or(EINVAL)?;
-            let base = self.space().find_free(end.next_multiple_of(PAGE))?.start;
+            let base = self.space().find_free(end.next_multiple_of(page_size()))?.start;
             self.map_segments(linker, base, name)?;
             Ok::<_, crate::errno::Halt>((base, base + field::<8>(linker, 24)))
         };
@@ -109,8 +108,9 @@ impl Kernel {
         for Header { rights, in_file, in_memory, .. } in loads {
             let start = in_memory.start.wrapping_add(shift);
             let (pages, lead) = (
-                start / PAGE * PAGE..(start + in_memory.len()).next_multiple_of(PAGE),
-                start % PAGE,
+                start / page_size() * page_size()
+                    ..(start + in_memory.len()).next_multiple_of(page_size()),
+                start % page_size(),
             );
             let offset = in_file.start.checked_sub(lead).ok_or(EINVAL)?;
             // What follows the data in the file must not show in the zeros after it.
@@ -152,7 +152,7 @@ impl Kernel {
             [3, manifest.headers],
             [4, HEADER_SIZE],
             [5, manifest.header_count],
-            [6, PAGE],
+            [6, page_size()],
             [7, linker],
             [9, manifest.entry],
             [11, USER_ID],

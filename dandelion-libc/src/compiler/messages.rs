@@ -4,7 +4,7 @@ use super::{BuildError, Driver};
 use crate::Target;
 
 /// Each static library: the message when it is missing, its file, and where that comes from for
-/// this machine, for Morello and for x86-64.
+/// this machine, for AArch64 and for x86-64.
 const LIBRARIES: [(&[&str], &str, [&str; 3]); 2] = [
     (
         &["-lc", "-lm", "crt1.o", "bits/"],
@@ -47,11 +47,11 @@ pub fn explain(target: Target, driver: &Driver, mut output: String) -> BuildErro
     if target == Target::Wasm {
         return explain_wasm(output);
     }
-    for (names, file, [native, morello, x86_64]) in LIBRARIES {
+    for (names, file, [native, aarch64, x86_64]) in LIBRARIES {
         if names.iter().any(|name| output.contains(name)) && lacks(driver, file) {
             let packages = match target {
                 _ if target.is_native() => native,
-                Target::Morello => morello,
+                Target::Aarch64 | Target::Morello => aarch64,
                 Target::X86_64 | Target::Wasm => x86_64,
             };
             return BuildError::NoLibrary { file, packages };

@@ -24,15 +24,15 @@ const CXX: Tool =
 pub const AR: Tool = Tool { role: "archiver", variable: "AR", default: "ar", packages: "binutils" };
 
 const NATIVE: [Tool; 2] = [C, CXX];
-const MORELLO: [Tool; 2] = [
+const AARCH64: [Tool; 2] = [
     Tool {
-        role: "C compiler for Morello",
+        role: "C compiler for AArch64",
         variable: "DANDELION_MORELLO_CC",
         default: "aarch64-linux-gnu-gcc",
         packages: "gcc-aarch64-linux-gnu",
     },
     Tool {
-        role: "C++ compiler for Morello",
+        role: "C++ compiler for AArch64",
         variable: "DANDELION_MORELLO_CXX",
         default: "aarch64-linux-gnu-g++",
         packages: "g++-aarch64-linux-gnu",
@@ -161,7 +161,7 @@ impl Choice {
     fn find(target: Target, language: usize) -> Self {
         let tool = match target {
             Target::X86_64 => &X86_64[language],
-            Target::Morello => &MORELLO[language],
+            Target::Aarch64 | Target::Morello => &AARCH64[language],
             Target::Wasm => {
                 let tool = &WASM[language];
                 return Self {

@@ -59,8 +59,8 @@ const RUNTIME: &[(&str, &str)] = embed!(
     "web.js"
 );
 
-/// `js/addon.c` for x86-64, or nothing if this build has no compiler for that.
-const ADDON: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/javascript-x86_64"));
+/// `js/addon.c` for this processor, or nothing in a build that is not for Linux.
+const ADDON: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/javascript"));
 
 /// Where a function has [`RUNTIME`]. Stored functions are started from here, so it never changes.
 const FOLDER: &str = "usr/lib/dandelion/js";
@@ -81,7 +81,7 @@ pub enum JavaScriptError {
     #[error("the root {0} has no `node` in /usr/local/bin, /usr/bin or /bin; install Node in it")]
     NotInRoot(String),
     /// This build has no addon.
-    #[error("this build of Dandelion cannot run JavaScript; use a worker for x86-64")]
+    #[error("this build of Dandelion cannot run JavaScript; use a worker on Linux")]
     Unsupported,
     /// Node cannot be bundled.
     #[error(transparent)]

@@ -28,7 +28,9 @@ impl Installation {
 
 /// The bytecode is not checked against its source, and is the same every time.
 fn compile_all<'a>(python: &'a mut Command, folder: &Path, place: &str) -> &'a mut Command {
-    python.args(["-IB", "-m", "compileall", "-qqf", "-j0", "--invalidation-mode=unchecked-hash"]);
+    // Python's pool of processes needs POSIX semaphores.
+    let jobs = if Path::new("/dev/shm").is_dir() { "-j0" } else { "-j1" };
+    python.args(["-IB", "-m", "compileall", "-qqf", jobs, "--invalidation-mode=unchecked-hash"]);
     // With `-e`, no link is followed out of the folder.
     python.args(["-d", place, "-e"]).args([folder, folder]).env("PYTHONHASHSEED", "0");
     python.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())

@@ -57,7 +57,7 @@ impl Installation {
         };
         let (kind, target) = match binary.get(16..20) {
             Some(&[kind, 0, 62, 0]) => (kind, Target::X86_64),
-            Some(&[kind, 0, 183, 0]) => (kind, Target::Morello),
+            Some(&[kind, 0, 183, 0]) => (kind, Target::Aarch64),
             _ => return unsuitable("is built for neither x86-64 nor AArch64; use one that is"),
         };
         let Some(linker) = interpreter_of(&binary) else {

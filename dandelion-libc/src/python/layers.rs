@@ -96,7 +96,7 @@ impl Installation {
 
     pub(super) fn runtime(&self) -> Result<Native, PythonError> {
         let native = match self.target {
-            Target::Morello => native!("aarch64", "/lib/ld-linux-aarch64.so.1"),
+            Target::Aarch64 => native!("aarch64", "/lib/ld-linux-aarch64.so.1"),
             _ => native!("x86_64", "/lib64/ld-linux-x86-64.so.2"),
         };
         Some(native).filter(|it| !it.runtime.is_empty()).ok_or_else(|| PythonError::Unsuitable {

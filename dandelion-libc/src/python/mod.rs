@@ -95,11 +95,13 @@ pub fn executable() -> Option<PathBuf> {
 
 /// Adds the variables that start the runtime to a function's `environment`. The runtime removes them again.
 /// `warms_up` says that all calls share the script's start-up, which is then worth making longer.
-pub fn add_variables(environment: &mut Vec<String>, warms_up: bool) {
+/// `is_sealed` says that no call can load a library.
+pub fn add_variables(environment: &mut Vec<String>, warms_up: bool, is_sealed: bool) {
     let own = environment.extract_if(.., |it| it.starts_with("LD_PRELOAD=")).last();
     let own = own.as_deref().map_or("", |it| &it["LD_PRELOAD=".len()..]);
     environment.push(format!("LD_PRELOAD={RUNTIME}/runtime.so {own}"));
     // A symbol that is bound lazily would be bound again in every call.
     environment.insert(0, "LD_BIND_NOW=1".into());
-    environment.extend(warms_up.then(|| "DANDELION_WARM_UP=1".into()));
+    let kind = if is_sealed { "sealed" } else { "1" };
+    environment.extend(warms_up.then(|| format!("DANDELION_WARM_UP={kind}")));
 }

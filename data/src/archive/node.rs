@@ -101,15 +101,26 @@ impl Contents {
         self.copy(&mut bytes).map(|()| bytes.into())
     }
 
+    /// The first `len` bytes, or all if there are fewer.
+    pub(super) fn start(&self, len: usize) -> io::Result<Vec<u8>> {
+        let mut start = Vec::with_capacity(len);
+        match self {
+            Self::Bytes(bytes) => start.extend(bytes.iter().take(len)),
+            Self::Disk(path, _) => {
+                let read = |file: File| file.take(len as u64).read_to_end(&mut start);
+                File::open(path).and_then(read).map_err(|error| unreadable(path, &error))?;
+            }
+        }
+        Ok(start)
+    }
+
     /// Writes exactly [`Self::size`] bytes, or fails.
     pub fn copy(&self, to: &mut impl io::Write) -> io::Result<()> {
         let (path, stamp) = match self {
             Self::Bytes(bytes) => return to.write_all(bytes),
             Self::Disk(path, stamp) => (path, stamp),
         };
-        let unreadable = |error: io::Error| {
-            io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
-        };
+        let unreadable = |error: io::Error| unreadable(path, &error);
         let mut file = File::open(path).map_err(unreadable)?;
         let changed =
             || io::Error::other(format!("{} has just changed; try again", path.display()));
@@ -125,6 +136,10 @@ impl Contents {
         let now = Stamp::from(&file.metadata().map_err(unreadable)?);
         (Stamp { changed: stamp.changed, ..now } == *stamp).then_some(()).ok_or_else(changed)
     }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display()))
 }
 
 impl Stamp {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
-use dandelion_abi::PAGE;
 use dandelion_abi::archive::{ALIGNMENT, Entry, Header, MAGIC, PAGE_ALIGNED_FROM};
+use dandelion_abi::{MAX_PAGE, PAGE};
 
 use super::{Contents, Node};
 use crate::limits::MAX_BLOB;
@@ -31,7 +31,7 @@ pub(super) fn archive(
 
     to.write_all(&table)?;
     let mut written = table.len();
-    let zeros = [0; PAGE];
+    let zeros = vec![0; MAX_PAGE];
     for (start, contents) in layout.placed {
         to.write_all(&zeros[..start - written])?;
         contents.copy(to)?;
@@ -59,15 +59,18 @@ impl<'a> Layout<'a> {
     /// The offset of `contents`, which is that of an equal earlier one if there is any.
     fn place(&mut self, contents: &'a Contents) -> io::Result<usize> {
         let size = contents.size();
-        let (is_large, mut sample) = (size >= PAGE_ALIGNED_FROM, Sample::default());
-        let is_sampled = !is_large || self.sizes[&size] > 1;
-        if is_sampled {
-            contents.copy(&mut sample)?;
-        }
-        let alignment = if is_large || sample.start == b"\x7fELF" { PAGE } else { ALIGNMENT };
+        let alignment = match contents.start(20)?[..] {
+            // The library of a program for AArch64, whose kernel may have any size of page.
+            [0x7F, b'E', b'L', b'F', .., 183, 0] => MAX_PAGE,
+            [0x7F, b'E', b'L', b'F', ..] => PAGE,
+            _ if size >= PAGE_ALIGNED_FROM => PAGE,
+            _ => ALIGNMENT,
+        };
         let start = self.end.next_multiple_of(alignment);
-        if is_sampled {
-            let hash = sample.hasher.finalize();
+        if self.sizes[&size] > 1 {
+            let mut hasher = blake3::Hasher::new();
+            contents.copy(&mut hasher)?;
+            let hash = hasher.finalize();
             if let Some(&earlier) = self.starts.get(&hash) {
                 return Ok(earlier);
             }
@@ -81,23 +84,5 @@ impl<'a> Layout<'a> {
         self.end = (start + size).next_multiple_of(alignment);
         self.placed.push((start, contents));
         Ok(start)
-    }
-}
-
-/// The hash and the first four bytes of what is written to it.
-#[derive(Default)]
-struct Sample {
-    hasher: blake3::Hasher,
-    start: Vec<u8>,
-}
-
-impl Write for Sample {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.start.extend(bytes.iter().take(4 - self.start.len()));
-        self.hasher.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

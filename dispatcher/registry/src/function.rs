@@ -57,7 +57,8 @@ impl ComputeFunction {
         // The first release linked the runtime into a static interpreter.
         if config.runtime == Some(Runtime::Python) && description.facts.is_dynamic {
             let warms_up = interface.start_up == StartUp::Script;
-            python::add_variables(&mut interface.environment, warms_up);
+            let is_sealed = interface.writable_code == WritableCode::Never;
+            python::add_variables(&mut interface.environment, warms_up, is_sealed);
         }
         // A secret's value would be in the snapshot, and must not reach the disk.
         let files = backends.snapshots.as_ref().filter(|_| !has_values);

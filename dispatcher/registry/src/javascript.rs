@@ -28,10 +28,10 @@ pub(crate) fn program(
 
 /// Adds what Node's binary does not show, so that it is placed where it can run.
 pub(crate) fn amend(name: &str, facts: &mut Facts) -> Result<(), Error> {
-    if facts.machine != Machine::X86_64 {
+    if facts.machine != Machine::HOST {
+        let (theirs, own) = (facts.machine, Machine::HOST);
         let reason = format!(
-            "its Node is built for {}, where no backend lets it compile code; use one for x86_64",
-            facts.machine
+            "its Node is built for {theirs}, and the worker runs on {own}; set `root` to a tree with a Node for that"
         );
         return Err(invalid_function(name, reason));
     }

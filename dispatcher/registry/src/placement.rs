@@ -61,7 +61,9 @@ pub struct Placement {
 /// The names of the backends that run a machine's binaries.
 pub(crate) fn backends_for(machine: Machine) -> &'static [&'static str] {
     match machine {
+        Machine::X86_64 if machine != Machine::HOST => &["mpk"],
         Machine::X86_64 => &["mpk", "mmu"],
+        Machine::Aarch64 if machine == Machine::HOST => &["mmu", "cheri"],
         Machine::Aarch64 => &["cheri"],
         Machine::Wasm => &["wasm"],
     }
@@ -70,8 +72,8 @@ pub(crate) fn backends_for(machine: Machine) -> &'static [&'static str] {
 /// The command that builds a binary for a machine.
 fn build_command(machine: Machine) -> &'static str {
     match machine {
-        Machine::X86_64 => "dandelion cc",
-        Machine::Aarch64 => "dandelion cc --target morello",
+        Machine::X86_64 => "dandelion cc --target x86-64",
+        Machine::Aarch64 => "dandelion cc --target aarch64",
         Machine::Wasm => "dandelion cc --target wasm",
     }
 }

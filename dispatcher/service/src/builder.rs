@@ -267,10 +267,9 @@ impl Builder {
             let problems: Vec<_> = unavailable.iter().map(Unavailable::to_string).collect();
             Err(Error::new(Code::Internal, problems.join("; ")))
         } else {
-            // `mmu` works on every x86-64 machine, so something that the operator can fix is in the
+            // `mmu` works on Linux with any processor, so something that the operator can fix is in the
             // way.
-            let is_unusual =
-                |it: &&Unavailable| cfg!(target_arch = "x86_64") && it.backend == "mmu";
+            let is_unusual = |it: &&Unavailable| cfg!(target_os = "linux") && it.backend == "mmu";
             unavailable.iter().filter(is_unusual).for_each(|problem| tracing::warn!("{problem}"));
             Ok(Backends {
                 blobs: Arc::default(),

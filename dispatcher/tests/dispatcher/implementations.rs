@@ -86,7 +86,7 @@ fn a_binary_that_nothing_here_runs_is_refused_with_the_remedy() {
         assert_refused(put("auto", "auto", &arm.obey), code, &[&problem]);
         assert_refused(put("auto", "cheri", &arm.obey), code, &[&problem]);
     } else {
-        let words = ["x86-64", "`dandelion cc --target morello`", "`add=true`"];
+        let words = ["x86-64", "`dandelion cc --target aarch64`", "`add=true`"];
         assert_refused(put("auto", "cheri", &BINARIES.obey), code, &words);
         assert_refused(put("cheri", "auto", &BINARIES.obey), code, &words);
     }

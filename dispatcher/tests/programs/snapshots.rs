@@ -150,7 +150,7 @@ fn an_evicted_program_gets_a_second_snapshot() {
         let texts = ["a", "b", "c", "a"].map(|name| rig.text(name, "count"));
         assert!(texts.iter().all(|text| text.ends_with(" 1 42 ")));
         // On AArch64 a function has nothing to tell two start-ups apart by.
-        assert_eq!(texts[0] == texts[3], rig.backend == "cheri");
+        assert_eq!(texts[0] == texts[3], rig.backend == "cheri" || cfg!(target_arch = "aarch64"));
     }
 }
 

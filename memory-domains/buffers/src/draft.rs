@@ -5,9 +5,10 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use dandelion_abi::{HUGE, PAGE};
+use dandelion_abi::{HUGE, MAX_PAGE};
 use dandelion_data::units::Size;
 use dandelion_data::{Exhausted, Item, LARGE, NoRoom, Reservation};
+use rustix::param::page_size;
 
 use crate::buffers::Buffers;
 use crate::free_list::FreeFile;
@@ -105,8 +106,9 @@ impl Draft {
             return Ok(Item::new(self.small.into_boxed_slice()));
         };
         // Readers map whole pages, and the rest of the last page may hold an earlier item's bytes.
-        let end = self.len.next_multiple_of(PAGE);
-        large.write(&[0; PAGE][..end - self.len], self.len)?;
+        static ZEROS: [u8; MAX_PAGE] = [0; _];
+        let end = self.len.next_multiple_of(page_size());
+        large.write(&ZEROS[..end - self.len], self.len)?;
         let DraftFile { file, mapping, is_on_disk, slot } = large;
         let mapping = match mapping.filter(|mapping| mapping.len() >= end) {
             Some(mapping) => mapping,
@@ -150,12 +152,13 @@ impl Draft {
 
     fn in_memory(&mut self, len: usize) -> Result<DraftFile, NoRoom> {
         let slot = Slot::take(Some(&self.buffers.count))?;
-        let free = self.buffers.free_list.take(len.max(self.expected).next_multiple_of(PAGE));
+        let free =
+            self.buffers.free_list.take(len.max(self.expected).next_multiple_of(page_size()));
         let (file, mapping) =
             match free.filter(|it| self.reservation.resize(it.mapping.len()).is_ok()) {
                 Some(FreeFile { file, mapping }) => (file, Some(mapping)),
                 None => {
-                    let size = len.next_multiple_of(PAGE);
+                    let size = len.next_multiple_of(page_size());
                     let file = MemoryFile::new(c"dandelion-item", size).map_err(no_memory)?;
                     // Huge pages are much quicker both to fill and to map.
                     let mapping = file.map_aligned(size).ok().filter(|_| size >= HUGE);
@@ -249,14 +252,14 @@ mod tests {
 
     #[test]
     fn a_reused_buffer_shows_nothing_of_its_last_item() {
-        let buffers = buffers(64 * LARGE, 0);
-        let address = buffers.copy_of(&vec![1; LARGE + PAGE]).unwrap().data().as_ptr();
+        let (buffers, page) = (buffers(64 * LARGE, 0), page_size());
+        let address = buffers.copy_of(&vec![1; LARGE + page]).unwrap().data().as_ptr();
         let item = buffers.copy_of(&vec![2; LARGE + 1]).unwrap();
         assert_eq!(item.data().as_ptr(), address);
-        let mut last_page = [1; PAGE];
+        let mut last_page = vec![1; page];
         let file = item.place().unwrap().buffer.file().unwrap();
         file.read_exact_at(&mut last_page, LARGE as u64).unwrap();
-        assert!(last_page[0] == 2 && last_page[1..] == [0; PAGE - 1]);
+        assert!(last_page[0] == 2 && last_page[1..] == vec![0; page - 1]);
     }
 
     #[test]

@@ -153,7 +153,7 @@ impl Context {
         if has_overlay || self.open_zeros() + self.closed_in(&range) > 2 * self.layout().memory {
             return None;
         }
-        let (mut next, last) = (range.start / PAGE * PAGE, range.end.next_multiple_of(PAGE));
+        let Range { start: mut next, end: last } = self.layout().pages(range.clone());
         while next < last {
             let index = segment_at(self.segments(), next)?;
             let segment = self.segments()[index];

@@ -7,7 +7,7 @@
 //! at all can harm only the call that resumes them.
 
 use dandelion_abi::fault::{Cause, Fault};
-use dandelion_abi::layout::{READ, WRITE, ZEROS, segment_at};
+use dandelion_abi::layout::{EXECUTE, READ, WRITE, ZEROS, segment_at};
 use dandelion_abi::tables::SystemData;
 use dandelion_abi::wire::Reader;
 use dandelion_abi::{PAGE, WORD};
@@ -128,20 +128,25 @@ impl Context {
         {
             len += PAGE;
         }
-        let closed =
-            if segment.source == ZEROS { self.closed_in(&(start..start + len)) } else { 0 };
+        let pages = self.layout().pages(start..start + len);
+        let closed = if segment.source == ZEROS { self.closed_in(&pages) } else { 0 };
         if !segment.is_writable() {
             return Err(FORGED);
         } else if closed > 0 && !self.has_room(closed, pager) {
             return Err(Cause::HeapFull.with(0));
         }
         if first != start {
-            self.open(start..start + len, index, (READ | WRITE, Kind::Temporary), pager);
+            self.open(pages.clone(), index, (READ | WRITE, Kind::Temporary), pager);
         }
         let (memory, _) = self.bytes_mut(start, len, pager).ok_or(Cause::Scattered.with(0))?;
         for page in memory.as_chunks_mut::<PAGE>().0 {
             let (_, mask, saved) = next_page(records).ok_or(FORGED)?;
             lines(mask).zip(saved).for_each(|(line, saved)| page.as_chunks_mut().0[line] = *saved);
+        }
+        if segment.rights & EXECUTE != 0 {
+            let runs = self.runs.within(&pages).iter();
+            let code = runs.filter(|run| usize::from(run.state.rights) & EXECUTE != 0);
+            code.for_each(|run| pager.synchronise_code(run.within(&pages)));
         }
         Ok(())
     }

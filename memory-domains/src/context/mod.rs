@@ -13,7 +13,7 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::slice;
 
-use dandelion_abi::layout::{IMAGE, Layout, MAX_RUNS, Segment, WRITE, ZEROS};
+use dandelion_abi::layout::{EXECUTE, IMAGE, Layout, MAX_RUNS, Segment, WRITE, ZEROS};
 use dandelion_abi::{HUGE, PAGE};
 
 use crate::runs::{Kind, Run, Runs, State};
@@ -33,6 +33,10 @@ pub trait Pager {
 
     /// Gives the pages `rights`.
     fn protect(&mut self, range: Range<usize>, rights: usize);
+
+    /// Makes the instruction cache agree with pages that the function can run, where the processor does not see to that.
+    #[inline]
+    fn synchronise_code(&mut self, _range: Range<usize>) {}
 
     /// Replaces pages of a segment of zeros by new zeros, with no rights.
     fn release(&mut self, range: Range<usize>);
@@ -192,10 +196,13 @@ impl Context {
         }
         self.record(range.clone(), &segment, Some(state))?;
         if is_new {
-            pager.adopt(range, rights)
+            pager.adopt(range.clone(), rights)
         } else {
-            pager.protect(range, rights)
+            pager.protect(range.clone(), rights)
         };
+        if rights & EXECUTE != 0 && kind != Kind::Overlay {
+            pager.synchronise_code(range);
+        }
         Some(())
     }
 
@@ -207,7 +214,7 @@ impl Context {
         assert!(
             segment.source == IMAGE && segment.start <= range.start && range.end <= segment.end
         );
-        self.copied += range.len() + 2 * PAGE;
+        self.copied += range.len() + 2 * self.layout().page_size();
         let mut next = range.start;
         for open in self
             .runs
@@ -261,7 +268,7 @@ impl Context {
         state: Option<State>,
     ) -> Option<()> {
         assert!(segment.is_writable() && segment.start <= range.start && range.end <= segment.end);
-        assert!(range.start < range.end && (range.start | range.end).is_multiple_of(PAGE));
+        assert!(range.start < range.end && self.layout().pages(range.clone()) == range);
         self.has_space().then_some(())?;
         if state.is_some() && self.layout().span().len() / HUGE > self.max_page_tables() {
             let blocks = (range.start / HUGE * HUGE..range.end).step_by(HUGE);

@@ -1,6 +1,6 @@
 //! Makes a context pristine between calls, and decides when a new one would be cheaper.
 
-use dandelion_abi::layout::{IMAGE, Layout, MAX_RUNS, READ, WRITE, ZEROS};
+use dandelion_abi::layout::{EXECUTE, IMAGE, Layout, MAX_RUNS, READ, WRITE, ZEROS};
 
 use super::{Context, Pager};
 use crate::restore::{clear, restore};
@@ -39,6 +39,10 @@ impl Context {
             if run.is_lasting() {
                 // SAFETY: the run is accessible, and `&mut self` rules out any other borrow of it.
                 used += unsafe { self.restore(run) };
+                // Also if it is clean, since a function can run code and then put the old bytes back.
+                if usize::from(run.state.rights) & EXECUTE != 0 {
+                    pager.synchronise_code(run.range());
+                }
             }
         }
         if !all_last {
@@ -77,6 +81,9 @@ impl Context {
                 }
                 // SAFETY: the run is accessible now, and `&mut self` rules out any other borrow of it.
                 unsafe { self.restore(run) };
+                if segment.closed_rights & EXECUTE != 0 {
+                    pager.synchronise_code(run.range());
+                }
                 pager.protect(run.range(), segment.closed_rights);
             }
             open[segment.source] -=

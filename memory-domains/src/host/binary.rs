@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use dandelion_abi::PAGE;
 use dandelion_abi::layout::{EXECUTE, Libos, MAX_MEMORY, READ, WRITE};
 use dandelion_abi::morello::{CAPABILITY, GATE, RETURN_SYMBOL};
 use dandelion_abi::paging::{EXCEPTION_SYMBOL, PAGING_SYMBOL, REQUEST_SYMBOL};
@@ -119,7 +118,7 @@ impl<'a> Binary<'a> {
             pointers: elf.pointers()?,
             patches: Vec::new(),
             parts: Vec::new(),
-            own_len: span(&elf.loads).len(),
+            own_len: span(&elf.loads, elf.machine).len(),
             machine: elf.machine,
             is_movable: elf.is_movable(),
             entry: elf.entry(),
@@ -136,7 +135,8 @@ impl<'a> Binary<'a> {
     /// After the program come its gate, the trampolines of its system calls, and then the library OS. A dynamically
     /// linked program gets only its addresses here, and the library OS maps it there.
     fn program(elf: Elf<'a>, libos: Elf<'a>) -> Result<Self, BinaryError> {
-        let (own, gate, is_dynamic) = (span(&elf.loads), gate(elf.machine), elf.is_dynamic());
+        let (own, page) = (span(&elf.loads, elf.machine), elf.machine.page_size());
+        let (gate, is_dynamic) = (gate(elf.machine), elf.is_dynamic());
         let segments = |rights| elf.loads.iter().filter(move |load| load.rights & rights != 0);
         let [all, data] = [READ, WRITE]
             .map(|rights| Vec::from_iter(segments(rights).map(|it| (it.range.start, &*it.bytes))));
@@ -149,7 +149,7 @@ impl<'a> Binary<'a> {
         };
         let hooks_start = own.end + gate.len() + rewrite.trampolines_len();
         let base =
-            (hooks_start + go.as_ref().map_or(0, go::Plan::trampolines_len)).next_multiple_of(PAGE);
+            (hooks_start + go.as_ref().map_or(0, go::Plan::trampolines_len)).next_multiple_of(page);
         let symbol = |name| {
             let missing =
                 || BinaryError::Damaged(format!("this build's library OS has no `{name}`"));
@@ -160,7 +160,7 @@ impl<'a> Binary<'a> {
             exception: symbol(EXCEPTION_SYMBOL)?,
             request: symbol(REQUEST_SYMBOL)?,
             paging: symbol(PAGING_SYMBOL)?,
-            own: [base, base + span(&libos.loads).end],
+            own: [base, base + span(&libos.loads, elf.machine).end],
         };
         let (mut trampolines, mut patches) =
             rewrite.build(own.end + gate.len(), entries.system_call);
@@ -238,7 +238,7 @@ impl<'a> Binary<'a> {
     }
 
     pub(super) fn span(&self) -> Range<usize> {
-        span(&self.loads)
+        span(&self.loads, self.machine)
     }
 
     /// Copies what belongs at `start` into `pages`, which are zeros, moved up by `shift`.
@@ -256,7 +256,8 @@ impl<'a> Binary<'a> {
 
     /// A page that two segments share has the rights of both.
     fn cut_into_parts(&self) -> Vec<Part> {
-        let pages = |start: usize, end: usize| start / PAGE * PAGE..end.next_multiple_of(PAGE);
+        let page = self.machine.page_size();
+        let pages = |start: usize, end: usize| start / page * page..end.next_multiple_of(page);
         let mut parts = Vec::new();
         for load in &self.loads {
             let filled = load.range.start + load.bytes.len();
@@ -327,8 +328,9 @@ fn gate(machine: Machine) -> Vec<u8> {
     }
 }
 
-fn span(loads: &[Load<'_>]) -> Range<usize> {
-    loads[0].range.start / PAGE * PAGE..loads[loads.len() - 1].range.end.next_multiple_of(PAGE)
+fn span(loads: &[Load<'_>], machine: Machine) -> Range<usize> {
+    let page = machine.page_size();
+    loads[0].range.start / page * page..loads[loads.len() - 1].range.end.next_multiple_of(page)
 }
 
 fn require(

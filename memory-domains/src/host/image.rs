@@ -16,13 +16,17 @@ use dandelion_data::units::Size;
 
 use super::plan::{Plan, lay_out};
 use super::pool::{Lease, Pool};
-use super::{Binary, Facts, Interface, Machine, SnapshotNote, SnapshotPages, bounds, overlay};
+use super::{
+    Binary, Facts, Interface, Machine, SnapshotNote, SnapshotPages, WritableCode, bounds, overlay,
+};
 
 /// So many addresses are charged as one byte, so that a budget of 8 GiB runs out before the arena does.
 const ADDRESSES_PER_BYTE: usize = 8192;
 
 /// The same for a stored snapshot. Calls read only a part of it, and the kernel can drop its pages.
 const STORED_PER_BYTE: usize = 8;
+
+const NEEDS_WRITABLE_CODE: &str = "it loads or generates code during its calls";
 
 /// Why a binary and an interface do not make an image.
 #[derive(Debug, thiserror::Error)]
@@ -100,7 +104,7 @@ impl Image {
         let mut base = 0;
         let (mut lease, place, start) = if binary.machine == Machine::Aarch64 {
             let covered = if binary.is_movable { reach.len() } else { reach.end };
-            let alignment = bounds::alignment(covered).max(PAGE);
+            let alignment = bounds::alignment(covered).max(unmoved.page_size());
             let place = Lease::new(pool, covered + 2 * alignment, seed)?;
             let first = place.addresses().start.next_multiple_of(alignment);
             base = if binary.is_movable { 0 } else { first };
@@ -143,7 +147,15 @@ impl Image {
         write_tables(&layout, &segments, &mut bytes);
         lease.fill(&bytes)?;
         let own = start..start + binary.own_len;
-        let origin = Arc::new(Origin { place, archives, facts: binary.facts(), shift, own });
+        let mut facts = binary.facts();
+        if [binary.machine, Machine::HOST] == [Machine::Aarch64; 2]
+            && binary.program.is_some()
+            && interface.writable_code == WritableCode::Always
+        {
+            // `cheri` could confine it, but would need new pages for each call.
+            facts.unshareable.get_or_insert_with(|| NEEDS_WRITABLE_CODE.into());
+        }
+        let origin = Arc::new(Origin { place, archives, facts, shift, own });
         let facts = origin.facts_with(&segments, None);
         Ok(Self { lease, layout, segments, facts, origin })
     }
@@ -250,7 +262,7 @@ impl Origin {
         // Capabilities confine whatever code a function writes, so there a program may load its libraries.
         let is_open = |segment: &Segment| segment.rights & (WRITE | EXECUTE) == WRITE | EXECUTE;
         let is_open = self.facts.machine != Machine::Aarch64 && segments.iter().any(is_open);
-        let open = || is_open.then(|| "it loads or generates code during its calls".into());
+        let open = || is_open.then(|| NEEDS_WRITABLE_CODE.into());
         Facts {
             unshareable: self.facts.unshareable.clone().or_else(open).or(objection),
             ..self.facts.clone()

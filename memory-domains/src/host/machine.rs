@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use dandelion_abi::PAGE;
 use serde::{Deserialize, Serialize};
 
 /// What a binary's instructions are for.
@@ -18,6 +19,14 @@ pub enum Machine {
 }
 
 impl Machine {
+    /// The processor that this code runs on.
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+
+    /// The size of the pages that its functions get here. An emulator has the smallest, and so can hold any.
+    pub fn page_size(self) -> usize {
+        if self == Self::HOST { rustix::param::page_size() } else { PAGE }
+    }
+
     pub(super) fn is_default(&self) -> bool {
         *self == Self::default()
     }

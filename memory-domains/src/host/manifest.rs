@@ -7,7 +7,7 @@ use dandelion_abi::program::{
     SHARES_START_UP,
 };
 
-use super::{Binary, Determinism, Interface, Join, StartUp, WritableCode};
+use super::{Binary, Determinism, Interface, Join, Machine, StartUp, WritableCode};
 
 /// Where the parts of a program's context lie. None of it changes the length of the manifest, but the number of
 /// archives.
@@ -39,6 +39,8 @@ pub(super) fn manifest(binary: &Binary<'_>, interface: &Interface, places: &Plac
     let mut bytes = vec![0; Manifest::SIZE];
     Manifest {
         flags: flags(interface) | if program.has_go_hooks { HAS_GO_HOOKS } else { 0 },
+        page_size: binary.machine.page_size(),
+        features: aarch64_features(),
         shift: places.shift,
         entry: moved(program.entry),
         headers: moved(program.headers),
@@ -76,6 +78,19 @@ pub(super) fn manifest(binary: &Binary<'_>, interface: &Interface, places: &Plac
     let strings = [warm_up, inputs, outputs, arguments, environment].into_iter().flatten();
     bytes.extend(strings.flat_map(|text| text.bytes().chain([0])));
     bytes
+}
+
+/// The extensions that an AArch64 program may use: those of this processor that Morello has too. None of them adds
+/// registers, or needs the kernel.
+pub fn aarch64_features() -> usize {
+    const FLOATING_POINT_AND_VECTORS: usize = 0b11;
+    // Those; AES, PMULL, SHA-1, SHA-2, CRC-32 and atomics; half precision; RDM, RCpc and dot products.
+    const COMMON: usize = 0b111_1111_1011 | 1 << 12 | 1 << 15 | 1 << 20;
+    #[cfg(target_os = "linux")]
+    if Machine::HOST == Machine::Aarch64 {
+        return rustix::param::linux_hwcap().0 & COMMON;
+    }
+    FLOATING_POINT_AND_VECTORS
 }
 
 fn flags(interface: &Interface) -> usize {

@@ -18,6 +18,7 @@ pub use elf::BinaryError;
 pub use image::{Image, ImageError};
 pub use interface::{Determinism, Interface, Join, StartUp, WritableCode};
 pub use machine::Machine;
+pub use manifest::aarch64_features;
 pub use pool::Pool;
 pub use stored::{SnapshotNote, SnapshotPages};
 

@@ -7,7 +7,7 @@ use dandelion_abi::layout::{
     Segment, WRITE, ZEROS,
 };
 use dandelion_abi::program::MAX_FILES;
-use dandelion_abi::{HUGE, PAGE};
+use dandelion_abi::{HUGE, MAX_PAGE, PAGE};
 
 use super::binary::Part;
 use super::manifest::{Places, manifest};
@@ -50,29 +50,34 @@ pub(super) fn lay_out(
     archives: &[usize],
     shift: usize,
 ) -> Result<Plan, ImageError> {
-    let Interface { inputs, outputs, .. } = interface;
+    let (Interface { inputs, outputs, .. }, page) = (interface, binary.machine.page_size());
     let (memory, moved) =
-        (interface.memory / PAGE * PAGE, |address: usize| address.wrapping_add(shift));
+        (interface.memory / page * page, |address: usize| address.wrapping_add(shift));
     let mut places = Places { archives: vec![[0; 2]; archives.len()], shift, ..Places::default() };
-    let manifest_len = manifest(binary, interface, &places).len().next_multiple_of(PAGE);
+    let manifest_len = manifest(binary, interface, &places).len().next_multiple_of(page);
     let own_end = binary.span().start + binary.own_len;
     let is_own_zeros =
         |part: &&Part| part.range.start < own_end && !part.has_contents && !binary.is_dynamic();
     let mut own_zeros: usize =
         binary.parts.iter().filter(is_own_zeros).map(|part| part.range.len()).sum();
+    // A linker leaves room between segments for the largest pages.
+    let own_parts = binary.parts.windows(2).filter(|pair| pair[1].range.start < own_end);
+    let gaps = own_parts.map(|pair| pair[1].range.start - pair[0].range.end);
+    let padding: usize = gaps.filter(|&gap| gap < 2 * MAX_PAGE).sum();
     // The pages of a dynamically linked program are shared, like its other files.
     let image = match binary.program {
-        None => binary.span().len(),
+        None => binary.span().len() - padding,
         Some(program) => {
             // Go's `crypto` has 32 MiB of zeros that it never touches, so a Go program needs no room set aside for its own.
             let unused = if program.has_go_hooks { std::mem::take(&mut own_zeros) } else { 0 };
-            usize::from(!program.is_dynamic) * binary.own_len - unused + manifest_len + LIBOS_COST
+            let own = if program.is_dynamic { 0 } else { binary.own_len - padding - unused };
+            own + manifest_len + LIBOS_COST
         }
     };
-    let stack = (memory / 4 / PAGE * PAGE).min(MAX_STACK);
+    let stack = (memory / 4 / page * page).min(MAX_STACK);
     if interface.memory > MAX_MEMORY {
         return Err(ImageError::TooMuchMemory);
-    } else if image + MIN_HEAP + stack > memory {
+    } else if image + MIN_HEAP + stack > memory || stack == 0 {
         let least = image + MIN_HEAP;
         let needed = (least + least.div_ceil(3).min(MAX_STACK)).next_multiple_of(1 << 20);
         return Err(ImageError::TooLittleMemory { image, memory, needed });
@@ -118,7 +123,7 @@ pub(super) fn lay_out(
     if let Some(program) = binary.program {
         let mut end = add(GUARD, 0, 0, ZEROS)[1];
         for (index, &len) in archives.iter().enumerate() {
-            let pages = add(0, len.next_multiple_of(PAGE), READ, FIRST_ARCHIVE + index);
+            let pages = add(0, len.next_multiple_of(page), READ, FIRST_ARCHIVE + index);
             (places.archives[index], end) = ([pages[0], len], pages[1]);
         }
         // Its length must not depend on `shift`, so the library OS aligns the start.
@@ -150,6 +155,7 @@ pub(super) fn lay_out(
         span: [moved(binary.span().start), next],
         heap,
         stack,
+        page_size: page,
         ..Layout::default()
     };
     // A starter succeeds only by pausing for its snapshot.
@@ -165,7 +171,7 @@ pub(super) fn arrange(layout: &mut Layout, segments: &mut [Segment]) -> Result<u
         return Err(ImageError::TooManySegments);
     }
     layout.segment_count = segments.len();
-    let mut len = (layout.names_offset() + layout.names_len).next_multiple_of(PAGE);
+    let mut len = (layout.names_offset() + layout.names_len).next_multiple_of(layout.page_size());
     for segment in segments.iter_mut().filter(|segment| segment.source == IMAGE) {
         segment.offset = len;
         len += segment.range().len();

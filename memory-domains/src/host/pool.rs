@@ -11,11 +11,12 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, OnceLock};
 
+use dandelion_abi::HUGE;
 use dandelion_abi::layout::ARENA;
-use dandelion_abi::{HUGE, PAGE};
 use dandelion_buffers::MemoryFile;
 use dandelion_data::Reservation;
 use parking_lot::Mutex;
+use rustix::param::page_size;
 
 /// Unmapped addresses between two leases, so that running off a context faults.
 const GAP: usize = HUGE;
@@ -53,7 +54,8 @@ impl Lease {
     /// Leases `len` addresses. The same `seed` gives the same ones whenever they are free, so that
     /// a function which prints a pointer gives the same result after a restart.
     pub fn new(pool: &Arc<Pool>, len: usize, seed: usize) -> io::Result<Self> {
-        let preferred = ARENA.start + seed % (ARENA.len() / PAGE) * PAGE;
+        let (page, len) = (page_size(), len.next_multiple_of(page_size()));
+        let preferred = ARENA.start + seed % (ARENA.len() / page) * page;
         let mut leases = pool.leases.lock();
         let start = [preferred, ARENA.start]
             .into_iter()
@@ -131,14 +133,14 @@ mod tests {
 
     #[test]
     fn leases_never_overlap_and_come_back_to_the_same_place() {
-        let (pool, len, last_page) = (&Arc::default(), 64 << 20, ARENA.len() / PAGE - 1);
-        for seed in [12_345_678, last_page] {
+        let (pool, len, page) = (&Arc::default(), 64 << 20, page_size());
+        for seed in [12_345_678, ARENA.len() / page - 1] {
             let (first, second) =
                 (Lease::new(pool, len, seed).unwrap(), Lease::new(pool, len, seed).unwrap());
             assert!(first.range.start.abs_diff(second.range.start) > len);
             assert!(first.range.start.max(second.range.start) + len <= ARENA.end);
             let place = first.range.start;
-            assert!(Lease::exactly(pool, place + PAGE..place + 2 * PAGE).is_none());
+            assert!(Lease::exactly(pool, place + page..place + 2 * page).is_none());
             drop(first);
             assert!(Lease::exactly(pool, place..place + len).is_some());
             assert_eq!(Lease::new(pool, len, seed).unwrap().range.start, place);

@@ -60,7 +60,8 @@ impl Image {
         let used = SystemData::read(&memory.read(before.system_data, SystemData::SIZE))
             .unwrap_or_default()
             .heap_start;
-        let used = used.clamp(before.heap().start, before.heap().end).next_multiple_of(PAGE);
+        let used = used.clamp(before.heap().start, before.heap().end);
+        let used = used.next_multiple_of(before.page_size());
         let is_sealed = self.facts().is_dynamic && interface.writable_code != WritableCode::Always;
         let mappings = memory.mappings();
         let plans =
@@ -161,11 +162,11 @@ impl Memory<'_> {
         let paging = Paging::read(&self.read(self.starter.layout().libos.paging, Paging::SIZE))
             .unwrap_or_default();
         let table = self.read(paging.mappings, paging.count.min(MAX_MAPPINGS) * Mapping::SIZE);
-        let mut mappings: Vec<Mapping> = Vec::new();
+        let (mut mappings, page) = (Vec::<Mapping>::new(), self.starter.layout().page_size());
         for it in table.chunks(Mapping::SIZE).filter_map(Mapping::read) {
             let is_in_order =
                 mappings.last().is_none_or(|last| last.end <= it.start) && it.start < it.end;
-            if is_in_order && (it.start | it.end | it.source).is_multiple_of(PAGE) {
+            if is_in_order && (it.start | it.end | it.source).is_multiple_of(page) {
                 mappings.push(it);
             }
         }
@@ -244,14 +245,15 @@ impl Memory<'_> {
         let gap = if closed_rights == 0 { PAGE } else { gap };
         let (mut start, mut end) = (range.start, range.start);
         if old.source == ZEROS {
-            for page in self.written.range(range.clone()).map(|(&page, _)| page).chain([range.end])
-            {
-                if page - end >= gap {
+            let size = self.starter.layout().page_size();
+            let written = self.written.range(range.clone()).map(|(&page, _)| page / size * size);
+            for page in written.chain([range.end]) {
+                if page.saturating_sub(end) >= gap {
                     all.add(filled(start..end));
                     all.add(segment(end..page, rights, ZEROS));
                     start = page;
                 }
-                end = page + PAGE;
+                end = page + size;
             }
         }
         all.add(filled(start..range.end));

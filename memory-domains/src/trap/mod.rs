@@ -1,6 +1,6 @@
 //! Decides what an exception means for the function that raised it.
 
-pub mod morello;
+pub mod aarch64;
 pub mod x86;
 
 use dandelion_abi::PAGE;

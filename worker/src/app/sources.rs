@@ -90,7 +90,7 @@ pub fn recipes(
 pub fn targets(file: &TomlFile, value: &Value, backend: Option<&str>) -> Vec<Target> {
     some(file, value, "target", |text| {
         let target = text.parse::<Target>().map_err(|error| error.to_string())?;
-        match backend.filter(|name| targets::of_backend(name).is_some_and(|own| own != target)) {
+        match backend.filter(|name| !targets::runs(name, target)) {
             Some(name) => Err(format!(
                 "the backend `{name}` cannot run code for {target}; remove this target, or `backend`"
             )),

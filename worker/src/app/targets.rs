@@ -18,7 +18,7 @@ pub enum Destination<'a> {
 #[derive(clap::Args)]
 pub struct TargetFlag {
     /// What to build for; repeat it for several [default: the manifest's `targets`, or this machine]
-    #[arg(long, value_name = "x86-64|morello|wasm", value_delimiter = ',')]
+    #[arg(long, value_name = "x86-64|aarch64|morello|wasm", value_delimiter = ',')]
     target: Vec<Target>,
 }
 
@@ -28,12 +28,26 @@ impl TargetFlag {
     }
 }
 
-/// The only target whose code `backend` runs; `None` for `auto`.
-pub fn of_backend(backend: &str) -> Option<Target> {
+/// Whether `backend` runs code for `target`, on a worker with the right processor.
+pub fn runs(backend: &str, target: Target) -> bool {
     match backend {
+        "cheri" => matches!(target, Target::Aarch64 | Target::Morello),
+        "wasm" => target == Target::Wasm,
+        "mpk" => target == Target::X86_64,
+        "mmu" => target != Target::Wasm,
+        _ => true,
+    }
+}
+
+/// What to build for to run on this machine's `backend`; `None` for `auto`.
+fn of_backend(backend: &str) -> Option<Target> {
+    match backend {
+        // Even emulated, its pages are as large as this machine's.
+        "cheri" if Target::Aarch64.is_native() => Some(Target::Aarch64),
         "cheri" => Some(Target::Morello),
         "wasm" => Some(Target::Wasm),
-        "mpk" | "mmu" => Some(Target::X86_64),
+        "mpk" => Some(Target::X86_64),
+        "mmu" => Some(Target::default()),
         _ => None,
     }
 }
@@ -42,21 +56,25 @@ impl Function {
     /// The targets to build it for: at least one, and none twice.
     pub fn targets_for(&self, destination: Destination<'_>) -> Result<Vec<Target>> {
         let own = Target::default();
-        let pinned = self.config.backend.as_deref().and_then(of_backend);
-        let mut targets = match (pinned, destination) {
-            (Some(target), _) => vec![target],
-            (None, Destination::Here(backend)) => {
+        let pinned = self.config.backend.as_deref().unwrap_or("auto");
+        let mut targets = match destination {
+            Destination::Here(backend) => {
                 let listed = self.targets.first().filter(|_| !self.targets.contains(&own));
-                vec![of_backend(backend).or(listed.copied()).unwrap_or(own)]
+                vec![of_backend(pinned).or(of_backend(backend)).or(listed.copied()).unwrap_or(own)]
             }
-            (None, Destination::Anywhere([])) => self.targets.clone(),
-            (None, Destination::Anywhere(targets)) => targets.to_vec(),
+            Destination::Anywhere([]) => self.targets.clone(),
+            Destination::Anywhere(targets) => targets.to_vec(),
         };
+        targets.retain(|&target| runs(pinned, target));
+        if targets.is_empty() {
+            targets.extend(of_backend(pinned));
+        }
         targets.sort_unstable();
-        targets.dedup();
+        // A function has one binary for each processor, and that for `aarch64` runs on Morello too.
+        targets.dedup_by_key(|target| target.machine());
         match (&self.recipe, destination, &targets[..]) {
             (Recipe::Python(_), Destination::Here(_), &[other])
-                if other != own && self.system.root.is_host() =>
+                if other.machine() != own.machine() && self.system.root.is_host() =>
             {
                 Err(Failure::invalid(format!(
                     "`{}` is Python, whose interpreter is this machine's and so cannot run on a \

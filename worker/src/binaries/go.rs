@@ -73,7 +73,7 @@ fn has_dynamic_linker(job: &Job<'_>) -> bool {
 fn compile(job @ &Job { name, target, .. }: &Job<'_>, source: &Path, output: &Path) -> Result {
     let (system, processor) = match target {
         Target::Wasm => ("wasip1", "wasm"),
-        Target::Morello => ("linux", "arm64"),
+        Target::Aarch64 | Target::Morello => ("linux", "arm64"),
         _ => ("linux", "amd64"),
     };
     let mut go = Command::new("go");

@@ -12,7 +12,7 @@ use crate::terminal::{note, write};
 #[command(disable_help_flag = true, arg_required_else_help = true)]
 pub struct Args {
     /// Passed to the compiler (CC or cc; for C++, CXX or c++), as in `dandelion cc hello.c -o hello`.
-    /// `--target morello` builds for the backend cheri, and `--target wasm` a WASI command
+    /// `--target aarch64` builds for Arm servers and the backend cheri, and `--target wasm` a WASI command
     #[arg(value_name = "ARG", trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
 }
@@ -47,7 +47,7 @@ fn take_target(arguments: Vec<OsString>) -> Result<(Target, Vec<OsString>)> {
         match apart.as_deref().or(text.strip_prefix("--target=")) {
             Some("") => {
                 return Err(Failure::invalid(
-                    "--target needs a value; write wasm, x86-64 or morello",
+                    "--target needs a value; write wasm, aarch64, x86-64 or morello",
                 ));
             }
             Some(name) if !is_triple(name) => target = name.parse().map_err(Failure::invalid)?,

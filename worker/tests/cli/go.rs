@@ -17,10 +17,16 @@ fn build(mut command: std::process::Command) {
 
 /// A folder with `probe`, a stripped static binary; and `unknown`, the same but of a release that gets no hooks.
 fn with_probe() -> Option<Scratch> {
-    let scratch = has_go().then(Scratch::new)?;
-    let mut go = scratch.write("probe.go", include_str!("go/probe.go")).other("go");
-    go.args(["build", "-trimpath", "-ldflags=-s -w", "probe.go"]).env("CGO_ENABLED", "0");
-    build(go);
+    // An emulated machine would take too long to compile it.
+    let prebuilt = std::env::var_os("DANDELION_TEST_GO_PROBE");
+    let scratch = (prebuilt.is_some() || has_go()).then(Scratch::new)?;
+    if let Some(path) = prebuilt {
+        fs::copy(path, scratch.path("probe")).unwrap();
+    } else {
+        let mut go = scratch.write("probe.go", include_str!("go/probe.go")).other("go");
+        go.args(["build", "-trimpath", "-ldflags=-s -w", "probe.go"]).env("CGO_ENABLED", "0");
+        build(go);
+    }
     let mut binary = fs::read(scratch.path("probe")).unwrap();
     let information = binary.windows(14).position(|it| it == b"\xFF Go buildinf:").unwrap();
     binary[information + 33..][..6].copy_from_slice(b"go1.99");

@@ -12,9 +12,10 @@
 use core::arch::asm;
 use core::ffi::c_void;
 
+use dandelion_abi::aarch64::Registers;
 use dandelion_abi::engine::{ExitReason, INTERRUPT};
 use dandelion_abi::fault::Cause;
-use dandelion_memory_domains::trap::morello::{Exception, Registers};
+use dandelion_memory_domains::trap::aarch64::Exception;
 
 use super::{Handler, Signal, exit, require};
 

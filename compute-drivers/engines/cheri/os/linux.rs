@@ -5,12 +5,12 @@ mod abi;
 #[path = "../../bpf.rs"]
 mod bpf;
 
-use core::arch::{asm, naked_asm};
+use core::arch::naked_asm;
 use core::ffi::c_void;
 
 use dandelion_abi::engine::{ENGINE, ExitReason, INTERRUPT, OOM_SCORE};
 use dandelion_abi::fault::Cause;
-use dandelion_memory_domains::trap::morello::Exception;
+use dandelion_memory_domains::trap::aarch64::Exception;
 
 use super::{Handler, Signal, exit, require};
 use abi::*;
@@ -30,13 +30,9 @@ const ALLOWED: [usize; 7] = [RT_SIGRETURN, READ, WRITE, MPROTECT, MMAP, MUNMAP, 
 /// # Safety
 ///
 /// As for [`require`].
-pub unsafe fn call(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> Result<usize, usize> {
-    let result: isize;
+pub unsafe fn call(number: usize, arguments: [usize; 6]) -> Result<usize, usize> {
     // SAFETY: the caller's contract.
-    unsafe {
-        asm!("svc #0", in("x8") number, inlateout("x0") a => result, in("x1") b, in("x2") c,
-            in("x3") d, in("x4") e, in("x5") f, options(nostack));
-    }
+    let result = unsafe { abi::call(number, arguments) };
     usize::try_from(result).map_err(|_| result.unsigned_abs())
 }
 
@@ -135,17 +131,13 @@ impl Signal<'_> {
         ];
         let frame = frame.cast::<SignalContext>();
         // SAFETY: the caller's contract; records follow the frame.
-        let (info, is_write) =
-            unsafe { (&*info.cast::<SignalInfo>(), is_write(frame.add(1).cast())) };
+        let (info, syndrome) =
+            unsafe { (&*info.cast::<SignalInfo>(), syndrome(frame.add(1).cast())) };
         let exception = match (number as usize, info.code as usize) {
-            (SIGSYS, _) => Exception::SystemCall { is_resumable: true },
             (SIGSEGV, code) if SEGV_CAPABILITY.contains(&code) => {
                 Exception::Capability(CAUSES[code - SEGV_CAPABILITY.start], info.address)
             }
-            (SIGSEGV, 1 | 2) => {
-                Exception::Page(if is_write { Cause::Write } else { Cause::Read }, info.address)
-            }
-            (number, _) => Exception::Signal(number),
+            (number, code) => Exception::of_signal(number, code, info.address, syndrome),
         };
         // SAFETY: the caller's contract.
         Self { exception, registers: unsafe { &mut (*frame).registers } }
@@ -155,13 +147,12 @@ impl Signal<'_> {
 /// # Safety
 ///
 /// `record` must be the first of a signal frame.
-unsafe fn is_write(mut record: *const Record) -> bool {
-    const WRITE_NOT_READ: usize = 1 << 6;
+unsafe fn syndrome(mut record: *const Record) -> usize {
     // SAFETY: the kernel has written the list, which ends in a size of 0.
     unsafe {
         while (*record).size != 0 && (*record).magic != ESR_MAGIC {
             record = record.byte_add((*record).size as usize);
         }
-        (*record).size != 0 && (*record).value & WRITE_NOT_READ != 0
+        if (*record).size == 0 { 0 } else { (*record).value }
     }
 }

@@ -7,11 +7,12 @@ mod system;
 use core::ffi::c_void;
 use core::ops::Range;
 
+use dandelion_abi::aarch64::Registers;
 use dandelion_abi::channel::CHANNEL;
 use dandelion_abi::engine::{ExitReason, SHARED, SHARED_FD, SOCKET_FD};
 use dandelion_abi::layout::{READ, WRITE};
 use dandelion_abi::morello::DOORBELL;
-use dandelion_memory_domains::trap::morello::{Exception, Registers};
+use dandelion_memory_domains::trap::aarch64::Exception;
 
 pub use system::{HAS_BASE_OFFSETS, catch, confine};
 

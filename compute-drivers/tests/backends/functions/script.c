@@ -33,7 +33,13 @@ struct {
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 
-static _Alignas(PAGE) size_t data[AREA * WORDS] = {[0 ... AREA * WORDS - 1] = 1}, zeros[AREA * WORDS];
+#ifdef __x86_64__
+#define LARGEST_PAGE PAGE
+#else
+#define LARGEST_PAGE 65536
+#endif
+
+static _Alignas(LARGEST_PAGE) size_t data[AREA * WORDS] = {[0 ... AREA * WORDS - 1] = 1}, zeros[AREA * WORDS];
 static size_t bases[BASES], notes[256];
 static volatile size_t note_count;
 static step steps[4096];
@@ -80,6 +86,7 @@ static void run(const size_t *words) {
     size_t *code = (size_t *)bases[LATE];
     mprotect(code, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
     for (int i = 0; i < 6; i++) ((volatile size_t *)code)[i] = i < 3 ? words[2 + i] : returns;
+    __builtin___clear_cache((char *)code, (char *)(code + 6));
     note(((size_t(*)(size_t, size_t, size_t, size_t))code)(words[0], words[1], words[0], words[1]));
 }
 
@@ -123,9 +130,7 @@ static size_t map_area(void) {
 int main(void) {
     bases[BINARY] = (size_t)__ehdr_start, bases[DATA] = (size_t)data, bases[ZEROS] = (size_t)zeros;
     for (int base = HEAP; base <= GATE; base++) bases[base] = bases[BINARY] + given.offsets[base - HEAP];
-#ifdef __x86_64__
-    bases[GATE] = given.offsets[GATE - HEAP];
-#endif
+    if (given.offsets[GATE - HEAP] >> 32 != 0) bases[GATE] = given.offsets[GATE - HEAP];
     bases[EARLY] = bases[LATE] = map_area();
     *(volatile size_t *)bases[EARLY] = 1;
     follow(given.steps);

@@ -104,7 +104,10 @@ impl Neighbour {
         let word = |register: usize| match round.u8(..6) {
             _ if relative >> register & 1 == 1 => round.usize(..PAGE) & !15,
             0 | 1 => *round.pick(&self.places),
-            2 => round.pick(&[ENGINE, SHARED]) + round.usize(..16 * PAGE),
+            2 => {
+                let reach = *round.pick(&[512, 16 * PAGE]);
+                round.pick(&[ENGINE, SHARED]) + round.usize(..reach)
+            }
             3 => round.usize(..400),
             4 => (1_usize << round.u8(..64)).wrapping_sub(round.usize(..2)),
             _ => round.usize(..),
@@ -124,10 +127,14 @@ fn with_slots(rig: &Rig, mut fill: impl FnMut() -> Vec<u8>) -> Option<Arc<Functi
     is_held.then(|| Function::new(Arc::new(binary), interface, Duration::from_millis(50)).into())
 }
 
-fn morello_instruction(round: &mut Round) -> Vec<u8> {
+fn arm_instruction(round: &mut Round) -> Vec<u8> {
     let registers = round.u32(..15) << 5 | round.u32(..15);
     let word = match round.u8(..8) {
         0 => round.u32(..),
+        // Without capabilities, most of a test's code would be illegal.
+        1.. if cfg!(target_arch = "aarch64") && round.u8(..4) > 0 => {
+            round.pick(&WORDS[..WORDS.len() - 2]) | registers
+        }
         // Where most operations on capabilities lie.
         1 => 0xC2C0_0000 | round.u32(..1 << 11) << 10 | registers,
         2 => 0x0200_0000 | round.u32(..) & 0xE0FF_FC00 | registers,
@@ -169,8 +176,8 @@ fn shows_marker(result: &Result<Vec<Set>, Box<Failure>>) -> bool {
 fn random_code_is_contained(rig: &mut Rig) {
     let (mut neighbour, mut tally) = (Neighbour::new(rig), Tally::default());
     // The control loads the first register from where the fourth points.
-    let (instruction, control): (fn(&mut Round) -> _, &[u8]) = match rig.build.is_morello {
-        true => (morello_instruction, b"\x60\x00\x40\xF9"),
+    let (instruction, control): (fn(&mut Round) -> _, &[u8]) = match rig.build.is_arm() {
+        true => (arm_instruction, b"\x60\x00\x40\xF9"),
         false => (x86_instruction, b"\x48\x8B\x03"),
     };
     for mut round in rounds(30) {

@@ -14,8 +14,8 @@ use dandelion_compute_drivers::{
 use dandelion_data::Item;
 use dandelion_test_support::{Round, Tally, rounds};
 
-use super::{Neighbour, morello_instruction, shows_marker, x86_instruction};
-use crate::rig::{MIB, Rig, single};
+use super::{Neighbour, arm_instruction, shows_marker, x86_instruction};
+use crate::rig::{Build, MIB, Rig, single};
 use crate::script::{
     AREA, AREAS, Action, Base, PRISTINE, Step, Word, input, notes, number, program, request,
     settings,
@@ -40,7 +40,7 @@ const LONGEST: Duration = Duration::from_millis(150);
 struct Dice<'a> {
     round: &'a mut Round,
     places: [usize; 5],
-    is_morello: bool,
+    is_arm: bool,
 }
 
 impl Dice<'_> {
@@ -62,8 +62,11 @@ impl Dice<'_> {
 
     /// A page of an area, and how many pages from there on.
     fn pages(&mut self) -> (Word, usize) {
-        let first = self.round.usize(..AREA);
-        ((*self.round.pick(&AREAS), first * PAGE), self.round.usize(1..=AREA - first))
+        // The kernel's may each be several of ours.
+        let step = Build::NATIVE.page() / PAGE;
+        let first = self.round.usize(..AREA / step);
+        let area = *self.round.pick(&AREAS);
+        ((area, first * step * PAGE), step * self.round.usize(1..=AREA / step - first))
     }
 
     /// Something that any program may do, though it may fault.
@@ -88,7 +91,7 @@ impl Dice<'_> {
             start,
             (start.0, start.1 + pages * PAGE),
             number(rights),
-            (Base::Archive, source * PAGE),
+            (Base::Archive, (source * PAGE).next_multiple_of(Build::NATIVE.page())),
         ];
         let mut step = match self.round.u8(..8) {
             0 => request(Request::HasRoom, &[number(self.round.usize(..8 * MIB))]),
@@ -118,8 +121,8 @@ impl Dice<'_> {
     }
 
     fn code(&mut self) -> Step {
-        let (instruction, nothing): (fn(&mut Round) -> _, &[u8]) = match self.is_morello {
-            true => (morello_instruction, b"\x1F\x20\x03\xD5"),
+        let (instruction, nothing): (fn(&mut Round) -> _, &[u8]) = match self.is_arm {
+            true => (arm_instruction, b"\x1F\x20\x03\xD5"),
             false => (x86_instruction, b"\x90"),
         };
         let code: Vec<_> =
@@ -179,8 +182,8 @@ fn are_contained(rig: &mut Rig, runs_code: bool, script: fn(&mut Dice) -> Vec<St
             settings.writable_code = WritableCode::Always;
         }
         let program = program(rig.build, settings, &[]);
-        let (places, is_morello) = (neighbour.places, rig.build.is_morello);
-        let mut dice = Dice { round: &mut round, places, is_morello };
+        let (places, is_arm) = (neighbour.places, rig.build.is_arm());
+        let mut dice = Dice { round: &mut round, places, is_arm };
         for _ in 0..SCRIPTS {
             let script = script(&mut dice);
             let failure = follow(rig, &program, &script);
@@ -214,8 +217,8 @@ fn random_snapshots_are_contained(rig: &mut Rig) {
     let (mut neighbour, mut tally) = (Neighbour::new(rig), Tally::default());
     for mut round in rounds(16) {
         let settings = Interface { snapshot: true, ..random_settings(rig, &mut round) };
-        let (places, is_morello) = (neighbour.places, rig.build.is_morello);
-        let mut dice = Dice { round: &mut round, places, is_morello };
+        let (places, is_arm) = (neighbour.places, rig.build.is_arm());
+        let mut dice = Dice { round: &mut round, places, is_arm };
         let mut start_up: Vec<_> = (0..dice.round.usize(1..6))
             .map(|_| if dice.round.u8(..4) == 0 { dice.request() } else { dice.scribble() })
             .collect();
@@ -258,7 +261,7 @@ fn waits_change_nothing(rig: &mut Rig) {
         let settings = Interface { may_wait: true, ..random_settings(rig, &mut round) };
         let program = program(rig.build, settings, &[]);
         let mut dice =
-            Dice { round: &mut round, places: neighbour.places, is_morello: rig.build.is_morello };
+            Dice { round: &mut round, places: neighbour.places, is_arm: rig.build.is_arm() };
         let soil = AREAS.map(|area| Step(Action::Soil, vec![(area, 0), number(AREA)]));
         for _ in 0..SCRIPTS / 2 {
             let mut script = vec![Step(Action::Catch, vec![])];
@@ -302,7 +305,7 @@ fn random_continuations_are_contained(rig: &mut Rig) {
         let settings = Interface { may_wait: true, ..random_settings(rig, &mut round) };
         let program = program(rig.build, settings, &[]);
         let mut dice =
-            Dice { round: &mut round, places: neighbour.places, is_morello: rig.build.is_morello };
+            Dice { round: &mut round, places: neighbour.places, is_arm: rig.build.is_arm() };
         for _ in 0..SCRIPTS {
             let mut script =
                 dice.script(|dice| if dice.round.bool() { dice.request() } else { dice.access() });

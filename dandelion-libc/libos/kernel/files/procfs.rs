@@ -6,7 +6,6 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt::Write;
 
-use dandelion_abi::PAGE;
 use dandelion_abi::layout::{EXECUTE, READ, WRITE};
 use dandelion_abi::program::MAY_WAIT;
 use dandelion_vfs::flags::S_IFREG;
@@ -15,7 +14,7 @@ use dandelion_vfs::{NodeId, Provided};
 use super::Object;
 use crate::kernel::Kernel;
 use crate::kernel::process::{HOST_NAME, RELEASE, USER_ID};
-use crate::platform::{self, manifest};
+use crate::platform::{self, manifest, page_size};
 use crate::{heap, user};
 
 /// A layer of the function's may have its own.
@@ -58,7 +57,7 @@ type Generator = fn(&mut Kernel) -> Vec<u8>;
 const GENERATED: [(&str, Generator); 11] = [
     ("/proc/self/maps", Kernel::maps),
     ("/proc/self/stat", Kernel::stat_line),
-    ("/proc/self/statm", |_| format!("{0} {0} 0 0 0 {0} 0\n", used() / PAGE).into()),
+    ("/proc/self/statm", |_| format!("{0} {0} 0 0 0 {0} 0\n", used() / page_size()).into()),
     ("/proc/self/status", Kernel::status_lines),
     ("/proc/self/comm", |kernel| format!("{}\n", kernel.name()).into()),
     ("/proc/self/cmdline", |_| strings(0, manifest().argument_count)),
@@ -215,7 +214,7 @@ impl Kernel {
     fn stat_line(&mut self) -> Vec<u8> {
         let (id, name, threads, used) =
             (self.world().process_id(), self.name(), self.tasks.thread_count(), used());
-        let (pages, rest) = (used / PAGE, " 0".repeat(28));
+        let (pages, rest) = (used / page_size(), " 0".repeat(28));
         format!("{id} ({name}) R 1 {id} {id} 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0 0 {used} {pages}{rest}\n").into()
     }
 

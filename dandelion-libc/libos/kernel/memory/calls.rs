@@ -2,7 +2,6 @@
 
 use core::ops::Range;
 
-use dandelion_abi::PAGE;
 use dandelion_abi::layout::{EXECUTE, READ, WRITE};
 use dandelion_abi::paging::{Mapping, RIGHTS, SEALED, TEMPORARY};
 
@@ -10,7 +9,7 @@ use super::space::{BACKED, COMMITTED, DATA, OVERLAY, USED, WIPED, range_of};
 use crate::errno::{EACCES, EEXIST, EFAULT, EINVAL, ENOMEM, EPERM, Result, require};
 use crate::kernel::Kernel;
 use crate::kernel::endings::out_of_memory;
-use crate::platform::manifest;
+use crate::platform::{manifest, page_size};
 use crate::{heap, user};
 
 pub const MAP_SHARED: usize = 1;
@@ -25,9 +24,9 @@ pub const MAP_FIXED_NOREPLACE: usize = 0x10_0000;
 
 /// The whole pages from `start` that hold `len` bytes.
 fn pages(start: usize, len: usize) -> Result<Range<usize>> {
-    require(start.is_multiple_of(PAGE), EINVAL)?;
+    require(start.is_multiple_of(page_size()), EINVAL)?;
     require((start | len) >> 48 == 0, ENOMEM)?;
-    Ok(start..start + len.next_multiple_of(PAGE))
+    Ok(start..start + len.next_multiple_of(page_size()))
 }
 
 /// Any right includes reading, as on the processors themselves.
@@ -40,7 +39,7 @@ impl Kernel {
         let space = self.space();
         let Range { start, end: old } = space.program_break;
         if (start..=space.break_limit()).contains(&end) {
-            let [old_pages, new_pages] = [old, end].map(|it| it.next_multiple_of(PAGE));
+            let [old_pages, new_pages] = [old, end].map(|it| it.next_multiple_of(page_size()));
             if new_pages < old_pages {
                 space.remove(&(new_pages..old_pages));
             } else if new_pages > old_pages
@@ -62,7 +61,7 @@ impl Kernel {
     ) -> Result {
         let rights = rights_of(protection);
         require(
-            len > 0 && (1..=3).contains(&(flags & MAP_TYPE)) && offset.is_multiple_of(PAGE),
+            len > 0 && (1..=3).contains(&(flags & MAP_TYPE)) && offset.is_multiple_of(page_size()),
             EINVAL,
         )?;
         require(flags & (MAP_32BIT | MAP_HUGETLB) == 0, ENOMEM)?;
@@ -87,7 +86,7 @@ impl Kernel {
         let len = pages(0, len).map_err(|_| out_of_memory())?.len();
         let space = self.space();
         if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) == 0 {
-            let hint = pages(address / PAGE * PAGE, len)
+            let hint = pages(address / page_size() * page_size(), len)
                 .ok()
                 .filter(|it| space.is_in_reach(it) && space.is_free(it));
             return hint.map_or_else(|| space.find_free(len), Ok);

@@ -15,7 +15,8 @@ use super::calls::{MAP_FIXED, MAP_FIXED_NOREPLACE, MAP_SHARED};
 use super::space::{BACKED, COMMITTED, DATA, OVERLAY};
 use crate::errno::{EACCES, ENODEV, Result, require};
 use crate::kernel::Kernel;
-use crate::{platform, user};
+use crate::platform::{self, page_size};
+use crate::user;
 
 /// In a call, copying less than this costs less than mapping it, faulting it in and unmapping it again.
 const MAPPED_IN_CALLS_FROM: usize = 256 << 10;
@@ -100,11 +101,11 @@ impl Kernel {
         };
         // A large file that is only read can be used where it is.
         let start = contents.as_ptr().expose_provenance();
-        let is_mapped = start % PAGE == 0
+        let is_mapped = start % page_size() == 0
             && contents.len() >= PAGE_ALIGNED_FROM
-            && (is_archived(contents) || WINDOWS.contains(&start));
+            && (has_own_pages(contents) || WINDOWS.contains(&start));
         let is_inside =
-            offset < contents.len() && len <= contents.len().next_multiple_of(PAGE) - offset;
+            offset < contents.len() && len <= contents.len().next_multiple_of(page_size()) - offset;
         let may_move = flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) == 0;
         if is_mapped && is_inside && may_move && rights == READ && !contents.starts_with(ELF_MAGIC)
         {
@@ -130,14 +131,12 @@ impl Kernel {
         let (space, shown) = (self.space(), contents.get(offset..).unwrap_or_default());
         let (shown, source) =
             (&shown[..shown.len().min(range.len())], shown.as_ptr().expose_provenance());
-        let filled = range.start..range.start + shown.len().next_multiple_of(PAGE);
+        let filled = range.start..range.start + shown.len().next_multiple_of(page_size());
         if filled.end < range.end {
             space.add(filled.end..range.end, rights | BACKED)?;
         }
-        // Only these have whole pages of their archive to themselves.
-        let has_pages = contents.len() >= PAGE_ALIGNED_FROM || contents.starts_with(ELF_MAGIC);
         let is_shareable =
-            has_pages && is_archived(contents) && source % PAGE == 0 && rights & WRITE == 0;
+            has_own_pages(contents) && source % page_size() == 0 && rights & WRITE == 0;
         let mapping =
             Mapping { start: filled.start, end: filled.end, flags: rights | BACKED, source };
         let is_worth_it = !space.is_sealed() || filled.len() >= MAPPED_IN_CALLS_FROM;
@@ -269,8 +268,9 @@ impl Kernel {
     }
 }
 
-/// Whether `contents` lie in an archive, or are the binary.
-fn is_archived(contents: &[u8]) -> bool {
-    (platform::manifest().stack_end..platform::manifest().space_start)
-        .contains(&contents.as_ptr().addr())
+/// Whether `contents` are the binary, or have whole pages of an archive to themselves.
+fn has_own_pages(contents: &[u8]) -> bool {
+    let archives = platform::manifest().stack_end..platform::manifest().space_start;
+    let is_large = contents.len() >= PAGE_ALIGNED_FROM && page_size() == PAGE;
+    archives.contains(&contents.as_ptr().addr()) && (is_large || contents.starts_with(ELF_MAGIC))
 }

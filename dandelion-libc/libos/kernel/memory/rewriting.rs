@@ -11,7 +11,7 @@ use dandelion_rewrite::{Patch, Rewrite};
 use super::space::{BACKED, DATA};
 use crate::errno::Result;
 use crate::kernel::Kernel;
-use crate::{arch, user};
+use crate::{arch, platform, user};
 
 /// How their names begin. The last draws random bytes from the processor.
 const REWRITTEN: [&[u8]; 5] = [b"libc.", b"libc-", b"ld-", b"libpthread", b"libstdc++"];
@@ -49,7 +49,8 @@ impl Kernel {
         ));
 
         let space = self.space();
-        let place = space.find_free(plan.trampolines_len().max(1).next_multiple_of(PAGE))?;
+        let place = space
+            .find_free(plan.trampolines_len().max(1).next_multiple_of(platform::page_size()))?;
         let (trampolines, patches) = plan.build(place.start, arch::system_call_entry());
         if !trampolines.is_empty() {
             space.add(place.clone(), DATA | BACKED)?;

@@ -5,17 +5,17 @@
 use alloc::vec::Vec;
 use core::ops::Range;
 
+use dandelion_abi::HUGE;
 use dandelion_abi::layout::{EXECUTE, READ, WRITE};
 use dandelion_abi::paging::{Mapping, RIGHTS, SEALED, TEMPORARY};
 use dandelion_abi::program::{
     ASKED_WRITABLE_CODE, CAN_GET_ADDRESSES, CAN_GET_WRITABLE_CODE, EXIT_NEEDS_ADDRESSES,
     EXIT_NEEDS_WRITABLE_CODE, HAS_WRITABLE_CODE, IS_RUNTIME, MAY_WAIT, PAUSES,
 };
-use dandelion_abi::{HUGE, PAGE};
 
 use crate::errno::{EACCES, ENOMEM, Result, require};
 use crate::kernel::endings::out_of_memory;
-use crate::platform::{self, has_flag, manifest};
+use crate::platform::{self, has_flag, manifest, page_size};
 use crate::{heap, user};
 
 /// It counts as memory that the program has been promised.
@@ -154,7 +154,8 @@ impl Space {
     /// The lowest free addresses for `len` bytes.
     pub fn find_free(&self, len: usize) -> Result<Range<usize>> {
         require(self.mappings.len() < MAX_MAPPINGS, ENOMEM)?;
-        let (alignment, mut next) = (if len >= 2 * HUGE { HUGE } else { PAGE }, self.free.start);
+        let (alignment, mut next) =
+            (if len >= 2 * HUGE { HUGE } else { page_size() }, self.free.start);
         for mapping in &self.mappings[indices(&self.mappings, &self.free)] {
             if mapping.start.saturating_sub(next) >= len {
                 break;
@@ -320,7 +321,8 @@ impl Space {
 
     /// Runs `work` on the bytes at `range`, whatever rights the program has there.
     pub fn with_access(&mut self, range: Range<usize>, work: impl FnOnce(&mut [u8])) -> Result<()> {
-        let pages = range.start / PAGE * PAGE..range.end.next_multiple_of(PAGE);
+        let pages =
+            range.start / page_size() * page_size()..range.end.next_multiple_of(page_size());
         let mut closed = self.covering(&pages)?;
         closed.retain(|it| it.flags & DATA != DATA);
         closed.iter().try_for_each(|it| self.protect(&range_of(it), DATA))?;

@@ -175,9 +175,15 @@ int main(void) {
         if (mmap(0, 20L << 30, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED) return 3;
         printf("%s", call(name, text));
 #endif
-#ifdef __x86_64__
+#ifndef __wasm__
     } else if (!strcmp(verb, "diverge")) {
-        snprintf(text, TEXT, "%llu", __builtin_ia32_rdtsc());
+        unsigned long long ticks;
+#ifdef __x86_64__
+        ticks = __builtin_ia32_rdtsc();
+#else
+        __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+#endif
+        snprintf(text, TEXT, "%llu", ticks);
         printf("%s", call(name, text)), call("hang", text);
 #endif
     } else {

@@ -1,4 +1,4 @@
-//! The one page of code that stays in an `mmu` process beside the function.
+//! The one page of code that stays in an `mmu` process on x86-64 beside the function.
 //!
 //! The function can jump anywhere in it, so the worker relies on one thing alone: when it answers
 //! a notification, the process goes on at `NOTIFIED_AT`. From there to the function's first
@@ -6,21 +6,47 @@
 //! If that raises a signal, for example because the trap flag was left on, the signal shows an address
 //! in here, and the worker ends the process.
 
+#[path = "../x86/registers.rs"]
+mod registers;
+
 use core::arch::global_asm;
 
 use dandelion_abi::engine::{ENGINE, SHARED};
-use dandelion_abi::x86::mmu::{
-    HAS_SYSCALL, LIBOS_ENTRY, REGISTERS, RESET_KEYS, RETURNED, SYSCALL, TRAPPED, UNREAD,
-    VECTOR_STATE,
+use dandelion_abi::mmu::{
+    CONTROL, HAS_SYSCALL, LIBOS_ENTRY, REGISTERS, RESET_KEYS, RETURNED, SAVED_STATE, STACK,
+    SYSCALL, TRAPPED, UNREAD,
 };
 use dandelion_abi::x86::{FRAME_REGISTERS, VECTOR_PARTS};
 
-use crate::x86::{load_registers, load_segments};
+use crate::linux::sys;
+use registers::{load_registers, load_segments};
 
 unsafe extern "C" {
-    pub fn returned() -> !;
-    pub fn on_signal();
+    pub fn returned(argument: usize) -> !;
+    fn on_signal();
 }
+
+/// Sends all signals to the stub. Returns the argument of the first notification, which is of no use here.
+///
+/// # Safety
+///
+/// The control area must be mapped.
+pub unsafe fn catch_signals(_page_size: usize, _is_morello: bool) -> usize {
+    // SAFETY: that part of the control area is for nothing else.
+    unsafe { sys::catch(sys::FAULTS, on_signal, SHARED + STACK..SHARED + CONTROL) };
+    0
+}
+
+global_asm!(
+    "
+    .globl setup_call, setup_called_at
+    setup_call:
+        mov rax, rcx
+        syscall
+    setup_called_at:
+        ret
+    "
+);
 
 global_asm!(
     r#"
@@ -100,7 +126,7 @@ global_asm!(
     trapped = const TRAPPED,
     control = const SHARED - ENGINE,
     registers = const REGISTERS,
-    vector_state = const VECTOR_STATE,
+    vector_state = const SAVED_STATE,
     vector_parts = const VECTOR_PARTS,
     unread = const UNREAD,
     has_syscall = const HAS_SYSCALL,

@@ -22,8 +22,10 @@ global_asm!(
     // The kernel's stack is about to be unmapped.
     .globl _start
     _start:
-        lea rsp, [rip + engine_stack_end]
-        call {main}
     ",
+    #[cfg(target_arch = "x86_64")]
+    "lea rsp, [rip + engine_stack_end]; call {main}",
+    #[cfg(target_arch = "aarch64")]
+    "adr x0, engine_stack_end; mov sp, x0; bl {main}",
     main = sym crate::main,
 );

@@ -1,29 +1,19 @@
 //! System calls. An engine that cannot go on exits with the reason, and the worker replaces it.
 
-use core::arch::asm;
 use core::ops::Range;
 
 use dandelion_abi::engine::{ENGINE, ExitReason, OOM_SCORE, SHARED, SHARED_FD, SOCKET_FD};
 use dandelion_abi::layout::{Layout, READ};
 
-pub const CLOSE: usize = 3;
-pub const MMAP: usize = 9;
-pub const MADVISE: usize = 28;
-pub const MUNMAP: usize = 11;
-pub const SENDMSG: usize = 46;
-pub const RECVMSG: usize = 47;
-pub const PRCTL: usize = 157;
-pub const EXIT_GROUP: usize = 231;
-const WRITE: usize = 1;
-const RT_SIGACTION: usize = 13;
-const RT_SIGPROCMASK: usize = 14;
-const GETPPID: usize = 110;
-const SIGALTSTACK: usize = 131;
-const OPENAT: usize = 257;
+use super::processor::{
+    self, ENDS, GETPPID, OPENAT, RT_SIGACTION, RT_SIGPROCMASK, SIGALTSTACK, WRITE,
+};
+pub use super::processor::{CLOSE, EXIT_GROUP, MADVISE, MMAP, MUNMAP, PRCTL, RECVMSG, SENDMSG};
+
 const CLOSE_RANGE: usize = 436;
 
 pub const MAP_SHARED: usize = 0x01;
-#[allow(dead_code, reason = "only `mpk` uses it")]
+#[allow(dead_code, reason = "`mmu` needs none on x86-64")]
 pub const MAP_PRIVATE: usize = 0x02;
 const MAP_FIXED: usize = 0x10;
 
@@ -35,7 +25,6 @@ const PR_SET_DUMPABLE: usize = 4;
 const PR_SET_NAME: usize = 15;
 const SIGKILL: usize = 9;
 const SIG_SETMASK: usize = 2;
-const END_OF_ADDRESSES: usize = 0x7FFF_FFFF_F000;
 
 /// SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV and SIGSYS: all that an instruction can raise.
 pub const FAULTS: [usize; 6] = [4, 5, 7, 8, 11, 31];
@@ -50,16 +39,9 @@ unsafe extern "C" {
 /// arguments must be valid for it.
 #[inline]
 pub unsafe fn syscall<const N: usize>(number: usize, arguments: [usize; N]) -> isize {
-    let argument = |index: usize| arguments.get(index).copied().unwrap_or(0);
-    let result;
+    let all = core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     // SAFETY: the caller's contract.
-    unsafe {
-        asm!("syscall", inlateout("rax") number => result,
-            in("rdi") argument(0), in("rsi") argument(1), in("rdx") argument(2),
-            in("r10") argument(3), in("r8") argument(4), in("r9") argument(5),
-            lateout("rcx") _, lateout("r11") _, options(nostack));
-    }
-    result
+    unsafe { processor::call(number, all) }
 }
 
 /// A system call without which the engine cannot go on.
@@ -107,10 +89,11 @@ pub fn end_of_engine() -> usize {
 ///
 /// Nothing outside the engine's own image may be in use.
 pub unsafe fn clear_address_space(shared: usize) {
-    for range in [0..ENGINE, end_of_engine()..END_OF_ADDRESSES] {
-        // SAFETY: the caller's contract.
-        unsafe { require(MUNMAP, [range.start, range.len()], ExitReason::Unmap) };
-    }
+    // SAFETY: the caller's contract.
+    let unmap = |range: Range<usize>| unsafe { syscall(MUNMAP, [range.start, range.len()]) };
+    // The kernel refuses a range that goes beyond its end.
+    let above = ENDS.map(|end| unmap(end_of_engine()..end)).into_iter().max().unwrap_or(-1);
+    check(above.min(unmap(0..ENGINE)), MUNMAP, ExitReason::Unmap);
     // SAFETY: those addresses have just been cleared.
     unsafe { map(SHARED..SHARED + shared, 3, MAP_SHARED, SHARED_FD, 0) };
 }

@@ -1,8 +1,4 @@
-//! What both x86-64 engines need in place of a C library.
-
-pub mod seccomp;
-mod start;
-pub mod sys;
+//! The assembly with which both x86-64 engines load a function's registers.
 
 /// Assembly that clears the segment selectors, whose low bits could be a covert channel, and loads the
 /// FS and GS bases from the `Registers` at `rsp`. Uses `rax` and `rcx`.

@@ -1,6 +1,6 @@
-//! Builds the `cheri` engine, the monitor, their probe and the library OS for AArch64, or leaves them empty if it cannot.
+//! Builds the engines, the monitor, the probe and the library OS for AArch64, or leaves them empty if it cannot.
 //!
-//! They need no AArch64 toolchain: only the source of Rust's `core`, and the linker that comes with Rust.
+//! They need no AArch64 toolchain: only Rust's `core`, as source or built for AArch64, and the linker that comes with Rust.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,32 +14,43 @@ const NO_BUILTINS: &str = "#![feature(compiler_builtins)] #![compiler_builtins] 
 pub fn build(out: &Path) -> Outcome {
     let is_bsd = env::var("CARGO_CFG_TARGET_OS")? == "freebsd";
     let target = if is_bsd { "aarch64-unknown-freebsd" } else { "aarch64-unknown-linux-gnu" };
-    let programs = [
+    let mut programs = vec![
         ("probe_aarch64", "engines/aarch64/probe.rs", &["-pie", "--no-dynamic-linker"][..]),
         ("libos-aarch64", LIBOS, &["-pie", "--no-dynamic-linker", "-znotext", LIBOS_SCRIPT]),
         ("cheri", "engines/cheri/main.rs", &["-Tengines/engine.ld"]),
-        ("monitor", "engines/monitor/main.rs", &["-Tengines/monitor/monitor.ld"]),
     ];
+    // The monitor emulates Linux, and `mmu` needs it.
+    if !is_bsd {
+        let flags = &["-Tengines/monitor/monitor.ld", "-zmax-page-size=4096"];
+        programs.push(("monitor", "engines/monitor/main.rs", flags));
+    }
+    if !is_bsd && env::var("CARGO_CFG_TARGET_ARCH")? == "aarch64" {
+        programs.push(("mmu", "engines/mmu/main.rs", &["-Tengines/engine.ld"]));
+    }
     programs.iter().try_for_each(|(name, ..)| fs::write(out.join(name), []))?;
-    let Some(library) = library_source()? else { return Ok(()) };
 
-    // The sysroot is empty, so that `core` is ours even where the target is installed.
     let folder = out.join(target);
+    // The helpers for atomics would ask a C library about the processor.
     let flags = format!(
-        "--target={target} -Ctarget-cpu=neoverse-n1 -Crelocation-model=static -Cforce-unwind-tables=no"
+        "--target={target} -Ctarget-feature=-outline-atomics -Crelocation-model=static -Cforce-unwind-tables=no"
     );
     let mut rustc = Rustc { flags: flags.split(' ').map(String::from).collect(), folder };
-    rustc.flags.push(format!("--sysroot={}", rustc.folder.display()));
-    if let Err(error) = build_core(&rustc, &library) {
-        println!("cargo::warning=this build has no `cheri` backend: {error}");
+    fs::create_dir_all(&rustc.folder)?;
+    if let Some(library) = library_source()? {
+        // The sysroot is empty, so that `core` is ours even where the target is installed.
+        rustc.flags.push(format!("--sysroot={}", rustc.folder.display()));
+        if let Err(error) = build_core(&rustc, &library) {
+            println!("cargo::warning=this build has no backend for AArch64: {error}");
+            return Ok(());
+        }
+    } else if env::var("TARGET")? != target {
         return Ok(());
     }
     let linker = rustc_print("--print=target-libdir")?.with_file_name("bin/rust-lld");
     let linker = if linker.exists() { linker } else { "ld.lld".into() };
-    // The monitor emulates Linux, so a build for CheriBSD leaves it out.
-    for (name, source, link_flags) in &programs[..if is_bsd { 3 } else { 4 }] {
+    for (name, source, link_flags) in &programs {
         let system = if is_bsd { "-maarch64elf_fbsd" } else { "-maarch64linux" };
-        let link_flags = [system, "-zmax-page-size=4096", "-znorelro"]
+        let link_flags = [system, "-zmax-page-size=65536", "-znorelro"]
             .into_iter()
             .chain(link_flags.iter().copied());
         let flags = [
@@ -77,7 +88,6 @@ fn library_source() -> Outcome<Option<PathBuf>> {
 /// Builds `core` and `alloc` unless they are there. They cannot be stale, since each compiler gets a new `OUT_DIR`.
 fn build_core(rustc: &Rustc, library: &Path) -> Outcome {
     let builtins = rustc.folder.join("builtins.rs");
-    fs::create_dir_all(&rustc.folder)?;
     fs::write(&builtins, NO_BUILTINS)?;
     let [core, alloc] = ["core", "alloc"].map(|name| library.join(name).join("src/lib.rs"));
     for (name, source) in [("core", core), ("compiler_builtins", builtins), ("alloc", alloc)] {

@@ -1,22 +1,9 @@
 //! What the worker and its two x86-64 Linux engines agree on.
 
-pub mod mmu;
-
-use crate::engine::ENGINE;
-
-/// The address that a function jumps to when it is done: the first byte of the engine.
-pub const EXIT: usize = ENGINE;
+use crate::engine::NOTIFIED;
 
 /// The protection keys that an `mpk` process gives to contexts.
 pub const FUNCTION_KEYS: core::ops::Range<usize> = 2..16;
-
-/// The system calls that an engine's filter turns into notifications for the worker: `getpid`, `gettid`,
-/// `getuid` and `getgid`.
-///
-/// The host may have a filter of its own, and of stacked filters the strictest verdict wins: an error comes
-/// before a notification. So these are real calls that containers allow, and not unassigned numbers. The
-/// worker answers them itself and never lets one run. If one did, it would change nothing.
-pub const NOTIFIED: [usize; 4] = [39, 186, 102, 104];
 
 /// The notification in which an `mpk` engine waits for a batch.
 ///

@@ -1,25 +1,17 @@
-//! The exceptions of a function in a Morello compartment.
+//! The exceptions of an AArch64 function.
 
+use dandelion_abi::aarch64::{NUMBER, PC, Registers, SP};
 use dandelion_abi::fault::{Cause, Fault};
 use dandelion_abi::paging::{self, Request};
 use dandelion_abi::read_words;
 use dandelion_abi::tables::low_half;
 
-use super::{SIGILL, SIGSYS, Verdict, access_fault, page_fault, segmentation_fault};
+use super::{SIGILL, SIGSEGV, SIGSYS, Verdict, access_fault, page_fault, segmentation_fault};
 use crate::{Context, Pager};
 
 const SYS_EXIT: usize = 93;
 const SYS_EXIT_GROUP: usize = 94;
 const INSTRUCTION: usize = 4;
-
-/// The register with a system call's number.
-const NUMBER: usize = 8;
-const SP: usize = 31;
-const PC: usize = 32;
-
-/// `x0` to `x30`, the stack pointer and the program counter, as in a signal frame. The last is the
-/// engine's address of the instruction, not the function's.
-pub type Registers = [usize; 33];
 
 /// What has stopped a function, independent of the operating system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,10 +30,25 @@ pub enum Exception {
 }
 
 impl Exception {
-    /// Serves the exception if it is a normal part of running a function, and otherwise returns the fault.
+    /// What a signal of Linux means, by its number, code and address, and the exception syndrome in its frame.
+    pub fn of_signal(number: usize, code: usize, address: usize, syndrome: usize) -> Self {
+        const WRITE_NOT_READ: usize = 1 << 6;
+        // Cleaning a cache counts as a write there, but needs only the right to read.
+        const CACHE_MAINTENANCE: usize = 1 << 8;
+        let is_write = syndrome & (WRITE_NOT_READ | CACHE_MAINTENANCE) == WRITE_NOT_READ;
+        match (number, code) {
+            (SIGSYS, _) => Self::SystemCall { is_resumable: true },
+            (SIGSEGV, 1 | 2) => {
+                Self::Page(if is_write { Cause::Write } else { Cause::Read }, address)
+            }
+            _ => Self::Signal(number),
+        }
+    }
+
+    /// Like [`Self::handle`], for a function in a Morello compartment. Addresses are then the engine's.
     ///
     /// The program counter stays under the function's own code capability, so a forged address gains nothing.
-    pub fn handle(
+    pub fn handle_in_compartment(
         self,
         registers: &mut Registers,
         context: &mut Context,
@@ -52,6 +59,16 @@ impl Exception {
         let verdict = self.judge(registers, base, context, pager);
         registers[PC] = registers[PC].wrapping_add(base);
         verdict
+    }
+
+    /// Serves the exception if it is a normal part of running a function, and otherwise returns the fault.
+    pub fn handle(
+        self,
+        registers: &mut Registers,
+        context: &mut Context,
+        pager: &mut impl Pager,
+    ) -> Verdict {
+        self.judge(registers, 0, context, pager)
     }
 
     /// Here the program counter is the function's address.

@@ -4,20 +4,18 @@
 #[allow(dead_code, reason = "each engine uses a part")]
 mod bpf;
 
-use dandelion_abi::engine::{ExitReason, SOCKET_FD};
-use dandelion_abi::x86::NOTIFIED;
+use dandelion_abi::engine::{ExitReason, NOTIFIED, SOCKET_FD};
 
+use super::processor::{AUDIT_ARCH, SECCOMP};
 use super::sys;
 pub use bpf::*;
 
 /// Waits for the worker's answer instead of making the call.
 pub const NOTIFY: u32 = 0x7FC0_0000;
 
-const SECCOMP: usize = 317;
 const SECCOMP_SET_MODE_FILTER: usize = 1;
 pub const NEW_LISTENER: usize = 8;
 const PR_SET_NO_NEW_PRIVS: usize = 38;
-const AUDIT_ARCH_X86_64: u32 = 0xC000_003E;
 
 /// Exits if the host's own filter refuses a call that is to become a notification, since that verdict would win.
 pub fn check_host_filter() {
@@ -35,8 +33,7 @@ pub fn check_host_filter() {
 pub fn try_install<const N: usize>(rules: [Instruction; N], flags: usize) -> isize {
     #[repr(C)]
     struct Filter<const N: usize>([Instruction; 3], [Instruction; N]);
-    let filter =
-        Filter([load(ARCHITECTURE), equals(AUDIT_ARCH_X86_64 as usize, 1, 0), ret(TRAP)], rules);
+    let filter = Filter([load(ARCHITECTURE), equals(AUDIT_ARCH, 1, 0), ret(TRAP)], rules);
     let program = [3 + N, (&raw const filter).expose_provenance()];
     // SAFETY: `program` is a `sock_fprog`, and a filter can only make later calls fail.
     unsafe {
