@@ -21,7 +21,7 @@ const MAGIC_1: usize = usize::from_le_bytes(*b"dlfiles1");
 pub const ALIGNMENT: usize = 16;
 
 /// An ELF file, and any file of at least this size, has whole pages to itself, so that a program can map it
-/// without a copy. They are of the smallest size, or for an AArch64 ELF file of the largest.
+/// without a copy. A writer should use the largest pages for an AArch64 ELF file, and for a file that fills 16 of them.
 pub const PAGE_ALIGNED_FROM: usize = 16 * PAGE;
 
 /// The bits of a mode that hold the kind of file. The low twelve hold its permissions, as on Linux.

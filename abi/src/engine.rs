@@ -13,8 +13,8 @@ pub const EXIT: usize = ENGINE;
 /// `getuid` and `getgid`.
 ///
 /// The host may have a filter of its own, and of stacked filters the strictest verdict wins: an error comes
-/// before a notification. So these are real calls that containers allow, and not unassigned numbers. The
-/// worker answers them itself and never lets one run. If one did, it would change nothing.
+/// before a notification. So these are real calls that containers allow, and not unassigned numbers. None of
+/// them changes anything if it runs.
 pub const NOTIFIED: [usize; 4] =
     if cfg!(target_arch = "aarch64") { [172, 178, 174, 176] } else { [39, 186, 102, 104] };
 

@@ -33,7 +33,7 @@ pub const HAS_SYSCALL: usize = UNREAD + WORD;
 /// Offset of the next queued system call: its number and its arguments.
 pub const SYSCALL: usize = HAS_SYSCALL + WORD;
 /// Offset of the worker's process id; the image's address, length and offset in its file; the number of archives; the size
-/// of a page; and whether the processor is Morello. They are read once at start-up.
+/// of a page; and whether the processor has Arm's SME. They are read once at start-up.
 pub const SETUP: usize = PAGE - 7 * WORD;
 
 /// The offset of a context that begins at `start`. It is aligned as `start` is, for huge pages.

@@ -139,9 +139,12 @@ pub fn run_batch<D: Domain>(mut batch: Batch<'_>, domain: &mut D) -> Option<()> 
         if batch.replied() + growth > MAX_BATCH_BYTES || !inputs.are_ready() || !batch.claim() {
             break;
         }
-        if !domain.reset(number, image) {
+        let was_loaded = domain.reset(number, image);
+        if let Some(ranges @ [_, ..]) = working_set {
             let (context, mut pager) = domain.context(number);
-            context.prefetch(working_set.unwrap_or_default(), &mut pager);
+            context.prefetch(ranges, &mut pager);
+        }
+        if !was_loaded {
             started = D::ticks();
         }
 

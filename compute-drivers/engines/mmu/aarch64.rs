@@ -62,7 +62,7 @@ fn turn_authentication_off() {
 /// # Safety
 ///
 /// May be called once, while nothing is mapped at the two stacks.
-pub unsafe fn catch_signals(page_size: usize, is_morello: bool) -> usize {
+pub unsafe fn catch_signals(page_size: usize, has_sme: bool) -> usize {
     const MAP_ANONYMOUS: usize = 0x20;
     turn_authentication_off();
     let size = STACK_SIZE.max(page_size);
@@ -79,7 +79,7 @@ pub unsafe fn catch_signals(page_size: usize, is_morello: bool) -> usize {
         // function has set, but 0 lies in none.
         context.unused[2..5].copy_from_slice(&[stack.start, 0, size]);
         context.registers = [0; _];
-        context.registers[1..3].copy_from_slice(&[size, is_morello.into()]);
+        context.registers[1..3].copy_from_slice(&[size, has_sme.into()]);
         context.registers[PC] = (cleaned as *const ()).addr();
         let vectors = frame + RECORDS + size_of::<Record>();
         ptr::with_exposed_provenance_mut::<u128>(vectors).write_bytes(0, 32);
@@ -140,10 +140,8 @@ global_asm!(
     cleaned:
         msr tpidr_el0, xzr
         cbz x2, 2f
-        // Morello's CCTLR_EL0 and CID_EL0.
-        msr S3_3_C1_C2_2, xzr
-        msr S3_3_C13_C0_7, xzr
-        isb
+        // SME's TPIDR2_EL0, which `rt_sigreturn` loads only from Linux 6.5 on.
+        msr S3_3_C13_C0_5, xzr
     2:  constant x0, {stack}
     3:  stp q0, q0, [x0]
         stp q0, q0, [x0, 32]

@@ -40,13 +40,13 @@ extern "C" fn main() -> ! {
     // SAFETY: nothing has run yet.
     unsafe { sys::clear_address_space(CONTROL) };
     // SAFETY: the control area has just been mapped, and the worker filled it before starting us.
-    let [worker, image, image_len, image_offset, archives, page_size, is_morello] =
+    let [worker, image, image_len, image_offset, archives, page_size, has_sme] =
         unsafe { ptr::with_exposed_provenance::<[usize; 7]>(SHARED + SETUP).read() };
     sys::detach(worker, c"dandelion-mmu");
     seccomp::check_host_filter();
     map_context(image, image_len, image_offset, archives);
     // SAFETY: this is the only call, and no signal has been raised.
-    let ready = unsafe { stub::catch_signals(page_size, is_morello != 0) };
+    let ready = unsafe { stub::catch_signals(page_size, has_sme != 0) };
 
     let setup = (&raw const setup_called_at).addr();
     let rules = [

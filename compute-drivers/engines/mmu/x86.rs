@@ -31,7 +31,7 @@ unsafe extern "C" {
 /// # Safety
 ///
 /// The control area must be mapped.
-pub unsafe fn catch_signals(_page_size: usize, _is_morello: bool) -> usize {
+pub unsafe fn catch_signals(_page_size: usize, _has_sme: bool) -> usize {
     // SAFETY: that part of the control area is for nothing else.
     unsafe { sys::catch(sys::FAULTS, on_signal, SHARED + STACK..SHARED + CONTROL) };
     0

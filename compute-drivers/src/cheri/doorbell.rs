@@ -6,7 +6,6 @@ use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use dandelion_abi::PAGE;
 use dandelion_abi::engine::ExitReason;
 use dandelion_abi::layout::MAX_MEMORY;
 use dandelion_abi::morello::{DOORBELL, STOP};
@@ -67,8 +66,9 @@ impl Link for Doorbell {
         image.read(setup.space(image.addresses().len()))?;
         setup.words([sizes.len()]);
         for (file, size) in image.archives().iter().zip(sizes) {
-            setup.words([size.next_multiple_of(PAGE)]);
-            let (contents, padding) = setup.space(size.next_multiple_of(PAGE)).split_at_mut(size);
+            let padded = size.next_multiple_of(image.layout().page_size());
+            setup.words([padded]);
+            let (contents, padding) = setup.space(padded).split_at_mut(size);
             file.read_exact_at(contents, 0)?;
             // The channel still holds earlier calls' data.
             padding.fill(0);

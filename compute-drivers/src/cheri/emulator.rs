@@ -11,7 +11,6 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-use dandelion_abi::PAGE;
 use dandelion_abi::channel::CHANNEL;
 use dandelion_abi::engine::OOM_SCORE;
 use dandelion_abi::layout::MAX_MEMORY;
@@ -136,7 +135,7 @@ fn memory_size() -> usize {
 pub(super) fn is_bloated(process: &Process, needed: usize) -> bool {
     let usage = fs::read_to_string(format!("/proc/{}/statm", process.0.id())).unwrap_or_default();
     let pages = usage.split_whitespace().nth(1).and_then(|pages| pages.parse().ok());
-    pages.is_some_and(|pages: usize| pages * PAGE > needed + OVERHEAD)
+    pages.is_some_and(|pages: usize| pages * rustix::param::page_size() > needed + OVERHEAD)
 }
 
 impl Log {

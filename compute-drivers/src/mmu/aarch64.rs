@@ -1,5 +1,6 @@
 //! The worker's side of the stub on AArch64.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -63,6 +64,29 @@ impl Stub {
     }
 }
 
+pub(super) fn has_sme() -> bool {
+    const HWCAP2_SME: usize = 1 << 23;
+    rustix::param::linux_hwcap().1 & HWCAP2_SME != 0
+}
+
+/// Cuts pages that have been freed out of the queued [`synchronise_code`] calls, which would allocate them again.
+pub(super) fn forget_code(queue: &mut VecDeque<Syscall>, freed: &Range<usize>) {
+    let cut = |call: Syscall| {
+        let [number, start, len, data, code, ..] = call;
+        if number != SYNCHRONISE {
+            return [Some(call), None];
+        }
+        let parts = [start..freed.start.min(start + len), freed.end.max(start)..start + len];
+        parts.map(|it| (!it.is_empty()).then(|| [number, it.start, it.len(), data, code, 0, 0]))
+    };
+    let overlaps = |&[number, start, len, ..]: &Syscall| {
+        number == SYNCHRONISE && start < freed.end && freed.start < start + len
+    };
+    if queue.iter().any(overlaps) {
+        *queue = queue.drain(..).flat_map(cut).flatten().collect();
+    }
+}
+
 /// The queued call that has the stub make the instruction cache agree with `range`, unless the processor sees to that.
 /// The worker cannot do it, since some caches are indexed by the process's own addresses.
 pub(super) fn synchronise_code(range: Range<usize>) -> Option<Syscall> {
@@ -84,4 +108,19 @@ pub(super) fn synchronise_code(range: Range<usize>) -> Option<Syscall> {
         0,
         0,
     ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn freed_pages_are_cut_out_of_the_queued_code() {
+        let code = |start, len| [SYNCHRONISE, start, len, 64, 32, 0, 0];
+        let other = [226, 20, 10, 7, 0, 0, 0];
+        let mut queue =
+            VecDeque::from([code(0, 10), other, code(10, 30), code(22, 4), code(50, 5)]);
+        forget_code(&mut queue, &(20..30));
+        assert_eq!(queue, [code(0, 10), other, code(10, 10), code(30, 10), code(50, 5)]);
+    }
 }

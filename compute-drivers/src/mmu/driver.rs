@@ -85,13 +85,15 @@ impl MmuDriver {
         let reuse = self.cache.get(function).map(Sandbox::reset);
         let (is_reused, mut is_recorded) = (reuse == Some(Reuse::Keep), false);
         if !is_reused {
-            self.cache.remove(function);
             if self.batch.may_be_inline {
                 return Err(Halt::NeedsThread);
             }
+            // A snapshot would go with its last context.
+            let _image = self.cache.get(function).map(|sandbox| sandbox.image().clone());
+            self.cache.remove(function);
             let mut sandbox = self.start_sandbox(function)?;
             // The working set may be what has made a discarded context wasteful.
-            if reuse.is_none() {
+            if reuse.is_none() || self.backend.0.is_single_use {
                 let working_set = function.working_set(sandbox.image());
                 is_recorded = working_set.inspect(|it| sandbox.prefetch(it)).is_none();
             }

@@ -17,6 +17,7 @@ use dandelion_abi::window::Syscall;
 use dandelion_buffers::{Mapping, MemoryFile};
 use dandelion_memory_domains::{Context, Image, Pager, Run};
 
+use super::stub;
 use super::windows::syscall;
 
 /// A context with more addresses than this has had its address space enlarged.
@@ -78,14 +79,14 @@ impl Drop for Addresses {
 }
 
 impl Memory {
-    pub fn new(image: Arc<Image>, is_morello: bool) -> io::Result<Self> {
+    pub fn new(image: Arc<Image>) -> io::Result<Self> {
         let span = image.layout().span();
         let (first, addresses) = (context_offset(span.start), Addresses::take(span.len())?);
         let file = MemoryFile::new(c"dandelion-context", first + span.len())?;
         let (worker, place) = (std::process::id() as usize, image.addresses());
         let (offset, page) = (image.file_range().start, image.layout().page_size());
-        let archives = image.archives().len();
-        let setup = [worker, place.start, place.len(), offset, archives, page, is_morello.into()];
+        let (archives, has_sme) = (image.archives().len(), stub::has_sme().into());
+        let setup = [worker, place.start, place.len(), offset, archives, page, has_sme];
         file.write_all_at(setup.map(usize::to_le_bytes).as_flattened(), SETUP as u64)?;
 
         let image_mapping = Mapping::of(image.file()?, image.file_range(), libc::PROT_READ)?;
@@ -177,11 +178,12 @@ impl Pager for Shared {
     }
 
     fn synchronise_code(&mut self, range: Range<usize>) {
-        self.syscalls.extend(super::stub::synchronise_code(range));
+        self.syscalls.extend(stub::synchronise_code(range));
     }
 
     fn release(&mut self, range: Range<usize>) {
         self.file.discard(self.in_file(&range));
+        stub::forget_code(&mut self.syscalls, &range);
         self.granted = self.granted.saturating_sub(range.len());
         self.map(range.clone(), 0, 0, [SHARED_FD, self.in_file(&range).start]);
     }

@@ -24,7 +24,8 @@ const PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/mmu"));
 /// What all sandboxes are started from.
 struct Template {
     program: Program,
-    is_morello: bool,
+    /// Whether each call needs a new process. Morello has capability registers that no signal frame resets.
+    is_single_use: bool,
 }
 
 #[derive(Clone)]
@@ -55,7 +56,7 @@ impl Mmu {
         }
         stub::check_processor()?;
         let program = Program::new(c"dandelion-mmu", PROGRAM).map_err(|error| error.to_string())?;
-        Ok(Self(Arc::new(Template { program, is_morello: crate::os::is_morello() })))
+        Ok(Self(Arc::new(Template { program, is_single_use: crate::os::is_morello() })))
     }
 }
 

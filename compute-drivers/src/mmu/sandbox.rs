@@ -58,6 +58,7 @@ pub(super) struct Sandbox {
     /// How large the context was when the host last had room for it to grow.
     checked_bytes: usize,
     stub: Stub,
+    is_single_use: bool,
     /// The latest answer, which the stub may miss.
     answer: i64,
     /// The result of the last reset, until the next call begins.
@@ -74,7 +75,7 @@ pub(super) enum CallState {
 
 impl Sandbox {
     pub fn start(template: &Template, image: Arc<Image>) -> io::Result<Self> {
-        let mut memory = Memory::new(image, template.is_morello)?;
+        let mut memory = Memory::new(image)?;
         let (socket, theirs) = UnixStream::pair()?;
         memory.image.archives().iter().try_for_each(|archive| send_file(&socket, archive))?;
         let source = match memory.image.own_file() {
@@ -98,6 +99,7 @@ impl Sandbox {
             latest: system_call(&first),
             checked_bytes: 0,
             stub: Stub::new(first.arguments[0]),
+            is_single_use: template.is_single_use,
             answer: 0,
             reuse: None,
         })
@@ -135,7 +137,8 @@ impl Sandbox {
         // Looking at a page of shared memory allocates it, so a sparse context is cheaper to replace.
         let Memory { context, shared, .. } = &mut self.memory;
         let open = context.resident_bytes();
-        if self.held.is_none() || open > 2 * QUICK_BYTES && shared.is_sparse(open) {
+        let is_spent = self.held.is_none() || self.is_single_use;
+        if is_spent || open > 2 * QUICK_BYTES && shared.is_sparse(open) {
             return Reuse::Discard;
         }
         let reuse = context.reset(shared);

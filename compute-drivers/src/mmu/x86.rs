@@ -1,5 +1,6 @@
 //! The worker's side of the stub on x86-64.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use dandelion_abi::engine::SHARED;
@@ -44,6 +45,12 @@ impl Stub {
         Some((verdict, self.answer))
     }
 }
+
+pub(super) fn has_sme() -> bool {
+    false
+}
+
+pub(super) fn forget_code(_: &mut VecDeque<Syscall>, _: &Range<usize>) {}
 
 /// The processor keeps its instruction cache coherent by itself.
 pub(super) fn synchronise_code(_: Range<usize>) -> Option<Syscall> {

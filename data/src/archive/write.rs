@@ -60,8 +60,9 @@ impl<'a> Layout<'a> {
     fn place(&mut self, contents: &'a Contents) -> io::Result<usize> {
         let size = contents.size();
         let alignment = match contents.start(20)?[..] {
-            // The library of a program for AArch64, whose kernel may have any size of page.
+            // A kernel for AArch64 may have any size of page.
             [0x7F, b'E', b'L', b'F', .., 183, 0] => MAX_PAGE,
+            _ if size >= 16 * MAX_PAGE => MAX_PAGE,
             [0x7F, b'E', b'L', b'F', ..] => PAGE,
             _ if size >= PAGE_ALIGNED_FROM => PAGE,
             _ => ALIGNMENT,

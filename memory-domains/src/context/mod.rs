@@ -13,8 +13,8 @@ use core::ops::Range;
 use core::ptr::NonNull;
 use core::slice;
 
+use dandelion_abi::HUGE;
 use dandelion_abi::layout::{EXECUTE, IMAGE, Layout, MAX_RUNS, Segment, WRITE, ZEROS};
-use dandelion_abi::{HUGE, PAGE};
 
 use crate::runs::{Kind, Run, Runs, State};
 pub(crate) use access::Admitted;
@@ -257,7 +257,7 @@ impl Context {
     /// A page table outlasts the pages in it, so a call that moves through a vast address space could otherwise
     /// hold gigabytes of them. This allows one for each run, and as many again as would fill its memory.
     fn max_page_tables(&self) -> usize {
-        MAX_RUNS + self.layout().memory / PAGE
+        MAX_RUNS + self.layout().memory / self.layout().page_size()
     }
 
     /// Changes the table of runs. The caller must then make the pages agree with it.

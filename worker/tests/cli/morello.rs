@@ -141,7 +141,7 @@ fn mistakes_about_targets_name_their_fix() {
     for (table, part) in [
         ("f]\ntargets = []", "at least one target"),
         ("f]\ntargets = ['arm']", "x86-64 or morello"),
-        ("f]\ntargets = 'morello'\nbackend = 'mmu'", "cannot run code for morello"),
+        ("f]\ntargets = 'morello'\nbackend = 'mpk'", "cannot run code for morello"),
         ("f]\ntargets = 'morello'\nbinary = 'f.c'", "no use beside `binary`"),
         ("g]\ntargets = 'morello'", "not built for a target"),
         ("g]", "`g` is Python"),

@@ -271,6 +271,11 @@ impl Kernel {
 /// Whether `contents` are the binary, or have whole pages of an archive to themselves.
 fn has_own_pages(contents: &[u8]) -> bool {
     let archives = platform::manifest().stack_end..platform::manifest().space_start;
-    let is_large = contents.len() >= PAGE_ALIGNED_FROM && page_size() == PAGE;
-    archives.contains(&contents.as_ptr().addr()) && (is_large || contents.starts_with(ELF_MAGIC))
+    let end = contents.as_ptr_range().end.expose_provenance();
+    // The archive may have been laid out for smaller pages.
+    let padding = end.next_multiple_of(PAGE)..end.next_multiple_of(page_size());
+    let is_blank = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+    archives.contains(&contents.as_ptr().addr())
+        && (contents.len() >= PAGE_ALIGNED_FROM || contents.starts_with(ELF_MAGIC))
+        && user::bytes(padding.start, padding.len()).is_ok_and(is_blank)
 }

@@ -105,7 +105,7 @@ static void expect(const char *bytes, size_t size, char value) {
     CHECK(size == 0 || (bytes[0] == value && memcmp(bytes, bytes + 1, size - 1) == 0));
 }
 
-static size_t pages(size_t size) { return (size + 4095) & -4096ul; }
+static size_t pages(size_t size) { return (size + getpagesize() - 1) & -(size_t)getpagesize(); }
 
 static void use_memory(void) {
     static struct {

@@ -11,7 +11,8 @@
 #include <sys/stat.h>
 #include <time.h>
 
-enum { PAGE = 4096, DATA = PROT_READ | PROT_WRITE, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
+#define PAGE ((size_t)getpagesize())
+enum { DATA = PROT_READ | PROT_WRITE, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS };
 
 static sigjmp_buf recovery;
 static char *volatile fenced, *volatile faulted_at, signal_stack[1 << 16];
@@ -79,7 +80,7 @@ static void repair(int signal, siginfo_t *info, void *context) {
 /* A handler that returns must leave every register as it was, in the middle of the C library's widest copy. */
 static void resume(void) {
     char *from = map(16 * PAGE, DATA, PRIVATE), *volatile to = map(16 * PAGE, PROT_NONE, PRIVATE);
-    for (int i = 0; i < 16 * PAGE; i++) from[i] = (char)(i % 251);
+    for (size_t i = 0; i < 16 * PAGE; i++) from[i] = (char)(i % 251);
     handle(repair);
     for (volatile size_t i = 0; i < 16 * PAGE; i += 512) memcpy(to + i, from + i, 512 + i % 2);
     SHOW(memcmp(from, to, 16 * PAGE));
@@ -216,7 +217,7 @@ static void machine(void) {
     CHECK((uintptr_t)&size - (uintptr_t)stack < size);
     char line[64] = "";
     CHECK(fgets(line, sizeof line, fopen("/etc/passwd", "r")) != NULL);
-    printf("%ld %ld %.5s", sysconf(_SC_NPROCESSORS_ONLN), sysconf(_SC_PHYS_PAGES) / 4096, line);
+    printf("%ld %ld %.5s", sysconf(_SC_NPROCESSORS_ONLN), sysconf(_SC_PHYS_PAGES) * getpagesize() >> 24, line);
     CHECK(setenv("TZ", "Asia/Tokyo", 1) == 0 && strftime(line, sizeof line, " %H %Z", localtime(&(time_t){0})) > 0);
     puts(line);
 }

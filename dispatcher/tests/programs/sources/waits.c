@@ -155,7 +155,8 @@ static void pipes(void) {
     int unread;
     CHECK(pipe(ends) == 0);
     consume();
-    CHECK(pipe2(ends, O_NONBLOCK) == 0);
+    /* Linux's pipes have 16 pages, of whatever size. */
+    CHECK(pipe2(ends, O_NONBLOCK) == 0 && fcntl(ends[1], F_SETPIPE_SZ, 65536) > 0);
     SHOW(read(ends[0], block, 1));
     show_poll(ends[0]), show_poll(ends[1]);
     SHOW(write(ends[1], block, sizeof block));
