@@ -78,6 +78,8 @@ pub const CANCEL: usize = 0xDA0D;
 pub const REASON: usize = 0xDA0E;
 pub const SERVER: usize = 0xDA0F;
 
+pub const NEEDS_XRSTOR: usize = dandelion_rewrite::x86::NEEDS_XRSTOR as usize;
+
 // Those that only the loader's hooks in a Go program make.
 pub const FIRST_GO_HOOK: usize = 0xDB00;
 pub const LAST_GO_HOOK: usize = 0xDBFF;

@@ -1,5 +1,6 @@
 //! Sends each system call to what serves it.
 
+use dandelion_abi::program::EXIT_NEEDS_WRITABLE_CODE;
 use dandelion_vfs::clock::ClockId;
 use dandelion_vfs::flags::O_CLOEXEC;
 
@@ -50,6 +51,7 @@ impl Kernel {
     fn serve_files(&mut self, frame: &mut Frame) -> Result {
         let all @ [a, b, c, d, e, f] = frame.arguments();
         match frame.number() {
+            NEEDS_XRSTOR => platform::end_call(EXIT_NEEDS_WRITABLE_CODE),
             READV => self.read(a, Many(b, c), None),
             WRITEV => self.write(a, Many(b, c), None),
             PREAD64 => self.read(a, One(b, c), position(d)?),

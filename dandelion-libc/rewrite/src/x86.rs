@@ -50,13 +50,35 @@ fn find<'a>(code: &'a [u8], pattern: &'a [u8]) -> impl Iterator<Item = usize> + 
     offsets.filter(move |&offset| code[offset] == first && code[offset..].starts_with(pattern))
 }
 
+const SAVES: [&[u8]; 2] = [b"\x0F\xAE\x64\x24\x40", b"\x0F\xC7\x64\x24\x40"];
+
+/// The system call that [`defer_tls_restores`] puts in.
+pub const NEEDS_XRSTOR: u32 = 0xDA80;
+
+/// From glibc 2.40 on, the linker has an `xrstor` for the first use of a TLS descriptor of a library that it has opened. That
+/// must keep all vector registers, so nothing else will do. Few programs get there, so these patches make that path ask
+/// for a process of its own, in which the linker is left as it is.
+pub fn defer_tls_restores((start, code): Code<'_>) -> impl Iterator<Item = Patch> {
+    // xor edx, edx; xrstor [rsp + 64]; mov rax, rcx
+    const RESTORE: &[u8] = b"\x31\xD2\x0F\xAE\x6C\x24\x40\x48\x89\xC8";
+    // The save, a call, and two moves.
+    const DISTANCE: usize = 18;
+    find(code, RESTORE).take(MAX_SITES).filter_map(move |restore| {
+        let save = restore.checked_sub(DISTANCE)?;
+        SAVES.iter().any(|it| code[save..].starts_with(it)).then_some(())?;
+        // mov eax, number; syscall
+        let mut patch = [&b"\xB8"[..], &NEEDS_XRSTOR.to_le_bytes(), &SYSCALL].concat();
+        patch.resize(DISTANCE + RESTORE.len(), TRAP);
+        Some((start + save, patch))
+    })
+}
+
 /// glibc's lazy binding saves the vector registers with `xsave`, and its `xrstor` would keep a program off `mpk`.
 /// `fxsave` and `fxrstor` do instead, since the linker leaves the rest of those registers alone. `pkey_set`, which
 /// no function has a key for, becomes a trap.
 fn avoid_key_changes((start, code): Code<'_>) -> impl Iterator<Item = Patch> {
     // xor edx, edx; xrstor [rsp + 64]; mov r9, [rsp + 48]
     const RESTORE: &[u8] = b"\x31\xD2\x0F\xAE\x6C\x24\x40\x4C\x8B\x4C\x24\x30";
-    const SAVES: [&[u8]; 2] = [b"\x0F\xAE\x64\x24\x40", b"\x0F\xC7\x64\x24\x40"];
     // wrpkru; xor eax, eax
     const SET_KEYS: &[u8] = b"\x0F\x01\xEF\x31\xC0";
     const READ_KEYS: &[u8] = b"\x0F\x01\xEE";
@@ -223,6 +245,15 @@ mod tests {
             code[offset + 1..][..2].copy_from_slice(&[1, 2]);
             assert_eq!(Vec::from_iter(find(&code, &[0x0F, 1, 2])), [offset]);
         }
+    }
+
+    #[test]
+    fn the_restore_for_a_tls_descriptor_becomes_a_system_call() {
+        let rest =
+            b"\xE8\0\0\0\0\x48\x89\xC1\xB8\xEF\0\x0E\0\x31\xD2\x0F\xAE\x6C\x24\x40\x48\x89\xC8";
+        let code = [b"\x90", SAVES[1], rest, &[0x90; 5], rest].concat();
+        let patch = [&b"\xB8\x80\xDA\0\0\x0F\x05"[..], &[TRAP; 21]].concat();
+        assert_eq!(Vec::from_iter(defer_tls_restores((0x1000, &code))), [(0x1001, patch)]);
     }
 
     #[test]

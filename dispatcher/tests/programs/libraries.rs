@@ -7,7 +7,7 @@ use dandelion_dispatcher::{App, Code};
 use dandelion_libc::bundle::{Bundler, Root};
 use dandelion_test_support::{Requirement, has, shared_setup};
 
-use crate::support::{BACKENDS, Program, Rig, build_for_all, rigs};
+use crate::support::{BACKENDS, Program, Rig, build_for_all, preferred, rigs};
 
 /// Where Debian's cross compiler has its libraries.
 const CROSS_ROOT: &str = "/usr/aarch64-linux-gnu";
@@ -71,9 +71,24 @@ fn a_library_that_is_loaded_in_a_call_needs_mmu() {
     }
 }
 
+/// A new linker restores registers with `xrstor` there.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_library_with_tls_descriptors_works() {
+    let plugins = build("cc -shared", "plugins.c", "-DPLUGIN=3");
+    let flags = "-O1 -fPIC -DPLUGIN=3 -mtls-dialect=gnu2";
+    let with_descriptors = Vec::from_iter(crate::support::build("cc -shared", "plugins.c", flags));
+    let [expected, found] = [&plugins, &with_descriptors].map(|plugins| {
+        let rig = Rig::new("auto", true, |builder| builder);
+        load(&rig, &PROGRAMS, plugins, &["load"]);
+        rig.text("f", "use")
+    });
+    assert_eq!(found, expected);
+}
+
 #[test]
 fn auto_moves_a_program_off_mpk_only_when_it_must() {
-    if !has(Requirement::Backend("mpk"), BACKENDS.contains(&"mpk") && BACKENDS.contains(&"mmu")) {
+    if !has(Requirement::Backend("mpk"), preferred() == "mpk" && BACKENDS.contains(&"mmu")) {
         return;
     }
     let stray = build("cc -shared", "plugins.c", "-DPLUGIN=2");

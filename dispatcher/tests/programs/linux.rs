@@ -6,7 +6,7 @@ use dandelion_dispatcher::Code;
 use dandelion_test_support::{Requirement, has, shared_setup};
 
 use crate::native::compare;
-use crate::support::{BACKENDS, Program, Rig, build_for_all, rigs};
+use crate::support::{BACKENDS, Program, Rig, build_for_all, preferred, rigs};
 
 static WAITS: LazyLock<Vec<Program>> = LazyLock::new(|| shared_setup(|| build("waits.c")));
 static SPACES: LazyLock<Vec<Program>> = LazyLock::new(|| shared_setup(|| build("spaces.c")));
@@ -140,7 +140,7 @@ fn a_program_that_writes_code_ends_up_on_mmu() {
     ] {
         let rig = Rig::new("auto", true, |builder| builder);
         rig.load(&SPACES[0], early);
-        assert_eq!(rig.dispatcher.function("f").unwrap().backend, Some(BACKENDS[0]));
+        assert_eq!(rig.dispatcher.function("f").unwrap().backend, Some(preferred()));
         assert!((0..3).all(|_| rig.text("f", input) == expected));
         assert_eq!(rig.dispatcher.function("f").unwrap().backend, Some("mmu"));
     }

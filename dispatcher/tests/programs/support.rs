@@ -41,6 +41,12 @@ static WASM_TOOL: LazyLock<Option<Program>> =
 /// The backends for native code that work here.
 pub static BACKENDS: LazyLock<Vec<&str>> = LazyLock::new(|| shared_setup(native_backends));
 
+/// The one of those that `auto` tries first.
+pub fn preferred() -> &'static str {
+    let all = dandelion_compute_drivers::preferred_backends();
+    all.into_iter().find(|name| BACKENDS.contains(name)).unwrap()
+}
+
 fn native_backends() -> Vec<&'static str> {
     let mut working = Vec::new();
     for backend in dandelion_dispatcher::backends() {

@@ -91,8 +91,9 @@ def handler(expiry: float):
 #[tokio::test]
 async fn a_program_has_the_time_of_its_call_and_its_libraries_that_of_the_deployment() {
     for rig in rigs() {
-        let script =
-            "import logging, time\nimport own\nprint(logging._startTime, own.began, time.time())";
+        // From Python 3.13 on, `logging` counts nanoseconds.
+        let script = "import logging, time\nimport own\nstart = logging._startTime
+print(start / 1e9 if isinstance(start, int) else start, own.began, time.time())";
         rig.try_put(script, &[("own.py", "import time\nbegan = time.time()")]).unwrap();
         let before = UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
         let text = rig.text(&[&[""]]).await;

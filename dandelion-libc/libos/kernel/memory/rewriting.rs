@@ -57,6 +57,13 @@ impl Kernel {
             user::put(place.start, &trampolines)?;
             space.protect(&place, READ | EXECUTE)?;
         }
+        #[cfg(target_arch = "x86_64")]
+        if name.starts_with(b"ld-")
+            && !platform::has_flag(dandelion_abi::program::HAS_WRITABLE_CODE)
+        {
+            let deferred = dandelion_rewrite::x86::defer_tls_restores((range.start, code));
+            return self.apply_patches(patches.into_iter().chain(deferred).collect());
+        }
         self.apply_patches(patches)
     }
 

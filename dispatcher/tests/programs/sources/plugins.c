@@ -2,7 +2,10 @@
 #ifdef PLUGIN
 static __thread int calls = 40;
 
-int count(void) { return ++calls; }
+/* With `PLUGIN` set to 3, its thread-local data is too large to go beside the program's. */
+__thread char scratch[PLUGIN == 3 ? 100000 : 1];
+
+int count(void) { return ++calls + scratch[0]; }
 
 #ifdef __x86_64__
 /* With `PLUGIN` set to 2, its code holds the bytes of `wrpkru`. */
