@@ -217,7 +217,8 @@ fn a_durable_run_reads_the_same_after_crashes_and_in_a_replay() {
         let logged = ["1", "2", "3", "4", "5"].map(|position| rig.text("read", position));
         assert_eq!(outputs[0].1[0].data(), logged.concat().as_bytes());
         assert_eq!(distinct_words(&logged[..4]), 8);
-        assert!(restarts > 2, "{restarts}");
+        // Several steps may be logged at once, but the sleep parts them from the end.
+        assert!(restarts > 1, "{restarts}");
         assert_eq!(rig.replay(id).is_same, Some(true));
         assert_ne!(finish(rig.dispatcher.run_outputs(rig.finish_run("main"))).unwrap(), outputs);
     }

@@ -7,7 +7,7 @@ use dandelion_abi::program::{
     SHARES_START_UP,
 };
 
-use super::{Binary, Determinism, Interface, Join, Machine, StartUp, WritableCode};
+use super::{Binary, Determinism, Interface, Join, StartUp, WritableCode};
 
 /// Where the parts of a program's context lie. None of it changes the length of the manifest, but the number of
 /// archives.
@@ -83,14 +83,13 @@ pub(super) fn manifest(binary: &Binary<'_>, interface: &Interface, places: &Plac
 /// The extensions that an AArch64 program may use: those of this processor that Morello has too. None of them adds
 /// registers, or needs the kernel.
 pub fn aarch64_features() -> usize {
-    const FLOATING_POINT_AND_VECTORS: usize = 0b11;
-    // Those; AES, PMULL, SHA-1, SHA-2, CRC-32 and atomics; half precision; RDM, RCpc and dot products.
-    const COMMON: usize = 0b111_1111_1011 | 1 << 12 | 1 << 15 | 1 << 20;
-    #[cfg(target_os = "linux")]
-    if Machine::HOST == Machine::Aarch64 {
-        return rustix::param::linux_hwcap().0 & COMMON;
+    cfg_select! {
+        // Floating point and vectors; AES, PMULL, SHA-1, SHA-2, CRC-32 and atomics; half precision; RDM, RCpc and dot products.
+        all(target_arch = "aarch64", target_os = "linux") => {
+            rustix::param::linux_hwcap().0 & (0b111_1111_1011 | 1 << 12 | 1 << 15 | 1 << 20)
+        }
+        _ => 0b11,
     }
-    FLOATING_POINT_AND_VECTORS
 }
 
 fn flags(interface: &Interface) -> usize {
