@@ -2,8 +2,9 @@
 
 core::arch::global_asm!(
     r"
-    .globl rust_eh_personality
+    .globl rust_eh_personality, _Unwind_Resume
     rust_eh_personality:
+    _Unwind_Resume:
         udf #0
 
     .globl memcpy
