@@ -54,6 +54,11 @@ pub(crate) fn backend() -> Result<Arc<dyn Backend>, String> {
     if !crate::x86::has_keys() {
         return Err("the processor has no protection keys, or the kernel does not use them".into());
     }
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    if !delivers_signals_under_any_key(&release) {
+        return Err(format!("it needs Linux 6.12, and this is {release}"));
+    }
     if !has_instructions() {
         return Err(
             "the processor lacks AVX2, BMI, LZCNT or XGETBV1; have the hypervisor pass them on"
@@ -65,6 +70,12 @@ pub(crate) fn backend() -> Result<Arc<dyn Backend>, String> {
     }
     let program = Program::new(c"dandelion-mpk", PROGRAM).map_err(|error| error.to_string())?;
     Ok(Arc::new(Mpk { program: Arc::new(program), clock: clock::Clock::measure() }))
+}
+
+/// An older kernel cannot write a signal's frame while a function runs, and the probe might find that out only at
+/// its timeout.
+fn delivers_signals_under_any_key(release: &str) -> bool {
+    release.split(['.', '-', '+']).map_while(|number| number.parse::<u32>().ok()).ge([6, 12])
 }
 
 /// Whether the gates hold the only instructions that change keys. The compiler could emit the same bytes by
@@ -135,6 +146,12 @@ impl Launcher for Mpk {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn kernels_are_compared_by_their_numbers() {
+        let releases = ["5.15.0-91-generic", "6.2.0", "6.12-rc1", "6.12.117+deb13-amd64", "7.0.1"];
+        assert_eq!(releases.map(delivers_signals_under_any_key), [false, false, true, true, true]);
+    }
 
     #[test]
     fn the_engine_changes_keys_in_its_gates_and_nowhere_else() {
