@@ -18,6 +18,7 @@
 
 #![forbid(unsafe_code)]
 
+mod background;
 pub mod backup;
 mod cache_files;
 mod check_mark;
@@ -36,6 +37,7 @@ mod snapshots;
 mod space;
 pub mod state;
 
+pub use background::Background;
 pub use cache_files::CacheFiles;
 pub use code::{CodeFile, CodeFiles, LARGE_CODE};
 pub use data_folder::{OfflineStore, Store};

@@ -117,7 +117,7 @@ impl Deliveries {
         let digest = if inputs.objects().next().is_some() {
             let (objects, function, inputs) =
                 (objects.clone(), function.to_owned(), inputs.clone());
-            blocking::unblock(move || digest(&objects, &function, &inputs)).await?
+            self.state.background().run(move || digest(&objects, &function, &inputs)).await?
         } else {
             digest(objects, function, inputs)?
         };

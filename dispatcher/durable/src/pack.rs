@@ -48,7 +48,7 @@ pub(crate) async fn pack(executor: &Executor, run: RunId, sets: &[Set]) -> Resul
         return Ok(Packed { stored, _object: None });
     }
     let (objects, sets) = (executor.objects.clone(), sets.to_vec());
-    Ok(blocking::unblock(move || store(&objects, run, &sets)).await?)
+    Ok(executor.state.background().run(move || store(&objects, run, &sets)).await?)
 }
 
 /// Whether `logged` describes `sets`.

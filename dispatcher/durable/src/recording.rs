@@ -56,7 +56,7 @@ impl Durable {
     pub async fn recording(self: &Arc<Self>, id: RunId) -> Result<Item, Error> {
         self.describe(id).await?;
         let executor = self.executor.clone();
-        blocking::unblock(move || record(&executor, id)).await
+        self.executor.state.background().run(move || record(&executor, id)).await
     }
 
     /// Repeats a recorded run with no I/O, and gives `watcher` each call as it ends. Last come the steps

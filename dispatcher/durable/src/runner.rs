@@ -85,13 +85,15 @@ impl Durable {
                 && state.change(Effect::Purge { before }).await.is_ok()
             {}
             let durable = self.clone();
-            blocking::unblock(move || {
-                let Executor { objects, versions, .. } = &*durable.executor;
-                // One that is in use just now is left to the next collection.
-                durable.table.take_released().into_iter().for_each(|id| _ = objects.delete(id));
-                versions.release();
-            })
-            .await;
+            state
+                .background()
+                .run(move || {
+                    let Executor { objects, versions, .. } = &*durable.executor;
+                    // One that is in use just now is left to the next collection.
+                    durable.table.take_released().into_iter().for_each(|id| _ = objects.delete(id));
+                    versions.release();
+                })
+                .await;
             let period = self.retention.clamp(Duration::from_secs(1), PURGE_PERIOD);
             let _ = tokio::time::timeout(period, self.table.needs_purge.notified()).await;
         }
@@ -167,8 +169,8 @@ async fn attempt(durable: &Arc<Durable>, id: RunId, tries: Tries) -> Result<Atte
     let mut journal = Attempt::new(durable, id, run.shards, may_retry);
     journal.deliveries = Deliveries::of(executor, id, &run).await?;
     if count > 0 || run.origin.previous().is_some() {
-        let executor = executor.clone();
-        for step in blocking::unblock(move || history(&executor, id)).await? {
+        let reader = executor.clone();
+        for step in executor.state.background().run(move || history(&reader, id)).await? {
             journal.load_step(step.id, &step.function, Logged::At(step.run, step.index))?;
         }
     }

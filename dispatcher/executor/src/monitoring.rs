@@ -62,11 +62,14 @@ impl Executor {
         work: impl FnOnce(&Self) -> io::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
         let (turn, executor) = (self.searches.clone().lock_owned().await, self.clone());
-        let found = blocking::unblock(move || {
-            let _turn = turn;
-            work(&executor)
-        })
-        .await;
+        let found = self
+            .state
+            .background()
+            .run(move || {
+                let _turn = turn;
+                work(&executor)
+            })
+            .await;
         found.map_err(|error| Error::new(Code::Internal, format!("cannot read the logs: {error}")))
     }
 }

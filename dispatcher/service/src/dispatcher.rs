@@ -13,7 +13,8 @@ use crate::cluster::{Cluster, Membership, check_not_imported};
 
 /// A registry of functions and compositions, and the engines that run them.
 ///
-/// Clones share all of it. The engines stop when the last clone and [`Target`](crate::Target) is dropped.
+/// Clones share all of it. When the last clone and [`Target`](crate::Target) is dropped, the engines stop, and
+/// the data folder is free for another dispatcher.
 ///
 /// Functions, compositions and I/O functions share one set of names. A change is checked whole and
 /// is on disk before its method returns. Runs that have begun keep the versions that they began with.
@@ -25,6 +26,12 @@ pub(crate) struct Parts {
     durable: Arc<Durable>,
     /// For its tenants to join.
     pub cluster: Option<Arc<dyn Cluster>>,
+}
+
+impl Drop for Parts {
+    fn drop(&mut self) {
+        self.executor.state.background().wait();
+    }
 }
 
 /// The parts of a [`Dispatcher`], for the worker's own crates.

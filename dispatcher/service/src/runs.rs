@@ -29,7 +29,7 @@ impl Dispatcher {
             tokio::time::sleep(USAGE_PERIOD).await;
             if self.executor().has_unsaved_usage() {
                 let executor = self.executor().clone();
-                blocking::unblock(move || executor.save_usage()).await;
+                self.executor().state.background().run(move || executor.save_usage()).await;
             }
         }
     }

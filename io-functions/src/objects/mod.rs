@@ -4,7 +4,6 @@ mod range;
 
 use std::sync::Arc;
 
-use blocking::unblock;
 use dandelion_data::units::Size;
 use dandelion_data::wording::quoted;
 use dandelion_data::{Budget, InvalidId, Item, Object, ObjectId, Reservation, Set, decode_lines};
@@ -166,7 +165,7 @@ impl Function {
     ) -> T {
         // The semaphore is never closed.
         let thread = self.threads.clone().acquire_owned().await;
-        unblock(move || (work(), thread).0).await
+        self.objects.background().run(move || (work(), thread).0).await
     }
 }
 

@@ -32,6 +32,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use dandelion_data::{Item, ObjectId};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
+use crate::background::Background;
 use crate::error::StoreError;
 use crate::space::Space;
 use crate::state::{ObjectChange, RunId, State, millis, now};
@@ -71,6 +72,7 @@ struct Shared {
     collecting: Mutex<()>,
     /// When access times were last flushed.
     recorded: AtomicU64,
+    background: Background,
 }
 
 /// An object's metadata.
@@ -96,11 +98,7 @@ impl Objects {
         space: Arc<Space>,
         cache_bytes: usize,
     ) -> Result<Self, StoreError> {
-        let objects = Self::new(root, space, cache_bytes);
-        if root.is_some_and(Folder::has_been_made) {
-            drop(objects.open_inventory()?);
-        }
-        Ok(objects)
+        Self::new(root, space, cache_bytes, Background::default()).with_inventory()
     }
 
     /// Like [`Self::open`], but if `state` is replicated, this opens the cluster's objects, and
@@ -111,11 +109,9 @@ impl Objects {
         space: Arc<Space>,
         cache_bytes: usize,
     ) -> Result<Self, StoreError> {
-        let Some(replication) = state.replication() else {
-            return Self::open(root, space, cache_bytes);
-        };
-        let (objects, mut folder) =
-            (Self::new(root, space.clone(), cache_bytes), Folder::make(root)?);
+        let objects = Self::new(root, space.clone(), cache_bytes, state.background().clone());
+        let Some(replication) = state.replication() else { return objects.with_inventory() };
+        let mut folder = Folder::make(root)?;
         folder.replicated = Some(
             ReplicatedObjects::new(state.clone(), replication.clone(), &folder.objects)?.into(),
         );
@@ -123,6 +119,11 @@ impl Objects {
             Some(Inventory::open(folder, objects.0.cache.clone(), space)?);
         objects.0.has_had_any.store(true, Relaxed);
         Ok(objects)
+    }
+
+    /// For blocking work that holds this store.
+    pub fn background(&self) -> &Background {
+        &self.0.background
     }
 
     /// Whether the store may have objects. This does not block.
@@ -231,7 +232,12 @@ impl Objects {
         Ok(Item::of_object(self.get(id)?))
     }
 
-    fn new(root: Option<&Path>, space: Arc<Space>, cache_bytes: usize) -> Self {
+    fn new(
+        root: Option<&Path>,
+        space: Arc<Space>,
+        cache_bytes: usize,
+        background: Background,
+    ) -> Self {
         Self(Arc::new(Shared {
             root: root.map(Path::to_owned),
             inventory: Mutex::default(),
@@ -240,7 +246,16 @@ impl Objects {
             quota: Quota::new(space),
             collecting: Mutex::default(),
             recorded: now().into(),
+            background,
         }))
+    }
+
+    /// Opens the inventory, if the folder has one.
+    fn with_inventory(self) -> Result<Self, StoreError> {
+        if self.0.root.as_deref().is_some_and(Folder::has_been_made) {
+            drop(self.open_inventory()?);
+        }
+        Ok(self)
     }
 
     /// Looks an object up in the index. If `used` is given, it becomes the object's access time.
@@ -290,6 +305,6 @@ impl Objects {
 /// A temporary store, with no quota and no cache.
 impl Default for Objects {
     fn default() -> Self {
-        Self::new(None, Arc::new(Space::new(None)), 0)
+        Self::new(None, Arc::new(Space::new(None)), 0, Background::default())
     }
 }

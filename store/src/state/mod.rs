@@ -44,6 +44,7 @@ use std::time::UNIX_EPOCH;
 use dandelion_data::Bytes;
 use futures_util::future::Either;
 
+use crate::background::Background;
 use crate::space::Space;
 pub use books::{MAX_RECORD, Record};
 pub use command::{Command, Effect, Event, MAX_BATCH, Reply, RunStep};
@@ -77,6 +78,7 @@ struct Shared {
     replication: Option<Arc<dyn Replication>>,
     space: Arc<Space>,
     cached: RecordCache,
+    background: Background,
 }
 
 impl State {
@@ -89,6 +91,7 @@ impl State {
             replication: None,
             space,
             cached: RecordCache::default(),
+            background: Background::default(),
         })))
     }
 
@@ -102,6 +105,7 @@ impl State {
             replication: Some(replication),
             space,
             cached: RecordCache::default(),
+            background: Background::default(),
         })))
     }
 
@@ -137,6 +141,11 @@ impl State {
     /// `None`, and changes nothing, if the state is not damaged.
     pub fn salvage(root: &Path) -> Result<Option<Salvaged>> {
         salvage::salvage(root)
+    }
+
+    /// For blocking work that holds this state, or anything else in its data folder.
+    pub fn background(&self) -> &Background {
+        &self.0.background
     }
 
     /// The connection to the cluster, if the state is replicated.
@@ -218,7 +227,7 @@ impl State {
     ) -> Result<T> {
         self.catch_up().await?;
         let state = self.clone();
-        blocking::unblock(move || state.read_local(look)).await
+        self.0.background.run(move || state.read_local(look)).await
     }
 
     /// Reads the local copy on the calling thread. In a cluster it may lack the latest changes of
