@@ -1,8 +1,8 @@
 //! Measures the worker beside its baselines, in one run, and prints the tables as Markdown.
 //!
-//! `cargo run --release -p dandelion-bench [SUITE… | page]`. With `page` it runs every suite, and writes
-//! the results into `docs/performance.md`. All traffic goes to servers that this starts on loopback, and
-//! every reply is checked.
+//! `cargo run --release -p dandelion-bench [SUITE… | page | board]`. With `page` it runs every suite, and writes
+//! the results into `docs/performance.md`. With `board` it writes a page of its own, of `cheri` beside `mmu`. All
+//! traffic goes to servers that this starts on loopback, and every reply is checked.
 
 #![forbid(unsafe_code)]
 
@@ -42,6 +42,9 @@ fn main() -> Result<()> {
         return gateway::run(worker, folder.as_ref(), services);
     }
     ensure!(!cfg!(debug_assertions), "figures from a debug build mean nothing; add --release");
+    if wanted == ["board"] {
+        return board();
+    }
     let writes_page = wanted.pop_if(|last| last == "page").is_some();
     ensure!(!writes_page || wanted.is_empty(), "`page` runs every suite; name none beside it");
     if let Some(unknown) =
@@ -68,5 +71,14 @@ fn main() -> Result<()> {
     if writes_page {
         page::write(&bench.report, started.elapsed())?;
     }
+    Ok(())
+}
+
+fn board() -> Result<()> {
+    let (mut bench, started) = (Bench::new(Programs::build()?, Report::default())?, Instant::now());
+    let outcome = suites::board::measure(&mut bench);
+    print!("{}", bench.report);
+    let page = page::write_board(&bench.report, started.elapsed(), outcome?)?;
+    eprintln!("wrote {}", page.display());
     Ok(())
 }

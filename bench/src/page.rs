@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,28 +13,42 @@ use crate::suites::{PEERS, cores};
 
 const HEADING: &str = "\n## Results\n";
 
+const EMULATED: &str =
+    "\n**`cheri` ran on the emulator, so its figures say nothing about hardware.**\n";
+
 pub fn write(report: &Report, took: Duration) -> Result<()> {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("docs");
-    let mut results = format!(
-        "\nFrom one run of {} minutes on {}.\n\n{report}",
-        took.as_secs().div_ceil(60),
-        machine()?
-    );
+    let page = docs.join("performance.md");
+    let text = with_results(&fs::read_to_string(&page)?, &results(report, took, &docs)?)
+        .context("docs/performance.md needs a heading `## Results`, and another after it")?;
+    Ok(fs::write(page, text)?)
+}
+
+/// Writes a page of its own beside this executable, and returns its path.
+pub fn write_board(report: &Report, took: Duration, is_emulated: bool) -> Result<PathBuf> {
+    let folder = std::env::current_exe()?.with_file_name("board");
+    let (page, results) = (folder.join("performance.md"), results(report, took, &folder)?);
+    let warning = if is_emulated { EMULATED } else { "" };
+    fs::write(&page, format!("# `cheri` beside `mmu`\n{warning}{results}"))?;
+    Ok(page)
+}
+
+/// The table, with links to the plots that this draws in `folder`.
+fn results(report: &Report, took: Duration, folder: &Path) -> Result<String> {
+    let minutes = took.as_secs().div_ceil(60);
+    let mut results = format!("\nFrom one run of {minutes} minutes on {}.\n\n{report}", machine()?);
     // A backend that this machine lacks must not keep an older picture.
-    let plots = docs.join("plots");
+    let plots = folder.join("plots");
     if plots.exists() {
         fs::remove_dir_all(&plots)?;
     }
-    fs::create_dir(&plots)?;
+    fs::create_dir_all(&plots)?;
     for curves in &report.curves {
         let file = format!("plots/{}.svg", curves.backend);
-        fs::write(docs.join(&file), curves.svg()?)?;
+        fs::write(folder.join(&file), curves.svg()?)?;
         writeln!(results, "\n![{}: latency against load]({file})", curves.title())?;
     }
-    let page = docs.join("performance.md");
-    let text = with_results(&fs::read_to_string(&page)?, &results)
-        .context("docs/performance.md needs a heading `## Results`, and another after it")?;
-    Ok(fs::write(page, text)?)
+    Ok(results)
 }
 
 /// Draws the README's picture again, if the worker and all of its peers have been measured.
@@ -63,14 +77,18 @@ fn machine() -> Result<String> {
     let kib: f64 =
         field(&memory, "MemTotal").context("no total")?.trim_end_matches(" kB").parse()?;
     let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
+    let model = if cfg!(target_arch = "x86_64") {
+        let keys = if has("ospke") { "with" } else { "without" };
+        let [name, family, model] = ["model name", "cpu family", "model"].map(about);
+        format!("{name} (family {family}, model {model}) {keys} protection keys")
+    } else {
+        let [implementer, part] = ["CPU implementer", "CPU part"].map(about);
+        format!("Arm processor (implementer {implementer}, part {part})")
+    };
     Ok(format!(
-        "{} {}cores of an {} (family {}, model {}) {} protection keys,\nwith {:.0} GiB of memory, under Linux {}",
+        "{} {}cores of an {model},\nwith {:.0} GiB of memory, under Linux {}",
         cores(),
         if has("hypervisor") { "virtual " } else { "" },
-        about("model name"),
-        about("cpu family"),
-        about("model"),
-        if has("ospke") { "with" } else { "without" },
         kib / f64::from(1 << 20),
         kernel.split('-').next().unwrap_or_default(),
     ))

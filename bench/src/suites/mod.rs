@@ -1,6 +1,7 @@
 //! One module for each kind of work.
 
 mod applications;
+pub mod board;
 mod builds;
 mod calls;
 mod cheri;
@@ -91,12 +92,14 @@ pub struct Bench {
     programs: Programs,
     runtime: Runtime,
     worker: OnceCell<PathBuf>,
+    /// The one backend to measure, which [`Self::programs`] are built for. Without it, all are.
+    only: Option<BackendStatus>,
 }
 
 impl Bench {
     pub fn new(programs: Programs, report: Report) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { report, programs, runtime, worker: OnceCell::new() })
+        Ok(Self { report, programs, runtime, worker: OnceCell::new(), only: None })
     }
 
     /// Starts a worker with `flags`, and registers `increment` and `product`.
@@ -125,6 +128,9 @@ impl Bench {
     /// The backends that work on this processor, but for `wasm` and `cheri`, which have suites of their own.
     /// A backend that does not work gets one row that says why.
     fn backends(&mut self) -> Vec<&'static str> {
+        if let Some(only) = &self.only {
+            return vec![only.name];
+        }
         let mut working = Vec::new();
         for BackendStatus { name, problem, is_emulated, .. } in dandelion_dispatcher::backends() {
             match problem {

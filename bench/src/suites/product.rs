@@ -53,14 +53,20 @@ pub fn peak(bench: &mut Bench) -> Result<()> {
 }
 
 pub fn hot_and_cold(bench: &mut Bench) -> Result<()> {
-    for backend in bench.backends() {
-        let worker = bench.worker(&["--backend", backend])?;
-        hot_and_cold_on(bench, &worker, backend, false)?;
-    }
+    hot_and_cold_natively(bench)?;
     let programs = Programs::build_for(Target::Wasm);
     if let Some(programs) = bench.report.unless_missing("Hot and cold, `wasm`", programs) {
         let worker = bench.worker_with(&programs, &["--backend", "wasm"])?;
         hot_and_cold_on(bench, &worker, "wasm", false)?;
+    }
+    Ok(())
+}
+
+pub fn hot_and_cold_natively(bench: &mut Bench) -> Result<()> {
+    let is_emulated = bench.only.as_ref().is_some_and(|it| it.is_emulated);
+    for backend in bench.backends() {
+        let worker = bench.worker(&["--backend", backend])?;
+        hot_and_cold_on(bench, &worker, backend, is_emulated)?;
     }
     Ok(())
 }

@@ -57,11 +57,14 @@ fn access_fault(
 ) -> Verdict {
     let (heap, stack, address) = (context.layout().heap(), context.layout().stack(), fault.value);
     let in_guard = (heap.end..stack.start).contains(&address);
+    let is_beside_other_stack = matches!(fault.cause, Cause::Read | Cause::Write)
+        && !stack.contains(&stack_pointer)
+        && address.abs_diff(stack_pointer) < PAGE;
     Verdict::Fail(if fault.cause == Cause::Jump {
         fault
     } else if in_guard && address + PAGE >= stack_pointer {
         Fault { cause: Cause::StackOverflow, value: stack.len(), ..fault }
-    } else if context.layout().span().contains(&address) && address.abs_diff(stack_pointer) < PAGE {
+    } else if is_beside_other_stack && context.layout().span().contains(&address) {
         // The guard page of a thread, whose size only the program knows.
         Fault { cause: Cause::StackOverflow, value: 0, ..fault }
     } else if in_guard || address < MAX_MEMORY && context.has_run_out(pager) {

@@ -7,7 +7,7 @@ use std::{env, fs};
 use dandelion_test_support::{Requirement, has, has_program};
 use serde_json::Value;
 
-use crate::harness::{Run, Scratch, assert_has};
+use crate::harness::{Run, Scratch, assert_has, has_cheri};
 
 /// A bare function that says what it was built for.
 const WHICH: &str = r#"#include <dandelion.h>
@@ -27,14 +27,6 @@ static DOCTOR: LazyLock<Value> = LazyLock::new(|| Scratch::new().run("doctor --j
 
 fn has_compiler() -> bool {
     has(Requirement::MorelloCompiler, DOCTOR["morello_compiler"]["works"] == true)
-}
-
-fn has_cheri() -> bool {
-    let mut backends = DOCTOR["backends"].as_array().unwrap().iter();
-    has(
-        Requirement::Backend("cheri"),
-        backends.any(|it| it["name"] == "cheri" && it["works"] == true),
-    )
 }
 
 fn is_aarch64(scratch: &Scratch, file: &str) -> bool {

@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use dandelion_test_support::{Requirement, has, has_program};
 use rcgen::KeyPair;
 
-use crate::harness::{Run, Scratch, Worker, assert_has, drain, has_go, wait_until};
+use crate::harness::{Run, Scratch, Worker, assert_has, drain, has_cheri, has_go, wait_until};
 use crate::tls::{authority, params};
 
 const KEY: &str = "key-of-the-model";
@@ -111,11 +111,22 @@ fn requests_httpx_boto3_and_openai_work_and_a_stand_in_is_a_key() {
 
 #[test]
 fn gos_client_works() {
+    check_gos_client("auto");
+}
+
+#[test]
+fn gos_client_works_on_cheri() {
+    if has_cheri() {
+        check_gos_client("cheri");
+    }
+}
+
+fn check_gos_client(backend: &str) {
     let Some(site) = has_go().then(Site::start).flatten() else { return };
     site.scratch
         .write("app/main.go", include_str!("get.go"))
         .write("app/go.mod", "module f\ngo 1.21\n");
-    let worker = site.deploy(&format!("{CALLS}\nsource = 'go.mod'"));
+    let worker = site.deploy(&format!("{CALLS}\nsource = 'go.mod'\nbackend = '{backend}'"));
     for base in &site.bases {
         let printed = site.scratch.ask(&worker, &format!("invoke f stdin={base}")).text();
         let failures = ["connection refused", "Client.Timeout exceeded"];

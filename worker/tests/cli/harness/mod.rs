@@ -71,6 +71,14 @@ fn with_timeout<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) ->
     receiver.recv_timeout(TIMEOUT).ok()
 }
 
+/// Whether `cheri` works here. If not, the test is reported as skipped.
+pub fn has_cheri() -> bool {
+    let works = dandelion_dispatcher::backends()
+        .iter()
+        .any(|it| it.name == "cheri" && it.problem.is_none());
+    dandelion_test_support::has(dandelion_test_support::Requirement::Backend("cheri"), works)
+}
+
 /// Whether there is a Go. If not, the test is reported as skipped.
 pub fn has_go() -> bool {
     let works =

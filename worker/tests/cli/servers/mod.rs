@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use dandelion_test_support::{Requirement, has, has_program};
 
-use crate::harness::{Run, Scratch, Upstream, Worker, assert_has, has_go, wait_until};
+use crate::harness::{Run, Scratch, Upstream, Worker, assert_has, has_cheri, has_go, wait_until};
 
 /// curl's arguments, with the path first.
 const REQUESTS: [&str; 12] = [
@@ -154,6 +154,25 @@ fn go_behaves_as_natively() {
         let native = scratch.other(scratch.path("app/.dandelion/go/x86-64/f"));
         behaves_as_natively(&scratch, "source = 'go.mod'", native);
     }
+}
+
+#[test]
+fn go_serves_on_cheri() {
+    if !(has_program("curl") && has_go() && has_cheri()) {
+        return;
+    }
+    let scratch = Scratch::new();
+    scratch.write("app/main.go", include_str!("app.go")).write("app/go.mod", "module f\ngo 1.22\n");
+    let worker =
+        serve(&scratch, "source = 'go.mod'\nbackend = 'cheri'\ntimeout = '60s'", "--engines 1");
+    assert_eq!(
+        text(&scratch, &worker, "/items/a?b=c -H x-tag:d"),
+        "200 /items/a map[b:[c]] [d] []"
+    );
+    assert_eq!([(); 3].map(|()| text(&scratch, &worker, "/count")), ["200 1"; 3]);
+    assert_eq!(BTreeSet::from([(); 3].map(|()| text(&scratch, &worker, "/random"))).len(), 3);
+    assert_eq!(ask(&scratch, &worker.web, "/bytes/2").1.len(), 2_000_000);
+    assert_has(&scratch.ask(&worker, "list").text(), &["cheri"]);
 }
 
 const STANDARD: &str = "import os, threading, urllib.request
