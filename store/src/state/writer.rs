@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use tempfile::TempDir;
 use tokio::sync::oneshot;
 
@@ -49,7 +50,7 @@ struct Shared {
     has_work: Condvar,
     /// `None` before the first change, and after a failure to reopen. Readers hold the lock only to
     /// take a view, because a waiting writer blocks all other readers.
-    database: RwLock<Option<Database>>,
+    database: ShardedLock<Option<Database>>,
     /// The data folder, or `None` for a temporary state.
     root: Option<PathBuf>,
     space: Arc<Space>,
@@ -135,14 +136,14 @@ impl Writer {
     /// Verifies all files, and counts the entries.
     pub fn check(&self) -> Result<u64> {
         self.shared.open_existing()?;
-        let finish = self.shared.database.read().as_ref().map(Database::begin_check);
+        let finish = self.shared.database().as_ref().map(Database::begin_check);
         finish.map_or(Ok(0), |finish| finish?()?.count())
     }
 
     /// Whether the last commit found the disk full, and it still is.
     pub fn is_full(&self) -> bool {
         self.shared.was_full.load(Relaxed)
-            && self.shared.database.read().as_ref().is_some_and(Database::is_full)
+            && self.shared.database().as_ref().is_some_and(Database::is_full)
     }
 
     pub fn listen(&self, listener: Listener) {
@@ -162,8 +163,17 @@ impl Drop for Writer {
 }
 
 impl Shared {
+    /// The lock is sharded by thread, so that the cores do not all contend for it.
+    fn database(&self) -> ShardedLockReadGuard<'_, Option<Database>> {
+        self.database.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn database_mut(&self) -> ShardedLockWriteGuard<'_, Option<Database>> {
+        self.database.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn read<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
-        let current = || self.database.read().as_ref().map(Database::view);
+        let current = || self.database().as_ref().map(Database::view);
         let view = match current() {
             Some(view) => view,
             None => self.open_existing().map(|()| current().unwrap_or_default())?,
@@ -174,7 +184,7 @@ impl Shared {
     fn open_existing(&self) -> Result {
         // The lock is held so that a database that is being created or replaced does not look
         // absent.
-        let database = self.database.read();
+        let database = self.database();
         match &self.root {
             Some(root) if database.is_none() && database::exists(root)? => {
                 drop(database);
@@ -186,7 +196,7 @@ impl Shared {
 
     /// Opens the database, unless it is open.
     fn open(&self, root: &Path) -> Result {
-        self.open_in(&mut self.database.write(), root)
+        self.open_in(&mut self.database_mut(), root)
     }
 
     fn open_in(&self, slot: &mut Option<Database>, root: &Path) -> Result {
@@ -273,7 +283,7 @@ impl Committer {
         work: impl FnOnce(&mut Machine, bool) -> Result<T>,
     ) -> Result<T> {
         self.prepare()?;
-        let database = self.shared.database.read();
+        let database = self.shared.database();
         let database = database.as_ref().ok_or(StateError::Closed)?;
         let is_full = database.is_full();
         self.shared.was_full.store(is_full, Relaxed);
@@ -290,7 +300,7 @@ impl Committer {
     pub fn replace(&mut self, entries: impl Iterator<Item = Result<(Slice, Slice)>>) -> Result {
         let root = self.shared.root.as_ref().ok_or(StateError::Closed)?;
         Database::create(root, entries)?;
-        let mut slot = self.shared.database.write();
+        let mut slot = self.shared.database_mut();
         // Holding this view defers the deletion of the old files until the lock is released.
         let old = slot.as_ref().map(Database::view);
         Database::put_in_place(root, slot.take())?;
@@ -303,7 +313,7 @@ impl Committer {
     /// Opens or creates the database if necessary.
     fn prepare(&mut self) -> Result {
         let shared = &*self.shared;
-        if shared.database.read().is_some() {
+        if shared.database().is_some() {
             return Ok(());
         }
         let root = match (&shared.root, &mut self.temporary) {

@@ -24,7 +24,7 @@ pub struct Checkpoint<'a> {
     /// The segments that are being filled.
     leaves: Option<OpenSegment>,
     branches: Option<OpenSegment>,
-    written: Vec<(Arc<NodeRef>, Arc<Node>, Address)>,
+    written: Vec<(Arc<NodeRef>, Address)>,
 }
 
 /// A segment is written and synced in pieces of this size, since the journal's syncs queue behind each.
@@ -94,9 +94,9 @@ impl<'a> Checkpoint<'a> {
 
     /// Points the nodes' references at their addresses, and moves the nodes to the cache.
     pub fn publish(self) -> Manifest {
-        for (node_ref, node, address) in self.written {
-            self.segments.cache_node(address, node);
+        for (node_ref, address) in self.written {
             node_ref.move_to(address);
+            self.segments.cache.add(&node_ref, node_ref.weight);
         }
         self.manifest
     }
@@ -120,7 +120,7 @@ impl<'a> Checkpoint<'a> {
             Node::Leaf(entries) => self.append(entries.bytes(), true)?,
             Node::Branch(children) => {
                 let mut bytes = Vec::new();
-                for child in children {
+                for child in children.iter() {
                     let address = postcard::to_stdvec(&self.store(child)?)
                         .map_err(|error| Error::damaged(&self.segments.folder, error))?;
                     entries::encode(&mut bytes, &child.first, Some(&address))?;
@@ -128,7 +128,7 @@ impl<'a> Checkpoint<'a> {
                 self.append(&bytes, false)?
             }
         };
-        self.written.push((node_ref.clone(), node, address));
+        self.written.push((node_ref.clone(), address));
         Ok(address)
     }
 

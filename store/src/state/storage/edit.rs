@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::Slice;
 use super::entries::{Change, Entries};
 use super::error::Result;
-use super::node::{MAX_CHILDREN, MAX_LEAF, Node, NodeRef, Segment, child_for};
+use super::node::{MAX_CHILDREN, MAX_LEAF, Node, NodeRef, Segment};
 use super::segments::Segments;
 use super::tree::Tree;
 
@@ -139,7 +139,7 @@ impl Edit {
         };
         let (mut new, mut rest, mut next) = (Vec::with_capacity(children.len() + 1), changes, 0);
         while let Some((key, _)) = rest.first() {
-            let index = child_for(children, key);
+            let index = children.index_for(key);
             let count = children
                 .get(index + 1)
                 .map_or(rest.len(), |after| rest.partition_point(|(key, _)| *key < after.first));
@@ -168,13 +168,13 @@ impl Edit {
         let copy = match &*self.segments.load(node_ref)? {
             Node::Leaf(entries) => must_move.then(|| Node::Leaf(entries.clone())),
             Node::Branch(old) => {
-                let mut new = old.clone();
-                for keys in keys.chunk_by(|a, b| child_for(old, a) == child_for(old, b)) {
-                    let index = child_for(old, &keys[0]);
+                let mut new = old.to_vec();
+                for keys in keys.chunk_by(|a, b| old.index_for(a) == old.index_for(b)) {
+                    let index = old.index_for(&keys[0]);
                     new[index] = self.relocate(&old[index], segment, keys)?;
                 }
                 let has_changed = old.iter().zip(&new).any(|(old, new)| !Arc::ptr_eq(old, new));
-                (must_move || has_changed).then_some(Node::Branch(new))
+                (must_move || has_changed).then(|| Node::Branch(new.into()))
             }
         };
         let Some(copy) = copy else { return Ok(node_ref.clone()) };
@@ -196,7 +196,8 @@ impl Edit {
         let mut children = children.into_iter();
         for left in (1..=children.len().div_ceil(MAX_CHILDREN)).rev() {
             let count = children.len() / left;
-            level.push(self.node_ref(Node::Branch(children.by_ref().take(count).collect())));
+            let some = Vec::from_iter(children.by_ref().take(count));
+            level.push(self.node_ref(Node::Branch(some.into())));
         }
     }
 

@@ -2,10 +2,12 @@
 //! value's length in 4, the key and the value. In the WAL, a removal has the maximum length and no
 //! value.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::Slice;
 use super::error::{Error, Result};
+use super::key_index::{BYTES_PER_KEY, KeyIndex};
 
 const HEADER: usize = 6;
 const REMOVED: u32 = u32::MAX;
@@ -18,6 +20,7 @@ pub type Change = (Slice, Option<Slice>);
 pub struct Entries {
     bytes: Vec<u8>,
     starts: Vec<usize>,
+    index: KeyIndex,
 }
 
 /// The bytes that [`encode`] adds.
@@ -59,7 +62,7 @@ impl Entries {
             starts.push(bytes.len() - rest.len());
             decode(&mut rest)?.1?;
         }
-        Some(Self { bytes, starts })
+        Some(Self { bytes, starts, index: KeyIndex::default() })
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -80,7 +83,7 @@ impl Entries {
 
     /// The index of the first key that is not below `key`.
     pub fn seek(&self, key: &[u8]) -> usize {
-        self.starts.partition_point(|&start| self.key_at(start) < key)
+        self.index.partition_point(key, Ordering::is_lt, (self.len(), |index| self.key(index)))
     }
 
     pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
@@ -93,11 +96,13 @@ impl Entries {
         let mut new = Self {
             bytes: Vec::with_capacity(self.bytes.len() + changes.iter().map(size).sum::<usize>()),
             starts: Vec::with_capacity(self.len() + changes.len()),
+            index: KeyIndex::default(),
         };
         let mut next = 0;
         for (key, value) in changes {
             if next < self.len() {
-                let index = self.seek(key);
+                // These entries are about to be replaced, so an index would not pay.
+                let index = self.starts.partition_point(|&start| self.key_at(start) < &key[..]);
                 new.extend(self, next..index);
                 next = index + usize::from(index < self.len() && self.key(index) == &key[..]);
             }
@@ -133,7 +138,7 @@ impl Entries {
 
     /// The entries' size in memory.
     pub fn weight(&self) -> usize {
-        self.bytes.len() + size_of_val(&self.starts[..])
+        self.bytes.len() + size_of_val(&self.starts[..]) + BYTES_PER_KEY * self.len()
     }
 
     fn extend(&mut self, from: &Self, range: Range<usize>) {

@@ -1,13 +1,17 @@
 //! The nodes of the B+ tree. Nodes are immutable, and the address of each includes its checksum.
 
-use std::sync::Arc;
+use std::cmp::Ordering;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::RwLock;
+use arc_swap::{ArcSwapOption, Guard};
 use serde::{Deserialize, Serialize};
 
 use super::Slice;
 use super::entries::Entries;
 use super::files::Checksum;
+use super::key_index::{BYTES_PER_KEY, KeyIndex};
 
 /// The most bytes of a leaf, unless it has only one entry.
 pub const MAX_LEAF: usize = 8 << 10;
@@ -22,7 +26,13 @@ const NODE_REF_SIZE: usize = size_of::<NodeRef>() + 40;
 pub enum Node {
     Leaf(Entries),
     /// On disk a branch is encoded like a leaf, with each child's first key and its address.
-    Branch(Vec<Arc<NodeRef>>),
+    Branch(Children),
+}
+
+/// The children of a branch, by their first keys.
+pub struct Children {
+    refs: Vec<Arc<NodeRef>>,
+    index: KeyIndex,
 }
 
 /// Identifies a segment file by its kind and number.
@@ -40,7 +50,7 @@ pub struct Address {
     pub checksum: Checksum,
 }
 
-/// A reference to a node, in memory or on disk. All versions that have the node share one
+/// A reference to a node, in memory, on disk or both. All versions that have the node share one
 /// reference, so a checkpoint frees the node's memory for all of them.
 pub struct NodeRef {
     /// The first key at or below the node.
@@ -52,10 +62,14 @@ pub struct NodeRef {
     pub weight: usize,
     /// The epoch in which the node was created, from 1, or 0 if it was read from disk.
     pub epoch: u64,
-    location: RwLock<Location>,
+    /// Set once the node is on disk. Only then can [`Self::node`] be empty.
+    address: OnceLock<Address>,
+    node: ArcSwapOption<Node>,
+    /// Whether it has been read since the cache last asked.
+    is_used: AtomicBool,
 }
 
-#[derive(Clone)]
+/// Where the original of a node is.
 pub enum Location {
     Memory(Arc<Node>),
     Disk(Address),
@@ -73,7 +87,7 @@ impl Node {
         Some(match segment {
             Segment::Leaves(_) => Self::Leaf(entries),
             Segment::Branches(_) => {
-                Self::Branch((0..entries.len()).map(node_ref).collect::<Option<_>>()?)
+                Self::Branch((0..entries.len()).map(node_ref).collect::<Option<Vec<_>>>()?.into())
             }
         })
     }
@@ -84,9 +98,10 @@ impl Node {
         NODE_REF_SIZE
             + match self {
                 Self::Leaf(entries) => entries.weight(),
-                Self::Branch(children) => {
-                    children.iter().map(|it| NODE_REF_SIZE + 2 * it.first.len()).sum()
-                }
+                Self::Branch(children) => children
+                    .iter()
+                    .map(|it| NODE_REF_SIZE + BYTES_PER_KEY + 2 * it.first.len())
+                    .sum(),
             }
     }
 }
@@ -97,8 +112,9 @@ impl NodeRef {
             Node::Leaf(entries) => (entries.key(0).into(), entries.bytes().len() > MAX_LEAF),
             Node::Branch(children) => (children[0].first.clone(), false),
         };
-        let (weight, location) = (node.weight(), Location::Memory(node.into()).into());
-        Arc::new(Self { first, is_large, weight, epoch, location })
+        let (weight, node) = (node.weight(), ArcSwapOption::from_pointee(node));
+        let (address, is_used) = Default::default();
+        Arc::new(Self { first, is_large, weight, epoch, address, node, is_used })
     }
 
     pub fn stored(first: &[u8], address: Address) -> Arc<Self> {
@@ -107,24 +123,83 @@ impl NodeRef {
             is_large: matches!(address.segment, Segment::Leaves(_)) && address.length > MAX_LEAF,
             weight: address.length,
             epoch: 0,
-            location: Location::Disk(address).into(),
+            address: address.into(),
+            node: ArcSwapOption::empty(),
+            is_used: false.into(),
         })
     }
 
     pub fn location(&self) -> Location {
-        self.location.read().clone()
+        loop {
+            if let Some(address) = self.address() {
+                return Location::Disk(address);
+            } else if let Some(node) = self.node.load_full() {
+                return Location::Memory(node);
+            }
+            // It has been stored and evicted in between.
+        }
     }
 
     pub fn address(&self) -> Option<Address> {
-        if let Location::Disk(address) = *self.location.read() { Some(address) } else { None }
+        self.address.get().copied()
     }
 
+    /// Records that the node has been stored.
     pub fn move_to(&self, address: Address) {
-        *self.location.write() = Location::Disk(address);
+        self.address.get_or_init(|| address);
+    }
+
+    /// The node, if it is in memory. For one that is read often, this writes to no memory that other threads use.
+    pub fn node(&self) -> Guard<Option<Arc<Node>>> {
+        if !self.is_used.load(Relaxed) {
+            self.is_used.store(true, Relaxed);
+        }
+        self.node.load()
+    }
+
+    /// Keeps a node that has been read from the disk. Returns `false` if another reader has been quicker.
+    pub fn offer(&self, node: Arc<Node>) -> bool {
+        self.node.compare_and_swap(&None::<Arc<Node>>, Some(node)).is_none()
+    }
+
+    /// Whether the node has been read since the last call.
+    pub fn take_use(&self) -> bool {
+        self.is_used.swap(false, Relaxed)
+    }
+
+    /// Frees the memory of a node that is on disk.
+    pub fn evict(&self) {
+        self.address().inspect(|_| self.node.store(None));
     }
 }
 
-/// The index of the child that has `key`, or would have it.
-pub fn child_for(children: &[Arc<NodeRef>], key: &[u8]) -> usize {
-    children.partition_point(|child| &child.first[..] <= key).saturating_sub(1)
+impl Children {
+    /// How many children begin below `key`.
+    pub fn count_below(&self, key: &[u8]) -> usize {
+        self.index.partition_point(
+            key,
+            Ordering::is_lt,
+            (self.len(), |index: usize| &self.refs[index].first[..]),
+        )
+    }
+
+    /// The index of the child that has `key`, or would have it.
+    pub fn index_for(&self, key: &[u8]) -> usize {
+        let keys = (self.len(), |index: usize| &self.refs[index].first[..]);
+        self.index.partition_point(key, Ordering::is_le, keys).saturating_sub(1)
+    }
+}
+
+impl From<Vec<Arc<NodeRef>>> for Children {
+    fn from(refs: Vec<Arc<NodeRef>>) -> Self {
+        Self { refs, index: KeyIndex::default() }
+    }
+}
+
+impl Deref for Children {
+    type Target = [Arc<NodeRef>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.refs
+    }
 }

@@ -1,4 +1,4 @@
-//! Reads nodes from segment files, through a cache in which readers do not exclude each other.
+//! Reads nodes from segment files, through a cache that readers take no lock of.
 //!
 //! A segment is immutable. It is a sequence of nodes, each after its length in 8 little-endian
 //! bytes. A segment of branches is kept in two copies, since a lost branch would cut off its whole
@@ -11,20 +11,13 @@ use std::sync::Arc;
 
 use lru::LruCache;
 use parking_lot::{Mutex, RwLock};
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use tempfile::TempDir;
 
 use super::error::{Error, Result, at, reading};
 use super::files::checksum;
 use super::node::{Address, Location, Node, NodeRef, Segment};
+use super::node_cache::NodeCache;
 use super::{Slice, entries};
-
-/// The cache's capacity in bytes.
-const CACHE: u64 = 32 << 20;
-
-/// About how many nodes that is.
-const CACHED_NODES: usize = 8192;
 
 const MAX_OPEN_FILES: usize = 64;
 
@@ -43,16 +36,7 @@ pub struct Segments {
     /// reader.
     moved: Arc<RwLock<Option<TempDir>>>,
     files: Mutex<LruCache<PathBuf, Arc<File>>>,
-    cache: Cache<(Segment, usize), Arc<Node>, ByWeight>,
-}
-
-#[derive(Clone)]
-struct ByWeight;
-
-impl<K> Weighter<K, Arc<Node>> for ByWeight {
-    fn weight(&self, _: &K, node: &Arc<Node>) -> u64 {
-        node.weight() as u64
-    }
+    pub cache: NodeCache,
 }
 
 impl Segment {
@@ -100,7 +84,7 @@ impl Segments {
     }
 
     fn in_folder(folder: &Path, moved: Arc<RwLock<Option<TempDir>>>) -> Arc<Self> {
-        let cache = Cache::with_weighter(CACHED_NODES, CACHE, ByWeight);
+        let cache = NodeCache::default();
         let (folder, files) = (folder.into(), LruCache::unbounded().into());
         Arc::new(Self { folder, moved, files, cache })
     }
@@ -113,17 +97,34 @@ impl Segments {
         Ok(())
     }
 
-    pub fn load(&self, node_ref: &NodeRef) -> Result<Arc<Node>> {
+    pub fn load(&self, node_ref: &Arc<NodeRef>) -> Result<Arc<Node>> {
+        self.visit(node_ref, |node| Ok(node.clone()))
+    }
+
+    /// Passes a node to `look`. Unlike [`Self::load`], this changes no reference count, which all cores would contend for.
+    pub fn visit<T>(
+        &self,
+        node_ref: &Arc<NodeRef>,
+        look: impl FnOnce(&Arc<Node>) -> Result<T>,
+    ) -> Result<T> {
         #[cfg(test)]
         VISITS.set(VISITS.get() + 1);
-        let address = match node_ref.location() {
-            Location::Memory(node) => return Ok(node),
-            Location::Disk(address) => address,
-        };
-        if let Some(node) = self.cache.get(&(address.segment, address.offset)) {
-            return Ok(node);
+        match &*node_ref.node() {
+            Some(node) => look(node),
+            None => look(&self.fetch(node_ref)?),
         }
-        self.read(address).inspect(|node| self.cache_node(address, node.clone()))
+    }
+
+    #[cold]
+    fn fetch(&self, node_ref: &Arc<NodeRef>) -> Result<Arc<Node>> {
+        let node = match node_ref.location() {
+            Location::Memory(node) => return Ok(node),
+            Location::Disk(address) => self.read(address)?,
+        };
+        if node_ref.offer(node.clone()) {
+            self.cache.add(node_ref, node.weight());
+        }
+        Ok(node)
     }
 
     /// Reads a node from the first copy in which it is intact, bypassing the cache.
@@ -156,10 +157,6 @@ impl Segments {
             Some(entries::decode(&mut rest.split_off(..length.try_into().ok()?)?)?.0.into())
         };
         Ok(std::iter::from_fn(next).collect())
-    }
-
-    pub fn cache_node(&self, address: Address, node: Arc<Node>) {
-        self.cache.insert((address.segment, address.offset), node);
     }
 
     /// Deletes a segment. A file that cannot be deleted now is deleted at the next start.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Slice;
 use super::error::{Error, Result};
-use super::node::{Address, Location, Node, NodeRef, Segment, child_for};
+use super::node::{Address, Location, Node, NodeRef, Segment};
 use super::segments::Segments;
 use crate::state::Order;
 
@@ -32,19 +32,22 @@ impl Tree {
 
     /// Looks up `key`, and maps its value with `take`.
     pub fn get<T>(&self, key: &[u8], take: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let child = |node_ref: &NodeRef| {
-            let is_absent =
-                key < &node_ref.first[..] || (node_ref.is_large && key != &node_ref.first[..]);
-            if is_absent { Ok(None) } else { self.segments.load(node_ref).map(Some) }
-        };
-        let mut next = self.root.as_deref().map_or(Ok(None), child)?;
-        while let Some(node) = next {
-            match &*node {
-                Node::Leaf(entries) => return Ok(entries.get(key).map(take)),
-                Node::Branch(children) => next = child(&children[child_for(children, key)])?,
-            }
+        self.root.as_ref().map_or(Ok(None), |root| self.get_below(root, key, take))
+    }
+
+    fn get_below<T>(
+        &self,
+        node_ref: &Arc<NodeRef>,
+        key: &[u8],
+        take: impl FnOnce(&[u8]) -> T,
+    ) -> Result<Option<T>> {
+        if key < &node_ref.first[..] || (node_ref.is_large && key != &node_ref.first[..]) {
+            return Ok(None);
         }
-        Ok(None)
+        self.segments.visit(node_ref, |node| match &**node {
+            Node::Leaf(entries) => Ok(entries.get(key).map(take)),
+            Node::Branch(children) => self.get_below(&children[children.index_for(key)], key, take),
+        })
     }
 
     /// Passes the keys in `range` to `take`, until that returns false.
@@ -54,8 +57,8 @@ impl Tree {
         order: Order,
         mut take: impl FnMut(&[u8]) -> bool,
     ) -> Result {
-        let visit = |root: &NodeRef| self.keys_below(root, &range, order, &mut take).map(drop);
-        self.root.as_deref().map_or(Ok(()), visit)
+        let visit = |root| self.keys_below(root, &range, order, &mut take).map(drop);
+        self.root.as_ref().map_or(Ok(()), visit)
     }
 
     /// Every key and value, in order. The scan continues after unreadable nodes, and bypasses the
@@ -92,7 +95,7 @@ impl Tree {
                 _ => {}
             }
             if let Node::Branch(children) = &*self.segments.load(&node_ref)? {
-                next = Some(children[child_for(children, key)].clone());
+                next = Some(children[children.index_for(key)].clone());
             }
         }
         Ok(is_found)
@@ -101,7 +104,7 @@ impl Tree {
     /// Scans a subtree, and returns whether the scan should continue.
     fn keys_below(
         &self,
-        node_ref: &NodeRef,
+        node_ref: &Arc<NodeRef>,
         range: &Range<&[u8]>,
         order: Order,
         take: &mut impl FnMut(&[u8]) -> bool,
@@ -109,21 +112,21 @@ impl Tree {
         if node_ref.is_large {
             return Ok(!range.contains(&&node_ref.first[..]) || take(&node_ref.first));
         }
-        match &*self.segments.load(node_ref)? {
+        self.segments.visit(node_ref, |node| match &**node {
             Node::Leaf(entries) => {
                 let indices = entries.seek(range.start)..entries.seek(range.end);
                 Ok(order.apply(indices).all(|index| take(entries.key(index))))
             }
             Node::Branch(children) => {
-                let end = children.partition_point(|child| &child.first[..] < range.end);
-                for index in order.apply(child_for(children, range.start)..end) {
+                let end = children.count_below(range.end);
+                for index in order.apply(children.index_for(range.start)..end) {
                     if !self.keys_below(&children[index], range, order, take)? {
                         return Ok(false);
                     }
                 }
                 Ok(true)
             }
-        }
+        })
     }
 
     fn leaves(

@@ -105,7 +105,11 @@ pub fn files_in(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 /// Asserts that the manifest's live bytes match the nodes of its tree.
 fn assert_usage_is_right(folder: &Path) {
-    fn count(tree: &Tree, node_ref: &NodeRef, live: &mut BTreeMap<node::Segment, usize>) {
+    fn count(
+        tree: &Tree,
+        node_ref: &std::sync::Arc<NodeRef>,
+        live: &mut BTreeMap<node::Segment, usize>,
+    ) {
         let address = node_ref.address().unwrap();
         *live.entry(address.segment).or_default() += PREFIX + address.length;
         if let Node::Branch(children) = &*tree.segments.load(node_ref).unwrap() {
