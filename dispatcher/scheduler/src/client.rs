@@ -90,6 +90,12 @@ impl<'a, T: Ticket> Client<'a, T> {
         self.shared.submit(self.tenant, &mut self.unsent, priority, inline_cost)
     }
 
+    /// Uses a `permit` after the caller has yielded. If another task has run this one's jobs meanwhile, those that are
+    /// queued now are left to their own permits. Otherwise each task in turn would run the previous one's next job alone.
+    pub fn drain_unless_served(&self, permit: InlinePermit<'a, T>) {
+        if self.mailbox.len() == self.outstanding { permit.pass() } else { permit.drain() }
+    }
+
     /// Takes the answers that have arrived. If there are none, the next one wakes `waker`.
     pub fn answers(&mut self, waker: &Waker) -> SmallVec<[(T, Answer); 1]> {
         if self.is_idle() {

@@ -111,6 +111,11 @@ impl<T: Ticket> Mailbox<T> {
         waker.into_iter().for_each(Waker::wake);
     }
 
+    /// How many answers wait to be taken.
+    pub fn len(&self) -> usize {
+        self.inbox.lock().answers.len()
+    }
+
     /// Takes the answers and the sum of their costs. If there are none, the next one wakes `waker`.
     pub fn take(&self, waker: &Waker) -> (Answers<T>, Duration) {
         let mut inbox = self.inbox.lock();

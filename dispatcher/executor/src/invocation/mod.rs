@@ -222,8 +222,10 @@ impl<'a> Invocation<'a> {
                 if permit.should_yield_first() || has_more || has_new_io {
                     // Meanwhile other tasks on this thread add their calls, and one batch takes them all.
                     yield_now().await;
+                    self.client.drain_unless_served(permit);
+                } else {
+                    permit.drain();
                 }
-                permit.drain();
             } else if has_more || has_new_io {
                 // An I/O function may never wait, and so never let go of the thread itself.
                 yield_now().await;

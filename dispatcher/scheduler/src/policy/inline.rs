@@ -18,7 +18,7 @@ pub(crate) const MAX_INLINE_BATCH: Duration = SHORT_CALL.saturating_mul(4);
 pub(crate) enum Submitted {
     /// A thread will run the jobs.
     Queued,
-    /// The caller has a permit, and must report `begin_inline` or `decline_inline`.
+    /// The caller has a permit, and must report `begin_inline`, `pass_inline` or `decline_inline`.
     Inline { should_yield_first: bool },
 }
 
@@ -87,6 +87,14 @@ impl<E: Engines> Policy<E> {
     pub fn decline_inline(&mut self, id: TenantId) {
         self.tenants[id].permits -= 1;
         self.wake_if_needed();
+    }
+
+    /// A caller whose jobs have been run gives up its permit. It must use the last one, and is then told `false`.
+    pub fn pass_inline(&mut self, id: TenantId) -> bool {
+        let permits = &mut self.tenants[id].permits;
+        let has_others = *permits > 1;
+        *permits -= usize::from(has_others);
+        has_others
     }
 
     /// A caller uses its permit. It gets the short jobs at the head of its tenant's queue, if there is a

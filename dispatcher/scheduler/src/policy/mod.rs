@@ -12,7 +12,7 @@
 //!                             +-- Release  --> release
 //! ```
 //!
-//! A caller reports `submit`, and with a permit then `begin_inline` and `end_inline`, or `decline_inline`. It may be let keep
+//! A caller reports `submit`, and with a permit then `begin_inline` and `end_inline`, or else `pass_inline` or `decline_inline`. It may be let keep
 //! its slot, and then reports nothing until `give_back` or `end_kept`.
 //!
 //! Threads are woken one at a time, and each wakes the next when it takes a batch. So the invariant

@@ -296,6 +296,16 @@ impl<T: Ticket> InlinePermit<'_, T> {
             (None, _) => {}
         }
     }
+
+    /// Leaves the queue to the other permits, if there are any. In a local queue, each job has its own.
+    pub(crate) fn pass(mut self) {
+        let Some(shared) = self.shared else { return };
+        if self.local.is_some() || shared.policy.lock().pass_inline(self.tenant) {
+            self.shared = None;
+        } else {
+            self.drain();
+        }
+    }
 }
 
 impl<T: Ticket> Drop for InlinePermit<'_, T> {

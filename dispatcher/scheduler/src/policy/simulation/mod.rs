@@ -324,6 +324,8 @@ impl Simulation {
         self.tenants[tenant].permits -= 1;
         if self.random.u8(..10) == 0 {
             self.policy.decline_inline(self.id(tenant));
+        } else if self.random.u8(..10) == 0 && self.policy.pass_inline(self.id(tenant)) {
+            assert!(self.tenants[tenant].permits > 0, "the last permit was passed on");
         } else if let Some(lease) = self.policy.begin_inline(self.id(tenant)) {
             assert_eq!(self.slots[lease.slot], Holder::Nobody, "a slot was given out twice");
             assert!(lease.engines.is_warm(), "a caller was given cold engines");
