@@ -81,7 +81,7 @@ impl Draft {
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), NoRoom> {
         let len = self.len.saturating_add(bytes.len());
         self.make_room(len)?;
-        match &self.large {
+        match &mut self.large {
             Some(large) => large.write(bytes, self.len)?,
             None => self.small.extend_from_slice(bytes),
         }
@@ -93,7 +93,7 @@ impl Draft {
     pub fn fill(&mut self, bytes: &[u8], at: usize) -> Result<(), NoRoom> {
         let at = at.min(self.len);
         let bytes = &bytes[..bytes.len().min(self.len - at)];
-        match &self.large {
+        match &mut self.large {
             Some(large) => large.write(bytes, at)?,
             None => self.small[at..][..bytes.len()].copy_from_slice(bytes),
         }
@@ -102,7 +102,7 @@ impl Draft {
 
     /// Turns it into an item. A small item is not charged to any budget, so the caller must account for it.
     pub fn finish(mut self) -> Result<Item, NoRoom> {
-        let Some(large) = self.large.take() else {
+        let Some(mut large) = self.large.take() else {
             return Ok(Item::new(self.small.into_boxed_slice()));
         };
         // Readers map whole pages, and the rest of the last page may hold an earlier item's bytes.
@@ -142,7 +142,7 @@ impl Draft {
             })?;
         }
         if self.large.is_none() {
-            let large = self.in_memory(len)?;
+            let mut large = self.in_memory(len)?;
             let small = std::mem::take(&mut self.small);
             large.write(&small, 0)?;
             self.large = Some(large);
@@ -162,7 +162,8 @@ impl Draft {
                     let file = MemoryFile::new(c"dandelion-item", size).map_err(no_memory)?;
                     // Huge pages are much quicker both to fill and to map.
                     let mapping = file.map_aligned(size).ok().filter(|_| size >= HUGE);
-                    mapping.iter().for_each(|mapping| _ = mapping.use_huge_pages(0..size));
+                    // Without them, a fault for each page would make it slower to write to than the file.
+                    let mapping = mapping.filter(|mapping| mapping.use_huge_pages(0..size));
                     (file.into(), mapping)
                 }
             };
@@ -175,7 +176,7 @@ impl Draft {
         let copy = |mut file: File| {
             file.write_all_at(&self.small, 0)?;
             if let Some(DraftFile { file: old, .. }) = &self.large {
-                // Every write has used `pwrite`, so the offsets of both files are still 0.
+                // No write has moved the offset of either file.
                 io::copy(&mut io::Read::take(old, self.len as u64), &mut file)?;
             }
             Ok(file)
@@ -193,7 +194,11 @@ impl Draft {
 }
 
 impl DraftFile {
-    fn write(&self, bytes: &[u8], at: usize) -> Result<(), NoRoom> {
+    fn write(&mut self, bytes: &[u8], at: usize) -> Result<(), NoRoom> {
+        // The kernel's copy takes half as long again.
+        if self.mapping.as_mut().is_some_and(|mapping| mapping.write(bytes, at)) {
+            return Ok(());
+        }
         let cause = if self.is_on_disk { no_disk } else { no_memory };
         self.file.write_all_at(bytes, at as u64).map_err(cause)
     }

@@ -25,6 +25,7 @@ pub struct MemoryFile(File);
 pub struct Mapping {
     start: NonNull<u8>,
     len: usize,
+    is_writable: bool,
 }
 
 // SAFETY: a mapping is tied to no thread, and gives out nothing but its address.
@@ -76,12 +77,17 @@ impl MemoryFile {
         let room = ManuallyDrop::new(self.map(0..len + HUGE, libc::PROT_NONE)?);
         let before = room.start.addr().get().next_multiple_of(HUGE) - room.start.addr().get();
         // SAFETY: every offset lies in `room`, which the three parts take over between them.
-        let part = |(offset, len)| Mapping { start: unsafe { room.start.add(offset) }, len };
-        let [_before, mapping, _after] =
+        let part = |(offset, len)| Mapping {
+            start: unsafe { room.start.add(offset) },
+            len,
+            is_writable: false,
+        };
+        let [_before, mut mapping, _after] =
             [(0, before), (before, len), (before + len, HUGE - before)].map(part);
         let rights = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the addresses belong to `mapping`, which nobody else has yet.
         unsafe { mmap(self, mapping.start.as_ptr(), 0..len, rights, libc::MAP_FIXED) }?;
+        mapping.is_writable = true;
         Ok(mapping)
     }
 }
@@ -135,7 +141,7 @@ impl Mapping {
     pub fn of(file: &File, range: Range<usize>, rights: i32) -> io::Result<Self> {
         // SAFETY: the kernel picks addresses that are not in use.
         let start = unsafe { mmap(file, ptr::null_mut(), range.clone(), rights, 0) }?;
-        Ok(Self { start, len: range.len() })
+        Ok(Self { start, len: range.len(), is_writable: rights & libc::PROT_WRITE != 0 })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -145,6 +151,20 @@ impl Mapping {
     /// The address of its first byte.
     pub fn start(&self) -> NonNull<u8> {
         self.start
+    }
+
+    /// Copies `bytes` to offset `at`, and says whether the mapping allows that.
+    ///
+    /// Only a draft calls this, on a file in memory that is no item yet and so has no reader.
+    pub(crate) fn write(&mut self, bytes: &[u8], at: usize) -> bool {
+        let is_allowed = self.is_writable && at <= self.len && bytes.len() <= self.len - at;
+        if is_allowed {
+            // SAFETY: the range is mapped and writable. Nothing borrows it, since only an item lends its mapping out.
+            unsafe {
+                ptr::copy_nonoverlapping(bytes.as_ptr(), self.start.as_ptr().add(at), bytes.len())
+            };
+        }
+        is_allowed
     }
 
     /// Backs what it can of `range` with huge pages, whatever the system's default for shared memory.
