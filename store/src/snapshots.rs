@@ -25,6 +25,10 @@ const MAX_BYTES: usize = 16 << 30;
 /// No snapshot is written that would leave the disk with less than this.
 const SPARE: u64 = 2 << 30;
 
+/// Linux caches a file in pieces as large as its writes, and a fault maps a whole piece. A call uses a few pages
+/// from all over its snapshot, and with large pieces would keep all of it in memory.
+const FOLIO: usize = 64 << 10;
+
 const MAX_NOTE: usize = 64 << 10;
 const FOOTER: usize = size_of::<u64>() + OUT_LEN;
 
@@ -129,7 +133,7 @@ impl SnapshotFile {
             let mut hasher = self.hasher();
             for part in [pages, note, &(note.len() as u64).to_le_bytes()] {
                 hasher.update(part);
-                out.write_all(part)?;
+                part.chunks(FOLIO).try_for_each(|piece| out.write_all(piece))?;
             }
             out.write_all(hasher.finalize().as_bytes())
         });
@@ -152,6 +156,8 @@ impl SnapshotFile {
         let mark = CheckMark::new(&self.key, &metadata);
         if !mark.is_on(file) {
             let (mut hasher, size) = (self.hasher(), usize::try_from(metadata.len()).ok()?);
+            // Read-ahead would make large pieces too.
+            let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::Random);
             let take = |piece: &[u8]| Ok(_ = hasher.update(piece));
             read_in_pieces(file, size - OUT_LEN, drop, take).ok()?;
             (hasher.finalize() == *checksum).then(|| mark.put_on(file))?;
