@@ -74,6 +74,7 @@ pub type IoFunctions = Vec<Arc<dyn IoFunction>>;
 
 pub fn builder_of(backend: &BackendFlag, functions: IoFunctions) -> Builder {
     raise_descriptor_limit();
+    dandelion_buffers::limit_free_heap();
     harmful_limits().iter().for_each(|limit| tracing::warn!("{limit}"));
     Dispatcher::builder().backend(&backend.backend).io_functions(functions)
 }

@@ -21,4 +21,5 @@ mod slot;
 pub use buffers::Buffers;
 pub use draft::Draft;
 pub use mapping::{Mapping, MemoryFile, copy_of};
+pub use os::limit_free_heap;
 pub use sealed::map_file;

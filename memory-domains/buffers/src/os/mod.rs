@@ -19,3 +19,16 @@ fn memfd_create(name: &CStr, flags: u32) -> io::Result<File> {
         fd => Ok(unsafe { File::from_raw_fd(fd) }),
     }
 }
+
+/// Has the allocator give large blocks back to the system when they are freed. It affects the whole process.
+///
+/// By default glibc raises its thresholds to the largest block that it has seen. After a few snapshots, each thread
+/// would then keep up to 64 MiB that nothing uses.
+pub fn limit_free_heap() {
+    #[cfg(target_env = "gnu")]
+    for (parameter, bytes) in [(libc::M_MMAP_THRESHOLD, 2 << 20), (libc::M_TRIM_THRESHOLD, 2 << 20)]
+    {
+        // SAFETY: it only sets a parameter, under the allocator's lock.
+        unsafe { libc::mallopt(parameter, bytes) };
+    }
+}
