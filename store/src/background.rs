@@ -23,6 +23,15 @@ impl Background {
         .await
     }
 
+    /// Like [`Self::run`], but on this thread unless it `may_block`.
+    pub async fn run_if<T: Send + 'static>(
+        &self,
+        may_block: bool,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        if may_block { self.run(work).await } else { work() }
+    }
+
     /// Blocks until all the work that has been started has ended, and has dropped what it captured.
     pub fn wait(&self) {
         let started = mem::take(&mut *self.0.lock());

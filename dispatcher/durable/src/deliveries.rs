@@ -10,7 +10,6 @@ use std::sync::Arc;
 use blake3::Hasher;
 use dandelion_data::{Error, Object, ObjectId};
 use dandelion_executor::Executor;
-use dandelion_io_functions::disk::unblock_if;
 use dandelion_store::objects::Objects;
 use dandelion_store::state::{
     Effect, Origin, Run, RunId, RunStep, State, StateError, StoredContent, StoredItem, StoredSets,
@@ -64,8 +63,11 @@ impl Deliveries {
         if run.origin.message().is_none() {
             return Ok(None);
         }
-        let executor = executor.clone();
-        unblock_if(run.origin.previous().is_some(), move || Self::read(&executor, id).map(Some))
+        let (reader, may_block) = (executor.clone(), run.origin.previous().is_some());
+        executor
+            .state
+            .background()
+            .run_if(may_block, move || Self::read(&reader, id).map(Some))
             .await
     }
 

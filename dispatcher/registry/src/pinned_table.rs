@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use dandelion_data::{Bytes, Code, Error};
-use dandelion_io_functions::disk::unblock_if;
 use dandelion_store::state::State;
 use parking_lot::Mutex;
 
@@ -73,7 +72,7 @@ impl Versions {
     /// Like [`Self::get`], but blocks no async thread.
     pub async fn find(self: &Arc<Self>, hash: [u8; 32]) -> Result<Arc<PinnedVersion>, Error> {
         let (is_held, versions) = (self.table.lock().by_hash.contains_key(&hash), self.clone());
-        unblock_if(!is_held, move || versions.get(&hash)).await
+        self.state.background().run_if(!is_held, move || versions.get(&hash)).await
     }
 
     /// The version with these `records`, which another worker has sent.
@@ -83,7 +82,7 @@ impl Versions {
             return Ok(version.clone());
         }
         let registry = self.registry.clone();
-        let version = unblock_if(true, move || registry.restore(records)).await?;
+        let version = self.state.background().run(move || registry.restore(records)).await?;
         Ok(self.table.lock().by_hash.entry(hash).or_insert(version.into()).clone())
     }
 

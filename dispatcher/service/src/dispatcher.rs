@@ -14,7 +14,8 @@ use crate::cluster::{Cluster, Membership, check_not_imported};
 /// A registry of functions and compositions, and the engines that run them.
 ///
 /// Clones share all of it. When the last clone and [`Target`](crate::Target) is dropped, the engines stop, and
-/// the data folder is free for another dispatcher.
+/// the data folder is free for another dispatcher. Durable runs that were under way hold both until their Tokio
+/// runtime has dropped their tasks.
 ///
 /// Functions, compositions and I/O functions share one set of names. A change is checked whole and
 /// is on disk before its method returns. Runs that have begun keep the versions that they began with.

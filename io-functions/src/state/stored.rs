@@ -7,12 +7,10 @@ use dandelion_data::{Error, Item, ObjectId, Set};
 use dandelion_store::objects::{ObjectError, Objects};
 use dandelion_store::state::{StoredContent, StoredItem, StoredSets};
 
-use crate::disk::unblock_if;
-
 /// The sets that `stored` describes. Objects are looked up on a thread that may block.
 pub async fn unpack(objects: &Objects, stored: StoredSets) -> Result<Vec<Set>, Error> {
-    let (objects, may_block) = (objects.clone(), stored.objects().next().is_some());
-    Ok(unblock_if(may_block, move || open_stored(&objects, stored)).await?)
+    let (reader, may_block) = (objects.clone(), stored.objects().next().is_some());
+    Ok(objects.background().run_if(may_block, move || open_stored(&reader, stored)).await?)
 }
 
 /// The same as [`unpack`], but it blocks.

@@ -1,7 +1,7 @@
 //! An item while it is being written.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -176,7 +176,8 @@ impl Draft {
         let copy = |mut file: File| {
             file.write_all_at(&self.small, 0)?;
             if let Some(DraftFile { file: old, .. }) = &self.large {
-                // No write has moved the offset of either file.
+                // An earlier attempt, even by another draft, may have moved its offset. No write does.
+                (&*old).rewind()?;
                 io::copy(&mut io::Read::take(old, self.len as u64), &mut file)?;
             }
             Ok(file)
@@ -196,9 +197,8 @@ impl Draft {
 impl DraftFile {
     fn write(&mut self, bytes: &[u8], at: usize) -> Result<(), NoRoom> {
         // The kernel's copy takes half as long again.
-        if self.mapping.as_mut().is_some_and(|mapping| mapping.write(bytes, at)) {
-            return Ok(());
-        }
+        let done = self.mapping.as_mut().map_or(0, |mapping| mapping.write(bytes, at));
+        let (bytes, at) = (&bytes[done..], at + done);
         let cause = if self.is_on_disk { no_disk } else { no_memory };
         self.file.write_all_at(bytes, at as u64).map_err(cause)
     }
@@ -265,6 +265,26 @@ mod tests {
         let file = item.place().unwrap().buffer.file().unwrap();
         file.read_exact_at(&mut last_page, LARGE as u64).unwrap();
         assert!(last_page[0] == 2 && last_page[1..] == vec![0; page - 1]);
+    }
+
+    #[test]
+    fn a_spill_copies_from_the_start_after_one_that_has_failed() {
+        let bytes: Vec<u8> = (0..6 * LARGE).map(|at| (at % 251).to_le_bytes()[0]).collect();
+        let mut draft = Draft::new(&buffers(4 * LARGE, 8 * LARGE), 0);
+        draft.append(&bytes[..LARGE]).unwrap();
+        // As a copy leaves it that the disk has had no room for.
+        draft.file().unwrap().seek(io::SeekFrom::Start(1000)).unwrap();
+        draft.append(&bytes[LARGE..]).unwrap();
+        assert!(draft.finish().unwrap().data() == &bytes[..]);
+    }
+
+    #[test]
+    fn an_item_is_whole_across_the_end_of_its_huge_pages() {
+        let bytes: Vec<u8> = (0..2 * HUGE + LARGE).map(|at| (at % 251).to_le_bytes()[0]).collect();
+        let mut draft = Draft::new(&buffers(16 * HUGE, 0), bytes.len());
+        draft.append(&bytes[..HUGE + 1]).unwrap();
+        bytes[HUGE + 1..].chunks(300_000).for_each(|piece| draft.append(piece).unwrap());
+        assert!(draft.finish().unwrap().data() == &bytes[..]);
     }
 
     #[test]

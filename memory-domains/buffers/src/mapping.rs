@@ -76,8 +76,8 @@ impl MemoryFile {
     pub fn map_aligned(&self, len: usize) -> io::Result<Mapping> {
         let room = ManuallyDrop::new(self.map(0..len + HUGE, libc::PROT_NONE)?);
         let before = room.start.addr().get().next_multiple_of(HUGE) - room.start.addr().get();
-        // SAFETY: every offset lies in `room`, which the three parts take over between them.
         let part = |(offset, len)| Mapping {
+            // SAFETY: every offset lies in `room`, which the three parts take over between them.
             start: unsafe { room.start.add(offset) },
             len,
             is_writable: false,
@@ -153,18 +153,18 @@ impl Mapping {
         self.start
     }
 
-    /// Copies `bytes` to offset `at`, and says whether the mapping allows that.
+    /// Copies as much of `bytes` to offset `at` as lies in whole huge pages, and returns how much that is. The rest
+    /// may not be allocated yet, so that writing to it could raise SIGBUS.
     ///
-    /// Only a draft calls this, on a file in memory that is no item yet and so has no reader.
-    pub(crate) fn write(&mut self, bytes: &[u8], at: usize) -> bool {
-        let is_allowed = self.is_writable && at <= self.len && bytes.len() <= self.len - at;
-        if is_allowed {
+    /// Only a draft calls this, on a file that [has huge pages](Self::use_huge_pages) and is no item yet.
+    pub(crate) fn write(&mut self, bytes: &[u8], at: usize) -> usize {
+        let end = if self.is_writable { self.len / HUGE * HUGE } else { 0 };
+        let len = bytes.len().min(end.saturating_sub(at));
+        if len > 0 {
             // SAFETY: the range is mapped and writable. Nothing borrows it, since only an item lends its mapping out.
-            unsafe {
-                ptr::copy_nonoverlapping(bytes.as_ptr(), self.start.as_ptr().add(at), bytes.len())
-            };
+            unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.start.as_ptr().add(at), len) };
         }
-        is_allowed
+        len
     }
 
     /// Backs what it can of `range` with huge pages, whatever the system's default for shared memory.

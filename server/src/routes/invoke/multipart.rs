@@ -87,7 +87,7 @@ enum Stage {
     Preamble,
     Head,
     /// Within a part that did not arrive at once: its set, its headers and its data so far.
-    Data(SetId, PartHeaders, Draft),
+    Data(SetId, PartHeaders, Box<Draft>),
     End,
 }
 
@@ -157,7 +157,7 @@ impl Form {
                 self.add(set, headers, Draft::new(&self.buffers, 0), data, is_whole)?;
             }
             Stage::Data(set, headers, draft) => {
-                self.add(set, headers, draft, &text[..end], is_whole)?
+                self.add(set, headers, *draft, &text[..end], is_whole)?
             }
             outside => self.stage = outside,
         }
@@ -183,7 +183,7 @@ impl Form {
         readable.map_err(|what| self.mistake(&what))?;
         draft.append(data).map_err(|error| self.charge.no_room(error))?;
         if !is_whole {
-            self.stage = Stage::Data(set, headers, draft);
+            self.stage = Stage::Data(set, headers, Box::new(draft));
             return Ok(());
         }
         if headers.is_blank && draft.size() == 0 {

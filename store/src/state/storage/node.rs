@@ -151,10 +151,11 @@ impl NodeRef {
 
     /// The node, if it is in memory. For one that is read often, this writes to no memory that other threads use.
     pub fn node(&self) -> Guard<Option<Arc<Node>>> {
-        if !self.is_used.load(Relaxed) {
+        let node = self.node.load();
+        if node.is_some() && !self.is_used.load(Relaxed) {
             self.is_used.store(true, Relaxed);
         }
-        self.node.load()
+        node
     }
 
     /// Keeps a node that has been read from the disk. Returns `false` if another reader has been quicker.
@@ -165,6 +166,12 @@ impl NodeRef {
     /// Whether the node has been read since the last call.
     pub fn take_use(&self) -> bool {
         self.is_used.swap(false, Relaxed)
+    }
+
+    /// Whether it is a branch with a child in memory, which would go with it.
+    pub fn holds_others(&self) -> bool {
+        let Some(node) = &*self.node.load() else { return false };
+        matches!(&**node, Node::Branch(children) if children.iter().any(|it| it.node.load().is_some()))
     }
 
     /// Frees the memory of a node that is on disk.

@@ -37,12 +37,14 @@ impl Clock {
         self.nodes.push_back((Arc::downgrade(node_ref), weight));
         self.weight += weight;
         // Readers could otherwise keep the hand going round for ever.
-        let (mut victims, mut chances) = (Vec::new(), self.nodes.len());
+        let (mut victims, mut chances) = (Vec::new(), 2 * self.nodes.len());
         while self.weight > CAPACITY
             && let Some((oldest, weight)) = self.nodes.pop_front()
         {
             match oldest.upgrade() {
-                Some(node_ref) if chances > 0 && node_ref.take_use() => {
+                Some(node_ref)
+                    if chances > 0 && (node_ref.take_use() || node_ref.holds_others()) =>
+                {
                     chances -= 1;
                     self.nodes.push_back((oldest, weight));
                 }
@@ -63,20 +65,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_stays_within_its_capacity_and_keeps_what_is_used() {
-        let (cache, weight) = (NodeCache::default(), CAPACITY / 8);
-        let address = Address {
-            segment: Segment::Leaves(1),
-            offset: 0,
-            length: 1,
-            checksum: Default::default(),
+    fn it_stays_within_its_capacity_and_keeps_what_is_used_with_its_parent() {
+        let (cache, segment) = (NodeCache::default(), Segment::Leaves(1));
+        let address = Address { segment, offset: 0, length: 1, checksum: Default::default() };
+        let [root, leaves @ ..] = [(); 40].map(|()| NodeRef::stored(b"key", address));
+        let fetch = |node_ref: &Arc<NodeRef>, node| {
+            assert!(node_ref.node().is_none() && node_ref.offer(Arc::new(node)));
+            cache.add(node_ref, CAPACITY / 8);
         };
-        let refs = [(); 40].map(|()| NodeRef::stored(b"key", address));
-        for node_ref in &refs {
-            assert!(node_ref.offer(Arc::new(Node::Leaf(Entries::default()))));
-            cache.add(node_ref, weight);
-            assert!(refs[0].node().is_some());
+        fetch(&root, Node::Branch(leaves.to_vec().into()));
+        for leaf in &leaves {
+            fetch(leaf, Node::Leaf(Entries::default()));
+            assert!(leaves[0].node().is_some());
         }
-        assert_eq!(refs.iter().filter(|it| it.node().is_some()).count(), 8);
+        assert!(root.node().is_some());
+        assert_eq!(leaves.iter().filter(|it| it.node().is_some()).count(), 7);
     }
 }

@@ -25,6 +25,8 @@ pub struct Workload {
     /// The share of calls that take far longer than their estimate, and of runs that are cancelled.
     pub surprises: f64,
     pub cancels: f64,
+    /// Whether an eighth of the calls are for a backend that cannot run inline.
+    pub mixes_backends: bool,
 }
 
 pub struct Run {
@@ -60,7 +62,17 @@ impl Workload {
     /// Callers that never pause, and whose runs are one call of a known length.
     pub fn busy(callers: usize, call_time: Range<Duration>) -> Self {
         let (think, surprises, cancels) = (micros(100), 0.0, 0.0);
-        Self { weight: 1, callers, think, steps: 1, fan_out: 1, call_time, surprises, cancels }
+        Self {
+            weight: 1,
+            callers,
+            think,
+            steps: 1,
+            fan_out: 1,
+            call_time,
+            surprises,
+            cancels,
+            mixes_backends: true,
+        }
     }
 
     pub fn call(&self, run: &Rc<Run>, random: &mut Rng) -> Call {
@@ -69,7 +81,7 @@ impl Workload {
         let is_surprise = random.f64() < self.surprises;
         Call {
             run: run.clone(),
-            backend: usize::from(random.u8(..8) == 0),
+            backend: usize::from(random.u8(..8) == 0 && self.mixes_backends),
             estimate: (!is_surprise || random.bool()).then_some(usual),
             length: if is_surprise { usual + millis(random.u64(1..30)) } else { usual },
             done: Duration::ZERO,

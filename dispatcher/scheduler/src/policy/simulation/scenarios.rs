@@ -33,6 +33,7 @@ fn any_workload(round: &mut Round) -> Workload {
         ])
         .to_owned();
     Workload {
+        mixes_backends: true,
         weight: round.u32(1..=8),
         callers: round.usize(1..=most_callers),
         think,
@@ -185,14 +186,16 @@ fn a_lone_caller_runs_its_short_calls_itself() {
 fn short_calls_on_every_core_mostly_bypass_the_policy() {
     for mut round in rounds(3) {
         let mut simulation = simulation(&mut round, Duration::MAX);
-        let tenant = simulation.add_tenant(Workload::busy(SLOTS, micros(5)..micros(40)));
+        let tenant = simulation.add_tenant(Workload {
+            mixes_backends: false,
+            ..Workload::busy(SLOTS, micros(5)..micros(40))
+        });
         simulation.run_for(millis(10));
         let before = (simulation.tenants[tenant].finished, simulation.coverage.local);
         simulation.run_for(millis(40));
         let runs = simulation.tenants[tenant].finished - before.0;
         let local = simulation.coverage.local - before.1;
-        // An eighth of the calls cannot run inline, and each of those also costs its caller the slot.
-        assert!(runs > 10_000 && local > runs / 2, "{local} of {runs}");
+        assert!(runs > 10_000 && local > runs * 9 / 10, "{local} of {runs}");
         simulation.finish();
     }
 }
