@@ -68,7 +68,7 @@ bool dandelion_parse_number(dandelion_item item, int64_t *number);
 /* Zeroed memory, aligned to 16 bytes. If there is not enough, the call ends with out_of_memory. */
 void *dandelion_alloc(size_t size);
 
-/* Adds to standard error, whose last 16 KiB are kept however the call ends. */
+/* Adds to standard error, whose end is kept however the call ends. */
 void dandelion_log(const char *text);
 void dandelion_log_bytes(const void *data, size_t size);
 

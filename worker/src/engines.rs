@@ -35,7 +35,7 @@ pub struct EngineFlags {
     /// How many calls run at once [default: one for each core]
     #[arg(long, value_name = "N", value_parser = positive)]
     engines: Option<usize>,
-    /// A host that compositions may fetch from; repeat it, or separate them with commas
+    /// A host that compositions and functions may fetch from; repeat it, or separate them with commas
     #[arg(long, value_name = "HOST[:PORT]", value_delimiter = ',', value_parser = host)]
     allow_host: Vec<AllowedHost>,
     /// A TOML file of the secrets that requests may name as {{secret:NAME}}, and of buckets

@@ -110,7 +110,7 @@ fn replies() -> Vec<u8> {
 }
 
 #[test]
-fn damaged_replies_fail_a_call_at_worst() {
+fn fuzz_damaged_replies_fail_a_call_at_worst() {
     let source = "int dandelion_main(void) { return 0; }";
     let binary = Bytes::from(Compiler::new().unwrap().build(source, &[]).unwrap());
     let (inputs, outputs) = (vec!["x".into()], vec!["y".into()]);

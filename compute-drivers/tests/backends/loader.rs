@@ -136,7 +136,7 @@ fn damaged(good: &[u8], round: &mut Round) -> Vec<u8> {
 }
 
 #[test]
-fn damaged_binaries_are_refused_or_contained() {
+fn fuzz_damaged_binaries_are_refused_or_contained() {
     for (backend, quick) in [("mpk", 3000), ("mmu", 500), ("cheri", 1000)] {
         let Some(mut rig) = Rig::new(backend, false) else { continue };
         let program = "#include <stdio.h>\nint main(void) { return putchar(getchar()) < 0; }";

@@ -151,7 +151,7 @@ fn rustls_accepts_every_key_group_and_length() {
 }
 
 #[test]
-fn damaged_input_is_taken_or_refused() {
+fn fuzz_damaged_input_is_taken_or_refused() {
     let mut hello = Vec::new();
     rustls_client(&AUTHORITY, &[ring::kx_group::SECP256R1]).write_tls(&mut hello).unwrap();
     let mut tally = Tally::default();

@@ -295,7 +295,7 @@ async fn large_items_are_kept_as_objects_until_their_run_expires() {
 
 /// A recording has all that is stored of a run: the records of its names, its steps and its items.
 #[tokio::test]
-async fn a_damaged_recording_is_replayed_or_refused() {
+async fn fuzz_a_damaged_recording_is_replayed_or_refused() {
     const HEADER: usize = 9;
     let (rig, _) = rig(builder());
     let mut hasty = config();

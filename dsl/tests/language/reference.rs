@@ -135,7 +135,7 @@ fn each_mistake_has_its_place_and_its_fix() {
 }
 
 #[test]
-fn mutants_give_a_sound_graph_or_printable_diagnostics() {
+fn fuzz_mutants_give_a_sound_graph_or_printable_diagnostics() {
     let seed = text(
         "pair ( left = keyed A , right = optional keyed X ) => ( Out = both ) by left full right ; \
          f ( stdin = anyEach B ) => ( X = stdout ) ; HTTP ( requests = all X ) => ( Out = bodies , Y = headers ) ;",

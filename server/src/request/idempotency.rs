@@ -1,5 +1,5 @@
 //! The `Idempotency-Key` header. With it, a change to state is made only once, and an invocation
-//! becomes a durable run. Every other request is idempotent already.
+//! becomes a durable run. Every other request is idempotent already, but for a rollback that names no version.
 
 use std::time::Duration;
 

@@ -6,6 +6,7 @@ use http::{Method, StatusCode};
 
 use crate::error::invalid;
 use crate::reply::{HttpError, Reply, json};
+use crate::request::idempotency;
 use crate::request::query::{self, Parameters};
 use crate::tenant::TenantState;
 use crate::wire::History;
@@ -37,6 +38,10 @@ pub(crate) async fn roll_back(
             .map_err(|_| invalid(format!("`version` is a whole number, not `{}`", tamed(text))))
     };
     let version = version.as_deref().map(parse).transpose()?;
+    if version.is_none() && idempotency::key(&head.headers)?.is_some() {
+        let detail = "repeating a rollback would undo it, even with an `Idempotency-Key`; give the `version` to go back to";
+        return Err(invalid(detail).into());
+    }
     let (dispatcher, app, charge) = (tenant.dispatcher.clone(), app.to_owned(), tenant.charge());
     let roll_back = move || {
         dispatcher.roll_back(&app, version)?;

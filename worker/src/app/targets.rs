@@ -73,17 +73,33 @@ impl Function {
         // A function has one binary for each processor, and that for `aarch64` runs on Morello too.
         targets.dedup_by_key(|target| target.machine());
         match (&self.recipe, destination, &targets[..]) {
-            (Recipe::Python(_), Destination::Here(_), &[other])
+            (Recipe::Python(_) | Recipe::JavaScript(_), Destination::Here(_), &[other])
                 if other.machine() != own.machine() && self.system.root.is_host() =>
             {
-                Err(Failure::invalid(format!(
-                    "`{}` is Python, whose interpreter is this machine's and so cannot run on a \
-                     backend for {other}; use the backend `auto`, or set `root` to a tree with a Python for that",
-                    self.name
-                )))
+                Err(self.lacks_interpreter(other, "use the backend `auto`"))
+            }
+            // Beside functions for Morello or Wasm, a script may still run on a worker like this machine.
+            (
+                Recipe::Python(_) | Recipe::JavaScript(_),
+                Destination::Anywhere([_, ..]),
+                &[other @ (Target::X86_64 | Target::Aarch64)],
+            ) if other.machine() != own.machine() && self.system.root.is_host() => {
+                Err(self.lacks_interpreter(other, "deploy from such a machine"))
             }
             (Recipe::C { .. } | Recipe::Rust { .. } | Recipe::Go(_), _, [_, ..]) => Ok(targets),
             _ => Ok(vec![own]),
         }
+    }
+
+    fn lacks_interpreter(&self, target: Target, way_out: &str) -> Failure {
+        let (language, interpreter) = match self.recipe {
+            Recipe::Python(_) => ("Python", "Python"),
+            _ => ("JavaScript", "Node"),
+        };
+        Failure::invalid(format!(
+            "`{}` is {language}, whose interpreter is this machine's and so cannot run on a backend for {target}; \
+             {way_out}, or set `root` to a tree with a {interpreter} for that",
+            self.name
+        ))
     }
 }

@@ -14,7 +14,7 @@ use crate::values;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An app's folder, a .flow file, a .c, .cpp, .py, .js or .ts file, or any Linux program
+    /// An app's folder, a .flow file, a .c, .cpp, .go, .py, .js or .ts file, a Wasm module, or any Linux program
     #[arg(value_name = "APP|FILE")]
     path: PathBuf,
     /// The name to register it under [default: that of the app or the file]

@@ -28,7 +28,7 @@ pub struct OutputFlags {
     /// Print all the items of one output: each on a line, or end to end
     #[arg(long, value_name = "lines|bytes")]
     join: Option<Join>,
-    /// Show the time of each step on standard error
+    /// With `run` and `invoke`: show the time of each step on standard error
     #[arg(long)]
     pub timing: bool,
 }

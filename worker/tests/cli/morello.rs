@@ -130,6 +130,10 @@ fn mistakes_about_targets_name_their_fix() {
     assert_has(&doctor, &["backend cheri", "C for Morello", "install gcc-aarch64-linux-gnu"]);
 
     scratch.run("run g.py --backend cheri").failure(2, &["`g` is Python", "`auto`"]);
+    scratch.write("h.js", "console.log(1)");
+    scratch.run("run h.js --backend cheri").failure(2, &["`h` is JavaScript", "a Node"]);
+    scratch.write("dandelion.toml", "[functions.g]");
+    scratch.run("build --target aarch64").failure(2, &["`g` is Python", "`root`"]);
     for (table, part) in [
         ("f]\ntargets = []", "at least one target"),
         ("f]\ntargets = ['arm']", "x86-64 or morello"),

@@ -1,4 +1,4 @@
-//! Good and bad requests, slow and vanishing clients, redeploys and killed engines, all at once. No reply
+//! Good and bad requests, waits, servers behind routes, slow and vanishing clients, redeploys and killed engines, all at once. No reply
 //! may be wrong, and the worker may not grow. It lasts ten seconds for each unit of `DANDELION_EFFORT`.
 
 use std::io::Write;
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use dandelion_test_support::{Requirement, has};
 use fastrand::Rng;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -27,11 +28,37 @@ const FAULTY: &str = "char order = *(char *)dandelion_input_item(0).data;
 const PROGRAM: &str = "#include <stdio.h>
 int main(void) { for (int c; (c = getchar()) >= 0;) putchar(c); }";
 
+const WAITER: &str = r#"#include <dandelion.h>
+#include <stdio.h>
+int main(void) {
+    char url[200];
+    if (!fgets(url, sizeof url, stdin)) return 1;
+    dandelion_result first = dandelion_check(dandelion_call_text("system_HTTPGet", url, NULL));
+    dandelion_result second = dandelion_check(dandelion_call_text("echo", dandelion_result_text(first, 0), NULL));
+    fputs(dandelion_result_text(second, 0), stdout);
+}"#;
+
+/// It has shared libraries and a thread, logs a line, and would show an earlier request.
+const SERVER: &str = "import threading
+bodies = []
+def app(environ, start_response):
+    read = lambda: bodies.append(environ['wsgi.input'].read(int(environ['CONTENT_LENGTH'])))
+    thread = threading.Thread(target=read)
+    thread.start()
+    thread.join()
+    print('a request')
+    start_response('200 OK', [])
+    return bodies";
+
+const SITE: &str = "routes = [{ path = '/{*all}', to = 'server', public = true }]
+functions.server = { server = true }";
+
 struct Soak {
     worker: Worker,
     upstream: String,
     /// The functions and compositions that return their input.
     echoes: Vec<&'static str>,
+    has_site: bool,
     /// A binary that outputs its version, once that is written over `VERSION?`.
     versioned: Vec<u8>,
     /// The last version whose deployment has begun, and has ended.
@@ -44,7 +71,8 @@ struct Soak {
 impl Soak {
     fn start(scratch: &Scratch) -> Self {
         let upstream = Upstream::answering(|line| line.split(' ').nth(1).unwrap_or("").into());
-        let worker = scratch.serve(&format!("--allow-host {upstream} --run-retention 1s"));
+        let worker =
+            scratch.serve(&format!("--allow-host {upstream} --run-retention 1s --web-listen 0"));
         let build = |source: &str, flags: &str| {
             scratch.write("f.c", source).run(&format!("cc {flags} f.c -o f")).success();
             fs::read(scratch.path("f")).unwrap()
@@ -53,6 +81,7 @@ impl Soak {
             worker,
             upstream,
             echoes: vec!["echo", "cached", "program", "chain"],
+            has_site: has(Requirement::Python, dandelion_libc::python::status().is_ok()),
             versioned: build(&function(r#"dandelion_output_text(0, "VERSION?")"#), "-O0"),
             versions: Default::default(),
             increments: 0.into(),
@@ -65,6 +94,11 @@ impl Soak {
         put("functions/cached?memoize=true", &build(ECHO, ""));
         put("functions/program", &build(PROGRAM, "-O2"));
         put("functions/unruly?timeout=50ms", &build(&function(FAULTY), ""));
+        put("functions/waiter?calls=system_HTTPGet,echo", &build(WAITER, "-O2"));
+        if soak.has_site {
+            scratch.write("site/dandelion.toml", SITE).write("site/server.py", SERVER);
+            scratch.ask(&soak.worker, "deploy site").success();
+        }
         for (name, statement) in [
             ("chain", "y = echo(program(echo(x)))"),
             ("each", "y = for each i in x : unruly(i) or else echo(i)"),
@@ -109,8 +143,8 @@ impl Soak {
         random.fill(&mut bytes);
         let word = format!("/{}", random.u64(..));
         match random.u8(..20) {
-            0 => self.call(
-                "fetch",
+            0 | 7 => self.call(
+                if random.bool() { "fetch" } else { "waiter" },
                 "",
                 format!("http://{}{word}", self.upstream).as_bytes(),
                 word.as_bytes(),
@@ -130,6 +164,12 @@ impl Soak {
                 self.increments.fetch_add(1, SeqCst);
             }
             3 if random.u8(..10) == 0 => self.run_durably(&word),
+            8 if self.has_site => {
+                // A public route does not tell that a call has lost its engines.
+                let mut pages = (0..5).map(|_| self.worker.visit("POST /a", "", &bytes));
+                let page = pages.find(|page| page.status != 500).unwrap();
+                assert!(page.status == 200 && page.body == bytes, "{}", page.status);
+            }
             4..7 => {
                 let oldest = self.versions[1].load(SeqCst);
                 let answer = self.ask("POST /v1/invoke/version", "", b"");

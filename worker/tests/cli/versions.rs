@@ -70,6 +70,8 @@ fn a_rollback_restores_code_files_routes_and_triggers_also_from_a_backup() {
     });
     assert_has(&scratch.ask(&worker, "rollback shop 1").text(), &["already"]);
     assert_has(&scratch.ask(&worker, "history shop").text(), &["current, rollback to 1"]);
+    let keyed = request(&worker.url, "POST /v1/apps/shop/rollback", "idempotency-key: k\r\n", "");
+    assert_has(&keyed.filter(|it| it.0 == 400).unwrap().1.to_string(), &["give the `version`"]);
     scratch.ask(&worker, "rollback shop 7").failure(1, &["no version 7"]);
     scratch.ask(&worker, "history shp").failure(1, &["did you mean `shop`"]);
     scratch.ask(&worker, "verify").success();

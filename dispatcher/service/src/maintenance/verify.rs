@@ -75,11 +75,11 @@ impl Verified {
                 Files::new(store.code.in_use()),
                 executor.state.read_local(|it| needed(&records, it)),
             );
-            // A damaged one is then made again.
-            store.snapshots.distrust();
             drop(store);
             self.check_code(&files, needed)?;
         }
+        // A damaged one is then made again.
+        executor.registry.store().inspect(|store| store.snapshots.distrust());
         executor.objects.check_index()?.into_iter().for_each(|damage| self.add(damage));
         let mut after = None;
         while let page @ [.., last] = &executor.objects.list(after, PAGE)?[..] {

@@ -14,7 +14,7 @@ use crate::support::{BACKENDS, finish, printed};
 /// The program prints a hash of what does not depend on the order of its replies, and one of that order and of the
 /// clock. Its requests hold the second, and `serve` checks that a key never comes with another request.
 #[test]
-fn seeded_programs_give_the_same_result_resumed_killed_and_replayed() {
+fn fuzz_seeded_programs_give_the_same_result_resumed_killed_and_replayed() {
     for stage in stages() {
         for mut round in rounds(3) {
             let line = format!("seeded - {}", round.u32(..1_000_000));

@@ -30,7 +30,7 @@ use crate::values::address;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An app's folder, a .flow file, a .c, .cpp, .py, .js or .ts file, or any Linux program
+    /// An app's folder, a .flow file, a .c, .cpp, .go, .py, .js or .ts file, a Wasm module, or any Linux program
     #[arg(value_name = "APP|FILE")]
     path: PathBuf,
     #[command(flatten)]

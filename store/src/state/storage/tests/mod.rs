@@ -126,7 +126,7 @@ fn assert_usage_is_right(folder: &Path) {
 }
 
 #[test]
-fn the_engine_agrees_with_a_map_across_checkpoints_and_restarts() {
+fn fuzz_the_engine_agrees_with_a_map_across_checkpoints_and_restarts() {
     const KEYS: u32 = 1500;
     for mut round in rounds(2) {
         let (folder, mut model) = (new_folder(), Model::new());
