@@ -122,12 +122,7 @@ impl MmuDriver {
         while self.cache.pop_orphan().or_else(|| self.cache.pop_excess()).is_some() {}
         let image = function.image().map_err(Halt::Failed)?.ok_or(Halt::NeedsSnapshot)?;
         crate::backend::admit(&self.backend, image.facts()).map_err(Halt::Failed)?;
-        if self.cache.len() >= GRANTED + self.permits.len() {
-            match host::optional_process() {
-                Some(permit) => self.permits.push(permit),
-                None => drop(self.cache.pop_oldest()),
-            }
-        }
+        self.make_room();
         Sandbox::start(&self.backend.0, image.clone()).or_else(|_| {
             // The idle ones may be what has used up the processes or descriptors.
             self.cache.clear();
@@ -216,6 +211,20 @@ impl MmuDriver {
         self.batch.calls.report.add(Record::new(elapsed, attempt.time, sandbox.diagnostics()));
         self.release(function, false);
         Ok(Stage::Waiting)
+    }
+
+    /// Sees to it that one more context is allowed.
+    fn make_room(&mut self) {
+        if self.cache.len() >= GRANTED {
+            // Deployments leave contexts that nothing can call, and a busy engine is never trimmed.
+            self.trim();
+        }
+        if self.cache.len() >= GRANTED + self.permits.len() {
+            match host::optional_process() {
+                Some(permit) => self.permits.push(permit),
+                None => drop(self.cache.pop_oldest()),
+            }
+        }
     }
 
     fn return_permits(&mut self) {
