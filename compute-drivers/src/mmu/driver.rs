@@ -119,10 +119,9 @@ impl MmuDriver {
     }
 
     fn start_sandbox(&mut self, function: &Function) -> Result<Sandbox, Halt> {
-        while self.cache.pop_orphan().or_else(|| self.cache.pop_excess()).is_some() {}
+        self.make_room();
         let image = function.image().map_err(Halt::Failed)?.ok_or(Halt::NeedsSnapshot)?;
         crate::backend::admit(&self.backend, image.facts()).map_err(Halt::Failed)?;
-        self.make_room();
         Sandbox::start(&self.backend.0, image.clone()).or_else(|_| {
             // The idle ones may be what has used up the processes or descriptors.
             self.cache.clear();
@@ -215,10 +214,8 @@ impl MmuDriver {
 
     /// Sees to it that one more context is allowed.
     fn make_room(&mut self) {
-        if self.cache.len() >= GRANTED {
-            // Deployments leave contexts that nothing can call, and a busy engine is never trimmed.
-            self.trim();
-        }
+        // Deployments leave contexts that nothing can call, and a busy engine is trimmed at no other time.
+        self.trim();
         if self.cache.len() >= GRANTED + self.permits.len() {
             match host::optional_process() {
                 Some(permit) => self.permits.push(permit),
