@@ -47,6 +47,8 @@ impl Durable {
     async fn make_runs(self: &Arc<Self>) -> Infallible {
         let (executor, mut attempts) = (&*self.executor, JoinSet::new());
         let (table, most) = (&self.table, executor.runs.limit().div_ceil(SHARE_DIVISOR));
+        // An earlier runner may have been dropped in the middle of its scan.
+        table.request_rescan();
         loop {
             if table.take_rescan()
                 && let Err(error) = find_unfinished(self).await

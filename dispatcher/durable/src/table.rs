@@ -235,8 +235,29 @@ impl Drop for Checkout {
                 Slot { due, overloads: self.overloads, is_urgent, awaited, ..Slot::default() };
             inner.slots.insert(self.id, slot);
             inner.due[usize::from(is_urgent)].insert((due, self.id));
+            // The runner may be a new one, which does not see this attempt end.
+            self.table.runs_changed.notify_one();
         }
         drop(inner);
         self.table.waiters_of(self.id).notify(usize::MAX);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_run_that_is_put_back_wakes_the_runner() {
+        let (table, id) =
+            (Arc::<RunTable>::default(), dandelion_store::state::new_run_id().unwrap());
+        table.add(id);
+        let checkout = table.next(false).unwrap();
+        let is_woken = || table.runs_changed.notified().now_or_never().is_some();
+        assert!(is_woken() && !is_woken());
+        drop(checkout);
+        assert!(is_woken() && table.next(false).is_ok_and(|it| it.id == id));
     }
 }
