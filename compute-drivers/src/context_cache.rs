@@ -142,6 +142,16 @@ impl<T> ContextCache<T> {
     }
 
     #[cfg(target_os = "linux")]
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn pop_oldest(&mut self) -> Option<T> {
+        self.take(*self.entries.peek_lru()?.0)
+    }
+
+    #[cfg(target_os = "linux")]
     pub fn clear(&mut self) {
         self.entries.clear();
         self.budget.clear();

@@ -29,6 +29,9 @@ pub(crate) enum Status {
 /// A driver need not check the order of these calls, since [`Engine`](crate::Engine) and its states
 /// enforce it. They also pass the same chains throughout a batch, less those that `recall` released.
 pub(crate) trait Driver: Send {
+    /// Whether `function` has a context, of any size.
+    fn has_context(&self, function: &Function) -> bool;
+
     /// Whether `function` has a context that is quick to reset.
     fn is_warm(&self, function: &Function) -> bool;
 

@@ -86,6 +86,11 @@ impl Engine {
         Self(Box::new(driver))
     }
 
+    /// Whether the first call of `chain` would find a context here, of any size.
+    pub fn has_context(&self, chain: &Chain) -> bool {
+        self.0.has_context(chain[0].function.latest())
+    }
+
     /// Whether `function` has a context here that is quick to reset.
     pub fn is_warm(&self, function: &Function) -> bool {
         self.0.is_warm(function)

@@ -147,6 +147,10 @@ fn escalate(chain: &Chain, report: &Report) -> bool {
 }
 
 impl<D: Driver> Driver for Snapshots<D> {
+    fn has_context(&self, function: &Function) -> bool {
+        self.own.has_context(function)
+    }
+
     fn is_warm(&self, function: &Function) -> bool {
         self.own.is_warm(function)
     }

@@ -59,6 +59,10 @@ impl Contexts {
         Self { cache, processes, permits, untold: 0, pool: None }
     }
 
+    pub fn contains(&self, function: &Function) -> bool {
+        self.cache.peek(function).is_some()
+    }
+
     pub fn is_warm(&self, function: &Function) -> bool {
         self.cache.is_warm(function)
     }

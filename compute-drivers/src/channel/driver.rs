@@ -252,6 +252,10 @@ impl<L: Launcher> ChannelDriver<L> {
 }
 
 impl<L: Launcher> Driver for ChannelDriver<L> {
+    fn has_context(&self, function: &Function) -> bool {
+        self.contexts.contains(function)
+    }
+
     fn is_warm(&self, function: &Function) -> bool {
         self.contexts.is_warm(function)
     }

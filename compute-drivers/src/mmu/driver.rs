@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use dandelion_data::Reservation;
 use dandelion_memory_domains::Reuse;
 
 use super::Mmu;
@@ -13,11 +14,15 @@ use crate::cursor::Cursor;
 use crate::driver::{Driver, Overhead, Status};
 use crate::failure::Stop;
 use crate::{
-    BudgetShare, Call, Cause, Chain, Failure, Function, Interruption, Record, Report, wall_clock,
+    BudgetShare, Call, Cause, Chain, Failure, Function, Interruption, Record, Report, host,
+    wall_clock,
 };
 
 /// The most contexts to keep. Each is a process, and two descriptors and a few mappings in the worker.
-const CAPACITY: usize = 256;
+const CAPACITY: usize = 2048;
+
+/// An engine may always keep so many. Each further one is an [optional process](host::optional_process).
+const GRANTED: usize = 256;
 
 /// Contexts of these sizes are reset right after their call. For a larger one that is too much to spend on a next
 /// call that may never come.
@@ -26,6 +31,8 @@ const RESET_EARLY: Range<usize> = QUICK_BYTES..8 * QUICK_BYTES;
 pub(super) struct MmuDriver {
     backend: Mmu,
     cache: ContextCache<Sandbox>,
+    /// One for each context beyond [`GRANTED`].
+    permits: Vec<Reservation>,
     batch: BatchState,
 }
 
@@ -74,7 +81,8 @@ enum Halt {
 
 impl MmuDriver {
     pub fn new(backend: Mmu, budget: BudgetShare) -> Self {
-        Self { backend, cache: ContextCache::new(budget, CAPACITY), batch: BatchState::default() }
+        let (cache, (permits, batch)) = (ContextCache::new(budget, CAPACITY), Default::default());
+        Self { backend, cache, permits, batch }
     }
 
     fn begin(&mut self, call: &Call) -> Result<Stage, Halt> {
@@ -111,8 +119,7 @@ impl MmuDriver {
     }
 
     fn start_sandbox(&mut self, function: &Function) -> Result<Sandbox, Halt> {
-        // Deployments leave contexts that nothing can call, and a busy engine is trimmed at no other time.
-        self.trim();
+        self.make_room();
         let image = function.image().map_err(Halt::Failed)?.ok_or(Halt::NeedsSnapshot)?;
         crate::backend::admit(&self.backend, image.facts()).map_err(Halt::Failed)?;
         Sandbox::start(&self.backend.0, image.clone()).or_else(|_| {
@@ -205,9 +212,26 @@ impl MmuDriver {
         Ok(Stage::Waiting)
     }
 
+    /// Sees to it that one more context is allowed.
+    fn make_room(&mut self) {
+        // Deployments leave contexts that nothing can call, and a busy engine is trimmed at no other time.
+        self.trim();
+        if self.cache.len() >= GRANTED + self.permits.len() {
+            match host::optional_process() {
+                Some(permit) => self.permits.push(permit),
+                None => drop(self.cache.pop_oldest()),
+            }
+        }
+    }
+
+    fn return_permits(&mut self) {
+        self.permits.truncate(self.cache.len().saturating_sub(GRANTED));
+    }
+
     fn end(&mut self, failure: Option<Box<Failure>>, reports: &mut Vec<Report>) -> Status {
         self.batch.stage = Stage::Waiting;
         while self.cache.pop_excess().is_some() {}
+        self.return_permits();
         self.batch.calls.end(failure, reports)
     }
 }
@@ -220,6 +244,10 @@ fn sandbox<'a>(
 }
 
 impl Driver for MmuDriver {
+    fn has_context(&self, function: &Function) -> bool {
+        self.cache.peek(function).is_some()
+    }
+
     fn is_warm(&self, function: &Function) -> bool {
         self.cache.is_warm(function)
     }
@@ -306,5 +334,6 @@ impl Driver for MmuDriver {
 
     fn trim(&mut self) {
         self.cache.trim();
+        self.return_permits();
     }
 }

@@ -31,7 +31,7 @@ static LARGE_SPANS: AtomicUsize = AtomicUsize::new(0);
 pub(super) struct Memory {
     pub context: Context,
     pub shared: Shared,
-    _runs: Box<[Run]>,
+    _runs: Mapping,
     _image_mapping: Mapping,
     pub image: Arc<Image>,
 }
@@ -90,16 +90,19 @@ impl Memory {
         file.write_all_at(setup.map(usize::to_le_bytes).as_flattened(), SETUP as u64)?;
 
         let image_mapping = Mapping::of(image.file()?, image.file_range(), libc::PROT_READ)?;
+        if image.own_file().is_some() {
+            // With little memory, reading ahead would push out the pages that other functions use.
+            image_mapping.expect_random_access();
+        }
         let mapping = file.map_aligned(first + span.len())?;
-        // SAFETY: zeros are a valid run.
-        let mut runs = unsafe { Box::<[Run]>::new_zeroed_slice(MAX_RUNS).assume_init() };
-        // SAFETY: both mappings, the runs and the image live as long as the context. The view is zeros, and all
-        // of it is writable. `Sandbox` uses the context only while the process waits.
+        let runs = Mapping::zeros(size_of::<[Run; MAX_RUNS]>())?;
+        // SAFETY: the mappings and the image live as long as the context. The view and the runs are zeros, and
+        // writable. `Sandbox` uses the context only while the process waits.
         let context = unsafe {
             Context::new(
                 image_mapping.start().cast(),
                 mapping.start().as_ptr().add(first),
-                runs.as_mut_ptr().cast(),
+                runs.start().as_ptr().cast(),
             )
         };
         let origin = span.start.wrapping_sub(first);

@@ -212,8 +212,12 @@ fn spill(outputs: &mut [Set], function: &Function) -> Result<(), Box<Failure>> {
 }
 
 impl Driver for WasmDriver {
-    fn is_warm(&self, function: &Function) -> bool {
+    fn has_context(&self, function: &Function) -> bool {
         self.cache.peek(function).is_some()
+    }
+
+    fn is_warm(&self, function: &Function) -> bool {
+        self.has_context(function)
     }
 
     /// A call runs on the thread that waits for it, and one instruction may hold that thread for long.

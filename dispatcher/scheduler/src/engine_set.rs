@@ -77,6 +77,10 @@ impl<T: Ticket> policy::Engines for Box<EngineSet<T>> {
         self.tags.push(tag);
     }
 
+    fn has_context(&self, job: &Job<T>) -> bool {
+        self.engines[job.tag.backend].as_ref().is_some_and(|engine| engine.has_context(&job.chain))
+    }
+
     fn inline_cost(&self, job: &Job<T>) -> Duration {
         self.cost_of(job, self.tags.is_empty())
     }

@@ -19,7 +19,7 @@ use crate::os;
 #[derive(Debug)]
 pub struct MemoryFile(File);
 
-/// A shared mapping of part of a file, unmapped when dropped. It exposes only its address, because
+/// A shared mapping of part of a file, or one of zeros, unmapped when dropped. It exposes only its address, because
 /// only its owner knows what else uses the file.
 #[derive(Debug)]
 pub struct Mapping {
@@ -106,12 +106,17 @@ unsafe fn mmap(
     // SAFETY: the caller's contract.
     let start =
         unsafe { libc::mmap(at.cast(), range.len(), rights, flags, fd, offset(range.start)) };
+    mapped(start, range.len())
+}
+
+/// Checks what `mmap` has just returned for `len` bytes.
+fn mapped(start: *mut libc::c_void, len: usize) -> io::Result<NonNull<u8>> {
     NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED).ok_or_else(|| {
         let error = io::Error::last_os_error();
         if error.kind() != io::ErrorKind::OutOfMemory {
             return error;
         }
-        let size = Size::of(range.len());
+        let size = Size::of(len);
         let problem =
             format!("cannot map {size} of addresses; raise `ulimit -v` or vm.max_map_count");
         io::Error::new(error.kind(), problem)
@@ -142,6 +147,21 @@ impl Mapping {
         // SAFETY: the kernel picks addresses that are not in use.
         let start = unsafe { mmap(file, ptr::null_mut(), range.clone(), rights, 0) }?;
         Ok(Self { start, len: range.len(), is_writable: rights & libc::PROT_WRITE != 0 })
+    }
+
+    /// Maps `len` writable zeros of no file. Unlike those from the allocator, they take no memory until they are touched.
+    pub fn zeros(len: usize) -> io::Result<Self> {
+        let (rights, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: the kernel picks addresses that are not in use.
+        let start = mapped(unsafe { libc::mmap(ptr::null_mut(), len, rights, flags, -1, 0) }, len)?;
+        Ok(Self { start, len, is_writable: true })
+    }
+
+    /// Has a fault read only its own page from the disk.
+    pub fn expect_random_access(&self) {
+        // SAFETY: the addresses are this mapping's, and the advice changes no contents.
+        unsafe { libc::madvise(self.start.as_ptr().cast(), self.len, libc::MADV_RANDOM) };
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -87,6 +87,9 @@ pub(crate) trait Engines {
     /// Adds a job to a batch that has not started.
     fn push(&mut self, job: Self::Job);
 
+    /// Whether it has the function of `job` loaded.
+    fn has_context(&self, job: &Self::Job) -> bool;
+
     /// How long `job` would block a caller that ran it inline as the next job of this batch.
     fn inline_cost(&self, job: &Self::Job) -> Duration;
 }

@@ -118,7 +118,7 @@ impl<E: Engines> Tenant<E> {
         let engines = match action {
             Action::Resume => self.paused.pop_front()?,
             Action::Start => {
-                let mut idle = self.idle.pop().unwrap_or_else(|| E::create(&self.resources).into());
+                let mut idle = self.take_idle();
                 // A batch takes one slot's share of the queue, so that a burst spreads over all slots.
                 let share = scale(self.queue.backlog(), 1, limits.slots).clamp(SHORT_CALL, QUANTUM);
                 self.queue.fill(&mut idle.engines, share, |_, _| true, decisions);
@@ -131,5 +131,14 @@ impl<E: Engines> Tenant<E> {
         };
         self.running += 1;
         Some(engines)
+    }
+
+    /// The engine set for the job at the head of the queue. One that has its function comes first, or else every
+    /// function would end up loaded in every set, and the budget for contexts would hold that many times fewer.
+    fn take_idle(&mut self) -> Idle<E> {
+        let head = self.queue.head();
+        let has_context = |idle: &Idle<E>| head.is_some_and(|job| idle.engines.has_context(job));
+        let loaded = self.idle.iter().rposition(has_context).map(|index| self.idle.remove(index));
+        loaded.or_else(|| self.idle.pop()).unwrap_or_else(|| E::create(&self.resources).into())
     }
 }

@@ -1,7 +1,7 @@
 //! Simulated runs, calls and engines.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -27,6 +27,8 @@ pub struct Workload {
     pub cancels: f64,
     /// Whether an eighth of the calls are for a backend that cannot run inline.
     pub mixes_backends: bool,
+    /// Among how many functions each call is drawn.
+    pub functions: usize,
 }
 
 pub struct Run {
@@ -44,6 +46,7 @@ pub struct Run {
 pub struct Call {
     pub run: Rc<Run>,
     backend: usize,
+    function: usize,
     /// `None` for a function that has never run.
     estimate: Option<Duration>,
     /// How long it really takes, and how much of that it has had.
@@ -56,6 +59,8 @@ pub struct Engines {
     batch: VecDeque<Call>,
     answered: Vec<Rc<Run>>,
     has_run: bool,
+    /// The functions that it has been given.
+    pub loaded: BTreeSet<usize>,
 }
 
 impl Workload {
@@ -72,6 +77,7 @@ impl Workload {
             surprises,
             cancels,
             mixes_backends: true,
+            functions: 1,
         }
     }
 
@@ -82,6 +88,7 @@ impl Workload {
         Call {
             run: run.clone(),
             backend: usize::from(random.u8(..8) == 0 && self.mixes_backends),
+            function: random.usize(..self.functions),
             estimate: (!is_surprise || random.bool()).then_some(usual),
             length: if is_surprise { usual + millis(random.u64(1..30)) } else { usual },
             done: Duration::ZERO,
@@ -135,7 +142,8 @@ impl policy::Engines for Engines {
     type Resources = usize;
 
     fn create(&tenant: &usize) -> Self {
-        Self { tenant, batch: VecDeque::new(), answered: Vec::new(), has_run: false }
+        let (batch, answered, loaded) = Default::default();
+        Self { tenant, batch, answered, has_run: false, loaded }
     }
 
     fn jobs(&self) -> usize {
@@ -147,7 +155,12 @@ impl policy::Engines for Engines {
         assert!(self.batch.iter().all(|other| other.backend == call.backend));
         assert!(!call.is_cancelled(), "a cancelled job was started");
         call.run.has_begun.set(true);
+        self.loaded.insert(call.function);
         self.batch.push_back(call);
+    }
+
+    fn has_context(&self, call: &Call) -> bool {
+        self.loaded.contains(&call.function)
     }
 
     fn inline_cost(&self, call: &Call) -> Duration {

@@ -34,6 +34,7 @@ fn any_workload(round: &mut Round) -> Workload {
         .to_owned();
     Workload {
         mixes_backends: true,
+        functions: round.usize(1..=20),
         weight: round.u32(1..=8),
         callers: round.usize(1..=most_callers),
         think,
@@ -197,5 +198,20 @@ fn short_calls_on_every_core_mostly_bypass_the_policy() {
         let local = simulation.coverage.local - before.1;
         assert!(runs > 10_000 && local > runs * 9 / 10, "{local} of {runs}");
         simulation.finish();
+    }
+}
+
+#[test]
+fn a_function_stays_with_the_engine_set_that_has_it_while_that_is_idle() {
+    const FUNCTIONS: usize = 200;
+    for mut round in rounds(4) {
+        let mut simulation = simulation(&mut round, Duration::MAX);
+        let busy = Workload::busy(32, micros(200)..micros(400));
+        let tenant =
+            simulation.add_tenant(Workload { functions: FUNCTIONS, think: millis(20), ..busy });
+        simulation.run_for(millis(2000));
+        let sets = &simulation.policy.tenants[simulation.id(tenant)].idle;
+        let loads: usize = sets.iter().map(|idle| idle.engines.loaded.len()).sum();
+        assert!(sets.len() > 4 && loads < 6 * FUNCTIONS, "{loads} loads in {} sets", sets.len());
     }
 }
