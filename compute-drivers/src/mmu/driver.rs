@@ -8,6 +8,7 @@ use dandelion_data::Reservation;
 use dandelion_memory_domains::Reuse;
 
 use super::Mmu;
+use super::mappings::Mappings;
 use super::sandbox::{CallState, Sandbox};
 use crate::context_cache::{ContextCache, QUICK_BYTES};
 use crate::cursor::Cursor;
@@ -18,7 +19,7 @@ use crate::{
     wall_clock,
 };
 
-/// The most contexts to keep. Each is a process, and two descriptors and a few mappings in the worker.
+/// The most contexts to keep. Each is a process, and two descriptors and three mappings in the worker.
 const CAPACITY: usize = 2048;
 
 /// An engine may always keep so many. Each further one is an [optional process](host::optional_process).
@@ -119,12 +120,15 @@ impl MmuDriver {
     }
 
     fn start_sandbox(&mut self, function: &Function) -> Result<Sandbox, Halt> {
-        self.make_room();
+        // Deployments leave contexts that nothing can call, and a busy engine is trimmed at no other time.
+        self.cache.trim();
         let image = function.image().map_err(Halt::Failed)?.ok_or(Halt::NeedsSnapshot)?;
         crate::backend::admit(&self.backend, image.facts()).map_err(Halt::Failed)?;
+        self.make_room();
         Sandbox::start(&self.backend.0, image.clone()).or_else(|_| {
             // The idle ones may be what has used up the processes or descriptors.
             self.cache.clear();
+            self.return_permits();
             Sandbox::start(&self.backend.0, image)
                 .map_err(|error| Halt::Failed(Failure::host(error)))
         })
@@ -214,8 +218,9 @@ impl MmuDriver {
 
     /// Sees to it that one more context is allowed.
     fn make_room(&mut self) {
-        // Deployments leave contexts that nothing can call, and a busy engine is trimmed at no other time.
-        self.trim();
+        if Mappings::are_scarce() {
+            self.cache.pop_oldest();
+        }
         if self.cache.len() >= GRANTED + self.permits.len() {
             match host::optional_process() {
                 Some(permit) => self.permits.push(permit),
@@ -334,6 +339,10 @@ impl Driver for MmuDriver {
 
     fn trim(&mut self) {
         self.cache.trim();
+        // Permits go to whoever asks first, so an idle engine makes way for busy ones.
+        if !host::has_optional_process() {
+            while self.cache.len() > GRANTED && self.cache.pop_oldest().is_some() {}
+        }
         self.return_permits();
     }
 }

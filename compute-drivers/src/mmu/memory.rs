@@ -17,6 +17,7 @@ use dandelion_abi::window::Syscall;
 use dandelion_buffers::{Mapping, MemoryFile};
 use dandelion_memory_domains::{Context, Image, Pager, Run};
 
+use super::mappings::Mappings;
 use super::stub;
 use super::windows::syscall;
 
@@ -33,6 +34,7 @@ pub(super) struct Memory {
     pub shared: Shared,
     _runs: Mapping,
     _image_mapping: Mapping,
+    _counted: Mappings,
     pub image: Arc<Image>,
 }
 
@@ -108,7 +110,14 @@ impl Memory {
         let origin = span.start.wrapping_sub(first);
         let (control_len, syscalls) = (CONTROL.next_multiple_of(page), VecDeque::new());
         let shared = Shared { file, mapping, origin, granted: 0, control_len, syscalls, addresses };
-        Ok(Self { context, shared, _runs: runs, _image_mapping: image_mapping, image })
+        Ok(Self {
+            context,
+            shared,
+            _runs: runs,
+            _image_mapping: image_mapping,
+            _counted: Mappings::new(),
+            image,
+        })
     }
 }
 

@@ -4,6 +4,7 @@
 //! reads the context from outside, while the process waits in a seccomp notification.
 
 mod driver;
+mod mappings;
 #[expect(unsafe_code, reason = "shares memory with the function's process")]
 mod memory;
 mod sandbox;

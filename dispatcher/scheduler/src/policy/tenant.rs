@@ -118,27 +118,31 @@ impl<E: Engines> Tenant<E> {
         let engines = match action {
             Action::Resume => self.paused.pop_front()?,
             Action::Start => {
-                let mut idle = self.take_idle();
+                let index = self.choose_idle(limits.slots);
+                let engines = &mut self.idle[index].engines;
                 // A batch takes one slot's share of the queue, so that a burst spreads over all slots.
                 let share = scale(self.queue.backlog(), 1, limits.slots).clamp(SHORT_CALL, QUANTUM);
-                self.queue.fill(&mut idle.engines, share, |_, _| true, decisions);
-                if idle.engines.jobs() == 0 {
-                    self.idle.push(idle);
+                self.queue.fill(engines, share, |_, _| true, decisions);
+                if engines.jobs() == 0 {
                     return None;
                 }
-                idle.engines
+                self.idle.remove(index).engines
             }
         };
         self.running += 1;
         Some(engines)
     }
 
-    /// The engine set for the job at the head of the queue. One that has its function comes first, or else every
-    /// function would end up loaded in every set, and the budget for contexts would hold that many times fewer.
-    fn take_idle(&mut self) -> Idle<E> {
+    /// The index of the idle set for the job at the head of the queue. One that has its function comes first, or else
+    /// every function would end up loaded in every set, and the budget for contexts would hold that many times fewer.
+    fn choose_idle(&mut self, slots: usize) -> usize {
+        if self.idle.is_empty() {
+            self.idle.push(E::create(&self.resources).into());
+        }
         let head = self.queue.head();
         let has_context = |idle: &Idle<E>| head.is_some_and(|job| idle.engines.has_context(job));
-        let loaded = self.idle.iter().rposition(has_context).map(|index| self.idle.remove(index));
-        loaded.or_else(|| self.idle.pop()).unwrap_or_else(|| E::create(&self.resources).into())
+        // Surplus sets must stay unused, so that they end.
+        let newer = self.idle.iter().rev().take(slots).position(has_context).unwrap_or(0);
+        self.idle.len() - 1 - newer
     }
 }
