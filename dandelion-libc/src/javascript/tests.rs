@@ -20,6 +20,16 @@ fn read(script: &str) -> String {
 }
 
 #[test]
+fn lines_may_end_in_any_way() {
+    for end in ["\n", "\r\n", "\r"] {
+        let script =
+            "// A comment.\nconst a = '\\\n{'\nexport function handler(a) {}".replace('\n', end);
+        assert_eq!(read(&script), "a:text");
+        assert!(read(&script.replace("handler", "handle")).starts_with("4: "));
+    }
+}
+
+#[test]
 fn finds_the_handler_however_it_is_exported() {
     for script in [
         "export function handler(a) {}",

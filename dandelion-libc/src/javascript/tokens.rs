@@ -110,7 +110,7 @@ pub(super) fn tokenize(source: &str) -> Vec<Token<'_>> {
         let is_comment = ["//", "/*", "#!"].iter().any(|start| rest.starts_with(start));
         let len = match (rest.as_bytes()[0], templates.last_mut()) {
             _ if rest.starts_with("/*") => rest[2..].find("*/").map_or(rest.len(), |end| end + 4),
-            _ if is_comment => rest.find('\n').unwrap_or(rest.len()),
+            _ if is_comment => rest.find(['\n', '\r']).unwrap_or(rest.len()),
             (b'`', _) | (b'}', Some(0)) => template_part(rest, &mut templates),
             (brace @ (b'{' | b'}'), Some(braces)) => {
                 *braces = if brace == b'{' { *braces + 1 } else { *braces - 1 };
@@ -144,7 +144,8 @@ pub(super) fn tokenize(source: &str) -> Vec<Token<'_>> {
                 tokens.push(Token { text, line, span: 1, doc: std::mem::take(&mut doc) });
             }
         }
-        line += text.bytes().filter(|&byte| byte == b'\n').count();
+        let breaks = text.match_indices(['\n', '\r']);
+        line += breaks.filter(|&(index, _)| !rest[index..].starts_with("\r\n")).count();
         at += text.len();
     }
     tokens
@@ -162,9 +163,9 @@ fn literal(rest: &str) -> usize {
     let mut bytes = rest.bytes().enumerate().skip(1);
     while let Some((index, byte)) = bytes.next() {
         match byte {
-            b'\\' => _ = bytes.next(),
+            b'\\' => _ = bytes.nth(rest[index..].starts_with("\\\r\n").into()),
             b'[' | b']' if delimiter == b'/' => is_in_class = byte == b'[',
-            b'\n' => return index,
+            b'\n' | b'\r' => return index,
             b'/' if byte == delimiter && !is_in_class => {
                 return index + 1 + bytes.take_while(|(_, flag)| flag.is_ascii_lowercase()).count();
             }
