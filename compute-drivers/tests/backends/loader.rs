@@ -187,6 +187,7 @@ fn without_protection_keys_mpk_is_off_and_mmu_works() {
 #[ignore = "run by the test above, in a process without protection keys"]
 fn backends_without_keys() {
     let reason = dandelion_compute_drivers::probe("mpk").err().unwrap().reason;
-    assert!(reason.contains("no protection keys"), "{reason}");
+    // An older kernel is refused before any key is asked for.
+    assert!(reason.contains("no protection keys") || reason.contains("Linux 6.12"), "{reason}");
     assert_eq!(Rig::new("mmu", false).unwrap().ask("mark", 100, 0), "pristine");
 }
