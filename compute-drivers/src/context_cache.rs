@@ -46,6 +46,10 @@ impl<T> ContextCache<T> {
         self.budget.used()
     }
 
+    pub fn contains(&self, function: &Function) -> bool {
+        self.entries.contains(&function.id())
+    }
+
     /// Whether `function` has a context, and one that is quick to reset.
     pub fn is_warm(&self, function: &Function) -> bool {
         self.entries.peek(&function.id()).is_some_and(|entry| entry.bytes.open <= QUICK_BYTES)
@@ -149,6 +153,12 @@ impl<T> ContextCache<T> {
     #[cfg(target_os = "linux")]
     pub fn pop_oldest(&mut self) -> Option<T> {
         self.take(*self.entries.peek_lru()?.0)
+    }
+
+    /// Evicts all but the `count` contexts that were used last.
+    #[cfg(target_os = "linux")]
+    pub fn truncate(&mut self, count: usize) {
+        while self.len() > count && self.pop_oldest().is_some() {}
     }
 
     #[cfg(target_os = "linux")]

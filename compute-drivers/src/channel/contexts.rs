@@ -60,7 +60,7 @@ impl Contexts {
     }
 
     pub fn contains(&self, function: &Function) -> bool {
-        self.cache.peek(function).is_some()
+        self.cache.contains(function)
     }
 
     pub fn is_warm(&self, function: &Function) -> bool {

@@ -216,7 +216,7 @@ impl MmuDriver {
         Ok(Stage::Waiting)
     }
 
-    /// Sees to it that one more context is allowed.
+    /// Takes a permit for one more context if it needs one, or else evicts the oldest.
     fn make_room(&mut self) {
         if Mappings::are_scarce() {
             self.cache.pop_oldest();
@@ -250,7 +250,7 @@ fn sandbox<'a>(
 
 impl Driver for MmuDriver {
     fn has_context(&self, function: &Function) -> bool {
-        self.cache.peek(function).is_some()
+        self.cache.contains(function)
     }
 
     fn is_warm(&self, function: &Function) -> bool {
@@ -339,9 +339,12 @@ impl Driver for MmuDriver {
 
     fn trim(&mut self) {
         self.cache.trim();
-        // Permits go to whoever asks first, so an idle engine makes way for busy ones.
+        // Permits and mappings go to whoever asks first, so an idle engine makes way for busy ones.
         if !host::has_optional_process() {
-            while self.cache.len() > GRANTED && self.cache.pop_oldest().is_some() {}
+            self.cache.truncate(GRANTED);
+        }
+        if Mappings::are_scarce() {
+            self.cache.truncate(self.cache.len() / 2);
         }
         self.return_permits();
     }

@@ -1,9 +1,11 @@
-//! Counts the worker's mappings of contexts. Its allocator aborts if the kernel refuses one more.
+//! Counts the memory mappings that contexts take in the worker.
+//!
+//! At `vm.max_map_count` every `mmap` fails, and the allocator then aborts the worker. So contexts stop at half of it.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Its image, its memory and its table of runs.
+/// The worker maps a context's image, its memory and its table of open pages.
 const PER_CONTEXT: usize = 3;
 
 /// Linux's default for `vm.max_map_count`.
@@ -11,7 +13,7 @@ const DEFAULT_LIMIT: usize = 65_530;
 
 static USED: AtomicUsize = AtomicUsize::new(0);
 
-/// Those of one context.
+/// Counts one context's mappings for as long as it lives.
 pub(super) struct Mappings(());
 
 impl Mappings {
@@ -20,7 +22,7 @@ impl Mappings {
         Self(())
     }
 
-    /// Whether the contexts of all engines and tenants have half of the worker's.
+    /// Whether the contexts of all engines and tenants together take over half of `vm.max_map_count`.
     pub fn are_scarce() -> bool {
         static LIMIT: LazyLock<usize> = LazyLock::new(|| {
             let text = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap_or_default();

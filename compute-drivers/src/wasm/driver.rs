@@ -213,7 +213,7 @@ fn spill(outputs: &mut [Set], function: &Function) -> Result<(), Box<Failure>> {
 
 impl Driver for WasmDriver {
     fn has_context(&self, function: &Function) -> bool {
-        self.cache.peek(function).is_some()
+        self.cache.contains(function)
     }
 
     fn is_warm(&self, function: &Function) -> bool {

@@ -5,6 +5,8 @@
 #[path = "../dispatcher/support.rs"]
 mod support;
 
+mod limits;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
@@ -208,20 +210,4 @@ async fn a_start_boots_the_emulator_only_if_a_stored_function_needs_it_and_only_
         assert!(start.output().unwrap().status.success());
         assert_eq!(fs::read(&boots).unwrap_or_default().len(), expected);
     }
-}
-
-/// It may run under a low limit on processes or descriptors, so it asks only for a few more than are granted.
-#[tokio::test]
-async fn mmu_keeps_the_processes_of_hundreds_of_functions() {
-    const FUNCTIONS: usize = 280;
-    let _alone = ALONE.lock().await;
-    if !has_backends(&["mmu"]) {
-        return;
-    }
-    let rig = Rig::new(builder().backend("mmu").engines(1));
-    for name in (0..FUNCTIONS).map(|number| format!("f{number}")) {
-        rig.function(&name, &BINARIES.obey);
-        rig.warm_up(&name).await;
-    }
-    assert!(children().len() >= FUNCTIONS, "{}", children().len());
 }
