@@ -22,8 +22,12 @@ use crate::{
 /// The most contexts to keep. Each is a process, and two descriptors and three mappings in the worker.
 const CAPACITY: usize = 2048;
 
-/// An engine may always keep so many. Each further one is an [optional process](host::optional_process).
+/// An engine needs no permit for so many. Each further one is an [optional process](host::optional_process).
 const GRANTED: usize = 256;
+
+/// While mappings are scarce, an engine with more contexts than this gives up one after each batch. Otherwise busy
+/// engines could hold a new one to a single context.
+const FAIR_SHARE: usize = 32;
 
 /// Contexts of these sizes are reset right after their call. For a larger one that is too much to spend on a next
 /// call that may never come.
@@ -236,6 +240,9 @@ impl MmuDriver {
     fn end(&mut self, failure: Option<Box<Failure>>, reports: &mut Vec<Report>) -> Status {
         self.batch.stage = Stage::Waiting;
         while self.cache.pop_excess().is_some() {}
+        if self.cache.len() > FAIR_SHARE && Mappings::are_scarce() {
+            self.cache.pop_oldest();
+        }
         self.return_permits();
         self.batch.calls.end(failure, reports)
     }

@@ -1,6 +1,7 @@
 //! Counts the memory mappings that contexts take in the worker.
 //!
-//! At `vm.max_map_count` every `mmap` fails, and the allocator then aborts the worker. So contexts stop at half of it.
+//! At `vm.max_map_count` every `mmap` fails, and the allocator then aborts the worker. Large items may take
+//! half of that, so contexts stop at a quarter.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -22,13 +23,13 @@ impl Mappings {
         Self(())
     }
 
-    /// Whether the contexts of all engines and tenants together take over half of `vm.max_map_count`.
+    /// Whether the contexts of all engines and tenants together take over a quarter of `vm.max_map_count`.
     pub fn are_scarce() -> bool {
         static LIMIT: LazyLock<usize> = LazyLock::new(|| {
             let text = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap_or_default();
             text.trim().parse().unwrap_or(DEFAULT_LIMIT)
         });
-        USED.load(Relaxed) > *LIMIT / 2
+        USED.load(Relaxed) > *LIMIT / 4
     }
 }
 
