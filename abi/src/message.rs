@@ -111,6 +111,8 @@ mod tests {
 
     use std::vec::Vec;
 
+    use dandelion_test_support::{Tally, rounds};
+
     use super::*;
 
     #[test]
@@ -130,5 +132,22 @@ mod tests {
         assert!((0..bytes.len()).all(|cut| Message::parse(&bytes[..cut]).is_none()));
         bytes.push(0);
         assert!(Message::parse(&bytes).is_none());
+    }
+
+    #[test]
+    fn fuzz_a_changed_message_is_refused_or_has_what_it_counts() {
+        let sets: [&[(&[u8], _, &[u8])]; 3] =
+            [&[(b"n", Some(7), b"data"), (b"", None, b"")], &[], &[(b"name", None, b"d")]];
+        let (mut good, mut tally) = (Vec::new(), Tally::default());
+        write(b"f", sets.iter().map(|set| set.iter().copied()), |piece| good.extend(piece));
+        for mut round in rounds(5000) {
+            let bytes = round.mutant(&good);
+            let message = Message::parse(&bytes).inspect(|it| {
+                let counts = (it.sets().count(), it.sets().flatten().count());
+                assert_eq!(counts, (it.set_count, it.item_count));
+            });
+            tally.count(message.is_some());
+        }
+        tally.assert_both_sides();
     }
 }

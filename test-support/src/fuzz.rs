@@ -24,8 +24,17 @@ pub fn effort() -> u32 {
     effort
 }
 
-/// `quick` times [`effort`] rounds, with the seeds 0, 1, 2 and so on.
+/// `quick` times [`effort`] rounds, with the seeds 0, 1, 2 and so on. Call it on the test's own thread.
+///
+/// # Panics
+/// If the long runs, which pick their tests by name, would leave this one out.
 pub fn rounds(quick: u32) -> impl Iterator<Item = Round> {
+    let thread = std::thread::current();
+    let is_in_name = |word| thread.name().is_some_and(|test| test.contains(word));
+    assert!(
+        ["fuzz", "noise", "simulation"].into_iter().any(is_in_name),
+        "put `fuzz` in this test's name"
+    );
     (0..u64::from(quick) * u64::from(effort())).map(|seed| Round {
         seed,
         random: Rng::with_seed(seed),

@@ -14,7 +14,7 @@ crate::on_every_backend!(
     a_chain_passes_outputs_along,
     a_batch_stops_after_a_failure,
     a_chain_stops_short_of_a_set_that_is_not_one_item,
-    chains_over_many_functions_end_as_they_would_over_one,
+    fuzz_chains_over_many_functions_end_as_they_would_over_one,
     a_deadline_holds_wherever_a_batch_has_got_to,
     contexts_are_evicted_under_the_budget_and_load_again,
     a_context_that_has_gone_stale_gives_its_memory_back,
@@ -80,7 +80,7 @@ fn a_chain_stops_short_of_a_set_that_is_not_one_item(rig: &mut Rig) {
 }
 
 /// On `mpk` these functions are in three processes.
-fn chains_over_many_functions_end_as_they_would_over_one(rig: &mut Rig) {
+fn fuzz_chains_over_many_functions_end_as_they_would_over_one(rig: &mut Rig) {
     let mut functions: Vec<_> = (0..32).map(|_| rig.function("increment.c", 1, MIB)).collect();
     functions.iter().for_each(|function| _ = rig.call(function, [number(0)]).unwrap());
     for mut round in dandelion_test_support::rounds(40) {

@@ -118,7 +118,7 @@ fn what_cannot_run_is_refused_with_the_cause(rig: &mut Rig) {
 /// The compiler has a process of its own, and is left out.
 #[cfg(all(feature = "wasm", target_os = "linux"))]
 #[test]
-fn damaged_modules_are_inspected_or_refused() {
+fn fuzz_damaged_modules_are_inspected_or_refused() {
     let parts = r#"(table 2 funcref) (data (i32.const 8) "data")"#;
     let good = command(&[("fd_write", "i32 i32 i32 i32")], parts, "nop");
     let mut tally = dandelion_test_support::Tally::default();

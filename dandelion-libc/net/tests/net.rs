@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use dandelion_abi::Data;
 use dandelion_abi::message::{self, Message};
-use dandelion_net::{Authority, Client, Failure, Names};
+use dandelion_net::{Authority, Client, Failure, Names, Request, Response};
 use dandelion_test_support::{Tally, rounds};
 use tokio_rustls::rustls::crypto::{SupportedKxGroup, ring};
 use tokio_rustls::rustls::pki_types::CertificateDer;
@@ -133,7 +133,7 @@ fn exchange(
 }
 
 #[test]
-fn rustls_accepts_every_key_group_and_length() {
+fn fuzz_rustls_accepts_every_key_group_and_length() {
     let [x25519, p256, p384] =
         [ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
     for mut round in rounds(30) {
@@ -161,6 +161,33 @@ fn fuzz_damaged_input_is_taken_or_refused() {
         tally.count(write(&mut client(), &round.mutant(sample)).is_ok());
         let query = round.mutant(QUERY);
         assert!(Names::default().answer(&query).is_none_or(|answer| answer[..2] == query[..2]));
+    }
+    tally.assert_both_sides();
+}
+
+#[test]
+fn fuzz_a_servers_response_reads_the_same_in_any_pieces() {
+    let responses = [
+        "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\ndate: now\r\ncontent-length: 5\r\n\r\nhello",
+        "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2;x=y\r\nab\r\nA\r\n0123456789\r\n0\r\nt: 1\r\n\r\n",
+        "HTTP/1.0 404 Not Found\nconnection: close\n\nuntil the end",
+    ];
+    let (plain, mut tally) = (Request::parse(b"GET /\n\n").unwrap(), Tally::default());
+    for mut round in rounds(5000) {
+        let text =
+            round.mutant("PUT http://a.test/b?c HTTP/1.1\r\ncontent-length: 9\r\nx: y\r\n\r\nbody");
+        assert!(Request::parse(&text).is_none_or(|it| it.head.ends_with(b"\r\n\r\n")));
+
+        let sample = round.pick(&responses);
+        let bytes = round.mutant(sample);
+        let [whole, in_pieces] = [usize::MAX, round.usize(1..9)].map(|size| {
+            let mut response = Response::to(&plain);
+            bytes.chunks(size).try_for_each(|piece| response.write(piece))?;
+            response.close();
+            Ok::<_, &str>((response.is_whole(), response.into_message()))
+        });
+        assert_eq!(whole, in_pieces);
+        tally.count(matches!(whole, Ok((true, _))));
     }
     tally.assert_both_sides();
 }

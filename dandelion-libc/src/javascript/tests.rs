@@ -131,23 +131,18 @@ fn tells_a_program_from_a_mistake() {
 fn fuzz_any_text_has_an_outline() {
     let pieces: Vec<_> =
         "export ,exports,module,default ,function ,const ,type ,interface ,handler,async ,a,Array,\
-                          /** @param {,*/,(,),{,},[,],<,>,=,=>,:,.,|,;,?,`,${,',/,\\,\n,é"
+                          /** @param {,*/,(,),{,},[,],<,>,=,=>,:,.,|,;,?,`,${,',/,\\,\n,\r,é"
             .split(',')
             .chain([",", "export function handler(", ") {}"])
             .collect();
-    let mut state = 1_u64;
-    let mut next = || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        pieces[(state >> 33) as usize % pieces.len()]
-    };
-    let mut handlers = 0;
-    for round in 0..10_000 {
-        let [before, within] =
-            [12, 8].map(|count| (0..round % count).map(|_| next()).collect::<String>());
-        let script = format!("{before}\nexport function handler({within}) {{}}{}", next());
-        handlers +=
-            usize::from(matches!(Outline::of(script.as_bytes()).kind, Kind::Handler { .. }));
+    let mut tally = dandelion_test_support::Tally::default();
+    for mut round in dandelion_test_support::rounds(10_000) {
+        let [before, within, after] = [12, 8, 2].map(|count| {
+            (0..round.usize(..count)).map(|_| *round.pick(&pieces)).collect::<String>()
+        });
+        let script = format!("{before}\nexport function handler({within}) {{}}{after}");
+        tally.count(matches!(Outline::of(script.as_bytes()).kind, Kind::Handler { .. }));
     }
-    assert!(handlers > 1000, "{handlers}");
+    tally.assert_both_sides();
     assert_eq!(read(&format!("{}a()", "(".repeat(100_000))), "program");
 }

@@ -2,6 +2,7 @@ use std::path::Path;
 
 use dandelion_abi::PAGE;
 use dandelion_abi::archive::{DEFAULT_TIME, Entry, Header};
+use dandelion_test_support::{Tally, rounds};
 
 use super::*;
 
@@ -134,4 +135,33 @@ fn paths_lead_through_the_links_of_every_layer() {
     for path in ["/lib", "/loop", "/old", "/lib/ld/", "/nothing/../lib/ld", ""] {
         assert!(!Listing::has_file(&layers, path.as_bytes()), "{path}");
     }
+}
+
+#[test]
+fn fuzz_a_changed_archive_is_refused_or_unpacks_to_a_tree() {
+    let nodes = [
+        ("a/b", Node::file("x")),
+        ("a/c", Node::link("../a/b")),
+        ("d", Node::folder()),
+        ("e", Node::link("/app/a")),
+    ];
+    let (good, mut tally) = (bytes_of(&files(nodes), "app"), Tally::default());
+    for mut round in rounds(5000) {
+        let bytes =
+            if round.bool() { round.mutant(&good) } else { round.overwritten(&good) }.into();
+        if let Ok(listing) = Listing::of_bytes(&bytes) {
+            assert!(
+                listing
+                    .entries()
+                    .all(|(_, it)| it.data_len == 0 || it.data + it.data_len <= bytes.len())
+            );
+            assert!(!Listing::has_file(&[listing], b"/app/e/c/none"));
+        }
+        let unpacked = Files::unpack(&bytes, "app");
+        tally.count(unpacked.is_ok());
+        if let Ok(files) = unpacked {
+            assert_eq!(Files::unpack(&bytes_of(&files, "app"), "app").unwrap(), files);
+        }
+    }
+    tally.assert_both_sides();
 }

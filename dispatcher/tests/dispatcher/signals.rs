@@ -141,7 +141,7 @@ async fn every_iteration_waits_at_once_and_signals_in_a_row_cost_few_replays() {
 }
 
 #[tokio::test]
-async fn each_signal_is_taken_once_however_often_the_run_starts_over() {
+async fn fuzz_each_signal_is_taken_once_however_often_the_run_starts_over() {
     let rig = Rig::new(builder());
     rig.flow("main", r#"y = for each item in x : system_Await("go", "")"#);
     for mut round in rounds(3) {

@@ -99,12 +99,11 @@ fn a_dynamic_program_is_refused_with_the_remedy() {
 }
 
 #[test]
-fn damaged_programs_are_refused_or_fail_alone() {
-    let mut random = fastrand::Rng::with_seed(3);
+fn fuzz_damaged_programs_are_refused_or_fail_alone() {
     for rig in rigs_with(true, |builder| builder) {
         let smallest = rig.holding(&TOOLS).min_by_key(|program| program.binary.len()).unwrap();
         let (mut refused, mut run) = (0, 0);
-        for round in 0..150 {
+        for mut random in dandelion_test_support::rounds(150) {
             let mut binary = smallest.binary.to_vec();
             for _ in 0..random.usize(1..4) {
                 // Mostly the file's header and its program headers.
@@ -121,14 +120,11 @@ fn damaged_programs_are_refused_or_fail_alone() {
             let mut config = rig.config(&["obey"]);
             config.timeout = Duration::from_millis(100);
             if let Err(error) = rig.dispatcher.put_function("damaged", binary, config) {
-                assert_eq!(error.code(), Code::InvalidFunction, "round {round}: {error}");
+                assert_eq!(error.code(), Code::InvalidFunction, "{error}");
                 refused += 1;
             } else {
                 let code = rig.call("damaged", Item::new("say=x")).err();
-                assert!(
-                    code.as_ref().is_none_or(|e| e.code() != Code::Internal),
-                    "{round}: {code:?}"
-                );
+                assert!(code.as_ref().is_none_or(|e| e.code() != Code::Internal), "{code:?}");
                 run += 1;
             }
         }

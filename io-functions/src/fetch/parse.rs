@@ -161,7 +161,7 @@ mod tests {
     }
 
     #[test]
-    fn mutants_are_read_or_refused_in_printable_words() {
+    fn fuzz_mutants_are_read_or_refused_in_printable_words() {
         let samples = [
             "https://a.test:8443/x?y=1#z",
             "POST http://u:p@[::1]:80/x HTTP/1.1\r\nA: 1\r\nContent-Length: 4\r\n\r\nbody",
@@ -252,7 +252,7 @@ mod tests {
     /// The allow-list and the secrets are checked against the destination, but hyper connects to
     /// the URI.
     #[test]
-    fn the_destination_is_that_of_the_url_that_is_sent() {
+    fn fuzz_the_destination_is_that_of_the_url_that_is_sent() {
         let samples = ["http://u:p@a.test:81/x y?@b.test", "GET https://[::1]\\@0x7f.1 #@b"];
         let mut tally = dandelion_test_support::Tally::default();
         for mut round in dandelion_test_support::rounds(5000) {

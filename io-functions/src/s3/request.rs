@@ -210,7 +210,7 @@ mod tests {
     }
 
     #[test]
-    fn mutants_are_read_or_refused_in_printable_words() {
+    fn fuzz_mutants_are_read_or_refused_in_printable_words() {
         let mut tally = dandelion_test_support::Tally::default();
         for mut round in dandelion_test_support::rounds(3000) {
             let sample = "s3://bucket/a/b c.txt\r\nRange: bytes=5-1023\nLimit: 10\nAfter: a/b";

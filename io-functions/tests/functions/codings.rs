@@ -116,7 +116,7 @@ async fn decode(coding: &str, body: Vec<u8>) -> Option<Vec<u8>> {
 }
 
 #[tokio::test]
-async fn a_body_that_is_cut_short_is_refused_and_no_mutant_does_harm() {
+async fn fuzz_a_body_that_is_cut_short_is_refused_and_no_mutant_does_harm() {
     let samples = samples();
     for (coding, body) in samples.iter().filter(|(_, body)| !body.starts_with(b"\x50")) {
         for length in 1..body.len() {

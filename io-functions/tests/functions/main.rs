@@ -6,6 +6,7 @@ mod cache;
 mod caller;
 mod codings;
 mod concurrency;
+mod fuzz;
 mod http2;
 mod large;
 mod limits;

@@ -195,7 +195,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_bytes_are_a_valid_head_or_an_error() {
+    fn fuzz_any_bytes_are_a_valid_head_or_an_error() {
         let samples =
             ["HTTP/1.1 200 OK\r\nA: 1\r\nA: 2\r\n\r\nbody", "HTTP/2 404\nconnection: close"];
         let mut tally = dandelion_test_support::Tally::default();

@@ -21,7 +21,14 @@ fn samples(object: &str) -> Vec<Request> {
     let (parts, binary) = (String::from_utf8(parts).unwrap(), BASE64_STANDARD.encode(&*ECHO));
     let app = format!(
         r#"{{"compositions": [{{"name": "in", "text": "input set x\noutput set x", "retries": 1}}],
+        "routes": [{{"path": "/a/{{b}}.c/{{*d}}", "methods": ["GET"], "host": "*.a.test", "to": "own",
+            "cors": ["https://b.test:81"], "rate_limit": "5/10s", "cache_control": "max-age=1"}}],
         "functions": [{{"name": "own", "memory": "16MiB", "ok_exit": [0, 1], "base64": "{binary}"}}]}}"#
+    );
+    let hash = blake3::hash(&ECHO);
+    let (hashes, bundle) = (
+        format!(r#"{{"hashes": ["{hash}"]}}"#),
+        format!(r#"{{"binary": "{hash}", "layers": []}}"#),
     );
     let flow = "input set x\noutput set y\ny = echo(x)";
     let slice = format!(r#"{{"item": {{"object": "{object}"}}, "range": "1..3"}}"#);
@@ -63,6 +70,23 @@ fn samples(object: &str) -> Vec<Request> {
         ["POST /v1/json/k/increment?field=a.b&by=0", "", ""],
         ["POST /v1/queues/q/messages", "", "message"],
         ["POST /v1/queues/q/pop?count=1&lease=1s&deliveries=2", "", ""],
+        ["GET /v1/queues/q/messages?after=1&limit=2", "", ""],
+        ["POST /v1/queues/q.dead/redeliver?limit=2", "", ""],
+        ["POST /v1/books/b/records", "idempotency-key: \"k2\"\r\n", "record"],
+        ["GET /v1/json?prefix=j&after=i&limit=2", "", ""],
+        ["GET /v1/logs?name=echo&since=1h&text=up&limit=5&trace=00f067aa0ba902b7", "", ""],
+        ["GET /v1/logs?since=2030-01-31T09:00:00Z", "", ""],
+        ["GET /v1/traces?name=echo&failed=true&slower=5ms&before=2100-01-01T00:00:00Z", "", ""],
+        ["GET /v1/apps/app/versions", "", ""],
+        ["POST /v1/apps/app/rollback?version=1", "", ""],
+        ["POST /v1/code/missing", "", &hashes],
+        ["PUT /v1/functions/g?bundle=true", "", &bundle],
+        ["PUT /v1/json/t", "content-type: application/json; charset=\"iso-8859-1\"\r\n", "\"e\""],
+        [
+            "POST /v1/invoke/echo",
+            "content-encoding: identity\r\naccept: text/plain;q=0.9\r\n",
+            "raw",
+        ],
     ];
     let settings =
         "PUT /v1/functions/f?inputs=a,b&memory=16MiB&timeout=1s&ok_exit=0,1&content_type=a/b";
@@ -98,7 +122,7 @@ async fn a_mutated_request_never_gets_a_500() {
         // The method and the start of the path are left alone, as hyper parses them, and so is most
         // of a binary.
         let start = part.windows(4).position(|it| it == b"/v1/").map_or(0, |at| at + 4);
-        let range = start..part.len().min(400);
+        let range = start..part.len().min(600);
         part.splice(range.clone(), round.mutant(&part[range]));
         tally.count(is_served(&worker, &request).await);
     }

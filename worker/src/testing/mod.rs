@@ -2,6 +2,8 @@
 
 mod case;
 mod expected;
+#[cfg(test)]
+mod fuzz;
 mod items;
 mod mock;
 mod mocks;

@@ -139,7 +139,7 @@ impl Fixture {
 }
 
 #[test]
-fn a_power_cut_at_any_sync_loses_no_deployment_object_or_record() {
+fn fuzz_a_power_cut_at_any_sync_loses_no_deployment_object_or_record() {
     let fixture = Fixture::new();
     for mut round in rounds(1) {
         let Some(disk) = Disk::mount(round.u64(..)) else { return };
@@ -157,7 +157,7 @@ fn a_power_cut_at_any_sync_loses_no_deployment_object_or_record() {
 
 /// Each round has one of the first 40 syncs fail, or the disk fill up at one of the first 80 writes.
 #[test]
-fn a_worker_goes_on_after_a_failed_sync_or_a_lack_of_room() {
+fn fuzz_a_worker_goes_on_after_a_failed_sync_or_a_lack_of_room() {
     let (fixture, mut failures) = (Fixture::new(), 0);
     for (index, mut round) in (0..).zip(rounds(10)) {
         let Some(disk) = Disk::mount(round.u64(..)) else { return };

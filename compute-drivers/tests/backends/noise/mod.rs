@@ -1,6 +1,7 @@
 //! Random machine code and random output tables, beside a neighbour whose marker must never change or appear.
 
 mod programs;
+mod wasi;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,6 +2,8 @@
 
 use alloc::vec;
 
+use dandelion_test_support::{Tally, rounds};
+
 use super::*;
 
 /// Where its one segment has the module's data, the table of functions and the code.
@@ -89,4 +91,13 @@ fn no_damage_causes_a_panic() {
             patched(&binary);
         }
     }
+}
+
+#[test]
+fn fuzz_damaged_tables_are_hooked_or_left_alone() {
+    let (whole, mut tally) = (binary(), Tally::default());
+    for mut round in rounds(5000) {
+        tally.count(patched(&round.overwritten(&whole)) == patched(&whole));
+    }
+    tally.assert_both_sides();
 }

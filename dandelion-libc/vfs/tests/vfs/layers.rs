@@ -111,10 +111,10 @@ fn the_host_adds_what_no_layer_has() {
 }
 
 #[test]
-fn a_damaged_archive_causes_no_panic_and_no_endless_listing() {
+fn fuzz_a_damaged_archive_causes_no_panic_and_no_endless_listing() {
     let mut files_read = 0;
-    for seed in 0..2000 {
-        let (vfs, mut random) = (&mut layered::<false>(), fastrand::Rng::with_seed(seed));
+    for mut random in dandelion_test_support::rounds(2000) {
+        let vfs = &mut layered::<false>();
         for _ in 0..6 {
             let archive = &mut vfs.host.archives[random.usize(..2)];
             let at = random.usize(8..archive.len());
@@ -125,7 +125,7 @@ fn a_damaged_archive_causes_no_panic_and_no_endless_listing() {
             let (mut folder, mut count) = (OpenFile::new(node, O_RDONLY), 0);
             while let Some((name, _)) = next_entry(vfs, &mut folder) {
                 count += 1;
-                assert!(count < 100, "seed {seed}");
+                assert!(count < 100);
                 let flags = if random.bool() { O_NOFOLLOW } else { O_RDONLY };
                 let Ok(mut file) = vfs.open(node, name.as_bytes(), flags, 0) else { continue };
                 files_read += usize::from(vfs.read(&mut file, &mut [0; 9]).is_ok());

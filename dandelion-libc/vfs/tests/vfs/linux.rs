@@ -2,9 +2,9 @@
 
 use std::os::fd::OwnedFd;
 
+use dandelion_test_support::{Rng, rounds};
 use dandelion_vfs::flags::*;
 use dandelion_vfs::{Errno, Error, NodeId, OpenFile, Rename, Vfs, Whence};
-use fastrand::Rng;
 use rustix::fs::{self, AtFlags, Mode, OFlags, RenameFlags, SeekFrom};
 use rustix::io;
 
@@ -196,15 +196,15 @@ fn clear(vfs: &mut Vfs<Mock>, folder: NodeId, real: &std::path::Path) {
 }
 
 #[test]
-fn random_operations_answer_as_on_linux_and_leak_no_memory() {
-    for seed in 0..300 {
+fn fuzz_random_operations_answer_as_on_linux_and_leak_no_memory() {
+    for (round, seed) in rounds(300).zip(0..) {
         let (mut vfs, top) = (empty(), tempfile::tempdir().unwrap());
         let our_top = vfs.make_folder(ROOT, b"/tmp/top", 0o755).unwrap();
         let used = vfs.host.used;
         let ours = vfs.make_folder(our_top, b"start", 0o755).unwrap();
         std::fs::create_dir(top.path().join("start")).unwrap();
         let theirs = fs::open(top.path().join("start"), OFlags::DIRECTORY, Mode::empty()).unwrap();
-        let mut pair = Pair { vfs, ours, theirs, files: Vec::new(), random: Rng::with_seed(seed) };
+        let mut pair = Pair { vfs, ours, theirs, files: Vec::new(), random: round.clone() };
         for _ in 0..300 {
             pair.use_path(seed);
             pair.use_file(seed);

@@ -80,7 +80,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_result_reads_back_and_no_changed_one_does() {
+    fn fuzz_a_result_reads_back_and_no_changed_one_does() {
         let items = vec![
             Item::new((0..=255).collect::<Vec<u8>>()).with_name("é\"").with_key(0),
             Item::new(""),

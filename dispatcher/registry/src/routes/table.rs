@@ -301,7 +301,7 @@ mod tests {
     }
 
     #[test]
-    fn a_match_with_its_parameters_filled_in_is_the_path() {
+    fn fuzz_a_match_with_its_parameters_filled_in_is_the_path() {
         let pieces = ["/", "/", "/", "a", "ab", "é", "è", ".a", "b", "/{w}", "{x}", "{y}", "/{*z}"];
         let mut tally = dandelion_test_support::Tally::default();
         for mut round in dandelion_test_support::rounds(3000) {

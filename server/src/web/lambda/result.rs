@@ -131,7 +131,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_bytes_are_a_valid_response_or_an_error() {
+    fn fuzz_any_bytes_are_a_valid_response_or_an_error() {
         let samples = [
             r#"{"statusCode":201,"headers":{"a":"1\t","b":2},"cookies":["c=3"],"body":"text"}"#,
             r#"{"statusCode":"200","multiValueHeaders":{"a":["1"]},"body":"AP8=","isBase64Encoded":true}"#,

@@ -54,7 +54,7 @@ async fn deep_nesting_is_never_entered() {
 }
 
 #[tokio::test]
-async fn truncated_and_mutated_bodies_get_a_reply() {
+async fn fuzz_truncated_and_mutated_bodies_get_a_reply() {
     let worker = Worker::start().having_probe().await;
     let sets = [set("s", [item("a", 1, "data"), item("", 2, "")]), one("", "x")];
     let text =

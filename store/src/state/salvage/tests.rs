@@ -178,7 +178,7 @@ fn drain(view: &mut Machine) -> Result {
 }
 
 #[tokio::test]
-async fn after_any_damage_a_salvaged_state_is_consistent_and_reuses_no_position() {
+async fn fuzz_after_any_damage_a_salvaged_state_is_consistent_and_reuses_no_position() {
     let (folder, mut tally) = (sample().await, Tally::default());
     let (root, intact) = (folder.path(), files_in(folder.path()));
     let whole = State::inspect(root, entries).unwrap();

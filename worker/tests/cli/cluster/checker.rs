@@ -157,7 +157,7 @@ mod tests {
     }
 
     #[test]
-    fn the_search_agrees_with_the_definition() {
+    fn fuzz_the_search_agrees_with_the_definition() {
         let mut verdicts = [0, 0];
         for mut round in rounds(2000) {
             let mut value = Value::new();

@@ -98,7 +98,7 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
-fn damage_to_any_file_is_repaired_at_the_start() {
+fn fuzz_damage_to_any_file_is_repaired_at_the_start() {
     let Some(cluster) = TestCluster::start_small() else { return };
     let scratch = cluster.scratch.write("app/dandelion.toml", "[functions.echo]\nmemoize = true");
     scratch.write("app/echo.c", ECHO).write("object", "stored");

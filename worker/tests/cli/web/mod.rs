@@ -3,6 +3,7 @@
 mod access;
 mod deploying;
 mod files;
+mod fuzz;
 mod handlers;
 mod messages;
 mod tools;

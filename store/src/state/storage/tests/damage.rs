@@ -98,7 +98,7 @@ fn assert_is_damage(error: &Error, case: &impl Debug) {
 }
 
 #[test]
-fn damage_to_any_file_gives_no_wrong_byte_and_no_rollback() {
+fn fuzz_damage_to_any_file_gives_no_wrong_byte_and_no_rollback() {
     for mut round in rounds(1) {
         let (folder, model) = sample(&mut round);
         let (folder, mut outcomes) = (folder.path(), BTreeMap::<_, u32>::new());

@@ -57,7 +57,7 @@ impl Trial {
 }
 
 #[test]
-fn a_power_cut_at_any_sync_loses_nothing_that_was_acknowledged() {
+fn fuzz_a_power_cut_at_any_sync_loses_nothing_that_was_acknowledged() {
     for mut round in rounds(2) {
         let Some(mut trial) = Trial::new(round.u64(..)) else { return };
         trial.random = round.fork();
@@ -98,12 +98,12 @@ fn assert_continues_after(fault: fn(&Disk, u64)) {
 }
 
 #[test]
-fn the_engine_continues_after_any_failed_sync() {
+fn fuzz_the_engine_continues_after_any_failed_sync() {
     assert_continues_after(Disk::fail_sync_after);
 }
 
 #[test]
-fn the_engine_continues_after_a_full_disk_at_any_write() {
+fn fuzz_the_engine_continues_after_a_full_disk_at_any_write() {
     assert_continues_after(Disk::fill_after);
 }
 

@@ -78,7 +78,7 @@ fn a_disk_that_format_1_has_filled_with_removed_keys_gets_its_space_back() {
 
 /// Format 1 has no sync mark, so a truncated journal looks like the result of a crash.
 #[test]
-fn damage_to_format_1_is_refused_unless_it_looks_like_a_torn_end() {
+fn fuzz_damage_to_format_1_is_refused_unless_it_looks_like_a_torn_end() {
     for mut round in rounds(1) {
         let ((folder, models), mut tally) = (sample(&mut round), Tally::default());
         let (folder, intact) = (folder.path(), files_in(folder.path()));
